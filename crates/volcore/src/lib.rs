@@ -1,0 +1,8 @@
+//! The numerical core of volcli. It loops over numbers and does no I/O.
+
+pub mod nn;
+pub mod parallel;
+pub mod simd;
+
+#[cfg(feature = "python")]
+mod python;

@@ -1,0 +1,173 @@
+//! The three products of a dense layer, blocked for registers.
+//!
+//! `weights` and `gradient` are `units x (inputs + 1)`, row-major, with the bias last.
+
+use super::activation::Unit;
+use super::tile::{Line, Lookahead, TILE};
+use crate::simd::{MAX_LANES, load, shuffle::lane_sums, store};
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+/// Input lines that `weight_gradient` keeps in the first-level cache while the errors stream by.
+const RESIDENT_LINES: usize = 16;
+
+/// AVX2 and SSE have 16 vector registers, so their blocks are half the size.
+#[inline(always)]
+const fn block_vectors<S: Simd>() -> usize {
+    if S::f32s::LEN == 16 || cfg!(target_arch = "aarch64") { 4 } else { 2 }
+}
+
+/// Runs `$body` over `$range` in blocks of `$size` = 4 (if `$fours`), then 2, then 1, from `$first`.
+macro_rules! in_blocks {
+    ($first:ident, $size:ident in $range:expr, $fours:expr => $body:expr) => {{
+        let range = $range;
+        let mut $first = range.start;
+        while $fours && $first + 4 <= range.end {
+            const $size: usize = 4;
+            $body;
+            $first += 4;
+        }
+        while $first + 2 <= range.end {
+            const $size: usize = 2;
+            $body;
+            $first += 2;
+        }
+        if $first < range.end {
+            const $size: usize = 1;
+            $body;
+        }
+    }};
+}
+
+/// `outputs = activation(weights . inputs + bias)` for the first `len` samples.
+#[simd]
+pub(super) fn forward<S: Simd, U: Unit>(
+    simd: S,
+    weights: &[f32],
+    inputs: &[Line],
+    outputs: &mut [Line],
+    len: usize,
+    ahead: &mut Lookahead,
+) {
+    let width = inputs.len() + 1;
+    for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
+        in_blocks!(unit, N in 0..outputs.len(), true => {
+            ahead.step();
+            let weights = &weights[unit * width..(unit + N) * width];
+            let bias = std::array::from_fn(|row| weights[row * width + width - 1]);
+            let sums = products::<S, N>(simd, bias, Strided { weights, row: width, line: 1 }, inputs, at);
+            update::<S, N>(simd, sums, &mut outputs[unit..unit + N], at, #[inline(always)] |_, sum| U::apply::<S>(sum));
+        });
+    }
+}
+
+/// Replaces `inputs`, the outputs of the layer before, with that layer's errors.
+#[simd]
+pub(super) fn backward<S: Simd, U: Unit>(simd: S, weights: &[f32], inputs: &mut [Line], errors: &[Line], len: usize) {
+    let width = inputs.len() + 1;
+    for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
+        in_blocks!(input, N in 0..inputs.len(), true => {
+            let columns = Strided { weights: &weights[input..], row: 1, line: width };
+            let sums = products::<S, N>(simd, [0.0; N], columns, errors, at);
+            update::<S, N>(simd, sums, &mut inputs[input..input + N], at, #[inline(always)] |output, sum| U::chain::<S>(output, sum));
+        });
+    }
+}
+
+/// `gradient += errors . inputs^T`, where `inputs` ends with the line of ones.
+#[simd]
+pub(super) fn weight_gradient<S: Simd>(
+    simd: S,
+    gradient: &mut [f32],
+    inputs: &[Line],
+    errors: &[Line],
+    len: usize,
+    ahead: &mut Lookahead,
+) {
+    let width = inputs.len();
+    for resident in (0..width).step_by(RESIDENT_LINES) {
+        in_blocks!(unit, UNITS in 0..errors.len(), block_vectors::<S>() == 4 => {
+            in_blocks!(input, INPUTS in resident..width.min(resident + RESIDENT_LINES), true => {
+                ahead.step();
+                let sums = dots::<S, UNITS, INPUTS>(simd, &errors[unit..unit + UNITS], &inputs[input..input + INPUTS], len);
+                for row in 0..UNITS {
+                    let cells = &mut gradient[(unit + row) * width + input..][..INPUTS];
+                    for column in 0..INPUTS {
+                        cells[column] += sums[row * INPUTS + column];
+                    }
+                }
+            });
+        });
+    }
+}
+
+/// A block of weights read by rows (forward) or by columns (backward).
+struct Strided<'a> {
+    weights: &'a [f32],
+    row: usize,
+    line: usize,
+}
+
+/// For each of `N` rows of weights, `start + sum(weight * line)` over one block of samples.
+#[inline(always)]
+fn products<S: Simd, const N: usize>(
+    simd: S,
+    start: [f32; N],
+    block: Strided,
+    lines: &[Line],
+    at: usize,
+) -> [[S::f32s; 4]; N] {
+    assert!(!lines.is_empty() && (N - 1) * block.row + (lines.len() - 1) * block.line < block.weights.len());
+    assert!(at <= TILE - block_vectors::<S>() * S::f32s::LEN);
+    let mut sums = [[S::f32s::splat(simd, 0.0); 4]; N];
+    for row in 0..N {
+        sums[row] = [S::f32s::splat(simd, start[row]); 4];
+    }
+    for (index, line) in lines.iter().enumerate() {
+        for row in 0..N {
+            // SAFETY: the first assertion covers the largest row and index.
+            let weight = unsafe { *block.weights.get_unchecked(row * block.row + index * block.line) };
+            for vector in 0..block_vectors::<S>() {
+                sums[row][vector] = load(simd, &line.0, at + vector * S::f32s::LEN).mul_add(weight, sums[row][vector]);
+            }
+        }
+    }
+    sums
+}
+
+/// Stores `combine(old value, sum)` over one block of samples.
+#[inline(always)]
+fn update<S: Simd, const N: usize>(
+    simd: S,
+    sums: [[S::f32s; 4]; N],
+    lines: &mut [Line],
+    at: usize,
+    combine: impl Fn(S::f32s, S::f32s) -> S::f32s,
+) {
+    for row in 0..N {
+        for vector in 0..block_vectors::<S>() {
+            let at = at + vector * S::f32s::LEN;
+            store::<S>(combine(load(simd, &lines[row].0, at), sums[row][vector]), &mut lines[row].0, at);
+        }
+    }
+}
+
+/// The `A x B` dot products of two sets of lines, row-major.
+#[inline(always)]
+fn dots<S: Simd, const A: usize, const B: usize>(
+    simd: S,
+    left: &[Line],
+    right: &[Line],
+    len: usize,
+) -> [f32; MAX_LANES] {
+    let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES];
+    for vector in 0..len.min(TILE) / S::f32s::LEN {
+        let at = vector * S::f32s::LEN;
+        for a in 0..A {
+            for b in 0..B {
+                sums[a * B + b] = load(simd, &left[a].0, at).mul_add(load(simd, &right[b].0, at), sums[a * B + b]);
+            }
+        }
+    }
+    lane_sums::<S>(sums, A * B)
+}

@@ -1,0 +1,76 @@
+//! One tile's way through a network.
+
+use super::activation::{Linear, with_unit};
+use super::tile::{Line, Lookahead, Tile};
+use super::{Shape, dense};
+use crate::simd::{load, store};
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+/// Runs the inputs in the tile's first lines through every layer, and returns the outputs.
+pub(super) fn forward<'t, S: Simd>(
+    simd: S,
+    shape: &Shape,
+    parameters: &[f32],
+    tile: &'t mut Tile,
+    ahead: &mut Lookahead,
+) -> &'t mut Line {
+    for (depth, layer) in shape.layers.iter().enumerate() {
+        let (before, after) = tile.lines.split_at_mut(layer.first_unit_line());
+        let (inputs, outputs) = (&before[layer.first_line..][..layer.inputs], &mut after[..layer.units]);
+        let weights = &parameters[layer.parameters.clone()];
+        if depth + 1 == shape.layers.len() {
+            dense::forward::<S, Linear>(simd, weights, inputs, outputs, tile.len, ahead);
+        } else {
+            with_unit!(shape.activation, U => dense::forward::<S, U>(simd, weights, inputs, outputs, tile.len, ahead));
+        }
+    }
+    &mut tile.lines[shape.output_layer().first_unit_line()]
+}
+
+/// What a tile's outputs are compared with.
+pub(super) struct Targets {
+    pub values: Line,
+    /// Zero for the samples that only fill a group.
+    pub root_weights: Line,
+}
+
+/// Replaces each output with half the derivative of its Huber loss, and returns the weighted sum
+/// of squared residuals. The loss is quadratic for weighted residuals up to `threshold`.
+#[simd]
+pub(super) fn compare<S: Simd>(simd: S, outputs: &mut [f32], targets: &Targets, threshold: f32) -> f32 {
+    let mut squares = S::f32s::splat(simd, 0.0);
+    for at in (0..outputs.len()).step_by(S::f32s::LEN) {
+        let root_weight = load(simd, &targets.root_weights.0, at);
+        let residual = (load(simd, outputs, at) - load(simd, &targets.values.0, at)) * root_weight;
+        squares = residual.mul_add(residual, squares);
+        store::<S>(residual.max(-threshold).min(threshold) * root_weight, outputs, at);
+    }
+    squares.reduce_sum()
+}
+
+/// Carries the errors in the output line back through every layer, and adds to `gradient`.
+pub(super) fn backward<S: Simd>(
+    simd: S,
+    shape: &Shape,
+    parameters: &[f32],
+    tile: &mut Tile,
+    gradient: &mut [f32],
+    ahead: &mut Lookahead,
+) {
+    for (depth, layer) in shape.layers.iter().enumerate().rev() {
+        let (before, after) = tile.lines.split_at_mut(layer.first_unit_line());
+        let (inputs, errors) = (&mut before[layer.first_line..], &after[..layer.units]);
+        inputs[layer.inputs].0.fill(1.0);
+        dense::weight_gradient(simd, &mut gradient[layer.parameters.clone()], inputs, errors, tile.len, ahead);
+        if depth > 0 {
+            let (weights, inputs) = (&parameters[layer.parameters.clone()], &mut inputs[..layer.inputs]);
+            with_unit!(shape.activation, U => dense::backward::<S, U>(simd, weights, inputs, errors, tile.len));
+        }
+    }
+}
+
+/// About how often a forward and a backward pass over a full tile call `Lookahead::step`, at least.
+pub(super) fn steps(shape: &Shape) -> usize {
+    shape.layers.iter().map(|layer| layer.units.div_ceil(4) * (4 + layer.inputs / 4)).sum()
+}

@@ -1,0 +1,46 @@
+//! Batch prediction, on the training kernels.
+
+use super::tile::{Lookahead, Rows, TILE, Tile, gather};
+use super::{Error, Shape, pass, require};
+use crate::parallel;
+use crate::simd::{Level, MAX_LANES};
+use fearless_simd::dispatch;
+
+/// Multiply-adds that make a share of the work worth a thread's start.
+const WORK_PER_SHARE: usize = 1 << 23;
+
+/// Writes the network's output for each row of the row-major `inputs`.
+pub fn predict(
+    shape: &Shape,
+    parameters: &[f32],
+    inputs: &[f32],
+    outputs: &mut [f32],
+    level: Level,
+    threads: usize,
+) -> Result<(), Error> {
+    let width = shape.inputs();
+    shape.check(parameters)?;
+    require(inputs.len() == outputs.len() * width, "the inputs do not match the network's shape")?;
+    let share = (WORK_PER_SHARE / parameters.len()).max(4 * TILE).next_multiple_of(TILE);
+    let in_order: [u32; 2 * TILE] = std::array::from_fn(|row| row as u32);
+    parallel::map(threads, outputs.chunks_mut(share).enumerate(), |(index, outputs)| {
+        let (mut tile, mut padded) = (Tile::new(shape), Vec::new());
+        for (offset, outputs) in outputs.chunks_mut(TILE).enumerate() {
+            let mut values = &inputs[(index * share + offset * TILE) * width..];
+            // Whole vectors are read from each row, which would run off the end of the last ones.
+            if values.len() < outputs.len() * width + MAX_LANES {
+                padded.clear();
+                padded.extend(values.iter().chain(&[0.0; MAX_LANES]));
+                values = &padded;
+            }
+            let rows = Rows { values, stride: width, columns: width };
+            let mut ahead = Lookahead::new(rows, &in_order[TILE..], pass::steps(shape) / 2);
+            let line = dispatch!(level, simd => {
+                gather(simd, rows, &in_order[..outputs.len()], &mut tile);
+                pass::forward(simd, shape, parameters, &mut tile, &mut ahead)
+            });
+            outputs.copy_from_slice(&line.0[..outputs.len()]);
+        }
+    });
+    Ok(())
+}

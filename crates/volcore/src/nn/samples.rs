@@ -1,0 +1,51 @@
+//! Training rows, packed for gathering in random order.
+
+use super::{Error, require, tile::Rows};
+use crate::simd::MAX_LANES;
+use memmap2::MmapMut;
+
+/// Rows of inputs, each followed by its target and the root of its weight, padded to cache lines.
+pub struct Samples {
+    // Mapped rather than allocated, to get alignment and huge pages: a shuffled epoch misses the TLB otherwise.
+    memory: MmapMut,
+    count: usize,
+    inputs: usize,
+    stride: usize,
+}
+
+impl Samples {
+    /// `inputs` is row-major with one row for each target.
+    pub fn new(inputs: &[f32], targets: &[f32], weights: Option<&[f32]>) -> Result<Self, Error> {
+        let count = targets.len();
+        require((1..1 << 30).contains(&count), "there must be between one and a billion samples")?;
+        require(!inputs.is_empty() && inputs.len().is_multiple_of(count), "each target needs a row of inputs")?;
+        require(weights.is_none_or(|weights| weights.len() == count), "each target needs a weight")?;
+        let width = inputs.len() / count;
+        let stride = (width + 2).next_multiple_of(MAX_LANES);
+        let mut memory = MmapMut::map_anon(count * stride * size_of::<f32>()).map_err(|_| Error::OutOfMemory)?;
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
+        let packed = bytemuck::cast_slice_mut::<u8, f32>(&mut memory).chunks_exact_mut(stride);
+        for (row, (packed, given)) in packed.zip(inputs.chunks_exact(width)).enumerate() {
+            packed[..width].copy_from_slice(given);
+            packed[width] = targets[row];
+            packed[width + 1] = weights.map_or(1.0, |weights| weights[row].sqrt());
+            if !packed.iter().fold(true, |all, value| all & value.is_finite()) {
+                return Err(Error::NotFinite { row });
+            }
+        }
+        Ok(Self { memory, count, inputs: width, stride })
+    }
+
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    pub fn inputs(&self) -> usize {
+        self.inputs
+    }
+
+    pub(super) fn rows(&self) -> Rows<'_> {
+        Rows { values: bytemuck::cast_slice(&self.memory), stride: self.stride, columns: self.inputs + 2 }
+    }
+}

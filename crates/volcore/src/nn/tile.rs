@@ -1,0 +1,105 @@
+//! A tile: one line of samples for each input and unit of a network.
+
+use super::Shape;
+use crate::simd::{MAX_LANES, load, prefetch, shuffle::transpose, store};
+use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
+
+/// Samples in a full tile.
+pub(super) const TILE: usize = 256;
+/// A tile is filled in multiples of this many samples: the widest register block.
+pub(super) const GROUP: usize = 4 * MAX_LANES;
+
+/// The spare vector at the end keeps lines from falling into the same cache sets.
+#[derive(Clone)]
+#[repr(C, align(64))]
+pub(super) struct Line(pub [f32; TILE + MAX_LANES]);
+
+/// A row-major matrix, of which the first `columns` columns are wanted.
+#[derive(Clone, Copy)]
+pub(super) struct Rows<'a> {
+    pub values: &'a [f32],
+    pub stride: usize,
+    pub columns: usize,
+}
+
+pub(super) struct Tile {
+    pub lines: Vec<Line>,
+    /// The samples in use, rounded up to whole groups.
+    pub len: usize,
+}
+
+impl Tile {
+    pub fn new(shape: &Shape) -> Self {
+        // `gather` writes whole squares, which may reach past a small network's own lines.
+        let count = shape.output_layer().first_unit_line() + 1 + MAX_LANES;
+        Self { lines: vec![Line([0.0; _]); count], len: 0 }
+    }
+}
+
+/// Copies the `picked` rows into the tile's first lines, repeating the last one to fill a group.
+/// Lines past `rows.columns` may be overwritten.
+#[simd]
+pub(super) fn gather<S: Simd>(simd: S, rows: Rows, picked: &[u32], tile: &mut Tile) {
+    let lanes = S::f32s::LEN;
+    tile.len = picked.len().next_multiple_of(GROUP);
+    let mut starts = [picked[picked.len() - 1] as usize * rows.stride; TILE];
+    for (start, &row) in starts.iter_mut().zip(picked) {
+        *start = row as usize * rows.stride;
+    }
+    let last = starts.iter().fold(0, |last, &start| last.max(start));
+    assert!(last + rows.columns.next_multiple_of(lanes) <= rows.values.len());
+    for at in (0..tile.len.min(TILE)).step_by(lanes) {
+        for column in (0..rows.columns).step_by(lanes) {
+            let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
+            for lane in 0..lanes {
+                let start = starts[at + lane] + column;
+                // SAFETY: the assertion above covers the last vector of the last row.
+                square[lane] = load(simd, unsafe { rows.values.get_unchecked(start..start + lanes) }, 0);
+            }
+            let lines = &mut tile.lines[column..column + lanes];
+            // With a constant count the compiler drops the shuffles of lines that are not stored.
+            if rows.columns - column <= lanes / 2 {
+                store_lines::<S>(transpose::<S>(square), &mut lines[..lanes / 2], at);
+            } else {
+                store_lines::<S>(transpose::<S>(square), lines, at);
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn store_lines<S: Simd>(vectors: [S::f32s; MAX_LANES], lines: &mut [Line], at: usize) {
+    for (vector, line) in vectors.into_iter().zip(lines) {
+        store::<S>(vector, &mut line.0, at);
+    }
+}
+
+/// Fetches the next tile's rows a few at a time from inside the kernels. A burst would stall on the
+/// processor's few miss buffers.
+pub(super) struct Lookahead<'a> {
+    rows: Rows<'a>,
+    pending: &'a [u32],
+    pace: usize,
+}
+
+impl<'a> Lookahead<'a> {
+    /// Spreads the fetches over about `steps` calls of `step`.
+    pub fn new(rows: Rows<'a>, pending: &'a [u32], steps: usize) -> Self {
+        Self { rows, pending, pace: pending.len().div_ceil(steps) }
+    }
+
+    #[inline(always)]
+    pub fn step(&mut self) {
+        let (now, later) = self.pending.split_at(self.pace.min(self.pending.len()));
+        for &row in now {
+            let start = row as usize * self.rows.stride;
+            let mut column = 0;
+            while column < self.rows.columns {
+                prefetch(self.rows.values, start + column);
+                column += MAX_LANES;
+            }
+        }
+        self.pending = later;
+    }
+}

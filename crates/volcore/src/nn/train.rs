@@ -1,0 +1,156 @@
+//! The training loop.
+//!
+//! A batch is cut into chunks by its size and the network's alone, and their gradients are summed
+//! in order, so the result does not depend on the number of threads.
+
+use super::adam::{self, Adam};
+use super::order::Order;
+use super::tile::TILE;
+use super::worker::{Chunk, Worker};
+use super::{Error, Samples, Shape, require};
+use crate::parallel::{self, Apart, Task};
+use crate::simd::Level;
+use fearless_simd::dispatch;
+use rand::SeedableRng;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, RwLock};
+use std::time::Instant;
+
+const MOST_CHUNKS: usize = 16;
+/// Multiply-adds in a forward pass below which a chunk costs more to hand over than to compute.
+const LEAST_CHUNK_WORK: usize = 200_000;
+const POISONED: &str = "a panic under the lock has already ended training";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    pub epochs: usize,
+    pub batch: usize,
+    pub rate: f32,
+    /// The rate falls along half a cosine to this value, which may equal `rate`.
+    pub final_rate: f32,
+    pub weight_decay: f32,
+    /// Weighted residuals beyond this count linearly. Infinity gives the mean squared error.
+    pub huber_threshold: f32,
+    pub seed: u64,
+    pub level: Level,
+    pub threads: usize,
+}
+
+/// The state after an epoch. Losses are weighted mean squared errors.
+#[derive(Clone, Debug)]
+pub struct Epoch {
+    pub number: usize,
+    /// Averaged over the epoch's batches, each before its step.
+    pub train_loss: f64,
+    pub validation_loss: Option<f64>,
+    /// Since training began.
+    pub seconds: f64,
+    pub parameters: Vec<f32>,
+}
+
+/// What the threads do in the next round: a batch if there is an order, else validation.
+struct Round<'a> {
+    parameters: Vec<f32>,
+    samples: &'a Samples,
+    order: Option<Order>,
+    positions: Range<usize>,
+}
+
+struct Partial {
+    gradient: Vec<f32>,
+    squares: f64,
+}
+
+/// Trains from `initial` with Adam, reports each epoch, and returns the last parameters.
+pub fn train(
+    shape: &Shape,
+    initial: &[f32],
+    (training, validation): (&Samples, Option<&Samples>),
+    settings: Settings,
+    cancelled: &AtomicBool,
+    mut report: impl FnMut(Epoch),
+) -> Result<Vec<f32>, Error> {
+    shape.check(initial)?;
+    require(settings.batch > 0, "a batch needs at least one sample")?;
+    let fits = |samples: &Samples| samples.inputs() == shape.inputs();
+    require(fits(training) && validation.is_none_or(fits), "the inputs do not match the network's shape")?;
+
+    let start = Instant::now();
+    let (count, batch, level) = (training.count(), settings.batch.min(training.count()), settings.level);
+    let chunks = (batch * initial.len() / LEAST_CHUNK_WORK).min(batch / (TILE / 2)).clamp(1, MOST_CHUNKS);
+    let chunks = 1 << chunks.ilog2();
+    let state = RwLock::new(Round { parameters: initial.to_vec(), samples: training, order: None, positions: 0..0 });
+    let partial = |_| Apart(Mutex::new(Partial { gradient: vec![0.0; initial.len()], squares: 0.0 }));
+    let partials: Vec<_> = (0..chunks).map(partial).collect();
+
+    let job = |worker: &mut Worker, task: Task| {
+        let round = state.read().expect(POISONED);
+        let chunk = cut(&round, &task, chunks);
+        let Partial { gradient, squares } = &mut *partials[task.index].0.lock().expect(POISONED);
+        gradient.fill(0.0);
+        let gradient = round.order.map(|_| gradient.as_mut_slice());
+        *squares = dispatch!(level, simd => worker.run(simd, &round.parameters, &chunk, gradient));
+    };
+    let worker = || Worker::new(shape, settings.huber_threshold);
+    parallel::team(settings.threads, chunks, worker, job, |play| {
+        let mut sweep = |samples, order, positions, gradient: &mut [f32]| {
+            if cancelled.load(Ordering::Relaxed) {
+                return Err(Error::Cancelled);
+            }
+            let mut round = state.write().expect(POISONED);
+            (round.samples, round.order, round.positions) = (samples, order, positions);
+            drop(round);
+            play();
+            let mut squares = 0.0;
+            for partial in &partials {
+                let partial = partial.0.lock().expect(POISONED);
+                dispatch!(level, simd => adam::accumulate(simd, gradient, &partial.gradient));
+                squares += partial.squares;
+            }
+            Ok(squares)
+        };
+        let mut generator = rand_pcg::Pcg64::seed_from_u64(settings.seed);
+        let mut optimiser = Adam::new(initial.len(), settings.weight_decay);
+        let mut gradient = vec![0.0; initial.len()];
+        for number in 1..=settings.epochs {
+            let order = Order::shuffled(count, &mut generator);
+            let mut squares = 0.0;
+            for first in (0..count).step_by(batch) {
+                let positions = first..count.min(first + batch);
+                let scale = 2.0 / positions.len() as f32;
+                squares += sweep(training, Some(order), positions, &mut gradient)?;
+                let rate =
+                    settings.rate_at(((number - 1) as f64 + first as f64 / count as f64) / settings.epochs as f64);
+                let parameters = &mut state.write().expect(POISONED).parameters;
+                dispatch!(level, simd => adam::step(simd, &mut optimiser, parameters, &mut gradient, scale, rate));
+            }
+            let validate =
+                |samples| sweep(samples, None, 0..samples.count(), &mut []).map(|sum| sum / samples.count() as f64);
+            let validation_loss = validation.map(validate).transpose()?;
+            let parameters = state.read().expect(POISONED).parameters.clone();
+            if !(squares.is_finite() && parameters.iter().all(|value| value.is_finite())) {
+                return Err(Error::Diverged { epoch: number });
+            }
+            let seconds = start.elapsed().as_secs_f64();
+            report(Epoch { number, train_loss: squares / count as f64, validation_loss, seconds, parameters });
+        }
+        Ok(state.read().expect(POISONED).parameters.clone())
+    })
+}
+
+impl Settings {
+    fn rate_at(&self, progress: f64) -> f32 {
+        let height = 0.5 * (1.0 + (std::f64::consts::PI * progress).cos());
+        self.final_rate + (self.rate - self.final_rate) * height as f32
+    }
+}
+
+/// The task's part of a round. Edges fall on whole groups, so only a batch's last tile is ragged.
+fn cut<'a>(round: &Round<'a>, task: &Task, chunks: usize) -> Chunk<'a> {
+    let Range { start, end } = round.positions;
+    let edge = |index: usize| end.min(start + ((end - start) * index / chunks).next_multiple_of(super::tile::GROUP));
+    let last_at_home = task.index + 1 == task.home.end;
+    let next = if last_at_home { edge(task.home.start) + (end - start) } else { edge(task.index + 1) };
+    Chunk { samples: round.samples, order: round.order, positions: edge(task.index)..edge(task.index + 1), next }
+}

@@ -1,0 +1,45 @@
+//! The Python module `volcli._core`. It converts values and releases the GIL, and does nothing else.
+
+mod nn;
+
+use crate::simd::{self, Level};
+use numpy::{Element, PyReadonlyArray, PyUntypedArrayMethods, ndarray::Dimension};
+use pyo3::{exceptions::PyValueError, prelude::*};
+
+/// An array's values. NumPy would hand over a column-major array just as willingly, so that is refused.
+fn values<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyResult<&'a [T]> {
+    if array.is_c_contiguous() {
+        Ok(array.as_slice()?)
+    } else {
+        Err(PyValueError::new_err("the array must be C-contiguous"))
+    }
+}
+
+fn level(name: &str) -> PyResult<Level> {
+    let found = simd::levels().into_iter().find(|&(known, _)| known == name);
+    found.map(|(_, level)| level).ok_or_else(|| PyValueError::new_err(format!("this processor has no {name}")))
+}
+
+#[pyfunction]
+fn simd_levels() -> Vec<&'static str> {
+    simd::levels().into_iter().map(|(name, _)| name).collect()
+}
+
+#[pyfunction]
+fn fma_peak(py: Python, simd: &str, threads: usize) -> PyResult<f64> {
+    let level = level(simd)?;
+    Ok(py.detach(|| simd::peak::fma_peak(level, threads)))
+}
+
+#[pymodule]
+mod _core {
+    #[pymodule_export]
+    use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
+    #[pymodule_export]
+    use super::{fma_peak, simd_levels};
+
+    #[pymodule_export]
+    const DEBUG_BUILD: bool = cfg!(debug_assertions);
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}

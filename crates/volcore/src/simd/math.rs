@@ -1,0 +1,95 @@
+//! Elementary functions on `f32` vectors. The coefficients are minimax fits in relative error.
+
+use fearless_simd::prelude::*;
+
+/// Horner's rule, with the constant term first.
+#[inline(always)]
+fn polynomial<S: Simd, const N: usize>(x: S::f32s, terms: [f32; N]) -> S::f32s {
+    let mut sum = S::f32s::splat(x.token(), terms[N - 1]);
+    for index in (0..N - 1).rev() {
+        sum = sum.mul_add(x, terms[index]);
+    }
+    sum
+}
+
+/// A rational function, within 1e-6 of tanh everywhere.
+#[inline(always)]
+pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
+    let x = x.max(-7.5).min(7.5);
+    let square = x * x;
+    let above = polynomial::<S, 4>(square, [0.999_999_94, 0.129_688_58, 2.997_910_1e-3, 1.194_987_5e-5]);
+    let below = polynomial::<S, 5>(square, [1.0, 0.463_021_22, 2.400_597_7e-2, 2.453_766e-4, 2.629_358_3e-7]);
+    x * above / below
+}
+
+/// Splits `e^x` as `power * (1 + rest)`, where `power` is a power of two.
+#[inline(always)]
+fn split_exp<S: Simd>(x: S::f32s) -> (S::f32s, S::f32s) {
+    // Adding 1.5 * 2^23 rounds to an integer and leaves it, with the exponent bias, in the low bits.
+    const SHIFTER: f32 = 12_582_912.0 + 127.0;
+    // The floor keeps products of results away from subnormal numbers, which are slow.
+    let twos = (x * std::f32::consts::LOG2_E).max(-50.0).min(126.0);
+    let shifted = twos + SHIFTER;
+    let fraction = twos - (shifted - SHIFTER);
+    let terms = [std::f32::consts::LN_2, 0.240_226_49, 5.550_357_3e-2, 9.618_238e-3, 1.339_073_2e-3, 1.540_349_9e-4];
+    (S::f32s::from_bits(shifted.to_bits() << 23), fraction * polynomial::<S, 6>(fraction, terms))
+}
+
+/// `e^x`, held between 2^-50 and 2^126.
+#[inline(always)]
+pub fn exp<S: Simd>(x: S::f32s) -> S::f32s {
+    let (power, rest) = split_exp::<S>(x);
+    power.mul_add(rest, power)
+}
+
+/// `e^x - 1`, accurate near zero.
+#[inline(always)]
+pub fn exp_m1<S: Simd>(x: S::f32s) -> S::f32s {
+    let (power, rest) = split_exp::<S>(x);
+    power.mul_add(rest, power - 1.0)
+}
+
+/// `ln(1 + e^x)`, in the form that cannot overflow.
+#[inline(always)]
+pub fn softplus<S: Simd>(x: S::f32s) -> S::f32s {
+    const LN_1P_OVER_X: [f32; 9] = [
+        0.999_999_94,
+        -0.499_994_93,
+        0.333_190_98,
+        -0.248_429_85,
+        0.191_060_14,
+        -0.136_632_58,
+        7.822_604_5e-2,
+        -2.950_527_9e-2,
+        5.232_701e-3,
+    ];
+    let small = exp::<S>(-x.abs());
+    small.mul_add(polynomial::<S, 9>(small, LN_1P_OVER_X), x.max(0.0))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fearless_simd::dispatch;
+
+    fn check<S: Simd>(simd: S) {
+        for step in -3000..=3000 {
+            let x = step as f32 / 100.0;
+            let (vector, wide) = (S::f32s::splat(simd, x), f64::from(x));
+            let near = |got: S::f32s, want: f64, within: f64| {
+                assert!((f64::from(got[0]) - want).abs() <= within * want.abs(), "at {x}: {} for {want}", got[0]);
+            };
+            near(tanh::<S>(vector), wide.tanh(), 1e-6);
+            near(exp::<S>(vector), wide.exp(), 3e-6);
+            near(exp_m1::<S>(vector), wide.exp_m1(), 3e-6);
+            near(softplus::<S>(vector), wide.exp().ln_1p(), 3e-6);
+        }
+    }
+
+    #[test]
+    fn functions_agree_with_the_standard_library() {
+        for (_, level) in crate::simd::levels() {
+            dispatch!(level, simd => check(simd));
+        }
+    }
+}
