@@ -1,7 +1,9 @@
 //! The numerical core of volcli. It loops over numbers and does no I/O.
 
+pub mod chain;
 pub mod nn;
 pub mod parallel;
+pub mod pricing;
 pub mod simd;
 
 #[cfg(feature = "python")]

@@ -1,6 +1,8 @@
 //! The Python module `volcli._core`. It converts values and releases the GIL, and does nothing else.
 
+mod chain;
 mod nn;
+mod pricing;
 
 use crate::simd::{self, Level};
 use numpy::{Element, PyReadonlyArray, PyUntypedArrayMethods, ndarray::Dimension};
@@ -13,6 +15,11 @@ fn values<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyR
     } else {
         Err(PyValueError::new_err("the array must be C-contiguous"))
     }
+}
+
+fn same_length(lengths: &[usize]) -> PyResult<()> {
+    let equal = lengths.windows(2).all(|pair| pair[0] == pair[1]);
+    equal.then_some(()).ok_or_else(|| PyValueError::new_err("the arrays must have the same length"))
 }
 
 fn level(name: &str) -> PyResult<Level> {
@@ -36,7 +43,9 @@ mod _core {
     #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
-    use super::{fma_peak, simd_levels};
+    use super::pricing::{implied_vols, option_prices};
+    #[pymodule_export]
+    use super::{chain::solve_chains, fma_peak, simd_levels};
 
     #[pymodule_export]
     const DEBUG_BUILD: bool = cfg!(debug_assertions);

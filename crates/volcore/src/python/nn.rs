@@ -1,4 +1,4 @@
-use super::{level, values};
+use super::{level, same_length, values};
 use crate::nn;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyArithmeticError, PyException, PyMemoryError, PyValueError};
@@ -36,9 +36,7 @@ impl Samples {
         targets: PyReadonlyArray1<f32>,
         weights: Option<PyReadonlyArray1<f32>>,
     ) -> PyResult<Self> {
-        if inputs.shape()[0] != targets.len() {
-            return Err(PyValueError::new_err("each target needs a row of inputs"));
-        }
+        same_length(&[inputs.shape()[0], targets.len()])?;
         let (inputs, targets) = (values(&inputs)?, values(&targets)?);
         let weights = weights.as_ref().map(values).transpose()?;
         Ok(Self(py.detach(|| nn::Samples::new(inputs, targets, weights))?))

@@ -1,0 +1,25 @@
+//! Black's formula, and its inverse by Jaeckel's "Let's be rational" (2015).
+
+use super::{Contract, Expiry, NoVol};
+use implied_vol::{DefaultSpecialFn, ImpliedBlackVolatility, PriceBlackScholes};
+
+/// The discounted price, or NaN for inputs out of range.
+pub fn price(expiry: &Expiry, contract: Contract, vol: f64) -> f64 {
+    let option = PriceBlackScholes::builder().forward(expiry.forward).strike(contract.strike).expiry(expiry.tau);
+    let option = option.volatility(vol).is_call(contract.is_call).build();
+    option.map_or(f64::NAN, |option| expiry.discount() * option.calculate::<DefaultSpecialFn>())
+}
+
+pub fn implied_vol(expiry: &Expiry, contract: Contract, price: f64) -> Result<f64, NoVol> {
+    let undiscounted = price / expiry.discount();
+    if undiscounted <= contract.payoff(expiry.forward) {
+        return Err(NoVol::BelowIntrinsic);
+    }
+    if undiscounted >= if contract.is_call { expiry.forward } else { contract.strike } {
+        return Err(NoVol::AboveMaximum);
+    }
+    let option = ImpliedBlackVolatility::builder().forward(expiry.forward).strike(contract.strike).expiry(expiry.tau);
+    let option = option.option_price(undiscounted).is_call(contract.is_call).build();
+    let vol = option.and_then(|option| option.calculate::<DefaultSpecialFn>());
+    vol.filter(|vol| vol.is_finite()).ok_or(NoVol::Undetermined)
+}

@@ -1,0 +1,170 @@
+//! A trinomial lattice that values one option in each vector lane.
+//!
+//! Nodes are levels of the Brownian motion, not of the price, so options of any strike and vol share
+//! the same probabilities. The European twin is valued on the same nodes, and only the gap between
+//! the two is used, so most of the lattice's error cancels (Hull and White, 1988).
+
+use super::{Carry, Contract};
+use crate::simd::{Level, math::exp};
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
+
+/// Standard deviations on each side of the centre.
+const REACH: f64 = 5.5;
+
+/// Undiscounted values as fractions of the strike.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Values {
+    pub american: f64,
+    pub european: f64,
+}
+
+/// The time grid of one expiry. It holds dividend dates but no amounts, so it serves a whole search for a forward.
+pub struct Lattice {
+    level: Level,
+    /// From today to the expiry.
+    moments: Vec<Moment>,
+    spacing: f32,
+    /// The probability of ending at each node.
+    arrival: Vec<f32>,
+}
+
+#[derive(Clone, Copy)]
+struct Moment {
+    /// As a fraction of the time to expiry.
+    time: f32,
+    /// The probability of a move up, and of one down, on the way to the next moment.
+    chance: f32,
+    /// The first dividend that has not gone ex before this moment, and the first that goes ex after it.
+    dividends: (usize, usize),
+}
+
+impl Lattice {
+    /// Each stretch between dividends is divided evenly, so that every ex-date is a moment of the grid.
+    pub fn new(carry: &Carry, steps: usize, level: Level) -> Self {
+        // Rounded, so that an ex-date on the expiry is not taken for one an instant before it.
+        let date = |time: f64| ((time / carry.expiry.tau * 1e5).round() / 1e5).clamp(0.0, 1.0);
+        let dates: Vec<f64> = carry.dividends.iter().map(|dividend| date(dividend.time)).collect();
+        let moment = |time: f64, length: f64| Moment {
+            time: time as f32,
+            // With the longest step at 1/6, the lattice has the normal distribution's fourth moment too.
+            chance: (length * steps as f64 / 6.0) as f32,
+            dividends: (dates.partition_point(|&date| date < time), dates.partition_point(|&date| date <= time)),
+        };
+        let (mut moments, mut start) = (Vec::with_capacity(steps + dates.len() + 1), 0.0);
+        for &end in dates.iter().chain(&[1.0]) {
+            let count = ((end - start) * steps as f64).ceil();
+            let length = (end - start) / count;
+            moments.extend((0..count as usize).map(|step| moment(start + step as f64 * length, length)));
+            start = end;
+        }
+        moments.push(moment(1.0, 0.0));
+
+        let spacing = (3.0 / steps as f64).sqrt();
+        let nodes = 2 * (REACH / spacing).ceil() as usize + 1;
+        let (mut arrival, mut next) = (vec![0.0; nodes], vec![0.0; nodes]);
+        arrival[nodes / 2] = 1.0;
+        for moment in &moments {
+            for (next, near) in next[1..].iter_mut().zip(arrival.windows(3)) {
+                *next = near[1] + moment.chance * (near[0] + near[2] - 2.0 * near[1]);
+            }
+            std::mem::swap(&mut arrival, &mut next);
+        }
+        Self { level, moments, spacing: spacing as f32, arrival }
+    }
+
+    /// Values each contract at its own vol.
+    pub(super) fn values(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<Values> {
+        dispatch!(self.level, simd => induct(simd, self, carry, options))
+    }
+}
+
+#[simd]
+fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contract, f64)]) -> Vec<Values> {
+    let Carry { expiry, dividends, .. } = carry;
+    let (interest, leak) = ((expiry.rate * expiry.tau) as f32, (carry.residual_yield() * expiry.tau) as f32);
+    // What the dividends from each one on are worth at the expiry.
+    let mut to_come = vec![0.0; dividends.len() + 1];
+    for (index, dividend) in dividends.iter().enumerate().rev() {
+        to_come[index] =
+            to_come[index + 1] + (dividend.amount * (expiry.rate * (expiry.tau - dividend.time)).exp()) as f32;
+    }
+    let compounding: Vec<f32> = lattice.moments.iter().map(|moment| (interest * (1.0 - moment.time)).exp()).collect();
+    let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
+    let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
+    let mut results = Vec::with_capacity(options.len());
+
+    for options in options.chunks(S::f32s::LEN) {
+        let (mut sign, mut per_strike, mut deviation) = (zero, zero, zero);
+        for (lane, (contract, vol)) in options.iter().enumerate() {
+            sign[lane] = contract.sign() as f32;
+            per_strike[lane] = (contract.sign() / contract.strike) as f32;
+            deviation[lane] = (vol * expiry.tau.sqrt()) as f32;
+        }
+        for (node, level) in levels.iter_mut().enumerate() {
+            *level = exp::<S>(deviation * ((node as f32 - (nodes / 2) as f32) * lattice.spacing));
+        }
+        worth.fill(zero);
+        let mut european = zero;
+        for (step, moment) in lattice.moments.iter().enumerate().rev() {
+            // Exercise pays `slope * level + offset`, grown to the expiry.
+            let drift = deviation * deviation * (-0.5 * moment.time) + leak * (1.0 - moment.time);
+            let slope = per_strike * expiry.forward as f32 * exp::<S>(drift);
+            let offset = |first: usize| per_strike * to_come[first] - sign * compounding[step];
+            let (cum, ex) = (offset(moment.dividends.0), offset(moment.dividends.1));
+            if step + 1 == lattice.moments.len() {
+                take_larger::<S>(&mut worth, &levels, slope, ex);
+                for (&value, &arrival) in worth.iter().zip(&lattice.arrival) {
+                    european = value.mul_add(arrival, european);
+                }
+                if moment.dividends.0 < moment.dividends.1 {
+                    worth.fill(zero);
+                    take_larger::<S>(&mut worth, &levels, slope, cum.max(ex));
+                }
+                continue;
+            }
+            // Nodes that today cannot reach are left alone, but for the two that `take_larger` reads.
+            let skipped = (nodes / 2).saturating_sub(step + 2);
+            step_back::<S>(&mut worth[skipped..nodes - skipped], &levels[skipped..], moment.chance, slope, ex);
+            if moment.dividends.0 < moment.dividends.1 && step > 0 {
+                take_larger::<S>(&mut worth, &levels, slope, cum);
+            } else if step == 0 {
+                worth[nodes / 2] = worth[nodes / 2].max(slope + cum);
+            }
+        }
+        let american = worth[nodes / 2];
+        results.extend(
+            (0..options.len()).map(|lane| Values { american: american[lane].into(), european: european[lane].into() }),
+        );
+    }
+    results
+}
+
+#[inline(always)]
+fn step_back<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], chance: f32, slope: S::f32s, offset: S::f32s) {
+    let (mut below, mut here) = (worth[0], worth[1]);
+    let levels = &levels[..worth.len()];
+    for node in 1..worth.len() - 1 {
+        let above = worth[node + 1];
+        let held = here.mul_add(-2.0, below + above).mul_add(chance, here);
+        worth[node] = held.max(levels[node].mul_add(slope, offset));
+        (below, here) = (here, above);
+    }
+}
+
+/// The larger of holding and exercising, where that makes a kink. A kink between nodes costs a sum
+/// over nodes an error that swings with its position; this adds the Euler-Maclaurin term that cancels it.
+#[inline(always)]
+fn take_larger<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], slope: S::f32s, offset: S::f32s) {
+    let gain = |node: usize, worth: &[S::f32s]| levels[node].mul_add(slope, offset) - worth[node];
+    let (mut below, mut here) = (gain(0, worth), gain(0, worth));
+    for node in 0..worth.len() {
+        let above = gain((node + 1).min(worth.len() - 1), worth);
+        let rise = ((above - below).abs() * 0.5).max(1e-20);
+        let nearness = (-here.abs() / rise + 1.0).max(0.0);
+        let crosses = (here * above).min(here * below).simd_le(0.0);
+        let correction = rise * nearness * (nearness * nearness * (1.0 / 6.0) - 1.0 / 12.0);
+        worth[node] += here.max(0.0) + crosses.select(correction, S::f32s::splat(slope.token(), 0.0));
+        (below, here) = (here, above);
+    }
+}

@@ -1,0 +1,110 @@
+use super::{level, same_length, values};
+use crate::parallel;
+use crate::pricing::american::EarlyExercise;
+use crate::pricing::{Carry, Contract, Dividend, Expiry, NoVol, black};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use pyo3::prelude::*;
+
+/// Options that a thread takes at a time.
+const SHARE: usize = 2048;
+/// Finer than the import's lattice: these calls are for single answers, not millions.
+const STEPS: usize = 768;
+
+type Floats<'py> = PyReadonlyArray1<'py, f64>;
+type Out<'py, T> = Bound<'py, PyArray1<T>>;
+
+/// Arrays with one entry an option. Read from the attributes of a Python object.
+#[derive(FromPyObject)]
+pub struct Options<'py> {
+    strikes: Floats<'py>,
+    is_call: PyReadonlyArray1<'py, bool>,
+    taus: Floats<'py>,
+    rates: Floats<'py>,
+    forwards: Floats<'py>,
+    /// Given for American options only.
+    spots: Option<Floats<'py>>,
+    dividends: Vec<(f64, f64)>,
+    simd: String,
+    threads: usize,
+}
+
+impl Options<'_> {
+    /// Applies `european` to each option and its number in `given`, or `american` to each run of
+    /// options that share an expiry.
+    fn apply<R: Copy + Default + Send>(
+        &self,
+        given: &Floats,
+        european: impl Fn(&Expiry, Contract, f64) -> R + Sync,
+        american: impl Fn(&EarlyExercise, &Carry, &[(Contract, f64)]) -> Vec<R> + Sync,
+    ) -> PyResult<Vec<R>> {
+        let (py, level, threads, dividends) = (given.py(), level(&self.simd)?, self.threads, &self.dividends);
+        let (strikes, is_call, given) = (values(&self.strikes)?, values(&self.is_call)?, values(given)?);
+        let (taus, rates, forwards) = (values(&self.taus)?, values(&self.rates)?, values(&self.forwards)?);
+        let spots = self.spots.as_ref().map(values).transpose()?;
+        same_length(&[
+            given.len(),
+            strikes.len(),
+            is_call.len(),
+            taus.len(),
+            rates.len(),
+            forwards.len(),
+            spots.unwrap_or(given).len(),
+        ])?;
+        let expiry = |row: usize| Expiry { tau: taus[row], rate: rates[row], forward: forwards[row] };
+        let contract = |row: usize| Contract { strike: strikes[row], is_call: is_call[row] };
+        let mut results = vec![R::default(); given.len()];
+        let Some(spots) = spots else {
+            let fill = |(share, results): (usize, &mut [R])| {
+                for (result, row) in results.iter_mut().zip(share * SHARE..) {
+                    *result = european(&expiry(row), contract(row), given[row]);
+                }
+            };
+            py.detach(|| parallel::map(threads, results.chunks_mut(SHARE).enumerate(), fill));
+            return Ok(results);
+        };
+        let key = |row: usize| [taus[row], rates[row], forwards[row], spots[row]].map(f64::to_bits);
+        let solve = |rows: &[usize]| {
+            let expiry = expiry(rows[0]);
+            let paid = dividends
+                .iter()
+                .filter(|&&(time, _)| time <= expiry.tau)
+                .map(|&(time, amount)| Dividend { time, amount });
+            let carry = Carry { expiry, spot: spots[rows[0]], dividends: paid.collect() };
+            let options: Vec<_> = rows.iter().map(|&row| (contract(row), given[row])).collect();
+            american(&EarlyExercise::new(&carry, STEPS, level), &carry, &options)
+        };
+        py.detach(|| {
+            let mut rows: Vec<_> = (0..given.len()).collect();
+            rows.sort_by_key(|&row| key(row));
+            let runs = rows.chunk_by(|&a, &b| key(a) == key(b)).flat_map(|run| run.chunks(SHARE / 16));
+            for (&row, result) in rows.iter().zip(parallel::map(threads, runs, solve).into_iter().flatten()) {
+                results[row] = result;
+            }
+        });
+        Ok(results)
+    }
+}
+
+#[pyfunction]
+pub fn option_prices<'py>(options: Options<'py>, vols: Floats<'py>) -> PyResult<Out<'py, f64>> {
+    Ok(options.apply(&vols, black::price, EarlyExercise::prices)?.into_pyarray(vols.py()))
+}
+
+/// The vols, NaN where there is none, and the numbers of the reasons.
+#[pyfunction]
+pub fn implied_vols<'py>(options: Options<'py>, prices: Floats<'py>) -> PyResult<(Out<'py, f64>, Out<'py, u8>)> {
+    let flatten = |vol: Result<f64, NoVol>| vol.map_or_else(|reason| (f64::NAN, reason as u8), |vol| (vol, 0));
+    let results = options.apply(
+        &prices,
+        |expiry, contract, price| flatten(black::implied_vol(expiry, contract, price)),
+        |exercise, carry, quotes| {
+            exercise
+                .implied_vols(carry, quotes)
+                .into_iter()
+                .map(|found| flatten(found.map(|found| found.vol)))
+                .collect()
+        },
+    )?;
+    let (vols, failures): (Vec<_>, Vec<_>) = results.into_iter().unzip();
+    Ok((vols.into_pyarray(prices.py()), failures.into_pyarray(prices.py())))
+}
