@@ -4,6 +4,7 @@ mod curve;
 mod parity;
 mod rate;
 mod robust;
+mod step;
 
 use crate::pricing::american::{EarlyExercise, Implied, steps_for_vols};
 use crate::pricing::{Carry, Contract, Dividend, NoVol, black};
@@ -77,12 +78,12 @@ pub fn forwards(day: &Day, settings: Settings) -> Vec<Forward> {
     curve::build(day, &pairs, &rates, settings)
 }
 
-/// The vols of the slice's wanted quotes, each with its index.
+/// The vols of the slice's wanted quotes, each with its index. Of skipped quotes, only impossible prices are reported.
 pub fn vols(slice: &Slice, carry: &Carry, settings: Settings) -> Vec<(usize, Band)> {
     let outside = |contract: Contract| contract.is_call == (contract.strike >= carry.expiry.forward);
-    let wanted =
-        |&index: &usize| slice.wanted[index] && (outside(slice.contract(index)) || !settings.out_of_the_money_only);
-    let indices: Vec<_> = (0..slice.strikes.len()).filter(wanted).collect();
+    let wanted = (0..slice.strikes.len()).filter(|&index| slice.wanted[index]);
+    let (indices, skipped): (Vec<_>, Vec<_>) =
+        wanted.partition(|&index| outside(slice.contract(index)) || !settings.out_of_the_money_only);
     let quotes: Vec<_> = indices.iter().map(|&index| (slice.contract(index), slice.mid(index))).collect();
     let mids = if settings.american && !quotes.is_empty() {
         EarlyExercise::new(carry, steps_for_vols(&carry.expiry), settings.level).implied_vols(carry, &quotes)
@@ -97,5 +98,11 @@ pub fn vols(slice: &Slice, carry: &Carry, settings: Settings) -> Vec<(usize, Ban
         let side = |price| mid.vol_at(carry, slice.contract(index), price).unwrap_or(f64::NAN);
         [side(slice.bids[index]), mid.vol, side(slice.asks[index])]
     };
-    indices.into_iter().zip(mids).map(|(index, mid)| (index, mid.map(|mid| band(index, mid)))).collect()
+    let growth = 1.0 / carry.expiry.discount();
+    let impossible = |index: usize| {
+        let reason = black::check_bounds(&carry.expiry, slice.contract(index), slice.mid(index) * growth).err()?;
+        Some((index, Err(reason)))
+    };
+    let solved = indices.into_iter().zip(mids).map(|(index, mid)| (index, mid.map(|mid| band(index, mid))));
+    solved.chain(skipped.into_iter().filter_map(impossible)).collect()
 }

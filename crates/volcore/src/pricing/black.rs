@@ -10,14 +10,20 @@ pub fn price(expiry: &Expiry, contract: Contract, vol: f64) -> f64 {
     option.map_or(f64::NAN, |option| expiry.discount() * option.calculate::<DefaultSpecialFn>())
 }
 
-pub fn implied_vol(expiry: &Expiry, contract: Contract, price: f64) -> Result<f64, NoVol> {
-    let undiscounted = price / expiry.discount();
+/// Whether an undiscounted price lies strictly between those of zero and of infinite vol.
+pub fn check_bounds(expiry: &Expiry, contract: Contract, undiscounted: f64) -> Result<(), NoVol> {
     if undiscounted <= contract.payoff(expiry.forward) {
         return Err(NoVol::BelowIntrinsic);
     }
     if undiscounted >= if contract.is_call { expiry.forward } else { contract.strike } {
         return Err(NoVol::AboveMaximum);
     }
+    Ok(())
+}
+
+pub fn implied_vol(expiry: &Expiry, contract: Contract, price: f64) -> Result<f64, NoVol> {
+    let undiscounted = price / expiry.discount();
+    check_bounds(expiry, contract, undiscounted)?;
     let option = ImpliedBlackVolatility::builder().forward(expiry.forward).strike(contract.strike).expiry(expiry.tau);
     let option = option.option_price(undiscounted).is_call(contract.is_call).build();
     let vol = option.and_then(|option| option.calculate::<DefaultSpecialFn>());

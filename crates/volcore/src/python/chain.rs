@@ -1,9 +1,8 @@
 use super::{level, same_length, values};
 use crate::chain::{self, Day, Settings, Slice};
 use crate::parallel;
-use crate::pricing::Dividend;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use pyo3::{exceptions::PyValueError, prelude::*};
+use pyo3::prelude::*;
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Out<'py, T> = Bound<'py, PyArray1<T>>;
@@ -56,9 +55,6 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
     ])?;
     same_length(&[chains.day_sizes.iter().sum(), chains.slice_sizes.len(), taus.len(), rates.len()])?;
     same_length(&[chains.day_sizes.len(), spots.len(), times.len()])?;
-    if !chains.dividends.is_sorted_by(|a, b| a.0 <= b.0) {
-        return Err(PyValueError::new_err("the dividends must be in order of time"));
-    }
     let mut end = 0;
     let mut slices = chains.slice_sizes.iter().enumerate().map(|(index, size)| {
         let rows = end..end + size;
@@ -74,15 +70,10 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
             wanted: &wanted[rows],
         }
     });
-    let day = |(index, &size): (usize, &usize)| {
-        // The rounding of two large times must not move a dividend past an expiry on the same day.
-        let dividends =
-            chains.dividends.iter().map(|&(time, amount)| Dividend { time: time - times[index] - 1e-9, amount });
-        Day {
-            spot: spots[index],
-            slices: slices.by_ref().take(size).collect(),
-            dividends: dividends.filter(|paid| paid.time > 0.0).collect(),
-        }
+    let day = |(index, &size): (usize, &usize)| Day {
+        spot: spots[index],
+        slices: slices.by_ref().take(size).collect(),
+        dividends: super::dividends_after(&chains.dividends, times[index]),
     };
     Ok(chains.day_sizes.iter().enumerate().map(day).collect())
 }

@@ -4,6 +4,7 @@ mod chain;
 mod nn;
 mod pricing;
 
+use crate::pricing::Dividend;
 use crate::simd::{self, Level};
 use numpy::{Element, PyReadonlyArray, PyUntypedArrayMethods, ndarray::Dimension};
 use pyo3::{exceptions::PyValueError, prelude::*};
@@ -20,6 +21,15 @@ fn values<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyR
 fn same_length(lengths: &[usize]) -> PyResult<()> {
     let equal = lengths.windows(2).all(|pair| pair[0] == pair[1]);
     equal.then_some(()).ok_or_else(|| PyValueError::new_err("the arrays must have the same length"))
+}
+
+/// The dividends that go ex after `today`, in order and timed from it.
+fn dividends_after(schedule: &[(f64, f64)], today: f64) -> Vec<Dividend> {
+    // The rounding of two large times must not move a dividend past an expiry on the same day.
+    let timed = schedule.iter().map(|&(time, amount)| Dividend { time: time - today - 1e-9, amount });
+    let mut dividends: Vec<_> = timed.filter(|dividend| dividend.time > 0.0).collect();
+    dividends.sort_by(|a, b| a.time.total_cmp(&b.time));
+    dividends
 }
 
 fn level(name: &str) -> PyResult<Level> {

@@ -1,14 +1,12 @@
 use super::{level, same_length, values};
 use crate::parallel;
 use crate::pricing::american::EarlyExercise;
-use crate::pricing::{Carry, Contract, Dividend, Expiry, NoVol, black};
+use crate::pricing::{Carry, Contract, Expiry, NoVol, black};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 /// Options that a thread takes at a time.
 const SHARE: usize = 2048;
-/// Finer than the import's lattice: these calls are for single answers, not millions.
-const STEPS: usize = 768;
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Out<'py, T> = Bound<'py, PyArray1<T>>;
@@ -21,11 +19,18 @@ pub struct Options<'py> {
     taus: Floats<'py>,
     rates: Floats<'py>,
     forwards: Floats<'py>,
-    /// Given for American options only.
-    spots: Option<Floats<'py>>,
-    dividends: Vec<(f64, f64)>,
+    american: Option<American<'py>>,
     simd: String,
     threads: usize,
+}
+
+#[derive(FromPyObject)]
+struct American<'py> {
+    spots: Floats<'py>,
+    /// The options' dates and the ex-dates, in years on one clock.
+    times: Floats<'py>,
+    dividends: Vec<(f64, f64)>,
+    steps: usize,
 }
 
 impl Options<'_> {
@@ -37,23 +42,14 @@ impl Options<'_> {
         european: impl Fn(&Expiry, Contract, f64) -> R + Sync,
         american: impl Fn(&EarlyExercise, &Carry, &[(Contract, f64)]) -> Vec<R> + Sync,
     ) -> PyResult<Vec<R>> {
-        let (py, level, threads, dividends) = (given.py(), level(&self.simd)?, self.threads, &self.dividends);
+        let (py, level, threads) = (given.py(), level(&self.simd)?, self.threads);
         let (strikes, is_call, given) = (values(&self.strikes)?, values(&self.is_call)?, values(given)?);
         let (taus, rates, forwards) = (values(&self.taus)?, values(&self.rates)?, values(&self.forwards)?);
-        let spots = self.spots.as_ref().map(values).transpose()?;
-        same_length(&[
-            given.len(),
-            strikes.len(),
-            is_call.len(),
-            taus.len(),
-            rates.len(),
-            forwards.len(),
-            spots.unwrap_or(given).len(),
-        ])?;
+        same_length(&[given.len(), strikes.len(), is_call.len(), taus.len(), rates.len(), forwards.len()])?;
         let expiry = |row: usize| Expiry { tau: taus[row], rate: rates[row], forward: forwards[row] };
         let contract = |row: usize| Contract { strike: strikes[row], is_call: is_call[row] };
         let mut results = vec![R::default(); given.len()];
-        let Some(spots) = spots else {
+        let Some(American { spots, times, dividends, steps }) = &self.american else {
             let fill = |(share, results): (usize, &mut [R])| {
                 for (result, row) in results.iter_mut().zip(share * SHARE..) {
                     *result = european(&expiry(row), contract(row), given[row]);
@@ -62,25 +58,26 @@ impl Options<'_> {
             py.detach(|| parallel::map(threads, results.chunks_mut(SHARE).enumerate(), fill));
             return Ok(results);
         };
-        let key = |row: usize| [taus[row], rates[row], forwards[row], spots[row]].map(f64::to_bits);
-        let solve = |rows: &[usize]| {
-            let expiry = expiry(rows[0]);
-            let paid = dividends
-                .iter()
-                .filter(|&&(time, _)| time <= expiry.tau)
-                .map(|&(time, amount)| Dividend { time, amount });
-            let carry = Carry { expiry, spot: spots[rows[0]], dividends: paid.collect() };
-            let options: Vec<_> = rows.iter().map(|&row| (contract(row), given[row])).collect();
-            american(&EarlyExercise::new(&carry, STEPS, level), &carry, &options)
-        };
-        py.detach(|| {
-            let mut rows: Vec<_> = (0..given.len()).collect();
-            rows.sort_by_key(|&row| key(row));
-            let runs = rows.chunk_by(|&a, &b| key(a) == key(b)).flat_map(|run| run.chunks(SHARE / 16));
-            for (&row, result) in rows.iter().zip(parallel::map(threads, runs, solve).into_iter().flatten()) {
-                results[row] = result;
-            }
+        let (spots, times, steps) = (values(spots)?, values(times)?, (*steps).max(4));
+        same_length(&[given.len(), spots.len(), times.len()])?;
+        let key = |row: usize| [taus[row], rates[row], forwards[row], spots[row], times[row]];
+        let mut first = 0;
+        let mut rest = results.as_mut_slice();
+        let runs = std::iter::from_fn(|| {
+            let count =
+                (first..given.len()).take(SHARE / 8).take_while(|&row| row == first || key(row) == key(first)).count();
+            first += count;
+            Some((first - count..first, rest.split_off_mut(..count)?)).filter(|_| count > 0)
         });
+        let solve = |(rows, results): (std::ops::Range<usize>, &mut [R])| {
+            let expiry = expiry(rows.start);
+            let mut dividends = super::dividends_after(dividends, times[rows.start]);
+            dividends.retain(|dividend| dividend.time <= expiry.tau);
+            let carry = Carry { expiry, spot: spots[rows.start], dividends };
+            let options: Vec<_> = rows.map(|row| (contract(row), given[row])).collect();
+            results.copy_from_slice(&american(&EarlyExercise::new(&carry, steps, level), &carry, &options));
+        };
+        py.detach(|| parallel::map(threads, runs, solve));
         Ok(results)
     }
 }

@@ -1,0 +1,1 @@
+"""The Python API. It returns typed results and never prints."""

@@ -1,0 +1,1 @@
+"""Terminal charts. They know no finance."""

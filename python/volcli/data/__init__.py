@@ -1,0 +1,1 @@
+"""Option chains and market series: reading, cleaning, storing and splitting them."""

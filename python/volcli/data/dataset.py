@@ -1,0 +1,172 @@
+"""A stored data set, for reading.
+
+`dataset.json` names every file that belongs to it, and is replaced last. Files are never changed
+once written, so a reader sees one whole version even while an import runs.
+"""
+
+import datetime as dt
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from volcli.data.filters import Filters
+from volcli.domain.errors import DataError, StoreError
+from volcli.storage.atomic import discard_folder
+from volcli.storage.formats import Format
+from volcli.storage.home import checked_name, home
+from volcli.storage.locks import lock_for, locked
+
+DEMO = "demo"
+MANIFEST = "dataset.json"
+
+PART_KINDS = ("kept", "rest", "expiries")
+"""An import writes each batch of days as these three files."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What holds for every day of a data set."""
+
+    symbol: str | None
+    iv: str
+    exercise: str
+    calendar: str
+    filters: Filters
+    simulated: bool
+
+
+def folder_of(name: str) -> Path:
+    return home() / "datasets" / checked_name("data set", name)
+
+
+def lock_of(name: str) -> Path:
+    return lock_for(f"dataset-{folder_of(name).name}")
+
+
+def format_of(name: str) -> Format:
+    return Format(1, f"Run `volcli data remove {name}`, and import its files again.")
+
+
+class Dataset:
+    def __init__(self, name: str) -> None:
+        self.folder = folder_of(name)
+        self.name, self._format = self.folder.name, format_of(self.folder.name)
+        if not exists(name):
+            known = ", ".join(names())
+            raise DataError(
+                f"There is no data set {name!r}.",
+                f"Choose from {known}." if known else "Run `volcli data import PATH`.",
+            )
+        manifest = self._format.read_json(self.folder / MANIFEST)
+        with self._format.reading(self.folder / MANIFEST):
+            stored: dict[str, Any] = manifest["settings"]
+            self.settings = Settings(**stored | {"filters": Filters(**stored["filters"])})
+            self.tables: dict[str, str] = manifest["tables"]
+            self.assumptions: list[str] = manifest["assumptions"]
+            self.imported_at: str = manifest["imported_at"]
+
+    @property
+    def simulated(self) -> bool:
+        return self.settings.simulated
+
+    def table(self, kind: str) -> pl.DataFrame | None:
+        """`days`, `closes`, or, where the data set has them, `dividends` and its own `series`."""
+        return self._format.read_table(self.folder / self.tables[kind]) if kind in self.tables else None
+
+    @cached_property
+    def days(self) -> pl.DataFrame:
+        """One row for each date read: its part, spot, counts and digest. Closed days are here too, with none kept."""
+        return self._format.read_table(self.folder / self.tables["days"])
+
+    @cached_property
+    def closes(self) -> pl.DataFrame:
+        return self._format.read_table(self.folder / self.tables["closes"])
+
+    def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[dt.date]:
+        """The days that have kept quotes."""
+        return self._between(first, last)["date"].to_list()
+
+    def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
+        return self._between(first, last).select("date", "kept")
+
+    def fingerprint(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> str:
+        """Changes when, and only when, the kept quotes in the range do."""
+        days = self._between(first, last).select("date", "kept", "digest")
+        return hashlib.sha256(days.write_csv().encode()).hexdigest()[:16]
+
+    def read(
+        self,
+        first: dt.date = dt.date.min,
+        last: dt.date = dt.date.max,
+        *,
+        kind: str = "kept",
+        columns: list[str] | None = None,
+        where: pl.Expr | None = None,
+    ) -> pl.DataFrame:
+        """Rows of one of `PART_KINDS`, in order of date, expiry, root, strike and right."""
+        days = self.days.filter(pl.col("date").is_between(first, last))
+        # Days that follow each other in one part are one scan. A replaced day has moved to a later part.
+        spans = days.group_by(pl.col("part").rle_id().alias("run"), maintain_order=True).agg(
+            pl.col("part").first(), first=pl.col("date").min(), last=pl.col("date").max()
+        )
+        scans = {}
+        for _, part, start, end in spans.rows() or [(0, self.days["part"][0], dt.date.max, dt.date.min)]:
+            path = self.folder / f"{part}.{kind}.parquet"
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(
+                pl.col("date").is_between(start, end)
+            )
+            scan = scan if where is None else scan.filter(where)
+            scans[path, start] = scan.select(columns) if columns else scan
+        try:
+            return pl.concat(scans.values()).collect()
+        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            for (path, _), scan in scans.items():
+                with self._format.reading(path):
+                    scan.collect()
+            raise
+
+    def day(self, date: dt.date) -> pl.DataFrame:
+        """A day's kept quotes, or an error that names the nearest days with some."""
+        if not self.dates(date, date):
+            nearest = [*self.dates(last=date)[-1:], *self.dates(first=date)[:1]]
+            raise DataError(
+                f"Data set {self.name!r} has no quotes on {date}.",
+                f"The nearest {'dates are' if len(nearest) > 1 else 'date is'} {' and '.join(map(str, nearest))}.",
+            )
+        return self.read(date, date)
+
+    def _between(self, first: dt.date, last: dt.date) -> pl.DataFrame:
+        return self.days.filter(pl.col("date").is_between(first, last), pl.col("kept") > 0)
+
+
+def exists(name: str) -> bool:
+    return (folder_of(name) / MANIFEST).exists()
+
+
+def names() -> list[str]:
+    return sorted(path.parent.name for path in (home() / "datasets").glob(f"[!.]*/{MANIFEST}"))
+
+
+def last_imported() -> str:
+    """The default data set."""
+
+    def imported_at(name: str) -> str:
+        try:
+            return Dataset(name).imported_at
+        except StoreError:
+            # Passing over it could silently answer from another underlying, so it is chosen and then reported.
+            return "9"
+
+    return max((name for name in names() if name != DEMO), key=imported_at, default=DEMO)
+
+
+def remove(name: str) -> None:
+    folder = folder_of(name)
+    with locked(lock_of(name)):
+        if not exists(name):
+            raise DataError(f"There is no data set {name!r}.", "See `volcli data list`.")
+        discard_folder(folder)

@@ -1,0 +1,1 @@
+"""A simulated market, for trying volcli without a download."""

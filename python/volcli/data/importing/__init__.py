@@ -1,0 +1,1 @@
+"""From quotes as read to a stored data set."""

@@ -1,0 +1,62 @@
+"""What holds for all the quotes of one expiry on one day: the spot, the time left and the rate."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+
+from volcli.data.calendar import CLOSE_HOUR, OPEN_HOUR, sessions
+from volcli.data.dataset import Settings
+from volcli.data.importing.reasons import first_that_applies
+from volcli.data.layouts.symbols import SETTLED_IN_THE_MORNING, is_adjusted
+from volcli.domain.quotes import SLICE_KEY
+from volcli.domain.units import DAYS_PER_YEAR
+
+_LAST_TRADE_HOUR = 16.25
+"""Options on the large ETFs trade for a quarter of an hour after the close, also on their last day."""
+
+
+def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
+    """One row for each run of the sorted quotes: its key, `size`, `spot`, `tau`, and the `reason` to drop it whole."""
+    starts = quotes.select(
+        pl.any_horizontal(pl.col(SLICE_KEY) != pl.col(SLICE_KEY).shift()).fill_null(True).arg_true()
+    ).to_series()
+    expiries = quotes.select(name for name in (*SLICE_KEY, "spot", "hour", "tau") if name in quotes)[starts]
+    expiries = expiries.with_columns(size=starts.shift(-1, fill_value=len(quotes)) - starts)
+    first: dt.date = expiries["date"][0]
+    calendar = sessions(
+        settings.calendar, first, min(expiries["expiry"].sort()[-1], first.replace(year=first.year + 40, day=1))
+    )
+    settles = pl.Series(np.busday_offset(expiries["expiry"].to_numpy(), 0, "backward", busdaycal=calendar))
+    in_the_morning = _settles_in_the_morning(settles, settings.symbol, calendar)
+
+    stamp = pl.col("hour").max().over("date").cast(pl.Float64) if "hour" in expiries else pl.lit(CLOSE_HOUR)
+    quote_hour = pl.when(stamp.is_between(OPEN_HOUR, CLOSE_HOUR)).then(stamp).otherwise(CLOSE_HOUR)
+    days_left = (pl.lit(settles) - pl.col("date")).dt.total_days()
+    last_day = (days_left == 0) & pl.lit(settings.exercise == "american")
+    settle_hour = pl.when(in_the_morning).then(OPEN_HOUR).when(last_day).then(_LAST_TRADE_HOUR).otherwise(CLOSE_HOUR)
+    tau = (days_left + (settle_hour - quote_hour) / 24) / DAYS_PER_YEAR
+    expiries = expiries.with_columns(
+        tau=pl.col("tau").fill_null(tau) if "tau" in expiries else tau,
+        spot=pl.col("spot").quantile(0.5, "lower").over("date"),
+        in_the_morning=in_the_morning,
+    )
+    listed_days = (pl.col("expiry") - pl.col("date")).dt.total_days()
+    adjusted = [root for root in expiries["root"].unique() if is_adjusted(root)]
+    tests = {
+        "market closed": ~pl.lit(pl.Series(np.is_busday(expiries["date"].to_numpy(), busdaycal=calendar))),
+        "adjusted contract": pl.col("root").is_in(adjusted) if adjusted else pl.lit(False),
+        "no spot": pl.col("spot").is_null(),
+        "expired": pl.col("tau") <= 0,
+        "expiry too near": listed_days < settings.filters.min_days,
+        "expiry too far": listed_days > settings.filters.max_days,
+    }
+    return expiries.with_columns(reason=first_that_applies(tests)).drop("hour", strict=False)
+
+
+def _settles_in_the_morning(settles: pl.Series, symbol: str | None, calendar: np.busdaycalendar) -> pl.Expr:
+    if symbol not in SETTLED_IN_THE_MORNING or symbol == "VIX":
+        return pl.lit(symbol == "VIX")
+    third_friday = np.busday_offset(settles.dt.month_start().to_numpy(), 2, "forward", weekmask="Fri")
+    monthly = pl.Series(np.busday_offset(third_friday, 0, "backward", busdaycal=calendar)) == settles
+    return pl.lit(monthly) & pl.col("root").cast(pl.String).is_in(["", symbol])

@@ -1,0 +1,124 @@
+"""What an import can be told, and the settings that follow for its data set."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+
+from volcli.data.calendar import CALENDARS
+from volcli.data.dataset import Dataset, Settings
+from volcli.data.filters import MOST_DAYS, Filters
+from volcli.data.layouts.layout import check_mapping
+from volcli.data.layouts.reader import ChainFile, Hints
+from volcli.data.layouts.symbols import EUROPEAN, underlying_of
+from volcli.data.layouts.values import IV_UNITS
+from volcli.data.tables.dates import DATE_ORDERS
+from volcli.domain.checks import one_of, to_date, to_rate, within
+from volcli.domain.errors import DataError
+
+_CHOICES = {
+    "iv": ("vendor", "recomputed"),
+    "exercise": ("american", "european"),
+    "calendar": CALENDARS,
+    "date_order": DATE_ORDERS,
+    "iv_units": IV_UNITS,
+}
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    """The options of `volcli data import`. Whatever is None comes from the data set, or else from the files."""
+
+    name: str | None = None
+    symbol: str | None = None
+    date: dt.date | str | None = None
+    spot: float | Path | str | None = None
+    iv: str | None = None
+    exercise: str | None = None
+    dividends: Path | str | None = None
+    rate: float | str | None = None
+    filters: str | None = None
+    min_days: int | None = None
+    max_days: int | None = None
+    max_spread: float | None = None
+    min_iv: float | None = None
+    max_iv: float | None = None
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    date_order: str | None = None
+    iv_units: str | None = None
+    calendar: str | None = None
+    replace: bool = False
+
+    def checked(self) -> "ImportOptions":
+        check_mapping(self.mapping)
+        self.change(Filters(min_days=0, max_days=MOST_DAYS, min_iv=0.001, max_iv=20))
+        chosen = {
+            name: one_of("--" + name.replace("_", "-"), value, choices)
+            for name, choices in _CHOICES.items()
+            if (value := getattr(self, name))
+        }
+        spot = self.spot
+        if isinstance(spot, str):
+            spot = float(spot) if spot.lstrip("-").replace(".", "", 1).isdecimal() else Path(spot)
+        if isinstance(spot, float | int):
+            within("--spot", spot, 1e-6, 1e9)
+        rate = None if self.rate is None else to_rate(self.rate)
+        return replace(self, **chosen, spot=spot, rate=rate, symbol=self.symbol and underlying_of(self.symbol))  # type: ignore[arg-type]
+
+    def hints(self) -> Hints:
+        date = to_date(self.date) if self.date else None
+        return Hints(self.mapping, date, self.date_order, self.iv_units, self.calendar or "nyse")
+
+    def change(self, filters: Filters) -> Filters:
+        limits = {limit.name: getattr(self, limit.name) for limit in fields(Filters) if limit.name != "preset"}
+        return filters.changed(preset=self.filters, **limits)
+
+
+def new_settings(
+    options: ImportOptions, first: ChainFile, symbol: str | None, *, simulated: bool
+) -> tuple[Settings, list[str]]:
+    """The settings of a new data set, and what was assumed for them."""
+    assumptions = []
+    exercise = options.exercise or first.exercise()
+    if exercise is None:
+        exercise = "european" if symbol in EUROPEAN or first.is_grid else "american"
+        basis = f"going by the symbol {symbol}" if symbol else "as the files name no underlying"
+        assumptions.append(f"Exercise is {exercise.title()}, {basis}; --exercise overrides that.")
+    filters = Filters(min_days=1, max_days=MOST_DAYS) if first.is_grid and options.filters != "classic" else Filters()
+    iv = options.iv or ("recomputed" if first.has_prices else "vendor")
+    return Settings(symbol, iv, exercise, options.calendar or "nyse", options.change(filters), simulated), assumptions
+
+
+def check_continues(stored: Dataset, options: ImportOptions, symbol: str | None, *, simulated: bool) -> None:
+    """Refuses days that would not mean the same as those already stored."""
+    old = stored.settings
+    pairs: dict[str, tuple[object, object]] = {
+        "the symbol": (old.symbol, symbol if old.symbol else None),
+        "--iv": (old.iv, options.iv),
+        "--exercise": (old.exercise, options.exercise),
+        "--calendar": (old.calendar, options.calendar),
+        "the filters": (old.filters, options.change(old.filters)),
+        "quotes that are": tuple("simulated" if flag else "real" for flag in (old.simulated, simulated)),  # type: ignore[dict-item]
+    }
+    for what, (has, asked) in pairs.items():
+        if asked is not None and asked != has:
+            raise DataError(
+                f"Data set {stored.name!r} has {what} {has}, and this import has {asked}.",
+                f"Give another --name, or start again with `volcli data remove {stored.name}`.",
+            )
+
+
+def check_file(file: ChainFile, settings: Settings, options: ImportOptions) -> None:
+    if not file.has_spot and options.spot is None:
+        raise DataError(
+            f"{file.name} has no price of the underlying.",
+            "Give --spot a number or a file of daily closes, or name the column with --map spot=COLUMN.",
+        )
+    if settings.iv == "vendor" and not file.has_vols:
+        raise DataError(
+            f"{file.name} has no implied vols.", "Use --iv recomputed, or name the column with --map iv=COLUMN."
+        )
+    if settings.iv == "recomputed" and not file.has_prices:
+        raise DataError(
+            f"{file.name} has no prices to compute vols from.", "Import it with --iv vendor, under its own --name."
+        )

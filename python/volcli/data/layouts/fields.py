@@ -1,0 +1,68 @@
+"""The table of column meanings. A new vendor needs, at most, a new name here.
+
+Names are compared without case or punctuation, and an earlier name wins over a later one.
+"""
+
+NAMES: dict[str, tuple[str, ...]] = {
+    field: tuple(names.split())
+    for field, names in {
+        "date": "quotedatetime tradedate quotedate datadate date asofdate asof snapshotdate "
+        "pricingdate valuationdate businessdate effectivedate tradingday datetime quotetime quotetimestamp "
+        "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate",
+        "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime",
+        "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
+        "optionexpiration expires exp expireunix",
+        "tau": "tau ttm yearstoexpiry yearstomaturity yte years",
+        "days": "dte days daystoexpiry daystoexpiration daystomaturity",
+        "months": "months",
+        "maturity": "maturity tenor term timetomaturity timetoexpiry t",
+        "strike": "strike strikeprice exerciseprice strikepx k",
+        "moneyness": "moneyness ks relativestrike",
+        "log_moneyness": "logmoneyness",
+        "right": "right optiontype callput putcall cpflag cp pc callorput putorcall contracttype optionright "
+        "opttype type side kind",
+        # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
+        "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid",
+        "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask",
+        "mid": "mid midprice midpoint mark markprice optionprice settlementprice settlement settle price",
+        "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
+        "markiv volatility sigma",
+        "vol": "vol",
+        "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
+        "spotprice stkpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot underlyingmid "
+        "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice s",
+        "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod",
+        "spot_ask": "underlyingask underlyingask1545 underlyingaskeod",
+        "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol",
+        "root": "root rootsymbol optionroot tradingclass",
+        "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi contractid contractname contract option "
+        "optionticker",
+        "exercise": "exercisestyle exercise style",
+        "volume": "volume tradevolume totalvolume optionvolume",
+        "open_interest": "openinterest openint oi",
+    }.items()
+}
+
+SIDED = ("bid", "ask", "mid", "iv", "vol", "volume", "open_interest", "contract")
+"""The fields that a wide row holds twice, once for the call and once for the put."""
+
+SIDE_WORDS = {"call": ("call", "calls", "c"), "put": ("put", "puts", "p")}
+
+UNSETTLED = ("vol", "maturity")
+"""Names that mean different things to different vendors, so that the values must decide."""
+
+MAPPABLE = (
+    *(field for field in NAMES if field not in UNSETTLED),
+    *(f"{side}_{field}" for side in SIDE_WORDS for field in SIDED if field not in UNSETTLED),
+)
+
+MEANINGS: dict[str, list[tuple[str, int]]] = {}
+"""For each name, the fields that it can fill and its rank among their names."""
+for _field, _names in NAMES.items():
+    for _rank, _name in enumerate(_names):
+        MEANINGS.setdefault(_name, []).append((_field, _rank))
+        for _side, _words in SIDE_WORDS.items() if _field in SIDED else ():
+            for _sided in (sided for word in _words for sided in (word + _name, _name + word)):
+                MEANINGS.setdefault(_sided, []).append((f"{_side}_{_field}", _rank))
+for _side in SIDE_WORDS:
+    MEANINGS[f"{_side}s"] = [(f"{_side}_contract", len(NAMES["contract"]))]

@@ -1,0 +1,226 @@
+"""The one reader of chains: any table with a known layout, as one typed row for each quote."""
+
+import datetime as dt
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from volcli.data.calendar import CLOSE_HOUR, OPEN_HOUR, sessions
+from volcli.data.layouts import values
+from volcli.data.layouts.fields import MEANINGS, SIDE_WORDS, SIDED
+from volcli.data.layouts.layout import find_layout, has, has_prices, is_wide
+from volcli.data.layouts.preamble import read_preamble
+from volcli.data.layouts.symbols import clean_symbol, parse_contracts, underlying_of
+from volcli.data.tables.dates import DateReader, by_distinct
+from volcli.data.tables.files import File
+from volcli.data.tables.numbers import decimal_mark, require_readable, to_numbers
+from volcli.data.tables.table import open_table, plain
+from volcli.domain.errors import DataError
+from volcli.domain.units import DAYS_PER_YEAR
+
+AS_READ = pl.Schema(
+    {
+        "date": pl.Date,
+        "hour": pl.Float32,
+        "expiry": pl.Date,
+        "tau": pl.Float64,
+        "symbol": pl.Categorical(),
+        "root": pl.Categorical(),
+        "strike": pl.Float64,
+        "strike_ratio": pl.Float64,
+        "is_call": pl.Boolean,
+        "spot": pl.Float64,
+        "bid": pl.Float64,
+        "ask": pl.Float64,
+        "mid": pl.Float64,
+        "iv": pl.Float64,
+        "volume": pl.UInt32,
+        "open_interest": pl.UInt32,
+    }
+)
+"""A file's quotes have those of these columns that it can fill."""
+
+_TEXT = ("date", "time", "expiry", "right", "symbol", "root", "exercise", "contract", "call_contract", "put_contract")
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user says about the files."""
+
+    mapping: Mapping[str, str] = field(default_factory=dict)
+    date: dt.date | None = None
+    date_order: str | None = None
+    iv_units: str | None = None
+    calendar: str = "nyse"
+
+
+class ChainFile:
+    def __init__(self, file: File, hints: Hints) -> None:
+        mapped = set(map(plain, hints.mapping.values()))
+        self.table = open_table(file, lambda cell: plain(cell) in MEANINGS or plain(cell) in mapped)
+        self._sample = self.table.sample()
+        self.layout = find_layout(self.table, self._sample, hints.mapping)
+        self.file, self.name, self.hints = file, file.name, hints
+        self._dates = DateReader(file.name, hints.date_order)
+        self._preamble = read_preamble(self.table, self._dates)
+        self._vol_scales: dict[str, float] = {}
+        self._mark: str | None = None
+        self.has_prices, self.has_vols = has_prices(self.layout), has(self.layout, "iv")
+        self.has_spot = bool({"spot", "spot_bid"} & set(self.layout) or self._preamble.spot)
+        self.is_grid = not (is_wide(self.layout) or {"right", "contract"} & set(self.layout))
+        self.quotes_per_row = 2 if is_wide(self.layout) else 1
+        if "date" not in self.layout and not (hints.date or self._preamble.saved_at):
+            raise DataError(
+                f"{file.name} does not say which day it was quoted on.",
+                "Give --date YYYY-MM-DD, or name the column with --map date=COLUMN.",
+            )
+
+    def exercise(self) -> str | None:
+        """The style that the file states."""
+        if "exercise" not in self.layout:
+            return None
+        letters = set(values.words(self._sample[str(self.layout["exercise"])]).str.head(1).drop_nulls())
+        return "american" if letters == {"a"} else "european" if letters == {"e"} else None
+
+    def symbol(self) -> str | None:
+        """The underlying that the first rows, or the title, name."""
+        cells = {
+            name: self._sample[str(at)]
+            for name, at in self.layout.items()
+            if name in ("symbol", "root", "contract", "call_contract")
+        }
+        found = self._contracts(cells, {}).get("symbol", pl.Series(dtype=pl.String)).drop_nulls()
+        return next(filter(None, found), None) or (self._preamble.symbol and underlying_of(self._preamble.symbol))
+
+    def span(self) -> tuple[dt.date, dt.date] | None:
+        """The first and the last day, from the date column alone."""
+        column = self.layout["date"]
+        runs = self.table.frame.select(pl.col(str(column)).unique()).collect().to_series()
+        self._dates.learn([runs, *self._date_columns(self._sample)])
+        days = self._dates.dates(runs).drop_nulls().sort()
+        return (days[0], days[-1]) if len(days) else None
+
+    def quotes(self, *, with_vols: bool) -> Iterator[pl.DataFrame]:
+        """Chunks in the form of `AS_READ`. Lines that are no quote at all, such as totals, are left out."""
+        layout = {name: at for name, at in self.layout.items() if with_vols or not name.endswith("iv")}
+        for chunk in self.table.chunks(list(layout.values())):
+            self._dates.learn(self._date_columns(chunk))
+            cells = {name: chunk[str(position)] for name, position in layout.items()}
+            columns = self._when(cells, len(chunk)) | self._numbers(cells)
+            columns |= self._contracts(cells, columns)
+            rows = self._with_terms(pl.DataFrame(columns))
+            is_quote = rows["expiry"].is_not_null() | rows.get_column("strike", default=rows["expiry"]).is_not_null()
+            rows = rows if is_quote.all() else rows.filter(is_quote)
+            rows = _melted(rows) if is_wide(layout) else rows
+            yield rows.select(pl.col(name).cast(kind, strict=False) for name, kind in AS_READ.items() if name in rows)
+
+    def _where(self, name: str) -> str:
+        return f"Column {self.table.header[self.layout[name]]!r} of {self.name}"
+
+    def _date_columns(self, chunk: pl.DataFrame) -> list[pl.Series]:
+        return [chunk[str(self.layout[name])].head(50_000) for name in ("expiry", "date") if name in self.layout]
+
+    def _when(self, cells: dict[str, pl.Series], count: int) -> dict[str, pl.Series]:
+        columns = {name: self._dates.dates(cells[name]) for name in ("date", "expiry") if name in cells}
+        for name, dates in columns.items():
+            require_readable(cells[name], dates, self._where(name), "date")
+        hour = 15.75 if any(plain(self.table.header[at]) == "bid1545" for at in self.layout.values()) else None
+        if "date" not in cells:
+            day, hour = self._stated_day()
+            columns["date"] = pl.repeat(day, count, eager=True)
+        elif self.hints.date and (columns["date"] != self.hints.date).any():
+            raise DataError(f"{self.name} has its own dates, which are not {self.hints.date}.", "Leave out --date.")
+        if hour:
+            columns["hour"] = pl.repeat(hour, count, eager=True)
+        elif "time" in cells or ("date" in cells and self._dates.hours(cells["date"].head(2000)).count()):
+            columns["hour"] = self._dates.hours(cells.get("time", cells.get("date", pl.Series())))
+        return columns
+
+    def _stated_day(self) -> tuple[dt.date, float | None]:
+        saved_at = self._preamble.saved_at
+        if self.hints.date or not saved_at:
+            return self.hints.date or dt.date.min, None
+        day, hour = saved_at.date(), saved_at.hour + saved_at.minute / 60 or CLOSE_HOUR
+        # A table saved before the open, or on a closed day, still shows the last session's close.
+        latest = day - dt.timedelta(days=hour < OPEN_HOUR)
+        session = np.busday_offset(latest, 0, "backward", busdaycal=sessions(self.hints.calendar, day, day)).item()
+        return session, hour if session == day else None
+
+    def _numbers(self, cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        written = {name: column for name, column in cells.items() if name not in _TEXT}
+        self._mark = self._mark or decimal_mark((column.head(1000) for column in written.values()), self.name)
+        columns = {name: to_numbers(column, self._mark, self._where(name)) for name, column in written.items()}
+        if "tau" in columns and columns["tau"].has_nulls():
+            columns["tau"] = columns["tau"].fill_null(values.tenors_in_years(cells["tau"]))
+        for name, numbers in columns.items():
+            if not name.endswith(("volume", "open_interest")):
+                require_readable(written[name], numbers, self._where(name), "number")
+            if name.endswith("iv"):
+                if name not in self._vol_scales:
+                    self._vol_scales[name] = values.vol_scale(
+                        written[name], numbers, self.hints.iv_units, self._where(name)
+                    )
+                columns[name] = numbers / self._vol_scales[name] if self._vol_scales[name] != 1 else numbers
+        if "moneyness" in columns:
+            columns["strike_ratio"] = values.to_strike_ratio(columns["moneyness"], self._where("moneyness"))
+        elif "log_moneyness" in columns:
+            columns["strike_ratio"] = columns["log_moneyness"].exp()
+        if "spot_bid" in columns:
+            columns["spot"] = (columns["spot_bid"] + columns.get("spot_ask", columns["spot_bid"])) / 2
+        return columns
+
+    def _contracts(self, cells: dict[str, pl.Series], known: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """The right, the root and the symbol, and whatever else only the contract symbols give."""
+        columns = {}
+        if (named := cells.get("contract", cells.get("call_contract"))) is not None:
+            parsed = parse_contracts(named).to_dict()
+            columns = {name: column for name, column in parsed.items() if name not in known}
+            if "strike" in known and (known["strike"] == 1000 * parsed["strike"]).fill_null(False).any():
+                columns["strike"] = known["strike"] / 1000
+        if "right" in cells:
+            columns["is_call"] = values.to_is_call(cells["right"])
+            require_readable(cells["right"], columns["is_call"], self._where("right"), "call or put")
+        root = cells.get("root", columns.get("root"))
+        symbol = cells.get("symbol", root)
+        if symbol is not None:
+            columns["symbol"] = _map_names(symbol, underlying_of)
+            # A ticker alone does not tell SPX from SPXW, unless it is itself a root.
+            only_roots = _map_names(
+                symbol, lambda name: "" if underlying_of(name) == clean_symbol(name) else clean_symbol(name)
+            )
+            columns["root"] = only_roots if root is None else _map_names(root, clean_symbol)
+        return columns
+
+    def _with_terms(self, rows: pl.DataFrame) -> pl.DataFrame:
+        for unit, per_year in (("days", DAYS_PER_YEAR), ("months", 12)):
+            if unit in rows:
+                rows = rows.with_columns(tau=pl.col(unit) / per_year)
+        if "tau" in rows:
+            days = (pl.col("tau") * DAYS_PER_YEAR).round().cast(pl.Int16, strict=False)
+            rows = rows.with_columns(expiry=pl.col("date") + pl.duration(days=days))
+        if "spot" not in rows and self._preamble.spot:
+            rows = rows.with_columns(spot=pl.lit(self._preamble.spot))
+        if "symbol" not in rows and self._preamble.symbol:
+            rows = rows.with_columns(symbol=pl.lit(underlying_of(self._preamble.symbol)))
+        return rows
+
+
+def _map_names(cells: pl.Series, convert: Callable[[str], str]) -> pl.Series:
+    return by_distinct(
+        cells, lambda distinct: pl.Series([convert(str(name)) for name in distinct], dtype=pl.Categorical())
+    )
+
+
+def _melted(wide: pl.DataFrame) -> pl.DataFrame:
+    """Each row's call and then its put, which keeps a file that is in order of strike in that order."""
+    shared = [name for name in wide.columns if name in AS_READ and name not in (*SIDED, "is_call")]
+    sided = [name for name in SIDED if all(f"{side}_{name}" in wide for side in SIDE_WORDS)]
+    sides = wide.select(
+        pl.concat_arr(pl.col(f"{side}_{name}").cast(AS_READ[name], strict=False) for side in SIDE_WORDS).alias(name)
+        for name in sided
+    )
+    positions = pl.int_range(2 * len(wide), dtype=pl.UInt32, eager=True)
+    rows = wide.select(shared).with_columns(pl.col(name).cast(AS_READ[name]) for name in shared)[positions // 2]
+    return rows.with_columns(*(sides[name].arr.explode() for name in sided), is_call=positions % 2 == 0)

@@ -1,0 +1,83 @@
+"""Contract symbols, and what a symbol says about its options."""
+
+import re
+
+import polars as pl
+
+_OCC = r"^(?:O:|\.|-)?(?<root>[A-Z][A-Z0-9.]{0,5}?)[ _]*(?<expiry>\d{6})(?<right>[CP])(?<strike>\d+(?:\.\d+)?)$"
+# Cboe's quote table before 2019: "2018 Oct 15 1700.00 (SPXW1815J1700)". The letter is the month, A to L for calls.
+_CBOE = r"^\d{2,4} [A-Z]{3} (?:\d\d? )?(?<strike>[\d.]+) \((?<root>[A-Z]+\d??)(?<year>\d\d)(?<day>\d\d)(?<month>[A-X])[\d.]+(?:-\w)?\)$"
+
+_UNDERLYING_OF_ROOT = {
+    "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT", "RUTQ": "RUT", "VIXW": "VIX",
+}  # fmt: skip
+EUROPEAN = frozenset(
+    "SPX XSP NDX XND NQX RUT MRUT VIX DJX XEO MXEA MXEF SX5E DAX ODAX NKY N225 UKX SMI HSI NIFTY".split()
+)  # noqa: SIM905
+SETTLED_IN_THE_MORNING = frozenset({"SPX", "NDX", "RUT", "DJX", "VIX"})
+"""Their monthly options, whose root is the underlying's symbol, settle at the open. All of VIX's do."""
+_WELL_KNOWN = EUROPEAN | {
+    "SPY",
+    "QQQ",
+    "IWM",
+    "DIA",
+    "AAPL",
+    "NVDA",
+    "TSLA",
+    "MSFT",
+    "AMZN",
+    "SLV",
+    "GLD",
+    "TLT",
+    "UVXY",
+}
+
+
+def is_contract(cells: pl.Series) -> bool:
+    written = cells.cast(pl.String).drop_nulls().head(50).str.strip_chars().str.to_uppercase()
+    return 2 * int(written.str.contains(f"{_OCC}|{re.sub(r'[?]<[a-z]+>', '?:', _CBOE)}").sum()) > len(written)
+
+
+def parse_contracts(cells: pl.Series) -> pl.DataFrame:
+    """`root`, `expiry`, `is_call` and `strike`; null for a cell that is no contract symbol."""
+    written = cells.cast(pl.String).str.strip_chars().str.to_uppercase()
+    occ = written.str.extract_groups(_OCC).struct.unnest()
+    # The standard gives thousandths in eight digits. Brokers' short forms give the strike as it is.
+    in_thousandths = occ["strike"].str.contains(r"^\d{6,}$").any()
+    parsed = occ.select(
+        "root",
+        ("20" + pl.col("expiry")).str.to_date("%Y%m%d", strict=False).alias("expiry"),
+        (pl.col("right") == "C").alias("is_call"),
+        pl.col("strike").cast(pl.Float64) / (1000 if in_thousandths else 1),
+    )
+    if occ["root"].null_count() < len(occ):
+        return parsed
+    letter = pl.col("month").replace_strict({chr(65 + index): index for index in range(24)}, return_dtype=pl.Int32)
+    expiry = pl.concat_str("20" + pl.col("year"), letter % 12 + 1, "day", separator="-").str.to_date(
+        "%Y-%m-%d", strict=False
+    )
+    cboe = written.str.extract_groups(_CBOE).struct.unnest()
+    return cboe.select(
+        "root", expiry.alias("expiry"), (letter < 12).alias("is_call"), pl.col("strike").cast(pl.Float64)
+    )
+
+
+def clean_symbol(symbol: str) -> str:
+    """`^SPX`, `$SPX.X` and `spx` as `SPX`."""
+    return symbol.strip().upper().lstrip("^_$.").removesuffix(".X")
+
+
+def underlying_of(root: str) -> str:
+    root = clean_symbol(root)
+    return _UNDERLYING_OF_ROOT.get(root) or (root[:-1] if is_adjusted(root) else root)
+
+
+def is_adjusted(root: str) -> bool:
+    """After a split or a merger the old contracts get a digit, and no longer deliver 100 shares."""
+    return bool(re.fullmatch(r"[A-Z]+[1-9]", root))
+
+
+def symbol_in_name(stem: str) -> str | None:
+    """A well-known symbol at the start of a file's name, such as `spy_eod_2010`."""
+    first = re.split(r"[^A-Z0-9]", stem.upper())[0]
+    return first if first in _WELL_KNOWN else None

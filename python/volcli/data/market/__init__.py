@@ -1,0 +1,1 @@
+"""Daily market series: VIX, Treasury yields and financial conditions."""

@@ -1,0 +1,75 @@
+"""The series that volcli knows: how their columns are named, and when each value becomes public."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.data.calendar import sessions
+from volcli.data.tables.table import plain
+
+INDICES = ("vix", "vix3m", "vix6m", "vix9d", "vvix", "skew")
+TENORS = {f"yield_{count}m": count / 12 for count in (1, 2, 3, 4, 6)} | {
+    f"yield_{count}y": float(count) for count in (1, 2, 3, 5, 7, 10, 20, 30)
+}
+
+SERIES_SCHEMA = pl.Schema({"series": pl.String, "date": pl.Date, "public": pl.Date, "value": pl.Float64})
+"""`public` is the first day on whose close the value could be known. Values are in the publisher's units."""
+
+
+@dataclass(frozen=True)
+class Timing:
+    lag: int
+    """Business days from a value's date to its publication."""
+    stale_after: int
+    """Calendar days for which a value may stand in for a missing one."""
+
+
+TIMINGS = (
+    dict.fromkeys(INDICES, Timing(0, 5))
+    | dict.fromkeys(TENORS, Timing(1, 35))
+    | dict.fromkeys(("credit", "funding"), Timing(2, 14))
+    # From a Friday, that is the next Wednesday, or the Thursday in a week with a holiday.
+    | {"nfci": Timing(3, 21)}
+)
+OWN_SERIES = Timing(1, 45)
+
+
+def series_of_column(header: list[str], position: int) -> str | None:
+    name = plain(header[position])
+    tenor = re.fullmatch(r"riflgfc(?P<unit>[my])0?(?P<count>\d+)nb", name) or re.fullmatch(
+        r"(?:yield|dgs)?(?P<count>\d+)(?P<unit>mo|months?|m|yr|years?|y)", name
+    )
+    if tenor and "." not in header[position].removesuffix(".B").removesuffix(".b"):
+        name = f"yield_{tenor['count']}{tenor['unit'][0]}"
+    # The Chicago Fed's file has a `Credit` column too, which is something else.
+    if name in ("credit", "funding") and "nfci" in map(plain, header):
+        return None
+    return name if name in TIMINGS else None
+
+
+def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFrame:
+    """Adds `public` to `series`, `date` and `value`."""
+    dates = values["date"].to_numpy()
+    lags = (
+        values["series"]
+        .replace_strict({name: timing.lag for name, timing in TIMINGS.items()}, default=OWN_SERIES.lag)
+        .to_numpy()
+    )
+    lags = lags if lag is None else np.full_like(lags, lag)
+    business = sessions("federal", dates.min().item(), dates.max().item())
+    public = np.where(lags == 0, dates, np.busday_offset(dates, lags, "backward", busdaycal=business))
+    return values.with_columns(public=public).select(SERIES_SCHEMA.names())
+
+
+def as_known_on(dates: pl.Series, series: pl.DataFrame, name: str) -> pl.Series:
+    """The latest value that was public on each of the sorted dates, or null if there is none or it is stale."""
+    known = series.filter(pl.col("series") == name).sort("public", "date").select("public", "value")
+    timing = TIMINGS.get(name, OWN_SERIES)
+    joined = dates.to_frame("date").join_asof(
+        known, left_on="date", right_on="public", tolerance=f"{timing.stale_after}d"
+    )
+    # Within a same-day series a gap is the publisher's. Past its end it is an old download, and the market has moved.
+    ended = pl.col("date") > known["public"].max() if timing.lag == 0 and len(known) else pl.lit(False)
+    return joined.select(pl.when(~ended).then("value").alias(name)).to_series()

@@ -1,0 +1,42 @@
+"""The publishers' files, and users' own date,value files, as rows of series."""
+
+import re
+
+import polars as pl
+
+from volcli.data.market.catalogue import INDICES, TENORS, TIMINGS, series_of_column, with_public_dates
+from volcli.data.tables.dated import DATE_NAMES, DatedTable
+from volcli.data.tables.files import File
+from volcli.data.tables.table import open_table, plain
+from volcli.data.underlying import CLOSE_NAMES
+from volcli.domain.errors import DataError
+
+
+def read_series(
+    file: File, name: str | None = None, lag: int | None = None, date_order: str | None = None
+) -> pl.DataFrame:
+    """Every known series in the file, or its one column of values under `name`."""
+    dated = DatedTable(open_table(file, lambda cell: plain(cell) in DATE_NAMES + CLOSE_NAMES), date_order)
+    header = dated.table.header
+    columns = {series: position for position in range(len(header)) if (series := series_of_column(header, position))}
+    # Cboe's files of opens and closes say what they hold only in their names.
+    name = name or (
+        None
+        if columns
+        else next((word for word in re.split(r"[^a-z0-9]+", file.stem.lower()) if word in TIMINGS), None)
+    )
+    if name:
+        columns = {name: dated.value_column((plain(name), *CLOSE_NAMES), "value")}
+    if not columns:
+        raise DataError(
+            f"Cannot tell which series {file.name} holds; its columns are {', '.join(header[:12])}.",
+            "Name it with --as, such as --as vix or --as credit.",
+        )
+    values = dated.read(columns)
+    for series, middle in values.group_by("series").agg(pl.median("value")).sort("series").rows():
+        if (series in INDICES and not 3 < middle < 500) or (series in TENORS and middle > 30):
+            raise DataError(
+                f"{file.name} gives {series} values around {middle:.3g}.",
+                "Give them in percent, as their publisher does: 18.5 for VIX, 4.25 for a yield.",
+            )
+    return with_public_dates(values.filter(~pl.col("series").is_in(INDICES) | (pl.col("value") > 0)), lag)

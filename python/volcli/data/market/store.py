@@ -1,0 +1,37 @@
+"""The market series that all real data sets share."""
+
+from pathlib import Path
+
+import polars as pl
+
+from volcli.data.dataset import Dataset
+from volcli.data.market.catalogue import SERIES_SCHEMA
+from volcli.domain.watch import Watch
+from volcli.storage.formats import Format
+from volcli.storage.home import home
+from volcli.storage.locks import lock_for, locked
+
+_FORMAT = Format(1, "Delete it, and load the series again with `volcli data market PATH`.")
+
+
+def _path() -> Path:
+    return home() / "market.parquet"
+
+
+def load_series() -> pl.DataFrame:
+    return _FORMAT.read_table(_path()) if _path().exists() else SERIES_SCHEMA.to_frame()
+
+
+def series_for(dataset: Dataset) -> pl.DataFrame:
+    """A simulated data set has its own series, and neither kind ever sees the other's."""
+    own = dataset.table("series")
+    return load_series() if own is None else own
+
+
+def update_series(added: list[pl.DataFrame], forgotten: list[str], watch: Watch) -> None:
+    """Newer values replace older ones of the same series and date."""
+    with locked(lock_for("market"), watch):
+        rows = pl.concat(
+            [load_series().filter(~pl.col("series").is_in(pl.Series(forgotten, dtype=pl.String).implode())), *added]
+        )
+        _FORMAT.write_table(_path(), rows.unique(["series", "date"], keep="last").sort("series", "date"))

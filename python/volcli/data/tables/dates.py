@@ -1,0 +1,160 @@
+"""Dates and times as people write them. Day and month are never told apart by a guess."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from volcli.domain.errors import DataError
+
+EXCHANGE_ZONE = "America/New_York"
+DATE_ORDERS = ("mdy", "dmy")
+
+_MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}  # noqa: SIM905
+_MONTH = f"(?<m>{'|'.join(_MONTHS)})[a-z]*"
+_GAP = r"[-/., ]"
+_YEAR_LAST = rf"^(?<a>\d\d?){_GAP}+(?<b>\d\d?){_GAP}+(?<y>\d{{4}}|\d\d)\b"
+_SPELLINGS = (
+    rf"^(?<y>\d{{4}}){_GAP}(?<m>\d\d?){_GAP}(?<d>\d\d?)",
+    r"^(?<y>(?:19|20)\d\d)(?<m>\d\d)(?<d>\d\d)(?:\.0)?(?:$|[t _])",
+    rf"^(?<y>\d{{4}}){_GAP}+{_MONTH}{_GAP}+(?<d>\d\d?)",
+    rf"\b{_MONTH}{_GAP}+(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}+'?(?<y>\d{{4}}|\d\d)\b",
+    rf"\b(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}*{_MONTH}{_GAP}*(?<y>\d{{4}}|\d\d)\b",
+)
+_TIME = r"(?<h>\d\d?):(?<n>\d\d)(?::(?<s>\d\d)(?:[.,]\d+)?)?\s*(?<half>[ap]m)?\s*(?<zone>z\b|utc|gmt|[-+]\d\d:?\d\d)?"
+_SPREADSHEET_EPOCH = -25569
+
+
+@dataclass
+class DateReader:
+    """Reads the dates of one file. `order` is given, or proved by the first date that can be read only one way."""
+
+    file: str
+    order: str | None = None
+
+    def learn(self, columns: Iterable[pl.Series]) -> None:
+        """Looks at every date column before any is read, as expiries often settle what the quote date cannot."""
+        for column in columns:
+            if self.order is None and column.dtype == pl.String:
+                self._learn(_tidy(_distinct(column)))
+
+    def moments(self, cells: pl.Series) -> pl.Series:
+        """Exchange time, with midnight where a cell has no time of day."""
+        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
+            return _exchange_time(cells)
+        if cells.dtype.is_temporal():
+            return cells.cast(pl.Datetime("ms"))
+        return by_distinct(cells, lambda distinct: self._parse(_tidy(distinct)))
+
+    def dates(self, cells: pl.Series) -> pl.Series:
+        if cells.dtype.is_temporal():
+            return self.moments(cells).cast(pl.Date)
+        return by_distinct(cells, lambda distinct: self._parse(_tidy(distinct)).cast(pl.Date))
+
+    def hours(self, cells: pl.Series) -> pl.Series:
+        """The time of day in hours, from full stamps, clock times or decimal hours. Midnight counts as no time."""
+
+        def convert(distinct: pl.Series) -> pl.Series:
+            text = _tidy(distinct)
+            clock = text.str.replace(r"^(\d\d?:\d\d)", "2000-01-01 $1")
+            moments = self.moments(distinct) if isinstance(distinct.dtype, pl.Datetime) else self._parse(clock)
+            hours = moments.dt.time().cast(pl.Int64) / 3.6e12
+            hours = hours.fill_null(text.str.replace(",", ".").cast(pl.Float64, strict=False))
+            return hours.to_frame().select(pl.when(pl.first().is_between(0, 24, "none")).then(pl.first())).to_series()
+
+        return by_distinct(cells, convert)
+
+    def _learn(self, text: pl.Series) -> None:
+        parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
+        day_first, month_first = text.filter(parts["a"] > 12), text.filter(parts["b"] > 12)
+        if len(day_first) and len(month_first):
+            raise DataError(
+                f"{self.file} has dates both like {day_first[0]} and like {month_first[0]}.",
+                "Save it with dates as year-month-day.",
+            )
+        self.order = self.order or ("dmy" if len(day_first) else "mdy" if len(month_first) else None)
+
+    def _parse(self, text: pl.Series) -> pl.Series:
+        self._learn(text)
+        parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
+        doubtful = text.filter(parts["a"] != parts["b"])
+        if self.order is None and len(doubtful):
+            raise DataError(
+                f"In {self.file}, {doubtful[0]} could have the day or the month first.",
+                "Say which with --date-order dmy or --date-order mdy.",
+            )
+        month, day = "ba" if self.order == "dmy" else "ab"
+        impossible = text.filter(parts[month] > 12)
+        if len(impossible):
+            raise DataError(
+                f"In {self.file}, {impossible[0]} is not in the order {self.order}.",
+                "Check --date-order, or save the file with dates as year-month-day.",
+            )
+        year_last = _YEAR_LAST.replace(f"<{month}>", "<m>").replace(f"<{day}>", "<d>")
+        moments = pl.Series(dtype=pl.Datetime("ms")).extend_constant(None, len(text))
+        for pattern in (*_SPELLINGS[:2], year_last, *_SPELLINGS[2:]):
+            if moments.has_nulls():
+                moments = moments.fill_null(_calendar_dates(text, pattern))
+        return _with_time_of_day(moments, text).fill_null(_from_counts(text))
+
+
+def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Converts each distinct value once. A chain has millions of rows and a few thousand dates."""
+    runs = cells.rle_id()
+    heads = cells.filter((runs != runs.shift()).fill_null(True))
+    distinct = heads.unique().drop_nulls()
+    converted = convert(distinct)
+    return heads.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype).gather(runs)
+
+
+def _distinct(cells: pl.Series) -> pl.Series:
+    return cells.rle().struct.field("value").unique().drop_nulls()
+
+
+def _tidy(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars(" \t\u00a0'\"=").str.to_lowercase().alias("text")
+
+
+def _calendar_dates(text: pl.Series, pattern: str) -> pl.Series:
+    year = pl.col("y").cast(pl.Int32)
+    year = pl.when(year >= 100).then(year).when(year >= 70).then(year + 1900).otherwise(year + 2000)
+    month = pl.col("m").replace({name: str(number) for name, number in _MONTHS.items()})
+    moment = pl.concat_str(year, month, "d", separator="-").str.to_date("%Y-%m-%d", strict=False)
+    parts = text.str.extract_groups(pattern).struct.unnest()
+    return parts.select(pl.when(year.is_between(1900, 2200)).then(moment).cast(pl.Datetime("ms"))).to_series()
+
+
+def _with_time_of_day(dates: pl.Series, text: pl.Series) -> pl.Series:
+    if not text.str.contains(":", literal=True).any():
+        return dates
+    hour, minute, second = (pl.col(name).cast(pl.Int64).fill_null(0) for name in "hns")
+    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
+    offset = pl.col("zone").str.replace(":", "").cast(pl.Int64, strict=False).fill_null(0)
+    offset = offset.sign() * (offset.abs() // 100 * 60 + offset.abs() % 100)
+    local = pl.col("date") + pl.duration(hours=hour, minutes=minute, seconds=second, time_unit="ms")
+    zoned = (local - pl.duration(minutes=offset, time_unit="ms")).dt.replace_time_zone("UTC")
+    # Midnight with a zone is how libraries print a plain date, and must stay on its day.
+    is_instant = pl.col("zone").is_not_null() & (hour + minute + second > 0)
+    moment = (
+        pl.when(is_instant).then(zoned.dt.convert_time_zone(EXCHANGE_ZONE).dt.replace_time_zone(None)).otherwise(local)
+    )
+    return text.str.extract_groups(_TIME).struct.unnest().with_columns(date=dates).select(moment).to_series()
+
+
+def _from_counts(text: pl.Series) -> pl.Series:
+    """Spreadsheet day numbers, and Unix time in seconds or milliseconds."""
+    count = pl.first().cast(pl.Float64, strict=False)
+    days, milliseconds = (
+        text.to_frame().select(moment.round().cast(pl.Int64).cast(pl.Datetime("ms"))).to_series()
+        for moment in (
+            pl.when(count.is_between(20_000, 80_000)).then(((count + _SPREADSHEET_EPOCH) * 86_400).round() * 1000),
+            pl.when(count.is_between(3e8, 5e9)).then(count * 1000).when(count.is_between(3e11, 5e12)).then(count),
+        )
+    )
+    return days.fill_null(_exchange_time(milliseconds.dt.replace_time_zone("UTC")))
+
+
+def _exchange_time(zoned: pl.Series) -> pl.Series:
+    own = zoned.dt.replace_time_zone(None)
+    converted = zoned.dt.convert_time_zone(EXCHANGE_ZONE).dt.replace_time_zone(None)
+    return own.zip_with((own == own.dt.truncate("1d")).fill_null(True), converted).cast(pl.Datetime("ms"))

@@ -1,0 +1,184 @@
+"""A file opened as a table, whatever its format."""
+
+import csv
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import polars as pl
+
+from volcli.domain.errors import DataError
+from volcli.data.tables.files import GIB, File
+
+CHUNK_ROWS = 800_000
+MOST_JSON_BYTES = GIB // 4
+"""JSON is read whole, at about ten times its size in memory."""
+MOST_COLUMNS = 1000
+
+_HEAD_CHARACTERS = 2**16
+_HEAD_LINES = 60
+_OVERFLOW = "overflow"
+
+Knows = Callable[[str], bool]
+"""Whether a cell is a column name that the caller understands."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns of `frame` are named "0", "1" and so on, because a header may repeat a name."""
+
+    name: str
+    header: list[str]
+    frame: pl.LazyFrame
+    preamble: list[list[str]] = field(default_factory=list)
+    """The cells of the lines above the header."""
+    metadata: dict[str, str] = field(default_factory=dict)
+    is_parquet: bool = False
+
+    def sample(self) -> pl.DataFrame:
+        with _reading(self.name):
+            return self.frame.head(2000).collect()
+
+    def row_count(self) -> int:
+        with _reading(self.name):
+            return int(self.frame.select(pl.len()).collect().item())
+
+    def chunks(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
+        checked = _OVERFLOW in self.frame.collect_schema()
+        wanted = self.frame.select(*map(str, sorted(set(columns))), *[_OVERFLOW] * checked)
+        with _reading(self.name):
+            for chunk in wanted.collect_batches(chunk_size=CHUNK_ROWS):
+                if checked and len(extra := chunk.filter(pl.col(_OVERFLOW).str.strip_chars() != "")):
+                    raise DataError(
+                        f"A row of {self.name} has more cells than the header; the first extra one is "
+                        f"{extra[_OVERFLOW][0]!r}.",
+                        "Put quotes around values that hold the separator, such as 1,234.5.",
+                    )
+                yield chunk
+
+
+def plain(name: str) -> str:
+    """A column name without case, brackets, spaces or punctuation."""
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def open_table(file: File, knows: Knows) -> Table:
+    with _reading(file.name):
+        with file.path.open("rb") as content:
+            start = content.read(256)
+        if start.startswith(b"PAR1"):
+            return _open_parquet(file)
+        if re.match(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[{\]])", start):
+            return _open_json(file)
+        return _open_text(file, knows)
+
+
+@contextmanager
+def _reading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (
+        OSError,
+        csv.Error,
+        ValueError,
+        TypeError,
+        RecursionError,
+        pl.exceptions.PolarsError,
+        pl.exceptions.PanicException,
+    ) as error:
+        reason = getattr(error, "strerror", None) or str(error).strip().split("\n")[0][:200]
+        raise DataError(f"{name} cannot be read: {reason}.", "Check that the file is whole and readable.") from error
+
+
+def _numbered(frame: pl.LazyFrame) -> tuple[list[str], pl.LazyFrame]:
+    header = frame.collect_schema().names()
+    return header, frame.rename({name: str(index) for index, name in enumerate(header)})
+
+
+def _open_parquet(file: File) -> Table:
+    header, frame = _numbered(pl.scan_parquet(file.path, glob=False, hive_partitioning=False))
+    with file.path.open("rb") as content:
+        return Table(file.name, header, frame, metadata=pl.read_parquet_metadata(content), is_parquet=True)
+
+
+def _open_json(file: File) -> Table:
+    if file.path.stat().st_size > MOST_JSON_BYTES:
+        raise DataError(f"{file.name} is over the limit of 256 MiB for JSON.", "Split it, or save it as CSV.")
+    content = file.path.read_bytes()
+    one_a_line = file.name.lower().endswith((".jsonl", ".ndjson"))
+    document = (
+        [json.loads(line) for line in content.splitlines() if line.strip()] if one_a_line else json.loads(content)
+    )
+    records, envelope = _find_records(document)
+    names = list(dict.fromkeys(name for record in records for name in record))
+    if not names or len(names) > MOST_COLUMNS:
+        raise DataError(f"{file.name} holds no list of records.", "Check that it is a chain and not an error reply.")
+    columns = {name: [_as_text(record.get(name)) for record in records] for name in names}
+    # What surrounds the records describes their underlying, so its `bid` must not pass for an option's.
+    for name, value in envelope.items():
+        columns.setdefault(f"underlying_{name}", [_as_text(value)] * len(records))
+    return Table(file.name, *_numbered(pl.LazyFrame(columns, dict.fromkeys(columns, pl.String))))
+
+
+def _find_records(node: object) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The longest list of objects in a document, and the plain values on the way to it."""
+    if isinstance(node, list):
+        return [item for item in node if isinstance(item, dict)], {}
+    if not isinstance(node, dict):
+        return [], {}
+    sides = {
+        plain(key).removesuffix("s"): _find_records(value)[0]
+        for key, value in node.items()
+        if plain(key) in ("calls", "puts")
+    }
+    if sides:
+        records, envelope = [{"right": side, **record} for side, found in sides.items() for record in found], {}
+    else:
+        records, envelope = max(map(_find_records, node.values()), key=lambda found: len(found[0]), default=([], {}))
+    return records, {key: value for key, value in node.items() if not isinstance(value, dict | list)} | envelope
+
+
+def _as_text(value: object) -> str | None:
+    return None if value is None else str(value)
+
+
+def _open_text(file: File, knows: Knows) -> Table:
+    with file.path.open(encoding="utf-8-sig", errors="replace") as text:
+        lines = text.read(_HEAD_CHARACTERS).split("\n")[:_HEAD_LINES]
+        line_end = "\r" if text.newlines == "\r" else "\n"
+    if "\0" in lines[0]:
+        raise DataError(f"{file.name} is not UTF-8 text.", "Save it as CSV in UTF-8.")
+    splits = {separator: [_cells(line, separator) for line in lines] for separator in ",;\t|"}
+
+    def merit(candidate: tuple[str, int]) -> tuple[int, int, int]:
+        cells = splits[candidate[0]][candidate[1]]
+        return sum(map(knows, cells)), sum(map(bool, cells)), -candidate[1]
+
+    separator, position = max(((separator, row) for separator in splits for row in range(len(lines))), key=merit)
+    header = splits[separator][position]
+    if not 2 <= len(header) <= MOST_COLUMNS:
+        raise DataError(
+            f"{file.name} holds no table with a header.",
+            "Give a CSV (with commas, semicolons, tabs or bars), parquet or JSON file.",
+        )
+    frame = pl.scan_csv(
+        file.path,
+        glob=False,
+        has_header=False,
+        skip_lines=position + 1,
+        separator=separator,
+        eol_char=line_end,
+        encoding="utf8-lossy",
+        schema=dict.fromkeys([*map(str, range(len(header))), _OVERFLOW], pl.String),
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        raise_if_empty=False,
+    )
+    return Table(file.name, header, frame, preamble=splits[separator][:position])
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]

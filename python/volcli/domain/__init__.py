@@ -1,0 +1,1 @@
+"""What every layer shares: errors, units, the quote table and option pricing."""

@@ -1,0 +1,55 @@
+"""Checks on arguments, worded once."""
+
+import datetime as dt
+import re
+from collections.abc import Iterable
+
+from volcli.domain.errors import UsageError
+
+DateLike = dt.date | str
+
+
+def one_of(option: str, value: str, choices: Iterable[str]) -> str:
+    choices = list(choices)
+    if value.lower() not in choices:
+        raise UsageError(f"{option} cannot be {value!r}.", f"Choose from {', '.join(choices)}.")
+    return value.lower()
+
+
+def within(option: str, value: float, low: float, high: float) -> None:
+    if not low <= value <= high:
+        raise UsageError(f"{option} cannot be {value:g}.", f"Give a value from {low:,.10g} to {high:,.10g}.")
+
+
+def to_date(value: DateLike) -> dt.date:
+    if isinstance(value, dt.date):
+        return dt.date(value.year, value.month, value.day)
+    try:
+        return dt.date.fromisoformat(value.strip())
+    except ValueError:
+        raise UsageError(f"{value!r} is not a date.", "Write it as year-month-day, such as 2021-06-30.") from None
+
+
+def date_range(first: DateLike | None, last: DateLike | None) -> tuple[dt.date, dt.date]:
+    """Both ends, with an open end as the earliest or the latest date."""
+    start = dt.date.min if first is None else to_date(first)
+    end = dt.date.max if last is None else to_date(last)
+    if start > end:
+        raise UsageError(f"The range starts on {start}, after its end on {end}.", "Swap the two dates.")
+    return start, end
+
+
+def to_rate(value: float | str) -> float:
+    """A yearly rate from `5.2%` or `0.052`."""
+    match = re.fullmatch(r"\s*([-+]?\d*[.,]?\d+(?:e-?\d+)?)\s*(%?)\s*", str(value))
+    if not match:
+        raise UsageError(f"{value!r} is not a rate.", "Write it as 5.2% or as 0.052.")
+    number = float(match[1].replace(",", "."))
+    rate = number / 100 if match[2] else number
+    # Only a percent sign can vouch for a rate so high that the bare number is more likely a percentage.
+    if not -0.1 <= rate <= (1.0 if match[2] else 0.2):
+        raise UsageError(
+            f"A rate of {value} means {rate:.0%} a year, so its units look wrong.",
+            f"Write a percentage with its sign, such as {number:g}%, or a decimal, such as {number / 100:g}.",
+        )
+    return rate

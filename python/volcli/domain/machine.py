@@ -1,0 +1,23 @@
+"""What the core may use of this machine."""
+
+import os
+
+from volcli import _core
+from volcli.domain.checks import one_of, within
+
+MOST_THREADS = 1024
+
+
+def thread_count(wanted: int | None = None) -> int:
+    """`wanted`, capped at the cores that this process may use, or else all of those."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if wanted is None:
+        return cores
+    within("--threads", wanted, 1, MOST_THREADS)
+    return min(wanted, cores)
+
+
+def simd_level() -> str:
+    """The best instruction set here, unless `VOLCLI_SIMD` names another that the processor has."""
+    levels = _core.simd_levels()
+    return one_of("VOLCLI_SIMD", os.environ.get("VOLCLI_SIMD") or levels[0], levels)

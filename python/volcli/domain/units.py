@@ -1,0 +1,15 @@
+"""Array types and unit conversions."""
+
+import numpy as np
+import numpy.typing as npt
+
+Floats = npt.NDArray[np.float64]
+Floats32 = npt.NDArray[np.float32]
+Ints = npt.NDArray[np.int64]
+Flags = npt.NDArray[np.bool_]
+
+DAYS_PER_YEAR = 365.0
+SESSIONS_PER_YEAR = 252
+POINTS = 100.0
+"""Vol points in a vol of 1."""
+SHARES_PER_CONTRACT = 100

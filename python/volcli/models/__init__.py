@@ -1,0 +1,1 @@
+"""Volatility surface models."""

@@ -1,0 +1,86 @@
+"""Dense networks: shapes, first weights, and the core's kernels."""
+
+import math
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from volcli import _core
+from volcli.domain.checks import one_of
+from volcli.domain.errors import UsageError
+from volcli.domain.machine import simd_level, thread_count
+from volcli.domain.units import Floats32
+
+ACTIVATIONS = ("relu", "tanh", "softplus")
+MOST_WIDTH, MOST_DEPTH, MOST_PARAMETERS = 2048, 32, 2_000_000
+
+
+def parse_arch(arch: str) -> tuple[int, ...]:
+    """`16x16x16` as the widths of the hidden layers."""
+    if not re.fullmatch(r"[1-9]\d{0,8}(x[1-9]\d{0,8})*", arch.lower(), re.ASCII):
+        raise UsageError(f"--arch cannot be {arch!r}.", "Give the layers' widths joined by x, such as 16x16x16.")
+    widths = tuple(map(int, arch.lower().split("x")))
+    if max(widths) > MOST_WIDTH or len(widths) > MOST_DEPTH or Network(1, widths, "tanh").size > MOST_PARAMETERS:
+        raise UsageError(
+            f"--arch {arch} is too large.",
+            f"The limits are {MOST_DEPTH} layers, {MOST_WIDTH:,} units in one, and {MOST_PARAMETERS:,} parameters.",
+        )
+    return widths
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """How Adam runs. The rate falls along half a cosine from `rate` to `final_rate`."""
+
+    epochs: int
+    batch: int
+    rate: float
+    final_rate: float
+    weight_decay: float = 0.0
+    huber_threshold: float = math.inf
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Network:
+    """A shape. Its parameters are one flat vector: for each layer, a row for each unit of its weights, then its bias."""
+
+    inputs: int
+    hidden: tuple[int, ...]
+    activation: str
+
+    def __post_init__(self) -> None:
+        one_of("--act", self.activation, ACTIVATIONS)
+
+    @property
+    def layers(self) -> list[tuple[int, int]]:
+        return list(pairwise([self.inputs, *self.hidden, 1]))
+
+    @property
+    def size(self) -> int:
+        return sum((inputs + 1) * units for inputs, units in self.layers)
+
+    def first_parameters(self, generator: np.random.Generator) -> Floats32:
+        gain = 1 if self.activation == "tanh" else 2
+        draws = (generator.normal(0, math.sqrt(gain / inputs), (units, inputs)) for inputs, units in self.layers)
+        return self.join([(weights, np.zeros(len(weights))) for weights in draws])
+
+    def join(self, layers: list[tuple[np.ndarray, np.ndarray]]) -> Floats32:
+        """From a (units, inputs) matrix and a bias vector for each layer, as PyTorch keeps them."""
+        return np.concatenate([np.column_stack(layer).ravel() for layer in layers]).astype(np.float32)
+
+    def split(self, parameters: Floats32) -> list[tuple[Floats32, Floats32]]:
+        ends = np.cumsum([(inputs + 1) * units for inputs, units in self.layers])
+        blocks = (
+            flat.reshape(units, -1)
+            for flat, (_, units) in zip(np.split(parameters, ends[:-1]), self.layers, strict=True)
+        )
+        return [(block[:, :-1].copy(), block[:, -1].copy()) for block in blocks]
+
+    def kernel(self, threads: int | None = None) -> _core.Network:
+        return _core.Network(self.inputs, list(self.hidden), self.activation, simd_level(), thread_count(threads))
+
+    def predict(self, parameters: Floats32, inputs: np.ndarray, threads: int | None = None) -> Floats32:
+        return self.kernel(threads).predict(parameters, np.ascontiguousarray(inputs, np.float32))

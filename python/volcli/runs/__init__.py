@@ -1,0 +1,1 @@
+"""The store of training runs."""

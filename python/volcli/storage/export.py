@@ -1,0 +1,35 @@
+"""A command's table, written for the user."""
+
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+
+from volcli.domain.errors import UsageError
+from volcli.storage.atomic import cannot_write, replacing
+
+SIMULATED_KEY = "volcli.simulated"
+
+
+def check_table_path(path: Path) -> None:
+    if path.suffix.lower() not in (".csv", ".parquet"):
+        raise UsageError(f"Cannot tell what kind of file {path} should be.", "End its name with .csv or .parquet.")
+    if not path.parent.is_dir():
+        raise UsageError(f"The folder {path.parent} does not exist.", "Create it, or choose another.")
+
+
+def write_table(table: pl.DataFrame, path: Path, *, simulated: bool = False) -> None:
+    """Writes CSV or parquet, by the path's ending. Simulated data gets a `simulated` column."""
+    check_table_path(path)
+    if simulated:
+        table = table.with_columns(simulated=True)
+    table = table.with_columns((cs.enum() | cs.categorical()).cast(pl.String))
+    with replacing(path) as draft:
+        try:
+            if path.suffix.lower() == ".parquet":
+                table.write_parquet(draft)
+            else:
+                # A leading quote keeps a spreadsheet from running a symbol or a name as a formula.
+                table.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv(draft)
+        except pl.exceptions.ComputeError as error:
+            raise cannot_write(path, error) from error

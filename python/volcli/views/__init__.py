@@ -1,0 +1,1 @@
+"""Results as Rich renderables, for the commands and the dashboard."""
