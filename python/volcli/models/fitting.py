@@ -1,0 +1,118 @@
+"""Trains networks on arrays, while the calling thread stays free to report and to stop them."""
+
+import math
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from volcli import _core
+from volcli.domain.errors import FitError
+from volcli.domain.units import Floats32
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.network import Network, Schedule
+
+_POLL_SECONDS = 0.05
+_DIVERGED = 1.5
+"""A final loss this many times both that of predicting zero and the best before is no fit."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    inputs: Floats32
+    targets: Floats32
+    weights: Floats32
+
+
+@dataclass(frozen=True)
+class Problem:
+    training: Rows
+    validation: Rows
+    error_scale: float = 1.0
+    """Turns the root of a loss into the unit that errors are reported in."""
+
+    @cached_property
+    def samples(self) -> tuple[_core.Samples, _core.Samples]:
+        training, validation = (_core.Samples(rows.inputs, rows.targets, rows.weights) for rows in (self.training, self.validation))
+        return training, validation
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """Errors are averaged over the members."""
+
+    number: int
+    train: float
+    validation: float
+    seconds: float
+    members: Floats32 | None
+
+
+@dataclass(frozen=True)
+class Fitted:
+    members: Floats32
+    seconds: float
+
+
+def fit_networks(
+    problem: Problem,
+    network: Network,
+    schedules: list[Schedule],
+    threads: int,
+    on_epochs: Callable[[list[Epoch]], object] = lambda _: None,
+    watch: Watch = UNWATCHED,
+) -> Fitted:
+    """One network for each schedule. All run at once, so that each epoch can be shown for the whole ensemble."""
+    samples, kernel = problem.samples, network.kernel(max(1, threads // len(schedules)))
+    monitors = [_core.Monitor() for _ in schedules]
+    pending: list[list[tuple[int, float, float | None, float, Floats32]]] = [[] for _ in schedules]
+    errors: list[float] = []
+
+    def train(schedule: Schedule, monitor: _core.Monitor) -> tuple[Floats32, float]:
+        initial = network.first_parameters(np.random.default_rng(schedule.seed))
+        return kernel.train(initial, *samples, schedule, monitor), time.perf_counter()
+
+    def report() -> None:
+        for queue, monitor in zip(pending, monitors, strict=True):
+            queue.extend(monitor.take_epochs())
+        epochs = [_merged(reports, problem.error_scale) for reports in zip(*pending, strict=False)]
+        for queue in pending:
+            del queue[: len(epochs)]
+        if epochs:
+            errors.extend(epoch.train for epoch in epochs)
+            on_epochs(epochs)
+
+    start = time.perf_counter()
+    # Under a thread limit the members take turns, and an epoch is shown when the last of them reaches it.
+    with ThreadPoolExecutor(min(threads, len(schedules))) as pool:
+        try:
+            jobs = [pool.submit(train, *job) for job in zip(schedules, monitors, strict=True)]
+            while (state := wait(jobs, _POLL_SECONDS, FIRST_EXCEPTION)).not_done and not any(job.exception() for job in state.done):
+                watch.check()
+                report()
+            for job in state.done:
+                job.result()
+        except _core.Diverged as error:
+            raise _diverged(schedules[0], str(error).capitalize()) from None
+        finally:
+            for monitor in monitors:
+                monitor.cancel()
+    report()
+    rows = problem.training
+    untrained = problem.error_scale * math.sqrt(np.mean(rows.weights * rows.targets**2))
+    if errors[-1] > _DIVERGED * untrained and (errors[-1] > _DIVERGED * min(errors) or schedules[0].rate > 0.1):
+        raise _diverged(schedules[0], f"Training diverged: its error ended at {errors[-1]:.3g}, against {untrained:.3g} without any")
+    results = [job.result() for job in jobs]
+    return Fitted(np.stack([parameters for parameters, _ in results]), max(end for _, end in results) - start)
+
+
+def _merged(reports: tuple[tuple[int, float, float | None, float, Floats32], ...], scale: float) -> Epoch:
+    numbers, train, validation, seconds, members = zip(*reports, strict=True)
+    return Epoch(numbers[0], *(scale * math.sqrt(sum(losses) / len(losses)) for losses in (train, validation)), max(seconds), np.stack(members))  # type: ignore[call-arg]
+
+
+def _diverged(schedule: Schedule, cause: str) -> FitError:
+    return FitError(f"{cause}.", f"The learning rate of {schedule.rate:g} is too high: try --lr {min(schedule.rate / 10, 0.005):g}.")

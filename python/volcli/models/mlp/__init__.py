@@ -1,0 +1,1 @@
+"""The network that maps a contract and the day's market state to a vol."""

@@ -1,0 +1,127 @@
+"""The anchored recipe: the network predicts the log of a vol over its anchor, from inputs free of level."""
+
+import datetime as dt
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from volcli.data.past import Past
+from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
+from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
+from volcli.models.mlp.baseline import baseline, fit_baseline
+from volcli.models.mlp.history import DAYS_REMEMBERED, Places, recall
+from volcli.models.mlp.inputs import Columns, Encoded, Seen, day_index, first_outside
+from volcli.models.mlp.spec import TrainSpec
+
+_IN_THE_HISTORY = ("realized", "skew", "vvix", "near", "far")
+"""Slow state that earlier days' residuals already carry, and that would only let the network tell days apart."""
+_OUTPUT_SCALE = 0.06
+"""A typical log residual, so that outputs and the loss's threshold are of order one."""
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """Points with everything but their history."""
+
+    places: Places
+    state: Columns
+    anchor: Floats
+    outside: pl.Series
+
+
+@dataclass(frozen=True)
+class Anchored:
+    anchors: Anchors
+    with_history: bool
+    seen: Seen
+    coefficients: list[float]
+
+    @classmethod
+    def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec, through: dt.date) -> "Anchored":
+        dates, day = day_index(quotes)
+        anchors = Anchors.choose(past, dates, through, spec)
+        state = anchors.state(past, dates)
+        if np.isnan(state["level"]).all():
+            state["level"] = np.full(len(dates), np.log(np.median(quotes["iv"].to_numpy())))
+        seen = Seen.of(state)
+        state = seen.filled(state)
+        level = level_curve(state, day, quotes["tau"].to_numpy())
+        contract = _contract(past, quotes, level)
+        seen = Seen(seen.figures | Seen.of(contract).figures)
+        recipe = cls(anchors, spec.features == "history", seen, [])
+        coefficients = fit_baseline(contract, recipe._shaping(state, day), np.log(quotes["iv"].to_numpy() / level))
+        return replace(recipe, coefficients=coefficients)
+
+    @property
+    def reads(self) -> str:
+        history = f" and the {DAYS_REMEMBERED} previous days' quotes, never the day's own" if self.with_history else ""
+        return f"the contract, the spot, {self.anchors}{history}"
+
+    def encode(self, past: Past, points: pl.DataFrame) -> Encoded:
+        placed = self._place(past, points)
+        day, contract, anchor = placed.places.day, placed.places.contract, placed.anchor
+        state = {name: values[day] for name, values in placed.state.items() if not (self.with_history and name in _IN_THE_HISTORY)}
+        inputs = self.seen.standardised(contract | state)
+        doubts = [contract["wing"], contract["wing"] ** 2, contract["log tau"], state["level"]]
+        doubts += [np.abs(state[name]) for name in ("move", "level change") if name in state]
+        if self.with_history:
+            expected, steps = self._recall(past, placed.places)
+            weight = steps.pop("history weight")
+            anchor = anchor * np.exp(expected)
+            inputs = np.column_stack([inputs, *((step / _OUTPUT_SCALE).clip(-4, 4).astype(np.float32) for step in steps.values()), (weight / 2).astype(np.float32)])
+            doubts += [weight, np.minimum(sum(np.abs(step) for step in steps.values()), 0.5)]
+        return Encoded(inputs, anchor, np.column_stack(doubts).astype(np.float32), placed.outside)
+
+    def targets(self, anchor: Floats, vols: Floats) -> Floats:
+        return np.log(vols / anchor) / _OUTPUT_SCALE
+
+    def vols(self, anchor: Floats, outputs: Floats) -> Floats:
+        return anchor * np.exp((_OUTPUT_SCALE * outputs).clip(-3, 3))
+
+    def sensitivity(self, anchor: Floats) -> Floats:
+        return _OUTPUT_SCALE * anchor
+
+    def _place(self, past: Past, points: pl.DataFrame, *, settled: bool = False) -> _Placed:
+        dates, day = day_index(points)
+        known = self.anchors.state(past, dates, settled=settled)
+        state = self.seen.filled(known)
+        level = level_curve(state, day, points["tau"].to_numpy())
+        contract = _contract(past, points, level)
+        strange = {"previous day": np.isnan(known["level"])} | self.seen.outside(state)
+        outside = first_outside(self.seen.outside({name: contract[name] for name in ("wing", "log tau")}), strange, day)
+        # The anchor follows the market anywhere. What was learned is held at the edge of what was seen.
+        state, contract = self.seen.held(state), self.seen.held(contract)
+        anchor = level * np.exp(baseline(self.coefficients, contract, self._shaping(state, day)))
+        return _Placed(Places(dates.to_numpy(), day, contract), state, anchor, outside)
+
+    def _shaping(self, state: Columns, day: np.ndarray) -> list[Floats]:
+        names = [name for name in SHAPING if name in state and (name != "move" or self.anchors.source == "chain")]
+        scales = {"move": 0.1}
+        return [((state[name] - self.seen.figures[name][1]) * scales.get(name, 1))[day] for name in names]
+
+    def _recall(self, past: Past, points: Places) -> tuple[Floats, Columns]:
+        first, last = points.dates[0].item(), points.dates[-1].item()
+        quotes = past.quotes(past.days_before(first, DAYS_REMEMBERED), last - dt.timedelta(days=1))
+        if quotes.is_empty():
+            nowhere = Places(points.dates[:0], points.day[:0], {name: values[:0] for name, values in points.contract.items()})
+            return recall(nowhere, np.empty(0), points)
+        earlier = self._place(past, quotes, settled=True)
+        return recall(earlier.places, np.log(quotes["iv"].to_numpy() / earlier.anchor), points)
+
+
+def _contract(past: Past, points: pl.DataFrame, level: Floats) -> Columns:
+    x, tau = points.select(SPOT_MONEYNESS).to_series().to_numpy(), points["tau"].to_numpy()
+    deviations = x / (level * np.sqrt(tau))
+    return {"deviations": deviations, "wing": np.arcsinh(deviations), "x": x, "log tau": np.log(tau), "sessions": _session_share(past, points)}
+
+
+def _session_share(past: Past, points: pl.DataFrame) -> Floats:
+    """The log of trading time over calendar time: a short option that spans a long weekend has a lower vol."""
+    tau, dates = points["tau"].to_numpy(), points["date"].to_numpy()
+    ends = dates + (tau * DAYS_PER_YEAR + 1e-6).astype(np.int64)
+    calendar = np.arange(dates[0], ends.max() + 1)
+    elapsed = np.cumsum(np.is_busday(calendar, busdaycal=past.calendar(calendar[0].item(), calendar[-1].item())))
+    sessions = elapsed[(ends - dates[0]).astype(np.int64)] - elapsed[(dates - dates[0]).astype(np.int64)]
+    return np.log(np.maximum(sessions, 1) / SESSIONS_PER_YEAR / np.maximum(tau, 1 / DAYS_PER_YEAR))

@@ -1,0 +1,85 @@
+"""The classic recipe's inputs, from David Arias, "Deep learning the SPY volatility surface"."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.data.market.state import CLASSIC_SERIES, chain_shapes, known_series, own_series, underlying_state
+from volcli.data.past import Past
+from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.units import Floats
+from volcli.models.mlp.inputs import Columns, Encoded, Seen, as_columns, day_index, first_outside
+from volcli.models.mlp.spec import GEOMETRIES, TrainSpec
+
+_LEAST_VOL = 0.01
+
+
+@dataclass(frozen=True)
+class Classic:
+    geometry: int
+    state: str
+    """`none`, `market`, or `chain` for a user without market series."""
+    added_series: list[str]
+    seen: Seen
+    mean_vol: float
+
+    @classmethod
+    def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec) -> "Classic":
+        has_market = spec.anchor == "vix" or (spec.anchor == "auto" and past.series["series"].is_in(CLASSIC_SERIES).any())
+        state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
+        added = own_series(past) if state != "none" else []
+        unfitted = cls(GEOMETRIES.get(spec.features or "", 9), state, added, Seen({}), 0.0)
+        dates, day = day_index(quotes)
+        columns = unfitted._contract(quotes) | {name: values[day] for name, values in unfitted._state(past, dates).items()}
+        return cls(unfitted.geometry, state, added, Seen.of(columns), float(quotes["iv"].to_numpy().mean()))
+
+    @property
+    def reads(self) -> str:
+        return {
+            "none": "the contract alone",
+            "market": f"the contract and {13 + len(self.added_series)} daily market series",
+            "chain": "the contract, the spot's moves and the previous day's chain, in place of market series",
+        }[self.state]
+
+    def encode(self, past: Past, points: pl.DataFrame) -> Encoded:
+        dates, day = day_index(points)
+        contract, state = self._contract(points), self.seen.filled(self._state(past, dates))
+        inputs = self.seen.standardised(contract | {name: values[day] for name, values in state.items()})
+        outside = first_outside(self.seen.outside(contract), self.seen.outside(state), day)
+        wing = np.arcsinh(5 * contract["x"] / np.sqrt(contract["tau"]))
+        doubt = np.column_stack([wing, wing**2, np.log(contract["tau"])]).astype(np.float32)
+        return Encoded(inputs, np.full(len(points), self.mean_vol), doubt, outside)
+
+    def targets(self, anchor: Floats, vols: Floats) -> Floats:
+        return vols - anchor
+
+    def vols(self, anchor: Floats, outputs: Floats) -> Floats:
+        return np.maximum(anchor + outputs, _LEAST_VOL)
+
+    def sensitivity(self, anchor: Floats) -> Floats:
+        return np.ones_like(anchor)
+
+    def _contract(self, points: pl.DataFrame) -> Columns:
+        x, tau = points.select(SPOT_MONEYNESS).to_series().to_numpy(), points["tau"].to_numpy()
+        root = np.sqrt(tau)
+        names = ("x", "tau", "x^2", "tau^2", "x tau", "x / sqrt(tau)", "1 / sqrt(tau)", "x^2 / tau", "x / tau")
+        values = (x, tau, x * x, tau * tau, x * tau, x / root, 1 / root, x * x / tau, x / tau)
+        return dict(list(zip(names, values, strict=True))[: self.geometry])
+
+    def _state(self, past: Past, dates: pl.Series) -> Columns:
+        if self.state == "none":
+            return {}
+        underlying = underlying_state(past, dates)
+        required = [*(CLASSIC_SERIES if self.state == "market" else ()), *self.added_series]
+        way_out = ", narrow the dates with --since and --until, or train on the chain alone with --anchor chain"
+        table = known_series(past, dates, required, way_out=way_out).with_columns(underlying["realized"])
+        if self.state == "market":
+            ten = pl.col("yield_10y")
+            table = table.with_columns(
+                vix3m=pl.col("vix3m") / pl.col("vix"), slope_10y_2y=ten - pl.col("yield_2y"), slope_10y_3m=ten - pl.col("yield_3m")
+            )
+        else:
+            shapes = chain_shapes(past, underlying["previous"])
+            table = table.with_columns(underlying["move"], shapes["atm_30"], shapes["skew"], term=shapes["atm_90"] / shapes["atm_30"])
+        return as_columns(table)

@@ -1,0 +1,84 @@
+"""Earlier days' residuals, smoothed over the surface and read off at today's points."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from volcli.data.market.state import LONGEST_MEMORY
+from volcli.domain.units import Floats
+from volcli.models.mlp.inputs import Columns
+
+DAYS_REMEMBERED = 10
+
+_WINGS = np.linspace(-3.2, 2.4, 57)
+_TERMS = np.linspace(np.log(1 / 365), np.log(3), 48)
+_JUNK = 0.3
+"""A log residual beyond this is more likely a bad quote than a market, and fades from the average."""
+
+
+@dataclass(frozen=True)
+class _Smoother:
+    wing_width: float
+    term_width: float
+    half_life: float
+    prior_weight: float
+    """In quotes: how firmly it falls back on the smoother before it."""
+
+
+_SMOOTHERS = {
+    "broad history": _Smoother(0.6, 0.8, 1.5, 0.3),
+    "local history": _Smoother(0.25, 0.3, 1.5, 0.3),
+    "close history": _Smoother(0.12, 0.15, 1.0, 0.1),
+}
+
+
+@dataclass(frozen=True)
+class Places:
+    """Points on the surface, each on one of `dates`."""
+
+    dates: np.ndarray
+    day: np.ndarray
+    contract: Columns
+
+    def corners(self) -> list[tuple[np.ndarray, Floats]]:
+        """The four grid cells around each point, with bilinear weights."""
+        axes = []
+        for values, grid in ((self.contract["wing"], _WINGS), (self.contract["log tau"], _TERMS)):
+            position = ((values - grid[0]) / (grid[1] - grid[0])).clip(0, len(grid) - 1.001)
+            below = position.astype(np.int64)
+            axes.append([(below, below + 1 - position), (below + 1, position - below)])
+        first_row = self.day.astype(np.int64) * len(_WINGS)
+        return [((first_row + row) * len(_TERMS) + column, across * down) for row, across in axes[0] for column, down in axes[1]]
+
+
+def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, Columns]:
+    """The residual to expect at each point from days before its own, and the steps that built it up."""
+    trust = 1 / (1 + np.square(np.square(residuals / _JUNK)))
+    size, corners = len(earlier.dates) * len(_WINGS) * len(_TERMS), earlier.corners()
+    binned = np.stack([sum(np.bincount(cell, share * values, size) for cell, share in corners) for values in (trust * residuals, trust)])
+    binned = binned.reshape(2, len(earlier.dates), len(_WINGS), len(_TERMS)).astype(np.float32)
+    remembered = {half_life: _remembered(binned, earlier.dates, points.dates, half_life) for half_life in {one.half_life for one in _SMOOTHERS.values()}}
+
+    corners, expected, steps = points.corners(), np.zeros(len(points.day)), {}
+    for name, smoother in _SMOOTHERS.items():
+        fields = _kernel(_WINGS, smoother.wing_width) @ remembered[smoother.half_life] @ _kernel(_TERMS, smoother.term_width)
+        total, weight = (np.sum([field.ravel()[cell] * share for cell, share in corners], axis=0) for field in fields)
+        refined = (total + smoother.prior_weight * expected) / (weight + smoother.prior_weight)
+        steps[name], expected = refined - expected, refined
+    return expected, steps | {"history weight": np.log(weight + smoother.prior_weight)}
+
+
+def _remembered(binned: np.ndarray, earlier: np.ndarray, dates: np.ndarray, half_life: float) -> np.ndarray:
+    sums = np.zeros((2, len(dates), *binned.shape[2:]), np.float32)
+    fading = 0.5 ** (np.arange(DAYS_REMEMBERED, dtype=np.float32) / half_life)
+    starts, ends = np.searchsorted(earlier, dates - np.timedelta64(LONGEST_MEMORY.days, "D")), np.searchsorted(earlier, dates)
+    for position, (start, end) in enumerate(zip(starts, ends, strict=True)):
+        for weight, day in zip(fading, range(end - 1, start - 1, -1), strict=False):
+            sums[:, position] += weight * binned[:, day]
+    return sums
+
+
+def _kernel(grid: Floats, width: float) -> np.ndarray:
+    distance = np.abs(grid[:, None] - grid) / width
+    # Cut off, as the far tails would be subnormal numbers, which are slow.
+    return np.where(distance < 5, np.exp(-0.5 * distance**2), 0).astype(np.float32)

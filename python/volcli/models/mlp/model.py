@@ -1,0 +1,89 @@
+"""A trained network with its recipe and its error bars."""
+
+import datetime as dt
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from volcli.data.past import BLOCK_QUOTES, Past
+from volcli.domain.machine import thread_count
+from volcli.domain.units import Floats, Floats32
+from volcli.models.mlp.anchored import Anchored
+from volcli.models.mlp.anchors import Anchors
+from volcli.models.mlp.classic import Classic
+from volcli.models.mlp.inputs import Encoded, Recipe, Seen
+from volcli.models.mlp.intervals import DAYS_RECALLED, Intervals, recent_widening
+from volcli.models.network import Network
+
+_MOST_DAYS_IN_A_BLOCK = 400
+_BLOCKS_AT_ONCE = 3
+_PROBES_A_DAY = 200
+
+
+@dataclass(frozen=True)
+class Mlp:
+    recipe: Classic | Anchored
+    network: Network
+    members: Floats32
+    """A row of parameters for each network whose outputs are averaged."""
+    intervals: Intervals | None = None
+
+    def vols(self, encoded: Encoded, threads: int | None = None) -> Floats:
+        outputs = np.zeros(len(encoded.inputs))
+        for parameters in self.members:
+            outputs += self.network.predict(parameters, encoded.inputs, threads)
+        return self.recipe.vols(encoded.anchor, outputs / len(self.members))
+
+    def predict(self, past: Past, points: pl.DataFrame, threads: int | None = None) -> pl.DataFrame:
+        """`model_iv`, its 90% interval `model_low` to `model_high`, and `outside`, for points in order of date."""
+        assert self.intervals
+        intervals, probes = self.intervals, self._probes(past, points["date"][0], points["date"][-1], self.intervals)
+        rows = pl.concat([points.select(probes.drop("iv").columns), probes], how="diagonal").sort("date", maintain_order=True)
+        found = pl.concat(
+            pl.DataFrame({"model_iv": self.vols(encoded, threads), "width": intervals.half_widths(encoded.doubt), "outside": encoded.outside})
+            for encoded in _encoded_blocks(self.recipe, past, rows, threads)
+        ).with_columns(rows["date"], rows["iv"])
+        scores = found.drop_nulls("iv").select("date", score=(pl.col("iv") / pl.col("model_iv")).log().abs() / pl.col("width"))
+        widening = recent_widening(points["date"].to_numpy(), scores["date"].to_numpy(), scores["score"].to_numpy())
+        vol, factor = pl.col("model_iv"), (pl.col("width") * widening).exp()
+        return found.filter(pl.col("iv").is_null()).select(vol, (vol / factor).alias("model_low"), (vol * factor).alias("model_high"), "outside")
+
+    def _probes(self, past: Past, first: dt.date, last: dt.date, intervals: Intervals) -> pl.DataFrame:
+        """A sample of the out-of-sample quotes before `last`, to see how the model has been doing."""
+        day = dt.timedelta(days=1)
+        start = max(past.days_before(first, DAYS_RECALLED), dt.date.fromisoformat(intervals.unseen_after) + day)
+        stride = (pl.len().over("date") // _PROBES_A_DAY + 1) | 1
+        blocks = [*past.blocks(start, last - day)] or [(last, last - day)]
+        return pl.concat(past.quotes(*block).drop("forward").filter(pl.int_range(pl.len()).over("date") % stride == 0) for block in blocks)
+
+
+def encode(recipe: Recipe, past: Past, points: pl.DataFrame, threads: int | None = None) -> Encoded:
+    blocks = list(_encoded_blocks(recipe, past, points, threads))
+    inputs, anchor, doubt = (np.concatenate([getattr(block, name) for block in blocks]) for name in ("inputs", "anchor", "doubt"))
+    return Encoded(inputs, anchor, doubt, pl.concat(block.outside for block in blocks))
+
+
+def _encoded_blocks(recipe: Recipe, past: Past, points: pl.DataFrame, threads: int | None) -> Iterator[Encoded]:
+    """A span of days at a time, as history reads all the quotes of the days before its points."""
+    days = past.dataset.counts(points["date"][0], points["date"][-1])
+    block = pl.col("kept").cum_sum() // (BLOCK_QUOTES // 2) + pl.int_range(pl.len()) // _MOST_DAYS_IN_A_BLOCK
+    cuts = points["date"].search_sorted(days.filter(block.diff() > 0)["date"], "left")
+    edges = sorted({0, *cuts, len(points)})
+    if len(edges) == 2:
+        yield recipe.encode(past, points)
+        return
+    with ThreadPoolExecutor(min(thread_count(threads), _BLOCKS_AT_ONCE)) as pool:
+        yield from pool.map(lambda start, end: recipe.encode(past, points[start:end]), edges, edges[1:])
+
+
+def recipe_to_json(recipe: Classic | Anchored) -> dict[str, Any]:
+    return {"name": type(recipe).__name__.lower(), **asdict(recipe)}
+
+
+def recipe_from_json(stored: dict[str, Any]) -> Classic | Anchored:
+    fields = {name: value for name, value in stored.items() if name != "name"} | {"seen": Seen(**stored["seen"])}
+    return Classic(**fields) if stored["name"] == "classic" else Anchored(**fields | {"anchors": Anchors(**stored["anchors"])})

@@ -1,0 +1,92 @@
+"""The data of a training job, prepared once for any number of networks."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.data.dataset import Dataset
+from volcli.data.past import Past
+from volcli.data.splits import Split, make_split
+from volcli.domain.checks import date_range
+from volcli.domain.errors import DataError
+from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE
+from volcli.domain.units import POINTS, Floats, Floats32
+from volcli.models.fitting import Problem, Rows
+from volcli.models.mlp.anchored import Anchored
+from volcli.models.mlp.classic import Classic
+from volcli.models.mlp.inputs import Encoded
+from volcli.models.mlp.intervals import Intervals
+from volcli.models.mlp.model import Mlp, encode
+from volcli.models.mlp.spec import TrainSpec
+from volcli.models.network import Network, parse_arch
+
+
+@dataclass(frozen=True)
+class Part:
+    quotes: pl.DataFrame
+    encoded: Encoded
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """It holds none of the test part's quotes, and none went into its inputs."""
+
+    split: Split
+    recipe: Classic | Anchored
+    training: Part
+    validation: Part
+
+    def network(self, spec: TrainSpec) -> Network:
+        return Network(self.training.encoded.inputs.shape[1], parse_arch(spec.arch), spec.act)
+
+    def problem(self, tail_weight: float) -> Problem:
+        """Weighted so that the loss is a mean squared error in vol, whatever the network predicts."""
+        scale = float(np.sqrt(np.mean(self.recipe.sensitivity(self.training.encoded.anchor) ** 2)))
+
+        def rows(part: Part, emphasis: Floats | float) -> Rows:
+            anchor = part.encoded.anchor
+            weights = emphasis * (self.recipe.sensitivity(anchor) / scale) ** 2
+            targets = self.recipe.targets(anchor, part.quotes["iv"].to_numpy())
+            return Rows(part.encoded.inputs, targets.astype(np.float32), weights.astype(np.float32))
+
+        return Problem(rows(self.training, tail_weights(self.training.quotes, tail_weight)), rows(self.validation, 1.0), POINTS * scale)
+
+    def model(self, network: Network, members: Floats32, threads: int) -> tuple[Mlp, list[Floats]]:
+        """The finished model, and its vols for the training and the validation part."""
+        bare, parts = Mlp(self.recipe, network, members), (self.training, self.validation)
+        vols = [bare.vols(part.encoded, threads) for part in parts]
+        errors = [(part.encoded.doubt, np.log(part.quotes["iv"].to_numpy() / fitted)) for part, fitted in zip(parts, vols, strict=True)]
+        intervals = Intervals.fit(errors[0], errors[1], self.training.quotes["date"][-1])
+        return Mlp(self.recipe, network, members, intervals), vols
+
+
+def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
+    """One over the count in each quote's region, to the power given, scaled to a mean of one."""
+    cells = COARSE.cells(quotes)
+    weights = np.maximum(np.bincount(cells), LEAST_QUOTES_TO_SCORE).astype(np.float64)[cells] ** -power
+    return np.asarray(weights / weights.mean())
+
+
+def prepare(dataset: Dataset, spec: TrainSpec, threads: int, through: dt.date | None = None) -> Prepared:
+    """`through` is the last day that the model is meant for, if that lies beyond the days it may read."""
+    counts = dataset.counts(*date_range(spec.since, spec.until))
+    if counts.is_empty():
+        dates = dataset.dates()
+        raise DataError(f"Data set {dataset.name!r} has no quotes in that range.", f"Its days run from {dates[0]} to {dates[-1]}.")
+    split = make_split(spec.split, counts, spec.seed, spec.sample_sizes, with_test=spec.with_test)
+    past = Past(dataset, hidden=split.test + Past(dataset).position_of(split.first))
+    rows = np.concatenate([split.train, split.validation])
+    order = np.argsort(rows, kind="stable")
+    quotes, is_training = past.take(split.first, split.last, rows[order]), order < len(split.train)
+    training = quotes.filter(is_training)
+    recipe: Classic | Anchored = (
+        Classic.fit(past, training, spec) if spec.recipe == "classic" else Anchored.fit(past, training, spec, through or split.last)
+    )
+    encoded = encode(recipe, past, quotes, threads)
+
+    def part(chosen: np.ndarray) -> Part:
+        return Part(quotes.filter(chosen), Encoded(encoded.inputs[chosen], encoded.anchor[chosen], encoded.doubt[chosen], encoded.outside.filter(chosen)))
+
+    return Prepared(split, recipe, part(is_training), part(~is_training))

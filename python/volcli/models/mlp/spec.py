@@ -1,0 +1,87 @@
+"""Everything that decides a training run."""
+
+import datetime as dt
+import math
+from dataclasses import dataclass, replace
+
+from volcli.data.splits import SPLITS
+from volcli.domain.checks import date_range, one_of, within
+from volcli.domain.errors import UsageError
+from volcli.models.network import ACTIVATIONS, Schedule, parse_arch
+
+RECIPES = ("anchored", "classic")
+GEOMETRIES = {"base": 5, "smile": 7, "geometry": 9}
+"""The feature sets without market state, and how many of the classic inputs each takes."""
+FEATURES = (*GEOMETRIES, "state", "history")
+ANCHORS = ("auto", "vix", "chain")
+
+
+@dataclass(frozen=True)
+class TrainSpec:
+    """The options of `volcli train`. Whatever is None takes its recipe's default."""
+
+    arch: str = "16x16x16"
+    act: str = "tanh"
+    recipe: str | None = None
+    features: str | None = None
+    split: str = "time"
+    since: dt.date | str | None = None
+    until: dt.date | str | None = None
+    epochs: int | None = None
+    batch: int | None = None
+    lr: float | None = None
+    members: int | None = None
+    """Networks trained from different seeds, whose outputs are averaged."""
+    tail_weight: float = 0.0
+    anchor: str = "auto"
+    seed: int = 0
+    with_test: bool = True
+    """False gives the test part to training, for models that are scored on later days instead."""
+
+    def completed(self) -> "TrainSpec":
+        """Checked, and with every default filled in."""
+        parse_arch(self.arch)
+        features = self.features and one_of("--features", self.features, FEATURES)
+        recipe = one_of("--recipe", self.recipe or ("classic" if features in GEOMETRIES else "anchored"), RECIPES)
+        classic, split = recipe == "classic", one_of("--split", self.split, SPLITS)
+        features = features or ("state" if classic else "history")
+        if features == "history" if classic else features in GEOMETRIES:
+            other = "anchored" if classic else "classic"
+            raise UsageError(f"The {recipe} recipe has no --features {features}.", f"Add --recipe {other}, or leave out --recipe.")
+        first, last = date_range(self.since, self.until)
+        defaults = {"epochs": 100, "batch": 8192, "lr": 0.01, "members": 1}
+        if not classic:
+            defaults = {"epochs": 100 if split == "random" else 30, "batch": 256, "lr": 0.005, "members": 4}
+        given = {name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()}
+        limits = {"epochs": (1, 100_000), "batch": (1, 10**8), "lr": (1e-8, 1e12), "members": (1, 64)}
+        for name, value in given.items():
+            within(f"--{name}", value, *limits[name])
+        within("--tail-weight", self.tail_weight, 0, 1)
+        within("--seed", self.seed, 0, 2**32 - 1)
+        return replace(
+            self,
+            **given,  # type: ignore[arg-type]
+            arch=self.arch.lower(),
+            act=one_of("--act", self.act, ACTIVATIONS),
+            anchor=one_of("--anchor", self.anchor, ANCHORS),
+            recipe=recipe,
+            features=features,
+            split=split,
+            since=self.since and first,
+            until=self.until and last,
+        )
+
+    def schedules(self) -> list[Schedule]:
+        """One for each member of a completed spec."""
+        assert self.epochs and self.batch and self.lr and self.members
+        schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr, huber_threshold=math.inf)
+        if self.recipe == "anchored":
+            # Decay and a firm loss guard against days unlike any seen. A random split has none of those.
+            decay, threshold = (0.004, 4.0) if self.split == "random" else (0.1, 1.0)
+            schedule = replace(schedule, final_rate=0.0, weight_decay=decay, huber_threshold=threshold)
+        return [replace(schedule, seed=self.seed << 8 | member) for member in range(self.members)]
+
+    @property
+    def sample_sizes(self) -> tuple[int, int]:
+        """The most quotes to train and to validate on."""
+        return (80_000, 20_000) if self.recipe == "classic" else (400_000, 50_000)
