@@ -90,6 +90,15 @@ class Dataset:
         """The days that have kept quotes."""
         return self._between(first, last)["date"].to_list()
 
+    def span(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
+        """The first and last day with quotes in a range, which must have some."""
+        if not (dates := self.dates(first, last)):
+            every = self.dates()
+            raise DataError(
+                f"Data set {self.name!r} has no quotes in that range.", f"Its days run from {every[0]} to {every[-1]}."
+            )
+        return dates[0], dates[-1]
+
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
         return self._between(first, last).select("date", "kept")
 

@@ -33,8 +33,14 @@ class Past:
 
     @cached_property
     def _days(self) -> pl.DataFrame:
-        days = self.dataset.counts().with_columns(end=pl.col("kept").cum_sum()).with_columns(start=pl.col("end") - pl.col("kept"))
-        unseen = np.searchsorted(self.hidden, days["end"].to_numpy()) - np.searchsorted(self.hidden, days["start"].to_numpy())
+        days = (
+            self.dataset.counts()
+            .with_columns(end=pl.col("kept").cum_sum())
+            .with_columns(start=pl.col("end") - pl.col("kept"))
+        )
+        unseen = np.searchsorted(self.hidden, days["end"].to_numpy()) - np.searchsorted(
+            self.hidden, days["start"].to_numpy()
+        )
         return days.filter(pl.col("kept") > pl.Series(unseen))
 
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.Series:
@@ -97,6 +103,9 @@ class Past:
     def fingerprint(self, last: dt.date) -> str:
         """Changes when anything that was known on `last` does."""
         digest = hashlib.sha256(self.dataset.fingerprint(last=last).encode())
-        for values in (self.series.filter(pl.col("public") <= last)["value"], self.dataset.closes.filter(pl.col("date") <= last)["spot"]):
+        for values in (
+            self.series.filter(pl.col("public") <= last)["value"],
+            self.dataset.closes.filter(pl.col("date") <= last)["spot"],
+        ):
             digest.update(values.to_numpy().tobytes())
         return digest.hexdigest()[:16]

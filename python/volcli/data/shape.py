@@ -9,7 +9,9 @@ from volcli.data.past import Past
 from volcli.domain.quotes import FORWARD_MONEYNESS
 from volcli.domain.units import DAYS_PER_YEAR
 
-SHAPE_SCHEMA = pl.Schema({"date": pl.Date} | dict.fromkeys(("atm_30", "atm_90", "skew", "curvature", "mean_vol"), pl.Float64))
+SHAPE_SCHEMA = pl.Schema(
+    {"date": pl.Date} | dict.fromkeys(("atm_30", "atm_90", "skew", "curvature", "mean_vol"), pl.Float64)
+)
 _RIDGE = np.diag([1e-9, 1e-3, 3e-2])
 """Keeps the slope and the curvature tame where an expiry has only a few strikes."""
 
@@ -30,7 +32,9 @@ def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
     scale = pl.col("iv").gather(FORWARD_MONEYNESS.abs().arg_min()).first().over(expiry)
     z = pl.col("z")
     # A vol several times its expiry's lowest, near the money, is a vendor's junk.
-    weight = ((-0.5 * z**2).exp() + 1e-9) * pl.when(pl.col("iv") < 3 * pl.col("iv").min().over(expiry)).then(1).otherwise(1e-6)
+    weight = ((-0.5 * z**2).exp() + 1e-9) * pl.when(pl.col("iv") < 3 * pl.col("iv").min().over(expiry)).then(
+        1
+    ).otherwise(1e-6)
     sums = (
         quotes.with_columns(z=(FORWARD_MONEYNESS / (scale * pl.col("tau").sqrt())).clip(-6, 6))
         .with_columns(weight=weight)
@@ -44,16 +48,23 @@ def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
         .sort(expiry)
     )
     moments = sums.select(f"z{power}" for power in range(5)).to_numpy()[:, np.add.outer(range(3), range(3))]
-    terms = np.linalg.solve(moments + _RIDGE * moments[:, :1, :1], sums.select("y0", "y1", "y2").to_numpy()[..., None])[..., 0]
+    terms = np.linalg.solve(moments + _RIDGE * moments[:, :1, :1], sums.select("y0", "y1", "y2").to_numpy()[..., None])[
+        ..., 0
+    ]
     terms[:, 0] = terms[:, 0].clip(0.9 * sums["low"].to_numpy(), sums["high"].to_numpy())
     days = sums["date"].rle().struct.unnest()
     bounds = days["len"].cum_sum()[:-1]
     roots = np.sqrt(np.array([30, 90]) / DAYS_PER_YEAR)
     rows = []
-    for root_taus, support, day in zip(*(np.split(array, bounds) for array in (sums["tau"].sqrt().to_numpy(), sums["z0"].to_numpy(), terms)), strict=True):
+    for root_taus, support, day in zip(
+        *(np.split(array, bounds) for array in (sums["tau"].sqrt().to_numpy(), sums["z0"].to_numpy(), terms)),
+        strict=True,
+    ):
         sure = support >= min(0.5, support.max())
         level, slope, bend = (np.interp(roots, root_taus[sure], day[sure, power]) for power in range(3))
         rows.append((level[0], level[1], -2 * slope[0], bend[0]))
-    shapes = pl.DataFrame(np.array(rows), ["atm_30", "atm_90", "skew", "curvature"], orient="row").with_columns(date=days["value"])
+    shapes = pl.DataFrame(np.array(rows), ["atm_30", "atm_90", "skew", "curvature"], orient="row").with_columns(
+        date=days["value"]
+    )
     means = quotes.group_by("date").agg(mean_vol=pl.mean("iv"))
     return shapes.join(means, on="date", maintain_order="left").select(SHAPE_SCHEMA.names())

@@ -49,8 +49,12 @@ def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int]
                 "Widen --since and --until, import more days, or use --split random.",
             )
         held = max(1, round(HELD_OUT_SHARE * len(counts)))
-        part_of_day = np.repeat(np.arange(3, dtype=np.int8), [len(counts) - held * held_out_parts, held, held * with_test])
-        part = np.repeat(generator.permutation(part_of_day) if name == "days" else part_of_day, counts["kept"].to_numpy())
+        part_of_day = np.repeat(
+            np.arange(3, dtype=np.int8), [len(counts) - held * held_out_parts, held, held * with_test]
+        )
+        part = np.repeat(
+            generator.permutation(part_of_day) if name == "days" else part_of_day, counts["kept"].to_numpy()
+        )
         train, validation, test = (np.flatnonzero(part == index) for index in range(3))
         train, validation = (
             rows if len(rows) <= limit else generator.choice(rows, limit, replace=False)

@@ -34,9 +34,15 @@ class Problem:
     error_scale: float = 1.0
     """Turns the root of a loss into the unit that errors are reported in."""
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """A cluster moves the arrays, and each worker packs its own samples."""
+        return Problem, (self.training, self.validation, self.error_scale)
+
     @cached_property
     def samples(self) -> tuple[_core.Samples, _core.Samples]:
-        training, validation = (_core.Samples(rows.inputs, rows.targets, rows.weights) for rows in (self.training, self.validation))
+        training, validation = (
+            _core.Samples(rows.inputs, rows.targets, rows.weights) for rows in (self.training, self.validation)
+        )
         return training, validation
 
 
@@ -90,7 +96,9 @@ def fit_networks(
     with ThreadPoolExecutor(min(threads, len(schedules))) as pool:
         try:
             jobs = [pool.submit(train, *job) for job in zip(schedules, monitors, strict=True)]
-            while (state := wait(jobs, _POLL_SECONDS, FIRST_EXCEPTION)).not_done and not any(job.exception() for job in state.done):
+            while (state := wait(jobs, _POLL_SECONDS, FIRST_EXCEPTION)).not_done and not any(
+                job.exception() for job in state.done
+            ):
                 watch.check()
                 report()
             for job in state.done:
@@ -104,15 +112,24 @@ def fit_networks(
     rows = problem.training
     untrained = problem.error_scale * math.sqrt(np.mean(rows.weights * rows.targets**2))
     if errors[-1] > _DIVERGED * untrained and (errors[-1] > _DIVERGED * min(errors) or schedules[0].rate > 0.1):
-        raise _diverged(schedules[0], f"Training diverged: its error ended at {errors[-1]:.3g}, against {untrained:.3g} without any")
+        raise _diverged(
+            schedules[0], f"Training diverged: its error ended at {errors[-1]:.3g}, against {untrained:.3g} without any"
+        )
     results = [job.result() for job in jobs]
     return Fitted(np.stack([parameters for parameters, _ in results]), max(end for _, end in results) - start)
 
 
 def _merged(reports: tuple[tuple[int, float, float | None, float, Floats32], ...], scale: float) -> Epoch:
     numbers, train, validation, seconds, members = zip(*reports, strict=True)
-    return Epoch(numbers[0], *(scale * math.sqrt(sum(losses) / len(losses)) for losses in (train, validation)), max(seconds), np.stack(members))  # type: ignore[call-arg]
+    return Epoch(
+        numbers[0],
+        *(scale * math.sqrt(sum(losses) / len(losses)) for losses in (train, validation)),
+        max(seconds),
+        np.stack(members),
+    )  # type: ignore[call-arg]
 
 
 def _diverged(schedule: Schedule, cause: str) -> FitError:
-    return FitError(f"{cause}.", f"The learning rate of {schedule.rate:g} is too high: try --lr {min(schedule.rate / 10, 0.005):g}.")
+    return FitError(
+        f"{cause}.", f"The learning rate of {schedule.rate:g} is too high: try --lr {min(schedule.rate / 10, 0.005):g}."
+    )

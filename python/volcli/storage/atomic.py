@@ -1,5 +1,6 @@
 """Writes that either happen whole or not at all."""
 
+import errno
 import os
 import secrets
 import shutil
@@ -31,6 +32,20 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def append(path: Path, content: bytes, *, durable: bool = False) -> None:
+    """Adds all of `content` to a file, or on a full disk none of it."""
+    try:
+        with path.open("ab", buffering=0) as file:
+            size = file.tell()
+            if file.write(content) != len(content):
+                file.truncate(size)
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            if durable:
+                os.fsync(file.fileno())
+    except OSError as error:
+        raise cannot_write(path, error) from error
 
 
 def cannot_write(path: Path, error: Exception) -> StoreError:

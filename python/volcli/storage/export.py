@@ -8,19 +8,19 @@ import polars.selectors as cs
 from volcli.domain.errors import UsageError
 from volcli.storage.atomic import cannot_write, replacing
 
-SIMULATED_KEY = "volcli.simulated"
 
-
-def check_table_path(path: Path) -> None:
-    if path.suffix.lower() not in (".csv", ".parquet"):
-        raise UsageError(f"Cannot tell what kind of file {path} should be.", "End its name with .csv or .parquet.")
+def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> None:
+    if path.suffix.lower() not in endings:
+        raise UsageError(
+            f"Cannot tell what kind of file {path} should be.", f"End its name with {' or '.join(endings)}."
+        )
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.", "Create it, or choose another.")
 
 
 def write_table(table: pl.DataFrame, path: Path, *, simulated: bool = False) -> None:
     """Writes CSV or parquet, by the path's ending. Simulated data gets a `simulated` column."""
-    check_table_path(path)
+    check_path(path)
     if simulated:
         table = table.with_columns(simulated=True)
     table = table.with_columns((cs.enum() | cs.categorical()).cast(pl.String))

@@ -29,7 +29,7 @@ class Size:
 
 
 SMALL = Size(weeklies=2, monthlies=3, quarterlies=2, strikes=16, every_column=False)
-FULL = Size(weeklies=8, monthlies=9, quarterlies=7, strikes=77, every_column=True)
+FULL = Size(weeklies=8, monthlies=9, quarterlies=7, strikes=81, every_column=True)
 
 
 def write_chains(folder: Path, seed: int, size: Size, threads: int) -> Iterator[Path]:
@@ -156,7 +156,7 @@ def _in_vendor_layout(rows: pl.DataFrame, size: Size, generator: np.random.Gener
 
     def greeks(side: str) -> dict[str, pl.Expr]:
         return (
-            {f"{side}_{name}": filler(4) for name in ("DELTA", "GAMMA", "VEGA", "THETA", "RHO")}
+            {f"{side}_{name}": filler(2) for name in ("DELTA", "GAMMA", "VEGA", "THETA", "RHO")}
             if size.every_column
             else {}
         )

@@ -86,8 +86,8 @@ def simulate_market(seed: int) -> Market:
             "spot": spot.round(2),
             "short_vol": short_vol,
             "long_vol": long_vol,
-            "skew": 0.29 * np.exp(0.1 * wander(40) - 0.2 * stress),
-            "smile": 0.13 * np.exp(0.25 * wander(20)),
+            "skew": 0.29 * np.exp(0.1 * wander(40) + 0.04 * wander(2) - 0.2 * stress),
+            "smile": 0.13 * np.exp(0.25 * wander(20) + 0.1 * wander(2)),
             "short_rate": short_rate,
             "long_rate": 0.028 + 0.25 * short_rate + 0.005 * wander(200),
         }
@@ -96,12 +96,12 @@ def simulate_market(seed: int) -> Market:
     ex_dates = np.busday_offset(quarters, 2, "forward", weekmask="Fri")
     dividends = pl.DataFrame({"date": ex_dates, "amount": (0.52 * np.exp(0.0215 * np.arange(len(quarters)))).round(3)})
     strain = {name: 0.7 * slow + 0.8 * stress + 0.25 * wander(90) for name in ("credit", "funding", "nfci")}
-    return Market(days, dividends, _series(days, strain))
+    return Market(days, dividends, _series(days, strain | {"basis": 0.025 * wander(4)}))
 
 
-def _series(days: pl.DataFrame, strain: dict[str, Floats]) -> pl.DataFrame:
-    index_markup = 100 * (1 + 0.55 * pl.col("skew"))
-    wide = days.with_columns(**strain).select(
+def _series(days: pl.DataFrame, factors: dict[str, Floats]) -> pl.DataFrame:
+    index_markup = 100 * (1 + 0.55 * pl.col("skew") + pl.col("basis"))
+    wide = days.with_columns(**factors).select(
         "date",
         pl.col("credit", "funding").round(3),
         pl.when(pl.col("date").dt.weekday() == 5).then(pl.col("nfci") - 0.5).round(3).alias("nfci"),

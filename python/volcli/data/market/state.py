@@ -10,7 +10,18 @@ from volcli.data.past import Past
 from volcli.data.shape import daily_shapes
 from volcli.domain.errors import DataError
 
-CLASSIC_SERIES = ("vix", "vix3m", "yield_3m", "yield_2y", "yield_5y", "yield_10y", "yield_30y", "credit", "nfci", "funding")
+CLASSIC_SERIES = (
+    "vix",
+    "vix3m",
+    "yield_3m",
+    "yield_2y",
+    "yield_5y",
+    "yield_10y",
+    "yield_30y",
+    "credit",
+    "nfci",
+    "funding",
+)
 LONGEST_MEMORY = dt.timedelta(days=35)
 """Quotes older than this say little about today."""
 
@@ -20,17 +31,28 @@ def own_series(past: Past) -> list[str]:
     return sorted(set(past.series["series"].unique()) - set(TIMINGS))
 
 
-def known_series(past: Past, dates: pl.Series, required: Sequence[str] = (), optional: Sequence[str] = (), way_out: str = "") -> pl.DataFrame:
+def known_series(
+    past: Past, dates: pl.Series, required: Sequence[str] = (), optional: Sequence[str] = (), way_out: str = ""
+) -> pl.DataFrame:
     """A column for each series. A required one must cover every date. An optional one may start late, but not end early."""
-    table = dates.to_frame("date").with_columns(as_known_on(dates, past.series, name) for name in (*required, *optional))
+    table = dates.to_frame("date").with_columns(
+        as_known_on(dates, past.series, name) for name in (*required, *optional)
+    )
     if absent := [name for name in (*required, *optional) if name not in past.series["series"]]:
-        raise DataError(f"The market series {', '.join(absent)} {'is' if len(absent) == 1 else 'are'} missing.", _cure(way_out))
+        raise DataError(
+            f"The market series {', '.join(absent)} {'is' if len(absent) == 1 else 'are'} missing.", _cure(way_out)
+        )
     for name in (*required, *optional):
         covered = past.series.filter(pl.col("series") == name)["date"]
-        lacking = table.filter(pl.col(name).is_null(), pl.lit(name in required) | (pl.col("date") > covered[-1]))["date"]
+        lacking = table.filter(pl.col(name).is_null(), pl.lit(name in required) | (pl.col("date") > covered[-1]))[
+            "date"
+        ]
         if len(lacking):
             span = f"{lacking[0]}" if len(lacking) == 1 else f"{len(lacking):,} days from {lacking[0]} to {lacking[-1]}"
-            raise DataError(f"The market series {name} is missing or stale on {span}; it runs from {covered[0]} to {covered[-1]}.", _cure(way_out))
+            raise DataError(
+                f"The market series {name} is missing or stale on {span}; it runs from {covered[0]} to {covered[-1]}.",
+                _cure(way_out),
+            )
     return table
 
 
@@ -41,9 +63,15 @@ def _cure(way_out: str) -> str:
 def underlying_state(past: Past, dates: pl.Series) -> pl.DataFrame:
     """`realized` vol, the `previous` day with quotes, and `move`, the log return since then."""
     closes = past.closes.select("date", "spot", "realized")
-    before = past.dates().to_frame("previous").join(closes.select(previous="date", previous_spot="spot"), on="previous", maintain_order="left")
+    before = (
+        past.dates()
+        .to_frame("previous")
+        .join(closes.select(previous="date", previous_spot="spot"), on="previous", maintain_order="left")
+    )
     table = dates.to_frame("date").join(closes, on="date", how="left", maintain_order="left")
-    table = table.join_asof(before, left_on="date", right_on="previous", allow_exact_matches=False, tolerance=LONGEST_MEMORY, coalesce=False)
+    table = table.join_asof(
+        before, left_on="date", right_on="previous", allow_exact_matches=False, tolerance=LONGEST_MEMORY, coalesce=False
+    )
     return table.select("date", "realized", "previous", move=(pl.col("spot") / pl.col("previous_spot")).log())
 
 

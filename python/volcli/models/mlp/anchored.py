@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.data.past import Past
+from volcli.domain.pricing import Options
 from volcli.domain.quotes import SPOT_MONEYNESS
 from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
 from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
@@ -42,7 +43,7 @@ class Anchored:
     def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec, through: dt.date) -> "Anchored":
         dates, day = day_index(quotes)
         anchors = Anchors.choose(past, dates, through, spec)
-        state = anchors.state(past, dates)
+        state = _state(anchors, past, dates)
         if np.isnan(state["level"]).all():
             state["level"] = np.full(len(dates), np.log(np.median(quotes["iv"].to_numpy())))
         seen = Seen.of(state)
@@ -62,16 +63,21 @@ class Anchored:
     def encode(self, past: Past, points: pl.DataFrame) -> Encoded:
         placed = self._place(past, points)
         day, contract, anchor = placed.places.day, placed.places.contract, placed.anchor
-        state = {name: values[day] for name, values in placed.state.items() if not (self.with_history and name in _IN_THE_HISTORY)}
-        inputs = self.seen.standardised(contract | state)
+        state = {
+            name: values[day]
+            for name, values in placed.state.items()
+            if not (self.with_history and name in _IN_THE_HISTORY)
+        }
+        extras = []
         doubts = [contract["wing"], contract["wing"] ** 2, contract["log tau"], state["level"]]
         doubts += [np.abs(state[name]) for name in ("move", "level change") if name in state]
         if self.with_history:
             expected, steps = self._recall(past, placed.places)
             weight = steps.pop("history weight")
             anchor = anchor * np.exp(expected)
-            inputs = np.column_stack([inputs, *((step / _OUTPUT_SCALE).clip(-4, 4).astype(np.float32) for step in steps.values()), (weight / 2).astype(np.float32)])
+            extras = [*((step / _OUTPUT_SCALE).clip(-4, 4) for step in steps.values()), weight / 2]
             doubts += [weight, np.minimum(sum(np.abs(step) for step in steps.values()), 0.5)]
+        inputs = self.seen.standardised(contract | state, [*extras, _cheapness(points, anchor)])
         return Encoded(inputs, anchor, np.column_stack(doubts).astype(np.float32), placed.outside)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:
@@ -85,11 +91,13 @@ class Anchored:
 
     def _place(self, past: Past, points: pl.DataFrame, *, settled: bool = False) -> _Placed:
         dates, day = day_index(points)
-        known = self.anchors.state(past, dates, settled=settled)
+        known = _state(self.anchors, past, dates, settled=settled)
         state = self.seen.filled(known)
         level = level_curve(state, day, points["tau"].to_numpy())
         contract = _contract(past, points, level)
-        strange = {"previous day": np.isnan(known["level"])} | self.seen.outside(state)
+        strange = {"previous day": np.isnan(known["level"])} | self.seen.outside(
+            {name: values for name, values in state.items() if "sessions" not in name}
+        )
         outside = first_outside(self.seen.outside({name: contract[name] for name in ("wing", "log tau")}), strange, day)
         # The anchor follows the market anywhere. What was learned is held at the edge of what was seen.
         state, contract = self.seen.held(state), self.seen.held(contract)
@@ -105,21 +113,43 @@ class Anchored:
         first, last = points.dates[0].item(), points.dates[-1].item()
         quotes = past.quotes(past.days_before(first, DAYS_REMEMBERED), last - dt.timedelta(days=1))
         if quotes.is_empty():
-            nowhere = Places(points.dates[:0], points.day[:0], {name: values[:0] for name, values in points.contract.items()})
+            nowhere = Places(
+                points.dates[:0], points.day[:0], {name: values[:0] for name, values in points.contract.items()}
+            )
             return recall(nowhere, np.empty(0), points)
         earlier = self._place(past, quotes, settled=True)
         return recall(earlier.places, np.log(quotes["iv"].to_numpy() / earlier.anchor), points)
 
 
+def _state(anchors: Anchors, past: Past, dates: pl.Series, *, settled: bool = False) -> Columns:
+    """With the weekends that the 9-day and 30-day levels span, which move them through the week."""
+    spans = {f"sessions in {days} days": np.full(len(dates), days / DAYS_PER_YEAR) for days in (9, 30)}
+    return anchors.state(past, dates, settled=settled) | {
+        name: _session_share(past, dates.to_numpy(), tau) for name, tau in spans.items()
+    }
+
+
+def _cheapness(points: pl.DataFrame, anchor: Floats) -> Floats:
+    """The log price at the anchor's vol. Near the smallest tick, quotes stick and their vols climb."""
+    strike, spot = points["strike"].to_numpy(), points["spot"].to_numpy()
+    prices = Options(strike, strike > spot, points["tau"].to_numpy(), spot).prices(anchor, threads=1)
+    return np.log(prices.clip(0.007, 3)) / 1.5
+
+
 def _contract(past: Past, points: pl.DataFrame, level: Floats) -> Columns:
     x, tau = points.select(SPOT_MONEYNESS).to_series().to_numpy(), points["tau"].to_numpy()
     deviations = x / (level * np.sqrt(tau))
-    return {"deviations": deviations, "wing": np.arcsinh(deviations), "x": x, "log tau": np.log(tau), "sessions": _session_share(past, points)}
+    return {
+        "deviations": deviations,
+        "wing": np.arcsinh(deviations),
+        "x": x,
+        "log tau": np.log(tau),
+        "sessions": _session_share(past, points["date"].to_numpy(), tau),
+    }
 
 
-def _session_share(past: Past, points: pl.DataFrame) -> Floats:
+def _session_share(past: Past, dates: np.ndarray, tau: Floats) -> Floats:
     """The log of trading time over calendar time: a short option that spans a long weekend has a lower vol."""
-    tau, dates = points["tau"].to_numpy(), points["date"].to_numpy()
     ends = dates + (tau * DAYS_PER_YEAR + 1e-6).astype(np.int64)
     calendar = np.arange(dates[0], ends.max() + 1)
     elapsed = np.cumsum(np.is_busday(calendar, busdaycal=past.calendar(calendar[0].item(), calendar[-1].item())))

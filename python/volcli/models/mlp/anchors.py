@@ -63,7 +63,11 @@ class Anchors:
         if self.source == "chain":
             table = table.with_columns(pl.lit(0.0).alias("move") if settled else pl.col("move").fill_null(0))
         # Against another underlying's vol, only VIX's change says something.
-        changing = [name for name in today.columns if name in (("level", "term", "near", "skew", "vvix") if self.source == "vix" else ("vix",))]
+        changing = [
+            name
+            for name in today.columns
+            if name in (("level", "term", "near", "skew", "vvix") if self.source == "vix" else ("vix",))
+        ]
         if changing and (self.with_changes or self.source == "chain"):
             previous = underlying["previous"].fill_null(underlying["date"])
             before = self._indices(past, previous.unique().sort(), strict=False)

@@ -11,7 +11,7 @@ import numpy as np
 from volcli.domain.units import Floats
 from volcli.models.mlp.inputs import Columns
 
-_KNOTS = (-2.0, -1.0, 0.0, 0.6, 1.2)
+_KNOTS = (-3.0, -2.0, -1.0, 0.0, 0.6, 1.2)
 _RIDGE = 1e-5
 _HUBER = 0.08
 _MOST_ROWS = 100_000

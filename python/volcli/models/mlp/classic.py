@@ -26,12 +26,16 @@ class Classic:
 
     @classmethod
     def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec) -> "Classic":
-        has_market = spec.anchor == "vix" or (spec.anchor == "auto" and past.series["series"].is_in(CLASSIC_SERIES).any())
+        has_market = spec.anchor == "vix" or (
+            spec.anchor == "auto" and past.series["series"].is_in(CLASSIC_SERIES).any()
+        )
         state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
         added = own_series(past) if state != "none" else []
         unfitted = cls(GEOMETRIES.get(spec.features or "", 9), state, added, Seen({}), 0.0)
         dates, day = day_index(quotes)
-        columns = unfitted._contract(quotes) | {name: values[day] for name, values in unfitted._state(past, dates).items()}
+        columns = unfitted._contract(quotes) | {
+            name: values[day] for name, values in unfitted._state(past, dates).items()
+        }
         return cls(unfitted.geometry, state, added, Seen.of(columns), float(quotes["iv"].to_numpy().mean()))
 
     @property
@@ -77,9 +81,13 @@ class Classic:
         if self.state == "market":
             ten = pl.col("yield_10y")
             table = table.with_columns(
-                vix3m=pl.col("vix3m") / pl.col("vix"), slope_10y_2y=ten - pl.col("yield_2y"), slope_10y_3m=ten - pl.col("yield_3m")
+                vix3m=pl.col("vix3m") / pl.col("vix"),
+                slope_10y_2y=ten - pl.col("yield_2y"),
+                slope_10y_3m=ten - pl.col("yield_3m"),
             )
         else:
             shapes = chain_shapes(past, underlying["previous"])
-            table = table.with_columns(underlying["move"], shapes["atm_30"], shapes["skew"], term=shapes["atm_90"] / shapes["atm_30"])
+            table = table.with_columns(
+                underlying["move"], shapes["atm_30"], shapes["skew"], term=shapes["atm_90"] / shapes["atm_30"]
+            )
         return as_columns(table)

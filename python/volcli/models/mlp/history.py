@@ -10,7 +10,7 @@ from volcli.models.mlp.inputs import Columns
 
 DAYS_REMEMBERED = 10
 
-_WINGS = np.linspace(-3.2, 2.4, 57)
+_WINGS = np.linspace(-4.0, 2.4, 65)
 _TERMS = np.linspace(np.log(1 / 365), np.log(3), 48)
 _JUNK = 0.3
 """A log residual beyond this is more likely a bad quote than a market, and fades from the average."""
@@ -26,9 +26,10 @@ class _Smoother:
 
 
 _SMOOTHERS = {
-    "broad history": _Smoother(0.6, 0.8, 1.5, 0.3),
-    "local history": _Smoother(0.25, 0.3, 1.5, 0.3),
-    "close history": _Smoother(0.12, 0.15, 1.0, 0.1),
+    "broad, slow": _Smoother(0.25, 0.3, 4.0, 0.1),
+    "close, slow": _Smoother(0.1, 0.15, 4.0, 0.1),
+    "broad, last": _Smoother(0.5, 0.5, 0.4, 1.0),
+    "close, last": _Smoother(0.18, 0.17, 0.4, 0.5),
 }
 
 
@@ -48,20 +49,34 @@ class Places:
             below = position.astype(np.int64)
             axes.append([(below, below + 1 - position), (below + 1, position - below)])
         first_row = self.day.astype(np.int64) * len(_WINGS)
-        return [((first_row + row) * len(_TERMS) + column, across * down) for row, across in axes[0] for column, down in axes[1]]
+        return [
+            ((first_row + row) * len(_TERMS) + column, across * down)
+            for row, across in axes[0]
+            for column, down in axes[1]
+        ]
 
 
 def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, Columns]:
     """The residual to expect at each point from days before its own, and the steps that built it up."""
     trust = 1 / (1 + np.square(np.square(residuals / _JUNK)))
     size, corners = len(earlier.dates) * len(_WINGS) * len(_TERMS), earlier.corners()
-    binned = np.stack([sum(np.bincount(cell, share * values, size) for cell, share in corners) for values in (trust * residuals, trust)])
+    binned = np.stack(
+        [
+            sum(np.bincount(cell, share * values, size) for cell, share in corners)
+            for values in (trust * residuals, trust)
+        ]
+    )
     binned = binned.reshape(2, len(earlier.dates), len(_WINGS), len(_TERMS)).astype(np.float32)
-    remembered = {half_life: _remembered(binned, earlier.dates, points.dates, half_life) for half_life in {one.half_life for one in _SMOOTHERS.values()}}
+    remembered = {
+        half_life: _remembered(binned, earlier.dates, points.dates, half_life)
+        for half_life in {one.half_life for one in _SMOOTHERS.values()}
+    }
 
     corners, expected, steps = points.corners(), np.zeros(len(points.day)), {}
     for name, smoother in _SMOOTHERS.items():
-        fields = _kernel(_WINGS, smoother.wing_width) @ remembered[smoother.half_life] @ _kernel(_TERMS, smoother.term_width)
+        fields = (
+            _kernel(_WINGS, smoother.wing_width) @ remembered[smoother.half_life] @ _kernel(_TERMS, smoother.term_width)
+        )
         total, weight = (np.sum([field.ravel()[cell] * share for cell, share in corners], axis=0) for field in fields)
         refined = (total + smoother.prior_weight * expected) / (weight + smoother.prior_weight)
         steps[name], expected = refined - expected, refined
@@ -71,7 +86,10 @@ def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, 
 def _remembered(binned: np.ndarray, earlier: np.ndarray, dates: np.ndarray, half_life: float) -> np.ndarray:
     sums = np.zeros((2, len(dates), *binned.shape[2:]), np.float32)
     fading = 0.5 ** (np.arange(DAYS_REMEMBERED, dtype=np.float32) / half_life)
-    starts, ends = np.searchsorted(earlier, dates - np.timedelta64(LONGEST_MEMORY.days, "D")), np.searchsorted(earlier, dates)
+    starts, ends = (
+        np.searchsorted(earlier, dates - np.timedelta64(LONGEST_MEMORY.days, "D")),
+        np.searchsorted(earlier, dates),
+    )
     for position, (start, end) in enumerate(zip(starts, ends, strict=True)):
         for weight, day in zip(fading, range(end - 1, start - 1, -1), strict=False):
             sums[:, position] += weight * binned[:, day]

@@ -1,6 +1,6 @@
 """What the two recipes share: named inputs, and the ranges that training saw."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -27,7 +27,12 @@ class Seen:
             known = values[~np.isnan(values)]
             known = known if len(known) else np.zeros(1)
             # An input that never moved is left unscaled, so that a later move is not blown up.
-            return [float(known.min()), float(known.mean()), float(known.max()), float(known.std()) if np.ptp(known) > 1e-9 else 1.0]
+            return [
+                float(known.min()),
+                float(known.mean()),
+                float(known.max()),
+                float(known.std()) if np.ptp(known) > 1e-9 else 1.0,
+            ]
 
         return cls({name: figures(values) for name, values in columns.items()})
 
@@ -46,10 +51,13 @@ class Seen:
 
         return {name: beyond(values, *self.figures[name][::2][:2]) for name, values in columns.items()}
 
-    def standardised(self, columns: Mapping[str, Floats]) -> Floats32:
-        matrix = np.empty((len(columns), len(next(iter(columns.values())))), np.float32)
-        for row, (name, values) in zip(matrix, columns.items(), strict=True):
+    def standardised(self, columns: Mapping[str, Floats], scaled: Sequence[Floats] = ()) -> Floats32:
+        """A row for each point: the columns, and then those that are `scaled` already."""
+        matrix = np.empty((len(columns) + len(scaled), len(next(iter(columns.values())))), np.float32)
+        for row, (name, values) in zip(matrix, columns.items(), strict=False):
             row[:] = (values - self.figures[name][1]) / self.figures[name][3]
+        for row, values in zip(matrix[len(columns) :], scaled, strict=True):
+            row[:] = values
         return np.ascontiguousarray(matrix.T)
 
 

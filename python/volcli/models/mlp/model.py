@@ -42,15 +42,27 @@ class Mlp:
         """`model_iv`, its 90% interval `model_low` to `model_high`, and `outside`, for points in order of date."""
         assert self.intervals
         intervals, probes = self.intervals, self._probes(past, points["date"][0], points["date"][-1], self.intervals)
-        rows = pl.concat([points.select(probes.drop("iv").columns), probes], how="diagonal").sort("date", maintain_order=True)
+        rows = pl.concat([points.select(probes.drop("iv").columns), probes], how="diagonal").sort(
+            "date", maintain_order=True
+        )
         found = pl.concat(
-            pl.DataFrame({"model_iv": self.vols(encoded, threads), "width": intervals.half_widths(encoded.doubt), "outside": encoded.outside})
+            pl.DataFrame(
+                {
+                    "model_iv": self.vols(encoded, threads),
+                    "width": intervals.half_widths(encoded.doubt),
+                    "outside": encoded.outside,
+                }
+            )
             for encoded in _encoded_blocks(self.recipe, past, rows, threads)
         ).with_columns(rows["date"], rows["iv"])
-        scores = found.drop_nulls("iv").select("date", score=(pl.col("iv") / pl.col("model_iv")).log().abs() / pl.col("width"))
+        scores = found.drop_nulls("iv").select(
+            "date", score=(pl.col("iv") / pl.col("model_iv")).log().abs() / pl.col("width")
+        )
         widening = recent_widening(points["date"].to_numpy(), scores["date"].to_numpy(), scores["score"].to_numpy())
         vol, factor = pl.col("model_iv"), (pl.col("width") * widening).exp()
-        return found.filter(pl.col("iv").is_null()).select(vol, (vol / factor).alias("model_low"), (vol * factor).alias("model_high"), "outside")
+        return found.filter(pl.col("iv").is_null()).select(
+            vol, (vol / factor).alias("model_low"), (vol * factor).alias("model_high"), "outside"
+        )
 
     def _probes(self, past: Past, first: dt.date, last: dt.date, intervals: Intervals) -> pl.DataFrame:
         """A sample of the out-of-sample quotes before `last`, to see how the model has been doing."""
@@ -58,12 +70,17 @@ class Mlp:
         start = max(past.days_before(first, DAYS_RECALLED), dt.date.fromisoformat(intervals.unseen_after) + day)
         stride = (pl.len().over("date") // _PROBES_A_DAY + 1) | 1
         blocks = [*past.blocks(start, last - day)] or [(last, last - day)]
-        return pl.concat(past.quotes(*block).drop("forward").filter(pl.int_range(pl.len()).over("date") % stride == 0) for block in blocks)
+        return pl.concat(
+            past.quotes(*block).drop("forward").filter(pl.int_range(pl.len()).over("date") % stride == 0)
+            for block in blocks
+        )
 
 
 def encode(recipe: Recipe, past: Past, points: pl.DataFrame, threads: int | None = None) -> Encoded:
     blocks = list(_encoded_blocks(recipe, past, points, threads))
-    inputs, anchor, doubt = (np.concatenate([getattr(block, name) for block in blocks]) for name in ("inputs", "anchor", "doubt"))
+    inputs, anchor, doubt = (
+        np.concatenate([getattr(block, name) for block in blocks]) for name in ("inputs", "anchor", "doubt")
+    )
     return Encoded(inputs, anchor, doubt, pl.concat(block.outside for block in blocks))
 
 
@@ -86,4 +103,8 @@ def recipe_to_json(recipe: Classic | Anchored) -> dict[str, Any]:
 
 def recipe_from_json(stored: dict[str, Any]) -> Classic | Anchored:
     fields = {name: value for name, value in stored.items() if name != "name"} | {"seen": Seen(**stored["seen"])}
-    return Classic(**fields) if stored["name"] == "classic" else Anchored(**fields | {"anchors": Anchors(**stored["anchors"])})
+    return (
+        Classic(**fields)
+        if stored["name"] == "classic"
+        else Anchored(**fields | {"anchors": Anchors(**stored["anchors"])})
+    )

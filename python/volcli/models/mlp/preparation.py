@@ -10,7 +10,6 @@ from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.data.splits import Split, make_split
 from volcli.domain.checks import date_range
-from volcli.domain.errors import DataError
 from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.domain.units import POINTS, Floats, Floats32
 from volcli.models.fitting import Problem, Rows
@@ -51,13 +50,20 @@ class Prepared:
             targets = self.recipe.targets(anchor, part.quotes["iv"].to_numpy())
             return Rows(part.encoded.inputs, targets.astype(np.float32), weights.astype(np.float32))
 
-        return Problem(rows(self.training, tail_weights(self.training.quotes, tail_weight)), rows(self.validation, 1.0), POINTS * scale)
+        return Problem(
+            rows(self.training, tail_weights(self.training.quotes, tail_weight)),
+            rows(self.validation, 1.0),
+            POINTS * scale,
+        )
 
     def model(self, network: Network, members: Floats32, threads: int) -> tuple[Mlp, list[Floats]]:
         """The finished model, and its vols for the training and the validation part."""
         bare, parts = Mlp(self.recipe, network, members), (self.training, self.validation)
         vols = [bare.vols(part.encoded, threads) for part in parts]
-        errors = [(part.encoded.doubt, np.log(part.quotes["iv"].to_numpy() / fitted)) for part, fitted in zip(parts, vols, strict=True)]
+        errors = [
+            (part.encoded.doubt, np.log(part.quotes["iv"].to_numpy() / fitted))
+            for part, fitted in zip(parts, vols, strict=True)
+        ]
         intervals = Intervals.fit(errors[0], errors[1], self.training.quotes["date"][-1])
         return Mlp(self.recipe, network, members, intervals), vols
 
@@ -71,22 +77,26 @@ def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
 
 def prepare(dataset: Dataset, spec: TrainSpec, threads: int, through: dt.date | None = None) -> Prepared:
     """`through` is the last day that the model is meant for, if that lies beyond the days it may read."""
-    counts = dataset.counts(*date_range(spec.since, spec.until))
-    if counts.is_empty():
-        dates = dataset.dates()
-        raise DataError(f"Data set {dataset.name!r} has no quotes in that range.", f"Its days run from {dates[0]} to {dates[-1]}.")
-    split = make_split(spec.split, counts, spec.seed, spec.sample_sizes, with_test=spec.with_test)
+    counts = dataset.counts(*dataset.span(*date_range(spec.since, spec.until)))
+    split = make_split(spec.split, counts, spec.split_seed or 0, spec.sample_sizes, with_test=spec.with_test)
     past = Past(dataset, hidden=split.test + Past(dataset).position_of(split.first))
     rows = np.concatenate([split.train, split.validation])
     order = np.argsort(rows, kind="stable")
     quotes, is_training = past.take(split.first, split.last, rows[order]), order < len(split.train)
     training = quotes.filter(is_training)
     recipe: Classic | Anchored = (
-        Classic.fit(past, training, spec) if spec.recipe == "classic" else Anchored.fit(past, training, spec, through or split.last)
+        Classic.fit(past, training, spec)
+        if spec.recipe == "classic"
+        else Anchored.fit(past, training, spec, through or split.last)
     )
     encoded = encode(recipe, past, quotes, threads)
 
     def part(chosen: np.ndarray) -> Part:
-        return Part(quotes.filter(chosen), Encoded(encoded.inputs[chosen], encoded.anchor[chosen], encoded.doubt[chosen], encoded.outside.filter(chosen)))
+        return Part(
+            quotes.filter(chosen),
+            Encoded(
+                encoded.inputs[chosen], encoded.anchor[chosen], encoded.doubt[chosen], encoded.outside.filter(chosen)
+            ),
+        )
 
     return Prepared(split, recipe, part(is_training), part(~is_training))

@@ -35,6 +35,8 @@ class TrainSpec:
     tail_weight: float = 0.0
     anchor: str = "auto"
     seed: int = 0
+    split_seed: int | None = None
+    """Draws the split, if not `seed`. A sweep varies one and holds the other."""
     with_test: bool = True
     """False gives the test part to training, for models that are scored on later days instead."""
 
@@ -47,12 +49,16 @@ class TrainSpec:
         features = features or ("state" if classic else "history")
         if features == "history" if classic else features in GEOMETRIES:
             other = "anchored" if classic else "classic"
-            raise UsageError(f"The {recipe} recipe has no --features {features}.", f"Add --recipe {other}, or leave out --recipe.")
+            raise UsageError(
+                f"The {recipe} recipe has no --features {features}.", f"Add --recipe {other}, or leave out --recipe."
+            )
         first, last = date_range(self.since, self.until)
         defaults = {"epochs": 100, "batch": 8192, "lr": 0.01, "members": 1}
         if not classic:
             defaults = {"epochs": 100 if split == "random" else 30, "batch": 256, "lr": 0.005, "members": 4}
-        given = {name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()}
+        given = {
+            name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()
+        }
         limits = {"epochs": (1, 100_000), "batch": (1, 10**8), "lr": (1e-8, 1e12), "members": (1, 64)}
         for name, value in given.items():
             within(f"--{name}", value, *limits[name])
@@ -67,6 +73,7 @@ class TrainSpec:
             recipe=recipe,
             features=features,
             split=split,
+            split_seed=self.seed if self.split_seed is None else self.split_seed,
             since=self.since and first,
             until=self.until and last,
         )
@@ -77,7 +84,7 @@ class TrainSpec:
         schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr, huber_threshold=math.inf)
         if self.recipe == "anchored":
             # Decay and a firm loss guard against days unlike any seen. A random split has none of those.
-            decay, threshold = (0.004, 4.0) if self.split == "random" else (0.1, 1.0)
+            decay, threshold = (0.004, 4.0) if self.split == "random" else (0.05, 2.0)
             schedule = replace(schedule, final_rate=0.0, weight_decay=decay, huber_threshold=threshold)
         return [replace(schedule, seed=self.seed << 8 | member) for member in range(self.members)]
 

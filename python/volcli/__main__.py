@@ -1,0 +1,3 @@
+from volcli.cli.app import main
+
+main()

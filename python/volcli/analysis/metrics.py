@@ -1,0 +1,50 @@
+"""Errors of model vols against market vols, in vol points. A bias is model less market."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE, Regions
+from volcli.domain.units import POINTS, Floats
+
+ERROR = POINTS * (pl.col("model_iv") - pl.col("iv"))
+REGION_MEASURES = ("rmse", "bias", "quotes", "share")
+
+
+def rmse_of(column: str) -> pl.Expr:
+    return POINTS * ((pl.col(column) - pl.col("iv")) ** 2).mean().sqrt()
+
+
+RMSE, MAE = rmse_of("model_iv").alias("rmse"), ERROR.abs().mean().alias("mae")
+
+
+@dataclass(frozen=True)
+class Errors:
+    quotes: int
+    rmse: float
+    mae: float
+    bias: float
+
+    @classmethod
+    def of(cls, scored: pl.DataFrame) -> "Errors":
+        """From the columns `iv` and `model_iv`."""
+        return cls(*scored.select(pl.len(), RMSE, MAE, ERROR.mean().alias("bias")).row(0))
+
+
+def by_region(scored: pl.DataFrame, regions: Regions = COARSE) -> pl.DataFrame:
+    """A row for each cell, with `REGION_MEASURES`. `share` is of the total squared error, in percent."""
+    cells, errors = regions.cells(scored), scored.select(ERROR).to_series().to_numpy()
+    rows, columns = regions.shape
+    counts, sums, squares = (np.bincount(cells, weights, rows * columns) for weights in (None, errors, errors**2))
+    scored_counts: Floats = np.where(counts >= LEAST_QUOTES_TO_SCORE, counts, np.nan)
+    return pl.DataFrame(
+        {
+            "term": np.repeat(regions.tau_labels(), columns),
+            "moneyness": regions.moneyness_labels() * rows,
+            "quotes": counts,
+            "rmse": np.sqrt(squares / scored_counts),
+            "bias": sums / scored_counts,
+            "share": 100 * squares / (squares.sum() or 1),
+        }
+    ).fill_nan(None)

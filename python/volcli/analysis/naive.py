@@ -1,0 +1,28 @@
+"""The forecasts that a model has to beat."""
+
+import numpy as np
+import polars as pl
+
+from volcli.data.market.catalogue import as_known_on
+from volcli.data.market.state import LONGEST_MEMORY
+from volcli.data.past import Past
+from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.models.linear import interpolate
+
+
+def naive_vols(past: Past, quotes: pl.DataFrame) -> pl.DataFrame:
+    """For a whole range's quotes: the previous day's surface at the same strike over spot and term, and that scaled by VIX's change."""
+    first = quotes["date"][0]
+    earlier = past.quotes(past.days_before(first, 1), first).filter(pl.col("date") < first)
+    rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(x=SPOT_MONEYNESS)
+    days = rows.partition_by("date")
+    vix = as_known_on(rows["date"].unique(maintain_order=True), past.series, "vix").to_numpy()
+    forecasts = [np.full(len(days[0]), np.nan)]
+    for before, today in zip(days, days[1:], strict=False):  # noqa: RUF007
+        surface = interpolate(*(before[name].to_numpy() for name in ("x", "tau", "iv")))
+        recent = today["date"][0] - before["date"][0] <= LONGEST_MEMORY
+        forecasts.append(
+            surface.iv(today["x"].to_numpy(), today["tau"].to_numpy()) if recent else np.full(len(today), np.nan)
+        )
+    yesterday, change = np.concatenate(forecasts), (vix / np.roll(vix, 1))[rows["date"].rle_id().to_numpy()]
+    return pl.DataFrame({"yesterday": yesterday, "yesterday_vix": yesterday * change}).fill_nan(None)[len(earlier) :]

@@ -1,0 +1,62 @@
+"""What both screens show about a quote, and the filters on that."""
+
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from volcli.domain.checks import one_of, within
+from volcli.domain.errors import DataError
+from volcli.domain.greeks import black_delta_and_vega
+from volcli.domain.quotes import IS_CALL
+
+
+@dataclass(frozen=True)
+class PickFilters:
+    """Deltas are absolute, and `min_edge` is in vol points."""
+
+    min_days: int | None = None
+    max_days: int | None = None
+    min_delta: float | None = None
+    max_delta: float | None = None
+    min_volume: int | None = None
+    min_open_interest: int | None = None
+    max_spread: float | None = None
+    """Ask minus bid, over the mid."""
+    min_edge: float | None = None
+    side: str | None = None
+
+    def checked(self) -> "PickFilters":
+        for name, value in vars(self).items():
+            if isinstance(value, int | float):
+                within("--" + name.replace("_", "-"), value, 0, 1 if "delta" in name else 10**9)
+        return replace(self, side=self.side and one_of("--side", self.side, ("buy", "sell")))
+
+    def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
+        for column, limit in (
+            ("volume", self.min_volume),
+            ("open_interest", self.min_open_interest),
+            ("ask", self.max_spread),
+        ):
+            if limit and len(rows) and not rows[column].count():
+                raise DataError(
+                    f"These quotes have no {column.replace('_', ' ')} to filter by.", "Leave that filter out."
+                )
+        days, delta = (pl.col("expiry") - pl.col("date")).dt.total_days(), pl.col("delta").abs()
+        lower = ((days, self.min_days), (delta, self.min_delta), (pl.col("volume"), self.min_volume))
+        lower += ((pl.col("open_interest"), self.min_open_interest), (pl.col("edge"), self.min_edge))  # type: ignore[assignment]
+        upper = (
+            (days, self.max_days),
+            (delta, self.max_delta),
+            ((pl.col("ask") - pl.col("bid")) / pl.col("mid"), self.max_spread),
+        )
+        tests = [value >= limit for value, limit in lower if limit] + [
+            value <= limit for value, limit in upper if limit is not None
+        ]
+        return rows.filter(*tests, pl.col("side") == self.side if self.side else pl.lit(True))
+
+
+def with_greeks(quotes: pl.DataFrame, vol: str) -> pl.DataFrame:
+    """Adds Black's `delta`, to the spot, and `vega`, for one share and one vol point."""
+    columns = quotes.select("strike", IS_CALL, "tau", "forward", "rate", "spot", vol)
+    delta, vega = black_delta_and_vega(*(column.to_numpy() for column in columns))
+    return quotes.with_columns(delta=delta, vega=vega)

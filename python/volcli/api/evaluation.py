@@ -1,0 +1,149 @@
+"""Scoring a stored run."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import polars as pl
+
+from volcli.analysis.metrics import Errors, by_region
+from volcli.api.datasets import open_dataset
+from volcli.api.result import FromData, origin, unlisted
+from volcli.data.dataset import Dataset
+from volcli.data.past import Past
+from volcli.domain.checks import DateLike, date_range
+from volcli.domain.errors import DataError
+from volcli.domain.regions import COARSE, FINE
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.mlp.model import Mlp
+from volcli.runs.run import Run, find_run
+from volcli.runs.writer import note_test_scored
+
+_READ = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
+COVERED = pl.col("iv").is_between("model_low", "model_high").mean()
+
+
+@dataclass(frozen=True)
+class Evaluation(FromData):
+    run: str
+    split: str
+    scored: str
+    """`test part` or `range`."""
+    first: dt.date
+    last: dt.date
+    quotes: int
+    rmse: float
+    mae: float
+    bias: float
+    coverage: float
+    """The share of quotes inside their 90% intervals."""
+    outside: float
+    """The share whose contract or state lay outside the training data."""
+    days_trained_on: int
+    notes: list[str]
+    regions: pl.DataFrame
+    table: pl.DataFrame = unlisted()
+
+
+def evaluate(
+    run: str,
+    *,
+    first: DateLike | None = None,
+    last: DateLike | None = None,
+    data: str | None = None,
+    fine: bool = False,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> Evaluation:
+    """Scores every kept quote in a range, or else the run's test part. On another data set, all of it is the default."""
+    start, end = date_range(first, last)
+    stored = find_run(run)
+    model, record, days = stored.model(), stored.record, stored.days()
+    dataset = open_dataset(data or record.dataset, watch)
+    whole_range = first is not None or last is not None or dataset.name != record.dataset
+    quotes = (
+        dataset.read(*dataset.span(start, end), columns=_READ) if whole_range else _test_part(stored, dataset, days)
+    )
+    table = score(model, Past(dataset), quotes, threads, watch)
+
+    notes = transfer_notes(stored, dataset)
+    same_market = dataset.name == record.dataset or (dataset.settings.symbol, dataset.simulated) == (
+        record.symbol,
+        record.simulated,
+    )
+    shared = days.join(table.select("date").unique(), on="date", how="semi").filter(same_market)
+    trained_on = int((shared["train"] > 0).sum())
+    if trained_on:
+        what = "Some of these quotes were" if whole_range else "These quotes were held out, but their days were"
+        notes.append(f"{what} trained on ({trained_on:,} of the days), so this is no forecast error.")
+    if whole_range and (validated := int(((shared["validation"] > 0) & (shared["train"] == 0)).sum())):
+        notes.append(f"{validated:,} of the days were the run's validation part.")
+    if shared["test"].sum():
+        if earlier := stored.events("test scored"):
+            notes.append(
+                f"The test part was first scored on {earlier[0]['at'][:10]}. Choosing among runs by it makes it a validation part."
+            )
+        note_test_scored(stored)
+    errors = Errors.of(table)
+    return Evaluation(
+        **origin(dataset) | {"simulated": dataset.simulated or record.simulated},
+        run=stored.name,
+        split=record.spec.split,
+        scored="range" if whole_range else "test part",
+        first=table["date"][0],
+        last=table["date"][-1],
+        **vars(errors),
+        coverage=table.select(COVERED).item(),
+        outside=table["outside"].count() / len(table),
+        days_trained_on=trained_on,
+        notes=notes,
+        regions=by_region(table, FINE if fine else COARSE),
+        table=table.drop("spot", "tau"),
+    )
+
+
+def score(model: Mlp, past: Past, quotes: pl.DataFrame, threads: int | None, watch: Watch) -> pl.DataFrame:
+    """The quotes with the model's vols beside them, a year at a time."""
+    years = quotes.with_columns(year=pl.col("date").dt.year()).partition_by("year", include_key=False)
+    scored: list[pl.DataFrame] = []
+    for year in years:
+        watch.report("Scoring", len(scored), len(years))
+        scored.append(year.hstack(model.predict(past, year, threads)))
+    return pl.concat(scored)
+
+
+def transfer_notes(run: Run, dataset: Dataset) -> list[str]:
+    """What to know before trusting a run on this data set."""
+    record = run.record
+    if record.simulated != dataset.simulated or record.symbol != dataset.settings.symbol:
+        return [
+            f"The run was trained on {'simulated data' if record.simulated else record.symbol or 'another underlying'}, in data set {record.dataset!r}."
+        ]
+    if dataset.name == record.dataset and not is_unchanged(run, dataset):
+        return ["The data set's quotes have changed since the run was trained."]
+    return []
+
+
+def is_unchanged(run: Run, dataset: Dataset) -> bool:
+    return dataset.fingerprint(*date_range(run.record.spec.since, run.record.spec.until)) == run.record.fingerprint
+
+
+def _test_part(run: Run, dataset: Dataset, days: pl.DataFrame) -> pl.DataFrame:
+    held = days.filter(pl.col("test") > 0)
+    if held.is_empty():
+        raise DataError(
+            f"Run {run.name} has no test part.",
+            f"Score later days with --from {run.record.trained_until + dt.timedelta(days=1)}.",
+        )
+    if not is_unchanged(run, dataset):
+        raise DataError(
+            f"Data set {dataset.name!r} has changed since the run was trained, so its test part is gone.",
+            "Train again, or give --from and --to.",
+        )
+    if run.record.spec.split != "random":
+        return dataset.read(
+            held["date"][0], held["date"][-1], columns=_READ, where=pl.col("date").is_in(held["date"].implode())
+        )
+    rows = days.select("test_rows", start=pl.col("kept").cum_sum() - pl.col("kept")).explode(
+        "test_rows", empty_as_null=False
+    )
+    return Past(dataset).take(days["date"][0], days["date"][-1], (rows["start"] + rows["test_rows"]).to_numpy(), _READ)

@@ -1,0 +1,90 @@
+"""Loading market series."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from volcli.api.datasets import Paths, as_paths
+from volcli.data.market.catalogue import TIMINGS
+from volcli.data.market.reading import read_series
+from volcli.data.market.state import CLASSIC_SERIES
+from volcli.data.market.store import load_series, update_series
+from volcli.data.tables.dates import DATE_ORDERS
+from volcli.data.tables.files import each_file
+from volcli.domain.checks import one_of, within
+from volcli.domain.errors import DataError, UsageError
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.storage.home import checked_name
+from volcli.storage.scratch import scratch_folder
+
+_TAKEN = (
+    "date",
+    "level",
+    "term",
+    "near",
+    "far",
+    "move",
+    "realized",
+    "x",
+    "tau",
+    "wing",
+    "deviations",
+    "sessions",
+    "atm_30",
+    "slope_10y_2y",
+    "slope_10y_3m",
+)
+"""Names of the models' own inputs."""
+
+
+@dataclass(frozen=True)
+class MarketSeries:
+    simulated: bool
+    series: pl.DataFrame
+    """`name`, `first`, `last` and `values`."""
+    missing: list[str]
+    """What the classic recipe's 13 state series still lack."""
+
+
+def market_series() -> MarketSeries:
+    """The series that are loaded, and their dates."""
+    table = load_series().group_by(name="series").agg(first=pl.min("date"), last=pl.max("date"), values=pl.len())
+    order = pl.col("name").replace_strict({name: rank for rank, name in enumerate(TIMINGS)}, default=len(TIMINGS))
+    return MarketSeries(
+        False, table.sort(order, "name"), [name for name in CLASSIC_SERIES if name not in table["name"]]
+    )
+
+
+def load_market(
+    paths: Paths,
+    *,
+    name: str | None = None,
+    lag: int | None = None,
+    date_order: str | None = None,
+    watch: Watch = UNWATCHED,
+) -> MarketSeries:
+    """Reads the publishers' files, or with `name` a date,value file, which replaces that series or adds one.
+
+    `lag` is the business days from a value's date to its publication, if not the series' usual one.
+    """
+    name = name and checked_name("series", name)
+    if name in _TAKEN:
+        raise UsageError(f"{name!r} is the name of one of the models' own inputs.", "Give the series another name.")
+    within("--lag", lag or 0, 0, 250)
+    date_order = date_order and one_of("--date-order", date_order, DATE_ORDERS)
+    with scratch_folder() as scratch:
+        added = []
+        for file in each_file(as_paths(paths), scratch):
+            watch.report("Reading market series", len(added))
+            added.append(read_series(file, name, lag, date_order))
+    update_series(added, [name] if name else [], watch)
+    return market_series()
+
+
+def remove_series(names: Sequence[str]) -> MarketSeries:
+    """Forgets market series."""
+    if unknown := sorted(set(names) - set(load_series()["series"])):
+        raise DataError(f"There is no series {unknown[0]!r}.", "See `volcli data market`.")
+    update_series([], list(names), UNWATCHED)
+    return market_series()

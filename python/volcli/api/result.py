@@ -1,0 +1,47 @@
+"""What all results share."""
+
+import dataclasses
+import datetime as dt
+import math
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from volcli.data.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class FromData:
+    """A result that rests on a data set."""
+
+    dataset: str
+    simulated: bool
+
+
+def origin(dataset: Dataset) -> dict[str, Any]:
+    return {"dataset": dataset.name, "simulated": dataset.simulated}
+
+
+def unlisted() -> Any:  # noqa: ANN401
+    """Marks a field that is too large, or not plain enough, for `to_json`."""
+    return dataclasses.field(repr=False)
+
+
+def to_json(value: object) -> Any:  # noqa: ANN401
+    """A result as `--json` prints it: plain values, with null for whatever is not finite."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr}
+    if isinstance(value, pl.DataFrame):
+        return to_json(value.to_dicts())
+    if isinstance(value, np.ndarray | np.generic):
+        return to_json(value.tolist())
+    if isinstance(value, dict):
+        return {str(key): to_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return str(value) if isinstance(value, dt.date | Path) else value

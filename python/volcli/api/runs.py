@@ -1,0 +1,122 @@
+"""Listing, showing and removing runs."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from volcli.api.result import FromData, unlisted
+from volcli.domain.errors import StoreError
+from volcli.models.fitting import Epoch
+from volcli.models.mlp.spec import TrainSpec
+from volcli.runs.record import Span
+from volcli.runs.run import Run, all_runs, find_run
+
+RUNS_SCHEMA = {
+    **dict.fromkeys(("run", "status", "dataset"), str),
+    "simulated": bool,
+    **dict.fromkeys(("recipe", "arch", "act", "features", "split"), str),
+    **dict.fromkeys(("seed", "parameters", "epoch", "epochs"), int),
+    **dict.fromkeys(("train", "validation", "fit_seconds"), float),
+    **dict.fromkeys(("purpose", "started", "problem"), str),
+}
+
+
+@dataclass(frozen=True)
+class RunSummary(FromData):
+    run: str
+    status: str
+    spec: TrainSpec
+    split: str
+    parts: dict[str, Span]
+    trained_until: dt.date
+    reads: str
+    parameters: int
+    """Of one network; `spec.members` of them are averaged."""
+    rmse: dict[str, float]
+    mae: dict[str, float]
+    fit_seconds: float | None
+    test_scored: list[str]
+    """Each time that the test part was looked at."""
+    fingerprint: str
+    regions: pl.DataFrame | None
+    regions_unweighted: pl.DataFrame | None
+    epochs: list[Epoch] = unlisted()
+
+
+@dataclass(frozen=True)
+class Runs:
+    simulated: bool
+    """Whether any of them is."""
+    runs: pl.DataFrame
+
+
+def summarise(run: Run) -> RunSummary:
+    record, outcome = run.record, run.outcome()
+    return RunSummary(
+        dataset=record.dataset,
+        simulated=record.simulated,
+        run=run.name,
+        status=run.status(),
+        spec=record.spec,
+        split=record.spec.split,
+        parts=record.parts,
+        trained_until=record.trained_until,
+        reads=record.reads,
+        parameters=record.parameters,
+        rmse=outcome.rmse if outcome else {},
+        mae=outcome.mae if outcome else {},
+        fit_seconds=outcome.fit_seconds if outcome else None,
+        test_scored=[event["at"] for event in run.events("test scored")],
+        fingerprint=record.fingerprint,
+        regions=pl.DataFrame(outcome.regions) if outcome else None,
+        regions_unweighted=None,
+        epochs=run.epochs(),
+    )
+
+
+def run_row(run: Run) -> dict[str, object]:
+    """A line of the leaderboard. A run that is not finished shows its last epoch."""
+    try:
+        record, outcome = run.record, run.outcome()
+        row: dict[str, object] = {
+            name: getattr(record.spec if hasattr(record.spec, name) else record, name, None) for name in RUNS_SCHEMA
+        }
+        if outcome:
+            row |= outcome.rmse | {
+                "status": "finished",
+                "epoch": record.spec.epochs,
+                "fit_seconds": outcome.fit_seconds,
+            }
+        else:
+            row |= {"status": run.status(), "epoch": 0}
+            for last in run.epochs()[-1:]:
+                row |= {
+                    "epoch": last.number,
+                    "train": last.train,
+                    "validation": last.validation,
+                    "fit_seconds": last.seconds,
+                }
+    except StoreError as error:
+        row = {"status": "damaged", "problem": str(error)}
+    return row | {"run": run.name}
+
+
+def list_runs() -> Runs:
+    """Every stored run, oldest first."""
+    table = pl.DataFrame([run_row(run) for run in all_runs()], RUNS_SCHEMA)
+    return Runs(bool(table["simulated"].any()), table)
+
+
+def show_run(run: str) -> RunSummary:
+    """A run by its name, by the start or the end of that, or `latest`."""
+    return summarise(find_run(run))
+
+
+def remove_runs(names: Sequence[str]) -> list[str]:
+    """Deletes runs, and returns their full names. If one cannot be found, none is deleted."""
+    runs = {run.name: run for run in map(find_run, names)}
+    for run in runs.values():
+        run.remove()
+    return list(runs)

@@ -1,0 +1,155 @@
+"""Many runs at once: shapes by activations by feature sets by seeds, on each split."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from itertools import product
+
+import polars as pl
+
+from volcli.api.cluster import cluster
+from volcli.api.datasets import open_dataset
+from volcli.api.result import FromData, origin
+from volcli.api.runs import RUNS_SCHEMA, run_row
+from volcli.api.training import Fitter, Job, run_for
+from volcli.data.dataset import Dataset
+from volcli.data.past import Past
+from volcli.domain.checks import date_range, within
+from volcli.domain.errors import FitError
+from volcli.domain.machine import thread_count
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.fitting import fit_networks
+from volcli.models.mlp.spec import TrainSpec
+from volcli.models.network import ACTIVATIONS, Network, parse_arch
+from volcli.runs.run import Run
+
+MOST_RUNS = 5000
+_CELL = ["split", "features", "arch", "act"]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The defaults are the classic grid."""
+
+    archs: Sequence[str] = ("4x4", "16x16x16", "128x128")
+    acts: Sequence[str] = ACTIVATIONS
+    features: Sequence[str] = ("state",)
+    splits: Sequence[str] = ("random", "time")
+    seeds: int = 3
+
+    def specs(self, base: TrainSpec) -> list[TrainSpec]:
+        within("--seeds", self.seeds, 1, 100)
+        within(
+            "The number of runs",
+            len(self.archs) * len(self.acts) * len(self.features) * len(self.splits) * self.seeds,
+            1,
+            MOST_RUNS,
+        )
+        specs = (
+            replace(
+                base,
+                recipe=base.recipe or ("anchored" if "history" in self.features else "classic"),
+                **{"split": split, "features": features, "arch": arch, "act": act},  # type: ignore[arg-type]
+                seed=base.seed + offset,
+                split_seed=base.seed,
+            ).completed()
+            for split, features, offset, arch, act in product(
+                self.splits, self.features, range(self.seeds), self.archs, self.acts
+            )
+        )
+        return list(dict.fromkeys(specs))
+
+
+@dataclass(frozen=True)
+class Sweep(FromData):
+    recipe: str | None
+    resumed: int
+    """Runs that were there from an earlier, interrupted or identical sweep."""
+    runs: pl.DataFrame
+    cells: pl.DataFrame
+    """Validation RMSE across seeds: `mean` and `spread` (the standard deviation). `tied` marks those within noise of the best."""
+
+
+def sweep(
+    grid: Grid | None = None,
+    base: TrainSpec | None = None,
+    *,
+    data: str | None = None,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> Sweep:
+    """Trains every run of the grid that is not stored yet. `base` gives the settings that they share."""
+    specs, threads = (grid or Grid()).specs(base or TrainSpec()), thread_count(threads)
+    dataset = open_dataset(data, watch)
+    fingerprint = Past(dataset).fingerprint(dataset.span(*date_range(specs[0].since, specs[0].until))[1])
+    runs = {spec: run_for(spec, dataset.name, fingerprint) for spec in specs}
+    rows = {spec: run_row(run) for spec, run in runs.items() if run.is_finished}
+    resumed = len(rows)
+    with cluster(scheduler) if scheduler else nullcontext((fit_networks, threads)) as (fit, slots):
+        _train_all(
+            {spec: run for spec, run in runs.items() if spec not in rows}, rows, dataset, fit, slots, threads, watch
+        )
+    table = pl.DataFrame([rows[spec] for spec in specs], RUNS_SCHEMA)
+    if table["validation"].is_null().all():
+        raise FitError("Every run of the sweep diverged.", "Lower --lr.")
+    return Sweep(**origin(dataset), recipe=specs[0].recipe, resumed=resumed, runs=table, cells=_cells(table))
+
+
+def _train_all(
+    todo: dict[TrainSpec, Run],
+    rows: dict[TrainSpec, dict[str, object]],
+    dataset: Dataset,
+    fit: Fitter,
+    slots: int,
+    threads: int,
+    watch: Watch,
+) -> None:
+    """One fit to a core, which for small networks beats sharing each among the cores."""
+    total, stop = len(todo) + len(rows), Watch(cancel=threading.Event())
+    groups = {(spec.split, spec.features): spec for spec in todo}
+    jobs = {group: Job(dataset, spec, threads, watch) for group, spec in groups.items()}
+
+    def train(spec: TrainSpec) -> None:
+        try:
+            jobs[spec.split, spec.features].run(todo[spec], spec, "sweep", max(1, threads // len(todo)), stop, fit)
+            rows[spec] = run_row(todo[spec])
+        except FitError as error:
+            rows[spec] = {name: getattr(spec, name) for name in (*_CELL, "seed")} | {
+                "status": "diverged",
+                "problem": str(error),
+            }
+
+    # The largest go first within each seed, so that no core waits long at the end and the table fills evenly.
+    order = sorted(todo, key=lambda spec: (spec.seed, -Network(1, parse_arch(spec.arch), spec.act).size))
+    pool = ThreadPoolExecutor(slots)
+    try:
+        futures: dict[Future[None], TrainSpec] = {pool.submit(train, spec): spec for spec in order}
+        while futures:
+            for future in wait(futures, 0.25, FIRST_EXCEPTION).done:
+                future.result()
+                del futures[future]
+            live = [
+                run_row(todo[spec])
+                for future, spec in futures.items()
+                if watch.on_progress and future.running() and todo[spec].exists
+            ]
+            watch.report("Sweeping", total - len(futures), total, pl.DataFrame([*rows.values(), *live], RUNS_SCHEMA))
+    finally:
+        stop.cancel.set()
+        pool.shutdown(cancel_futures=True)
+
+
+def _cells(runs: pl.DataFrame) -> pl.DataFrame:
+    error, group = pl.col("validation"), ["split", "features"]
+    cells = runs.group_by(_CELL, maintain_order=True).agg(
+        pl.max("parameters"), seeds=error.count(), diverged=error.null_count(), mean=error.mean(), spread=error.std()
+    )
+    variance = pl.col("spread") ** 2 / pl.col("seeds")
+    of_best = variance.sort_by("mean", nulls_last=True).first().over(group)
+    behind = pl.col("mean") - pl.min("mean").over(group)
+    # Student's t at 95% for the seeds of two cells, near enough.
+    critical = 1.96 + 1.65 / (pl.col("seeds") - 1).clip(1) + 0.7 * (pl.col("seeds") == 2)
+    return cells.with_columns(best=behind == 0, tied=behind <= critical * (variance + of_best).sqrt())

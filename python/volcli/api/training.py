@@ -1,0 +1,158 @@
+"""Training one run."""
+
+import datetime as dt
+import hashlib
+import os
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from volcli import _core
+from volcli.analysis.metrics import Errors, by_region
+from volcli.api.datasets import open_dataset
+from volcli.api.runs import RunSummary, summarise
+from volcli.data.dataset import Dataset
+from volcli.data.market.catalogue import as_known_on
+from volcli.data.past import Past
+from volcli.domain.errors import DataError
+from volcli.domain.machine import thread_count
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
+from volcli.models.mlp.model import Mlp, recipe_to_json
+from volcli.models.mlp.preparation import Prepared, prepare
+from volcli.models.mlp.spec import TrainSpec
+from volcli.models.network import Network, Schedule
+from volcli.runs.record import Outcome, Record, days_of, spans_of
+from volcli.runs.run import Run
+from volcli.runs.writer import now, writing
+from volcli.storage.locks import locked
+
+Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Fitted]
+
+_DAYS_FOR_A_MONTHLY_MODEL = 60
+
+
+@dataclass(frozen=True)
+class Training:
+    """The `detail` of the progress of a run."""
+
+    run: str
+    simulated: bool
+    epochs: list[Epoch]
+
+
+def train(
+    spec: TrainSpec | None = None, *, data: str | None = None, threads: int | None = None, watch: Watch = UNWATCHED
+) -> RunSummary:
+    """Trains a network and stores it as a run. With a tail weight, its unweighted twin is trained too, to compare."""
+    spec, threads = (spec or TrainSpec()).completed(), thread_count(threads)
+    job = Job(open_dataset(data, watch), spec, threads, watch)
+    twin = None
+    if spec.tail_weight:
+        plain, network = job.prepared.problem(0.0), job.prepared.network(spec)
+        watch.report("Training an unweighted twin")
+        twin = job.finish(network, fit_networks(plain, network, spec.schedules(), threads, watch=watch))[1]
+    run = Run(f"{spec.arch[:30]}-{spec.act}-{secrets.token_hex(3)}")
+    job.run(run, spec, "train", threads, watch)
+    return replace(summarise(run), regions_unweighted=pl.DataFrame(twin.regions) if twin else None)
+
+
+class Job:
+    """Data prepared for one recipe, feature set and split, on which any number of runs can train."""
+
+    def __init__(
+        self, dataset: Dataset, spec: TrainSpec, threads: int, watch: Watch, through: dt.date | None = None
+    ) -> None:
+        watch.report("Preparing the quotes")
+        self._dataset = dataset
+        self.prepared: Prepared = prepare(dataset, spec, threads, through)
+        self.problem = self.prepared.problem(spec.tail_weight)
+        self._days = days_of(self.prepared.split, dataset)
+
+    def run(
+        self, run: Run, spec: TrainSpec, purpose: str, threads: int, watch: Watch, fit: Fitter = fit_networks
+    ) -> None:
+        """Trains it, unless another process has done so by the time its lock is free."""
+        dataset, split, network = self._dataset, self.prepared.split, self.prepared.network(spec)
+        record = Record(
+            dataset=dataset.name,
+            symbol=dataset.settings.symbol,
+            simulated=dataset.simulated,
+            fingerprint=dataset.fingerprint(split.first, split.last),
+            spec=replace(spec, since=split.first, until=split.last),
+            parts=spans_of(self._days),
+            inputs=network.inputs,
+            parameters=network.size,
+            reads=self.prepared.recipe.reads,
+            recipe=recipe_to_json(self.prepared.recipe),
+            purpose=purpose,
+            started=now(),
+            process=os.getpid(),
+        )
+        so_far: list[Epoch] = []
+        with locked(run.lock, watch):
+            if run.is_finished:
+                return
+            with writing(run, record, self._days) as writer:
+
+                def on_epochs(epochs: list[Epoch]) -> None:
+                    writer.log(epochs)
+                    so_far.extend(replace(epoch, members=None) for epoch in epochs)
+                    watch.report("Training", len(so_far), spec.epochs, Training(run.name, dataset.simulated, so_far))
+
+                writer.finish(
+                    *self.finish(
+                        network, fit(self.problem, network, spec.schedules(), threads, on_epochs, watch), threads
+                    )
+                )
+
+    def finish(self, network: Network, fitted: Fitted, threads: int = 1) -> tuple[Mlp, Outcome]:
+        model, vols = self.prepared.model(network, fitted.members, threads)
+        parts = {"train": self.prepared.training, "validation": self.prepared.validation}
+        scored = {
+            name: part.quotes.with_columns(model_iv=values)
+            for (name, part), values in zip(parts.items(), vols, strict=True)
+        }
+        errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
+        rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
+        return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts())
+
+
+def run_for(spec: TrainSpec, *depends_on: object) -> Run:
+    """Named by all that decides it, so that a run that is already there can stand in for training it again."""
+    digest = hashlib.sha256(repr((_core.VERSION, spec, *depends_on)).encode()).hexdigest()
+    return Run(f"{spec.arch[:30]}-{spec.act}-{digest[:10]}")
+
+
+def trained_before(
+    dataset: Dataset, date: dt.date, spec: TrainSpec, through: dt.date, threads: int, watch: Watch, purpose: str
+) -> Run:
+    """A model that has seen only days before `date`, for use up to `through`. It is trained if it is not stored."""
+    earlier = [day for day in dataset.dates(last=date) if day < date]
+    if not earlier:
+        raise DataError(
+            f"Data set {dataset.name!r} has no days before {date} to train on.",
+            "Import earlier days, or choose a later date.",
+        )
+    spec = replace(
+        spec, until=earlier[-1], with_test=False, split=spec.split if len(earlier) > 1 else "random"
+    ).completed()
+    past = Past(dataset)
+    fresh = [
+        name
+        for name in past.series["series"].unique().sort()
+        if as_known_on(pl.Series([through]), past.series, name)[0] is not None
+    ]
+    run = run_for(spec, dataset.name, past.fingerprint(earlier[-1]), fresh)
+    if not run.is_finished:
+        Job(dataset, spec, threads, watch, through).run(run, spec, purpose, threads, watch)
+    return run
+
+
+def default_run_for(dataset: Dataset, date: dt.date, threads: int, watch: Watch) -> Run:
+    """The default model, retrained at the start of each month, or daily while the history is short."""
+    month = date.replace(day=1)
+    start = month if len(dataset.dates(last=month - dt.timedelta(days=1))) >= _DAYS_FOR_A_MONTHLY_MODEL else date
+    return trained_before(dataset, start, TrainSpec(), date, threads, watch, "screen")

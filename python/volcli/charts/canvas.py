@@ -1,0 +1,66 @@
+"""A grid of characters that can be drawn on in dots smaller than a character."""
+
+import numpy as np
+from rich.style import Style
+from rich.text import Text
+
+from volcli.charts.palette import Abilities
+
+_BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
+_UPPER_HALF = int(_BRAILLE_BITS[:2].sum())
+
+
+class Canvas:
+    """Coordinates run from 0 to 1, rightward and upward. What is drawn later covers what was there."""
+
+    def __init__(self, width: int, height: int, abilities: Abilities) -> None:
+        self.width, self.height, self._glyphs = width, height, abilities.glyphs
+        self._dots = np.zeros((height, width), np.int64)
+        self._letters = np.full((height, width), "", "<U1")
+        self._pen_of = np.zeros((height, width), np.int64)
+        self._pens: list[Style] = [Style()]
+
+    def points(self, x: np.ndarray, y: np.ndarray, style: Style, letter: str | None = None) -> None:
+        inside = (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)
+        across = np.minimum((x[inside] * 2 * self.width).astype(np.int64), 2 * self.width - 1)
+        down = np.minimum(((1 - y[inside]) * 4 * self.height).astype(np.int64), 4 * self.height - 1)
+        cells = (down // 4, across // 2)
+        np.bitwise_or.at(self._dots, cells, _BRAILLE_BITS[down % 4, across % 2])
+        self._letters[cells] = letter or ("." if self._glyphs == "ascii" else "")
+        self._pens.append(style)
+        self._pen_of[cells] = len(self._pens) - 1
+
+    def trace(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Points along the line through the given ones, close enough to leave no gaps. NaN breaks the line."""
+        reach = np.maximum(np.abs(np.diff(x)) * 2 * self.width, np.abs(np.diff(y)) * 4 * self.height)
+        steps = np.ceil(np.nan_to_num(reach).clip(1, 1000)).astype(np.int64)
+        segment = np.repeat(np.arange(len(steps)), steps)
+        along = (np.arange(len(segment)) - np.repeat(np.cumsum(steps) - steps, steps)) / steps[segment]
+        across, up = (np.append(values[segment] + along * np.diff(values)[segment], values[-1:]) for values in (x, y))
+        return across, up
+
+    def write(self, x: float, y: float, label: str, style: Style) -> None:
+        """Centred on the point, and moved to fit."""
+        label = label[: self.width]
+        row = int(np.clip((1 - y) * self.height, 0, self.height - 1))
+        start = int(np.clip(x * self.width - len(label) / 2, 0, self.width - len(label)))
+        self._letters[row, start : start + len(label)] = list(label)
+        self._pens.append(style)
+        self._pen_of[row, start : start + len(label)] = len(self._pens) - 1
+
+    def rows(self) -> list[Text]:
+        if self._glyphs == "blocks":
+            drawn = np.array(list(" \u2580\u2584\u2588"))[
+                ((self._dots & _UPPER_HALF) > 0) + 2 * ((self._dots & ~_UPPER_HALF) > 0)
+            ]
+        else:
+            drawn = np.where(self._dots > 0, 0x2800 + self._dots, ord(" ")).astype(np.uint32).view("<U1")
+        rows = []
+        for letters, pens in zip(np.where(self._letters != "", self._letters, drawn), self._pen_of, strict=True):
+            row = Text("".join(letters), no_wrap=True)
+            edges = [0, *(np.flatnonzero(np.diff(pens)) + 1).tolist(), self.width]
+            for start, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+                if pens[start]:
+                    row.stylize(self._pens[pens[start]], start, end)
+            rows.append(row)
+        return rows

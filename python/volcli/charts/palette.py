@@ -1,0 +1,62 @@
+"""Colours that colour-blind readers can tell apart, on light and dark terminals, and what a terminal can draw."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+from rich.color import Color
+from rich.console import Console, ConsoleOptions
+from rich.style import Style
+
+SERIES = ("#2b8fd9", "#e08a00", "#00a878", "#cc6fa7", "#d55e00", "#56b4e9", "#a89f1f", "#8a8a8a")
+"""After Okabe and Ito, darkened where white would wash them out."""
+BLUE, ORANGE, GREEN, PINK, *_, GREY = SERIES
+MARKERS = "*o+x#@%="
+
+SEQUENTIAL = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
+"""Viridis."""
+DIVERGING = ("#2166ac", "#7fb6d6", "#e8e8e8", "#f0a860", "#b35806")
+_BASIC = {
+    SEQUENTIAL: ("blue", "blue", "cyan", "green", "yellow", "bright_yellow"),
+    DIVERGING: ("blue", "cyan", "white", "yellow", "red"),
+}
+
+
+@dataclass(frozen=True)
+class Abilities:
+    glyphs: str
+    """`braille`, `blocks` or `ascii`."""
+    colours: int
+    """0, 16, or 256 for that many or more."""
+
+    @classmethod
+    def of(cls, console: Console, options: ConsoleOptions) -> "Abilities":
+        # The Linux console's font has blocks and no braille.
+        glyphs = (
+            "ascii"
+            if options.ascii_only or wants_ascii()
+            else "blocks"
+            if os.environ.get("TERM") == "linux"
+            else "braille"
+        )
+        glyphs = "blocks" if glyphs == "braille" and os.environ.get("VOLCLI_GLYPHS") == "blocks" else glyphs
+        plain = console.no_color or console.color_system is None or bool(os.environ.get("NO_COLOR"))
+        return cls(glyphs, 0 if plain else 16 if console.color_system in ("standard", "windows") else 256)
+
+
+def wants_ascii() -> bool:
+    return os.environ.get("VOLCLI_GLYPHS") == "ascii"
+
+
+def shade(ramp: tuple[str, ...], position: float, colours: int = 256) -> Color:
+    """The colour at a position from 0 to 1. Rounding a ramp to 16 colours would scramble its order."""
+    if colours == 16:
+        return Color.parse(_BASIC[ramp][min(int(position * len(_BASIC[ramp])), len(_BASIC[ramp]) - 1)])
+    stops = np.array([Color.parse(stop).get_truecolor() for stop in ramp])
+    return Color.from_rgb(*(float(np.interp(position, np.linspace(0, 1, len(ramp)), channel)) for channel in stops.T))
+
+
+def filled(colour: Color) -> Style:
+    """A background, with text that can be read on it."""
+    red, green, blue = colour.get_truecolor()
+    return Style(bgcolor=colour, color="#000000" if 0.3 * red + 0.59 * green + 0.11 * blue > 110 else "#ffffff")

@@ -1,0 +1,99 @@
+"""The `volcli` program."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Annotated
+
+import typer
+
+from volcli.cli import data, evaluate, month_ends, runs, screen, sweep, train, walkforward
+from volcli.domain.errors import Cancelled, UsageError, VolcliError
+from volcli.views.text import clean
+
+_SECTIONS: dict[str, list[Callable[..., None]]] = {
+    "Networks": [train.train, evaluate.evaluate, sweep.sweep, walkforward.walkforward],
+    "Trading": [screen.screen, month_ends.month_ends],
+}
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from volcli import _core
+        from volcli.domain.machine import simd_level
+
+        print(f"volcli {_core.VERSION} ({simd_level()}{', debug build' * _core.DEBUG_BUILD})")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Show the version and the SIMD level in use.", callback=_show_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    """Implied-volatility surfaces from end-of-day option chains.
+
+    \b
+    volcli train --arch 16x16x16 --act tanh
+    volcli screen 2021-06-30
+    volcli data import spy_eod/
+
+    Until you import quotes, commands use a simulated market.
+    """
+
+
+def _group(commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
+    group = typer.Typer()
+    for name, command in commands.items():
+        group.command(name)(command)
+    return group
+
+
+app = typer.Typer(
+    callback=_root,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for _section, _commands in _SECTIONS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_section)(_command)
+app.add_typer(
+    _group(data.COMMANDS),
+    name="data",
+    help="Import, fetch and inspect quotes and market series.",
+    no_args_is_help=True,
+    rich_help_panel="Store",
+)
+app.add_typer(
+    _group(runs.COMMANDS), name="runs", callback=runs.by_default, invoke_without_command=True, rich_help_panel="Store"
+)
+
+
+def _fail(cause: str, next_step: str, code: int) -> None:
+    print(f"Error: {clean(cause)}\n{clean(next_step)}", file=sys.stderr)
+    sys.exit(code)
+
+
+def main() -> None:
+    # The core does the heavy sums. Idle BLAS threads would only spin against it, and take time to start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="volcli")
+    except VolcliError as error:
+        _fail(error.cause, error.next_step, 2 if isinstance(error, UsageError) else 1)
+    except (KeyboardInterrupt, Cancelled):
+        sys.exit(130)
+    except MemoryError:
+        _fail("There is not enough memory.", "Narrow the dates, or use a smaller network.", 1)
+    except OSError as error:
+        where = f": {error.filename}" if error.filename else ""
+        _fail(
+            f"{error.strerror or error}{where}.",
+            "Check the path, its permissions and the free space, and try again.",
+            1,
+        )

@@ -1,0 +1,48 @@
+"""`volcli train`."""
+
+from typing import Annotated
+
+from volcli.cli import options as o
+from volcli.cli.options import option
+from volcli.cli.output import Output
+
+
+def train(
+    arch: o.Arch = "16x16x16",
+    act: o.Act = "tanh",
+    recipe: o.Recipe = None,
+    features: o.Features = None,
+    split: Annotated[str, option("--split", "time (default), days or random.", "NAME", "Model")] = "time",
+    since: o.Since = None,
+    until: o.Until = None,
+    epochs: o.Epochs = None,
+    batch: o.Batch = None,
+    lr: o.Rate = None,
+    members: o.Members = None,
+    tail_weight: o.TailWeight = 0.0,
+    anchor: o.Anchor = "auto",
+    seed: o.Seed = 0,
+    data: o.Data = None,
+    threads: o.Threads = None,
+    table: o.Table = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Train a network, and show how good it is.
+
+    \b
+    volcli train --arch 16x16x16 --act tanh
+    volcli train --recipe classic --split random
+    volcli train --until 2016-12-31 --tail-weight 0.5
+    """
+    output = Output(json, table, plot, threads)
+    from volcli.api import training
+    from volcli.models.mlp.spec import TrainSpec
+    from volcli.views.runs import run_view
+
+    spec = TrainSpec(
+        arch, act, recipe, features, split, since, until, epochs, batch, lr, members, tail_weight, anchor, seed
+    )
+    with output.watching() as watch:
+        result = training.train(spec, data=data, threads=threads, watch=watch)
+    output.show(result, lambda: run_view(result), result.regions)

@@ -1,0 +1,52 @@
+"""A day's implied-vol surface. `k` is ln(strike / forward), and `tau` is in years."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from volcli.domain.units import Floats
+
+Smile = Callable[[Floats], Floats]
+"""One expiry's total variance, by `k`."""
+
+
+class Surface(Protocol):
+    @property
+    def parameters(self) -> dict[str, Any]: ...
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What the user should know about this fit."""
+
+    def iv(self, k: Floats, tau: Floats) -> Floats:
+        """For two vectors of one length."""
+
+
+@dataclass(frozen=True)
+class SlicedSurface:
+    """Smiles joined linearly in total variance.
+
+    They are read at equal `k / sqrt(tau)`, so that a smile keeps its shape as it is carried to another
+    expiry. Beyond the first and the last, its vols stay as they are.
+    """
+
+    taus: Floats
+    smiles: Sequence[Smile]
+    parameters: dict[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def iv(self, k: Floats, tau: Floats) -> Floats:
+        after = np.searchsorted(self.taus, tau).clip(max=len(self.taus) - 1)
+        before = np.where(tau < self.taus[after], np.maximum(after - 1, 0), after)
+        start, end = self.taus[before], self.taus[after]
+        weight = np.where(end > start, (tau - start) / np.where(end > start, end - start, 1), tau / end)
+        variance = np.zeros(len(k))
+        for index, shares in ((after, weight), (before, np.where(end > start, 1 - weight, 0))):
+            for position in np.unique(index[shares > 0]):
+                rows = np.flatnonzero((index == position) & (shares > 0))
+                variance[rows] += shares[rows] * self.smiles[position](
+                    k[rows] * np.sqrt(self.taus[position] / tau[rows])
+                )
+        return np.sqrt(np.maximum(variance, 0) / tau)

@@ -1,0 +1,44 @@
+"""Interpolation, done fairly: in total variance, with wings that carry on at a tempered slope."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from volcli.domain.surface import SlicedSurface, Smile
+from volcli.domain.units import Floats
+
+_STEEPEST = 2.0
+"""Lee's bound on the slope of total variance in log-moneyness."""
+
+
+@dataclass(frozen=True)
+class _Polyline:
+    k: Floats
+    variance: Floats
+
+    def __call__(self, k: Floats) -> Floats:
+        inside = np.interp(k, self.k, self.variance)
+        if len(self.k) == 1:
+            return inside
+        # The slope over the outer fifth of the quotes, as the last two alone are mostly tick noise.
+        reach = max(1, len(self.k) // 5)
+        left, right = (
+            (self.variance[end] - self.variance[inner]) / abs(self.k[end] - self.k[inner])
+            for end, inner in ((0, reach), (-1, -1 - reach))
+        )
+        beyond = min(max(left, 0), _STEEPEST) * np.maximum(self.k[0] - k, 0) + min(
+            max(right, 0), _STEEPEST
+        ) * np.maximum(k - self.k[-1], 0)
+        return np.asarray(inside + beyond)
+
+
+def interpolate(k: Floats, tau: Floats, vols: Floats) -> SlicedSurface:
+    order = np.lexsort((k, tau))
+    k, tau, variance = k[order], tau[order], (vols**2 * tau)[order]
+    distinct = np.append(True, (np.diff(k) > 0) | (np.diff(tau) > 0))
+    k, tau, variance = k[distinct], tau[distinct], variance[distinct]
+    taus, starts = np.unique(tau, return_index=True)
+    smiles: list[Smile] = [
+        _Polyline(*pair) for pair in zip(np.split(k, starts[1:]), np.split(variance, starts[1:]), strict=True)
+    ]
+    return SlicedSurface(taus, smiles)

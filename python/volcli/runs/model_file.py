@@ -1,0 +1,61 @@
+"""A trained model as one safetensors file: weights by layer, and everything else in its metadata."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from volcli.models.mlp.intervals import Intervals
+from volcli.models.mlp.model import Mlp, recipe_from_json, recipe_to_json
+from volcli.models.network import Network
+from volcli.storage.atomic import replacing
+from volcli.storage.formats import Format
+
+
+def write_model(path: Path, model: Mlp, stored_as: Format) -> None:
+    assert model.intervals
+    tensors = {
+        f"member{member}.layer{layer}.{name}": tensor
+        for member, parameters in enumerate(model.members)
+        for layer, pair in enumerate(model.network.split(parameters))
+        for name, tensor in zip(("weight", "bias"), pair, strict=True)
+    }
+    about = {
+        "format": stored_as.version,
+        "network": asdict(model.network),
+        "members": len(model.members),
+        "recipe": recipe_to_json(model.recipe),
+        "intervals": asdict(model.intervals),
+    }
+    with replacing(path) as draft:
+        draft.write_bytes(save(tensors, {"volcli": json.dumps(about)}))
+
+
+def read_model(path: Path, stored_as: Format) -> Mlp:
+    with stored_as.reading(path):
+        try:
+            with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+                about = json.loads(file.metadata()["volcli"])
+                stored_as.check(path, about["format"])
+                network = Network(**about["network"] | {"hidden": tuple(about["network"]["hidden"])})
+                layers = [
+                    [f"member{member}.layer{layer}" for layer in range(len(network.layers))]
+                    for member in range(about["members"])
+                ]
+                members = [
+                    network.join(
+                        [(file.get_tensor(f"{name}.weight"), file.get_tensor(f"{name}.bias")) for name in names]
+                    )
+                    for names in layers
+                ]
+        except SafetensorError as error:
+            raise ValueError(error) from error
+        return Mlp(
+            recipe_from_json(about["recipe"]),
+            network,
+            np.stack(members).reshape(-1, network.size),
+            Intervals(**about["intervals"]),
+        )

@@ -1,0 +1,131 @@
+"""A stored run, for reading. Following a live one and replaying a finished one are the same thing."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from volcli.domain.errors import DataError, StoreError
+from volcli.models.fitting import Epoch
+from volcli.models.mlp.model import Mlp, recipe_from_json
+from volcli.models.network import Network, parse_arch
+from volcli.runs.model_file import read_model
+from volcli.runs.record import Outcome, Record
+from volcli.storage.atomic import discard_folder
+from volcli.storage.formats import Format
+from volcli.storage.home import checked_name, home
+from volcli.storage.locks import is_locked, lock_for
+
+RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
+    "run.json",
+    "days.parquet",
+    "events.jsonl",
+    "snapshots.f32",
+    "model.safetensors",
+    "outcome.json",
+)
+
+
+class Run:
+    def __init__(self, name: str) -> None:
+        self.name = checked_name("run", name)
+        self.folder = home() / "runs" / self.name
+        self.lock = lock_for(f"run-{self.name}")
+        self.format = Format(1, f"Run `volcli runs remove {self.name}`, and train it again.")
+
+    @property
+    def exists(self) -> bool:
+        return (self.folder / RECORD).exists()
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.folder / OUTCOME).exists()
+
+    def status(self) -> str:
+        """`finished`, `running`, or `dead` if its process ended before it did."""
+        if not self.is_finished and is_locked(self.lock):
+            return "running"
+        return "finished" if self.is_finished else "dead"
+
+    @cached_property
+    def record(self) -> Record:
+        with self.format.reading(self.folder / RECORD):
+            return Record.from_json(self.format.read_json(self.folder / RECORD))
+
+    def outcome(self) -> Outcome | None:
+        with self.format.reading(self.folder / OUTCOME):
+            return Outcome(**self.format.read_json(self.folder / OUTCOME)) if self.is_finished else None
+
+    def days(self) -> pl.DataFrame:
+        return self.format.read_table(self.folder / DAYS)
+
+    def events(self, kind: str) -> list[dict[str, Any]]:
+        """The last line of a log that is being written may be incomplete, and is left for next time."""
+        finished, path = self.is_finished, self.folder / LOG
+        with self.format.reading(path):
+            *lines, rest = path.read_bytes().split(b"\n")
+            events: list[dict[str, Any]] = json.loads(b"[" + b",".join(lines) + b"]")
+            if finished and (rest or sum(event["event"] == "epoch" for event in events) != self.record.spec.epochs):
+                raise ValueError("the log is cut short")
+            return [event for event in events if event["event"] == kind]
+
+    def epochs(self) -> list[Epoch]:
+        return [
+            Epoch(event["number"], event["train"], event["validation"], event["seconds"], None)
+            for event in self.events("epoch")
+        ]
+
+    def snapshot_epochs(self) -> list[int]:
+        return [event["number"] for event in self.events("epoch") if event["snapshot"]]
+
+    def snapshot(self, position: int) -> Mlp:
+        """The model as it was after one of `snapshot_epochs`, without error bars."""
+        record, path = self.record, self.folder / SNAPSHOTS
+        network = Network(record.inputs, parse_arch(record.spec.arch), record.spec.act)
+        count = network.size * (record.spec.members or 1)
+        with self.format.reading(path):
+            members = np.fromfile(path, "<f4", count, offset=4 * count * position).reshape(
+                record.spec.members or 1, network.size
+            )
+            return Mlp(recipe_from_json(record.recipe), network, members)
+
+    def model(self) -> Mlp:
+        if not self.is_finished:
+            step = "Wait for it to finish." if self.status() == "running" else self.format.cure
+            raise StoreError(f"Run {self.name} is {self.status()}, and has no model.", step)
+        return read_model(self.folder / MODEL, self.format)
+
+    def remove(self) -> None:
+        if self.status() == "running":
+            raise StoreError(f"Run {self.name} is still training.", f"Stop it with `volcli runs stop {self.name}`.")
+        discard_folder(self.folder)
+        self.lock.unlink(missing_ok=True)
+
+
+def all_runs() -> list[Run]:
+    """Oldest first."""
+
+    def started(path: Path) -> int:
+        return path.stat().st_mtime_ns if path.exists() else 0
+
+    return [Run(path.parent.name) for path in sorted((home() / "runs").glob(f"[!.]*/{RECORD}"), key=started)]
+
+
+def find_run(name: str) -> Run:
+    """By its name, by the start or the end of it, or `latest`."""
+    if (run := Run(name)).exists:
+        return run
+    runs = all_runs()
+    matches = (
+        runs[-1:]
+        if run.name == "latest"
+        else [other for other in runs if other.name.startswith(run.name) or other.name.endswith(run.name)]
+    )
+    if len(matches) != 1:
+        raise DataError(
+            f"{len(matches)} runs match {name!r}." if matches else f"There is no run {name!r}.", "See `volcli runs`."
+        )
+    return matches[0]

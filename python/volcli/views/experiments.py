@@ -1,0 +1,88 @@
+"""Sweeps and walk-forward tests."""
+
+from collections.abc import Sequence
+
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.sweeping import Sweep
+from volcli.api.walking import WalkForward
+from volcli.charts.lines import LineChart, Series
+from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
+from volcli.views.runs import region_maps
+
+
+def leaderboard(runs: pl.DataFrame, most: int) -> Rows:
+    """The best so far on each split, and whatever is training now."""
+    rank = pl.col("validation").rank("ordinal").over("split")
+    shown = runs.filter((rank <= max(1, most // max(runs["split"].n_unique(), 1))) | (pl.col("status") == "running"))
+    shown = shown.sort("split", "validation", nulls_last=True)
+    names = ("split", "arch", "act", "features", "seed", "epoch", "train", "validation")
+    return Rows(shown, list(map(Column, names)), ["dim" if status == "running" else "" for status in shown["status"]])
+
+
+def _cell(row: dict[str, float | None]) -> str:
+    if row["mean"] is None:
+        return "diverged"
+    spread = f" +-{row['spread']:.2f}" if row["spread"] is not None else ""
+    return (
+        f"{row['mean']:.2f}{spread}{' *' if row['best'] else ' ~' if row['tied'] else ''}{' !' * bool(row['diverged'])}"
+    )
+
+
+def sweep_view(result: Sweep) -> RenderableType:
+    tables: list[RenderableType] = []
+    for (split, features), cells in result.cells.group_by("split", "features", maintain_order=True):
+        grid = cells.with_columns(text=pl.Series(map(_cell, cells.to_dicts()))).pivot(
+            "act", index="arch", values="text"
+        )
+        tables.append(
+            Group(
+                heading(f"{split} split", f"{features} inputs"),
+                Rows(grid, [Column(name, "" if name == "arch" else None) for name in grid.columns]),
+            )
+        )
+    seeds = max(result.cells["seeds"])
+    key = f"Validation RMSE in vol points: mean +- deviation over {count(seeds, 'seed')}. * is the best; ~ is within noise of it."
+    warnings = ["With one seed, a ranking cannot be told from noise: use --seeds 3."] * (seeds == 1)
+    warnings += ["! leaves out seeds that diverged: lower --lr."] * bool(result.cells["diverged"].any())
+    about = f"on {result.dataset}, {result.recipe} recipe" + (
+        f", {result.resumed} already stored" if result.resumed else ""
+    )
+    return page(
+        heading(f"Sweep of {count(len(result.runs), 'run')}", about, simulated=result.simulated),
+        Beside(tables),
+        Group(line(key, "dim"), notes(warnings)),
+    )
+
+
+def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
+    labels = {"model": "model", "yesterday": "yesterday", "yesterday_vix": "yesterday x VIX"}
+    total = pl.DataFrame(
+        [{"year": "all", "quotes": result.years["quotes"].sum(), **result.rmse, "coverage": result.coverage}]
+    )
+    years = pl.concat([result.years.with_columns(pl.col("year").cast(pl.String)), total], how="vertical_relaxed")
+    columns = [
+        Column("year"),
+        Column("quotes"),
+        *(Column(name, label) for name, label in labels.items()),
+        Column("coverage", "in 90% interval", ".0%"),
+    ]
+    series = [
+        Series(label, result.years["year"], result.years[name])
+        for name, label in labels.items()
+        if result.years[name].count()
+    ]
+    about = {
+        "models": f"{result.models}, each trained before the {result.every} that it is scored on",
+        "reads": result.reads,
+    }
+    return page(
+        Group(
+            heading("Walk-forward RMSE", f"vol points, time split, on {result.dataset}", simulated=result.simulated),
+            facts(about),
+        ),
+        Rows(years, columns, [""] * len(result.years) + ["bold"]),
+        LineChart("RMSE by year", "year", "vol points", series, height=11) if len(result.years) > 3 else None,
+        region_maps(result.regions, measures),
+    )

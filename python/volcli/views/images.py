@@ -1,0 +1,39 @@
+"""A view's charts, saved as a picture."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Group
+from rich.text import Text
+
+from volcli.domain.errors import UsageError
+from volcli.domain.extras import require_extra
+from volcli.storage.atomic import replacing
+from volcli.storage.export import check_path
+from volcli.views.parts import Beside
+
+
+def check_image_path(path: Path) -> None:
+    check_path(path, (".png", ".svg"))
+    require_extra("matplotlib", "plot", "--plot")
+
+
+def save_view(view: object, path: Path, *, simulated: bool) -> None:
+    check_image_path(path)
+    from volcli.charts.image import Chart, save_charts
+
+    pieces = list(_pieces(view))
+    charts = [piece for piece in pieces if isinstance(piece, Chart)]
+    if not charts:
+        raise UsageError("This result has no chart to save.", "Leave out --plot.")
+    title = next((piece.plain for piece in pieces if isinstance(piece, Text)), "")
+    with replacing(path) as draft:
+        save_charts(charts, draft, title + " (simulated)" * (simulated and "simulated" not in title))
+
+
+def _pieces(view: object) -> Iterator[object]:
+    if isinstance(view, Group | Beside):
+        for item in view.renderables if isinstance(view, Group) else view.items:
+            yield from _pieces(item)
+    else:
+        yield view

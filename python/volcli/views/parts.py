@@ -1,0 +1,130 @@
+"""The pieces that every view is made of. All text goes in as text, never as markup."""
+
+import datetime as dt
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.table import Table
+from rich.text import Text
+
+from volcli.charts.palette import ORANGE
+from volcli.views.text import clean
+
+SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
+
+
+def heading(title: str, about: str = "", *, simulated: bool = False) -> Text:
+    return Text("  ").join(
+        [Text(clean(title), "bold"), *[SIMULATED] * simulated, *[Text(clean(about), "dim")] * bool(about)]
+    )
+
+
+def line(words: str, style: str = "") -> Text:
+    return Text(clean(words), style)
+
+
+def notes(lines: Iterable[str], style: str = ORANGE) -> Group:
+    return Group(*(line(words, style) for words in lines))
+
+
+def facts(pairs: Mapping[str, str]) -> Table:
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for name, words in pairs.items():
+        grid.add_row(line(name), line(words))
+    return grid
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def cell(value: object, form: str = "") -> str:
+    """`form` is a format specification, or `vol` for a decimal vol shown in points."""
+    if value is None or (isinstance(value, float) and not math.isfinite(value)):
+        return "-"
+    if isinstance(value, float | int) and not isinstance(value, bool):
+        text = (
+            f"{100 * value:.2f}" if form == "vol" else format(value, form or ("," if isinstance(value, int) else ".2f"))
+        )
+        return re.sub(r"^-(?=[0.]+%?$)", "+" if form.startswith("+") else "", text)
+    return format(value, form) if isinstance(value, dt.date) else clean(str(value))
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    title: str | None = None
+    form: str = ""
+    spare: int = 0
+    """In a narrow terminal, columns are left out from the highest number down. 0 always stays."""
+
+    @property
+    def label(self) -> str:
+        return self.name.replace("_", " ") if self.title is None else self.title
+
+
+def fitting(frame: pl.DataFrame, columns: Sequence[Column], width: int, gap: int) -> dict[Column, list[str]]:
+    """The cells of the columns that there is room for. A spare column with nothing in it is left out too."""
+    cells = {
+        column: [cell(value, column.form) for value in frame[column.name]]
+        for column in columns
+        if not column.spare or frame[column.name].count()
+    }
+    while sum(max(map(len, [column.label, *texts])) + gap for column, texts in cells.items()) - gap > width:
+        if not (column := max(cells, key=lambda column: column.spare)).spare:
+            break
+        del cells[column]
+    return cells
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A table that drops its least needed columns before it would cut a number short."""
+
+    frame: pl.DataFrame
+    columns: Sequence[Column]
+    styles: Sequence[str] = ()
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        cells = fitting(self.frame, self.columns, options.max_width, 2)
+        table = Table(box=None, pad_edge=False, header_style="dim")
+        for column in cells:
+            table.add_column(
+                line(column.label),
+                justify="right" if self.frame[column.name].dtype.is_numeric() else "left",
+                overflow="fold",
+            )
+        for position, row in enumerate(zip(*cells.values(), strict=True)):
+            table.add_row(*map(Text, row), style=self.styles[position] if self.styles else None)
+        yield table
+
+
+@dataclass(frozen=True)
+class Beside:
+    """Side by side where each gets `least_width`, and else one below the other."""
+
+    items: Sequence[RenderableType]
+    least_width: int = 52
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        across = max(1, min(len(self.items), (options.max_width + 2) // (self.least_width + 2)))
+        grid = Table.grid(padding=(1, 2), expand=across > 1)
+        for _ in range(across):
+            grid.add_column(ratio=1)
+        for start in range(0, len(self.items), across):
+            grid.add_row(*self.items[start : start + across])
+        yield grid
+
+
+def page(*blocks: RenderableType | None) -> Group:
+    """Blocks with an empty line between them."""
+    shown = [
+        block for block in blocks if block is not None and not (isinstance(block, Group) and not block.renderables)
+    ]
+    return Group(*[item for block in shown for item in (block, Text())][:-1])

@@ -1,0 +1,164 @@
+"""Training, its errors, and the list of runs."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.evaluation import Evaluation
+from volcli.api.runs import RunSummary
+from volcli.charts.heatmap import HeatMap
+from volcli.charts.lines import LineChart, Series
+from volcli.data.splits import SPLITS
+from volcli.models.fitting import Epoch
+from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
+
+_MEASURES = {
+    "rmse": ("RMSE", "vol points", 2),
+    "bias": ("Bias", "model less market, vol points", 2),
+    "quotes": ("Quotes", "count", 0),
+    "share": ("Share of error", "%", 0),
+}
+
+RUN_COLUMNS = [
+    Column("run"),
+    Column("status", spare=1),
+    Column("data", spare=0),
+    Column("recipe", spare=4),
+    Column("features", spare=2),
+    Column("split"),
+    Column("parameters", "params", spare=6),
+    Column("train", spare=3),
+    Column("validation", "valid."),
+    Column("fit_seconds", "seconds", spare=5),
+    Column("purpose", "made by", spare=7),
+]
+
+
+def region_map(
+    regions: pl.DataFrame, measure: str = "rmse", title: str = "by region", limits: tuple[float, float] | None = None
+) -> HeatMap:
+    rows, columns = (regions[name].unique(maintain_order=True).to_list() for name in ("term", "moneyness"))
+    name, unit, digits = _MEASURES[measure]
+    values = regions[measure].cast(pl.Float64).to_numpy().reshape(len(rows), len(columns))
+    return HeatMap(
+        f"{name} {title}",
+        unit,
+        values,
+        rows,
+        columns,
+        "days to expiry by strike / spot",
+        digits,
+        measure == "bias",
+        limits,
+    )
+
+
+def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
+    return Beside(
+        [region_map(regions, measure) for measure in measures], 52 if regions["moneyness"].n_unique() < 9 else 100
+    )
+
+
+def loss_chart(curves: Mapping[str, Sequence[Epoch]], height: int = 10) -> LineChart:
+    """`curves` are by run name; a lone run needs none."""
+    series = [
+        Series(
+            f"{name} {part}".strip(),
+            [epoch.number for epoch in epochs],
+            [getattr(epoch, part) for epoch in epochs],
+            "line" if len(epochs) > 1 else "dots",
+        )
+        for name, epochs in curves.items()
+        for part in ("train", "validation")
+    ]
+    return LineChart("RMSE by epoch", "epoch", "vol points", series, log_y=True, height=height)
+
+
+def seconds_left(last: Epoch, total: float) -> float:
+    return last.seconds / last.number * (total - last.number)
+
+
+def epoch_line(last: Epoch, total: float) -> str:
+    return f"epoch {last.number}/{total:.0f}  train {last.train:.2f}  validation {last.validation:.2f}  {seconds_left(last, total):.1f} s left"
+
+
+def run_view(run: RunSummary) -> RenderableType:
+    spec = run.spec
+    members = f"{spec.members} x " if (spec.members or 1) > 1 else ""
+    about = {
+        "network": f"{spec.arch} {spec.act}, {members}{run.parameters:,} parameters, {spec.recipe} recipe"
+        + (f", fitted in {run.fit_seconds:.2f} s" if run.fit_seconds else f", {run.status}"),
+        "reads": f"{spec.features}: {run.reads}",
+        "split": f"{run.split}: validated on {SPLITS[run.split]}",
+    }
+    parts = pl.DataFrame(
+        [
+            {"part": name, **vars(span), "rmse": run.rmse.get(name), "mae": run.mae.get(name)}
+            for name, span in run.parts.items()
+            if span.quotes
+        ]
+    )
+    columns = [
+        Column("part", ""),
+        *map(Column, ("first", "last", "quotes")),
+        Column("rmse", "RMSE"),
+        Column("mae", "MAE"),
+    ]
+    test = (
+        f"The test part was scored on {run.test_scored[0][:10]}."
+        if run.test_scored
+        else f"Score the test part with `volcli evaluate {run.run}`."
+    )
+    charts: list[RenderableType] = [loss_chart({"": run.epochs}, 9)] if run.epochs else []
+    if run.regions is not None and run.regions_unweighted is not None:
+        both = pl.concat([run.regions["rmse"], run.regions_unweighted["rmse"]]).drop_nulls().to_list() or [0.0]
+        maps = ((run.regions_unweighted, "before tail weighting"), (run.regions, "after"))
+        charts += [region_map(regions, "rmse", title, (min(both), max(both))) for regions, title in maps]
+    elif run.regions is not None:
+        charts.append(region_map(run.regions, "rmse", "by region, validation"))
+    return page(
+        Group(heading(f"Run {run.run}", f"on {run.dataset}", simulated=run.simulated), facts(about)),
+        Beside(charts),
+        Group(
+            Rows(parts, columns, ["bold" if name == "validation" else "" for name in parts["part"]]),
+            line(
+                f"Vol points{', on simulated quotes' * run.simulated}. "
+                + (test if run.parts["test"].quotes and run.rmse else ""),
+                "dim",
+            ),
+        ),
+    )
+
+
+def with_data_labels(runs: pl.DataFrame) -> pl.DataFrame:
+    return runs.with_columns(data=pl.when("simulated").then(pl.lit("simulated")).otherwise("dataset"))
+
+
+def runs_view(runs: pl.DataFrame) -> RenderableType:
+    if runs.is_empty():
+        return line("No runs yet. Start one with `volcli train`.")
+    styles = ["" if status == "finished" else "dim" for status in runs["status"]]
+    footer = line("RMSE in vol points. Compare runs only on the same data and split.", "dim")
+    return Group(Rows(with_data_labels(runs), RUN_COLUMNS, styles), footer, notes(runs["problem"].drop_nulls()))
+
+
+def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableType:
+    about = {
+        "scored": f"{count(result.quotes, 'quote')}, {result.first} to {result.last}: "
+        + (
+            f"the test part of its {result.split} split"
+            if result.scored == "test part"
+            else f"a range, for a run with a {result.split} split"
+        ),
+        "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f}, bias {result.bias:+.2f} vol points",
+        "intervals": f"{result.coverage:.0%} of quotes are inside their 90% interval; {result.outside:.0%} lie outside the training data",
+    }
+    return page(
+        Group(
+            heading(f"Run {result.run}", f"on {result.dataset}", simulated=result.simulated),
+            facts(about),
+            notes(result.notes),
+        ),
+        region_maps(result.regions, measures),
+    )
