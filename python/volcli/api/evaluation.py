@@ -140,9 +140,7 @@ def _test_part(run: Run, dataset: Dataset, days: pl.DataFrame) -> pl.DataFrame:
             "Train again, or give --from and --to.",
         )
     if run.record.spec.split != "random":
-        return dataset.read(
-            held["date"][0], held["date"][-1], columns=_READ, where=pl.col("date").is_in(held["date"].implode())
-        )
+        return dataset.read(held["date"][0], held["date"][-1], columns=_READ, only=held["date"])
     rows = days.select("test_rows", start=pl.col("kept").cum_sum() - pl.col("kept")).explode(
         "test_rows", empty_as_null=False
     )

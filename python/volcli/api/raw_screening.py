@@ -151,7 +151,7 @@ def screen_month_ends(
     stored = trained_before(
         dataset, first, spec or TrainSpec(recipe="classic"), ends[-1], thread_count(threads), watch, "month-ends"
     )
-    quotes = dataset.read(ends[0], ends[-1], where=pl.col("date").is_in(ends.implode()))
+    quotes = dataset.read(ends[0], ends[-1], only=ends)
     scored = score(stored.model(), Past(dataset), quotes, threads, watch)
     ranked, gap = _ranked(scored, PickFilters()), pl.col("gap")
     return MonthEnds(

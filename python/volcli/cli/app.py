@@ -1,5 +1,7 @@
 """The `volcli` program."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable, Mapping
@@ -81,6 +83,9 @@ def _fail(cause: str, next_step: str, code: int) -> None:
 def main() -> None:
     # The core does the heavy sums. Idle BLAS threads would only spin against it, and take time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Loading the libraries makes many objects and no garbage, and the default threshold would keep rescanning them.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(prog_name="volcli")

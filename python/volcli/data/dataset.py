@@ -6,6 +6,7 @@ once written, so a reader sees one whole version even while an import runs.
 
 import datetime as dt
 import hashlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any
 import polars as pl
 
 from volcli.data.filters import Filters
+from volcli.data.parts import ALL_COLUMNS, assemble, runs_of
 from volcli.domain.errors import DataError, StoreError
 from volcli.storage.atomic import discard_folder
 from volcli.storage.formats import Format
@@ -22,9 +24,6 @@ from volcli.storage.locks import lock_for, locked
 
 DEMO = "demo"
 MANIFEST = "dataset.json"
-
-PART_KINDS = ("kept", "rest", "expiries")
-"""An import writes each batch of days as these three files."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,9 @@ class Settings:
     exercise: str
     calendar: str
     filters: Filters
+    prices: str
+    """`bid and ask`, `mid` or `none`."""
+    is_grid: bool
     simulated: bool
 
 
@@ -112,31 +114,39 @@ class Dataset:
         first: dt.date = dt.date.min,
         last: dt.date = dt.date.max,
         *,
+        columns: Sequence[str] = ALL_COLUMNS,
+        only: pl.Series | None = None,
         kind: str = "kept",
-        columns: list[str] | None = None,
-        where: pl.Expr | None = None,
     ) -> pl.DataFrame:
-        """Rows of one of `PART_KINDS`, in order of date, expiry, root, strike and right."""
-        days = self.days.filter(pl.col("date").is_between(first, last))
-        # Days that follow each other in one part are one scan. A replaced day has moved to a later part.
-        spans = days.group_by(pl.col("part").rle_id().alias("run"), maintain_order=True).agg(
-            pl.col("part").first(), first=pl.col("date").min(), last=pl.col("date").max()
-        )
-        scans = {}
-        for _, part, start, end in spans.rows() or [(0, self.days["part"][0], dt.date.max, dt.date.min)]:
+        """The quotes that are `kept`, or the `rest`, in order of date, expiry, root, strike and right."""
+        tables = []
+        for part, dates in self._parts(first, last, only):
+            expiries, runs = runs_of(self._format.read_table(self.folder / f"{part}.expiries.parquet"), kind, dates)
             path = self.folder / f"{part}.{kind}.parquet"
-            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(
-                pl.col("date").is_between(start, end)
+            with self._format.reading(path):
+                scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+                tables.append(
+                    assemble(expiries, pl.concat(scan.slice(*run) for run in runs or [(0, 0)]), kind, columns)
+                )
+        return pl.concat(tables)
+
+    def expiries(self, first: dt.date, last: dt.date) -> pl.DataFrame:
+        """Every expiry that has a forward, also those without a kept quote."""
+        return pl.concat(
+            self._format.read_table(self.folder / f"{part}.expiries.parquet").filter(
+                pl.col("date").is_in(dates.implode())
             )
-            scan = scan if where is None else scan.filter(where)
-            scans[path, start] = scan.select(columns) if columns else scan
-        try:
-            return pl.concat(scans.values()).collect()
-        except (OSError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-            for (path, _), scan in scans.items():
-                with self._format.reading(path):
-                    scan.collect()
-            raise
+            for part, dates in self._parts(first, last, None)
+        )
+
+    def _parts(self, first: dt.date, last: dt.date, only: pl.Series | None) -> Iterator[tuple[str, pl.Series]]:
+        """Days that follow each other in one part. A replaced day has moved to a later part."""
+        days = self.days.select("date", "part").filter(pl.col("date").is_between(first, last))
+        days = days if only is None else days.filter(pl.col("date").is_in(only.implode()))
+        if days.is_empty():
+            yield self.days["part"][0], days["date"]
+        for run in days.with_columns(run=pl.col("part").rle_id()).partition_by("run"):
+            yield run["part"][0], run["date"]
 
     def day(self, date: dt.date) -> pl.DataFrame:
         """A day's kept quotes, or an error that names the nearest days with some."""

@@ -53,10 +53,17 @@ class Format:
             del document["format"]
         return document
 
-    def write_table(self, path: Path, table: pl.DataFrame) -> None:
+    def write_table(self, path: Path, table: pl.DataFrame, *, bulky: bool = False) -> None:
+        """A `bulky` table is not compressed: prices would only halve, for a fifth of an import's time."""
         with replacing(path) as draft:
             try:
-                table.write_parquet(draft, compression="lz4", metadata={"format": str(self.version)})
+                table.write_parquet(
+                    draft,
+                    compression="uncompressed" if bulky else "lz4",
+                    statistics=False,
+                    row_group_size=65_536,
+                    metadata={"format": str(self.version)},
+                )
             except pl.exceptions.ComputeError as error:
                 raise cannot_write(path, error) from error
 

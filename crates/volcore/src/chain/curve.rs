@@ -18,8 +18,7 @@ pub(super) fn build(day: &Day, pairs: &[Vec<Pair>], rates: &[f64], settings: Set
 
     let mut known: Vec<Carry> = Vec::new();
     let mut forwards = vec![None; day.slices.len()];
-    let last_wanted =
-        day.slices.iter().filter(|slice| slice.wanted.contains(&true)).fold(0.0, |last, slice| slice.tau.max(last));
+    let last_wanted = day.slices.iter().filter(|slice| slice.wanted).fold(0.0, |last, slice| slice.tau.max(last));
     for (index, parity) in &anchors {
         let step = Step { day, parity, before: known.last() };
         let carry = match (settings.american, settings.vols && tau(*index) <= last_wanted) {

@@ -1,27 +1,34 @@
 //! From a day's quoted prices to its forwards, dividends and implied vols.
 
 mod curve;
+pub mod digest;
+mod judge;
 mod parity;
 mod rate;
 mod robust;
 mod step;
 
-use crate::pricing::american::{EarlyExercise, Implied, steps_for_vols};
-use crate::pricing::{Carry, Contract, Dividend, NoVol, black};
+pub use judge::{Filters, Judged, Verdict, judge};
+
+use crate::pricing::{Carry, Contract, Dividend};
 use crate::simd::Level;
 
-/// One expiry's quotes, in order of strike. Prices that cannot be used are NaN.
+/// One expiry's quotes, in order of strike. Missing values are NaN.
 #[derive(Clone, Copy)]
 pub struct Slice<'a> {
     pub tau: f64,
     /// NaN if it is to be implied from the quotes.
     pub rate: f64,
+    /// Whether it needs a forward, and whether its quotes may be kept too.
+    pub live: bool,
+    pub wanted: bool,
     pub strikes: &'a [f64],
     pub is_call: &'a [bool],
+    /// Both are the mid where only that is known, and empty where there are no prices.
     pub bids: &'a [f64],
     pub asks: &'a [f64],
-    /// The quotes whose vols are asked for. All of them count toward the forward.
-    pub wanted: &'a [bool],
+    /// Empty where vols are to be computed.
+    pub vendor_vols: &'a [f64],
 }
 
 impl Slice<'_> {
@@ -30,7 +37,7 @@ impl Slice<'_> {
     }
 
     fn mid(&self, index: usize) -> f64 {
-        0.5 * (self.bids[index] + self.asks[index])
+        self.asks.get(index).map_or(f64::NAN, |ask| 0.5 * (self.bids[index] + ask))
     }
 }
 
@@ -44,10 +51,11 @@ pub struct Day<'a> {
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub american: bool,
-    /// Without vols the forwards are found on a coarser lattice, several times faster.
+    /// Without vols to compute, the forwards are found on a coarser lattice, several times faster.
     pub vols: bool,
-    /// Skip the vols of quotes that are in the money against the forward.
-    pub out_of_the_money_only: bool,
+    /// A grid has one vol a strike, and no side that is in the money.
+    pub is_grid: bool,
+    pub filters: Filters,
     pub level: Level,
 }
 
@@ -65,44 +73,15 @@ pub struct Forward {
     pub source: Source,
 }
 
-/// The vols of a quote's bid, mid and ask. A side outside the no-arbitrage bounds is NaN.
-pub type Band = Result<[f64; 3], NoVol>;
-
-/// The forward of each slice.
-pub fn forwards(day: &Day, settings: Settings) -> Vec<Forward> {
-    let pairs: Vec<_> = day.slices.iter().map(parity::pairs).collect();
-    let mut rates: Vec<_> = day.slices.iter().map(|slice| slice.rate).collect();
+/// The forward of each live slice.
+pub fn forwards(day: &Day, settings: Settings) -> Vec<Option<Forward>> {
+    let slices: Vec<_> = day.slices.iter().filter(|slice| slice.live).copied().collect();
+    let live = Day { spot: day.spot, slices, dividends: day.dividends.clone() };
+    let pairs: Vec<_> = live.slices.iter().map(parity::pairs).collect();
+    let mut rates: Vec<_> = live.slices.iter().map(|slice| slice.rate).collect();
     if rates.iter().any(|rate| rate.is_nan()) {
-        rates.fill(rate::implied(day, &pairs, settings));
+        rates.fill(rate::implied(&live, &pairs, settings));
     }
-    curve::build(day, &pairs, &rates, settings)
-}
-
-/// The vols of the slice's wanted quotes, each with its index. Of skipped quotes, only impossible prices are reported.
-pub fn vols(slice: &Slice, carry: &Carry, settings: Settings) -> Vec<(usize, Band)> {
-    let outside = |contract: Contract| contract.is_call == (contract.strike >= carry.expiry.forward);
-    let wanted = (0..slice.strikes.len()).filter(|&index| slice.wanted[index]);
-    let (indices, skipped): (Vec<_>, Vec<_>) =
-        wanted.partition(|&index| outside(slice.contract(index)) || !settings.out_of_the_money_only);
-    let quotes: Vec<_> = indices.iter().map(|&index| (slice.contract(index), slice.mid(index))).collect();
-    let mids = if settings.american && !quotes.is_empty() {
-        EarlyExercise::new(carry, steps_for_vols(&carry.expiry), settings.level).implied_vols(carry, &quotes)
-    } else {
-        let european = |&(contract, mid)| black::implied_vol(&carry.expiry, contract, mid).map(Implied::european);
-        quotes.iter().map(european).collect()
-    };
-    let band = |index: usize, mid: Implied| {
-        if slice.bids[index] == slice.asks[index] {
-            return [mid.vol; 3];
-        }
-        let side = |price| mid.vol_at(carry, slice.contract(index), price).unwrap_or(f64::NAN);
-        [side(slice.bids[index]), mid.vol, side(slice.asks[index])]
-    };
-    let growth = 1.0 / carry.expiry.discount();
-    let impossible = |index: usize| {
-        let reason = black::check_bounds(&carry.expiry, slice.contract(index), slice.mid(index) * growth).err()?;
-        Some((index, Err(reason)))
-    };
-    let solved = indices.into_iter().zip(mids).map(|(index, mid)| (index, mid.map(|mid| band(index, mid))));
-    solved.chain(skipped.into_iter().filter_map(impossible)).collect()
+    let mut found = curve::build(&live, &pairs, &rates, settings).into_iter();
+    day.slices.iter().map(|slice| if slice.live { found.next() } else { None }).collect()
 }

@@ -11,6 +11,7 @@ const OUTER_PAIRS: [f64; 4] = [-0.5, 0.5, -1.0, 1.0];
 /// Beyond this many standard deviations an American option is mostly its premium, and says little of the forward.
 const REACH: f64 = 1.5;
 const MOST_ITERATIONS: usize = 8;
+const SMALL_MOVE: f64 = 1e-4;
 
 /// The call and the put of one strike, at mid.
 #[derive(Clone, Copy)]
@@ -35,7 +36,7 @@ pub(super) fn pairs(slice: &Slice) -> Vec<Pair> {
             Pair { strike, call: slice.mid(call), put: slice.mid(put), noise }
         })
     };
-    (1..slice.strikes.len()).filter_map(pair).collect()
+    (1..slice.asks.len()).filter_map(pair).collect()
 }
 
 /// The pairs that decide an expiry's forward, and the forward that they give if they are European.
@@ -96,12 +97,13 @@ impl Parity {
         let (mut last, mut misfit) = (None::<(f64, f64)>, f64::INFINITY);
         for _ in 0..MOST_ITERATIONS {
             let forward = carry.expiry.forward;
+            let moved = last.map_or(1.0, |(last_forward, _)| (last_forward / forward - 1.0).abs());
             if carry.escrowed_spot() <= 0.0 {
                 return Fit { carry, misfit: f64::INFINITY };
             }
             if can_pay(&carry, true) || can_pay(&carry, false) {
-                // Vols and premiums depend on each other, so a second pass follows the forward's move.
-                for _ in 0..2 {
+                // Vols and premiums depend on each other, so a second pass follows a large move of the forward.
+                for _ in 0..if moved > SMALL_MOVE && precision.tolerance < SMALL_MOVE { 2 } else { 1 } {
                     let options = self.options(&carry.expiry, &premiums);
                     premiums = exercise.premiums(&carry, &options).into_iter().map(|(money, _)| money).collect();
                 }

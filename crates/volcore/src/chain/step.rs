@@ -100,7 +100,14 @@ impl Step<'_> {
 
     /// The usual explanation, without trying others.
     pub fn estimate(&self, precision: Precision) -> Carry {
-        let start = self.parity.expiry.forward;
+        let Expiry { tau, rate, forward: start } = self.parity.expiry;
+        let plain = self.with_yield(self.parity.expiry, 0.0);
+        // A premium is about a tenth of the interest, or of the shortfall, that early exercise is after.
+        if 0.1 * (rate.abs() * tau + self.shortfall(&plain).abs() / start) < precision.tolerance
+            && plain.dividends.is_empty()
+        {
+            return if self.doubts_the_spot() { self.with_moved_spot(plain.expiry, 0.0) } else { plain };
+        }
         let fit = if self.doubts_the_spot() {
             self.parity.american(|expiry| self.with_moved_spot(expiry, 0.0), start, precision)
         } else {

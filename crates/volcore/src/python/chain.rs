@@ -1,24 +1,26 @@
 use super::{level, same_length, values};
-use crate::chain::{self, Day, Settings, Slice};
+use crate::chain::{self, Day, Filters, Forward, Judged, Settings, Slice, Verdict, digest};
 use crate::parallel;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
+type Flags<'py> = PyReadonlyArray1<'py, bool>;
 type Out<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Quotes in order of day, slice and strike. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
 pub struct Chains<'py> {
     strikes: Floats<'py>,
-    is_call: PyReadonlyArray1<'py, bool>,
-    bids: Floats<'py>,
-    asks: Floats<'py>,
-    wanted: PyReadonlyArray1<'py, bool>,
+    is_call: Flags<'py>,
+    prices: Option<(Floats<'py>, Floats<'py>)>,
+    vendor_vols: Option<Floats<'py>>,
     /// Quotes in each slice.
     slice_sizes: Vec<usize>,
     taus: Floats<'py>,
     rates: Floats<'py>,
+    live: Flags<'py>,
+    wanted: Flags<'py>,
     /// Slices in each day.
     day_sizes: Vec<usize>,
     spots: Floats<'py>,
@@ -27,47 +29,78 @@ pub struct Chains<'py> {
     dividends: Vec<(f64, f64)>,
 }
 
+#[derive(FromPyObject)]
+pub struct Rules {
+    american: bool,
+    is_grid: bool,
+    against_spot: bool,
+    max_spread: f64,
+    min_iv: f64,
+    max_iv: f64,
+}
+
 #[derive(IntoPyObject)]
 pub struct Solution<'py> {
+    /// For each quote.
+    kept: Out<'py, bool>,
+    /// For each kept quote, the vols of its bid, mid and ask.
+    bands: Out<'py, f64>,
+    /// For each slice; `counts` has one for each verdict.
     forward: Out<'py, f64>,
     rate: Out<'py, f64>,
     source: Out<'py, u8>,
+    counts: Out<'py, u32>,
+    digest_as_read: Out<'py, u64>,
+    digest: Out<'py, u64>,
     /// For each day: the spot that the forwards imply, and the dividends' times and amounts.
     carries: Vec<(f64, Vec<f64>, Vec<f64>)>,
-    iv_bid: Out<'py, f64>,
-    iv: Out<'py, f64>,
-    iv_ask: Out<'py, f64>,
-    failure: Out<'py, u8>,
 }
 
 fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
-    let (strikes, bids, asks) = (values(&chains.strikes)?, values(&chains.bids)?, values(&chains.asks)?);
-    let (is_call, wanted) = (values(&chains.is_call)?, values(&chains.wanted)?);
-    let (taus, rates, spots, times) =
-        (values(&chains.taus)?, values(&chains.rates)?, values(&chains.spots)?, values(&chains.day_times)?);
+    let (strikes, is_call) = (values(&chains.strikes)?, values(&chains.is_call)?);
+    let bids = chains.prices.as_ref().map(|(bids, _)| values(bids)).transpose()?;
+    let asks = chains.prices.as_ref().map(|(_, asks)| values(asks)).transpose()?;
+    let vols = chains.vendor_vols.as_ref().map(values).transpose()?;
+    let (taus, rates, live, wanted) =
+        (values(&chains.taus)?, values(&chains.rates)?, values(&chains.live)?, values(&chains.wanted)?);
+    let (spots, times) = (values(&chains.spots)?, values(&chains.day_times)?);
+    let [bid_count, ask_count, vol_count] = [bids, asks, vols].map(|column| column.unwrap_or(strikes).len());
+    let priced_count = asks.or(vols).map_or(0, <[f64]>::len);
     same_length(&[
         chains.slice_sizes.iter().sum(),
         strikes.len(),
-        bids.len(),
-        asks.len(),
         is_call.len(),
+        bid_count,
+        ask_count,
+        vol_count,
+        priced_count,
+    ])?;
+    same_length(&[
+        chains.day_sizes.iter().sum(),
+        chains.slice_sizes.len(),
+        taus.len(),
+        rates.len(),
+        live.len(),
         wanted.len(),
     ])?;
-    same_length(&[chains.day_sizes.iter().sum(), chains.slice_sizes.len(), taus.len(), rates.len()])?;
     same_length(&[chains.day_sizes.len(), spots.len(), times.len()])?;
     let mut end = 0;
     let mut slices = chains.slice_sizes.iter().enumerate().map(|(index, size)| {
         let rows = end..end + size;
         end = rows.end;
-        let [strikes, bids, asks] = [strikes, bids, asks].map(|column| &column[rows.clone()]);
+        let [bids, asks, vendor_vols] =
+            [bids, asks, vols].map(|column| column.map_or(&[][..], |column| &column[rows.clone()]));
+        let (strikes, is_call) = (&strikes[rows.clone()], &is_call[rows]);
         Slice {
             tau: taus[index],
             rate: rates[index],
+            live: live[index],
+            wanted: wanted[index],
             strikes,
+            is_call,
             bids,
             asks,
-            is_call: &is_call[rows.clone()],
-            wanted: &wanted[rows],
+            vendor_vols,
         }
     });
     let day = |(index, &size): (usize, &usize)| Day {
@@ -82,49 +115,55 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
 pub fn solve_chains<'py>(
     py: Python<'py>,
     chains: Chains<'py>,
-    american: bool,
-    vols: bool,
-    out_of_the_money_only: bool,
+    rules: Rules,
     simd: &str,
     threads: usize,
 ) -> PyResult<Solution<'py>> {
-    let (days, settings) = (days(&chains)?, Settings { american, vols, out_of_the_money_only, level: level(simd)? });
-    let count = if vols { chains.slice_sizes.iter().sum() } else { 0 };
-    let (mut bands, mut failure) = ([(); 3].map(|()| vec![f64::NAN; count]), vec![0; count]);
+    let Rules { american, is_grid, against_spot, max_spread, min_iv, max_iv } = rules;
+    let filters = Filters { max_spread, min_vol: min_iv, max_vol: max_iv, against_spot };
+    let settings = Settings { american, vols: chains.vendor_vols.is_none(), is_grid, filters, level: level(simd)? };
+    let days = days(&chains)?;
+    let (mut kept, mut bands, mut counts, mut digests) = (vec![], vec![], vec![], (vec![], vec![]));
     let by_day = py.detach(|| {
         let by_day = parallel::map(threads, days.iter(), |day| chain::forwards(day, settings));
-        if vols {
-            let slices: Vec<_> = days.iter().flat_map(|day| &day.slices).zip(by_day.iter().flatten()).collect();
-            let solved =
-                parallel::map(threads, slices.iter(), |(slice, forward)| chain::vols(slice, &forward.carry, settings));
-            let mut first = 0;
-            for ((slice, _), solved) in slices.iter().zip(solved) {
-                for (index, band) in solved {
-                    match band {
-                        Ok(band) => (0..3).for_each(|side| bands[side][first + index] = band[side]),
-                        Err(reason) => failure[first + index] = reason as u8,
-                    }
-                }
-                first += slice.strikes.len();
-            }
+        let slices: Vec<_> = days
+            .iter()
+            .flat_map(|day| day.slices.iter().map(move |slice| (day, slice)))
+            .zip(by_day.iter().flatten())
+            .collect();
+        let judge = |&((day, slice), forward): &((&Day, &Slice), &Option<Forward>)| {
+            let judged = chain::judge(day, slice, forward.as_ref(), settings);
+            ((digest::as_read(slice), digest::as_kept(slice, forward.as_ref(), &judged)), slice.strikes.len(), judged)
+        };
+        for (digest, size, Judged { verdicts, bands: found }) in parallel::map(threads, slices.iter(), judge) {
+            let (end, mut tally) = (kept.len() + size, [0; Verdict::NAMES.len()]);
+            verdicts.iter().for_each(|&verdict| tally[verdict as usize] += 1);
+            kept.extend(verdicts.iter().map(|&verdict| verdict == Verdict::Kept));
+            kept.resize(end, false);
+            bands.extend(found.as_flattened());
+            counts.extend(tally);
+            digests.extend([digest]);
         }
         by_day
     });
-    let longest = |forwards: &Vec<chain::Forward>| {
-        let carry = &forwards.iter().max_by(|a, b| a.carry.expiry.tau.total_cmp(&b.carry.expiry.tau))?.carry;
+    let longest = |forwards: &Vec<Option<Forward>>| {
+        let carry = &forwards.iter().flatten().max_by(|a, b| a.carry.expiry.tau.total_cmp(&b.carry.expiry.tau))?.carry;
         let (times, amounts) = carry.dividends.iter().map(|dividend| (dividend.time, dividend.amount)).unzip();
         Some((carry.spot, times, amounts))
     };
-    let [iv_bid, iv, iv_ask] = bands.map(|column| column.into_pyarray(py));
-    let forwards = || by_day.iter().flatten();
+    let forwards = || by_day.iter().flatten().map(Option::as_ref);
     Ok(Solution {
-        forward: PyArray1::from_iter(py, forwards().map(|forward| forward.carry.expiry.forward)),
-        rate: PyArray1::from_iter(py, forwards().map(|forward| forward.carry.expiry.rate)),
-        source: PyArray1::from_iter(py, forwards().map(|forward| forward.source as u8)),
+        kept: kept.into_pyarray(py),
+        bands: bands.into_pyarray(py),
+        forward: PyArray1::from_iter(
+            py,
+            forwards().map(|found| found.map_or(f64::NAN, |found| found.carry.expiry.forward)),
+        ),
+        rate: PyArray1::from_iter(py, forwards().map(|found| found.map_or(f64::NAN, |found| found.carry.expiry.rate))),
+        source: PyArray1::from_iter(py, forwards().map(|found| found.map_or(0, |found| found.source as u8))),
+        counts: counts.into_pyarray(py),
+        digest_as_read: digests.0.into_pyarray(py),
+        digest: digests.1.into_pyarray(py),
         carries: by_day.iter().map(|forwards| longest(forwards).unwrap_or_default()).collect(),
-        iv_bid,
-        iv,
-        iv_ask,
-        failure: failure.into_pyarray(py),
     })
 }

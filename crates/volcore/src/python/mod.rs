@@ -60,5 +60,7 @@ mod _core {
     #[pymodule_export]
     const DEBUG_BUILD: bool = cfg!(debug_assertions);
     #[pymodule_export]
+    const VERDICTS: [&str; 13] = crate::chain::Verdict::NAMES;
+    #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -148,4 +148,4 @@ def _overlapping(pieces: list[_Piece]) -> list[list[_Piece]]:
 
 
 def _joined(frames: Iterable[pl.DataFrame]) -> pl.DataFrame:
-    return pl.concat([pl.DataFrame(schema={"date": pl.Date}), *frames], how="diagonal").rechunk()
+    return pl.concat(list(frames) or [pl.DataFrame()], how="diagonal").rechunk()

@@ -22,7 +22,10 @@ def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
         pl.any_horizontal(pl.col(SLICE_KEY) != pl.col(SLICE_KEY).shift()).fill_null(True).arg_true()
     ).to_series()
     expiries = quotes.select(name for name in (*SLICE_KEY, "spot", "hour", "tau") if name in quotes)[starts]
-    expiries = expiries.with_columns(size=starts.shift(-1, fill_value=len(quotes)) - starts)
+    ends = starts.shift(-1, fill_value=len(quotes))
+    expiries = expiries.with_columns(
+        size=ends - starts, lowest=quotes["strike"].gather(starts), highest=quotes["strike"].gather(ends - 1)
+    )
     first: dt.date = expiries["date"][0]
     calendar = sessions(
         settings.calendar, first, min(expiries["expiry"].sort()[-1], first.replace(year=first.year + 40, day=1))

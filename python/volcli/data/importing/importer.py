@@ -17,19 +17,20 @@ from volcli.data.demo.market import SEED_KEY, simulate_market
 from volcli.data.importing.batches import Batch, Batcher
 from volcli.data.importing.cleaning import Surroundings, clean
 from volcli.data.importing.options import ImportOptions, check_continues, check_file, new_settings
-from volcli.data.importing.overlap import unchanged_days
+from volcli.data.importing.overlap import days_to_leave
 from volcli.data.importing.report import ImportReport, count_dropped, describe_method
 from volcli.data.importing.transaction import Transaction, changing
 from volcli.data.layouts.reader import ChainFile
 from volcli.data.layouts.symbols import symbol_in_name
 from volcli.data.market.store import load_series
+from volcli.data.parts import only_days
 from volcli.data.tables.files import find_files, unpack
 from volcli.domain.errors import DataError, UsageError
 from volcli.domain.watch import Watch
 from volcli.storage.scratch import scratch_folder
 
-_BATCHES_AT_ONCE = 2
-"""A second batch fills the cores during the first one's serial steps. More would only cost memory."""
+_BATCHES_AT_ONCE = 3
+"""Further batches fill the cores while one is in a serial step or waits for the disk. More would only cost memory."""
 _CLOSES_KEPT_BEFORE = dt.timedelta(days=400)
 
 
@@ -92,7 +93,7 @@ class _Import:
 
     def add(self, file: ChainFile, watch: Watch) -> None:
         check_file(file, self._settings, self._options)
-        if len({(one.table.metadata.get(SEED_KEY), one.is_grid) for one in (file, self._first)}) > 1:
+        if len({one.table.metadata.get(SEED_KEY) for one in (file, self._first)}) > 1:
             raise DataError(
                 f"{file.name} and {self._first.name} hold different kinds of data.", "Import each under its own --name."
             )
@@ -101,33 +102,29 @@ class _Import:
 
     def finish(self, threads: int, watch: Watch) -> ImportReport:
         batches, outcomes = self._batcher.batches(), []
-        pool = ThreadPoolExecutor(min(threads, _BATCHES_AT_ONCE))
+        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if threads > 1 else 1)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
-            for outcome in pool.map(lambda batch: self._process(batch, threads), batches):
+            # Chains grow over the years, so going backward leaves the small batches for the end.
+            for outcome in pool.map(lambda batch: self._process(batch, threads), reversed(batches)):
                 outcomes.append(outcome)
                 watch.report("Cleaning quotes", len(outcomes), len(batches))
         finally:
             pool.shutdown(cancel_futures=True)
-        return self._commit([outcome for outcome in outcomes if outcome])
+        return self._commit([outcome for outcome in reversed(outcomes) if outcome])
 
     def _process(self, batch: Batch, threads: int) -> _Outcome | None:
         if (quotes := batch()).is_empty():
             return None
         cleaned = clean(quotes, self._settings, self._around, threads)
-        settled = []
-        if self._stored:
-            # Files in which a day is unusable never push out a usable copy of it.
-            usable_before = pl.col("date").is_in(pl.Series(self._stored.dates(), dtype=pl.Date).implode())
-            settled = cleaned.days.filter(usable_before, pl.col("kept") == 0)["date"].to_list()
-            settled = settled if self._options.replace else unchanged_days(cleaned, self._stored)
+        settled = days_to_leave(cleaned.days, self._stored, replace=self._options.replace) if self._stored else []
         is_new = ~pl.col("date").is_in(pl.Series(settled, dtype=pl.Date).implode())
         part = None
         if len(settled) < len(cleaned.days):
-            part = self._change.write_part(
-                {kind: table.filter(is_new) if settled else table for kind, table in cleaned.tables.items()}
-            )
-        forwards = Counter(dict(cleaned.tables["expiries"]["forward_source"].value_counts().rows()))
+            part = self._change.write_part(only_days(cleaned.tables, is_new) if settled else cleaned.tables)
+        forwards = Counter(
+            dict(cleaned.tables["expiries"].filter(pl.col("kept") > 0)["forward_source"].value_counts().rows())
+        )
         return _Outcome(
             cleaned.days.with_columns(part=pl.when(is_new).then(pl.lit(part, pl.String))), forwards, cleaned.assumptions
         )

@@ -85,8 +85,17 @@ def new_settings(
         basis = f"going by the symbol {symbol}" if symbol else "as the files name no underlying"
         assumptions.append(f"Exercise is {exercise.title()}, {basis}; --exercise overrides that.")
     filters = Filters(min_days=1, max_days=MOST_DAYS) if first.is_grid and options.filters != "classic" else Filters()
-    iv = options.iv or ("recomputed" if first.has_prices else "vendor")
-    return Settings(symbol, iv, exercise, options.calendar or "nyse", options.change(filters), simulated), assumptions
+    iv = options.iv or ("recomputed" if first.prices != "none" else "vendor")
+    return Settings(
+        symbol,
+        iv,
+        exercise,
+        options.calendar or "nyse",
+        options.change(filters),
+        first.prices,
+        first.is_grid,
+        simulated,
+    ), assumptions
 
 
 def check_continues(stored: Dataset, options: ImportOptions, symbol: str | None, *, simulated: bool) -> None:
@@ -118,7 +127,16 @@ def check_file(file: ChainFile, settings: Settings, options: ImportOptions) -> N
         raise DataError(
             f"{file.name} has no implied vols.", "Use --iv recomputed, or name the column with --map iv=COLUMN."
         )
-    if settings.iv == "recomputed" and not file.has_prices:
+    if settings.iv == "recomputed" and file.prices == "none":
         raise DataError(
             f"{file.name} has no prices to compute vols from.", "Import it with --iv vendor, under its own --name."
         )
+    if (file.prices, file.is_grid) != (settings.prices, settings.is_grid):
+        raise DataError(
+            f"{file.name} has {_holding(file.prices, file.is_grid)}, and the data set has {_holding(settings.prices, settings.is_grid)}.",
+            "Import it under its own --name.",
+        )
+
+
+def _holding(prices: str, is_grid: bool) -> str:
+    return "a vol grid" if is_grid else "vols without prices" if prices == "none" else f"{prices} prices"

@@ -1,6 +1,5 @@
-"""Forwards and vols for a batch, by the core."""
+"""Forwards, verdicts and vols for a batch, by the core."""
 
-import datetime as dt
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -9,6 +8,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.data.dataset import Settings
+from volcli.data.importing.reasons import UNUSABLE
 from volcli.domain.machine import simd_level
 from volcli.domain.pricing import Dividends
 from volcli.domain.units import DAYS_PER_YEAR
@@ -18,62 +18,68 @@ FORWARD_SOURCE = pl.Enum(["parity", "neighbours", "spot"])
 YEARS = pl.col("date").cast(pl.Int32) / DAYS_PER_YEAR
 """A date on the clock that dividends are timed by."""
 
+_CARRY = {"implied_spot": pl.Float64(), "dividend_times": pl.List(pl.Float64), "dividend_amounts": pl.List(pl.Float64)}
+
 
 @dataclass(frozen=True)
 class Solved:
     expiries: pl.DataFrame
-    """With `forward`, `forward_source`, and the `rate` used."""
+    """With `live`, `forward`, `forward_source`, the `rate` used, two digests, and a count for each verdict."""
     carries: pl.DataFrame
     """For each day, the spot that its forwards imply, and the dividends ahead."""
-    vols: pl.DataFrame
-    """`iv_bid`, `iv`, `iv_ask` and `failure` for each quote; empty with vendor vols."""
+    kept: pl.Series
+    vols: list[pl.Series]
+    """`iv_bid`, `iv` and `iv_ask` of the kept quotes, if they were computed."""
 
 
-def schedule(dividends: pl.DataFrame | None, after: dt.date = dt.date.min) -> Dividends:
-    return [] if dividends is None else dividends.filter(pl.col("date") > after).select(YEARS, "amount").rows()
+def schedule(dividends: pl.DataFrame | None) -> Dividends:
+    return [] if dividends is None else dividends.select(YEARS, "amount").rows()
 
 
 def solve(
     quotes: pl.DataFrame, expiries: pl.DataFrame, dividends: pl.DataFrame | None, settings: Settings, threads: int
 ) -> Solved:
-    """`quotes` has `sound`, for prices that may count toward a forward, and `wanted`, for those that need a vol."""
+    too_far = pl.col("reason").eq_missing("expiry too far")
+    # The first expiry beyond the filter still bounds the forwards of those before it.
+    needed = ~too_far | (pl.col("tau") == pl.col("tau").filter(too_far).min().over("date"))
+    expiries = expiries.with_columns(live=needed & ~pl.col("reason").is_in(UNUSABLE).fill_null(False))
     days = expiries.group_by("date", maintain_order=True).agg(pl.len(), pl.first("spot"))
-    prices = quotes.select(
-        pl.when("sound").then(pl.col(side).fill_null(pl.col("mid"))).otherwise(np.nan) for side in ("bid", "ask")
-    )
+    sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     chains = SimpleNamespace(
         strikes=quotes["strike"].to_numpy(),
         is_call=quotes["is_call"].to_numpy(),
-        bids=prices["bid"].to_numpy(),
-        asks=prices["ask"].to_numpy(),
-        wanted=quotes["wanted"].to_numpy(),
+        prices=sides and tuple(quotes[side].to_numpy() for side in sides),
+        vendor_vols=quotes["iv"].to_numpy() if settings.iv == "vendor" else None,
         slice_sizes=expiries["size"].to_list(),
         taus=expiries["tau"].to_numpy(),
         rates=expiries["rate"].to_numpy(),
+        live=expiries["live"].to_numpy(),
+        wanted=expiries["reason"].is_null().to_numpy(),
         day_sizes=days["len"].to_list(),
         spots=days["spot"].to_numpy(),
         day_times=days.select(YEARS).to_series().to_numpy(),
         dividends=schedule(dividends),
     )
-    found = _core.solve_chains(
-        chains,
+    rules = SimpleNamespace(
+        **vars(settings.filters),
         american=settings.exercise == "american",
-        vols=settings.iv == "recomputed",
-        out_of_the_money_only=settings.filters.preset != "classic",
-        simd=simd_level(),
-        threads=threads,
+        is_grid=settings.is_grid,
+        against_spot=settings.filters.preset == "classic",
     )
-    schema = {
-        "implied_spot": pl.Float64(),
-        "dividend_times": pl.List(pl.Float64),
-        "dividend_amounts": pl.List(pl.Float64),
-    }
+    found = _core.solve_chains(chains, rules, simd_level(), threads)
+    bid, mid, ask = found["bands"].reshape(-1, 3).T
+    vols = [
+        pl.Series("iv_bid", bid.astype(np.float32)),
+        pl.Series("iv", mid),
+        pl.Series("iv_ask", ask.astype(np.float32)),
+    ]
     return Solved(
         expiries.with_columns(
-            forward=found["forward"],
-            rate=found["rate"],
+            *pl.from_numpy(found["counts"].reshape(len(expiries), -1), _core.VERDICTS, orient="row"),
+            **{name: found[name] for name in ("forward", "rate", "digest", "digest_as_read")},
             forward_source=pl.Series(FORWARD_SOURCE.categories, dtype=FORWARD_SOURCE).gather(found["source"]),
         ),
-        pl.DataFrame(found["carries"], schema, orient="row").with_columns(days["date"]),
-        pl.DataFrame({name: found[name] for name in ("iv_bid", "iv", "iv_ask", "failure")}),
+        pl.DataFrame(found["carries"], _CARRY, orient="row").with_columns(days["date"]),
+        pl.Series(found["kept"]),
+        vols if settings.iv == "recomputed" else [],
     )

@@ -13,26 +13,29 @@ def with_spots_and_strikes(quotes: pl.DataFrame, given: float | pl.DataFrame | N
         spot = pl.col("date").replace_strict(given["date"], given["spot"], default=None)
     else:
         spot = pl.when(_SPOT > 0).then(_SPOT) if given is None else pl.lit(float(given))
-    quotes = quotes.with_columns(spot=spot)
+    if given is not None or not quotes.select(_SPOT.min() > 0).item():
+        quotes = quotes.with_columns(spot=spot)
     if quotes["spot"].has_nulls():
         quotes = quotes.with_columns(_SPOT.fill_null(_SPOT.quantile(0.5, "lower").over("date")))
     if "strike_ratio" in quotes:
         # Without a spot the day is dropped, and the ratio only has to keep its quotes apart.
         quotes = quotes.with_columns(strike=pl.col("strike_ratio") * _SPOT.fill_null(1))
     if "is_call" not in quotes:
-        quotes = quotes.with_columns(is_call=(_STRIKE >= _SPOT).fill_null(True), is_grid=True)
+        quotes = quotes.with_columns(is_call=(_STRIKE >= _SPOT).fill_null(True))
 
     ratio = _STRIKE / _SPOT
-    assumptions = []
-    if quotes.select(ratio.min() > 20).item() and quotes.select(ratio.median().is_between(500, 2000)).item():
-        quotes = quotes.with_columns(_STRIKE / 1000)
-        assumptions.append("Strikes are in thousandths.")
-    days = quotes.group_by("date").agg(_SPOT.first(), low=_STRIKE.min(), high=_STRIKE.max(), count=pl.len())
-    astray = days.filter(~_SPOT.is_between(pl.col("low") / 2, pl.col("high") * 2), pl.col("count") > 10).sort("date")
+    if quotes.head(1000).select(ratio.min() > 20).item() and quotes.select(ratio.median().is_between(500, 2000)).item():
+        return quotes.with_columns(_STRIKE / 1000), ["Strikes are in thousandths."]
+    return quotes, []
+
+
+def check_spots(expiries: pl.DataFrame) -> None:
+    """Refuses a spot that cannot be this chain's."""
+    days = expiries.group_by("date").agg(_SPOT.first(), pl.min("lowest"), pl.max("highest"), pl.sum("size"))
+    astray = days.filter(~_SPOT.is_between(pl.col("lowest") / 2, pl.col("highest") * 2), pl.col("size") > 10)
     if len(astray):
-        date, spot_price, low, high, _ = astray.row(0)
+        date, spot, lowest, highest, _ = astray.sort("date").row(0)
         raise DataError(
-            f"On {date} the spot is {spot_price:g}, but the strikes run from {low:g} to {high:g}.",
+            f"On {date} the spot is {spot:g}, but the strikes run from {lowest:g} to {highest:g}.",
             "Give --spot this underlying's closes as they were quoted, not adjusted for later splits.",
         )
-    return quotes, assumptions

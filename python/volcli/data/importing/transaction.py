@@ -10,7 +10,8 @@ from dataclasses import asdict
 import polars as pl
 
 from volcli.data import dataset
-from volcli.data.dataset import MANIFEST, PART_KINDS, Dataset, Settings
+from volcli.data.dataset import MANIFEST, Dataset, Settings
+from volcli.data.parts import PART_KINDS
 from volcli.domain.watch import Watch
 from volcli.storage.locks import locked
 
@@ -24,7 +25,7 @@ class Transaction:
     def write_part(self, tables: Mapping[str, pl.DataFrame]) -> str:
         part = secrets.token_hex(6)
         for kind in PART_KINDS:
-            self._format.write_table(self.folder / f"{part}.{kind}.parquet", tables[kind])
+            self._format.write_table(self.folder / f"{part}.{kind}.parquet", tables[kind], bulky=kind != "expiries")
         return part
 
     def commit(self, settings: Settings, tables: Mapping[str, pl.DataFrame], assumptions: list[str]) -> None:

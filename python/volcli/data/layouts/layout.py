@@ -26,10 +26,10 @@ def check_mapping(mapping: Mapping[str, str]) -> None:
             )
 
 
-def find_layout(table: Table, sample: pl.DataFrame, mapping: Mapping[str, str]) -> Layout:
+def find_layout(table: Table, mapping: Mapping[str, str]) -> Layout:
     mapped = {field: _position(table, column) for field, column in mapping.items()}
     layout = _by_name(table, taken=set(mapped.values()))
-    _settle_by_values(layout, table, sample)
+    _settle_by_values(layout, table)
     layout |= mapped
     _drop_superseded(layout, mapped)
     if missing := _missing(layout):
@@ -49,8 +49,8 @@ def has(layout: Layout, field: str) -> bool:
     return all(f"{side}_{field}" in layout for side in SIDE_WORDS) if is_wide(layout) else field in layout
 
 
-def has_prices(layout: Layout) -> bool:
-    return has(layout, "mid") or (has(layout, "bid") and has(layout, "ask"))
+def prices_in(layout: Layout) -> str:
+    return "bid and ask" if has(layout, "bid") and has(layout, "ask") else "mid" if has(layout, "mid") else "none"
 
 
 def _position(table: Table, column: str) -> int:
@@ -81,9 +81,9 @@ def _by_name(table: Table, taken: set[int]) -> Layout:
     return {field: position for _, position, field in sorted(ranked, reverse=True)}
 
 
-def _settle_by_values(layout: Layout, table: Table, sample: pl.DataFrame) -> None:
+def _settle_by_values(layout: Layout, table: Table) -> None:
     def written(position: int) -> pl.Series:
-        return sample[str(position)].cast(pl.String).drop_nulls()
+        return table.sample(position).cast(pl.String).drop_nulls()
 
     for field in [field for field in layout if field.endswith("contract") and not is_contract(written(layout[field]))]:
         del layout[field]
@@ -136,9 +136,9 @@ def _missing(layout: Layout) -> list[str]:
     needs = {
         "expiry": named or bool({"expiry", "tau", "days", "months"} & set(layout)),
         "strike": named or bool({"strike", "moneyness", "log_moneyness"} & set(layout)),
-        "right": named or "right" in layout or is_wide(layout) or (has(layout, "iv") and not has_prices(layout)),
+        "right": named or "right" in layout or is_wide(layout) or (has(layout, "iv") and prices_in(layout) == "none"),
     }
     prefixes = ("call_", "put_") if is_wide(layout) else ("",)
-    if not has_prices(layout) and (not has(layout, "iv") or has(layout, "bid") or has(layout, "ask")):
+    if prices_in(layout) == "none" and (not has(layout, "iv") or has(layout, "bid") or has(layout, "ask")):
         needs |= {prefix + field: prefix + field in layout for prefix in prefixes for field in ("bid", "ask")}
     return [field for field, found in needs.items() if not found]

@@ -9,13 +9,14 @@ import polars as pl
 
 from volcli.data.calendar import CLOSE_HOUR, OPEN_HOUR, sessions
 from volcli.data.layouts import values
-from volcli.data.layouts.fields import MEANINGS, SIDE_WORDS, SIDED
-from volcli.data.layouts.layout import find_layout, has, has_prices, is_wide
+from volcli.data.layouts.fields import MEANINGS, SIDED
+from volcli.data.layouts.layout import find_layout, has, is_wide, prices_in
 from volcli.data.layouts.preamble import read_preamble
 from volcli.data.layouts.symbols import clean_symbol, parse_contracts, underlying_of
 from volcli.data.tables.dates import DateReader, by_distinct
 from volcli.data.tables.files import File
 from volcli.data.tables.numbers import decimal_mark, require_readable, to_numbers
+from volcli.data.tables.rows import repeated
 from volcli.data.tables.table import open_table, plain
 from volcli.domain.errors import DataError
 from volcli.domain.units import DAYS_PER_YEAR
@@ -36,11 +37,11 @@ AS_READ = pl.Schema(
         "ask": pl.Float64,
         "mid": pl.Float64,
         "iv": pl.Float64,
-        "volume": pl.UInt32,
-        "open_interest": pl.UInt32,
+        "volume": pl.Float32,
+        "open_interest": pl.Float32,
     }
 )
-"""A file's quotes have those of these columns that it can fill."""
+"""A file's quotes have those of these columns that it can fill. A missing number is null or NaN."""
 
 _TEXT = ("date", "time", "expiry", "right", "symbol", "root", "exercise", "contract", "call_contract", "put_contract")
 
@@ -60,14 +61,13 @@ class ChainFile:
     def __init__(self, file: File, hints: Hints) -> None:
         mapped = set(map(plain, hints.mapping.values()))
         self.table = open_table(file, lambda cell: plain(cell) in MEANINGS or plain(cell) in mapped)
-        self._sample = self.table.sample()
-        self.layout = find_layout(self.table, self._sample, hints.mapping)
+        self.layout = find_layout(self.table, hints.mapping)
         self.file, self.name, self.hints = file, file.name, hints
         self._dates = DateReader(file.name, hints.date_order)
         self._preamble = read_preamble(self.table, self._dates)
         self._vol_scales: dict[str, float] = {}
         self._mark: str | None = None
-        self.has_prices, self.has_vols = has_prices(self.layout), has(self.layout, "iv")
+        self.prices, self.has_vols = prices_in(self.layout), has(self.layout, "iv")
         self.has_spot = bool({"spot", "spot_bid"} & set(self.layout) or self._preamble.spot)
         self.is_grid = not (is_wide(self.layout) or {"right", "contract"} & set(self.layout))
         self.quotes_per_row = 2 if is_wide(self.layout) else 1
@@ -81,13 +81,13 @@ class ChainFile:
         """The style that the file states."""
         if "exercise" not in self.layout:
             return None
-        letters = set(values.words(self._sample[str(self.layout["exercise"])]).str.head(1).drop_nulls())
+        letters = set(values.words(self.table.sample(self.layout["exercise"])).str.head(1).drop_nulls())
         return "american" if letters == {"a"} else "european" if letters == {"e"} else None
 
     def symbol(self) -> str | None:
         """The underlying that the first rows, or the title, name."""
         cells = {
-            name: self._sample[str(at)]
+            name: self.table.sample(at)
             for name, at in self.layout.items()
             if name in ("symbol", "root", "contract", "call_contract")
         }
@@ -95,10 +95,11 @@ class ChainFile:
         return next(filter(None, found), None) or (self._preamble.symbol and underlying_of(self._preamble.symbol))
 
     def span(self) -> tuple[dt.date, dt.date] | None:
-        """The first and the last day, from the date column alone."""
+        """The first and the last day, if the date column alone tells them."""
         column = self.layout["date"]
         runs = self.table.frame.select(pl.col(str(column)).unique()).collect().to_series()
-        self._dates.learn([runs, *self._date_columns(self._sample)])
+        if self._dates.is_in_doubt(runs):
+            return None
         days = self._dates.dates(runs).drop_nulls().sort()
         return (days[0], days[-1]) if len(days) else None
 
@@ -106,7 +107,6 @@ class ChainFile:
         """Chunks in the form of `AS_READ`. Lines that are no quote at all, such as totals, are left out."""
         layout = {name: at for name, at in self.layout.items() if with_vols or not name.endswith("iv")}
         for chunk in self.table.chunks(list(layout.values())):
-            self._dates.learn(self._date_columns(chunk))
             cells = {name: chunk[str(position)] for name, position in layout.items()}
             columns = self._when(cells, len(chunk)) | self._numbers(cells)
             columns |= self._contracts(cells, columns)
@@ -119,11 +119,8 @@ class ChainFile:
     def _where(self, name: str) -> str:
         return f"Column {self.table.header[self.layout[name]]!r} of {self.name}"
 
-    def _date_columns(self, chunk: pl.DataFrame) -> list[pl.Series]:
-        return [chunk[str(self.layout[name])].head(50_000) for name in ("expiry", "date") if name in self.layout]
-
     def _when(self, cells: dict[str, pl.Series], count: int) -> dict[str, pl.Series]:
-        columns = {name: self._dates.dates(cells[name]) for name in ("date", "expiry") if name in cells}
+        columns = self._dates.dates_together({name: cells[name] for name in ("date", "expiry") if name in cells})
         for name, dates in columns.items():
             require_readable(cells[name], dates, self._where(name), "date")
         hour = 15.75 if any(plain(self.table.header[at]) == "bid1545" for at in self.layout.values()) else None
@@ -216,11 +213,16 @@ def _map_names(cells: pl.Series, convert: Callable[[str], str]) -> pl.Series:
 def _melted(wide: pl.DataFrame) -> pl.DataFrame:
     """Each row's call and then its put, which keeps a file that is in order of strike in that order."""
     shared = [name for name in wide.columns if name in AS_READ and name not in (*SIDED, "is_call")]
-    sided = [name for name in SIDED if all(f"{side}_{name}" in wide for side in SIDE_WORDS)]
-    sides = wide.select(
-        pl.concat_arr(pl.col(f"{side}_{name}").cast(AS_READ[name], strict=False) for side in SIDE_WORDS).alias(name)
-        for name in sided
-    )
-    positions = pl.int_range(2 * len(wide), dtype=pl.UInt32, eager=True)
-    rows = wide.select(shared).with_columns(pl.col(name).cast(AS_READ[name]) for name in shared)[positions // 2]
-    return rows.with_columns(*(sides[name].arr.explode() for name in sided), is_call=positions % 2 == 0)
+    columns = {name: _interleaved(wide[name], wide[name], AS_READ[name]) for name in shared}
+    for name in SIDED:
+        if name in AS_READ and f"call_{name}" in wide and f"put_{name}" in wide:
+            columns[name] = _interleaved(wide[f"call_{name}"], wide[f"put_{name}"], AS_READ[name])
+    return pl.DataFrame(columns).with_columns(is_call=np.frombuffer(b"\1\0" * len(wide), np.bool_))
+
+
+def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Series:
+    if kind.is_float():
+        both = np.empty(2 * len(calls), np.float32 if kind == pl.Float32 else np.float64)
+        both[::2], both[1::2] = (side.fill_null(np.nan).to_numpy() for side in (calls, puts))
+        return pl.Series(both, nan_to_null=calls is puts and calls.has_nulls())
+    return repeated(calls.cast(kind).to_frame(), 2).to_series()

@@ -49,7 +49,8 @@ def vol_scale(cells: pl.Series, vols: pl.Series, units: str | None, where: str) 
         return 100.0 if units == "percent" else 1.0
     if cells.dtype == pl.String and cells.str.contains("%", literal=True).any():
         return 100.0
-    low = vols.filter(vols > 0.025).to_frame().select(pl.first().quantile(0.25)).item()
+    spread_out = vols.gather_every(len(vols) // 5000 + 1)
+    low = spread_out.filter(spread_out > 0.025).to_frame().select(pl.first().quantile(0.25)).item()
     if low is None or low < 2.5:
         return 1.0
     if low > 5:

@@ -1,10 +1,12 @@
 """Dates and times as people write them. Day and month are never told apart by a guess."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
+from volcli.data.tables.rows import repeated
 from volcli.domain.errors import DataError
 
 EXCHANGE_ZONE = "America/New_York"
@@ -32,11 +34,20 @@ class DateReader:
     file: str
     order: str | None = None
 
-    def learn(self, columns: Iterable[pl.Series]) -> None:
-        """Looks at every date column before any is read, as expiries often settle what the quote date cannot."""
-        for column in columns:
-            if self.order is None and column.dtype == pl.String:
-                self._learn(_tidy(_distinct(column)))
+    def dates_together(self, columns: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
+        """Looks at every column before it reads any, as expiries often settle what the quote date cannot."""
+        for column in columns.values():
+            if self.is_in_doubt(column.head(1)):
+                self._learn(_tidy(pl.concat([_Runs(other).distinct.cast(pl.String) for other in columns.values()])))
+        return {name: self.dates(column) for name, column in columns.items()}
+
+    def is_in_doubt(self, cells: pl.Series) -> bool:
+        """Whether reading them needs an order of day and month that is not known yet."""
+        return (
+            self.order is None
+            and cells.dtype == pl.String
+            and not _tidy(cells).str.contains(r"^\d{4}").fill_null(False).all()
+        )
 
     def moments(self, cells: pl.Series) -> pl.Series:
         """Exchange time, with midnight where a cell has no time of day."""
@@ -55,6 +66,8 @@ class DateReader:
         """The time of day in hours, from full stamps, clock times or decimal hours. Midnight counts as no time."""
 
         def convert(distinct: pl.Series) -> pl.Series:
+            if distinct.dtype.is_numeric() and distinct.is_between(0, 24, "none").all():
+                return distinct.cast(pl.Float64)
             text = _tidy(distinct)
             clock = text.str.replace(r"^(\d\d?:\d\d)", "2000-01-01 $1")
             moments = self.moments(distinct) if isinstance(distinct.dtype, pl.Datetime) else self._parse(clock)
@@ -75,6 +88,8 @@ class DateReader:
         self.order = self.order or ("dmy" if len(day_first) else "mdy" if len(month_first) else None)
 
     def _parse(self, text: pl.Series) -> pl.Series:
+        if text.str.contains(r"^(19|20)\d\d-\d\d-\d\d$").all():
+            return text.str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False)
         self._learn(text)
         parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
         doubtful = text.filter(parts["a"] != parts["b"])
@@ -98,17 +113,25 @@ class DateReader:
         return _with_time_of_day(moments, text).fill_null(_from_counts(text))
 
 
+class _Runs:
+    """Cells as runs of equal values. A chain has millions of rows and a few thousand dates."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        starts = pl.concat(
+            [pl.Series([0] * bool(len(cells)), dtype=pl.UInt32), cells[1:].ne_missing(cells[:-1]).arg_true() + 1]
+        )
+        self.heads, self.lengths = cells.gather(starts), np.diff(starts.to_numpy(), append=len(cells))
+        self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
+
+
 def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Converts each distinct value once. A chain has millions of rows and a few thousand dates."""
-    runs = cells.rle_id()
-    heads = cells.filter((runs != runs.shift()).fill_null(True))
-    distinct = heads.unique().drop_nulls()
-    converted = convert(distinct)
-    return heads.replace_strict(distinct, converted, default=None, return_dtype=converted.dtype).gather(runs)
-
-
-def _distinct(cells: pl.Series) -> pl.Series:
-    return cells.rle().struct.field("value").unique().drop_nulls()
+    """Converts each distinct value once."""
+    runs = _Runs(cells)
+    converted = convert(runs.distinct)
+    heads = runs.heads.replace_strict(runs.distinct, converted, default=None, return_dtype=converted.dtype)
+    if len(heads) == 1:
+        return heads.new_from_index(0, len(cells))
+    return repeated(heads.to_frame(), runs.lengths).to_series()
 
 
 def _tidy(cells: pl.Series) -> pl.Series:

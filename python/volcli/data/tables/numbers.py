@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5 and 1.234,5 and $1 234.50 and 12%."""
 
+import math
 from collections.abc import Iterable
 
 import polars as pl
@@ -83,8 +84,7 @@ def _read_decorated(cells: pl.Series, mark: str, where: str) -> pl.Series:
 
 
 def _finite(numbers: pl.Series) -> pl.Series:
-    finite = numbers.is_finite()
-    return numbers if finite.all() else numbers.set(~finite.fill_null(True), None)
+    return numbers if math.isfinite(numbers.sum()) else numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
 def require_readable(cells: pl.Series, values: pl.Series, where: str, kind: str) -> None:

@@ -38,9 +38,9 @@ class Table:
     metadata: dict[str, str] = field(default_factory=dict)
     is_parquet: bool = False
 
-    def sample(self) -> pl.DataFrame:
+    def sample(self, column: int) -> pl.Series:
         with _reading(self.name):
-            return self.frame.head(2000).collect()
+            return self.frame.select(str(column)).head(2000).collect().to_series()
 
     def row_count(self) -> int:
         with _reading(self.name):
@@ -50,7 +50,8 @@ class Table:
         checked = _OVERFLOW in self.frame.collect_schema()
         wanted = self.frame.select(*map(str, sorted(set(columns))), *[_OVERFLOW] * checked)
         with _reading(self.name):
-            for chunk in wanted.collect_batches(chunk_size=CHUNK_ROWS):
+            whole = self.is_parquet and self.row_count() <= 2 * CHUNK_ROWS
+            for chunk in [wanted.collect()] if whole else wanted.collect_batches(chunk_size=CHUNK_ROWS):
                 if checked and len(extra := chunk.filter(pl.col(_OVERFLOW).str.strip_chars() != "")):
                     raise DataError(
                         f"A row of {self.name} has more cells than the header; the first extra one is "
