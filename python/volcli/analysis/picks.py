@@ -1,4 +1,4 @@
-"""What both screens show about a quote, and the filters on that."""
+"""The filters on both screens' picks."""
 
 from dataclasses import dataclass, replace
 
@@ -6,8 +6,6 @@ import polars as pl
 
 from volcli.domain.checks import one_of, within
 from volcli.domain.errors import DataError
-from volcli.domain.greeks import black_delta_and_vega
-from volcli.domain.quotes import IS_CALL
 
 
 @dataclass(frozen=True)
@@ -53,10 +51,3 @@ class PickFilters:
             value <= limit for value, limit in upper if limit is not None
         ]
         return rows.filter(*tests, pl.col("side") == self.side if self.side else pl.lit(True))
-
-
-def with_greeks(quotes: pl.DataFrame, vol: str) -> pl.DataFrame:
-    """Adds Black's `delta`, to the spot, and `vega`, for one share and one vol point."""
-    columns = quotes.select("strike", IS_CALL, "tau", "forward", "rate", "spot", vol)
-    delta, vega = black_delta_and_vega(*(column.to_numpy() for column in columns))
-    return quotes.with_columns(delta=delta, vega=vega)

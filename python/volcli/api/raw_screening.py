@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.analysis.metrics import Errors
-from volcli.analysis.picks import PickFilters, with_greeks
+from volcli.analysis.picks import PickFilters
 from volcli.api.datasets import open_dataset, resolve_day
 from volcli.api.evaluation import score, transfer_notes
 from volcli.api.result import FromData, origin, unlisted
@@ -15,6 +15,7 @@ from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, date_range, to_date, within
 from volcli.domain.errors import DataError
+from volcli.domain.greeks import with_greeks
 from volcli.domain.machine import thread_count
 from volcli.domain.units import POINTS
 from volcli.domain.watch import UNWATCHED, Watch

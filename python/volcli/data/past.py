@@ -12,7 +12,7 @@ import polars as pl
 from volcli.data.calendar import sessions
 from volcli.data.dataset import Dataset
 from volcli.data.market.store import series_for
-from volcli.domain.units import SESSIONS_PER_YEAR, Ints
+from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats, Ints
 
 POINT_COLUMNS = ["date", "strike", "tau", "spot", "forward", "iv"]
 BLOCK_QUOTES = 400_000
@@ -99,6 +99,14 @@ class Past:
 
     def calendar(self, first: dt.date, last: dt.date) -> np.busdaycalendar:
         return sessions(self.dataset.settings.calendar, first, last)
+
+    def session_share(self, dates: np.ndarray, tau: Floats) -> Floats:
+        """The log of trading time over calendar time: a short option that spans a long weekend has a lower vol."""
+        ends = dates + (tau * DAYS_PER_YEAR + 1e-6).astype(np.int64)
+        calendar = np.arange(dates[0], ends.max() + 1)
+        elapsed = np.cumsum(np.is_busday(calendar, busdaycal=self.calendar(calendar[0].item(), calendar[-1].item())))
+        sessions = elapsed[(ends - dates[0]).astype(np.int64)] - elapsed[(dates - dates[0]).astype(np.int64)]
+        return np.log(np.maximum(sessions, 1) / SESSIONS_PER_YEAR / np.maximum(tau, 1 / DAYS_PER_YEAR))
 
     def fingerprint(self, last: dt.date) -> str:
         """Changes when anything that was known on `last` does."""

@@ -25,6 +25,18 @@ class Surface(Protocol):
 
 
 @dataclass(frozen=True)
+class Fit:
+    """A surface given by a function."""
+
+    function: Callable[[Floats, Floats], Floats]
+    parameters: dict[str, Any] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+
+    def iv(self, k: Floats, tau: Floats) -> Floats:
+        return self.function(np.ascontiguousarray(k, np.float64), np.ascontiguousarray(tau, np.float64))
+
+
+@dataclass(frozen=True)
 class SlicedSurface:
     """Smiles joined linearly in total variance.
 

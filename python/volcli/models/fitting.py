@@ -26,11 +26,14 @@ class Rows:
     targets: Floats32
     weights: Floats32
 
+    def packed(self) -> _core.Samples:
+        return _core.Samples(self.inputs, self.targets, self.weights)
+
 
 @dataclass(frozen=True)
 class Problem:
     training: Rows
-    validation: Rows
+    validation: Rows | None = None
     error_scale: float = 1.0
     """Turns the root of a loss into the unit that errors are reported in."""
 
@@ -39,11 +42,8 @@ class Problem:
         return Problem, (self.training, self.validation, self.error_scale)
 
     @cached_property
-    def samples(self) -> tuple[_core.Samples, _core.Samples]:
-        training, validation = (
-            _core.Samples(rows.inputs, rows.targets, rows.weights) for rows in (self.training, self.validation)
-        )
-        return training, validation
+    def samples(self) -> tuple[_core.Samples, _core.Samples | None]:
+        return self.training.packed(), self.validation.packed() if self.validation else None
 
 
 @dataclass(frozen=True)
@@ -121,12 +121,8 @@ def fit_networks(
 
 def _merged(reports: tuple[tuple[int, float, float | None, float, Floats32], ...], scale: float) -> Epoch:
     numbers, train, validation, seconds, members = zip(*reports, strict=True)
-    return Epoch(
-        numbers[0],
-        *(scale * math.sqrt(sum(losses) / len(losses)) for losses in (train, validation)),
-        max(seconds),
-        np.stack(members),
-    )  # type: ignore[call-arg]
+    train_error, validation_error = (scale * math.sqrt(np.mean(np.array(losses, float))) for losses in (train, validation))
+    return Epoch(numbers[0], train_error, validation_error, max(seconds), np.stack(members))
 
 
 def _diverged(schedule: Schedule, cause: str) -> FitError:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcli.domain.surface import SlicedSurface, Smile
+from volcli.domain.day import Day
+from volcli.domain.surface import SlicedSurface, Smile, Surface
 from volcli.domain.units import Floats
 
 _STEEPEST = 2.0
@@ -42,3 +43,8 @@ def interpolate(k: Floats, tau: Floats, vols: Floats) -> SlicedSurface:
         _Polyline(*pair) for pair in zip(np.split(k, starts[1:]), np.split(variance, starts[1:]), strict=True)
     ]
     return SlicedSurface(taus, smiles)
+
+
+class Linear:
+    def calibrate(self, day: Day) -> Surface:
+        return interpolate(day.column("k"), day.column("tau"), day.column("iv"))

@@ -50,6 +50,9 @@ class Network:
     inputs: int
     hidden: tuple[int, ...]
     activation: str
+    groups: int = 0
+    factors: int = 0
+    """While a decoder trains, its last inputs are free factors, a vector for each group, which come first in its parameters."""
 
     def __post_init__(self) -> None:
         one_of("--act", self.activation, ACTIVATIONS)
@@ -65,7 +68,8 @@ class Network:
     def first_parameters(self, generator: np.random.Generator) -> Floats32:
         gain = 1 if self.activation == "tanh" else 2
         draws = (generator.normal(0, math.sqrt(gain / inputs), (units, inputs)) for inputs, units in self.layers)
-        return self.join([(weights, np.zeros(len(weights))) for weights in draws])
+        layers = self.join([(weights, np.zeros(len(weights))) for weights in draws])
+        return np.concatenate([generator.normal(0, 0.1, self.groups * self.factors).astype(np.float32), layers])
 
     def join(self, layers: list[tuple[np.ndarray, np.ndarray]]) -> Floats32:
         """From a (units, inputs) matrix and a bias vector for each layer, as PyTorch keeps them."""
@@ -80,7 +84,8 @@ class Network:
         return [(block[:, :-1].copy(), block[:, -1].copy()) for block in blocks]
 
     def kernel(self, threads: int | None = None) -> _core.Network:
-        return _core.Network(self.inputs, list(self.hidden), self.activation, simd_level(), thread_count(threads))
+        kernel = _core.Network(self.inputs, list(self.hidden), self.activation, simd_level(), thread_count(threads))
+        return kernel.with_factors(self.groups, self.factors) if self.factors else kernel
 
     def predict(self, parameters: Floats32, inputs: np.ndarray, threads: int | None = None) -> Floats32:
         return self.kernel(threads).predict(parameters, np.ascontiguousarray(inputs, np.float32))

@@ -25,7 +25,7 @@ def write_model(path: Path, model: Mlp, stored_as: Format) -> None:
     }
     about = {
         "format": stored_as.version,
-        "network": asdict(model.network),
+        "network": {name: getattr(model.network, name) for name in ("inputs", "hidden", "activation")},
         "members": len(model.members),
         "recipe": recipe_to_json(model.recipe),
         "intervals": asdict(model.intervals),

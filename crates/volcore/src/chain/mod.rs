@@ -5,7 +5,6 @@ pub mod digest;
 mod judge;
 mod parity;
 mod rate;
-mod robust;
 mod step;
 
 pub use judge::{Filters, Judged, Verdict, judge};

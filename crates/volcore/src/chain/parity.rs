@@ -1,8 +1,9 @@
 //! One expiry's forward from put-call parity near the money.
 
-use super::{Slice, robust};
+use super::Slice;
 use crate::pricing::american::{EarlyExercise, can_pay};
 use crate::pricing::{Carry, Contract, Expiry, black};
+use crate::robust;
 use crate::simd::Level;
 
 const NEAREST_PAIRS: usize = 4;

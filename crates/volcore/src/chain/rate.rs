@@ -1,7 +1,8 @@
 //! A flat interest rate from the chain itself, for when none is given.
 
 use super::parity::Pair;
-use super::{Day, Settings, Source, curve, robust};
+use super::{Day, Settings, Source, curve};
+use crate::robust;
 
 const PLAUSIBLE: (f64, f64) = (-0.01, 0.12);
 /// Forwards nearer in time than this differ by less than their noise.

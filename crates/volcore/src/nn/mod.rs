@@ -11,6 +11,7 @@ mod order;
 mod pass;
 mod predict;
 mod samples;
+mod sensitivity;
 mod shape;
 mod tile;
 mod train;
@@ -22,6 +23,7 @@ mod tests;
 pub use activation::Activation;
 pub use predict::predict;
 pub use samples::Samples;
+pub use sensitivity::sensitivities;
 pub use shape::Shape;
 pub use train::{Epoch, Settings, train};
 

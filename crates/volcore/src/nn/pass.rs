@@ -50,22 +50,27 @@ pub(super) fn compare<S: Simd>(simd: S, outputs: &mut [f32], targets: &Targets, 
 }
 
 /// Carries the errors in the output line back through every layer, and adds to `gradient`.
+/// Without one, or for a decoder, it also leaves the inputs' errors in their lines.
 pub(super) fn backward<S: Simd>(
     simd: S,
     shape: &Shape,
     parameters: &[f32],
     tile: &mut Tile,
-    gradient: &mut [f32],
+    mut gradient: Option<&mut [f32]>,
     ahead: &mut Lookahead,
 ) {
     for (depth, layer) in shape.layers.iter().enumerate().rev() {
         let (before, after) = tile.lines.split_at_mut(layer.first_unit_line());
         let (inputs, errors) = (&mut before[layer.first_line..], &after[..layer.units]);
-        inputs[layer.inputs].0.fill(1.0);
-        dense::weight_gradient(simd, &mut gradient[layer.parameters.clone()], inputs, errors, tile.len, ahead);
+        if let Some(gradient) = &mut gradient {
+            inputs[layer.inputs].0.fill(1.0);
+            dense::weight_gradient(simd, &mut gradient[layer.parameters.clone()], inputs, errors, tile.len, ahead);
+        }
+        let (weights, inputs) = (&parameters[layer.parameters.clone()], &mut inputs[..layer.inputs]);
         if depth > 0 {
-            let (weights, inputs) = (&parameters[layer.parameters.clone()], &mut inputs[..layer.inputs]);
             with_unit!(shape.activation, U => dense::backward::<S, U>(simd, weights, inputs, errors, tile.len));
+        } else if gradient.is_none() || shape.factors > 0 {
+            dense::backward::<S, Linear>(simd, weights, inputs, errors, tile.len);
         }
     }
 }

@@ -36,7 +36,7 @@ pub fn predict(
             let rows = Rows { values, stride: width, columns: width };
             let mut ahead = Lookahead::new(rows, &in_order[TILE..], pass::steps(shape) / 2);
             let line = dispatch!(level, simd => {
-                gather(simd, rows, &in_order[..outputs.len()], &mut tile);
+                gather(simd, rows, &in_order[..outputs.len()], &mut tile, 0);
                 pass::forward(simd, shape, parameters, &mut tile, &mut ahead)
             });
             outputs.copy_from_slice(&line.0[..outputs.len()]);

@@ -9,6 +9,9 @@ use std::ops::Range;
 pub struct Shape {
     pub(super) layers: Vec<Layer>,
     pub(super) activation: Activation,
+    /// The number of groups, and of factors that each has. See `with_factors`.
+    pub(super) groups: usize,
+    pub(super) factors: usize,
 }
 
 #[derive(Clone, Debug)]
@@ -38,7 +41,28 @@ impl Shape {
             (parameter, line) = (layer.parameters.end, layer.first_unit_line());
             layer
         });
-        Ok(Self { layers: layers.collect(), activation })
+        Ok(Self { layers: layers.collect(), activation, groups: 0, factors: 0 })
+    }
+
+    /// For training a decoder: its last inputs are free factors, one vector for each group of samples,
+    /// and a sample gives its group's number in their place. The factors come first among the parameters.
+    pub fn with_factors(mut self, groups: usize, factors: usize) -> Result<Self, Error> {
+        require(
+            (1..1 << 24).contains(&groups) && (1..self.inputs()).contains(&factors),
+            "the factors do not fit the network's shape",
+        )?;
+        // Whole vectors are read from the last group's factors, and run on into the layers.
+        require(self.parameters() >= crate::simd::MAX_LANES, "the decoder is too small")?;
+        (self.groups, self.factors) = (groups, factors);
+        for layer in &mut self.layers {
+            layer.parameters = layer.parameters.start + groups * factors..layer.parameters.end + groups * factors;
+        }
+        Ok(self)
+    }
+
+    /// The columns that a training sample has before its target.
+    pub(super) fn sample_width(&self) -> usize {
+        self.inputs() - self.factors + usize::from(self.factors > 0)
     }
 
     pub fn inputs(&self) -> usize {
@@ -53,7 +77,7 @@ impl Shape {
         &self.layers[self.layers.len() - 1]
     }
 
-    pub(super) fn check(&self, parameters: &[f32]) -> Result<(), Error> {
+    pub fn check(&self, parameters: &[f32]) -> Result<(), Error> {
         require(parameters.len() == self.parameters(), "the parameters do not match the network's shape")
     }
 }

@@ -37,10 +37,10 @@ impl Tile {
     }
 }
 
-/// Copies the `picked` rows into the tile's first lines, repeating the last one to fill a group.
-/// Lines past `rows.columns` may be overwritten.
+/// Copies the `picked` rows into the tile's lines from `first_line` on, repeating the last one to fill a group.
+/// Lines past those may be overwritten.
 #[simd]
-pub(super) fn gather<S: Simd>(simd: S, rows: Rows, picked: &[u32], tile: &mut Tile) {
+pub(super) fn gather<S: Simd>(simd: S, rows: Rows, picked: &[u32], tile: &mut Tile, first_line: usize) {
     let lanes = S::f32s::LEN;
     tile.len = picked.len().next_multiple_of(GROUP);
     let mut starts = [picked[picked.len() - 1] as usize * rows.stride; TILE];
@@ -57,7 +57,7 @@ pub(super) fn gather<S: Simd>(simd: S, rows: Rows, picked: &[u32], tile: &mut Ti
                 // SAFETY: the assertion above covers the last vector of the last row.
                 square[lane] = load(simd, unsafe { rows.values.get_unchecked(start..start + lanes) }, 0);
             }
-            let lines = &mut tile.lines[column..column + lanes];
+            let lines = &mut tile.lines[first_line + column..][..lanes];
             // With a constant count the compiler drops the shuffles of lines that are not stored.
             if rows.columns - column <= lanes / 2 {
                 store_lines::<S>(transpose::<S>(square), &mut lines[..lanes / 2], at);

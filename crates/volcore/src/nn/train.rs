@@ -73,12 +73,14 @@ pub fn train(
 ) -> Result<Vec<f32>, Error> {
     shape.check(initial)?;
     require(settings.batch > 0, "a batch needs at least one sample")?;
-    let fits = |samples: &Samples| samples.inputs() == shape.inputs();
+    let fits = |samples: &Samples| samples.inputs() == shape.sample_width();
     require(fits(training) && validation.is_none_or(fits), "the inputs do not match the network's shape")?;
 
     let start = Instant::now();
     let (count, batch, level) = (training.count(), settings.batch.min(training.count()), settings.level);
-    let chunks = (batch * initial.len() / LEAST_CHUNK_WORK).min(batch / (TILE / 2)).clamp(1, MOST_CHUNKS);
+    let chunks = (batch * (initial.len() - shape.groups * shape.factors) / LEAST_CHUNK_WORK)
+        .min(batch / (TILE / 2))
+        .clamp(1, MOST_CHUNKS);
     let chunks = 1 << chunks.ilog2();
     let state = RwLock::new(Round { parameters: initial.to_vec(), samples: training, order: None, positions: 0..0 });
     let partial = |_| Apart(Mutex::new(Partial { gradient: vec![0.0; initial.len()], squares: 0.0 }));

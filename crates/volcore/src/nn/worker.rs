@@ -2,7 +2,7 @@
 
 use super::order::{self, Order};
 use super::pass::{self, Targets};
-use super::tile::{Line, Lookahead, TILE, Tile, gather};
+use super::tile::{Line, Lookahead, Rows, TILE, Tile, gather};
 use super::{Samples, Shape};
 use fearless_simd::prelude::*;
 use std::ops::Range;
@@ -33,6 +33,7 @@ pub(super) struct Worker<'a> {
     tile: Tile,
     targets: Targets,
     rows: Vec<u32>,
+    groups: Vec<u32>,
     rows_ahead: Vec<u32>,
     /// What `rows_ahead` holds: the order and the first position.
     ahead_of: Option<(Option<Order>, usize)>,
@@ -47,6 +48,7 @@ impl<'a> Worker<'a> {
             tile: Tile::new(shape),
             targets,
             rows: vec![],
+            groups: vec![],
             rows_ahead: vec![],
             ahead_of: None,
         }
@@ -72,20 +74,49 @@ impl<'a> Worker<'a> {
             let next = if first + count < end { first + count } else { chunk.next };
             chunk.rows_from(simd, next, &mut self.rows_ahead);
             self.ahead_of = Some((chunk.order, next));
+
+            gather(simd, rows, &self.rows[..count], &mut self.tile, 0);
+            self.targets.values.clone_from(&self.tile.lines[shape.sample_width()]);
+            self.targets.root_weights.clone_from(&self.tile.lines[shape.sample_width() + 1]);
+            self.targets.root_weights.0[count..].fill(0.0);
+            self.look_up_factors(simd, parameters, count);
+
             let pending = &self.rows_ahead[..self.rows_ahead.len().min(chunk.positions.len())];
             let mut ahead = Lookahead::new(rows, pending, pass::steps(shape) / if gradient.is_some() { 1 } else { 2 });
-
-            gather(simd, rows, &self.rows[..count], &mut self.tile);
-            self.targets.values.clone_from(&self.tile.lines[shape.inputs()]);
-            self.targets.root_weights.clone_from(&self.tile.lines[shape.inputs() + 1]);
-            self.targets.root_weights.0[count..].fill(0.0);
             let len = self.tile.len;
             let outputs = pass::forward(simd, shape, parameters, &mut self.tile, &mut ahead);
             squares += f64::from(pass::compare(simd, &mut outputs.0[..len], &self.targets, self.huber_threshold));
             if let Some(gradient) = &mut gradient {
-                pass::backward(simd, shape, parameters, &mut self.tile, gradient, &mut ahead);
+                pass::backward(simd, shape, parameters, &mut self.tile, Some(gradient), &mut ahead);
+                self.add_factor_gradient(gradient);
             }
         }
         squares
+    }
+
+    fn look_up_factors<S: Simd>(&mut self, simd: S, parameters: &[f32], count: usize) {
+        let Shape { groups, factors, .. } = *self.shape;
+        if factors > 0 {
+            let first_line = self.shape.inputs() - factors;
+            self.groups.clear();
+            self.groups.extend(
+                self.tile.lines[first_line].0[..count].iter().map(|&group| (group as u32).min(groups as u32 - 1)),
+            );
+            gather(
+                simd,
+                Rows { values: parameters, stride: factors, columns: factors },
+                &self.groups,
+                &mut self.tile,
+                first_line,
+            );
+        }
+    }
+
+    fn add_factor_gradient(&self, gradient: &mut [f32]) {
+        let (inputs, factors) = (self.shape.inputs(), self.shape.factors);
+        for (sample, &group) in self.groups.iter().enumerate() {
+            let cells = gradient[group as usize * factors..].iter_mut();
+            cells.zip(&self.tile.lines[inputs - factors..inputs]).for_each(|(cell, line)| *cell += line.0[sample]);
+        }
     }
 }

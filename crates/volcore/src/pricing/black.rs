@@ -29,3 +29,25 @@ pub fn implied_vol(expiry: &Expiry, contract: Contract, price: f64) -> Result<f6
     let vol = option.and_then(|option| option.calculate::<DefaultSpecialFn>());
     vol.filter(|vol| vol.is_finite()).ok_or(NoVol::Undetermined)
 }
+
+/// On a forward of one, and with `k = ln(strike)`: the undiscounted price of the option that is out of the money.
+pub fn time_value(k: f64, deviation: f64) -> f64 {
+    price(&UNIT, out_of_the_money(k), deviation)
+}
+
+/// The inverse of `time_value`.
+pub fn deviation(k: f64, time_value: f64) -> Result<f64, NoVol> {
+    implied_vol(&UNIT, out_of_the_money(k), time_value)
+}
+
+/// The slope of `time_value` in the deviation.
+pub fn time_value_slope(k: f64, deviation: f64) -> f64 {
+    let upper = 0.5 * deviation - k / deviation;
+    (-0.5 * upper * upper).exp() / std::f64::consts::TAU.sqrt()
+}
+
+const UNIT: Expiry = Expiry { tau: 1.0, rate: 0.0, forward: 1.0 };
+
+fn out_of_the_money(k: f64) -> Contract {
+    Contract { strike: k.exp(), is_call: k >= 0.0 }
+}

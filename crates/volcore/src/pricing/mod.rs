@@ -2,6 +2,7 @@
 
 pub mod american;
 pub mod black;
+pub mod heston;
 mod lattice;
 
 pub use lattice::Lattice;

@@ -1,5 +1,6 @@
 //! The Python module `volcli._core`. It converts values and releases the GIL, and does nothing else.
 
+mod calibrate;
 mod chain;
 mod nn;
 mod pricing;
@@ -51,6 +52,8 @@ fn fma_peak(py: Python, simd: &str, threads: usize) -> PyResult<f64> {
 #[pymodule]
 mod _core {
     #[pymodule_export]
+    use super::calibrate::{Mixtures, NoFit, fit_heston, fit_slices, heston_values, smooth_smiles, svi_variances};
+    #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
     use super::pricing::{implied_vols, option_prices};
@@ -61,6 +64,8 @@ mod _core {
     const DEBUG_BUILD: bool = cfg!(debug_assertions);
     #[pymodule_export]
     const VERDICTS: [&str; 13] = crate::chain::Verdict::NAMES;
+    #[pymodule_export]
+    const HESTON_BOUNDS: [(f64, f64); 5] = crate::calibrate::heston::BOUNDS;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

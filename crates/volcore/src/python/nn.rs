@@ -1,4 +1,5 @@
 use super::{level, same_length, values};
+use crate::calibrate::factors::{self, Observed, Prior};
 use crate::nn;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyArithmeticError, PyException, PyMemoryError, PyValueError};
@@ -100,6 +101,32 @@ impl Network {
             _ => return Err(PyValueError::new_err(format!("unknown activation {activation}"))),
         };
         Ok(Self { shape: nn::Shape::new(inputs, &hidden, activation)?, level: level(simd)?, threads })
+    }
+
+    /// The same network, for training together with free factors as its last inputs.
+    fn with_factors(&self, groups: usize, factors: usize) -> PyResult<Self> {
+        Ok(Self { shape: self.shape.clone().with_factors(groups, factors)?, ..*self })
+    }
+
+    /// `day` is the inputs, targets and precisions, and `prior` the centre and the whitening matrix.
+    fn solve_factors<'py>(
+        &self,
+        py: Python<'py>,
+        parameters: PyReadonlyArray1<f32>,
+        day: (PyReadonlyArray2<f32>, PyReadonlyArray1<f64>, PyReadonlyArray1<f64>),
+        prior: (PyReadonlyArray1<f64>, PyReadonlyArray2<f64>),
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let (parameters, [rows, width]) = (values(&parameters)?, [0, 1].map(|axis| day.0.shape()[axis]));
+        let day = Observed { inputs: values(&day.0)?, targets: values(&day.1)?, precisions: values(&day.2)? };
+        let prior = Prior { centre: values(&prior.0)?, whitening: values(&prior.1)? };
+        self.shape.check(parameters)?;
+        same_length(&[rows, day.targets.len(), day.precisions.len()])?;
+        same_length(&[
+            self.shape.inputs(),
+            width.max(1) + prior.centre.len().max(1),
+            width + prior.whitening.len().isqrt(),
+        ])?;
+        Ok(py.detach(|| factors::solve(&self.shape, parameters, &day, &prior, self.level))?.into_pyarray(py))
     }
 
     fn predict<'py>(

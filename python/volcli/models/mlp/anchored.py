@@ -9,7 +9,7 @@ import polars as pl
 from volcli.data.past import Past
 from volcli.domain.pricing import Options
 from volcli.domain.quotes import SPOT_MONEYNESS
-from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
+from volcli.domain.units import DAYS_PER_YEAR, Floats
 from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
 from volcli.models.mlp.baseline import baseline, fit_baseline
 from volcli.models.mlp.history import DAYS_REMEMBERED, Places, recall
@@ -125,7 +125,7 @@ def _state(anchors: Anchors, past: Past, dates: pl.Series, *, settled: bool = Fa
     """With the weekends that the 9-day and 30-day levels span, which move them through the week."""
     spans = {f"sessions in {days} days": np.full(len(dates), days / DAYS_PER_YEAR) for days in (9, 30)}
     return anchors.state(past, dates, settled=settled) | {
-        name: _session_share(past, dates.to_numpy(), tau) for name, tau in spans.items()
+        name: past.session_share(dates.to_numpy(), tau) for name, tau in spans.items()
     }
 
 
@@ -144,14 +144,5 @@ def _contract(past: Past, points: pl.DataFrame, level: Floats) -> Columns:
         "wing": np.arcsinh(deviations),
         "x": x,
         "log tau": np.log(tau),
-        "sessions": _session_share(past, points["date"].to_numpy(), tau),
+        "sessions": past.session_share(points["date"].to_numpy(), tau),
     }
-
-
-def _session_share(past: Past, dates: np.ndarray, tau: Floats) -> Floats:
-    """The log of trading time over calendar time: a short option that spans a long weekend has a lower vol."""
-    ends = dates + (tau * DAYS_PER_YEAR + 1e-6).astype(np.int64)
-    calendar = np.arange(dates[0], ends.max() + 1)
-    elapsed = np.cumsum(np.is_busday(calendar, busdaycal=past.calendar(calendar[0].item(), calendar[-1].item())))
-    sessions = elapsed[(ends - dates[0]).astype(np.int64)] - elapsed[(dates - dates[0]).astype(np.int64)]
-    return np.log(np.maximum(sessions, 1) / SESSIONS_PER_YEAR / np.maximum(tau, 1 / DAYS_PER_YEAR))

@@ -6,12 +6,14 @@ import numpy as np
 
 from volcli.data.market.state import LONGEST_MEMORY
 from volcli.domain.units import Floats
+from volcli.models.grid import Grid
 from volcli.models.mlp.inputs import Columns
 
 DAYS_REMEMBERED = 10
 
 _WINGS = np.linspace(-4.0, 2.4, 65)
 _TERMS = np.linspace(np.log(1 / 365), np.log(3), 48)
+_GRID = Grid(_WINGS, _TERMS)
 _JUNK = 0.3
 """A log residual beyond this is more likely a bad quote than a market, and fades from the average."""
 
@@ -42,24 +44,15 @@ class Places:
     contract: Columns
 
     def corners(self) -> list[tuple[np.ndarray, Floats]]:
-        """The four grid cells around each point, with bilinear weights."""
-        axes = []
-        for values, grid in ((self.contract["wing"], _WINGS), (self.contract["log tau"], _TERMS)):
-            position = ((values - grid[0]) / (grid[1] - grid[0])).clip(0, len(grid) - 1.001)
-            below = position.astype(np.int64)
-            axes.append([(below, below + 1 - position), (below + 1, position - below)])
-        first_row = self.day.astype(np.int64) * len(_WINGS)
-        return [
-            ((first_row + row) * len(_TERMS) + column, across * down)
-            for row, across in axes[0]
-            for column, down in axes[1]
-        ]
+        """With a whole grid for each day."""
+        first = self.day.astype(np.int64) * _GRID.size
+        return [(first + cells, shares) for cells, shares in _GRID.corners(self.contract["wing"], self.contract["log tau"])]
 
 
 def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, Columns]:
     """The residual to expect at each point from days before its own, and the steps that built it up."""
     trust = 1 / (1 + np.square(np.square(residuals / _JUNK)))
-    size, corners = len(earlier.dates) * len(_WINGS) * len(_TERMS), earlier.corners()
+    size, corners = len(earlier.dates) * _GRID.size, earlier.corners()
     binned = np.stack(
         [
             sum(np.bincount(cell, share * values, size) for cell, share in corners)

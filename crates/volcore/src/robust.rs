@@ -1,7 +1,7 @@
 //! Averages that a few bad values cannot move.
 
 /// The value below which `share` of the weight lies, from (value, weight) pairs. NaN if there are none.
-pub(super) fn quantile(weighted: impl Iterator<Item = (f64, f64)>, share: f64) -> f64 {
+pub(crate) fn quantile(weighted: impl Iterator<Item = (f64, f64)>, share: f64) -> f64 {
     let mut weighted: Vec<_> = weighted.filter(|(value, _)| value.is_finite()).collect();
     weighted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
     let mut left = share * weighted.iter().map(|(_, weight)| weight).sum::<f64>();
@@ -15,12 +15,12 @@ pub(super) fn quantile(weighted: impl Iterator<Item = (f64, f64)>, share: f64) -
     f64::NAN
 }
 
-pub(super) fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
     quantile(values.map(|value| (value, 1.0)), 0.5)
 }
 
 /// The mean of (value, noise) pairs, weighted by precision, with each value held within its noise of the median.
-pub(super) fn centre(noisy: &[(f64, f64)]) -> f64 {
+pub(crate) fn centre(noisy: &[(f64, f64)]) -> f64 {
     let middle = median(noisy.iter().map(|&(value, _)| value));
     let pull: f64 = noisy.iter().map(|&(value, noise)| (value - middle).max(-noise).min(noise) / noise.powi(2)).sum();
     middle + pull / noisy.iter().map(|&(_, noise)| noise.powi(-2)).sum::<f64>()

@@ -1,0 +1,63 @@
+//! Raw SVI (Gatheral, 2004): `w(k) = a + b (rho (k - m) + sqrt((k - m)^2 + sigma^2))`.
+
+use super::least_squares::minimise;
+use super::{Error, Smile};
+
+/// Quotes at the money count this much more than the wings, so that cutting a wing off does not move the middle.
+const MIDDLE_EMPHASIS: f64 = 3.0;
+
+/// `a`, `b`, `rho`, `m` and `sigma`.
+#[derive(Clone, Copy)]
+pub struct Svi(pub [f64; 5]);
+
+impl Svi {
+    pub fn total_variance(&self, k: f64) -> f64 {
+        let [a, b, rho, m, sigma] = self.0;
+        a + b * (rho * (k - m) + (k - m).hypot(sigma))
+    }
+
+    /// From the smallest variance and the slopes of the two wings, which are easy to bound.
+    fn from_wings(values: &[f64]) -> Self {
+        let [least, left, right, m, sigma] = std::array::from_fn(|index| values[index]);
+        Self([least - sigma * (left * right).sqrt(), 0.5 * (left + right), (right - left) / (left + right), m, sigma])
+    }
+}
+
+pub fn fit(smile: &Smile) -> Result<Svi, Error> {
+    if smile.ks.len() < 5 {
+        return Err(Error::TooFewQuotes { needed: 5, given: smile.ks.len() });
+    }
+    let deviation = smile.vol_at_the_money() * smile.tau.sqrt();
+    let least = smile.vols.iter().fold(f64::INFINITY, |least, vol| least.min(vol * vol * smile.tau));
+    // Wings steeper than 2 would be an arbitrage (Lee, 2004).
+    let bounds = [
+        (1e-3 * least, 4.0 * least),
+        (1e-9, 2.0),
+        (1e-9, 2.0),
+        (-10.0 * deviation, 10.0 * deviation),
+        (0.01 * deviation, 20.0 * deviation),
+    ];
+    let residuals = |values: &[f64]| {
+        let (svi, [_, left, right, m, sigma]) = (Svi::from_wings(values), std::array::from_fn(|index| values[index]));
+        let row = |(&k, quoted): (&f64, &f64)| {
+            let (vol, shift, radius) = ((svi.total_variance(k) / smile.tau).sqrt(), k - m, (k - m).hypot(sigma));
+            let weight = 1.0 + MIDDLE_EMPHASIS * (-4.0 * (k / deviation).powi(2)).exp();
+            let slopes = [
+                1.0,
+                0.5 * (radius - shift - sigma * (right / left).sqrt()),
+                0.5 * (radius + shift - sigma * (left / right).sqrt()),
+                0.5 * (left - right - (left + right) * shift / radius),
+                0.5 * (left + right) * sigma / radius - (left * right).sqrt(),
+            ];
+            std::iter::once(weight * (vol - quoted)).chain(slopes.map(|slope| weight * slope / (2.0 * vol * smile.tau)))
+        };
+        smile.ks.iter().zip(smile.vols).flat_map(row).collect()
+    };
+    let starts = [(0.5, 0.8), (0.0, 2.0), (-0.5, 0.5)]
+        .map(|(m, sigma)| [0.9 * least, 0.6 * deviation, 0.3 * deviation, m * deviation, sigma * deviation]);
+    let found = starts.iter().filter_map(|start| minimise(start, &bounds, 1e-7, residuals).ok());
+    found
+        .min_by(|a, b| a.squares.total_cmp(&b.squares))
+        .map(|best| Svi::from_wings(&best.parameters))
+        .ok_or(Error::NoConvergence)
+}

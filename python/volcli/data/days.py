@@ -1,0 +1,51 @@
+"""Stored quotes as `Day`s."""
+
+import datetime as dt
+from collections.abc import Iterator
+
+import polars as pl
+
+from volcli.data.dataset import Dataset
+from volcli.data.past import Past
+from volcli.domain.day import Day
+from volcli.domain.greeks import with_greeks
+from volcli.domain.quotes import FORWARD_MONEYNESS
+from volcli.domain.units import POINTS
+
+_LEAST_NOISE = 1e-4
+_NOISE_WITHOUT_SPREADS = 1e-3
+_PRICE_NOISE_WITHOUT_SPREADS = 2e-5
+"""As a share of the spot: about half a tick of SPY's or SPX's."""
+
+
+def load_day(dataset: Dataset, date: dt.date) -> Day:
+    return next(_as_days(dataset, dataset.day(date)))
+
+
+def each_day(dataset: Dataset, first: dt.date, last: dt.date) -> Iterator[Day]:
+    for block in Past(dataset).blocks(first, last):
+        yield from _as_days(dataset, dataset.read(*block))
+
+
+def with_noise(quotes: pl.DataFrame) -> pl.DataFrame:
+    """Adds `k`, `delta`, `vega` and `noise`, and gives vendors' vols a band from the spread."""
+    per_vol = POINTS * pl.col("vega").clip(1e-12)
+    half_spread = (pl.col("ask") - pl.col("bid")) / 2 / per_vol
+    guess = _NOISE_WITHOUT_SPREADS + _PRICE_NOISE_WITHOUT_SPREADS * pl.col("spot") / per_vol
+    return with_greeks(quotes, "iv").with_columns(
+        k=FORWARD_MONEYNESS,
+        noise=half_spread.fill_null(guess).clip(_LEAST_NOISE, pl.col("iv") / 5),
+        iv_bid=pl.col("iv_bid").fill_null((pl.col("iv") - half_spread).clip(0)),
+        iv_ask=pl.col("iv_ask").fill_null(pl.col("iv") + half_spread.clip(upper_bound=pl.col("iv"))),
+    )
+
+
+def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
+    first, last = quotes["date"][0], quotes["date"][-1]
+    expiries = dataset.expiries(first, last).sort("date", "tau", maintain_order=True).partition_by("date", as_dict=True)
+    carries = dataset.days.filter(pl.col("date").is_between(first, last)).rows_by_key("date", named=True, unique=True)
+    for chain in with_noise(quotes).sort("date", "tau", "k", maintain_order=True).partition_by("date"):
+        date = chain["date"][0]
+        carry = carries[date]
+        dividends = list(zip(carry["dividend_times"], carry["dividend_amounts"], strict=True))
+        yield Day(date, chain["spot"][0], chain, expiries[date,], dataset.settings.exercise == "american", carry["implied_spot"], dividends)

@@ -1,0 +1,115 @@
+"""The nowcasting autoencoder, after Chataigner, Crepey and Pu, "Nowcasting Networks" (2020).
+
+A decoder maps a contract and a day's factors to a vol. In training, each day's factors are free
+parameters. A new day's are solved for, with the decoder frozen and a prior from the day before.
+"""
+
+import datetime as dt
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.data.days import load_day
+from volcli.data.market.state import LONGEST_MEMORY
+from volcli.data.past import Past
+from volcli.domain.day import Day
+from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.surface import Fit, Surface
+from volcli.domain.units import Floats, Floats32
+from volcli.domain.watch import Watch
+from volcli.models.coordinates import network_inputs
+from volcli.models.fitting import Problem, Rows, fit_networks
+from volcli.models.interface import History, ModelOptions, fitting
+from volcli.models.network import Network, Schedule, parse_arch
+
+DEFAULT_ARCH, DEFAULT_FACTORS = "48x48", 15
+_MOST_QUOTES = 250_000
+_SAMPLES_TO_SEE, _BATCH = 16_000_000, 1024
+_RATE, _DECAY = 0.01, 0.02
+_OUTPUT_SCALE = 0.3
+_PERSISTENCE = 0.98
+_STEP_WIDENING = 1.0
+_NOISE = 0.008
+"""The decoder's own error in log vol, which adds to a quote's noise."""
+
+
+@dataclass(frozen=True)
+class _Gaussian:
+    centre: Floats
+    whitening: Floats
+
+    @classmethod
+    def of(cls, centre: Floats, deviations: Floats) -> "_Gaussian":
+        covariance = deviations.T @ deviations / len(deviations)
+        # Few days say little about many factors, so the covariance leans toward a round one.
+        covariance += np.eye(len(centre)) * (1e-8 + np.trace(covariance) / len(deviations))
+        return cls(centre, np.ascontiguousarray(np.linalg.inv(np.linalg.cholesky(covariance))))
+
+
+@dataclass(frozen=True)
+class Nowcast:
+    past: Past
+    decoder: Network
+    weights: Floats32
+    level: float
+    usual: _Gaussian
+    step: _Gaussian
+    trained_until: dt.date
+
+    @classmethod
+    def train(cls, history: History, options: ModelOptions, threads: int, watch: Watch) -> "Nowcast":
+        dates, past, generator = history.dates("nowcast"), Past(history.dataset), np.random.default_rng(options.seed)
+        total = int(history.dataset.counts(dates[0], dates[-1])["kept"].sum())
+        quotes = past.take(dates[0], dates[-1], np.sort(generator.choice(total, min(total, _MOST_QUOTES), replace=False)))
+        vols, day = quotes["iv"].to_numpy(), quotes["date"].rle_id().to_numpy()
+        level, factors, days = float(np.median(vols)), options.factors or DEFAULT_FACTORS, int(day[-1]) + 1
+        inputs = _inputs(past, quotes["date"].to_numpy(), quotes.select(SPOT_MONEYNESS).to_series().to_numpy(), quotes["tau"].to_numpy(), level)
+        rows = Rows(np.column_stack([inputs, day]).astype(np.float32), _targets(vols, level).astype(np.float32), np.ones(len(vols), np.float32))
+        decoder = Network(inputs.shape[1] + factors, parse_arch(options.arch or DEFAULT_ARCH), options.act or "tanh")
+        coupled = Network(decoder.inputs, decoder.hidden, decoder.activation, days, factors)
+        epochs = min(math.ceil(_SAMPLES_TO_SEE / len(vols)), 1000)
+        schedule = Schedule(epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=options.seed)
+
+        def report(done: list) -> None:  # type: ignore[type-arg]
+            watch.report("Training the nowcast decoder", done[-1].number, epochs)
+
+        [trained] = fit_networks(Problem(rows), coupled, [schedule], threads, report, watch).members
+        found = trained[: days * factors].reshape(days, factors).astype(np.float64)
+        centre = found.mean(axis=0)
+        steps = found[1:] - centre - _PERSISTENCE * (found[:-1] - centre)
+        usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_WIDENING * steps)
+        return cls(past, decoder, trained[days * factors :], level, usual, step, dates[-1])
+
+    def calibrate(self, day: Day) -> Surface:
+        prior, before = self.usual, self.past.days_before(day.date, 1)
+        if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
+            yesterday = self._solve(load_day(self.past.dataset, before), self.usual)
+            prior = _Gaussian(self.usual.centre + _PERSISTENCE * (yesterday - self.usual.centre), self.step.whitening)
+        factors = self._solve(day, prior)
+
+        def iv(k: Floats, tau: Floats) -> Floats:
+            inputs = np.column_stack([self._inputs(day, k, tau), np.broadcast_to(factors, (len(k), len(factors)))])
+            return self.level * np.exp((_OUTPUT_SCALE * self.decoder.predict(self.weights, inputs).astype(np.float64)).clip(-3, 3))
+
+        arch = "x".join(map(str, self.decoder.hidden))
+        return Fit(iv, {"decoder": arch, "trained_until": self.trained_until, "factors": factors.tolist()})
+
+    def _solve(self, day: Day, prior: _Gaussian) -> Floats:
+        vols = day.column("iv")
+        precisions = _OUTPUT_SCALE / np.hypot(_NOISE, day.column("noise") / vols)
+        observed = self._inputs(day, day.column("k"), day.column("tau")), _targets(vols, self.level), precisions
+        with fitting("nowcast", day):
+            return self.decoder.kernel(1).solve_factors(self.weights, observed, (prior.centre, prior.whitening))
+
+    def _inputs(self, day: Day, k: Floats, tau: Floats) -> Floats32:
+        return _inputs(self.past, np.full(len(k), np.datetime64(day.date)), k + np.log(day.forward(tau) / day.spot), tau, self.level)
+
+
+def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
+    return np.column_stack([network_inputs(x, tau, level), 5 * past.session_share(dates, tau)]).astype(np.float32)
+
+
+def _targets(vols: Floats, level: float) -> Floats:
+    return np.log(vols / level) / _OUTPUT_SCALE
