@@ -60,7 +60,9 @@ def check_surface(surface: Surface, day: Day) -> Violations:
     tau = np.sort([expiries[0] / 2, *expiries, *(expiries[1:] + expiries[:-1]) / 2, _BEYOND * expiries[-1]])
     across, down = (axis.ravel() for axis in np.meshgrid(k, tau))
     prices = calls(across, down, surface.iv(across, down)).reshape(len(tau), len(k))
-    return Violations(int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE))), int(butterflies(k, prices, prices).sum()), prices.size)
+    return Violations(
+        int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE))), int(butterflies(k, prices, prices).sum()), prices.size
+    )
 
 
 def check_market(day: Day) -> MarketArbitrage:
@@ -73,9 +75,20 @@ def check_market(day: Day) -> MarketArbitrage:
             # By convexity the later call is worth no more than the line between its quoted neighbours.
             ceiling = np.interp(np.exp(k[near]), np.exp(k[far]), buy[far], left=np.inf, right=np.inf)
             calendar += int(np.sum(sell[near] > ceiling + _TOLERANCE))
-        return Violations(calendar, sum(int(butterflies(k[rows], buy[rows], sell[rows]).sum()) for rows in slices), len(k))
+        return Violations(
+            calendar, sum(int(butterflies(k[rows], buy[rows], sell[rows]).sum()) for rows in slices), len(k)
+        )
 
     mid, bid, ask = (calls(k, tau, day.column(name)) for name in ("iv", "iv_bid", "iv_ask"))
-    variances = [np.interp(0, k[rows], day.column("iv")[rows] ** 2 * tau[rows]) if k[rows][0] <= 0 <= k[rows][-1] or abs(k[rows]).min() < 0.01 else np.nan for rows in slices]
-    pairs = [(dates[int(near.start)], dates[int(far.start)]) for (near, far), change in zip(pairwise(slices), np.diff(variances), strict=True) if change < 0]
+    variances = [
+        np.interp(0, k[rows], day.column("iv")[rows] ** 2 * tau[rows])
+        if k[rows][0] <= 0 <= k[rows][-1] or abs(k[rows]).min() < 0.01
+        else np.nan
+        for rows in slices
+    ]
+    pairs = [
+        (dates[int(near.start)], dates[int(far.start)])
+        for (near, far), change in zip(pairwise(slices), np.diff(variances), strict=True)
+        if change < 0
+    ]
     return MarketArbitrage(count(mid, mid), count(ask, bid) if day.quotes["ask"].count() else None, pairs)

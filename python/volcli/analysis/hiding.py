@@ -27,5 +27,7 @@ def visible_quotes(day: Day, hide: str, seed: int) -> Flags:
         for days in (7, 30, 90)[: len(left)]:
             nearest = left.pop(int(np.argmin(np.abs(np.log(np.array(left) * DAYS_PER_YEAR / days)))))
             for distance in (np.abs(k), np.abs(delta + 0.25), np.abs(delta - 0.25)):
-                visible[np.argmin(np.where((tau == nearest) & ~visible, distance, np.where(tau == nearest, 1e9, np.inf)))] = True
+                visible[
+                    np.argmin(np.where((tau == nearest) & ~visible, distance, np.where(tau == nearest, 1e9, np.inf)))
+                ] = True
     return visible

@@ -21,7 +21,7 @@ from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.spec import TrainSpec
 from volcli.runs.run import Run
 
-_PERIODS = {"year": "1y", "month": "1mo"}
+PERIODS = {"year": "1y", "month": "1mo"}
 _LEAST_TRAINING_DAYS = {"year": 100, "month": 15}
 
 
@@ -43,7 +43,7 @@ def periods(
     dataset: Dataset, first: dt.date, last: dt.date, every: str, least_days: int
 ) -> list[tuple[dt.date, dt.date]]:
     """The first and last day in the range of each year or month that has enough days before it."""
-    days = dataset.counts().with_row_index().with_columns(period=pl.col("date").dt.truncate(_PERIODS[every]))
+    days = dataset.counts().with_row_index().with_columns(period=pl.col("date").dt.truncate(PERIODS[every]))
     days = days.filter(pl.min("index").over("period") >= least_days).filter(pl.col("date").is_between(first, last))
     return (
         days.group_by("period", maintain_order=True)
@@ -74,9 +74,23 @@ def walk(
         )
     for done, (start, end) in enumerate(spans):
         watch.report(task, done, len(spans))
-        opening = start.replace(day=1, month=1 if every == "year" else start.month)
-        recent = replace(spec, since=max(since, opening.replace(year=opening.year - window))) if window else spec
-        yield trained_before(dataset, opening, recent, end, threads, watch.quietly(), "walkforward"), start, end
+        yield run_before(dataset, spec, start, end, every, window, threads, watch), start, end
+
+
+def run_before(
+    dataset: Dataset,
+    spec: TrainSpec,
+    start: dt.date,
+    end: dt.date,
+    every: str,
+    window: int | None,
+    threads: int,
+    watch: Watch,
+) -> Run:
+    opening = start.replace(day=1, month=1 if every == "year" else start.month)
+    if window:
+        spec = replace(spec, since=max(date_range(spec.since, None)[0], opening.replace(year=opening.year - window)))
+    return trained_before(dataset, opening, spec, end, threads, watch.quietly(), "walkforward")
 
 
 def walk_forward(
@@ -91,7 +105,7 @@ def walk_forward(
     watch: Watch = UNWATCHED,
 ) -> WalkForward:
     """Scores each year or month with a model trained before it, beside two naive forecasts."""
-    spec, every, threads = spec or TrainSpec(), one_of("--every", every, _PERIODS), thread_count(threads)
+    spec, every, threads = spec or TrainSpec(), one_of("--every", every, PERIODS), thread_count(threads)
     spec.completed()
     within("--window", 1 if window is None else window, 1, 100)
     dataset = open_dataset(data, watch)

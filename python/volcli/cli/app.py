@@ -9,13 +9,30 @@ from typing import Annotated
 
 import typer
 
-from volcli.cli import data, evaluate, month_ends, runs, screen, sweep, train, walkforward
+from volcli.cli import (
+    backtest,
+    compare,
+    correlate,
+    data,
+    evaluate,
+    fit,
+    heston,
+    month_ends,
+    price,
+    runs,
+    screen,
+    sweep,
+    timing,
+    train,
+    walkforward,
+)
 from volcli.domain.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import clean
 
 _SECTIONS: dict[str, list[Callable[..., None]]] = {
     "Networks": [train.train, evaluate.evaluate, sweep.sweep, walkforward.walkforward],
-    "Trading": [screen.screen, month_ends.month_ends],
+    "Surfaces": [fit.fit, price.price, compare.compare, heston.heston],
+    "Trading": [screen.screen, backtest.backtest, month_ends.month_ends, correlate.correlate, timing.timing],
 }
 
 

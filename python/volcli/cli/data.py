@@ -15,7 +15,6 @@ _FILES, _VOLS, _FILTERS = "What the files lack", "Vols", "Filters"
 Name = Annotated[str | None, option("--name", "Data set to make or add to (default: the symbol).", "NAME")]
 Iv = Annotated[str | None, option("--iv", "recomputed (default where there are prices) or vendor.", "SOURCE", _VOLS)]
 Preset = Annotated[str | None, option("--filters", "default or classic.", "NAME", _FILTERS)]
-Dividends = Annotated[Path | None, option("--dividends", "Ex-dates and amounts (default: implied).", "FILE", _VOLS)]
 
 
 def import_(
@@ -24,25 +23,19 @@ def import_(
     ],
     name: Name = None,
     replace: Annotated[bool, option("--replace", "Overwrite days that are already stored.")] = False,
-    symbol: Annotated[str | None, option("--symbol", "The underlying.", "SYMBOL", _FILES)] = None,
-    date: Annotated[str | None, option("--date", "The day of the quotes.", "DATE", _FILES)] = None,
-    spot: Annotated[
-        str | None, option("--spot", "The underlying's price, or a file of closes.", "NUMBER|FILE", _FILES)
-    ] = None,
-    mapping: Annotated[
-        list[str] | None, option("--map", "Name a column, as strike=K. May be repeated.", "FIELD=COLUMN", _FILES)
-    ] = None,
+    symbol: o.Symbol = None,
+    date: o.QuoteDate = None,
+    spot: o.Spot = None,
+    mapping: o.Columns = None,
     date_order: o.DateOrder = None,
     iv_units: Annotated[str | None, option("--iv-units", "decimal or percent.", "UNITS", _FILES)] = None,
     calendar: Annotated[
         str | None, option("--calendar", "nyse (default), weekdays or everyday.", "NAME", _FILES)
     ] = None,
     iv: Iv = None,
-    exercise: Annotated[str | None, option("--exercise", "american or european.", "STYLE", _VOLS)] = None,
-    dividends: Dividends = None,
-    rate: Annotated[
-        str | None, option("--rate", "A flat rate, as 5.2% (default: the Treasury curve).", "RATE", _VOLS)
-    ] = None,
+    exercise: o.Exercise = None,
+    dividends: o.Dividends = None,
+    rate: o.Interest = None,
     filters: Preset = None,
     min_days: Annotated[int | None, option("--min-days", "Default 7.", "N", _FILTERS)] = None,
     max_days: Annotated[int | None, option("--max-days", "Default 365.", "N", _FILTERS)] = None,
@@ -108,7 +101,7 @@ def fetch(
     name: Name = None,
     iv: Iv = None,
     filters: Preset = None,
-    dividends: Dividends = None,
+    dividends: o.Dividends = None,
     threads: o.Threads = None,
     json: o.Json = False,
 ) -> None:

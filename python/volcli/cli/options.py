@@ -24,7 +24,6 @@ Day = Annotated[str, typer.Argument(help="A day, as 2021-06-30, or `latest`.", m
 RunName = Annotated[
     str, typer.Argument(help="A run's name, its start or end, or `latest`.", metavar="RUN", show_default=False)
 ]
-DateOrder = Annotated[str | None, option("--date-order", "For dates like 01/02/2024.", "mdy|dmy")]
 Maps = Annotated[str, option("--maps", "Heat maps: rmse, bias, quotes, share (default rmse,bias).", "LIST", _OUTPUT)]
 
 _MODEL = "Model"
@@ -47,6 +46,47 @@ Members = Annotated[int | None, option("--members", "Networks to average (defaul
 TailWeight = Annotated[
     float, option("--tail-weight", "Weigh sparse regions up: 0 (default) to 1, try 0.5.", "POWER", _MODEL)
 ]
+
+ModelName = Annotated[
+    str,
+    option(
+        "--model",
+        "mixture (default), svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp.",
+        "NAME",
+        _MODEL,
+    ),
+]
+ModelArch = Annotated[str | None, option("--arch", "Layers of nowcast, snapshot or mlp.", "SHAPE", _MODEL)]
+ModelAct = Annotated[str | None, option("--act", "Their activation.", "NAME", _MODEL)]
+Factors = Annotated[int | None, option("--factors", "Of nowcast (default 15) or pca (default 9).", "N", _MODEL)]
+Classic = Annotated[bool, option("--classic", "nowcast as in the study: 20x20, nothing added.", None, _MODEL)]
+
+_PICKS = "Filters"
+MinDays = Annotated[int | None, option("--min-days", "Days to expiry, at least.", "N", _PICKS)]
+MaxDays = Annotated[int | None, option("--max-days", "Days to expiry, at most.", "N", _PICKS)]
+MinDelta = Annotated[float | None, option("--min-delta", "Absolute delta, at least, as 0.1.", "DELTA", _PICKS)]
+MaxDelta = Annotated[float | None, option("--max-delta", "Absolute delta, at most.", "DELTA", _PICKS)]
+MinVolume = Annotated[int | None, option("--min-volume", "Contracts traded, at least.", "N", _PICKS)]
+MinOpenInterest = Annotated[int | None, option("--min-open-interest", "Open interest, at least.", "N", _PICKS)]
+MaxSpread = Annotated[float | None, option("--max-spread", "Spread over the mid, at most.", "RATIO", _PICKS)]
+MinEdge = Annotated[float | None, option("--min-edge", "Edge in vol points, at least.", "POINTS", _PICKS)]
+Side = Annotated[str | None, option("--side", "Only buy or only sell.", "SIDE", _PICKS)]
+
+_FILES = "What the files lack"
+Symbol = Annotated[str | None, option("--symbol", "The underlying.", "SYMBOL", _FILES)]
+QuoteDate = Annotated[
+    str | None, option("--date", "The day of the quotes, with or without a New York time.", "DATE", _FILES)
+]
+Spot = Annotated[str | None, option("--spot", "The underlying's price, or a file of closes.", "NUMBER|FILE", _FILES)]
+Columns = Annotated[
+    list[str] | None, option("--map", "Name a column, as strike=K. May be repeated.", "FIELD=COLUMN", _FILES)
+]
+Exercise = Annotated[str | None, option("--exercise", "american or european.", "STYLE", _FILES)]
+Dividends = Annotated[Path | None, option("--dividends", "Ex-dates and amounts (default: implied).", "FILE", _FILES)]
+Interest = Annotated[
+    str | None, option("--rate", "A flat rate, as 5.2% (default: the Treasury curve).", "RATE", _FILES)
+]
+DateOrder = Annotated[str | None, option("--date-order", "For dates like 01/02/2024: mdy or dmy.", "ORDER", _FILES)]
 
 
 def listed(text: str) -> list[str]:

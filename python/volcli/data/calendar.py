@@ -7,6 +7,8 @@ import numpy as np
 
 CALENDARS = ("nyse", "weekdays", "everyday")
 CLOSE_HOUR = 16.0
+LAST_TRADE_HOUR = 16.25
+"""Options on indices and the large ETFs trade for a quarter of an hour after the close."""
 OPEN_HOUR = 9.5
 
 

@@ -41,12 +41,13 @@ class Settings:
     simulated: bool
 
 
-def folder_of(name: str) -> Path:
-    return home() / "datasets" / checked_name("data set", name)
+def folder_of(name: str | Path) -> Path:
+    """A path is a data set outside the store, such as a file that is only being looked at."""
+    return name if isinstance(name, Path) else home() / "datasets" / checked_name("data set", name)
 
 
-def lock_of(name: str) -> Path:
-    return lock_for(f"dataset-{folder_of(name).name}")
+def lock_of(name: str | Path) -> Path:
+    return name.with_suffix(".lock") if isinstance(name, Path) else lock_for(f"dataset-{folder_of(name).name}")
 
 
 def format_of(name: str) -> Format:
@@ -54,7 +55,7 @@ def format_of(name: str) -> Format:
 
 
 class Dataset:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str | Path) -> None:
         self.folder = folder_of(name)
         self.name, self._format = self.folder.name, format_of(self.folder.name)
         if not exists(name):
@@ -149,20 +150,23 @@ class Dataset:
             yield run["part"][0], run["date"]
 
     def day(self, date: dt.date) -> pl.DataFrame:
-        """A day's kept quotes, or an error that names the nearest days with some."""
+        self.require_day(date)
+        return self.read(date, date)
+
+    def require_day(self, date: dt.date) -> None:
+        """If the day has no kept quotes, the error names the nearest days that do."""
         if not self.dates(date, date):
             nearest = [*self.dates(last=date)[-1:], *self.dates(first=date)[:1]]
             raise DataError(
                 f"Data set {self.name!r} has no quotes on {date}.",
                 f"The nearest {'dates are' if len(nearest) > 1 else 'date is'} {' and '.join(map(str, nearest))}.",
             )
-        return self.read(date, date)
 
     def _between(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         return self.days.filter(pl.col("date").is_between(first, last), pl.col("kept") > 0)
 
 
-def exists(name: str) -> bool:
+def exists(name: str | Path) -> bool:
     return (folder_of(name) / MANIFEST).exists()
 
 

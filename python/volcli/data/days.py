@@ -48,4 +48,12 @@ def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
         date = chain["date"][0]
         carry = carries[date]
         dividends = list(zip(carry["dividend_times"], carry["dividend_amounts"], strict=True))
-        yield Day(date, chain["spot"][0], chain, expiries[date,], dataset.settings.exercise == "american", carry["implied_spot"], dividends)
+        yield Day(
+            date,
+            chain["spot"][0],
+            chain,
+            expiries[date,],
+            dataset.settings.exercise == "american",
+            carry["implied_spot"],
+            dividends,
+        )

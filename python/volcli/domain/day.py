@@ -33,7 +33,9 @@ class Day:
 
     def smiles(self) -> SimpleNamespace:
         """In the form that the core reads."""
-        return SimpleNamespace(tau=self.column("tau"), k=self.column("k"), vols=self.column("iv"), noise=self.column("noise"))
+        return SimpleNamespace(
+            tau=self.column("tau"), k=self.column("k"), vols=self.column("iv"), noise=self.column("noise")
+        )
 
     def scored(self, surface: Surface) -> pl.DataFrame:
         return self.quotes.with_columns(model_iv=surface.iv(self.column("k"), self.column("tau")))

@@ -25,10 +25,14 @@ class Greeks:
 
 def with_greeks(quotes: pl.DataFrame, vol: str) -> pl.DataFrame:
     """Adds Black's `delta`, with the forward moving in proportion to the spot, and `vega`, for a share and a vol point."""
-    strike, is_call, tau, forward, rate, spot, vols = (column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate", "spot", vol))
+    strike, is_call, tau, forward, rate, spot, vols = (
+        column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate", "spot", vol)
+    )
     moves = 1 + _STEP * np.array([[1, -1, 0, 0], [0, 0, 1, -1]])[..., None]
     up, down, richer, cheaper = Options(strike, is_call, tau, forward * moves[0], rate).prices(vols * moves[1])
-    return quotes.with_columns(delta=(up - down) / (2 * _STEP * spot), vega=(richer - cheaper) / (2 * _STEP * vols * POINTS))
+    return quotes.with_columns(
+        delta=(up - down) / (2 * _STEP * spot), vega=(richer - cheaper) / (2 * _STEP * vols * POINTS)
+    )
 
 
 def greeks_of(option: Options, vol: float, spot: float, dividends: list[tuple[float, float]]) -> Greeks:
@@ -42,7 +46,9 @@ def greeks_of(option: Options, vol: float, spot: float, dividends: list[tuple[fl
         ahead = [(max(time - later, 2e-9), amount) for time, amount in dividends]
         grown = escrowed_forward(spot + moved, left, rate + dearer, ahead) * np.exp(leak * left)
         early = option.american and replace(option.american, spot=spot + moved, dividends=ahead)
-        return float(Options(option.strike, option.is_call, left, grown, rate + dearer, early).prices(vol + vol_added).item())
+        return float(
+            Options(option.strike, option.is_call, left, grown, rate + dearer, early).prices(vol + vol_added).item()
+        )
 
     # A lattice's price is slightly rough, so American steps are wider.
     width = 0.06 if option.american else 0.005

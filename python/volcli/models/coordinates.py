@@ -14,4 +14,6 @@ def wing(k: Floats, tau: Floats, vol: float = _TYPICAL_VOL) -> Floats:
 
 def network_inputs(k: Floats, tau: Floats, vol: float = _TYPICAL_VOL) -> Floats32:
     """All of order one."""
-    return np.column_stack([wing(k, tau, vol), np.arcsinh(k / vol), np.log(tau) + 2, 0.3 / np.sqrt(tau + 0.003) - 1]).astype(np.float32)
+    return np.column_stack(
+        [wing(k, tau, vol), np.arcsinh(k / vol), np.log(tau) + 2, 0.3 / np.sqrt(tau + 0.003) - 1]
+    ).astype(np.float32)

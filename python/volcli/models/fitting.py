@@ -121,7 +121,9 @@ def fit_networks(
 
 def _merged(reports: tuple[tuple[int, float, float | None, float, Floats32], ...], scale: float) -> Epoch:
     numbers, train, validation, seconds, members = zip(*reports, strict=True)
-    train_error, validation_error = (scale * math.sqrt(np.mean(np.array(losses, float))) for losses in (train, validation))
+    train_error, validation_error = (
+        scale * math.sqrt(np.mean(np.array(losses, float))) for losses in (train, validation)
+    )
     return Epoch(numbers[0], train_error, validation_error, max(seconds), np.stack(members))
 
 

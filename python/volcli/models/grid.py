@@ -18,6 +18,20 @@ class Grid:
     def size(self) -> int:
         return len(self.wings) * len(self.terms)
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.wings), len(self.terms)
+
+    def smoothed(self, fields: np.ndarray, wing_width: float, term_width: float) -> np.ndarray:
+        """Gaussian sums over the last two axes, in which a cell's own value counts once."""
+
+        def kernel(ticks: Floats, width: float) -> np.ndarray:
+            distance = np.abs(ticks[:, None] - ticks) / width
+            # Cut off, as the far tails would be subnormal numbers, which are slow.
+            return np.where(distance < 5, np.exp(-0.5 * distance**2), 0).astype(fields.dtype)
+
+        return np.asarray(kernel(self.wings, wing_width) @ fields @ kernel(self.terms, term_width))
+
     def points(self) -> tuple[Floats, Floats]:
         return np.repeat(self.wings, len(self.terms)), np.tile(self.terms, len(self.wings))
 
@@ -29,3 +43,7 @@ class Grid:
             below = position.astype(np.int64)
             axes.append([(below, below + 1 - position), (below + 1, position - below)])
         return [(row * len(self.terms) + column, across * down) for row, across in axes[0] for column, down in axes[1]]
+
+
+SURFACE = Grid(np.linspace(-4.0, 2.4, 65), np.linspace(np.log(1 / 365), np.log(3), 48))
+"""For residuals: by the arcsinh of standard deviations from the money, and by the log of years."""

@@ -30,7 +30,13 @@ class HestonParameters:
     rho: float = -0.7
 
     def checked(self) -> "HestonParameters":
-        limits = {"v0": (1e-6, 25), "kappa": (1e-6, 1000), "theta": (1e-6, 25), "sigma": (1e-4, 50), "rho": (-0.9999, 0.9999)}
+        limits = {
+            "v0": (1e-6, 25),
+            "kappa": (1e-6, 1000),
+            "theta": (1e-6, 25),
+            "sigma": (1e-4, 50),
+            "rho": (-0.9999, 0.9999),
+        }
         for name, value in vars(self).items():
             within(f"--{name}", value, *limits[name])
         return self
@@ -54,8 +60,14 @@ class Heston:
     def calibrate(self, day: Day) -> Surface:
         with fitting("heston", day):
             found = _core.fit_heston(day.smiles(), simd_level(), self.threads)
-        pinned = [name for name, value, (low, high) in zip(NAMES, found, _core.HESTON_BOUNDS, strict=True) if min(abs(value / low - 1), abs(value / high - 1)) < 0.002]
-        notes = [_ONE_EXPIRY] * (day.quotes["tau"].n_unique() == 1) + [f"At a bound: {', '.join(pinned)}."] * bool(pinned)
+        pinned = [
+            name
+            for name, value, (low, high) in zip(NAMES, found, _core.HESTON_BOUNDS, strict=True)
+            if min(abs(value / low - 1), abs(value / high - 1)) < 0.002
+        ]
+        notes = [_ONE_EXPIRY] * (day.quotes["tau"].n_unique() == 1) + [f"At a bound: {', '.join(pinned)}."] * bool(
+            pinned
+        )
         return HestonParameters(*found).surface(notes)
 
 

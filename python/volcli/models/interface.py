@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from volcli import _core
@@ -30,12 +30,14 @@ class ModelOptions:
     act: str | None = None
     factors: int | None = None
     seed: int = 0
+    classic: bool = False
+    """The nowcasting study's own setting: a 20x20 decoder, with nothing added to its output."""
 
     def checked(self) -> "ModelOptions":
         parse_arch("1" if self.arch is None else self.arch)
         within("--factors", 1 if self.factors is None else self.factors, 1, 64)
         within("--seed", self.seed, 0, 2**32 - 1)
-        return ModelOptions(self.arch, self.act and one_of("--act", self.act, ACTIVATIONS), self.factors, self.seed)
+        return replace(self, act=self.act and one_of("--act", self.act, ACTIVATIONS))
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class History:
     dataset: Dataset
     first: dt.date
     last: dt.date
+    through: dt.date
+    """The last day that the model is meant for."""
 
     def dates(self, model: str) -> list[dt.date]:
         dates = self.dataset.dates(self.first, self.last)

@@ -19,9 +19,18 @@ class Mixture:
             found = _core.Mixtures(day.smiles(), self.threads)
         dates = day.quotes.unique("tau", keep="first", maintain_order=True)["expiry"]
         expiries = [
-            {"expiry": expiry, "tau": tau, "lognormals": len(atoms), "deviation": kernel, "means": [atom[0] for atom in atoms], "weights": [atom[1] for atom in atoms]}
+            {
+                "expiry": expiry,
+                "tau": tau,
+                "lognormals": len(atoms),
+                "deviation": kernel,
+                "means": [atom[0] for atom in atoms],
+                "weights": [atom[1] for atom in atoms],
+            }
             for expiry, (tau, kernel, atoms) in zip(dates, found.describe(), strict=True)
         ]
         distrusted = int(np.sum(np.array(found.trust) < 0.1))
-        notes = [f"{distrusted} of {len(found.trust):,} quotes are out of line with their neighbours, and carry little weight."] * bool(distrusted)
+        notes = [
+            f"{distrusted} of {len(found.trust):,} quotes are out of line with their neighbours, and carry little weight."
+        ] * bool(distrusted)
         return Fit(lambda k, tau: found.vols(k, tau, self.threads), {"expiries": expiries}, notes)

@@ -2,6 +2,7 @@
 
 A decoder maps a contract and a day's factors to a vol. In training, each day's factors are free
 parameters. A new day's are solved for, with the decoder frozen and a prior from the day before.
+What the decoder misses is persistent, so it is smoothed and added back.
 """
 
 import datetime as dt
@@ -9,7 +10,6 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from volcli.data.days import load_day
 from volcli.data.market.state import LONGEST_MEMORY
@@ -19,20 +19,24 @@ from volcli.domain.quotes import SPOT_MONEYNESS
 from volcli.domain.surface import Fit, Surface
 from volcli.domain.units import Floats, Floats32
 from volcli.domain.watch import Watch
-from volcli.models.coordinates import network_inputs
-from volcli.models.fitting import Problem, Rows, fit_networks
+from volcli.models.coordinates import network_inputs, wing
+from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
+from volcli.models.grid import SURFACE
 from volcli.models.interface import History, ModelOptions, fitting
 from volcli.models.network import Network, Schedule, parse_arch
 
-DEFAULT_ARCH, DEFAULT_FACTORS = "48x48", 15
+DEFAULT_ARCH, CLASSIC_ARCH, DEFAULT_FACTORS = "48x48", "20x20", 15
 _MOST_QUOTES = 250_000
 _SAMPLES_TO_SEE, _BATCH = 16_000_000, 1024
 _RATE, _DECAY = 0.01, 0.02
 _OUTPUT_SCALE = 0.3
 _PERSISTENCE = 0.98
-_STEP_WIDENING = 1.0
-_NOISE = 0.008
+_STEP_SHARE = 0.7
+"""Of the trained factors' daily changes, the share that is the market and not the fit's own noise."""
+_NOISE = 0.02
 """The decoder's own error in log vol, which adds to a quote's noise."""
+_MISFIT = 4.0
+_LEFTOVER_WIDTHS, _LEFTOVER_PRIOR, _YESTERDAYS_SHARE = (0.07, 0.12), 0.15, 0.4
 
 
 @dataclass(frozen=True)
@@ -57,54 +61,122 @@ class Nowcast:
     usual: _Gaussian
     step: _Gaussian
     trained_until: dt.date
+    is_classic: bool
 
     @classmethod
     def train(cls, history: History, options: ModelOptions, threads: int, watch: Watch) -> "Nowcast":
         dates, past, generator = history.dates("nowcast"), Past(history.dataset), np.random.default_rng(options.seed)
         total = int(history.dataset.counts(dates[0], dates[-1])["kept"].sum())
-        quotes = past.take(dates[0], dates[-1], np.sort(generator.choice(total, min(total, _MOST_QUOTES), replace=False)))
+        quotes = past.take(
+            dates[0], dates[-1], np.sort(generator.choice(total, min(total, _MOST_QUOTES), replace=False))
+        )
         vols, day = quotes["iv"].to_numpy(), quotes["date"].rle_id().to_numpy()
         level, factors, days = float(np.median(vols)), options.factors or DEFAULT_FACTORS, int(day[-1]) + 1
-        inputs = _inputs(past, quotes["date"].to_numpy(), quotes.select(SPOT_MONEYNESS).to_series().to_numpy(), quotes["tau"].to_numpy(), level)
-        rows = Rows(np.column_stack([inputs, day]).astype(np.float32), _targets(vols, level).astype(np.float32), np.ones(len(vols), np.float32))
-        decoder = Network(inputs.shape[1] + factors, parse_arch(options.arch or DEFAULT_ARCH), options.act or "tanh")
+        inputs = _inputs(
+            past,
+            quotes["date"].to_numpy(),
+            quotes.select(SPOT_MONEYNESS).to_series().to_numpy(),
+            quotes["tau"].to_numpy(),
+            level,
+        )
+        rows = Rows(
+            np.column_stack([inputs, day]).astype(np.float32),
+            _targets(vols, level).astype(np.float32),
+            ((vols / level) ** 1.5).astype(np.float32),
+        )
+        decoder = Network(
+            inputs.shape[1] + factors,
+            parse_arch(options.arch or (CLASSIC_ARCH if options.classic else DEFAULT_ARCH)),
+            options.act or "tanh",
+        )
         coupled = Network(decoder.inputs, decoder.hidden, decoder.activation, days, factors)
         epochs = min(math.ceil(_SAMPLES_TO_SEE / len(vols)), 1000)
         schedule = Schedule(epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=options.seed)
 
-        def report(done: list) -> None:  # type: ignore[type-arg]
+        def report(done: list[Epoch]) -> None:
             watch.report("Training the nowcast decoder", done[-1].number, epochs)
 
         [trained] = fit_networks(Problem(rows), coupled, [schedule], threads, report, watch).members
         found = trained[: days * factors].reshape(days, factors).astype(np.float64)
         centre = found.mean(axis=0)
         steps = found[1:] - centre - _PERSISTENCE * (found[:-1] - centre)
-        usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_WIDENING * steps)
-        return cls(past, decoder, trained[days * factors :], level, usual, step, dates[-1])
+        usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_SHARE * steps)
+        return cls(past, decoder, trained[days * factors :], level, usual, step, dates[-1], options.classic)
 
     def calibrate(self, day: Day) -> Surface:
-        prior, before = self.usual, self.past.days_before(day.date, 1)
+        prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, *SURFACE.shape))
         if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
-            yesterday = self._solve(load_day(self.past.dataset, before), self.usual)
-            prior = _Gaussian(self.usual.centre + _PERSISTENCE * (yesterday - self.usual.centre), self.step.whitening)
+            yesterday = load_day(self.past.dataset, before)
+            factors = self._solve(yesterday, self.usual)
+            prior = _Gaussian(self.usual.centre + _PERSISTENCE * (factors - self.usual.centre), self.step.whitening)
+            leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, factors)
         factors = self._solve(day, prior)
+        total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, factors), *_LEFTOVER_WIDTHS)
+        correction = (total / (weight + _LEFTOVER_PRIOR)).ravel() * (not self.is_classic)
 
         def iv(k: Floats, tau: Floats) -> Floats:
-            inputs = np.column_stack([self._inputs(day, k, tau), np.broadcast_to(factors, (len(k), len(factors)))])
-            return self.level * np.exp((_OUTPUT_SCALE * self.decoder.predict(self.weights, inputs).astype(np.float64)).clip(-3, 3))
+            added = sum(
+                correction[cells] * shares for cells, shares in SURFACE.corners(wing(k, tau, self.level), np.log(tau))
+            )
+            return np.asarray(self._decoded(day, factors, k, tau) * np.exp(added))
 
-        arch = "x".join(map(str, self.decoder.hidden))
-        return Fit(iv, {"decoder": arch, "trained_until": self.trained_until, "factors": factors.tolist()})
+        surprises = np.abs(
+            np.log(day.column("iv") / self._decoded(day, factors, day.column("k"), day.column("tau")))
+        ) / _log_noise(day)
+        misfits = (
+            day.quotes.with_columns(surprise=surprises).filter(surprises > _MISFIT).sort("surprise", descending=True)
+        )
+        named = [
+            f"{expiry} {strike:g} {right}"
+            for expiry, strike, right in misfits.select("expiry", "strike", "right").rows()
+        ]
+        about = {
+            "decoder": "x".join(map(str, self.decoder.hidden)),
+            "trained_until": self.trained_until,
+            "factors": factors.tolist(),
+            "misfits": named,
+        }
+        return Fit(
+            iv,
+            about,
+            [
+                f"Quotes that do not fit the day's factors: {', '.join(named[:4])}{f' and {len(named) - 4} more' * (len(named) > 4)}."
+            ]
+            * bool(named),
+        )
+
+    def _decoded(self, day: Day, factors: Floats, k: Floats, tau: Floats) -> Floats:
+        inputs = np.column_stack([self._inputs(day, k, tau), np.broadcast_to(factors, (len(k), len(factors)))])
+        return self.level * np.exp(
+            (_OUTPUT_SCALE * self.decoder.predict(self.weights, inputs).astype(np.float64)).clip(-3, 3)
+        )
+
+    def _leftovers(self, day: Day, factors: Floats) -> Floats:
+        """On the grid: the weighted sums of what the decoder misses, and the weights. Misfits have next to none."""
+        k, tau = day.column("k"), day.column("tau")
+        missed = np.log(day.column("iv") / self._decoded(day, factors, k, tau))
+        trust = 1 / (1 + (missed / _log_noise(day) / _MISFIT) ** 6)
+        corners = SURFACE.corners(wing(k, tau, self.level), np.log(tau))
+        sums = [
+            sum(np.bincount(cells, shares * values, SURFACE.size) for cells, shares in corners)
+            for values in (trust * missed, trust)
+        ]
+        return np.reshape(sums, (2, *SURFACE.shape))
 
     def _solve(self, day: Day, prior: _Gaussian) -> Floats:
-        vols = day.column("iv")
-        precisions = _OUTPUT_SCALE / np.hypot(_NOISE, day.column("noise") / vols)
-        observed = self._inputs(day, day.column("k"), day.column("tau")), _targets(vols, self.level), precisions
+        inputs = self._inputs(day, day.column("k"), day.column("tau"))
+        observed = inputs, _targets(day.column("iv"), self.level), _OUTPUT_SCALE / _log_noise(day)
         with fitting("nowcast", day):
             return self.decoder.kernel(1).solve_factors(self.weights, observed, (prior.centre, prior.whitening))
 
     def _inputs(self, day: Day, k: Floats, tau: Floats) -> Floats32:
-        return _inputs(self.past, np.full(len(k), np.datetime64(day.date)), k + np.log(day.forward(tau) / day.spot), tau, self.level)
+        return _inputs(
+            self.past,
+            np.full(len(k), np.datetime64(day.date)),
+            k + np.log(day.forward(tau) / day.spot),
+            tau,
+            self.level,
+        )
 
 
 def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
@@ -113,3 +185,7 @@ def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float)
 
 def _targets(vols: Floats, level: float) -> Floats:
     return np.log(vols / level) / _OUTPUT_SCALE
+
+
+def _log_noise(day: Day) -> Floats:
+    return np.hypot(_NOISE, day.column("noise") / day.column("iv"))

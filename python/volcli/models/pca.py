@@ -33,10 +33,15 @@ class Pca:
     def train(cls, history: History, options: ModelOptions, watch: Watch) -> "Pca":
         dates = history.dates("pca")
         chosen = pl.Series(dates[:: -(-len(dates) // _MOST_DAYS)])
-        quotes = history.dataset.read(dates[0], dates[-1], only=chosen, columns=["date", "strike", "forward", "tau", "iv"]).with_columns(k=FORWARD_MONEYNESS)
+        quotes = history.dataset.read(
+            dates[0], dates[-1], only=chosen, columns=["date", "strike", "forward", "tau", "iv"]
+        ).with_columns(k=FORWARD_MONEYNESS)
         wings, terms = wing(quotes["k"].to_numpy(), quotes["tau"].to_numpy()), np.log(quotes["tau"].to_numpy())
         low, high = np.quantile(wings, [0.001, 0.999])
-        grid = Grid(np.linspace(low - 0.01, high + 0.01, _SHAPE[0]), np.linspace(terms.min() - 0.01, terms.max() + 0.01, _SHAPE[1]))
+        grid = Grid(
+            np.linspace(low - 0.01, high + 0.01, _SHAPE[0]),
+            np.linspace(terms.min() - 0.01, terms.max() + 0.01, _SHAPE[1]),
+        )
         across, down = grid.points()
         tau = np.exp(down)
         k = np.sinh(across) * np.sqrt(tau) / np.sinh(wing(np.ones(1), np.ones(1)))
@@ -63,10 +68,15 @@ class Pca:
             return np.asarray(np.exp(mean + loadings @ scores))
 
         shares = zip(scores.tolist(), self.explained, np.cumsum(self.explained).tolist(), strict=True)
-        rows = [{"component": number, "score": score, "explained": share, "cumulative": total} for number, (score, share, total) in enumerate(shares, 1)]
+        rows = [
+            {"component": number, "score": score, "explained": share, "cumulative": total}
+            for number, (score, share, total) in enumerate(shares, 1)
+        ]
         return Fit(iv, {"components": rows})
 
     def _at(self, k: Floats, tau: Floats) -> tuple[Floats, Floats]:
         table = np.column_stack([self.mean, self.components])
-        values = np.sum([table[cells] * shares[:, None] for cells, shares in self.grid.corners(wing(k, tau), np.log(tau))], axis=0)
+        values = np.sum(
+            [table[cells] * shares[:, None] for cells, shares in self.grid.corners(wing(k, tau), np.log(tau))], axis=0
+        )
         return values[:, 0], values[:, 1:]

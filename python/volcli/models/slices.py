@@ -27,6 +27,9 @@ def fit_slices(model: str, day: Day, make: SmileMaker, threads: int, notes: list
             described.append({"expiry": expiry, "tau": tau, **parameters})
     if not smiles:
         raise failed(model, day, f"no expiry could be, as {fits[0][1]}" if fits else "there are no quotes")
-    notes = notes + [f"The fit of {failure['expiry']} failed, as {failure['reason']}; it is read from its neighbours." for failure in failures]
+    notes = notes + [
+        f"The fit of {failure['expiry']} failed, as {failure['reason']}; it is read from its neighbours."
+        for failure in failures
+    ]
     taus = expiries.filter([found is not None for found, _ in fits])["tau"].to_numpy()
     return SlicedSurface(taus, smiles, {"expiries": described, "failed": failures}, notes)

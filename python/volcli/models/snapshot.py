@@ -25,7 +25,9 @@ class Snapshot:
         vols = day.column("iv")
         level = float(np.median(vols))
         inputs = network_inputs(day.column("k"), day.column("tau"), level)
-        rows = Rows(inputs, (np.log(vols / level) / _OUTPUT_SCALE).astype(np.float32), (vols / level).astype(np.float32))
+        rows = Rows(
+            inputs, (np.log(vols / level) / _OUTPUT_SCALE).astype(np.float32), (vols / level).astype(np.float32)
+        )
         network = Network(inputs.shape[1], parse_arch(self.options.arch or "16x16x16"), self.options.act or "tanh")
         epochs = min(math.ceil(_STEPS / math.ceil(len(vols) / _BATCH)), 2000)
         schedule = Schedule(epochs, _BATCH, 0.01, 0.0, weight_decay=0.003, huber_threshold=0.1, seed=self.options.seed)

@@ -65,14 +65,22 @@ pub fn smooth(x: &[f64], y: &[f64], noise: &[f64]) -> Option<Smoothed> {
     for _ in 0..2 {
         let trust = data.settle(best, STIFFNESSES[2])?.trusts();
         let fits = STIFFNESSES.iter().filter_map(|&stiffness| Some((stiffness, data.fit(stiffness, &trust)?)));
-        let (stiffness, fit) =
-            fits.min_by(|a, b| data.misprediction(&a.1, &trust).total_cmp(&data.misprediction(&b.1, &trust)))?;
+        let loss = |fit: &Smoothed| data.misprediction(fit, &trust);
+        let (_, stiffness, fit) =
+            fits.map(|(stiffness, fit)| (loss(&fit), stiffness, fit)).min_by(|a, b| a.0.total_cmp(&b.0))?;
         best = data.settle(fit, stiffness)?;
+        if best.agrees_with(&trust) {
+            break;
+        }
     }
     Some(best)
 }
 
 impl Smoothed {
+    fn agrees_with(&self, trust: &[f64]) -> bool {
+        self.points.iter().zip(trust).all(|(point, trust)| (point.trust - trust).abs() < 0.1)
+    }
+
     fn trusts(&self) -> Vec<f64> {
         self.points.iter().map(|point| point.trust).collect()
     }
@@ -86,8 +94,15 @@ struct Data<'a> {
 }
 
 impl Data<'_> {
-    fn settle(&self, fit: Smoothed, stiffness: f64) -> Option<Smoothed> {
-        (0..3).try_fold(fit, |fit, _| self.fit(stiffness, &fit.trusts()))
+    fn settle(&self, mut fit: Smoothed, stiffness: f64) -> Option<Smoothed> {
+        for _ in 0..4 {
+            let trust = fit.trusts();
+            fit = self.fit(stiffness, &trust)?;
+            if fit.agrees_with(&trust) {
+                break;
+            }
+        }
+        Some(fit)
     }
 
     fn misprediction(&self, fit: &Smoothed, trust: &[f64]) -> f64 {

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from volcli.data.calendar import CLOSE_HOUR
+from volcli.data.calendar import LAST_TRADE_HOUR
 from volcli.data.importing.reasons import REASON, first_that_applies
 from volcli.domain.errors import DataError
 from volcli.domain.quotes import SLICE_KEY
@@ -50,9 +50,9 @@ def _rises_strictly(quotes: pl.DataFrame) -> bool:
 def _why_repeated(quotes: pl.DataFrame) -> pl.Series:
     other = pl.lit(False)
     if "hour" in quotes:
-        # Of two snapshots equally far from the close, the earlier is the one made while the underlying traded.
-        hour = pl.col("hour").fill_null(CLOSE_HOUR)
-        distance = (hour - CLOSE_HOUR + 1e-4).abs()
+        # Spreads gape in the minute that stocks close, and have narrowed again by the options' own close.
+        hour = pl.col("hour").fill_null(LAST_TRADE_HOUR)
+        distance = (hour - LAST_TRADE_HOUR + 1e-4).abs()
         quotes = quotes.with_columns(best=distance == distance.min().over("contract"))
         has_snapshots = (~pl.col("best")).any().over("date")
         other = ~pl.col("best") | has_snapshots & (

@@ -5,15 +5,12 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import CLOSE_HOUR, OPEN_HOUR, sessions
+from volcli.data.calendar import CLOSE_HOUR, LAST_TRADE_HOUR, OPEN_HOUR, sessions
 from volcli.data.dataset import Settings
 from volcli.data.importing.reasons import first_that_applies
 from volcli.data.layouts.symbols import SETTLED_IN_THE_MORNING, is_adjusted
 from volcli.domain.quotes import SLICE_KEY
 from volcli.domain.units import DAYS_PER_YEAR
-
-_LAST_TRADE_HOUR = 16.25
-"""Options on the large ETFs trade for a quarter of an hour after the close, also on their last day."""
 
 
 def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
@@ -33,11 +30,12 @@ def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     settles = pl.Series(np.busday_offset(expiries["expiry"].to_numpy(), 0, "backward", busdaycal=calendar))
     in_the_morning = _settles_in_the_morning(settles, settings.symbol, calendar)
 
-    stamp = pl.col("hour").max().over("date").cast(pl.Float64) if "hour" in expiries else pl.lit(CLOSE_HOUR)
+    stamp = pl.col("hour").max().over("date").cast(pl.Float64) if "hour" in expiries else pl.lit(None, pl.Float64)
     quote_hour = pl.when(stamp.is_between(OPEN_HOUR, CLOSE_HOUR)).then(stamp).otherwise(CLOSE_HOUR)
     days_left = (pl.lit(settles) - pl.col("date")).dt.total_days()
-    last_day = (days_left == 0) & pl.lit(settings.exercise == "american")
-    settle_hour = pl.when(in_the_morning).then(OPEN_HOUR).when(last_day).then(_LAST_TRADE_HOUR).otherwise(CLOSE_HOUR)
+    # Only a time stamp can say that an option had any of its last day left.
+    last_day = (days_left == 0) & stamp.is_between(OPEN_HOUR, CLOSE_HOUR) & pl.lit(settings.exercise == "american")
+    settle_hour = pl.when(in_the_morning).then(OPEN_HOUR).when(last_day).then(LAST_TRADE_HOUR).otherwise(CLOSE_HOUR)
     tau = (days_left + (settle_hour - quote_hour) / 24) / DAYS_PER_YEAR
     expiries = expiries.with_columns(
         tau=pl.col("tau").fill_null(tau) if "tau" in expiries else tau,
@@ -63,3 +61,11 @@ def _settles_in_the_morning(settles: pl.Series, symbol: str | None, calendar: np
     third_friday = np.busday_offset(settles.dt.month_start().to_numpy(), 2, "forward", weekmask="Fri")
     monthly = pl.Series(np.busday_offset(third_friday, 0, "backward", busdaycal=calendar)) == settles
     return pl.lit(monthly) & pl.col("root").cast(pl.String).is_in(["", symbol])
+
+
+def years_to(date: dt.date, expiry: dt.date, settings: Settings) -> float:
+    """From a day's close to the settlement of an expiry that is not listed."""
+    quote = pl.DataFrame(
+        {"date": [date], "expiry": expiry, "root": pl.Series([""], dtype=pl.Categorical()), "strike": 1.0, "spot": 1.0}
+    )
+    return float(find_expiries(quote, settings)["tau"][0])

@@ -34,7 +34,10 @@ _BATCHES_AT_ONCE = 3
 _CLOSES_KEPT_BEFORE = dt.timedelta(days=400)
 
 
-def import_chains(paths: Sequence[Path], options: ImportOptions, threads: int, watch: Watch) -> ImportReport:
+def import_chains(
+    paths: Sequence[Path], options: ImportOptions, threads: int, watch: Watch, into: Path | None = None
+) -> ImportReport:
+    """`into` is a folder to use in place of a named data set."""
     options, found = options.checked(), find_files(paths)
     with scratch_folder() as scratch:
 
@@ -48,7 +51,7 @@ def import_chains(paths: Sequence[Path], options: ImportOptions, threads: int, w
         first = next(files)
         stated = options.symbol or first.symbol()
         symbol = stated or symbol_in_name(first.file.stem)
-        with changing(_name(options, symbol, first), watch) as change:
+        with changing(into or _name(options, symbol, first), watch) as change:
             job = _Import(change, options, first, symbol, scratch)
             if symbol and not stated:
                 job.assumptions.insert(
@@ -191,7 +194,7 @@ class _Import:
             "other symbol": f"The files hold {', '.join(sorted(self._batcher.other_symbols)[:8])}: check --symbol.",
             "no spot": "Give a --spot file that covers these dates.",
             "market closed": "Check the date, or give --calendar for another exchange.",
-            "expired": "Check --date, or keep the last day's options with --min-days 0.",
+            "expired": "Check --date. Options on their last day need --min-days 0 and a time, as in --date '2024-05-17 14:30'.",
             "expiry too near": "Lower --min-days to keep them.",
             "expiry too far": "Raise --max-days to keep them.",
         }

@@ -1,6 +1,7 @@
 """What an import can be told, and the settings that follow for its data set."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -66,8 +67,11 @@ class ImportOptions:
         return replace(self, **chosen, spot=spot, rate=rate, symbol=self.symbol and underlying_of(self.symbol))  # type: ignore[arg-type]
 
     def hints(self) -> Hints:
-        date = to_date(self.date) if self.date else None
-        return Hints(self.mapping, date, self.date_order, self.iv_units, self.calendar or "nyse")
+        timed = re.fullmatch(r"(.+)[ T]([01]?\d|2[0-3]):([0-5]\d)(:\d\d)?", str(self.date))
+        date, hour = (timed[1], int(timed[2]) + int(timed[3]) / 60) if timed else (self.date, None)
+        return Hints(
+            self.mapping, to_date(date) if date else None, hour, self.date_order, self.iv_units, self.calendar or "nyse"
+        )
 
     def change(self, filters: Filters) -> Filters:
         limits = {limit.name: getattr(self, limit.name) for limit in fields(Filters) if limit.name != "preset"}

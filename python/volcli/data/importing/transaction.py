@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict
+from pathlib import Path
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from volcli.storage.locks import locked
 
 
 class Transaction:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str | Path) -> None:
         self.folder = dataset.folder_of(name)
         self.before = Dataset(name) if dataset.exists(name) else None
         self._format = dataset.format_of(self.folder.name)
@@ -40,12 +41,10 @@ class Transaction:
 
     def sweep(self) -> None:
         """Deletes what a failed import left. The version before the last stays, for readers that have it open."""
-        if not dataset.exists(self.folder.name):
+        if not dataset.exists(self.folder):
             shutil.rmtree(self.folder, ignore_errors=True)
             return
-        used = {MANIFEST}.union(
-            *(_files_of(version) for version in (self.before, Dataset(self.folder.name)) if version)
-        )
+        used = {MANIFEST}.union(*(_files_of(version) for version in (self.before, Dataset(self.folder)) if version))
         for path in self.folder.iterdir():
             if path.name not in used:
                 path.unlink()
@@ -57,7 +56,7 @@ def _files_of(version: Dataset) -> set[str]:
 
 
 @contextmanager
-def changing(name: str, watch: Watch) -> Iterator[Transaction]:
+def changing(name: str | Path, watch: Watch) -> Iterator[Transaction]:
     with locked(dataset.lock_of(name), watch):
         transaction = Transaction(name)
         try:

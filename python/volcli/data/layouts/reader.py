@@ -52,6 +52,7 @@ class Hints:
 
     mapping: Mapping[str, str] = field(default_factory=dict)
     date: dt.date | None = None
+    hour: float | None = None
     date_order: str | None = None
     iv_units: str | None = None
     calendar: str = "nyse"
@@ -129,7 +130,7 @@ class ChainFile:
             columns["date"] = pl.repeat(day, count, eager=True)
         elif self.hints.date and (columns["date"] != self.hints.date).any():
             raise DataError(f"{self.name} has its own dates, which are not {self.hints.date}.", "Leave out --date.")
-        if hour:
+        if hour := self.hints.hour or hour:
             columns["hour"] = pl.repeat(hour, count, eager=True)
         elif "time" in cells or ("date" in cells and self._dates.hours(cells["date"].head(2000)).count()):
             columns["hour"] = self._dates.hours(cells.get("time", cells.get("date", pl.Series())))

@@ -12,8 +12,30 @@ _UNDERLYING_OF_ROOT = {
     "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT", "RUTQ": "RUT", "VIXW": "VIX",
 }  # fmt: skip
 EUROPEAN = frozenset(
-    "SPX XSP NDX XND NQX RUT MRUT VIX DJX XEO MXEA MXEF SX5E DAX ODAX NKY N225 UKX SMI HSI NIFTY".split()
-)  # noqa: SIM905
+    [
+        "SPX",
+        "XSP",
+        "NDX",
+        "XND",
+        "NQX",
+        "RUT",
+        "MRUT",
+        "VIX",
+        "DJX",
+        "XEO",
+        "MXEA",
+        "MXEF",
+        "SX5E",
+        "DAX",
+        "ODAX",
+        "NKY",
+        "N225",
+        "UKX",
+        "SMI",
+        "HSI",
+        "NIFTY",
+    ]
+)
 SETTLED_IN_THE_MORNING = frozenset({"SPX", "NDX", "RUT", "DJX", "VIX"})
 """Their monthly options, whose root is the underlying's symbol, settle at the open. All of VIX's do."""
 _WELL_KNOWN = EUROPEAN | {

@@ -10,8 +10,8 @@ from typing import Any
 
 import polars as pl
 
-from volcli.domain.errors import DataError
 from volcli.data.tables.files import GIB, File
+from volcli.domain.errors import DataError
 
 CHUNK_ROWS = 800_000
 MOST_JSON_BYTES = GIB // 4

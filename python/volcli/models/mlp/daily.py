@@ -24,4 +24,6 @@ class DailyMlp:
     about: dict[str, Any]
 
     def calibrate(self, day: Day) -> Surface:
-        return Fit(lambda k, tau: self.model.vols(self.model.recipe.encode(self.past, points_on(day, k, tau))), self.about)
+        return Fit(
+            lambda k, tau: self.model.vols(self.model.recipe.encode(self.past, points_on(day, k, tau))), self.about
+        )

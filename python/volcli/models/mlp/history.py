@@ -6,14 +6,11 @@ import numpy as np
 
 from volcli.data.market.state import LONGEST_MEMORY
 from volcli.domain.units import Floats
-from volcli.models.grid import Grid
+from volcli.models.grid import SURFACE
 from volcli.models.mlp.inputs import Columns
 
 DAYS_REMEMBERED = 10
 
-_WINGS = np.linspace(-4.0, 2.4, 65)
-_TERMS = np.linspace(np.log(1 / 365), np.log(3), 48)
-_GRID = Grid(_WINGS, _TERMS)
 _JUNK = 0.3
 """A log residual beyond this is more likely a bad quote than a market, and fades from the average."""
 
@@ -45,21 +42,24 @@ class Places:
 
     def corners(self) -> list[tuple[np.ndarray, Floats]]:
         """With a whole grid for each day."""
-        first = self.day.astype(np.int64) * _GRID.size
-        return [(first + cells, shares) for cells, shares in _GRID.corners(self.contract["wing"], self.contract["log tau"])]
+        first = self.day.astype(np.int64) * SURFACE.size
+        return [
+            (first + cells, shares)
+            for cells, shares in SURFACE.corners(self.contract["wing"], self.contract["log tau"])
+        ]
 
 
 def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, Columns]:
     """The residual to expect at each point from days before its own, and the steps that built it up."""
     trust = 1 / (1 + np.square(np.square(residuals / _JUNK)))
-    size, corners = len(earlier.dates) * _GRID.size, earlier.corners()
+    size, corners = len(earlier.dates) * SURFACE.size, earlier.corners()
     binned = np.stack(
         [
             sum(np.bincount(cell, share * values, size) for cell, share in corners)
             for values in (trust * residuals, trust)
         ]
     )
-    binned = binned.reshape(2, len(earlier.dates), len(_WINGS), len(_TERMS)).astype(np.float32)
+    binned = binned.reshape(2, len(earlier.dates), *SURFACE.shape).astype(np.float32)
     remembered = {
         half_life: _remembered(binned, earlier.dates, points.dates, half_life)
         for half_life in {one.half_life for one in _SMOOTHERS.values()}
@@ -67,9 +67,7 @@ def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, 
 
     corners, expected, steps = points.corners(), np.zeros(len(points.day)), {}
     for name, smoother in _SMOOTHERS.items():
-        fields = (
-            _kernel(_WINGS, smoother.wing_width) @ remembered[smoother.half_life] @ _kernel(_TERMS, smoother.term_width)
-        )
+        fields = SURFACE.smoothed(remembered[smoother.half_life], smoother.wing_width, smoother.term_width)
         total, weight = (np.sum([field.ravel()[cell] * share for cell, share in corners], axis=0) for field in fields)
         refined = (total + smoother.prior_weight * expected) / (weight + smoother.prior_weight)
         steps[name], expected = refined - expected, refined
@@ -87,9 +85,3 @@ def _remembered(binned: np.ndarray, earlier: np.ndarray, dates: np.ndarray, half
         for weight, day in zip(fading, range(end - 1, start - 1, -1), strict=False):
             sums[:, position] += weight * binned[:, day]
     return sums
-
-
-def _kernel(grid: Floats, width: float) -> np.ndarray:
-    distance = np.abs(grid[:, None] - grid) / width
-    # Cut off, as the far tails would be subnormal numbers, which are slow.
-    return np.where(distance < 5, np.exp(-0.5 * distance**2), 0).astype(np.float32)

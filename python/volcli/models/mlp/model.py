@@ -40,6 +40,12 @@ class Mlp:
 
     def predict(self, past: Past, points: pl.DataFrame, threads: int | None = None) -> pl.DataFrame:
         """`model_iv`, its 90% interval `model_low` to `model_high`, and `outside`, for points in order of date."""
+        return self.predict_with_record(past, points, threads)[0]
+
+    def predict_with_record(
+        self, past: Past, points: pl.DataFrame, threads: int | None = None
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Also the model's recent record: a sample of earlier out-of-sample quotes, with its vols for them."""
         assert self.intervals
         intervals, probes = self.intervals, self._probes(past, points["date"][0], points["date"][-1], self.intervals)
         rows = pl.concat([points.select(probes.drop("iv").columns), probes], how="diagonal").sort(
@@ -54,15 +60,12 @@ class Mlp:
                 }
             )
             for encoded in _encoded_blocks(self.recipe, past, rows, threads)
-        ).with_columns(rows["date"], rows["iv"])
-        scores = found.drop_nulls("iv").select(
-            "date", score=(pl.col("iv") / pl.col("model_iv")).log().abs() / pl.col("width")
-        )
-        widening = recent_widening(points["date"].to_numpy(), scores["date"].to_numpy(), scores["score"].to_numpy())
-        vol, factor = pl.col("model_iv"), (pl.col("width") * widening).exp()
-        return found.filter(pl.col("iv").is_null()).select(
-            vol, (vol / factor).alias("model_low"), (vol * factor).alias("model_high"), "outside"
-        )
+        ).hstack(rows)
+        record, vol = found.drop_nulls("iv"), pl.col("model_iv")
+        scores = record.select((pl.col("iv") / vol).log().abs() / pl.col("width")).to_series().to_numpy()
+        factor = (pl.col("width") * recent_widening(points["date"].to_numpy(), record["date"].to_numpy(), scores)).exp()
+        bounds = (vol / factor).alias("model_low"), (vol * factor).alias("model_high")
+        return found.filter(pl.col("iv").is_null()).select(vol, *bounds, "outside"), record
 
     def _probes(self, past: Past, first: dt.date, last: dt.date, intervals: Intervals) -> pl.DataFrame:
         """A sample of the out-of-sample quotes before `last`, to see how the model has been doing."""

@@ -5,6 +5,7 @@
 //! butterfly arbitrage. Both factors increase in convex order with time, which rules out calendar arbitrage.
 
 mod grid;
+mod guide;
 mod program;
 
 use super::{Error, Smile};
@@ -29,7 +30,7 @@ pub fn fit(smiles: &[Smile], threads: usize) -> Result<(Vec<Mixture>, Vec<f64>),
     if smiles.is_empty() {
         return Err(Error::TooFewQuotes { needed: 1, given: 0 });
     }
-    let guides = parallel::map(threads, smiles.iter(), grid::Guide::new)
+    let guides = parallel::map(threads, smiles.iter(), guide::Guide::new)
         .into_iter()
         .collect::<Option<Vec<_>>>()
         .ok_or(Error::NoConvergence)?;

@@ -1,0 +1,48 @@
+"""Eight daily features of the surface, and their rolling correlations."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+
+from volcli.data.past import Past
+from volcli.data.shape import daily_shapes
+from volcli.domain.units import Floats
+
+FEATURES = ("atm", "skew", "term", "curve", "level", "realized", "return", "breadth")
+
+
+def daily_features(past: Past, first: dt.date, last: dt.date) -> pl.DataFrame:
+    """The days that have all eight."""
+    table = (
+        daily_shapes(past, first, last)
+        .join(past.closes, on="date", maintain_order="left")
+        .join(past.dataset.counts(), on="date", maintain_order="left")
+    )
+    return table.select(
+        "date",
+        pl.col("atm_30").alias("atm"),
+        "skew",
+        (pl.col("atm_90") - pl.col("atm_30")).alias("term"),
+        pl.col("curvature").alias("curve"),
+        pl.col("mean_vol").alias("level"),
+        "realized",
+        pl.col("daily_return").alias("return"),
+        pl.col("kept").cast(pl.Float64).alias("breadth"),
+    ).drop_nulls()
+
+
+def rolling_correlations(features: Floats, window: int) -> Floats:
+    """A matrix for each day from the `window`th on. A feature that did not move has NaN."""
+    spans = np.lib.stride_tricks.sliding_window_view(features, window, axis=0)
+    centred = spans - spans.mean(axis=2, keepdims=True)
+    sizes = np.sqrt(np.sum(centred**2, axis=2, keepdims=True))
+    unit = centred / np.where(np.ptp(spans, axis=2, keepdims=True) > 1e-12, sizes, np.nan)
+    return np.asarray(unit @ unit.transpose(0, 2, 1)).clip(-1, 1)
+
+
+def tightness(matrices: Floats) -> Floats:
+    """The mean absolute correlation between different features."""
+    rows, columns = np.triu_indices(matrices.shape[-1], 1)
+    pairs = np.abs(matrices[:, rows, columns])
+    return np.asarray(np.nansum(pairs, axis=1) / np.maximum(np.isfinite(pairs).sum(axis=1), 1))

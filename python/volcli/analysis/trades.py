@@ -1,0 +1,147 @@
+"""What signals would have made, traded on later quotes and delta-hedged."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.data.dataset import Dataset
+from volcli.domain.checks import within
+from volcli.domain.greeks import with_greeks
+from volcli.domain.pricing import Options
+from volcli.domain.quotes import CONTRACT, IS_CALL, QUOTE_KEY, SLICE_KEY
+from volcli.domain.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
+
+ADVERSE_VOL = 0.25
+"""Without a sound quote to close on, the vol is taken to have moved by this share against the position."""
+ASSUMED_HALF_SPREAD = (0.025, 0.02)
+"""For quotes with only a mid: an amount, and a share of the price."""
+_LONGEST_WAIT = dt.timedelta(days=7)
+_SIGN = pl.when(pl.col("side") == "buy").then(1).otherwise(-1)
+
+
+@dataclass(frozen=True)
+class Rules:
+    hold: int = 5
+    """Days with quotes from entry to exit. A position is closed on its last such day before expiry at the latest."""
+    fee: float = 0.65
+    """For a contract, each way."""
+    hedge_cost: float = 0.5
+    """In basis points of the underlying traded."""
+
+    def checked(self) -> "Rules":
+        within("--hold", self.hold, 1, 250)
+        within("--fee", self.fee, 0, 1000)
+        within("--hedge-cost", self.hedge_cost, 0, 1000)
+        return self
+
+
+def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame:
+    """Each signal, a kept quote with a `side`, with its `outcome` and its `profit` for one contract.
+
+    The outcome is `closed`, `settled` for want of a quote to close on, or `unfilled` for want of one to open on.
+    """
+    days = (
+        dataset.counts()
+        .select("date")
+        .with_row_index("step")
+        .cast({"step": pl.Int64})
+        .join(dataset.days.select("date", "spot"), on="date", maintain_order="left")
+    )
+    last_before_expiry = pl.Series(np.searchsorted(days["date"].to_numpy(), signals["expiry"].to_numpy()) - 1)
+    plans = signals.with_row_index("trade").join(days.select("date", "step"), on="date", maintain_order="left")
+    plans = plans.with_columns(
+        opens=pl.col("step") + 1, closes=pl.min_horizontal(pl.col("step") + 1 + rules.hold, last_before_expiry)
+    )
+    path = (
+        _path(plans.filter(pl.col("closes") > pl.col("opens")), days, dataset)
+        if (plans["closes"] > plans["opens"]).any()
+        else None
+    )
+    results = pl.DataFrame(schema=_RESULT) if path is None else _results(path, rules)
+    table = plans.join(results, on="trade", how="left", maintain_order="left").drop("trade", "step", "opens", "closes")
+    return table.with_columns(pl.col("outcome").fill_null("unfilled"))
+
+
+_RESULT = pl.Schema(
+    {"trade": pl.UInt32, "outcome": pl.String, "entry_date": pl.Date, "exit_date": pl.Date}
+    | dict.fromkeys(("entry_price", "exit_price", "spread_cost", "hedge", "fees", "profit"), pl.Float64)
+)
+
+
+def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
+    """A row for each day that a position is open, with that day's forward, delta and quote, whether kept or not."""
+    known = plans.select(
+        "trade",
+        "side",
+        *CONTRACT,
+        "rate",
+        signalled="date",
+        signal_iv="iv",
+        signal_tau="tau",
+        growth=(pl.col("forward") / pl.col("spot")).log() / pl.col("tau"),
+        step=pl.int_ranges("opens", pl.col("closes") + 1),
+    )
+    path = known.explode("step").join(days, on="step").sort("trade", "step")
+    first, last = path["date"].sort().gather([0, -1])
+    columns = [*QUOTE_KEY, "bid", "ask", "mid", "iv"]
+    quotes = pl.concat(
+        dataset.read(first, last, columns=columns, kind=kind, only=path["date"].unique()) for kind in ("kept", "rest")
+    )
+    path = path.join(quotes, on=QUOTE_KEY, how="left", maintain_order="left")
+    path = path.join(
+        dataset.expiries(first, last).select(*SLICE_KEY, "forward"), on=SLICE_KEY, how="left", maintain_order="left"
+    )
+    if dataset.settings.prices == "mid":
+        half = ASSUMED_HALF_SPREAD[0] + ASSUMED_HALF_SPREAD[1] * pl.col("mid")
+        path = path.with_columns(bid=(pl.col("mid") - half).clip(0), ask=pl.col("mid") + half)
+    tau = (pl.col("signal_tau") - (pl.col("date") - pl.col("signalled")).dt.total_days() / DAYS_PER_YEAR).clip(1e-4)
+    path = path.with_columns(
+        tau=tau,
+        bid=pl.col("bid").fill_null(0),
+        vol=pl.col("iv").forward_fill().over("trade").fill_null(pl.col("signal_iv")),
+    )
+    path = path.with_columns(pl.col("forward").fill_null(pl.col("spot") * (pl.col("growth") * pl.col("tau")).exp()))
+    return with_greeks(path, "vol")
+
+
+def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+    bid, ask, buys = pl.col("bid"), pl.col("ask"), pl.col("side") == "buy"
+    options = Options(*(column.to_numpy() for column in path.select("strike", IS_CALL, "tau", "forward", "rate")))
+    adverse = pl.Series(options.prices(path.select(pl.col("vol") * (1 - _SIGN * ADVERSE_VOL)).to_series().to_numpy()))
+    path = path.with_columns(sound=((ask > 0) & (bid >= 0) & (bid <= ask)).fill_null(False), adverse=adverse)
+    # Shares are financed and earn dividends, so a hedge gains what the expiry's forward does.
+    shares = -_SIGN * pl.col("delta")
+    held = shares * (pl.int_range(pl.len()) < pl.len() - 1)
+    trades = path.group_by("trade", maintain_order=True).agg(
+        pl.first("side"),
+        filled=(pl.col("sound") & (buys | (bid > 0)) & (pl.col("date") - pl.col("signalled") <= _LONGEST_WAIT)).first(),
+        sound=pl.last("sound"),
+        entry_date=pl.first("date"),
+        exit_date=pl.last("date"),
+        entry_price=pl.when(buys).then(ask).otherwise(bid).first(),
+        quoted_exit=pl.when(buys).then(bid).otherwise(ask).last(),
+        adverse=pl.last("adverse"),
+        intrinsic=(pl.when(IS_CALL).then(1).otherwise(-1) * (pl.col("spot") - pl.col("strike"))).last().clip(0),
+        entry_spread=(ask - bid).first(),
+        last_spread=(ask - bid).filter("sound").last(),
+        hedge=(shares * pl.col("spot") * (pl.col("forward").shift(-1) / pl.col("forward") - 1)).sum(),
+        turnover=((held - held.shift(fill_value=0)).abs() * pl.col("spot")).sum(),
+    )
+    worst = (
+        pl.when(buys)
+        .then((pl.col("adverse") - pl.col("last_spread")).clip(0))
+        .otherwise(pl.max_horizontal("adverse", "intrinsic") + pl.col("last_spread"))
+    )
+    trades = trades.filter("filled").with_columns(
+        outcome=pl.when("sound").then(pl.lit("closed")).otherwise(pl.lit("settled")),
+        exit_price=pl.when("sound").then("quoted_exit").otherwise(worst),
+        spread_cost=SHARES_PER_CONTRACT * (pl.col("entry_spread") + pl.col("last_spread")) / 2,
+        hedge=SHARES_PER_CONTRACT * pl.col("hedge"),
+        fees=2 * rules.fee + SHARES_PER_CONTRACT * pl.col("turnover") * rules.hedge_cost / 1e4,
+    )
+    profit = (
+        SHARES_PER_CONTRACT * _SIGN * (pl.col("exit_price") - pl.col("entry_price")) + pl.col("hedge") - pl.col("fees")
+    )
+    return trades.with_columns(profit=profit).select(_RESULT.names())

@@ -1,0 +1,151 @@
+"""The correlation map, and the timing illustration that goes beside it."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.correlation import FEATURES, daily_features, rolling_correlations, tightness
+from volcli.api.datasets import open_dataset, resolve_day
+from volcli.api.result import FromData, origin, unlisted
+from volcli.api.walking import walk
+from volcli.data.past import Past
+from volcli.data.shape import daily_shapes
+from volcli.domain.checks import DateLike, date_range, within
+from volcli.domain.errors import DataError
+from volcli.domain.machine import thread_count
+from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.mlp.model import encode
+from volcli.models.mlp.spec import TrainSpec
+
+CAVEAT = "An illustration, not a track record: nobody can trade a constant 30-day vol, and it pays no spread and no time decay."
+
+
+@dataclass(frozen=True)
+class Map:
+    date: dt.date
+    tightness: float
+    matrix: Floats
+
+
+@dataclass(frozen=True)
+class Correlations(FromData):
+    date: dt.date
+    window: int
+    features: tuple[str, ...]
+    matrix: Floats
+    tightness: float
+    """The mean absolute correlation between different features."""
+    months: list[Map]
+    """The map on each month's last day, up to `date`."""
+    table: pl.DataFrame = unlisted()
+    """Each day's features and tightness."""
+
+
+@dataclass(frozen=True)
+class Timing(FromData):
+    """Gains are in vol points."""
+
+    caveat: str
+    first: dt.date
+    last: dt.date
+    gain: float
+    always_short: float
+    hit_rate: float
+    years: pl.DataFrame
+    table: pl.DataFrame = unlisted()
+
+
+def correlate(
+    date: DateLike = "latest",
+    *,
+    window: int = 90,
+    first: DateLike | None = None,
+    data: str | None = None,
+    watch: Watch = UNWATCHED,
+) -> Correlations:
+    """Correlations of the eight daily features over the `window` days with quotes that end on the date."""
+    within("--window", window, 5, 1000)
+    dataset = open_dataset(data, watch)
+    past, (start, day) = Past(dataset), date_range(first, resolve_day(dataset, date))
+    dataset.require_day(day)
+    watch.report("Measuring each day's surface")
+    features = daily_features(past, past.days_before(start, window - 1), day)
+    if len(features) < window:
+        raise DataError(
+            f"A map needs {window} days of features, and there are {len(features)} up to {day}.",
+            "Choose a later date, or a shorter --window.",
+        )
+    matrices = rolling_correlations(features.select(FEATURES).to_numpy(), window)
+    tight, dates = tightness(matrices), features["date"][window - 1 :]
+    months = [
+        Map(dates[row], float(tight[row]), matrices[row])
+        for row in dates.dt.truncate("1mo").is_last_distinct().arg_true()
+    ]
+    table = features.with_columns(tightness=pl.Series(np.append(np.full(window - 1, np.nan), tight)).fill_nan(None))
+    return Correlations(
+        **origin(dataset),
+        date=day,
+        window=window,
+        features=FEATURES,
+        matrix=matrices[-1],
+        tightness=float(tight[-1]),
+        months=months,
+        table=table,
+    )
+
+
+def timing(
+    *,
+    first: DateLike | None = None,
+    last: DateLike | None = None,
+    data: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> Timing:
+    """Long the 30-day at-the-money vol while it is below a model from before its year, and short while above."""
+    dataset, threads = open_dataset(data, watch), thread_count(threads)
+    past, years = Past(dataset), []
+    # Without history, which would teach the model any gap within days.
+    for run, start, end in walk(
+        dataset, TrainSpec(features="state"), *date_range(first, last), "year", None, threads, watch, "Timing"
+    ):
+        days = daily_shapes(past, start, end).join(
+            dataset.days.select("date", "spot"), on="date", maintain_order="left"
+        )
+        near = (
+            dataset.expiries(start, end)
+            .sort((pl.col("tau") * DAYS_PER_YEAR - 30).abs(), maintain_order=True)
+            .unique("date", keep="first")
+        )
+        forward = pl.col("spot") * (pl.col("forward") / pl.col("spot")) ** (30 / DAYS_PER_YEAR / pl.col("tau"))
+        points = days.join(near.select("date", strike=forward), on="date", maintain_order="left").with_columns(
+            tau=30 / DAYS_PER_YEAR
+        )
+        model = run.model()
+        years.append(
+            points.select("date", market="atm_30", model=model.vols(encode(model.recipe, past, points, threads)))
+        )
+    change = POINTS * pl.col("market").diff()
+    # Opened a day after the signal: at once, it would also collect the noise in the quotes that gave the signal.
+    table = pl.concat(years).with_columns(position=(pl.col("model") - pl.col("market")).sign().shift(2).fill_null(0))
+    table = table.with_columns(
+        gain=(pl.col("position") * change).fill_null(0), always_short=(-pl.col("position").abs() * change).fill_null(0)
+    )
+    measures = [
+        pl.sum("gain", "always_short"),
+        (pl.col("gain") > 0).filter(pl.col("position") != 0).mean().fill_null(0).alias("hit_rate"),
+    ]
+    return Timing(
+        **origin(dataset),
+        caveat=CAVEAT,
+        first=table["date"][0],
+        last=table["date"][-1],
+        **table.select(measures).row(0, named=True),
+        years=table.group_by(year=pl.col("date").dt.year())
+        .agg(pl.len().alias("days"), *measures, long=(pl.col("position") > 0).mean())
+        .sort("year"),
+        table=table,
+    )

@@ -1,0 +1,57 @@
+"""The models by name."""
+
+import datetime as dt
+from collections.abc import Callable
+from dataclasses import replace
+
+from volcli.api.training import trained_before
+from volcli.data.dataset import Dataset
+from volcli.data.past import Past
+from volcli.domain.watch import Watch
+from volcli.models.heston import Heston, HestonSlices
+from volcli.models.interface import History, Model, ModelOptions
+from volcli.models.linear import Linear
+from volcli.models.mixture import Mixture
+from volcli.models.mlp.daily import DailyMlp
+from volcli.models.mlp.spec import TrainSpec
+from volcli.models.nowcast import Nowcast
+from volcli.models.pca import Pca
+from volcli.models.snapshot import Snapshot
+from volcli.models.svi import Svi
+
+DEFAULT_MODEL = "mixture"
+YEARS_OF_HISTORY = 4
+_DAYS_FOR_A_YEARLY_MODEL = 200
+
+Trainer = Callable[[History, ModelOptions, int, Watch], Model]
+
+
+def _stored_mlp(history: History, options: ModelOptions, threads: int, watch: Watch) -> Model:
+    spec = TrainSpec(since=history.first if history.first > dt.date.min else None, seed=options.seed)
+    spec = replace(spec, arch=options.arch or spec.arch, act=options.act or spec.act)
+    run = trained_before(
+        history.dataset, history.last + dt.timedelta(days=1), spec, history.through, threads, watch, "fit"
+    )
+    return DailyMlp(run.model(), Past(history.dataset), {"run": run.name, "trained_until": run.record.trained_until})
+
+
+MODELS: dict[str, Trainer] = {
+    "mixture": lambda history, options, threads, watch: Mixture(threads),
+    "svi": lambda history, options, threads, watch: Svi(threads),
+    "heston": lambda history, options, threads, watch: Heston(threads),
+    "heston-slices": lambda history, options, threads, watch: HestonSlices(threads),
+    "nowcast": Nowcast.train,
+    "snapshot": lambda history, options, threads, watch: Snapshot(options),
+    "pca": lambda history, options, threads, watch: Pca.train(history, options, watch),
+    "linear": lambda history, options, threads, watch: Linear(),
+    "mlp": _stored_mlp,
+}
+
+
+def history_for(dataset: Dataset, first: dt.date, through: dt.date) -> History:
+    """The four years before that of `first`, or while those hold too few days, everything before `first`."""
+    new_year, day = first.replace(month=1, day=1), dt.timedelta(days=1)
+    start = new_year.replace(year=new_year.year - YEARS_OF_HISTORY)
+    if len(dataset.dates(start, new_year - day)) >= _DAYS_FOR_A_YEARLY_MODEL:
+        return History(dataset, start, new_year - day, through)
+    return History(dataset, dt.date.min, first - day, through)

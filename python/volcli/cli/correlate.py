@@ -1,0 +1,33 @@
+"""`volcli correlate`."""
+
+from typing import Annotated
+
+from volcli.cli import options as o
+from volcli.cli.options import option
+from volcli.cli.output import Output
+
+
+def correlate(
+    date: o.Day = "latest",
+    monthly: Annotated[bool, option("--monthly", "A map for each month, not only the last.")] = False,
+    first: o.First = None,
+    window: Annotated[int, option("--window", "Days with quotes in a map (default 90).", "N")] = 90,
+    data: o.Data = None,
+    threads: o.Threads = None,
+    table: o.Table = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Map the rolling correlations of eight daily features.
+
+    \b
+    volcli correlate 2020-03-31
+    volcli correlate 2020-06-30 --monthly --from 2020-01-01
+    """
+    output = Output(json, table, plot, threads)
+    from volcli.api import correlating
+    from volcli.views.correlation import correlation_view
+
+    with output.watching() as watch:
+        result = correlating.correlate(date, window=window, first=first, data=data, watch=watch)
+    output.show(result, lambda: correlation_view(result, monthly=monthly), result.table)

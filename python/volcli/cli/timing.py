@@ -1,0 +1,23 @@
+"""`volcli timing`."""
+
+from volcli.cli import options as o
+from volcli.cli.output import Output
+
+
+def timing(
+    first: o.First = None,
+    last: o.Last = None,
+    data: o.Data = None,
+    threads: o.Threads = None,
+    table: o.Table = None,
+    plot: o.Plot = None,
+    json: o.Json = False,
+) -> None:
+    """Illustrate going long vol below the model and short above it."""
+    output = Output(json, table, plot, threads)
+    from volcli.api import correlating
+    from volcli.views.correlation import timing_view
+
+    with output.watching() as watch:
+        result = correlating.timing(first=first, last=last, data=data, threads=threads, watch=watch)
+    output.show(result, lambda: timing_view(result), result.table)

@@ -1,0 +1,61 @@
+"""The backtest."""
+
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.backtesting import Backtest
+from volcli.charts.lines import LineChart, Series
+from volcli.views.parts import Column, Rows, count, heading, line, notes, page
+
+_TOTALS = [
+    Column("strategy"),
+    Column("trades"),
+    Column("unfilled", spare=3),
+    Column("settled", spare=4),
+    Column("profit", "total", "+,.0f"),
+    Column("per_trade", "a trade", "+.2f"),
+    Column("standard_error", "+-"),
+    Column("win_rate", "wins", ".0%", 2),
+    Column("spread_cost", "spread", spare=1),
+    Column("fees", spare=5),
+]
+_YEARS = [
+    Column("year", form="d"),
+    Column("trades"),
+    Column("profit", "screen", "+,.0f"),
+    Column("per_trade", "a trade", "+.2f"),
+    Column("closed_by_entry", "gap closed: entry", ".0%"),
+    Column("closed_by_exit", "exit", ".0%"),
+    Column("shuffled", form="+,.0f"),
+    Column("always_sell", form="+,.0f"),
+]
+
+
+def backtest_view(result: Backtest) -> RenderableType:
+    title = heading(
+        f"Backtest of {count(result.picks, 'pick')}",
+        f"{result.first} to {result.last}, on {result.dataset}",
+        simulated=result.simulated,
+    )
+    if not result.picks:
+        return page(title, line("The screen found nothing to trade."), notes(result.notes))
+    curves = {name: result.equity.filter(strategy=name) for name in result.totals}
+    series = [
+        Series(name.replace("_", " "), curve["date"], curve["equity"]) for name, curve in curves.items() if len(curve)
+    ]
+    years = result.years.filter(strategy="screen").join(
+        result.years.pivot("strategy", index="year", values="profit"), on="year", maintain_order="left"
+    )
+    totals = pl.DataFrame([{"strategy": name.replace("_", " "), **row} for name, row in result.totals.items()])
+    rules = result.rules
+    method = f"Dollars, for one contract a pick: opened across the spread on the next quotes, delta-hedged, and held {count(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
+    return page(
+        title,
+        LineChart("Equity", "exit date", "dollars", series, height=12) if series else None,
+        Rows(years, _YEARS),
+        Group(
+            Rows(totals, _TOTALS, ["bold", "", ""]),
+            line(method + " Simulated quotes." * result.simulated, "dim"),
+            notes(result.notes),
+        ),
+    )

@@ -1,0 +1,120 @@
+"""The screen, and one pick with its reason."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.screening import Screen
+from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import BLUE, GREY, PINK
+from volcli.domain.units import POINTS
+from volcli.views.parts import Beside, Column, Rows, cell, count, facts, heading, line, notes, page
+from volcli.views.raw_screen import side_styles
+from volcli.views.smiles import expiry_title, market_series, miss_chart
+
+PICK_COLUMNS = [
+    Column("number", "#", spare=3),
+    Column("side"),
+    Column("contract"),
+    Column("market", "bid/ask"),
+    Column("fair", "fair +-90%"),
+    Column("edge", "pts"),
+    Column("edge_money", "$", ".0f"),
+    Column("score", form=".1f", spare=2),
+    Column("delta", form="+.2f", spare=1),
+    Column("vega", spare=4),
+    Column("volume", spare=5),
+    Column("open_interest", "open int.", spare=6),
+    Column("iv", "vol", "vol", 7),
+    Column("fair_iv", "fair vol", "vol", 8),
+]
+_NEAR_STRIKES = 12
+
+
+def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
+    rows = picks.to_dicts()
+    texts = {
+        "contract": [f"{row['expiry']} {row['strike']:g}{row['right'][0].upper()}" for row in rows],
+        "market": [
+            f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"]) for row in rows
+        ],
+        "fair": [f"{row['fair_price']:.2f} {(row['price_high'] - row['price_low']) / 2:.2f}" for row in rows],
+    }
+    return picks.with_row_index("number", 1).with_columns(
+        pl.Series(name, values, pl.String) for name, values in texts.items()
+    )
+
+
+def surface_line(result: Screen) -> str:
+    if result.surface_gap is None or result.above_interval is None or result.below_interval is None:
+        return "no model to say whether it is rich or cheap"
+    verdict = "rich" if result.above_interval > 0.35 else "cheap" if result.below_interval > 0.35 else "in line"
+    beyond = f"{result.above_interval:.0%} over and {result.below_interval:.0%} under its interval"
+    return f"{verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
+
+
+def screen_header(result: Screen) -> RenderableType:
+    model = f"trained on {result.trained_from} to {result.trained_until} ({result.run})" if result.run else "none"
+    title = heading(
+        f"Screen of {result.date}",
+        f"{result.dataset}, spot {result.spot:,.2f}, {result.flagged} of {count(result.quotes, 'quote')} flagged",
+        simulated=result.simulated,
+    )
+    return Group(title, facts({"model": model, "surface": surface_line(result)}), notes(result.notes))
+
+
+def nothing_line(result: Screen) -> RenderableType:
+    return line(
+        "Nothing today that passes the filters."
+        if result.flagged
+        else "Nothing today: no quote is out of line by more than its spread and its error bar."
+    )
+
+
+def screen_view(result: Screen) -> RenderableType:
+    if result.picks.is_empty():
+        return page(screen_header(result), nothing_line(result))
+    key = "Edge after crossing the spread, in vol points and for a contract; score is the edge over its error bar. --pick N draws one."
+    return page(
+        screen_header(result), Rows(pick_rows(result.picks), PICK_COLUMNS, side_styles(result.picks)), line(key, "dim")
+    )
+
+
+def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
+    pick = result.picks.row(position, named=True)
+    smile = result.chain.filter(expiry=pick["expiry"], root=pick["root"])
+    place = int(
+        smile.select((pl.col("strike") == pick["strike"]) & (pl.col("right") == pick["right"])).to_series().arg_max()
+        or 0
+    )
+    lines = [Series("fair", smile["strike"], POINTS * smile["fair_iv"], colour=BLUE)]
+    lines = [Series("model", smile["strike"], POINTS * smile["model_iv"], colour=GREY)] * bool(result.run) + lines
+    mark = Series("pick", [pick["strike"]], [POINTS * pick["iv"]], "marks", PINK)
+    close_up = miss_chart(smile[max(place - _NEAR_STRIKES, 0) : place + _NEAR_STRIKES + 1], "fair_iv", "fair")
+    return (
+        LineChart(expiry_title(smile), "strike", "vol %", [*lines, *market_series(smile), mark], height=12),
+        replace(close_up, series=[*close_up.series, replace(mark, y=np.array([pick["left"]]))]),
+    )
+
+
+def pick_reason(result: Screen, position: int) -> RenderableType:
+    pick = result.picks.row(position, named=True)
+    sells = pick["side"] == "sell"
+    traded = ("bid" if sells else "ask") if pick["ask"] is not None else "mid"
+    about = {
+        "market": f"{pick_rows(result.picks)['market'][position]}, vol {POINTS * pick['iv']:.2f}; delta {pick['delta']:+.2f}, vega {pick['vega']:.2f}, volume {cell(pick['volume'])}, open interest {cell(pick['open_interest'])}",
+        "fair": f"{pick['fair_price']:.2f} ({pick['price_low']:.2f} to {pick['price_high']:.2f}), vol {POINTS * pick['fair_iv']:.2f}, from the other quotes of its expiry",
+        "edge": f"the {traded} is {pick['edge']:.2f} points {'above' if sells else 'below'} fair: ${pick['edge_money']:,.0f} a contract, {pick['score']:.1f} error bars",
+    }
+    if pick["gap"] is not None:
+        about["gap"] = (
+            f"{pick['gap']:+.2f} to the model = {pick['day_move']:+.2f} day's move {pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
+        )
+    title = f"{pick['side'].title()} {pick['expiry']} {pick['strike']:g} {pick['right']}"
+    return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about))
+
+
+def pick_view(result: Screen, position: int) -> RenderableType:
+    return page(pick_reason(result, position), Beside(pick_charts(result, position), 38))
