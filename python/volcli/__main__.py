@@ -1,3 +1,12 @@
+"""`python -m volcli`, which is also how detached jobs run."""
+
+import os
+
 from volcli.cli.app import main
 
-main()
+if job := os.environ.pop("VOLCLI_JOB", None):
+    from volcli.runs.jobs import DetachedJob
+
+    DetachedJob(job).carry_out(main)
+else:
+    main()

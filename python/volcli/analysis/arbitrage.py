@@ -44,7 +44,9 @@ def calls(k: Floats, tau: Floats | float, vols: Floats) -> Floats:
 
 
 def butterflies(k: Floats, wings: Floats, bodies: Floats, tolerance: float = _TOLERANCE) -> Flags:
-    """For each inner strike along the last axis: whether its call costs more than a mix of its neighbours, or than the one below."""
+    """For each inner strike along the last axis: whether its call costs more than a mix of its neighbours, or
+    than the one below.
+    """
     strikes = np.exp(k)
     share = (strikes[1:-1] - strikes[:-2]) / np.maximum(strikes[2:] - strikes[:-2], 1e-300)
     ceiling = np.minimum((1 - share) * wings[..., :-2] + share * wings[..., 2:], wings[..., :-2])

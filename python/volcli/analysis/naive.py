@@ -11,7 +11,9 @@ from volcli.models.linear import interpolate
 
 
 def naive_vols(past: Past, quotes: pl.DataFrame) -> pl.DataFrame:
-    """For a whole range's quotes: the previous day's surface at the same strike over spot and term, and that scaled by VIX's change."""
+    """For a whole range's quotes: the previous day's surface at the same strike over spot and term, and that
+    scaled by VIX's change.
+    """
     first = quotes["date"][0]
     earlier = past.quotes(past.days_before(first, 1), first).filter(pl.col("date") < first)
     rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(x=SPOT_MONEYNESS)

@@ -19,7 +19,9 @@ _LEAST_RETURNS = 60
 
 @dataclass(frozen=True)
 class Reading:
-    """Negative skewness goes with a negative rho, the variance with theta, and fat tails with a large sigma over kappa."""
+    """Negative skewness goes with a negative rho, the variance with theta, and fat tails with a large sigma
+    over kappa.
+    """
 
     date: dt.date
     expiry: dt.date

@@ -10,8 +10,7 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.domain.pricing import Options
-from volcli.domain.quotes import IS_CALL
+from volcli.domain.greeks import european_options
 from volcli.domain.units import POINTS, SHARES_PER_CONTRACT, Floats
 
 LEAST_SCORE = 3.0
@@ -93,7 +92,7 @@ def _with_edges(quotes: pl.DataFrame) -> pl.DataFrame:
     quotes = quotes.with_columns(
         fair_low=(fair - _NINETY_PERCENT * error).clip(0), fair_high=fair + _NINETY_PERCENT * error
     )
-    options = Options(*(column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate")))
+    options = european_options(quotes)
     at_mid, *at_fair = options.prices(quotes.select("iv", "fair_iv", "fair_low", "fair_high").to_numpy().T)
     # In proportion to the mid, which carries over any early-exercise premium.
     mid = quotes["mid"].fill_null(pl.Series(at_mid)).to_numpy()

@@ -8,8 +8,7 @@ import polars as pl
 
 from volcli.data.dataset import Dataset
 from volcli.domain.checks import within
-from volcli.domain.greeks import with_greeks
-from volcli.domain.pricing import Options
+from volcli.domain.greeks import european_options, with_greeks
 from volcli.domain.quotes import CONTRACT, IS_CALL, QUOTE_KEY, SLICE_KEY
 from volcli.domain.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
 
@@ -17,6 +16,8 @@ ADVERSE_VOL = 0.25
 """Without a sound quote to close on, the vol is taken to have moved by this share against the position."""
 ASSUMED_HALF_SPREAD = (0.025, 0.02)
 """For quotes with only a mid: an amount, and a share of the price."""
+_WIDEST_PENNY_SPREAD = 0.101
+"""A spread above both this and the mid is no price."""
 _LONGEST_WAIT = dt.timedelta(days=7)
 _SIGN = pl.when(pl.col("side") == "buy").then(1).otherwise(-1)
 
@@ -108,9 +109,14 @@ def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataF
 
 def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     bid, ask, buys = pl.col("bid"), pl.col("ask"), pl.col("side") == "buy"
-    options = Options(*(column.to_numpy() for column in path.select("strike", IS_CALL, "tau", "forward", "rate")))
+    options = european_options(path)
     adverse = pl.Series(options.prices(path.select(pl.col("vol") * (1 - _SIGN * ADVERSE_VOL)).to_series().to_numpy()))
-    path = path.with_columns(sound=((ask > 0) & (bid >= 0) & (bid <= ask)).fill_null(False), adverse=adverse)
+    path = path.with_columns(
+        sound=(
+            (ask > 0) & (bid >= 0) & (ask - bid).is_between(0, pl.max_horizontal((ask + bid) / 2, _WIDEST_PENNY_SPREAD))
+        ).fill_null(False),
+        adverse=adverse,
+    )
     # Shares are financed and earn dividends, so a hedge gains what the expiry's forward does.
     shares = -_SIGN * pl.col("delta")
     held = shares * (pl.int_range(pl.len()) < pl.len() - 1)

@@ -140,7 +140,9 @@ def _judged_blocks(
 
 
 def _with_controls(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """For each pick: its side on a random quote of the same day, and a sale of the option nearest the money at 30 days."""
+    """For each pick: its side on a random quote of the same day, and a sale of the option nearest the money at
+    30 days.
+    """
     dates, days = judged["date"].to_numpy(), picks["date"].to_numpy()
     starts, ends = np.searchsorted(dates, days), np.searchsorted(dates, days, "right")
     draws = [
@@ -166,10 +168,12 @@ def _notes(dataset: Dataset, table: pl.DataFrame) -> list[str]:
     if dataset.settings.prices == "mid":
         amount, share = ASSUMED_HALF_SPREAD
         notes.append(
-            f"These quotes have no bid and ask, so each trade is assumed to cost {amount} plus {share:.0%} of the price, each way."
+            f"These quotes have no bid and ask, so each trade is assumed to cost {amount} "
+            f"plus {share:.0%} of the price, each way."
         )
     if settled := len(table.filter(strategy="screen", outcome="settled")):
         notes.append(
-            f"{settled:,} picks had no sound quote to close on, and were settled at a vol {ADVERSE_VOL:.0%} worse, plus the spread."
+            f"{settled:,} picks had no sound quote to close on, "
+            f"and were settled at a vol {ADVERSE_VOL:.0%} worse, plus the spread."
         )
     return notes

@@ -60,7 +60,7 @@ def cluster(address: str) -> Iterator[tuple[Fitter, int]]:
                 "Check that its workers have this volcli, and run the sweep again to resume.",
             ) from error
         on_epochs(epochs)
-        return fitted  # type: ignore[no-any-return]
+        return fitted
 
     with client:
         if not (slots := sum(client.nthreads().values())):

@@ -20,7 +20,10 @@ from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.model import encode
 from volcli.models.mlp.spec import TrainSpec
 
-CAVEAT = "An illustration, not a track record: nobody can trade a constant 30-day vol, and it pays no spread and no time decay."
+CAVEAT = (
+    "An illustration, not a track record: nobody can trade a constant 30-day vol, "
+    "and it pays no spread and no time decay."
+)
 
 
 @dataclass(frozen=True)

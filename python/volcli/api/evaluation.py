@@ -9,9 +9,10 @@ from volcli.analysis.metrics import Errors, by_region
 from volcli.api.datasets import open_dataset
 from volcli.api.result import FromData, origin, unlisted
 from volcli.data.dataset import Dataset
+from volcli.data.importing.expiries import years_to
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, date_range
-from volcli.domain.errors import DataError
+from volcli.domain.errors import DataError, UsageError
 from volcli.domain.regions import COARSE, FINE
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.model import Mlp
@@ -54,7 +55,10 @@ def evaluate(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Evaluation:
-    """Scores every kept quote in a range, or else the run's test part. On another data set, all of it is the default."""
+    """Scores every kept quote in a range, or else the run's test part.
+
+    On another data set, all of it is the default.
+    """
     start, end = date_range(first, last)
     stored = find_run(run)
     model, record, days = stored.model(), stored.record, stored.days()
@@ -80,12 +84,13 @@ def evaluate(
     if shared["test"].sum():
         if earlier := stored.events("test scored"):
             notes.append(
-                f"The test part was first scored on {earlier[0]['at'][:10]}. Choosing among runs by it makes it a validation part."
+                f"The test part was first scored on {earlier[0]['at'][:10]}. "
+                "Choosing among runs by it makes it a validation part."
             )
         note_test_scored(stored)
     errors = Errors.of(table)
     return Evaluation(
-        **origin(dataset) | {"simulated": dataset.simulated or record.simulated},
+        **origin(dataset, stored),
         run=stored.name,
         split=record.spec.split,
         scored="range" if whole_range else "test part",
@@ -99,6 +104,35 @@ def evaluate(
         regions=by_region(table, FINE if fine else COARSE),
         table=table.drop("spot", "tau"),
     )
+
+
+def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads: int | None = None) -> pl.DataFrame:
+    """A run's vols for any contracts, in the order given.
+
+    `points` has `date`, `strike`, and `expiry` or `tau`. Each date's spot and earlier quotes come from the data set,
+    by default the run's own. The result adds `model_iv`, its 90% interval `model_low` to `model_high`, and `outside`.
+    """
+    stored = find_run(run)
+    model, dataset = stored.model(), open_dataset(data or stored.record.dataset)
+    if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
+        raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
+    rows = points.select(pl.col("date").cast(pl.Date), pl.col("strike").cast(pl.Float64))
+    tau = (
+        points["tau"].cast(pl.Float64)
+        if "tau" in points
+        else years_to(rows["date"], points["expiry"].cast(pl.Date), dataset.settings)
+    )
+    rows = rows.with_columns(tau=tau).with_row_index().join(dataset.closes, on="date", how="left").sort("date", "index")
+    if len(unknown := rows.filter(pl.col("spot").is_null())):
+        raise DataError(
+            f"Data set {dataset.name!r} has no spot on {unknown['date'][0]}.", "Import that day, or leave it out."
+        )
+    if not rows.select(
+        pl.all_horizontal(pl.col("strike", "tau").is_between(0, 1e12, "none").fill_null(False)).all()
+    ).item():
+        raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
+    found = model.predict(Past(dataset), rows, threads)[rows["index"].arg_sort()]
+    return points.with_columns(found)
 
 
 def score(model: Mlp, past: Past, quotes: pl.DataFrame, threads: int | None, watch: Watch) -> pl.DataFrame:
@@ -115,9 +149,8 @@ def transfer_notes(run: Run, dataset: Dataset) -> list[str]:
     """What to know before trusting a run on this data set."""
     record = run.record
     if record.simulated != dataset.simulated or record.symbol != dataset.settings.symbol:
-        return [
-            f"The run was trained on {'simulated data' if record.simulated else record.symbol or 'another underlying'}, in data set {record.dataset!r}."
-        ]
+        source = "simulated data" if record.simulated else record.symbol or "another underlying"
+        return [f"The run was trained on {source}, in data set {record.dataset!r}."]
     if dataset.name == record.dataset and not is_unchanged(run, dataset):
         return ["The data set's quotes have changed since the run was trained."]
     return []

@@ -74,7 +74,7 @@ def load_market(
     within("--lag", lag or 0, 0, 250)
     date_order = date_order and one_of("--date-order", date_order, DATE_ORDERS)
     with scratch_folder() as scratch:
-        added = []
+        added: list[pl.DataFrame] = []
         for file in each_file(as_paths(paths), scratch):
             watch.report("Reading market series", len(added))
             added.append(read_series(file, name, lag, date_order))

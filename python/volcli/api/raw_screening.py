@@ -117,7 +117,7 @@ def screen_raw(
     scored = score(stored.model(), Past(dataset), quotes, threads, watch.quietly())
     table = _ranked(scored, (filters or PickFilters()).checked())
     return RawScreen(
-        **origin(dataset) | {"simulated": dataset.simulated or stored.record.simulated},
+        **origin(dataset, stored),
         date=day,
         run=stored.name,
         trained_until=stored.record.trained_until,

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from volcli.data.dataset import Dataset
+from volcli.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,9 @@ class FromData:
     simulated: bool
 
 
-def origin(dataset: Dataset) -> dict[str, Any]:
-    return {"dataset": dataset.name, "simulated": dataset.simulated}
+def origin(dataset: Dataset, run: Run | None = None) -> dict[str, Any]:
+    """The fields of `FromData`. A model trained on simulated quotes makes any result simulated."""
+    return {"dataset": dataset.name, "simulated": dataset.simulated or bool(run and run.record.simulated)}
 
 
 def unlisted() -> Any:  # noqa: ANN401

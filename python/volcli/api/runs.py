@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import polars as pl
 
@@ -10,6 +11,8 @@ from volcli.api.result import FromData, unlisted
 from volcli.domain.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.spec import TrainSpec
+from volcli.runs import bundle
+from volcli.runs.jobs import DetachedJob, JobStatus, open_jobs
 from volcli.runs.record import Span
 from volcli.runs.run import Run, all_runs, find_run
 
@@ -50,6 +53,8 @@ class Runs:
     simulated: bool
     """Whether any of them is."""
     runs: pl.DataFrame
+    jobs: list[JobStatus]
+    """Detached jobs that are running, or that lately failed or died."""
 
 
 def summarise(run: Run) -> RunSummary:
@@ -106,7 +111,7 @@ def run_row(run: Run) -> dict[str, object]:
 def list_runs() -> Runs:
     """Every stored run, oldest first."""
     table = pl.DataFrame([run_row(run) for run in all_runs()], RUNS_SCHEMA)
-    return Runs(bool(table["simulated"].any()), table)
+    return Runs(bool(table["simulated"].any()), table, open_jobs())
 
 
 def show_run(run: str) -> RunSummary:
@@ -120,3 +125,24 @@ def remove_runs(names: Sequence[str]) -> list[str]:
     for run in runs.values():
         run.remove()
     return list(runs)
+
+
+def start_job(arguments: Sequence[str]) -> JobStatus:
+    """Runs `volcli` with these arguments in a process that outlives this one and its terminal."""
+    return DetachedJob.start(arguments).status()
+
+
+def stop(name: str) -> None:
+    """Stops a detached job, or the process that is training a run. Runs that are not finished are removed."""
+    job = DetachedJob(name)
+    (job if job.exists else find_run(name)).stop()
+
+
+def export_run(run: str, path: Path | str) -> None:
+    """Writes a finished run as one file. It holds no quotes."""
+    bundle.write(find_run(run), Path(path))
+
+
+def import_run(path: Path | str) -> RunSummary:
+    """Adds an exported run to this store."""
+    return summarise(bundle.read(Path(path)))

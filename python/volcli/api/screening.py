@@ -30,8 +30,9 @@ from volcli.runs.run import Run
 from volcli.storage.scratch import scratch_folder
 
 PICK_COLUMNS = [
-    "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "fair_price", "price_low", "price_high", "iv", "fair_iv", "fair_low",
-    "fair_high", "edge", "edge_money", "error", "score", "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest",
+    "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "fair_price", "price_low", "price_high",
+    "iv", "fair_iv", "fair_low", "fair_high", "edge", "edge_money", "error", "score",
+    "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest",
 ]  # fmt: skip
 _LEAST_DAYS_FOR_A_MODEL = 2
 
@@ -165,7 +166,7 @@ def _screen(
         pl.median("gap"), above=(iv > pl.col("model_high")).mean(), below=(iv < pl.col("model_low")).mean()
     ).row(0)
     return Screen(
-        **origin(source) | {"simulated": source.simulated or bool(stored and stored.record.simulated)},
+        **origin(source, stored),
         **_about(stored),
         date=date,
         spot=quotes["spot"][0],

@@ -165,7 +165,10 @@ def fit(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> DayFit:
-    """Fits a day's surface, and checks it and the market for arbitrage. A model that learns does so from earlier days."""
+    """Fits a day's surface, and checks it and the market for arbitrage.
+
+    A model that learns does so from earlier days.
+    """
     model, hide, dataset = one_of("--model", model, MODELS), one_of("--hide", hide, HIDING), open_dataset(data, watch)
     day = load_day(dataset, resolve_day(dataset, date))
     return fit_day(
@@ -199,7 +202,9 @@ def price(
     day = load_day(dataset, resolve_day(dataset, date))
     within("--strike", strike, day.spot / 100, day.spot * 100)
     listed = day.expiries.filter(expiry=ends).sort("kept")["tau"]
-    tau = np.array([listed[-1] if len(listed) else years_to(day.date, ends, dataset.settings)])
+    tau = (
+        listed.tail(1) if len(listed) else years_to(pl.Series([day.date]), pl.Series([ends]), dataset.settings)
+    ).to_numpy()
     if not 0 < tau[0] <= 30:
         raise UsageError(f"--expiry {ends} is not within 30 years after {day.date}.", "Give another expiry.")
     surface = model_for(dataset, day.date, model, options, threads, watch).calibrate(day)
@@ -226,8 +231,8 @@ def price(
         price=option.prices(vol).item(),
         european_price=replace(option, american=None).prices(vol).item(),
         **vars(greeks_of(option, vol, day.implied_spot, list(day.dividends))),
-        bid=quote["bid"].first(),
-        ask=quote["ask"].first(),
+        bid=quote["bid"][0] if len(quote) else None,
+        ask=quote["ask"][0] if len(quote) else None,
         notes=_extrapolation(day, k.item(), tau.item()),
     )
 

@@ -69,7 +69,10 @@ class Sweep(FromData):
     """Runs that were there from an earlier, interrupted or identical sweep."""
     runs: pl.DataFrame
     cells: pl.DataFrame
-    """Validation RMSE across seeds: `mean` and `spread` (the standard deviation). `tied` marks those within noise of the best."""
+    """Validation RMSE across seeds: `mean` and `spread` (the standard deviation).
+
+    `tied` marks those within noise of the best.
+    """
 
 
 def sweep(

@@ -2,7 +2,6 @@
 
 import datetime as dt
 import hashlib
-import os
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -89,7 +88,6 @@ class Job:
             recipe=recipe_to_json(self.prepared.recipe),
             purpose=purpose,
             started=now(),
-            process=os.getpid(),
         )
         so_far: list[Epoch] = []
         with locked(run.lock, watch):

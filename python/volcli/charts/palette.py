@@ -16,7 +16,7 @@ MARKERS = "*o+x#@%="
 SEQUENTIAL = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 """Viridis."""
 DIVERGING = ("#2166ac", "#7fb6d6", "#e8e8e8", "#f0a860", "#b35806")
-_BASIC = {
+_BASIC: dict[tuple[str, ...], tuple[str, ...]] = {
     SEQUENTIAL: ("blue", "blue", "cyan", "green", "yellow", "bright_yellow"),
     DIVERGING: ("blue", "cyan", "white", "yellow", "red"),
 }

@@ -44,8 +44,8 @@ class Wireframe:
         canvas.points(*canvas.trace(*post), dim)
 
         # A mesh denser than the dots can show is a smear, so small canvases draw fewer of its lines.
-        strands = [(x[row], y[row], z[row]) for row in _spread(len(self.y), rows // 3 + 2)]
-        strands += [(x[:, column], y[:, column], z[:, column]) for column in _spread(len(self.x), rows // 3 + 3)]
+        strands = [(x[row], y[row], z[row]) for row in _spread(len(self.y), rows // 5 + 2)]
+        strands += [(x[:, column], y[:, column], z[:, column]) for column in _spread(len(self.x), rows // 4 + 3)]
         across, up, level = (
             np.concatenate([np.append(strand[axis], np.nan) for strand in strands]) for axis in range(3)
         )

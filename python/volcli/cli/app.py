@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable, Mapping
 from typing import Annotated
@@ -24,13 +25,14 @@ from volcli.cli import (
     sweep,
     timing,
     train,
+    tui,
     walkforward,
 )
 from volcli.domain.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import clean
 
 _SECTIONS: dict[str, list[Callable[..., None]]] = {
-    "Networks": [train.train, evaluate.evaluate, sweep.sweep, walkforward.walkforward],
+    "Networks": [train.train, evaluate.evaluate, sweep.sweep, walkforward.walkforward, tui.tui],
     "Surfaces": [fit.fit, price.price, compare.compare, heston.heston],
     "Trading": [screen.screen, backtest.backtest, month_ends.month_ends, correlate.correlate, timing.timing],
 }
@@ -97,7 +99,9 @@ def _fail(cause: str, next_step: str, code: int) -> None:
     sys.exit(code)
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    # A request to stop is cleaned up after like Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The core does the heavy sums. Idle BLAS threads would only spin against it, and take time to start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Loading the libraries makes many objects and no garbage, and the default threshold would keep rescanning them.
@@ -105,7 +109,7 @@ def main() -> None:
     atexit.register(gc.freeze)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app(prog_name="volcli")
+        app(arguments, prog_name="volcli")
     except VolcliError as error:
         _fail(error.cause, error.next_step, 2 if isinstance(error, UsageError) else 1)
     except (KeyboardInterrupt, Cancelled):

@@ -1,5 +1,6 @@
 """`volcli data`: importing, and looking after data sets."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -227,7 +228,7 @@ def demo(
     output.show(report, lambda: import_view(report))
 
 
-COMMANDS = {
+COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_,
     "market": market,
     "fetch": fetch,

@@ -17,6 +17,8 @@ Plot = Annotated[Path | None, option("--plot", "Save the charts as .png or .svg.
 
 Data = Annotated[str | None, option("--data", "Data set (default: the last imported, else the demo).", "NAME")]
 Threads = Annotated[int | None, option("--threads", "Use at most this many cores.", "N")]
+Detach = Annotated[bool, option("--detach", "Run in the background, where it outlives this terminal.")]
+Tui = Annotated[bool, option("--tui", "Detach, and watch it in the dashboard.")]
 Seed = Annotated[int, option("--seed", "Random seed (default 0).", "N")]
 First = Annotated[str | None, option("--from", "First day.", "DATE")]
 Last = Annotated[str | None, option("--to", "Last day.", "DATE")]

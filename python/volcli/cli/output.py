@@ -34,6 +34,9 @@ class Output:
 
             check_image_path(plot)
 
+    def without_files(self) -> "Output":
+        return Output(self._as_json)
+
     def watching(self) -> AbstractContextManager[Watch]:
         from volcli.cli.progress import watching
 

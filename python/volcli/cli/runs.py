@@ -1,5 +1,7 @@
 """`volcli runs`."""
 
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -15,7 +17,7 @@ def list_(table: o.Table = None, json: o.Json = False) -> None:
     from volcli.views.runs import runs_view
 
     result = list_runs()
-    output.show(result, lambda: runs_view(result.runs), result.runs)
+    output.show(result, lambda: runs_view(result.runs, result.jobs), result.runs)
 
 
 def by_default(context: typer.Context, table: o.Table = None, json: o.Json = False) -> None:
@@ -45,4 +47,40 @@ def remove(
     Output(json).show({"removed": removed}, lambda: line(f"Removed {', '.join(removed)}."))
 
 
-COMMANDS = {"list": list_, "show": show, "remove": remove}
+def stop(name: Annotated[str, typer.Argument(metavar="RUN|JOB", show_default=False)], json: o.Json = False) -> None:
+    """Stop a detached job, or the process that is training a run."""
+    from volcli.api import runs
+    from volcli.views.parts import line
+
+    runs.stop(name)
+    Output(json).show({"stopping": name}, lambda: line(f"Asked {name} to stop."))
+
+
+def export(
+    run: o.RunName, path: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)], json: o.Json = False
+) -> None:
+    """Write a run as one file, for another machine."""
+    from volcli.api.runs import export_run
+    from volcli.views.parts import line
+
+    export_run(run, path)
+    Output(json).show({"exported": path}, lambda: line(f"Wrote {path}."))
+
+
+def import_(path: Annotated[Path, typer.Argument(metavar="FILE", show_default=False)], json: o.Json = False) -> None:
+    """Add an exported run to this store."""
+    from volcli.api.runs import import_run
+    from volcli.views.runs import run_view
+
+    result = import_run(path)
+    Output(json).show(result, lambda: run_view(result))
+
+
+COMMANDS: dict[str, Callable[..., None]] = {
+    "list": list_,
+    "show": show,
+    "stop": stop,
+    "remove": remove,
+    "export": export,
+    "import": import_,
+}

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from volcli.cli import options as o
+from volcli.cli.detach import run_detached
 from volcli.cli.options import listed, option
 from volcli.cli.output import Output
 
@@ -26,6 +27,8 @@ def sweep(
     anchor: o.Anchor = "auto",
     scheduler: Annotated[str | None, option("--scheduler", "Train on this Dask cluster.", "ADDRESS")] = None,
     seed: o.Seed = 0,
+    detach: o.Detach = False,
+    tui: o.Tui = False,
     data: o.Data = None,
     threads: o.Threads = None,
     table: o.Table = None,
@@ -57,6 +60,10 @@ def sweep(
         anchor=anchor,
         seed=seed,
     )
+    if detach or tui:
+        grid.specs(base)
+        run_detached(output, data, view=1 if tui else None)
+        return
     with output.watching() as watch:
         result = sweeping.sweep(grid, base, data=data, scheduler=scheduler, threads=threads, watch=watch)
     output.show(result, lambda: sweep_view(result), result.runs)

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from volcli.cli import options as o
+from volcli.cli.detach import run_detached
 from volcli.cli.options import option
 from volcli.cli.output import Output
 
@@ -22,6 +23,8 @@ def train(
     tail_weight: o.TailWeight = 0.0,
     anchor: o.Anchor = "auto",
     seed: o.Seed = 0,
+    detach: o.Detach = False,
+    tui: o.Tui = False,
     data: o.Data = None,
     threads: o.Threads = None,
     table: o.Table = None,
@@ -43,6 +46,10 @@ def train(
     spec = TrainSpec(
         arch, act, recipe, features, split, since, until, epochs, batch, lr, members, tail_weight, anchor, seed
     )
+    if detach or tui:
+        spec.completed()
+        run_detached(output, data, view=2 if tui else None)
+        return
     with output.watching() as watch:
         result = training.train(spec, data=data, threads=threads, watch=watch)
     output.show(result, lambda: run_view(result), result.regions)

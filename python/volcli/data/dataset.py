@@ -67,7 +67,8 @@ class Dataset:
         manifest = self._format.read_json(self.folder / MANIFEST)
         with self._format.reading(self.folder / MANIFEST):
             stored: dict[str, Any] = manifest["settings"]
-            self.settings = Settings(**stored | {"filters": Filters(**stored["filters"])})
+            stored["filters"] = Filters(**stored["filters"])
+            self.settings = Settings(**stored)
             self.tables: dict[str, str] = manifest["tables"]
             self.assumptions: list[str] = manifest["assumptions"]
             self.imported_at: str = manifest["imported_at"]

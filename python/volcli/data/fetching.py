@@ -41,8 +41,14 @@ class Source:
 
 
 def market_sources(today: dt.date) -> list[Source]:
-    h15 = "rel=H15&series=bf17364827e38702b42a58cf8eaa3f78&lastobs=&from=&to=&filetype=csv&label=include&layout=seriescolumn&type=package"
-    curve = "/resource-center/data-chart-center/interest-rates/daily-treasury-rates.csv/{0}/all?type=daily_treasury_yield_curve&field_tdr_date_value={0}&page&_format=csv"
+    h15 = (
+        "rel=H15&series=bf17364827e38702b42a58cf8eaa3f78&lastobs=&from=&to=&filetype=csv&"
+        "label=include&layout=seriescolumn&type=package"
+    )
+    curve = (
+        "/resource-center/data-chart-center/interest-rates/daily-treasury-rates.csv/{0}/all?"
+        "type=daily_treasury_yield_curve&field_tdr_date_value={0}&page&_format=csv"
+    )
     # In a year's first days the Treasury's file for it is still empty.
     year = (today - dt.timedelta(days=5)).year
     return [

@@ -53,7 +53,7 @@ class Past:
     def days_before(self, date: dt.date, count: int) -> dt.date:
         """The earliest of the `count` days with quotes before the date, or the date itself."""
         earlier = self.dates().filter(self.dates() < date).tail(count)
-        return earlier[0] if len(earlier) else date  # type: ignore[no-any-return]
+        return earlier[0] if len(earlier) else date
 
     def quotes(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         quotes = self.dataset.read(first, last, columns=POINT_COLUMNS)
@@ -77,7 +77,7 @@ class Past:
         origin, parts = self.position_of(first), []
         for start, end in self.blocks(first, last):
             offset = self.position_of(start) - origin
-            low, high = np.searchsorted(rows, [offset, offset + self.dataset.counts(start, end)["kept"].sum()])
+            low, high = np.searchsorted(rows, [offset, offset + int(self.dataset.counts(start, end)["kept"].sum())])
             if low < high:
                 parts.append(self.dataset.read(start, end, columns=columns or POINT_COLUMNS)[rows[low:high] - offset])
         return pl.concat(parts, rechunk=True)

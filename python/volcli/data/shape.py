@@ -53,7 +53,7 @@ def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
     ]
     terms[:, 0] = terms[:, 0].clip(0.9 * sums["low"].to_numpy(), sums["high"].to_numpy())
     days = sums["date"].rle().struct.unnest()
-    bounds = days["len"].cum_sum()[:-1]
+    bounds = days["len"].cum_sum().to_numpy()[:-1]
     roots = np.sqrt(np.array([30, 90]) / DAYS_PER_YEAR)
     rows = []
     for root_taus, support, day in zip(

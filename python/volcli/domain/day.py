@@ -44,7 +44,10 @@ class Day:
         return np.interp(tau, self.expiries["tau"], self.expiries["rate"])
 
     def forward(self, tau: Floats) -> Floats:
-        """Exact at the listed expiries. Between them dividends drop on their dates, and the rest of the carry is linear."""
+        """Exact at the listed expiries.
+
+        Between them dividends drop on their dates, and the rest of the carry is linear.
+        """
         taus, rates, forwards = (self.expiries[name].to_numpy() for name in ("tau", "rate", "forward"))
         leaks = np.log(forwards / escrowed_forward(self.implied_spot, taus, rates, self.dividends))
         leak = np.interp(tau, np.append(0, taus), np.append(0, leaks)) * np.maximum(tau / max(taus[-1], 0.1), 1)

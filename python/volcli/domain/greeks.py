@@ -23,13 +23,20 @@ class Greeks:
     rho: float
 
 
-def with_greeks(quotes: pl.DataFrame, vol: str) -> pl.DataFrame:
-    """Adds Black's `delta`, with the forward moving in proportion to the spot, and `vega`, for a share and a vol point."""
-    strike, is_call, tau, forward, rate, spot, vols = (
-        column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate", "spot", vol)
+def european_options(quotes: pl.DataFrame) -> Options:
+    strike, is_call, tau, forward, rate = (
+        column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate")
     )
+    return Options(strike, is_call, tau, forward, rate)
+
+
+def with_greeks(quotes: pl.DataFrame, vol: str) -> pl.DataFrame:
+    """Adds Black's `delta`, with the forward moving in proportion to the spot, and `vega`, for a share and a
+    vol point.
+    """
+    forward, spot, vols = (quotes[name].to_numpy() for name in ("forward", "spot", vol))
     moves = 1 + _STEP * np.array([[1, -1, 0, 0], [0, 0, 1, -1]])[..., None]
-    up, down, richer, cheaper = Options(strike, is_call, tau, forward * moves[0], rate).prices(vols * moves[1])
+    up, down, richer, cheaper = replace(european_options(quotes), forward=forward * moves[0]).prices(vols * moves[1])
     return quotes.with_columns(
         delta=(up - down) / (2 * _STEP * spot), vega=(richer - cheaper) / (2 * _STEP * vols * POINTS)
     )

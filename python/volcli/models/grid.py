@@ -1,5 +1,6 @@
 """An even grid over the surface."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,29 @@ class Grid:
             return np.where(distance < 5, np.exp(-0.5 * distance**2), 0).astype(fields.dtype)
 
         return np.asarray(kernel(self.wings, wing_width) @ fields @ kernel(self.terms, term_width))
+
+    def binned(
+        self,
+        wings: Floats,
+        terms: Floats,
+        values: Floats,
+        weights: Floats | float,
+        layer: Ints | int = 0,
+        layers: int = 1,
+    ) -> Floats:
+        """Weighted sums of the values, and sums of the weights, on a stack of grids: shaped (2, layers, wings,
+        terms).
+        """
+        sums = np.zeros((2, layers * self.size))
+        for cells, shares in self.corners(wings, terms):
+            cells, shares = cells + layer * self.size, shares * weights
+            sums += [np.bincount(cells, part, layers * self.size) for part in (shares * values, shares)]
+        return sums.reshape(2, layers, *self.shape)
+
+    def reader(self, wings: Floats, terms: Floats, layer: Ints | int = 0) -> Callable[[np.ndarray], Floats]:
+        """Reads these points off any stack of grids."""
+        corners = [(cells + layer * self.size, shares) for cells, shares in self.corners(wings, terms)]
+        return lambda stack: np.add.reduce([stack.ravel()[cells] * shares for cells, shares in corners])
 
     def points(self) -> tuple[Floats, Floats]:
         return np.repeat(self.wings, len(self.terms)), np.tile(self.terms, len(self.wings))

@@ -31,6 +31,9 @@ class Mixture:
         ]
         distrusted = int(np.sum(np.array(found.trust) < 0.1))
         notes = [
-            f"{distrusted} of {len(found.trust):,} quotes are out of line with their neighbours, and carry little weight."
+            (
+                f"{distrusted} of {len(found.trust):,} quotes are out of line with their "
+                "neighbours, and carry little weight."
+            )
         ] * bool(distrusted)
         return Fit(lambda k, tau: found.vols(k, tau, self.threads), {"expiries": expiries}, notes)

@@ -45,14 +45,18 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Network:
-    """A shape. Its parameters are one flat vector: for each layer, a row for each unit of its weights, then its bias."""
+    """A shape. Its parameters are one flat vector: for each layer, a row for each unit of its weights, then its
+    bias.
+    """
 
     inputs: int
     hidden: tuple[int, ...]
     activation: str
     groups: int = 0
     factors: int = 0
-    """While a decoder trains, its last inputs are free factors, a vector for each group, which come first in its parameters."""
+    """While a decoder trains, its last inputs are free factors, a vector for each group, which come first in
+    its parameters.
+    """
 
     def __post_init__(self) -> None:
         one_of("--act", self.activation, ACTIVATIONS)

@@ -104,7 +104,7 @@ class Nowcast:
         return cls(past, decoder, trained[days * factors :], level, usual, step, dates[-1], options.classic)
 
     def calibrate(self, day: Day) -> Surface:
-        prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, *SURFACE.shape))
+        prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, 1, *SURFACE.shape))
         if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
             yesterday = load_day(self.past.dataset, before)
             factors = self._solve(yesterday, self.usual)
@@ -112,12 +112,10 @@ class Nowcast:
             leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, factors)
         factors = self._solve(day, prior)
         total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, factors), *_LEFTOVER_WIDTHS)
-        correction = (total / (weight + _LEFTOVER_PRIOR)).ravel() * (not self.is_classic)
+        correction = total / (weight + _LEFTOVER_PRIOR) * (not self.is_classic)
 
         def iv(k: Floats, tau: Floats) -> Floats:
-            added = sum(
-                correction[cells] * shares for cells, shares in SURFACE.corners(wing(k, tau, self.level), np.log(tau))
-            )
+            added = SURFACE.reader(wing(k, tau, self.level), np.log(tau))(correction)
             return np.asarray(self._decoded(day, factors, k, tau) * np.exp(added))
 
         surprises = np.abs(
@@ -140,7 +138,10 @@ class Nowcast:
             iv,
             about,
             [
-                f"Quotes that do not fit the day's factors: {', '.join(named[:4])}{f' and {len(named) - 4} more' * (len(named) > 4)}."
+                (
+                    "Quotes that do not fit the day's factors: "
+                    f"{', '.join(named[:4])}{f' and {len(named) - 4} more' * (len(named) > 4)}."
+                )
             ]
             * bool(named),
         )
@@ -156,12 +157,7 @@ class Nowcast:
         k, tau = day.column("k"), day.column("tau")
         missed = np.log(day.column("iv") / self._decoded(day, factors, k, tau))
         trust = 1 / (1 + (missed / _log_noise(day) / _MISFIT) ** 6)
-        corners = SURFACE.corners(wing(k, tau, self.level), np.log(tau))
-        sums = [
-            sum(np.bincount(cells, shares * values, SURFACE.size) for cells, shares in corners)
-            for values in (trust * missed, trust)
-        ]
-        return np.reshape(sums, (2, *SURFACE.shape))
+        return SURFACE.binned(wing(k, tau, self.level), np.log(tau), missed, trust)
 
     def _solve(self, day: Day, prior: _Gaussian) -> Floats:
         inputs = self._inputs(day, day.column("k"), day.column("tau"))

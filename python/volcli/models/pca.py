@@ -45,12 +45,12 @@ class Pca:
         across, down = grid.points()
         tau = np.exp(down)
         k = np.sinh(across) * np.sqrt(tau) / np.sinh(wing(np.ones(1), np.ones(1)))
-        surfaces = []
+        surfaces: list[Floats] = []
         for day in quotes.partition_by("date"):
             watch.report("Finding principal components", len(surfaces), len(chosen))
             surfaces.append(np.log(interpolate(*(day[name].to_numpy() for name in ("k", "tau", "iv"))).iv(k, tau)))
         # Cells are weighed by how often they are quoted, or the components would describe extrapolation.
-        density = np.sqrt(sum(np.bincount(cells, shares, len(k)) for cells, shares in grid.corners(wings, terms)))
+        density = np.sqrt(grid.binned(wings, terms, wings, 1.0)[1].ravel())
         mean = np.mean(surfaces, axis=0)
         scores, sizes, _ = np.linalg.svd((surfaces - mean) * density, full_matrices=False)
         count = min(options.factors or DEFAULT_COMPONENTS, len(surfaces) - 1)

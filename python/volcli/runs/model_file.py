@@ -37,7 +37,7 @@ def write_model(path: Path, model: Mlp, stored_as: Format) -> None:
 def read_model(path: Path, stored_as: Format) -> Mlp:
     with stored_as.reading(path):
         try:
-            with safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+            with safe_open(path, "numpy") as file:
                 about = json.loads(file.metadata()["volcli"])
                 stored_as.check(path, about["format"])
                 network = Network(**about["network"] | {"hidden": tuple(about["network"]["hidden"])})

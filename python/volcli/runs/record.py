@@ -37,12 +37,12 @@ class Record:
     purpose: str
     """The command that made it."""
     started: str
-    process: int
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
         parts = {name: Span(**span) for name, span in stored["parts"].items()}
-        return cls(**stored | {"spec": TrainSpec(**stored["spec"]).completed(), "parts": parts})
+        fields: dict[str, Any] = {**stored, "spec": TrainSpec(**stored["spec"]).completed(), "parts": parts}
+        return cls(**fields)
 
     @property
     def trained_until(self) -> dt.date:

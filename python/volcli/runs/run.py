@@ -13,6 +13,7 @@ from volcli.models.fitting import Epoch
 from volcli.models.mlp.model import Mlp, recipe_from_json
 from volcli.models.network import Network, parse_arch
 from volcli.runs.model_file import read_model
+from volcli.runs.process import ask_to_stop
 from volcli.runs.record import Outcome, Record
 from volcli.storage.atomic import discard_folder
 from volcli.storage.formats import Format
@@ -27,6 +28,7 @@ RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
     "model.safetensors",
     "outcome.json",
 )
+PROCESS = "process.json"
 
 
 class Run:
@@ -97,6 +99,12 @@ class Run:
             step = "Wait for it to finish." if self.status() == "running" else self.format.cure
             raise StoreError(f"Run {self.name} is {self.status()}, and has no model.", step)
         return read_model(self.folder / MODEL, self.format)
+
+    def stop(self) -> None:
+        """Stops its process, which for a run of a sweep is the whole sweep."""
+        if self.status() != "running":
+            raise StoreError(f"Run {self.name} is {self.status()}, not running.", "See `volcli runs`.")
+        ask_to_stop(self.format.read_json(self.folder / PROCESS))
 
     def remove(self) -> None:
         if self.status() == "running":

@@ -13,8 +13,9 @@ import polars as pl
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.model import Mlp
 from volcli.runs.model_file import write_model
+from volcli.runs.process import this_process
 from volcli.runs.record import Outcome, Record
-from volcli.runs.run import DAYS, LOG, MODEL, OUTCOME, RECORD, SNAPSHOTS, Run
+from volcli.runs.run import DAYS, LOG, MODEL, OUTCOME, PROCESS, RECORD, SNAPSHOTS, Run
 from volcli.storage.atomic import append, discard_folder
 
 _MOST_SNAPSHOTS = 100
@@ -48,6 +49,7 @@ class RunWriter:
             append(self._run.folder / name, b"", durable=True)
         write_model(self._run.folder / MODEL, model, self._run.format)
         self._run.format.write_json(self._run.folder / OUTCOME, asdict(outcome))
+        (self._run.folder / PROCESS).unlink()
 
 
 @contextmanager
@@ -57,6 +59,7 @@ def writing(run: Run, record: Record, days: pl.DataFrame) -> Iterator[RunWriter]
     try:
         run.format.write_table(run.folder / DAYS, days)
         append(run.folder / LOG, b"")
+        run.format.write_json(run.folder / PROCESS, this_process())
         run.format.write_json(run.folder / RECORD, asdict(record))
         yield RunWriter(run, record)
     finally:

@@ -48,7 +48,10 @@ def backtest_view(result: Backtest) -> RenderableType:
     )
     totals = pl.DataFrame([{"strategy": name.replace("_", " "), **row} for name, row in result.totals.items()])
     rules = result.rules
-    method = f"Dollars, for one contract a pick: opened across the spread on the next quotes, delta-hedged, and held {count(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
+    method = (
+        "Dollars, for one contract a pick: opened across the spread on the next quotes, delta-hedged, "
+        f"and held {count(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
+    )
     return page(
         title,
         LineChart("Equity", "exit date", "dollars", series, height=12) if series else None,

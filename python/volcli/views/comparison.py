@@ -51,7 +51,10 @@ def _reading(reading: Reading) -> RenderableType:
     about = {
         "skewness": f"{reading.skewness:+.2f}, beside rho {fitted['rho']:+.2f}",
         "variance": f"{reading.variance:.4f} a year, beside theta {fitted['theta']:.4f}",
-        "kurtosis": f"{reading.excess_kurtosis:+.2f} in excess, beside sigma {fitted['sigma']:.2f} and kappa {fitted['kappa']:.2f}",
+        "kurtosis": (
+            f"{reading.excess_kurtosis:+.2f} in excess, "
+            f"beside sigma {fitted['sigma']:.2f} and kappa {fitted['kappa']:.2f}"
+        ),
         "fit": scalars(fitted) + ". One expiry does not identify kappa.",
     }
     series = [

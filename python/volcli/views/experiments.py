@@ -43,9 +43,12 @@ def sweep_view(result: Sweep) -> RenderableType:
             )
         )
     seeds = max(result.cells["seeds"])
-    key = f"Validation RMSE in vol points: mean +- deviation over {count(seeds, 'seed')}. * is the best; ~ is within noise of it."
+    key = (
+        f"Validation RMSE in vol points: mean +- deviation over {count(seeds, 'seed')}. "
+        "* is the best; ~ is within noise of it."
+    )
     warnings = ["With one seed, a ranking cannot be told from noise: use --seeds 3."] * (seeds == 1)
-    warnings += ["! leaves out seeds that diverged: lower --lr."] * bool(result.cells["diverged"].any())
+    warnings += ["! leaves out seeds that diverged: lower --lr."] * bool(result.cells["diverged"].sum())
     about = f"on {result.dataset}, {result.recipe} recipe" + (
         f", {result.resumed} already stored" if result.resumed else ""
     )

@@ -35,7 +35,10 @@ def side_styles(picks: pl.DataFrame) -> list[str]:
 def raw_view(result: RawScreen) -> RenderableType:
     about = {
         "model": f"{result.run}, trained until {result.trained_until}",
-        "surface": f"{abs(result.mean_gap):.2f} points {'above' if result.mean_gap > 0 else 'below'} the model over {count(result.quotes, 'quote')}",
+        "surface": (
+            f"{abs(result.mean_gap):.2f} points {'above' if result.mean_gap > 0 else 'below'} the "
+            f"model over {count(result.quotes, 'quote')}"
+        ),
     }
     return page(
         Group(

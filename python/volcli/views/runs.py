@@ -11,6 +11,7 @@ from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.data.splits import SPLITS
 from volcli.models.fitting import Epoch
+from volcli.runs.jobs import JobStatus
 from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
 
 _MEASURES = {
@@ -80,7 +81,10 @@ def seconds_left(last: Epoch, total: float) -> float:
 
 
 def epoch_line(last: Epoch, total: float) -> str:
-    return f"epoch {last.number}/{total:.0f}  train {last.train:.2f}  validation {last.validation:.2f}  {seconds_left(last, total):.1f} s left"
+    return (
+        f"epoch {last.number}/{total:.0f}  train {last.train:.2f}  validation "
+        f"{last.validation:.2f}  {seconds_left(last, total):.1f} s left"
+    )
 
 
 def run_view(run: RunSummary) -> RenderableType:
@@ -135,12 +139,20 @@ def with_data_labels(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(data=pl.when("simulated").then(pl.lit("simulated")).otherwise("dataset"))
 
 
-def runs_view(runs: pl.DataFrame) -> RenderableType:
+def job_lines(jobs: Sequence[JobStatus]) -> list[str]:
+    return [f"{job.job} is {job.status}: {' '.join(job.arguments)}. {job.message}".strip() for job in jobs]
+
+
+def runs_view(runs: pl.DataFrame, jobs: Sequence[JobStatus]) -> RenderableType:
     if runs.is_empty():
-        return line("No runs yet. Start one with `volcli train`.")
+        return notes(job_lines(jobs) or ["No runs yet. Start one with `volcli train`."], "")
     styles = ["" if status == "finished" else "dim" for status in runs["status"]]
     footer = line("RMSE in vol points. Compare runs only on the same data and split.", "dim")
-    return Group(Rows(with_data_labels(runs), RUN_COLUMNS, styles), footer, notes(runs["problem"].drop_nulls()))
+    return Group(
+        Rows(with_data_labels(runs), RUN_COLUMNS, styles),
+        footer,
+        notes([*runs["problem"].drop_nulls(), *job_lines(jobs)]),
+    )
 
 
 def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableType:
@@ -152,7 +164,10 @@ def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableTy
             else f"a range, for a run with a {result.split} split"
         ),
         "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f}, bias {result.bias:+.2f} vol points",
-        "intervals": f"{result.coverage:.0%} of quotes are inside their 90% interval; {result.outside:.0%} lie outside the training data",
+        "intervals": (
+            f"{result.coverage:.0%} of quotes are inside their 90% interval; "
+            f"{result.outside:.0%} lie outside the training data"
+        ),
     }
     return page(
         Group(

@@ -76,10 +76,30 @@ def nothing_line(result: Screen) -> RenderableType:
 def screen_view(result: Screen) -> RenderableType:
     if result.picks.is_empty():
         return page(screen_header(result), nothing_line(result))
-    key = "Edge after crossing the spread, in vol points and for a contract; score is the edge over its error bar. --pick N draws one."
+    key = (
+        "Edge after crossing the spread, in vol points and for a contract; "
+        "score is the edge over its error bar. --pick N draws one."
+    )
     return page(
         screen_header(result), Rows(pick_rows(result.picks), PICK_COLUMNS, side_styles(result.picks)), line(key, "dim")
     )
+
+
+def chain_charts(result: Screen) -> tuple[LineChart, LineChart]:
+    """The expiry nearest 30 days, for a day without picks."""
+    distance = (pl.col("tau") - 30 / 365).abs()
+    smile = result.chain.filter(distance == distance.min())
+    return _smile_chart(smile, []), miss_chart(smile, "fair_iv", "fair")
+
+
+def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
+    curves = (("model", "model_iv", GREY), ("fair", "fair_iv", BLUE))
+    lines = [
+        Series(label, smile["strike"], POINTS * smile[name], colour=colour)
+        for label, name, colour in curves
+        if smile[name].count()
+    ]
+    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *market_series(smile), *marks], height=12)
 
 
 def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
@@ -89,12 +109,10 @@ def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
         smile.select((pl.col("strike") == pick["strike"]) & (pl.col("right") == pick["right"])).to_series().arg_max()
         or 0
     )
-    lines = [Series("fair", smile["strike"], POINTS * smile["fair_iv"], colour=BLUE)]
-    lines = [Series("model", smile["strike"], POINTS * smile["model_iv"], colour=GREY)] * bool(result.run) + lines
     mark = Series("pick", [pick["strike"]], [POINTS * pick["iv"]], "marks", PINK)
     close_up = miss_chart(smile[max(place - _NEAR_STRIKES, 0) : place + _NEAR_STRIKES + 1], "fair_iv", "fair")
     return (
-        LineChart(expiry_title(smile), "strike", "vol %", [*lines, *market_series(smile), mark], height=12),
+        _smile_chart(smile, [mark]),
         replace(close_up, series=[*close_up.series, replace(mark, y=np.array([pick["left"]]))]),
     )
 
@@ -104,13 +122,24 @@ def pick_reason(result: Screen, position: int) -> RenderableType:
     sells = pick["side"] == "sell"
     traded = ("bid" if sells else "ask") if pick["ask"] is not None else "mid"
     about = {
-        "market": f"{pick_rows(result.picks)['market'][position]}, vol {POINTS * pick['iv']:.2f}; delta {pick['delta']:+.2f}, vega {pick['vega']:.2f}, volume {cell(pick['volume'])}, open interest {cell(pick['open_interest'])}",
-        "fair": f"{pick['fair_price']:.2f} ({pick['price_low']:.2f} to {pick['price_high']:.2f}), vol {POINTS * pick['fair_iv']:.2f}, from the other quotes of its expiry",
-        "edge": f"the {traded} is {pick['edge']:.2f} points {'above' if sells else 'below'} fair: ${pick['edge_money']:,.0f} a contract, {pick['score']:.1f} error bars",
+        "market": (
+            f"{pick_rows(result.picks)['market'][position]}, vol {POINTS * pick['iv']:.2f}; "
+            f"delta {pick['delta']:+.2f}, vega {pick['vega']:.2f}, volume {cell(pick['volume'])}, "
+            f"open interest {cell(pick['open_interest'])}"
+        ),
+        "fair": (
+            f"{pick['fair_price']:.2f} ({pick['price_low']:.2f} to {pick['price_high']:.2f}), "
+            f"vol {POINTS * pick['fair_iv']:.2f}, from the other quotes of its expiry"
+        ),
+        "edge": (
+            f"the {traded} is {pick['edge']:.2f} points {'above' if sells else 'below'} fair: "
+            f"${pick['edge_money']:,.0f} a contract, {pick['score']:.1f} error bars"
+        ),
     }
     if pick["gap"] is not None:
         about["gap"] = (
-            f"{pick['gap']:+.2f} to the model = {pick['day_move']:+.2f} day's move {pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
+            f"{pick['gap']:+.2f} to the model = {pick['day_move']:+.2f} day's move "
+            f"{pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
         )
     title = f"{pick['side'].title()} {pick['expiry']} {pick['strike']:g} {pick['right']}"
     return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about))

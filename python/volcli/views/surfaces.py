@@ -116,7 +116,9 @@ def price_view(result: Price) -> RenderableType:
         "price": f"{result.price:,.3f}{premium}",
         **({} if result.ask is None else {"market": f"{cell(result.bid)} / {result.ask:.2f}"}),
         "vol": f"{POINTS * result.iv:.2f}% from {result.model}",
-        "forward": f"{result.forward:,.2f}, from spot {result.spot:,.2f} at {result.rate:.2%} for {365 * result.tau:.1f} days",
+        "forward": (
+            f"{result.forward:,.2f}, from spot {result.spot:,.2f} at {result.rate:.2%} for {365 * result.tau:.1f} days"
+        ),
         "delta": f"{result.delta:+.4f}",
         "gamma": f"{result.gamma:.5f}",
         "vega": f"{result.vega:.4f} a vol point",

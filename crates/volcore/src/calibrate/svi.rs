@@ -6,6 +6,9 @@ use super::{Error, Smile};
 /// Quotes at the money count this much more than the wings, so that cutting a wing off does not move the middle.
 const MIDDLE_EMPHASIS: f64 = 3.0;
 
+/// A wing that no quote reaches would go anywhere, so a steep one costs a little, in vol.
+const WING_RESTRAINT: f64 = 0.002;
+
 /// `a`, `b`, `rho`, `m` and `sigma`.
 #[derive(Clone, Copy)]
 pub struct Svi(pub [f64; 5]);
@@ -51,7 +54,9 @@ pub fn fit(smile: &Smile) -> Result<Svi, Error> {
             ];
             std::iter::once(weight * (vol - quoted)).chain(slopes.map(|slope| weight * slope / (2.0 * vol * smile.tau)))
         };
-        smile.ks.iter().zip(smile.vols).flat_map(row).collect()
+        let pull = WING_RESTRAINT / deviation;
+        let restraint = [[pull * left, 0.0, pull, 0.0, 0.0, 0.0], [pull * right, 0.0, 0.0, pull, 0.0, 0.0]];
+        smile.ks.iter().zip(smile.vols).flat_map(row).chain(restraint.into_iter().flatten()).collect()
     };
     let starts = [(0.5, 0.8), (0.0, 2.0), (-0.5, 0.5)]
         .map(|(m, sigma)| [0.9 * least, 0.6 * deviation, 0.3 * deviation, m * deviation, sigma * deviation]);

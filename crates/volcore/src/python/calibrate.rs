@@ -16,6 +16,7 @@ impl From<calibrate::Error> for PyErr {
 }
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
+type Atoms = Vec<(f64, f64)>;
 type Out<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Quotes in order of `tau` and `k`. Read from the attributes of a Python object.
@@ -153,7 +154,7 @@ impl Mixtures {
     }
 
     /// Each expiry's `tau`, kernel, and atoms with their probabilities.
-    fn describe(&self) -> Vec<(f64, f64, Vec<(f64, f64)>)> {
+    fn describe(&self) -> Vec<(f64, f64, Atoms)> {
         self.expiries.iter().map(|mixture| (mixture.tau, mixture.kernel, mixture.atoms.clone())).collect()
     }
 

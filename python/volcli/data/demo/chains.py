@@ -12,6 +12,7 @@ from volcli.data.calendar import sessions
 from volcli.data.demo.market import FIRST_DAY, LAST_DAY, SEED_KEY, Market, atm_vol, rate, simulate_market
 from volcli.data.importing.solving import YEARS, schedule
 from volcli.domain.pricing import American, Options, escrowed_forward
+from volcli.domain.quotes import FORWARD_MONEYNESS
 from volcli.domain.units import DAYS_PER_YEAR, Floats
 from volcli.storage.atomic import replacing
 
@@ -82,7 +83,7 @@ def _listed(market: Market, year: int, size: Size) -> pl.DataFrame:
 
 def _true_vols(rows: pl.DataFrame) -> Floats:
     atm, tau = rows["atm"].to_numpy(), rows["tau"].to_numpy()
-    z = np.log(rows["strike"] / rows["forward"]).to_numpy() / (atm * np.sqrt(tau))
+    z = rows.select(FORWARD_MONEYNESS).to_series().to_numpy() / (atm * np.sqrt(tau))
 
     def put_wing(z: Floats | float) -> Floats:
         return np.asarray((1 + np.logaddexp(0, 1.2 * (1.2 - z)) / 1.2) ** 0.8 / 0.8)
@@ -101,7 +102,7 @@ def _quoted(rows: pl.DataFrame, market: Market, generator: np.random.Generator, 
     # A few quotes are off by more than their spread, so that the screen has something to find.
     vols = vols + np.where(generator.random(count) < 0.004, generator.choice([-0.008, 0.008], count), 0)
     early = American(rows["spot"], schedule(market.dividends), rows["today"], steps=32)
-    columns = {}
+    columns: dict[str, Floats] = {}
     for side in "CP":
         prices = Options(rows["strike"], side == "C", rows["tau"], rows["forward"], rows["rate"], early).prices(
             vols, threads

@@ -20,6 +20,8 @@ SEED_KEY = "volcli.simulated.seed"
 
 FIRST_DAY, LAST_DAY = dt.date(2010, 1, 4), dt.date(2023, 12, 29)
 
+_LEAD_IN_DAYS = 30
+"""The series start before the quotes, as each is published with a lag."""
 _SHORT_RATE = {
     2010.0: 0.001,
     2015.9: 0.001,
@@ -52,7 +54,7 @@ def rate(tau: float | pl.Expr) -> pl.Expr:
 @lru_cache(maxsize=1)
 def simulate_market(seed: int) -> Market:
     generator = np.random.default_rng(seed)
-    calendar = np.arange(np.datetime64(FIRST_DAY), np.datetime64(LAST_DAY) + 1)
+    calendar = np.arange(np.datetime64(FIRST_DAY) - _LEAD_IN_DAYS, np.datetime64(LAST_DAY) + 1)
     dates = calendar[np.is_busday(calendar, busdaycal=sessions("nyse", FIRST_DAY, LAST_DAY))]
     years = 1970 + dates.astype(np.float64) / 365.2425
 

@@ -63,9 +63,13 @@ def _settles_in_the_morning(settles: pl.Series, symbol: str | None, calendar: np
     return pl.lit(monthly) & pl.col("root").cast(pl.String).is_in(["", symbol])
 
 
-def years_to(date: dt.date, expiry: dt.date, settings: Settings) -> float:
-    """From a day's close to the settlement of an expiry that is not listed."""
-    quote = pl.DataFrame(
-        {"date": [date], "expiry": expiry, "root": pl.Series([""], dtype=pl.Categorical()), "strike": 1.0, "spot": 1.0}
+def years_to(dates: pl.Series, expiries: pl.Series, settings: Settings) -> pl.Series:
+    """From each day's close to the settlement of its expiry, which need not be listed."""
+    wanted = pl.DataFrame({"date": dates, "expiry": expiries})
+    distinct = (
+        wanted.drop_nulls()
+        .unique()
+        .sort("date", "expiry")
+        .with_columns(root=pl.lit("", pl.Categorical()), strike=1.0, spot=1.0)
     )
-    return float(find_expiries(quote, settings)["tau"][0])
+    return wanted.join(find_expiries(distinct, settings), on=wanted.columns, how="left", maintain_order="left")["tau"]

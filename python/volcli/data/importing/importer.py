@@ -194,7 +194,9 @@ class _Import:
             "other symbol": f"The files hold {', '.join(sorted(self._batcher.other_symbols)[:8])}: check --symbol.",
             "no spot": "Give a --spot file that covers these dates.",
             "market closed": "Check the date, or give --calendar for another exchange.",
-            "expired": "Check --date. Options on their last day need --min-days 0 and a time, as in --date '2024-05-17 14:30'.",
+            "expired": (
+                "Check --date. Options on their last day need --min-days 0 and a time, as in --date '2024-05-17 14:30'."
+            ),
             "expiry too near": "Lower --min-days to keep them.",
             "expiry too far": "Raise --max-days to keep them.",
         }

@@ -137,7 +137,10 @@ def check_file(file: ChainFile, settings: Settings, options: ImportOptions) -> N
         )
     if (file.prices, file.is_grid) != (settings.prices, settings.is_grid):
         raise DataError(
-            f"{file.name} has {_holding(file.prices, file.is_grid)}, and the data set has {_holding(settings.prices, settings.is_grid)}.",
+            (
+                f"{file.name} has {_holding(file.prices, file.is_grid)}, "
+                f"and the data set has {_holding(settings.prices, settings.is_grid)}."
+            ),
             "Import it under its own --name.",
         )
 

@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,26 +22,24 @@ from volcli.data.tables.table import open_table, plain
 from volcli.domain.errors import DataError
 from volcli.domain.units import DAYS_PER_YEAR
 
-AS_READ = pl.Schema(
-    {
-        "date": pl.Date,
-        "hour": pl.Float32,
-        "expiry": pl.Date,
-        "tau": pl.Float64,
-        "symbol": pl.Categorical(),
-        "root": pl.Categorical(),
-        "strike": pl.Float64,
-        "strike_ratio": pl.Float64,
-        "is_call": pl.Boolean,
-        "spot": pl.Float64,
-        "bid": pl.Float64,
-        "ask": pl.Float64,
-        "mid": pl.Float64,
-        "iv": pl.Float64,
-        "volume": pl.Float32,
-        "open_interest": pl.Float32,
-    }
-)
+AS_READ: dict[str, pl.DataType] = {
+    "date": pl.Date(),
+    "hour": pl.Float32(),
+    "expiry": pl.Date(),
+    "tau": pl.Float64(),
+    "symbol": pl.Categorical(),
+    "root": pl.Categorical(),
+    "strike": pl.Float64(),
+    "strike_ratio": pl.Float64(),
+    "is_call": pl.Boolean(),
+    "spot": pl.Float64(),
+    "bid": pl.Float64(),
+    "ask": pl.Float64(),
+    "mid": pl.Float64(),
+    "iv": pl.Float64(),
+    "volume": pl.Float32(),
+    "open_interest": pl.Float32(),
+}
 """A file's quotes have those of these columns that it can fill. A missing number is null or NaN."""
 
 _TEXT = ("date", "time", "expiry", "right", "symbol", "root", "exercise", "contract", "call_contract", "put_contract")
@@ -143,7 +142,7 @@ class ChainFile:
         day, hour = saved_at.date(), saved_at.hour + saved_at.minute / 60 or CLOSE_HOUR
         # A table saved before the open, or on a closed day, still shows the last session's close.
         latest = day - dt.timedelta(days=hour < OPEN_HOUR)
-        session = np.busday_offset(latest, 0, "backward", busdaycal=sessions(self.hints.calendar, day, day)).item()
+        session: Any = np.busday_offset(latest, 0, "backward", busdaycal=sessions(self.hints.calendar, day, day)).item()
         return session, hour if session == day else None
 
     def _numbers(self, cells: dict[str, pl.Series]) -> dict[str, pl.Series]:

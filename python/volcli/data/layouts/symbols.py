@@ -6,10 +6,14 @@ import polars as pl
 
 _OCC = r"^(?:O:|\.|-)?(?<root>[A-Z][A-Z0-9.]{0,5}?)[ _]*(?<expiry>\d{6})(?<right>[CP])(?<strike>\d+(?:\.\d+)?)$"
 # Cboe's quote table before 2019: "2018 Oct 15 1700.00 (SPXW1815J1700)". The letter is the month, A to L for calls.
-_CBOE = r"^\d{2,4} [A-Z]{3} (?:\d\d? )?(?<strike>[\d.]+) \((?<root>[A-Z]+\d??)(?<year>\d\d)(?<day>\d\d)(?<month>[A-X])[\d.]+(?:-\w)?\)$"
+_CBOE = (
+    r"^\d{2,4} [A-Z]{3} (?:\d\d? )?(?<strike>[\d.]+) "
+    r"\((?<root>[A-Z]+\d??)(?<year>\d\d)(?<day>\d\d)(?<month>[A-X])[\d.]+(?:-\w)?\)$"
+)
 
 _UNDERLYING_OF_ROOT = {
-    "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT", "RUTQ": "RUT", "VIXW": "VIX",
+    "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT",
+    "RUTQ": "RUT", "VIXW": "VIX",
 }  # fmt: skip
 EUROPEAN = frozenset(
     [

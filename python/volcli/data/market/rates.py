@@ -17,7 +17,9 @@ def with_rates(expiries: pl.DataFrame, given: float | None, series: pl.DataFrame
     # Treasury quotes bond-equivalent yields, compounded twice a year. Up to a few years they pass for zero rates.
     curves = 2 * np.log1p(np.column_stack([as_known_on(days["value"], near, name).to_numpy() for name in TENORS]) / 200)
     tenors, rates = np.array(list(TENORS.values())), []
-    for curve, taus in zip(curves, np.split(expiries["tau"].to_numpy(), days["len"].cum_sum()[:-1]), strict=True):
+    for curve, taus in zip(
+        curves, np.split(expiries["tau"].to_numpy(), days["len"].cum_sum().to_numpy()[:-1]), strict=True
+    ):
         known = np.isfinite(curve)
         has_short_end = known[tenors <= 1].any()
         rates.append(np.interp(taus, tenors[known], curve[known]) if has_short_end else np.full(len(taus), np.nan))

@@ -34,7 +34,10 @@ def own_series(past: Past) -> list[str]:
 def known_series(
     past: Past, dates: pl.Series, required: Sequence[str] = (), optional: Sequence[str] = (), way_out: str = ""
 ) -> pl.DataFrame:
-    """A column for each series. A required one must cover every date. An optional one may start late, but not end early."""
+    """A column for each series.
+
+    A required one must cover every date. An optional one may start late, but not end early.
+    """
     table = dates.to_frame("date").with_columns(
         as_known_on(dates, past.series, name) for name in (*required, *optional)
     )

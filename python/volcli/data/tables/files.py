@@ -1,7 +1,6 @@
 """Paths, folders and archives, as the plain files inside them."""
 
 import gzip
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -95,7 +94,7 @@ def _members(archive: zipfile.ZipFile, path: Path, limit: int) -> list[zipfile.Z
 def _copy(packed: IO[bytes], name: str, limit: int, scratch: Path) -> Iterator[File]:
     descriptor, copy = mkstemp(dir=scratch)
     with open(descriptor, "wb") as plain:  # noqa: PTH123
-        while block := packed.read(shutil.COPY_BUFSIZE):
+        while block := packed.read(2**20):
             plain.write(block)
             if plain.tell() > limit:
                 raise _too_large(f"{name}, unpacked,", limit)

@@ -30,7 +30,10 @@ _BLANKS = [
 
 def _proves(mark: str, other: str) -> str:
     """A pattern for numbers in which `mark` can only be the decimal mark."""
-    return rf"^[-+]?(\d*[{mark}](\d{{1,2}}|\d{{4,}})(e[-+]?\d+)?|(0?|\d{{4,}})[{mark}]\d+|\d+([{other}]\d{{3}})+[{mark}]\d+)$"
+    not_three_decimals = rf"\d*[{mark}](\d{{1,2}}|\d{{4,}})(e[-+]?\d+)?"
+    not_a_group = rf"(0?|\d{{4,}})[{mark}]\d+"
+    after_groups = rf"\d+([{other}]\d{{3}})+[{mark}]\d+"
+    return f"^[-+]?({not_three_decimals}|{not_a_group}|{after_groups})$"
 
 
 def _undecorated(cells: pl.Series) -> pl.Series:

@@ -130,13 +130,14 @@ def _find_records(node: object) -> tuple[list[dict[str, Any]], dict[str, Any]]:
         return [item for item in node if isinstance(item, dict)], {}
     if not isinstance(node, dict):
         return [], {}
+    envelope: dict[str, Any] = {}
     sides = {
         plain(key).removesuffix("s"): _find_records(value)[0]
         for key, value in node.items()
         if plain(key) in ("calls", "puts")
     }
     if sides:
-        records, envelope = [{"right": side, **record} for side, found in sides.items() for record in found], {}
+        records = [{"right": side, **record} for side, found in sides.items() for record in found]
     else:
         records, envelope = max(map(_find_records, node.values()), key=lambda found: len(found[0]), default=([], {}))
     return records, {key: value for key, value in node.items() if not isinstance(value, dict | list)} | envelope

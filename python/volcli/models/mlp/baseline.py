@@ -20,7 +20,7 @@ _MOST_ROWS = 100_000
 def _terms(contract: Columns, shaping: list[Floats]) -> Iterator[Floats]:
     wing, term = contract["wing"], contract["log tau"]
     bends = [np.ones_like(wing), wing, *((np.hypot(wing - knot, 0.35) + wing - knot) / 2 for knot in _KNOTS)]
-    for factor in (1.0, term, term * term, *shaping):
+    for factor in (bends[0], term, term * term, *shaping):
         for bend in bends:
             yield bend * factor
     yield contract["sessions"]
@@ -39,7 +39,7 @@ def fit_baseline(contract: Columns, shaping: list[Floats], log_ratios: Floats) -
         weighted = design * weights
         coefficients = np.linalg.solve(weighted @ design.T + penalty, weighted @ targets)
         weights = _HUBER / np.maximum(np.abs(coefficients @ design - targets), _HUBER)
-    return coefficients.tolist()  # type: ignore[no-any-return]
+    return coefficients.tolist()
 
 
 def baseline(coefficients: list[float], contract: Columns, shaping: list[Floats]) -> Floats:

@@ -40,35 +40,26 @@ class Places:
     day: np.ndarray
     contract: Columns
 
-    def corners(self) -> list[tuple[np.ndarray, Floats]]:
-        """With a whole grid for each day."""
-        first = self.day.astype(np.int64) * SURFACE.size
-        return [
-            (first + cells, shares)
-            for cells, shares in SURFACE.corners(self.contract["wing"], self.contract["log tau"])
-        ]
+    @property
+    def axes(self) -> tuple[Floats, Floats]:
+        return self.contract["wing"], self.contract["log tau"]
 
 
 def recall(earlier: Places, residuals: Floats, points: Places) -> tuple[Floats, Columns]:
     """The residual to expect at each point from days before its own, and the steps that built it up."""
     trust = 1 / (1 + np.square(np.square(residuals / _JUNK)))
-    size, corners = len(earlier.dates) * SURFACE.size, earlier.corners()
-    binned = np.stack(
-        [
-            sum(np.bincount(cell, share * values, size) for cell, share in corners)
-            for values in (trust * residuals, trust)
-        ]
+    binned = SURFACE.binned(*earlier.axes, residuals, trust, earlier.day.astype(np.int64), len(earlier.dates)).astype(
+        np.float32
     )
-    binned = binned.reshape(2, len(earlier.dates), *SURFACE.shape).astype(np.float32)
     remembered = {
         half_life: _remembered(binned, earlier.dates, points.dates, half_life)
         for half_life in {one.half_life for one in _SMOOTHERS.values()}
     }
 
-    corners, expected, steps = points.corners(), np.zeros(len(points.day)), {}
+    read, expected, steps = SURFACE.reader(*points.axes, points.day.astype(np.int64)), np.zeros(len(points.day)), {}
     for name, smoother in _SMOOTHERS.items():
         fields = SURFACE.smoothed(remembered[smoother.half_life], smoother.wing_width, smoother.term_width)
-        total, weight = (np.sum([field.ravel()[cell] * share for cell, share in corners], axis=0) for field in fields)
+        total, weight = map(read, fields)
         refined = (total + smoother.prior_weight * expected) / (weight + smoother.prior_weight)
         steps[name], expected = refined - expected, refined
     return expected, steps | {"history weight": np.log(weight + smoother.prior_weight)}

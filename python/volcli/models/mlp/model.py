@@ -105,9 +105,7 @@ def recipe_to_json(recipe: Classic | Anchored) -> dict[str, Any]:
 
 
 def recipe_from_json(stored: dict[str, Any]) -> Classic | Anchored:
-    fields = {name: value for name, value in stored.items() if name != "name"} | {"seen": Seen(**stored["seen"])}
-    return (
-        Classic(**fields)
-        if stored["name"] == "classic"
-        else Anchored(**fields | {"anchors": Anchors(**stored["anchors"])})
-    )
+    fields: dict[str, Any] = {**stored, "seen": Seen(**stored["seen"])}
+    if fields.pop("name") == "classic":
+        return Classic(**fields)
+    return Anchored(Anchors(**fields.pop("anchors")), **fields)

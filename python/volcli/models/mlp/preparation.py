@@ -75,11 +75,16 @@ def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
     return np.asarray(weights / weights.mean())
 
 
-def prepare(dataset: Dataset, spec: TrainSpec, threads: int, through: dt.date | None = None) -> Prepared:
-    """`through` is the last day that the model is meant for, if that lies beyond the days it may read."""
+def split_of(dataset: Dataset, spec: TrainSpec) -> tuple[Split, Past]:
+    """The split, and the data set with its test part hidden."""
     counts = dataset.counts(*dataset.span(*date_range(spec.since, spec.until)))
     split = make_split(spec.split, counts, spec.split_seed or 0, spec.sample_sizes, with_test=spec.with_test)
-    past = Past(dataset, hidden=split.test + Past(dataset).position_of(split.first))
+    return split, Past(dataset, hidden=split.test + Past(dataset).position_of(split.first))
+
+
+def prepare(dataset: Dataset, spec: TrainSpec, threads: int, through: dt.date | None = None) -> Prepared:
+    """`through` is the last day that the model is meant for, if that lies beyond the days it may read."""
+    split, past = split_of(dataset, spec)
     rows = np.concatenate([split.train, split.validation])
     order = np.argsort(rows, kind="stable")
     quotes, is_training = past.take(split.first, split.last, rows[order]), order < len(split.train)

@@ -1,0 +1,88 @@
+"""A run, epoch by epoch."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import polars as pl
+
+from volcli.analysis.metrics import by_region
+from volcli.api.evaluation import is_unchanged
+from volcli.api.training import Job, run_for
+from volcli.data.dataset import Dataset
+from volcli.data.past import Past
+from volcli.domain.checks import date_range
+from volcli.domain.day import Day
+from volcli.domain.errors import DataError
+from volcli.domain.machine import thread_count
+from volcli.domain.memo import Memo
+from volcli.domain.surface import Fit, Surface
+from volcli.domain.units import Floats
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.mlp.daily import points_on
+from volcli.models.mlp.inputs import Encoded
+from volcli.models.mlp.model import encode, recipe_from_json
+from volcli.models.mlp.preparation import split_of
+from volcli.runs.run import Run, all_runs
+
+
+class Replay:
+    """Inputs are worked out once, so that stepping through epochs costs only the network.
+
+    `position` counts snapshots.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.run = Run(name)
+        self.record = self.run.record
+        self.dataset = Dataset(self.record.dataset)
+        self._recipe, self._past = recipe_from_json(self.record.recipe), Past(self.dataset)
+        self._grids = Memo[Encoded]()
+
+    def epochs(self) -> list[int]:
+        """Those with a snapshot, so far."""
+        if not (epochs := self.run.snapshot_epochs()):
+            raise DataError(f"Run {self.run.name} has not finished an epoch.", "Wait a moment, or choose another.")
+        return epochs
+
+    def surface(self, day: Day, position: int) -> Surface:
+        model = self.run.snapshot(position)
+
+        def iv(k: Floats, tau: Floats) -> Floats:
+            key = day.date, k.tobytes(), tau.tobytes()
+            return model.vols(
+                self._grids.get(key, lambda: self._recipe.encode(self._past, points_on(day, k, tau))), threads=1
+            )
+
+        return Fit(iv)
+
+    def regions(self, position: int) -> pl.DataFrame:
+        """Errors on the validation part."""
+        quotes, encoded = self._validation
+        return by_region(quotes.with_columns(model_iv=self.run.snapshot(position).vols(encoded, threads=1)))
+
+    @cached_property
+    def _validation(self) -> tuple[pl.DataFrame, Encoded]:
+        if not is_unchanged(self.run, self.dataset):
+            raise DataError(
+                f"Data set {self.dataset.name!r} has changed since run {self.run.name} was trained.", "Train it again."
+            )
+        split, past = split_of(self.dataset, self.record.spec)
+        quotes = past.take(split.first, split.last, split.validation)
+        return quotes, encode(self._recipe, past, quotes)
+
+    def variant(self, arch: str, act: str, watch: Watch = UNWATCHED) -> str:
+        """The run that differs from this one only in shape and activation. It is trained if there is none."""
+        spec = replace(self.record.spec, arch=arch, act=act).completed()
+        for other in all_runs():
+            if (
+                other.name.startswith(f"{arch}-{act}-")
+                and other.is_finished
+                and (other.record.spec, other.record.fingerprint) == (spec, self.record.fingerprint)
+            ):
+                return other.name
+        run, threads = (
+            run_for(spec, self.dataset.name, self._past.fingerprint(date_range(None, spec.until)[1])),
+            thread_count(),
+        )
+        Job(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
+        return run.name

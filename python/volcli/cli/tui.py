@@ -1,0 +1,29 @@
+"""`volcli tui`."""
+
+import sys
+
+import typer
+
+from volcli.cli import options as o
+from volcli.domain.errors import UsageError
+
+
+def tui(data: o.Data = None) -> None:
+    """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
+    require_terminal()
+    open_dashboard(data, 1, None)
+
+
+def require_terminal() -> None:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise UsageError("The dashboard needs a terminal.", "Over SSH, use `ssh -t`.")
+
+
+def open_dashboard(data: str | None, view: int, job: str | None) -> None:
+    from volcli.tui.app import Dashboard
+
+    # Views draw in threads, and a key must not wait its turn behind them.
+    sys.setswitchinterval(0.0005)
+    dashboard = Dashboard(data, view, job)
+    dashboard.run(mouse=False)
+    raise typer.Exit(dashboard.return_code or 0)

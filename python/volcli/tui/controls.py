@@ -1,0 +1,89 @@
+"""Keys that several views share: through days, and through the frames of an animation."""
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+from textual.binding import Binding
+
+from volcli.domain.checks import to_date
+from volcli.tui.dialogs import Form
+from volcli.tui.session import When
+from volcli.tui.view import View
+
+_FRAMES_IN_A_REPLAY = 40
+
+
+def key(keys: str, action: str, label: str = "", help: str = "", shown: str | None = None) -> Binding:
+    """With a `label` it is in the footer, and with `help` in the help."""
+    return Binding(keys, action, label, show=bool(label), tooltip=help, key_display=shown)
+
+
+CURSOR_KEYS = [
+    key("down,j", "move(1)", help="Move the cursor", shown="up down"),
+    key("up,k", "move(-1)"),
+    key("pagedown", "move(15)"),
+    key("pageup", "move(-15)"),
+    key("home", "move(-1000000)"),
+    key("end", "move(1000000)"),
+]
+DAY_KEYS = [
+    key("right_square_bracket", "go(1, 0)", "Day", "Previous or next day", "[ ]"),
+    key("left_square_bracket", "go(-1, 0)"),
+    key("right_curly_bracket", "go(0, 1)", help="Previous or next month-end", shown="{ }"),
+    key("left_curly_bracket", "go(0, -1)"),
+    key("g", "ask_for_date", help="Go to a date"),
+]
+PLAY_KEYS = [
+    key("space", "play", "Play", "Play or pause"),
+    key("full_stop", "step(1)", "Step", "Step back or forward", ", ."),
+    key("comma", "step(-1)"),
+]
+
+
+class DayControls(View):
+    def action_go(self, days: int, months: int) -> None:
+        self.session.when = self.session.when.moved(days, months)
+        self.redraw()
+
+    def action_ask_for_date(self) -> None:
+        def accept(values: dict[str, str]) -> None:
+            self.session.when = When(to_date(values["date"])) if values["date"] else When()
+            self.redraw()
+
+        self.app.push_screen(Form("Go to a date", {"date": ("", "2021-06-30, or empty for the latest")}, accept))
+
+
+class PlayControls(View):
+    """`frame` is None for the last one, which keeps up with a run that is still training."""
+
+    SKIPS_FRAMES: ClassVar[bool] = True
+    frame: int | None = None
+    playing = False
+    _frames = 1
+
+    def position(self, frames: Sequence[object]) -> int:
+        self._frames = len(frames)
+        return len(frames) - 1 if self.frame is None else min(self.frame, len(frames) - 1)
+
+    def action_play(self) -> None:
+        self.playing = not self.playing
+        if self.playing and self.frame is None:
+            self.frame = 0
+        self.redraw()
+
+    def action_step(self, by: int) -> None:
+        self.playing = False
+        self._move_frame(by)
+        self.redraw()
+
+    def advance(self) -> bool:
+        if not self.playing:
+            return False
+        # The first epochs are where a network changes most, so only later ones are skipped.
+        self._move_frame(1 + min((self.frame or 0) // 8, self._frames // _FRAMES_IN_A_REPLAY * 2) * self.SKIPS_FRAMES)
+        self.playing = self.frame is not None
+        return True
+
+    def _move_frame(self, by: int) -> None:
+        frame = max((self._frames - 1 if self.frame is None else self.frame) + by, 0)
+        self.frame = frame if frame < self._frames - 1 else None

@@ -1,0 +1,72 @@
+"""Forms and help, in front of the views."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import ClassVar
+
+from rich.console import Group
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Input, Static
+
+from volcli.domain.errors import VolcliError
+from volcli.views.parts import facts, heading, line
+
+
+class Form(ModalScreen[None]):
+    """Enter passes the values to `accept`, whose error, if it raises one, is shown in place."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss"),
+        Binding("down", "app.focus_next"),
+        Binding("up", "app.focus_previous"),
+    ]
+
+    def __init__(
+        self,
+        title: str,
+        fields: Mapping[str, tuple[str, str]],
+        accept: Callable[[dict[str, str]], None],
+        note: str = "",
+    ) -> None:
+        """Each field has its first value and a hint."""
+        super().__init__()
+        self._title, self._fields, self._accept, self._note = title, fields, accept, note
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog", can_focus=False):
+            yield Static(heading(self._title))
+            for name, (value, hint) in self._fields.items():
+                with Horizontal(classes="field"):
+                    yield Static(name, classes="label")
+                    yield (box := Input(value, name=name, compact=True))
+                    yield Static(line(hint), classes="hint")
+                box.cursor_blink = False
+            yield Static(line(f"{self._note} Enter accepts, Esc goes back.".strip()), id="note")
+
+    def on_input_submitted(self) -> None:
+        try:
+            self._accept({box.name or "": box.value.strip() for box in self.query(Input)})
+        except VolcliError as error:
+            self.query_one("#note", Static).update(line(str(error), "bold"))
+        else:
+            self.dismiss()
+
+
+class Help(ModalScreen[None]):
+    """Made from the bindings themselves, so that it cannot go out of date."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark", "dismiss"), Binding("q", "app.quit")]
+
+    def __init__(self, sections: Mapping[str, Iterable[BindingType]]) -> None:
+        super().__init__()
+        self._sections = sections
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog"):
+            for title, bindings in self._sections.items():
+                described = [binding for binding in bindings if isinstance(binding, Binding) and binding.tooltip]
+                keys = {(binding.key_display or binding.key).ljust(10): binding.tooltip for binding in described}
+                yield Static(Group(heading(title, "keys"), facts(keys)))
+            yield Static(line("Esc closes this help.", "dim"))

@@ -1,0 +1,37 @@
+"""The form that starts a run or a sweep."""
+
+from collections.abc import Callable
+
+from volcli.api.sweeping import Grid
+from volcli.domain.errors import UsageError
+from volcli.models.mlp.spec import TrainSpec
+from volcli.tui.dialogs import Form
+
+_FIELDS = {
+    "arch": ("16x16x16", "widths, as 32x32"),
+    "act": ("tanh", "relu tanh softplus"),
+    "features": ("history", "history state geometry smile base"),
+    "split": ("time", "time days random"),
+    "recipe": ("", "anchored classic, or empty"),
+    "seeds": ("1", "runs of each"),
+}
+
+
+def launch_form(start: Callable[[list[str]], None]) -> Form:
+    return Form(
+        "New run or sweep", _FIELDS, lambda values: start(_command(values)), "Lists such as relu,tanh make a sweep."
+    )
+
+
+def _command(values: dict[str, str]) -> list[str]:
+    """The arguments of the command that does it, checked here so that a mistake shows in the form."""
+    if not values["seeds"].isdecimal():
+        raise UsageError("seeds must be a whole number.", "Try 1.")
+    lists = {name: values[name].replace(",", " ").split() for name in ("arch", "act", "features", "split")}
+    grid = Grid(lists["arch"], lists["act"], lists["features"], lists["split"], int(values["seeds"]))
+    specs = grid.specs(TrainSpec(recipe=values["recipe"] or None))
+    options = [part for name, items in lists.items() for part in (f"--{name}", ",".join(items))] + [
+        "--recipe",
+        str(specs[0].recipe),
+    ]
+    return ["train", *options] if len(specs) == 1 else ["sweep", *options, "--seeds", values["seeds"]]

@@ -1,0 +1,55 @@
+"""View 6: the correlation map, month by month."""
+
+from typing import ClassVar
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from textual.binding import BindingType
+
+from volcli.api.correlating import CAVEAT, Correlations, Timing, correlate, timing
+from volcli.domain.errors import DataError
+from volcli.domain.memo import Memo
+from volcli.tui.controls import PLAY_KEYS, PlayControls
+from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
+from volcli.views.correlation import correlation_map, tightness_chart, timing_chart
+from volcli.views.parts import heading, line
+
+
+class CorrelationView(PlayControls):
+    TITLE = "Correlation"
+    BINDINGS: ClassVar[list[BindingType]] = list(PLAY_KEYS)
+    SKIPS_FRAMES = False
+
+    def on_mount(self) -> None:
+        self._maps = Memo[Correlations](2)
+        self._timings: dict[tuple[str, str], Timing | str] = {}
+
+    def draw(self, width: int, height: int) -> RenderableType:
+        dataset = self.session.dataset(self.watch_job)
+        version = dataset.name, dataset.imported_at
+        result = self._maps.get(version, lambda: correlate(data=dataset.name, watch=self.watch_job))
+        month = result.months[self.position(result.months)]
+        if version not in self._timings:
+            # It trains a model for each year, and the map need not wait for that.
+            self._timings[version] = "Training a model for each year, for the timing illustration."
+            self.to_ui(self.in_background, lambda: self._time(version))
+        timed = self._timings[version]
+        beside = Padding(line(timed, "dim"), (1, 2)) if isinstance(timed, str) else timing_chart(timed, month.date)
+        title = one_line(
+            heading(
+                "Correlation",
+                f"on {dataset.name}; timing is an illustration, not a track record",
+                simulated=dataset.simulated,
+            )
+        )
+        shown, tight = correlation_map(result, month), tightness_chart(result, month)
+        if width >= WIDE:
+            return stacked(title, side_by_side(shown, stacked(beside, (line(CAVEAT, "dim"), 2))), (tight, height // 3))
+        return stacked(title, (shown, 11), side_by_side(tight, beside))
+
+    def _time(self, version: tuple[str, str]) -> str:
+        try:
+            self._timings[version] = timing(data=version[0], threads=1, watch=self.watch_job)
+        except DataError as error:
+            self._timings[version] = f"No timing illustration. {error}"
+        return ""

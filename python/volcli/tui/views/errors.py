@@ -1,0 +1,69 @@
+"""View 4: errors by region, epoch by epoch."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+import polars as pl
+from rich.console import RenderableType
+from textual.binding import BindingType
+
+from volcli.analysis.metrics import REGION_MEASURES
+from volcli.api.replay import Replay
+from volcli.domain.memo import Memo
+from volcli.tui.controls import PLAY_KEYS, PlayControls, key
+from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
+from volcli.views.parts import heading
+from volcli.views.runs import loss_chart, region_map
+
+
+class ErrorsView(PlayControls):
+    TITLE = "Errors"
+    FOLLOWS_RUNS = True
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("m", "measure", "Measure", "RMSE, bias, counts or share of error"),
+        *PLAY_KEYS,
+    ]
+    measure = 0
+
+    def on_mount(self) -> None:
+        self._regions = Memo[pl.DataFrame](400)
+
+    def draw(self, width: int, height: int) -> RenderableType:
+        replays, measure = (
+            [self.session.replay(name) for name in self.session.require_runs()[:2]],
+            REGION_MEASURES[self.measure],
+        )
+        frames = [replay.epochs() for replay in replays]
+        longest = max(frames, key=len)
+        epoch = longest[self.position(longest)]
+        # The last epochs set one scale for both maps, so that colours can be compared and seen to improve.
+        finals = pl.concat(
+            self._at(replay, len(epochs) - 1)[measure].cast(pl.Float64)
+            for replay, epochs in zip(replays, frames, strict=True)
+        ).drop_nulls().to_list() or [0.0]
+        maps = []
+        for replay, epochs in zip(replays, frames, strict=True):
+            position, spec = max(sum(number <= epoch for number in epochs) - 1, 0), replay.record.spec
+            drawn = region_map(
+                self._at(replay, position),
+                measure,
+                f"{spec.arch} {spec.act}, {spec.split} split, epoch {epochs[position]}",
+                (min(finals), max(finals)),
+            )
+            maps.append(replace(drawn, axes="days by strike / spot"))
+        title = heading(
+            "Validation errors",
+            "mark two runs in view 1 to compare them",
+            simulated=any(replay.record.simulated for replay in replays),
+        )
+        curves = [loss_chart({"": replay.run.epochs()}) for replay in replays]
+        if width >= WIDE:
+            return stacked(one_line(title), (side_by_side(*maps), min(16, height // 2)), side_by_side(*curves))
+        return stacked(one_line(title), (maps[0], 8), curves[0]) if len(maps) == 1 else stacked(one_line(title), *maps)
+
+    def _at(self, replay: Replay, position: int) -> pl.DataFrame:
+        return self._regions.get((replay.run.name, position), lambda: replay.regions(position))
+
+    def action_measure(self) -> None:
+        self.measure = (self.measure + 1) % len(REGION_MEASURES)
+        self.redraw()

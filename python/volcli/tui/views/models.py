@@ -1,0 +1,123 @@
+"""View 7: every model on one day."""
+
+from typing import ClassVar
+
+import polars as pl
+from rich.console import RenderableType
+from rich.padding import Padding
+from textual.binding import BindingType
+
+from volcli.analysis.hiding import HIDING
+from volcli.api.models import MODELS, history_for
+from volcli.api.surfaces import DayFit, fit_day, model_for
+from volcli.data.dataset import Dataset
+from volcli.data.days import load_day
+from volcli.domain.day import Day
+from volcli.domain.errors import DataError, FitError, UsageError
+from volcli.domain.memo import Memo
+from volcli.models.interface import Model
+from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls, key
+from volcli.tui.drawing import WIDE, listing, one_line, side_by_side, stacked
+from volcli.views.parts import Column, heading, line
+from volcli.views.smiles import miss_chart, smile_chart, taus_to_draw, term_chart
+from volcli.views.surfaces import fit_facts
+
+_COLUMNS = [
+    Column("model"),
+    Column("rmse", "RMSE"),
+    Column("mae", "MAE"),
+    Column("inside_spread", "in spread", ".0%"),
+    Column("calendar"),
+    Column("butterfly"),
+    Column("milliseconds", "ms", ",.0f"),
+    Column("state", ""),
+]
+
+
+class ModelsView(DayControls):
+    TITLE = "Models"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        *CURSOR_KEYS,
+        *DAY_KEYS,
+        key("h", "hide", "Hide", "Hide none, half, an expiry, or all but nine"),
+        key("right", "expiry(1)", "Expiry", "Previous or next expiry", "left right"),
+        key("left", "expiry(-1)"),
+    ]
+    cursor = hide = expiry = 0
+    _fitting = False
+
+    def on_mount(self) -> None:
+        self._days, self._models = Memo[tuple[Day, dict[str, DayFit | str]]](), Memo[Model](2 * len(MODELS))
+
+    def draw(self, width: int, height: int) -> RenderableType:
+        dataset, hide = self.session.dataset(self.watch_job), list(HIDING)[self.hide]
+        date = self.session.when.among(dataset.dates())
+        day, fits = self._days.get(
+            (dataset.name, dataset.imported_at, date, hide), lambda: (load_day(dataset, date), {})
+        )
+        name = list(MODELS)[self.cursor]
+        # One model at a time, the chosen one first, so that the table fills while keys are still answered.
+        if (waiting := [other for other in (name, *MODELS) if other not in fits]) and not self._fitting:
+            self._fitting = True
+            self.to_ui(self.in_background, lambda: self._fit(dataset, day, waiting[0], hide, fits))
+        table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
+        title = one_line(heading(f"Models on {date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
+        rows, chosen = listing(table, _COLUMNS, width, len(MODELS) + 1, self.cursor), fits.get(name, "Fitting.")
+        if isinstance(chosen, str):
+            return stacked(title, (rows, len(MODELS) + 1), Padding(line(chosen, "dim"), (1, 2)))
+        taus = day.quotes["tau"].unique(maintain_order=True).to_list()
+        tau = taus[(taus.index(taus_to_draw(day, None, 1)[0]) + self.expiry) % len(taus)]
+        charts = side_by_side(
+            smile_chart(day, chosen.surface, tau, name), miss_chart(chosen.table.filter(tau=tau), "model_iv", name)
+        )
+        if width < WIDE:
+            return stacked(title, (rows, len(MODELS) + 1), charts)
+        return stacked(
+            title,
+            (side_by_side(rows, fit_facts(chosen)), len(MODELS) + 2),
+            charts,
+            (term_chart(day, chosen.surface, name), height // 4),
+        )
+
+    def _fit(self, dataset: Dataset, day: Day, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
+        history = history_for(dataset, day.date, day.date)
+        try:
+            model = self._models.get(
+                (dataset.name, dataset.imported_at, name, history.last),
+                lambda: model_for(dataset, day.date, name, None, 1, self.watch_job),
+            )
+            fits[name] = fit_day(dataset, day, model, name, hide)
+        except (DataError, FitError, UsageError) as error:
+            fits[name] = str(error)
+        finally:
+            fits.setdefault(name, "It could not be fitted.")
+            self._fitting = False
+        return ""
+
+    def action_move(self, by: int) -> None:
+        self.cursor = min(max(self.cursor + by, 0), len(MODELS) - 1)
+        self.redraw()
+
+    def action_hide(self) -> None:
+        self.hide = (self.hide + 1) % len(HIDING)
+        self.redraw()
+
+    def action_expiry(self, by: int) -> None:
+        self.expiry += by
+        self.redraw()
+
+
+def _row(name: str, fit: DayFit | str | None) -> dict[str, object]:
+    row: dict[str, object] = dict.fromkeys(column.name for column in _COLUMNS) | {
+        "model": name,
+        "state": "failed" if fit else "...",
+    }
+    if isinstance(fit, DayFit):
+        row |= {measure: getattr(fit, measure) for measure in ("rmse", "mae", "inside_spread")}
+        row |= {
+            "calendar": fit.arbitrage.calendar,
+            "butterfly": fit.arbitrage.butterfly,
+            "milliseconds": 1000 * fit.fit_seconds,
+            "state": "",
+        }
+    return row

@@ -1,0 +1,156 @@
+"""View 3: a surface in three dimensions, as a heat map, or as smiles."""
+
+import datetime as dt
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+from rich.console import RenderableType
+from textual.binding import BindingType
+
+from volcli.api.models import MODELS
+from volcli.api.surfaces import model_for
+from volcli.data.dataset import Dataset
+from volcli.data.days import load_day
+from volcli.domain.day import Day
+from volcli.domain.memo import Memo
+from volcli.domain.surface import Surface
+from volcli.domain.units import POINTS
+from volcli.models.linear import Linear
+from volcli.models.network import ACTIVATIONS
+from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, DayControls, PlayControls, key
+from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
+from volcli.views.parts import heading
+from volcli.views.smiles import extent, mesh, miss_chart, smile_chart, vol_map, wireframe
+
+_MODES = ("3D", "map", "smiles")
+_SOURCES = ("run", *(name for name in MODELS if name != "mlp"))
+_MOST_DEPTH = 4
+
+
+@dataclass(frozen=True)
+class _Shown:
+    dataset: Dataset
+    day: Day
+    surface: Surface
+    label: str
+    about: str
+
+
+class SurfaceView(DayControls, PlayControls):
+    TITLE = "Surface"
+    FOLLOWS_RUNS = True
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("v", "mode", "View", "3D, heat map or smiles"),
+        key("m", "source", "Model", "The selected run, or another model"),
+        *PLAY_KEYS,
+        key("a", "vary(1, 0)", "Act", "The same run with the next activation"),
+        key("l", "vary(0, 1)", "Depth", "The same run with another layer"),
+        key("right", "turn(15, 0)", help="Turn and tilt; on smiles, the expiry", shown="arrows"),
+        key("left", "turn(-15, 0)"),
+        key("up", "turn(0, 10)"),
+        key("down", "turn(0, -10)"),
+        *DAY_KEYS,
+    ]
+    mode = source = 0
+    turn, tilt = 35, 25
+    expiry: int | None = None
+    _expiry_shown = 0
+    _run: str | None = None
+    _variant: tuple[str, str] | None = None
+    """The run that was varied, and its variant."""
+
+    def on_mount(self) -> None:
+        self._days, self._fits, self._pictures = Memo[Day](), Memo[Surface](), Memo[RenderableType](1)
+
+    def draw(self, width: int, height: int) -> RenderableType:
+        shown = self._shown()
+        title = heading(f"{shown.label} on {shown.day.date}", shown.about, simulated=shown.dataset.simulated)
+        look = title.plain, self._run, self.mode, self.turn, self.tilt, self.expiry, width, height
+        return stacked(one_line(title), self._pictures.get(look, lambda: self._picture(shown, width, height)))
+
+    def _shown(self) -> _Shown:
+        runs = self.session.shown_runs() if _SOURCES[self.source] == "run" else []
+        self._run = (self._variant[1] if self._variant and self._variant[0] == runs[0] else runs[0]) if runs else None
+        if self._run:
+            replay = self.session.replay(self._run)
+            day, epochs, spec = self._day(replay.dataset), replay.epochs(), replay.record.spec
+            position = self.position(epochs)
+            seen = "a day it never saw" if day.date > replay.record.trained_until else "within its training days"
+            return _Shown(
+                replay.dataset,
+                day,
+                replay.surface(day, position),
+                f"{spec.arch} {spec.act}",
+                f"epoch {epochs[position]}/{spec.epochs}, {seen}",
+            )
+        dataset, name = self.session.dataset(self.watch_job), _SOURCES[self.source or 1]
+        day = self._day(dataset)
+        surface = self._fits.get(
+            (dataset.name, dataset.imported_at, day.date, name),
+            lambda: model_for(dataset, day.date, name, None, None, self.watch_job).calibrate(day),
+        )
+        return _Shown(dataset, day, surface, name, dataset.name)
+
+    def _day(self, dataset: Dataset) -> Day:
+        date: dt.date = self.session.when.among(dataset.dates())
+        return self._days.get((dataset.name, dataset.imported_at, date), lambda: load_day(dataset, date))
+
+    def _picture(self, shown: _Shown, width: int, height: int) -> RenderableType:
+        day, mode = shown.day, _MODES[self.mode]
+        # The market sets the scale, so that it stays put while a network converges.
+        market = mesh(Linear().calibrate(day).iv, *extent(day), (9, 9))[2]
+        if mode == "map":
+            shape = min(height - 4, 14), min((width - 6) // 6, 17)
+            return replace(
+                vol_map("Implied vol", mesh(shown.surface.iv, *extent(day), shape)), limits=(market.min(), market.max())
+            )
+        taus = np.unique(day.column("tau"))
+        self._expiry_shown = (
+            int(np.argmin(np.abs(taus - 30 / 365))) if self.expiry is None else min(self.expiry, len(taus) - 1)
+        )
+        quotes = day.scored(shown.surface).filter(tau=taus[self._expiry_shown])
+        vols = POINTS * quotes["iv"].to_numpy()
+        smile = replace(
+            smile_chart(day, shown.surface, taus[self._expiry_shown], "model"),
+            y_range=(0.85 * vols.min(), 1.08 * vols.max()),
+        )
+        miss = miss_chart(quotes, "model_iv", "model")
+        if mode == "smiles":
+            return stacked(smile, (miss, 2 * height // 5))
+        solid = replace(
+            wireframe("Implied vol", mesh(shown.surface.iv, *extent(day), (25, 33))),
+            turn=self.turn,
+            tilt=self.tilt,
+            z_range=(0.9 * market.min(), 1.05 * market.max()),
+        )
+        return solid if width < WIDE else side_by_side(solid, stacked(smile, miss), ratios=(3, 2))
+
+    def action_mode(self) -> None:
+        self.mode = (self.mode + 1) % len(_MODES)
+        self.redraw()
+
+    def action_source(self) -> None:
+        self.source = ((self.source if self._run else self.source or 1) + 1) % len(_SOURCES)
+        self.redraw()
+
+    def action_turn(self, turn: int, tilt: int) -> None:
+        if _MODES[self.mode] == "smiles":
+            self.expiry = self._expiry_shown = max(self._expiry_shown + (1 if turn + tilt > 0 else -1), 0)
+        else:
+            self.turn, self.tilt = (self.turn + turn) % 360, min(max(self.tilt + tilt, 5), 85)
+        self.redraw()
+
+    def action_vary(self, act: int, depth: int) -> None:
+        def vary() -> str:
+            origin = self.session.require_runs()[0]
+            replay = self.session.replay(self._run or origin)
+            spec, widths = replay.record.spec, replay.record.spec.arch.split("x")
+            widths = widths[:1] if depth and len(widths) >= _MOST_DEPTH else widths + widths[-1:] * depth
+            name = replay.variant(
+                "x".join(widths), ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)], self.watch_job
+            )
+            self._variant, self._run, self.source = (origin, name), name, 0
+            return ""
+
+        self.in_background(vary)
