@@ -1,16 +1,23 @@
 """Implied-volatility surfaces from end-of-day option chains.
 
-The public names are those in `__init__.pyi`. Each is loaded on first use, so that importing this costs nothing.
+The API loads on first use, so that the command line does not wait for it.
 """
 
-import lazy_loader
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+if TYPE_CHECKING:
+    from volcli.api.public import *  # noqa: F403
 
+    __version__: str
+else:
 
-def __getattr__(name: str) -> object:
-    if name == "__version__":
-        from volcli._core import VERSION
+    def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("volcli._core").VERSION
+        if (name == "__all__" or not name.startswith("_")) and name in (*__dir__(), "__all__"):
+            return getattr(import_module("volcli.api.public"), name)
+        raise AttributeError(f"module 'volcli' has no attribute {name!r}")
 
-        return VERSION
-    return _load(name)
+    def __dir__() -> list[str]:
+        return import_module("volcli.api.public").__all__
