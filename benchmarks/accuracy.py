@@ -1,0 +1,224 @@
+"""Every table of docs/accuracy.md, from real quotes. It takes about ten minutes."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+import volcli
+from benchmarks.measuring import REAL_DATA, has_real_data, row, table
+from benchmarks.planting import share_found
+from volcli import ImportOptions, TrainSpec
+from volcli.api.evaluation import Evaluation
+from volcli.data.dataset import Dataset
+
+RANDOM = TrainSpec(features="state", since="2010-01-01", split="random")
+
+
+def load() -> None:
+    volcli.load_market(REAL_DATA / "market")
+    classic, closes = ImportOptions(iv="vendor", filters="classic"), REAL_DATA / "underlying/SPY.csv"
+    sources = {
+        "spx": ("chains/spx_2003_2013.parquet", classic),
+        "spy": ("chains/spy_2020_2023.parquet", replace(classic, spot=closes)),
+        "spy-own": ("chains/spy_2020_2023.parquet", ImportOptions(spot=closes)),
+        "spx-2019": ("chains/spx_2019", ImportOptions()),
+        "october": ("chains/spy_2023_10", ImportOptions()),
+        "days": ("chains/spy_days", ImportOptions()),
+        "grid": ("grids", ImportOptions()),
+    }
+    for name, (path, options) in sources.items():
+        volcli.import_chains(REAL_DATA / path, replace(options, name=name))
+
+
+def out_of_time(data: str, year: int, spec: TrainSpec) -> Evaluation:
+    """Trained on the three years before, and scored on every kept quote of the year."""
+    run = volcli.train(replace(spec, since=f"{year - 3}-01-01", until=f"{year - 1}-12-31"), data=data)
+    return volcli.evaluate(run.run, first=f"{year}-01-01", last=f"{year}-12-31")
+
+
+def networks() -> None:
+    table("The network", "Task", "Classic", "Anchored", "In the 90% interval")
+    for data, year, features, anchor in (
+        ("spx", 2013, "history", "auto"),
+        ("spx", 2013, "state", "auto"),
+        ("spx", 2013, "history", "chain"),
+        ("spy", 2023, "history", "auto"),
+        ("spy", 2023, "history", "chain"),
+    ):
+        classic, anchored = (
+            out_of_time(data, year, spec)
+            for spec in (TrainSpec(recipe="classic", anchor=anchor), TrainSpec(features=features, anchor=anchor))
+        )
+        row(
+            (
+                f"{data.upper()} {year} from the three years before, "
+                f"`{features}`{', no market series' * (anchor == 'chain')}"
+            ),
+            classic.rmse,
+            anchored.rmse,
+            f"{anchored.coverage:.0%}",
+        )
+    grid = volcli.Grid(acts=["tanh"], splits=["random"], seeds=1)
+    classic_errors, errors = (
+        volcli.sweep(grid, replace(RANDOM, recipe=recipe), data="spx").cells for recipe in ("classic", "anchored")
+    )
+    row(
+        "SPX 2010-13, random split, `state`, 16x16x16",
+        *(cells.filter(arch="16x16x16")["mean"].item() for cells in (classic_errors, errors)),
+        "",
+    )
+    row(
+        "the same, best shape of the sweep",
+        *(
+            "{:.3g} ({})".format(*cells.filter("best").select("mean", "arch").row(0))
+            for cells in (classic_errors, errors)
+        ),
+        "",
+    )
+    row(
+        "the same, `geometry`, 16x16x16",
+        volcli.train(replace(RANDOM, features="geometry"), data="spx").rmse["validation"],
+        "",
+        "",
+    )
+
+
+def findings() -> None:
+    cells = volcli.sweep(base=TrainSpec(since="2010-01-01"), data="spx").cells
+    table(
+        "The classic grid on SPX 2010-13: mean and deviation over three seeds",
+        "Split",
+        "Shape",
+        "relu",
+        "tanh",
+        "softplus",
+    )
+    for (split, arch), part in cells.group_by("split", "arch", maintain_order=True):
+        row(split, arch, *(f"{mean:.2f} ± {spread:.2f}" for mean, spread in part.select("mean", "spread").rows()))
+    table(
+        "Tail weighting, classic recipe, random split: means over three seeds",
+        "`--tail-weight`",
+        "Worst cell before",
+        "After",
+        "RMSE after",
+    )
+    for power in (0.5, 1.0):
+        runs = [
+            volcli.train(replace(RANDOM, recipe="classic", tail_weight=power, seed=seed), data="spx")
+            for seed in range(3)
+        ]
+        row(
+            power,
+            *np.mean(
+                [
+                    (run.regions_unweighted["rmse"].max(), run.regions["rmse"].max(), run.rmse["validation"])
+                    for run in runs
+                ],
+                axis=0,
+            ),
+        )
+    table(
+        "Walk-forward, retrained yearly", "Data", "Model", "Yesterday", "Yesterday moved by VIX", "In the 90% interval"
+    )
+    for data in ("spx", "spy-own"):
+        result = volcli.walk_forward(data=data)
+        row(data, *result.rmse.values(), f"{result.coverage:.0%}")
+
+
+def surfaces() -> None:
+    names = ["nowcast", "mixture", "pca", "linear", "heston", "heston-slices", "svi"]
+    contests = {
+        hide: volcli.compare(names, hide=hide, first="2013-01-01", data="spx").models
+        for hide in ("half", "expiry", "nine")
+    }
+    for hide, scores in contests.items():
+        scores["nowcast --classic"] = volcli.compare(
+            ["nowcast"], volcli.ModelOptions(classic=True), hide=hide, first="2013-01-01", data="spx"
+        ).models["nowcast"]
+    table("Completing SPX 2013", "Model", "Half hidden, RMSE", "One expiry, RMSE", "Nine shown, MAE", "Failed days")
+    for name in contests["half"]:
+        half, expiry, nine = (scores[name] for scores in contests.values())
+        row(
+            f"`{name}`",
+            half.rmse,
+            expiry.rmse,
+            nine.mae or "fails",
+            f"{half.failed_days}, {expiry.failed_days}, {nine.failed_days}",
+        )
+    table("nowcast with half hidden, retrained yearly", "Data", "Year", "RMSE", "Worst day", "Failed days")
+    for data in ("spx", "grid"):
+        days = volcli.compare(["nowcast"], first="2007-01-01", data=data).table
+        rmse = ((pl.col("rmse") ** 2 * pl.col("quotes")).sum() / pl.sum("quotes")).sqrt()
+        for figures in (
+            days.group_by(pl.col("date").dt.year())
+            .agg(rmse, worst=pl.max("rmse"), failed=pl.sum("failed"))
+            .sort("date")
+            .rows()
+        ):
+            row(data, *figures)
+    table(
+        "Fitting every quote of a full SPY day",
+        "Days",
+        "Model",
+        "RMSE, mean",
+        "Worst",
+        "Inside the spread, least",
+        "Days with arbitrage",
+    )
+    for data, dates in (("October 2023", Dataset("october").dates()), ("2020-03-16", ["2020-03-16"])):
+        for name in ("mixture", "snapshot", "svi", "heston"):
+            fits = [volcli.fit(date, name, data="october" if len(dates) > 1 else "days") for date in dates]
+            errors, faulty = (
+                [fit.rmse for fit in fits],
+                sum(bool(fit.arbitrage.calendar or fit.arbitrage.butterfly) for fit in fits),
+            )
+            row(
+                data,
+                f"`{name}`",
+                np.mean(errors),
+                max(errors),
+                f"{min(fit.inside_spread or 0 for fit in fits):.1%}",
+                f"{faulty} of {len(fits)}",
+            )
+
+
+def trading() -> None:
+    table("The screen", "Measure", "Result")
+    row("Moved quotes found in the top 12, in 300 trials", f"{share_found('october', 20):.1%}")
+    screens = [volcli.screen(date, data="october") for date in Dataset("october").dates()]
+    row(
+        "Untouched quotes flagged, on the worst day", f"{max(screen.flagged / screen.quotes for screen in screens):.2%}"
+    )
+    crash = volcli.screen("2020-03-16", data="days")
+    row("Flagged on 2020-03-16", f"{crash.flagged} of {crash.quotes:,}")
+    table(
+        "The backtest: dollars a trade, with the standard error",
+        "Data",
+        "Picks",
+        "Traded",
+        "Gap closed by entry",
+        "Screen",
+        "Shuffled",
+        "Always sell",
+    )
+    for data in ("spx", "spy-own", "spx-2019", "october"):
+        result = volcli.backtest(data=data)
+        means = [
+            f"{total['per_trade']:+.0f} ± {total['standard_error']:.0f}" if total["trades"] else "no trades"
+            for total in result.totals.values()
+        ]
+        row(
+            data,
+            f"{result.picks:,}",
+            f"{result.totals['screen']['trades']:,}",
+            f"{result.totals['screen']['closed_by_entry']:.0%}",
+            *means,
+        )
+
+
+def main() -> None:
+    if has_real_data():
+        load()
+        for part in (networks, findings, surfaces, trading):
+            part()

@@ -1,0 +1,34 @@
+"""How often the screen finds quotes that were moved on purpose."""
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.screen import best_first
+from volcli.api.screening import judge_days
+from volcli.api.training import default_run_for
+from volcli.data.dataset import Dataset
+from volcli.data.days import with_noise
+from volcli.data.past import Past
+from volcli.domain.machine import thread_count
+from volcli.domain.watch import UNWATCHED
+
+MOVED, POINTS, TOP = 8, 0.5, 12
+
+
+def share_found(name: str, trials_a_day: int) -> float:
+    """A liquid quote has a bid of 0.20 or more and a spread under 0.4 vol points. The first two days have no model."""
+    dataset, generator, threads, shares = Dataset(name), np.random.default_rng(0), thread_count(), []
+    for number, date in enumerate(dataset.dates()):
+        model = default_run_for(dataset, date, threads, UNWATCHED).model() if number >= 2 else None
+        quotes = dataset.day(date)
+        liquid = np.flatnonzero((quotes["iv_ask"] - quotes["iv_bid"] < 0.004) & (quotes["bid"] >= 0.2))
+        for _ in range(trials_a_day):
+            points = np.zeros(len(quotes))
+            points[generator.choice(liquid, MOVED, replace=False)] = generator.choice([-POINTS, POINTS], MOVED)
+            moved = quotes.with_columns(
+                pl.col("iv", "iv_bid", "iv_ask") + pl.Series(points / 100),
+                pl.col("bid", "ask", "mid") + points * with_noise(quotes)["vega"].to_numpy(),
+                moved=points != 0,
+            )
+            shares.append(best_first(judge_days(moved, model, Past(dataset), threads)).head(TOP)["moved"].sum() / MOVED)
+    return float(np.mean(shares))

@@ -1,0 +1,111 @@
+import json
+import os
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+import volcli
+from benchmarks.measuring import REAL_DATA
+from volcli.cli.app import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """Every test has a store and a working folder of its own."""
+    monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / "home"))
+    for name in ("NO_COLOR", "VOLCLI_SIMD", "VOLCLI_GLYPHS", "VOLCLI_MIRROR"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "home"
+
+
+@pytest.fixture
+def shared_store(home, tmp_path_factory, monkeypatch):
+    """Fills the test's store with one that is built once for all tests and workers."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def use(name, build):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / name).exists():
+                with monkeypatch.context() as patch:
+                    patch.setenv("VOLCLI_HOME", str(root / f"{name}-draft"))
+                    build()
+                (root / f"{name}-draft").rename(root / name)
+        shutil.copytree(root / name, home, dirs_exist_ok=True)
+
+    return use
+
+
+@pytest.fixture
+def demo(shared_store):
+    shared_store("demo", volcli.make_demo)
+
+
+@pytest.fixture
+def small(shared_store):
+    """The simulated market's 2020 and 2021, as data set `small`, with one finished run."""
+
+    def build():
+        files = volcli.write_demo(os.environ["VOLCLI_HOME"] + "/files", full=False).files
+        volcli.import_chains(files[10:12], volcli.ImportOptions(name="small"))
+        shutil.rmtree(files[0].parent)
+        volcli.train(volcli.TrainSpec(arch="8x8", epochs=6, members=2))
+
+    shared_store("small", build)
+
+
+@pytest.fixture
+def real():
+    if not (REAL_DATA / "chains").is_dir():
+        pytest.skip(f"vendors' data is not at {REAL_DATA}; set VOLCLI_TEST_DATA")
+    return REAL_DATA
+
+
+@pytest.fixture
+def real_store(real, shared_store):
+    """The market series, `spx` and `spy` with vendors' vols, and `october` and `days` with volcli's own."""
+
+    def build():
+        volcli.load_market(real / "market")
+        classic, closes = {"iv": "vendor", "filters": "classic"}, real / "underlying/SPY.csv"
+        volcli.import_chains(real / "chains/spx_2003_2013.parquet", volcli.ImportOptions(name="spx", **classic))
+        volcli.import_chains(
+            real / "chains/spy_2020_2023.parquet", volcli.ImportOptions(name="spy", spot=closes, **classic)
+        )
+        volcli.import_chains(real / "chains/spy_days", volcli.ImportOptions(name="days"))
+        volcli.import_chains(real / "chains/spy_2023_10", volcli.ImportOptions(name="october"))
+
+    shared_store("real", build)
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        assert self.code == 0, self.err
+        return json.loads(self.out)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    monkeypatch.delenv("POLARS_MAX_THREADS", raising=False)
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as ending:
+            main(list(map(str, arguments)))
+        os.environ.pop("POLARS_MAX_THREADS", None)
+        return Outcome(ending.value.code, *capsys.readouterr())
+
+    return call

@@ -1,0 +1,165 @@
+"""What an import keeps, and adding to a data set."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import DAY, black_chain, store
+from volcli import DataError
+from volcli.data.dataset import Dataset
+from volcli.data.importing import batches
+from volcli.data.past import Past
+
+
+def chains_on(*dates, spots=None):
+    spots = spots or [450.0] * len(dates)
+    return pl.concat(
+        black_chain(date=dt.date.fromisoformat(str(day)), spot=spot) for day, spot in zip(dates, spots, strict=True)
+    )
+
+
+def with_put(chain, strike, **values):
+    chosen = (pl.col("strike") == strike) & (pl.col("right") == "put") & (pl.col("expiry") == pl.min("expiry"))
+    return chain.with_columns(
+        pl.when(chosen).then(pl.lit(value, pl.Float64)).otherwise(name).alias(name) for name, value in values.items()
+    )
+
+
+def test_a_holiday_is_counted_and_adds_no_return():
+    report = store(chains_on("2022-07-01", "2022-07-04", "2022-07-05", spots=[450.0, 450.0, 459.0]))
+    assert (report.days, report.dropped["market closed"]) == (2, len(black_chain()))
+    assert Past(Dataset("test")).closes["daily_return"].to_list() == [None, pytest.approx(np.log(1.02))]
+
+
+def test_a_gap_is_reported_and_is_not_one_days_return():
+    store(chains_on("2011-01-18", "2011-01-26", spots=[450.0, 459.0]))
+    assert volcli.dataset_info().gaps.rows() == [(dt.date(2011, 1, 19), dt.date(2011, 1, 25), 5)]
+    assert Past(Dataset("test")).closes["daily_return"][1] == pytest.approx(np.log(1.02) / np.sqrt(6))
+
+
+def test_days_come_from_the_dates():
+    store(black_chain(days=(7,), date=dt.date(2023, 3, 10)).with_columns(DTE=6.96), filters="classic")
+    assert set(volcli.quotes().table["tau"]) == {7 / 365}
+
+
+def test_each_fault_is_counted_under_its_reason():
+    chain = black_chain(strikes=np.arange(425.0, 465, 2.5))
+    for strike, values in {
+        425: {"iv": None},
+        427.5: {"iv": -0.0005},
+        430: {"iv": 55.77},
+        432.5: {"bid": 1.1, "ask": 1.0},
+        435: {"bid": 0.03, "ask": 4.84},
+        437.5: {"bid": 0},
+    }.items():
+        chain = with_put(chain, strike, **values)
+    dropped = store(chain, iv="vendor", filters="classic").dropped
+    assert dropped.pop("in the money")
+    assert dropped == dict.fromkeys(
+        ("crossed", "zero bid", "wide spread", "vol missing", "vol negative", "vol too high"), 1
+    )
+
+
+def test_impossible_prices_have_two_reasons():
+    chain = with_put(with_put(black_chain(), 486, bid=9.0, ask=9.1), 477, bid=500.0, ask=501.0)
+    assert {"below intrinsic": 1, "above maximum": 1}.items() <= store(chain).dropped.items()
+
+
+def test_all_zero_prices_are_no_usable_quotes(cli, home):
+    black_chain().with_columns(bid=0, ask=0, last=5.0).write_csv("zero.csv")
+    outcome = cli("data", "import", "zero.csv")
+    assert (outcome.code, "No usable quotes" in outcome.err) == (1, True)
+    assert not list(home.glob("datasets/*"))
+
+
+def test_repeats_conflicts_and_snapshots():
+    chain = black_chain()
+    report = store(pl.concat([chain, chain[:1], chain[1:2].with_columns(pl.col("ask") + 1)]))
+    assert (report.dropped["duplicate"], report.dropped["conflicting duplicate"]) == (1, 2)
+    early, late = (
+        chain.with_columns(pl.col("ask") + extra, time=pl.lit(time)) for extra, time in ((0.01, "10:00"), (0, "16:15"))
+    )
+    assert store(pl.concat([late[2:], early]), "stamped").dropped["other snapshot"] == len(chain)
+    assert volcli.quotes().table["ask"].is_in(chain["ask"].implode()).all()
+
+
+def test_time_runs_to_the_real_settlement():
+    thursday = dt.date(2013, 3, 7)
+    monthly, weekly = black_chain(days=(9,), date=thursday), black_chain(days=(8,), date=thursday)
+    store(
+        pl.concat(
+            [
+                monthly.with_columns(root=pl.lit("SPX")),
+                weekly.with_columns(root=pl.lit("SPXW")),
+                monthly.with_columns(root=pl.lit("SPXW")),
+            ]
+        ),
+        exercise=None,
+    )
+    days = dict(volcli.quotes().table.select(pl.col("root").cast(pl.String), 365 * pl.col("tau")).unique().rows())
+    assert days == {"SPX": pytest.approx(8 - 6.5 / 24), "SPXW": pytest.approx(8)}
+    assert Dataset("test").settings.exercise == "european"
+
+
+def test_filters_can_be_widened_to_the_last_day_and_two_years():
+    chain = black_chain(days=(1, 730), strikes=[448, 450, 452]).with_columns(
+        expiry=pl.when(pl.col("expiry").dt.year() == 2023).then(DAY).otherwise("expiry")
+    )
+    store(chain.drop("date"), min_days=0, max_days=800, date=f"{DAY} 10:00")
+    assert sorted(set(365 * volcli.quotes().table["tau"])) == pytest.approx([0.25, 730.25])
+
+
+def test_one_underlying_is_taken_and_the_others_are_counted():
+    both = pl.concat(black_chain().with_columns(symbol=pl.lit(symbol)) for symbol in ("AAA", "BBB"))
+    report = store(both, symbol="bbb")
+    assert (report.symbol, report.dropped["other symbol"]) == ("BBB", len(both) / 2)
+    with pytest.raises(DataError, match="has the symbol BBB"):
+        store(both)
+
+
+def test_adding_repeating_and_replacing_days(home):
+    store(chains_on("2023-10-03"))
+    assert store(chains_on("2023-10-02", "2023-10-03", "2023-10-04")).new_days == 2
+    before, fingerprint = volcli.quotes().table, Dataset("test").fingerprint()
+    assert before["date"].is_sorted()
+    assert store(chains_on("2023-10-03")).unchanged_days == 1
+    with pytest.raises(DataError, match=r"other quotes for 2023-10-04.*--replace"):
+        store(chains_on("2023-10-04", "2023-10-05", spots=[455.0, 455.0]))
+    assert_frame_equal(volcli.quotes().table, before)
+    assert store(chains_on("2023-10-04", spots=[455.0]), replace=True).replaced_days == 1
+    assert volcli.quotes().table.unique("date", maintain_order=True)["spot"].to_list() == [450, 450, 455]
+    assert Dataset("test").fingerprint() != fingerprint
+
+
+def test_days_that_would_mean_something_else_are_refused():
+    store(black_chain())
+    for options in ({"iv": "vendor"}, {"exercise": "american"}, {"max_days": 100}):
+        with pytest.raises(DataError, match="this import has"):
+            store(chains_on("2023-10-03"), **options)
+
+
+def test_the_batch_size_changes_nothing(monkeypatch, tmp_path):
+    """Here each file holds one right for every day, in no order of date."""
+    chain = chains_on(*(f"2023-10-{day:02}" for day in (2, 3, 4, 5, 6, 9, 10)))
+    store(chain, "whole")
+    chain.filter(right="call").reverse().write_csv("calls.csv")
+    chain.filter(right="put").write_parquet("puts.parquet")
+    monkeypatch.setattr(batches, "BATCH_QUOTES", 100)
+    volcli.import_chains(
+        ["calls.csv", "puts.parquet"], volcli.ImportOptions(name="pieces", exercise="european", rate=0.05)
+    )
+    assert Dataset("pieces").days["part"].n_unique() > 3
+    assert_frame_equal(volcli.quotes("pieces").table, volcli.quotes("whole").table)
+
+
+def test_the_demo_is_lifelike(demo):
+    info, quotes = volcli.dataset_info(), volcli.quotes().table
+    assert (info.simulated, info.first.year, info.last.year) == (True, 2010, 2023)
+    assert {"market closed", "crossed", "zero bid", "wide spread"} <= set(info.dropped)
+    assert quotes["rate"].min() < 0.002 < 0.05 < quotes["rate"].max()
+    level = volcli.correlate().table["atm"]
+    assert level.min() < 0.11 < 0.35 < level.max()

@@ -1,0 +1,166 @@
+"""The dashboard: each view through Textual's pilot, and the real program in tmux."""
+
+import asyncio
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import volcli
+from chains import wait_for
+from volcli.tui.app import Dashboard
+
+
+class Driver:
+    def __init__(self, pilot):
+        self.pilot = pilot
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.pilot.app.screen._compositor.render_strips())
+
+    async def shows(self, *words, after=""):
+        """Presses the keys, and waits until the screen has all the words and nothing is being drawn."""
+        await self.pilot.press(*after.split())
+        deadline = time.monotonic() + 120
+        while not (self.pilot.app.shown_view.is_settled and all(word in self.text for word in words)):
+            assert time.monotonic() < deadline, f"no {words} in\n{self.text}"
+            assert "Something went wrong" not in self.text, self.text
+            await self.pilot.pause()
+        return self.text
+
+
+def drive(script, size=(80, 24)):
+    async def run():
+        async with Dashboard().run_test(size=size) as pilot:
+            await script(Driver(pilot))
+
+    asyncio.run(run())
+
+
+def second_run():
+    return volcli.train(volcli.TrainSpec(arch="4", act="relu", recipe="classic", split="random", epochs=5))
+
+
+def test_an_empty_store_offers_the_demo():
+    async def script(app):
+        await app.shows("No runs yet", "simulated demo", "Help", "Quit")
+        await app.shows("no runs yet", "Press n", after="2")
+        await app.shows("Switch view", "Esc closes", after="question_mark")
+
+    drive(script)
+
+
+def test_runs_sort_filter_and_mark(small):
+    run = second_run()
+
+    async def script(app):
+        text = await app.shows("2 runs", "simulated", f"{run.rmse['validation']:.2f}")
+        assert text.index("relu") < text.index("tanh")
+        await app.shows("by newest", after="s")
+        assert "relu" not in await app.shows("1 of 2 runs", after="slash t a n h enter")
+        await app.shows("2 runs", after="slash ctrl+u enter")
+        await app.shows("* ", after="home space")
+        await app.shows("Train", "Validation", "4 relu", "8x8 tanh", "random", "5/5", " at ", after="space 2")
+        text = await app.shows("RMSE 4 relu", "RMSE 8x8 tanh", "95-105%", after="4")
+        await app.shows("Bias 4 relu", after="m")
+        await app.shows("epoch 5", after="comma")
+
+    drive(script)
+
+
+def test_the_form_checks_its_values_and_starts_a_job(small):
+    async def script(app):
+        await app.shows("New run or sweep", after="n")
+        await app.shows("--arch cannot be", after="x enter")
+        await app.shows("Started job-", after="ctrl+u 3 enter")
+        await app.shows("2 runs", "0 training")
+
+    drive(script)
+    wait_for(lambda: not volcli.list_runs().jobs)
+    assert volcli.show_run("latest").spec.arch == "3"
+
+
+@pytest.mark.parametrize("size", [(80, 24), (160, 48)])
+def test_the_surface_turns_steps_and_varies(small, size):
+    async def script(app):
+        first = await app.shows("8x8 tanh on 2021-12-31", "epoch 6/6", "strike %", "vol %", after="3")
+        assert await app.shows(after="right") != first
+        await app.shows("epoch 5/6", after="comma")
+        await app.shows("epoch 6/6", after="space")
+        await app.shows("2021-11-30", after="left_curly_bracket")
+        await app.shows("days by strike / forward", after="v")
+        await app.shows("bid", "ask", "Market less model", after="v")
+        await app.shows("8x8 softplus", after="a")
+        await app.shows("8x8x8 softplus", after="l")
+        await app.shows("mixture on", after="m")
+
+    drive(script, size)
+
+
+def test_the_screen_draws_and_exports_a_pick(small):
+    [pick] = volcli.screen("2021-06-30").picks.to_dicts()
+
+    async def script(app):
+        await app.shows("Screen of 2021-12-31", after="5")
+        await app.shows(
+            "Cheap",
+            "Rich",
+            f"{pick['expiry']} {pick['strike']:g}",
+            after="g " + " ".join("2021-06-30").replace("-", "minus") + " enter",
+        )
+        await app.shows("error bars", "usual bias", "X pick", after="enter")
+        await app.shows("Wrote 1 picks", after="e enter")
+        await app.shows("exists already", after="e enter")
+
+    drive(script)
+    assert pl.read_csv("screen-2021-06-30.csv")["strike"].to_list() == [pick["strike"]]
+
+
+def test_correlation_and_models(small):
+    rmse = volcli.fit("latest", "heston").rmse
+
+    async def script(app):
+        await app.shows("90 days to 2021-12-31", "+1.00", "Timing illustration", "not a track record", after="6")
+        await app.shows("90 days to 2021-11-30", after="comma")
+        await app.shows("Market less heston", f"{rmse:.2f}", "butterfly", after="7 down down")
+        await app.shows("nine quotes shown", "failed", after="h h h")
+
+    drive(script)
+
+
+def test_a_failure_is_a_message(small, home):
+    next(home.glob("runs/*/snapshots.f32")).write_bytes(b"")
+
+    async def script(app):
+        await app.shows("damaged", after="3")
+        await app.shows("1 run", after="1")
+
+    drive(script)
+
+
+@pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
+@pytest.mark.parametrize(("settings", "quit_key"), [("", "q"), ("NO_COLOR=1 VOLCLI_GLYPHS=ascii", "C-c")])
+def test_the_real_program_in_tmux(small, settings, quit_key):
+    def tmux(*arguments):
+        return subprocess.check_output(["tmux", "-u", "-S", "tmux.socket", "-f", "/dev/null", *arguments], text=True)
+
+    def shows(words):
+        return wait_for(lambda: words in (text := tmux("capture-pane", "-p")) and text, words)
+
+    command = (
+        f"{settings} {Path(sys.executable)} -m volcli train --arch 5 --epochs 9 --tui; echo left with $?; sleep 600"
+    )
+    tmux("new-session", "-d", "-x", "80", "-y", "24", command)
+    try:
+        assert "RMSE by epoch" in shows("9/9")
+        tmux("send-keys", "3")
+        assert shows("strike %").isascii() == bool(settings)
+        tmux("send-keys", quit_key)
+        assert "Training" not in shows("left with 0")
+    finally:
+        tmux("kill-server")

@@ -1,0 +1,108 @@
+"""The training kernel against JAX. Its gradients are checked by finite differences in the Rust tests."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from volcli import _core
+from volcli.models.network import Network, Schedule
+
+ACTIVATIONS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "softplus": jax.nn.softplus}
+
+
+def forward(layers, rows, activation):
+    for weights, bias in layers[:-1]:
+        rows = ACTIVATIONS[activation](rows @ weights.T + bias)
+    return (rows @ layers[-1][0].T + layers[-1][1])[:, 0]
+
+
+def adam(parameters, loss, steps, rate=0.01):
+    first = second = jax.tree.map(jnp.zeros_like, parameters)
+    gradient = jax.jit(jax.grad(loss))
+    for step in range(1, steps + 1):
+        slopes = gradient(parameters)
+        first = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, first, slopes)
+        second = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, second, slopes)
+        parameters = jax.tree.map(
+            lambda p, m, v, t=step: p - rate * m / (1 - 0.9**t) / (jnp.sqrt(v / (1 - 0.999**t)) + 1e-8),
+            parameters,
+            first,
+            second,
+        )
+    return parameters
+
+
+def problem(network, rows, width=None):
+    generator = np.random.default_rng(rows)
+    inputs = generator.standard_normal((rows, width or network.inputs)).astype(np.float32)
+    weights = generator.uniform(0, 2, rows).astype(np.float32)
+    return network.first_parameters(generator), inputs, np.sin(inputs[:, 0] * inputs[:, 1]), weights
+
+
+def train(network, start, samples, epochs, batch, threads=2, seed=0):
+    return network.kernel(threads).train(
+        start, _core.Samples(*samples), None, Schedule(epochs, batch, 0.01, 0.01, seed=seed), _core.Monitor()
+    )
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize(
+    ("inputs", "hidden", "rows"), [(22, (16, 16, 16), 1001), (5, (23, 7, 3), 333), (17, (33,), 4099)]
+)
+def test_twenty_adam_steps_agree_with_jax_at_every_simd_level(monkeypatch, activation, inputs, hidden, rows):
+    network = Network(inputs, hidden, activation)
+    start, x, y, weights = problem(network, rows)
+    expected = adam(
+        network.split(start), lambda layers: jnp.mean(weights * (forward(layers, x, activation) - y) ** 2), 20
+    )
+    assert np.abs(network.join(expected) - start).max() > 0.1
+    for level in _core.simd_levels():
+        monkeypatch.setenv("VOLCLI_SIMD", level)
+        found = train(network, start, (x, y, weights), epochs=20, batch=rows)
+        np.testing.assert_allclose(found, network.join(expected), atol=1e-4, err_msg=level)
+        np.testing.assert_allclose(network.predict(found, x), forward(network.split(found), x, activation), atol=1e-5)
+
+
+def test_a_short_last_batch_is_a_step_of_its_own():
+    """With equal rows the order cannot matter, so three batches an epoch are three plain steps."""
+    network = Network(3, (5,), "tanh")
+    start, x, y, _ = problem(network, 1)
+    expected = adam(network.split(start), lambda layers: jnp.mean((forward(layers, x, "tanh") - y) ** 2), 6)
+    found = train(network, start, (np.repeat(x, 700, axis=0), np.repeat(y, 700)), epochs=2, batch=300)
+    np.testing.assert_allclose(found, network.join(expected), atol=1e-5)
+
+
+def test_a_decoder_and_its_factors_train_as_in_jax():
+    network = Network(9, (11, 6), "tanh", groups=13, factors=5)
+    start, x, y, weights = problem(network, 900, width=4)
+    group = np.arange(900) % 13
+
+    def loss(both):
+        return jnp.mean(weights * (forward(both[1], jnp.hstack([x, both[0][group]]), "tanh") - y) ** 2)
+
+    factors, layers = adam((start[:65].reshape(13, 5), network.split(start[65:])), loss, 20)
+    found = train(network, start, (np.column_stack([x, group]).astype(np.float32), y, weights), epochs=20, batch=900)
+    np.testing.assert_allclose(found, np.concatenate([np.ravel(factors), network.join(layers)]), atol=1e-4)
+
+
+def test_the_seed_and_not_the_thread_count_decides_the_weights():
+    network = Network(22, (16, 16, 16), "tanh")
+    start, *samples = problem(network, 20_001)
+    alone = train(network, start, samples, 3, 8192, threads=1)
+    assert np.array_equal(alone, train(network, start, samples, 3, 8192, threads=2))
+    assert not np.array_equal(alone, train(network, start, samples, 3, 8192, seed=1))
+
+
+def test_wrong_arrays_are_errors_and_not_panics():
+    network = Network(3, (4,), "relu")
+    start, x, y, _ = problem(network, 10)
+    for call in (
+        lambda: network.kernel().predict(start, np.asfortranarray(x)),
+        lambda: network.predict(start[1:], x),
+        lambda: network.predict(start, x[:, :2]),
+        lambda: _core.Samples(x, y[1:]),
+        lambda: _core.Samples(x * np.float32("nan"), y),
+    ):
+        with pytest.raises(ValueError, match=r"\w"):
+            call()

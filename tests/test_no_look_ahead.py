@@ -1,0 +1,88 @@
+"""A result for a day reads nothing published later, and a fair vol none of the day's own quotes."""
+
+import datetime as dt
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import store
+from volcli import TrainSpec
+from volcli.data.dataset import Dataset
+from volcli.data.market.store import update_series
+from volcli.domain.watch import UNWATCHED
+from volcli.runs.run import Run
+
+DAY = dt.date(2021, 6, 15)
+
+
+@pytest.fixture
+def in_world(small, monkeypatch, tmp_path):
+    """Runs a function in a new store, with some quotes scrambled, and perhaps all that came after the day too."""
+    quotes = volcli.quotes(first="2021-01-01", last="2021-08-31").table.select(
+        "date", "expiry", "strike", "right", "bid", "ask", "iv", "spot"
+    )
+    series, worlds = Dataset("small").table("series"), iter(range(9))
+
+    def run(function, scrambled=pl.lit(False), later=False):  # noqa: B008
+        monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / f"world{next(worlds)}"))
+        factor = (
+            pl.when(scrambled).then(pl.Series(np.random.default_rng(0).uniform(0.7, 1.5, len(quotes)))).otherwise(1)
+        )
+        after = pl.lit(later) & (pl.col("date") > DAY)
+        changed = quotes.with_columns(pl.col("bid", "ask", "iv") * factor, pl.col("spot") * (1 + 0.03 * after))
+        update_series(
+            [series.with_columns(pl.col("value") * (1 + 0.5 * later * (pl.col("public") > DAY)))], [], UNWATCHED
+        )
+        store(changed.filter(~after | (pl.int_range(pl.len()) % 3 > 0)), iv="vendor", symbol="SPY", rate=None)
+        return function()
+
+    return run, quotes.filter(date=DAY).select("date", "expiry", "strike")
+
+
+@pytest.mark.parametrize(
+    "spec", [TrainSpec(), TrainSpec(features="state"), TrainSpec(anchor="chain"), TrainSpec(recipe="classic")]
+)
+def test_fair_vols_ignore_their_own_day_and_all_that_follows_to_the_bit(in_world, spec):
+    run, points = in_world
+
+    def fair_vols():
+        trained = volcli.train(replace(spec, until="2021-05-31", epochs=3, members=1))
+        beside_later_days = volcli.predict(
+            trained.run, pl.concat([points, points.with_columns(date=DAY + dt.timedelta(1))])
+        )
+        assert_frame_equal(beside_later_days[: len(points)], volcli.predict(trained.run, points), check_exact=True)
+        return beside_later_days
+
+    plain, changed = run(fair_vols), run(fair_vols, pl.col("date") >= DAY, later=True)
+    assert_frame_equal(plain[: len(points)], changed[: len(points)], check_exact=True)
+    assert (plain["model_iv"] != changed["model_iv"])[len(points) :].all()
+
+
+def test_nothing_dated_later_changes_a_screen(in_world):
+    run, _ = in_world
+    plain, changed = (run(lambda: volcli.screen(DAY), *change) for change in ((), (pl.col("date") > DAY, True)))
+    assert plain.trained_until < DAY
+    assert_frame_equal(plain.chain, changed.chain, check_exact=True)
+
+
+@pytest.mark.parametrize("split", ["time", "days"])
+def test_training_never_reads_the_test_part(in_world, split):
+    run, _ = in_world
+
+    def trained():
+        stored = Run(volcli.train(TrainSpec(split=split, epochs=2, members=1)).run)
+        return stored.model(), stored.days().filter(pl.col("test") > 0)["date"]
+
+    plain, test_days = run(trained)
+    changed, _ = run(trained, pl.col("date").is_in(test_days.implode()))
+    assert np.array_equal(plain.members, changed.members)
+    assert plain.intervals == changed.intervals
+
+
+def test_a_run_that_has_seen_the_day_may_not_screen_it(small):
+    with pytest.raises(volcli.DataError, match="cannot judge"):
+        volcli.screen(DAY, run="latest")

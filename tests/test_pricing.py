@@ -1,0 +1,124 @@
+"""Prices and implied vols against published values and QuantLib."""
+
+import numpy as np
+import polars as pl
+import pytest
+import QuantLib as ql
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chains import quantlib_option
+from volcli import Contracts, HestonParameters, UsageError, heston_price, implied_vol, option_price
+
+
+@pytest.mark.parametrize(
+    ("contracts", "price", "vol"),
+    [
+        (Contracts(443, 29 / 365, "call", forward=442.24, rate=0.0522), 5.560, 0.1196),
+        (Contracts(455, 30 / 365, "call", 450, rate=0.05, dividends=[(1 / 365, 1.6)]), 5.5953, 0.15),
+        (Contracts(450, 30 / 365, "put", 450, rate=0.05, american=True), 6.960, 0.15),
+        (Contracts(450, 1, "put", 450, rate=0.05, american=True), 19.049, 0.15),
+        (Contracts(450, 1, "put", 450, rate=0.05), 19.049, 0.1641),
+        (Contracts(2600, 133 / 252, "call", 4127.83, rate=0.01, dividend_yield=0.015), 1529.75, 0.3924),
+        (Contracts(3575, 0.139726, "put", 3576.1, rate=-0.00618873), 107.35, 0.199417),
+        (Contracts(410, 30 / 365, "call", forward=410), 9.3773, 0.2),
+    ],
+)
+def test_known_vols(contracts, price, vol):
+    assert implied_vol(contracts, price).iv == pytest.approx(vol, abs=6e-5)
+
+
+def test_a_penny_quote_is_a_band():
+    assert implied_vol(Contracts(400, 7 / 365, "put", 450), [0.01, 0.03]).iv == pytest.approx([0.295, 0.329], abs=5e-4)
+
+
+def test_prices_without_a_vol_get_their_reasons_and_the_rest_go_on():
+    found = implied_vol(Contracts(90, 1, forward=100), [9, 101, 15, np.nan])
+    assert list(found.reasons) == ["below intrinsic", "above maximum", "", "no vol found"]
+    assert list(np.isfinite(found.iv)) == [False, False, True, False]
+    assert implied_vol(Contracts(2600, 133 / 252, "call", 4127.83, rate=0.01), 1529.75).summary() == "1 below intrinsic"
+
+
+def test_a_rate_in_the_wrong_units_is_refused():
+    with pytest.raises(UsageError, match="units"):
+        option_price(Contracts(100, 1, spot=100, rate=-0.62), 0.2)
+
+
+def test_known_american_prices():
+    deep = Contracts(100, 0.5, "put", 80, rate=0.05, dividend_yield=0.02, american=True)
+    assert option_price(deep, [0.001, 0]) == pytest.approx([20, 20], abs=5e-4)
+    assert option_price(Contracts(100, 0.75, "put", 80, rate=0.04, american=True), 0.3) == pytest.approx(
+        21.08614, abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("right", ["call", "put"])
+@pytest.mark.parametrize(
+    ("days", "dividends"), [(10, [(10, 1.6)]), (45, [(1, 1.6)]), (300, [(50, 3.0), (141, 3.0), (232, 3.0)])]
+)
+def test_american_prices_with_dividends_match_quantlib(right, days, dividends):
+    strikes = [420.0, 450.0, 470.0]
+    expected = [
+        quantlib_option(450, strike, days, 0.05, 0.2, right, dividends, (1000, 1000)).NPV() for strike in strikes
+    ]
+    schedule = [(day / 365, amount) for day, amount in dividends]
+    found = option_price(Contracts(strikes, days / 365, right, 450, rate=0.05, dividends=schedule, american=True), 0.2)
+    assert found == pytest.approx(expected, abs=0.008)
+
+
+@given(
+    st.floats(0, 3.5), st.booleans(), st.floats(2 / 365, 3), st.floats(0.04, 1.5), st.floats(-0.01, 0.1), st.booleans()
+)
+def test_price_and_vol_make_a_round_trip(distance, is_call, tau, vol, rate, american):
+    strike = 100 * np.exp(max(rate * tau, 0) * is_call + (1 if is_call else -1) * distance * vol * tau**0.5)
+    contracts = Contracts(strike, tau, is_call, 100, rate=rate, american=american)
+    assert implied_vol(contracts, option_price(contracts, vol)).iv == pytest.approx(
+        vol, rel=5e-4 if american else 1e-11
+    )
+
+
+@given(st.lists(st.floats(), min_size=4, max_size=4), st.booleans())
+def test_no_number_makes_the_core_panic(numbers, american):
+    strike, spot, value, tau = numbers
+    contracts = Contracts(strike, min(tau, 50), "put", spot, rate=0.05, american=american)
+    with np.errstate(all="ignore"):
+        assert not implied_vol(contracts, value).iv < 0
+        assert not option_price(contracts, value) < 0
+
+
+def test_heston_matches_the_published_prices(real):
+    for row in pl.read_csv(
+        real / "heston/prices.csv", schema_overrides={"price": pl.String}, infer_schema_length=None
+    ).to_dicts():
+        model = HestonParameters(*(row[name] for name in ("v0", "kappa", "theta", "sigma", "rho")))
+        found = heston_price(
+            Contracts(row["K"], row["T"], row["cp"] == 1, row["S"], rate=row["r"], dividend_yield=row["q"]), model
+        )
+        last_digit = 10.0 ** -len(row["price"].split(".")[1])
+        assert found == pytest.approx(float(row["price"]), abs=max(1e-8 * row["S"], 0.6 * last_digit)), row["case"]
+
+
+def test_heston_at_very_short_expiries():
+    usual, calm = HestonParameters(0.04, 1.5, 0.04, 0.3, -0.7), HestonParameters(0.01, 1.5, 0.01, 0.2, -0.7)
+    assert heston_price(Contracts(100, 0.02, spot=100, rate=0.05), usual) == pytest.approx(1.177516, abs=1e-6)
+    assert heston_price(Contracts(100, 0.03, spot=100, rate=0.05), calm) == pytest.approx(0.768268, abs=1e-6)
+    assert 0 <= heston_price(Contracts(200, 1 / 365, spot=100, rate=0.05), usual) < 1e-10
+
+
+@given(
+    st.floats(0.005, 0.5),
+    st.floats(0.1, 10),
+    st.floats(0.005, 0.3),
+    st.floats(0.05, 2),
+    st.floats(-0.9, 0.5),
+    st.integers(5, 1500),
+    st.floats(70, 130),
+)
+def test_heston_matches_quantlib(v0, kappa, theta, sigma, rho, days, strike):
+    today = ql.Settings.instance().evaluationDate
+    flat = ql.YieldTermStructureHandle(ql.FlatForward(today, 0.0, ql.Actual365Fixed()))
+    process = ql.HestonProcess(flat, flat, ql.QuoteHandle(ql.SimpleQuote(100)), v0, kappa, theta, sigma, rho)
+    option = ql.VanillaOption(ql.PlainVanillaPayoff(ql.Option.Put, strike), ql.EuropeanExercise(today + days))
+    option.setPricingEngine(ql.AnalyticHestonEngine(ql.HestonModel(process), 1e-11, 1_000_000))
+    found = heston_price(Contracts(strike, days / 365, "put", 100), HestonParameters(v0, kappa, theta, sigma, rho))
+    assert found == pytest.approx(option.NPV(), abs=1e-6)

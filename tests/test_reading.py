@@ -1,0 +1,179 @@
+"""Layouts, and files as people really save them."""
+
+import datetime as dt
+import gzip
+import json
+import zipfile
+from pathlib import Path
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import EXAMPLES, black_chain, store
+from volcli import DataError, ImportOptions
+from volcli.data.tables import files
+
+COMPARED = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "tau", "iv"]
+DATE_SPELLINGS = [
+    "%Y-%m-%d",
+    "%m/%d/%Y",
+    "%d.%m.%Y",
+    "%d/%m/%y",
+    "%Y%m%d",
+    "%Y/%m/%d",
+    "%d %b %Y",
+    "%d-%b-%y",
+    "%B %d, %Y",
+    "%Y-%m-%d 00:00:00",
+]
+
+
+def kept(path, **options):
+    report = volcli.import_chains(path, ImportOptions(**{"name": "read", "rate": 0.04} | options))
+    assert report.read == report.kept + sum(report.dropped.values())
+    table = volcli.quotes().table.select(COMPARED)
+    volcli.remove_dataset("read")
+    return table
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("optionsdx.csv", {}),
+        ("cboe_table.csv", {}),
+        ("cboe.json", {}),
+        ("optionmetrics.csv", {"spot": EXAMPLES / "simulated_closes.csv"}),
+        ("yfinance.csv", {"spot": 100, "date": "2023-03-14"}),
+    ],
+)
+def test_every_layout_gives_the_same_quotes(name, options):
+    assert_frame_equal(kept(EXAMPLES / f"simulated_{name}", **options), kept(EXAMPLES / "simulated_long.csv"))
+
+
+def test_a_grid_keeps_every_point():
+    assert len(kept(EXAMPLES / "simulated_grid.csv")) == len(pl.read_csv(EXAMPLES / "simulated_grid.csv"))
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=30)
+@given(
+    separator=st.sampled_from(",;\t|"),
+    dates=st.sampled_from(DATE_SPELLINGS),
+    case=st.sampled_from([str.upper, str.title, lambda name: f" [{name}]"]),
+    title=st.sampled_from(["", "My chain\n\n", "sep=;\n", "\ufeff"]),
+    line_end=st.sampled_from(["\n", "\r\n", "\r", "\n\n"]),
+    vols=st.sampled_from(["{}", "percent", "{}%"]),
+    comma=st.booleans(),
+    shuffled=st.booleans(),
+)
+def test_ordinary_forms_read_like_the_clean_file(separator, dates, case, title, line_end, vols, comma, shuffled):
+    chain = black_chain(days=(18, 46), spot=4500.0).with_columns(pl.col("iv").round(4))
+    chain.write_csv("clean.csv")
+    percent = (100 * pl.col("iv")).round(2).cast(pl.String) + ("%" if "%" in vols else "")
+    saved = chain.with_columns(
+        pl.col("date", "expiry").dt.strftime(dates),
+        pl.col("right").str.to_uppercase().str.head(1),
+        iv=percent if vols != "{}" else "iv",
+    )
+    numbers = pl.col("strike", "spot", "bid", "ask", "iv").cast(pl.String)
+    saved = saved.with_columns(numbers.str.replace(".", ",", literal=True) if comma else numbers).rename(case)
+    saved = saved.sample(fraction=1, shuffle=True, seed=1) if shuffled else saved
+    Path("saved.csv").write_bytes((title + saved.write_csv(separator=separator)).replace("\n", line_end).encode())
+    assert_frame_equal(kept("saved.csv", iv="vendor"), kept("clean.csv", iv="vendor"))
+
+
+def test_archives_parquet_and_json_lines(tmp_path):
+    source, chain = EXAMPLES / "simulated_long.csv", pl.read_csv(EXAMPLES / "simulated_long.csv")
+    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(source.read_bytes()))
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        for right in ("call", "put"):
+            archive.writestr(f"../{right}s.csv", chain.filter(right=right).write_csv())
+    chain.select((pl.col(name).cast(pl.String) + " ").alias(name) for name in chain.columns).write_parquet("a.parquet")
+    chain.write_ndjson("a.jsonl")
+    Path("a.json").write_text(
+        json.dumps({side + "s": chain.filter(right=side).drop("right").to_dicts() for side in ("call", "put")})
+    )
+    for name in ("a.csv.gz", "a.zip", "a.parquet", "a.jsonl", "a.json"):
+        assert_frame_equal(kept(name), kept(source))
+
+
+def test_an_unknown_layout_names_what_is_missing_and_map_supplies_it():
+    pl.read_csv(EXAMPLES / "simulated_long.csv").rename({"strike": "Basispreis", "ask": "Brief"}).write_csv(
+        "german.csv"
+    )
+    with pytest.raises(DataError, match=r"knows as strike, ask.*Basispreis.*--map strike="):
+        kept("german.csv")
+    assert_frame_equal(
+        kept("german.csv", mapping={"strike": "basispreis", "ask": "Brief"}), kept(EXAMPLES / "simulated_long.csv")
+    )
+
+
+@pytest.mark.parametrize(
+    ("row", "message", "cure"),
+    [
+        ("01/02/2024;03/04/2024;100;P;101;0.2", "day or the month first", {"date_order": "mdy"}),
+        ("2024-01-02;2024-03-04;100;P;101;3.5", "could be 3.5% or 350%", {"iv_units": "percent"}),
+        ("2024-01-02;2024-03-04;1,000;P;1,010;20", "thousands or decimals", None),
+        ("2024-01-02;2024-03-04;100,5;P;101.5;20", "both like", None),
+        ("2024-01-02;2024-03-04;100;P;101;0.2;extra", "more cells than the header", None),
+        ("2024-01-02;soon;100;P;101;0.2", "'soon', which is not a date", None),
+    ],
+)
+def test_doubt_is_a_message_and_never_a_guess(row, message, cure):
+    Path("doubt.csv").write_text(f"date;expiry;strike;right;spot;iv\n{row}\n")
+    with pytest.raises(DataError, match=message):
+        kept("doubt.csv")
+    if cure:
+        assert kept("doubt.csv", **cure)["date"].to_list() == [dt.date(2024, 1, 2)]
+
+
+def test_a_file_without_date_or_spot_asks_for_them():
+    with pytest.raises(DataError, match="--date"):
+        kept(EXAMPLES / "simulated_yfinance.csv")
+    with pytest.raises(DataError, match="--spot"):
+        kept(EXAMPLES / "simulated_yfinance.csv", date="2023-03-14")
+
+
+def test_a_spot_file_gives_close_and_a_wrong_one_is_refused():
+    Path("closes.csv").write_text("Date,Adj Close,Close\n2023-10-02,440,450\n")
+    store(black_chain().drop("spot"), spot="closes.csv")
+    assert set(volcli.quotes().table["spot"]) == {450}
+    with pytest.raises(DataError, match="strikes run from"):
+        store(black_chain().drop("spot"), "other", spot=45)
+
+
+def test_a_table_saved_before_the_open_is_of_the_session_before():
+    text = (EXAMPLES / "simulated_cboe_table.csv").read_text()
+    Path("early.csv").write_text(text.replace("March 14, 2023 at 4:15 PM", "March 15, 2023 at 4:47 AM"))
+    assert set(kept("early.csv")["date"]) == {dt.date(2023, 3, 14)}
+
+
+def test_files_and_archives_past_the_limits_are_refused(monkeypatch):
+    with gzip.open("bomb.csv.gz", "wb") as packed:
+        packed.write(b"0" * 2**27)
+    with zipfile.ZipFile("bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("a.csv", b"0" * 2**27)
+    for name in ("bomb.csv.gz", "bomb.zip"):
+        with pytest.raises(DataError, match="over the limit"):
+            kept(name)
+    monkeypatch.setattr(files, "MOST_FILE_BYTES", 100)
+    with pytest.raises(DataError, match="over the limit"):
+        kept(EXAMPLES / "simulated_long.csv")
+
+
+def test_every_real_file_imports_or_says_what_it_lacks(real):
+    paths = [path for folder in ("layouts", "grids", "chains/spy_days") for path in (real / folder).rglob("*.*")]
+    paths += [next((real / "chains" / folder).iterdir()) for folder in ("spx_2019", "spy_2023_10")]
+    refusals = {}
+    for path in paths:
+        try:
+            assert len(kept(path))
+        except DataError as error:
+            refusals[path.name] = str(error)
+    assert len(refusals) < len(paths) / 2
+    assert all(
+        any(cause in message for cause in ("--date", "--spot", "No usable quotes")) for message in refusals.values()
+    ), refusals

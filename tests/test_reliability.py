@@ -1,0 +1,192 @@
+"""Kills, full disks, races and damage: nothing stored is lost, and each message names the cure."""
+
+import datetime as dt
+import json
+import random
+import resource
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import ROOT, black_chain, start, store, wait_for
+from volcli import StoreError
+
+LONG_TRAINING = ("train", "--epochs", "50000", "--members", "1")
+
+
+@pytest.fixture
+def files(shared_store, home):
+    shared_store("files", lambda: volcli.write_demo(volcli.storage.home.home() / "files", full=False))
+    return sorted((home / "files").iterdir())
+
+
+def statuses():
+    return volcli.list_runs().runs["status"].to_list()
+
+
+def started_training(*arguments):
+    process = start(*arguments)
+    wait_for(lambda: len(volcli.list_runs().runs.filter(pl.col("epoch") > 0, status="running")))
+    return process
+
+
+def test_a_kill_at_any_point_of_an_import_leaves_all_or_nothing(files, home):
+    volcli.import_chains(files[0])
+    before, folder = volcli.quotes().table, home / "datasets/simulated"
+    for new_files in (1, 2, 3, 4, 5):
+        known, process = set(folder.iterdir()), start("data", "import", *files[1:3])
+        while process.poll() is None and len(
+            {path.name[-30:] for path in set(folder.iterdir()) - known if path.name[0] != "."}
+        ) < new_files - 1 + (new_files == 1):
+            time.sleep(0.0005)
+        process.kill()
+        process.communicate()
+        assert volcli.dataset_info().last.year in (2010, 2012)
+        assert_frame_equal(volcli.quotes(last="2010-12-31").table, before)
+    assert volcli.import_chains(files[1:3]).last.year == 2012
+    assert len(list(folder.iterdir())) <= 11
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "data market vix.csv",
+        "train --epochs 3",
+        "sweep --arch 4 --seeds 1 --epochs 9",
+        "screen 2021-03-01",
+        "data export -o out.csv",
+    ],
+)
+def test_killing_a_writing_command_loses_nothing(small, cli, command):
+    Path("vix.csv").write_text("date,value\n2021-01-04,20\n")
+    Path("out.csv").write_text("mine\n")
+    run, generator = volcli.show_run("latest").run, random.Random(command)
+    expected = volcli.evaluate(run, first="2021-12-20").rmse
+    for _ in range(3):
+        process = start(*command.split())
+        time.sleep(generator.uniform(0.3, 1.2))
+        process.kill()
+        process.communicate()
+        assert set(statuses()) <= {"finished", "dead"}
+        assert volcli.evaluate(run, first="2021-12-20").rmse == expected
+        assert len(pl.read_csv("out.csv")) in (0, volcli.dataset_info().kept)
+    assert cli(*command.split()).code == 0
+
+
+@pytest.mark.parametrize(
+    "command", ["data import {} --name small", "train --epochs 100 --members 1 --arch 32x32", "data export -o out.csv"]
+)
+def test_a_full_disk_changes_nothing(small, files, command):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+
+    Path("out.csv").write_text("mine")
+    before, process = volcli.quotes().table, start(*command.format(files[0]).split(), preexec_fn=limit)
+    error = process.communicate()[1]
+    assert (process.returncode, "Could not write" in error, "Traceback" in error) == (1, True, False), error
+    assert_frame_equal(volcli.quotes().table, before)
+    assert (statuses(), Path("out.csv").read_text()) == (["finished"], "mine")
+
+
+def test_imports_at_once_all_land(files):
+    processes = [start("data", "import", path) for path in files[:3]]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
+    assert volcli.dataset_info().years["missing"].to_list() == [0, 0, 0]
+
+
+def test_screens_at_once_share_one_model(small):
+    outputs = [process.communicate()[0] for process in [start("screen", "2021-06-30", "--json") for _ in range(3)]]
+    assert len(set(outputs)) == 1
+    assert json.loads(outputs[0])["run"] in volcli.list_runs().runs.filter(purpose="screen")["run"].item()
+
+
+def test_ctrl_c_leaves_no_half_written_run(small, home):
+    process = started_training(*LONG_TRAINING)
+    process.send_signal(signal.SIGINT)
+    assert "Traceback" not in process.communicate(timeout=30)[1]
+    assert (process.returncode, len(list((home / "runs").iterdir()))) == (130, 1)
+
+
+def test_a_killed_run_shows_as_dead(small):
+    process = started_training(*LONG_TRAINING)
+    process.kill()
+    process.communicate()
+    assert statuses() == ["finished", "dead"]
+    volcli.remove_runs(["latest"])
+    assert statuses() == ["finished"]
+
+
+def test_a_detached_job_outlives_its_parent_and_can_be_stopped(small):
+    parent = started_training(*LONG_TRAINING, "--detach", "--json")
+    job = json.loads(parent.communicate()[0])["job"]
+    assert [(found.job, found.status) for found in volcli.list_runs().jobs] == [(job, "running")]
+    volcli.stop(job)
+    wait_for(lambda: not volcli.list_runs().jobs)
+    assert statuses() == ["finished"]
+    volcli.start_job(["train", "--data", "nothing"])
+    assert (
+        "no data set" in wait_for(lambda: [job for job in volcli.list_runs().jobs if job.status == "failed"])[0].message
+    )
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command"),
+    [
+        ("runs/*/model.safetensors", "evaluate latest"),
+        ("runs/*/events.jsonl", "runs show latest"),
+        ("runs/*/run.json", "runs show latest"),
+        ("runs/*/days.parquet", "evaluate latest"),
+        ("datasets/small/*.kept.parquet", "fit latest"),
+        ("datasets/small/*.expiries.parquet", "train"),
+        ("datasets/small/*.days.parquet", "data info"),
+        ("datasets/small/dataset.json", "screen latest"),
+    ],
+)
+def test_a_truncated_file_is_named_with_its_cure(small, cli, home, pattern, command):
+    [path] = home.glob(pattern)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    outcome = cli(*command.split())
+    assert (outcome.code, f"{path} is damaged" in outcome.err) == (1, True)
+    assert cli("runs").code == cli("data", "list").code == 0
+    assert cli(*outcome.err.split("`")[1].split()[1:]).code == 0
+    assert not path.exists()
+
+
+def test_a_newer_format_is_refused(home):
+    store(black_chain())
+    manifest = home / "datasets/test/dataset.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    for call in (volcli.quotes, lambda: store(black_chain(date=dt.date(2023, 10, 3)))):
+        with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+            call()
+    assert len(list(manifest.parent.iterdir())) == 6
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "tests/stores").glob("format-*")), ids=lambda folder: folder.name)
+def test_stores_of_every_format_open_whole(folder, home):
+    """Never edit these stores: they are what users have."""
+    shutil.copytree(folder, home)
+    expected = json.loads((home / "expected.json").read_text())
+    assert volcli.quotes().table["iv"].sum() == pytest.approx(expected["sum_of_vols"], rel=1e-12)
+    assert volcli.market_series().series["name"].to_list() == expected["series"]
+    for run, rmse in expected["test_rmse"].items():
+        assert volcli.evaluate(run).rmse == pytest.approx(rmse, rel=1e-4)
+        assert len(volcli.show_run(run).epochs) == 3
+
+
+@pytest.mark.parametrize("command", ["train --arch 2048x2048x2048", "data import huge.csv", "data import huge.json"])
+def test_limits_refuse_under_a_memory_cap(command):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+
+    for name, size in (("huge.csv", 2**36), ("huge.json", 2**31)):
+        with Path(name).open("wb") as sparse:
+            sparse.write(b"{")
+            sparse.truncate(size)
+    assert "limit" in start(*command.split(), "--threads", "1", preexec_fn=limit).communicate()[1]

@@ -1,0 +1,200 @@
+"""The screen, its backtest, and the correlation map."""
+
+import datetime as dt
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+
+import volcli
+from benchmarks.planting import share_found
+from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
+from volcli import PickFilters, Rules
+from volcli.analysis.trades import trade
+from volcli.data.dataset import Dataset
+
+DIVIDENDS = ((1, 1.6), (92, 1.6))
+
+
+@cache
+def clean_chain():
+    return quantlib_chain((11, 32, 109), DIVIDENDS, np.linspace(-2.5, 1.8, 22), half_spread=0.015)
+
+
+def screen_of(chain, **options):
+    store(chain, exercise="american", replace=True, **options)
+    return volcli.screen(DAY)
+
+
+@pytest.mark.parametrize("given", [True, False])
+def test_a_clean_chain_on_an_ex_dividend_eve_gives_no_picks(given):
+    result = screen_of(clean_chain(), dividends=dividend_file(DIVIDENDS) if given else None)
+    assert (result.flagged, result.trained_until) == (0, None)
+    assert "own surface" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("position", "spreads", "side"), [(28, 3, "sell"), (35, -3, "buy"), (13, 3, "sell"), (60, -3, "buy")]
+)
+def test_one_quote_moved_by_three_spreads_is_the_only_pick(position, spreads, side):
+    screen_of(clean_chain())
+    target = volcli.quotes().table.select("expiry", "strike", "right").row(position, named=True)
+    result = screen_of(
+        clean_chain().with_columns(pl.col("bid", "ask") + pl.when(**target).then(0.03 * spreads).otherwise(0))
+    )
+    assert result.picks.select(*target, "side").rows() == [(*target.values(), side)]
+    assert result.picks["edge_money"][0] == pytest.approx(7.5, abs=1.5)
+
+
+def test_a_wide_quote_is_never_rich():
+    wide = pl.when(strike=433, right="put", expiry=DAY + dt.timedelta(32))
+    assert (
+        screen_of(
+            clean_chain().with_columns(bid=wide.then(0.03).otherwise("bid"), ask=wide.then(4.84).otherwise("ask")),
+            max_spread=2,
+        ).flagged
+        == 0
+    )
+
+
+def test_the_gap_is_the_sum_of_its_parts_and_filters_apply(small):
+    result = volcli.screen("2021-06-30")
+    parts = result.chain.select(pl.col("gap") - pl.col("day_move") - pl.col("usual_bias") - pl.col("left")).drop_nulls()
+    assert len(parts) > 100
+    assert parts.to_series().abs().max() < 1e-9
+    [pick] = result.picks.to_dicts()
+    for filters in (
+        PickFilters(side="buy" if pick["side"] == "sell" else "sell"),
+        PickFilters(max_days=8),
+        PickFilters(min_delta=0.6),
+        PickFilters(min_edge=5),
+    ):
+        assert volcli.screen("2021-06-30", filters=filters).picks.is_empty()
+    assert volcli.screen("2021-06-30").run == volcli.screen("2021-06-01").run
+
+
+def test_a_file_is_screened_without_being_stored_and_mids_are_called_mids():
+    chain = black_chain(strikes=np.arange(410.0, 480, 2))
+    chain.select(
+        pl.exclude("bid", "ask"), mid=pl.col("bid") * pl.when(strike=440, right="put").then(1.3).otherwise(1) + 0.01
+    ).write_csv("broker.csv")
+    result = volcli.screen_file("broker.csv", volcli.ImportOptions(exercise="european", rate=0.05))
+    assert set(result.picks.select("strike", "side").rows()) == {(440, "sell")}
+    assert any("edges are at mid" in note for note in result.notes)
+    assert volcli.list_datasets().datasets.is_empty()
+
+
+def test_the_raw_screen_and_the_month_ends(small):
+    raw = volcli.screen_raw("2021-06-30", top=5)
+    assert raw.picks["gap"].abs().is_sorted(descending=True)
+    assert (raw.picks["side"] == "sell").to_list() == (raw.picks["iv"] > raw.picks["model_iv"]).to_list()
+    months = volcli.screen_month_ends(train_until="2021-09-30")
+    assert months.months["date"].to_list() == [dt.date(2021, 10, 29), dt.date(2021, 11, 30), dt.date(2021, 12, 31)]
+    assert months.trained_until == dt.date(2021, 9, 30)
+
+
+def test_planted_quotes_are_found_on_real_days_and_untouched_ones_are_quiet(real_store):
+    assert share_found("october", trials_a_day=3) >= 0.95
+    for name in ("october", "days"):
+        for date in Dataset(name).dates():
+            result = volcli.screen(date, data=name)
+            assert result.flagged < 0.005 * result.quotes
+
+
+def days_of(chains):
+    dates = np.busday_offset(DAY, np.arange(len(chains))).tolist()
+    return pl.concat(chain(date) for chain, date in zip(chains, dates, strict=True))
+
+
+def one_trade(later, side="buy"):
+    """A put at 1.00 / 1.10 on the signal's day and the next, and then as given, with the spot standing still."""
+
+    def quoted(bid, ask):
+        row = {"expiry": dt.date(2023, 11, 17), "strike": 420.0, "right": "put", "spot": 450.0}
+        return lambda date: pl.DataFrame(
+            [row | {"bid": bid, "ask": ask}, row | {"strike": 400.0, "bid": 0.5, "ask": 0.6}],
+            schema_overrides={"bid": pl.Float64, "ask": pl.Float64},
+        ).with_columns(date=date)
+
+    store(days_of([quoted(1.0, 1.1), quoted(1.0, 1.1), quoted(*later)]), rate=0.0, replace=True)
+    signal = Dataset("test").day(DAY).filter(strike=420).with_columns(side=pl.lit(side))
+    return trade(signal, Dataset("test"), Rules(hold=1, fee=0, hedge_cost=0)).row(0, named=True)
+
+
+@pytest.mark.parametrize("side", ["buy", "sell"])
+def test_a_round_trip_loses_the_spread_and_a_bad_quote_is_settled_for_less(side):
+    closed = one_trade((1.0, 1.1), side)
+    assert (closed["outcome"], closed["profit"]) == ("closed", pytest.approx(-10))
+    for bad in ((None, None), (1.3, 1.0), (0.03, 4.84)):
+        settled = one_trade(bad, side)
+        assert settled["outcome"] == "settled"
+        assert settled["profit"] < -30
+
+
+def test_a_quote_that_the_filters_left_out_still_closes_a_trade():
+    assert one_trade((0.0, 0.05))["exit_price"] == 0
+
+
+def market_with_bumps(lasting):
+    """Each third day one put is a point rich, and stays so for `lasting` days, while the spot moves at the true vol."""
+    generator, strikes = np.random.default_rng(3), np.arange(380.0, 500, 2.5)
+    spots = 450 * np.exp(np.cumsum(generator.normal(0, 0.16 / np.sqrt(365), 40)))
+
+    def chain(number):
+        rich = [420 + 7.5 * (start // 3 % 3) for start in range(0, number + 1, 3) if number - start < lasting]
+
+        def on(date):
+            terms = (dt.date(2024, 6, 21) - date).days
+            return black_chain(
+                (terms,),
+                date,
+                spots[number],
+                0.0,
+                lambda strike, _: skewed(strike, 450) + 0.01 * np.isin(strike, rich),
+                0.05,
+                strikes,
+            )
+
+        return on
+
+    store(days_of([chain(number) for number in range(len(spots))]), rate=0.0)
+    return volcli.backtest(Rules(hold=2, fee=0, hedge_cost=0)).totals
+
+
+def test_the_backtest_recovers_a_planted_edge():
+    totals = market_with_bumps(lasting=2)
+    assert totals["screen"]["per_trade"] > 3 * totals["screen"]["standard_error"] > 0 > totals["shuffled"]["per_trade"]
+    assert totals["screen"]["closed_by_exit"] == pytest.approx(1, abs=0.05)
+
+
+def test_the_backtest_loses_the_spread_where_the_gap_is_gone_by_entry():
+    screen = market_with_bumps(lasting=1)["screen"]
+    assert screen["spread_cost"] == pytest.approx(10)
+    assert screen["per_trade"] == pytest.approx(-10, abs=5)
+
+
+def test_correlations_agree_with_an_independent_computation(small):
+    result = volcli.correlate("2021-06-30")
+    expected = np.corrcoef(result.table.select(result.features).tail(90).to_numpy(), rowvar=False)
+    assert result.matrix == pytest.approx(expected, abs=1e-12)
+    assert result.tightness == pytest.approx((np.abs(expected).sum() - 8) / 56)
+    assert volcli.correlate().months[len(result.months) - 1].matrix == pytest.approx(expected, abs=1e-12)
+
+
+def test_the_daily_features_of_a_known_smile():
+    def smile(number):
+        return lambda date: black_chain(
+            (30, 90), date, 450.0 + number, 0.0, lambda strike, spot: 0.2 - 0.3 * np.log(strike / spot)
+        )
+
+    store(days_of([smile(number) for number in range(11)]), rate=0.0)
+    features = volcli.correlate(window=5).table.row(-1, named=True)
+    assert (features["atm"], features["term"], features["curve"]) == pytest.approx((0.2, 0, 0), abs=5e-4)
+    assert features["skew"] == pytest.approx(2 * 0.3 * 0.2 * np.sqrt(30 / 365), rel=0.03)
+
+
+def test_timing_trades_a_day_after_its_signal(small):
+    table = volcli.timing().table
+    signal, change = np.sign(table["model"] - table["market"]).to_numpy(), 100 * np.diff(table["market"])
+    assert table["gain"][2:].to_numpy() == pytest.approx(signal[:-2] * change[1:])
