@@ -1,6 +1,7 @@
 """What an import keeps, and adding to a data set."""
 
 import datetime as dt
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -8,7 +9,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import volcli
-from chains import DAY, black_chain, store
+from chains import DAY, black_chain, dividend_file, store
 from volcli import DataError
 from volcli.data.dataset import Dataset
 from volcli.data.importing import batches
@@ -23,7 +24,7 @@ def chains_on(*dates, spots=None):
 
 
 def with_put(chain, strike, **values):
-    chosen = (pl.col("strike") == strike) & (pl.col("right") == "put") & (pl.col("expiry") == pl.min("expiry"))
+    chosen = pl.col("strike").is_close(strike) & (pl.col("right") == "put") & (pl.col("expiry") == pl.min("expiry"))
     return chain.with_columns(
         pl.when(chosen).then(pl.lit(value, pl.Float64)).otherwise(name).alias(name) for name, value in values.items()
     )
@@ -163,3 +164,80 @@ def test_the_demo_is_lifelike(demo):
     assert quotes["rate"].min() < 0.002 < 0.05 < quotes["rate"].max()
     level = volcli.correlate().table["atm"]
     assert level.min() < 0.11 < 0.35 < level.max()
+
+
+SWAPPED = pl.col("right").replace({"call": "put", "put": "call"})
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (SWAPPED, "rights look swapped"),
+        (pl.col("bid", "ask") / 450, "not in coin"),
+        (pl.col("bid", "ask") * 100, "not per contract"),
+        (pl.col("spot") * 1.9, "nearest forward is 45"),
+        (pl.col("spot") * 0.6, "nearest forward is 45"),
+    ],
+)
+def test_a_chain_that_makes_no_sense_is_refused_with_its_cause(change, message):
+    with pytest.raises(DataError, match=message):
+        store(black_chain().with_columns(change))
+
+
+def test_vix_forwards_may_be_far_from_the_spot():
+    assert store(black_chain(spot=30.0).with_columns(spot=45.0), symbol="VIX").kept
+
+
+def test_one_senseless_day_in_a_history_is_counted():
+    chain = chains_on(*np.busday_offset("2023-10-02", range(25)))
+    bad = pl.col("date") == dt.date(2023, 10, 4)
+    report = store(chain.with_columns(right=pl.when(bad).then(SWAPPED).otherwise("right")))
+    assert (report.days, report.dropped["implausible day"], report.read) == (24, len(black_chain()), len(chain))
+    assert "On 2023-10-04 calls rise" in report.assumptions[-1]
+
+
+def test_dividends_on_one_day_add_up_and_cents_are_refused():
+    store(black_chain(), dividends=dividend_file([(10, 0.5), (10, 1.5)]))
+    assert Dataset("test").table("dividends")["amount"].to_list() == [2.0]
+    with pytest.raises(DataError, match="not in cents"):
+        store(black_chain(), "other", dividends=dividend_file([(10, 190.6)]))
+
+
+def test_two_underlyings_never_merge():
+    black_chain().write_csv("qqq_1.csv")
+    chains_on("2023-10-03").write_csv("spy_2.csv")
+    with pytest.raises(DataError, match="QQQ and SPY"):
+        volcli.import_chains(["qqq_1.csv", "spy_2.csv"])
+    with pytest.raises(DataError, match="--map symbol=secid"):
+        store(pl.concat(black_chain().with_columns(secid=number) for number in (1, 2)))
+    store(black_chain())
+    with pytest.raises(DataError, match="this import has SPY"):
+        store(chains_on("2023-10-03"), symbol="SPY")
+    with pytest.raises(DataError, match="has American options"):
+        store(chains_on("2023-10-03").with_columns(style=pl.lit("American")), exercise=None)
+    with pytest.raises(DataError, match="look like another underlying"):
+        store(chains_on("2023-10-03", spots=[112.0]))
+    assert "450 on 2023-10-02 to 112" in str(store(chains_on("2023-10-03", spots=[112.0]), replace=True).assumptions)
+
+
+def test_a_stored_day_keeps_its_assumptions():
+    first = store(black_chain()).assumptions
+    (again,) = store(black_chain(), rate=None).assumptions
+    assert again.startswith("Nothing changed")
+    assert volcli.dataset_info().assumptions == first
+    store(chains_on("2023-10-03"), rate=None)
+    assert set(first) < set(volcli.dataset_info().assumptions)
+
+
+def test_an_export_imports_to_the_same_vols(cli):
+    chain = pl.concat([black_chain(), chains_on("2023-10-03")])
+    store(chain.with_columns(spot=455.0, time=pl.lit("11:00")))
+    assert "quotes to out.csv" in cli("data", "export", "-o", "out.csv").out
+    report = volcli.import_chains(Path("out.csv"), volcli.ImportOptions(name="again", exercise="european"))
+    assert "Forwards: 4 from the file." in report.assumptions
+    assert_frame_equal(volcli.quotes("again").table, volcli.quotes("test").table)
+
+
+def test_the_advice_fits_the_cause():
+    with pytest.raises(DataError, match="not swapped"):
+        store(black_chain().with_columns(bid="ask", ask="bid"))

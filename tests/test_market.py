@@ -57,6 +57,25 @@ def test_one_bad_file_stores_none():
     assert volcli.market_series().series.is_empty()
 
 
+@pytest.mark.parametrize("text", ["Date,3 Mo,1 Yr\n2023-03-10,0.0501,0.049\n", "Date,10 Yr\n2023-03-10,0.04\n"])
+def test_yields_as_decimals_are_refused_and_low_ones_are_not(text):
+    Path("yields.csv").write_text(text)
+    with pytest.raises(DataError, match="look like decimals"):
+        volcli.load_market("yields.csv")
+    Path("yields.csv").write_text("Date,3 Mo,1 Yr\n2021-05-20,0.01,0.05\n")
+    assert len(volcli.load_market("yields.csv").series) == 2
+
+
+def test_a_named_file_is_merged_unless_it_contradicts_the_series():
+    for days, value in ((range(9, 14), 18), ([17], 19)):
+        Path("mine.csv").write_text("date,value\n" + "".join(f"2023-01-{day:02},{value}\n" for day in days))
+        volcli.load_market("mine.csv", name="vix")
+    assert known("vix", 9, 17) == [18, 19]
+    load_series().select("date", 3 * pl.col("value")).write_csv("mine.csv")
+    with pytest.raises(DataError, match="--remove vix"):
+        volcli.load_market("mine.csv", name="vix")
+
+
 @pytest.fixture
 def server(monkeypatch):
     """Answers each path with the next of its replies, and then keeps to the last."""

@@ -177,3 +177,63 @@ def test_every_real_file_imports_or_says_what_it_lacks(real):
     assert all(
         any(cause in message for cause in ("--date", "--spot", "No usable quotes")) for message in refusals.values()
     ), refusals
+
+
+@pytest.mark.parametrize("in_title", [True, False])
+@pytest.mark.parametrize(("symbol", "day", "days_left"), [("XSP", 3, 29.5), ("SPY", 2, 30)])
+def test_an_early_stamp_is_live_only_where_options_trade_overnight(in_title, symbol, day, days_left):
+    chain, stamp = black_chain(days=(30,)).drop("date"), "10/03/2023 04:00"
+    text = f"Date: {stamp}\n{chain.write_csv()}" if in_title else chain.with_columns(date=pl.lit(stamp)).write_csv()
+    Path("early.csv").write_text(text)
+    options = {"symbol": symbol, "date_order": "mdy"}
+    report = volcli.import_chains("early.csv", ImportOptions(**options))
+    assert report.first == dt.date(2023, 10, day)
+    assert "stamped 2023-10-03 04:00" in str(report.assumptions)
+    assert 365 * volcli.quotes().table["tau"][0] == pytest.approx(days_left)
+    moved = volcli.import_chains("early.csv", ImportOptions(name="moved", date="2023-09-29", **options))
+    assert f"points to 2023-10-0{day}" in str(moved.assumptions)
+
+
+def test_a_history_stamped_before_the_open_keeps_its_dates():
+    chain = pl.concat(black_chain(days=(30,), date=dt.date(2023, 10, day)) for day in (2, 3))
+    chain.with_columns(pl.col("date").dt.strftime("%Y-%m-%d 04:00:00")).write_csv("early.csv")
+    assert set(kept("early.csv")["tau"]) == {30 / 365}
+
+
+def test_other_forms_of_one_chain_give_the_same_quotes():
+    chain = black_chain().drop("iv").with_columns(pl.col("date", "expiry").cast(pl.String))
+    chain.write_csv("clean.csv")
+    sides = [chain.filter(right=right).drop("right") for right in ("put", "call")]
+    wide = sides[0].with_columns(sides[1].select(b="bid", a="ask"))
+    Path("wide.csv").write_text(",,,,PUT,,CALL,\n" + wide.write_csv().replace(",b,a", ",bid,ask"))
+    maps = {
+        right: {str(at): [row] for at, row in enumerate(rows.to_dicts())} for (right,), rows in chain.group_by("right")
+    }
+    Path("maps.json").write_text(json.dumps(maps))
+    chain.select(
+        "date",
+        details=pl.struct(expiration_date="expiry", strike_price="strike", contract_type="right"),
+        last_quote=pl.struct("bid", "ask"),
+        underlying_asset=pl.struct(price="spot"),
+    ).write_json("nested.json")
+    chain.rename({"date": "bid_date"}).with_columns(trade_date=pl.lit("2023-09-28")).write_csv("traded.csv")
+    chain.with_columns(Time=pl.Series(["10:05 ET", "09/29/23"] * (len(chain) // 2))).write_csv("timed.csv")
+    chain.with_columns(date=pl.lit("2\u00a0Oct\u00a02023")).write_csv("spaced.csv")
+    for name in ("wide.csv", "maps.json", "nested.json", "traded.csv", "timed.csv", "spaced.csv"):
+        assert_frame_equal(kept(name), kept("clean.csv"))
+
+
+@pytest.mark.parametrize(("written", "symbol"), [("SPX Index", "SPX"), ("I:SPX", "SPX"), ("ESZ3", "ESZ3")])
+def test_vendors_spellings_of_a_symbol(written, symbol):
+    assert store(black_chain().with_columns(symbol=pl.lit(written))).symbol == symbol
+
+
+def test_a_price_column_is_reported_and_a_spot_may_have_separators():
+    report = store(black_chain(spot=1234.5).drop("bid", "spot").rename({"ask": "price"}), spot="1,234.5")
+    assert "'price' is taken as the mid" in str(report.assumptions)
+    assert set(volcli.quotes().table["spot"]) == {1234.5}
+
+
+def test_an_expiry_on_only_the_first_row_of_each_block_is_refused():
+    with pytest.raises(DataError, match="fill blank cells down"):
+        store(black_chain().with_columns(pl.when(pl.col("expiry").is_first_distinct()).then("expiry")))

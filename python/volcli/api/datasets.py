@@ -47,7 +47,7 @@ class Info(FromData):
     gaps: pl.DataFrame
     """Runs of sessions without quotes."""
     assumptions: list[str]
-    """Those of the last import."""
+    """Those of the imports whose days are stored. Counts in them are of the latest."""
 
 
 @dataclass(frozen=True)

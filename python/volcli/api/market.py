@@ -9,7 +9,7 @@ from volcli.api.datasets import Paths, as_paths
 from volcli.data.market.catalogue import TIMINGS
 from volcli.data.market.reading import read_series
 from volcli.data.market.state import CLASSIC_SERIES
-from volcli.data.market.store import load_series, update_series
+from volcli.data.market.store import check_same_series, load_series, update_series
 from volcli.data.tables.dates import DATE_ORDERS
 from volcli.data.tables.files import each_file
 from volcli.domain.checks import one_of, within
@@ -64,7 +64,7 @@ def load_market(
     date_order: str | None = None,
     watch: Watch = UNWATCHED,
 ) -> MarketSeries:
-    """Reads the publishers' files, or with `name` a date,value file, which replaces that series or adds one.
+    """Reads the publishers' files, or with `name` a date,value file, which is merged into that series or adds one.
 
     `lag` is the business days from a value's date to its publication, if not the series' usual one.
     """
@@ -78,7 +78,9 @@ def load_market(
         for file in each_file(as_paths(paths), scratch):
             watch.report("Reading market series", len(added))
             added.append(read_series(file, name, lag, date_order))
-    update_series(added, [name] if name else [], watch)
+    if name:
+        check_same_series(pl.concat(added))
+    update_series(added, [], watch)
     return market_series()
 
 

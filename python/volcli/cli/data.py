@@ -158,7 +158,7 @@ def export(
         result = quotes(data, first=first, last=last, watch=watch)
     output.show(
         result,
-        lambda: heading(f"Wrote {result.quotes:,} quotes", f"to {table}", simulated=result.simulated),
+        lambda: heading(f"Wrote {result.quotes:,} quotes to {table}", simulated=result.simulated),
         result.table,
     )
 
@@ -221,7 +221,7 @@ def demo(
     if folder:
         with output.watching() as watch:
             files = write_demo(folder, seed=seed, full=not small, threads=threads, watch=watch)
-        output.show(files, lambda: heading(f"Wrote {files.rows:,} rows", f"to {folder}", simulated=True))
+        output.show(files, lambda: heading(f"Wrote {files.rows:,} rows to {folder}", simulated=True))
         return
     with output.watching() as watch:
         report = make_demo(seed=seed, threads=threads, watch=watch)

@@ -8,15 +8,19 @@ import polars as pl
 from volcli import _core
 from volcli.data.dataset import Settings
 from volcli.data.importing.contracts import in_order
+from volcli.data.importing.dividends import check_dividends
 from volcli.data.importing.expiries import find_expiries
-from volcli.data.importing.reasons import KEPT
+from volcli.data.importing.plausibility import find_faults
+from volcli.data.importing.reasons import IMPLAUSIBLE, KEPT, first_that_applies
 from volcli.data.importing.solving import solve
 from volcli.data.importing.spots import check_spots, with_spots_and_strikes
 from volcli.data.market.rates import with_rates
-from volcli.data.parts import EXPIRY_COLUMNS, QUOTE_COLUMNS
+from volcli.data.parts import EXPIRY_COLUMNS
+from volcli.domain.errors import DataError
 from volcli.domain.quotes import SLICE_KEY
 
 _PRICES = {"bid and ask": ["bid", "ask"], "mid": ["mid"], "none": []}
+_KEPT_AS_READ = ("iv", "volume", "open_interest")
 
 
 @dataclass(frozen=True)
@@ -34,7 +38,11 @@ class Cleaned:
     tables: dict[str, pl.DataFrame]
     """A part, by `PART_KINDS`."""
     days: pl.DataFrame
+    forwards: pl.DataFrame
+    """The `date` and the forward's `source` of each expiry with a kept quote."""
     assumptions: list[str]
+    faults: list[DataError]
+    """Why each implausible day is left out."""
 
 
 def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, threads: int) -> Cleaned:
@@ -42,7 +50,14 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
     quotes, repeats = in_order(quotes)
     expiries = with_rates(find_expiries(quotes, settings), around.rate, around.series)
     check_spots(expiries)
+    check_dividends(around.dividends, expiries, settings.filters.max_days)
     solved = solve(quotes, expiries, around.dividends, settings, threads)
+    if faults := find_faults(quotes, solved.expiries, settings):
+        implausible = first_that_applies({IMPLAUSIBLE: pl.col("date").is_in(list(faults))})
+        expiries = expiries.with_columns(reason=implausible.fill_null(pl.col("reason")))
+        solved = solve(quotes, expiries, around.dividends, settings, threads)
+    if expiries["before_the_close"].any():
+        assumptions.append("Time to expiry counts from the quotes' time of day, in New York time.")
     if expiries["in_the_morning"].any():
         assumptions.append(f"Monthly {settings.symbol} options settle at the open.")
 
@@ -51,7 +66,7 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
     expiries = solved.expiries.with_columns(rest=pl.when(followed).then(pl.col("size") - pl.col(KEPT)).otherwise(0))
     is_rest = pl.Series(np.repeat((expiries["rest"] > 0).to_numpy(), expiries["size"].to_numpy())) & ~solved.kept
     quoted = ["strike", "is_call", *_PRICES[settings.prices]]
-    kept = quotes.select(name for name in quotes.columns if name in quoted or name in ("iv", *QUOTE_COLUMNS[-2:]))
+    kept = quotes.select(name for name in quotes.columns if name in quoted or name in _KEPT_AS_READ)
     tables = {
         "kept": kept.filter(solved.kept).with_columns(solved.vols),
         "rest": quotes.select(quoted).filter(is_rest),
@@ -63,11 +78,15 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
         .join(solved.carries, on="date", how="left")
     )
     closes = (
-        expiries.filter(pl.col("reason").ne_missing("market closed"))
+        expiries.filter(~pl.col("reason").is_in(["market closed", IMPLAUSIBLE]).fill_null(False))
         .group_by("date")
         .agg(pl.first("spot", "rate_source"))
     )
-    return Cleaned(tables, days.join(closes, on="date", how="left").sort("date"), assumptions)
+    source = pl.when("is_stated").then(pl.lit("file")).otherwise(pl.col("forward_source").cast(pl.String))
+    forwards = expiries.filter(pl.col(KEPT) > 0).select("date", source=source)
+    return Cleaned(
+        tables, days.join(closes, on="date", how="left").sort("date"), forwards, assumptions, list(faults.values())
+    )
 
 
 def _counts(expiries: pl.DataFrame, repeats: pl.DataFrame) -> pl.DataFrame:

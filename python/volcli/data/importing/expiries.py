@@ -18,7 +18,9 @@ def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     starts = quotes.select(
         pl.any_horizontal(pl.col(SLICE_KEY) != pl.col(SLICE_KEY).shift()).fill_null(True).arg_true()
     ).to_series()
-    expiries = quotes.select(name for name in (*SLICE_KEY, "spot", "hour", "tau") if name in quotes)[starts]
+    shared = (*SLICE_KEY, "spot", "hour", "tau", "forward", "rate")
+    expiries = quotes.select(name for name in shared if name in quotes)[starts]
+    expiries = expiries.rename({"forward": "stated_forward", "rate": "stated_rate"}, strict=False)
     ends = starts.shift(-1, fill_value=len(quotes))
     expiries = expiries.with_columns(
         size=ends - starts, lowest=quotes["strike"].gather(starts), highest=quotes["strike"].gather(ends - 1)
@@ -31,19 +33,20 @@ def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     in_the_morning = _settles_in_the_morning(settles, settings.symbol, calendar)
 
     stamp = pl.col("hour").max().over("date").cast(pl.Float64) if "hour" in expiries else pl.lit(None, pl.Float64)
-    quote_hour = pl.when(stamp.is_between(OPEN_HOUR, CLOSE_HOUR)).then(stamp).otherwise(CLOSE_HOUR)
+    quote_hour = stamp.fill_null(CLOSE_HOUR).clip(upper_bound=CLOSE_HOUR)
     days_left = (pl.lit(settles) - pl.col("date")).dt.total_days()
     # Only a time stamp can say that an option had any of its last day left.
-    last_day = (days_left == 0) & stamp.is_between(OPEN_HOUR, CLOSE_HOUR) & pl.lit(settings.exercise == "american")
+    last_day = (days_left == 0) & (stamp <= CLOSE_HOUR) & pl.lit(settings.exercise == "american")
     settle_hour = pl.when(in_the_morning).then(OPEN_HOUR).when(last_day).then(LAST_TRADE_HOUR).otherwise(CLOSE_HOUR)
     tau = (days_left + (settle_hour - quote_hour) / 24) / DAYS_PER_YEAR
     expiries = expiries.with_columns(
         tau=pl.col("tau").fill_null(tau) if "tau" in expiries else tau,
         spot=pl.col("spot").quantile(0.5, "lower").over("date"),
         in_the_morning=in_the_morning,
+        before_the_close=quote_hour < CLOSE_HOUR,
     )
     listed_days = (pl.col("expiry") - pl.col("date")).dt.total_days()
-    adjusted = [root for root in expiries["root"].unique() if is_adjusted(root)]
+    adjusted = [root for root in expiries["root"].unique() if is_adjusted(root, settings.symbol)]
     tests = {
         "market closed": ~pl.lit(pl.Series(np.is_busday(expiries["date"].to_numpy(), busdaycal=calendar))),
         "adjusted contract": pl.col("root").is_in(adjusted) if adjusted else pl.lit(False),

@@ -18,7 +18,17 @@ from volcli.data.importing.batches import Batch, Batcher
 from volcli.data.importing.cleaning import Surroundings, clean
 from volcli.data.importing.options import ImportOptions, check_continues, check_file, new_settings
 from volcli.data.importing.overlap import days_to_leave
-from volcli.data.importing.report import ImportReport, count_dropped, describe_method
+from volcli.data.importing.plausibility import check_few
+from volcli.data.importing.refusals import check_readable, nothing_usable
+from volcli.data.importing.report import (
+    ImportReport,
+    condensed,
+    count_dropped,
+    describe_method,
+    describe_unchanged,
+    merged,
+)
+from volcli.data.importing.spots import check_jumps
 from volcli.data.importing.transaction import Transaction, changing
 from volcli.data.layouts.reader import ChainFile
 from volcli.data.layouts.symbols import symbol_in_name
@@ -77,6 +87,7 @@ class _Outcome:
     """With the `part` that each was written to, or null if it was stored already."""
     forwards: Counter[str]
     assumptions: list[str]
+    faults: list[DataError]
 
 
 class _Import:
@@ -93,6 +104,9 @@ class _Import:
             self._settings, self.assumptions = new_settings(options, first, symbol, simulated=simulated)
         self._around = _surroundings(options, self._stored, first.table.metadata.get(SEED_KEY))
         self._batcher = Batcher(scratch, self._settings.symbol or symbol, with_vols=self._settings.iv == "vendor")
+        self._named = {symbol} if symbol and not options.symbol else set()
+        self._files_name_symbol = bool(self._stored and first.symbol())
+        self._of_files: list[str] = []
 
     def add(self, file: ChainFile, watch: Watch) -> None:
         check_file(file, self._settings, self._options)
@@ -100,8 +114,22 @@ class _Import:
             raise DataError(
                 f"{file.name} and {self._first.name} hold different kinds of data.", "Import each under its own --name."
             )
+        self._check_name(file)
+        self._of_files += file.assumptions
         for _ in self._batcher.add(file):
             watch.check()
+
+    def _check_name(self, file: ChainFile) -> None:
+        """Rows that name no underlying cannot be sorted out later, so the file's name has to tell."""
+        named = symbol_in_name(file.file.stem)
+        if named and named not in self._named and not file.symbol():
+            self._named.add(named)
+        if len(self._named) > 1:
+            raise DataError(
+                f"Going by its name, {file.name} is of another underlying: the files hold "
+                f"{' and '.join(sorted(self._named))}.",
+                "Import each underlying's files on their own.",
+            )
 
     def finish(self, threads: int, watch: Watch) -> ImportReport:
         batches, outcomes = self._batcher.batches(), []
@@ -125,35 +153,27 @@ class _Import:
         part = None
         if len(settled) < len(cleaned.days):
             part = self._change.write_part(only_days(cleaned.tables, is_new) if settled else cleaned.tables)
-        forwards = Counter(
-            dict(cleaned.tables["expiries"].filter(pl.col("kept") > 0)["forward_source"].value_counts().rows())
-        )
-        return _Outcome(
-            cleaned.days.with_columns(part=pl.when(is_new).then(pl.lit(part, pl.String))), forwards, cleaned.assumptions
-        )
+        sources = cleaned.forwards.filter(is_new)["source"]
+        days = cleaned.days.with_columns(part=pl.when(is_new).then(pl.lit(part, pl.String)))
+        return _Outcome(days, Counter(dict(sources.value_counts().rows())), cleaned.assumptions, cleaned.faults)
 
     def _commit(self, outcomes: list[_Outcome]) -> ImportReport:
         days = pl.concat(outcome.days for outcome in outcomes) if outcomes else None
         dropped = dict(self._batcher.dropped) if days is None else count_dropped(days, self._batcher.dropped)
+        faults = [fault for outcome in outcomes for fault in outcome.faults]
+        left_out = check_few(faults, 0 if days is None else len(days))
         if days is None or not days["kept"].sum():
-            raise self._nothing_usable(dropped)
+            raise nothing_usable(dropped, self._batcher.other_symbols)
+        read = int(days["read"].sum()) + self._batcher.dropped.total()
+        check_readable(dropped, read)
         used = days.filter(pl.col("kept") > 0)
         if isinstance(self._options.spot, float | int) and len(used) > 1:
             raise DataError(f"One --spot cannot hold for {len(used):,} days.", "Give --spot a file of daily closes.")
-        forwards = sum((outcome.forwards for outcome in outcomes), Counter[str]())
-        assumptions = [*self.assumptions, *(line for outcome in outcomes for line in outcome.assumptions)]
-        assumptions += describe_method(
-            days, forwards, self._settings, dividends_given=self._around.dividends is not None
-        )
-        if others := sorted(self._batcher.other_symbols):
-            assumptions.insert(
-                0, f"Only {self._batcher.symbol} is imported. For {', '.join(others[:8])}, import again with --symbol."
-            )
-        assumptions = list(dict.fromkeys(assumptions))
-
         written, before = days.drop_nulls("part"), set(self._stored.dates() if self._stored else ())
-        self._change.commit(self._settings, self._tables(written) if len(written) else {}, assumptions)
         added = set(written.filter(pl.col("kept") > 0)["date"])
+        assumptions = [*self._assumptions(outcomes, written), *left_out] if added else []
+        earlier = self._stored.assumptions if self._stored and before - added else []
+        self._change.commit(self._settings, self._tables(written) if added else {}, merged(earlier, assumptions))
         return ImportReport(
             dataset=self._change.folder.name,
             simulated=self._settings.simulated,
@@ -164,11 +184,24 @@ class _Import:
             new_days=len(added - before),
             replaced_days=len(added & before),
             unchanged_days=len(used) - len(added),
-            read=int(days["read"].sum()) + self._batcher.dropped.total(),
+            read=read,
             kept=int(days["kept"].sum()),
             dropped=dropped,
-            assumptions=assumptions,
+            assumptions=[*describe_unchanged(len(used) - len(added), only=not added), *assumptions],
         )
+
+    def _assumptions(self, outcomes: list[_Outcome], written: pl.DataFrame) -> list[str]:
+        lines = [*self.assumptions, *condensed(self._of_files)]
+        if others := sorted(self._batcher.other_symbols):
+            lines.insert(
+                0, f"Only {self._batcher.symbol} is imported. For {', '.join(others[:8])}, import again with --symbol."
+            )
+        vouched = self._options.replace or self._files_name_symbol
+        lines += check_jumps(written, self._stored.days if self._stored else None, vouched=vouched)
+        lines += [line for outcome in outcomes for line in outcome.assumptions]
+        forwards = sum((outcome.forwards for outcome in outcomes), Counter[str]())
+        lines += describe_method(written, forwards, self._settings, dividends_given=self._around.dividends is not None)
+        return list(dict.fromkeys(lines))
 
     def _tables(self, written: pl.DataFrame) -> dict[str, pl.DataFrame]:
         closes = written.select("date", "spot").drop_nulls()
@@ -187,24 +220,6 @@ class _Import:
             tables["dividends"] = self._around.dividends
         tables = {kind: table.unique("date", keep="last").sort("date") for kind, table in tables.items()}
         return tables | ({"series": self._around.series} if self._settings.simulated else {})
-
-    def _nothing_usable(self, dropped: dict[str, int]) -> DataError:
-        why = ", ".join(f"{count:,} {reason}" for reason, count in dropped.items()) or "the files have no rows"
-        steps = {
-            "other symbol": f"The files hold {', '.join(sorted(self._batcher.other_symbols)[:8])}: check --symbol.",
-            "no spot": "Give a --spot file that covers these dates.",
-            "market closed": "Check the date, or give --calendar for another exchange.",
-            "expired": (
-                "Check --date. Options on their last day need --min-days 0 and a time, as in --date '2024-05-17 14:30'."
-            ),
-            "expiry too near": "Lower --min-days to keep them.",
-            "expiry too far": "Raise --max-days to keep them.",
-        }
-        commonest = max(dropped, key=dropped.__getitem__, default="")
-        return DataError(
-            f"No usable quotes: {why}.",
-            steps.get(commonest, "Give a chain with bids and asks, saved while the market was open."),
-        )
 
 
 def _surroundings(options: ImportOptions, stored: Dataset | None, seed: str | None) -> Surroundings:

@@ -6,6 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 
+import polars as pl
+
 from volcli.data.calendar import CALENDARS
 from volcli.data.dataset import Dataset, Settings
 from volcli.data.filters import MOST_DAYS, Filters
@@ -14,6 +16,7 @@ from volcli.data.layouts.reader import ChainFile, Hints
 from volcli.data.layouts.symbols import EUROPEAN, underlying_of
 from volcli.data.layouts.values import IV_UNITS
 from volcli.data.tables.dates import DATE_ORDERS
+from volcli.data.tables.numbers import decimal_mark, to_numbers
 from volcli.domain.checks import one_of, to_date, to_rate, within
 from volcli.domain.errors import DataError
 
@@ -60,7 +63,7 @@ class ImportOptions:
         }
         spot = self.spot
         if isinstance(spot, str):
-            spot = float(spot) if spot.lstrip("-").replace(".", "", 1).isdecimal() else Path(spot)
+            spot = _number_or_path(spot)
         if isinstance(spot, float | int):
             within("--spot", spot, 1e-6, 1e9)
         rate = None if self.rate is None else to_rate(self.rate)
@@ -69,13 +72,19 @@ class ImportOptions:
     def hints(self) -> Hints:
         timed = re.fullmatch(r"(.+)[ T]([01]?\d|2[0-3]):([0-5]\d)(:\d\d)?", str(self.date))
         date, hour = (timed[1], int(timed[2]) + int(timed[3]) / 60) if timed else (self.date, None)
-        return Hints(
-            self.mapping, to_date(date) if date else None, hour, self.date_order, self.iv_units, self.calendar or "nyse"
-        )
+        day = to_date(date) if date else None
+        return Hints(self.mapping, day, hour, self.date_order, self.iv_units, self.calendar or "nyse", self.symbol)
 
     def change(self, filters: Filters) -> Filters:
         limits = {limit.name: getattr(self, limit.name) for limit in fields(Filters) if limit.name != "preset"}
         return filters.changed(preset=self.filters, **limits)
+
+
+def _number_or_path(spot: str) -> float | Path:
+    if not re.fullmatch(r"-?\$?[\d.,]*\d\.?", spot):
+        return Path(spot)
+    cell = pl.Series([spot])
+    return float(to_numbers(cell, decimal_mark([cell], "--spot"), "--spot")[0])
 
 
 def new_settings(
@@ -106,7 +115,7 @@ def check_continues(stored: Dataset, options: ImportOptions, symbol: str | None,
     """Refuses days that would not mean the same as those already stored."""
     old = stored.settings
     pairs: dict[str, tuple[object, object]] = {
-        "the symbol": (old.symbol, symbol if old.symbol else None),
+        "the symbol": (old.symbol or "(none)", symbol),
         "--iv": (old.iv, options.iv),
         "--exercise": (old.exercise, options.exercise),
         "--calendar": (old.calendar, options.calendar),
@@ -126,6 +135,11 @@ def check_file(file: ChainFile, settings: Settings, options: ImportOptions) -> N
         raise DataError(
             f"{file.name} has no price of the underlying.",
             "Give --spot a number or a file of daily closes, or name the column with --map spot=COLUMN.",
+        )
+    if not options.exercise and (style := file.exercise()) not in (None, settings.exercise):
+        raise DataError(
+            f"{file.name} has {str(style).title()} options, and the data set has {settings.exercise.title()} ones.",
+            "Import it under its own --name.",
         )
     if settings.iv == "vendor" and not file.has_vols:
         raise DataError(

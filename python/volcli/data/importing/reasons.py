@@ -8,7 +8,8 @@ from volcli import _core
 
 KEPT, *_OF_A_QUOTE = _core.VERDICTS
 
-UNUSABLE = ("market closed", "adjusted contract", "no spot", "expired")
+IMPLAUSIBLE = "implausible day"
+UNUSABLE = ("market closed", "adjusted contract", "no spot", "expired", IMPLAUSIBLE)
 """Reasons to drop a whole expiry that leave it without a forward too."""
 
 REASONS = (

@@ -1,6 +1,7 @@
 """What an import read, kept, dropped and assumed."""
 
 import datetime as dt
+import re
 from collections import Counter
 from dataclasses import dataclass
 
@@ -47,6 +48,8 @@ def describe_method(
     rates = Counter(used["rate_source"])
     if rates["given"]:
         lines.append("The rate is the one given, for every expiry.")
+    if rates["file"]:
+        lines.append(f"Rates are the file's on {_days(rates['file'])}.")
     if rates["treasury"]:
         lines.append(f"Rates are from the Treasury curve on {_days(rates['treasury'])}.")
     if rates["chain"]:
@@ -57,6 +60,7 @@ def describe_method(
     ways = {
         "parity": "from put-call parity",
         "neighbours": "from neighbouring expiries",
+        "file": "from the file",
         "spot": "from the spot and the rate alone",
     }
     lines.append(
@@ -64,12 +68,42 @@ def describe_method(
     )
     if own and forwards["spot"] and not dividends_given:
         lines.append("Forwards from the spot assume no dividends: import calls and puts together, or give --dividends.")
-    if own and settings.exercise == "american":
+    if own and settings.exercise == "american" and forwards["file"] and not dividends_given:
+        lines.append("With the file's forwards, early exercise is valued without dividends: give --dividends.")
+    elif own and settings.exercise == "american":
         implied = "Dividends are implied from the forwards; --dividends gives their dates exactly."
         lines.append(
             "Dividends are those given, and implied from the forwards after the last." if dividends_given else implied
         )
     return lines
+
+
+def describe_unchanged(days: int, *, only: bool) -> list[str]:
+    if not days:
+        return []
+    start = "Nothing changed: the data set" if only else "The data set"
+    return [
+        f"{start} already has {_days(days)} of these. To apply a new rate, spot or dividends to them, add --replace."
+    ]
+
+
+def condensed(lines: list[str]) -> list[str]:
+    """A folder of daily files says the same thing about each day."""
+    return [
+        alike[0] + f" Likewise for {len(alike) - 1:,} more." * (len(alike) > 1) for alike in _by_wording(lines).values()
+    ]
+
+
+def merged(earlier: list[str], later: list[str]) -> list[str]:
+    """What was assumed for any stored day. Of lines that differ only in their numbers, the latest stays."""
+    return [alike[-1] for alike in _by_wording([*(line for line in earlier if line not in later), *later]).values()]
+
+
+def _by_wording(lines: list[str]) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for line in dict.fromkeys(lines):
+        groups.setdefault(re.sub(r"\d[\d,.]*( days?)?", "", line), []).append(line)
+    return groups
 
 
 def _days(count: int) -> str:

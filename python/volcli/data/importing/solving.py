@@ -1,6 +1,6 @@
 """Forwards, verdicts and vols for a batch, by the core."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -39,11 +39,37 @@ def schedule(dividends: pl.DataFrame | None) -> Dividends:
 def solve(
     quotes: pl.DataFrame, expiries: pl.DataFrame, dividends: pl.DataFrame | None, settings: Settings, threads: int
 ) -> Solved:
+    """Also adds `is_stated`: whether the forward is the file's, which is used on a day without parity pairs."""
+    solved = _solve(quotes, expiries.with_columns(day="date", is_stated=False), dividends, settings, threads)
+    # The classic filter needs the true spot, and the core takes only one.
+    if "stated_forward" not in expiries or settings.filters.preset == "classic":
+        return solved
+    is_stated = (pl.col("live") & (pl.col("forward_source") == "spot") & (pl.col("stated_forward") > 0)).fill_null(
+        False
+    )
+    if not solved.expiries.select(is_stated.any()).item():
+        return solved
+    # The core grows a forward from the spot, so each expiry goes in as a day whose spot grows to the stated one.
+    shift = (pl.col("stated_forward") - pl.col("forward")) * (-pl.col("rate") * pl.col("tau")).exp()
+    alone = is_stated.any().over("date") | (pl.col("date") != pl.col("date").shift()).fill_null(True)
+    shifted = solved.expiries.with_columns(
+        day=alone.cum_sum(),
+        is_stated=is_stated,
+        spot=pl.col("spot") + pl.when(is_stated).then(shift).otherwise(0),
+        rate=pl.when(is_stated.any().over("date")).then("rate").otherwise(expiries["rate"]),
+    )
+    again = _solve(quotes, shifted, dividends, settings, threads)
+    return replace(again, expiries=again.expiries.with_columns(expiries["spot"]), carries=solved.carries)
+
+
+def _solve(
+    quotes: pl.DataFrame, expiries: pl.DataFrame, dividends: pl.DataFrame | None, settings: Settings, threads: int
+) -> Solved:
     too_far = pl.col("reason").eq_missing("expiry too far")
     # The first expiry beyond the filter still bounds the forwards of those before it.
     needed = ~too_far | (pl.col("tau") == pl.col("tau").filter(too_far).min().over("date"))
     expiries = expiries.with_columns(live=needed & ~pl.col("reason").is_in(UNUSABLE).fill_null(False))
-    days = expiries.group_by("date", maintain_order=True).agg(pl.len(), pl.first("spot"))
+    days = expiries.group_by("day", maintain_order=True).agg(pl.len(), pl.first("date", "spot"))
     sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     chains = SimpleNamespace(
         strikes=quotes["strike"].to_numpy(),

@@ -4,6 +4,8 @@ import polars as pl
 
 from volcli.domain.errors import DataError
 
+_MOST_JUMP = 1.8
+"""From one day to the next, either way. A two-for-one split is just beyond it."""
 _STRIKE, _SPOT = pl.col("strike"), pl.col("spot")
 
 
@@ -39,3 +41,24 @@ def check_spots(expiries: pl.DataFrame) -> None:
             f"On {date} the spot is {spot:g}, but the strikes run from {lowest:g} to {highest:g}.",
             "Give --spot this underlying's closes as they were quoted, not adjusted for later splits.",
         )
+
+
+def check_jumps(added: pl.DataFrame, stored: pl.DataFrame | None, *, vouched: bool) -> list[str]:
+    """Reports a leap in the spot. Where it joins new days to stored ones it is refused, unless `vouched` for."""
+    parts = [days.select("date", "spot", new=days is added) for days in (stored, added) if days is not None]
+    days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
+    jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
+        pl.col("new") | pl.col("new_before"),
+        (pl.col("date") - pl.col("date_before")).dt.total_days() <= 10,
+        ~(_SPOT / pl.col("spot_before")).is_between(1 / _MOST_JUMP, _MOST_JUMP),
+    )
+    lines = []
+    for date, spot, new, date_before, spot_before, new_before in jumps.rows():
+        jump = f"The spot goes from {spot_before:g} on {date_before} to {spot:g} on {date}"
+        if new != new_before and not vouched:
+            raise DataError(
+                f"{jump}, so these files look like another underlying.",
+                "Give another --name. If it is a split or a crash, add --replace.",
+            )
+        lines.append(f"{jump}, which counts as a return even if it is a split.")
+    return lines[:3]

@@ -6,39 +6,45 @@ Names are compared without case or punctuation, and an earlier name wins over a 
 NAMES: dict[str, tuple[str, ...]] = {
     field: tuple(names.split())
     for field, names in {
-        "date": "quotedatetime tradedate quotedate datadate date asofdate asof snapshotdate "
+        # Beside a `bid_date`, as in Tradier's, `trade_date` is the time of the last trade.
+        "date": "quotedatetime quotedate biddate tradedate datadate date asofdate asof snapshotdate "
         "pricingdate valuationdate businessdate effectivedate tradingday datetime quotetime quotetimestamp "
         "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate",
         "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime",
         "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
-        "optionexpiration expires exp expireunix",
+        "optionexpiration expires exp expireunix detailsexpirationdate",
         "tau": "tau ttm yearstoexpiry yearstomaturity yte years",
         "days": "dte days daystoexpiry daystoexpiration daystomaturity",
         "months": "months",
         "maturity": "maturity tenor term timetomaturity timetoexpiry t",
-        "strike": "strike strikeprice exerciseprice strikepx k",
+        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice",
         "moneyness": "moneyness ks relativestrike",
         "log_moneyness": "logmoneyness",
         "right": "right optiontype callput putcall cpflag cp pc callorput putorcall contracttype optionright "
-        "opttype type side kind",
+        "opttype type side kind detailscontracttype",
         # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
-        "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid",
-        "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask",
+        "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid",
+        "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask "
+        "lastquoteask",
         "mid": "mid midprice midpoint mark markprice optionprice settlementprice settlement settle price",
         "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
         "markiv volatility sigma",
         "vol": "vol",
         "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
         "spotprice stkpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot underlyingmid "
-        "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice s",
+        "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
+        "underlyingassetprice s",
+        "forward": "forward forwardprice",
         "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod",
         "spot_ask": "underlyingask underlyingask1545 underlyingaskeod",
-        "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol",
+        "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol "
+        "underlyingassetticker",
+        "security": "secid permno",
         "root": "root rootsymbol optionroot tradingclass",
         "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi contractid contractname contract option "
-        "optionticker",
-        "exercise": "exercisestyle exercise style",
-        "volume": "volume tradevolume totalvolume optionvolume",
+        "optionticker detailsticker",
+        "exercise": "exercisestyle exercise style detailsexercisestyle",
+        "volume": "volume tradevolume totalvolume optionvolume dayvolume",
         "open_interest": "openinterest openint oi",
     }.items()
 }
@@ -46,13 +52,16 @@ NAMES: dict[str, tuple[str, ...]] = {
 SIDED = ("bid", "ask", "mid", "iv", "vol", "volume", "open_interest", "contract")
 """The fields that a wide row holds twice, once for the call and once for the put."""
 
+EXPORTED = frozenset({"forward", "tau", "rate", "iv_bid", "iv_ask"})
+"""These mark volcli's own export, the one layout whose `tau` and `rate` are in known conventions."""
+
 SIDE_WORDS = {"call": ("call", "calls", "c"), "put": ("put", "puts", "p")}
 
 UNSETTLED = ("vol", "maturity")
 """Names that mean different things to different vendors, so that the values must decide."""
 
 MAPPABLE = (
-    *(field for field in NAMES if field not in UNSETTLED),
+    *(field for field in NAMES if field not in (*UNSETTLED, "security")),
     *(f"{side}_{field}" for side in SIDE_WORDS for field in SIDED if field not in UNSETTLED),
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from volcli.data.layouts.fields import MAPPABLE, MEANINGS, SIDE_WORDS, SIDED
+from volcli.data.layouts.fields import EXPORTED, MAPPABLE, MEANINGS, SIDE_WORDS, SIDED
 from volcli.data.layouts.symbols import is_contract
 from volcli.data.tables.table import Table, plain
 from volcli.domain.errors import DataError, UsageError
@@ -32,6 +32,8 @@ def find_layout(table: Table, mapping: Mapping[str, str]) -> Layout:
     _settle_by_values(layout, table)
     layout |= mapped
     _drop_superseded(layout, mapped)
+    if set(table.header) >= EXPORTED:
+        layout = {name: table.header.index(name) for name in ("tau", "rate")} | layout
     if missing := _missing(layout):
         raise DataError(
             f"{table.name} has no column that volcli knows as {', '.join(missing)}. "
@@ -65,10 +67,9 @@ def _position(table: Table, column: str) -> int:
 def _by_name(table: Table, taken: set[int]) -> Layout:
     # pandas saves a repeated name as "Bid.1", and a note in brackets is a unit.
     names = [plain(re.sub(r"\.1$|\s\(.*\)$", "", cell)) for cell in table.header]
-    words = [
-        name for name in [*names, *(plain(cell) for row in table.preamble for cell in row)] if name in ("calls", "puts")
-    ]
-    sides = ("put", "call") if words[:1] == ["puts"] else ("call", "put")
+    labels = [*names, *(plain(cell) for row in table.preamble for cell in row)]
+    words = [match[1] for label in labels if (match := re.fullmatch(r"(call|put)s?(options?)?", label))]
+    sides = ("put", "call") if words[:1] == ["put"] else ("call", "put")
     twice = names.count("bid") == 2
     ranked: list[tuple[int, int, str]] = []
     for position, name in enumerate(names):
@@ -92,12 +93,21 @@ def _settle_by_values(layout: Layout, table: Table) -> None:
             layout.setdefault("contract", layout.pop(field))
     if "symbol" in layout and written(layout["symbol"]).str.contains(r"^\s*\d+[.,]\d+\s*$").any():
         layout.setdefault("spot", layout.pop("symbol"))
+    if {"symbol", "root", "contract", "call_contract"} & set(layout):
+        layout.pop("security", None)
+    if "time" in layout and _is_last_trade(written(layout["time"])):
+        del layout["time"]
     for prefix in ("", "call_", "put_"):
         if (position := layout.pop(f"{prefix}vol", None)) is not None:
             counts = f"{prefix}iv" in layout or written(position).str.contains(_WHOLE_NUMBER).all()
             layout.setdefault(prefix + ("volume" if counts and "moneyness" not in layout else "iv"), position)
     if (position := layout.pop("maturity", None)) is not None and not {"expiry", "tau", "days"} & set(layout):
         layout[_maturity_field(written(position), table.header[position], table.name)] = position
+
+
+def _is_last_trade(cells: pl.Series) -> bool:
+    """Quote pages show the time of a trade made today, and the date alone of an older one."""
+    return bool((cells.str.contains(r"\d[-/]\w+[-/]\d") & ~cells.str.contains(":", literal=True)).any())
 
 
 def _maturity_field(cells: pl.Series, column: str, file: str) -> str:

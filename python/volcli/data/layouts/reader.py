@@ -3,17 +3,17 @@
 import datetime as dt
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import CLOSE_HOUR, OPEN_HOUR, sessions
+from volcli.data.calendar import OPEN_HOUR
 from volcli.data.layouts import values
 from volcli.data.layouts.fields import MEANINGS, SIDED
 from volcli.data.layouts.layout import find_layout, has, is_wide, prices_in
+from volcli.data.layouts.moment import Moment, overridden, quoted_at
 from volcli.data.layouts.preamble import read_preamble
-from volcli.data.layouts.symbols import clean_symbol, parse_contracts, underlying_of
+from volcli.data.layouts.symbols import clean_symbol, parse_contracts, symbol_in_name, underlying_of
 from volcli.data.tables.dates import DateReader, by_distinct
 from volcli.data.tables.files import File
 from volcli.data.tables.numbers import decimal_mark, require_readable, to_numbers
@@ -33,6 +33,8 @@ AS_READ: dict[str, pl.DataType] = {
     "strike_ratio": pl.Float64(),
     "is_call": pl.Boolean(),
     "spot": pl.Float64(),
+    "forward": pl.Float64(),
+    "rate": pl.Float64(),
     "bid": pl.Float64(),
     "ask": pl.Float64(),
     "mid": pl.Float64(),
@@ -55,6 +57,7 @@ class Hints:
     date_order: str | None = None
     iv_units: str | None = None
     calendar: str = "nyse"
+    symbol: str | None = None
 
 
 class ChainFile:
@@ -76,6 +79,72 @@ class ChainFile:
                 f"{file.name} does not say which day it was quoted on.",
                 "Give --date YYYY-MM-DD, or name the column with --map date=COLUMN.",
             )
+        self._check_one_security()
+        self.assumptions = self._column_assumptions()
+        self._timed = True
+        self._moment = self._find_moment()
+        if self._moment and self._moment.assumption:
+            self.assumptions.append(self._moment.assumption)
+
+    def _check_one_security(self) -> None:
+        if (position := self.layout.pop("security", None)) is not None:
+            found, column = self._distinct(position).cast(pl.String).str.strip_chars(), self.table.header[position]
+            if len(found := found.filter(found != "").unique().sort()) > 1:
+                raise DataError(
+                    f"{self.name} holds several underlyings: its {column} is {', '.join(found[:8])}.",
+                    f"Choose one, as in --map symbol={column} --symbol {found[0]}.",
+                )
+
+    def _column_assumptions(self) -> list[str]:
+        names = [plain(cell) for cell in self.table.header]
+        return [
+            f"Column {self.table.header[at]!r} is taken as the mid price. If it holds last trades, the vols are stale."
+            for name, at in self.layout.items()
+            if name.endswith("mid") and name not in self.hints.mapping and "mid" not in names[at]
+        ]
+
+    def _distinct(self, position: int) -> pl.Series:
+        parts = [chunk[str(position)].unique() for chunk in self.table.chunks([position])]
+        return pl.concat(parts).unique().drop_nulls() if parts else pl.Series(dtype=pl.String)
+
+    def _find_moment(self) -> Moment | None:
+        """The one moment of all the quotes, unless each row's own date holds."""
+        stamp = self._early_stamp() if "date" in self.layout else self._preamble.saved_at
+        stated = None
+        if stamp:
+            symbol = self.hints.symbol or self.symbol() or symbol_in_name(self.file.stem)
+            stated = quoted_at(stamp, symbol, self.hints.calendar)
+        if not self.hints.date:
+            return stated
+        if stated:
+            return overridden(stated, self.hints.date)
+        return None if "date" in self.layout else Moment(self.hints.date)
+
+    def _early_stamp(self) -> dt.datetime | None:
+        """The latest stamp of a file that holds one day, and all of it from before the open."""
+        clock = self.layout.get("time", self.layout["date"])
+
+        def latest_if_early(cells: pl.Series) -> float | None:
+            # Only the time matters here, and the order of day and month may not be known yet.
+            reader = DateReader(self.name, self._dates.order)
+            if reader.is_in_doubt(cells):
+                cells = cells.str.extract(r"(\d\d?:\d\d.*)").fill_null(cells.str.extract(r"^\s*([\d.,]+)\s*$"))
+                cells = cells.filter(~cells.str.contains(r"\.\d+\."))
+            hours = reader.hours(cells).drop_nulls().sort() if cells.count() else pl.Series()
+            return hours[-1] if len(hours) and hours[-1] < OPEN_HOUR else None
+
+        if not latest_if_early(self.table.sample(clock).head(20)):
+            return None
+        if not (hour := latest_if_early(self._distinct(clock))):
+            return None
+        cells = {name: self._distinct(at) for name, at in self.layout.items() if name in ("date", "expiry")}
+        days = self._dates.dates_together(cells)["date"].drop_nulls().unique()
+        if len(days) == 1:
+            return dt.datetime.combine(days[0], dt.time()) + dt.timedelta(minutes=round(60 * hour))
+        # In a history, an early hour on every row is most often midnight in another zone.
+        self._timed = False
+        self.assumptions.append("Every time stamp is before the open, so each is taken as the close of its own date.")
+        return None
 
     def exercise(self) -> str | None:
         """The style that the file states."""
@@ -96,6 +165,8 @@ class ChainFile:
 
     def span(self) -> tuple[dt.date, dt.date] | None:
         """The first and the last day, if the date column alone tells them."""
+        if self._moment:
+            return self._moment.day, self._moment.day
         column = self.layout["date"]
         runs = self.table.frame.select(pl.col(str(column)).unique()).collect().to_series()
         if self._dates.is_in_doubt(runs):
@@ -124,26 +195,22 @@ class ChainFile:
         for name, dates in columns.items():
             require_readable(cells[name], dates, self._where(name), "date")
         hour = 15.75 if any(plain(self.table.header[at]) == "bid1545" for at in self.layout.values()) else None
-        if "date" not in cells:
-            day, hour = self._stated_day()
-            columns["date"] = pl.repeat(day, count, eager=True)
+        if self._moment:
+            columns["date"], hour = pl.repeat(self._moment.day, count, eager=True), self._moment.hour
         elif self.hints.date and (columns["date"] != self.hints.date).any():
             raise DataError(f"{self.name} has its own dates, which are not {self.hints.date}.", "Leave out --date.")
         if hour := self.hints.hour or hour:
             columns["hour"] = pl.repeat(hour, count, eager=True)
-        elif "time" in cells or ("date" in cells and self._dates.hours(cells["date"].head(2000)).count()):
+        elif self._has_own_hours(cells):
             columns["hour"] = self._dates.hours(cells.get("time", cells.get("date", pl.Series())))
         return columns
 
-    def _stated_day(self) -> tuple[dt.date, float | None]:
-        saved_at = self._preamble.saved_at
-        if self.hints.date or not saved_at:
-            return self.hints.date or dt.date.min, None
-        day, hour = saved_at.date(), saved_at.hour + saved_at.minute / 60 or CLOSE_HOUR
-        # A table saved before the open, or on a closed day, still shows the last session's close.
-        latest = day - dt.timedelta(days=hour < OPEN_HOUR)
-        session: Any = np.busday_offset(latest, 0, "backward", busdaycal=sessions(self.hints.calendar, day, day)).item()
-        return session, hour if session == day else None
+    def _has_own_hours(self, cells: dict[str, pl.Series]) -> bool:
+        if "date" not in cells:
+            return "time" in cells
+        if self._moment or not self._timed:
+            return False
+        return "time" in cells or bool(self._dates.hours(cells["date"].head(2000)).count())
 
     def _numbers(self, cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
         written = {name: column for name, column in cells.items() if name not in _TEXT}
@@ -194,7 +261,7 @@ class ChainFile:
         for unit, per_year in (("days", DAYS_PER_YEAR), ("months", 12)):
             if unit in rows:
                 rows = rows.with_columns(tau=pl.col(unit) / per_year)
-        if "tau" in rows:
+        if "tau" in rows and "expiry" not in self.layout:
             days = (pl.col("tau") * DAYS_PER_YEAR).round().cast(pl.Int16, strict=False)
             rows = rows.with_columns(expiry=pl.col("date") + pl.duration(days=days))
         if "spot" not in rows and self._preamble.spot:

@@ -11,6 +11,8 @@ _CBOE = (
     r"\((?<root>[A-Z]+\d??)(?<year>\d\d)(?<day>\d\d)(?<month>[A-X])[\d.]+(?:-\w)?\)$"
 )
 
+_FUTURE = r"(M?ES|M?NQ|RTY|YM|VX|CL|NG|GC|SI|HG|Z[BCFNSTW])[FGHJKMNQUVXZ]\d"
+
 _UNDERLYING_OF_ROOT = {
     "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT",
     "RUTQ": "RUT", "VIXW": "VIX",
@@ -89,8 +91,8 @@ def parse_contracts(cells: pl.Series) -> pl.DataFrame:
 
 
 def clean_symbol(symbol: str) -> str:
-    """`^SPX`, `$SPX.X` and `spx` as `SPX`."""
-    return symbol.strip().upper().lstrip("^_$.").removesuffix(".X")
+    """`^SPX`, `$SPX.X`, `I:SPX`, `SPX Index` and `spx` as `SPX`."""
+    return re.sub(r"^(I:|[\^_$.]+)|(\.X|\s+INDEX|(\s+US)?\s+EQUITY)$", "", symbol.strip().upper())
 
 
 def underlying_of(root: str) -> str:
@@ -98,9 +100,10 @@ def underlying_of(root: str) -> str:
     return _UNDERLYING_OF_ROOT.get(root) or (root[:-1] if is_adjusted(root) else root)
 
 
-def is_adjusted(root: str) -> bool:
+def is_adjusted(root: str, underlying: str | None = None) -> bool:
     """After a split or a merger the old contracts get a digit, and no longer deliver 100 shares."""
-    return bool(re.fullmatch(r"[A-Z]+[1-9]", root))
+    # CLF1 is a January future on crude oil, except in a chain on the stock CLF.
+    return bool(re.fullmatch(r"[A-Z]+[1-9]", root)) and (root[:-1] == underlying or not re.fullmatch(_FUTURE, root))
 
 
 def symbol_in_name(stem: str) -> str | None:

@@ -24,4 +24,11 @@ def with_rates(expiries: pl.DataFrame, given: float | None, series: pl.DataFrame
         has_short_end = known[tenors <= 1].any()
         rates.append(np.interp(taus, tenors[known], curve[known]) if has_short_end else np.full(len(taus), np.nan))
     source = pl.when(pl.col("rate").is_nan()).then(pl.lit("chain")).otherwise(pl.lit("treasury"))
-    return expiries.with_columns(rate=np.concatenate(rates)).with_columns(rate_source=source)
+    expiries = expiries.with_columns(rate=np.concatenate(rates)).with_columns(rate_source=source)
+    if "stated_rate" not in expiries:
+        return expiries
+    stated = pl.col("stated_rate").is_between(-0.5, 1).fill_null(False).all().over("date")
+    return expiries.with_columns(
+        rate=pl.when(stated).then("stated_rate").otherwise("rate"),
+        rate_source=pl.when(stated).then(pl.lit("file")).otherwise("rate_source"),
+    )

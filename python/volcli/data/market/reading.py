@@ -39,4 +39,19 @@ def read_series(
                 f"{file.name} gives {series} values around {middle:.3g}.",
                 "Give them in percent, as their publisher does: 18.5 for VIX, 4.25 for a yield.",
             )
+    _check_percent(values.filter(pl.col("series").is_in(list(TENORS))), file.name)
     return with_public_dates(values.filter(~pl.col("series").is_in(INDICES) | (pl.col("value") > 0)), lag)
+
+
+def _check_percent(yields: pl.DataFrame, file: str) -> None:
+    """Bills have paid 0.05%, but five-year notes never under 0.19%, and yields in percent have few decimals."""
+    if yields.is_empty() or (yields["value"] >= 0.18).any():
+        return
+    thousandths = 1000 * yields["value"]
+    if any(TENORS[name] >= 5 for name in yields["series"].unique()) or (
+        ((thousandths - thousandths.round()).abs() > 0.01).any()
+    ):
+        raise DataError(
+            f"{file} gives yields such as {yields['value'][-1]:g}, which look like decimals.",
+            "Give them in percent, as their publisher does: 4.25 for 4.25%.",
+        )

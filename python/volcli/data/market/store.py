@@ -6,6 +6,7 @@ import polars as pl
 
 from volcli.data.dataset import Dataset
 from volcli.data.market.catalogue import SERIES_SCHEMA
+from volcli.domain.errors import DataError
 from volcli.domain.watch import Watch
 from volcli.storage.formats import Format
 from volcli.storage.home import home
@@ -26,6 +27,18 @@ def series_for(dataset: Dataset) -> pl.DataFrame:
     """A simulated data set has its own series, and neither kind ever sees the other's."""
     own = dataset.table("series")
     return load_series() if own is None else own
+
+
+def check_same_series(added: pl.DataFrame) -> None:
+    """Refuses values that mostly contradict the stored ones: merged, two measures would pass for one."""
+    both = added.join(load_series(), on=["series", "date"], suffix="_stored")
+    differs = (both["value"] - both["value_stored"]).abs() > 0.25 * both["value_stored"].abs()
+    if len(both) >= 5 and 2 * differs.sum() > len(both):
+        name = both["series"][0]
+        raise DataError(
+            f"These values are far from the stored {name} on most of the days that both have.",
+            f"To use them in its place, add --remove {name}. Or give --as another name.",
+        )
 
 
 def update_series(added: list[pl.DataFrame], forgotten: list[str], watch: Watch) -> None:

@@ -15,6 +15,8 @@ DATE_NAMES = (
     "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time",
 )  # fmt: skip
 MOST_ROWS = 1_000_000
+_PAYMENTS = "amount"
+"""The series of dividends. Different payments on one day add up, where different prices would conflict."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,8 @@ class DatedTable:
                 pl.DataFrame({"date": dates, "value": values}).select(pl.lit(series).alias("series"), pl.all())
             )
         rows = pl.concat(parts).drop_nulls().unique().sort("series", "date", "value")
+        if list(columns) == [_PAYMENTS] and not (rows["value"] < 0).any():
+            rows = rows.group_by("series", "date", maintain_order=True).sum()
         if rows.is_empty():
             raise DataError(f"{name} has no dated values.", "Check the file.")
         if len(twice := rows.filter(pl.struct("series", "date").is_duplicated())):

@@ -135,7 +135,8 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
-    return cells.cast(pl.String).str.strip_chars(" \t\u00a0'\"=").str.to_lowercase().alias("text")
+    spaced = cells.cast(pl.String).str.replace_all("[\u00a0\u2009\u202f]", " ")
+    return spaced.str.strip_chars(" \t'\"=").str.to_lowercase().alias("text")
 
 
 def _calendar_dates(text: pl.Series, pattern: str) -> pl.Series:

@@ -103,7 +103,7 @@ def _copy(packed: IO[bytes], name: str, limit: int, scratch: Path) -> Iterator[F
 
 
 def _is_table(parts: Sequence[str]) -> bool:
-    hidden = any(part.startswith((".", "__MACOSX", "~$")) for part in parts)
+    hidden = any(part.startswith((".", "__MACOSX", "~$")) for part in parts if part not in (".", ".."))
     about = parts[-1].lower().startswith(("readme", "license", "licence"))
     return not hidden and not about and parts[-1].lower().endswith(_TABLE_ENDINGS + _UNREADABLE_ENDINGS)
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 import polars as pl
 
 from volcli.data.tables.files import GIB, File
+from volcli.data.tables.records import to_columns
 from volcli.domain.errors import DataError
 
 CHUNK_ROWS = 800_000
@@ -113,38 +113,9 @@ def _open_json(file: File) -> Table:
     document = (
         [json.loads(line) for line in content.splitlines() if line.strip()] if one_a_line else json.loads(content)
     )
-    records, envelope = _find_records(document)
-    names = list(dict.fromkeys(name for record in records for name in record))
-    if not names or len(names) > MOST_COLUMNS:
+    if not (columns := to_columns(document, MOST_COLUMNS)):
         raise DataError(f"{file.name} holds no list of records.", "Check that it is a chain and not an error reply.")
-    columns = {name: [_as_text(record.get(name)) for record in records] for name in names}
-    # What surrounds the records describes their underlying, so its `bid` must not pass for an option's.
-    for name, value in envelope.items():
-        columns.setdefault(f"underlying_{name}", [_as_text(value)] * len(records))
     return Table(file.name, *_numbered(pl.LazyFrame(columns, dict.fromkeys(columns, pl.String))))
-
-
-def _find_records(node: object) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """The longest list of objects in a document, and the plain values on the way to it."""
-    if isinstance(node, list):
-        return [item for item in node if isinstance(item, dict)], {}
-    if not isinstance(node, dict):
-        return [], {}
-    envelope: dict[str, Any] = {}
-    sides = {
-        plain(key).removesuffix("s"): _find_records(value)[0]
-        for key, value in node.items()
-        if plain(key) in ("calls", "puts")
-    }
-    if sides:
-        records = [{"right": side, **record} for side, found in sides.items() for record in found]
-    else:
-        records, envelope = max(map(_find_records, node.values()), key=lambda found: len(found[0]), default=([], {}))
-    return records, {key: value for key, value in node.items() if not isinstance(value, dict | list)} | envelope
-
-
-def _as_text(value: object) -> str | None:
-    return None if value is None else str(value)
 
 
 def _open_text(file: File, knows: Knows) -> Table:
