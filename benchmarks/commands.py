@@ -10,8 +10,9 @@ import volcli
 from benchmarks.measuring import VOLCLI, Usage, process, row, table
 
 OTHERS = (
-    "data info", "evaluate latest", "fit 2021-06-30", ("price 2021-06-30 --strike 400 " "--expiry 2021-09-17"), "screen 2021-06-30 --raw",
-    "fit 2021-06-30 --model nowcast", "correlate", "runs", "compare --from 2023-12-01", "backtest --from 2023-01-01",
+    "data info", "evaluate latest", "fit 2021-06-30", "price 2021-06-30 --strike 400 --expiry 2021-09-17",
+    "screen 2021-06-30 --raw", "fit 2021-06-30 --model nowcast",
+    "correlate", "runs", "compare --from 2023-12-01", "backtest --from 2023-01-01",
 )  # fmt: skip
 
 

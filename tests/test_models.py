@@ -87,10 +87,10 @@ def test_a_junk_quote_does_not_move_the_mixture():
 
 
 def test_a_calendar_arbitrage_is_named_and_the_other_expiries_still_fit():
-    levels = {30: 0.2, 91: 0.5, 182: 0.2, 270: 0.2, 361: 0.2}
+    levels = {30: 0.2, 88: 0.5, 182: 0.2, 270: 0.2, 361: 0.2}
     store(pl.concat(black_chain(days=(days,), vol=lambda *_, level=level: level) for days, level in levels.items()))
     result = volcli.fit(DAY)
-    assert result.market_arbitrage.calendar_pairs == [(DAY + dt.timedelta(91), DAY + dt.timedelta(182))]
+    assert result.market_arbitrage.calendar_pairs == [(DAY + dt.timedelta(88), DAY + dt.timedelta(182))]
     assert result.market_arbitrage.tradable.calendar > 0
     assert (result.arbitrage.calendar, result.arbitrage.butterfly) == (0, 0)
     assert (result.expiries["rmse"] < 0.2).to_list() == [True, False, True, True, True]
@@ -100,6 +100,8 @@ def test_a_calendar_arbitrage_is_named_and_the_other_expiries_still_fit():
 def test_the_butterfly_check_finds_the_known_svi_arbitrage():
     k = np.linspace(-1.5, 1.5, 1501)
     prices = calls(k, 1.0, np.sqrt(_core.svi_variances([-0.041, 0.1331, 0.306, 0.3586, 0.4153], k)))
+    # Less the strike, calls keep their convexity and always fall, so that only butterflies are flagged.
+    prices -= np.exp(k)
     flagged = k[1:-1][butterflies(k, prices, prices, tolerance=0)]
     assert flagged[0] == pytest.approx(0.643, abs=0.004)
     assert flagged[-1] == pytest.approx(1.257, abs=0.004)
@@ -116,9 +118,9 @@ def test_heston_recovers_its_own_parameters_and_is_frank_about_one_expiry():
             ),
         )
 
-    store(pl.concat(map(chain, (30, 91, 270))), iv="vendor")
+    store(pl.concat(map(chain, (30, 88, 270))), iv="vendor")
     assert volcli.fit(DAY, "heston").parameters == pytest.approx(truth.described(), rel=1e-3)
-    store(chain(91), "single", iv="vendor")
+    store(chain(88), "single", iv="vendor")
     single = volcli.fit(DAY, "heston")
     assert "does not identify kappa" in single.notes[0]
     assert all(

@@ -14,14 +14,14 @@ from volcli.data.days import each_day
 
 SCHEDULES = {
     "ex-dividend eve": tuple((1 + 91 * quarter, 1.6) for quarter in range(5)),
-    "on the expiries": ((14, 1.6), (91, 1.6), (182, 1.6), (273, 1.6), (364, 1.6)),
+    "on the expiries": ((14, 1.6), (88, 1.6), (182, 1.6), (273, 1.6), (364, 1.6)),
     "none": (),
 }
 
 
 @cache
 def american_chain(dividends):
-    return quantlib_chain((7, 14, 30, 91, 182, 365), dividends, [-3, -2, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2])
+    return quantlib_chain((7, 14, 30, 88, 182, 365), dividends, [-3, -2, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2])
 
 
 def worst_error(chain):

@@ -50,7 +50,9 @@ def test_a_kill_at_any_point_of_an_import_leaves_all_or_nothing(files, home):
         assert volcli.dataset_info().last.year in (2010, 2012)
         assert_frame_equal(volcli.quotes(last="2010-12-31").table, before)
     assert volcli.import_chains(files[1:3]).last.year == 2012
-    assert len(list(folder.iterdir())) <= 11
+    for paths in (files[0], files[1:3]):
+        volcli.import_chains(paths, volcli.ImportOptions(name="undisturbed"))
+    assert len(list(folder.iterdir())) <= len(list((home / "datasets/undisturbed").iterdir()))
 
 
 @pytest.mark.parametrize(

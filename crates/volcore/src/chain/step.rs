@@ -10,6 +10,7 @@ use crate::pricing::{Carry, Dividend, Expiry, present_value};
 
 const DAY: f64 = 1.0 / 365.0;
 const DAYS_BETWEEN_DIVIDENDS: usize = 91;
+const LEAST_GAP: f64 = 45.0 * DAY;
 /// A smaller shortfall, as a fraction of the spot, is noise or financing and not a dividend.
 const LEAST_DIVIDEND: f64 = 5e-4;
 /// Calls are exercised ahead of a dividend just before the expiry, so plain parity shows only this share of it.
@@ -81,6 +82,11 @@ impl Step<'_> {
         let lags = (lag..lag.max(self.whole_days().saturating_sub(1)) + 1).step_by(DAYS_BETWEEN_DIVIDENDS);
         let mut added: Vec<_> =
             lags.map(|lag| Dividend { time: (expiry.tau - lag as f64 * DAY).max(self.start()), amount: 1.0 }).collect();
+        // Ex-dates can be 98 days apart, and that leaves no room for another just after the first.
+        let too_soon = carry.dividends.last().map_or(f64::MIN, |last| last.time + LEAST_GAP);
+        if added.len() > 1 {
+            added.pop_if(|first| first.time < too_soon);
+        }
         let amount = self.shortfall(&carry).max(0.0) / present_value(&added, expiry.rate);
         added.iter_mut().for_each(|dividend| dividend.amount = amount);
         carry.dividends.extend(added.into_iter().rev());

@@ -4,6 +4,7 @@
 //! independent lognormal (after "SANOS", arXiv:2601.11209). Any distribution is free of
 //! butterfly arbitrage. Both factors increase in convex order with time, which rules out calendar arbitrage.
 
+mod conflicts;
 mod grid;
 mod guide;
 mod program;
@@ -41,7 +42,7 @@ pub fn fit(smiles: &[Smile], threads: usize) -> Result<(Vec<Mixture>, Vec<f64>),
         grids.push(Grid::new(guide, kernel, grids.last()));
     }
     let blocks = parallel::map(threads, grids.iter().zip(&guides), |(grid, guide)| grid.rows(guide));
-    let mut values = program::solve(&grids, blocks)?;
+    let mut values = program::solve(&grids, blocks, conflicts::first_weights(&guides))?;
     // The solver meets its constraints only to a tolerance. This makes them hold exactly.
     for index in 0..grids.len() {
         let (earlier, own) = values.split_at_mut(index);

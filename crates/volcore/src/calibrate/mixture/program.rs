@@ -42,14 +42,14 @@ impl Unknowns<'_> {
 
 /// Each grid's time values. Where the market's own expiries conflict, the rounds weigh the odd one down,
 /// so that it does not drag the others along.
-pub(super) fn solve(grids: &[Grid], blocks: Vec<Vec<Row>>) -> Result<Vec<Vec<f64>>, Error> {
+pub(super) fn solve(grids: &[Grid], blocks: Vec<Vec<Row>>, mut weights: Vec<f64>) -> Result<Vec<Vec<f64>>, Error> {
     let ends = grids.iter().scan(0, |end, grid| {
         *end += grid.nodes.len() - 2;
         Some(*end)
     });
     let unknowns = Unknowns { grids, starts: [0].into_iter().chain(ends).collect() };
     let (constraints, limits) = constraints(&unknowns);
-    let (mut weights, mut values) = (vec![1.0; grids.len()], vec![]);
+    let mut values = vec![];
     for _ in 0..MOST_ROUNDS {
         let (quadratic, linear) = objective(&unknowns, &blocks, &weights);
         let settings = DefaultSettings {
