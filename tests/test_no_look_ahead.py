@@ -86,3 +86,20 @@ def test_training_never_reads_the_test_part(in_world, split):
 def test_a_run_that_has_seen_the_day_may_not_screen_it(small):
     with pytest.raises(volcli.DataError, match="cannot judge"):
         volcli.screen(DAY, run="latest")
+
+
+@pytest.mark.parametrize(("name", "note"), [("vix3m", "From 2021-06-16 the model reads"), ("vix", "days are left out")])
+def test_a_series_that_ends_later_changes_no_earlier_forecast(small, monkeypatch, tmp_path, name, note):
+    quotes = volcli.quotes(first="2021-01-01", last="2021-06-30").table
+    series = Dataset("small").table("series")
+
+    def forecasts(world, kept, last):
+        monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / world))
+        update_series([series.filter(kept)], [], UNWATCHED)
+        store(quotes.select("date", "expiry", "strike", "right", "iv", "spot"), iv="vendor", symbol="SPY", rate=None)
+        return volcli.walk_forward(TrainSpec(epochs=2, members=1), every="month", first="2021-06-01", last=last)
+
+    whole = forecasts("whole", pl.lit(True), DAY)
+    cut = forecasts("cut", (pl.col("series") != name) | (pl.col("date") <= DAY), None)
+    assert_frame_equal(whole.table, cut.table.filter(pl.col("date") <= DAY), check_exact=True)
+    assert note in cut.notes[0]

@@ -183,9 +183,11 @@ def test_correlations_agree_with_an_independent_computation(small):
 
 
 def test_the_daily_features_of_a_known_smile():
+    """The last day's expiries fall on sessions. One on a closed day would be moved, and its vol with it."""
+
     def smile(number):
         return lambda date: black_chain(
-            (30, 90), date, 450.0 + number, 0.0, lambda strike, spot: 0.2 - 0.3 * np.log(strike / spot)
+            (30, 94), date, 450.0 + number, 0.0, lambda strike, spot: 0.2 - 0.3 * np.log(strike / spot)
         )
 
     store(days_of([smile(number) for number in range(11)]), rate=0.0)
@@ -198,3 +200,44 @@ def test_timing_trades_a_day_after_its_signal(small):
     table = volcli.timing().table
     signal, change = np.sign(table["model"] - table["market"]).to_numpy(), 100 * np.diff(table["market"])
     assert table["gain"][2:].to_numpy() == pytest.approx(signal[:-2] * change[1:])
+
+
+def test_a_short_history_is_backtested_on_the_screens_own_picks():
+    generator, strikes = np.random.default_rng(1), np.arange(400.0, 490, 2.5)
+
+    def chain(rich):
+        def vol(strike, spot):
+            return skewed(strike, spot) + 0.02 * (strike == rich)
+
+        def on(date):
+            terms = [(DAY - date).days + days for days in (32, 60)]
+            return black_chain(terms, date, 450 + generator.normal(), 0.0, vol, 0.02, strikes)
+
+        return on
+
+    store(days_of([chain(420 + 5 * number) for number in range(6)]), rate=0.0)
+    result = volcli.backtest(Rules(hold=2))
+    picks, columns = result.table.filter(strategy="screen"), ["expiry", "strike", "side", "score"]
+    screens = [volcli.screen(date, top=5) for date in Dataset("test").dates()]
+    assert [screen.run is not None for screen in screens] == [False] * 2 + [True] * 4
+    assert picks.select(columns).rows() == [row for screen in screens for row in screen.picks.select(columns).rows()]
+    outcomes = picks.group_by("date", maintain_order=True).agg(pl.col("outcome").unique())["outcome"].to_list()
+    assert outcomes == [["closed"]] * 3 + [["cut_short"]] + [["too_late"]] * 2
+    assert result.totals["screen"]["trades"] == len(picks.filter(outcome="closed"))
+
+    assert volcli.backtest(Rules(hold=2), last=DAY).totals["screen"]["standard_error"] is None
+    two = volcli.backtest(Rules(hold=2), last=DAY + dt.timedelta(1), top=1)
+    profits = two.table.filter(strategy="screen")["profit"]
+    assert two.totals["screen"]["standard_error"] == pytest.approx(profits.std() / np.sqrt(2))
+    assert volcli.backtest(filters=PickFilters(min_edge=50)).totals["screen"]["trades"] == 0
+
+
+def test_a_file_of_another_underlying_borrows_no_history(small):
+    black_chain(date=dt.date(2021, 7, 1), spot=100.0).write_csv("other.csv")
+    with pytest.raises(volcli.DataError, match="spot is 100"):
+        volcli.screen_file("other.csv", volcli.ImportOptions(exercise="european", rate=0.05), data="small")
+
+
+def test_a_term_that_no_expiry_reaches_is_named():
+    store(days_of([lambda date: black_chain((14, 42), date)] * 11))
+    assert "no expiry reaches 90 days" in volcli.correlate(window=5).notes[0]

@@ -5,9 +5,10 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
+from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.data.shape import daily_shapes
-from volcli.domain.units import Floats
+from volcli.domain.units import DAYS_PER_YEAR, Floats
 
 FEATURES = ("atm", "skew", "term", "curve", "level", "realized", "return", "breadth")
 
@@ -30,6 +31,22 @@ def daily_features(past: Past, first: dt.date, last: dt.date) -> pl.DataFrame:
         pl.col("daily_return").alias("return"),
         pl.col("kept").cast(pl.Float64).alias("breadth"),
     ).drop_nulls()
+
+
+def reach_notes(dataset: Dataset, dates: pl.Series) -> list[str]:
+    """Says on how many of the dates the nearest expiry has to stand in for 30 or 90 days."""
+    days = (pl.col("tau") * DAYS_PER_YEAR).round()
+    expiries = dataset.expiries(dates[0], dates[-1]).filter(pl.col("kept") > 0, pl.col("date").is_in(dates.implode()))
+    reach = expiries.group_by("date").agg(short=days.max() < 90, late=days.min() > 30)
+    causes = {
+        "short": "no expiry reaches 90 days, so the last stands in for it in term",
+        "late": "no expiry is within 30 days, so the first stands in for it in atm, skew, term and curve",
+    }
+    return [
+        f"On {count:,} of {len(dates):,} days {cause}."
+        for name, cause in causes.items()
+        if (count := reach[name].sum())
+    ]
 
 
 def rolling_correlations(features: Floats, window: int) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from volcli.domain.checks import one_of, within
-from volcli.domain.errors import DataError
+from volcli.domain.errors import DataError, UsageError
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,9 @@ class PickFilters:
         for name, value in vars(self).items():
             if isinstance(value, int | float):
                 within("--" + name.replace("_", "-"), value, 0, 1 if "delta" in name else 10**9)
+        for name, low, high in (("days", self.min_days, self.max_days), ("delta", self.min_delta, self.max_delta)):
+            if low is not None and high is not None and low > high:
+                raise UsageError(f"--min-{name} {low:g} is above --max-{name} {high:g}.", "Swap the two.")
         return replace(self, side=self.side and one_of("--side", self.side, ("buy", "sell")))
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:

@@ -34,6 +34,11 @@ class Reading:
     parameters: dict[str, Any]
     smile: pl.DataFrame
 
+    def notes(self) -> list[str]:
+        days = (self.expiry - self.date).days
+        mismatch = f"The five-month returns stand beside a {days}-day smile, the nearest there is, so they may differ."
+        return [mismatch] * (abs(days - _DAYS) > 31)
+
 
 def read_heston(past: Past, day: Day) -> Reading | None:
     """None where there are too few returns, or the expiry cannot be fitted."""

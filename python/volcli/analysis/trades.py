@@ -42,6 +42,7 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
     """Each signal, a kept quote with a `side`, with its `outcome` and its `profit` for one contract.
 
     The outcome is `closed`, `settled` for want of a quote to close on, or `unfilled` for want of one to open on.
+    Where the data ends first, it is `too_late` to open, or `cut_short`, with an `open_profit` in place of a `profit`.
     """
     days = (
         dataset.counts()
@@ -61,8 +62,20 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
         else None
     )
     results = pl.DataFrame(schema=_RESULT) if path is None else _results(path, rules)
-    table = plans.join(results, on="trade", how="left", maintain_order="left").drop("trade", "step", "opens", "closes")
-    return table.with_columns(pl.col("outcome").fill_null("unfilled"))
+    table = plans.join(results, on="trade", how="left", maintain_order="left")
+    end = days["date"][-1]
+    lives_on = pl.Series(np.busday_count(end + dt.timedelta(days=1), table["expiry"].to_numpy()) > 0)
+    unfinished = (pl.col("opens") + rules.hold >= len(days)) & lives_on
+    cut_short = unfinished & pl.col("outcome").is_not_null()
+    return table.with_columns(
+        outcome=pl.when(cut_short)
+        .then(pl.lit("cut_short"))
+        .when(unfinished & (pl.col("closes") <= pl.col("opens")))
+        .then(pl.lit("too_late"))
+        .otherwise(pl.col("outcome").fill_null("unfilled")),
+        profit=pl.when(~cut_short).then("profit"),
+        open_profit=pl.when(cut_short).then("profit"),
+    ).drop("trade", "step", "opens", "closes")
 
 
 _RESULT = pl.Schema(

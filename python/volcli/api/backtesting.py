@@ -1,20 +1,25 @@
 """Whether the screen's picks would have paid."""
 
 import datetime as dt
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from volcli.analysis.performance import by_year, totals_of
 from volcli.analysis.picks import PickFilters
 from volcli.analysis.screen import best_first
 from volcli.analysis.trades import ADVERSE_VOL, ASSUMED_HALF_SPREAD, Rules, trade
 from volcli.api.datasets import open_dataset
 from volcli.api.result import FromData, origin, unlisted
+from volcli.api.retraining import PERIODS, screening_cutoff, stretches
 from volcli.api.screening import judge_days
-from volcli.api.walking import PERIODS, periods, run_before
+from volcli.api.training import trained_before
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, date_range, one_of, within
@@ -26,7 +31,6 @@ from volcli.models.mlp.spec import TrainSpec
 
 STRATEGIES = ("screen", "shuffled", "always_sell")
 _SIGNAL = [*QUOTE_KEY, "side", "spot", "forward", "tau", "rate", "iv", "left", "score"]
-_LEAST_DAYS_FOR_A_MODEL = 60
 
 
 @dataclass(frozen=True)
@@ -69,8 +73,8 @@ def backtest(
             f"Data set {dataset.name!r} has vols and no prices to trade at.", "Backtest a chain with bids and asks."
         )
     start, end = dataset.span(*date_range(first, last))
-    trades, gaps = [], []
-    for judged in _judged_blocks(dataset, start, end, every, threads, watch):
+    trades, gaps, tally = [], [], Counter[str]()
+    for judged in _judged_blocks(dataset, start, end, every, tally, threads, watch):
         picks = best_first(filters.apply(judged)).filter(pl.int_range(pl.len()).over("date") < top).select(_SIGNAL)
         trades.append(trade(_with_controls(picks, judged, seed), dataset, rules))
         gaps.append(judged.select(*QUOTE_KEY, pl.col("left").cast(pl.Float32)))
@@ -81,8 +85,6 @@ def backtest(
             {"date": f"{moment}_date", "left": f"left_at_{moment}"}
         )
         table = table.join(later, on=[f"{moment}_date", *CONTRACT], how="left", maintain_order="left")
-    totals = table.group_by("strategy").agg(**_MEASURES).rows_by_key("strategy", named=True, unique=True)
-    by_year = table.group_by("strategy", year=pl.col("date").dt.year()).agg(**_MEASURES)
     daily = (
         table.drop_nulls("profit").group_by("strategy", date="exit_date").agg(pl.sum("profit")).sort("strategy", "date")
     )
@@ -92,51 +94,35 @@ def backtest(
         last=end,
         rules=rules,
         picks=len(table.filter(strategy="screen")),
-        totals={name: totals[name] for name in STRATEGIES if name in totals},
-        years=by_year.sort("year", pl.col("strategy").cast(pl.Enum(STRATEGIES))),
-        notes=_notes(dataset, table),
+        totals={name: totals_of(table.filter(strategy=name)) for name in STRATEGIES},
+        years=by_year(table).sort("year", pl.col("strategy").cast(pl.Enum(STRATEGIES))),
+        notes=_notes(dataset, table, tally),
         equity=daily.with_columns(equity=pl.col("profit").cum_sum().over("strategy")),
         table=table.select("strategy", pl.exclude("strategy", "spot", "forward", "tau", "rate")),
     )
 
 
-def _closed(moment: str) -> pl.Expr:
-    return (1 - pl.col(f"left_at_{moment}") / pl.col("left")).filter(pl.col("strategy") == "screen").median()
-
-
-# Trades of one day share its luck, so the standard error is taken over days.
-_DAY_TOTAL = (pl.col("profit") - pl.mean("profit")).fill_null(0).cum_sum().filter(pl.col("date").is_last_distinct())
-_MEASURES = {
-    "trades": pl.col("profit").count(),
-    "unfilled": (pl.col("outcome") == "unfilled").sum(),
-    "settled": (pl.col("outcome") == "settled").sum(),
-    "profit": pl.sum("profit"),
-    "per_trade": pl.mean("profit"),
-    "standard_error": ((_DAY_TOTAL - _DAY_TOTAL.shift(fill_value=0)) ** 2).sum().sqrt() / pl.col("profit").count(),
-    "win_rate": (pl.col("profit") > 0).mean(),
-    "spread_cost": pl.mean("spread_cost"),
-    "fees": pl.mean("fees"),
-    "closed_by_entry": _closed("entry"),
-    "closed_by_exit": _closed("exit"),
-}
-
-
 def _judged_blocks(
-    dataset: Dataset, first: dt.date, last: dt.date, every: str, threads: int, watch: Watch
+    dataset: Dataset, first: dt.date, last: dt.date, every: str, tally: Counter[str], threads: int, watch: Watch
 ) -> Iterator[pl.DataFrame]:
-    """Until there is enough history for a model, each day is judged against its own surface, as the screen would."""
-    past, total = Past(dataset), len(dataset.dates(first, last))
-    modelled = periods(dataset, first, last, every, _LEAST_DAYS_FOR_A_MODEL)
-    for start, end in periods(dataset, first, last, every, 0):
-        watch.report("Screening days", len(dataset.dates(first, start)) - 1, total)
-        run = (
-            run_before(dataset, TrainSpec(), start, end, every, None, threads, watch)
-            if (start, end) in modelled
-            else None
-        )
-        for block in past.blocks(start, end):
-            watch.check()
-            yield judge_days(dataset.read(*block), run.model() if run else None, past, threads)
+    """Days judged as the screen judges them. `tally` counts those that had no model, or an older one than its."""
+    past, known, dates = Past(dataset), dataset.dates(), dataset.dates(first, last)
+    for cutoff, group in groupby(dates, lambda date: screening_cutoff(known, date, every)):
+        days = list(group)
+        for start, end in stretches(past, TrainSpec(), cutoff or dt.date.min, days[0], days[-1]):
+            for block in past.blocks(start, end):
+                watch.report("Screening days", dates.index(block[0]), len(dates))
+                quotes, judged = dataset.read(*block), None
+                # Where a stale series stops the model, the screen goes on without it too.
+                with suppress(DataError):
+                    if cutoff:
+                        run = trained_before(dataset, cutoff, TrainSpec(), start, threads, watch.quietly(), "screen")
+                        judged = judge_days(quotes, run.model(), past, threads)
+                tally.update(
+                    "alone" if judged is None else "older" if screening_cutoff(known, day) != cutoff else "same"
+                    for day in dataset.dates(*block)
+                )
+                yield judge_days(quotes, None, past, threads) if judged is None else judged
 
 
 def _with_controls(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> pl.DataFrame:
@@ -163,15 +149,32 @@ def _with_controls(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> pl.D
     )
 
 
-def _notes(dataset: Dataset, table: pl.DataFrame) -> list[str]:
-    notes = []
+def _notes(dataset: Dataset, table: pl.DataFrame, tally: Counter[str]) -> list[str]:
+    notes, picks = [], table.filter(strategy="screen")
+    if tally["older"]:
+        notes.append(
+            f"{tally['older']:,} of {tally.total():,} days were judged by a model from the start of their year, "
+            "so their picks can differ from the screen's. --every month gives the screen's own."
+        )
+    if tally["alone"]:
+        notes.append(
+            f"{tally['alone']:,} of {tally.total():,} days lacked the history or the market series for a model, "
+            "and were judged against their own surface, as the screen does."
+        )
+    if len(cut := picks.filter(outcome="cut_short")):
+        notes.append(
+            f"{len(cut):,} picks were still open when the data ended, and are not in the totals. "
+            f"Closed then, they would have made {cut['open_profit'].sum():+,.0f}."
+        )
+    if late := len(picks.filter(outcome="too_late")):
+        notes.append(f"{late:,} picks came on the data's last two days, too late to trade.")
     if dataset.settings.prices == "mid":
         amount, share = ASSUMED_HALF_SPREAD
         notes.append(
             f"These quotes have no bid and ask, so each trade is assumed to cost {amount} "
             f"plus {share:.0%} of the price, each way."
         )
-    if settled := len(table.filter(strategy="screen", outcome="settled")):
+    if settled := len(picks.filter(outcome="settled")):
         notes.append(
             f"{settled:,} picks had no sound quote to close on, "
             f"and were settled at a vol {ADVERSE_VOL:.0%} worse, plus the spread."

@@ -1,9 +1,9 @@
 """A fair contest: every model is scored on the same hidden quotes."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -16,20 +16,21 @@ from volcli.analysis.hiding import HIDING
 from volcli.analysis.metrics import ERROR
 from volcli.analysis.returns import Reading, read_heston
 from volcli.api.datasets import open_dataset
-from volcli.api.models import MODELS, history_for
+from volcli.api.models import MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
+from volcli.api.retraining import periods, stretches
 from volcli.api.surfaces import calibrated
-from volcli.api.walking import periods
 from volcli.data.dataset import Dataset
 from volcli.data.days import each_day, load_day
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, date_range, one_of
+from volcli.domain.checks import DateLike, as_names, date_range, one_of
 from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError
 from volcli.domain.machine import thread_count
 from volcli.domain.regions import FINE
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.interface import History, Model, ModelOptions
+from volcli.models.mlp.spec import TrainSpec
 
 DEFAULT_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")
 MONEYNESS_RANKS = 9
@@ -124,21 +125,14 @@ def compare(
 ) -> Comparison:
     """Without `first`, the last fifth of the days is scored. Models that learn do so from earlier days:
     `yearly` from the four years before, or `once` from all those before the first day scored."""
-    names = list(dict.fromkeys(one_of("--models", name, MODELS) for name in models or DEFAULT_MODELS))
+    names = list(dict.fromkeys(one_of("--models", name, MODELS) for name in as_names(models or DEFAULT_MODELS)))
     hide, retrain = one_of("--hide", hide, HIDING), one_of("--retrain", retrain, ("yearly", "once"))
-    options, threads, dataset = (options or ModelOptions()).checked(), thread_count(threads), open_dataset(data, watch)
+    options, threads, dataset = options_for(names, options), thread_count(threads), open_dataset(data, watch)
     dates = dataset.dates(*dataset.span(*date_range(first, last)))
     dates = dates[int((1 - _SCORED_SHARE) * len(dates)) :] if first is None else dates
     tallies, notes, done = {name: _Tally() for name in names}, [], 0
     with ThreadPoolExecutor(threads) as pool:
-        for start, end in (
-            periods(dataset, dates[0], dates[-1], "year", 0) if retrain == "yearly" else [(dates[0], dates[-1])]
-        ):
-            history = (
-                history_for(dataset, start, end)
-                if retrain == "yearly"
-                else History(dataset, dt.date.min, start - dt.timedelta(days=1), end)
-            )
+        for history, start, end in _histories(dataset, dates[0], dates[-1], retrain, "mlp" in names):
             trained = {}
             for name in list(tallies):
                 try:
@@ -155,6 +149,20 @@ def compare(
                         tallies[name].add(*result)
                     watch.report("Fitting days", done := done + 1, len(dates))
     return _conclude(dataset, dates, hide, tallies, notes)
+
+
+def _histories(
+    dataset: Dataset, first: dt.date, last: dt.date, retrain: str, reads_series: bool
+) -> Iterator[tuple[History, dt.date, dt.date]]:
+    """Each span of days, with what its models may learn from."""
+    for start, end in periods(dataset, first, last, "year") if retrain == "yearly" else [(first, last)]:
+        history = (
+            history_for(dataset, start, start)
+            if retrain == "yearly"
+            else History(dataset, dt.date.min, start - dt.timedelta(days=1), start)
+        )
+        for span in stretches(Past(dataset), TrainSpec(), start, start, end) if reads_series else [(start, end)]:
+            yield replace(history, through=span[0]), *span
 
 
 def _contest(
@@ -214,6 +222,7 @@ def _conclude(
         )
 
     with_heston = any(name.startswith("heston") for name in tallies)
+    reading = read_heston(Past(dataset), load_day(dataset, dates[-1])) if with_heston else None
     return Comparison(
         **origin(dataset),
         hide=hide,
@@ -225,8 +234,8 @@ def _conclude(
             pl.col("term").replace_strict(dict(enumerate(FINE.tau_labels())), return_dtype=pl.String)
         ),
         by_moneyness=by("rank"),
-        heston_reading=read_heston(Past(dataset), load_day(dataset, dates[-1])) if with_heston else None,
-        notes=notes,
+        heston_reading=reading,
+        notes=notes + (reading.notes() if reading else []),
         table=table,
         worst={name: tally.worst[1] for name, tally in tallies.items() if tally.worst},
     )

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.analysis.correlation import FEATURES, daily_features, rolling_correlations, tightness
+from volcli.analysis.correlation import FEATURES, daily_features, reach_notes, rolling_correlations, tightness
 from volcli.api.datasets import open_dataset, resolve_day
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.walking import walk
@@ -19,6 +19,7 @@ from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.model import encode
 from volcli.models.mlp.spec import TrainSpec
+from volcli.runs.run import Run
 
 CAVEAT = (
     "An illustration, not a track record: nobody can trade a constant 30-day vol, "
@@ -43,6 +44,7 @@ class Correlations(FromData):
     """The mean absolute correlation between different features."""
     months: list[Map]
     """The map on each month's last day, up to `date`."""
+    notes: list[str]
     table: pl.DataFrame = unlisted()
     """Each day's features and tightness."""
 
@@ -58,6 +60,7 @@ class Timing(FromData):
     always_short: float
     hit_rate: float
     years: pl.DataFrame
+    notes: list[str]
     table: pl.DataFrame = unlisted()
 
 
@@ -96,6 +99,7 @@ def correlate(
         matrix=matrices[-1],
         tightness=float(tight[-1]),
         months=months,
+        notes=reach_notes(dataset, features["date"]),
         table=table,
     )
 
@@ -110,11 +114,9 @@ def timing(
 ) -> Timing:
     """Long the 30-day at-the-money vol while it is below a model from before its year, and short while above."""
     dataset, threads = open_dataset(data, watch), thread_count(threads)
-    past, years = Past(dataset), []
-    # Without history, which would teach the model any gap within days.
-    for run, start, end in walk(
-        dataset, TrainSpec(features="state"), *date_range(first, last), "year", None, threads, watch, "Timing"
-    ):
+    past = Past(dataset)
+
+    def vols(run: Run, start: dt.date, end: dt.date) -> pl.DataFrame:
         days = daily_shapes(past, start, end).join(
             dataset.days.select("date", "spot"), on="date", maintain_order="left"
         )
@@ -128,9 +130,11 @@ def timing(
             tau=30 / DAYS_PER_YEAR
         )
         model = run.model()
-        years.append(
-            points.select("date", market="atm_30", model=model.vols(encode(model.recipe, past, points, threads)))
-        )
+        return points.select("date", market="atm_30", model=model.vols(encode(model.recipe, past, points, threads)))
+
+    # Without history, which would teach the model any gap within days.
+    spec = TrainSpec(features="state")
+    years, _, notes = walk(dataset, spec, *date_range(first, last), vols, threads=threads, watch=watch, task="Timing")
     change = POINTS * pl.col("market").diff()
     # Opened a day after the signal: at once, it would also collect the noise in the quotes that gave the signal.
     table = pl.concat(years).with_columns(position=(pl.col("model") - pl.col("market")).sign().shift(2).fill_null(0))
@@ -150,5 +154,6 @@ def timing(
         years=table.group_by(year=pl.col("date").dt.year())
         .agg(pl.len().alias("days"), *measures, long=(pl.col("position") > 0).mean())
         .sort("year"),
+        notes=notes,
         table=table,
     )

@@ -11,7 +11,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.data.dataset import Dataset
 from volcli.data.importing.expiries import years_to
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, date_range
+from volcli.domain.checks import LONGEST_YEARS, DateLike, date_range, within
 from volcli.domain.errors import DataError, UsageError
 from volcli.domain.regions import COARSE, FINE
 from volcli.domain.watch import UNWATCHED, Watch
@@ -81,6 +81,12 @@ def evaluate(
         notes.append(f"{what} trained on ({trained_on:,} of the days), so this is no forecast error.")
     if whole_range and (validated := int(((shared["validation"] > 0) & (shared["train"] == 0)).sum())):
         notes.append(f"{validated:,} of the days were the run's validation part.")
+    earlier_days = table["date"].filter(table["date"] <= record.trained_until).n_unique()
+    if whole_range and earlier_days and record.simulated == dataset.simulated:
+        notes.append(
+            f"The run has seen quotes up to {record.trained_until}, so on {earlier_days:,} of these days "
+            "its vols are hindsight."
+        )
     if shared["test"].sum():
         if earlier := stored.events("test scored"):
             notes.append(
@@ -116,11 +122,11 @@ def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads:
     model, dataset = stored.model(), open_dataset(data or stored.record.dataset)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
-    rows = points.select(pl.col("date").cast(pl.Date), pl.col("strike").cast(pl.Float64))
+    rows = pl.DataFrame([_read_column(points, "date", pl.Date), _read_column(points, "strike", pl.Float64)])
     tau = (
-        points["tau"].cast(pl.Float64)
+        _read_column(points, "tau", pl.Float64)
         if "tau" in points
-        else years_to(rows["date"], points["expiry"].cast(pl.Date), dataset.settings)
+        else years_to(rows["date"], _read_column(points, "expiry", pl.Date), dataset.settings)
     )
     rows = rows.with_columns(tau=tau).with_row_index().join(dataset.closes, on="date", how="left").sort("date", "index")
     if len(unknown := rows.filter(pl.col("spot").is_null())):
@@ -131,8 +137,19 @@ def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads:
         pl.all_horizontal(pl.col("strike", "tau").is_between(0, 1e12, "none").fill_null(False)).all()
     ).item():
         raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
+    within("tau, which is in years,", rows["tau"].to_numpy().max(), 0, LONGEST_YEARS)
     found = model.predict(Past(dataset), rows, threads)[rows["index"].arg_sort()]
     return points.with_columns(found)
+
+
+def _read_column(points: pl.DataFrame, name: str, kind: type[pl.DataType]) -> pl.Series:
+    column = points[name]
+    try:
+        return column.str.to_date("%Y-%m-%d") if column.dtype == pl.String and kind is pl.Date else column.cast(kind)
+    except pl.exceptions.PolarsError:
+        raise UsageError(
+            f"The points' {name} cannot be read.", "Give dates as year-month-day, and strike and tau as numbers."
+        ) from None
 
 
 def score(model: Mlp, past: Past, quotes: pl.DataFrame, threads: int | None, watch: Watch) -> pl.DataFrame:
@@ -154,6 +171,18 @@ def transfer_notes(run: Run, dataset: Dataset) -> list[str]:
     if dataset.name == record.dataset and not is_unchanged(run, dataset):
         return ["The data set's quotes have changed since the run was trained."]
     return []
+
+
+def outside_notes(scored: pl.DataFrame) -> list[str]:
+    counts = dict(scored["outside"].drop_nulls().cast(pl.String).value_counts().rows())
+    contracts = counts.pop("contract", 0)
+    notes = [
+        f"The day lies outside what the model has seen, in its input {name!r}."
+        for name in counts
+        if name != "previous day"
+    ]
+    notes += ["There is no recent day of quotes to anchor the model on."] * ("previous day" in counts)
+    return notes + [f"{contracts:,} contracts lie further out than any that the model has seen."] * bool(contracts)
 
 
 def is_unchanged(run: Run, dataset: Dataset) -> bool:

@@ -1,12 +1,13 @@
 """The models by name."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from volcli.api.training import trained_before
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
+from volcli.domain.errors import UsageError
 from volcli.domain.watch import Watch
 from volcli.models.heston import Heston, HestonSlices
 from volcli.models.interface import History, Model, ModelOptions
@@ -46,6 +47,23 @@ MODELS: dict[str, Trainer] = {
     "linear": lambda history, options, threads, watch: Linear(),
     "mlp": _stored_mlp,
 }
+
+
+LEARNERS = ("nowcast", "pca", "mlp")
+"""The models that learn from earlier days' kept quotes."""
+_NETWORKS = ("nowcast", "snapshot", "mlp")
+_READ_BY = {"arch": _NETWORKS, "act": _NETWORKS, "factors": ("nowcast", "pca"), "classic": ("nowcast",)}
+
+
+def options_for(names: Sequence[str], options: ModelOptions | None) -> ModelOptions:
+    """Checked. An option that none of the models reads is refused, as it would seem to have had an effect."""
+    options = (options or ModelOptions()).checked()
+    for option, readers in _READ_BY.items():
+        if getattr(options, option) and not set(names) & set(readers):
+            raise UsageError(
+                f"--{option} has no effect on {', '.join(names)}.", f"Leave it out, or choose {' or '.join(readers)}."
+            )
+    return options
 
 
 def history_for(dataset: Dataset, first: dt.date, through: dt.date) -> History:

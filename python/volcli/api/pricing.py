@@ -1,21 +1,15 @@
 """Prices and implied vols for arrays, without a data set. Arguments broadcast together."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import numpy.typing as npt
-import polars as pl
 
-from volcli.api.result import unlisted
-from volcli.domain.checks import to_rate, within
+from volcli.domain.checks import LONGEST_YEARS, common_shape, to_rate, within
 from volcli.domain.errors import UsageError
 from volcli.domain.pricing import NO_VOL_REASONS, American, Dividends, Options, escrowed_forward
-from volcli.domain.surface import Surface
-from volcli.domain.units import DAYS_PER_YEAR, Floats
-from volcli.models.heston import NAMES, HestonParameters
-
-_LONGEST_YEARS = 100
+from volcli.domain.units import Floats
+from volcli.models.heston import HestonParameters
 
 
 @dataclass(frozen=True)
@@ -38,10 +32,13 @@ class Contracts:
     def options(self) -> Options:
         if self.spot is None and (self.american or self.forward is None):
             raise UsageError("The contracts have no spot.", "Give spot, or for European options, forward.")
+        if self.forward is not None and not self.american and (len(self.dividends) or np.any(self.dividend_yield)):
+            raise UsageError("A forward already holds the dividends.", "Give forward, or spot with the dividends.")
+        common_shape(**{name: value for name, value in vars(self).items() if name != "dividends"})
         rate, tau = np.asarray(self.rate, np.float64), np.asarray(self.tau, np.float64)
         for extreme in (np.fmin.reduce(rate, None, initial=0), np.fmax.reduce(rate, None, initial=0)):
             to_rate(float(extreme))
-        within("tau, which is in years,", np.fmax.reduce(tau, None, initial=0), 0, _LONGEST_YEARS)
+        within("tau, which is in years,", np.fmax.reduce(tau, None, initial=0), 0, LONGEST_YEARS)
         forward = self.forward
         if forward is None and self.spot is not None:
             forward = escrowed_forward(self.spot, tau, rate, self.dividends)
@@ -107,46 +104,3 @@ def heston_price(contracts: Contracts, parameters: HestonParameters, *, threads:
     return np.asarray(
         np.exp(-rate * tau) * (forward * np.where(tau == 0, 0, time_value.reshape(tau.shape)) + intrinsic)
     )
-
-
-@dataclass(frozen=True)
-class HestonSurface:
-    simulated: bool
-    """Always: it rests on no market."""
-    parameters: dict[str, Any]
-    days: int
-    moves: pl.DataFrame
-    """The smile at `days` with each parameter in turn at a lower and a higher `value`."""
-    table: pl.DataFrame = unlisted()
-    surface: Surface = unlisted()
-
-
-def heston_surface(parameters: HestonParameters | None = None, *, days: int = 90) -> HestonSurface:
-    """The surface of five given parameters, and how each of them moves one smile."""
-    model = (parameters or HestonParameters()).checked()
-    within("--days", days, 1, 3650)
-
-    def smile(model: HestonParameters, days: int, width: float) -> pl.DataFrame:
-        k = np.linspace(-2.2, 1.4, 37) * width * np.sqrt(days / DAYS_PER_YEAR)
-        return pl.DataFrame(
-            {"days": days, "moneyness": np.exp(k), "iv": model.values(k, np.full(len(k), days / DAYS_PER_YEAR))}
-        )
-
-    def variants(name: str) -> list[float]:
-        value = getattr(model, name)
-        return (
-            [max(value - 0.25, -0.99), value, min(value + 0.25, 0.99)]
-            if name == "rho"
-            else [value / 2, value, value * 2]
-        )
-
-    width = max(model.v0, model.theta) ** 0.5
-    moves = pl.concat(
-        smile(replace(model, **{name: value}), days, width).select(
-            pl.lit(name).alias("parameter"), pl.lit(value, pl.Float64).alias("value"), "moneyness", "iv"
-        )
-        for name in NAMES
-        for value in variants(name)
-    )
-    table = pl.concat(smile(model, term, width) for term in (7, 14, 30, 60, 90, 180, 365))
-    return HestonSurface(True, model.described(), days, moves, table, model.surface())

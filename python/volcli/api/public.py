@@ -4,6 +4,7 @@ from volcli.analysis.picks import PickFilters
 from volcli.analysis.trades import Rules
 from volcli.api.backtesting import backtest
 from volcli.api.comparing import compare
+from volcli.api.contract import price
 from volcli.api.correlating import correlate, timing
 from volcli.api.datasets import (
     dataset_info,
@@ -16,13 +17,15 @@ from volcli.api.datasets import (
 )
 from volcli.api.evaluation import evaluate, predict
 from volcli.api.fetching import fetch_market, fetch_spy
+from volcli.api.heston_surface import heston_surface
 from volcli.api.market import load_market, market_series, remove_series
-from volcli.api.pricing import Contracts, heston_price, heston_surface, implied_vol, option_price
-from volcli.api.raw_screening import screen_month_ends, screen_raw
+from volcli.api.month_ends import screen_month_ends
+from volcli.api.pricing import Contracts, heston_price, implied_vol, option_price
+from volcli.api.raw_screening import screen_raw
 from volcli.api.result import to_json
 from volcli.api.runs import export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
 from volcli.api.screening import screen, screen_file
-from volcli.api.surfaces import fit, price
+from volcli.api.surfaces import fit
 from volcli.api.sweeping import Grid, sweep
 from volcli.api.training import train
 from volcli.api.walking import walk_forward

@@ -1,6 +1,7 @@
 """The screen: quotes that are out of line by more than their spread and their error bar."""
 
 import datetime as dt
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,18 +13,20 @@ from volcli.analysis.bias import usual_bias
 from volcli.analysis.picks import PickFilters
 from volcli.analysis.screen import best_first, judge
 from volcli.api.datasets import Paths, as_paths, open_dataset, resolve_day
-from volcli.api.evaluation import transfer_notes
-from volcli.api.raw_screening import outside_notes, screening_run
+from volcli.api.evaluation import outside_notes, transfer_notes
 from volcli.api.result import FromData, origin, unlisted
+from volcli.api.retraining import screening_cutoff
+from volcli.api.training import screening_run
 from volcli.data import dataset as store
 from volcli.data.dataset import Dataset
 from volcli.data.days import with_noise
 from volcli.data.importing.options import ImportOptions
-from volcli.data.market.state import LONGEST_MEMORY
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, within
 from volcli.domain.errors import DataError
+from volcli.domain.greeks import FUTURES_NOTE, is_on_futures, with_greeks
 from volcli.domain.machine import thread_count
+from volcli.domain.units import DAYS_PER_YEAR
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.model import Mlp
 from volcli.runs.run import Run
@@ -34,7 +37,8 @@ PICK_COLUMNS = [
     "iv", "fair_iv", "fair_low", "fair_high", "edge", "edge_money", "error", "score",
     "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest",
 ]  # fmt: skip
-_LEAST_DAYS_FOR_A_MODEL = 2
+_LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
+"""A log move of the spot beyond both means another underlying, or a split."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,8 @@ class Screen(FromData):
 
 def judge_days(quotes: pl.DataFrame, model: Mlp | None, past: Past, threads: int) -> pl.DataFrame:
     quotes = with_noise(quotes)
+    if is_on_futures(past.dataset.settings.symbol):
+        quotes = with_greeks(quotes, "iv", on_futures=True)
     if model:
         predicted, record = model.predict_with_record(past, quotes, threads)
         quotes = quotes.hstack(predicted)
@@ -105,10 +111,15 @@ def screen_file(
         report = import_chains(as_paths(paths), options or ImportOptions(), threads, watch, into=scratch / "file")
         chain = Dataset(scratch / "file")
         quotes, past = chain.day(report.last), Past(chain)
-        if history := _history_for(chain, data):
+        history, notes = _history_for(chain, data), report.assumptions
+        if history and (mismatch := _spot_mismatch(quotes, history)):
+            if data is not None:
+                raise DataError(mismatch, "Leave out --data, or name a data set of the same underlying.")
+            history, notes = None, [f"{mismatch} Its history is not used.", *notes]
+        if history:
             past = Past(history, unstored_close=(report.last, quotes["spot"][0]))
         result = _screen(chain, quotes, past, run, choose, threads, watch, may_train=history is not None)
-    return replace(result, dataset=Path(as_paths(paths)[0]).name, notes=result.notes + report.assumptions)
+    return replace(result, dataset=Path(as_paths(paths)[0]).name, notes=result.notes + notes)
 
 
 def _history_for(chain: Dataset, name: str | None) -> Dataset | None:
@@ -128,6 +139,19 @@ def _history_for(chain: Dataset, name: str | None) -> Dataset | None:
     return max(same, key=lambda dataset: dataset.imported_at, default=None)
 
 
+def _spot_mismatch(quotes: pl.DataFrame, history: Dataset) -> str | None:
+    """A file may name no symbol, so its spot has to vouch for it."""
+    date, spot, vol = quotes.select(pl.first("date", "spot"), pl.median("iv")).row(0)
+    closes = history.closes.filter(pl.col("date") <= date)
+    if closes.is_empty():
+        return None
+    then, close = closes.select("date", "spot").row(-1)
+    deviation = vol * math.sqrt((date - then).days / DAYS_PER_YEAR)
+    if abs(math.log(spot / close)) <= max(_LEAST_JUMP, min(_MOST_DEVIATIONS * deviation, 1)):
+        return None
+    return f"The file's spot is {spot:,.2f}, and data set {history.name!r} has {close:,.2f} on {then}."
+
+
 def _chooser(top: int, filters: PickFilters | None) -> Callable[[pl.DataFrame], pl.DataFrame]:
     within("--top", top, 1, 10**6)
     checked = (filters or PickFilters()).checked()
@@ -145,9 +169,8 @@ def _screen(
     may_train: bool = True,
 ) -> Screen:
     date, stored, judged = quotes["date"][0], None, None
-    earlier = past.dates(last=date - dt.timedelta(days=1))
     notes = ["There is no recent history, so quotes are judged against this day's own surface alone."]
-    if run or (may_train and len(earlier) >= _LEAST_DAYS_FOR_A_MODEL and date - earlier[-1] <= LONGEST_MEMORY):
+    if run or (may_train and screening_cutoff(past.dataset.dates(), date)):
         try:
             stored = screening_run(past.dataset, date, run, threads, watch)
             judged = judge_days(quotes, stored.model(), past, threads)
@@ -159,6 +182,8 @@ def _screen(
     judged = judge_days(quotes, None, past, threads) if judged is None else judged
     if source.settings.prices != "bid and ask":
         notes.append("These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.")
+    if is_on_futures(past.dataset.settings.symbol):
+        notes.append(FUTURES_NOTE)
     if unjudged := judged["fair_iv"].null_count():
         notes.append(f"{unjudged:,} quotes have too few neighbours in their expiry to be judged.")
     iv = pl.col("iv")

@@ -1,4 +1,4 @@
-"""One day's surface, and prices from it."""
+"""One day's surface."""
 
 import datetime as dt
 import time
@@ -12,15 +12,14 @@ from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market,
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
 from volcli.api.datasets import open_dataset, resolve_day
-from volcli.api.models import DEFAULT_MODEL, MODELS, history_for
+from volcli.api.models import DEFAULT_MODEL, MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
 from volcli.data.dataset import Dataset
 from volcli.data.days import load_day
-from volcli.data.importing.expiries import years_to
-from volcli.domain.checks import DateLike, one_of, to_date, within
+from volcli.domain.checks import DateLike, one_of
 from volcli.domain.day import Day
 from volcli.domain.errors import UsageError
-from volcli.domain.greeks import greeks_of
+from volcli.domain.greeks import is_on_futures
 from volcli.domain.machine import thread_count
 from volcli.domain.surface import Surface
 from volcli.domain.watch import UNWATCHED, Watch
@@ -52,40 +51,22 @@ class DayFit(FromData):
     """`surface.iv(k, tau)` gives the vol anywhere, with `k` = ln(strike / `day.forward(tau)`)."""
 
 
-@dataclass(frozen=True)
-class Price(FromData):
-    """For one share. Vega is for a vol point, theta for a day, and rho for 1%."""
+def open_day(dataset: Dataset, date: DateLike) -> Day:
+    return replace(load_day(dataset, resolve_day(dataset, date)), on_futures=is_on_futures(dataset.settings.symbol))
 
-    date: dt.date
-    model: str
-    expiry: dt.date
-    strike: float
-    right: str
-    exercise: str
-    spot: float
-    forward: float
-    tau: float
-    rate: float
-    iv: float
-    price: float
-    european_price: float
-    delta: float
-    gamma: float
-    vega: float
-    theta: float
-    rho: float
-    bid: float | None
-    ask: float | None
-    notes: list[str]
+
+def fit_notes(surface: Surface, market: MarketArbitrage) -> list[str]:
+    return [*surface.notes] + [
+        f"The market itself has a calendar arbitrage: {far} is cheaper at the money than {near}."
+        for near, far in market.calendar_pairs
+    ]
 
 
 def model_for(
     dataset: Dataset, date: dt.date, name: str, options: ModelOptions | None, threads: int | None, watch: Watch
 ) -> Model:
     trainer = MODELS[one_of("--model", name, MODELS)]
-    return trainer(
-        history_for(dataset, date, date), (options or ModelOptions()).checked(), thread_count(threads), watch
-    )
+    return trainer(history_for(dataset, date, date), options_for([name.lower()], options), thread_count(threads), watch)
 
 
 def calibrated(model: Model, name: str, day: Day, hide: str, seed: int) -> tuple[Surface, pl.DataFrame, float]:
@@ -109,15 +90,11 @@ def fit_day(dataset: Dataset, day: Day, model: Model, name: str, hide: str = "no
         )
     errors, expiries = (
         Errors.of(scored),
-        table.group_by("expiry", "tau", maintain_order=True).agg(
+        scored.group_by("expiry", "tau", maintain_order=True).agg(
             pl.first("forward"), pl.len().alias("quotes"), RMSE, MAE, INSIDE
         ),
     )
     taus = expiries["tau"].to_numpy()
-    conflicts = [
-        f"The market itself has a calendar arbitrage: {far} is cheaper at the money than {near}."
-        for near, far in market.calendar_pairs
-    ]
     return DayFit(
         **origin(dataset),
         date=day.date,
@@ -133,7 +110,7 @@ def fit_day(dataset: Dataset, day: Day, model: Model, name: str, hide: str = "no
         arbitrage=check_surface(surface, day),
         market_arbitrage=market,
         expiries=expiries.with_columns(atm=surface.iv(np.zeros(len(taus)), taus)),
-        notes=[*surface.notes, *conflicts],
+        notes=fit_notes(surface, market),
         table=table.select(
             "date",
             "expiry",
@@ -170,7 +147,7 @@ def fit(
     A model that learns does so from earlier days.
     """
     model, hide, dataset = one_of("--model", model, MODELS), one_of("--hide", hide, HIDING), open_dataset(data, watch)
-    day = load_day(dataset, resolve_day(dataset, date))
+    day = open_day(dataset, date)
     return fit_day(
         dataset,
         day,
@@ -178,74 +155,4 @@ def fit(
         model,
         hide,
         options.seed if options else 0,
-    )
-
-
-def price(
-    date: DateLike,
-    *,
-    strike: float,
-    expiry: DateLike,
-    right: str,
-    model: str = DEFAULT_MODEL,
-    options: ModelOptions | None = None,
-    data: str | None = None,
-    threads: int | None = None,
-    watch: Watch = UNWATCHED,
-) -> Price:
-    """Vol, price and Greeks of any contract, listed or not, from the day's fitted surface."""
-    right, ends = (
-        one_of("--right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put")),
-        to_date(expiry),
-    )
-    model, dataset = one_of("--model", model, MODELS), open_dataset(data, watch)
-    day = load_day(dataset, resolve_day(dataset, date))
-    within("--strike", strike, day.spot / 100, day.spot * 100)
-    listed = day.expiries.filter(expiry=ends).sort("kept")["tau"]
-    tau = (
-        listed.tail(1) if len(listed) else years_to(pl.Series([day.date]), pl.Series([ends]), dataset.settings)
-    ).to_numpy()
-    if not 0 < tau[0] <= 30:
-        raise UsageError(f"--expiry {ends} is not within 30 years after {day.date}.", "Give another expiry.")
-    surface = model_for(dataset, day.date, model, options, threads, watch).calibrate(day)
-    option = day.options(np.array([strike]), np.array([right == "call"]), tau)
-    k = np.log(strike / day.forward(tau))
-    if not np.isfinite(vol := float(surface.iv(k, tau)[0])):
-        raise failed(model, day, "its surface has no vol at this contract")
-    quote = pl.concat(dataset.read(day.date, day.date, kind=kind) for kind in ("kept", "rest")).filter(
-        expiry=ends, strike=strike, right=right, tau=tau[0]
-    )
-    return Price(
-        **origin(dataset),
-        date=day.date,
-        model=model,
-        expiry=ends,
-        strike=strike,
-        right=right,
-        exercise=dataset.settings.exercise,
-        spot=day.spot,
-        forward=day.forward(tau).item(),
-        tau=tau.item(),
-        rate=day.rate(tau).item(),
-        iv=vol,
-        price=option.prices(vol).item(),
-        european_price=replace(option, american=None).prices(vol).item(),
-        **vars(greeks_of(option, vol, day.implied_spot, list(day.dividends))),
-        bid=quote["bid"][0] if len(quote) else None,
-        ask=quote["ask"][0] if len(quote) else None,
-        notes=_extrapolation(day, k.item(), tau.item()),
-    )
-
-
-def _extrapolation(day: Day, k: float, tau: float) -> list[str]:
-    taus, scaled = day.column("tau"), day.column("k") / np.sqrt(day.column("tau"))
-    if not taus[0] <= tau <= taus[-1]:
-        return [
-            "The expiry lies outside the fitted ones, so its vol, and any dividend after the last of them, is a guess."
-        ]
-    near = scaled[(taus >= taus[taus <= tau].max()) & (taus <= taus[taus >= tau].min())]
-    return (
-        []
-        if near.min() - 1e-9 <= k / np.sqrt(tau) <= near.max() + 1e-9
-        else ["The strike lies beyond the quoted ones, so its vol is extrapolated."]
     )

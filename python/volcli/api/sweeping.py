@@ -1,5 +1,6 @@
 """Many runs at once: shapes by activations by feature sets by seeds, on each split."""
 
+import math
 import threading
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
@@ -16,7 +17,7 @@ from volcli.api.runs import RUNS_SCHEMA, run_row
 from volcli.api.training import Fitter, Job, run_for
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
-from volcli.domain.checks import date_range, within
+from volcli.domain.checks import as_names, date_range, within
 from volcli.domain.errors import FitError
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
@@ -41,23 +42,21 @@ class Grid:
 
     def specs(self, base: TrainSpec) -> list[TrainSpec]:
         within("--seeds", self.seeds, 1, 100)
-        within(
-            "The number of runs",
-            len(self.archs) * len(self.acts) * len(self.features) * len(self.splits) * self.seeds,
-            1,
-            MOST_RUNS,
-        )
+        axes = splits, feature_sets, archs, acts = [
+            as_names(axis) for axis in (self.splits, self.features, self.archs, self.acts)
+        ]
+        within("The number of runs", math.prod(map(len, axes)) * self.seeds, 1, MOST_RUNS)
+        # Only `state` is in both recipes. It goes with `history`, so that the two differ in nothing else.
+        state = "anchored" if "history" in feature_sets else "classic"
         specs = (
             replace(
                 base,
-                recipe=base.recipe or ("anchored" if "history" in self.features else "classic"),
+                recipe=base.recipe or (state if features.lower() == "state" else None),
                 **{"split": split, "features": features, "arch": arch, "act": act},  # type: ignore[arg-type]
                 seed=base.seed + offset,
                 split_seed=base.seed,
             ).completed()
-            for split, features, offset, arch, act in product(
-                self.splits, self.features, range(self.seeds), self.archs, self.acts
-            )
+            for split, features, offset, arch, act in product(splits, feature_sets, range(self.seeds), archs, acts)
         )
         return list(dict.fromkeys(specs))
 
@@ -98,7 +97,8 @@ def sweep(
     table = pl.DataFrame([rows[spec] for spec in specs], RUNS_SCHEMA)
     if table["validation"].is_null().all():
         raise FitError("Every run of the sweep diverged.", "Lower --lr.")
-    return Sweep(**origin(dataset), recipe=specs[0].recipe, resumed=resumed, runs=table, cells=_cells(table))
+    recipes = " and ".join(dict.fromkeys(str(spec.recipe) for spec in specs))
+    return Sweep(**origin(dataset), recipe=recipes, resumed=resumed, runs=table, cells=_cells(table))
 
 
 def _train_all(

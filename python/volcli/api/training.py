@@ -11,9 +11,9 @@ import polars as pl
 from volcli import _core
 from volcli.analysis.metrics import Errors, by_region
 from volcli.api.datasets import open_dataset
+from volcli.api.retraining import fresh_series, screening_cutoff
 from volcli.api.runs import RunSummary, summarise
 from volcli.data.dataset import Dataset
-from volcli.data.market.catalogue import as_known_on
 from volcli.data.past import Past
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
@@ -24,13 +24,11 @@ from volcli.models.mlp.preparation import Prepared, prepare
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.network import Network, Schedule
 from volcli.runs.record import Outcome, Record, days_of, spans_of
-from volcli.runs.run import Run
+from volcli.runs.run import Run, find_run
 from volcli.runs.writer import now, writing
 from volcli.storage.locks import locked
 
 Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Fitted]
-
-_DAYS_FOR_A_MONTHLY_MODEL = 60
 
 
 @dataclass(frozen=True)
@@ -125,9 +123,12 @@ def run_for(spec: TrainSpec, *depends_on: object) -> Run:
 
 
 def trained_before(
-    dataset: Dataset, date: dt.date, spec: TrainSpec, through: dt.date, threads: int, watch: Watch, purpose: str
+    dataset: Dataset, date: dt.date, spec: TrainSpec, used_on: dt.date, threads: int, watch: Watch, purpose: str
 ) -> Run:
-    """A model that has seen only days before `date`, for use up to `through`. It is trained if it is not stored."""
+    """A model that has seen only days before `date`. It is trained if it is not stored.
+
+    It reads the series that are fresh on `used_on`, so that must not be later than any day that it serves.
+    """
     earlier = [day for day in dataset.dates(last=date) if day < date]
     if not earlier:
         raise DataError(
@@ -138,19 +139,27 @@ def trained_before(
         spec, until=earlier[-1], with_test=False, split=spec.split if len(earlier) > 1 else "random"
     ).completed()
     past = Past(dataset)
-    fresh = [
-        name
-        for name in past.series["series"].unique().sort()
-        if as_known_on(pl.Series([through]), past.series, name)[0] is not None
-    ]
+    [fresh] = fresh_series(past, spec, date, [used_on])
     run = run_for(spec, dataset.name, past.fingerprint(earlier[-1]), fresh)
     if not run.is_finished:
-        Job(dataset, spec, threads, watch, through).run(run, spec, purpose, threads, watch)
+        Job(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
     return run
 
 
 def default_run_for(dataset: Dataset, date: dt.date, threads: int, watch: Watch) -> Run:
     """The default model, retrained at the start of each month, or daily while the history is short."""
-    month = date.replace(day=1)
-    start = month if len(dataset.dates(last=month - dt.timedelta(days=1))) >= _DAYS_FOR_A_MONTHLY_MODEL else date
-    return trained_before(dataset, start, TrainSpec(), date, threads, watch, "screen")
+    cutoff = screening_cutoff(dataset.dates(), date) or date
+    return trained_before(dataset, cutoff, TrainSpec(), date, threads, watch, "screen")
+
+
+def screening_run(dataset: Dataset, date: dt.date, run: str | None, threads: int, watch: Watch) -> Run:
+    """The named run, if it has seen nothing from the date on, or else the default model for that date."""
+    if run is None:
+        return default_run_for(dataset, date, threads, watch)
+    stored = find_run(run)
+    if stored.record.trained_until >= date:
+        raise DataError(
+            f"Run {stored.name} has seen quotes up to {stored.record.trained_until}, so it cannot judge {date}.",
+            f"Leave out --run, or train one with --until {date - dt.timedelta(days=1)}.",
+        )
+    return stored

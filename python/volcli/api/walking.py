@@ -1,8 +1,9 @@
 """Retraining as time passes, and scoring each period with the model from before it."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from volcli.analysis.naive import naive_vols
 from volcli.api.datasets import open_dataset
 from volcli.api.evaluation import COVERED, score
 from volcli.api.result import FromData, origin, unlisted
+from volcli.api.retraining import DAYS_FOR_A_PERIOD, PERIODS, opening_of, periods, stretches
 from volcli.api.training import trained_before
 from volcli.data.dataset import Dataset
 from volcli.data.past import POINT_COLUMNS, Past
@@ -21,8 +23,7 @@ from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.spec import TrainSpec
 from volcli.runs.run import Run
 
-PERIODS = {"year": "1y", "month": "1mo"}
-_LEAST_TRAINING_DAYS = {"year": 100, "month": 15}
+Scored = TypeVar("Scored")
 
 
 @dataclass(frozen=True)
@@ -36,21 +37,8 @@ class WalkForward(FromData):
     coverage: float
     years: pl.DataFrame
     regions: pl.DataFrame
+    notes: list[str]
     table: pl.DataFrame = unlisted()
-
-
-def periods(
-    dataset: Dataset, first: dt.date, last: dt.date, every: str, least_days: int
-) -> list[tuple[dt.date, dt.date]]:
-    """The first and last day in the range of each year or month that has enough days before it."""
-    days = dataset.counts().with_row_index().with_columns(period=pl.col("date").dt.truncate(PERIODS[every]))
-    days = days.filter(pl.min("index").over("period") >= least_days).filter(pl.col("date").is_between(first, last))
-    return (
-        days.group_by("period", maintain_order=True)
-        .agg(first=pl.min("date"), last=pl.max("date"))
-        .drop("period")
-        .rows()
-    )
 
 
 def walk(
@@ -58,39 +46,45 @@ def walk(
     spec: TrainSpec,
     first: dt.date,
     last: dt.date,
-    every: str,
-    window: int | None,
+    scorer: Callable[[Run, dt.date, dt.date], Scored],
+    *,
+    every: str = "year",
+    window: int | None = None,
     threads: int,
     watch: Watch,
     task: str,
-) -> Iterator[tuple[Run, dt.date, dt.date]]:
-    """Each period, with a model trained on the days before it, or on the last `window` years of them."""
-    since = date_range(spec.since, None)[0]
-    spans = periods(dataset, first, last, every, len(dataset.dates(last=since)) + _LEAST_TRAINING_DAYS[every])
+) -> tuple[list[Scored], list[Run], list[str]]:
+    """Scores each period with a model trained on the days before it, or on the last `window` years of them.
+
+    Returns the scores, their runs, and notes on the days that a stale series changed or left out.
+    """
+    past, since = Past(dataset), date_range(spec.since, None)[0]
+    spans = periods(dataset, first, last, every, len(dataset.dates(last=since)) + DAYS_FOR_A_PERIOD)
     if not spans:
         raise DataError(
-            f"No {every} in that range has {_LEAST_TRAINING_DAYS[every]} days of quotes before it to train on.",
-            "Choose later dates, or import earlier days" + (", or use --every month." if every == "year" else "."),
+            f"No {every} in that range has {DAYS_FOR_A_PERIOD} days of quotes before it to train on.",
+            "Choose later dates, or import earlier days.",
         )
-    for done, (start, end) in enumerate(spans):
+    scores, runs, notes, failures = [], list[Run](), [], []
+    for done, span in enumerate(spans):
         watch.report(task, done, len(spans))
-        yield run_before(dataset, spec, start, end, every, window, threads, watch), start, end
-
-
-def run_before(
-    dataset: Dataset,
-    spec: TrainSpec,
-    start: dt.date,
-    end: dt.date,
-    every: str,
-    window: int | None,
-    threads: int,
-    watch: Watch,
-) -> Run:
-    opening = start.replace(day=1, month=1 if every == "year" else start.month)
-    if window:
-        spec = replace(spec, since=max(date_range(spec.since, None)[0], opening.replace(year=opening.year - window)))
-    return trained_before(dataset, opening, spec, end, threads, watch.quietly(), "walkforward")
+        opening = opening_of(span[0], every)
+        recent = replace(spec, since=max(since, opening.replace(year=opening.year - window))) if window else spec
+        for start, end in stretches(past, spec, opening, *span):
+            try:
+                run = trained_before(dataset, opening, recent, start, threads, watch.quietly(), "walkforward")
+                scores.append(scorer(run, start, end))
+            except DataError as error:
+                failures.append((len(dataset.dates(start, end)), error))
+                continue
+            if runs and run.record.reads != runs[-1].record.reads:
+                notes.append(f"From {start} the model reads {run.record.reads}.")
+            runs.append(run)
+    if not scores:
+        raise failures[0][1]
+    if failures:
+        notes.append(f"{sum(days for days, _ in failures):,} days are left out. {failures[0][1]}")
+    return scores, runs, notes
 
 
 def walk_forward(
@@ -109,17 +103,24 @@ def walk_forward(
     spec.completed()
     within("--window", 1 if window is None else window, 1, 100)
     dataset = open_dataset(data, watch)
-    past, parts, reads = Past(dataset), [], ""
-    for run, start, end in walk(
-        dataset, spec, *date_range(first, last), every, window, threads, watch, "Walking forward"
-    ):
+    past = Past(dataset)
+
+    def forecasts(run: Run, start: dt.date, end: dt.date) -> pl.DataFrame:
         quotes = dataset.read(start, end, columns=[*POINT_COLUMNS, "expiry", "right"])
-        parts.append(
-            score(run.model(), past, quotes, threads, watch.quietly())
-            .hstack(naive_vols(past, quotes))
-            .drop("outside", "forward")
-        )
-        reads = run.record.reads
+        scored = score(run.model(), past, quotes, threads, watch.quietly())
+        return scored.hstack(naive_vols(past, quotes)).drop("outside", "forward")
+
+    parts, runs, notes = walk(
+        dataset,
+        spec,
+        *date_range(first, last),
+        forecasts,
+        every=every,
+        window=window,
+        threads=threads,
+        watch=watch,
+        task="Walking forward",
+    )
     table = pl.concat(parts)
     # All three are scored on the same quotes, or the comparison would not be fair.
     compared = table.drop_nulls("yesterday") if table["yesterday"].count() else table
@@ -128,14 +129,15 @@ def walk_forward(
         **origin(dataset),
         split="time",
         every=every,
-        models=len(parts),
-        reads=reads,
+        models=len({run.name for run in runs}),
+        reads=runs[-1].record.reads,
         rmse=compared.select(measures).row(0, named=True),
         coverage=table.select(COVERED).item(),
         years=compared.group_by(year=pl.col("date").dt.year())
         .agg(pl.len().alias("quotes"), *measures, coverage=COVERED)
         .sort("year"),
         regions=by_region(compared),
+        notes=notes,
         table=table.select(
             "date",
             "expiry",

@@ -24,7 +24,7 @@ def heston(
     volcli heston --rho -0.9 --sigma 1.2
     """
     output = Output(json, table, plot)
-    from volcli.api.pricing import heston_surface
+    from volcli.api.heston_surface import heston_surface
     from volcli.models.heston import HestonParameters
     from volcli.views.surfaces import heston_view
 

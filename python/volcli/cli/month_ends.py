@@ -29,7 +29,7 @@ def month_ends(
     volcli month-ends --until 2021-12-31
     """
     output = Output(json, table, plot, threads)
-    from volcli.api.raw_screening import screen_month_ends
+    from volcli.api.month_ends import screen_month_ends
     from volcli.models.mlp.spec import TrainSpec
     from volcli.views.raw_screen import month_ends_view
 

@@ -31,13 +31,13 @@ def price(
     output = Output(json, table, threads=threads)
     import polars as pl
 
-    from volcli.api import surfaces
+    from volcli.api import contract
     from volcli.models.interface import ModelOptions
     from volcli.views.surfaces import price_view
 
     options = ModelOptions(arch, act, factors, seed, classic)
     with output.watching() as watch:
-        result = surfaces.price(
+        result = contract.price(
             date,
             strike=strike,
             expiry=expiry,

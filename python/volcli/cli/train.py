@@ -44,7 +44,20 @@ def train(
     from volcli.views.runs import run_view
 
     spec = TrainSpec(
-        arch, act, recipe, features, split, since, until, epochs, batch, lr, members, tail_weight, anchor, seed
+        arch=arch,
+        act=act,
+        recipe=recipe,
+        features=features,
+        split=split,
+        since=since,
+        until=until,
+        epochs=epochs,
+        batch=batch,
+        lr=lr,
+        members=members,
+        tail_weight=tail_weight,
+        anchor=anchor,
+        seed=seed,
     )
     if detach or tui:
         spec.completed()

@@ -3,10 +3,15 @@
 import datetime as dt
 import re
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from volcli.domain.errors import UsageError
 
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
 DateLike = dt.date | str
+LONGEST_YEARS = 100
 
 
 def one_of(option: str, value: str, choices: Iterable[str]) -> str:
@@ -16,9 +21,26 @@ def one_of(option: str, value: str, choices: Iterable[str]) -> str:
     return value.lower()
 
 
+def as_names(names: Iterable[str]) -> list[str]:
+    """A lone string is one name, and not its letters."""
+    return [names] if isinstance(names, str) else list(names)
+
+
 def within(option: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise UsageError(f"{option} cannot be {value:g}.", f"Give a value from {low:,.10g} to {high:,.10g}.")
+
+
+def common_shape(**arrays: "ArrayLike") -> tuple[int, ...]:
+    """The shape that the arrays broadcast to."""
+    import numpy as np  # Not at the top, where every command would wait for it.
+
+    shapes = {name: np.shape(values) for name, values in arrays.items()}
+    try:
+        return np.broadcast_shapes(*shapes.values())
+    except ValueError:
+        listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
+        raise UsageError(f"These shapes do not fit together: {listed}.", "Give arrays of one length.") from None
 
 
 def to_date(value: DateLike) -> dt.date:

@@ -24,6 +24,7 @@ class Day:
     implied_spot: float
     """The spot that agrees with the forwards, which were quoted at a slightly different moment."""
     dividends: Dividends
+    on_futures: bool = False
 
     def showing(self, visible: Flags) -> "Day":
         return replace(self, quotes=self.quotes.filter(visible))
@@ -46,9 +47,11 @@ class Day:
     def forward(self, tau: Floats) -> Floats:
         """Exact at the listed expiries.
 
-        Between them dividends drop on their dates, and the rest of the carry is linear.
+        Between them dividends drop on their dates, and the rest of the carry is linear. Past the last the carry
+        goes on, except `on_futures`, where the curve's slope is no carry, and the forward is held flat.
         """
         taus, rates, forwards = (self.expiries[name].to_numpy() for name in ("tau", "rate", "forward"))
+        tau = np.minimum(tau, taus[-1]) if self.on_futures else tau
         leaks = np.log(forwards / escrowed_forward(self.implied_spot, taus, rates, self.dividends))
         leak = np.interp(tau, np.append(0, taus), np.append(0, leaks)) * np.maximum(tau / max(taus[-1], 0.1), 1)
         return escrowed_forward(self.implied_spot, tau, self.rate(tau), self.dividends) * np.exp(leak)

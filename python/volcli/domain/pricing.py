@@ -8,6 +8,7 @@ import numpy as np
 import numpy.typing as npt
 
 from volcli import _core
+from volcli.domain.checks import common_shape
 from volcli.domain.machine import simd_level, thread_count
 from volcli.domain.units import Floats
 
@@ -51,9 +52,16 @@ class Options:
 
     def _flatten(self, given: npt.ArrayLike, threads: int | None) -> tuple[SimpleNamespace, Floats, tuple[int, ...]]:
         early = self.american
-        extra = [early.spot, early.today] if early else []
-        parts = [given, self.strike, self.is_call, self.tau, self.forward, self.rate, *extra]
-        shape = np.broadcast_shapes(*map(np.shape, parts))
+        extra = {"spot": early.spot, "today": early.today} if early else {}
+        shape = common_shape(
+            values=given,
+            strike=self.strike,
+            right=self.is_call,
+            tau=self.tau,
+            forward=self.forward,
+            rate=self.rate,
+            **extra,
+        )
 
         def flat(values: npt.ArrayLike) -> Floats:
             return np.broadcast_to(np.asarray(values, np.float64), shape).ravel()

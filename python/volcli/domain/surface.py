@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import numpy as np
+import numpy.typing as npt
 
+from volcli.domain.checks import common_shape
+from volcli.domain.errors import UsageError
 from volcli.domain.units import Floats
 
 Smile = Callable[[Floats], Floats]
@@ -20,8 +23,20 @@ class Surface(Protocol):
     def notes(self) -> Sequence[str]:
         """What the user should know about this fit."""
 
-    def iv(self, k: Floats, tau: Floats) -> Floats:
-        """For two vectors of one length."""
+    def iv(self, k: npt.ArrayLike, tau: npt.ArrayLike) -> Floats:
+        """For numbers or arrays that broadcast together."""
+
+
+def _vols_at(function: Callable[[Floats, Floats], Floats], k: npt.ArrayLike, tau: npt.ArrayLike) -> Floats:
+    """Gives the function two checked vectors of one length."""
+    shape = common_shape(k=k, tau=tau)
+    ks, taus = (np.array(np.broadcast_to(values, shape), np.float64).ravel() for values in (k, tau))
+    if not (np.isfinite(ks) & np.isfinite(taus) & (taus > 0)).all():
+        raise UsageError(
+            "A surface has vols only at a finite k and a positive tau.",
+            "Give k as ln(strike / forward), and tau in years.",
+        )
+    return (function(ks, taus) if len(ks) else ks).reshape(shape)
 
 
 @dataclass(frozen=True)
@@ -32,8 +47,8 @@ class Fit:
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
-    def iv(self, k: Floats, tau: Floats) -> Floats:
-        return self.function(np.ascontiguousarray(k, np.float64), np.ascontiguousarray(tau, np.float64))
+    def iv(self, k: npt.ArrayLike, tau: npt.ArrayLike) -> Floats:
+        return _vols_at(self.function, k, tau)
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,10 @@ class SlicedSurface:
     parameters: dict[str, Any] = field(default_factory=dict)
     notes: Sequence[str] = ()
 
-    def iv(self, k: Floats, tau: Floats) -> Floats:
+    def iv(self, k: npt.ArrayLike, tau: npt.ArrayLike) -> Floats:
+        return _vols_at(self._joined, k, tau)
+
+    def _joined(self, k: Floats, tau: Floats) -> Floats:
         after = np.searchsorted(self.taus, tau).clip(max=len(self.taus) - 1)
         before = np.where(tau < self.taus[after], np.maximum(after - 1, 0), after)
         start, end = self.taus[before], self.taus[after]

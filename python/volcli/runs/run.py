@@ -2,6 +2,7 @@
 
 import json
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -122,13 +123,22 @@ def all_runs() -> list[Run]:
     return [Run(path.parent.name) for path in sorted((home() / "runs").glob(f"[!.]*/{RECORD}"), key=started)]
 
 
+def _was_asked_for(run: Run) -> bool:
+    """Other commands store the models that they need as runs too."""
+    try:
+        return run.record.purpose in ("train", "sweep", "tui")
+    except StoreError:
+        # Passing over a damaged run could silently answer from an older one.
+        return True
+
+
 def find_run(name: str) -> Run:
-    """By its name, by the start or the end of it, or `latest`."""
+    """By its name, by the start or the end of it, or `latest`: the last from `train`, `sweep` or the dashboard."""
     if (run := Run(name)).exists:
         return run
     runs = all_runs()
     matches = (
-        runs[-1:]
+        list(islice(filter(_was_asked_for, reversed(runs)), 1))
         if run.name == "latest"
         else [other for other in runs if other.name.startswith(run.name) or other.name.endswith(run.name)]
     )

@@ -43,6 +43,7 @@ def correlation_view(result: Correlations, *, monthly: bool) -> RenderableType:
         heading("Correlation map", f"on {result.dataset}", simulated=result.simulated),
         Beside(maps, 58),
         tightness_chart(result),
+        notes(result.notes) if result.notes else None,
     )
 
 
@@ -76,5 +77,5 @@ def timing_view(result: Timing) -> RenderableType:
         ),
         timing_chart(result),
         Rows(result.years, columns),
-        Group(line(total), notes([result.caveat])),
+        Group(line(total), notes([*result.notes, result.caveat])),
     )

@@ -44,8 +44,9 @@ def sweep_view(result: Sweep) -> RenderableType:
         )
     seeds = max(result.cells["seeds"])
     key = (
-        f"Validation RMSE in vol points: mean +- deviation over {count(seeds, 'seed')}. "
-        "* is the best; ~ is within noise of it."
+        f"Validation RMSE in vol points: mean +- deviation over {seeds} seeds. * is the best; ~ is within noise of it."
+        if seeds > 1
+        else "Validation RMSE in vol points. * is the best."
     )
     warnings = ["With one seed, a ranking cannot be told from noise: use --seeds 3."] * (seeds == 1)
     warnings += ["! leaves out seeds that diverged: lower --lr."] * bool(result.cells["diverged"].sum())
@@ -88,4 +89,5 @@ def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
         Rows(years, columns, [""] * len(result.years) + ["bold"]),
         LineChart("RMSE by year", "year", "vol points", series, height=11) if len(result.years) > 3 else None,
         region_maps(result.regions, measures),
+        notes(result.notes) if result.notes else None,
     )

@@ -3,7 +3,8 @@
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.raw_screening import MonthEnds, RawScreen
+from volcli.api.month_ends import MonthEnds
+from volcli.api.raw_screening import RawScreen
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, ORANGE
 from volcli.views.parts import Column, Rows, count, facts, heading, line, notes, page

@@ -8,8 +8,9 @@ from rich.console import Group, RenderableType
 
 from volcli.analysis.arbitrage import Violations
 from volcli.analysis.hiding import HIDING
-from volcli.api.pricing import HestonSurface
-from volcli.api.surfaces import DayFit, Price
+from volcli.api.contract import Price
+from volcli.api.heston_surface import HestonSurface
+from volcli.api.surfaces import DayFit
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
 from volcli.domain.units import POINTS

@@ -26,6 +26,15 @@ SHAPING = ("level", "term", "skew", "vvix", "move")
 """The state that bends the baseline smile."""
 
 
+def wanted_series(past: Past, spec: TrainSpec) -> tuple[str, list[str]]:
+    """The source of the level, and the series that a model reads beside it where they are there."""
+    follows = past.dataset.settings.symbol in _FOLLOW_VIX and "vix" in past.series["series"]
+    source = spec.anchor if spec.anchor != "auto" else "vix" if follows else "chain"
+    wanted = [*(_INDICES if source == "vix" else ("vix",) if spec.anchor == "auto" else ()), *own_series(past)]
+    wanted += _SLOW_SERIES if spec.split == "random" and spec.anchor != "chain" else ()
+    return source, wanted
+
+
 @dataclass(frozen=True)
 class Anchors:
     source: str
@@ -36,11 +45,8 @@ class Anchors:
 
     @classmethod
     def choose(cls, past: Past, dates: pl.Series, through: dt.date, spec: TrainSpec) -> "Anchors":
-        """Takes each series that covers a quarter of the training `dates` and reaches `through`."""
-        follows = past.dataset.settings.symbol in _FOLLOW_VIX and "vix" in past.series["series"]
-        source = spec.anchor if spec.anchor != "auto" else "vix" if follows else "chain"
-        wanted = [*(_INDICES if source == "vix" else ("vix",) if spec.anchor == "auto" else ()), *own_series(past)]
-        wanted += _SLOW_SERIES if spec.split == "random" and spec.anchor != "chain" else ()
+        """Takes each series that covers a quarter of the training `dates` and is fresh on `through`."""
+        source, wanted = wanted_series(past, spec)
 
         def usable(name: str) -> bool:
             known = as_known_on(pl.concat([dates, pl.Series([through])]), past.series, name)

@@ -1,5 +1,6 @@
 """View 6: the correlation map, month by month."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.console import RenderableType
@@ -9,16 +10,18 @@ from textual.binding import BindingType
 from volcli.api.correlating import CAVEAT, Correlations, Timing, correlate, timing
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
-from volcli.tui.controls import PLAY_KEYS, PlayControls
+from volcli.tui.controls import DATE_KEY, PLAY_KEYS, DayControls, PlayControls
 from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
+from volcli.tui.session import When
 from volcli.views.correlation import correlation_map, tightness_chart, timing_chart
 from volcli.views.parts import heading, line
 
 
-class CorrelationView(PlayControls):
+class CorrelationView(DayControls, PlayControls):
     TITLE = "Correlation"
-    BINDINGS: ClassVar[list[BindingType]] = list(PLAY_KEYS)
+    BINDINGS: ClassVar[list[BindingType]] = [*PLAY_KEYS, DATE_KEY]
     SKIPS_FRAMES = False
+    _followed: When | None = None
 
     def on_mount(self) -> None:
         self._maps = Memo[Correlations](2)
@@ -28,6 +31,10 @@ class CorrelationView(PlayControls):
         dataset = self.session.dataset(self.watch_job)
         version = dataset.name, dataset.imported_at
         result = self._maps.get(version, lambda: correlate(data=dataset.name, watch=self.watch_job))
+        if (when := self.session.when) is not self._followed:
+            date, self._followed = when.among(dataset.dates()), when
+            self.frame = max(sum(month.date <= date for month in result.months) - 1, 0)
+            self.frame = None if self.frame == len(result.months) - 1 else self.frame
         month = result.months[self.position(result.months)]
         if version not in self._timings:
             # It trains a model for each year, and the map need not wait for that.
@@ -38,13 +45,17 @@ class CorrelationView(PlayControls):
         title = one_line(
             heading(
                 "Correlation",
-                f"on {dataset.name}; timing is an illustration, not a track record",
+                "timing is an illustration, not a track record",
                 simulated=dataset.simulated,
             )
         )
-        shown, tight = correlation_map(result, month), tightness_chart(result, month)
+        shown, tight = replace(correlation_map(result, month), columns=result.features), tightness_chart(result, month)
         if width >= WIDE:
-            return stacked(title, side_by_side(shown, stacked(beside, (line(CAVEAT, "dim"), 2))), (tight, height // 3))
+            return stacked(
+                title,
+                side_by_side(shown, stacked(beside, (line(CAVEAT, "dim"), 3)), ratios=(3, 2)),
+                (tight, height // 3),
+            )
         return stacked(title, (shown, 11), side_by_side(tight, beside))
 
     def _time(self, version: tuple[str, str]) -> str:

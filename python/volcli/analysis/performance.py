@@ -1,0 +1,38 @@
+"""A backtest's trades in a few numbers."""
+
+from typing import Any
+
+import polars as pl
+
+_PROFIT = pl.col("profit")
+# Trades of one day share its luck, so the standard error is taken over days.
+_RUNNING = (_PROFIT - _PROFIT.mean()).fill_null(0).cum_sum().filter(pl.col("date").is_last_distinct())
+_DAYS = pl.col("date").filter(_PROFIT.is_not_null()).n_unique().cast(pl.Float64)
+_VARIANCE = ((_RUNNING - _RUNNING.shift(fill_value=0)) ** 2).sum() * _DAYS / (_DAYS - 1)
+
+
+def _gap_closed(moment: str) -> pl.Expr:
+    share = 1 - pl.col(f"left_at_{moment}") / pl.col("left")
+    return share.filter(pl.col("strategy") == "screen", _PROFIT.is_not_null()).median()
+
+
+_MEASURES = {
+    "trades": _PROFIT.count(),
+    **{name: (pl.col("outcome") == name).sum() for name in ("unfilled", "settled", "cut_short", "too_late")},
+    "profit": _PROFIT.sum(),
+    "per_trade": _PROFIT.mean(),
+    "standard_error": pl.when(_DAYS > 1).then(_VARIANCE.sqrt() / _PROFIT.count()),
+    "win_rate": (_PROFIT > 0).mean(),
+    **{name: pl.col(name).filter(_PROFIT.is_not_null()).mean() for name in ("spread_cost", "fees")},
+    "closed_by_entry": _gap_closed("entry"),
+    "closed_by_exit": _gap_closed("exit"),
+}
+
+
+def totals_of(trades: pl.DataFrame) -> dict[str, Any]:
+    """Of one strategy's trades, in order of date."""
+    return trades.select(**_MEASURES).row(0, named=True)
+
+
+def by_year(trades: pl.DataFrame) -> pl.DataFrame:
+    return trades.group_by("strategy", year=pl.col("date").dt.year()).agg(**_MEASURES)

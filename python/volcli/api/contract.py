@@ -1,0 +1,151 @@
+"""One contract's price, from its day's surface."""
+
+import datetime as dt
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.arbitrage import check_market
+from volcli.analysis.short_dated import with_short_expiries
+from volcli.api.datasets import open_dataset
+from volcli.api.models import DEFAULT_MODEL, LEARNERS, MODELS
+from volcli.api.result import FromData, origin
+from volcli.api.surfaces import fit_notes, model_for, open_day
+from volcli.data.importing.expiries import years_to
+from volcli.domain.checks import DateLike, one_of, to_date, within
+from volcli.domain.day import Day
+from volcli.domain.errors import UsageError
+from volcli.domain.greeks import FUTURES_NOTE, greeks_of
+from volcli.domain.pricing import Options
+from volcli.domain.units import POINTS
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.interface import ModelOptions, failed
+
+_HALF_A_TICK = 0.005
+_FAR_FROM_QUOTE = 0.03
+"""As a share of the quoted vol."""
+
+
+@dataclass(frozen=True)
+class Price(FromData):
+    """For one share. Vega is for a vol point, theta for a day, and rho for 1%."""
+
+    date: dt.date
+    model: str
+    expiry: dt.date
+    strike: float
+    right: str
+    exercise: str
+    spot: float
+    forward: float
+    tau: float
+    rate: float
+    iv: float
+    price: float
+    european_price: float
+    delta: float
+    gamma: float
+    vega: float
+    theta: float
+    rho: float
+    bid: float | None
+    ask: float | None
+    notes: list[str]
+
+
+def price(
+    date: DateLike,
+    *,
+    strike: float,
+    expiry: DateLike,
+    right: str,
+    model: str = DEFAULT_MODEL,
+    options: ModelOptions | None = None,
+    data: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> Price:
+    """Vol, price and Greeks of any contract, listed or not, from the day's fitted surface."""
+    right, ends = (
+        one_of("--right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put")),
+        to_date(expiry),
+    )
+    model, dataset = one_of("--model", model, MODELS), open_dataset(data, watch)
+    day = open_day(dataset, date)
+    within("--strike", strike, day.spot / 100, day.spot * 100)
+    listed = day.expiries.filter(expiry=ends).sort("kept")["tau"]
+    tau = (
+        listed.tail(1) if len(listed) else years_to(pl.Series([day.date]), pl.Series([ends]), dataset.settings)
+    ).to_numpy()
+    if not 0 < tau[0] <= 30:
+        raise UsageError(f"--expiry {ends} is not within 30 years after {day.date}.", "Give another expiry.")
+    if tau[0] < day.column("tau")[0] and model not in LEARNERS:
+        day = with_short_expiries(day, dataset)
+    surface = model_for(dataset, day.date, model, options, threads, watch).calibrate(day)
+    option = day.options(np.array([strike]), np.array([right == "call"]), tau)
+    k = np.log(strike / day.forward(tau))
+    if not np.isfinite(vol := float(surface.iv(k, tau)[0])):
+        raise failed(model, day, "its surface has no vol at this contract")
+    at_strike = pl.concat(dataset.read(day.date, day.date, kind=kind) for kind in ("kept", "rest")).filter(
+        expiry=ends, strike=strike, tau=tau[0]
+    )
+    quote = at_strike.filter(right=right)
+    return Price(
+        **origin(dataset),
+        date=day.date,
+        model=model,
+        expiry=ends,
+        strike=strike,
+        right=right,
+        exercise=dataset.settings.exercise,
+        spot=day.spot,
+        forward=day.forward(tau).item(),
+        tau=tau.item(),
+        rate=day.rate(tau).item(),
+        iv=vol,
+        price=option.prices(vol).item(),
+        european_price=replace(option, american=None).prices(vol).item(),
+        **vars(greeks_of(option, vol, day.implied_spot, day.dividends, day.on_futures)),
+        bid=quote["bid"][0] if len(quote) else None,
+        ask=quote["ask"][0] if len(quote) else None,
+        notes=[
+            *_disagreement(at_strike, quote, option, vol),
+            *_extrapolation(day, k.item(), tau.item()),
+            *_futures_notes(day, tau.item()),
+            *fit_notes(surface, check_market(day)),
+        ],
+    )
+
+
+def _extrapolation(day: Day, k: float, tau: float) -> list[str]:
+    taus, scaled = day.column("tau"), day.column("k") / np.sqrt(day.column("tau"))
+    if not taus[0] <= tau <= taus[-1]:
+        return [
+            "The expiry lies outside the fitted ones, so its vol, and any dividend after the last of them, is a guess."
+        ]
+    near = scaled[(taus >= taus[taus <= tau].max()) & (taus <= taus[taus >= tau].min())]
+    return (
+        []
+        if near.min() - 1e-9 <= k / np.sqrt(tau) <= near.max() + 1e-9
+        else ["The strike lies beyond the quoted ones, so its vol is extrapolated."]
+    )
+
+
+def _disagreement(at_strike: pl.DataFrame, quote: pl.DataFrame, option: Options, vol: float) -> list[str]:
+    """`at_strike` has both rights, as only one of them is kept with a vol."""
+    if len(quote) and quote["ask"][0]:
+        bid, ask = quote["bid"][0] or 0.0, quote["ask"][0]
+        inside = bid - _HALF_A_TICK <= option.prices(vol).item() <= ask + _HALF_A_TICK
+        return [] if inside else [f"The price lies outside the listed bid and ask, {bid:.2f} / {ask:.2f}."]
+    vols = [*at_strike["iv"].drop_nulls(), *(option.implied_vols(mid)[0].item() for mid in quote["mid"].drop_nulls())]
+    return [
+        f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * quoted:.2f}%."
+        for quoted in vols[:1]
+        if abs(vol / quoted - 1) > _FAR_FROM_QUOTE
+    ]
+
+
+def _futures_notes(day: Day, tau: float) -> list[str]:
+    flat = ["The forward is held flat past the last listed expiry."] * (tau > day.expiries["tau"][-1])
+    return [FUTURES_NOTE, *flat] if day.on_futures else []

@@ -1,0 +1,71 @@
+"""The published experiment with the classic screen."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import polars as pl
+
+from volcli.analysis.gaps import ranked_by_gap
+from volcli.analysis.metrics import Errors
+from volcli.analysis.picks import PickFilters
+from volcli.api.datasets import open_dataset
+from volcli.api.evaluation import score
+from volcli.api.result import FromData, origin
+from volcli.api.retraining import stretches
+from volcli.api.training import trained_before
+from volcli.data.past import Past
+from volcli.domain.checks import DateLike, date_range, to_date, within
+from volcli.domain.greeks import is_on_futures
+from volcli.domain.machine import thread_count
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.models.mlp.spec import TrainSpec
+
+
+@dataclass(frozen=True)
+class MonthEnds(FromData):
+    run: str
+    trained_until: dt.date
+    reads: str
+    rmse: float
+    months: pl.DataFrame
+    """Each month-end's `mean_gap`, `rmse`, and share of quotes that are `cheap`."""
+    picks: pl.DataFrame
+
+
+def screen_month_ends(
+    spec: TrainSpec | None = None,
+    *,
+    train_until: DateLike = "2016-12-31",
+    last: DateLike | None = None,
+    top: int = 5,
+    data: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> MonthEnds:
+    """The published experiment: one classic network, trained once, pointed at each later month-end."""
+    within("--top", top, 1, 10**6)
+    dataset, first = open_dataset(data, watch), to_date(train_until) + dt.timedelta(days=1)
+    ends = (
+        dataset.counts(*dataset.span(*date_range(first, last)))
+        .group_by(pl.col("date").dt.truncate("1mo").alias("month"))
+        .agg(pl.max("date"))["date"]
+        .sort()
+    )
+    spec, past, runs, parts = spec or TrainSpec(recipe="classic"), Past(dataset), [], []
+    for start, end in stretches(past, spec, first, ends[0], ends[-1]):
+        if len(days := ends.filter(ends.is_between(start, end))):
+            runs.append(trained_before(dataset, first, spec, start, thread_count(threads), watch, "month-ends"))
+            parts.append(score(runs[-1].model(), past, dataset.read(start, end, only=days), threads, watch))
+    stored, scored = runs[0], pl.concat(parts)
+    ranked, gap = ranked_by_gap(scored, PickFilters(), is_on_futures(dataset.settings.symbol)), pl.col("gap")
+    return MonthEnds(
+        **origin(dataset),
+        run=stored.name,
+        trained_until=stored.record.trained_until,
+        reads=stored.record.reads,
+        rmse=Errors.of(scored).rmse,
+        months=ranked.group_by("date", maintain_order=True).agg(
+            quotes=pl.len(), mean_gap=gap.mean(), rmse=(gap**2).mean().sqrt(), cheap=(gap < 0).mean()
+        ),
+        picks=ranked.filter(pl.int_range(pl.len()).over("date", "side") < top),
+    )
