@@ -9,9 +9,11 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from textual import events
 
 import volcli
 from chains import wait_for
+from volcli.runs.jobs import JobStatus
 from volcli.tui.app import Dashboard
 
 
@@ -23,11 +25,21 @@ class Driver:
     def text(self):
         return "\n".join(strip.text for strip in self.pilot.app.screen._compositor.render_strips())
 
+    @property
+    def is_settled(self):
+        view = self.pilot.app.shown_view
+        return not (view._drawing or view._wanted)
+
+    def burst(self, keys):
+        """Keys that arrive together, as over a slow connection."""
+        for key in keys.split():
+            self.pilot.app.post_message(events.Key(key, key if len(key) == 1 else None))
+
     async def shows(self, *words, after=""):
         """Presses the keys, and waits until the screen has all the words and nothing is being drawn."""
         await self.pilot.press(*after.split())
         deadline = time.monotonic() + 120
-        while not (self.pilot.app.shown_view.is_settled and all(word in self.text for word in words)):
+        while not (self.is_settled and all(word in self.text for word in words)):
             assert time.monotonic() < deadline, f"no {words} in\n{self.text}"
             assert "Something went wrong" not in self.text, self.text
             await self.pilot.pause()
@@ -114,7 +126,7 @@ def test_the_screen_draws_and_exports_a_pick(small):
             after="g " + " ".join("2021-06-30").replace("-", "minus") + " enter",
         )
         await app.shows("error bars", "usual bias", "X pick", after="enter")
-        await app.shows("Wrote 1 picks", after="e enter")
+        await app.shows("Wrote 1 pick ", after="e enter")
         await app.shows("exists already", after="e enter")
 
     drive(script)
@@ -129,6 +141,60 @@ def test_correlation_and_models(small):
         await app.shows("90 days to 2021-11-30", after="comma")
         await app.shows("Market less heston", f"{rmse:.2f}", "butterfly", after="7 down down")
         await app.shows("nine quotes shown", "failed", after="h h h")
+
+    drive(script)
+
+
+def test_keys_in_a_burst_reach_what_the_keys_before_them_opened(small):
+    second_run()
+
+    async def script(app):
+        await app.shows("2 runs")
+        app.burst("slash t a n x backspace h enter 3 v")
+        await app.shows("days by strike / forward")
+        await app.shows("1 of 2 runs match 'tanh'", after="1")
+        assert "match" not in await app.shows("2 runs", after="escape")
+
+    drive(script)
+
+
+def test_stopping_asks_first_and_names_the_job(small, monkeypatch):
+    stopped = []
+    monkeypatch.setattr("volcli.tui.views.runs.open_jobs", lambda: [JobStatus("job-1", ["sweep"], "running", "", "")])
+    monkeypatch.setattr("volcli.api.runs.stop", stopped.append)
+
+    async def script(app):
+        await app.shows("job-1 running")
+        await app.shows("Stop job-1 (sweep)?", after="x")
+        await app.shows("1 run", after="enter")
+        assert not stopped
+        await app.shows("Asked job-1", after="x y enter")
+        assert stopped == ["job-1"]
+
+    drive(script)
+
+
+def test_helper_runs_are_hidden_and_never_the_default(small):
+    volcli.screen("2021-06-30")
+
+    async def script(app):
+        assert "16x16x16" not in await app.shows("1 run", "1 helper run hidden")
+        await app.shows("2 runs", "16x16x16", after="h")
+        await app.shows("8x8 tanh", "pool the members", after="2")
+
+    drive(script)
+
+
+def test_a_damaged_run_is_named_and_hides_no_other(small, home):
+    name = second_run().run
+    (home / "runs" / name / "run.json").write_text("{")
+
+    async def script(app):
+        await app.shows("2 runs")
+        await app.shows(f"{name}:", "remove", after="end")
+        await app.shows("cannot be drawn", after="enter")
+        assert "8x8" not in await app.shows(f"{name}:", after="2")
+        await app.shows("RMSE by epoch", "8x8 tanh", f"{name}:", after="escape home space space 2")
 
     drive(script)
 

@@ -39,11 +39,11 @@ class Canvas:
         across, up = (np.append(values[segment] + along * np.diff(values)[segment], values[-1:]) for values in (x, y))
         return across, up
 
-    def write(self, x: float, y: float, label: str, style: Style) -> None:
-        """Centred on the point, and moved to fit."""
+    def write(self, x: float, y: float, label: str, style: Style, anchor: float = 0.5) -> None:
+        """Moved to fit. The point is at its left end for an `anchor` of 0, and at its right end for 1."""
         label = label[: self.width]
         row = int(np.clip((1 - y) * self.height, 0, self.height - 1))
-        start = int(np.clip(x * self.width - len(label) / 2, 0, self.width - len(label)))
+        start = int(np.clip(x * self.width - anchor * len(label), 0, self.width - len(label)))
         self._letters[row, start : start + len(label)] = list(label)
         self._pens.append(style)
         self._pen_of[row, start : start + len(label)] = len(self._pens) - 1

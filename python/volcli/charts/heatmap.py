@@ -79,4 +79,4 @@ def _fitted(name: str, width: int) -> str:
     """A range that has no room keeps its lower end."""
     if len(name) >= width and "-" in name[1:]:
         name = name[: name.index("-", 1) + 1]
-    return name[: width - 1].center(width)
+    return name.center(width) if len(name) <= width and name.isalpha() else name[: width - 1].center(width)

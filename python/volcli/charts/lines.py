@@ -47,13 +47,18 @@ class LineChart:
         )
         # Without colour, only their letters tell series apart.
         lettered = abilities.glyphs == "ascii" or (not abilities.colours and len(self.series) > 1)
+        colours = [self.colour(index) for index in range(len(self.series))]
+        # A letter goes with a colour, so that a series has the same one in every chart.
+        own = [colour for colour, series in zip(colours, self.series, strict=True) if series.kind != "marks"]
+        by_colour = len(set(own)) == len(own) and set(colours) <= set(SERIES)
+        places = [SERIES.index(colour) if by_colour else index for index, colour in enumerate(colours)]
         letters = [
             "X"
             if series.kind == "marks"
-            else MARKERS[index % len(MARKERS)]
-            if lettered and (index or abilities.glyphs == "ascii")
+            else MARKERS[place % len(MARKERS)]
+            if lettered and (place or abilities.glyphs == "ascii")
             else None
-            for index, series in enumerate(self.series)
+            for place, series in zip(places, self.series, strict=True)
         ]
         legend = self._legend(letters).wrap(console, width)[:3]
         rows = max((options.height or self.height) - 3 - len(legend), 3)

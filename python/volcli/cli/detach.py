@@ -2,22 +2,30 @@
 
 import sys
 
+import typer
+
 from volcli.cli.output import Output
 
 
 def run_detached(output: Output, data: str | None, view: int | None) -> None:
     from volcli.api.runs import start_job
-    from volcli.cli.tui import open_dashboard, require_terminal
+    from volcli.cli.tui import open_dashboard, require_data, require_terminal
+    from volcli.runs.jobs import DetachedJob
     from volcli.views.parts import line
 
     if view:
         require_terminal()
+    require_data(data)
     job = start_job([argument for argument in sys.argv[1:] if argument not in ("--detach", "--tui")])
+    code, words = 0, f"Started {job.job}."
     if view:
-        open_dashboard(data, view, job.job)
-    else:
-        words = (
-            f"Started {job.job}. Watch it with `volcli tui`, or stop it with `volcli runs stop "
-            f"{job.job}`. Its output goes to {job.log}."
-        )
-        output.without_files().show(job, lambda: line(words))
+        code = open_dashboard(data, view, job.job)
+        if not (detached := DetachedJob(job.job)).exists:
+            raise typer.Exit(code)
+        job = detached.status()
+        words = f"{job.job}: {job.status}."
+    if job.status == "running":
+        words += f" Watch it with `volcli tui`, or stop it with `volcli runs stop {job.job}`."
+    output.without_files().show(job, lambda: line(f"{words} Its output goes to {job.log}."))
+    if code:
+        raise typer.Exit(code)

@@ -11,7 +11,8 @@ from volcli.domain.errors import UsageError
 def tui(data: o.Data = None) -> None:
     """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
     require_terminal()
-    open_dashboard(data, 1, None)
+    require_data(data)
+    raise typer.Exit(open_dashboard(data, 1, None))
 
 
 def require_terminal() -> None:
@@ -19,11 +20,20 @@ def require_terminal() -> None:
         raise UsageError("The dashboard needs a terminal.", "Over SSH, use `ssh -t`.")
 
 
-def open_dashboard(data: str | None, view: int, job: str | None) -> None:
+def require_data(data: str | None) -> None:
+    """The demo is made on first use; any other data set must be there."""
+    from volcli.data.dataset import DEMO, Dataset
+
+    if data is not None and data.lower() != DEMO:
+        Dataset(data)
+
+
+def open_dashboard(data: str | None, view: int, job: str | None) -> int:
+    """Returns the exit code."""
     from volcli.tui.app import Dashboard
 
     # Views draw in threads, and a key must not wait its turn behind them.
     sys.setswitchinterval(0.0005)
     dashboard = Dashboard(data, view, job)
     dashboard.run(mouse=False)
-    raise typer.Exit(dashboard.return_code or 0)
+    return dashboard.return_code or 0

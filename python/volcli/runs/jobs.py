@@ -18,6 +18,7 @@ from volcli.storage.locks import is_locked, locked
 
 _SECONDS_TO_START = 30
 _SECONDS_REPORTED = 24 * 3600
+_SECONDS_KEPT = 7 * 24 * 3600
 _STATUS_OF_EXIT = {0: "finished", 130: "stopped"}
 
 
@@ -44,6 +45,7 @@ class DetachedJob:
 
     @classmethod
     def start(cls, arguments: Sequence[str]) -> "DetachedJob":
+        _remove_jobs(lambda status, age: status != "running" and age > _SECONDS_KEPT)
         job = cls(f"job-{secrets.token_hex(3)}")
         job._format.write_json(job._file, {"arguments": list(arguments)})
         with job._log.open("wb") as log:
@@ -101,17 +103,40 @@ class DetachedJob:
             raise StoreError(f"{self.name} is {status}, not running.", "See `volcli runs`.")
         ask_to_stop(self._format.read_json(self._file))
 
+    def remove(self) -> None:
+        for path in (self._file, self._log, self._lock):
+            path.unlink(missing_ok=True)
+
+
+def _jobs() -> list[tuple[DetachedJob, JobStatus, float]]:
+    """With their ages, oldest first. Another process may remove one meanwhile."""
+    found = []
+    for path in (home() / "jobs").glob("job-*.json"):
+        with suppress(StoreError, FileNotFoundError):
+            job = DetachedJob(path.stem)
+            found.append((job, job.status(), job.age()))
+    return sorted(found, key=lambda entry: -entry[2])
+
+
+def _remove_jobs(is_unwanted: Callable[[str, float], bool]) -> int:
+    unwanted = [job for job, status, age in _jobs() if is_unwanted(status.status, age)]
+    for job in unwanted:
+        job.remove()
+    return len(unwanted)
+
+
+def dismiss_jobs() -> int:
+    """Deletes those that failed or died, with their logs, and returns how many."""
+    return _remove_jobs(lambda status, _: status in ("failed", "dead"))
+
 
 def open_jobs() -> list[JobStatus]:
     """Those that are running, and those that failed or died in the last day, unless the same command was run again."""
-    jobs = sorted((DetachedJob(path.stem) for path in (home() / "jobs").glob("job-*.json")), key=lambda job: -job.age())
     latest: dict[object, JobStatus] = {}
-    for job in jobs:
-        with suppress(StoreError):
-            status = job.status()
-            if status.status == "running":
-                latest.pop(tuple(status.arguments), None)
-                latest[job.name] = status
-            elif job.age() < _SECONDS_REPORTED:
-                latest[tuple(status.arguments)] = status
+    for job, status, age in _jobs():
+        if status.status == "running":
+            latest.pop(tuple(status.arguments), None)
+            latest[job.name] = status
+        elif age < _SECONDS_REPORTED:
+            latest[tuple(status.arguments)] = status
     return [status for status in latest.values() if status.status in ("running", "failed", "dead")]

@@ -19,19 +19,20 @@ def key(keys: str, action: str, label: str = "", help: str = "", shown: str | No
 
 
 CURSOR_KEYS = [
-    key("down,j", "move(1)", help="Move the cursor", shown="up down"),
+    key("down,j", "move(1)", help="Move the cursor, as do k and j", shown="up down"),
     key("up,k", "move(-1)"),
-    key("pagedown", "move(15)"),
+    key("pagedown", "move(15)", help="Move by a page", shown="PgUp PgDn"),
     key("pageup", "move(-15)"),
-    key("home", "move(-1000000)"),
+    key("home", "move(-1000000)", help="Go to the first or the last", shown="Home End"),
     key("end", "move(1000000)"),
 ]
+DATE_KEY = key("g", "ask_for_date", help="Go to a date")
 DAY_KEYS = [
     key("right_square_bracket", "go(1, 0)", "Day", "Previous or next day", "[ ]"),
     key("left_square_bracket", "go(-1, 0)"),
     key("right_curly_bracket", "go(0, 1)", help="Previous or next month-end", shown="{ }"),
     key("left_curly_bracket", "go(0, -1)"),
-    key("g", "ask_for_date", help="Go to a date"),
+    DATE_KEY,
 ]
 PLAY_KEYS = [
     key("space", "play", "Play", "Play or pause"),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import polars as pl
-from rich.console import Group, RenderableType
+from rich.console import Console, Group, RenderableType
 from rich.layout import Layout
 from rich.padding import Padding
 from rich.text import Text
@@ -36,6 +36,10 @@ def side_by_side(*parts: RenderableType, ratios: Sequence[int] = ()) -> Layout:
 def one_line(text: Text) -> tuple[Text, int]:
     text.no_wrap, text.overflow = True, "crop"
     return text, 1
+
+
+def wrapped(text: RenderableType, width: int) -> tuple[RenderableType, int]:
+    return text, len(Console(width=width).render_lines(text))
 
 
 def listing(

@@ -16,6 +16,9 @@ from volcli.domain.memo import Memo
 from volcli.domain.watch import Watch
 from volcli.runs.run import all_runs
 
+IS_HELPER = ~pl.col("purpose").is_in(["train", "sweep", "tui"]).fill_null(True)
+"""Runs that a command such as `screen` trained for its own use."""
+
 
 @dataclass(frozen=True)
 class When:
@@ -43,7 +46,7 @@ class When:
 
 @dataclass
 class Session:
-    data: str | None
+    data: str
     job: str | None
     """The job that the dashboard was opened on."""
     when: When = field(default_factory=When)
@@ -66,18 +69,24 @@ class Session:
             self._rows = rows
         return pl.DataFrame(list(rows.values()), RUNS_SCHEMA)
 
-    def shown_runs(self) -> list[str]:
-        """The marked runs, or else the selected one, or else those in training, or else the newest.
+    def shown_runs(self, *, any_data: bool = False) -> list[str]:
+        """The marked runs, or else the selected one, or else the user's on this data set: in training, or the newest.
 
-        All have an epoch to show.
+        A run that the user chose is kept even if it cannot be drawn, so that no other passes for it.
         """
-        runs = self.runs().filter(pl.col("epoch") > 0)
+        runs = self.runs()
         names = runs["run"].to_list()
-        chosen = [name for name in self.marked if name in names] or [name for name in names if name == self.selected]
-        return chosen or runs.filter(status="running")["run"].to_list() or names[-1:]
+        if chosen := [name for name in self.marked if name in names] or [
+            name for name in names if name == self.selected
+        ]:
+            return chosen
+        own = runs.filter(~IS_HELPER, pl.col("epoch") > 0)
+        here = own.filter(dataset=self.data)
+        runs = own if any_data and here.is_empty() else here
+        return runs.filter(status="running")["run"].to_list() or runs["run"].to_list()[-1:]
 
     def require_runs(self) -> list[str]:
-        if not (names := self.shown_runs()):
+        if not (names := self.shown_runs(any_data=True)):
             raise DataError(
                 "There are no runs yet.", "Press n to train one; with no quotes imported it uses the simulated demo."
             )

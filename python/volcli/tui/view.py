@@ -71,10 +71,6 @@ class View(Widget, can_focus=True):
 
         self.run_worker(work, thread=True)
 
-    @property
-    def is_settled(self) -> bool:
-        return not (self._drawing or self._wanted)
-
     def on_mount(self) -> None:
         self.set_interval(_TICK_SECONDS, self._tick)
 

@@ -1,5 +1,7 @@
 """A job in progress."""
 
+from typing import TYPE_CHECKING
+
 import polars as pl
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
@@ -9,14 +11,30 @@ from volcli.charts.palette import BLUE
 from volcli.domain.watch import Progress
 from volcli.views.parts import heading, line
 
+if TYPE_CHECKING:
+    from volcli.api.training import Training
+    from volcli.runs.jobs import JobStatus
+
+
+def job_line(job: "JobStatus") -> str:
+    """Its progress or its error comes before its command, which a narrow terminal may crop."""
+    state = "died" if job.status == "dead" else job.status
+    return f"{job.job} {state}: {job.message} ({' '.join(job.arguments)})".replace(":  (", " (")
+
+
+def _training(progress: Progress) -> "Training | None":
+    if progress.detail is None:  # Commands that train nothing need not load the models.
+        return None
+    from volcli.api.training import Training
+
+    return progress.detail if isinstance(progress.detail, Training) and progress.detail.epochs else None
+
 
 def progress_line(progress: Progress) -> str:
-    if epochs := getattr(progress.detail, "epochs", None):
+    if training := _training(progress):
         from volcli.views.runs import epoch_line
 
-        return epoch_line(epochs[-1], progress.total or 0) + "  (simulated)" * getattr(
-            progress.detail, "simulated", False
-        )
+        return epoch_line(training.epochs[-1], progress.total or 0) + "  (simulated)" * training.simulated
     return f"{progress.task} {progress.done:,.0f}/{progress.total:,.0f}" if progress.total else progress.task
 
 
@@ -26,10 +44,10 @@ def progress_view(progress: Progress, height: int) -> RenderableType:
         ProgressBar(progress.total, progress.done, width=12, complete_style=BLUE, pulse_style=BLUE),
         line(progress_line(progress)),
     )
-    if epochs := getattr(progress.detail, "epochs", None):
+    if training := _training(progress):
         from volcli.views.runs import loss_chart
 
-        return Group(loss_chart({"": list(epochs)}), bar)
+        return Group(loss_chart({"": list(training.epochs)}), bar)
     if isinstance(progress.detail, pl.DataFrame) and len(progress.detail):
         from volcli.views.experiments import leaderboard
 

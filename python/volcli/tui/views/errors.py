@@ -9,11 +9,18 @@ from textual.binding import BindingType
 
 from volcli.analysis.metrics import REGION_MEASURES
 from volcli.api.replay import Replay
+from volcli.charts.lines import LineChart
 from volcli.domain.memo import Memo
 from volcli.tui.controls import PLAY_KEYS, PlayControls, key
 from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
+from volcli.tui.labels import run_labels
 from volcli.views.parts import heading
 from volcli.views.runs import loss_chart, region_map
+
+
+def _curve(replay: Replay) -> LineChart:
+    chart = loss_chart({"": replay.run.epochs()})
+    return replace(chart, y_label=chart.y_label + ", members pooled" * ((replay.record.spec.members or 1) > 1))
 
 
 class ErrorsView(PlayControls):
@@ -42,21 +49,23 @@ class ErrorsView(PlayControls):
             for replay, epochs in zip(replays, frames, strict=True)
         ).drop_nulls().to_list() or [0.0]
         maps = []
-        for replay, epochs in zip(replays, frames, strict=True):
-            position, spec = max(sum(number <= epoch for number in epochs) - 1, 0), replay.record.spec
+        labels = run_labels([replay.run for replay in replays])
+        for replay, epochs, label in zip(replays, frames, labels, strict=True):
+            position = max(sum(number <= epoch for number in epochs) - 1, 0)
             drawn = region_map(
                 self._at(replay, position),
                 measure,
-                f"{spec.arch} {spec.act}, {spec.split} split, epoch {epochs[position]}",
+                f"{label}, epoch {epochs[position]}",
                 (min(finals), max(finals)),
             )
             maps.append(replace(drawn, axes="days by strike / spot"))
         title = heading(
             "Validation errors",
-            "mark two runs in view 1 to compare them",
+            f"{' and '.join(dict.fromkeys(replay.record.spec.split for replay in replays))} split"
+            + "; mark two runs in view 1 to compare" * (len(replays) == 1),
             simulated=any(replay.record.simulated for replay in replays),
         )
-        curves = [loss_chart({"": replay.run.epochs()}) for replay in replays]
+        curves = [_curve(replay) for replay in replays]
         if width >= WIDE:
             return stacked(one_line(title), (side_by_side(*maps), min(16, height // 2)), side_by_side(*curves))
         return stacked(one_line(title), (maps[0], 8), curves[0]) if len(maps) == 1 else stacked(one_line(title), *maps)

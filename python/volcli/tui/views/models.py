@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 import polars as pl
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
 from textual.binding import BindingType
 
@@ -27,8 +27,8 @@ _COLUMNS = [
     Column("rmse", "RMSE"),
     Column("mae", "MAE"),
     Column("inside_spread", "in spread", ".0%"),
-    Column("calendar"),
-    Column("butterfly"),
+    Column("calendar", "calendar"),
+    Column("butterfly", "butterfly"),
     Column("milliseconds", "ms", ",.0f"),
     Column("state", ""),
 ]
@@ -63,15 +63,16 @@ class ModelsView(DayControls):
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
         title = one_line(heading(f"Models on {date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
         rows, chosen = listing(table, _COLUMNS, width, len(MODELS) + 1, self.cursor), fits.get(name, "Fitting.")
+        rows = Group(rows, line("  calendar and butterfly count the grid points that violate no-arbitrage", "dim"))
         if isinstance(chosen, str):
-            return stacked(title, (rows, len(MODELS) + 1), Padding(line(chosen, "dim"), (1, 2)))
+            return stacked(title, (rows, len(MODELS) + 2), Padding(line(chosen, "dim"), (1, 2)))
         taus = day.quotes["tau"].unique(maintain_order=True).to_list()
         tau = taus[(taus.index(taus_to_draw(day, None, 1)[0]) + self.expiry) % len(taus)]
         charts = side_by_side(
             smile_chart(day, chosen.surface, tau, name), miss_chart(chosen.table.filter(tau=tau), "model_iv", name)
         )
         if width < WIDE:
-            return stacked(title, (rows, len(MODELS) + 1), charts)
+            return stacked(title, (rows, len(MODELS) + 2), charts)
         return stacked(
             title,
             (side_by_side(rows, fit_facts(chosen)), len(MODELS) + 2),

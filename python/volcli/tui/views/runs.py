@@ -1,6 +1,7 @@
 """View 1: the leaderboard."""
 
-from typing import ClassVar
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import polars as pl
 from rich.console import Group, RenderableType
@@ -9,14 +10,17 @@ from textual.binding import BindingType
 
 from volcli.api import runs as api
 from volcli.charts.palette import BLUE, GREEN, ORANGE
-from volcli.data.dataset import DEMO, last_imported
-from volcli.runs.jobs import open_jobs
+from volcli.data.dataset import DEMO
+from volcli.runs.jobs import JobStatus, dismiss_jobs, open_jobs
 from volcli.tui.controls import CURSOR_KEYS, key
-from volcli.tui.dialogs import Form
-from volcli.tui.drawing import Part, listing, one_line, stacked
+from volcli.tui.dialogs import Form, confirmation
+from volcli.tui.drawing import Part, listing, one_line, stacked, wrapped
+from volcli.tui.labels import short_id, telling_fields
+from volcli.tui.session import IS_HELPER
 from volcli.tui.view import View
 from volcli.views.parts import Column, count, heading, line, page
-from volcli.views.runs import job_lines, with_data_labels
+from volcli.views.progress import job_line
+from volcli.views.runs import with_data_labels
 
 _ORDERS = {
     "validation error": ("data", "split", "validation"),
@@ -27,19 +31,23 @@ _ORDERS = {
 _COLUMNS = [
     Column("mark", ""),
     *(Column(name) for name in ("arch", "act")),
-    Column("features", spare=2),
+    Column("features", spare=3),
     Column("split"),
-    Column("data"),
+    Column("data", spare=1),
     Column("state", "status"),
-    Column("train", spare=1),
+    Column("train", spare=2),
     Column("validation", "valid."),
-    Column("recipe", spare=3),
-    Column("seed", spare=4),
-    Column("parameters", "params", spare=6),
-    Column("fit_seconds", "seconds", spare=5),
-    Column("run", spare=7),
+    Column("recipe", spare=4),
+    Column("seed", spare=5),
+    Column("parameters", "params", spare=8),
+    Column("fit_seconds", "seconds", spare=7),
+    Column("purpose", "made by", spare=9),
+    Column("id", spare=6),
 ]
+_TELLING = ("split", "data", "features", "recipe", "seed", "id")
+_SEARCHED = ("run", "features", "split", "recipe", "status", "dataset", "data", "purpose")
 _MOST_JOB_LINES = 3
+_DAYS_FOR_A_TIME_SPLIT = 3
 
 
 class RunsView(View):
@@ -51,125 +59,162 @@ class RunsView(View):
         key("enter", "open", help="Show its curves, or with no runs, train the first"),
         key("s", "sort", "Sort", "Sort by the next order"),
         key("slash", "filter", "Filter", "Keep runs that match words", "/"),
-        key("x", "stop", "Stop", "Stop its job, or else the newest"),
+        key("escape", "filter_by('')", help="Clear the filter"),
+        key("h", "helpers", help="Show or hide the runs that other commands trained"),
+        key("x", "stop", "Stop", "Stop the run or else the newest job, after asking"),
+        key("c", "dismiss_jobs", help="Clear failed and dead jobs"),
         key("delete", "remove", help="Remove the run"),
     ]
-    order, words = 0, ""
-    _listed: tuple[str, ...] = ()
-    _in_training: frozenset[str] = frozenset()
+    order, words, shows_helpers = 0, "", False
+    _rows: tuple[dict[str, Any], ...] = ()
+    _jobs: tuple[JobStatus, ...] = ()
+    _offer: tuple[str, ...] = ()
+    """The command that Enter starts while the welcome page offers it."""
 
     def draw(self, width: int, height: int) -> RenderableType:
-        runs, jobs = with_data_labels(self.session.runs()), job_lines(open_jobs())[-_MOST_JOB_LINES:]
+        stored, self._jobs = with_data_labels(self.session.runs()), tuple(open_jobs())
+        runs = stored if self.shows_helpers else stored.filter(~IS_HELPER)
+        order, total, hidden = list(_ORDERS)[self.order], len(runs), len(stored) - len(runs)
+        footer: list[Part] = [one_line(line(f"{count(hidden, 'helper run')} hidden; h shows.", "dim"))] * bool(hidden)
+        footer += self._job_lines(width)
         if runs.is_empty():
-            self._listed = ()
-            return self._welcome(jobs)
-        order, total = list(_ORDERS)[self.order], len(runs)
-        about = pl.concat_str(
-            "run",
-            "features",
-            "split",
-            "recipe",
-            "status",
-            "dataset",
-            "data",
-            "purpose",
-            separator=" ",
-            ignore_nulls=True,
-        )
+            self._rows = ()
+            return stacked(self._welcome(), *footer)
+        about = pl.concat_str(_SEARCHED, separator=" ", ignore_nulls=True)
         runs = runs.reverse().filter(
             pl.lit(True), *(about.str.contains(word, literal=True) for word in self.words.lower().split())
         )
         runs = runs.sort(_ORDERS[order], nulls_last=True, maintain_order=True) if _ORDERS[order] else runs
         runs = runs.with_columns(
+            # A damaged run has only its name to go by.
+            pl.col("arch").fill_null(pl.col("run").str.extract(r"^([^-]*)")),
+            pl.col("act").fill_null(pl.col("run").str.extract(r"-([^-]*)-")),
+            id=pl.Series([short_id(name) for name in runs["run"]], dtype=pl.String),
             mark=pl.Series(["*" * (name in self.session.marked) for name in runs["run"]], dtype=pl.String),
             state=pl.when(status="running").then(pl.format("{}/{}", "epoch", "epochs")).otherwise("status"),
         )
-        self._listed, self._in_training = tuple(runs["run"]), frozenset(runs.filter(status="running")["run"])
+        self._rows, self._offer = tuple(runs.to_dicts()), ()
         styles = [
-            {"running": GREEN, "finished": BLUE if mark else ""}.get(status, ORANGE)
-            for status, mark in runs.select("status", "mark").rows()
+            {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in self._rows
         ]
+        telling = telling_fields(self._rows, _TELLING) + ["id"] * bool(runs["problem"].count())
+        columns = [replace(column, spare=0) if column.name in telling else column for column in _COLUMNS]
         shown = f"{len(runs)} of {total} runs match {self.words!r}" if self.words else count(total, "run")
         title = heading(
             shown,
-            f"{len(self._in_training)} training; by {order}; RMSE in vol points",
+            f"{len(runs.filter(status='running'))} training; by {order}; RMSE in vol points",
             simulated=runs["simulated"].any(),
         )
-        footer: list[Part] = [one_line(line(job, GREEN if " is running" in job else ORANGE)) for job in jobs]
-        return stacked(
-            one_line(title), listing(runs, _COLUMNS, width, height - 1 - len(jobs), self._cursor(), styles), *footer
-        )
+        if (row := self._current()) and row["problem"]:
+            footer.insert(0, wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
+        room = height - 1 - sum(part[1] for part in footer if isinstance(part, tuple))
+        return stacked(one_line(title), listing(runs, columns, width, room, self._cursor(), styles), *footer)
 
-    def _welcome(self, jobs: list[str]) -> RenderableType:
-        data = self.session.data or last_imported()
+    def _job_lines(self, width: int) -> list[Part]:
+        jobs = self._jobs[-_MOST_JOB_LINES:]
+        lines: list[Part] = [
+            one_line(line(job_line(job), GREEN))
+            if job.status == "running"
+            else wrapped(line(job_line(job), ORANGE), width)
+            for job in jobs
+        ]
+        has_failures = any(job.status != "running" for job in jobs)
+        return lines + [one_line(line("c clears failed and dead jobs.", "dim"))] * has_failures
+
+    def _welcome(self) -> RenderableType:
+        data = self.session.data
         source = "the simulated demo, which needs no download" if data == DEMO else f"data set {data}"
+        is_short = data != DEMO and len(self.session.dataset(self.watch_job).dates()) < _DAYS_FOR_A_TIME_SPLIT
+        is_starting = any(job.status == "running" for job in self._jobs)
+        self._offer = () if is_starting else ("train", "--split", "random") if is_short else ("train",)
         offer = [
-            f"Press Enter to train a network on {source}.",
+            "A job is starting."
+            if is_starting
+            else f"Press Enter to train a network on {source}{', with a random split as it has few days' * is_short}.",
             "Press n to choose a run or a sweep yourself.",
             "Views 3 and 5 to 7 work without a run.",
         ]
         return Padding(
             page(
                 heading("No runs yet"),
-                Group(*map(line, jobs or offer)),
+                Group(*map(line, offer)),
                 line("Real quotes come in with `volcli data import PATH`.", "dim"),
             ),
             (1, 2),
         )
 
     def _cursor(self) -> int:
-        return self._listed.index(self.session.selected) if self.session.selected in self._listed else 0
+        return next((index for index, row in enumerate(self._rows) if row["run"] == self.session.selected), 0)
 
-    def _current(self) -> str | None:
-        return self._listed[self._cursor()] if self._listed else None
+    def _current(self) -> dict[str, Any] | None:
+        rows = self._rows
+        return next((row for row in rows if row["run"] == self.session.selected), rows[0] if rows else None)
 
     def action_move(self, by: int) -> None:
-        if listed := self._listed:
-            self.session.selected = listed[min(max(self._cursor() + by, 0), len(listed) - 1)]
+        if rows := self._rows:
+            self.session.selected = rows[min(max(self._cursor() + by, 0), len(rows) - 1)]["run"]
             self.redraw()
 
     def action_mark(self) -> None:
-        if name := self._current():
-            marked = self.session.marked
+        if row := self._current():
+            marked, name = self.session.marked, row["run"]
             self.session.marked = [other for other in marked if other != name] if name in marked else [*marked, name]
             self.action_move(1)
 
     async def action_open(self) -> None:
-        self.session.selected = self._current()
-        await self.run_action("app.show(2)" if self._listed or self.words else "app.start(('train',))")
+        if row := self._current():
+            self.session.selected = row["run"]
+            if row["problem"]:
+                self._say(f"{row['run']} is damaged, and cannot be drawn. Delete removes it.")
+            else:
+                await self.run_action("app.show(2)")
+        elif offer := self._offer:
+            self._offer = ()
+            await self.run_action(f"app.start({offer!r},)")
 
     def action_sort(self) -> None:
         self.order = (self.order + 1) % len(_ORDERS)
         self.redraw()
 
-    def action_filter(self) -> None:
-        def accept(values: dict[str, str]) -> None:
-            self.words = values["words"]
-            self.redraw()
+    def action_helpers(self) -> None:
+        self.shows_helpers = not self.shows_helpers
+        self.redraw()
 
-        self.app.push_screen(Form("Filter runs", {"words": (self.words, "as: tanh random")}, accept))
+    def action_filter(self) -> None:
+        fields = {"words": (self.words, "as: tanh random")}
+        self.app.push_screen(Form("Filter runs", fields, lambda values: self.action_filter_by(values["words"])))
+
+    def action_filter_by(self, words: str) -> None:
+        self.words = words
+        self.redraw()
 
     def action_stop(self) -> None:
-        current = self._current()
+        row, jobs = self._current(), [job for job in self._jobs if job.status == "running"]
+        if row and row["status"] == "running":
+            name = row["run"]
+            what = f"the whole sweep that trains {name}" if row["purpose"] == "sweep" else f"run {name}"
+        elif jobs:
+            name = jobs[-1].job
+            what = f"{name} ({' '.join(jobs[-1].arguments)})"
+        else:
+            self._say("Nothing is running under the cursor, and no job is.")
+            return
 
         def stop() -> str:
-            running = (
-                [current]
-                if current in self._in_training
-                else [job.job for job in open_jobs() if job.status == "running"][-1:]
-            )
-            for name in filter(None, running):
-                api.stop(name)
-            return f"Asked {running[0]} to stop." if running else "Nothing is running under the cursor, and no job is."
+            api.stop(name)
+            return f"Asked {what} to stop."
 
-        self.in_background(stop)
+        note = "Its unfinished runs are removed."
+        self.app.push_screen(confirmation(f"Stop {what}?", note, lambda: self.in_background(stop)))
+
+    def action_dismiss_jobs(self) -> None:
+        self.in_background(lambda: f"Cleared {count(dismiss_jobs(), 'job')}.")
 
     def action_remove(self) -> None:
-        name = self._current() or ""
+        if row := self._current():
+            name = row["run"]
 
-        def accept(values: dict[str, str]) -> None:
-            if values["sure"].lower() in ("y", "yes"):
+            def remove() -> None:
                 self.in_background(lambda: f"Removed {api.remove_runs([name])[0]}.")
 
-        if name:
-            self.app.push_screen(Form(f"Remove {name}", {"sure": ("", "yes or no")}, accept))
+            self.app.push_screen(confirmation(f"Remove {name}?", "", remove))

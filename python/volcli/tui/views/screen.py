@@ -4,7 +4,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from rich.console import Console, RenderableType
+import polars as pl
+from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import BindingType
 
@@ -15,8 +16,8 @@ from volcli.domain.memo import Memo
 from volcli.storage.export import check_path, write_table
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls, key
 from volcli.tui.dialogs import Form
-from volcli.tui.drawing import WIDE, Part, listing, one_line, side_by_side, stacked
-from volcli.views.parts import line
+from volcli.tui.drawing import WIDE, Part, listing, one_line, side_by_side, stacked, wrapped
+from volcli.views.parts import count, line
 from volcli.views.screen import (
     PICK_COLUMNS,
     chain_charts,
@@ -28,6 +29,9 @@ from volcli.views.screen import (
 )
 
 _MOST_PICKS = 200
+_COLUMNS = [
+    replace(column, title="fair (90% range)") if column.name == "fair" else column for column in PICK_COLUMNS[2:]
+]
 
 
 class ScreenView(DayControls):
@@ -35,7 +39,7 @@ class ScreenView(DayControls):
     BINDINGS: ClassVar[list[BindingType]] = [
         *CURSOR_KEYS,
         *DAY_KEYS,
-        key("enter", "open(True)", "Draw", "Draw the pick on its smile"),
+        key("enter", "open(True)", "Draw", "Draw the pick on its smile", "enter"),
         key("escape", "open(False)", help="Back to the tables"),
         key("e", "export", "Export", "Write the picks to a file"),
     ]
@@ -46,22 +50,25 @@ class ScreenView(DayControls):
         self._screens = Memo[Screen]()
 
     def draw(self, width: int, height: int) -> RenderableType:
-        self._result, dataset = None, self.session.dataset(self.watch_job)
+        dataset = self.session.dataset(self.watch_job)
         date = self.session.when.among(dataset.dates())
         result = self._screens.get(
             (dataset.name, dataset.imported_at, date),
             lambda: screen(date, top=_MOST_PICKS, data=dataset.name, watch=self.watch_job),
         )
         self._result = result = replace(result, picks=result.picks.sort("side", maintain_order=True))
-        header = _sized(screen_header(result), width)
+        header = wrapped(screen_header(result), width)
         if result.picks.is_empty():
-            return stacked(header, (Padding(nothing_line(result), (1, 0)), 3), side_by_side(*chain_charts(result)))
+            return stacked(
+                header, wrapped(Padding(nothing_line(result), (1, 0)), width), side_by_side(*chain_charts(result))
+            )
         cursor = min(self.cursor, len(result.picks) - 1)
-        detail = stacked(_sized(pick_reason(result, cursor), width), side_by_side(*pick_charts(result, cursor)))
+        detail = stacked(wrapped(pick_reason(result, cursor), width), side_by_side(*pick_charts(result, cursor)))
         if self.is_open:
             return detail
         room = (height - header[1]) // (2 if width >= WIDE else 1)
         rows, cheap = pick_rows(result.picks), int((result.picks["side"] == "buy").sum())
+        rows = rows.with_columns(pl.col("fair").str.replace(r" (\d)", " +-${1}"))
         tables: list[Part] = []
         for title, part, offset, colour in (
             ("Cheap: buy at the ask", rows[:cheap], 0, BLUE),
@@ -69,9 +76,7 @@ class ScreenView(DayControls):
         ):
             size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, room // 2 - 1)), 1)
             pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
-            table = (
-                listing(part, PICK_COLUMNS[2:], width, size, pointed) if len(part) else line("  nothing today", "dim")
-            )
+            table = listing(part, _COLUMNS, width, size, pointed) if len(part) else line("  nothing today", "dim")
             tables += [one_line(line(title, f"bold {colour}")), (table, size)]
         left = height - header[1] - sum(part[1] for part in tables if isinstance(part, tuple))
         below = detail if left >= 20 else side_by_side(*pick_charts(result, cursor)) if left >= 10 else line("")
@@ -89,7 +94,7 @@ class ScreenView(DayControls):
     def action_export(self) -> None:
         def write(result: Screen, path: Path) -> str:
             write_table(result.picks, path, simulated=result.simulated)
-            return f"Wrote {len(result.picks)} picks to {path.resolve()}."
+            return f"Wrote {count(len(result.picks), 'pick')} to {path.resolve()}."
 
         def accept(values: dict[str, str]) -> None:
             check_path(path := Path(values["file"]).expanduser())
@@ -102,7 +107,3 @@ class ScreenView(DayControls):
             self.app.push_screen(
                 Form("Export the picks", {"file": (f"screen-{shown.date}.csv", ".csv or .parquet")}, accept)
             )
-
-
-def _sized(text: RenderableType, width: int) -> tuple[RenderableType, int]:
-    return text, len(Console(width=width).render_lines(text))

@@ -1,6 +1,8 @@
 """View 3: a surface in three dimensions, as a heat map, or as smiles."""
 
 import datetime as dt
+import threading
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
@@ -13,13 +15,16 @@ from volcli.api.surfaces import model_for
 from volcli.data.dataset import Dataset
 from volcli.data.days import load_day
 from volcli.domain.day import Day
+from volcli.domain.errors import StoreError
 from volcli.domain.memo import Memo
 from volcli.domain.surface import Surface
-from volcli.domain.units import POINTS
+from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.models.linear import Linear
 from volcli.models.network import ACTIVATIONS
+from volcli.runs.run import Run
 from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, DayControls, PlayControls, key
 from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
+from volcli.tui.labels import run_labels
 from volcli.views.parts import heading
 from volcli.views.smiles import extent, mesh, miss_chart, smile_chart, vol_map, wireframe
 
@@ -35,6 +40,13 @@ class _Shown:
     surface: Surface
     label: str
     about: str
+
+
+def _mesh_by_root_of_time(shown: _Shown, shape: tuple[int, int]) -> tuple[Floats, Floats, Floats]:
+    """Rows lie closer at short expiries, where vols change fastest."""
+    (first, last), ks = extent(shown.day)
+    strikes, roots, vols = mesh(lambda k, root: shown.surface.iv(k, root**2), (first**0.5, last**0.5), ks, shape)
+    return strikes, roots**2 / DAYS_PER_YEAR, vols
 
 
 class SurfaceView(DayControls, PlayControls):
@@ -62,6 +74,7 @@ class SurfaceView(DayControls, PlayControls):
 
     def on_mount(self) -> None:
         self._days, self._fits, self._pictures = Memo[Day](), Memo[Surface](), Memo[RenderableType](1)
+        self._varying = threading.Lock()
 
     def draw(self, width: int, height: int) -> RenderableType:
         shown = self._shown()
@@ -71,18 +84,22 @@ class SurfaceView(DayControls, PlayControls):
 
     def _shown(self) -> _Shown:
         runs = self.session.shown_runs() if _SOURCES[self.source] == "run" else []
-        self._run = (self._variant[1] if self._variant and self._variant[0] == runs[0] else runs[0]) if runs else None
+        self._run = self._variant_of(runs[0]) if runs else None
         if self._run:
             replay = self.session.replay(self._run)
             day, epochs, spec = self._day(replay.dataset), replay.epochs(), replay.record.spec
             position = self.position(epochs)
             seen = "a day it never saw" if day.date > replay.record.trained_until else "within its training days"
+            label = run_labels([replay.run])[0]
+            with suppress(StoreError):  # Damage to another marked run need not hide this one.
+                label = run_labels([replay.run, *map(Run, runs[1:])])[0]
+            elsewhere = f"{replay.dataset.name}, " * (replay.dataset.name != self.session.data)
             return _Shown(
                 replay.dataset,
                 day,
                 replay.surface(day, position),
-                f"{spec.arch} {spec.act}",
-                f"epoch {epochs[position]}/{spec.epochs}, {seen}",
+                label,
+                f"{elsewhere}epoch {epochs[position]}/{spec.epochs}, {seen}",
             )
         dataset, name = self.session.dataset(self.watch_job), _SOURCES[self.source or 1]
         day = self._day(dataset)
@@ -91,6 +108,9 @@ class SurfaceView(DayControls, PlayControls):
             lambda: model_for(dataset, day.date, name, None, None, self.watch_job).calibrate(day),
         )
         return _Shown(dataset, day, surface, name, dataset.name)
+
+    def _variant_of(self, origin: str) -> str:
+        return self._variant[1] if self._variant and self._variant[0] == origin else origin
 
     def _day(self, dataset: Dataset) -> Day:
         date: dt.date = self.session.when.among(dataset.dates())
@@ -103,7 +123,7 @@ class SurfaceView(DayControls, PlayControls):
         if mode == "map":
             shape = min(height - 4, 14), min((width - 6) // 6, 17)
             return replace(
-                vol_map("Implied vol", mesh(shown.surface.iv, *extent(day), shape)), limits=(market.min(), market.max())
+                vol_map("Implied vol", _mesh_by_root_of_time(shown, shape)), limits=(market.min(), market.max())
             )
         taus = np.unique(day.column("tau"))
         self._expiry_shown = (
@@ -143,14 +163,18 @@ class SurfaceView(DayControls, PlayControls):
 
     def action_vary(self, act: int, depth: int) -> None:
         def vary() -> str:
-            origin = self.session.require_runs()[0]
-            replay = self.session.replay(self._run or origin)
-            spec, widths = replay.record.spec, replay.record.spec.arch.split("x")
-            widths = widths[:1] if depth and len(widths) >= _MOST_DEPTH else widths + widths[-1:] * depth
-            name = replay.variant(
-                "x".join(widths), ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)], self.watch_job
-            )
-            self._variant, self._run, self.source = (origin, name), name, 0
+            # A second press starts from what the first one made.
+            with self._varying:
+                if not (runs := self.session.shown_runs()):
+                    return f"There is no run on {self.session.data} to vary. Press n to train one."
+                replay = self.session.replay(self._variant_of(runs[0]))
+                spec, widths = replay.record.spec, replay.record.spec.arch.split("x")
+                widths = widths[:1] if depth and len(widths) >= _MOST_DEPTH else widths + widths[-1:] * depth
+                activation = ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)]
+                # The variant becomes the newest run, which must not take its origin's place as the default.
+                self.session.selected = self.session.selected if self.session.marked else runs[0]
+                name = replay.variant("x".join(widths), activation, self.watch_job)
+                self._variant, self.source = (runs[0], name), 0
             return ""
 
         self.in_background(vary)

@@ -1,60 +1,82 @@
 """View 2: training curves."""
 
+from typing import ClassVar
+
 import polars as pl
 from rich.console import RenderableType
+from textual.binding import BindingType
 
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import SERIES
+from volcli.domain.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.runs.jobs import DetachedJob
 from volcli.runs.run import Run
-from volcli.tui.drawing import listing, one_line, side_by_side, stacked
+from volcli.tui.controls import key
+from volcli.tui.drawing import listing, one_line, side_by_side, stacked, wrapped
+from volcli.tui.labels import run_labels
 from volcli.tui.view import View
-from volcli.views.parts import Column, heading, notes
-from volcli.views.runs import job_lines, loss_chart, seconds_left
+from volcli.views.parts import Column, heading, line, notes
+from volcli.views.progress import job_line
+from volcli.views.runs import loss_chart, seconds_left
 
 _COLUMNS = [
     Column("number", "#"),
     Column("network"),
-    Column("split"),
+    Column("split", spare=1),
     Column("epoch"),
     Column("validation", "valid."),
     Column("best"),
-    Column("speed", "epochs/s", ",.0f"),
-    Column("left"),
-    Column("features", spare=1),
-    Column("train", spare=2),
-    Column("dataset", spare=3),
+    Column("speed", "epochs/s", ",.0f", 2),
+    Column("status"),
+    Column("features", spare=4),
+    Column("train", spare=3),
+    Column("dataset", spare=5),
 ]
+_POOLED = "Errors here pool the members of an ensemble; view 1 scores their average."
 
 
 class TrainingView(View):
     TITLE = "Training"
     FOLLOWS_RUNS = True
+    BINDINGS: ClassVar[list[BindingType]] = [key("escape", "app.show(1)", "Back", "Back to the runs")]
 
     def draw(self, width: int, height: int) -> RenderableType:
-        if self.session.job and not (self.session.marked or self.session.selected):
-            job = DetachedJob(self.session.job).status()
+        detached = DetachedJob(self.session.job) if self.session.job else None
+        if detached and detached.exists and not (self.session.marked or self.session.selected):
+            job = detached.status()
             if job.status in ("failed", "dead") or (
                 job.status == "running" and self.session.runs().filter(pl.col("epoch") > 0, status="running").is_empty()
             ):
-                return notes(job_lines([job]))
-        runs = [Run(name) for name in self.session.require_runs()[: len(SERIES)]]
-        curves = [run.epochs() for run in runs]
+                return notes([job_line(job)])
+        runs, curves, problems = [], [], []
+        for run in map(Run, self.session.require_runs()[: len(SERIES)]):
+            try:
+                _, epochs = run.record, run.epochs()
+            except StoreError as error:
+                problems.append(f"{run.name}: {error}")
+                continue
+            if epochs:
+                runs.append(run)
+                curves.append(epochs)
+            else:
+                problems.append(f"{run.name} is {run.status()}, and has not finished an epoch.")
+        if not runs:
+            return notes(problems)
         table = pl.DataFrame(
-            [_row(number, run, epochs) for number, (run, epochs) in enumerate(zip(runs, curves, strict=True), 1)]
+            [_row(number, *run) for number, run in enumerate(zip(runs, run_labels(runs), curves, strict=True), 1)]
         )
         charts = (
             loss_chart({"": curves[0]})
             if len(runs) == 1
             else side_by_side(*(_chart(part, curves) for part in ("train", "validation")))
         )
-        title = heading(
-            "Training", "mark runs in view 1 to compare them", simulated=any(run.record.simulated for run in runs)
-        )
-        return stacked(
-            one_line(title), charts, (listing(table, _COLUMNS, width, len(runs) + 1, None, SERIES), len(runs) + 1)
-        )
+        hint = "mark runs in view 1 to compare them" * (len(runs) + len(problems) == 1)
+        title = heading("Training", hint, simulated=any(run.record.simulated for run in runs))
+        rows = listing(table, _COLUMNS, width, len(runs) + 1, None, SERIES)
+        below = [line(_POOLED, "dim")] * any((run.record.spec.members or 1) > 1 for run in runs)
+        texts: list[RenderableType] = [*below, *(notes([problem]) for problem in problems)]
+        return stacked(one_line(title), charts, (rows, len(runs) + 1), *(wrapped(text, width) for text in texts))
 
 
 def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
@@ -65,24 +87,19 @@ def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
     return LineChart(part.title(), "epoch", "RMSE, vol points", series, log_y=True)
 
 
-def _row(number: int, run: Run, epochs: list[Epoch]) -> dict[str, object]:
+def _row(number: int, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
     spec, status = run.record.spec, run.status()
-    row: dict[str, object] = dict.fromkeys(column.name for column in _COLUMNS)
-    row |= {
+    last, best = epochs[-1], min(epochs, key=lambda epoch: epoch.validation)
+    return {
         "number": number,
-        "network": f"{spec.arch} {spec.act}",
+        "network": label,
         "split": spec.split,
         "features": spec.features,
         "dataset": run.record.dataset,
+        "epoch": f"{len(epochs)}/{spec.epochs}",
+        "status": f"{seconds_left(last, spec.epochs or 0):.1f} s left" if status == "running" else status,
+        "train": last.train,
+        "validation": last.validation,
+        "best": f"{best.validation:.2f} at {best.number}",
+        "speed": last.number / last.seconds,
     }
-    row |= {"epoch": f"{len(epochs)}/{spec.epochs}", "left": status}
-    if epochs:
-        last, best = epochs[-1], min(epochs, key=lambda epoch: epoch.validation)
-        row |= {
-            "train": last.train,
-            "validation": last.validation,
-            "best": f"{best.validation:.2f} at {best.number}",
-            "speed": last.number / last.seconds,
-        }
-        row |= {"left": f"{seconds_left(last, spec.epochs or 0):.1f} s"} if status == "running" else {}
-    return row
