@@ -67,6 +67,17 @@ def test_an_empty_store_offers_the_demo():
     drive(script)
 
 
+def test_enter_trains_on_a_single_day():
+    volcli.import_chains(Path(__file__).parents[1] / "data/examples/simulated_cboe.json")
+
+    async def script(app):
+        await app.shows("Press Enter", "random split")
+        await app.shows("1 run", "finished", after="enter")
+
+    drive(script)
+    wait_for(lambda: not volcli.list_runs().jobs)
+
+
 def test_runs_sort_filter_and_mark(small):
     run = second_run()
 

@@ -170,7 +170,7 @@ class RunsView(View):
                 await self.run_action("app.show(2)")
         elif offer := self._offer:
             self._offer = ()
-            await self.run_action(f"app.start({offer!r},)")
+            await self.run_action(f"app.start({offer!r})")
 
     def action_sort(self) -> None:
         self.order = (self.order + 1) % len(_ORDERS)
