@@ -14,8 +14,10 @@ from volcli.domain.quotes import RIGHT, SLICE_KEY
 
 PART_KINDS = ("kept", "rest", "expiries")
 EXPIRY_COLUMNS = ["spot", "forward", "tau", "rate"]
-QUOTE_COLUMNS = ["strike", "right", "bid", "ask", "mid", "iv", "iv_bid", "iv_ask", "volume", "open_interest"]
-ALL_COLUMNS = [*SLICE_KEY, *QUOTE_COLUMNS[:5], *EXPIRY_COLUMNS, *QUOTE_COLUMNS[5:]]
+_PRICES = ["strike", "right", "bid", "ask", "mid"]
+_VOLS_AND_SIZES = ["iv", "iv_bid", "iv_ask", "volume", "open_interest"]
+QUOTE_COLUMNS = [*_PRICES, *_VOLS_AND_SIZES]
+ALL_COLUMNS = [*SLICE_KEY, *_PRICES, *EXPIRY_COLUMNS, *_VOLS_AND_SIZES]
 
 
 def runs_of(expiries: pl.DataFrame, kind: str, dates: pl.Series) -> tuple[pl.DataFrame, list[tuple[int, int]]]:
