@@ -13,6 +13,7 @@ from volcli.data.splits import SPLITS
 from volcli.models.fitting import Epoch
 from volcli.runs.jobs import JobStatus
 from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
+from volcli.views.progress import job_line
 
 _MEASURES = {
     "rmse": ("RMSE", "vol points", 2),
@@ -139,19 +140,15 @@ def with_data_labels(runs: pl.DataFrame) -> pl.DataFrame:
     return runs.with_columns(data=pl.when("simulated").then(pl.lit("simulated")).otherwise("dataset"))
 
 
-def job_lines(jobs: Sequence[JobStatus]) -> list[str]:
-    return [f"{job.job} is {job.status}: {' '.join(job.arguments)}. {job.message}".strip() for job in jobs]
-
-
 def runs_view(runs: pl.DataFrame, jobs: Sequence[JobStatus]) -> RenderableType:
     if runs.is_empty():
-        return notes(job_lines(jobs) or ["No runs yet. Start one with `volcli train`."], "")
+        return notes([*map(job_line, jobs)] or ["No runs yet. Start one with `volcli train`."], "")
     styles = ["" if status == "finished" else "dim" for status in runs["status"]]
     footer = line("RMSE in vol points. Compare runs only on the same data and split.", "dim")
     return Group(
         Rows(with_data_labels(runs), RUN_COLUMNS, styles),
         footer,
-        notes([*runs["problem"].drop_nulls(), *job_lines(jobs)]),
+        notes([*runs["problem"].drop_nulls(), *map(job_line, jobs)]),
     )
 
 

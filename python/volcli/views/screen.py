@@ -19,7 +19,7 @@ PICK_COLUMNS = [
     Column("side"),
     Column("contract"),
     Column("market", "bid/ask"),
-    Column("fair", "fair +-90%"),
+    Column("fair", "fair (90%)"),
     Column("edge", "pts"),
     Column("edge_money", "$", ".0f"),
     Column("score", form=".1f", spare=2),
@@ -40,7 +40,7 @@ def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
         "market": [
             f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"]) for row in rows
         ],
-        "fair": [f"{row['fair_price']:.2f} {(row['price_high'] - row['price_low']) / 2:.2f}" for row in rows],
+        "fair": [f"{row['fair_price']:.2f} +-{(row['price_high'] - row['price_low']) / 2:.2f}" for row in rows],
     }
     return picks.with_row_index("number", 1).with_columns(
         pl.Series(name, values, pl.String) for name, values in texts.items()

@@ -4,7 +4,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-import polars as pl
 from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import BindingType
@@ -29,9 +28,7 @@ from volcli.views.screen import (
 )
 
 _MOST_PICKS = 200
-_COLUMNS = [
-    replace(column, title="fair (90% range)") if column.name == "fair" else column for column in PICK_COLUMNS[2:]
-]
+_COLUMNS = PICK_COLUMNS[2:]
 
 
 class ScreenView(DayControls):
@@ -68,7 +65,6 @@ class ScreenView(DayControls):
             return detail
         room = (height - header[1]) // (2 if width >= WIDE else 1)
         rows, cheap = pick_rows(result.picks), int((result.picks["side"] == "buy").sum())
-        rows = rows.with_columns(pl.col("fair").str.replace(r" (\d)", " +-${1}"))
         tables: list[Part] = []
         for title, part, offset, colour in (
             ("Cheap: buy at the ask", rows[:cheap], 0, BLUE),

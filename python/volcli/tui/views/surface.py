@@ -89,7 +89,7 @@ class SurfaceView(DayControls, PlayControls):
             replay = self.session.replay(self._run)
             day, epochs, spec = self._day(replay.dataset), replay.epochs(), replay.record.spec
             position = self.position(epochs)
-            seen = "a day it never saw" if day.date > replay.record.trained_until else "within its training days"
+            seen = "a day it never saw" if day.date > replay.record.trained_until else "a training day"
             label = run_labels([replay.run])[0]
             with suppress(StoreError):  # Damage to another marked run need not hide this one.
                 label = run_labels([replay.run, *map(Run, runs[1:])])[0]
