@@ -1,4 +1,4 @@
-"""The correlation map, and the timing illustration that goes beside it."""
+"""The correlation map."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -9,22 +9,11 @@ import polars as pl
 from volcli.analysis.correlation import FEATURES, daily_features, reach_notes, rolling_correlations, tightness
 from volcli.api.datasets import open_dataset, resolve_day
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.walking import walk
 from volcli.data.past import Past
-from volcli.data.shape import daily_shapes
 from volcli.domain.checks import DateLike, date_range, within
 from volcli.domain.errors import DataError
-from volcli.domain.machine import thread_count
-from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
+from volcli.domain.units import Floats
 from volcli.domain.watch import UNWATCHED, Watch
-from volcli.models.mlp.model import encode
-from volcli.models.mlp.spec import TrainSpec
-from volcli.runs.run import Run
-
-CAVEAT = (
-    "An illustration, not a track record: nobody can trade a constant 30-day vol, "
-    "and it pays no spread and no time decay."
-)
 
 
 @dataclass(frozen=True)
@@ -47,21 +36,6 @@ class Correlations(FromData):
     notes: list[str]
     table: pl.DataFrame = unlisted()
     """Each day's features and tightness."""
-
-
-@dataclass(frozen=True)
-class Timing(FromData):
-    """Gains are in vol points."""
-
-    caveat: str
-    first: dt.date
-    last: dt.date
-    gain: float
-    always_short: float
-    hit_rate: float
-    years: pl.DataFrame
-    notes: list[str]
-    table: pl.DataFrame = unlisted()
 
 
 def correlate(
@@ -100,60 +74,5 @@ def correlate(
         tightness=float(tight[-1]),
         months=months,
         notes=reach_notes(dataset, features["date"]),
-        table=table,
-    )
-
-
-def timing(
-    *,
-    first: DateLike | None = None,
-    last: DateLike | None = None,
-    data: str | None = None,
-    threads: int | None = None,
-    watch: Watch = UNWATCHED,
-) -> Timing:
-    """Long the 30-day at-the-money vol while it is below a model from before its year, and short while above."""
-    dataset, threads = open_dataset(data, watch), thread_count(threads)
-    past = Past(dataset)
-
-    def vols(run: Run, start: dt.date, end: dt.date) -> pl.DataFrame:
-        days = daily_shapes(past, start, end).join(
-            dataset.days.select("date", "spot"), on="date", maintain_order="left"
-        )
-        near = (
-            dataset.expiries(start, end)
-            .sort((pl.col("tau") * DAYS_PER_YEAR - 30).abs(), maintain_order=True)
-            .unique("date", keep="first")
-        )
-        forward = pl.col("spot") * (pl.col("forward") / pl.col("spot")) ** (30 / DAYS_PER_YEAR / pl.col("tau"))
-        points = days.join(near.select("date", strike=forward), on="date", maintain_order="left").with_columns(
-            tau=30 / DAYS_PER_YEAR
-        )
-        model = run.model()
-        return points.select("date", market="atm_30", model=model.vols(encode(model.recipe, past, points, threads)))
-
-    # Without history, which would teach the model any gap within days.
-    spec = TrainSpec(features="state")
-    years, _, notes = walk(dataset, spec, *date_range(first, last), vols, threads=threads, watch=watch, task="Timing")
-    change = POINTS * pl.col("market").diff()
-    # Opened a day after the signal: at once, it would also collect the noise in the quotes that gave the signal.
-    table = pl.concat(years).with_columns(position=(pl.col("model") - pl.col("market")).sign().shift(2).fill_null(0))
-    table = table.with_columns(
-        gain=(pl.col("position") * change).fill_null(0), always_short=(-pl.col("position").abs() * change).fill_null(0)
-    )
-    measures = [
-        pl.sum("gain", "always_short"),
-        (pl.col("gain") > 0).filter(pl.col("position") != 0).mean().fill_null(0).alias("hit_rate"),
-    ]
-    return Timing(
-        **origin(dataset),
-        caveat=CAVEAT,
-        first=table["date"][0],
-        last=table["date"][-1],
-        **table.select(measures).row(0, named=True),
-        years=table.group_by(year=pl.col("date").dt.year())
-        .agg(pl.len().alias("days"), *measures, long=(pl.col("position") > 0).mean())
-        .sort("year"),
-        notes=notes,
         table=table,
     )

@@ -5,7 +5,7 @@ from volcli.analysis.trades import Rules
 from volcli.api.backtesting import backtest
 from volcli.api.comparing import compare
 from volcli.api.contract import price
-from volcli.api.correlating import correlate, timing
+from volcli.api.correlating import correlate
 from volcli.api.datasets import (
     dataset_info,
     import_chains,
@@ -19,6 +19,7 @@ from volcli.api.evaluation import evaluate, predict
 from volcli.api.fetching import fetch_market, fetch_spy
 from volcli.api.heston_surface import heston_surface
 from volcli.api.market import load_market, market_series, remove_series
+from volcli.api.market_timing import timing
 from volcli.api.month_ends import screen_month_ends
 from volcli.api.pricing import Contracts, heston_price, implied_vol, option_price
 from volcli.api.raw_screening import screen_raw

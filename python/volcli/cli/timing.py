@@ -15,9 +15,9 @@ def timing(
 ) -> None:
     """Illustrate going long vol below the model and short above it."""
     output = Output(json, table, plot, threads)
-    from volcli.api import correlating
+    from volcli.api import market_timing
     from volcli.views.correlation import timing_view
 
     with output.watching() as watch:
-        result = correlating.timing(first=first, last=last, data=data, threads=threads, watch=watch)
+        result = market_timing.timing(first=first, last=last, data=data, threads=threads, watch=watch)
     output.show(result, lambda: timing_view(result), result.table)

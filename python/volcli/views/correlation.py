@@ -4,7 +4,8 @@ import datetime as dt
 
 from rich.console import Group, RenderableType
 
-from volcli.api.correlating import Correlations, Map, Timing
+from volcli.api.correlating import Correlations, Map
+from volcli.api.market_timing import Timing
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import ORANGE

@@ -7,7 +7,8 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import BindingType
 
-from volcli.api.correlating import CAVEAT, Correlations, Timing, correlate, timing
+from volcli.api.correlating import Correlations, correlate
+from volcli.api.market_timing import CAVEAT, Timing, timing
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
 from volcli.tui.controls import DATE_KEY, PLAY_KEYS, DayControls, PlayControls
