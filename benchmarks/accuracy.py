@@ -1,4 +1,4 @@
-"""Every table of docs/accuracy.md, from real quotes. It takes about ten minutes."""
+"""Every table of docs/accuracy.md, from real quotes. It takes about a quarter of an hour."""
 
 from dataclasses import replace
 
@@ -183,6 +183,12 @@ def surfaces() -> None:
             )
 
 
+def per_trade(total: dict[str, float | None]) -> str:
+    if not total["trades"]:
+        return "no trades"
+    return f"{total['per_trade']:+.0f}" + (f" ± {error:.0f}" if (error := total["standard_error"]) else "")
+
+
 def trading() -> None:
     table("The screen", "Measure", "Result")
     row("Moved quotes found in the top 12, in 300 trials", f"{share_found('october', 20):.1%}")
@@ -204,17 +210,9 @@ def trading() -> None:
     )
     for data in ("spx", "spy-own", "spx-2019", "october"):
         result = volcli.backtest(data=data)
-        means = [
-            f"{total['per_trade']:+.0f} ± {total['standard_error']:.0f}" if total["trades"] else "no trades"
-            for total in result.totals.values()
-        ]
-        row(
-            data,
-            f"{result.picks:,}",
-            f"{result.totals['screen']['trades']:,}",
-            f"{result.totals['screen']['closed_by_entry']:.0%}",
-            *means,
-        )
+        screen = result.totals["screen"]
+        closed = f"{screen['closed_by_entry']:.0%}" if screen["trades"] else ""
+        row(data, f"{result.picks:,}", f"{screen['trades']:,}", closed, *map(per_trade, result.totals.values()))
 
 
 def main() -> None:
