@@ -126,7 +126,7 @@ def findings() -> None:
         row(data, *result.rmse.values(), f"{result.coverage:.0%}")
 
 
-def surfaces() -> None:
+def completion() -> None:
     names = ["nowcast", "mixture", "pca", "linear", "heston", "heston-slices", "svi"]
     contests = {
         hide: volcli.compare(names, hide=hide, first="2013-01-01", data="spx").models
@@ -146,17 +146,20 @@ def surfaces() -> None:
             nine.mae or "fails",
             f"{half.failed_days}, {expiry.failed_days}, {nine.failed_days}",
         )
-    table("nowcast with half hidden, retrained yearly", "Data", "Year", "RMSE", "Worst day", "Failed days")
+
+
+def every_year() -> None:
+    table("Half hidden, retrained yearly", "Data", "Year", "`nowcast`", "Its worst day", "`linear`", "Its worst day")
+    rmse = ((pl.col("rmse") ** 2 * pl.col("quotes")).sum() / pl.sum("quotes")).sqrt()
     for data in ("spx", "grid"):
-        days = volcli.compare(["nowcast"], first="2007-01-01", data=data).table
-        rmse = ((pl.col("rmse") ** 2 * pl.col("quotes")).sum() / pl.sum("quotes")).sqrt()
-        for figures in (
-            days.group_by(pl.col("date").dt.year())
-            .agg(rmse, worst=pl.max("rmse"), failed=pl.sum("failed"))
-            .sort("date")
-            .rows()
-        ):
-            row(data, *figures)
+        days = volcli.compare(["nowcast", "linear"], first="2007-01-01", data=data).table
+        for (year,), part in days.sort("date").group_by(pl.col("date").dt.year(), maintain_order=True):
+            scores = (part.filter(model=name).select(rmse, worst=pl.max("rmse")) for name in ("nowcast", "linear"))
+            row(data, year, *(figure for score in scores for figure in score.row(0)))
+        assert not days["failed"].any(), "a failed day would flatter these figures"
+
+
+def full_days() -> None:
     table(
         "Fitting every quote of a full SPY day",
         "Days",
@@ -218,5 +221,5 @@ def trading() -> None:
 def main() -> None:
     if has_real_data():
         load()
-        for part in (networks, findings, surfaces, trading):
+        for part in (networks, findings, completion, every_year, full_days, trading):
             part()

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import math
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -50,6 +51,15 @@ def test_every_model_completes_a_day_from_the_quotes_it_is_shown(small, name):
     vols = surface.iv(k, tau)
     assert ((vols > 0) & (vols < 10)).all()
     assert model.calibrate(day.showing(visible)).iv(k[::-1], tau[::-1]) == pytest.approx(vols[::-1], rel=1e-5)
+
+
+def test_nowcast_follows_a_day_far_above_any_that_it_trained_on(small):
+    dataset = Dataset("small")
+    calm = load_day(dataset, dt.date(2021, 6, 30))
+    day = replace(calm, quotes=calm.quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") * 5))
+    model = model_for(dataset, day.date, "nowcast", ModelOptions(arch="12x12"), None, UNWATCHED)
+    scored = day.scored(model.calibrate(day))
+    assert (scored["model_iv"] / scored["iv"] - 1).abs().median() < 0.03
 
 
 def test_hiding(small):

@@ -36,6 +36,10 @@ _STEP_SHARE = 0.7
 _NOISE = 0.02
 """The decoder's own error in log vol, which adds to a quote's noise."""
 _MISFIT = 4.0
+_KNOWN_DAYS = (0.02, 0.95)
+"""The quantiles of the training days' levels between which the decoder is trusted."""
+_CALM_MARGIN = 0.5
+"""In log vol. Calm days differ in shape, not only in level, and the decoder follows them well beyond its range."""
 _LEFTOVER_WIDTHS, _LEFTOVER_PRIOR, _YESTERDAYS_SHARE = (0.07, 0.12), 0.15, 0.4
 
 
@@ -53,11 +57,21 @@ class _Gaussian:
 
 
 @dataclass(frozen=True)
+class _State:
+    factors: Floats
+    above_usual: float = 0.0
+    """The day's median log vol over the usual day's."""
+    scale: float = 1.0
+    """The decoder saturates, so a day beyond the levels that it knows is scaled to the nearest one."""
+
+
+@dataclass(frozen=True)
 class Nowcast:
     past: Past
     decoder: Network
     weights: Floats32
     level: float
+    known_levels: tuple[float, float]
     usual: _Gaussian
     step: _Gaussian
     trained_until: dt.date
@@ -101,25 +115,31 @@ class Nowcast:
         centre = found.mean(axis=0)
         steps = found[1:] - centre - _PERSISTENCE * (found[:-1] - centre)
         usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_SHARE * steps)
-        return cls(past, decoder, trained[days * factors :], level, usual, step, dates[-1], options.classic)
+        weights = trained[days * factors :]
+        above_usual = np.log(vols / level) - _log_vols(decoder, weights, inputs, centre)
+        levels = [np.median(part) for part in np.split(above_usual, np.flatnonzero(np.diff(day)) + 1)]
+        low, high = np.quantile(levels, _KNOWN_DAYS)
+        return cls(past, decoder, weights, level, (low - _CALM_MARGIN, high), usual, step, dates[-1], options.classic)
 
     def calibrate(self, day: Day) -> Surface:
         prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, 1, *SURFACE.shape))
+        state = _State(self.usual.centre)
         if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
             yesterday = load_day(self.past.dataset, before)
-            factors = self._solve(yesterday, self.usual)
-            prior = _Gaussian(self.usual.centre + _PERSISTENCE * (factors - self.usual.centre), self.step.whitening)
-            leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, factors)
-        factors = self._solve(day, prior)
-        total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, factors), *_LEFTOVER_WIDTHS)
+            state = self._solve(yesterday, self.usual, state)
+            centre = self.usual.centre + _PERSISTENCE * (state.factors - self.usual.centre)
+            prior = _Gaussian(centre, self.step.whitening)
+            leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, state)
+        state = self._solve(day, prior, state)
+        total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, state), *_LEFTOVER_WIDTHS)
         correction = total / (weight + _LEFTOVER_PRIOR) * (not self.is_classic)
 
         def iv(k: Floats, tau: Floats) -> Floats:
             added = SURFACE.reader(wing(k, tau, self.level), np.log(tau))(correction)
-            return np.asarray(self._decoded(day, factors, k, tau) * np.exp(added))
+            return np.asarray(self._decoded(day, state, k, tau) * np.exp(added))
 
         surprises = np.abs(
-            np.log(day.column("iv") / self._decoded(day, factors, day.column("k"), day.column("tau")))
+            np.log(day.column("iv") / self._decoded(day, state, day.column("k"), day.column("tau")))
         ) / _log_noise(day)
         misfits = (
             day.quotes.with_columns(surprise=surprises).filter(surprises > _MISFIT).sort("surprise", descending=True)
@@ -131,7 +151,8 @@ class Nowcast:
         about = {
             "decoder": "x".join(map(str, self.decoder.hidden)),
             "trained_until": self.trained_until,
-            "factors": factors.tolist(),
+            "factors": state.factors.tolist(),
+            "scale": state.scale,
             "misfits": named,
         }
         return Fit(
@@ -146,24 +167,29 @@ class Nowcast:
             * bool(named),
         )
 
-    def _decoded(self, day: Day, factors: Floats, k: Floats, tau: Floats) -> Floats:
-        inputs = np.column_stack([self._inputs(day, k, tau), np.broadcast_to(factors, (len(k), len(factors)))])
-        return self.level * np.exp(
-            (_OUTPUT_SCALE * self.decoder.predict(self.weights, inputs).astype(np.float64)).clip(-3, 3)
-        )
+    def _decoded(self, day: Day, state: _State, k: Floats, tau: Floats) -> Floats:
+        log_vols = _log_vols(self.decoder, self.weights, self._inputs(day, k, tau), state.factors)
+        return state.scale * self.level * np.exp(log_vols)
 
-    def _leftovers(self, day: Day, factors: Floats) -> Floats:
+    def _leftovers(self, day: Day, state: _State) -> Floats:
         """On the grid: the weighted sums of what the decoder misses, and the weights. Misfits have next to none."""
         k, tau = day.column("k"), day.column("tau")
-        missed = np.log(day.column("iv") / self._decoded(day, factors, k, tau))
-        trust = 1 / (1 + (missed / _log_noise(day) / _MISFIT) ** 6)
+        missed = np.log(day.column("iv") / self._decoded(day, state, k, tau))
+        surprises = np.abs(missed) / _log_noise(day)
+        # Where most quotes miss, the decoder is at fault and not they.
+        trust = 1 / (1 + (surprises / _MISFIT / max(float(np.median(surprises)), 1)) ** 6)
         return SURFACE.binned(wing(k, tau, self.level), np.log(tau), missed, trust)
 
-    def _solve(self, day: Day, prior: _Gaussian) -> Floats:
+    def _solve(self, day: Day, prior: _Gaussian, last: _State) -> _State:
         inputs = self._inputs(day, day.column("k"), day.column("tau"))
-        observed = inputs, _targets(day.column("iv"), self.level), _OUTPUT_SCALE / _log_noise(day)
+        # As a change since the last state: a few quotes show that far better than they show the level.
+        change = np.log(day.column("iv") / self._decoded(day, last, day.column("k"), day.column("tau")))
+        above_usual = last.above_usual + float(np.median(change))
+        scale = math.exp(above_usual - np.clip(above_usual, *self.known_levels))
+        observed = inputs, _targets(day.column("iv"), scale * self.level), _OUTPUT_SCALE / _log_noise(day)
         with fitting("nowcast", day):
-            return self.decoder.kernel(1).solve_factors(self.weights, observed, (prior.centre, prior.whitening))
+            factors = self.decoder.kernel(1).solve_factors(self.weights, observed, (prior.centre, prior.whitening))
+        return _State(factors, above_usual, scale)
 
     def _inputs(self, day: Day, k: Floats, tau: Floats) -> Floats32:
         return _inputs(
@@ -177,6 +203,11 @@ class Nowcast:
 
 def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
     return np.column_stack([network_inputs(x, tau, level), 5 * past.session_share(dates, tau)]).astype(np.float32)
+
+
+def _log_vols(decoder: Network, weights: Floats32, inputs: Floats32, factors: Floats) -> Floats:
+    rows = np.column_stack([inputs, np.broadcast_to(factors.astype(np.float32), (len(inputs), len(factors)))])
+    return (_OUTPUT_SCALE * decoder.predict(weights, rows).astype(np.float64)).clip(-3, 3)
 
 
 def _targets(vols: Floats, level: float) -> Floats:
