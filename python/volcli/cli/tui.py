@@ -1,5 +1,6 @@
 """`volcli tui`."""
 
+import gc
 import sys
 
 import typer
@@ -35,5 +36,6 @@ def open_dashboard(data: str | None, view: int, job: str | None) -> int:
     # Views draw in threads, and a key must not wait its turn behind them.
     sys.setswitchinterval(0.0005)
     dashboard = Dashboard(data, view, job)
+    gc.freeze()  # A full collection over all that was imported would stall a key.
     dashboard.run(mouse=False)
     return dashboard.return_code or 0

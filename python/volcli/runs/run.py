@@ -1,9 +1,9 @@
 """A stored run, for reading. Following a live one and replaying a finished one are the same thing."""
 
 import json
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -114,13 +114,17 @@ class Run:
         self.lock.unlink(missing_ok=True)
 
 
-def all_runs() -> list[Run]:
+def run_names() -> list[str]:
     """Oldest first."""
+    started = {}
+    for folder in (home() / "runs").glob("[!.]*"):
+        with suppress(FileNotFoundError, NotADirectoryError):
+            started[folder.name] = (folder / RECORD).stat().st_mtime_ns
+    return sorted(started, key=started.__getitem__)
 
-    def started(path: Path) -> int:
-        return path.stat().st_mtime_ns if path.exists() else 0
 
-    return [Run(path.parent.name) for path in sorted((home() / "runs").glob(f"[!.]*/{RECORD}"), key=started)]
+def all_runs() -> list[Run]:
+    return [Run(name) for name in run_names()]
 
 
 def _was_asked_for(run: Run) -> bool:

@@ -14,7 +14,7 @@ from volcli.data.dataset import Dataset
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
 from volcli.domain.watch import Watch
-from volcli.runs.run import all_runs
+from volcli.runs.run import Run, run_names
 
 IS_HELPER = ~pl.col("purpose").is_in(["train", "sweep", "tui"]).fill_null(True)
 """Runs that a command such as `screen` trained for its own use."""
@@ -64,7 +64,7 @@ class Session:
         with self._lock:
             known = {name: row for name, row in self._rows.items() if row["status"] == "finished"}
             rows = {
-                run.name: known.get(run.name) or run_row(run) for run in all_runs() if run.name in known or run.exists
+                name: known.get(name) or run_row(Run(name)) for name in run_names() if name in known or Run(name).exists
             }
             self._rows = rows
         return pl.DataFrame(list(rows.values()), RUNS_SCHEMA)

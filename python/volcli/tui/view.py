@@ -37,6 +37,8 @@ class View(Widget, can_focus=True):
         self.session, self._say = session, say
         self.watch_job = Watch(self._on_progress)
         self._strips = [Strip.blank(0), Strip([Segment("  Working ...", Style(dim=True))])]
+        self.store_may_have_changed = True
+        """False while only keys have come since a view last read it, so that they need not wait for the disk."""
         self._wanted = self._drawing = self._is_busy = False
         self._rested_at = self._drawn_at = self._reported_at = 0.0
 
@@ -56,6 +58,10 @@ class View(Widget, can_focus=True):
             width, height = self.size
             self.run_worker(lambda: self._work(width, height), thread=True)
 
+    def reread(self) -> None:
+        self.store_may_have_changed = True
+        self.redraw()
+
     def in_background(self, job: Callable[[], str]) -> None:
         """Runs a job off the UI thread, and shows what it returns, or why it failed."""
 
@@ -67,7 +73,7 @@ class View(Widget, can_focus=True):
             except Exception as error:
                 outcome = _explained(error)
             self.to_ui(self._say, outcome)
-            self.to_ui(self.redraw)
+            self.to_ui(self.reread)
 
         self.run_worker(work, thread=True)
 
@@ -78,7 +84,7 @@ class View(Widget, can_focus=True):
         self.redraw()
 
     def on_show(self) -> None:
-        self.redraw()
+        self.reread()
 
     def on_unmount(self) -> None:
         self.watch_job.cancel.set()
@@ -95,7 +101,7 @@ class View(Widget, can_focus=True):
             and now >= self._rested_at
             and (self.advance() or (self.FOLLOWS_RUNS and now > self._drawn_at + _POLL_SECONDS))
         ):
-            self.redraw()
+            self.reread()
 
     def _work(self, width: int, height: int) -> None:
         colours: Any = self.app.console.color_system or "standard"

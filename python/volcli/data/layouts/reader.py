@@ -289,7 +289,6 @@ def _melted(wide: pl.DataFrame) -> pl.DataFrame:
 
 def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Series:
     if kind.is_float():
-        both = np.empty(2 * len(calls), np.float32 if kind == pl.Float32 else np.float64)
-        both[::2], both[1::2] = (side.fill_null(np.nan).to_numpy() for side in (calls, puts))
+        both = pl.DataFrame({"call": calls.cast(kind), "put": puts.cast(kind)}).to_numpy(order="c").ravel()
         return pl.Series(both, nan_to_null=calls is puts and calls.has_nulls())
     return repeated(calls.cast(kind).to_frame(), 2).to_series()

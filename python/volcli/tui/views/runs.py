@@ -66,13 +66,17 @@ class RunsView(View):
         key("delete", "remove", help="Remove the run"),
     ]
     order, words, shows_helpers = 0, "", False
+    _stored: pl.DataFrame | None = None
     _rows: tuple[dict[str, Any], ...] = ()
     _jobs: tuple[JobStatus, ...] = ()
     _offer: tuple[str, ...] = ()
     """The command that Enter starts while the welcome page offers it."""
 
     def draw(self, width: int, height: int) -> RenderableType:
-        stored, self._jobs = with_data_labels(self.session.runs()), tuple(open_jobs())
+        if self.store_may_have_changed or self._stored is None:
+            self.store_may_have_changed = False
+            self._stored, self._jobs = with_data_labels(self.session.runs()), tuple(open_jobs())
+        stored = self._stored
         runs = stored if self.shows_helpers else stored.filter(~IS_HELPER)
         order, total, hidden = list(_ORDERS)[self.order], len(runs), len(stored) - len(runs)
         footer: list[Part] = [one_line(line(f"{count(hidden, 'helper run')} hidden; h shows.", "dim"))] * bool(hidden)
