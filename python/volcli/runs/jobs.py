@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from volcli.domain.errors import StoreError
-from volcli.runs.process import ask_to_stop, this_process
+from volcli.runs.process import ask_to_stop, lower_priority, this_process
 from volcli.storage.formats import Format
 from volcli.storage.home import checked_name, home
 from volcli.storage.locks import is_locked, locked
@@ -64,8 +64,7 @@ class DetachedJob:
 
     def carry_out(self, main: Callable[[list[str]], None]) -> None:
         """In the job's own process."""
-        if hasattr(os, "nice"):
-            os.nice(5)  # Whoever is at the keyboard comes first.
+        lower_priority()
         with locked(self._lock):
             record, code = self._format.read_json(self._file), 1
             record |= this_process()
