@@ -127,13 +127,19 @@ def all_runs() -> list[Run]:
     return [Run(name) for name in run_names()]
 
 
-def _was_asked_for(run: Run) -> bool:
-    """Other commands store the models that they need as runs too."""
+def is_users_own(purpose: str | None) -> bool:
+    """Other commands store the models that they need as runs too.
+
+    A damaged run has no purpose, and counts: passing over it could silently answer from an older one.
+    """
+    return purpose in ("train", "sweep", "tui", None)
+
+
+def _purpose(run: Run) -> str | None:
     try:
-        return run.record.purpose in ("train", "sweep", "tui")
+        return run.record.purpose
     except StoreError:
-        # Passing over a damaged run could silently answer from an older one.
-        return True
+        return None
 
 
 def find_run(name: str) -> Run:
@@ -142,7 +148,7 @@ def find_run(name: str) -> Run:
         return run
     runs = all_runs()
     matches = (
-        list(islice(filter(_was_asked_for, reversed(runs)), 1))
+        list(islice((other for other in reversed(runs) if is_users_own(_purpose(other))), 1))
         if run.name == "latest"
         else [other for other in runs if other.name.startswith(run.name) or other.name.endswith(run.name)]
     )
