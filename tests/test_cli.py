@@ -84,6 +84,9 @@ def test_table_columns(small, cli):
         ("data import missing.csv", 1, "no file"),
         ("data import missing.csv --rate 5.2", 2, "units"),
         ("data import missing.csv --map colour=red", 2, "no field"),
+        ("data market --lag 1", 2, "none was given"),
+        ("data fetch market --iv vendor", 2, "data fetch spy"),
+        ("data demo --small", 2, "--write"),
         ("tui", 2, "needs a terminal"),
     ],
 )

@@ -53,6 +53,10 @@ class Price(FromData):
     ask: float | None
     notes: list[str]
 
+    @property
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame([vars(self)]).drop("notes", "simulated")
+
 
 def price(
     date: DateLike,

@@ -1,7 +1,7 @@
 """Fetching the market series and the Kaggle set."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -50,4 +50,4 @@ def fetch_spy(
 ) -> ImportReport:
     """Downloads the Kaggle set of SPY chains (600 MB, kept in kagglehub's cache), and imports it."""
     files = sorted(download_kaggle_set(watch).rglob("*.parquet"))
-    return import_chains(files, options or ImportOptions(symbol="SPY"), threads=threads, watch=watch)
+    return import_chains(files, replace(options or ImportOptions(), symbol="SPY"), threads=threads, watch=watch)

@@ -28,6 +28,7 @@ from volcli.cli import (
     tui,
     walkforward,
 )
+from volcli.cli.expansion import expanded
 from volcli.domain.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import clean
 
@@ -69,7 +70,7 @@ def _root(
 def _group(commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
     group = typer.Typer()
     for name, command in commands.items():
-        group.command(name)(command)
+        group.command(name)(expanded(command))
     return group
 
 
@@ -81,7 +82,7 @@ app = typer.Typer(
 )
 for _section, _commands in _SECTIONS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_section)(_command)
+        app.command(rich_help_panel=_section)(expanded(_command))
 app.add_typer(
     _group(data.COMMANDS),
     name="data",
@@ -90,7 +91,11 @@ app.add_typer(
     rich_help_panel="Store",
 )
 app.add_typer(
-    _group(runs.COMMANDS), name="runs", callback=runs.by_default, invoke_without_command=True, rich_help_panel="Store"
+    _group(runs.COMMANDS),
+    name="runs",
+    callback=expanded(runs.by_default),
+    invoke_without_command=True,
+    rich_help_panel="Store",
 )
 
 

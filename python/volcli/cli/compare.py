@@ -2,12 +2,13 @@
 
 from typing import Annotated
 
+from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.cli.output import Output
 
 
 def compare(
+    *,
     models: Annotated[str | None, option("--models", "Default mixture,svi,heston,nowcast,pca,linear.", "LIST")] = None,
     hide: Annotated[str, option("--hide", "none, half (default), expiry, or all but nine.", "WHICH")] = "half",
     first: Annotated[str | None, option("--from", "First day (default: the last fifth of the days).", "DATE")] = None,
@@ -15,16 +16,10 @@ def compare(
     retrain: Annotated[
         str, option("--retrain", "yearly on the four years before (default), or once.", "WHEN")
     ] = "yearly",
-    arch: o.ModelArch = None,
-    act: o.ModelAct = None,
-    factors: o.Factors = None,
-    classic: o.Classic = False,
-    seed: o.Seed = 0,
+    options: g.ForModels,
     data: o.Data = None,
     threads: o.Threads = None,
-    table: o.Table = None,
-    plot: o.Plot = None,
-    json: o.Json = False,
+    output: g.ChartOutput,
 ) -> None:
     """Score models on the same hidden quotes.
 
@@ -32,12 +27,10 @@ def compare(
     volcli compare --from 2023-01-01
     volcli compare --models nowcast,heston-slices,linear --hide nine
     """
-    output = Output(json, table, plot, threads)
     from volcli.api import comparing
-    from volcli.models.interface import ModelOptions
     from volcli.views.comparison import comparison_view
 
-    names, options = None if models is None else o.listed(models), ModelOptions(arch, act, factors, seed, classic)
+    names = None if models is None else o.listed(models)
     with output.watching() as watch:
         result = comparing.compare(
             names, options, hide=hide, first=first, last=last, retrain=retrain, data=data, threads=threads, watch=watch

@@ -2,21 +2,20 @@
 
 from typing import Annotated
 
+from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.cli.output import Output
 
 
 def correlate(
+    *,
     date: o.Day = "latest",
     monthly: Annotated[bool, option("--monthly", "A map for each month, not only the last.")] = False,
     first: o.First = None,
     window: Annotated[int, option("--window", "Days with quotes in a map (default 90).", "N")] = 90,
     data: o.Data = None,
     threads: o.Threads = None,
-    table: o.Table = None,
-    plot: o.Plot = None,
-    json: o.Json = False,
+    output: g.ChartOutput,
 ) -> None:
     """Map the rolling correlations of eight daily features.
 
@@ -24,7 +23,6 @@ def correlate(
     volcli correlate 2020-03-31
     volcli correlate 2020-06-30 --monthly --from 2020-01-01
     """
-    output = Output(json, table, plot, threads)
     from volcli.api import correlating
     from volcli.views.correlation import correlation_view
 

@@ -2,49 +2,28 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.cli.output import Output
+from volcli.domain.checks import one_of
 from volcli.domain.errors import UsageError
 
-_FILES, _VOLS, _FILTERS = "What the files lack", "Vols", "Filters"
+if TYPE_CHECKING:
+    from volcli.data.importing.options import ImportOptions
 
-Name = Annotated[str | None, option("--name", "Data set to make or add to (default: the symbol).", "NAME")]
-Iv = Annotated[str | None, option("--iv", "recomputed (default where there are prices) or vendor.", "SOURCE", _VOLS)]
-Preset = Annotated[str | None, option("--filters", "default or classic.", "NAME", _FILTERS)]
+Named = Annotated[str | None, o.argument("[NAME]", "The same as --data.")]
 
 
 def import_(
-    paths: Annotated[
-        list[Path], typer.Argument(help="CSV, parquet or JSON; gzip or zip; files or folders.", show_default=False)
-    ],
-    name: Name = None,
-    replace: Annotated[bool, option("--replace", "Overwrite days that are already stored.")] = False,
-    symbol: o.Symbol = None,
-    date: o.QuoteDate = None,
-    spot: o.Spot = None,
-    mapping: o.Columns = None,
-    date_order: o.DateOrder = None,
-    iv_units: Annotated[str | None, option("--iv-units", "decimal or percent.", "UNITS", _FILES)] = None,
-    calendar: Annotated[
-        str | None, option("--calendar", "nyse (default), weekdays or everyday.", "NAME", _FILES)
-    ] = None,
-    iv: Iv = None,
-    exercise: o.Exercise = None,
-    dividends: o.Dividends = None,
-    rate: o.Interest = None,
-    filters: Preset = None,
-    min_days: Annotated[int | None, option("--min-days", "Default 7.", "N", _FILTERS)] = None,
-    max_days: Annotated[int | None, option("--max-days", "Default 365.", "N", _FILTERS)] = None,
-    max_spread: Annotated[float | None, option("--max-spread", "Over the mid; default 0.5.", "RATIO", _FILTERS)] = None,
-    min_iv: Annotated[float | None, option("--min-iv", "Default 0.03.", "VOL", _FILTERS)] = None,
-    max_iv: Annotated[float | None, option("--max-iv", "Default 2.", "VOL", _FILTERS)] = None,
+    *,
+    paths: Annotated[list[Path], o.argument(help="CSV, parquet or JSON; gzip or zip; files or folders.")],
+    options: Annotated["ImportOptions", g.IMPORTING],
     threads: o.Threads = None,
-    json: o.Json = False,
+    output: g.PlainOutput,
 ) -> None:
     """Read option chains into a data set, or add days to one.
 
@@ -53,32 +32,22 @@ def import_(
     volcli data import chain.parquet --spot SPY.csv --dividends dividends.csv
     volcli data import calls.csv puts.csv --date 2024-05-17 --spot 529.45
     """
-    output = Output(json, threads=threads)
     from volcli.api.datasets import import_chains
-    from volcli.data.importing.options import ImportOptions
     from volcli.views.datasets import import_view
 
-    settings = ImportOptions(
-        name=name, symbol=symbol, date=date, spot=spot, iv=iv, exercise=exercise, dividends=dividends, rate=rate,
-        filters=filters, min_days=min_days, max_days=max_days, max_spread=max_spread, min_iv=min_iv, max_iv=max_iv,
-        mapping=o.column_map(mapping), date_order=date_order, iv_units=iv_units, calendar=calendar, replace=replace,
-    )  # fmt: skip
     with output.watching() as watch:
-        report = import_chains(paths, settings, threads=threads, watch=watch)
+        report = import_chains(paths, options, threads=threads, watch=watch)
     output.show(report, lambda: import_view(report))
 
 
 def market(
-    paths: Annotated[
-        list[Path] | None,
-        typer.Argument(help="Files or a folder. With none, lists what is loaded.", show_default=False),
-    ] = None,
+    *,
+    paths: Annotated[list[Path] | None, o.argument(help="Files or a folder. With none, lists what is loaded.")] = None,
     name: Annotated[str | None, option("--as", "Load a date,value file as this series.", "NAME")] = None,
     lag: Annotated[int | None, option("--lag", "Business days until a value is public.", "N")] = None,
     remove: Annotated[list[str] | None, option("--remove", "Forget a series.", "NAME")] = None,
     date_order: o.DateOrder = None,
-    table: o.Table = None,
-    json: o.Json = False,
+    output: g.TableOutput,
 ) -> None:
     """Load VIX, Treasury yields and the other market series.
 
@@ -86,25 +55,26 @@ def market(
     volcli data market downloads/
     volcli data market spread.csv --as credit --lag 1
     """
-    output = Output(json, table)
     from volcli.api.market import load_market, market_series, remove_series
     from volcli.views.datasets import series_view
 
-    result = remove_series(remove) if remove else market_series()
-    if paths:
-        with output.watching() as watch:
-            result = load_market(paths, name=name, lag=lag, date_order=date_order, watch=watch)
+    if not paths and (name, lag, date_order) != (None, None, None):
+        raise UsageError("--as, --lag and --date-order describe a file, and none was given.", "Name the file.")
+    if remove:
+        remove_series(remove)
+    with output.watching() as watch:
+        result = (
+            load_market(paths, name=name, lag=lag, date_order=date_order, watch=watch) if paths else market_series()
+        )
     output.show(result, lambda: series_view(result.series, result.missing), result.series)
 
 
 def fetch(
-    what: Annotated[str, typer.Argument(metavar="spy|market", show_default=False)],
-    name: Name = None,
-    iv: Iv = None,
-    filters: Preset = None,
-    dividends: o.Dividends = None,
+    *,
+    what: Annotated[str, o.argument("spy|market")],
+    options: Annotated["ImportOptions", g.IMPORTING.only("name", "iv", "filters", "dividends")],
     threads: o.Threads = None,
-    json: o.Json = False,
+    output: g.PlainOutput,
 ) -> None:
     """Download the Kaggle set of SPY chains, or the market series.
 
@@ -112,24 +82,20 @@ def fetch(
     volcli data fetch market
     volcli data fetch spy
     """
-    output = Output(json, threads=threads)
     from volcli.api.fetching import fetch_market, fetch_spy
     from volcli.data.importing.options import ImportOptions
     from volcli.data.kaggle import TERMS as KAGGLE_TERMS
-    from volcli.domain.checks import one_of
     from volcli.views.datasets import import_view, series_view
     from volcli.views.parts import notes, page
 
     if one_of("What to fetch", what, ("spy", "market")) == "spy":
         typer.echo(KAGGLE_TERMS, err=True)
         with output.watching() as watch:
-            report = fetch_spy(
-                ImportOptions(name=name, symbol="SPY", iv=iv, filters=filters, dividends=dividends),
-                threads=threads,
-                watch=watch,
-            )
+            report = fetch_spy(options, threads=threads, watch=watch)
         output.show(report, lambda: import_view(report))
         return
+    if options != ImportOptions():
+        raise UsageError("--name, --iv, --filters and --dividends are for `data fetch spy`.", "Leave them out.")
     with output.watching() as watch:
         result = fetch_market(watch=watch)
     output.show(
@@ -140,17 +106,14 @@ def fetch(
         raise typer.Exit(1)
 
 
-def export(
-    data: o.Data = None, first: o.First = None, last: o.Last = None, table: o.Table = None, json: o.Json = False
-) -> None:
+def export(*, data: o.Data = None, first: o.First = None, last: o.Last = None, output: g.TableOutput) -> None:
     """Write the kept quotes, with their forwards and vols.
 
     \b
     volcli data export --from 2023-01-01 -o quotes.parquet
     """
-    if table is None:
+    if output.table is None:
         raise UsageError("`data export` needs a file to write.", "Add -o quotes.csv or -o quotes.parquet.")
-    output = Output(json, table)
     from volcli.api.datasets import quotes
     from volcli.views.parts import heading
 
@@ -158,14 +121,13 @@ def export(
         result = quotes(data, first=first, last=last, watch=watch)
     output.show(
         result,
-        lambda: heading(f"Wrote {result.quotes:,} quotes to {table}", simulated=result.simulated),
+        lambda: heading(f"Wrote {result.quotes:,} quotes to {output.table}", simulated=result.simulated),
         result.table,
     )
 
 
-def list_(table: o.Table = None, json: o.Json = False) -> None:
+def list_(output: g.TableOutput) -> None:
     """List the data sets."""
-    output = Output(json, table)
     from volcli.api.datasets import list_datasets
     from volcli.views.datasets import listing_view
 
@@ -173,12 +135,8 @@ def list_(table: o.Table = None, json: o.Json = False) -> None:
     output.show(result, lambda: listing_view(result), result.datasets)
 
 
-Named = Annotated[str | None, typer.Argument(metavar="[NAME]", help="The same as --data.", show_default=False)]
-
-
-def info(name: Named = None, data: o.Data = None, table: o.Table = None, json: o.Json = False) -> None:
+def info(*, name: Named = None, data: o.Data = None, output: g.TableOutput) -> None:
     """Show a data set's coverage, gaps and drop reasons by year."""
-    output = Output(json, table)
     from volcli.api.datasets import dataset_info
     from volcli.views.datasets import info_view
 
@@ -187,7 +145,7 @@ def info(name: Named = None, data: o.Data = None, table: o.Table = None, json: o
     output.show(result, lambda: info_view(result), result.years)
 
 
-def remove(name: Named = None, data: o.Data = None, json: o.Json = False) -> None:
+def remove(*, name: Named = None, data: o.Data = None, output: g.PlainOutput) -> None:
     """Delete a data set. Its runs stay."""
     if not (name := name or data):
         raise UsageError("`data remove` needs the name of a data set.", "See `volcli data list`.")
@@ -195,17 +153,18 @@ def remove(name: Named = None, data: o.Data = None, json: o.Json = False) -> Non
     from volcli.views.parts import line
 
     remove_dataset(name)
-    Output(json).show({"removed": name}, lambda: line(f"Removed data set {name}."))
+    output.show({"removed": name}, lambda: line(f"Removed data set {name}."))
 
 
 def demo(
+    *,
     folder: Annotated[
         Path | None, option("--write", "Write it here instead, as the Kaggle set's files.", "FOLDER")
     ] = None,
     small: Annotated[bool, option("--small", "With --write: the demo's size, not 9.5 million rows.")] = False,
     seed: o.Seed = 0,
     threads: o.Threads = None,
-    json: o.Json = False,
+    output: g.PlainOutput,
 ) -> None:
     """Make the simulated market again, or write it out at full size.
 
@@ -213,7 +172,6 @@ def demo(
     volcli data demo --seed 7
     volcli data demo --write simulated/
     """
-    output = Output(json, threads=threads)
     from volcli.api.datasets import make_demo, write_demo
     from volcli.views.datasets import import_view
     from volcli.views.parts import heading
@@ -223,6 +181,8 @@ def demo(
             files = write_demo(folder, seed=seed, full=not small, threads=threads, watch=watch)
         output.show(files, lambda: heading(f"Wrote {files.rows:,} rows to {folder}", simulated=True))
         return
+    if small:
+        raise UsageError("--small has no effect without --write.", "Add --write FOLDER, or leave it out.")
     with output.watching() as watch:
         report = make_demo(seed=seed, threads=threads, watch=watch)
     output.show(report, lambda: import_view(report))

@@ -26,6 +26,6 @@ def run_detached(output: Output, data: str | None, view: int | None) -> None:
         words = f"{job.job}: {job.status}."
     if job.status == "running":
         words += f" Watch it with `volcli tui`, or stop it with `volcli runs stop {job.job}`."
-    output.without_files().show(job, lambda: line(f"{words} Its output goes to {job.log}."))
+    Output(output.as_json).show(job, lambda: line(f"{words} Its output goes to {job.log}."))
     if code:
         raise typer.Exit(code)

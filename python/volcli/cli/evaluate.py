@@ -2,22 +2,21 @@
 
 from typing import Annotated
 
+from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.cli.output import Output
 
 
 def evaluate(
+    *,
     run: o.RunName,
     first: o.First = None,
     last: o.Last = None,
     data: Annotated[str | None, option("--data", "Data set (default: the run's own).", "NAME")] = None,
     fine: Annotated[bool, option("--fine", "Map errors on the finer grid.")] = False,
-    maps: o.Maps = "rmse,bias",
+    measures: g.Measures,
     threads: o.Threads = None,
-    table: o.Table = None,
-    plot: o.Plot = None,
-    json: o.Json = False,
+    output: g.ChartOutput,
 ) -> None:
     """Score a run on its test part, or on a range of days.
 
@@ -25,7 +24,6 @@ def evaluate(
     volcli evaluate latest
     volcli evaluate latest --from 2023-01-01 -o vols.parquet
     """
-    output, measures = Output(json, table, plot, threads), o.chosen_maps(maps)
     from volcli.api import evaluation
     from volcli.views.runs import evaluation_view
 

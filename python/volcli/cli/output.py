@@ -4,6 +4,8 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,27 +17,23 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
+@dataclass(frozen=True)
 class Output:
     """Made before the work starts, so that a path that cannot be written is refused at once."""
 
-    def __init__(
-        self, as_json: bool, table: Path | None = None, plot: Path | None = None, threads: int | None = None
-    ) -> None:
-        if threads is not None and threads > 0:
-            # Polars reads this as it loads, which it has not done yet.
-            os.environ["POLARS_MAX_THREADS"] = str(min(threads, os.cpu_count() or 1))
-        self._as_json, self._table, self._plot = as_json, table, plot
-        if table:
+    as_json: bool = False
+    table: Path | None = None
+    plot: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.table:
             from volcli.storage.export import check_path
 
-            check_path(table)
-        if plot:
+            check_path(self.table)
+        if self.plot:
             from volcli.views.images import check_image_path
 
-            check_image_path(plot)
-
-    def without_files(self) -> "Output":
-        return Output(self._as_json)
+            check_image_path(self.plot)
 
     def watching(self) -> AbstractContextManager[Watch]:
         from volcli.cli.progress import watching
@@ -45,18 +43,18 @@ class Output:
     def show(self, result: object, view: "Callable[[], RenderableType]", table: "pl.DataFrame | None" = None) -> None:
         from volcli.api.result import to_json
 
-        simulated = bool(getattr(result, "simulated", False))
-        if self._table:
+        view, simulated = cache(view), bool(getattr(result, "simulated", False))
+        if self.table:
             from volcli.storage.export import write_table
 
             if table is None:
                 raise UsageError("This result has no table to write.", "Leave out -o.")
-            write_table(table, self._table, simulated=simulated)
-        if self._plot:
+            write_table(table, self.table, simulated=simulated)
+        if self.plot:
             from volcli.views.images import save_view
 
-            save_view(view(), self._plot, simulated=simulated)
-        if self._as_json:
+            save_view(view(), self.plot, simulated=simulated)
+        if self.as_json:
             print(json.dumps(to_json(result), allow_nan=False))
         else:
             from rich.console import Console

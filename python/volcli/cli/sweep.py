@@ -1,38 +1,34 @@
 """`volcli sweep`."""
 
-from typing import Annotated
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
 
+from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.detach import run_detached
-from volcli.cli.options import listed, option
-from volcli.cli.output import Output
+from volcli.cli.options import option
+
+if TYPE_CHECKING:
+    from volcli.models.mlp.spec import TrainSpec
 
 _GRID = "Grid"
 
 
 def sweep(
+    *,
     arch: Annotated[list[str] | None, option("--arch", "Default 4x4,16x16x16,128x128.", "LIST", _GRID)] = None,
     act: Annotated[list[str] | None, option("--act", "Default relu,tanh,softplus.", "LIST", _GRID)] = None,
     features: Annotated[list[str] | None, option("--features", "Default state.", "LIST", _GRID)] = None,
     split: Annotated[list[str] | None, option("--split", "Default random,time.", "LIST", _GRID)] = None,
     seeds: Annotated[int, option("--seeds", "Runs of each cell (default 3).", "N", _GRID)] = 3,
-    recipe: Annotated[str | None, option("--recipe", "classic (default) or anchored.", "NAME", "Model")] = None,
-    since: o.Since = None,
-    until: o.Until = None,
-    epochs: o.Epochs = None,
-    batch: o.Batch = None,
-    lr: o.Rate = None,
-    members: o.Members = None,
-    tail_weight: o.TailWeight = 0.0,
-    anchor: o.Anchor = "auto",
+    recipe: o.ClassicFirst = None,
+    spec: Annotated["TrainSpec", g.TRAINING.without("arch", "act", "recipe", "features", "split")],
     scheduler: Annotated[str | None, option("--scheduler", "Train on this Dask cluster.", "ADDRESS")] = None,
-    seed: o.Seed = 0,
     detach: o.Detach = False,
     tui: o.Tui = False,
     data: o.Data = None,
     threads: o.Threads = None,
-    table: o.Table = None,
-    json: o.Json = False,
+    output: g.TableOutput,
 ) -> None:
     """Train a grid of networks and compare them. Run it again to resume.
 
@@ -41,27 +37,14 @@ def sweep(
     volcli sweep --arch 8x8,32x32 --act tanh --features geometry,state
     volcli sweep --recipe anchored --split time --scheduler tcp://host:8786
     """
-    output = Output(json, table, threads=threads)
     from volcli.api import sweeping
-    from volcli.models.mlp.spec import TrainSpec
     from volcli.views.experiments import sweep_view
 
     axes = {"archs": arch, "acts": act, "features": features, "splits": split}
-    grid = sweeping.Grid(**{name: listed(",".join(values)) for name, values in axes.items() if values}, seeds=seeds)
-    base = TrainSpec(
-        recipe=recipe,
-        since=since,
-        until=until,
-        epochs=epochs,
-        batch=batch,
-        lr=lr,
-        members=members,
-        tail_weight=tail_weight,
-        anchor=anchor,
-        seed=seed,
-    )
+    grid = sweeping.Grid(**{name: o.listed(",".join(values)) for name, values in axes.items() if values}, seeds=seeds)
+    base = replace(spec, recipe=recipe)
     if detach or tui:
-        grid.specs(base)
+        grid.specs(base)  # A mistake shows here, and not in the job's log.
         run_detached(output, data, view=1 if tui else None)
         return
     with output.watching() as watch:

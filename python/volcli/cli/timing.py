@@ -1,20 +1,18 @@
 """`volcli timing`."""
 
+from volcli.cli import groups as g
 from volcli.cli import options as o
-from volcli.cli.output import Output
 
 
 def timing(
+    *,
     first: o.First = None,
     last: o.Last = None,
     data: o.Data = None,
     threads: o.Threads = None,
-    table: o.Table = None,
-    plot: o.Plot = None,
-    json: o.Json = False,
+    output: g.ChartOutput,
 ) -> None:
     """Illustrate going long vol below the model and short above it."""
-    output = Output(json, table, plot, threads)
     from volcli.api import market_timing
     from volcli.views.correlation import timing_view
 

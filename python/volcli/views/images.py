@@ -19,7 +19,6 @@ def check_image_path(path: Path) -> None:
 
 
 def save_view(view: object, path: Path, *, simulated: bool) -> None:
-    check_image_path(path)
     from volcli.charts.image import Chart, save_charts
 
     pieces = list(_pieces(view))
