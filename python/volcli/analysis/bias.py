@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.units import Floats
 from volcli.models.coordinates import wing
 from volcli.models.grid import SURFACE
@@ -30,4 +30,4 @@ def usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:
 
 def _places(quotes: pl.DataFrame) -> tuple[Floats, Floats]:
     tau = quotes["tau"].to_numpy()
-    return wing(quotes.select(SPOT_MONEYNESS).to_series().to_numpy(), tau), np.log(tau)
+    return wing(values_of(quotes, SPOT_MONEYNESS), tau), np.log(tau)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from volcli.domain.quotes import values_of
 from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE, Regions
 from volcli.domain.units import POINTS, Floats
 
@@ -34,7 +35,7 @@ class Errors:
 
 def by_region(scored: pl.DataFrame, regions: Regions = COARSE) -> pl.DataFrame:
     """A row for each cell, with `REGION_MEASURES`. `share` is of the total squared error, in percent."""
-    cells, errors = regions.cells(scored), scored.select(ERROR).to_series().to_numpy()
+    cells, errors = regions.cells(scored), values_of(scored, ERROR)
     rows, columns = regions.shape
     counts, sums, squares = (np.bincount(cells, weights, rows * columns) for weights in (None, errors, errors**2))
     scored_counts: Floats = np.where(counts >= LEAST_QUOTES_TO_SCORE, counts, np.nan)

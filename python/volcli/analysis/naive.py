@@ -1,5 +1,7 @@
 """The forecasts that a model has to beat."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 
@@ -16,15 +18,15 @@ def naive_vols(past: Past, quotes: pl.DataFrame) -> pl.DataFrame:
     """
     first = quotes["date"][0]
     earlier = past.quotes(past.days_before(first, 1), first).filter(pl.col("date") < first)
-    rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(x=SPOT_MONEYNESS)
+    rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(k=SPOT_MONEYNESS)
     days = rows.partition_by("date")
     vix = as_known_on(rows["date"].unique(maintain_order=True), past.series, "vix").to_numpy()
     forecasts = [np.full(len(days[0]), np.nan)]
-    for before, today in zip(days, days[1:], strict=False):  # noqa: RUF007
-        surface = interpolate(*(before[name].to_numpy() for name in ("x", "tau", "iv")))
+    for before, today in pairwise(days):
+        surface = interpolate(before)
         recent = today["date"][0] - before["date"][0] <= LONGEST_MEMORY
         forecasts.append(
-            surface.iv(today["x"].to_numpy(), today["tau"].to_numpy()) if recent else np.full(len(today), np.nan)
+            surface.iv(today["k"].to_numpy(), today["tau"].to_numpy()) if recent else np.full(len(today), np.nan)
         )
     yesterday, change = np.concatenate(forecasts), (vix / np.roll(vix, 1))[rows["date"].rle_id().to_numpy()]
     return pl.DataFrame({"yesterday": yesterday, "yesterday_vix": yesterday * change}).fill_nan(None)[len(earlier) :]

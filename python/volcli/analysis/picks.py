@@ -43,14 +43,17 @@ class PickFilters:
                     f"These quotes have no {column.replace('_', ' ')} to filter by.", "Leave that filter out."
                 )
         days, delta = (pl.col("expiry") - pl.col("date")).dt.total_days(), pl.col("delta").abs()
-        lower = ((days, self.min_days), (delta, self.min_delta), (pl.col("volume"), self.min_volume))
-        lower += ((pl.col("open_interest"), self.min_open_interest), (pl.col("edge"), self.min_edge))  # type: ignore[assignment]
-        upper = (
-            (days, self.max_days),
-            (delta, self.max_delta),
-            ((pl.col("ask") - pl.col("bid")) / pl.col("mid"), self.max_spread),
-        )
-        tests = [value >= limit for value, limit in lower if limit] + [
-            value <= limit for value, limit in upper if limit is not None
+        lower = [
+            (days, self.min_days),
+            (delta, self.min_delta),
+            (pl.col("volume"), self.min_volume),
+            (pl.col("open_interest"), self.min_open_interest),
+            (pl.col("edge"), self.min_edge),
         ]
-        return rows.filter(*tests, pl.col("side") == self.side if self.side else pl.lit(True))
+        spread = (pl.col("ask") - pl.col("bid")) / pl.col("mid")
+        upper = [(days, self.max_days), (delta, self.max_delta), (spread, self.max_spread)]
+        return rows.filter(
+            *(value >= limit for value, limit in lower if limit),
+            *(value <= limit for value, limit in upper if limit is not None),
+            pl.col("side") == self.side if self.side else pl.lit(True),
+        )

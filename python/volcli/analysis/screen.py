@@ -11,6 +11,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.domain.greeks import european_options
+from volcli.domain.quotes import values_of
 from volcli.domain.units import POINTS, SHARES_PER_CONTRACT, Floats
 
 LEAST_SCORE = 3.0
@@ -51,7 +52,7 @@ def _leave_each_out(quotes: pl.DataFrame, base: Floats, threads: int) -> pl.Data
     vols, noise = quotes["iv"].to_numpy(), quotes["noise"].to_numpy()
     # The expiry's lowest vol sets the scale: unlike the one at the money, a single rich quote cannot move it.
     scale = pl.col("iv").min().over("smile") * pl.col("tau").sqrt()
-    wings = quotes.select((pl.col("k") / (1.3 * scale)).arcsinh()).to_series().to_numpy()
+    wings = values_of(quotes, (pl.col("k") / (1.3 * scale)).arcsinh())
     points = SimpleNamespace(
         tau=quotes["smile"].to_numpy() + 1.0, k=wings, vols=np.log(vols / base), noise=noise / vols
     )

@@ -9,7 +9,7 @@ import polars as pl
 from volcli.data.dataset import Dataset
 from volcli.domain.checks import within
 from volcli.domain.greeks import european_options, with_greeks
-from volcli.domain.quotes import CONTRACT, IS_CALL, QUOTE_KEY, SLICE_KEY
+from volcli.domain.quotes import CONTRACT, IS_CALL, QUOTE_KEY, SLICE_KEY, values_of
 from volcli.domain.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
 
 ADVERSE_VOL = 0.25
@@ -56,12 +56,8 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
     plans = plans.with_columns(
         opens=pl.col("step") + 1, closes=pl.min_horizontal(pl.col("step") + 1 + rules.hold, last_before_expiry)
     )
-    path = (
-        _path(plans.filter(pl.col("closes") > pl.col("opens")), days, dataset)
-        if (plans["closes"] > plans["opens"]).any()
-        else None
-    )
-    results = pl.DataFrame(schema=_RESULT) if path is None else _results(path, rules)
+    held = plans.filter(pl.col("closes") > pl.col("opens"))
+    results = _results(_path(held, days, dataset), rules) if len(held) else _RESULT.to_frame()
     table = plans.join(results, on="trade", how="left", maintain_order="left")
     end = days["date"][-1]
     lives_on = pl.Series(np.busday_count(end + dt.timedelta(days=1), table["expiry"].to_numpy()) > 0)
@@ -123,7 +119,7 @@ def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataF
 def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     bid, ask, buys = pl.col("bid"), pl.col("ask"), pl.col("side") == "buy"
     options = european_options(path)
-    adverse = pl.Series(options.prices(path.select(pl.col("vol") * (1 - _SIGN * ADVERSE_VOL)).to_series().to_numpy()))
+    adverse = pl.Series(options.prices(values_of(path, pl.col("vol") * (1 - _SIGN * ADVERSE_VOL))))
     path = path.with_columns(
         sound=(
             (ask > 0) & (bid >= 0) & (ask - bid).is_between(0, pl.max_horizontal((ask + bid) / 2, _WIDEST_PENNY_SPREAD))

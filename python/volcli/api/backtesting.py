@@ -22,10 +22,10 @@ from volcli.api.screening import judge_days
 from volcli.api.training import trained_before
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, date_range, one_of, within
+from volcli.domain.checks import DateLike, check_seed, date_range, one_of, within
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
-from volcli.domain.quotes import CONTRACT, QUOTE_KEY
+from volcli.domain.quotes import CONTRACT, PLACE_IN_DAY, QUOTE_KEY
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.spec import TrainSpec
 
@@ -66,7 +66,7 @@ def backtest(
     """Screens each day with a model from before its year or month, and trades the best picks on the next quotes."""
     rules, filters, threads = (rules or Rules()).checked(), (filters or PickFilters()).checked(), thread_count(threads)
     within("--top", top, 1, 1000)
-    within("--seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     every, dataset = one_of("--every", every, PERIODS), open_dataset(data, watch)
     if dataset.settings.prices == "none":
         raise DataError(
@@ -75,7 +75,7 @@ def backtest(
     start, end = dataset.span(*date_range(first, last))
     trades, gaps, tally = [], [], Counter[str]()
     for judged in _judged_blocks(dataset, start, end, every, tally, threads, watch):
-        picks = best_first(filters.apply(judged)).filter(pl.int_range(pl.len()).over("date") < top).select(_SIGNAL)
+        picks = best_first(filters.apply(judged)).filter(PLACE_IN_DAY.lt(top)).select(_SIGNAL)
         trades.append(trade(_with_controls(picks, judged, seed), dataset, rules))
         gaps.append(judged.select(*QUOTE_KEY, pl.col("left").cast(pl.Float32)))
     table = pl.concat(trades)
@@ -133,7 +133,7 @@ def _with_controls(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> pl.D
     starts, ends = np.searchsorted(dates, days), np.searchsorted(dates, days, "right")
     draws = [
         np.random.default_rng([seed, day.toordinal(), rank]).random()
-        for day, rank in picks.select("date", rank=pl.int_range(pl.len()).over("date")).rows()
+        for day, rank in picks.select("date", rank=PLACE_IN_DAY).rows()
     ]
     shuffled = judged[starts + ((ends - starts) * np.array(draws)).astype(np.int64)].with_columns(picks["side"])
     distance = 100 * (pl.col("tau") * 365 / 30).log().abs() + pl.col("k").abs()

@@ -14,7 +14,7 @@ from volcli.data.calendar import sessions
 from volcli.data.dataset import DEMO, Dataset, Settings
 from volcli.data.importing.options import ImportOptions
 from volcli.data.importing.report import ImportReport, count_dropped
-from volcli.domain.checks import DateLike, date_range, to_date, within
+from volcli.domain.checks import DateLike, check_seed, date_range, to_date
 from volcli.domain.errors import DataError, StoreError
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
@@ -114,7 +114,7 @@ def write_demo(
     """Writes the simulated market in the Kaggle set's layout, by default at its full size."""
     from volcli.data.demo.chains import FULL, SMALL, YEARS_SIMULATED, write_chains
 
-    within("--seed", seed, 0, 2**32 - 1)
+    check_seed(seed)
     files: list[Path] = []
     watch.report("Simulating a market", 0, len(YEARS_SIMULATED))
     for path in write_chains(Path(folder), seed, FULL if full else SMALL, thread_count(threads)):

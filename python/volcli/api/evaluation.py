@@ -11,7 +11,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.data.dataset import Dataset
 from volcli.data.importing.expiries import years_to
 from volcli.data.past import Past
-from volcli.domain.checks import LONGEST_YEARS, DateLike, date_range, within
+from volcli.domain.checks import DateLike, check_years, date_range
 from volcli.domain.errors import DataError, UsageError
 from volcli.domain.regions import COARSE, FINE
 from volcli.domain.watch import UNWATCHED, Watch
@@ -137,7 +137,7 @@ def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads:
         pl.all_horizontal(pl.col("strike", "tau").is_between(0, 1e12, "none").fill_null(False)).all()
     ).item():
         raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
-    within("tau, which is in years,", rows["tau"].to_numpy().max(), 0, LONGEST_YEARS)
+    check_years(rows["tau"].to_numpy().max())
     found = model.predict(Past(dataset), rows, threads)[rows["index"].arg_sort()]
     return points.with_columns(found)
 

@@ -14,7 +14,7 @@ from volcli.api.result import FromData, origin
 from volcli.api.retraining import stretches
 from volcli.api.training import trained_before
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, date_range, to_date, within
+from volcli.domain.checks import DateLike, check_top, date_range, to_date
 from volcli.domain.greeks import is_on_futures
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
@@ -43,7 +43,7 @@ def screen_month_ends(
     watch: Watch = UNWATCHED,
 ) -> MonthEnds:
     """The published experiment: one classic network, trained once, pointed at each later month-end."""
-    within("--top", top, 1, 10**6)
+    check_top(top)
     dataset, first = open_dataset(data, watch), to_date(train_until) + dt.timedelta(days=1)
     ends = (
         dataset.counts(*dataset.span(*date_range(first, last)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from volcli.domain.checks import LONGEST_YEARS, common_shape, to_rate, within
+from volcli.domain.checks import check_years, common_shape, to_rate
 from volcli.domain.errors import UsageError
 from volcli.domain.pricing import NO_VOL_REASONS, American, Dividends, Options, escrowed_forward
 from volcli.domain.units import Floats
@@ -38,7 +38,7 @@ class Contracts:
         rate, tau = np.asarray(self.rate, np.float64), np.asarray(self.tau, np.float64)
         for extreme in (np.fmin.reduce(rate, None, initial=0), np.fmax.reduce(rate, None, initial=0)):
             to_rate(float(extreme))
-        within("tau, which is in years,", np.fmax.reduce(tau, None, initial=0), 0, LONGEST_YEARS)
+        check_years(np.fmax.reduce(tau, None, initial=0))
         forward = self.forward
         if forward is None and self.spot is not None:
             forward = escrowed_forward(self.spot, tau, rate, self.dividends)

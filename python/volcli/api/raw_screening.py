@@ -13,7 +13,7 @@ from volcli.api.evaluation import outside_notes, score, transfer_notes
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.training import screening_run
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, within
+from volcli.domain.checks import DateLike, check_top
 from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
@@ -45,7 +45,7 @@ def screen_raw(
     watch: Watch = UNWATCHED,
 ) -> RawScreen:
     """Ranks a day's chain by market less model vol. Most of that gap is the model's own error: prefer `screen`."""
-    within("--top", top, 1, 10**6)
+    check_top(top)
     dataset = open_dataset(data, watch)
     day = resolve_day(dataset, date)
     quotes = dataset.day(day)

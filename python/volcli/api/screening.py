@@ -22,7 +22,7 @@ from volcli.data.dataset import Dataset
 from volcli.data.days import with_noise
 from volcli.data.importing.options import ImportOptions
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, within
+from volcli.domain.checks import DateLike, check_top
 from volcli.domain.errors import DataError
 from volcli.domain.greeks import FUTURES_NOTE, is_on_futures, with_greeks
 from volcli.domain.machine import thread_count
@@ -153,7 +153,7 @@ def _spot_mismatch(quotes: pl.DataFrame, history: Dataset) -> str | None:
 
 
 def _chooser(top: int, filters: PickFilters | None) -> Callable[[pl.DataFrame], pl.DataFrame]:
-    within("--top", top, 1, 10**6)
+    check_top(top)
     checked = (filters or PickFilters()).checked()
     return lambda judged: best_first(checked.apply(judged)).head(top).select(PICK_COLUMNS)
 

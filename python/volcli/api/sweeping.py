@@ -1,7 +1,6 @@
 """Many runs at once: shapes by activations by feature sets by seeds, on each split."""
 
 import math
-import threading
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
@@ -23,7 +22,7 @@ from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.fitting import fit_networks
 from volcli.models.mlp.spec import TrainSpec
-from volcli.models.network import ACTIVATIONS, Network, parse_arch
+from volcli.models.network import ACTIVATIONS
 from volcli.runs.run import Run
 
 MOST_RUNS = 5000
@@ -111,7 +110,7 @@ def _train_all(
     watch: Watch,
 ) -> None:
     """One fit to a core, which for small networks beats sharing each among the cores."""
-    total, stop = len(todo) + len(rows), Watch(cancel=threading.Event())
+    total, stop = len(todo) + len(rows), Watch()
     groups = {(spec.split, spec.features): spec for spec in todo}
     jobs = {group: Job(dataset, spec, threads, watch) for group, spec in groups.items()}
 
@@ -126,7 +125,7 @@ def _train_all(
             }
 
     # The largest go first within each seed, so that no core waits long at the end and the table fills evenly.
-    order = sorted(todo, key=lambda spec: (spec.seed, -Network(1, parse_arch(spec.arch), spec.act).size))
+    order = sorted(todo, key=lambda spec: (spec.seed, -spec.network(1).size))
     pool = ThreadPoolExecutor(slots)
     try:
         futures: dict[Future[None], TrainSpec] = {pool.submit(train, spec): spec for spec in order}

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
 DateLike = dt.date | str
-LONGEST_YEARS = 100
+_LONGEST_YEARS = 100
 
 
 def one_of(option: str, value: str, choices: Iterable[str]) -> str:
@@ -29,6 +29,18 @@ def as_names(names: Iterable[str]) -> list[str]:
 def within(option: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise UsageError(f"{option} cannot be {value:g}.", f"Give a value from {low:,.10g} to {high:,.10g}.")
+
+
+def check_seed(seed: int) -> None:
+    within("--seed", seed, 0, 2**32 - 1)
+
+
+def check_top(top: int) -> None:
+    within("--top", top, 1, 10**6)
+
+
+def check_years(longest_tau: float) -> None:
+    within("tau, which is in years,", longest_tau, 0, _LONGEST_YEARS)
 
 
 def common_shape(**arrays: "ArrayLike") -> tuple[int, ...]:

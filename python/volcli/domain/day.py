@@ -32,6 +32,10 @@ class Day:
     def column(self, name: str) -> Floats:
         return np.ascontiguousarray(self.quotes[name].to_numpy())
 
+    def quoted_expiries(self) -> pl.DataFrame:
+        """`expiry` and `tau` of each smile among the visible quotes, in order."""
+        return self.quotes.select("expiry", "tau").unique("tau", keep="first", maintain_order=True)
+
     def smiles(self) -> SimpleNamespace:
         """In the form that the core reads."""
         return SimpleNamespace(

@@ -2,6 +2,8 @@
 
 import polars as pl
 
+from volcli.domain.units import Floats
+
 RIGHT = pl.Enum(["call", "put"])
 
 CONTRACT = ["expiry", "root", "strike", "right"]
@@ -16,3 +18,10 @@ IS_CALL = pl.col("right") == "call"
 FORWARD_MONEYNESS = (pl.col("strike") / pl.col("forward")).log()
 
 SPOT_MONEYNESS = (pl.col("strike") / pl.col("spot")).log()
+
+PLACE_IN_DAY = pl.int_range(pl.len()).over("date")
+"""From 0, for each day's first row."""
+
+
+def values_of(quotes: pl.DataFrame, expression: pl.Expr) -> Floats:
+    return quotes.select(expression).to_series().to_numpy()

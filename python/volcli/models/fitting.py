@@ -11,7 +11,7 @@ import numpy as np
 
 from volcli import _core
 from volcli.domain.errors import FitError
-from volcli.domain.units import Floats32
+from volcli.domain.units import Floats, Floats32
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.network import Network, Schedule
 
@@ -19,12 +19,19 @@ _POLL_SECONDS = 0.05
 _DIVERGED = 1.5
 """A final loss this many times both that of predicting zero and the best before is no fit."""
 
+_Report = tuple[int, float, float | None, float, Floats32]
+"""One member's epoch, as the core gives it: the fields of `Epoch`, with losses for errors."""
+
 
 @dataclass(frozen=True)
 class Rows:
     inputs: Floats32
     targets: Floats32
     weights: Floats32
+
+    @classmethod
+    def of(cls, inputs: np.ndarray, targets: Floats, weights: Floats) -> "Rows":
+        return cls(*(np.asarray(values, np.float32) for values in (inputs, targets, weights)))
 
     def packed(self) -> _core.Samples:
         return _core.Samples(self.inputs, self.targets, self.weights)
@@ -74,7 +81,7 @@ def fit_networks(
     """One network for each schedule. All run at once, so that each epoch can be shown for the whole ensemble."""
     samples, kernel = problem.samples, network.kernel(max(1, threads // len(schedules)))
     monitors = [_core.Monitor() for _ in schedules]
-    pending: list[list[tuple[int, float, float | None, float, Floats32]]] = [[] for _ in schedules]
+    pending: list[list[_Report]] = [[] for _ in schedules]
     errors: list[float] = []
 
     def train(schedule: Schedule, monitor: _core.Monitor) -> tuple[Floats32, float]:
@@ -119,7 +126,7 @@ def fit_networks(
     return Fitted(np.stack([parameters for parameters, _ in results]), max(end for _, end in results) - start)
 
 
-def _merged(reports: tuple[tuple[int, float, float | None, float, Floats32], ...], scale: float) -> Epoch:
+def _merged(reports: tuple[_Report, ...], scale: float) -> Epoch:
     numbers, train, validation, seconds, members = zip(*reports, strict=True)
     train_error, validation_error = (
         scale * math.sqrt(np.mean(np.array(losses, float))) for losses in (train, validation)

@@ -65,9 +65,9 @@ class Heston:
             for name, value, (low, high) in zip(NAMES, found, _core.HESTON_BOUNDS, strict=True)
             if min(abs(value / low - 1), abs(value / high - 1)) < 0.002
         ]
-        notes = [_ONE_EXPIRY] * (day.quotes["tau"].n_unique() == 1) + [f"At a bound: {', '.join(pinned)}."] * bool(
-            pinned
-        )
+        notes = [_ONE_EXPIRY] if len(day.quoted_expiries()) == 1 else []
+        if pinned:
+            notes.append(f"At a bound: {', '.join(pinned)}.")
         return HestonParameters(*found).surface(notes)
 
 

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from volcli import _core
 from volcli.data.dataset import Dataset
-from volcli.domain.checks import one_of, within
+from volcli.domain.checks import check_seed, one_of, within
 from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError
 from volcli.domain.surface import Surface
@@ -36,7 +36,7 @@ class ModelOptions:
     def checked(self) -> "ModelOptions":
         parse_arch("1" if self.arch is None else self.arch)
         within("--factors", 1 if self.factors is None else self.factors, 1, 64)
-        within("--seed", self.seed, 0, 2**32 - 1)
+        check_seed(self.seed)
         return replace(self, act=self.act and one_of("--act", self.act, ACTIVATIONS))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from volcli.domain.day import Day
 from volcli.domain.surface import SlicedSurface, Smile, Surface
@@ -23,17 +24,15 @@ class _Polyline:
             return inside
         # The slope over the outer fifth of the quotes, as the last two alone are mostly tick noise.
         reach = max(1, len(self.k) // 5)
-        left, right = (
-            (self.variance[end] - self.variance[inner]) / abs(self.k[end] - self.k[inner])
-            for end, inner in ((0, reach), (-1, -1 - reach))
-        )
-        beyond = min(max(left, 0), _STEEPEST) * np.maximum(self.k[0] - k, 0) + min(
-            max(right, 0), _STEEPEST
-        ) * np.maximum(k - self.k[-1], 0)
-        return np.asarray(inside + beyond)
+        ends, inner = [0, -1], [reach, -1 - reach]
+        slopes = (self.variance[ends] - self.variance[inner]) / np.abs(self.k[ends] - self.k[inner])
+        left, right = slopes.clip(0, _STEEPEST)
+        return inside + (left * np.maximum(self.k[0] - k, 0) + right * np.maximum(k - self.k[-1], 0))
 
 
-def interpolate(k: Floats, tau: Floats, vols: Floats) -> SlicedSurface:
+def interpolate(quotes: pl.DataFrame) -> SlicedSurface:
+    """Through the columns `k`, `tau` and `iv`."""
+    k, tau, vols = (quotes[name].to_numpy() for name in ("k", "tau", "iv"))
     order = np.lexsort((k, tau))
     k, tau, variance = k[order], tau[order], (vols**2 * tau)[order]
     distinct = np.append(True, (np.diff(k) > 0) | (np.diff(tau) > 0))
@@ -47,4 +46,4 @@ def interpolate(k: Floats, tau: Floats, vols: Floats) -> SlicedSurface:
 
 class Linear:
     def calibrate(self, day: Day) -> Surface:
-        return interpolate(day.column("k"), day.column("tau"), day.column("iv"))
+        return interpolate(day.quotes)

@@ -9,6 +9,8 @@ from volcli.domain.day import Day
 from volcli.domain.surface import Fit, Surface
 from volcli.models.interface import fitting
 
+_LITTLE_TRUST = 0.1
+
 
 @dataclass(frozen=True)
 class Mixture:
@@ -17,7 +19,7 @@ class Mixture:
     def calibrate(self, day: Day) -> Surface:
         with fitting("mixture", day):
             found = _core.Mixtures(day.smiles(), self.threads)
-        dates = day.quotes.unique("tau", keep="first", maintain_order=True)["expiry"]
+        dates = day.quoted_expiries()["expiry"]
         expiries = [
             {
                 "expiry": expiry,
@@ -29,11 +31,10 @@ class Mixture:
             }
             for expiry, (tau, kernel, atoms) in zip(dates, found.describe(), strict=True)
         ]
-        distrusted = int(np.sum(np.array(found.trust) < 0.1))
-        notes = [
-            (
-                f"{distrusted} of {len(found.trust):,} quotes are out of line with their "
-                "neighbours, and carry little weight."
+        notes = []
+        if distrusted := int(np.sum(np.array(found.trust) < _LITTLE_TRUST)):
+            notes.append(
+                f"{distrusted} of {len(found.trust):,} quotes are out of line with their neighbours, "
+                "and carry little weight."
             )
-        ] * bool(distrusted)
         return Fit(lambda k, tau: found.vols(k, tau, self.threads), {"expiries": expiries}, notes)

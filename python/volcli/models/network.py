@@ -62,6 +62,10 @@ class Network:
         one_of("--act", self.activation, ACTIVATIONS)
 
     @property
+    def arch(self) -> str:
+        return "x".join(map(str, self.hidden))
+
+    @property
     def layers(self) -> list[tuple[int, int]]:
         return list(pairwise([self.inputs, *self.hidden, 1]))
 

@@ -7,7 +7,7 @@ What the decoder misses is persistent, so it is smoothed and added back.
 
 import datetime as dt
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,11 +15,11 @@ from volcli.data.days import load_day
 from volcli.data.market.state import LONGEST_MEMORY
 from volcli.data.past import Past
 from volcli.domain.day import Day
-from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.surface import Fit, Surface
 from volcli.domain.units import Floats, Floats32
 from volcli.domain.watch import Watch
-from volcli.models.coordinates import network_inputs, wing
+from volcli.models.coordinates import LogRatio, network_inputs, wing
 from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
 from volcli.models.grid import SURFACE
 from volcli.models.interface import History, ModelOptions, fitting
@@ -29,7 +29,7 @@ DEFAULT_ARCH, CLASSIC_ARCH, DEFAULT_FACTORS = "48x48", "20x20", 15
 _MOST_QUOTES = 250_000
 _SAMPLES_TO_SEE, _BATCH = 16_000_000, 1024
 _RATE, _DECAY = 0.01, 0.02
-_OUTPUT_SCALE = 0.3
+_OUTPUT = LogRatio(0.3)
 _PERSISTENCE = 0.98
 _STEP_SHARE = 0.7
 """Of the trained factors' daily changes, the share that is the market and not the fit's own noise."""
@@ -87,23 +87,15 @@ class Nowcast:
         vols, day = quotes["iv"].to_numpy(), quotes["date"].rle_id().to_numpy()
         level, factors, days = float(np.median(vols)), options.factors or DEFAULT_FACTORS, int(day[-1]) + 1
         inputs = _inputs(
-            past,
-            quotes["date"].to_numpy(),
-            quotes.select(SPOT_MONEYNESS).to_series().to_numpy(),
-            quotes["tau"].to_numpy(),
-            level,
+            past, quotes["date"].to_numpy(), values_of(quotes, SPOT_MONEYNESS), quotes["tau"].to_numpy(), level
         )
-        rows = Rows(
-            np.column_stack([inputs, day]).astype(np.float32),
-            _targets(vols, level).astype(np.float32),
-            ((vols / level) ** 1.5).astype(np.float32),
-        )
+        rows = Rows.of(np.column_stack([inputs, day]), _OUTPUT.targets(level, vols), (vols / level) ** 1.5)
         decoder = Network(
             inputs.shape[1] + factors,
             parse_arch(options.arch or (CLASSIC_ARCH if options.classic else DEFAULT_ARCH)),
             options.act or "tanh",
         )
-        coupled = Network(decoder.inputs, decoder.hidden, decoder.activation, days, factors)
+        coupled = replace(decoder, groups=days, factors=factors)
         epochs = min(math.ceil(_SAMPLES_TO_SEE / len(vols)), 1000)
         schedule = Schedule(epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=options.seed)
 
@@ -116,102 +108,90 @@ class Nowcast:
         steps = found[1:] - centre - _PERSISTENCE * (found[:-1] - centre)
         usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_SHARE * steps)
         weights = trained[days * factors :]
-        above_usual = np.log(vols / level) - _log_vols(decoder, weights, inputs, centre)
+        above_usual = np.log(vols / _OUTPUT.vols(level, _outputs(decoder, weights, inputs, centre)))
         levels = [np.median(part) for part in np.split(above_usual, np.flatnonzero(np.diff(day)) + 1)]
         low, high = np.quantile(levels, _KNOWN_DAYS)
-        return cls(past, decoder, weights, level, (low - _CALM_MARGIN, high), usual, step, dates[-1], options.classic)
+        return cls(
+            past=past,
+            decoder=decoder,
+            weights=weights,
+            level=level,
+            known_levels=(low - _CALM_MARGIN, high),
+            usual=usual,
+            step=step,
+            trained_until=dates[-1],
+            is_classic=options.classic,
+        )
 
     def calibrate(self, day: Day) -> Surface:
         prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, 1, *SURFACE.shape))
         state = _State(self.usual.centre)
         if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
             yesterday = load_day(self.past.dataset, before)
-            state = self._solve(yesterday, self.usual, state)
+            state, missed = self._solve(yesterday, self.usual, state)
             centre = self.usual.centre + _PERSISTENCE * (state.factors - self.usual.centre)
             prior = _Gaussian(centre, self.step.whitening)
-            leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, state)
-        state = self._solve(day, prior, state)
-        total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, state), *_LEFTOVER_WIDTHS)
+            leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, missed)
+        state, missed = self._solve(day, prior, state)
+        total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, missed), *_LEFTOVER_WIDTHS)
         correction = total / (weight + _LEFTOVER_PRIOR) * (not self.is_classic)
 
         def iv(k: Floats, tau: Floats) -> Floats:
             added = SURFACE.reader(wing(k, tau, self.level), np.log(tau))(correction)
-            return np.asarray(self._decoded(day, state, k, tau) * np.exp(added))
+            return self._decoded(state, self._inputs(day, k, tau)) * np.exp(added)
 
-        surprises = np.abs(
-            np.log(day.column("iv") / self._decoded(day, state, day.column("k"), day.column("tau")))
-        ) / _log_noise(day)
-        misfits = (
-            day.quotes.with_columns(surprise=surprises).filter(surprises > _MISFIT).sort("surprise", descending=True)
-        )
-        named = [
-            f"{expiry} {strike:g} {right}"
-            for expiry, strike, right in misfits.select("expiry", "strike", "right").rows()
-        ]
+        misfits = _misfits(day, missed)
         about = {
-            "decoder": "x".join(map(str, self.decoder.hidden)),
+            "decoder": self.decoder.arch,
             "trained_until": self.trained_until,
             "factors": state.factors.tolist(),
             "scale": state.scale,
-            "misfits": named,
+            "misfits": misfits,
         }
-        return Fit(
-            iv,
-            about,
-            [
-                (
-                    "Quotes that do not fit the day's factors: "
-                    f"{', '.join(named[:4])}{f' and {len(named) - 4} more' * (len(named) > 4)}."
-                )
-            ]
-            * bool(named),
-        )
+        named = ", ".join(misfits[:4]) + f" and {len(misfits) - 4} more" * (len(misfits) > 4)
+        return Fit(iv, about, [f"Quotes that do not fit the day's factors: {named}."] if misfits else [])
 
-    def _decoded(self, day: Day, state: _State, k: Floats, tau: Floats) -> Floats:
-        log_vols = _log_vols(self.decoder, self.weights, self._inputs(day, k, tau), state.factors)
-        return state.scale * self.level * np.exp(log_vols)
+    def _decoded(self, state: _State, inputs: Floats32) -> Floats:
+        return _OUTPUT.vols(state.scale * self.level, _outputs(self.decoder, self.weights, inputs, state.factors))
 
-    def _leftovers(self, day: Day, state: _State) -> Floats:
+    def _leftovers(self, day: Day, missed: Floats) -> Floats:
         """On the grid: the weighted sums of what the decoder misses, and the weights. Misfits have next to none."""
-        k, tau = day.column("k"), day.column("tau")
-        missed = np.log(day.column("iv") / self._decoded(day, state, k, tau))
-        surprises = np.abs(missed) / _log_noise(day)
+        k, tau, surprises = day.column("k"), day.column("tau"), np.abs(missed) / _log_noise(day)
         # Where most quotes miss, the decoder is at fault and not they.
         trust = 1 / (1 + (surprises / _MISFIT / max(float(np.median(surprises)), 1)) ** 6)
         return SURFACE.binned(wing(k, tau, self.level), np.log(tau), missed, trust)
 
-    def _solve(self, day: Day, prior: _Gaussian, last: _State) -> _State:
-        inputs = self._inputs(day, day.column("k"), day.column("tau"))
+    def _solve(self, day: Day, prior: _Gaussian, last: _State) -> tuple[_State, Floats]:
+        """The day's state, and by how much the decoder then misses each quote, in log vol."""
+        inputs, vols = self._inputs(day, day.column("k"), day.column("tau")), day.column("iv")
         # As a change since the last state: a few quotes show that far better than they show the level.
-        change = np.log(day.column("iv") / self._decoded(day, last, day.column("k"), day.column("tau")))
-        above_usual = last.above_usual + float(np.median(change))
+        above_usual = last.above_usual + float(np.median(np.log(vols / self._decoded(last, inputs))))
         scale = math.exp(above_usual - np.clip(above_usual, *self.known_levels))
-        observed = inputs, _targets(day.column("iv"), scale * self.level), _OUTPUT_SCALE / _log_noise(day)
+        observed = inputs, _OUTPUT.targets(scale * self.level, vols), _OUTPUT.scale / _log_noise(day)
         with fitting("nowcast", day):
             factors = self.decoder.kernel(1).solve_factors(self.weights, observed, (prior.centre, prior.whitening))
-        return _State(factors, above_usual, scale)
+        state = _State(factors, above_usual, scale)
+        return state, np.log(vols / self._decoded(state, inputs))
 
     def _inputs(self, day: Day, k: Floats, tau: Floats) -> Floats32:
-        return _inputs(
-            self.past,
-            np.full(len(k), np.datetime64(day.date)),
-            k + np.log(day.forward(tau) / day.spot),
-            tau,
-            self.level,
-        )
+        dates = np.full(len(k), np.datetime64(day.date))
+        return _inputs(self.past, dates, k + np.log(day.forward(tau) / day.spot), tau, self.level)
 
 
 def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
     return np.column_stack([network_inputs(x, tau, level), 5 * past.session_share(dates, tau)]).astype(np.float32)
 
 
-def _log_vols(decoder: Network, weights: Floats32, inputs: Floats32, factors: Floats) -> Floats:
+def _outputs(decoder: Network, weights: Floats32, inputs: Floats32, factors: Floats) -> Floats32:
     rows = np.column_stack([inputs, np.broadcast_to(factors.astype(np.float32), (len(inputs), len(factors)))])
-    return (_OUTPUT_SCALE * decoder.predict(weights, rows).astype(np.float64)).clip(-3, 3)
+    return decoder.predict(weights, rows)
 
 
-def _targets(vols: Floats, level: float) -> Floats:
-    return np.log(vols / level) / _OUTPUT_SCALE
+def _misfits(day: Day, missed: Floats) -> list[str]:
+    """The worst first."""
+    surprises = np.abs(missed) / _log_noise(day)
+    worst = day.quotes.with_columns(surprise=surprises).filter(surprises > _MISFIT).sort("surprise", descending=True)
+    return [f"{expiry} {strike:g} {right}" for expiry, strike, right in worst["expiry", "strike", "right"].rows()]
 
 
 def _log_noise(day: Day) -> Floats:

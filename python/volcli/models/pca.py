@@ -10,10 +10,11 @@ from volcli.domain.quotes import FORWARD_MONEYNESS
 from volcli.domain.surface import Fit, Surface
 from volcli.domain.units import Floats
 from volcli.domain.watch import Watch
-from volcli.models.coordinates import wing
+from volcli.models.coordinates import moneyness_of, wing
 from volcli.models.grid import Grid
 from volcli.models.interface import History, ModelOptions
 from volcli.models.linear import interpolate
+from volcli.models.sampling import thinning
 
 DEFAULT_COMPONENTS = 9
 _MOST_DAYS = 1000
@@ -32,7 +33,7 @@ class Pca:
     @classmethod
     def train(cls, history: History, options: ModelOptions, watch: Watch) -> "Pca":
         dates = history.dates("pca")
-        chosen = pl.Series(dates[:: -(-len(dates) // _MOST_DAYS)])
+        chosen = pl.Series(dates[thinning(len(dates), _MOST_DAYS)])
         quotes = history.dataset.read(
             dates[0], dates[-1], only=chosen, columns=["date", "strike", "forward", "tau", "iv"]
         ).with_columns(k=FORWARD_MONEYNESS)
@@ -44,11 +45,11 @@ class Pca:
         )
         across, down = grid.points()
         tau = np.exp(down)
-        k = np.sinh(across) * np.sqrt(tau) / np.sinh(wing(np.ones(1), np.ones(1)))
+        k = moneyness_of(across, tau)
         surfaces: list[Floats] = []
         for day in quotes.partition_by("date"):
             watch.report("Finding principal components", len(surfaces), len(chosen))
-            surfaces.append(np.log(interpolate(*(day[name].to_numpy() for name in ("k", "tau", "iv"))).iv(k, tau)))
+            surfaces.append(np.log(interpolate(day).iv(k, tau)))
         # Cells are weighed by how often they are quoted, or the components would describe extrapolation.
         density = np.sqrt(grid.binned(wings, terms, wings, 1.0)[1].ravel())
         mean = np.mean(surfaces, axis=0)

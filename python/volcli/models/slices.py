@@ -16,7 +16,7 @@ SmileMaker = Callable[[list[float], float], tuple[Smile, dict[str, Any]]]
 def fit_slices(model: str, day: Day, make: SmileMaker, threads: int, notes: list[str]) -> SlicedSurface:
     """An expiry that cannot be fitted is named, and read from its neighbours."""
     fits = _core.fit_slices(day.smiles(), model, simd_level(), threads)
-    expiries = day.quotes.unique("tau", keep="first", maintain_order=True).select("expiry", "tau")
+    expiries = day.quoted_expiries()
     smiles, described, failures = [], [], []
     for (expiry, tau), (found, reason) in zip(expiries.rows(), fits, strict=True):
         if found is None:

@@ -12,8 +12,11 @@ from volcli.domain.errors import StoreError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a path to write. It takes the place of `path` only once it is whole and on the disk."""
+def replacing(path: Path, write_error: type[Exception] = OSError) -> Iterator[Path]:
+    """Yields a path to write. It takes the place of `path` only once it is whole and on the disk.
+
+    `write_error` is what else the writer raises on a full disk.
+    """
     # Renaming onto a link would cut it, and leave the file that it points to stale.
     path = path.resolve()
     draft = path.with_name(f".{secrets.token_hex(4)}-{path.name[-80:]}")
@@ -27,7 +30,7 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(written.fileno())
         draft.replace(path)
         _sync_folder(path.parent)
-    except OSError as error:
+    except (OSError, write_error) as error:
         raise cannot_write(path, error) from error
     finally:
         if os.path.lexists(draft):

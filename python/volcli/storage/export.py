@@ -6,7 +6,7 @@ import polars as pl
 import polars.selectors as cs
 
 from volcli.domain.errors import UsageError
-from volcli.storage.atomic import cannot_write, replacing
+from volcli.storage.atomic import replacing
 
 
 def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> None:
@@ -24,12 +24,9 @@ def write_table(table: pl.DataFrame, path: Path, *, simulated: bool = False) -> 
     if simulated:
         table = table.with_columns(simulated=True)
     table = table.with_columns((cs.enum() | cs.categorical()).cast(pl.String))
-    with replacing(path) as draft:
-        try:
-            if path.suffix.lower() == ".parquet":
-                table.write_parquet(draft)
-            else:
-                # A leading quote keeps a spreadsheet from running a symbol or a name as a formula.
-                table.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv(draft)
-        except pl.exceptions.ComputeError as error:
-            raise cannot_write(path, error) from error
+    with replacing(path, pl.exceptions.ComputeError) as draft:
+        if path.suffix.lower() == ".parquet":
+            table.write_parquet(draft)
+        else:
+            # A leading quote keeps a spreadsheet from running a symbol or a name as a formula.
+            table.with_columns(cs.string().str.replace(r"^([=+\-@\t\r])", "'$1")).write_csv(draft)

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from volcli.domain.errors import StoreError
-from volcli.storage.atomic import cannot_write, replacing
+from volcli.storage.atomic import replacing
 
 
 @dataclass(frozen=True)
@@ -55,17 +55,14 @@ class Format:
 
     def write_table(self, path: Path, table: pl.DataFrame, *, bulky: bool = False) -> None:
         """A `bulky` table is not compressed: prices would only halve, for a fifth of an import's time."""
-        with replacing(path) as draft:
-            try:
-                table.write_parquet(
-                    draft,
-                    compression="uncompressed" if bulky else "lz4",
-                    statistics=False,
-                    row_group_size=65_536,
-                    metadata={"format": str(self.version)},
-                )
-            except pl.exceptions.ComputeError as error:
-                raise cannot_write(path, error) from error
+        with replacing(path, pl.exceptions.ComputeError) as draft:
+            table.write_parquet(
+                draft,
+                compression="uncompressed" if bulky else "lz4",
+                statistics=False,
+                row_group_size=65_536,
+                metadata={"format": str(self.version)},
+            )
 
     def read_table(self, path: Path) -> pl.DataFrame:
         with self.reading(path):

@@ -56,11 +56,11 @@ def term_chart(day: Day, surface: Surface, label: str, height: int = 12) -> Line
 
 
 def taus_to_draw(day: Day, expiry: dt.date | None, count: int) -> list[float]:
-    listed = day.quotes.unique("tau", maintain_order=True)
+    listed = day.quoted_expiries()
     if expiry:
         return [listed["tau"][int((listed["expiry"] - expiry).abs().arg_min() or 0)]]
     taus = listed["tau"].to_numpy()
-    return sorted({float(taus[np.argmin(np.abs(taus * DAYS_PER_YEAR - days))]) for days in (30, 180, 7, 90)[:count]})
+    return sorted({float(taus[np.argmin(np.abs(taus * DAYS_PER_YEAR - days))]) for days in (30, 180)[:count]})
 
 
 def mesh(

@@ -8,8 +8,9 @@ import polars as pl
 
 from volcli.data.past import Past
 from volcli.domain.pricing import Options
-from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.units import DAYS_PER_YEAR, Floats
+from volcli.models.coordinates import LogRatio
 from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
 from volcli.models.mlp.baseline import baseline, fit_baseline
 from volcli.models.mlp.history import DAYS_REMEMBERED, Places, recall
@@ -18,8 +19,7 @@ from volcli.models.mlp.spec import TrainSpec
 
 _IN_THE_HISTORY = ("realized", "skew", "vvix", "near", "far")
 """Slow state that earlier days' residuals already carry, and that would only let the network tell days apart."""
-_OUTPUT_SCALE = 0.06
-"""A typical log residual, so that outputs and the loss's threshold are of order one."""
+_OUTPUT = LogRatio(0.06)
 
 
 @dataclass(frozen=True)
@@ -75,19 +75,19 @@ class Anchored:
             expected, steps = self._recall(past, placed.places)
             weight = steps.pop("history weight")
             anchor = anchor * np.exp(expected)
-            extras = [*((step / _OUTPUT_SCALE).clip(-4, 4) for step in steps.values()), weight / 2]
+            extras = [*((step / _OUTPUT.scale).clip(-4, 4) for step in steps.values()), weight / 2]
             doubts += [weight, np.minimum(sum(np.abs(step) for step in steps.values()), 0.5)]
         inputs = self.seen.standardised(contract | state, [*extras, _cheapness(points, anchor)])
         return Encoded(inputs, anchor, np.column_stack(doubts).astype(np.float32), placed.outside)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:
-        return np.log(vols / anchor) / _OUTPUT_SCALE
+        return _OUTPUT.targets(anchor, vols)
 
     def vols(self, anchor: Floats, outputs: Floats) -> Floats:
-        return anchor * np.exp((_OUTPUT_SCALE * outputs).clip(-3, 3))
+        return _OUTPUT.vols(anchor, outputs)
 
     def sensitivity(self, anchor: Floats) -> Floats:
-        return _OUTPUT_SCALE * anchor
+        return _OUTPUT.scale * anchor
 
     def _place(self, past: Past, points: pl.DataFrame, *, settled: bool = False) -> _Placed:
         dates, day = day_index(points)
@@ -137,7 +137,7 @@ def _cheapness(points: pl.DataFrame, anchor: Floats) -> Floats:
 
 
 def _contract(past: Past, points: pl.DataFrame, level: Floats) -> Columns:
-    x, tau = points.select(SPOT_MONEYNESS).to_series().to_numpy(), points["tau"].to_numpy()
+    x, tau = values_of(points, SPOT_MONEYNESS), points["tau"].to_numpy()
     deviations = x / (level * np.sqrt(tau))
     return {
         "deviations": deviations,

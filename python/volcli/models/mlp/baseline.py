@@ -10,6 +10,7 @@ import numpy as np
 
 from volcli.domain.units import Floats
 from volcli.models.mlp.inputs import Columns
+from volcli.models.sampling import thinning
 
 _KNOTS = (-3.0, -2.0, -1.0, 0.0, 0.6, 1.2)
 _RIDGE = 1e-5
@@ -29,7 +30,7 @@ def _terms(contract: Columns, shaping: list[Floats]) -> Iterator[Floats]:
 
 
 def fit_baseline(contract: Columns, shaping: list[Floats], log_ratios: Floats) -> list[float]:
-    rows = slice(None, None, -(-len(log_ratios) // _MOST_ROWS))
+    rows = thinning(len(log_ratios), _MOST_ROWS)
     terms = _terms({name: values[rows] for name, values in contract.items()}, [values[rows] for values in shaping])
     design, targets = np.array(list(terms)), log_ratios[rows]
     # A short history cannot pin down how the state bends the smile, so the penalty does not fade with it.

@@ -1,13 +1,13 @@
 """The classic recipe's inputs, from David Arias, "Deep learning the SPY volatility surface"."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from volcli.data.market.state import CLASSIC_SERIES, chain_shapes, known_series, own_series, underlying_state
 from volcli.data.past import Past
-from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.units import Floats
 from volcli.models.mlp.inputs import Columns, Encoded, Seen, as_columns, day_index, first_outside
 from volcli.models.mlp.spec import GEOMETRIES, TrainSpec
@@ -36,7 +36,7 @@ class Classic:
         columns = unfitted._contract(quotes) | {
             name: values[day] for name, values in unfitted._state(past, dates).items()
         }
-        return cls(unfitted.geometry, state, added, Seen.of(columns), float(quotes["iv"].to_numpy().mean()))
+        return replace(unfitted, seen=Seen.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
 
     @property
     def reads(self) -> str:
@@ -65,7 +65,7 @@ class Classic:
         return np.ones_like(anchor)
 
     def _contract(self, points: pl.DataFrame) -> Columns:
-        x, tau = points.select(SPOT_MONEYNESS).to_series().to_numpy(), points["tau"].to_numpy()
+        x, tau = values_of(points, SPOT_MONEYNESS), points["tau"].to_numpy()
         root = np.sqrt(tau)
         names = ("x", "tau", "x^2", "tau^2", "x tau", "x / sqrt(tau)", "1 / sqrt(tau)", "x^2 / tau", "x / tau")
         values = (x, tau, x * x, tau * tau, x * tau, x / root, 1 / root, x * x / tau, x / tau)

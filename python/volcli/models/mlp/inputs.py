@@ -42,14 +42,14 @@ class Seen:
 
     def held(self, columns: Mapping[str, Floats]) -> Columns:
         """Within the training ranges."""
-        return {name: values.clip(self.figures[name][0], self.figures[name][2]) for name, values in columns.items()}
+        return {name: values.clip(*self._range(name)) for name, values in columns.items()}
 
     def outside(self, columns: Mapping[str, Floats]) -> dict[str, Flags]:
         def beyond(values: Floats, low: float, high: float) -> Flags:
             margin = _MARGIN * (high - low) + 1e-9
             return (values < low - margin) | (values > high + margin)
 
-        return {name: beyond(values, *self.figures[name][::2][:2]) for name, values in columns.items()}
+        return {name: beyond(values, *self._range(name)) for name, values in columns.items()}
 
     def standardised(self, columns: Mapping[str, Floats], scaled: Sequence[Floats] = ()) -> Floats32:
         """A row for each point: the columns, and then those that are `scaled` already."""
@@ -59,6 +59,10 @@ class Seen:
         for row, values in zip(matrix[len(columns) :], scaled, strict=True):
             row[:] = values
         return np.ascontiguousarray(matrix.T)
+
+    def _range(self, name: str) -> tuple[float, float]:
+        low, _, high, _ = self.figures[name]
+        return low, high
 
 
 @dataclass(frozen=True)

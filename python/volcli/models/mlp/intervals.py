@@ -5,11 +5,12 @@ the errors that the model made on the days just before.
 """
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from volcli.domain.units import Floats, Floats32
+from volcli.models.sampling import thinning
 
 COVERAGE = 0.9
 DAYS_RECALLED = 30
@@ -33,7 +34,7 @@ class Intervals:
     def fit(cls, training: tuple[Floats32, Floats], validation: tuple[Floats32, Floats], last: dt.date) -> "Intervals":
         """Each part is its columns of doubt and its errors in log vol. Training has more days to show the
         pattern of the errors, but only validation shows their true size."""
-        rows = slice(None, None, -(-len(training[1]) // _MOST_ROWS))
+        rows = thinning(len(training[1]), _MOST_ROWS)
         doubt, errors = training[0][rows].astype(np.float64), training[1][rows]
         centre = doubt.mean(axis=0)
         sizes = np.log(np.abs(errors) + 0.2 * np.median(np.abs(errors)) + 1e-9)
@@ -41,7 +42,7 @@ class Intervals:
         slopes = np.linalg.solve(design.T @ design + np.eye(len(centre)), design.T @ (sizes - sizes.mean()))
         shape = cls(centre.tolist(), slopes.tolist(), 1.0, last.isoformat())
         scores = np.abs(validation[1]) / shape.half_widths(validation[0])
-        return cls(shape.centre, shape.slopes, float(np.quantile(scores, COVERAGE)), shape.unseen_after)
+        return replace(shape, half_width=float(np.quantile(scores, COVERAGE)))
 
     def half_widths(self, doubt: Floats32) -> Floats:
         log_scale = np.zeros(len(doubt))

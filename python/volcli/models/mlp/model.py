@@ -11,6 +11,7 @@ import polars as pl
 
 from volcli.data.past import BLOCK_QUOTES, Past
 from volcli.domain.machine import thread_count
+from volcli.domain.quotes import PLACE_IN_DAY, values_of
 from volcli.domain.units import Floats, Floats32
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.anchors import Anchors
@@ -62,7 +63,7 @@ class Mlp:
             for encoded in _encoded_blocks(self.recipe, past, rows, threads)
         ).hstack(rows)
         record, vol = found.drop_nulls("iv"), pl.col("model_iv")
-        scores = record.select((pl.col("iv") / vol).log().abs() / pl.col("width")).to_series().to_numpy()
+        scores = values_of(record, (pl.col("iv") / vol).log().abs() / pl.col("width"))
         factor = (pl.col("width") * recent_widening(points["date"].to_numpy(), record["date"].to_numpy(), scores)).exp()
         bounds = (vol / factor).alias("model_low"), (vol * factor).alias("model_high")
         return found.filter(pl.col("iv").is_null()).select(vol, *bounds, "outside"), record
@@ -73,10 +74,7 @@ class Mlp:
         start = max(past.days_before(first, DAYS_RECALLED), dt.date.fromisoformat(intervals.unseen_after) + day)
         stride = (pl.len().over("date") // _PROBES_A_DAY + 1) | 1
         blocks = [*past.blocks(start, last - day)] or [(last, last - day)]
-        return pl.concat(
-            past.quotes(*block).drop("forward").filter(pl.int_range(pl.len()).over("date") % stride == 0)
-            for block in blocks
-        )
+        return pl.concat(past.quotes(*block).drop("forward").filter(PLACE_IN_DAY % stride == 0) for block in blocks)
 
 
 def encode(recipe: Recipe, past: Past, points: pl.DataFrame, threads: int | None = None) -> Encoded:

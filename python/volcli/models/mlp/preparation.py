@@ -19,7 +19,7 @@ from volcli.models.mlp.inputs import Encoded
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.model import Mlp, encode
 from volcli.models.mlp.spec import TrainSpec
-from volcli.models.network import Network, parse_arch
+from volcli.models.network import Network
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Prepared:
     validation: Part
 
     def network(self, spec: TrainSpec) -> Network:
-        return Network(self.training.encoded.inputs.shape[1], parse_arch(spec.arch), spec.act)
+        return spec.network(self.training.encoded.inputs.shape[1])
 
     def problem(self, tail_weight: float) -> Problem:
         """Weighted so that the loss is a mean squared error in vol, whatever the network predicts."""
@@ -48,7 +48,7 @@ class Prepared:
             anchor = part.encoded.anchor
             weights = emphasis * (self.recipe.sensitivity(anchor) / scale) ** 2
             targets = self.recipe.targets(anchor, part.quotes["iv"].to_numpy())
-            return Rows(part.encoded.inputs, targets.astype(np.float32), weights.astype(np.float32))
+            return Rows.of(part.encoded.inputs, targets, weights)
 
         return Problem(
             rows(self.training, tail_weights(self.training.quotes, tail_weight)),

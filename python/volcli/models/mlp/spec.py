@@ -1,13 +1,12 @@
 """Everything that decides a training run."""
 
 import datetime as dt
-import math
 from dataclasses import dataclass, replace
 
 from volcli.data.splits import SPLITS
-from volcli.domain.checks import date_range, one_of, within
+from volcli.domain.checks import check_seed, date_range, one_of, within
 from volcli.domain.errors import UsageError
-from volcli.models.network import ACTIVATIONS, Schedule, parse_arch
+from volcli.models.network import ACTIVATIONS, Network, Schedule, parse_arch
 
 RECIPES = ("anchored", "classic")
 GEOMETRIES = {"base": 5, "smile": 7, "geometry": 9}
@@ -63,7 +62,7 @@ class TrainSpec:
         for name, value in given.items():
             within(f"--{name}", value, *limits[name])
         within("--tail-weight", self.tail_weight, 0, 1)
-        within("--seed", self.seed, 0, 2**32 - 1)
+        check_seed(self.seed)
         return replace(
             self,
             **given,  # type: ignore[arg-type]
@@ -78,10 +77,13 @@ class TrainSpec:
             until=self.until and last,
         )
 
+    def network(self, inputs: int) -> Network:
+        return Network(inputs, parse_arch(self.arch), self.act)
+
     def schedules(self) -> list[Schedule]:
         """One for each member of a completed spec."""
         assert self.epochs and self.batch and self.lr and self.members
-        schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr, huber_threshold=math.inf)
+        schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr)
         if self.recipe == "anchored":
             # Decay and a firm loss guard against days unlike any seen. A random split has none of those.
             decay, threshold = (0.004, 4.0) if self.split == "random" else (0.05, 2.0)
