@@ -90,8 +90,8 @@ def main() -> None:
         ]
         delays = sorted(1000 * terminal.answer(*key) for key in keys * 8)
         row(
-            "A key during a sweep: median, 90th percentile",
-            f"{statistics.median(delays):.0f} ms, {delays[int(0.9 * len(delays))]:.0f} ms",
+            "A key during a sweep: median, 90th percentile, worst",
+            f"{statistics.median(delays):.0f} ms, {delays[int(0.9 * len(delays))]:.0f} ms, {delays[-1]:.0f} ms",
         )
         rates = [terminal.kilobytes_a_second(), terminal.answer("2", "epochs/s") and terminal.kilobytes_a_second()]
         row("Sent during a sweep: leaderboard, curves", ", ".join(f"{rate:.0f} kB/s" for rate in rates))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import volcli
 from volcli.tui.app import Dashboard
-from volcli.tui.session import When
+from volcli.tui.when import When
 
 IMAGES = Path(__file__).parent / "images"
 SIZE = (132, 38)

@@ -27,8 +27,7 @@ class Driver:
 
     @property
     def is_settled(self):
-        view = self.pilot.app.shown_view
-        return not (view._drawing or view._wanted)
+        return self.pilot.app.stage.is_settled
 
     def burst(self, keys):
         """Keys that arrive together, as over a slow connection."""
@@ -171,7 +170,7 @@ def test_keys_in_a_burst_reach_what_the_keys_before_them_opened(small):
 
 def test_stopping_asks_first_and_names_the_job(small, monkeypatch):
     stopped = []
-    monkeypatch.setattr("volcli.tui.views.runs.open_jobs", lambda: [JobStatus("job-1", ["sweep"], "running", "", "")])
+    monkeypatch.setattr("volcli.tui.stored.open_jobs", lambda: [JobStatus("job-1", ["sweep"], "running", "", "")])
     monkeypatch.setattr("volcli.api.runs.stop", stopped.append)
 
     async def script(app):

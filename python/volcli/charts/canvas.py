@@ -1,8 +1,10 @@
 """A grid of characters that can be drawn on in dots smaller than a character."""
 
+from itertools import pairwise
+
 import numpy as np
+from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 
 from volcli.charts.palette import Abilities
 
@@ -48,19 +50,21 @@ class Canvas:
         self._pens.append(style)
         self._pen_of[row, start : start + len(label)] = len(self._pens) - 1
 
-    def rows(self) -> list[Text]:
+    def rows(self) -> list[list[Segment]]:
         if self._glyphs == "blocks":
             drawn = np.array(list(" \u2580\u2584\u2588"))[
                 ((self._dots & _UPPER_HALF) > 0) + 2 * ((self._dots & ~_UPPER_HALF) > 0)
             ]
         else:
             drawn = np.where(self._dots > 0, 0x2800 + self._dots, ord(" ")).astype(np.uint32).view("<U1")
-        rows = []
-        for letters, pens in zip(np.where(self._letters != "", self._letters, drawn), self._pen_of, strict=True):
-            row = Text("".join(letters), no_wrap=True)
-            edges = [0, *(np.flatnonzero(np.diff(pens)) + 1).tolist(), self.width]
-            for start, end in zip(edges, edges[1:], strict=False):  # noqa: RUF007
-                if pens[start]:
-                    row.stylize(self._pens[pens[start]], start, end)
-            rows.append(row)
-        return rows
+        texts = np.where(self._letters != "", self._letters, drawn).view(f"<U{self.width}").ravel().tolist()
+        # A blank takes the pen before it, as each change of pen is an escape sequence to send.
+        last_drawn = np.maximum.accumulate(np.where(self._pen_of > 0, np.arange(self.width), 0), axis=1)
+        pens = np.take_along_axis(self._pen_of, last_drawn, axis=1)
+        starts: list[list[int]] = [[] for _ in texts]
+        for row, column in np.argwhere(np.diff(pens, prepend=-1)).tolist():
+            starts[row].append(column)
+        return [
+            [Segment(text[start:end], self._pens[pen[start]]) for start, end in pairwise([*edges, self.width])]
+            for text, pen, edges in zip(texts, pens.tolist(), starts, strict=True)
+        ]

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
@@ -14,6 +15,7 @@ from volcli.charts.canvas import Canvas
 from volcli.charts.palette import MARKERS, SERIES, Abilities
 
 _WIDEST = 140
+_DIM = Style(dim=True)
 
 
 @dataclass(frozen=True)
@@ -86,11 +88,8 @@ class LineChart:
             overflow="crop",
         )
         for position, row in enumerate(canvas.rows()):
-            yield Text.assemble(
-                (f"{y_labels.get(position, ''):>{gutter}}{tick if position in y_labels else side}", "dim"),
-                row,
-                no_wrap=True,
-            )
+            yield Segment(f"{y_labels.get(position, ''):>{gutter}}{tick if position in y_labels else side}", _DIM)
+            yield from (*row, Segment.line())
         caption = f" {self.x_label} "
         yield Text(" " * gutter + corner + f"{caption:{floor}>{canvas.width}}", "dim", no_wrap=True, overflow="crop")
         yield Text(" " * (gutter + 1) + _x_labels(x_axis, canvas.width), "dim", no_wrap=True)

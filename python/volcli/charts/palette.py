@@ -3,7 +3,6 @@
 import os
 from dataclasses import dataclass
 
-import numpy as np
 from rich.color import Color
 from rich.console import Console, ConsoleOptions
 from rich.style import Style
@@ -52,8 +51,9 @@ def shade(ramp: tuple[str, ...], position: float, colours: int = 256) -> Color:
     """The colour at a position from 0 to 1. Rounding a ramp to 16 colours would scramble its order."""
     if colours == 16:
         return Color.parse(_BASIC[ramp][min(int(position * len(_BASIC[ramp])), len(_BASIC[ramp]) - 1)])
-    stops = np.array([Color.parse(stop).get_truecolor() for stop in ramp])
-    return Color.from_rgb(*(float(np.interp(position, np.linspace(0, 1, len(ramp)), channel)) for channel in stops.T))
+    below = min(int(place := position * (len(ramp) - 1)), len(ramp) - 2)
+    low, high = (Color.parse(stop).get_truecolor() for stop in ramp[below : below + 2])
+    return Color.from_rgb(*(start + (end - start) * (place - below) for start, end in zip(low, high, strict=True)))
 
 
 def filled(colour: Color) -> Style:

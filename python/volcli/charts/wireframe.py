@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import SegmentLines
 from rich.style import Style
 from rich.text import Text
 
@@ -72,7 +73,7 @@ class Wireframe:
         self._label(canvas, floor, post, z_axis)
 
         yield Text.assemble((self.title, "bold"), (f"  {self.labels[2]}", "dim"), no_wrap=True, overflow="crop")
-        yield from canvas.rows()
+        yield SegmentLines(canvas.rows(), new_lines=True)
         key = list(zip(_LETTERS if abilities.glyphs == "ascii" else "\u2501" * len(_BANDS), _BANDS, strict=True))
         yield Text.assemble(f"{z_axis.low:.1f} ", *key, f" {z_axis.high:.1f} {self.labels[2]}", no_wrap=True)
 

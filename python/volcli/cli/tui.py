@@ -1,6 +1,7 @@
 """`volcli tui`."""
 
 import gc
+import os
 import sys
 
 import typer
@@ -31,6 +32,8 @@ def require_data(data: str | None) -> None:
 
 def open_dashboard(data: str | None, view: int, job: str | None) -> int:
     """Returns the exit code."""
+    # Textual reads this on import, and holds a repaint back for up to two frames. The dashboard paces itself.
+    os.environ.setdefault("TEXTUAL_FPS", "500")
     from volcli.tui.app import Dashboard
 
     # Views draw in threads, and a key must not wait its turn behind them.

@@ -7,8 +7,8 @@ from textual.binding import Binding
 
 from volcli.domain.checks import to_date
 from volcli.tui.dialogs import Form
-from volcli.tui.session import When
 from volcli.tui.view import View
+from volcli.tui.when import When
 
 _FRAMES_IN_A_REPLAY = 40
 
@@ -44,14 +44,12 @@ PLAY_KEYS = [
 class DayControls(View):
     def action_go(self, days: int, months: int) -> None:
         self.session.when = self.session.when.moved(days, months)
-        self.redraw()
 
     def action_ask_for_date(self) -> None:
         def accept(values: dict[str, str]) -> None:
             self.session.when = When(to_date(values["date"])) if values["date"] else When()
-            self.redraw()
 
-        self.app.push_screen(Form("Go to a date", {"date": ("", "2021-06-30, or empty for the latest")}, accept))
+        self.host.ask(Form("Go to a date", {"date": ("", "2021-06-30, or empty for the latest")}, accept))
 
 
 class PlayControls(View):
@@ -70,12 +68,10 @@ class PlayControls(View):
         self.playing = not self.playing
         if self.playing and self.frame is None:
             self.frame = 0
-        self.redraw()
 
     def action_step(self, by: int) -> None:
         self.playing = False
         self._move_frame(by)
-        self.redraw()
 
     def advance(self) -> bool:
         if not self.playing:

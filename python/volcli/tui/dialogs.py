@@ -88,14 +88,13 @@ class Help(ModalScreen[None]):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark", "dismiss"), Binding("q", "app.quit")]
 
-    def __init__(self, sections: Mapping[str, Iterable[BindingType]]) -> None:
+    def __init__(self, sections: Mapping[str, Iterable[Binding]]) -> None:
         super().__init__()
         self._sections = sections
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog"):
             for title, bindings in self._sections.items():
-                described = [binding for binding in bindings if isinstance(binding, Binding) and binding.tooltip]
-                keys = {(binding.key_display or binding.key).ljust(10): binding.tooltip for binding in described}
+                keys = {(key.key_display or key.key).ljust(10): key.tooltip for key in bindings if key.tooltip}
                 yield Static(Group(heading(title, "keys"), facts(keys)))
             yield Static(line("Esc closes this help.", "dim"))

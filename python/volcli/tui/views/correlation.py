@@ -1,47 +1,51 @@
 """View 6: the correlation map, month by month."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.api.correlating import Correlations, correlate
 from volcli.api.market_timing import CAVEAT, Timing, timing
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
 from volcli.tui.controls import DATE_KEY, PLAY_KEYS, DayControls, PlayControls
-from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
-from volcli.tui.session import When
+from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
+from volcli.tui.session import version
+from volcli.tui.view import Host
+from volcli.tui.when import When
 from volcli.views.correlation import correlation_map, tightness_chart, timing_chart
 from volcli.views.parts import heading, line
 
 
 class CorrelationView(DayControls, PlayControls):
     TITLE = "Correlation"
-    BINDINGS: ClassVar[list[BindingType]] = [*PLAY_KEYS, DATE_KEY]
+    KEYS: ClassVar[Sequence[Binding]] = [*PLAY_KEYS, DATE_KEY]
     SKIPS_FRAMES = False
     _followed: When | None = None
 
-    def on_mount(self) -> None:
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
         self._maps = Memo[Correlations](2)
         self._timings: dict[tuple[str, str], Timing | str] = {}
 
     def draw(self, width: int, height: int) -> RenderableType:
-        dataset = self.session.dataset(self.watch_job)
-        version = dataset.name, dataset.imported_at
-        result = self._maps.get(version, lambda: correlate(data=dataset.name, watch=self.watch_job))
+        dataset = self.session.dataset(self.watch)
+        kept_as = version(dataset)
+        result = self._maps.get(kept_as, lambda: correlate(data=dataset.name, watch=self.watch))
         if (when := self.session.when) is not self._followed:
             date, self._followed = when.among(dataset.dates()), when
             self.frame = max(sum(month.date <= date for month in result.months) - 1, 0)
             self.frame = None if self.frame == len(result.months) - 1 else self.frame
         month = result.months[self.position(result.months)]
-        if version not in self._timings:
+        if kept_as not in self._timings:
             # It trains a model for each year, and the map need not wait for that.
-            self._timings[version] = "Training a model for each year, for the timing illustration."
-            self.to_ui(self.in_background, lambda: self._time(version))
-        timed = self._timings[version]
+            self._timings[kept_as] = "Training a model for each year, for the timing illustration."
+            self.host.in_background(lambda: self._time(kept_as))
+        timed = self._timings[kept_as]
         beside = Padding(line(timed, "dim"), (1, 2)) if isinstance(timed, str) else timing_chart(timed, month.date)
         title = one_line(
             heading(
@@ -59,9 +63,9 @@ class CorrelationView(DayControls, PlayControls):
             )
         return stacked(title, (shown, 11), side_by_side(tight, beside))
 
-    def _time(self, version: tuple[str, str]) -> str:
+    def _time(self, kept_as: tuple[str, str]) -> str:
         try:
-            self._timings[version] = timing(data=version[0], threads=1, watch=self.watch_job)
+            self._timings[kept_as] = timing(data=kept_as[0], threads=1, watch=self.watch)
         except DataError as error:
-            self._timings[version] = f"No timing illustration. {error}"
+            self._timings[kept_as] = f"No timing illustration. {error}"
         return ""

@@ -1,19 +1,21 @@
 """View 4: errors by region, epoch by epoch."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 import polars as pl
 from rich.console import RenderableType
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.analysis.metrics import REGION_MEASURES
 from volcli.api.replay import Replay
 from volcli.charts.lines import LineChart
 from volcli.domain.memo import Memo
 from volcli.tui.controls import PLAY_KEYS, PlayControls, key
-from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
 from volcli.tui.labels import run_labels
+from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
+from volcli.tui.view import Host
 from volcli.views.parts import heading
 from volcli.views.runs import loss_chart, region_map
 
@@ -26,13 +28,14 @@ def _curve(replay: Replay) -> LineChart:
 class ErrorsView(PlayControls):
     TITLE = "Errors"
     FOLLOWS_RUNS = True
-    BINDINGS: ClassVar[list[BindingType]] = [
+    KEYS: ClassVar[Sequence[Binding]] = [
         key("m", "measure", "Measure", "RMSE, bias, counts or share of error"),
         *PLAY_KEYS,
     ]
     measure = 0
 
-    def on_mount(self) -> None:
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
         self._regions = Memo[pl.DataFrame](400)
 
     def draw(self, width: int, height: int) -> RenderableType:
@@ -75,4 +78,3 @@ class ErrorsView(PlayControls):
 
     def action_measure(self) -> None:
         self.measure = (self.measure + 1) % len(REGION_MEASURES)
-        self.redraw()

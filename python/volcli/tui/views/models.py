@@ -1,23 +1,26 @@
 """View 7: every model on one day."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import polars as pl
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.analysis.hiding import HIDING
 from volcli.api.models import MODELS, history_for
 from volcli.api.surfaces import DayFit, fit_day, model_for
 from volcli.data.dataset import Dataset
-from volcli.data.days import load_day
 from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError, UsageError
 from volcli.domain.memo import Memo
 from volcli.models.interface import Model
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls, key
-from volcli.tui.drawing import WIDE, listing, one_line, side_by_side, stacked
+from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
+from volcli.tui.listing import listing
+from volcli.tui.session import version
+from volcli.tui.view import Host
 from volcli.views.parts import Column, heading, line
 from volcli.views.smiles import miss_chart, smile_chart, taus_to_draw, term_chart
 from volcli.views.surfaces import fit_facts
@@ -36,7 +39,7 @@ _COLUMNS = [
 
 class ModelsView(DayControls):
     TITLE = "Models"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    KEYS: ClassVar[Sequence[Binding]] = [
         *CURSOR_KEYS,
         *DAY_KEYS,
         key("h", "hide", "Hide", "Hide none, half, an expiry, or all but nine"),
@@ -46,24 +49,23 @@ class ModelsView(DayControls):
     cursor = hide = expiry = 0
     _fitting = False
 
-    def on_mount(self) -> None:
-        self._days, self._models = Memo[tuple[Day, dict[str, DayFit | str]]](), Memo[Model](2 * len(MODELS))
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._fits, self._models = Memo[dict[str, DayFit | str]](), Memo[Model](2 * len(MODELS))
 
     def draw(self, width: int, height: int) -> RenderableType:
-        dataset, hide = self.session.dataset(self.watch_job), list(HIDING)[self.hide]
-        date = self.session.when.among(dataset.dates())
-        day, fits = self._days.get(
-            (dataset.name, dataset.imported_at, date, hide), lambda: (load_day(dataset, date), {})
-        )
+        dataset, hide = self.session.dataset(self.watch), list(HIDING)[self.hide]
+        day = self.session.day(dataset)
+        fits = self._fits.get((version(dataset), day.date, hide), dict)
         name = list(MODELS)[self.cursor]
         # One model at a time, the chosen one first, so that the table fills while keys are still answered.
         if (waiting := [other for other in (name, *MODELS) if other not in fits]) and not self._fitting:
             self._fitting = True
-            self.to_ui(self.in_background, lambda: self._fit(dataset, day, waiting[0], hide, fits))
+            self.host.in_background(lambda: self._fit(dataset, day, waiting[0], hide, fits))
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
-        title = one_line(heading(f"Models on {date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
-        rows, chosen = listing(table, _COLUMNS, width, len(MODELS) + 1, self.cursor), fits.get(name, "Fitting.")
-        rows = Group(rows, line("  calendar and butterfly count the grid points that violate no-arbitrage", "dim"))
+        title = one_line(heading(f"Models on {day.date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
+        legend = line("  calendar and butterfly count the grid points that violate no-arbitrage", "dim")
+        rows, chosen = Group(listing(table, _COLUMNS, width, self.cursor), legend), fits.get(name, "Fitting.")
         if isinstance(chosen, str):
             return stacked(title, (rows, len(MODELS) + 2), Padding(line(chosen, "dim"), (1, 2)))
         taus = day.quotes["tau"].unique(maintain_order=True).to_list()
@@ -84,8 +86,8 @@ class ModelsView(DayControls):
         history = history_for(dataset, day.date, day.date)
         try:
             model = self._models.get(
-                (dataset.name, dataset.imported_at, name, history.last),
-                lambda: model_for(dataset, day.date, name, None, 1, self.watch_job),
+                (version(dataset), name, history.last),
+                lambda: model_for(dataset, day.date, name, None, 1, self.watch),
             )
             fits[name] = fit_day(dataset, day, model, name, hide)
         except (DataError, FitError, UsageError) as error:
@@ -97,15 +99,12 @@ class ModelsView(DayControls):
 
     def action_move(self, by: int) -> None:
         self.cursor = min(max(self.cursor + by, 0), len(MODELS) - 1)
-        self.redraw()
 
     def action_hide(self) -> None:
         self.hide = (self.hide + 1) % len(HIDING)
-        self.redraw()
 
     def action_expiry(self, by: int) -> None:
         self.expiry += by
-        self.redraw()
 
 
 def _row(name: str, fit: DayFit | str | None) -> dict[str, object]:

@@ -1,26 +1,28 @@
 """View 1: the leaderboard."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import polars as pl
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.api import runs as api
 from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.data.dataset import DEMO
-from volcli.runs.jobs import JobStatus, dismiss_jobs, open_jobs
+from volcli.runs.jobs import JobStatus, dismiss_jobs
+from volcli.runs.run import is_users_own
 from volcli.tui.controls import CURSOR_KEYS, key
 from volcli.tui.dialogs import Form, confirmation
-from volcli.tui.drawing import Part, listing, one_line, stacked, wrapped
 from volcli.tui.labels import short_id, telling_fields
-from volcli.tui.session import IS_HELPER
+from volcli.tui.layout import Part, fixed_height, one_line, stacked, wrapped
+from volcli.tui.listing import listing, page_of
+from volcli.tui.stored import Row
 from volcli.tui.view import View
 from volcli.views.parts import Column, count, heading, line, page
 from volcli.views.progress import job_line
-from volcli.views.runs import with_data_labels
 
 _ORDERS = {
     "validation error": ("data", "split", "validation"),
@@ -53,7 +55,7 @@ _DAYS_FOR_A_TIME_SPLIT = 3
 class RunsView(View):
     TITLE = "Runs"
     FOLLOWS_RUNS = True
-    BINDINGS: ClassVar[list[BindingType]] = [
+    KEYS: ClassVar[Sequence[Binding]] = [
         *CURSOR_KEYS,
         key("space", "mark", "Mark", "Mark or unmark, to compare in views 2 to 4"),
         key("enter", "open", help="Show its curves, or with no runs, train the first"),
@@ -66,53 +68,42 @@ class RunsView(View):
         key("delete", "remove", help="Remove the run"),
     ]
     order, words, shows_helpers = 0, "", False
-    _stored: pl.DataFrame | None = None
-    _rows: tuple[dict[str, Any], ...] = ()
-    _jobs: tuple[JobStatus, ...] = ()
-    _offer: tuple[str, ...] = ()
+    _rows: Sequence[Row] = ()
+    _jobs: Sequence[JobStatus] = ()
+    _offer: Sequence[str] = ()
     """The command that Enter starts while the welcome page offers it."""
 
     def draw(self, width: int, height: int) -> RenderableType:
-        if self.store_may_have_changed or self._stored is None:
-            self.store_may_have_changed = False
-            self._stored, self._jobs = with_data_labels(self.session.runs()), tuple(open_jobs())
-        stored = self._stored
-        runs = stored if self.shows_helpers else stored.filter(~IS_HELPER)
-        order, total, hidden = list(_ORDERS)[self.order], len(runs), len(stored) - len(runs)
+        stored, order = self.session.stored(), list(_ORDERS)[self.order]
+        runs = [
+            row for row in reversed(list(stored.runs.values())) if self.shows_helpers or is_users_own(row["purpose"])
+        ]
+        self._jobs, self._rows = stored.jobs, _sorted(_matching(runs, self.words), _ORDERS[order])
+        hidden = len(stored.runs) - len(runs)
         footer: list[Part] = [one_line(line(f"{count(hidden, 'helper run')} hidden; h shows.", "dim"))] * bool(hidden)
         footer += self._job_lines(width)
-        if runs.is_empty():
-            self._rows = ()
+        if not runs:
             return stacked(self._welcome(), *footer)
-        about = pl.concat_str(_SEARCHED, separator=" ", ignore_nulls=True)
-        runs = runs.reverse().filter(
-            pl.lit(True), *(about.str.contains(word, literal=True) for word in self.words.lower().split())
-        )
-        runs = runs.sort(_ORDERS[order], nulls_last=True, maintain_order=True) if _ORDERS[order] else runs
-        runs = runs.with_columns(
-            # A damaged run has only its name to go by.
-            pl.col("arch").fill_null(pl.col("run").str.extract(r"^([^-]*)")),
-            pl.col("act").fill_null(pl.col("run").str.extract(r"-([^-]*)-")),
-            id=pl.Series([short_id(name) for name in runs["run"]], dtype=pl.String),
-            mark=pl.Series(["*" * (name in self.session.marked) for name in runs["run"]], dtype=pl.String),
-            state=pl.when(status="running").then(pl.format("{}/{}", "epoch", "epochs")).otherwise("status"),
-        )
-        self._rows, self._offer = tuple(runs.to_dicts()), ()
-        styles = [
-            {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in self._rows
-        ]
-        telling = telling_fields(self._rows, _TELLING) + ["id"] * bool(runs["problem"].count())
-        columns = [replace(column, spare=0) if column.name in telling else column for column in _COLUMNS]
-        shown = f"{len(runs)} of {total} runs match {self.words!r}" if self.words else count(total, "run")
+        rows, self._offer = self._rows, ()
         title = heading(
-            shown,
-            f"{len(runs.filter(status='running'))} training; by {order}; RMSE in vol points",
-            simulated=runs["simulated"].any(),
+            f"{len(rows)} of {len(runs)} runs match {self.words!r}" if self.words else count(len(runs), "run"),
+            f"{sum(row['status'] == 'running' for row in rows)} training; by {order}; RMSE in vol points",
+            simulated=any(row["simulated"] for row in rows),
         )
         if (row := self._current()) and row["problem"]:
             footer.insert(0, wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
-        room = height - 1 - sum(part[1] for part in footer if isinstance(part, tuple))
-        return stacked(one_line(title), listing(runs, columns, width, room, self._cursor(), styles), *footer)
+        return stacked(one_line(title), self._table(width, height - 1 - fixed_height(footer)), *footer)
+
+    def _table(self, width: int, height: int) -> RenderableType:
+        rows, cursor = [_cells(row, self.session.marked) for row in self._rows], self._cursor()
+        telling = telling_fields(rows, _TELLING) + ["id"] * any(row["problem"] for row in rows)
+        columns = [replace(column, spare=0) if column.name in telling else column for column in _COLUMNS]
+        rows = rows[shown := page_of(cursor, height)]
+        styles = [
+            {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in rows
+        ]
+        table = pl.DataFrame({column.name: [row[column.name] for row in rows] for column in columns})
+        return listing(table, columns, width, cursor - shown.start, styles)
 
     def _job_lines(self, width: int) -> list[Part]:
         jobs = self._jobs[-_MOST_JOB_LINES:]
@@ -128,7 +119,7 @@ class RunsView(View):
     def _welcome(self) -> RenderableType:
         data = self.session.data
         source = "the simulated demo, which needs no download" if data == DEMO else f"data set {data}"
-        is_short = data != DEMO and len(self.session.dataset(self.watch_job).dates()) < _DAYS_FOR_A_TIME_SPLIT
+        is_short = data != DEMO and len(self.session.dataset(self.watch).dates()) < _DAYS_FOR_A_TIME_SPLIT
         is_starting = any(job.status == "running" for job in self._jobs)
         self._offer = () if is_starting else ("train", "--split", "random") if is_short else ("train",)
         offer = [
@@ -150,14 +141,13 @@ class RunsView(View):
     def _cursor(self) -> int:
         return next((index for index, row in enumerate(self._rows) if row["run"] == self.session.selected), 0)
 
-    def _current(self) -> dict[str, Any] | None:
+    def _current(self) -> Row | None:
         rows = self._rows
         return next((row for row in rows if row["run"] == self.session.selected), rows[0] if rows else None)
 
     def action_move(self, by: int) -> None:
         if rows := self._rows:
             self.session.selected = rows[min(max(self._cursor() + by, 0), len(rows) - 1)]["run"]
-            self.redraw()
 
     def action_mark(self) -> None:
         if row := self._current():
@@ -165,32 +155,29 @@ class RunsView(View):
             self.session.marked = [other for other in marked if other != name] if name in marked else [*marked, name]
             self.action_move(1)
 
-    async def action_open(self) -> None:
+    def action_open(self) -> None:
         if row := self._current():
             self.session.selected = row["run"]
             if row["problem"]:
-                self._say(f"{row['run']} is damaged, and cannot be drawn. Delete removes it.")
+                self.host.say(f"{row['run']} is damaged, and cannot be drawn. Delete removes it.")
             else:
-                await self.run_action("app.show(2)")
+                self.host.action_show(2)
         elif offer := self._offer:
             self._offer = ()
-            await self.run_action(f"app.start({offer!r})")
+            self.host.start(offer)
 
     def action_sort(self) -> None:
         self.order = (self.order + 1) % len(_ORDERS)
-        self.redraw()
 
     def action_helpers(self) -> None:
         self.shows_helpers = not self.shows_helpers
-        self.redraw()
 
     def action_filter(self) -> None:
         fields = {"words": (self.words, "as: tanh random")}
-        self.app.push_screen(Form("Filter runs", fields, lambda values: self.action_filter_by(values["words"])))
+        self.host.ask(Form("Filter runs", fields, lambda values: self.action_filter_by(values["words"])))
 
     def action_filter_by(self, words: str) -> None:
         self.words = words
-        self.redraw()
 
     def action_stop(self) -> None:
         row, jobs = self._current(), [job for job in self._jobs if job.status == "running"]
@@ -201,7 +188,7 @@ class RunsView(View):
             name = jobs[-1].job
             what = f"{name} ({' '.join(jobs[-1].arguments)})"
         else:
-            self._say("Nothing is running under the cursor, and no job is.")
+            self.host.say("Nothing is running under the cursor, and no job is.")
             return
 
         def stop() -> str:
@@ -209,16 +196,40 @@ class RunsView(View):
             return f"Asked {what} to stop."
 
         note = "Its unfinished runs are removed."
-        self.app.push_screen(confirmation(f"Stop {what}?", note, lambda: self.in_background(stop)))
+        self.host.ask(confirmation(f"Stop {what}?", note, lambda: self.host.in_background(stop)))
 
     def action_dismiss_jobs(self) -> None:
-        self.in_background(lambda: f"Cleared {count(dismiss_jobs(), 'job')}.")
+        self.host.in_background(lambda: f"Cleared {count(dismiss_jobs(), 'job')}.")
 
     def action_remove(self) -> None:
         if row := self._current():
             name = row["run"]
 
             def remove() -> None:
-                self.in_background(lambda: f"Removed {api.remove_runs([name])[0]}.")
+                self.host.in_background(lambda: f"Removed {api.remove_runs([name])[0]}.")
 
-            self.app.push_screen(confirmation(f"Remove {name}?", "", remove))
+            self.host.ask(confirmation(f"Remove {name}?", "", remove))
+
+
+def _matching(rows: Sequence[Row], words: str) -> Sequence[Row]:
+    for word in words.lower().split():
+        rows = [row for row in rows if any(word in (row[name] or "") for name in _SEARCHED)]
+    return rows
+
+
+def _sorted(rows: Sequence[Row], fields: Sequence[str]) -> list[Row]:
+    """What is not known yet comes last."""
+    return sorted(rows, key=lambda row: [(row[name] is None, row[name]) for name in fields])
+
+
+def _cells(row: Row, marked: Sequence[str]) -> Row:
+    # A damaged run has only its name to go by.
+    arch, act, *_ = f"{row['run']}-".split("-")
+    return {
+        **row,
+        "arch": row["arch"] or arch,
+        "act": row["act"] or act,
+        "id": short_id(row["run"]),
+        "mark": "*" * (row["run"] in marked),
+        "state": f"{row['epoch']}/{row['epochs']}" if row["status"] == "running" else row["status"],
+    }

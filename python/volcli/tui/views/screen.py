@@ -1,12 +1,13 @@
 """View 5: the day's cheap and rich options."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.api.screening import Screen, screen
 from volcli.charts.palette import BLUE, ORANGE
@@ -15,7 +16,10 @@ from volcli.domain.memo import Memo
 from volcli.storage.export import check_path, write_table
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls, key
 from volcli.tui.dialogs import Form
-from volcli.tui.drawing import WIDE, Part, listing, one_line, side_by_side, stacked, wrapped
+from volcli.tui.layout import WIDE, Part, fixed_height, one_line, side_by_side, stacked, wrapped
+from volcli.tui.listing import listing, page_of
+from volcli.tui.session import version
+from volcli.tui.view import Host
 from volcli.views.parts import count, line
 from volcli.views.screen import (
     PICK_COLUMNS,
@@ -33,7 +37,7 @@ _COLUMNS = PICK_COLUMNS[2:]
 
 class ScreenView(DayControls):
     TITLE = "Screen"
-    BINDINGS: ClassVar[list[BindingType]] = [
+    KEYS: ClassVar[Sequence[Binding]] = [
         *CURSOR_KEYS,
         *DAY_KEYS,
         key("enter", "open(True)", "Draw", "Draw the pick on its smile", "enter"),
@@ -43,15 +47,16 @@ class ScreenView(DayControls):
     cursor, is_open = 0, False
     _result: Screen | None = None
 
-    def on_mount(self) -> None:
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
         self._screens = Memo[Screen]()
 
     def draw(self, width: int, height: int) -> RenderableType:
-        dataset = self.session.dataset(self.watch_job)
-        date = self.session.when.among(dataset.dates())
+        dataset = self.session.dataset(self.watch)
+        date = self.session.date(dataset)
         result = self._screens.get(
-            (dataset.name, dataset.imported_at, date),
-            lambda: screen(date, top=_MOST_PICKS, data=dataset.name, watch=self.watch_job),
+            (version(dataset), date),
+            lambda: screen(date, top=_MOST_PICKS, data=dataset.name, watch=self.watch),
         )
         self._result = result = replace(result, picks=result.picks.sort("side", maintain_order=True))
         header = wrapped(screen_header(result), width)
@@ -72,20 +77,23 @@ class ScreenView(DayControls):
         ):
             size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, room // 2 - 1)), 1)
             pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
-            table = listing(part, _COLUMNS, width, size, pointed) if len(part) else line("  nothing today", "dim")
+            shown = page_of(pointed or 0, size)
+            table = (
+                listing(part[shown], _COLUMNS, width, pointed and pointed - shown.start)
+                if len(part)
+                else line("  nothing today", "dim")
+            )
             tables += [one_line(line(title, f"bold {colour}")), (table, size)]
-        left = height - header[1] - sum(part[1] for part in tables if isinstance(part, tuple))
+        left = height - header[1] - fixed_height(tables)
         below = detail if left >= 20 else side_by_side(*pick_charts(result, cursor)) if left >= 10 else line("")
-        return stacked(header, *tables, Padding(below, (1, 0, 0, 0)))
+        return stacked(header, *tables, one_line(line("")), below)
 
     def action_move(self, by: int) -> None:
         last = len(self._result.picks) - 1 if self._result else 0
         self.cursor = max(min(min(self.cursor, last) + by, last), 0)
-        self.redraw()
 
     def action_open(self, is_open: bool) -> None:
         self.is_open = is_open
-        self.redraw()
 
     def action_export(self) -> None:
         def write(result: Screen, path: Path) -> str:
@@ -96,10 +104,8 @@ class ScreenView(DayControls):
             check_path(path := Path(values["file"]).expanduser())
             if path.exists():
                 raise UsageError(f"{path} exists already.", "Choose another name.")
-            self.in_background(lambda: write(shown, path))
+            self.host.in_background(lambda: write(shown, path))
 
         if result := self._result:
             shown: Screen = result
-            self.app.push_screen(
-                Form("Export the picks", {"file": (f"screen-{shown.date}.csv", ".csv or .parquet")}, accept)
-            )
+            self.host.ask(Form("Export the picks", {"file": (f"screen-{shown.date}.csv", ".csv or .parquet")}, accept))

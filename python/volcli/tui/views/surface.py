@@ -1,19 +1,18 @@
 """View 3: a surface in three dimensions, as a heat map, or as smiles."""
 
-import datetime as dt
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 from rich.console import RenderableType
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.api.models import MODELS
-from volcli.api.surfaces import model_for
+from volcli.api.surfaces import fit
 from volcli.data.dataset import Dataset
-from volcli.data.days import load_day
 from volcli.domain.day import Day
 from volcli.domain.errors import StoreError
 from volcli.domain.memo import Memo
@@ -23,8 +22,10 @@ from volcli.models.linear import Linear
 from volcli.models.network import ACTIVATIONS
 from volcli.runs.run import Run
 from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, DayControls, PlayControls, key
-from volcli.tui.drawing import WIDE, one_line, side_by_side, stacked
 from volcli.tui.labels import run_labels
+from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
+from volcli.tui.session import version
+from volcli.tui.view import Host
 from volcli.views.parts import heading
 from volcli.views.smiles import extent, mesh, miss_chart, smile_chart, vol_map, wireframe
 
@@ -52,7 +53,7 @@ def _mesh_by_root_of_time(shown: _Shown, shape: tuple[int, int]) -> tuple[Floats
 class SurfaceView(DayControls, PlayControls):
     TITLE = "Surface"
     FOLLOWS_RUNS = True
-    BINDINGS: ClassVar[list[BindingType]] = [
+    KEYS: ClassVar[Sequence[Binding]] = [
         key("v", "mode", "View", "3D, heat map or smiles"),
         key("m", "source", "Model", "The selected run, or another model"),
         *PLAY_KEYS,
@@ -72,14 +73,25 @@ class SurfaceView(DayControls, PlayControls):
     _variant: tuple[str, str] | None = None
     """The run that was varied, and its variant."""
 
-    def on_mount(self) -> None:
-        self._days, self._fits, self._pictures = Memo[Day](), Memo[Surface](), Memo[RenderableType](1)
+    def __init__(self, host: Host) -> None:
+        super().__init__(host)
+        self._fits, self._pictures = Memo[Surface](), Memo[RenderableType](1)
         self._varying = threading.Lock()
 
     def draw(self, width: int, height: int) -> RenderableType:
         shown = self._shown()
         title = heading(f"{shown.label} on {shown.day.date}", shown.about, simulated=shown.dataset.simulated)
-        look = title.plain, self._run, self.mode, self.turn, self.tilt, self.expiry, width, height
+        look = (
+            title.plain,
+            version(shown.dataset),
+            self._run,
+            self.mode,
+            self.turn,
+            self.tilt,
+            self.expiry,
+            width,
+            height,
+        )
         return stacked(one_line(title), self._pictures.get(look, lambda: self._picture(shown, width, height)))
 
     def _shown(self) -> _Shown:
@@ -87,7 +99,7 @@ class SurfaceView(DayControls, PlayControls):
         self._run = self._variant_of(runs[0]) if runs else None
         if self._run:
             replay = self.session.replay(self._run)
-            day, epochs, spec = self._day(replay.dataset), replay.epochs(), replay.record.spec
+            day, epochs, spec = self.session.day(replay.dataset), replay.epochs(), replay.record.spec
             position = self.position(epochs)
             seen = "a day it never saw" if day.date > replay.record.trained_until else "a training day"
             label = run_labels([replay.run])[0]
@@ -101,20 +113,16 @@ class SurfaceView(DayControls, PlayControls):
                 label,
                 f"{elsewhere}epoch {epochs[position]}/{spec.epochs}, {seen}",
             )
-        dataset, name = self.session.dataset(self.watch_job), _SOURCES[self.source or 1]
-        day = self._day(dataset)
+        dataset, name = self.session.dataset(self.watch), _SOURCES[self.source or 1]
+        day = self.session.day(dataset)
         surface = self._fits.get(
-            (dataset.name, dataset.imported_at, day.date, name),
-            lambda: model_for(dataset, day.date, name, None, None, self.watch_job).calibrate(day),
+            (version(dataset), day.date, name),
+            lambda: fit(day.date, name, data=dataset.name, watch=self.watch).surface,
         )
         return _Shown(dataset, day, surface, name, dataset.name)
 
     def _variant_of(self, origin: str) -> str:
         return self._variant[1] if self._variant and self._variant[0] == origin else origin
-
-    def _day(self, dataset: Dataset) -> Day:
-        date: dt.date = self.session.when.among(dataset.dates())
-        return self._days.get((dataset.name, dataset.imported_at, date), lambda: load_day(dataset, date))
 
     def _picture(self, shown: _Shown, width: int, height: int) -> RenderableType:
         day, mode = shown.day, _MODES[self.mode]
@@ -148,18 +156,15 @@ class SurfaceView(DayControls, PlayControls):
 
     def action_mode(self) -> None:
         self.mode = (self.mode + 1) % len(_MODES)
-        self.redraw()
 
     def action_source(self) -> None:
         self.source = ((self.source if self._run else self.source or 1) + 1) % len(_SOURCES)
-        self.redraw()
 
     def action_turn(self, turn: int, tilt: int) -> None:
         if _MODES[self.mode] == "smiles":
             self.expiry = self._expiry_shown = max(self._expiry_shown + (1 if turn + tilt > 0 else -1), 0)
         else:
             self.turn, self.tilt = (self.turn + turn) % 360, min(max(self.tilt + tilt, 5), 85)
-        self.redraw()
 
     def action_vary(self, act: int, depth: int) -> None:
         def vary() -> str:
@@ -173,8 +178,8 @@ class SurfaceView(DayControls, PlayControls):
                 activation = ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)]
                 # The variant becomes the newest run, which must not take its origin's place as the default.
                 self.session.selected = self.session.selected if self.session.marked else runs[0]
-                name = replay.variant("x".join(widths), activation, self.watch_job)
+                name = replay.variant("x".join(widths), activation, self.watch)
                 self._variant, self.source = (runs[0], name), 0
             return ""
 
-        self.in_background(vary)
+        self.host.in_background(vary)

@@ -1,20 +1,23 @@
 """View 2: training curves."""
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 import polars as pl
 from rich.console import RenderableType
-from textual.binding import BindingType
+from textual.binding import Binding
 
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import SERIES
 from volcli.domain.errors import StoreError
 from volcli.models.fitting import Epoch
-from volcli.runs.jobs import DetachedJob
+from volcli.runs.jobs import JobStatus
 from volcli.runs.run import Run
 from volcli.tui.controls import key
-from volcli.tui.drawing import listing, one_line, side_by_side, stacked, wrapped
 from volcli.tui.labels import run_labels
+from volcli.tui.layout import one_line, side_by_side, stacked, wrapped
+from volcli.tui.listing import listing
+from volcli.tui.stored import Stored
 from volcli.tui.view import View
 from volcli.views.parts import Column, heading, line, notes
 from volcli.views.progress import job_line
@@ -39,16 +42,12 @@ _POOLED = "Errors here pool the members of an ensemble; view 1 scores their aver
 class TrainingView(View):
     TITLE = "Training"
     FOLLOWS_RUNS = True
-    BINDINGS: ClassVar[list[BindingType]] = [key("escape", "app.show(1)", "Back", "Back to the runs")]
+    KEYS: ClassVar[Sequence[Binding]] = [key("escape", "back", "Back", "Back to the runs")]
 
     def draw(self, width: int, height: int) -> RenderableType:
-        detached = DetachedJob(self.session.job) if self.session.job else None
-        if detached and detached.exists and not (self.session.marked or self.session.selected):
-            job = detached.status()
-            if job.status in ("failed", "dead") or (
-                job.status == "running" and self.session.runs().filter(pl.col("epoch") > 0, status="running").is_empty()
-            ):
-                return notes([job_line(job)])
+        stored = self.session.stored()
+        if job := self._awaited_job(stored):
+            return notes([job_line(job)])
         runs, curves, problems = [], [], []
         for run in map(Run, self.session.require_runs()[: len(SERIES)]):
             try:
@@ -60,11 +59,14 @@ class TrainingView(View):
                 runs.append(run)
                 curves.append(epochs)
             else:
-                problems.append(f"{run.name} is {run.status()}, and has not finished an epoch.")
+                problems.append(f"{run.name} is {_status(run, stored)}, and has not finished an epoch.")
         if not runs:
             return notes(problems)
         table = pl.DataFrame(
-            [_row(number, *run) for number, run in enumerate(zip(runs, run_labels(runs), curves, strict=True), 1)]
+            [
+                _row(number, stored, *run)
+                for number, run in enumerate(zip(runs, run_labels(runs), curves, strict=True), 1)
+            ]
         )
         charts = (
             loss_chart({"": curves[0]})
@@ -73,10 +75,26 @@ class TrainingView(View):
         )
         hint = "mark runs in view 1 to compare them" * (len(runs) + len(problems) == 1)
         title = heading("Training", hint, simulated=any(run.record.simulated for run in runs))
-        rows = listing(table, _COLUMNS, width, len(runs) + 1, None, SERIES)
+        rows = listing(table, _COLUMNS, width, styles=SERIES)
         below = [line(_POOLED, "dim")] * any((run.record.spec.members or 1) > 1 for run in runs)
         texts: list[RenderableType] = [*below, *(notes([problem]) for problem in problems)]
         return stacked(one_line(title), charts, (rows, len(runs) + 1), *(wrapped(text, width) for text in texts))
+
+    def _awaited_job(self, stored: Stored) -> JobStatus | None:
+        """The dashboard's own job, if it failed or has nothing to draw yet, and the user chose no run."""
+        job = next((job for job in stored.jobs if job.job == self.session.job), None)
+        if not job or self.session.marked or self.session.selected:
+            return None
+        is_training = any(row["status"] == "running" and row["epoch"] for row in stored.runs.values())
+        return None if job.status == "running" and is_training else job
+
+    def action_back(self) -> None:
+        self.host.action_show(1)
+
+
+def _status(run: Run, stored: Stored) -> str:
+    """As last polled where it can be, since asking a live run's lock takes a while."""
+    return stored.runs[run.name]["status"] if run.name in stored.runs and not run.is_finished else run.status()
 
 
 def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
@@ -87,8 +105,8 @@ def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
     return LineChart(part.title(), "epoch", "RMSE, vol points", series, log_y=True)
 
 
-def _row(number: int, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
-    spec, status = run.record.spec, run.status()
+def _row(number: int, stored: Stored, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
+    spec, status = run.record.spec, _status(run, stored)
     last, best = epochs[-1], min(epochs, key=lambda epoch: epoch.validation)
     return {
         "number": number,

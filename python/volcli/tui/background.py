@@ -1,0 +1,62 @@
+"""Work that is kept off the UI thread."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from textual.app import App
+
+from volcli.domain.errors import Cancelled, VolcliError
+from volcli.domain.watch import Progress, Watch
+from volcli.views.progress import progress_line
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_REPORTS = 0.2
+
+
+class Background:
+    """`report` gets the progress of whatever is given `watch`, and None when all work is done."""
+
+    def __init__(self, app: App[None], report: Callable[[str | None], None]) -> None:
+        self._app, self._report = app, report
+        self.watch = Watch(self._on_progress)
+        self._running, self._reported_at = 0, 0.0
+
+    def run(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
+        """`then` gets the result on the UI thread."""
+
+        def finish(result: T) -> None:
+            self._running -= 1
+            then(result)
+            if not self._running:
+                self._report(None)
+
+        def in_thread() -> None:
+            with suppress(Cancelled):
+                self.to_ui(finish, work())
+
+        self._running += 1
+        self._app.run_worker(in_thread, thread=True)
+
+    def to_ui(self, action: Callable[..., object], *arguments: object) -> None:
+        if not self.watch.cancel.is_set():
+            self._app.call_later(action, *arguments)
+
+    def _on_progress(self, progress: Progress) -> None:
+        if (now := time.monotonic()) > self._reported_at + _SECONDS_BETWEEN_REPORTS:
+            self._reported_at = now
+            self.to_ui(self._report, progress_line(progress) + " ...")
+
+
+def attempt(work: Callable[[], T], explain: Callable[[str], T]) -> T:
+    """Its result, or what `explain` makes of its failure. Whatever goes wrong, the dashboard stays up."""
+    try:
+        return work()
+    except Cancelled:
+        raise
+    except VolcliError as error:
+        return explain(str(error))
+    except Exception as error:
+        return explain(f"Something went wrong: {type(error).__name__}: {error}")
