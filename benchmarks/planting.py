@@ -3,9 +3,8 @@
 import numpy as np
 import polars as pl
 
-from volcli.analysis.screen import best_first
-from volcli.api.screening import judge_days
-from volcli.api.training import default_run_for
+from volcli.analysis.screen import best_first, judge_days
+from volcli.api.earlier_runs import screening_run
 from volcli.data.dataset import Dataset
 from volcli.data.days import with_noise
 from volcli.data.past import Past
@@ -19,7 +18,7 @@ def share_found(name: str, trials_a_day: int) -> float:
     """A liquid quote has a bid of 0.20 or more and a spread under 0.4 vol points. The first two days have no model."""
     dataset, generator, threads, shares = Dataset(name), np.random.default_rng(0), thread_count(), []
     for number, date in enumerate(dataset.dates()):
-        model = default_run_for(dataset, date, threads, UNWATCHED).model() if number >= 2 else None
+        model = screening_run(Past(dataset), date, None, threads, UNWATCHED).model() if number >= 2 else None
         quotes = dataset.day(date)
         liquid = np.flatnonzero((quotes["iv_ask"] - quotes["iv_bid"] < 0.004) & (quotes["bid"] >= 0.2))
         for _ in range(trials_a_day):

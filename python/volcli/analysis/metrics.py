@@ -10,6 +10,7 @@ from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE, Regions
 from volcli.domain.units import POINTS, Floats
 
 ERROR = POINTS * (pl.col("model_iv") - pl.col("iv"))
+COVERED = pl.col("iv").is_between("model_low", "model_high").mean()
 REGION_MEASURES = ("rmse", "bias", "quotes", "share")
 
 

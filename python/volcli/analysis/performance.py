@@ -4,6 +4,8 @@ from typing import Any
 
 import polars as pl
 
+from volcli.domain.quotes import CONTRACT, QUOTE_KEY
+
 _PROFIT = pl.col("profit")
 # Trades of one day share its luck, so the standard error is taken over days.
 _RUNNING = (_PROFIT - _PROFIT.mean()).fill_null(0).cum_sum().filter(pl.col("date").is_last_distinct())
@@ -27,6 +29,21 @@ _MEASURES = {
     "closed_by_entry": _gap_closed("entry"),
     "closed_by_exit": _gap_closed("exit"),
 }
+
+
+def with_later_gaps(trades: pl.DataFrame, gaps: list[pl.DataFrame]) -> pl.DataFrame:
+    """Adds `left_at_entry` and `left_at_exit`, from blocks of quotes with their `left`."""
+    for moment in ("entry", "exit"):
+        date, wanted = f"{moment}_date", trades.select(*CONTRACT, date=f"{moment}_date")
+        later = pl.concat(gap.join(wanted, on=QUOTE_KEY, how="semi") for gap in gaps)
+        later = later.rename({"date": date, "left": f"left_at_{moment}"})
+        trades = trades.join(later, on=[date, *CONTRACT], how="left", maintain_order="left")
+    return trades
+
+
+def equity_of(trades: pl.DataFrame) -> pl.DataFrame:
+    daily = trades.drop_nulls("profit").group_by("strategy", date="exit_date").agg(_PROFIT.sum())
+    return daily.sort("strategy", "date").with_columns(equity=_PROFIT.cum_sum().over("strategy"))
 
 
 def totals_of(trades: pl.DataFrame) -> dict[str, Any]:

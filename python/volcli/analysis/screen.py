@@ -10,9 +10,13 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.domain.greeks import european_options
+from volcli.analysis.bias import usual_bias
+from volcli.data.days import with_noise
+from volcli.data.past import Past
+from volcli.domain.greeks import european_options, is_on_futures, with_greeks
 from volcli.domain.quotes import values_of
 from volcli.domain.units import POINTS, SHARES_PER_CONTRACT, Floats
+from volcli.models.mlp.model import Mlp
 
 LEAST_SCORE = 3.0
 """Error bars by which an edge must clear zero."""
@@ -24,7 +28,19 @@ _NINETY_PERCENT = 1.645
 _LEAST_MONEY = 0.1
 
 
-def judge(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
+def judge_days(quotes: pl.DataFrame, model: Mlp | None, past: Past, threads: int) -> pl.DataFrame:
+    """Whole days of kept quotes, each with its verdict."""
+    quotes = with_noise(quotes)
+    if is_on_futures(past.dataset.settings.symbol):
+        quotes = with_greeks(quotes, "iv", on_futures=True)
+    if model:
+        predicted, record = model.predict_with_record(past, quotes, threads)
+        quotes = quotes.hstack(predicted)
+        quotes = quotes.with_columns(usual_bias=usual_bias(quotes, record))
+    return _judge(quotes, threads)
+
+
+def _judge(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
     """For days of quotes with `noise`, and `model_iv` and `usual_bias` where there is a model.
 
     Adds the fair vol and price with their intervals; the gap to the model as `day_move`, `usual_bias` and `left`;

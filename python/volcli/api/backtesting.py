@@ -8,29 +8,25 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from volcli.analysis.performance import by_year, totals_of
+from volcli.analysis.controls import STRATEGIES, with_controls
+from volcli.analysis.performance import by_year, equity_of, totals_of, with_later_gaps
 from volcli.analysis.picks import PickFilters
-from volcli.analysis.screen import best_first
+from volcli.analysis.screen import best_first, judge_days
 from volcli.analysis.trades import ADVERSE_VOL, ASSUMED_HALF_SPREAD, Rules, trade
 from volcli.api.datasets import open_dataset
+from volcli.api.earlier_runs import screen_model
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import PERIODS, screening_cutoff, stretches
-from volcli.api.screening import judge_days
-from volcli.api.training import trained_before
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, check_seed, date_range, one_of, within
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
-from volcli.domain.quotes import CONTRACT, PLACE_IN_DAY, QUOTE_KEY
+from volcli.domain.quotes import PLACE_IN_DAY, QUOTE_KEY
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.spec import TrainSpec
-
-STRATEGIES = ("screen", "shuffled", "always_sell")
-_SIGNAL = [*QUOTE_KEY, "side", "spot", "forward", "tau", "rate", "iv", "left", "score"]
 
 
 @dataclass(frozen=True)
@@ -74,20 +70,11 @@ def backtest(
         )
     start, end = dataset.span(*date_range(first, last))
     trades, gaps, tally = [], [], Counter[str]()
-    for judged in _judged_blocks(dataset, start, end, every, tally, threads, watch):
-        picks = best_first(filters.apply(judged)).filter(PLACE_IN_DAY.lt(top)).select(_SIGNAL)
-        trades.append(trade(_with_controls(picks, judged, seed), dataset, rules))
+    for judged in _judged_blocks(Past(dataset), dataset.dates(start, end), every, tally, threads=threads, watch=watch):
+        picks = best_first(filters.apply(judged)).filter(PLACE_IN_DAY.lt(top))
+        trades.append(trade(with_controls(picks, judged, seed), dataset, rules))
         gaps.append(judged.select(*QUOTE_KEY, pl.col("left").cast(pl.Float32)))
-    table = pl.concat(trades)
-    for moment in ("entry", "exit"):
-        wanted = table.select(*CONTRACT, date=f"{moment}_date")
-        later = pl.concat(gap.join(wanted, on=QUOTE_KEY, how="semi") for gap in gaps).rename(
-            {"date": f"{moment}_date", "left": f"left_at_{moment}"}
-        )
-        table = table.join(later, on=[f"{moment}_date", *CONTRACT], how="left", maintain_order="left")
-    daily = (
-        table.drop_nulls("profit").group_by("strategy", date="exit_date").agg(pl.sum("profit")).sort("strategy", "date")
-    )
+    table = with_later_gaps(pl.concat(trades), gaps)
     return Backtest(
         **origin(dataset),
         first=start,
@@ -97,16 +84,16 @@ def backtest(
         totals={name: totals_of(table.filter(strategy=name)) for name in STRATEGIES},
         years=by_year(table).sort("year", pl.col("strategy").cast(pl.Enum(STRATEGIES))),
         notes=_notes(dataset, table, tally),
-        equity=daily.with_columns(equity=pl.col("profit").cum_sum().over("strategy")),
+        equity=equity_of(table),
         table=table.select("strategy", pl.exclude("strategy", "spot", "forward", "tau", "rate")),
     )
 
 
 def _judged_blocks(
-    dataset: Dataset, first: dt.date, last: dt.date, every: str, tally: Counter[str], threads: int, watch: Watch
+    past: Past, dates: list[dt.date], every: str, tally: Counter[str], *, threads: int, watch: Watch
 ) -> Iterator[pl.DataFrame]:
     """Days judged as the screen judges them. `tally` counts those that had no model, or an older one than its."""
-    past, known, dates = Past(dataset), dataset.dates(), dataset.dates(first, last)
+    dataset, known = past.dataset, past.dataset.dates()
     for cutoff, group in groupby(dates, lambda date: screening_cutoff(known, date, every)):
         days = list(group)
         for start, end in stretches(past, TrainSpec(), cutoff or dt.date.min, days[0], days[-1]):
@@ -116,37 +103,13 @@ def _judged_blocks(
                 # Where a stale series stops the model, the screen goes on without it too.
                 with suppress(DataError):
                     if cutoff:
-                        run = trained_before(dataset, cutoff, TrainSpec(), start, threads, watch.quietly(), "screen")
+                        run = screen_model(past, cutoff, start, threads, watch.quietly())
                         judged = judge_days(quotes, run.model(), past, threads)
                 tally.update(
                     "alone" if judged is None else "older" if screening_cutoff(known, day) != cutoff else "same"
                     for day in dataset.dates(*block)
                 )
                 yield judge_days(quotes, None, past, threads) if judged is None else judged
-
-
-def _with_controls(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> pl.DataFrame:
-    """For each pick: its side on a random quote of the same day, and a sale of the option nearest the money at
-    30 days.
-    """
-    dates, days = judged["date"].to_numpy(), picks["date"].to_numpy()
-    starts, ends = np.searchsorted(dates, days), np.searchsorted(dates, days, "right")
-    draws = [
-        np.random.default_rng([seed, day.toordinal(), rank]).random()
-        for day, rank in picks.select("date", rank=PLACE_IN_DAY).rows()
-    ]
-    shuffled = judged[starts + ((ends - starts) * np.array(draws)).astype(np.int64)].with_columns(picks["side"])
-    distance = 100 * (pl.col("tau") * 365 / 30).log().abs() + pl.col("k").abs()
-    central = (
-        judged.filter(distance == distance.min().over("date"))
-        .unique("date", keep="first")
-        .with_columns(side=pl.lit("sell"))
-    )
-    sold = picks.select("date").join(central, on="date", maintain_order="left")
-    return pl.concat(
-        rows.select(_SIGNAL).with_columns(strategy=pl.lit(name))
-        for name, rows in zip(STRATEGIES, (picks, shuffled, sold), strict=True)
-    )
 
 
 def _notes(dataset: Dataset, table: pl.DataFrame, tally: Counter[str]) -> list[str]:

@@ -3,20 +3,19 @@
 import datetime as dt
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
 import polars as pl
 
-from volcli.analysis.arbitrage import Violations, check_surface
+from volcli.analysis.arbitrage import check_surface
 from volcli.analysis.hiding import HIDING
-from volcli.analysis.metrics import ERROR
 from volcli.analysis.returns import Reading, read_heston
+from volcli.analysis.tally import Score, Tally, places_of
 from volcli.api.datasets import open_dataset
-from volcli.api.models import MODELS, history_for, options_for
+from volcli.api.models import LEARNERS, MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import periods, stretches
 from volcli.api.surfaces import calibrated
@@ -27,32 +26,13 @@ from volcli.domain.checks import DateLike, as_names, date_range, one_of
 from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError
 from volcli.domain.machine import thread_count
-from volcli.domain.regions import FINE
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.interface import History, Model, ModelOptions
 from volcli.models.mlp.spec import TrainSpec
 
 DEFAULT_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")
-MONEYNESS_RANKS = 9
 _SCORED_SHARE = 0.2
 _DAYS_AT_ONCE = 16
-
-
-@dataclass(frozen=True)
-class Score:
-    rmse: float | None
-    mae: float | None
-    quotes: int
-    failed_days: int
-    """These are left out of its errors, which flatters it."""
-    failed_expiries: int
-    calendar_days: int
-    butterfly_days: int
-    """Days on which its surface allows that arbitrage."""
-    seconds_per_day: float | None
-    """On one core."""
-    worst_day: dt.date | None
-    worst_rmse: float | None
 
 
 @dataclass(frozen=True)
@@ -71,44 +51,6 @@ class Comparison(FromData):
     """Each model's errors on each day."""
     worst: dict[str, pl.DataFrame] = unlisted()
     """The quotes and vols of each model's worst day."""
-
-
-@dataclass
-class _Tally:
-    days: list[dict[str, Any]] = field(default_factory=list)
-    cells: list[pl.DataFrame] = field(default_factory=list)
-    worst: tuple[float, pl.DataFrame] | None = None
-
-    def add(self, row: dict[str, Any], table: pl.DataFrame | None) -> None:
-        if table is not None and len(scored := table.filter("scored")):
-            sums = scored.group_by("term", "rank").agg(
-                quotes=pl.len(), squares=(ERROR**2).sum(), sizes=ERROR.abs().sum()
-            )
-            self.cells.append(sums)
-            row |= sums.select(_FROM_SUMS).row(0, named=True)
-            if self.worst is None or row["rmse"] > self.worst[0]:
-                self.worst = row["rmse"], table
-        self.days.append(row)
-
-
-_FROM_SUMS = [
-    pl.sum("quotes"),
-    (pl.sum("squares") / pl.sum("quotes")).sqrt().alias("rmse"),
-    (pl.sum("sizes") / pl.sum("quotes")).alias("mae"),
-]
-_DAY_SCHEMA = {
-    "model": str,
-    "date": dt.date,
-    "failed": bool,
-    "quotes": int,
-    "rmse": float,
-    "mae": float,
-    "calendar": int,
-    "butterfly": int,
-    "failed_expiries": int,
-    "seconds": float,
-}
-_CELL_SCHEMA = {"term": int, "rank": int, "quotes": pl.UInt32, "squares": float, "sizes": float}
 
 
 def compare(
@@ -130,13 +72,13 @@ def compare(
     options, threads, dataset = options_for(names, options), thread_count(threads), open_dataset(data, watch)
     dates = dataset.dates(*dataset.span(*date_range(first, last)))
     dates = dates[int((1 - _SCORED_SHARE) * len(dates)) :] if first is None else dates
-    tallies, notes, done = {name: _Tally() for name in names}, [], 0
+    tallies, notes, done = {name: Tally(name) for name in names}, [], 0
     with ThreadPoolExecutor(threads) as pool:
         for history, start, end in _histories(dataset, dates[0], dates[-1], retrain, "mlp" in names):
             trained = {}
             for name in list(tallies):
                 try:
-                    trained[name] = MODELS[name](history, options, threads if name in ("nowcast", "mlp") else 1, watch)
+                    trained[name] = MODELS[name](history, options, threads if name in LEARNERS else 1, watch)
                 except DataError as error:
                     if models:
                         raise
@@ -168,59 +110,33 @@ def _histories(
 def _contest(
     models: dict[str, Model], hide: str, seed: int, day: Day
 ) -> dict[str, tuple[dict[str, Any], pl.DataFrame | None]]:
-    rank = pl.int_range(pl.len()).over("tau") * MONEYNESS_RANKS // pl.len().over("tau") + 1
-    places = day.quotes.select(rank=rank).with_columns(term=np.searchsorted(FINE.tau, day.column("tau"), "right"))
-    results: dict[str, tuple[dict[str, Any], pl.DataFrame | None]] = {}
-    for name, model in models.items():
-        row = {"model": name, "date": day.date, "failed": True}
+    """For each model, what `Tally.add` takes."""
+    places = places_of(day.quotes)
+
+    def attempt(name: str) -> tuple[dict[str, Any], pl.DataFrame | None]:
         try:
-            surface, table, seconds = calibrated(model, name, day, hide, seed)
+            surface, table, seconds = calibrated(models[name], name, day, hide, seed)
         except FitError:
-            results[name] = row, None
-        else:
-            found: Violations = check_surface(surface, day)
-            row |= vars(found) | {
-                "failed": False,
-                "seconds": seconds,
-                "failed_expiries": len(surface.parameters.get("failed", ())),
-            }
-            results[name] = row, table.hstack(places)
-    return results
+            return {"date": day.date}, None
+        row = {"date": day.date, "seconds": seconds, "failed_expiries": len(surface.parameters.get("failed", ()))}
+        return row | vars(check_surface(surface, day)), table.hstack(places)
+
+    return {name: attempt(name) for name in models}
 
 
 def _conclude(
-    dataset: Dataset, dates: list[dt.date], hide: str, tallies: dict[str, _Tally], notes: list[str]
+    dataset: Dataset, dates: list[dt.date], hide: str, tallies: dict[str, Tally], notes: list[str]
 ) -> Comparison:
-    table = pl.DataFrame([row for tally in tallies.values() for row in tally.days], _DAY_SCHEMA)
-    cells = {name: pl.concat([pl.DataFrame(schema=_CELL_SCHEMA), *tally.cells]) for name, tally in tallies.items()}
-    scores = {}
-    for name, tally in tallies.items():
-        days = table.filter(model=name)
-        scores[name] = Score(
-            **cells[name].select(_FROM_SUMS).fill_nan(None).row(0, named=True),
-            **days.select(
-                failed_days=pl.sum("failed"),
-                failed_expiries=pl.sum("failed_expiries"),
-                calendar_days=(pl.col("calendar") > 0).sum(),
-                butterfly_days=(pl.col("butterfly") > 0).sum(),
-                seconds_per_day=pl.mean("seconds"),
-                worst_rmse=pl.max("rmse"),
-            ).row(0, named=True),
-            worst_day=tally.worst[1]["date"][0] if tally.worst else None,
-        )
-        if failures := scores[name].failed_days:
-            notes.append(f"{name} failed on {failures:,} of {len(dates):,} days, which are left out of its errors.")
+    scores = {name: tally.score() for name, tally in tallies.items()}
+    notes = notes + [
+        f"{name} failed on {score.failed_days:,} of {len(dates):,} days, which are left out of its errors."
+        for name, score in scores.items()
+        if score.failed_days
+    ]
     if "mlp" in tallies:
         notes.append("mlp reads none of the day's quotes, whatever is hidden.")
     if "nowcast" in tallies and hide != "none":
         notes.append("nowcast also reads the whole of the previous day.")
-
-    def by(key: str) -> pl.DataFrame:
-        return pl.concat(
-            sums.group_by(key).agg(_FROM_SUMS).sort(key).select(pl.lit(name).alias("model"), pl.all())
-            for name, sums in cells.items()
-        )
-
     with_heston = any(name.startswith("heston") for name in tallies)
     reading = read_heston(Past(dataset), load_day(dataset, dates[-1])) if with_heston else None
     return Comparison(
@@ -230,12 +146,10 @@ def _conclude(
         last=dates[-1],
         days=len(dates),
         models=scores,
-        by_maturity=by("term").with_columns(
-            pl.col("term").replace_strict(dict(enumerate(FINE.tau_labels())), return_dtype=pl.String)
-        ),
-        by_moneyness=by("rank"),
+        by_maturity=pl.concat(tally.by_term() for tally in tallies.values()),
+        by_moneyness=pl.concat(tally.by_rank() for tally in tallies.values()),
         heston_reading=reading,
         notes=notes + (reading.notes() if reading else []),
-        table=table,
-        worst={name: tally.worst[1] for name, tally in tallies.items() if tally.worst},
+        table=pl.concat(tally.by_day() for tally in tallies.values()),
+        worst={name: tally.worst for name, tally in tallies.items() if tally.worst is not None},
     )

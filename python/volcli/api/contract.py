@@ -71,10 +71,8 @@ def price(
     watch: Watch = UNWATCHED,
 ) -> Price:
     """Vol, price and Greeks of any contract, listed or not, from the day's fitted surface."""
-    right, ends = (
-        one_of("--right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put")),
-        to_date(expiry),
-    )
+    right = one_of("--right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
+    ends = to_date(expiry)
     model, dataset = one_of("--model", model, MODELS), open_dataset(data, watch)
     day = open_day(dataset, date)
     within("--strike", strike, day.spot / 100, day.spot * 100)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.api.datasets import import_chains
+from volcli.api.importing import import_chains
 from volcli.api.market import market_series
 from volcli.data import fetching
 from volcli.data.importing.options import ImportOptions

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.api.datasets import Paths, as_paths
+from volcli.api.importing import Paths, as_paths
 from volcli.data.market.catalogue import TIMINGS
 from volcli.data.market.reading import read_series
 from volcli.data.market.state import CLASSIC_SERIES
 from volcli.data.market.store import check_same_series, load_series, update_series
 from volcli.data.tables.dates import DATE_ORDERS
 from volcli.data.tables.files import each_file
-from volcli.domain.checks import one_of, within
+from volcli.domain.checks import as_names, one_of, within
 from volcli.domain.errors import DataError, UsageError
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.storage.home import checked_name
@@ -86,7 +86,8 @@ def load_market(
 
 def remove_series(names: Sequence[str]) -> MarketSeries:
     """Forgets market series."""
+    names = [name.lower() for name in as_names(names)]
     if unknown := sorted(set(names) - set(load_series()["series"])):
         raise DataError(f"There is no series {unknown[0]!r}.", "See `volcli data market`.")
-    update_series([], list(names), UNWATCHED)
+    update_series([], names, UNWATCHED)
     return market_series()

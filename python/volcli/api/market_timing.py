@@ -69,7 +69,7 @@ def timing(
 
     # Without history, which would teach the model any gap within days.
     spec = TrainSpec(features="state")
-    years, _, notes = walk(dataset, spec, *date_range(first, last), vols, threads=threads, watch=watch, task="Timing")
+    years, _, notes = walk(past, spec, *date_range(first, last), vols, threads=threads, watch=watch, task="Timing")
     change = POINTS * pl.col("market").diff()
     # Opened a day after the signal: at once, it would also collect the noise in the quotes that gave the signal.
     table = pl.concat(years).with_columns(position=(pl.col("model") - pl.col("market")).sign().shift(2).fill_null(0))

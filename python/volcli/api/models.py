@@ -4,7 +4,7 @@ import datetime as dt
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from volcli.api.training import trained_before
+from volcli.api.earlier_runs import trained_before
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.errors import UsageError
@@ -30,10 +30,9 @@ Trainer = Callable[[History, ModelOptions, int, Watch], Model]
 def _stored_mlp(history: History, options: ModelOptions, threads: int, watch: Watch) -> Model:
     spec = TrainSpec(since=history.first if history.first > dt.date.min else None, seed=options.seed)
     spec = replace(spec, arch=options.arch or spec.arch, act=options.act or spec.act)
-    run = trained_before(
-        history.dataset, history.last + dt.timedelta(days=1), spec, history.through, threads, watch, "fit"
-    )
-    return DailyMlp(run.model(), Past(history.dataset), {"run": run.name, "trained_until": run.record.trained_until})
+    past, cutoff = Past(history.dataset), history.last + dt.timedelta(days=1)
+    run = trained_before(past, cutoff, spec, used_on=history.through, purpose="fit", threads=threads, watch=watch)
+    return DailyMlp(run.model(), past, {"run": run.name, "trained_until": run.record.trained_until})
 
 
 MODELS: dict[str, Trainer] = {

@@ -9,10 +9,10 @@ from volcli.analysis.gaps import ranked_by_gap
 from volcli.analysis.metrics import Errors
 from volcli.analysis.picks import PickFilters
 from volcli.api.datasets import open_dataset
-from volcli.api.evaluation import score
+from volcli.api.earlier_runs import trained_before
 from volcli.api.result import FromData, origin
 from volcli.api.retraining import stretches
-from volcli.api.training import trained_before
+from volcli.api.scoring import score
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, check_top, date_range, to_date
 from volcli.domain.greeks import is_on_futures
@@ -44,6 +44,7 @@ def screen_month_ends(
 ) -> MonthEnds:
     """The published experiment: one classic network, trained once, pointed at each later month-end."""
     check_top(top)
+    threads = thread_count(threads)
     dataset, first = open_dataset(data, watch), to_date(train_until) + dt.timedelta(days=1)
     ends = (
         dataset.counts(*dataset.span(*date_range(first, last)))
@@ -54,7 +55,9 @@ def screen_month_ends(
     spec, past, runs, parts = spec or TrainSpec(recipe="classic"), Past(dataset), [], []
     for start, end in stretches(past, spec, first, ends[0], ends[-1]):
         if len(days := ends.filter(ends.is_between(start, end))):
-            runs.append(trained_before(dataset, first, spec, start, thread_count(threads), watch, "month-ends"))
+            runs.append(
+                trained_before(past, first, spec, used_on=start, purpose="month-ends", threads=threads, watch=watch)
+            )
             parts.append(score(runs[-1].model(), past, dataset.read(start, end, only=days), threads, watch))
     stored, scored = runs[0], pl.concat(parts)
     ranked, gap = ranked_by_gap(scored, PickFilters(), is_on_futures(dataset.settings.symbol)), pl.col("gap")

@@ -6,26 +6,22 @@ from volcli.api.backtesting import backtest
 from volcli.api.comparing import compare
 from volcli.api.contract import price
 from volcli.api.correlating import correlate
-from volcli.api.datasets import (
-    dataset_info,
-    import_chains,
-    list_datasets,
-    make_demo,
-    quotes,
-    remove_dataset,
-    write_demo,
-)
-from volcli.api.evaluation import evaluate, predict
+from volcli.api.coverage import dataset_info
+from volcli.api.datasets import list_datasets, quotes, remove_dataset
+from volcli.api.evaluation import evaluate
 from volcli.api.fetching import fetch_market, fetch_spy
+from volcli.api.file_screening import screen_file
 from volcli.api.heston_surface import heston_surface
+from volcli.api.importing import import_chains, make_demo, write_demo
 from volcli.api.market import load_market, market_series, remove_series
 from volcli.api.market_timing import timing
 from volcli.api.month_ends import screen_month_ends
+from volcli.api.predicting import predict
 from volcli.api.pricing import Contracts, heston_price, implied_vol, option_price
 from volcli.api.raw_screening import screen_raw
 from volcli.api.result import to_json
 from volcli.api.runs import export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
-from volcli.api.screening import screen, screen_file
+from volcli.api.screening import screen
 from volcli.api.surfaces import fit
 from volcli.api.sweeping import Grid, sweep
 from volcli.api.training import train

@@ -9,13 +9,13 @@ from volcli.analysis.gaps import ranked_by_gap
 from volcli.analysis.metrics import Errors
 from volcli.analysis.picks import PickFilters
 from volcli.api.datasets import open_dataset, resolve_day
-from volcli.api.evaluation import outside_notes, score, transfer_notes
+from volcli.api.earlier_runs import screening_run
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.training import screening_run
+from volcli.api.scoring import outside_notes, score, transfer_notes
+from volcli.api.screening import Request
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, check_top
+from volcli.domain.checks import DateLike
 from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
-from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 
 
@@ -45,14 +45,14 @@ def screen_raw(
     watch: Watch = UNWATCHED,
 ) -> RawScreen:
     """Ranks a day's chain by market less model vol. Most of that gap is the model's own error: prefer `screen`."""
-    check_top(top)
+    request = Request.checked(top, run, filters, threads)
     dataset = open_dataset(data, watch)
-    day = resolve_day(dataset, date)
+    day, past = resolve_day(dataset, date), Past(dataset)
     quotes = dataset.day(day)
-    stored = screening_run(dataset, day, run, thread_count(threads), watch)
+    stored = screening_run(past, day, run, request.threads, watch)
     on_futures = is_on_futures(dataset.settings.symbol)
-    scored = score(stored.model(), Past(dataset), quotes, threads, watch.quietly())
-    table = ranked_by_gap(scored, (filters or PickFilters()).checked(), on_futures)
+    scored = score(stored.model(), past, quotes, threads, watch.quietly())
+    table = ranked_by_gap(scored, request.filters, on_futures)
     return RawScreen(
         **origin(dataset, stored),
         date=day,

@@ -6,8 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from volcli.analysis.metrics import by_region
-from volcli.api.evaluation import is_unchanged
-from volcli.api.training import Job, run_for
+from volcli.api.training import Job, data_key, name_prefix, run_for
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import date_range
@@ -62,7 +61,7 @@ class Replay:
 
     @cached_property
     def _validation(self) -> tuple[pl.DataFrame, Encoded]:
-        if not is_unchanged(self.run, self.dataset):
+        if not self.record.is_unchanged(self.dataset):
             raise DataError(
                 f"Data set {self.dataset.name!r} has changed since run {self.run.name} was trained.", "Train it again."
             )
@@ -75,14 +74,11 @@ class Replay:
         spec = replace(self.record.spec, arch=arch, act=act).completed()
         for other in all_runs():
             if (
-                other.name.startswith(f"{arch}-{act}-")
+                other.name.startswith(name_prefix(spec))
                 and other.is_finished
                 and (other.record.spec, other.record.fingerprint) == (spec, self.record.fingerprint)
             ):
                 return other.name
-        run, threads = (
-            run_for(spec, self.dataset.name, self._past.fingerprint(date_range(None, spec.until)[1])),
-            thread_count(),
-        )
+        run, threads = run_for(spec, data_key(self._past, date_range(None, spec.until)[1])), thread_count()
         Job(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
         return run.name

@@ -8,6 +8,7 @@ from pathlib import Path
 import polars as pl
 
 from volcli.api.result import FromData, unlisted
+from volcli.domain.checks import as_names
 from volcli.domain.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.spec import TrainSpec
@@ -121,7 +122,7 @@ def show_run(run: str) -> RunSummary:
 
 def remove_runs(names: Sequence[str]) -> list[str]:
     """Deletes runs, and returns their full names. If one cannot be found, none is deleted."""
-    runs = {run.name: run for run in map(find_run, names)}
+    runs = {run.name: run for run in map(find_run, as_names(names))}
     for run in runs.values():
         run.remove()
     return list(runs)

@@ -26,6 +26,10 @@ from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.interface import Model, ModelOptions, failed
 
 INSIDE = pl.col("model_iv").is_between("iv_bid", "iv_ask").mean().alias("inside_spread")
+_COLUMNS = [
+    "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",
+    "scored",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -88,11 +92,9 @@ def fit_day(dataset: Dataset, day: Day, model: Model, name: str, hide: str = "no
         raise UsageError(
             f"--hide {hide} leaves nothing to score on {day.date}.", "Hide fewer quotes, or choose a fuller day."
         )
-    errors, expiries = (
-        Errors.of(scored),
-        scored.group_by("expiry", "tau", maintain_order=True).agg(
-            pl.first("forward"), pl.len().alias("quotes"), RMSE, MAE, INSIDE
-        ),
+    errors = Errors.of(scored)
+    expiries = scored.group_by("expiry", "tau", maintain_order=True).agg(
+        pl.first("forward"), pl.len().alias("quotes"), RMSE, MAE, INSIDE
     )
     taus = expiries["tau"].to_numpy()
     return DayFit(
@@ -111,22 +113,7 @@ def fit_day(dataset: Dataset, day: Day, model: Model, name: str, hide: str = "no
         market_arbitrage=market,
         expiries=expiries.with_columns(atm=surface.iv(np.zeros(len(taus)), taus)),
         notes=fit_notes(surface, market),
-        table=table.select(
-            "date",
-            "expiry",
-            "strike",
-            "right",
-            "bid",
-            "ask",
-            "spot",
-            "forward",
-            "tau",
-            "iv",
-            "iv_bid",
-            "iv_ask",
-            "model_iv",
-            "scored",
-        ),
+        table=table.select(_COLUMNS),
         day=day,
         surface=surface,
     )
@@ -148,11 +135,5 @@ def fit(
     """
     model, hide, dataset = one_of("--model", model, MODELS), one_of("--hide", hide, HIDING), open_dataset(data, watch)
     day = open_day(dataset, date)
-    return fit_day(
-        dataset,
-        day,
-        model_for(dataset, day.date, model, options, threads, watch),
-        model,
-        hide,
-        options.seed if options else 0,
-    )
+    trained = model_for(dataset, day.date, model, options, threads, watch)
+    return fit_day(dataset, day, trained, model, hide, options.seed if options else 0)

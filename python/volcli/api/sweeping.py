@@ -9,11 +9,12 @@ from itertools import product
 
 import polars as pl
 
+from volcli.analysis.seeds import CELL, across_seeds
 from volcli.api.cluster import cluster
 from volcli.api.datasets import open_dataset
 from volcli.api.result import FromData, origin
 from volcli.api.runs import RUNS_SCHEMA, run_row
-from volcli.api.training import Fitter, Job, run_for
+from volcli.api.training import Fitter, Job, data_key, run_for
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import as_names, date_range, within
@@ -26,7 +27,6 @@ from volcli.models.network import ACTIVATIONS
 from volcli.runs.run import Run
 
 MOST_RUNS = 5000
-_CELL = ["split", "features", "arch", "act"]
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,15 @@ class Grid:
         ]
         within("The number of runs", math.prod(map(len, axes)) * self.seeds, 1, MOST_RUNS)
         # Only `state` is in both recipes. It goes with `history`, so that the two differ in nothing else.
-        state = "anchored" if "history" in feature_sets else "classic"
+        state = "anchored" if "history" in map(str.lower, feature_sets) else "classic"
         specs = (
             replace(
                 base,
                 recipe=base.recipe or (state if features.lower() == "state" else None),
-                **{"split": split, "features": features, "arch": arch, "act": act},  # type: ignore[arg-type]
+                split=split,
+                features=features,
+                arch=arch,
+                act=act,
                 seed=base.seed + offset,
                 split_seed=base.seed,
             ).completed()
@@ -85,32 +88,24 @@ def sweep(
     """Trains every run of the grid that is not stored yet. `base` gives the settings that they share."""
     specs, threads = (grid or Grid()).specs(base or TrainSpec()), thread_count(threads)
     dataset = open_dataset(data, watch)
-    fingerprint = Past(dataset).fingerprint(dataset.span(*date_range(specs[0].since, specs[0].until))[1])
-    runs = {spec: run_for(spec, dataset.name, fingerprint) for spec in specs}
-    rows = {spec: run_row(run) for spec, run in runs.items() if run.is_finished}
-    resumed = len(rows)
+    key = data_key(Past(dataset), dataset.span(*date_range(specs[0].since, specs[0].until))[1])
+    runs = {spec: run_for(spec, key) for spec in specs}
+    resumed = sum(run.is_finished for run in runs.values())
     with cluster(scheduler) if scheduler else nullcontext((fit_networks, threads)) as (fit, slots):
-        _train_all(
-            {spec: run for spec, run in runs.items() if spec not in rows}, rows, dataset, fit, slots, threads, watch
-        )
+        rows = _train_all(runs, dataset, fit=fit, slots=slots, threads=threads, watch=watch)
     table = pl.DataFrame([rows[spec] for spec in specs], RUNS_SCHEMA)
     if table["validation"].is_null().all():
         raise FitError("Every run of the sweep diverged.", "Lower --lr.")
     recipes = " and ".join(dict.fromkeys(str(spec.recipe) for spec in specs))
-    return Sweep(**origin(dataset), recipe=recipes, resumed=resumed, runs=table, cells=_cells(table))
+    return Sweep(**origin(dataset), recipe=recipes, resumed=resumed, runs=table, cells=across_seeds(table))
 
 
 def _train_all(
-    todo: dict[TrainSpec, Run],
-    rows: dict[TrainSpec, dict[str, object]],
-    dataset: Dataset,
-    fit: Fitter,
-    slots: int,
-    threads: int,
-    watch: Watch,
-) -> None:
-    """One fit to a core, which for small networks beats sharing each among the cores."""
-    total, stop = len(todo) + len(rows), Watch()
+    runs: dict[TrainSpec, Run], dataset: Dataset, *, fit: Fitter, slots: int, threads: int, watch: Watch
+) -> dict[TrainSpec, dict[str, object]]:
+    """Each run's row. One fit goes to a core, which for small networks beats sharing each among the cores."""
+    rows = {spec: run_row(run) for spec, run in runs.items() if run.is_finished}
+    todo, total, stop = {spec: run for spec, run in runs.items() if spec not in rows}, len(runs), Watch()
     groups = {(spec.split, spec.features): spec for spec in todo}
     jobs = {group: Job(dataset, spec, threads, watch) for group, spec in groups.items()}
 
@@ -119,7 +114,7 @@ def _train_all(
             jobs[spec.split, spec.features].run(todo[spec], spec, "sweep", max(1, threads // len(todo)), stop, fit)
             rows[spec] = run_row(todo[spec])
         except FitError as error:
-            rows[spec] = {name: getattr(spec, name) for name in (*_CELL, "seed")} | {
+            rows[spec] = {name: getattr(spec, name) for name in (*CELL, "seed")} | {
                 "status": "diverged",
                 "problem": str(error),
             }
@@ -142,16 +137,4 @@ def _train_all(
     finally:
         stop.cancel.set()
         pool.shutdown(cancel_futures=True)
-
-
-def _cells(runs: pl.DataFrame) -> pl.DataFrame:
-    error, group = pl.col("validation"), ["split", "features"]
-    cells = runs.group_by(_CELL, maintain_order=True).agg(
-        pl.max("parameters"), seeds=error.count(), diverged=error.null_count(), mean=error.mean(), spread=error.std()
-    )
-    variance = pl.col("spread") ** 2 / pl.col("seeds")
-    of_best = variance.sort_by("mean", nulls_last=True).first().over(group)
-    behind = pl.col("mean") - pl.min("mean").over(group)
-    # Student's t at 95% for the seeds of two cells, near enough.
-    critical = 1.96 + 1.65 / (pl.col("seeds") - 1).clip(1) + 0.7 * (pl.col("seeds") == 2)
-    return cells.with_columns(best=behind == 0, tied=behind <= critical * (variance + of_best).sqrt())
+    return rows

@@ -11,20 +11,18 @@ import polars as pl
 from volcli import _core
 from volcli.analysis.metrics import Errors, by_region
 from volcli.api.datasets import open_dataset
-from volcli.api.retraining import fresh_series, screening_cutoff
 from volcli.api.runs import RunSummary, summarise
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
-from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
 from volcli.models.mlp.model import Mlp, recipe_to_json
-from volcli.models.mlp.preparation import Prepared, prepare
+from volcli.models.mlp.preparation import prepare
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.network import Network, Schedule
 from volcli.runs.record import Outcome, Record, days_of, spans_of
-from volcli.runs.run import Run, find_run
+from volcli.runs.run import Run
 from volcli.runs.writer import now, writing
 from volcli.storage.locks import locked
 
@@ -50,8 +48,8 @@ def train(
     if spec.tail_weight:
         plain, network = job.prepared.problem(0.0), job.prepared.network(spec)
         watch.report("Training an unweighted twin")
-        twin = job.finish(network, fit_networks(plain, network, spec.schedules(), threads, watch=watch))[1]
-    run = Run(f"{spec.arch[:30]}-{spec.act}-{secrets.token_hex(3)}")
+        twin = job.finish(network, fit_networks(plain, network, spec.schedules(), threads, watch=watch), threads)[1]
+    run = Run(name_prefix(spec) + secrets.token_hex(3))
     job.run(run, spec, "train", threads, watch)
     return replace(summarise(run), regions_unweighted=pl.DataFrame(twin.regions) if twin else None)
 
@@ -64,7 +62,7 @@ class Job:
     ) -> None:
         watch.report("Preparing the quotes")
         self._dataset = dataset
-        self.prepared: Prepared = prepare(dataset, spec, threads, through)
+        self.prepared = prepare(dataset, spec, threads, through)
         self.problem = self.prepared.problem(spec.tail_weight)
         self._days = days_of(self.prepared.split, dataset)
 
@@ -98,13 +96,10 @@ class Job:
                     so_far.extend(replace(epoch, members=None) for epoch in epochs)
                     watch.report("Training", len(so_far), spec.epochs, Training(run.name, dataset.simulated, so_far))
 
-                writer.finish(
-                    *self.finish(
-                        network, fit(self.problem, network, spec.schedules(), threads, on_epochs, watch), threads
-                    )
-                )
+                fitted = fit(self.problem, network, spec.schedules(), threads, on_epochs, watch)
+                writer.finish(*self.finish(network, fitted, threads))
 
-    def finish(self, network: Network, fitted: Fitted, threads: int = 1) -> tuple[Mlp, Outcome]:
+    def finish(self, network: Network, fitted: Fitted, threads: int) -> tuple[Mlp, Outcome]:
         model, vols = self.prepared.model(network, fitted.members, threads)
         parts = {"train": self.prepared.training, "validation": self.prepared.validation}
         scored = {
@@ -116,50 +111,17 @@ class Job:
         return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts())
 
 
+def name_prefix(spec: TrainSpec) -> str:
+    return f"{spec.arch[:30]}-{spec.act}-"
+
+
+def data_key(past: Past, last: dt.date) -> tuple[object, ...]:
+    """All of a data set that decides a run on its days up to `last`. The symbol chooses the anchor."""
+    settings = past.dataset.settings
+    return past.dataset.name, settings.symbol, settings.calendar, past.fingerprint(last)
+
+
 def run_for(spec: TrainSpec, *depends_on: object) -> Run:
     """Named by all that decides it, so that a run that is already there can stand in for training it again."""
     digest = hashlib.sha256(repr((_core.VERSION, spec, *depends_on)).encode()).hexdigest()
-    return Run(f"{spec.arch[:30]}-{spec.act}-{digest[:10]}")
-
-
-def trained_before(
-    dataset: Dataset, date: dt.date, spec: TrainSpec, used_on: dt.date, threads: int, watch: Watch, purpose: str
-) -> Run:
-    """A model that has seen only days before `date`. It is trained if it is not stored.
-
-    It reads the series that are fresh on `used_on`, so that must not be later than any day that it serves.
-    """
-    earlier = [day for day in dataset.dates(last=date) if day < date]
-    if not earlier:
-        raise DataError(
-            f"Data set {dataset.name!r} has no days before {date} to train on.",
-            "Import earlier days, or choose a later date.",
-        )
-    spec = replace(
-        spec, until=earlier[-1], with_test=False, split=spec.split if len(earlier) > 1 else "random"
-    ).completed()
-    past = Past(dataset)
-    [fresh] = fresh_series(past, spec, date, [used_on])
-    run = run_for(spec, dataset.name, past.fingerprint(earlier[-1]), fresh)
-    if not run.is_finished:
-        Job(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
-    return run
-
-
-def default_run_for(dataset: Dataset, date: dt.date, threads: int, watch: Watch) -> Run:
-    """The default model, retrained at the start of each month, or daily while the history is short."""
-    cutoff = screening_cutoff(dataset.dates(), date) or date
-    return trained_before(dataset, cutoff, TrainSpec(), date, threads, watch, "screen")
-
-
-def screening_run(dataset: Dataset, date: dt.date, run: str | None, threads: int, watch: Watch) -> Run:
-    """The named run, if it has seen nothing from the date on, or else the default model for that date."""
-    if run is None:
-        return default_run_for(dataset, date, threads, watch)
-    stored = find_run(run)
-    if stored.record.trained_until >= date:
-        raise DataError(
-            f"Run {stored.name} has seen quotes up to {stored.record.trained_until}, so it cannot judge {date}.",
-            f"Leave out --run, or train one with --until {date - dt.timedelta(days=1)}.",
-        )
-    return stored
+    return Run(name_prefix(spec) + digest[:10])

@@ -7,14 +7,13 @@ from typing import TypeVar
 
 import polars as pl
 
-from volcli.analysis.metrics import by_region, rmse_of
+from volcli.analysis.metrics import COVERED, by_region, rmse_of
 from volcli.analysis.naive import naive_vols
 from volcli.api.datasets import open_dataset
-from volcli.api.evaluation import COVERED, score
+from volcli.api.earlier_runs import trained_before
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import DAYS_FOR_A_PERIOD, PERIODS, opening_of, periods, stretches
-from volcli.api.training import trained_before
-from volcli.data.dataset import Dataset
+from volcli.api.scoring import score
 from volcli.data.past import POINT_COLUMNS, Past
 from volcli.domain.checks import DateLike, date_range, one_of, within
 from volcli.domain.errors import DataError
@@ -24,6 +23,18 @@ from volcli.models.mlp.spec import TrainSpec
 from volcli.runs.run import Run
 
 Scored = TypeVar("Scored")
+_COLUMNS = [
+    "date",
+    "expiry",
+    "strike",
+    "right",
+    "iv",
+    "model_iv",
+    "model_low",
+    "model_high",
+    "yesterday",
+    "yesterday_vix",
+]
 
 
 @dataclass(frozen=True)
@@ -42,7 +53,7 @@ class WalkForward(FromData):
 
 
 def walk(
-    dataset: Dataset,
+    past: Past,
     spec: TrainSpec,
     first: dt.date,
     last: dt.date,
@@ -58,7 +69,7 @@ def walk(
 
     Returns the scores, their runs, and notes on the days that a stale series changed or left out.
     """
-    past, since = Past(dataset), date_range(spec.since, None)[0]
+    dataset, since = past.dataset, date_range(spec.since, None)[0]
     spans = periods(dataset, first, last, every, len(dataset.dates(last=since)) + DAYS_FOR_A_PERIOD)
     if not spans:
         raise DataError(
@@ -72,7 +83,9 @@ def walk(
         recent = replace(spec, since=max(since, opening.replace(year=opening.year - window))) if window else spec
         for start, end in stretches(past, spec, opening, *span):
             try:
-                run = trained_before(dataset, opening, recent, start, threads, watch.quietly(), "walkforward")
+                run = trained_before(
+                    past, opening, recent, used_on=start, purpose="walkforward", threads=threads, watch=watch.quietly()
+                )
                 scores.append(scorer(run, start, end))
             except DataError as error:
                 failures.append((len(dataset.dates(start, end)), error))
@@ -111,7 +124,7 @@ def walk_forward(
         return scored.hstack(naive_vols(past, quotes)).drop("outside", "forward")
 
     parts, runs, notes = walk(
-        dataset,
+        past,
         spec,
         *date_range(first, last),
         forecasts,
@@ -138,16 +151,5 @@ def walk_forward(
         .sort("year"),
         regions=by_region(compared),
         notes=notes,
-        table=table.select(
-            "date",
-            "expiry",
-            "strike",
-            "right",
-            "iv",
-            "model_iv",
-            "model_low",
-            "model_high",
-            "yesterday",
-            "yesterday_vix",
-        ),
+        table=table.select(_COLUMNS),
     )

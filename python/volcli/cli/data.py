@@ -32,7 +32,7 @@ def import_(
     volcli data import chain.parquet --spot SPY.csv --dividends dividends.csv
     volcli data import calls.csv puts.csv --date 2024-05-17 --spot 529.45
     """
-    from volcli.api.datasets import import_chains
+    from volcli.api.importing import import_chains
     from volcli.views.datasets import import_view
 
     with output.watching() as watch:
@@ -137,7 +137,7 @@ def list_(output: g.TableOutput) -> None:
 
 def info(*, name: Named = None, data: o.Data = None, output: g.TableOutput) -> None:
     """Show a data set's coverage, gaps and drop reasons by year."""
-    from volcli.api.datasets import dataset_info
+    from volcli.api.coverage import dataset_info
     from volcli.views.datasets import info_view
 
     with output.watching() as watch:
@@ -172,7 +172,7 @@ def demo(
     volcli data demo --seed 7
     volcli data demo --write simulated/
     """
-    from volcli.api.datasets import make_demo, write_demo
+    from volcli.api.importing import make_demo, write_demo
     from volcli.views.datasets import import_view
     from volcli.views.parts import heading
 

@@ -33,7 +33,7 @@ def heston(
     volcli heston --rho -0.9 --sigma 1.2
     """
     from volcli.api.heston_surface import heston_surface
-    from volcli.views.surfaces import heston_view
+    from volcli.views.heston import heston_view
 
     result = heston_surface(parameters, days=days)
     output.show(result, lambda: heston_view(result), result.table)

@@ -25,7 +25,7 @@ def price(
     volcli price 2021-06-30 --strike 400 --expiry 2021-09-17 --right put
     """
     from volcli.api import contract
-    from volcli.views.surfaces import price_view
+    from volcli.views.contract import price_view
 
     with output.watching() as watch:
         result = contract.price(

@@ -40,7 +40,7 @@ def screen(
     volcli screen latest --min-delta 0.1 --side sell --pick 1
     volcli screen spy_quotedata.csv
     """
-    from volcli.api import raw_screening, screening
+    from volcli.api import file_screening, raw_screening, screening
     from volcli.data.importing.options import ImportOptions
     from volcli.views.raw_screen import raw_view
     from volcli.views.screen import pick_view, screen_view
@@ -63,7 +63,7 @@ def screen(
         result = (
             screening.screen(what[0], **shared, watch=watch)
             if is_day
-            else screening.screen_file(what, reading, **shared, watch=watch)
+            else file_screening.screen_file(what, reading, **shared, watch=watch)
         )
     if pick is not None and not 1 <= pick <= len(result.picks):
         raise UsageError(

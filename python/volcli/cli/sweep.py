@@ -38,7 +38,7 @@ def sweep(
     volcli sweep --recipe anchored --split time --scheduler tcp://host:8786
     """
     from volcli.api import sweeping
-    from volcli.views.experiments import sweep_view
+    from volcli.views.sweep import sweep_view
 
     axes = {"archs": arch, "acts": act, "features": features, "splits": split}
     grid = sweeping.Grid(**{name: o.listed(",".join(values)) for name, values in axes.items() if values}, seeds=seeds)

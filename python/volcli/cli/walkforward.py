@@ -29,7 +29,7 @@ def walkforward(
     volcli walkforward --every month --from 2023-01-01 --window 3
     """
     from volcli.api.walking import walk_forward
-    from volcli.views.experiments import walk_view
+    from volcli.views.walkforward import walk_view
 
     with output.watching() as watch:
         result = walk_forward(

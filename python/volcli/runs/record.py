@@ -9,6 +9,7 @@ import polars as pl
 
 from volcli.data.dataset import Dataset
 from volcli.data.splits import Split
+from volcli.domain.checks import date_range
 from volcli.models.mlp.spec import TrainSpec
 
 
@@ -48,6 +49,13 @@ class Record:
     def trained_until(self) -> dt.date:
         """The last day whose quotes shaped the weights or the error bars."""
         return dt.date.fromisoformat(max(self.parts[name].last or "" for name in ("train", "validation")))
+
+    def is_of_the_market(self, dataset: Dataset) -> bool:
+        return (self.symbol, self.simulated) == (dataset.settings.symbol, dataset.simulated)
+
+    def is_unchanged(self, dataset: Dataset) -> bool:
+        """Whether the data set still has the very quotes that the run was split from."""
+        return dataset.fingerprint(*date_range(self.spec.since, self.spec.until)) == self.fingerprint
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ import polars as pl
 from volcli.domain.errors import DataError, StoreError
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.model import Mlp, recipe_from_json
-from volcli.models.network import Network, parse_arch
 from volcli.runs.model_file import read_model
 from volcli.runs.process import ask_to_stop
 from volcli.runs.record import Outcome, Record
@@ -87,12 +86,11 @@ class Run:
     def snapshot(self, position: int) -> Mlp:
         """The model as it was after one of `snapshot_epochs`, without error bars."""
         record, path = self.record, self.folder / SNAPSHOTS
-        network = Network(record.inputs, parse_arch(record.spec.arch), record.spec.act)
+        network = record.spec.network(record.inputs)
         count = network.size * (record.spec.members or 1)
         with self.format.reading(path):
-            members = np.fromfile(path, "<f4", count, offset=4 * count * position).reshape(
-                record.spec.members or 1, network.size
-            )
+            members = np.fromfile(path, "<f4", count, offset=4 * count * position)
+            members = members.reshape(record.spec.members or 1, network.size)
             return Mlp(recipe_from_json(record.recipe), network, members)
 
     def model(self) -> Mlp:

@@ -21,9 +21,8 @@ def correlation_map(result: Correlations, month: Map) -> HeatMap:
         result.features,
         short,
         "feature by feature",
-        2,
-        True,
-        (-1, 1),
+        signed=True,
+        limits=(-1, 1),
     )
 
 
@@ -44,7 +43,7 @@ def correlation_view(result: Correlations, *, monthly: bool) -> RenderableType:
         heading("Correlation map", f"on {result.dataset}", simulated=result.simulated),
         Beside(maps, 58),
         tightness_chart(result),
-        notes(result.notes) if result.notes else None,
+        notes(result.notes),
     )
 
 

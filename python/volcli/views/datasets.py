@@ -3,7 +3,8 @@
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.datasets import Info, Listing
+from volcli.api.coverage import Info
+from volcli.api.datasets import Listing
 from volcli.data.importing.report import ImportReport
 from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
 

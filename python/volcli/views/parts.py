@@ -12,6 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from volcli.charts.palette import ORANGE
+from volcli.domain.units import POINTS
 from volcli.views.text import clean
 
 SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
@@ -50,7 +51,9 @@ def cell(value: object, form: str = "") -> str:
         return "-"
     if isinstance(value, float | int) and not isinstance(value, bool):
         text = (
-            f"{100 * value:.2f}" if form == "vol" else format(value, form or ("," if isinstance(value, int) else ".2f"))
+            f"{POINTS * value:.2f}"
+            if form == "vol"
+            else format(value, form or ("," if isinstance(value, int) else ".2f"))
         )
         return re.sub(r"^-(?=[0.]+%?$)", "+" if form.startswith("+") else "", text)
     return format(value, form) if isinstance(value, dt.date) else clean(str(value))

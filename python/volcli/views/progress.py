@@ -49,7 +49,7 @@ def progress_view(progress: Progress, height: int) -> RenderableType:
 
         return Group(loss_chart({"": list(training.epochs)}), bar)
     if isinstance(progress.detail, pl.DataFrame) and len(progress.detail):
-        from volcli.views.experiments import leaderboard
+        from volcli.views.sweep import leaderboard
 
         title = heading("Leaderboard", "RMSE in vol points", simulated=progress.detail["simulated"].any())
         return Group(title, leaderboard(progress.detail, max(4, height - 10)), bar)

@@ -9,16 +9,13 @@ from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, ORANGE
 from volcli.views.parts import Column, Rows, count, facts, heading, line, notes, page
 
-CONTRACT_COLUMNS = [
+_COLUMNS = [
     Column("side"),
     Column("expiry"),
     Column("strike", form=".6g"),
     Column("right"),
     Column("bid", spare=1),
     Column("ask", spare=1),
-]
-_COLUMNS = [
-    *CONTRACT_COLUMNS,
     Column("iv", "market", "vol"),
     Column("model_iv", "model", "vol"),
     Column("gap", form="+.2f"),

@@ -22,10 +22,10 @@ _MEASURES = {
     "share": ("Share of error", "%", 0),
 }
 
-RUN_COLUMNS = [
+_COLUMNS = [
     Column("run"),
     Column("status", spare=1),
-    Column("data", spare=0),
+    Column("data"),
     Column("recipe", spare=4),
     Column("features", spare=2),
     Column("split"),
@@ -50,9 +50,9 @@ def region_map(
         rows,
         columns,
         "days to expiry by strike / spot",
-        digits,
-        measure == "bias",
-        limits,
+        digits=digits,
+        signed=measure == "bias",
+        limits=limits,
     )
 
 
@@ -146,7 +146,7 @@ def runs_view(runs: pl.DataFrame, jobs: Sequence[JobStatus]) -> RenderableType:
     styles = ["" if status == "finished" else "dim" for status in runs["status"]]
     footer = line("RMSE in vol points. Compare runs only on the same data and split.", "dim")
     return Group(
-        Rows(with_data_labels(runs), RUN_COLUMNS, styles),
+        Rows(with_data_labels(runs), _COLUMNS, styles),
         footer,
         notes([*runs["problem"].drop_nulls(), *map(job_line, jobs)]),
     )

@@ -9,7 +9,7 @@ from rich.console import Group, RenderableType
 from volcli.api.screening import Screen
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, PINK
-from volcli.domain.units import POINTS
+from volcli.domain.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import Beside, Column, Rows, cell, count, facts, heading, line, notes, page
 from volcli.views.raw_screen import side_styles
 from volcli.views.smiles import expiry_title, market_series, miss_chart
@@ -87,7 +87,7 @@ def screen_view(result: Screen) -> RenderableType:
 
 def chain_charts(result: Screen) -> tuple[LineChart, LineChart]:
     """The expiry nearest 30 days, for a day without picks."""
-    distance = (pl.col("tau") - 30 / 365).abs()
+    distance = (pl.col("tau") - 30 / DAYS_PER_YEAR).abs()
     smile = result.chain.filter(distance == distance.min())
     return _smile_chart(smile, []), miss_chart(smile, "fair_iv", "fair")
 

@@ -94,5 +94,5 @@ def vol_map(title: str, grid: tuple[Floats, Floats, Floats]) -> HeatMap:
         [f"{days:.0f}d" for days in grid[1]],
         [f"{ratio:.0f}%" for ratio in grid[0]],
         "days by strike / forward",
-        1,
+        digits=1,
     )

@@ -1,15 +1,10 @@
-"""Sweeps and walk-forward tests."""
-
-from collections.abc import Sequence
+"""A sweep, as it runs and when it is done."""
 
 import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.api.sweeping import Sweep
-from volcli.api.walking import WalkForward
-from volcli.charts.lines import LineChart, Series
-from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
-from volcli.views.runs import region_maps
+from volcli.views.parts import Beside, Column, Rows, count, heading, line, notes, page
 
 
 def leaderboard(runs: pl.DataFrame, most: int) -> Rows:
@@ -57,37 +52,4 @@ def sweep_view(result: Sweep) -> RenderableType:
         heading(f"Sweep of {count(len(result.runs), 'run')}", about, simulated=result.simulated),
         Beside(tables),
         Group(line(key, "dim"), notes(warnings)),
-    )
-
-
-def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
-    labels = {"model": "model", "yesterday": "yesterday", "yesterday_vix": "yesterday x VIX"}
-    total = pl.DataFrame(
-        [{"year": "all", "quotes": result.years["quotes"].sum(), **result.rmse, "coverage": result.coverage}]
-    )
-    years = pl.concat([result.years.with_columns(pl.col("year").cast(pl.String)), total], how="vertical_relaxed")
-    columns = [
-        Column("year"),
-        Column("quotes"),
-        *(Column(name, label) for name, label in labels.items()),
-        Column("coverage", "in 90% interval", ".0%"),
-    ]
-    series = [
-        Series(label, result.years["year"], result.years[name])
-        for name, label in labels.items()
-        if result.years[name].count()
-    ]
-    about = {
-        "models": f"{result.models}, each trained before the {result.every} that it is scored on",
-        "reads": result.reads,
-    }
-    return page(
-        Group(
-            heading("Walk-forward RMSE", f"vol points, time split, on {result.dataset}", simulated=result.simulated),
-            facts(about),
-        ),
-        Rows(years, columns, [""] * len(result.years) + ["bold"]),
-        LineChart("RMSE by year", "year", "vol points", series, height=11) if len(result.years) > 3 else None,
-        region_maps(result.regions, measures),
-        notes(result.notes) if result.notes else None,
     )

@@ -1,0 +1,53 @@
+"""Runs that have seen only earlier days. Each is trained when it is first needed, and then reused."""
+
+import datetime as dt
+from dataclasses import replace
+
+from volcli.api.retraining import fresh_series, screening_cutoff
+from volcli.api.training import Job, data_key, run_for
+from volcli.data.past import Past
+from volcli.domain.errors import DataError
+from volcli.domain.watch import Watch
+from volcli.models.mlp.spec import TrainSpec
+from volcli.runs.run import Run, find_run
+
+
+def trained_before(
+    past: Past, cutoff: dt.date, spec: TrainSpec, *, used_on: dt.date, purpose: str, threads: int, watch: Watch
+) -> Run:
+    """It reads the series that are fresh on `used_on`, so that must not be later than any day that it serves."""
+    dataset = past.dataset
+    earlier = [day for day in dataset.dates(last=cutoff) if day < cutoff]
+    if not earlier:
+        raise DataError(
+            f"Data set {dataset.name!r} has no days before {cutoff} to train on.",
+            "Import earlier days, or choose a later date.",
+        )
+    split = spec.split if len(earlier) > 1 else "random"
+    spec = replace(spec, until=earlier[-1], with_test=False, split=split).completed()
+    [fresh] = fresh_series(past, spec, cutoff, [used_on])
+    run = run_for(spec, data_key(past, earlier[-1]), fresh)
+    if not run.is_finished:
+        Job(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
+    return run
+
+
+def screen_model(past: Past, cutoff: dt.date, used_on: dt.date, threads: int, watch: Watch) -> Run:
+    """The one that the screen and its backtest share."""
+    return trained_before(past, cutoff, TrainSpec(), used_on=used_on, purpose="screen", threads=threads, watch=watch)
+
+
+def screening_run(past: Past, date: dt.date, run: str | None, threads: int, watch: Watch) -> Run:
+    """The named run, if it has seen nothing from the date on.
+
+    Or else the default model, retrained at the start of each month, or daily while the history is short.
+    """
+    if run is None:
+        return screen_model(past, screening_cutoff(past.dataset.dates(), date) or date, date, threads, watch)
+    stored = find_run(run)
+    if stored.record.trained_until >= date:
+        raise DataError(
+            f"Run {stored.name} has seen quotes up to {stored.record.trained_until}, so it cannot judge {date}.",
+            f"Leave out --run, or train one with --until {date - dt.timedelta(days=1)}.",
+        )
+    return stored

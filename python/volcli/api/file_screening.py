@@ -1,0 +1,82 @@
+"""The screen of a chain file, with history borrowed from the store."""
+
+import math
+from dataclasses import replace
+
+import polars as pl
+
+from volcli.analysis.picks import PickFilters
+from volcli.api.datasets import open_dataset
+from volcli.api.importing import Paths, as_paths
+from volcli.api.screening import Request, Screen, screen_quotes
+from volcli.data import dataset as store
+from volcli.data.dataset import Dataset
+from volcli.data.importing.options import ImportOptions
+from volcli.data.past import Past
+from volcli.domain.errors import DataError
+from volcli.domain.units import DAYS_PER_YEAR
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.storage.scratch import scratch_folder
+
+_LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
+"""A log move of the spot beyond both means another underlying, or a split."""
+
+
+def screen_file(
+    paths: Paths,
+    options: ImportOptions | None = None,
+    *,
+    top: int = 12,
+    run: str | None = None,
+    filters: PickFilters | None = None,
+    data: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> Screen:
+    """The last day of a chain file, which is not stored. A data set of the same underlying lends its history."""
+    from volcli.data.importing.importer import import_chains
+
+    request, files = Request.checked(top, run, filters, threads), as_paths(paths)
+    with scratch_folder() as scratch:
+        report = import_chains(files, options or ImportOptions(), request.threads, watch, into=scratch / "file")
+        chain = Dataset(scratch / "file")
+        quotes, past = chain.day(report.last), Past(chain)
+        history, notes = _history_for(chain, data), report.assumptions
+        if history and (mismatch := _spot_mismatch(quotes, history)):
+            if data is not None:
+                raise DataError(mismatch, "Leave out --data, or name a data set of the same underlying.")
+            history, notes = None, [f"{mismatch} Its history is not used.", *notes]
+        if history:
+            past = Past(history, unstored_close=(report.last, quotes["spot"][0]))
+        result = screen_quotes(chain, quotes, past, request, watch, may_train=history is not None)
+    return replace(result, dataset=files[0].name, notes=result.notes + notes)
+
+
+def _history_for(chain: Dataset, name: str | None) -> Dataset | None:
+    kind = chain.settings.symbol, chain.simulated
+    if name is not None:
+        named = open_dataset(name)
+        if chain.settings.symbol and (named.settings.symbol, named.simulated) != kind:
+            raise DataError(
+                f"The file holds {kind[0]}, and data set {named.name!r} does not.", "Leave out --data, or name another."
+            )
+        return named
+    same = [
+        dataset
+        for dataset in map(Dataset, store.names())
+        if kind[0] and (dataset.settings.symbol, dataset.simulated) == kind
+    ]
+    return max(same, key=lambda dataset: dataset.imported_at, default=None)
+
+
+def _spot_mismatch(quotes: pl.DataFrame, history: Dataset) -> str | None:
+    """A file may name no symbol, so its spot has to vouch for it."""
+    date, spot, vol = quotes.select(pl.first("date", "spot"), pl.median("iv")).row(0)
+    closes = history.closes.filter(pl.col("date") <= date)
+    if closes.is_empty():
+        return None
+    then, close = closes.select("date", "spot").row(-1)
+    deviation = vol * math.sqrt((date - then).days / DAYS_PER_YEAR)
+    if abs(math.log(spot / close)) <= max(_LEAST_JUMP, min(_MOST_DEVIATIONS * deviation, 1)):
+        return None
+    return f"The file's spot is {spot:,.2f}, and data set {history.name!r} has {close:,.2f} on {then}."

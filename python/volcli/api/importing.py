@@ -1,0 +1,71 @@
+"""Importing chains, the simulated market's among them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from volcli.data.dataset import DEMO
+from volcli.data.importing.options import ImportOptions
+from volcli.data.importing.report import ImportReport
+from volcli.domain.checks import check_seed
+from volcli.domain.errors import DataError
+from volcli.domain.machine import thread_count
+from volcli.domain.watch import UNWATCHED, Watch
+from volcli.storage.scratch import scratch_folder
+
+Paths = Path | str | Sequence[Path | str]
+
+
+@dataclass(frozen=True)
+class DemoFiles:
+    simulated: bool
+    rows: int
+    files: list[Path]
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    listed = [paths] if isinstance(paths, Path | str) else paths
+    if not listed:
+        raise DataError("No files were given.", "Name at least one file or folder.")
+    return [Path(path).expanduser() for path in listed]
+
+
+def import_chains(
+    paths: Paths, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
+) -> ImportReport:
+    """Reads option chains into a data set, or adds their days to one that exists."""
+    from volcli.data.importing import importer
+
+    return importer.import_chains(as_paths(paths), options or ImportOptions(), thread_count(threads), watch)
+
+
+def make_demo(*, seed: int = 0, threads: int | None = None, watch: Watch = UNWATCHED) -> ImportReport:
+    """Simulates a market, and imports it as `demo` in place of any earlier one."""
+    from volcli.data.demo.market import simulate_market
+
+    with scratch_folder() as scratch:
+        files = write_demo(scratch, seed=seed, full=False, threads=threads, watch=watch).files
+        simulate_market(seed).dividends.write_csv(scratch / "dividends.csv")
+        return import_chains(
+            files,
+            ImportOptions(name=DEMO, dividends=scratch / "dividends.csv", replace=True),
+            threads=threads,
+            watch=watch,
+        )
+
+
+def write_demo(
+    folder: Path | str, *, seed: int = 0, full: bool = True, threads: int | None = None, watch: Watch = UNWATCHED
+) -> DemoFiles:
+    """Writes the simulated market in the Kaggle set's layout, by default at its full size."""
+    from volcli.data.demo.chains import FULL, SMALL, YEARS_SIMULATED, write_chains
+
+    check_seed(seed)
+    files: list[Path] = []
+    watch.report("Simulating a market", 0, len(YEARS_SIMULATED))
+    for path in write_chains(Path(folder), seed, FULL if full else SMALL, thread_count(threads)):
+        files.append(path)
+        watch.report("Simulating a market", len(files), len(YEARS_SIMULATED))
+    return DemoFiles(True, pl.scan_parquet(files, glob=False).select(pl.len()).collect().item(), files)

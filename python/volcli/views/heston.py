@@ -1,0 +1,43 @@
+"""The surface of five Heston parameters, and what each does."""
+
+from rich.console import Group, RenderableType
+
+from volcli.api.heston_surface import HestonSurface
+from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import BLUE, GREY, ORANGE
+from volcli.domain.units import DAYS_PER_YEAR, POINTS
+from volcli.views.parts import Beside, count, heading, line, page
+from volcli.views.smiles import mesh, wireframe
+from volcli.views.surfaces import scalars
+
+_MEANINGS = {
+    "v0": "variance today",
+    "kappa": "speed of reversion",
+    "theta": "long-run variance",
+    "sigma": "vol of variance",
+    "rho": "spot-variance correlation",
+}
+
+
+def heston_view(result: HestonSurface) -> RenderableType:
+    width = max(result.parameters["v0"], result.parameters["theta"]) ** 0.5
+    charts: list[RenderableType] = [
+        wireframe(
+            "Surface", mesh(result.surface.iv, (14 / DAYS_PER_YEAR, 1), (-0.9 * width, 0.45 * width), (25, 33)), 16
+        )
+    ]
+    for (name,), moves in result.moves.group_by("parameter", maintain_order=True):
+        smiles = moves.partition_by("value")
+        series = [
+            Series(f"{smile['value'][0]:.3g}", 100 * smile["moneyness"], POINTS * smile["iv"], colour=colour)
+            for smile, colour in zip(smiles, (BLUE, GREY, ORANGE), strict=False)
+        ]
+        charts.append(LineChart(f"{name}: {_MEANINGS[name]}", "strike / forward %", "vol %", series, height=11))
+    return page(
+        Group(
+            heading("Heston", f"smiles at {count(result.days, 'day')}", simulated=True),
+            line(scalars(result.parameters)),
+        ),
+        charts[0],
+        Beside(charts[1:], 38),
+    )
