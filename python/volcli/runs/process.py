@@ -10,7 +10,7 @@ from typing import Any
 
 from volcli.domain.errors import StoreError
 
-_NICENESS = 10
+_NICENESS = 5
 
 
 def this_process() -> dict[str, object]:
