@@ -88,7 +88,14 @@ def main() -> None:
             ("2", "epochs/s"),
             ("1", "by validation error"),
         ]
-        delays = sorted(1000 * terminal.answer(*key) for key in keys * 8)
+        seconds = [terminal.answer(*key) for key in keys * 8]
+        for opening in [("?", "Esc closes"), ("/", "Filter runs"), ("n", "New run")] * 2:
+            seconds.append(terminal.answer(*opening))
+            terminal.answer("\x1b", "finished")
+            terminal.read_for(
+                0.3
+            )  # A terminal's Esc is told from the start of a sequence only by the silence after it.
+        delays = sorted(1000 * delay for delay in seconds)
         row(
             "A key during a sweep: median, 90th percentile, worst",
             f"{statistics.median(delays):.0f} ms, {delays[int(0.9 * len(delays))]:.0f} ms, {delays[-1]:.0f} ms",

@@ -1,6 +1,7 @@
 """The dashboard: each view through Textual's pilot, and the real program in tmux."""
 
 import asyncio
+import datetime as dt
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import volcli
 from chains import wait_for
 from volcli.runs.jobs import JobStatus
 from volcli.tui.app import Dashboard
+from volcli.tui.when import When
 
 
 class Driver:
@@ -25,10 +27,6 @@ class Driver:
     def text(self):
         return "\n".join(strip.text for strip in self.pilot.app.screen._compositor.render_strips())
 
-    @property
-    def is_settled(self):
-        return self.pilot.app.stage.is_settled
-
     def burst(self, keys):
         """Keys that arrive together, as over a slow connection."""
         for key in keys.split():
@@ -36,13 +34,18 @@ class Driver:
 
     async def shows(self, *words, after=""):
         """Presses the keys, and waits until the screen has all the words and nothing is being drawn."""
-        await self.pilot.press(*after.split())
+        for key in after.split():
+            self.burst(key)
+            await self.pilot.pause(0)
+            await self.shows()
         deadline = time.monotonic() + 120
-        while not (self.is_settled and all(word in self.text for word in words)):
-            assert time.monotonic() < deadline, f"no {words} in\n{self.text}"
-            assert "Something went wrong" not in self.text, self.text
-            await self.pilot.pause()
-        return self.text
+        while True:
+            is_settled, text = self.pilot.app.stage.is_settled, self.text
+            assert "Something went wrong" not in text, text
+            if is_settled and all(word in text for word in words):
+                return text
+            assert time.monotonic() < deadline, f"no {words} in\n{text}"
+            await asyncio.sleep(0.01)
 
 
 def drive(script, size=(80, 24)):
@@ -133,7 +136,7 @@ def test_the_screen_draws_and_exports_a_pick(small):
             "Cheap",
             "Rich",
             f"{pick['expiry']} {pick['strike']:g}",
-            after="g " + " ".join("2021-06-30").replace("-", "minus") + " enter",
+            after="g " + " ".join("2021-06-30") + " enter",
         )
         await app.shows("error bars", "usual bias", "X pick", after="enter")
         await app.shows("Wrote 1 pick ", after="e enter")
@@ -166,6 +169,28 @@ def test_keys_in_a_burst_reach_what_the_keys_before_them_opened(small):
         assert "match" not in await app.shows("2 runs", after="escape")
 
     drive(script)
+
+
+def test_a_field_is_edited_and_takes_a_paste(small):
+    async def script(app):
+        await app.shows("Filter runs", after="slash")
+        app.pilot.app.post_message(events.Paste("8x8 tenh\n"))
+        await app.shows("8x8 tenh")
+        await app.shows("1 of 1 runs match '8x8 tanh'", after="left left backspace a enter")
+        await app.shows("0 of 1 runs match 'q'", after="slash q enter")
+        assert "Filter runs" not in await app.shows("match 'q'", after="slash x escape")
+
+    drive(script)
+
+
+@pytest.mark.parametrize(
+    ("months", "expected"),
+    [([1], "02-26"), ([1, 1], "03-02"), ([1, 1, 1], "03-02"), ([-1], "01-29"), ([-1, -1], "01-29"), ([1, -1], "01-29")],
+)
+def test_steps_by_month_land_on_its_last_day_with_quotes(months, expected):
+    dates = [dt.date.fromisoformat(f"2021-{day}") for day in ("01-28", "01-29", "02-01", "02-26", "03-01", "03-02")]
+    when = When(dt.date(2021, 2, 10), tuple((0, step) for step in months))
+    assert f"{when.among(dates):%m-%d}" == expected
 
 
 def test_stopping_asks_first_and_names_the_job(small, monkeypatch):
@@ -233,6 +258,7 @@ def test_the_real_program_in_tmux(small, settings, quit_key):
     )
     tmux("new-session", "-d", "-x", "80", "-y", "24", command)
     try:
+        shows("RMSE by epoch")
         assert "RMSE by epoch" in shows("9/9")
         tmux("send-keys", "3")
         assert shows("strike %").isascii() == bool(settings)

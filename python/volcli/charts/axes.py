@@ -47,7 +47,7 @@ class Axis:
         decade = 10.0 ** math.floor(math.log10((self.high - self.low) / most))
         choices = (
             [round(count * step, 12) for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-            for step in decade * np.array([1, 2, 2.5, 5, 10, 20])
+            for step in (decade * factor for factor in (1, 2, 2.5, 5, 10, 20))
         )
         return next((values for values in choices if len(values) <= most), [self.low])
 

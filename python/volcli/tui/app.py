@@ -2,11 +2,9 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from typing import ClassVar
 
 from textual import events
 from textual.app import App, ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Static
 
@@ -15,8 +13,8 @@ from volcli.charts.palette import wants_ascii
 from volcli.data import dataset as store
 from volcli.tui.background import Background, attempt
 from volcli.tui.bars import Status, key_hints, tabs
-from volcli.tui.controls import key
-from volcli.tui.dialogs import Form, Help
+from volcli.tui.dialogs import Dialog, Form, Help
+from volcli.tui.keys import key, press
 from volcli.tui.launching import launch_form
 from volcli.tui.session import Session
 from volcli.tui.stage import Stage
@@ -45,7 +43,7 @@ _KEYS = [
     key("d", "next_dataset", help="Use the next data set"),
     key("t", "toggle_dark", help="Light or dark"),
     key("question_mark", "help", "Help", shown="?"),
-    key("q", "quit", "Quit", "Quit, as does Ctrl-C. Jobs go on"),
+    key("q", "leave", "Quit", "Quit, as does Ctrl-C. Jobs go on"),
 ]
 _POLL_SECONDS = 0.4
 
@@ -53,26 +51,25 @@ _POLL_SECONDS = 0.4
 class Dashboard(App[None]):
     ENABLE_COMMAND_PALETTE = False
     CSS_PATH = "style.tcss"
-    BINDINGS: ClassVar[list[BindingType]] = [*_KEYS, Binding("ctrl+c", "quit", priority=True)]
 
     def __init__(self, data: str | None = None, view: int = 1, job: str | None = None) -> None:
         super().__init__()
         self.animation_level = "none"
         self.session = Session((data or store.last_imported()).lower(), job)
-        self._encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
+        encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
         self._tabs, self._data, self._hints = (Static(id=name, markup=False) for name in ("tabs", "data", "hints"))
         self._status = Status()
+        self._dialog: Dialog | None = None
         self._background = Background(self, self._status.report)
         self.watch_jobs = self._background.watch
         self._views = [kind(self) for kind in VIEWS]
-        self.stage = Stage(self._views[view - 1], self._background, self._encoding)
+        self.stage = Stage(self._views[view - 1], self._background, encoding)
 
     def compose(self) -> ComposeResult:
         yield from (self._tabs, self.stage, Horizontal(self._status, self._data, id="bar"))
         yield Horizontal(self._hints, Static(key_hints(_KEYS), id="always"), id="footer")
 
     def on_mount(self) -> None:
-        self.set_class(not self._encoding.startswith("utf"), "ascii")
         self.action_show(self._views.index(self.stage.view) + 1)
         self._show_data()
         self._poll_later()
@@ -81,26 +78,39 @@ class Dashboard(App[None]):
         self.watch_jobs.cancel.set()
 
     async def on_event(self, event: events.Event) -> None:
-        """Each key takes effect before the next is looked at.
-
-        Textual would queue it for the widget that has the focus now, which in a burst of keys is the wrong one.
-        """
-        if not isinstance(event, events.Key) or event.is_forwarded or event.key == "ctrl+c":
+        """Each key takes effect before the next is looked at, so that a burst reaches what its first keys opened."""
+        if isinstance(event, events.Key):
+            self._press(event)
+        elif isinstance(event, events.Paste) and self._dialog:
+            self._dialog.insert(event.text)
+            self._open(self._dialog)
+        else:
             await super().on_event(event)
-            return
-        self.app_focus = True
-        if isinstance(self.screen, Form) and await self.screen.typed(event):
-            return
-        if len(self.screen_stack) == 1 and self.stage.view.press(event.key):
+
+    def _press(self, event: events.Key) -> None:
+        if event.key in ("ctrl+c", "ctrl+q") or (event.key == "q" and isinstance(self._dialog, Help)):
+            self.action_leave()
+        elif dialog := self._dialog:
+            dialog.press(event.key)
+            if event.is_printable:
+                dialog.insert(event.character or "")
+            self._open(dialog)
+        elif press(self.stage.view, self.stage.view.KEYS, event.key):
             self.stage.redraw()
-        elif active := self.active_bindings.get(event.key):
-            await self.run_action(active.binding.action, active.node)
+        else:
+            press(self, _KEYS, event.key)
+
+    def _open(self, dialog: Dialog) -> None:
+        self._dialog = dialog if dialog.is_open else None
+        self.stage.cover(dialog.draw() if dialog.is_open else None)
+        if not dialog.is_open:
+            self.stage.redraw()
 
     def say(self, message: str) -> None:
         self._status.say(message)
 
     def ask(self, form: Form) -> None:
-        self.push_screen(form, lambda _: self.stage.redraw())
+        self._open(form)
 
     def in_background(self, job: Callable[[], str]) -> None:
         """Runs a job off the UI thread, and shows what it returns, or why it failed."""
@@ -139,8 +149,11 @@ class Dashboard(App[None]):
         self._hints.update(key_hints(view.KEYS), layout=False)
         self.say("")
 
+    def action_leave(self) -> None:
+        self.exit()
+
     def action_help(self) -> None:
-        self.push_screen(Help({self.stage.view.TITLE: self.stage.view.KEYS, "All views": _KEYS}))
+        self._open(Help({self.stage.view.TITLE: self.stage.view.KEYS, "All views": _KEYS}))
 
     def action_new(self) -> None:
         self.ask(launch_form(self.start))

@@ -3,19 +3,13 @@
 from collections.abc import Sequence
 from typing import ClassVar
 
-from textual.binding import Binding
-
 from volcli.domain.checks import to_date
 from volcli.tui.dialogs import Form
+from volcli.tui.keys import key
 from volcli.tui.view import View
 from volcli.tui.when import When
 
 _FRAMES_IN_A_REPLAY = 40
-
-
-def key(keys: str, action: str, label: str = "", help: str = "", shown: str | None = None) -> Binding:
-    """With a `label` it is in the footer, and with `help` in the help."""
-    return Binding(keys, action, label, show=bool(label), tooltip=help, key_display=shown)
 
 
 CURSOR_KEYS = [

@@ -1,30 +1,35 @@
-"""Forms and help, in front of the views."""
+"""Forms and help, in front of the view. They are not Textual's screens, which take over 100 ms to open."""
 
-import asyncio
 from collections.abc import Callable, Iterable, Mapping
-from typing import ClassVar
 
-from rich.console import Group
-from textual import events
-from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
-from textual.containers import Horizontal, VerticalScroll
-from textual.screen import ModalScreen
-from textual.widgets import Input, Static
+from rich.console import Group, RenderableType
+from rich.panel import Panel
+from rich.text import Text
+from textual.binding import Binding
 
+from volcli.charts.palette import BLUE, ORANGE
 from volcli.domain.errors import VolcliError
-from volcli.views.parts import facts, heading, line
+from volcli.tui.field import Field
+from volcli.views.parts import heading, line
+
+_LABEL_WIDTH, _FIELD_WIDTH = 10, 26
 
 
-class Form(ModalScreen[None]):
+class Dialog:
+    is_open = True
+
+    def draw(self) -> RenderableType:
+        raise NotImplementedError
+
+    def press(self, key: str) -> None:
+        raise NotImplementedError
+
+    def insert(self, text: str) -> None:
+        """What was typed or pasted."""
+
+
+class Form(Dialog):
     """Enter passes the values to `accept`, whose error, if it raises one, is shown in place."""
-
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "dismiss"),
-        Binding("enter", "accept", priority=True),
-        Binding("down,tab", "field(1)", priority=True),
-        Binding("up,shift+tab", "field(-1)", priority=True),
-    ]
 
     def __init__(
         self,
@@ -34,45 +39,50 @@ class Form(ModalScreen[None]):
         note: str = "",
     ) -> None:
         """Each field has its first value and a hint."""
-        super().__init__()
-        self._title, self._fields, self._accept, self._note = title, fields, accept, note
-        self._position, self._ready = 0, asyncio.Event()
+        self._title, self._accept, self._note = title, accept, line(note)
+        self._fields = {name: Field(value) for name, (value, _) in fields.items()}
+        self._hints = {name: hint for name, (_, hint) in fields.items()}
+        self._enter(0)
 
-    def compose(self) -> ComposeResult:
-        with VerticalScroll(classes="dialog", can_focus=False):
-            yield Static(heading(self._title))
-            for name, (value, hint) in self._fields.items():
-                with Horizontal(classes="field"):
-                    yield Static(name, classes="label")
-                    yield (box := Input(value, name=name, compact=True, select_on_focus=False))
-                    yield Static(line(hint), classes="hint")
-                box.cursor_blink = False
-            yield Static(line(f"{self._note} Enter accepts, Esc goes back.".strip()), id="note")
+    def draw(self) -> RenderableType:
+        rows = (
+            Text.assemble(
+                name.ljust(_LABEL_WIDTH),
+                field.draw(_FIELD_WIDTH, field is self._field),
+                (f" {self._hints[name]}", "dim"),
+                no_wrap=True,
+                overflow="crop",
+            )
+            for name, field in self._fields.items()
+        )
+        note = [Text(), self._note] if self._note else []
+        return _box([heading(self._title), *rows, *note], "Enter accepts, Esc goes back")
 
-    def on_mount(self) -> None:
-        self.action_field(0)
-        self._ready.set()
-
-    async def typed(self, event: events.Key) -> bool:
-        """Waits until the form is up, enters the key if it is a character, and says whether it was."""
-        await self._ready.wait()
-        self.set_focus(box := self.query(Input)[self._position])
-        if event.is_printable:
-            box.replace(event.character or "", *box.selection)
-        return event.is_printable
-
-    def action_field(self, by: int) -> None:
-        self._position = (self._position + by) % len(self._fields)
-        self.set_focus(box := self.query(Input)[self._position])
-        box.select_all()
-
-    def action_accept(self) -> None:
-        try:
-            self._accept({box.name or "": box.value.strip() for box in self.query(Input)})
-        except VolcliError as error:
-            self.query_one("#note", Static).update(line(str(error), "bold"))
+    def press(self, key: str) -> None:
+        if key == "escape":
+            self.is_open = False
+        elif key == "enter":
+            self._submit()
+        elif key in ("down", "tab", "up", "shift+tab"):
+            self._enter(self._position + (1 if key in ("down", "tab") else -1))
         else:
-            self.dismiss()
+            self._field.press(key)
+
+    def insert(self, text: str) -> None:
+        self._field.insert("".join(filter(str.isprintable, text)))
+
+    def _enter(self, position: int) -> None:
+        self._position = position % len(self._fields)
+        self._field = list(self._fields.values())[self._position]
+        self._field.select()
+
+    def _submit(self) -> None:
+        try:
+            self._accept({name: field.text.strip() for name, field in self._fields.items()})
+        except VolcliError as error:
+            self._note = line(str(error), f"bold {ORANGE}")
+        else:
+            self.is_open = False
 
 
 def confirmation(title: str, note: str, act: Callable[[], None]) -> Form:
@@ -83,18 +93,25 @@ def confirmation(title: str, note: str, act: Callable[[], None]) -> Form:
     return Form(title, {"sure": ("", "yes or no")}, accept, note)
 
 
-class Help(ModalScreen[None]):
+class Help(Dialog):
     """Made from the bindings themselves, so that it cannot go out of date."""
 
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,question_mark", "dismiss"), Binding("q", "app.quit")]
-
     def __init__(self, sections: Mapping[str, Iterable[Binding]]) -> None:
-        super().__init__()
-        self._sections = sections
+        self._first = 0
+        self._lines: list[Text] = []
+        for title, keys in sections.items():
+            self._lines.append(heading(title, "keys"))
+            self._lines += (
+                Text.assemble((f"{key.key_display or key.key:12}", "dim"), key.tooltip) for key in keys if key.tooltip
+            )
 
-    def compose(self) -> ComposeResult:
-        with VerticalScroll(classes="dialog"):
-            for title, bindings in self._sections.items():
-                keys = {(key.key_display or key.key).ljust(10): key.tooltip for key in bindings if key.tooltip}
-                yield Static(Group(heading(title, "keys"), facts(keys)))
-            yield Static(line("Esc closes this help.", "dim"))
+    def draw(self) -> RenderableType:
+        return _box(self._lines[self._first :], "Esc closes this help")
+
+    def press(self, key: str) -> None:
+        self.is_open = key not in ("escape", "question_mark")
+        self._first = min(max(self._first + (key == "down") - (key == "up"), 0), len(self._lines) - 1)
+
+
+def _box(lines: Iterable[Text], keys: str) -> Panel:
+    return Panel(Group(*lines), subtitle=Text(keys), subtitle_align="right", border_style=BLUE)

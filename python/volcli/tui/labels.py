@@ -1,6 +1,7 @@
 """Naming runs by what tells them apart."""
 
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 
 from volcli.runs.run import Run
 
@@ -16,7 +17,7 @@ def telling_fields(rows: Sequence[Mapping[str, object]], fields: Sequence[str]) 
     """Shape and activation, then each field that parts rows which those before it leave alike."""
 
     def kinds(names: Sequence[str]) -> int:
-        return len({tuple(row[name] for name in names) for row in rows})
+        return len(set(map(itemgetter(*names), rows)))
 
     chosen = ["arch", "act"]
     for name in fields:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console, ConsoleOptions, RenderableType
 from rich.padding import Padding
 from rich.segment import Segment
 from rich.style import Style
@@ -23,6 +23,7 @@ _BYTES_A_SECOND = 36_000
 """What animation may send, so that a slow connection keeps up."""
 _BYTES_FOR_A_STYLE = 42
 _TICK_SECONDS = 0.1
+_DIALOG_WIDTH = 74
 _BLANK = Strip.blank(0)
 _WORKING = (_BLANK, Strip([Segment("  Working ...", Style(dim=True))]))
 
@@ -35,6 +36,8 @@ class Stage(Widget):
         self._drawing: set[View] = set()
         self._is_wanted = self._is_stale = False
         self._rested_at = 0.0
+        self._dialog: RenderableType | None = None
+        self._dialog_lines: dict[int, Strip] = {}
 
     @property
     def is_settled(self) -> bool:
@@ -55,6 +58,16 @@ class Stage(Widget):
             self._drawing.add(view)
             self._background.run(lambda: self._draw(view, width, height), lambda drawn: self._hang(view, *drawn))
 
+    def cover(self, dialog: RenderableType | None) -> None:
+        """A dialog is small, and is drawn at once: the view behind it may be busy for seconds."""
+        self._dialog, before, (width, height) = dialog, self._dialog_lines, self.size
+        lines = []
+        if dialog and self.size.area:
+            console, options = self._console_for(min(width, _DIALOG_WIDTH), None)
+            lines = console.render_lines(dialog, options)[:height]
+        self._dialog_lines = {y: Strip(segments) for y, segments in enumerate(lines, (height - len(lines)) // 2)}
+        self._refresh_lines([y for y in range(height) if before.get(y, _BLANK) != self._dialog_lines.get(y, _BLANK)])
+
     def runs_changed(self) -> None:
         self._is_stale |= self.view.FOLLOWS_RUNS
 
@@ -62,6 +75,7 @@ class Stage(Widget):
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_resize(self) -> None:
+        self.cover(self._dialog)
         self.redraw()
 
     def render_lines(self, crop: Region) -> list[Strip]:
@@ -70,7 +84,11 @@ class Stage(Widget):
         style, filters, (_, background) = self.rich_style, self.get_line_filters(), self.background_colors
         strips = []
         for y in crop.line_range:
-            strip = (picture[y] if y < len(picture) else _BLANK).adjust_cell_length(width).apply_style(style)
+            strip = (picture[y] if y < len(picture) else _BLANK).adjust_cell_length(width)
+            if cover := self._dialog_lines.get(y):
+                left = max((width - cover.cell_length) // 2, 0)
+                strip = Strip.join([strip.crop(0, left), cover, strip.crop(left + cover.cell_length)])
+            strip = strip.apply_style(style)
             for line_filter in filters:
                 strip = strip.apply_filter(line_filter, background)
             strips.append(strip.crop(*crop.column_span))
@@ -82,10 +100,7 @@ class Stage(Widget):
 
     def _draw(self, view: View, width: int, height: int) -> tuple[list[Strip], list[int]]:
         """In a worker. The picture, and which of its lines are new; the others keep what Textual made of them."""
-        colours: Any = self.app.console.color_system or "standard"
-        console = Console(file=io.StringIO(), width=width, height=height, color_system=colours, force_terminal=True)
-        options = console.options.update_dimensions(width, height)
-        options.encoding = self._encoding
+        console, options = self._console_for(width, height)
 
         def strips_of(picture: RenderableType) -> list[Strip]:
             return [Strip(Segment.simplify(segments), width) for segments in lines_of(picture, console, options)]
@@ -104,7 +119,17 @@ class Stage(Widget):
             return
         size = sum(len(strips[y].text.encode()) + _BYTES_FOR_A_STYLE * len(strips[y]) for y in changed)
         self._rested_at = time.monotonic() + size / _BYTES_A_SECOND
-        if changed:
-            self.refresh(*(Region(0, y, self.size.width, 1) for y in changed))
+        self._refresh_lines(changed)
         if self._is_wanted:
             self.redraw()
+
+    def _refresh_lines(self, lines: Sequence[int]) -> None:
+        if lines:
+            self.refresh(*(Region(0, y, self.size.width, 1) for y in lines))
+
+    def _console_for(self, width: int, height: int | None) -> tuple[Console, ConsoleOptions]:
+        colours: Any = self.app.console.color_system or "standard"
+        console = Console(file=io.StringIO(), width=width, height=height, color_system=colours, force_terminal=True)
+        options = console.options.update(width=width, height=height)
+        options.encoding = self._encoding
+        return console, options

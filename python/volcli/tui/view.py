@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import ClassVar, Protocol
 
 from rich.console import RenderableType
-from textual.actions import parse
 from textual.binding import Binding
 
 from volcli.domain.watch import Watch
@@ -46,13 +45,4 @@ class View:
 
     def advance(self) -> bool:
         """Moves an animation on by a frame, and says whether it did."""
-        return False
-
-    def press(self, key: str) -> bool:
-        """Carries out the key's action, and says whether it has one."""
-        for binding in self.KEYS:
-            if key in binding.key.split(","):
-                _, name, arguments = parse(binding.action)
-                getattr(self, f"action_{name}")(*arguments)
-                return True
         return False

@@ -12,7 +12,8 @@ from volcli.analysis.metrics import REGION_MEASURES
 from volcli.api.replay import Replay
 from volcli.charts.lines import LineChart
 from volcli.domain.memo import Memo
-from volcli.tui.controls import PLAY_KEYS, PlayControls, key
+from volcli.tui.controls import PLAY_KEYS, PlayControls
+from volcli.tui.keys import key
 from volcli.tui.labels import run_labels
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.view import Host

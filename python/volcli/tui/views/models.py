@@ -16,7 +16,8 @@ from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError, UsageError
 from volcli.domain.memo import Memo
 from volcli.models.interface import Model
-from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls, key
+from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
+from volcli.tui.keys import key
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.listing import listing
 from volcli.tui.session import version

@@ -14,8 +14,9 @@ from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.data.dataset import DEMO
 from volcli.runs.jobs import JobStatus, dismiss_jobs
 from volcli.runs.run import is_users_own
-from volcli.tui.controls import CURSOR_KEYS, key
+from volcli.tui.controls import CURSOR_KEYS
 from volcli.tui.dialogs import Form, confirmation
+from volcli.tui.keys import key
 from volcli.tui.labels import short_id, telling_fields
 from volcli.tui.layout import Part, fixed_height, one_line, stacked, wrapped
 from volcli.tui.listing import listing, page_of
@@ -44,9 +45,9 @@ _COLUMNS = [
     Column("parameters", "params", spare=8),
     Column("fit_seconds", "seconds", spare=7),
     Column("purpose", "made by", spare=9),
-    Column("id", spare=6),
+    Column("run", "id", spare=6),
 ]
-_TELLING = ("split", "data", "features", "recipe", "seed", "id")
+_TELLING = ("split", "data", "features", "recipe", "seed", "run")
 _SEARCHED = ("run", "features", "split", "recipe", "status", "dataset", "data", "purpose")
 _MOST_JOB_LINES = 3
 _DAYS_FOR_A_TIME_SPLIT = 3
@@ -95,10 +96,10 @@ class RunsView(View):
         return stacked(one_line(title), self._table(width, height - 1 - fixed_height(footer)), *footer)
 
     def _table(self, width: int, height: int) -> RenderableType:
-        rows, cursor = [_cells(row, self.session.marked) for row in self._rows], self._cursor()
-        telling = telling_fields(rows, _TELLING) + ["id"] * any(row["problem"] for row in rows)
+        telling = telling_fields(self._rows, _TELLING) + ["run"] * any(row["problem"] for row in self._rows)
         columns = [replace(column, spare=0) if column.name in telling else column for column in _COLUMNS]
-        rows = rows[shown := page_of(cursor, height)]
+        shown = page_of(cursor := self._cursor(), height)
+        rows = [_cells(row, self.session.marked) for row in self._rows[shown]]
         styles = [
             {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in rows
         ]
@@ -229,7 +230,7 @@ def _cells(row: Row, marked: Sequence[str]) -> Row:
         **row,
         "arch": row["arch"] or arch,
         "act": row["act"] or act,
-        "id": short_id(row["run"]),
+        "run": short_id(row["run"]),
         "mark": "*" * (row["run"] in marked),
         "state": f"{row['epoch']}/{row['epochs']}" if row["status"] == "running" else row["status"],
     }

@@ -14,8 +14,9 @@ from volcli.charts.palette import BLUE, ORANGE
 from volcli.domain.errors import UsageError
 from volcli.domain.memo import Memo
 from volcli.storage.export import check_path, write_table
-from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls, key
+from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
 from volcli.tui.dialogs import Form
+from volcli.tui.keys import key
 from volcli.tui.layout import WIDE, Part, fixed_height, one_line, side_by_side, stacked, wrapped
 from volcli.tui.listing import listing, page_of
 from volcli.tui.session import version

@@ -21,7 +21,8 @@ from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.models.linear import Linear
 from volcli.models.network import ACTIVATIONS
 from volcli.runs.run import Run
-from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, DayControls, PlayControls, key
+from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, DayControls, PlayControls
+from volcli.tui.keys import key
 from volcli.tui.labels import run_labels
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.session import version

@@ -13,7 +13,7 @@ from volcli.domain.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.runs.jobs import JobStatus
 from volcli.runs.run import Run
-from volcli.tui.controls import key
+from volcli.tui.keys import key
 from volcli.tui.labels import run_labels
 from volcli.tui.layout import one_line, side_by_side, stacked, wrapped
 from volcli.tui.listing import listing
@@ -42,7 +42,9 @@ _POOLED = "Errors here pool the members of an ensemble; view 1 scores their aver
 class TrainingView(View):
     TITLE = "Training"
     FOLLOWS_RUNS = True
-    KEYS: ClassVar[Sequence[Binding]] = [key("escape", "back", "Back", "Back to the runs")]
+    KEYS: ClassVar[Sequence[Binding]] = [key("escape", "back", "Back", "Back to the runs", "esc")]
+    _seen_training: str | None = None
+    """A job whose curves stay up between its runs."""
 
     def draw(self, width: int, height: int) -> RenderableType:
         stored = self.session.stored()
@@ -85,8 +87,9 @@ class TrainingView(View):
         job = next((job for job in stored.jobs if job.job == self.session.job), None)
         if not job or self.session.marked or self.session.selected:
             return None
-        is_training = any(row["status"] == "running" and row["epoch"] for row in stored.runs.values())
-        return None if job.status == "running" and is_training else job
+        if any(row["status"] == "running" and row["epoch"] for row in stored.runs.values()):
+            self._seen_training = job.job
+        return None if job.status == "running" and job.job == self._seen_training else job
 
     def action_back(self) -> None:
         self.host.action_show(1)
