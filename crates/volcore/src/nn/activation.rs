@@ -13,6 +13,10 @@ pub enum Activation {
 /// An activation as a type, so that the kernels are compiled with it inside.
 pub(super) trait Unit {
     fn apply<S: Simd>(input: S::f32s) -> S::f32s;
+    #[inline(always)]
+    fn apply_to_two<S: Simd>([first, second]: [S::f32s; 2]) -> [S::f32s; 2] {
+        [Self::apply::<S>(first), Self::apply::<S>(second)]
+    }
     /// `error` times the derivative at the input that gave `output`.
     fn chain<S: Simd>(output: S::f32s, error: S::f32s) -> S::f32s;
 }
@@ -48,6 +52,10 @@ impl Unit for Tanh {
     #[inline(always)]
     fn apply<S: Simd>(input: S::f32s) -> S::f32s {
         math::tanh::<S>(input)
+    }
+    #[inline(always)]
+    fn apply_to_two<S: Simd>(inputs: [S::f32s; 2]) -> [S::f32s; 2] {
+        math::tanh_of_two::<S>(inputs)
     }
     #[inline(always)]
     fn chain<S: Simd>(output: S::f32s, error: S::f32s) -> S::f32s {

@@ -4,12 +4,13 @@
 
 use super::activation::Unit;
 use super::tile::{Line, Lookahead, TILE};
-use crate::simd::{MAX_LANES, load, shuffle::lane_sums, store};
+use crate::simd::shuffle::{MOST_SUMS, lane_sums};
+use crate::simd::{load, store};
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
-/// Input lines that `weight_gradient` keeps in the first-level cache while the errors stream by.
-const RESIDENT_LINES: usize = 16;
+/// Blocks of input lines that `weight_gradient` keeps in the first-level cache while the errors stream by.
+const RESIDENT_BLOCKS: usize = 4;
 
 /// AVX2 and SSE have 16 vector registers, so their blocks are half the size.
 #[inline(always)]
@@ -56,20 +57,31 @@ pub(super) fn forward<S: Simd, U: Unit>(
             let weights = &weights[unit * width..(unit + N) * width];
             let bias = std::array::from_fn(|row| weights[row * width + width - 1]);
             let sums = products::<S, N>(simd, bias, Strided { weights, row: width, line: 1 }, inputs, at);
-            update::<S, N>(simd, sums, &mut outputs[unit..unit + N], at, #[inline(always)] |_, sum| U::apply::<S>(sum));
+            activate::<S, U, N>(sums, &mut outputs[unit..unit + N], at);
         });
     }
 }
 
 /// Replaces `inputs`, the outputs of the layer before, with that layer's errors.
 #[simd]
-pub(super) fn backward<S: Simd, U: Unit>(simd: S, weights: &[f32], inputs: &mut [Line], errors: &[Line], len: usize) {
+pub(super) fn backward<S: Simd, U: Unit>(
+    simd: S,
+    weights: &[f32],
+    inputs: &mut [Line],
+    errors: &[Line],
+    len: usize,
+    ahead: &mut Lookahead,
+) {
     let width = inputs.len() + 1;
     for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
         in_blocks!(input, N in 0..inputs.len(), true => {
+            // With one unit the blocks follow each other too quickly for the fetches to keep up.
+            if errors.len() > 1 {
+                ahead.step();
+            }
             let columns = Strided { weights: &weights[input..], row: 1, line: width };
             let sums = products::<S, N>(simd, [0.0; N], columns, errors, at);
-            update::<S, N>(simd, sums, &mut inputs[input..input + N], at, #[inline(always)] |output, sum| U::chain::<S>(output, sum));
+            chain::<S, U, N>(simd, sums, &mut inputs[input..input + N], at);
         });
     }
 }
@@ -85,18 +97,23 @@ pub(super) fn weight_gradient<S: Simd>(
     ahead: &mut Lookahead,
 ) {
     let width = inputs.len();
-    for resident in (0..width).step_by(RESIDENT_LINES) {
+    // Equal blocks, since a narrow one at the end would wait on its own few sums.
+    let blocks = width.div_ceil(6);
+    let edge = |block: usize| block * (width / blocks) + block.min(width % blocks);
+    for resident in (0..blocks).step_by(RESIDENT_BLOCKS) {
         in_blocks!(unit, UNITS in 0..errors.len(), block_vectors::<S>() == 4 => {
-            in_blocks!(input, INPUTS in resident..width.min(resident + RESIDENT_LINES), true => {
+            for block in resident..blocks.min(resident + RESIDENT_BLOCKS) {
                 ahead.step();
-                let sums = dots::<S, UNITS, INPUTS>(simd, &errors[unit..unit + UNITS], &inputs[input..input + INPUTS], len);
-                for row in 0..UNITS {
-                    let cells = &mut gradient[(unit + row) * width + input..][..INPUTS];
-                    for column in 0..INPUTS {
-                        cells[column] += sums[row * INPUTS + column];
-                    }
+                let (errors, inputs) = (&errors[unit..], &inputs[edge(block)..edge(block + 1)]);
+                let cells = (&mut gradient[unit * width + edge(block)..], width);
+                match inputs.len() {
+                    2 => add_dots::<S, UNITS, 2>(simd, cells, errors, inputs, len),
+                    3 => add_dots::<S, UNITS, 3>(simd, cells, errors, inputs, len),
+                    4 => add_dots::<S, UNITS, 4>(simd, cells, errors, inputs, len),
+                    5 => add_dots::<S, UNITS, 5>(simd, cells, errors, inputs, len),
+                    _ => add_dots::<S, UNITS, 6>(simd, cells, errors, inputs, len),
                 }
-            });
+            }
         });
     }
 }
@@ -135,39 +152,57 @@ fn products<S: Simd, const N: usize>(
     sums
 }
 
-/// Stores `combine(old value, sum)` over one block of samples.
+/// Stores the activations of one block of samples. Pairs are of units, so no sample affects another's rounding.
 #[inline(always)]
-fn update<S: Simd, const N: usize>(
-    simd: S,
-    sums: [[S::f32s; 4]; N],
-    lines: &mut [Line],
-    at: usize,
-    combine: impl Fn(S::f32s, S::f32s) -> S::f32s,
-) {
-    for row in 0..N {
-        for vector in 0..block_vectors::<S>() {
-            let at = at + vector * S::f32s::LEN;
-            store::<S>(combine(load(simd, &lines[row].0, at), sums[row][vector]), &mut lines[row].0, at);
+fn activate<S: Simd, U: Unit, const N: usize>(sums: [[S::f32s; 4]; N], lines: &mut [Line], at: usize) {
+    for vector in 0..block_vectors::<S>() {
+        let at = at + vector * S::f32s::LEN;
+        for pair in 0..N / 2 {
+            let [first, second] = U::apply_to_two::<S>([sums[2 * pair][vector], sums[2 * pair + 1][vector]]);
+            store::<S>(first, &mut lines[2 * pair].0, at);
+            store::<S>(second, &mut lines[2 * pair + 1].0, at);
+        }
+        if N % 2 == 1 {
+            store::<S>(U::apply::<S>(sums[N - 1][vector]), &mut lines[N - 1].0, at);
         }
     }
 }
 
-/// The `A x B` dot products of two sets of lines, row-major.
+/// Replaces the outputs of one block of samples with `sums` times the activation's derivative there.
 #[inline(always)]
-fn dots<S: Simd, const A: usize, const B: usize>(
+fn chain<S: Simd, U: Unit, const N: usize>(simd: S, sums: [[S::f32s; 4]; N], lines: &mut [Line], at: usize) {
+    for row in 0..N {
+        for vector in 0..block_vectors::<S>() {
+            let at = at + vector * S::f32s::LEN;
+            store::<S>(U::chain::<S>(load(simd, &lines[row].0, at), sums[row][vector]), &mut lines[row].0, at);
+        }
+    }
+}
+
+/// Adds the `A x B` dot products of two sets of lines to the start of `A` rows of `cells`.
+#[inline(always)]
+fn add_dots<S: Simd, const A: usize, const B: usize>(
     simd: S,
+    (cells, width): (&mut [f32], usize),
     left: &[Line],
     right: &[Line],
     len: usize,
-) -> [f32; MAX_LANES] {
-    let mut sums = [S::f32s::splat(simd, 0.0); MAX_LANES];
+) {
+    let (left, right, cells) = (&left[..A], &right[..B], &mut cells[..(A - 1) * width + B]);
+    let mut sums = [S::f32s::splat(simd, 0.0); MOST_SUMS];
     for vector in 0..len.min(TILE) / S::f32s::LEN {
         let at = vector * S::f32s::LEN;
-        for a in 0..A {
-            for b in 0..B {
+        for b in 0..B {
+            for a in 0..A {
                 sums[a * B + b] = load(simd, &left[a].0, at).mul_add(load(simd, &right[b].0, at), sums[a * B + b]);
             }
         }
     }
-    lane_sums::<S>(sums, A * B)
+    let sums = lane_sums::<S>(sums, A * B);
+    for a in 0..A {
+        let cells = &mut cells[a * width..][..B];
+        for b in 0..B {
+            cells[b] += sums[a * B + b];
+        }
+    }
 }

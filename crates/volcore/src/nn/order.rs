@@ -45,8 +45,10 @@ impl Order {
 #[simd]
 pub(super) fn fill<S: Simd>(_simd: S, order: &Order, first: usize, rows: &mut [u32]) {
     let mut highest = 0;
-    for (offset, row) in rows.iter_mut().enumerate() {
-        *row = order.permute((first + offset) as u32);
+    let mut position = first as u32;
+    for row in rows.iter_mut() {
+        *row = order.permute(position);
+        position += 1;
         highest = highest.max(*row);
     }
     if highest >= order.count {

@@ -1,9 +1,10 @@
 //! One tile's way through a network.
 
 use super::activation::{Linear, with_unit};
+use super::shape::Layer;
 use super::tile::{Line, Lookahead, Tile};
 use super::{Shape, dense};
-use crate::simd::{load, store};
+use crate::simd::{load, math::within, store};
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -44,7 +45,7 @@ pub(super) fn compare<S: Simd>(simd: S, outputs: &mut [f32], targets: &Targets, 
         let root_weight = load(simd, &targets.root_weights.0, at);
         let residual = (load(simd, outputs, at) - load(simd, &targets.values.0, at)) * root_weight;
         squares = residual.mul_add(residual, squares);
-        store::<S>(residual.max(-threshold).min(threshold) * root_weight, outputs, at);
+        store::<S>(within::<S>(residual, threshold) * root_weight, outputs, at);
     }
     squares.reduce_sum()
 }
@@ -68,14 +69,15 @@ pub(super) fn backward<S: Simd>(
         }
         let (weights, inputs) = (&parameters[layer.parameters.clone()], &mut inputs[..layer.inputs]);
         if depth > 0 {
-            with_unit!(shape.activation, U => dense::backward::<S, U>(simd, weights, inputs, errors, tile.len));
+            with_unit!(shape.activation, U => dense::backward::<S, U>(simd, weights, inputs, errors, tile.len, ahead));
         } else if gradient.is_none() || shape.factors > 0 {
-            dense::backward::<S, Linear>(simd, weights, inputs, errors, tile.len);
+            dense::backward::<S, Linear>(simd, weights, inputs, errors, tile.len, ahead);
         }
     }
 }
 
 /// About how often a forward and a backward pass over a full tile call `Lookahead::step`, at least.
 pub(super) fn steps(shape: &Shape) -> usize {
-    shape.layers.iter().map(|layer| layer.units.div_ceil(4) * (4 + layer.inputs / 4)).sum()
+    let backward = |layer: &Layer| layer.units.div_ceil(4) * (4 + (layer.inputs + 1).div_ceil(6));
+    shape.layers.iter().map(|layer| 4 * layer.units.div_ceil(4) + backward(layer)).sum()
 }

@@ -4,6 +4,8 @@ use super::{Error, require, tile::Rows};
 use crate::simd::MAX_LANES;
 use memmap2::MmapMut;
 
+const HUGE_PAGE: usize = 2 << 20;
+
 /// Rows of inputs, each followed by its target and the root of its weight, padded to cache lines.
 pub struct Samples {
     // Mapped rather than allocated, to get alignment and huge pages: a shuffled epoch misses the TLB otherwise.
@@ -22,7 +24,9 @@ impl Samples {
         require(weights.is_none_or(|weights| weights.len() == count), "each target needs a weight")?;
         let width = inputs.len() / count;
         let stride = (width + 2).next_multiple_of(MAX_LANES);
-        let mut memory = MmapMut::map_anon(count * stride * size_of::<f32>()).map_err(|_| Error::OutOfMemory)?;
+        // Linux aligns a mapping to huge pages only if it is a whole number of them.
+        let bytes = (count * stride * size_of::<f32>()).next_multiple_of(HUGE_PAGE);
+        let mut memory = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory)?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
         let packed = bytemuck::cast_slice_mut::<u8, f32>(&mut memory).chunks_exact_mut(stride);

@@ -79,27 +79,32 @@ fn store_lines<S: Simd>(vectors: [S::f32s; MAX_LANES], lines: &mut [Line], at: u
 /// processor's few miss buffers.
 pub(super) struct Lookahead<'a> {
     rows: Rows<'a>,
-    pending: &'a [u32],
+    pending: &'a [[u32; 2]],
     pace: usize,
 }
 
 impl<'a> Lookahead<'a> {
     /// Spreads the fetches over about `steps` calls of `step`.
     pub fn new(rows: Rows<'a>, pending: &'a [u32], steps: usize) -> Self {
+        let (pending, _) = pending.as_chunks();
         Self { rows, pending, pace: pending.len().div_ceil(steps) }
     }
 
+    /// Two rows and two cache lines go at a time, so that as a rule no loop here repeats. Short loops
+    /// would crowd the kernels' own out of the branch predictor.
     #[inline(always)]
     pub fn step(&mut self) {
-        let (now, later) = self.pending.split_at(self.pace.min(self.pending.len()));
-        for &row in now {
-            let start = row as usize * self.rows.stride;
+        let Rows { values, stride, columns } = self.rows;
+        for _ in 0..self.pace {
+            let Some(two) = self.pending.split_off_first() else { return };
             let mut column = 0;
-            while column < self.rows.columns {
-                prefetch(self.rows.values, start + column);
-                column += MAX_LANES;
+            while column < columns {
+                for &row in two {
+                    prefetch(values, row as usize * stride + column);
+                    prefetch(values, row as usize * stride + (column + MAX_LANES).min(columns - 1));
+                }
+                column += 2 * MAX_LANES;
             }
         }
-        self.pending = later;
     }
 }

@@ -5,6 +5,7 @@ use super::pass::{self, Targets};
 use super::tile::{Line, Lookahead, Rows, TILE, Tile, gather};
 use super::{Samples, Shape};
 use fearless_simd::prelude::*;
+use fearless_simd_macros::simd;
 use std::ops::Range;
 
 /// A run of positions in an epoch's order, or in the stored order if there is none.
@@ -55,6 +56,7 @@ impl<'a> Worker<'a> {
     }
 
     /// Returns the chunk's weighted sum of squared residuals, and adds half its loss's gradient to `gradient`.
+    #[simd]
     pub fn run<S: Simd>(
         &mut self,
         simd: S,

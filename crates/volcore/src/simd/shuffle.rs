@@ -3,6 +3,9 @@
 use super::MAX_LANES;
 use fearless_simd::prelude::*;
 
+/// The most vectors that `lane_sums` takes.
+pub const MOST_SUMS: usize = 24;
+
 /// Transposes the square made of the first `LEN` vectors.
 #[inline(always)]
 pub fn transpose<S: Simd>(mut rows: [S::f32s; MAX_LANES]) -> [S::f32s; MAX_LANES] {
@@ -26,19 +29,19 @@ fn interleave<S: Simd>(rows: [S::f32s; MAX_LANES]) -> [S::f32s; MAX_LANES] {
     mixed
 }
 
-/// The sum across lanes of each of the first `count` vectors, where `count` is a power of two.
+/// The sum across lanes of each of the first `count` vectors.
 /// Folding them in pairs takes a third of the work of summing each alone.
 #[inline(always)]
-pub fn lane_sums<S: Simd>(mut vectors: [S::f32s; MAX_LANES], count: usize) -> [f32; MAX_LANES] {
+pub fn lane_sums<S: Simd>(mut vectors: [S::f32s; MOST_SUMS], count: usize) -> [f32; MOST_SUMS + MAX_LANES] {
     let lanes = S::f32s::LEN;
-    vectors = fold::<S>(fold::<S>(vectors, count), count / 2);
+    vectors = fold::<S>(fold::<S>(vectors, count), count.div_ceil(2));
     if lanes >= 8 {
-        vectors = fold::<S>(vectors, count / 4);
+        vectors = fold::<S>(vectors, count.div_ceil(4));
     }
     if lanes >= 16 {
-        vectors = fold::<S>(vectors, count / 8);
+        vectors = fold::<S>(vectors, count.div_ceil(8));
     }
-    let mut sums = [0.0; MAX_LANES];
+    let mut sums = [0.0; _];
     for index in 0..count.div_ceil(lanes) {
         super::store::<S>(vectors[index], &mut sums, index * lanes);
     }
@@ -46,10 +49,9 @@ pub fn lane_sums<S: Simd>(mut vectors: [S::f32s; MAX_LANES], count: usize) -> [f
 }
 
 #[inline(always)]
-fn fold<S: Simd>(mut vectors: [S::f32s; MAX_LANES], count: usize) -> [S::f32s; MAX_LANES] {
-    for index in 0..(count / 2).max(1) {
-        let partner = if count > 1 { 2 * index + 1 } else { 0 };
-        let (even, odd) = vectors[2 * index].deinterleave(vectors[partner]);
+fn fold<S: Simd>(mut vectors: [S::f32s; MOST_SUMS], count: usize) -> [S::f32s; MOST_SUMS] {
+    for index in 0..count.div_ceil(2) {
+        let (even, odd) = vectors[2 * index].deinterleave(vectors[(2 * index + 1).min(count - 1)]);
         vectors[index] = even + odd;
     }
     vectors
