@@ -13,6 +13,11 @@ from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
 from volcli.models.network import Network, Schedule
 
 _CONNECT_SECONDS = 10
+_LARGE_TASK_WARNING = "distributed.admin.large-graph-warning-threshold"
+
+
+def _held(problem: Problem) -> Problem:
+    return problem
 
 
 def _fit_on_worker(problem: Problem, network: Network, schedules: list[Schedule]) -> tuple[Fitted, list[Epoch]]:
@@ -42,9 +47,9 @@ def cluster(address: str) -> Iterator[tuple[Fitter, int]]:
         watch: Watch,
     ) -> Fitted:
         with sending:
-            # Every worker gets a copy, so that the data outlives any one of them.
+            # A task, which the scheduler runs again if its workers die. `scatter` would lose the data, or hang.
             if id(problem) not in copies:
-                copies[id(problem)] = problem, client.scatter([problem], broadcast=True, hash=False)[0]
+                copies[id(problem)] = problem, client.submit(_held, problem, pure=False)
         future = client.submit(_fit_on_worker, copies[id(problem)][1], network, schedules, pure=False)
         done = threading.Event()
         future.add_done_callback(lambda _: done.set())
@@ -62,7 +67,7 @@ def cluster(address: str) -> Iterator[tuple[Fitter, int]]:
         on_epochs(epochs)
         return fitted
 
-    with client:
+    with client, require_extra("dask.config", "dask", "--scheduler").set({_LARGE_TASK_WARNING: "4 GiB"}):
         if not (slots := sum(client.nthreads().values())):
             raise VolcliError(
                 f"The Dask scheduler at {address} has no workers.", "Start some with `dask worker ADDRESS`."

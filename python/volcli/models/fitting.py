@@ -34,7 +34,8 @@ class Rows:
         return cls(*(np.asarray(values, np.float32) for values in (inputs, targets, weights)))
 
     def packed(self) -> _core.Samples:
-        return _core.Samples(self.inputs, self.targets, self.weights)
+        # Arrays from a cluster are views into a message, and may start at any byte.
+        return _core.Samples(*(np.require(values, requirements="CA") for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
