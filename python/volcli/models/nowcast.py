@@ -7,14 +7,15 @@ What the decoder misses is persistent, so it is smoothed and added back.
 
 import datetime as dt
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from volcli.data.days import load_day
+from volcli.data.days import each_day
 from volcli.data.market.state import LONGEST_MEMORY
 from volcli.data.past import Past
 from volcli.domain.day import Day
+from volcli.domain.memo import Memo
 from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.surface import Fit, Surface
 from volcli.domain.units import Floats, Floats32
@@ -76,6 +77,7 @@ class Nowcast:
     step: _Gaussian
     trained_until: dt.date
     is_classic: bool
+    _blocks: Memo[dict[dt.date, Day]] = field(default_factory=lambda: Memo(2))
 
     @classmethod
     def train(cls, history: History, options: ModelOptions, threads: int, watch: Watch) -> "Nowcast":
@@ -127,7 +129,7 @@ class Nowcast:
         prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, 1, *SURFACE.shape))
         state = _State(self.usual.centre)
         if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
-            yesterday = load_day(self.past.dataset, before)
+            yesterday = self._stored_day(before)
             state, missed = self._solve(yesterday, self.usual, state)
             centre = self.usual.centre + _PERSISTENCE * (state.factors - self.usual.centre)
             prior = _Gaussian(centre, self.step.whitening)
@@ -150,6 +152,13 @@ class Nowcast:
         }
         named = ", ".join(misfits[:4]) + f" and {len(misfits) - 4} more" * (len(misfits) > 4)
         return Fit(iv, about, [f"Quotes that do not fit the day's factors: {named}."] if misfits else [])
+
+    def _stored_day(self, date: dt.date) -> Day:
+        """Read with the rest of its month, as one read costs more than a fit, and days are often fitted in a row."""
+        opening = date.replace(day=1)
+        blocks = self.past.blocks(opening, opening + dt.timedelta(days=30))
+        block = next((first, last) for first, last in blocks if date <= last)
+        return self._blocks.get(block, lambda: {day.date: day for day in each_day(self.past.dataset, *block)})[date]
 
     def _decoded(self, state: _State, inputs: Floats32) -> Floats:
         return _OUTPUT.vols(state.scale * self.level, _outputs(self.decoder, self.weights, inputs, state.factors))
