@@ -25,7 +25,7 @@ def evaluate(
     volcli evaluate latest --from 2023-01-01 -o vols.parquet
     """
     from volcli.api import evaluation
-    from volcli.views.runs import evaluation_view
+    from volcli.views.evaluation import evaluation_view
 
     with output.watching() as watch:
         result = evaluation.evaluate(run, first=first, last=last, data=data, fine=fine, threads=threads, watch=watch)

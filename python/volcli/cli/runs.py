@@ -12,7 +12,7 @@ from volcli.cli import options as o
 def list_(output: g.TableOutput) -> None:
     """List the runs, oldest first."""
     from volcli.api.runs import list_runs
-    from volcli.views.runs import runs_view
+    from volcli.views.run_list import runs_view
 
     result = list_runs()
     output.show(result, lambda: runs_view(result.runs, result.jobs), result.runs)

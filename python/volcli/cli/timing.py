@@ -14,7 +14,7 @@ def timing(
 ) -> None:
     """Illustrate going long vol below the model and short above it."""
     from volcli.api import market_timing
-    from volcli.views.correlation import timing_view
+    from volcli.views.timing import timing_view
 
     with output.watching() as watch:
         result = market_timing.timing(first=first, last=last, data=data, threads=threads, watch=watch)

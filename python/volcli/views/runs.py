@@ -1,19 +1,16 @@
-"""Training, its errors, and the list of runs."""
+"""One run: its curves, and its errors by region."""
 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.evaluation import Evaluation
 from volcli.api.runs import RunSummary
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.data.splits import SPLITS
 from volcli.models.fitting import Epoch
-from volcli.runs.jobs import JobStatus
-from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
-from volcli.views.progress import job_line
+from volcli.views.parts import Beside, Column, Rows, facts, heading, line, page
 
 _MEASURES = {
     "rmse": ("RMSE", "vol points", 2),
@@ -21,20 +18,6 @@ _MEASURES = {
     "quotes": ("Quotes", "count", 0),
     "share": ("Share of error", "%", 0),
 }
-
-_COLUMNS = [
-    Column("run"),
-    Column("status", spare=1),
-    Column("data"),
-    Column("recipe", spare=4),
-    Column("features", spare=2),
-    Column("split"),
-    Column("parameters", "params", spare=6),
-    Column("train", spare=3),
-    Column("validation", "valid."),
-    Column("fit_seconds", "seconds", spare=5),
-    Column("purpose", "made by", spare=7),
-]
 
 
 def region_map(
@@ -133,44 +116,4 @@ def run_view(run: RunSummary) -> RenderableType:
                 "dim",
             ),
         ),
-    )
-
-
-def with_data_labels(runs: pl.DataFrame) -> pl.DataFrame:
-    return runs.with_columns(data=pl.when("simulated").then(pl.lit("simulated")).otherwise("dataset"))
-
-
-def runs_view(runs: pl.DataFrame, jobs: Sequence[JobStatus]) -> RenderableType:
-    if runs.is_empty():
-        return notes([*map(job_line, jobs)] or ["No runs yet. Start one with `volcli train`."], "")
-    styles = ["" if status == "finished" else "dim" for status in runs["status"]]
-    footer = line("RMSE in vol points. Compare runs only on the same data and split.", "dim")
-    return Group(
-        Rows(with_data_labels(runs), _COLUMNS, styles),
-        footer,
-        notes([*runs["problem"].drop_nulls(), *map(job_line, jobs)]),
-    )
-
-
-def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableType:
-    about = {
-        "scored": f"{count(result.quotes, 'quote')}, {result.first} to {result.last}: "
-        + (
-            f"the test part of its {result.split} split"
-            if result.scored == "test part"
-            else f"a range, for a run with a {result.split} split"
-        ),
-        "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f}, bias {result.bias:+.2f} vol points",
-        "intervals": (
-            f"{result.coverage:.0%} of quotes are inside their 90% interval; "
-            f"{result.outside:.0%} lie outside the training data"
-        ),
-    }
-    return page(
-        Group(
-            heading(f"Run {result.run}", f"on {result.dataset}", simulated=result.simulated),
-            facts(about),
-            notes(result.notes),
-        ),
-        region_maps(result.regions, measures),
     )

@@ -17,8 +17,9 @@ from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.session import version
 from volcli.tui.view import Host
 from volcli.tui.when import When
-from volcli.views.correlation import correlation_map, tightness_chart, timing_chart
+from volcli.views.correlation import correlation_map, tightness_chart
 from volcli.views.parts import heading, line
+from volcli.views.timing import timing_chart
 
 
 class CorrelationView(DayControls, PlayControls):
