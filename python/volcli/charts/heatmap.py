@@ -8,6 +8,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from volcli.charts.palette import DIVERGING, SEQUENTIAL, Abilities, filled, shade
+from volcli.charts.titles import title_line
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class HeatMap:
             style = "dim" if not np.isfinite(value) else filled(shade(self.ramp, position, colours)) if colours else ""
             return Text((text if len(text) <= width else "").center(width), style)
 
-        yield Text.assemble((self.title, "bold"), (f"  {self.unit}", "dim"), no_wrap=True, overflow="crop")
+        yield title_line(self.title, self.unit)
         yield Text(" " * gutter + "".join(_fitted(name, width) for name in self.columns), "dim", no_wrap=True)
         for name, texts, values in zip(self.rows, labels, self.values, strict=True):
             for line in range(tall):

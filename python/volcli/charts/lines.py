@@ -13,6 +13,7 @@ from rich.text import Text
 from volcli.charts.axes import Axis
 from volcli.charts.canvas import Canvas
 from volcli.charts.palette import MARKERS, SERIES, Abilities
+from volcli.charts.titles import title_line
 
 _WIDEST = 140
 _DIM = Style(dim=True)
@@ -43,25 +44,9 @@ class LineChart:
         return self.series[index].colour or SERIES[index % len(SERIES)]
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        abilities, width = (
-            Abilities.of(console, options),
-            min(options.max_width, _WIDEST) if options.height is None else options.max_width,
-        )
-        # Without colour, only their letters tell series apart.
-        lettered = abilities.glyphs == "ascii" or (not abilities.colours and len(self.series) > 1)
-        colours = [self.colour(index) for index in range(len(self.series))]
-        # A letter goes with a colour, so that a series has the same one in every chart.
-        own = [colour for colour, series in zip(colours, self.series, strict=True) if series.kind != "marks"]
-        by_colour = len(set(own)) == len(own) and set(colours) <= set(SERIES)
-        places = [SERIES.index(colour) if by_colour else index for index, colour in enumerate(colours)]
-        letters = [
-            "X"
-            if series.kind == "marks"
-            else MARKERS[place % len(MARKERS)]
-            if lettered and (place or abilities.glyphs == "ascii")
-            else None
-            for place, series in zip(places, self.series, strict=True)
-        ]
+        abilities = Abilities.of(console, options)
+        width = min(options.max_width, _WIDEST) if options.height is None else options.max_width
+        letters = self._letters(abilities)
         legend = self._legend(letters).wrap(console, width)[:3]
         rows = max((options.height or self.height) - 3 - len(legend), 3)
         xs, ys = ([np.asarray(getattr(series, name)) for series in self.series] or [np.empty(0)] for name in "xy")
@@ -81,12 +66,7 @@ class LineChart:
             canvas.points(*(canvas.trace(x, y) if series.kind == "line" else (x, y)), style, letters[index])
 
         side, tick, corner, floor = "|++-" if abilities.glyphs == "ascii" else "\u2502\u2524\u2514\u2500"
-        yield Text.assemble(
-            (self.title, "bold"),
-            (f"  {self.y_label}{', log scale' * self.log_y}", "dim"),
-            no_wrap=True,
-            overflow="crop",
-        )
+        yield title_line(self.title, self.y_label + ", log scale" * self.log_y)
         for position, row in enumerate(canvas.rows()):
             yield Segment(f"{y_labels.get(position, ''):>{gutter}}{tick if position in y_labels else side}", _DIM)
             yield from (*row, Segment.line())
@@ -94,6 +74,22 @@ class LineChart:
         yield Text(" " * gutter + corner + f"{caption:{floor}>{canvas.width}}", "dim", no_wrap=True, overflow="crop")
         yield Text(" " * (gutter + 1) + _x_labels(x_axis, canvas.width), "dim", no_wrap=True)
         yield from legend
+
+    def _letters(self, abilities: Abilities) -> list[str | None]:
+        """What each series is drawn with, or None for dots. Without colour, only letters tell them apart."""
+        colours = [self.colour(index) for index in range(len(self.series))]
+        # A letter goes with a colour, so that a series has the same one in every chart.
+        own = [colour for colour, series in zip(colours, self.series, strict=True) if series.kind != "marks"]
+        by_colour = len(set(own)) == len(own) and set(colours) <= set(SERIES)
+
+        def letter(index: int) -> str | None:
+            if self.series[index].kind == "marks":
+                return "X"
+            place = SERIES.index(colours[index]) if by_colour else index
+            is_needed = abilities.glyphs == "ascii" or (place and not abilities.colours and len(self.series) > 1)
+            return MARKERS[place % len(MARKERS)] if is_needed else None
+
+        return [letter(index) for index in range(len(self.series))]
 
     def _legend(self, letters: list[str | None]) -> Text:
         entries = (

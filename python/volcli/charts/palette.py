@@ -31,14 +31,8 @@ class Abilities:
     @classmethod
     def of(cls, console: Console, options: ConsoleOptions) -> "Abilities":
         # The Linux console's font has blocks and no braille.
-        glyphs = (
-            "ascii"
-            if options.ascii_only or wants_ascii()
-            else "blocks"
-            if os.environ.get("TERM") == "linux"
-            else "braille"
-        )
-        glyphs = "blocks" if glyphs == "braille" and os.environ.get("VOLCLI_GLYPHS") == "blocks" else glyphs
+        wants_blocks = os.environ.get("TERM") == "linux" or os.environ.get("VOLCLI_GLYPHS") == "blocks"
+        glyphs = "ascii" if options.ascii_only or wants_ascii() else "blocks" if wants_blocks else "braille"
         plain = console.no_color or console.color_system is None or bool(os.environ.get("NO_COLOR"))
         return cls(glyphs, 0 if plain else 16 if console.color_system in ("standard", "windows") else 256)
 

@@ -12,6 +12,7 @@ from rich.text import Text
 from volcli.charts.axes import Axis
 from volcli.charts.canvas import Canvas
 from volcli.charts.palette import GREY, Abilities
+from volcli.charts.titles import title_line
 
 _BANDS = ("#2b6fd9", "#2b9fc9", "#00a878", "#8fae20", "#e0a000", "#d55e00")
 """Low to high. A filled map can use very dark and very light colours; thin lines would vanish in them."""
@@ -72,7 +73,7 @@ class Wireframe:
             canvas.points(*canvas.trace(screen[0] * chosen, screen[1] * chosen), Style(color=colour), letter)
         self._label(canvas, floor, post, z_axis)
 
-        yield Text.assemble((self.title, "bold"), (f"  {self.labels[2]}", "dim"), no_wrap=True, overflow="crop")
+        yield title_line(self.title, self.labels[2])
         yield SegmentLines(canvas.rows(), new_lines=True)
         key = list(zip(_LETTERS if abilities.glyphs == "ascii" else "\u2501" * len(_BANDS), _BANDS, strict=True))
         yield Text.assemble(f"{z_axis.low:.1f} ", *key, f" {z_axis.high:.1f} {self.labels[2]}", no_wrap=True)

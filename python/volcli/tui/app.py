@@ -12,7 +12,7 @@ from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
 from volcli.data import dataset as store
 from volcli.tui.background import Background, attempt
-from volcli.tui.bars import Status, key_hints, tabs
+from volcli.tui.bars import KeyHints, Status, tabs
 from volcli.tui.dialogs import Dialog, Form, Help
 from volcli.tui.keys import key, press
 from volcli.tui.launching import launch_form
@@ -57,8 +57,8 @@ class Dashboard(App[None]):
         self.animation_level = "none"
         self.session = Session((data or store.last_imported()).lower(), job)
         encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
-        self._tabs, self._data, self._hints = (Static(id=name, markup=False) for name in ("tabs", "data", "hints"))
-        self._status = Status()
+        self._tabs, self._data = Static(id="tabs"), Static(id="data", markup=False)
+        self._status, self._hints = Status(), KeyHints()
         self._dialog: Dialog | None = None
         self._background = Background(self, self._status.report)
         self.watch_jobs = self._background.watch
@@ -66,8 +66,7 @@ class Dashboard(App[None]):
         self.stage = Stage(self._views[view - 1], self._background, encoding)
 
     def compose(self) -> ComposeResult:
-        yield from (self._tabs, self.stage, Horizontal(self._status, self._data, id="bar"))
-        yield Horizontal(self._hints, Static(key_hints(_KEYS), id="always"), id="footer")
+        yield from (self._tabs, self.stage, Horizontal(self._status, self._data, id="bar"), self._hints)
 
     def on_mount(self) -> None:
         self.action_show(self._views.index(self.stage.view) + 1)
@@ -146,7 +145,7 @@ class Dashboard(App[None]):
     def action_show(self, number: int) -> None:
         self.stage.show(view := self._views[number - 1])
         self._tabs.update(tabs([kind.TITLE for kind in VIEWS], number), layout=False)
-        self._hints.update(key_hints(view.KEYS), layout=False)
+        self._hints.show([*view.KEYS, *_KEYS])
         self.say("")
 
     def action_leave(self) -> None:

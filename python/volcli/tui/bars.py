@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from textual.binding import Binding
 from textual.content import Content
+from textual.widget import Widget
 from textual.widgets import Static
 
 from volcli.charts.palette import BLUE
@@ -16,13 +17,24 @@ def tabs(titles: Sequence[str], shown: int) -> Content:
     )
 
 
-def key_hints(bindings: Iterable[Binding]) -> Content:
-    """Textual's footer has a widget for each key, and mounting those would hold up each switch of view."""
-    return Content("  ").join(
-        Content.assemble((binding.key_display or binding.key, "bold $footer-key-foreground"), f" {binding.description}")
-        for binding in bindings
-        if binding.show
-    )
+class KeyHints(Widget):
+    """Textual's has a widget for each key, and mounting those would hold up each switch of view."""
+
+    _keys: Sequence[Binding] = ()
+
+    def show(self, keys: Iterable[Binding]) -> None:
+        self._keys = [key for key in keys if key.show]
+        self.refresh()
+
+    def render(self) -> Content:
+        """Hints that do not fit are left out whole, but never the last two, for help and to quit."""
+        hints = [
+            Content.assemble((key.key_display or key.key, "bold $footer-key-foreground"), f" {key.description}")
+            for key in self._keys
+        ]
+        while len(hints) > 2 and sum(len(hint) + 2 for hint in hints) - 2 > self.size.width:
+            del hints[-3]
+        return Content("  ").join(hints)
 
 
 class Status(Static):

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from volcli.domain.checks import to_date
+from volcli.domain.day import Day
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import key
 from volcli.tui.view import View
 from volcli.tui.when import When
+from volcli.views.smiles import taus_to_draw
 
 _FRAMES_IN_A_REPLAY = 40
 
@@ -44,6 +46,18 @@ class DayControls(View):
             self.session.when = When(to_date(values["date"])) if values["date"] else When()
 
         self.host.ask(Form("Go to a date", {"date": ("", "2021-06-30, or empty for the latest")}, accept))
+
+
+class ExpiryControls(DayControls):
+    _expiry = 0
+    """In steps from the one that the commands draw first."""
+
+    def tau(self, day: Day) -> float:
+        taus: list[float] = day.quotes["tau"].unique(maintain_order=True).to_list()
+        return taus[(taus.index(taus_to_draw(day, None, 1)[0]) + self._expiry) % len(taus)]
+
+    def action_expiry(self, by: int) -> None:
+        self._expiry += by
 
 
 class PlayControls(View):

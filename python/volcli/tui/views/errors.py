@@ -1,5 +1,6 @@
 """View 4: errors by region, epoch by epoch."""
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -10,6 +11,7 @@ from textual.binding import Binding
 
 from volcli.analysis.metrics import REGION_MEASURES
 from volcli.api.replay import Replay
+from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart
 from volcli.domain.memo import Memo
 from volcli.tui.controls import PLAY_KEYS, PlayControls
@@ -40,29 +42,13 @@ class ErrorsView(PlayControls):
         self._regions = Memo[pl.DataFrame](400)
 
     def draw(self, width: int, height: int) -> RenderableType:
-        replays, measure = (
-            [self.session.replay(name) for name in self.session.require_runs()[:2]],
-            REGION_MEASURES[self.measure],
-        )
+        replays = [self.session.replay(name) for name in self.session.require_runs()[:2]]
         frames = [replay.epochs() for replay in replays]
         longest = max(frames, key=len)
         epoch = longest[self.position(longest)]
-        # The last epochs set one scale for both maps, so that colours can be compared and seen to improve.
-        finals = pl.concat(
-            self._at(replay, len(epochs) - 1)[measure].cast(pl.Float64)
-            for replay, epochs in zip(replays, frames, strict=True)
-        ).drop_nulls().to_list() or [0.0]
-        maps = []
-        labels = run_labels([replay.run for replay in replays])
-        for replay, epochs, label in zip(replays, frames, labels, strict=True):
-            position = max(sum(number <= epoch for number in epochs) - 1, 0)
-            drawn = region_map(
-                self._at(replay, position),
-                measure,
-                f"{label}, epoch {epochs[position]}",
-                (min(finals), max(finals)),
-            )
-            maps.append(replace(drawn, axes="days by strike / spot"))
+        maps = self._maps(replays, frames, epoch, self.measure)
+        if len(replays) == 1 and width >= WIDE:
+            maps += self._maps(replays, frames, epoch, self.measure + 1)
         title = heading(
             "Validation errors",
             f"{' and '.join(dict.fromkeys(replay.record.spec.split for replay in replays))} split"
@@ -74,8 +60,23 @@ class ErrorsView(PlayControls):
             return stacked(one_line(title), (side_by_side(*maps), min(16, height // 2)), side_by_side(*curves))
         return stacked(one_line(title), (maps[0], 8), curves[0]) if len(maps) == 1 else stacked(one_line(title), *maps)
 
+    def _maps(self, replays: list[Replay], frames: list[list[int]], epoch: int, turn: int) -> list[HeatMap]:
+        """The last epochs set one scale for all, so that colours can be compared and seen to improve."""
+        measure, labels = REGION_MEASURES[turn % len(REGION_MEASURES)], run_labels([replay.run for replay in replays])
+        finals = [
+            value
+            for replay, epochs in zip(replays, frames, strict=True)
+            for value in self._at(replay, len(epochs) - 1)[measure].drop_nulls()
+        ]
+        limits, maps = (min(finals, default=0.0), max(finals, default=0.0)), []
+        for replay, epochs, label in zip(replays, frames, labels, strict=True):
+            position = max(bisect.bisect_right(epochs, epoch) - 1, 0)
+            drawn = region_map(self._at(replay, position), measure, f"{label}, epoch {epochs[position]}", limits)
+            maps.append(replace(drawn, axes="days by strike / spot"))
+        return maps
+
     def _at(self, replay: Replay, position: int) -> pl.DataFrame:
         return self._regions.get((replay.run.name, position), lambda: replay.regions(position))
 
     def action_measure(self) -> None:
-        self.measure = (self.measure + 1) % len(REGION_MEASURES)
+        self.measure += 1

@@ -16,14 +16,14 @@ from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError, UsageError
 from volcli.domain.memo import Memo
 from volcli.models.interface import Model
-from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
+from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, ExpiryControls
 from volcli.tui.keys import key
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.listing import listing
 from volcli.tui.session import version
 from volcli.tui.view import Host
 from volcli.views.parts import Column, heading, line
-from volcli.views.smiles import miss_chart, smile_chart, taus_to_draw, term_chart
+from volcli.views.smiles import miss_chart, smile_chart, term_chart
 from volcli.views.surfaces import fit_facts
 
 _COLUMNS = [
@@ -38,7 +38,7 @@ _COLUMNS = [
 ]
 
 
-class ModelsView(DayControls):
+class ModelsView(ExpiryControls):
     TITLE = "Models"
     KEYS: ClassVar[Sequence[Binding]] = [
         *CURSOR_KEYS,
@@ -47,7 +47,7 @@ class ModelsView(DayControls):
         key("right", "expiry(1)", "Expiry", "Previous or next expiry", "left right"),
         key("left", "expiry(-1)"),
     ]
-    cursor = hide = expiry = 0
+    cursor = hide = 0
     _fitting = False
 
     def __init__(self, host: Host) -> None:
@@ -69,8 +69,7 @@ class ModelsView(DayControls):
         rows, chosen = Group(listing(table, _COLUMNS, width, self.cursor), legend), fits.get(name, "Fitting.")
         if isinstance(chosen, str):
             return stacked(title, (rows, len(MODELS) + 2), Padding(line(chosen, "dim"), (1, 2)))
-        taus = day.quotes["tau"].unique(maintain_order=True).to_list()
-        tau = taus[(taus.index(taus_to_draw(day, None, 1)[0]) + self.expiry) % len(taus)]
+        tau = self.tau(day)
         charts = side_by_side(
             smile_chart(day, chosen.surface, tau, name), miss_chart(chosen.table.filter(tau=tau), "model_iv", name)
         )
@@ -103,9 +102,6 @@ class ModelsView(DayControls):
 
     def action_hide(self) -> None:
         self.hide = (self.hide + 1) % len(HIDING)
-
-    def action_expiry(self, by: int) -> None:
-        self.expiry += by
 
 
 def _row(name: str, fit: DayFit | str | None) -> dict[str, object]:
