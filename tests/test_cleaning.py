@@ -157,6 +157,19 @@ def test_the_batch_size_changes_nothing(monkeypatch, tmp_path):
     assert_frame_equal(volcli.quotes("pieces").table, volcli.quotes("whole").table)
 
 
+@pytest.mark.parametrize("order", ["rising", "falling", "by strike"])
+def test_a_large_parquet_file_is_cut_between_days(monkeypatch, order):
+    chain = chains_on(*(f"2023-10-{day:02}" for day in (2, 3, 4, 5, 6, 9, 10)))
+    store(chain, "whole")
+    chain = {"rising": chain, "falling": chain.reverse(), "by strike": chain.sort("strike")}[order]
+    pl.concat([chain[:5].with_columns(date=None), chain], how="vertical_relaxed").write_parquet("large.parquet")
+    monkeypatch.setattr(batches, "BATCH_QUOTES", len(chain) // 9)
+    report = volcli.import_chains("large.parquet", volcli.ImportOptions(name="pieces", exercise="european", rate=0.05))
+    assert (report.read, report.dropped["unreadable row"]) == (len(chain) + 5, 5)
+    assert Dataset("pieces").days["part"].n_unique() > 3
+    assert_frame_equal(volcli.quotes("pieces").table, volcli.quotes("whole").table)
+
+
 def test_the_demo_is_lifelike(demo):
     info, quotes = volcli.dataset_info(), volcli.quotes().table
     assert (info.simulated, info.first.year, info.last.year) == (True, 2010, 2023)

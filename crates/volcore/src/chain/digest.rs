@@ -1,23 +1,32 @@
 //! Checksums of a slice. They are stored, so they must never change between releases.
 
 use super::{Forward, Judged, Slice, Verdict};
+use fearless_simd::Simd;
+use fearless_simd_macros::simd;
 
 /// Rounded, so that a number read by another route, such as a percentage, gives the same sum.
+#[inline(always)]
 fn mix(state: u64, value: f64) -> u64 {
-    let mixed = (state ^ (value * 1e7 + 0.5) as i64 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let scaled = if value.abs() < 9e11 { value * 1e7 + 0.5 } else { 0.0 };
+    // SAFETY: that is finite and within the range of `i64`. A plain cast would not be vectorised.
+    let rounded: i64 = unsafe { scaled.to_int_unchecked() };
+    let mixed = (state ^ rounded as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     mixed ^ (mixed >> 32)
 }
 
-fn contract(slice: &Slice, index: usize) -> u64 {
-    mix(1 + u64::from(slice.is_call[index]), slice.strikes[index])
+fn right(is_call: bool) -> u64 {
+    1 + u64::from(is_call)
 }
 
 /// Of the quotes as they were read.
-pub fn as_read(slice: &Slice) -> u64 {
-    let columns = [slice.bids, slice.asks, slice.vendor_vols];
-    let quote =
-        |index: usize| columns.iter().filter_map(|column| column.get(index).copied()).fold(contract(slice, index), mix);
-    (0..slice.strikes.len()).map(quote).fold(0, u64::wrapping_add)
+#[simd]
+pub fn as_read<S: Simd>(_simd: S, slice: &Slice) -> u64 {
+    // A column at a time, so that the quotes' chains of multiplications overlap.
+    let mut states: Vec<_> = slice.is_call.iter().map(|&is_call| right(is_call)).collect();
+    for column in [slice.strikes, slice.bids, slice.asks, slice.vendor_vols] {
+        states.iter_mut().zip(column).for_each(|(state, &value)| *state = mix(*state, value));
+    }
+    states.into_iter().fold(0, u64::wrapping_add)
 }
 
 /// Of the kept quotes, with their vols and their forward.
@@ -26,7 +35,7 @@ pub fn as_kept(slice: &Slice, forward: Option<&Forward>, judged: &Judged) -> u64
     let shared = forward.map_or(0.0, |forward| forward.carry.expiry.forward + slice.tau);
     let quote = |(position, index): (usize, usize)| {
         let vol = judged.bands.get(position).map_or_else(|| slice.vendor_vols[index], |band| band[1]);
-        mix(mix(contract(slice, index), vol), shared)
+        [slice.strikes[index], vol, shared].into_iter().fold(right(slice.is_call[index]), mix)
     };
     kept.enumerate().map(quote).fold(0, u64::wrapping_add)
 }

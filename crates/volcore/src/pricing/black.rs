@@ -1,4 +1,6 @@
 //! Black's formula, and its inverse by Jaeckel's "Let's be rational" (2015).
+//!
+//! The `implied-vol` crate takes a shorter way (FlashIV) for some low prices, to the same precision.
 
 use super::{Contract, Expiry, NoVol};
 use implied_vol::{DefaultSpecialFn, ImpliedBlackVolatility, PriceBlackScholes};

@@ -1,6 +1,7 @@
 use super::{level, same_length, values};
 use crate::chain::{self, Day, Filters, Forward, Judged, Settings, Slice, Verdict, digest};
 use crate::parallel;
+use fearless_simd::dispatch;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -133,7 +134,8 @@ pub fn solve_chains<'py>(
             .collect();
         let judge = |&((day, slice), forward): &((&Day, &Slice), &Option<Forward>)| {
             let judged = chain::judge(day, slice, forward.as_ref(), settings);
-            ((digest::as_read(slice), digest::as_kept(slice, forward.as_ref(), &judged)), slice.strikes.len(), judged)
+            let as_read = dispatch!(settings.level, simd => digest::as_read(simd, slice));
+            ((as_read, digest::as_kept(slice, forward.as_ref(), &judged)), slice.strikes.len(), judged)
         };
         for (digest, size, Judged { verdicts, bands: found }) in parallel::map(threads, slices.iter(), judge) {
             let (end, mut tally) = (kept.len() + size, [0; Verdict::NAMES.len()]);

@@ -6,7 +6,7 @@ use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 /// Options that a thread takes at a time.
-const SHARE: usize = 2048;
+const SHARE: usize = 512;
 
 type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Out<'py, T> = Bound<'py, PyArray1<T>>;
@@ -65,7 +65,7 @@ impl Options<'_> {
         let mut rest = results.as_mut_slice();
         let runs = std::iter::from_fn(|| {
             let count =
-                (first..given.len()).take(SHARE / 8).take_while(|&row| row == first || key(row) == key(first)).count();
+                (first..given.len()).take(SHARE / 2).take_while(|&row| row == first || key(row) == key(first)).count();
             first += count;
             Some((first - count..first, rest.split_off_mut(..count)?)).filter(|_| count > 0)
         });

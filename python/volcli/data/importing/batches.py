@@ -32,7 +32,7 @@ class _Piece:
     first: dt.date
     last: dt.date
     size: int
-    content: pl.LazyFrame | ChainFile
+    content: pl.LazyFrame | tuple[ChainFile, range]
     sizes_by_day: pl.DataFrame | None = None
 
 
@@ -50,9 +50,8 @@ class Batcher:
 
     def add(self, file: ChainFile) -> Iterator[None]:
         """Yields after each step. A parquet file that will last is only looked at now, and read with its batch."""
-        size = file.table.row_count() * file.quotes_per_row if file.table.is_parquet else 0
-        if file.file.lasting and 0 < size <= _MOST_QUOTES_IN_PLACE and "date" in file.layout and (span := file.span()):
-            self._pieces.append(_Piece(*span, size, file))
+        if file.table.is_parquet and file.file.lasting and "date" in file.layout and (pieces := _in_place(file)):
+            self._pieces += pieces
             return
         for quotes in self._usable(file):
             self._pieces.append(self._set_aside(quotes))
@@ -92,7 +91,7 @@ class Batcher:
         return [between(first, last) for _, first, last in spans.agg(first=pl.min("date"), last=pl.max("date")).rows()]
 
     def _frames(self, piece: _Piece) -> Iterable[pl.DataFrame]:
-        return self._usable(piece.content) if isinstance(piece.content, ChainFile) else [piece.content.collect()]
+        return self._usable(*piece.content) if isinstance(piece.content, tuple) else [piece.content.collect()]
 
     def _set_aside(self, quotes: pl.DataFrame) -> _Piece:
         sizes = quotes.group_by("date").len().sort("date")
@@ -108,8 +107,8 @@ class Batcher:
             content = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         return _Piece(sizes["date"][0], sizes["date"][-1], len(quotes), content, sizes)
 
-    def _usable(self, file: ChainFile) -> Iterator[pl.DataFrame]:
-        for quotes in file.quotes(with_vols=self._with_vols):
+    def _usable(self, file: ChainFile, only: range | None = None) -> Iterator[pl.DataFrame]:
+        for quotes in file.quotes(with_vols=self._with_vols, only=only):
             strike = "strike" if "strike" in quotes else "strike_ratio"
             keys = [name for name in ("date", "expiry", strike, "is_call") if name in quotes]
             readable = pl.all_horizontal(pl.col(keys).is_not_null()) & (pl.col(strike) > 0)
@@ -134,6 +133,23 @@ class Batcher:
         with self._lock:
             self.dropped[reason] += int((~passes).sum())
         return quotes.filter(passes)
+
+
+def _in_place(file: ChainFile) -> list[_Piece]:
+    """A parquet file cut between days into even pieces, or nothing if that cannot be done."""
+    if not (rows := file.table.row_count()) or (runs := file.clock.runs_of_days()) is None:
+        return []
+    count = -(-rows * file.quotes_per_row // (2 * BATCH_QUOTES))
+    day = pl.col("date").forward_fill().backward_fill()
+    runs = runs.with_columns(date=day, start=pl.col("len").cum_sum() - pl.col("len"))
+    cuts = runs.group_by(
+        (pl.col("start").first().over(day.rle_id()) * count // rows).alias("piece"), maintain_order=True
+    ).agg(first=pl.min("date"), last=pl.max("date"), start=pl.first("start"), rows=pl.sum("len"))
+    pieces = [
+        _Piece(first, last, size * file.quotes_per_row, (file, range(start, start + size)))
+        for _, first, last, start, size in cuts.rows()
+    ]
+    return pieces if all(piece.first and piece.size <= _MOST_QUOTES_IN_PLACE for piece in pieces) else []
 
 
 def _overlapping(pieces: list[_Piece]) -> list[list[_Piece]]:

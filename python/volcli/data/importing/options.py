@@ -11,8 +11,9 @@ import polars as pl
 from volcli.data.calendar import CALENDARS
 from volcli.data.dataset import Dataset, Settings
 from volcli.data.filters import MOST_DAYS, Filters
+from volcli.data.layouts.hints import Hints
 from volcli.data.layouts.layout import check_mapping
-from volcli.data.layouts.reader import ChainFile, Hints
+from volcli.data.layouts.reader import ChainFile
 from volcli.data.layouts.symbols import EUROPEAN, underlying_of
 from volcli.data.layouts.values import IV_UNITS
 from volcli.data.tables.dates import DATE_ORDERS

@@ -8,9 +8,12 @@ import numpy as np
 
 from volcli.data.calendar import OPEN_HOUR, sessions
 
-_TRADED_OVERNIGHT = ("SPX", "XSP", "VIX")
-_EARLY_SESSIONS = ((dt.date(2015, 3, 9), 3.0), (dt.date(2021, 11, 22), 0.0))
-"""From which day, and from which hour of it, Cboe has quoted them before the open."""
+_EARLY_SESSIONS = {
+    "SPX": ((dt.date(2015, 3, 9), 3.0), (dt.date(2021, 11, 22), 0.0)),
+    "VIX": ((dt.date(2015, 3, 2), 3.0), (dt.date(2021, 11, 22), 0.0)),
+    "XSP": ((dt.date(2022, 12, 12), 0.0),),
+}
+"""From which day and hour they are quoted before the open, by Cboe's notices of its Global Trading Hours."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,7 @@ def quoted_at(stamp: dt.datetime, symbol: str | None, calendar: str) -> Moment:
     if np.is_busday(day, busdaycal=open_days):
         if hour is None or hour >= OPEN_HOUR or calendar == "everyday":
             return Moment(day, hour)
-        if symbol in _TRADED_OVERNIGHT and any(day >= since and hour >= start for since, start in _EARLY_SESSIONS):
+        if any(day >= since and hour >= start for since, start in _EARLY_SESSIONS.get(symbol or "", ())):
             return Moment(
                 day,
                 hour,

@@ -65,11 +65,12 @@ def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFr
 
 def as_known_on(dates: pl.Series, series: pl.DataFrame, name: str) -> pl.Series:
     """The latest value that was public on each of the sorted dates, or null if there is none or it is stale."""
-    known = series.filter(pl.col("series") == name).sort("public", "date").select("public", "value")
-    timing = TIMINGS.get(name, OWN_SERIES)
-    joined = dates.to_frame("date").join_asof(
-        known, left_on="date", right_on="public", tolerance=f"{timing.stale_after}d"
-    )
+    known = series.lazy().filter(pl.col("series") == name).sort("public", "date").select("public", "value").collect()
+    if known.is_empty():
+        return pl.Series(name, [None] * len(dates), pl.Float64)
+    timing, days, public = TIMINGS.get(name, OWN_SERIES), dates.to_numpy(), known["public"].to_numpy()
+    latest = np.searchsorted(public, days, "right") - 1
     # Within a same-day series a gap is the publisher's. Past its end it is an old download, and the market has moved.
-    ended = pl.col("date") > known["public"].max() if timing.lag == 0 and len(known) else pl.lit(False)
-    return joined.select(pl.when(~ended).then("value").alias(name)).to_series()
+    ended = (days > public[-1]) & (timing.lag == 0)
+    holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(timing.stale_after, "D")) & ~ended
+    return pl.Series(name, np.where(holds, known["value"].to_numpy()[latest], np.nan), nan_to_null=True)

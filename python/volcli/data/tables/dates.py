@@ -38,7 +38,7 @@ class DateReader:
         """Looks at every column before it reads any, as expiries often settle what the quote date cannot."""
         for column in columns.values():
             if self.is_in_doubt(column.head(1)):
-                self._learn(_tidy(pl.concat([_Runs(other).distinct.cast(pl.String) for other in columns.values()])))
+                self._learn(_tidy(pl.concat([Runs(other).distinct.cast(pl.String) for other in columns.values()])))
         return {name: self.dates(column) for name, column in columns.items()}
 
     def is_in_doubt(self, cells: pl.Series) -> bool:
@@ -113,20 +113,18 @@ class DateReader:
         return _with_time_of_day(moments, text).fill_null(_from_counts(text))
 
 
-class _Runs:
+class Runs:
     """Cells as runs of equal values. A chain has millions of rows and a few thousand dates."""
 
     def __init__(self, cells: pl.Series) -> None:
-        starts = pl.concat(
-            [pl.Series([0] * bool(len(cells)), dtype=pl.UInt32), cells[1:].ne_missing(cells[:-1]).arg_true() + 1]
-        )
-        self.heads, self.lengths = cells.gather(starts), np.diff(starts.to_numpy(), append=len(cells))
+        runs = cells.rle().struct
+        self.heads, self.lengths = runs.field("value"), runs.field("len").to_numpy().astype(np.int64)
         self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
 
 
 def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """Converts each distinct value once."""
-    runs = _Runs(cells)
+    runs = Runs(cells)
     converted = convert(runs.distinct)
     heads = runs.heads.replace_strict(runs.distinct, converted, default=None, return_dtype=converted.dtype)
     if len(heads) == 1:

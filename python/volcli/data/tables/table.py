@@ -46,11 +46,20 @@ class Table:
         with _reading(self.name):
             return int(self.frame.select(pl.len()).collect().item())
 
-    def chunks(self, columns: Sequence[int]) -> Iterator[pl.DataFrame]:
+    def where(self, column: int) -> str:
+        return f"Column {self.header[column]!r} of {self.name}"
+
+    def distinct(self, column: int) -> pl.Series:
+        parts = [chunk[str(column)].unique() for chunk in self.chunks([column])]
+        return pl.concat(parts).unique().drop_nulls() if parts else pl.Series(dtype=pl.String)
+
+    def chunks(self, columns: Sequence[int], only: range | None = None) -> Iterator[pl.DataFrame]:
+        """All the rows, or `only` some, which then come at once."""
         checked = _OVERFLOW in self.frame.collect_schema()
         wanted = self.frame.select(*map(str, sorted(set(columns))), *[_OVERFLOW] * checked)
+        wanted = wanted.slice(only.start, len(only)) if only else wanted
         with _reading(self.name):
-            whole = self.is_parquet and self.row_count() <= 2 * CHUNK_ROWS
+            whole = only or (self.is_parquet and self.row_count() <= 2 * CHUNK_ROWS)
             for chunk in [wanted.collect()] if whole else wanted.collect_batches(chunk_size=CHUNK_ROWS):
                 if checked and len(extra := chunk.filter(pl.col(_OVERFLOW).str.strip_chars() != "")):
                     raise DataError(
