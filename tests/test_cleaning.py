@@ -251,6 +251,14 @@ def test_an_export_imports_to_the_same_vols(cli):
     assert_frame_equal(volcli.quotes("again").table, volcli.quotes("test").table)
 
 
+def test_an_american_export_keeps_its_vols_and_its_label(cli, demo):
+    cli("data", "export", "--from", "2023-06-01", "--to", "2023-06-09", "-o", "out.parquet")
+    report = volcli.import_chains(Path("out.parquet"), volcli.ImportOptions(name="again"))
+    assert report.simulated
+    assert "own vols are kept" in str(report.assumptions)
+    assert volcli.quotes("again").table["iv"].equals(pl.read_parquet("out.parquet")["iv"])
+
+
 def test_the_advice_fits_the_cause():
     with pytest.raises(DataError, match="not swapped"):
         store(black_chain().with_columns(bid="ask", ask="bid"))

@@ -72,8 +72,12 @@ def import_chains(
             return job.finish(threads, watch)
 
 
+def _is_simulated(file: ChainFile) -> bool:
+    return SEED_KEY in file.table.metadata or (file.is_export and "simulated" in file.table.header)
+
+
 def _name(options: ImportOptions, symbol: str | None, first: ChainFile) -> str:
-    simulated = SEED_KEY in first.table.metadata
+    simulated = _is_simulated(first)
     derived = "simulated" if simulated else re.sub(r"[^\w-]+", "-", symbol or first.file.stem, flags=re.ASCII)
     name = options.name if options.name is not None else derived[:60].strip("-_") or "chain"
     if name.lower() == DEMO and not simulated:
@@ -95,7 +99,7 @@ class _Import:
         self, change: Transaction, options: ImportOptions, first: ChainFile, symbol: str | None, scratch: Path
     ) -> None:
         self._change, self._options, self._first, self._stored = change, options, first, change.before
-        simulated = SEED_KEY in first.table.metadata
+        simulated = _is_simulated(first)
         self._settings: Settings
         if self._stored:
             check_continues(self._stored, options, symbol, simulated=simulated)
@@ -110,7 +114,7 @@ class _Import:
 
     def add(self, file: ChainFile, watch: Watch) -> None:
         check_file(file, self._settings, self._options)
-        if len({one.table.metadata.get(SEED_KEY) for one in (file, self._first)}) > 1:
+        if len({(_is_simulated(one), one.table.metadata.get(SEED_KEY)) for one in (file, self._first)}) > 1:
             raise DataError(
                 f"{file.name} and {self._first.name} hold different kinds of data.", "Import each under its own --name."
             )

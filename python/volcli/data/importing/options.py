@@ -100,6 +100,9 @@ def new_settings(
         assumptions.append(f"Exercise is {exercise.title()}, {basis}; --exercise overrides that.")
     filters = Filters(min_days=1, max_days=MOST_DAYS) if first.is_grid and options.filters != "classic" else Filters()
     iv = options.iv or ("recomputed" if first.prices != "none" else "vendor")
+    if first.is_export and exercise == "american" and not options.iv and not options.dividends:
+        iv = "vendor"
+        assumptions.append("The export's own vols are kept, as it lacks the dividends that they rest on.")
     return Settings(
         symbol,
         iv,

@@ -53,6 +53,7 @@ class ChainFile:
         self.prices, self.has_vols = prices_in(self.layout), has(self.layout, "iv")
         self.has_spot = bool({"spot", "spot_bid"} & set(self.layout) or self._preamble.spot)
         self.is_grid = not (is_wide(self.layout) or {"right", "contract"} & set(self.layout))
+        self.is_export = "rate" in self.layout
         self.quotes_per_row = 2 if is_wide(self.layout) else 1
         self._check_one_security()
         self.clock.settle(lambda: hints.symbol or self.symbol() or symbol_in_name(file.stem))
