@@ -1,6 +1,7 @@
 """Implied vols beside the fastest package, and a day's fits beside QuantLib."""
 
 import numpy as np
+import py_vollib_vectorized
 import pyvolr
 
 import volcli
@@ -18,19 +19,29 @@ def implied_vols(count: int) -> None:
     jobs = (
         lambda: volcli.implied_vol(contracts, prices).iv,
         lambda: pyvolr.bs.implied_vol(prices, flags, 100.0, strike, tau, 0.03),
+        lambda: py_vollib_vectorized.vectorized_implied_volatility(
+            prices, 100.0, strike, tau, 0.03, flags, return_as="numpy"
+        ),
     )
-    ours, theirs = best_of(*map(timer, jobs), rounds=9)
+    ours, *theirs = best_of(*map(timer, jobs), rounds=9)
     row(
         f"{count:,}",
-        1000 * ours,
-        1000 * theirs,
-        f"{theirs / ours:.1f}x",
-        *(f"{np.abs(job() - vols).max():.0e}" for job in jobs),
+        *(1000 * taken for taken in (ours, *theirs)),
+        f"{min(theirs) / ours:.1f}x",
+        ", ".join(f"{np.abs(job() - vols).max():.0e}" for job in jobs),
     )
 
 
 def main() -> None:
-    table("Implied vols from arrays", "Options", "volcli, ms", "pyvolr, ms", "Ratio", "Worst error", "pyvolr's")
+    table(
+        "Implied vols from arrays",
+        "Options",
+        "volcli, ms",
+        "pyvolr, ms",
+        "py_vollib_vectorized, ms",
+        "Ratio",
+        "Worst errors",
+    )
     for count in (2_000, 1_000_000):
         implied_vols(count)
     if has_real_data():
