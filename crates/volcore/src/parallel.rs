@@ -1,8 +1,8 @@
 //! All of the crate's threads. They are scoped to one call, so nothing outlives it or breaks after a fork.
 
 use std::ops::Range;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard};
 
 /// Applies `job` to each item on up to `threads` threads, and returns the results in order.
 pub fn map<T, R: Send>(threads: usize, items: impl Iterator<Item = T> + Send, job: impl Fn(T) -> R + Sync) -> Vec<R> {
@@ -78,10 +78,48 @@ pub fn team<Scratch, R>(
     })
 }
 
+/// A value for each task of a round, summed in pairs by whichever thread finishes its half last. So the order
+/// of the sums is fixed, and little of what a thread wrote leaves its core.
+pub struct Tally<T> {
+    parts: Vec<Apart<Mutex<T>>>,
+    /// For each part but the first, whether one side of the pair whose right half starts there is waiting.
+    half_done: Vec<Apart<AtomicBool>>,
+}
+
+impl<T> Tally<T> {
+    /// The number of tasks is a power of two.
+    pub fn new(tasks: usize, part: impl Fn() -> T) -> Self {
+        assert!(tasks.is_power_of_two());
+        let parts = (0..tasks).map(|_| Apart(Mutex::new(part()))).collect();
+        Self { parts, half_done: (0..tasks).map(|_| Apart::default()).collect() }
+    }
+
+    /// Sets a task's part with `fill`, and adds up whatever that completes.
+    pub fn put(&self, task: usize, fill: impl FnOnce(&mut T), add: impl Fn(&mut T, &T)) {
+        fill(&mut self.part(task));
+        for level in 0..self.parts.len().ilog2() {
+            let right = (task >> level | 1) << level;
+            if !self.half_done[right].0.fetch_not(Ordering::AcqRel) {
+                return;
+            }
+            add(&mut self.part(right - (1 << level)), &self.part(right));
+        }
+    }
+
+    /// The sum, once every task has put its part.
+    pub fn total(&self) -> MutexGuard<'_, T> {
+        self.part(0)
+    }
+
+    fn part(&self, task: usize) -> MutexGuard<'_, T> {
+        self.parts[task].0.lock().expect("a panic under the lock has already ended the team")
+    }
+}
+
 /// Keeps a value on cache lines of its own, so that threads which write neighbours do not collide.
 #[derive(Default)]
 #[repr(align(128))]
-pub struct Apart<T>(pub T);
+struct Apart<T>(T);
 
 #[derive(Default)]
 struct Board {
@@ -147,6 +185,17 @@ mod tests {
                 }
             },
         );
+    }
+
+    #[test]
+    fn a_tally_adds_in_one_order_however_its_tasks_finish() {
+        let tally = Tally::new(4, String::new);
+        for order in [[0, 1, 2, 3], [3, 0, 2, 1], [2, 3, 1, 0]] {
+            for task in order {
+                tally.put(task, |part| *part = task.to_string(), |left, right| *left = format!("({left}+{right})"));
+            }
+            assert_eq!(*tally.total(), "((0+1)+(2+3))");
+        }
     }
 
     #[test]

@@ -22,13 +22,13 @@ impl Adam {
     }
 }
 
-/// One step against `scale * gradient`. Leaves `gradient` zero for the next batch.
+/// One step against `scale * gradient`.
 #[simd]
 pub(super) fn step<S: Simd>(
     _simd: S,
     adam: &mut Adam,
     parameters: &mut [f32],
-    gradient: &mut [f32],
+    gradient: &[f32],
     scale: f32,
     rate: f32,
 ) {
@@ -39,7 +39,7 @@ pub(super) fn step<S: Simd>(
     let flush = |value: f32| if value.abs() < NEGLIGIBLE { 0.0 } else { value };
     let moments = adam.first.iter_mut().zip(&mut adam.second);
     for ((parameter, gradient), (first, second)) in parameters.iter_mut().zip(gradient).zip(moments) {
-        let slope = scale * std::mem::take(gradient);
+        let slope = scale * gradient;
         *first = flush(*first + (1.0 - FIRST_DECAY) as f32 * (slope - *first));
         *second = flush(*second + (1.0 - SECOND_DECAY) as f32 * (slope * slope - *second));
         *parameter = flush(kept * *parameter - stride * *first / ((unbias * *second).sqrt() + EPSILON));

@@ -1,20 +1,20 @@
 //! The training loop.
 //!
 //! A batch is cut into chunks by its size and the network's alone, and their gradients are summed
-//! in order, so the result does not depend on the number of threads.
+//! in a fixed tree, so the result does not depend on the number of threads.
 
 use super::adam::{self, Adam};
 use super::order::Order;
 use super::tile::TILE;
 use super::worker::{Chunk, Worker};
 use super::{Error, Samples, Shape, require};
-use crate::parallel::{self, Apart, Task};
+use crate::parallel::{self, Tally, Task};
 use crate::simd::Level;
 use fearless_simd::dispatch;
 use rand::SeedableRng;
 use std::ops::Range;
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, RwLock};
 use std::time::Instant;
 
 const MOST_CHUNKS: usize = 16;
@@ -83,20 +83,24 @@ pub fn train(
         .clamp(1, MOST_CHUNKS);
     let chunks = 1 << chunks.ilog2();
     let state = RwLock::new(Round { parameters: initial.to_vec(), samples: training, order: None, positions: 0..0 });
-    let partial = |_| Apart(Mutex::new(Partial { gradient: vec![0.0; initial.len()], squares: 0.0 }));
-    let partials: Vec<_> = (0..chunks).map(partial).collect();
+    let tally = Tally::new(chunks, || Partial { gradient: vec![0.0; initial.len()], squares: 0.0 });
 
     let job = |worker: &mut Worker, task: Task| {
         let round = state.read().expect(POISONED);
-        let chunk = cut(&round, &task, chunks);
-        let Partial { gradient, squares } = &mut *partials[task.index].0.lock().expect(POISONED);
-        gradient.fill(0.0);
-        let gradient = round.order.map(|_| gradient.as_mut_slice());
-        *squares = dispatch!(level, simd => worker.run(simd, &round.parameters, &chunk, gradient));
+        let (chunk, used) = (cut(&round, &task, chunks), round.order.map_or(0, |_| initial.len()));
+        let fill = |Partial { gradient, squares }: &mut Partial| {
+            gradient[..used].fill(0.0);
+            let gradient = round.order.map(|_| gradient.as_mut_slice());
+            *squares = dispatch!(level, simd => worker.run(simd, &round.parameters, &chunk, gradient));
+        };
+        tally.put(task.index, fill, |total, part| {
+            dispatch!(level, simd => adam::accumulate(simd, &mut total.gradient[..used], &part.gradient));
+            total.squares += part.squares;
+        });
     };
     let worker = || Worker::new(shape, settings.huber_threshold);
     parallel::team(settings.threads, chunks, worker, job, |play| {
-        let mut sweep = |samples, order, positions, gradient: &mut [f32]| {
+        let mut sweep = |samples, order, positions| {
             if cancelled.load(Ordering::Relaxed) {
                 return Err(Error::Cancelled);
             }
@@ -104,31 +108,23 @@ pub fn train(
             (round.samples, round.order, round.positions) = (samples, order, positions);
             drop(round);
             play();
-            let mut squares = 0.0;
-            for partial in &partials {
-                let partial = partial.0.lock().expect(POISONED);
-                dispatch!(level, simd => adam::accumulate(simd, gradient, &partial.gradient));
-                squares += partial.squares;
-            }
-            Ok(squares)
+            Ok(tally.total().squares)
         };
         let mut generator = rand_pcg::Pcg64::seed_from_u64(settings.seed);
         let mut optimiser = Adam::new(initial.len(), settings.weight_decay);
-        let mut gradient = vec![0.0; initial.len()];
         for number in 1..=settings.epochs {
             let order = Order::shuffled(count, &mut generator);
             let mut squares = 0.0;
             for first in (0..count).step_by(batch) {
                 let positions = first..count.min(first + batch);
                 let scale = 2.0 / positions.len() as f32;
-                squares += sweep(training, Some(order), positions, &mut gradient)?;
+                squares += sweep(training, Some(order), positions)?;
                 let rate =
                     settings.rate_at(((number - 1) as f64 + first as f64 / count as f64) / settings.epochs as f64);
                 let parameters = &mut state.write().expect(POISONED).parameters;
-                dispatch!(level, simd => adam::step(simd, &mut optimiser, parameters, &mut gradient, scale, rate));
+                dispatch!(level, simd => adam::step(simd, &mut optimiser, parameters, &tally.total().gradient, scale, rate));
             }
-            let validate =
-                |samples| sweep(samples, None, 0..samples.count(), &mut []).map(|sum| sum / samples.count() as f64);
+            let validate = |samples| sweep(samples, None, 0..samples.count()).map(|sum| sum / samples.count() as f64);
             let validation_loss = validation.map(validate).transpose()?;
             let parameters = state.read().expect(POISONED).parameters.clone();
             if !(squares.is_finite() && parameters.iter().all(|value| value.is_finite())) {
