@@ -54,6 +54,22 @@ def test_every_layout_gives_the_same_quotes(name, options):
     assert_frame_equal(kept(EXAMPLES / f"simulated_{name}", **options), kept(EXAMPLES / "simulated_long.csv"))
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "TradeDate ExpirationDate Strike CallPut CloseBidPrice CloseAskPrice UnderCloseBidPrice",
+        "DATE OPT_EXPIRE_DT OPT_STRIKE_PX OPT_PUT_CALL PX_BID PX_ASK OPT_UNDL_PX",
+        "ts_recv expiration strike_price side bid_px_00 ask_px_00 underlying_price",
+        "date lastTradeDateOrContractMonth strike right bid ask undPrice",
+    ],
+)
+def test_other_vendors_names_need_no_map(header):
+    chain = black_chain().select("date", "expiry", "strike", "right", "bid", "ask", "spot")
+    chain.write_csv("plain.csv")
+    chain.rename(dict(zip(chain.columns, header.split(), strict=True))).write_csv("named.csv")
+    assert_frame_equal(kept("named.csv"), kept("plain.csv"))
+
+
 def test_a_grid_keeps_every_point():
     assert len(kept(EXAMPLES / "simulated_grid.csv")) == len(pl.read_csv(EXAMPLES / "simulated_grid.csv"))
 

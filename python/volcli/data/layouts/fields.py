@@ -9,34 +9,37 @@ NAMES: dict[str, tuple[str, ...]] = {
         # Beside a `bid_date`, as in Tradier's, `trade_date` is the time of the last trade.
         "date": "quotedatetime quotedate biddate tradedate datadate date asofdate asof snapshotdate "
         "pricingdate valuationdate businessdate effectivedate tradingday datetime quotetime quotetimestamp "
-        "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate",
+        "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate eoddate "
+        "tsrecv updated",
         "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime",
         "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
-        "optionexpiration expires exp expireunix detailsexpirationdate",
+        "optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt "
+        "lasttradedateorcontractmonth",
         "tau": "tau ttm yearstoexpiry yearstomaturity yte years",
         "days": "dte days daystoexpiry daystoexpiration daystomaturity",
         "months": "months",
         "maturity": "maturity tenor term timetomaturity timetoexpiry t",
-        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice",
+        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice strikepr optstrikepx",
         "moneyness": "moneyness ks relativestrike",
         "log_moneyness": "logmoneyness",
         "right": "right optiontype callput putcall cpflag cp pc callorput putorcall contracttype optionright "
-        "opttype type side kind detailscontracttype",
+        "opttype type side kind detailscontracttype optiontyp optputcall",
         # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
-        "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid",
+        "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid "
+        "closebidprice bidpx00",
         "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask "
-        "lastquoteask",
-        "mid": "mid midprice midpoint mark markprice optionprice settlementprice settlement settle price",
+        "lastquoteask closeaskprice askpx00",
+        "mid": "mid midprice midpoint mark markprice optionprice settlementprice settlement settle settlepr price",
         "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
         "markiv volatility sigma",
         "vol": "vol",
         "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
         "spotprice stkpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot underlyingmid "
         "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
-        "underlyingassetprice s",
+        "underlyingassetprice optundlpx unadjustedstockprice s",
         "forward": "forward forwardprice",
-        "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod",
-        "spot_ask": "underlyingask underlyingask1545 underlyingaskeod",
+        "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod underclosebidprice",
+        "spot_ask": "underlyingask underlyingask1545 underlyingaskeod undercloseaskprice",
         "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol "
         "underlyingassetticker",
         "security": "secid permno",
