@@ -11,6 +11,9 @@ import volcli
 from benchmarks.measuring import REAL_DATA
 from volcli.cli.app import main
 
+# As in the program itself: idle BLAS threads would spin against the core and the other workers.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -25,22 +28,42 @@ def home(tmp_path, monkeypatch):
     return tmp_path / "home"
 
 
-@pytest.fixture
-def shared_store(home, tmp_path_factory, monkeypatch):
-    """Fills the test's store with one that is built once for all tests and workers."""
+@pytest.fixture(scope="session")
+def built_once(tmp_path_factory):
+    """Gives a folder that `build` has filled, once for all tests and workers. It must not be changed."""
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
-    def use(name, build):
+    def folder(name, build):
         with FileLock(root / f"{name}.lock"):
             if not (root / name).exists():
-                with monkeypatch.context() as patch:
-                    patch.setenv("VOLCLI_HOME", str(root / f"{name}-draft"))
-                    build()
+                build(root / f"{name}-draft")
                 (root / f"{name}-draft").rename(root / name)
-        shutil.copytree(root / name, home, dirs_exist_ok=True)
+        return root / name
+
+    return folder
+
+
+@pytest.fixture
+def shared_store(home, built_once, monkeypatch):
+    """Fills the test's store with a copy of one that is built once."""
+
+    def use(name, build):
+        def in_store(folder):
+            with monkeypatch.context() as patch:
+                patch.setenv("VOLCLI_HOME", str(folder))
+                build()
+
+        shutil.copytree(built_once(name, in_store), home, dirs_exist_ok=True)
 
     return use
+
+
+@pytest.fixture
+def years(built_once):
+    """The simulated market's files, by year."""
+    folder = built_once("years", lambda draft: volcli.write_demo(draft, full=False))
+    return dict(enumerate(sorted(folder.iterdir()), 2010))
 
 
 @pytest.fixture
@@ -49,13 +72,11 @@ def demo(shared_store):
 
 
 @pytest.fixture
-def small(shared_store):
+def small(shared_store, years):
     """The simulated market's 2020 and 2021, as data set `small`, with one finished run."""
 
     def build():
-        files = volcli.write_demo(os.environ["VOLCLI_HOME"] + "/files", full=False).files
-        volcli.import_chains(files[10:12], volcli.ImportOptions(name="small"))
-        shutil.rmtree(files[0].parent)
+        volcli.import_chains([years[2020], years[2021]], volcli.ImportOptions(name="small"))
         volcli.train(volcli.TrainSpec(arch="8x8", epochs=6, members=2))
 
     shared_store("small", build)

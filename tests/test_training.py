@@ -110,8 +110,9 @@ def test_tail_weighting_helps_the_sparse_cells(small):
 
 @pytest.mark.parametrize(("act", "lr"), [("relu", 1e6), ("tanh", 1e3), ("softplus", 50)])
 def test_divergence_is_an_error_that_leaves_no_run(small, act, lr):
-    with pytest.raises(FitError, match=r"diverged.*--lr"):
-        volcli.train(TrainSpec(recipe="classic", act=act, lr=lr))
+    for seed in (0, 1):
+        with pytest.raises(FitError, match=r"diverged.*--lr"):
+            volcli.train(TrainSpec(recipe="classic", act=act, lr=lr, seed=seed))
     assert len(volcli.list_runs().runs) == 1
 
 
@@ -135,11 +136,11 @@ def test_missing_and_stale_series_are_named():
     assert volcli.list_runs().runs.is_empty()
 
 
-def test_an_exported_run_works_in_another_store(small, monkeypatch, tmp_path):
-    expected, quotes = volcli.evaluate("latest", first="2021-12-01"), tmp_path / "files"
+def test_an_exported_run_works_in_another_store(small, years, monkeypatch, tmp_path):
+    expected = volcli.evaluate("latest", first="2021-12-01")
     volcli.export_run("latest", "run.zip")
     monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / "elsewhere"))
-    volcli.import_chains(volcli.write_demo(quotes, full=False).files[11], volcli.ImportOptions(name="theirs"))
+    volcli.import_chains(years[2021], volcli.ImportOptions(name="theirs"))
     assert volcli.evaluate(volcli.import_run("run.zip").run, first="2021-12-01", data="theirs").rmse == pytest.approx(
         expected.rmse
     )

@@ -18,6 +18,9 @@ from volcli.models.network import Network, Schedule
 _POLL_SECONDS = 0.05
 _DIVERGED = 1.5
 """A final loss this many times both that of predicting zero and the best before is no fit."""
+_BLOWN_UP = 1000
+"""Outputs are of order one. After errors of this size the units are saturated, even if the loss comes down again."""
+_HASTY_RATE = 0.1
 
 _Report = tuple[int, float, float | None, float, Floats32]
 """One member's epoch, as the core gives it: the fields of `Epoch`, with losses for errors."""
@@ -35,7 +38,7 @@ class Rows:
 
     def packed(self) -> _core.Samples:
         # Arrays from a cluster are views into a message, and may start at any byte.
-        return _core.Samples(*(np.require(values, requirements="CA") for values in vars(self).values()))
+        return _core.Samples(*(np.require(values, requirements=("C", "A")) for values in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -117,12 +120,7 @@ def fit_networks(
             for monitor in monitors:
                 monitor.cancel()
     report()
-    rows = problem.training
-    untrained = problem.error_scale * math.sqrt(np.mean(rows.weights * rows.targets**2))
-    if errors[-1] > _DIVERGED * untrained and (errors[-1] > _DIVERGED * min(errors) or schedules[0].rate > 0.1):
-        raise _diverged(
-            schedules[0], f"Training diverged: its error ended at {errors[-1]:.3g}, against {untrained:.3g} without any"
-        )
+    _check_convergence(errors, problem, schedules[0])
     results = [job.result() for job in jobs]
     return Fitted(np.stack([parameters for parameters, _ in results]), max(end for _, end in results) - start)
 
@@ -133,6 +131,16 @@ def _merged(reports: tuple[_Report, ...], scale: float) -> Epoch:
         scale * math.sqrt(np.mean(np.array(losses, float))) for losses in (train, validation)
     )
     return Epoch(numbers[0], train_error, validation_error, max(seconds), np.stack(members))
+
+
+def _check_convergence(errors: list[float], problem: Problem, schedule: Schedule) -> None:
+    rows, is_hasty = problem.training, schedule.rate > _HASTY_RATE
+    untrained = problem.error_scale * math.sqrt(np.mean(rows.weights * rows.targets**2))
+    if errors[-1] > _DIVERGED * untrained and (errors[-1] > _DIVERGED * min(errors) or is_hasty):
+        cause = f"Training diverged: its error ended at {errors[-1]:.3g}, against {untrained:.3g} without any"
+        raise _diverged(schedule, cause)
+    if is_hasty and max(errors) > _BLOWN_UP * problem.error_scale:
+        raise _diverged(schedule, f"Training diverged: its error reached {max(errors):,.0f}")
 
 
 def _diverged(schedule: Schedule, cause: str) -> FitError:
