@@ -1,9 +1,11 @@
 """Chains for tests to import, and QuantLib's prices as the truth."""
 
 import datetime as dt
+import json
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ import volcli
 
 ROOT = Path(__file__).parent.parent
 EXAMPLES = ROOT / "data/examples"
+RECORDED = ROOT / "tests/quantlib_prices.tsv"
 
 DAY = dt.date(2023, 10, 2)
 
@@ -67,25 +70,32 @@ def quantlib_option(spot, strike, days, rate, vol, right, dividends=(), steps=(3
     return option
 
 
+@cache
+def recorded_prices():
+    """QuantLib's prices, by the arguments of `quantlib_option` as JSON. Delete the file to have them made again."""
+    lines = RECORDED.read_text().splitlines() if RECORDED.exists() else []
+    return {terms: float(price) for terms, price in (line.split("\t") for line in lines)}
+
+
+def quantlib_price(spot, strike, days, rate, vol, right, *more):
+    """Its grids take half a minute for all the tests' options, so each price is recorded when first asked for."""
+    terms = json.dumps([spot, strike, days, rate, round(vol, 10), right, *more], separators=(",", ":"))
+    if terms not in (prices := recorded_prices()):
+        prices[terms] = quantlib_option(*json.loads(terms)).NPV()
+        with RECORDED.open("a") as record:
+            record.write(f"{terms}\t{prices[terms]!r}\n")
+    return prices[terms]
+
+
 def quantlib_chain(terms, dividends, deviations, spot=450.0, rate=0.05, half_spread=0.005):
     rows = []
     for days in terms:
         for strike in np.unique(np.round(spot * np.exp(0.16 * np.sqrt(days / 365) * np.array(deviations)))):
             vol = float(skewed(strike, spot))
             for right in ("call", "put"):
-                price = quantlib_option(spot, strike, days, rate, vol, right, dividends).NPV()
-                rows.append(
-                    (
-                        DAY,
-                        DAY + dt.timedelta(days),
-                        strike,
-                        right,
-                        max(price - half_spread, 0),
-                        price + half_spread,
-                        spot,
-                        vol,
-                    )
-                )
+                price = quantlib_price(spot, strike, days, rate, vol, right, dividends)
+                bid, ask = max(price - half_spread, 0), price + half_spread
+                rows.append((DAY, DAY + dt.timedelta(days), strike, right, bid, ask, spot, vol))
     return pl.DataFrame(rows, ["date", "expiry", "strike", "right", "bid", "ask", "spot", "truth"], orient="row")
 
 

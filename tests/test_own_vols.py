@@ -1,7 +1,6 @@
 """Forwards and vols that the import computes."""
 
 import datetime as dt
-from functools import cache
 
 import numpy as np
 import polars as pl
@@ -19,7 +18,6 @@ SCHEDULES = {
 }
 
 
-@cache
 def american_chain(dividends):
     return quantlib_chain((7, 14, 30, 88, 182, 365), dividends, [-3, -2, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2])
 

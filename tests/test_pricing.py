@@ -1,5 +1,7 @@
 """Prices and implied vols against published values and QuantLib."""
 
+import json
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,7 +9,7 @@ import QuantLib as ql
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chains import quantlib_option
+from chains import quantlib_option, quantlib_price, recorded_prices
 from volcli import Contracts, HestonParameters, UsageError, heston_price, implied_vol, option_price
 
 
@@ -58,12 +60,15 @@ def test_known_american_prices():
 )
 def test_american_prices_with_dividends_match_quantlib(right, days, dividends):
     strikes = [420.0, 450.0, 470.0]
-    expected = [
-        quantlib_option(450, strike, days, 0.05, 0.2, right, dividends, (1000, 1000)).NPV() for strike in strikes
-    ]
+    expected = [quantlib_price(450, strike, days, 0.05, 0.2, right, dividends, (1000, 1000)) for strike in strikes]
     schedule = [(day / 365, amount) for day, amount in dividends]
     found = option_price(Contracts(strikes, days / 365, right, 450, rate=0.05, dividends=schedule, american=True), 0.2)
     assert found == pytest.approx(expected, abs=0.008)
+
+
+def test_the_recorded_prices_are_quantlibs():
+    for terms, price in [*recorded_prices().items()][::50]:
+        assert quantlib_option(*json.loads(terms)).NPV() == pytest.approx(price, abs=1e-6)
 
 
 @given(

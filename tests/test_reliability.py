@@ -7,6 +7,7 @@ import resource
 import shutil
 import signal
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -18,12 +19,8 @@ from chains import ROOT, black_chain, start, store, wait_for
 from volcli import StoreError
 
 LONG_TRAINING = ("train", "--epochs", "50000", "--members", "1")
-
-
-@pytest.fixture
-def files(shared_store, home):
-    shared_store("files", lambda: volcli.write_demo(volcli.storage.home.home() / "files", full=False))
-    return sorted((home / "files").iterdir())
+VENDOR = ("--iv", "vendor")
+"""Where only the writing is on trial: solving for vols would take most of the time."""
 
 
 def statuses():
@@ -36,11 +33,12 @@ def started_training(*arguments):
     return process
 
 
-def test_a_kill_at_any_point_of_an_import_leaves_all_or_nothing(files, home):
-    volcli.import_chains(files[0])
+def test_a_kill_at_any_point_of_an_import_leaves_all_or_nothing(years, home):
+    later, options = [years[2011], years[2012]], volcli.ImportOptions(iv="vendor")
+    volcli.import_chains(years[2010], options)
     before, folder = volcli.quotes().table, home / "datasets/simulated"
     for new_files in (1, 2, 3, 4, 5):
-        known, process = set(folder.iterdir()), start("data", "import", *files[1:3])
+        known, process = set(folder.iterdir()), start("data", "import", *later, *VENDOR)
         while process.poll() is None and len(
             {path.name[-30:] for path in set(folder.iterdir()) - known if path.name[0] != "."}
         ) < new_files - 1 + (new_files == 1):
@@ -49,9 +47,9 @@ def test_a_kill_at_any_point_of_an_import_leaves_all_or_nothing(files, home):
         process.communicate()
         assert volcli.dataset_info().last.year in (2010, 2012)
         assert_frame_equal(volcli.quotes(last="2010-12-31").table, before)
-    assert volcli.import_chains(files[1:3]).last.year == 2012
-    for paths in (files[0], files[1:3]):
-        volcli.import_chains(paths, volcli.ImportOptions(name="undisturbed"))
+    assert volcli.import_chains(later, options).last.year == 2012
+    for paths in (years[2010], later):
+        volcli.import_chains(paths, replace(options, name="undisturbed"))
     assert len(list(folder.iterdir())) <= len(list((home / "datasets/undisturbed").iterdir()))
 
 
@@ -84,20 +82,22 @@ def test_killing_a_writing_command_loses_nothing(small, cli, command):
 @pytest.mark.parametrize(
     "command", ["data import {} --name small", "train --epochs 100 --members 1 --arch 32x32", "data export -o out.csv"]
 )
-def test_a_full_disk_changes_nothing(small, files, command):
+def test_a_full_disk_changes_nothing(small, years, command):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
 
     Path("out.csv").write_text("mine")
-    before, process = volcli.quotes().table, start(*command.format(files[0]).split(), preexec_fn=limit)
+    quarter = pl.read_parquet(years[2010]).filter(pl.col("[QUOTE_DATE]") < "2010-04")
+    quarter.write_parquet("quarter.parquet", metadata=pl.read_parquet_metadata(years[2010]))
+    before, process = volcli.quotes().table, start(*command.format("quarter.parquet").split(), preexec_fn=limit)
     error = process.communicate()[1]
     assert (process.returncode, "Could not write" in error, "Traceback" in error) == (1, True, False), error
     assert_frame_equal(volcli.quotes().table, before)
     assert (statuses(), Path("out.csv").read_text()) == (["finished"], "mine")
 
 
-def test_imports_at_once_all_land(files):
-    processes = [start("data", "import", path) for path in files[:3]]
+def test_imports_at_once_all_land(years):
+    processes = [start("data", "import", years[year], *VENDOR) for year in (2010, 2011, 2012)]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
     assert volcli.dataset_info().years["missing"].to_list() == [0, 0, 0]
 

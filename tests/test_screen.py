@@ -1,7 +1,6 @@
 """The screen, its backtest, and the correlation map."""
 
 import datetime as dt
-from functools import cache
 
 import numpy as np
 import polars as pl
@@ -12,12 +11,12 @@ from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
 from volcli.analysis.trades import trade
+from volcli.api.retraining import screening_cutoff
 from volcli.data.dataset import Dataset
 
 DIVIDENDS = ((1, 1.6), (92, 1.6))
 
 
-@cache
 def clean_chain():
     return quantlib_chain((11, 32, 109), DIVIDENDS, np.linspace(-2.5, 1.8, 22), half_spread=0.015)
 
@@ -136,6 +135,16 @@ def test_a_quote_that_the_filters_left_out_still_closes_a_trade():
     assert one_trade((0.0, 0.05))["exit_price"] == 0
 
 
+@pytest.fixture
+def every_tenth_day(monkeypatch):
+    """When the backtest retrains. With so short a history it would do so daily."""
+
+    def cutoff(dates, date, *_):
+        return screening_cutoff(dates, dates[dates.index(date) // 10 * 10])
+
+    monkeypatch.setattr("volcli.api.backtesting.screening_cutoff", cutoff)
+
+
 def market_with_bumps(lasting):
     """Each third day one put is a point rich, and stays so for `lasting` days, while the spot moves at the true vol."""
     generator, strikes = np.random.default_rng(3), np.arange(380.0, 500, 2.5)
@@ -162,13 +171,13 @@ def market_with_bumps(lasting):
     return volcli.backtest(Rules(hold=2, fee=0, hedge_cost=0)).totals
 
 
-def test_the_backtest_recovers_a_planted_edge():
+def test_the_backtest_recovers_a_planted_edge(every_tenth_day):
     totals = market_with_bumps(lasting=2)
     assert totals["screen"]["per_trade"] > 3 * totals["screen"]["standard_error"] > 0 > totals["shuffled"]["per_trade"]
     assert totals["screen"]["closed_by_exit"] == pytest.approx(1, abs=0.05)
 
 
-def test_the_backtest_loses_the_spread_where_the_gap_is_gone_by_entry():
+def test_the_backtest_loses_the_spread_where_the_gap_is_gone_by_entry(every_tenth_day):
     screen = market_with_bumps(lasting=1)["screen"]
     assert screen["spread_cost"] == pytest.approx(10)
     assert screen["per_trade"] == pytest.approx(-10, abs=5)

@@ -1,6 +1,7 @@
 """A number that could mislead comes with a note, and an argument that makes no sense is refused."""
 
 import datetime as dt
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -84,6 +85,26 @@ def test_predict_reads_dates_as_text_and_refuses_nonsense(small):
 def test_a_grid_takes_lone_names_and_gives_each_feature_set_its_recipe():
     specs = Grid("16", "tanh", ["geometry", "history"], "time", 1).specs(TrainSpec())
     assert [(spec.arch, spec.recipe) for spec in specs] == [("16", "classic"), ("16", "anchored")]
+
+
+def test_a_lone_name_is_not_taken_letter_by_letter(small):
+    run = volcli.show_run("latest").run
+    assert volcli.remove_runs(run) == [run]
+    Path("vix.csv").write_text("date,value\n2021-01-04,20\n")
+    volcli.load_market("vix.csv")
+    assert volcli.remove_series("VIX").series.is_empty()
+
+
+def test_quotes_imported_again_under_another_symbol_get_a_model_of_their_own():
+    dates = [DAY + dt.timedelta(days) for days in range(4)]
+    pl.DataFrame({"date": dates, "value": 17}).write_csv("vix.csv")
+    volcli.load_market("vix.csv")
+    reads = []
+    for symbol in ("SPY", "AAPL"):
+        store(pl.concat(black_chain(date=date) for date in dates), symbol=symbol)
+        reads.append(volcli.screen(dates[-1]).reads)
+        volcli.remove_dataset("test")
+    assert ["in place of VIX" in words for words in reads] == [False, True]
 
 
 @pytest.mark.parametrize(
