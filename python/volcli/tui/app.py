@@ -45,7 +45,7 @@ _KEYS = [
     key("question_mark", "help", "Help", shown="?"),
     key("q", "leave", "Quit", "Quit, as does Ctrl-C. Jobs go on"),
 ]
-_POLL_SECONDS = 0.4
+_POLL_SECONDS = 0.5
 
 
 class Dashboard(App[None]):
