@@ -74,12 +74,11 @@ def days_of(split: Split, dataset: Dataset) -> pl.DataFrame:
     edges = np.concatenate([[0], days["kept"].cum_sum().to_numpy()])
     cuts = {name: np.searchsorted(getattr(split, name), edges) for name in ("train", "validation", "test")}
     days = days.with_columns(**{name: np.diff(cut) for name, cut in cuts.items()})
-    rows = np.split(split.test, cuts["test"][1:-1]) if split.name == "random" else [split.test[:0]] * len(days)
-    return days.with_columns(
-        test_rows=pl.Series(
-            [(day - start).tolist() for day, start in zip(rows, edges, strict=False)], dtype=pl.List(pl.Int64)
-        )
-    )
+    rows = split.test if split.name == "random" else split.test[:0]
+    day = np.searchsorted(edges, rows, "right") - 1
+    by_day = pl.DataFrame({"date": days["date"].gather(day), "test_rows": rows - edges[day].astype(np.int64)})
+    days = days.join(by_day.group_by("date").agg("test_rows"), on="date", how="left", maintain_order="left")
+    return days.with_columns(pl.col("test_rows").fill_null([]))
 
 
 def spans_of(days: pl.DataFrame) -> dict[str, Span]:
