@@ -26,7 +26,7 @@ FILES = {
 
 
 def known(name, *days):
-    return as_known_on(pl.Series([dt.date(2023, 1, day) for day in days]), load_series(), name).to_list()
+    return as_known_on(pl.Series([dt.date(2023, 1, day) for day in days]), load_series(), [name])[name].to_list()
 
 
 def test_each_series_is_known_only_from_when_it_was_public():

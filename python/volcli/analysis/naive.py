@@ -20,7 +20,7 @@ def naive_vols(past: Past, quotes: pl.DataFrame) -> pl.DataFrame:
     earlier = past.quotes(past.days_before(first, 1), first).filter(pl.col("date") < first)
     rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(k=SPOT_MONEYNESS)
     days = rows.partition_by("date")
-    vix = as_known_on(rows["date"].unique(maintain_order=True), past.series, "vix").to_numpy()
+    vix = as_known_on(rows["date"].unique(maintain_order=True), past.series, ["vix"])["vix"].to_numpy()
     forecasts = [np.full(len(days[0]), np.nan)]
     for before, today in pairwise(days):
         surface = interpolate(before)

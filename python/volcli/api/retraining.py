@@ -51,10 +51,8 @@ def fresh_series(past: Past, spec: TrainSpec, cutoff: dt.date, dates: Sequence[d
     spec = spec.completed()
     names = [*CLASSIC_SERIES, *own_series(past)] if spec.recipe == "classic" else ["vix", *wanted_series(past, spec)[1]]
     begun = set(past.series.filter(pl.col("public") < cutoff)["series"].unique())
-    known = {
-        name: as_known_on(pl.Series(dates), past.series, name).is_not_null().to_list()
-        for name in sorted(begun.intersection(names))
-    }
+    values = as_known_on(pl.Series(dates), past.series, sorted(begun.intersection(names)))
+    known = {column.name: column.is_not_null().to_list() for column in values}
     return [[name for name, flags in known.items() if flags[row]] for row in range(len(dates))]
 
 

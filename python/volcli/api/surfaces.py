@@ -2,7 +2,7 @@
 
 import datetime as dt
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,6 @@ from volcli.data.days import load_day
 from volcli.domain.checks import DateLike, one_of
 from volcli.domain.day import Day
 from volcli.domain.errors import UsageError
-from volcli.domain.greeks import is_on_futures
 from volcli.domain.machine import thread_count
 from volcli.domain.surface import Surface
 from volcli.domain.watch import UNWATCHED, Watch
@@ -56,7 +55,7 @@ class DayFit(FromData):
 
 
 def open_day(dataset: Dataset, date: DateLike) -> Day:
-    return replace(load_day(dataset, resolve_day(dataset, date)), on_futures=is_on_futures(dataset.settings.symbol))
+    return load_day(dataset, resolve_day(dataset, date))
 
 
 def fit_notes(surface: Surface, market: MarketArbitrage) -> list[str]:

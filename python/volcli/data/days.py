@@ -8,7 +8,7 @@ import polars as pl
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.day import Day
-from volcli.domain.greeks import with_greeks
+from volcli.domain.greeks import is_on_futures, with_greeks
 from volcli.domain.quotes import FORWARD_MONEYNESS
 from volcli.domain.units import POINTS
 
@@ -56,4 +56,5 @@ def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
             dataset.settings.exercise == "american",
             carry["implied_spot"],
             dividends,
+            is_on_futures(dataset.settings.symbol),
         )

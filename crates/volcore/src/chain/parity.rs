@@ -37,7 +37,9 @@ pub(super) fn pairs(slice: &Slice) -> Vec<Pair> {
             Pair { strike, call: slice.mid(call), put: slice.mid(put), noise }
         })
     };
-    (1..slice.asks.len()).filter_map(pair).collect()
+    let mut pairs = Vec::with_capacity(slice.asks.len() / 2);
+    pairs.extend((1..slice.asks.len()).filter_map(pair));
+    pairs
 }
 
 /// The pairs that decide an expiry's forward, and the forward that they give if they are European.

@@ -137,7 +137,7 @@ class Batcher:
 
 def _in_place(file: ChainFile) -> list[_Piece]:
     """A parquet file cut between days into even pieces, or nothing if that cannot be done."""
-    if not (rows := file.table.row_count()) or (runs := file.clock.runs_of_days()) is None:
+    if not (rows := file.table.row_count) or (runs := file.clock.runs_of_days()) is None:
         return []
     count = -(-rows * file.quotes_per_row // (2 * BATCH_QUOTES))
     day = pl.col("date").forward_fill().backward_fill()

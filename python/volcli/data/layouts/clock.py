@@ -72,9 +72,10 @@ class Clock:
     def runs_of_days(self) -> pl.DataFrame | None:
         """The `date` and `len` of each run of rows, if the date column alone tells them and they are not too many."""
         if self._moment:
-            return pl.DataFrame({"date": self._moment.day, "len": self._table.row_count()})
+            return pl.DataFrame({"date": self._moment.day, "len": self._table.row_count})
         found: list[pl.DataFrame] = []
-        for chunk in self._table.chunks([self._layout["date"]]):
+        column = [self._layout["date"]]
+        for chunk in self._table.chunks(column, repetitive=column):
             runs = Runs(chunk.to_series())
             if self._dates.is_in_doubt(runs.distinct) or len(runs.heads) + sum(map(len, found)) > _MOST_RUNS:
                 return None

@@ -97,7 +97,8 @@ class ChainFile:
         """Chunks in the form of `AS_READ`. Lines that are no quote at all, such as totals, are left out."""
         layout = {name: at for name, at in self.layout.items() if with_vols or not name.endswith("iv")}
         amounts = Amounts(self.table, layout, self.hints.iv_units)
-        for chunk in self.table.chunks(list(layout.values()), only):
+        repetitive = [at for name, at in layout.items() if name in ("date", "expiry", "right", "symbol", "root")]
+        for chunk in self.table.chunks(list(layout.values()), only, repetitive):
             cells = {name: chunk[str(position)] for name, position in layout.items()}
             columns = self.clock.read(cells, len(chunk)) | amounts.read(cells)
             columns |= self._contracts(cells, columns)

@@ -1,6 +1,7 @@
 """The series that volcli knows: how their columns are named, and when each value becomes public."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 
 from volcli.data.calendar import sessions
 from volcli.data.tables.table import plain
+from volcli.domain.units import Floats
 
 INDICES = ("vix", "vix3m", "vix6m", "vix9d", "vvix", "skew")
 TENORS = {f"yield_{count}m": count / 12 for count in (1, 2, 3, 4, 6)} | {
@@ -63,14 +65,21 @@ def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFr
     return values.with_columns(public=public).select(SERIES_SCHEMA.names())
 
 
-def as_known_on(dates: pl.Series, series: pl.DataFrame, name: str) -> pl.Series:
-    """The latest value that was public on each of the sorted dates, or null if there is none or it is stale."""
-    known = series.lazy().filter(pl.col("series") == name).sort("public", "date").select("public", "value").collect()
-    if known.is_empty():
-        return pl.Series(name, [None] * len(dates), pl.Float64)
-    timing, days, public = TIMINGS.get(name, OWN_SERIES), dates.to_numpy(), known["public"].to_numpy()
+def as_known_on(dates: pl.Series, series: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
+    """For each name, the latest value that was public on each date, or null if there is none or it is stale."""
+    by_name = series.filter(pl.col("series").is_in(names)).partition_by("series", as_dict=True)
+    days = dates.to_numpy()
+    values = {name: _latest(days, by_name.get((name,)), TIMINGS.get(name, OWN_SERIES)) for name in names}
+    return pl.DataFrame(values, nan_to_null=True)
+
+
+def _latest(days: np.ndarray, known: pl.DataFrame | None, timing: Timing) -> Floats:
+    if known is None:
+        return np.full(len(days), np.nan)
+    order = np.lexsort([known[name].to_physical().to_numpy() for name in ("date", "public")])
+    public, values = (known[name].to_numpy()[order] for name in ("public", "value"))
     latest = np.searchsorted(public, days, "right") - 1
     # Within a same-day series a gap is the publisher's. Past its end it is an old download, and the market has moved.
     ended = (days > public[-1]) & (timing.lag == 0)
     holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(timing.stale_after, "D")) & ~ended
-    return pl.Series(name, np.where(holds, known["value"].to_numpy()[latest], np.nan), nan_to_null=True)
+    return np.where(holds, values[latest], np.nan)

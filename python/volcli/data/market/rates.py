@@ -11,11 +11,8 @@ def with_rates(expiries: pl.DataFrame, given: float | None, series: pl.DataFrame
     if given is not None:
         return expiries.with_columns(rate=pl.lit(given), rate_source=pl.lit("given"))
     days = expiries["date"].rle().struct.unnest()
-    near = series.filter(
-        pl.col("series").is_in(list(TENORS)), pl.col("public") >= days["value"].dt.offset_by("-2mo")[0]
-    )
     # Treasury quotes bond-equivalent yields, compounded twice a year. Up to a few years they pass for zero rates.
-    curves = 2 * np.log1p(np.column_stack([as_known_on(days["value"], near, name).to_numpy() for name in TENORS]) / 200)
+    curves = 2 * np.log1p(as_known_on(days["value"], series, list(TENORS)).to_numpy() / 200)
     tenors, rates = np.array(list(TENORS.values())), []
     for curve, taus in zip(
         curves, np.split(expiries["tau"].to_numpy(), days["len"].cum_sum().to_numpy()[:-1]), strict=True

@@ -38,22 +38,22 @@ def known_series(
 
     A required one must cover every date. An optional one may start late, but not end early.
     """
-    table = dates.to_frame("date").with_columns(
-        as_known_on(dates, past.series, name) for name in (*required, *optional)
+    names = [*required, *optional]
+    table = dates.to_frame("date").with_columns(as_known_on(dates, past.series, names))
+    spans = (
+        past.series.group_by("series").agg(first=pl.min("date"), last=pl.max("date")).rows_by_key("series", unique=True)
     )
-    if absent := [name for name in (*required, *optional) if name not in past.series["series"]]:
+    if absent := [name for name in names if name not in spans]:
         raise DataError(
             f"The market series {', '.join(absent)} {'is' if len(absent) == 1 else 'are'} missing.", _cure(way_out)
         )
-    for name in (*required, *optional):
-        covered = past.series.filter(pl.col("series") == name)["date"]
-        lacking = table.filter(pl.col(name).is_null(), pl.lit(name in required) | (pl.col("date") > covered[-1]))[
-            "date"
-        ]
+    for name in filter(lambda name: table[name].has_nulls(), names):
+        first, last = spans[name]
+        lacking = dates.filter(table[name].is_null() & ((dates > last) | (name in required)))
         if len(lacking):
             span = f"{lacking[0]}" if len(lacking) == 1 else f"{len(lacking):,} days from {lacking[0]} to {lacking[-1]}"
             raise DataError(
-                f"The market series {name} is missing or stale on {span}; it runs from {covered[0]} to {covered[-1]}.",
+                f"The market series {name} is missing or stale on {span}; it runs from {first} to {last}.",
                 _cure(way_out),
             )
     return table

@@ -53,7 +53,7 @@ class DatedTable:
     def read(self, columns: Mapping[str, int]) -> pl.DataFrame:
         """One row for each value: `series`, `date`, `value`, in that order."""
         name, header, date_column = self.table.name, self.table.header, self.date_column
-        if self.table.row_count() > MOST_ROWS:
+        if self.table.row_count > MOST_ROWS:
             raise DataError(f"{name} has over {MOST_ROWS:,} rows.", "Give a file with one row a day.")
         chunks = list(self.table.chunks([date_column, *columns.values()]))
         if not chunks:

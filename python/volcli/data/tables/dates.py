@@ -45,7 +45,7 @@ class DateReader:
         """Whether reading them needs an order of day and month that is not known yet."""
         return (
             self.order is None
-            and cells.dtype == pl.String
+            and cells.dtype in (pl.String, pl.Categorical)
             and not _tidy(cells).str.contains(r"^\d{4}").fill_null(False).all()
         )
 
@@ -119,6 +119,7 @@ class Runs:
     def __init__(self, cells: pl.Series) -> None:
         runs = cells.rle().struct
         self.heads, self.lengths = runs.field("value"), runs.field("len").to_numpy().astype(np.int64)
+        self.heads = self.heads.cast(pl.String) if cells.dtype == pl.Categorical else self.heads
         self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
 
 

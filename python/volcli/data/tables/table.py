@@ -6,8 +6,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import polars as pl
+import polars.selectors as cs
 
 from volcli.data.tables.files import GIB, File
 from volcli.data.tables.records import to_columns
@@ -42,6 +44,7 @@ class Table:
         with _reading(self.name):
             return self.frame.select(str(column)).head(2000).collect().to_series()
 
+    @cached_property
     def row_count(self) -> int:
         with _reading(self.name):
             return int(self.frame.select(pl.len()).collect().item())
@@ -53,13 +56,20 @@ class Table:
         parts = [chunk[str(column)].unique() for chunk in self.chunks([column])]
         return pl.concat(parts).unique().drop_nulls() if parts else pl.Series(dtype=pl.String)
 
-    def chunks(self, columns: Sequence[int], only: range | None = None) -> Iterator[pl.DataFrame]:
-        """All the rows, or `only` some, which then come at once."""
+    def chunks(
+        self, columns: Sequence[int], only: range | None = None, repetitive: Sequence[int] = ()
+    ) -> Iterator[pl.DataFrame]:
+        """All the rows, or `only` some, which then come at once.
+
+        Parquet stores `repetitive` text as a dictionary, so it comes as categories, which are far cheaper to compare.
+        """
         checked = _OVERFLOW in self.frame.collect_schema()
         wanted = self.frame.select(*map(str, sorted(set(columns))), *[_OVERFLOW] * checked)
+        if self.is_parquet:
+            wanted = wanted.with_columns((cs.by_name([*map(str, repetitive)]) & cs.string()).cast(pl.Categorical))
         wanted = wanted.slice(only.start, len(only)) if only else wanted
         with _reading(self.name):
-            whole = only or (self.is_parquet and self.row_count() <= 2 * CHUNK_ROWS)
+            whole = only or (self.is_parquet and self.row_count <= 2 * CHUNK_ROWS)
             for chunk in [wanted.collect()] if whole else wanted.collect_batches(chunk_size=CHUNK_ROWS):
                 if checked and len(extra := chunk.filter(pl.col(_OVERFLOW).str.strip_chars() != "")):
                     raise DataError(

@@ -47,12 +47,9 @@ class Anchors:
     def choose(cls, past: Past, dates: pl.Series, through: dt.date, spec: TrainSpec) -> "Anchors":
         """Takes each series that covers a quarter of the training `dates` and is fresh on `through`."""
         source, wanted = wanted_series(past, spec)
-
-        def usable(name: str) -> bool:
-            known = as_known_on(pl.concat([dates, pl.Series([through])]), past.series, name)
-            return known[-1] is not None and 4 * known.count() > len(known)
-
-        return cls(source, list(filter(usable, wanted)), spec.features == "history")
+        values = as_known_on(pl.concat([dates, pl.Series([through])]), past.series, wanted)
+        usable = [known.name for known in values if known[-1] is not None and 4 * known.count() > len(known)]
+        return cls(source, usable, spec.features == "history")
 
     def __str__(self) -> str:
         named = [name.upper() if name in ("vix", *_INDICES) else name for name in self.series]
