@@ -45,10 +45,8 @@ impl Order {
 #[simd]
 pub(super) fn fill<S: Simd>(_simd: S, order: &Order, first: usize, rows: &mut [u32]) {
     let mut highest = 0;
-    let mut position = first as u32;
-    for row in rows.iter_mut() {
+    for (position, row) in (first as u32..(first + rows.len()) as u32).zip(rows.iter_mut()) {
         *row = order.permute(position);
-        position += 1;
         highest = highest.max(*row);
     }
     if highest >= order.count {
