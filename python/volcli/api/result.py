@@ -5,13 +5,15 @@ import datetime as dt
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from volcli.data.dataset import Dataset
-from volcli.runs.run import Run
+
+if TYPE_CHECKING:
+    from volcli.runs.run import Run
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class FromData:
     simulated: bool
 
 
-def origin(dataset: Dataset, run: Run | None = None) -> dict[str, Any]:
+def origin(dataset: Dataset, run: "Run | None" = None) -> dict[str, Any]:
     """The fields of `FromData`. A model trained on simulated quotes makes any result simulated."""
     return {"dataset": dataset.name, "simulated": dataset.simulated or bool(run and run.record.simulated)}
 
