@@ -37,6 +37,13 @@ def out_of_time(data: str, year: int, spec: TrainSpec) -> Evaluation:
     return volcli.evaluate(run.run, first=f"{year}-01-01", last=f"{year}-12-31")
 
 
+def classic_out_of_time(data: str, year: int, anchor: str) -> str:
+    """It learns from all three years, as published. Its error there swings with the seed, so one would mislead."""
+    spec = TrainSpec(recipe="classic", anchor=anchor, split="random", with_test=False)
+    errors = [out_of_time(data, year, replace(spec, seed=seed)).rmse for seed in range(9)]
+    return f"{np.median(errors):.2f} ({min(errors):.2f} to {max(errors):.2f})"
+
+
 def networks() -> None:
     table("The network", "Task", "Classic", "Anchored", "In the 90% interval")
     for data, year, features, anchor in (
@@ -46,16 +53,13 @@ def networks() -> None:
         ("spy", 2023, "history", "auto"),
         ("spy", 2023, "history", "chain"),
     ):
-        classic, anchored = (
-            out_of_time(data, year, spec)
-            for spec in (TrainSpec(recipe="classic", anchor=anchor), TrainSpec(features=features, anchor=anchor))
-        )
+        anchored = out_of_time(data, year, TrainSpec(features=features, anchor=anchor))
         row(
             (
                 f"{data.upper()} {year} from the three years before, "
                 f"`{features}`{', no market series' * (anchor == 'chain')}"
             ),
-            classic.rmse,
+            classic_out_of_time(data, year, anchor),
             anchored.rmse,
             f"{anchored.coverage:.0%}",
         )

@@ -1,6 +1,7 @@
 """The training kernel beside JAX and PyTorch."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -14,8 +15,9 @@ from volcli.api.datasets import open_dataset
 from volcli.domain.machine import simd_level, thread_count
 from volcli.models.fitting import Problem
 from volcli.models.mlp.preparation import prepare
-from volcli.models.network import Network
+from volcli.models.network import Network, Schedule
 
+Rival = Callable[[Problem, Network, Schedule], Callable[[], object]]
 CLASSIC = TrainSpec(recipe="classic", split="random").completed()
 OTHERS = [
     *(replace(CLASSIC, act=act) for act in ("relu", "softplus")),
@@ -36,14 +38,13 @@ def share_of_peak(network: Network, spec: TrainSpec, taken: float, threads: int)
     return f"{operations / taken / max(_core.fma_peak(simd_level(), threads) for _ in range(3)):.0%}"
 
 
-def contest(name: str, spec: TrainSpec, problem: Problem, threads: int) -> float:
+def contest(name: str, spec: TrainSpec, problem: Problem, threads: int, rival: Rival = peers.jax_training) -> None:
     network = Network(22, tuple(map(int, spec.arch.split("x"))), spec.act)
-    peer = timer(peers.jax_training(problem, network, spec.schedules()[0]))
+    peer = timer(rival(problem, network, spec.schedules()[0]))
     ours, theirs = best_of(
         lambda: volcli.train(spec, threads=threads).fit_seconds or 0, peer, rounds=5 if spec == CLASSIC else 3
     )
     row(name, ours, theirs, f"{theirs / ours:.1f}x", share_of_peak(network, spec, ours, threads))
-    return ours
 
 
 def main() -> None:
@@ -51,9 +52,8 @@ def main() -> None:
     prepared = prepare(open_dataset(), CLASSIC, threads)
     problem, network = prepared.problem(0), prepared.network(CLASSIC)
     table("Training on 80,000 x 22: `fit_seconds`", "Job", "volcli, s", "Peer, s", "Ratio", "Share of FMA peak")
-    ours = contest("16x16x16 tanh, the classic job", CLASSIC, problem, threads)
-    [torch] = best_of(timer(peers.torch_training(problem, network, CLASSIC.schedules()[0])))
-    row("the same, against PyTorch", ours, torch, f"{torch / ours:.1f}x", "")
+    contest("16x16x16 tanh, the classic job", CLASSIC, problem, threads)
+    contest("the same, against PyTorch", CLASSIC, problem, threads, peers.torch_training)
     contest("the same on one thread; JAX keeps all", CLASSIC, problem, 1)
     if "avx2" in _core.simd_levels()[1:]:
         with patch.dict(os.environ, VOLCLI_SIMD="avx2"):
