@@ -12,11 +12,9 @@ pub enum Activation {
 
 /// An activation as a type, so that the kernels are compiled with it inside.
 pub(super) trait Unit {
+    /// Whether `apply` is a long chain of steps that wait on each other.
+    const IS_SLOW: bool = false;
     fn apply<S: Simd>(input: S::f32s) -> S::f32s;
-    #[inline(always)]
-    fn apply_to_two<S: Simd>([first, second]: [S::f32s; 2]) -> [S::f32s; 2] {
-        [Self::apply::<S>(first), Self::apply::<S>(second)]
-    }
     /// `error` times the derivative at the input that gave `output`.
     fn chain<S: Simd>(output: S::f32s, error: S::f32s) -> S::f32s;
 }
@@ -49,13 +47,10 @@ impl Unit for Relu {
 }
 
 impl Unit for Tanh {
+    const IS_SLOW: bool = true;
     #[inline(always)]
     fn apply<S: Simd>(input: S::f32s) -> S::f32s {
         math::tanh::<S>(input)
-    }
-    #[inline(always)]
-    fn apply_to_two<S: Simd>(inputs: [S::f32s; 2]) -> [S::f32s; 2] {
-        math::tanh_of_two::<S>(inputs)
     }
     #[inline(always)]
     fn chain<S: Simd>(output: S::f32s, error: S::f32s) -> S::f32s {
@@ -64,6 +59,7 @@ impl Unit for Tanh {
 }
 
 impl Unit for Softplus {
+    const IS_SLOW: bool = true;
     #[inline(always)]
     fn apply<S: Simd>(input: S::f32s) -> S::f32s {
         math::softplus::<S>(input)

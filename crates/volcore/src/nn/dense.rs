@@ -2,7 +2,7 @@
 //!
 //! `weights` and `gradient` are `units x (inputs + 1)`, row-major, with the bias last.
 
-use super::activation::Unit;
+use super::activation::{Linear, Unit};
 use super::tile::{Line, Lookahead, TILE};
 use crate::simd::shuffle::{MOST_SUMS, lane_sums};
 use crate::simd::{load, store};
@@ -41,6 +41,8 @@ macro_rules! in_blocks {
 }
 
 /// `outputs = activation(weights . inputs + bias)` for the first `len` samples.
+///
+/// A slow activation runs one block late, between the next block's products, which fill its waits.
 #[simd]
 pub(super) fn forward<S: Simd, U: Unit>(
     simd: S,
@@ -51,14 +53,26 @@ pub(super) fn forward<S: Simd, U: Unit>(
     ahead: &mut Lookahead,
 ) {
     let width = inputs.len() + 1;
+    let mut waiting = Waiting::default();
     for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
         in_blocks!(unit, N in 0..outputs.len(), true => {
             ahead.step();
             let weights = &weights[unit * width..(unit + N) * width];
             let bias = std::array::from_fn(|row| weights[row * width + width - 1]);
-            let sums = products::<S, N>(simd, bias, Strided { weights, row: width, line: 1 }, inputs, at);
-            activate::<S, U, N>(sums, &mut outputs[unit..unit + N], at);
+            let rows = Strided { weights, row: width, line: 1 };
+            let sums = products::<S, N>(simd, bias, rows, (inputs, at), waiting.vectors, #[inline(always)] |vector| {
+                waiting.activate::<S, U>(simd, outputs, vector);
+            });
+            if U::IS_SLOW {
+                activate::<S, Linear, N>(sums, &mut outputs[unit..unit + N], at);
+                waiting = Waiting { unit, at, vectors: N * block_vectors::<S>() };
+            } else {
+                activate::<S, U, N>(sums, &mut outputs[unit..unit + N], at);
+            }
         });
+    }
+    for vector in 0..waiting.vectors {
+        waiting.activate::<S, U>(simd, outputs, vector);
     }
 }
 
@@ -80,7 +94,7 @@ pub(super) fn backward<S: Simd, U: Unit>(
                 ahead.step();
             }
             let columns = Strided { weights: &weights[input..], row: 1, line: width };
-            let sums = products::<S, N>(simd, [0.0; N], columns, errors, at);
+            let sums = products::<S, N>(simd, [0.0; N], columns, (errors, at), 0, |_| ());
             chain::<S, U, N>(simd, sums, &mut inputs[input..input + N], at);
         });
     }
@@ -125,14 +139,33 @@ struct Strided<'a> {
     line: usize,
 }
 
+/// A block of stored sums that are not yet activated.
+#[derive(Clone, Copy, Default)]
+struct Waiting {
+    unit: usize,
+    at: usize,
+    vectors: usize,
+}
+
+impl Waiting {
+    #[inline(always)]
+    fn activate<S: Simd, U: Unit>(self, simd: S, lines: &mut [Line], vector: usize) {
+        let line = &mut lines[self.unit + vector / block_vectors::<S>()].0;
+        let at = (self.at + vector % block_vectors::<S>() * S::f32s::LEN) % TILE;
+        store::<S>(U::apply::<S>(load(simd, line, at)), line, at);
+    }
+}
+
 /// For each of `N` rows of weights, `start + sum(weight * line)` over one block of samples.
+/// Between the lines it calls `chore` with each number below `chores`.
 #[inline(always)]
 fn products<S: Simd, const N: usize>(
     simd: S,
     start: [f32; N],
     block: Strided,
-    lines: &[Line],
-    at: usize,
+    (lines, at): (&[Line], usize),
+    chores: usize,
+    mut chore: impl FnMut(usize),
 ) -> [[S::f32s; 4]; N] {
     assert!(!lines.is_empty() && (N - 1) * block.row + (lines.len() - 1) * block.line < block.weights.len());
     assert!(at <= TILE - block_vectors::<S>() * S::f32s::LEN);
@@ -141,6 +174,9 @@ fn products<S: Simd, const N: usize>(
         sums[row] = [S::f32s::splat(simd, start[row]); 4];
     }
     for (index, line) in lines.iter().enumerate() {
+        if index < chores {
+            chore(index);
+        }
         for row in 0..N {
             // SAFETY: the first assertion covers the largest row and index.
             let weight = unsafe { *block.weights.get_unchecked(row * block.row + index * block.line) };
@@ -149,21 +185,18 @@ fn products<S: Simd, const N: usize>(
             }
         }
     }
+    for index in lines.len()..chores {
+        chore(index);
+    }
     sums
 }
 
-/// Stores the activations of one block of samples. Pairs are of units, so no sample affects another's rounding.
+/// Stores the activations of one block of samples.
 #[inline(always)]
 fn activate<S: Simd, U: Unit, const N: usize>(sums: [[S::f32s; 4]; N], lines: &mut [Line], at: usize) {
-    for vector in 0..block_vectors::<S>() {
-        let at = at + vector * S::f32s::LEN;
-        for pair in 0..N / 2 {
-            let [first, second] = U::apply_to_two::<S>([sums[2 * pair][vector], sums[2 * pair + 1][vector]]);
-            store::<S>(first, &mut lines[2 * pair].0, at);
-            store::<S>(second, &mut lines[2 * pair + 1].0, at);
-        }
-        if N % 2 == 1 {
-            store::<S>(U::apply::<S>(sums[N - 1][vector]), &mut lines[N - 1].0, at);
+    for row in 0..N {
+        for vector in 0..block_vectors::<S>() {
+            store::<S>(U::apply::<S>(sums[row][vector]), &mut lines[row].0, at + vector * S::f32s::LEN);
         }
     }
 }

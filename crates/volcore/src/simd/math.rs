@@ -1,5 +1,6 @@
 //! Elementary functions on `f32` vectors. The coefficients are minimax fits in relative error.
 
+use super::avx512;
 use fearless_simd::prelude::*;
 
 /// Horner's rule, with the constant term first.
@@ -15,44 +16,28 @@ fn polynomial<S: Simd, const N: usize>(x: S::f32s, terms: [f32; N]) -> S::f32s {
 /// Holds `x` between `-limit` and `limit`.
 #[inline(always)]
 pub fn within<S: Simd>(x: S::f32s, limit: f32) -> S::f32s {
-    #[cfg(target_arch = "x86_64")]
-    if let super::Level::Avx512(avx512) = x.token().level() {
-        use fearless_simd::{f32x16, kernel};
-        use std::arch::x86_64::{__m512, _mm512_range_ps, _mm512_set1_ps};
-        kernel!(
-            #[inline(always)]
-            fn lesser_magnitude(_avx512: Avx512, x: __m512, limit: f32) -> __m512 {
-                _mm512_range_ps::<0b0010>(x, _mm512_set1_ps(limit))
-            }
-        );
-        let held = lesser_magnitude(avx512, f32x16::from_slice(avx512, x.as_slice()).into(), limit);
-        return S::f32s::from_slice(x.token(), f32x16::simd_from(avx512, held).as_slice());
-    }
-    x.max(-limit).min(limit)
+    avx512::within::<S>(x, limit).unwrap_or(x.max(-limit).min(limit))
 }
 
-/// A rational function, within 1e-6 of tanh everywhere.
+/// Within 1e-6 of tanh everywhere.
 #[inline(always)]
 pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
-    let (above, below) = tanh_fraction::<S>(x);
-    above / below
-}
-
-/// Two values of `tanh` from one division, which takes as long as twenty multiplications.
-#[inline(always)]
-pub fn tanh_of_two<S: Simd>([x, y]: [S::f32s; 2]) -> [S::f32s; 2] {
-    let ((x_above, x_below), (y_above, y_below)) = (tanh_fraction::<S>(x), tanh_fraction::<S>(y));
-    let inverse = S::f32s::splat(x.token(), 1.0) / (x_below * y_below);
-    [x_above * y_below * inverse, y_above * x_below * inverse]
-}
-
-#[inline(always)]
-fn tanh_fraction<S: Simd>(x: S::f32s) -> (S::f32s, S::f32s) {
+    #[rustfmt::skip]
+    const AT_HALVES: [f32; 16] = [
+        0.0, 0.462_117_17, 0.761_594_2, 0.905_148_27, 0.964_027_6, 0.986_614_3, 0.995_054_8, 0.998_177_9,
+        0.999_329_3, 0.999_753_24, 0.999_909_2, 0.999_966_6, 0.999_987_7, 0.999_995_47, 0.999_998_33, 0.999_999_4,
+    ];
     let x = within::<S>(x, 7.5);
+    if let (Some(known), Some(rest)) = (avx512::at_nearest_half::<S>(x, AT_HALVES), avx512::past_nearest_half::<S>(x)) {
+        // The addition theorem needs half the multiplications, which are what a network runs short of.
+        let square = rest * rest;
+        let small = (rest * square).mul_add(polynomial::<S, 2>(square, [-0.333_245_7, 0.128_764_22]), rest);
+        return (known + small) / known.mul_add(small, 1.0);
+    }
     let square = x * x;
     let above = polynomial::<S, 4>(square, [0.999_999_94, 0.129_688_58, 2.997_910_1e-3, 1.194_987_5e-5]);
     let below = polynomial::<S, 5>(square, [1.0, 0.463_021_22, 2.400_597_7e-2, 2.453_766e-4, 2.629_358_3e-7]);
-    (x * above, below)
+    x * above / below
 }
 
 /// Splits `e^x` as `power * (1 + rest)`, where `power` is a power of two.
@@ -106,15 +91,13 @@ mod tests {
     use fearless_simd::dispatch;
 
     fn check<S: Simd>(simd: S) {
-        for step in -3000..=3000 {
-            let x = step as f32 / 100.0;
+        for step in -30_000..=30_000 {
+            let x = step as f32 / 1000.0;
             let (vector, wide) = (S::f32s::splat(simd, x), f64::from(x));
             let near = |got: S::f32s, want: f64, within: f64| {
                 assert!((f64::from(got[0]) - want).abs() <= within * want.abs(), "at {x}: {} for {want}", got[0]);
             };
             near(tanh::<S>(vector), wide.tanh(), 1e-6);
-            near(tanh_of_two::<S>([vector, vector * 0.3 - 2.0])[0], wide.tanh(), 1e-6);
-            near(tanh_of_two::<S>([vector * 0.3 - 2.0, vector])[1], wide.tanh(), 1e-6);
             near(exp::<S>(vector), wide.exp(), 3e-6);
             near(exp_m1::<S>(vector), wide.exp_m1(), 3e-6);
             near(softplus::<S>(vector), wide.exp().ln_1p(), 3e-6);

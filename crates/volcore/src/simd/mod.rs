@@ -1,5 +1,6 @@
 //! Vector building blocks, written once for every instruction set.
 
+mod avx512;
 pub mod math;
 pub mod peak;
 pub mod shuffle;
