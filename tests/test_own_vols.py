@@ -40,6 +40,37 @@ def test_american_vols_are_within_three_hundredths_of_quantlibs(schedule, given)
     assert worst_error(american_chain(dividends)) < 0.03
 
 
+@pytest.mark.parametrize("given", [True, False])
+@pytest.mark.parametrize("ex_day", [1, 8, 14])
+def test_a_stored_day_prices_its_quotes_back_around_an_ex_date(ex_day, given):
+    """Quoted as by holders who decide the evening before, which puts an ex-date on today or on an expiry."""
+    chains = []
+    for days in (7, 14, 30):
+        strike, is_call = np.repeat(np.arange(430.0, 471, 5), 2), np.tile([True, False], 9)
+        paid = [((ex_day - 1) / 365 + 1e-8, 1.6)]
+        contracts = volcli.Contracts(strike, days / 365, is_call, 450, rate=0.05, dividends=paid, american=True)
+        mid, right = volcli.option_price(contracts, 0.15), np.where(is_call, "call", "put")
+        chain = pl.DataFrame({"strike": strike, "right": right, "bid": mid - 0.005, "ask": mid + 0.005})
+        chains.append(chain.with_columns(date=DAY, expiry=DAY + dt.timedelta(days), spot=450))
+    store(pl.concat(chains), exercise="american", dividends=dividend_file([(ex_day, 1.6)]) if given else None)
+    [day] = each_day(Dataset("test"), DAY, DAY)
+    options = day.options(day.column("strike"), (day.quotes["right"] == "call").to_numpy(), day.column("tau"))
+    assert options.prices(day.column("iv")) == pytest.approx(day.column("mid"), abs=0.005)
+
+
+def test_dividends_go_on_past_the_last_expiry():
+    chain = quantlib_chain((7, 14, 30), SCHEDULES["on the expiries"], [-3, -2, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2])
+    paid = np.array(SCHEDULES["on the expiries"][:4])
+    expected = (450 - paid[:, 1] @ np.exp(-0.05 * paid[:, 0] / 365)) * np.exp(0.05 * 330 / 365)
+    for name, dividends, within in (
+        ("given", dividend_file(SCHEDULES["on the expiries"]), 0.1),
+        ("implied", None, 0.6),
+    ):
+        store(chain, name, exercise="american", dividends=dividends)
+        found = volcli.price(DAY, strike=450, expiry=DAY + dt.timedelta(330), right="put", data=name)
+        assert found.forward == pytest.approx(expected, abs=within)
+
+
 def test_an_american_chain_without_a_rate_implies_the_right_one():
     report = store(american_chain(()), exercise="american", rate=None)
     assert volcli.quotes().table["rate"].to_numpy() == pytest.approx(0.05, abs=0.002)
@@ -92,11 +123,13 @@ def test_the_treasury_curve_is_the_previous_days(tmp_path):
 
 
 def test_real_calls_and_puts_meet_at_the_forward(real_store):
-    """The vols of the strikes on each side of the forward, less the skew between them."""
-    jumps = []
-    for day in each_day(Dataset("october"), dt.date.min, dt.date.max):
-        for smile in day.quotes.partition_by("tau"):
-            puts, calls = smile.filter(right="put").tail(2), smile.filter(right="call").head(2)
-            slope = np.mean([side["iv"].diff()[1] / side["k"].diff()[1] for side in (puts, calls)])
-            jumps.append(calls["iv"][0] - puts["iv"][1] - slope * (calls["k"][0] - puts["k"][1]))
-    assert 100 * np.median(np.abs(jumps)) < 0.1
+    """At the strike on each side of the forward, the kept quote's vol against that of its twin in the money."""
+    gaps, dataset = [], Dataset("october")
+    for day in each_day(dataset, dt.date.min, dt.date.max):
+        nearest = day.quotes.filter(pl.col("k").abs() == pl.col("k").abs().min().over("tau", "right"))
+        twins = dataset.read(day.date, day.date, kind="rest").join(nearest, on=["expiry", "strike"], suffix="_kept")
+        options = day.options(
+            twins["strike"].to_numpy(), (twins["right"] == "call").to_numpy(), twins["tau"].to_numpy()
+        )
+        gaps.extend(options.implied_vols(twins["mid"].to_numpy())[0] - twins["iv_kept"].to_numpy())
+    assert 100 * np.median(np.abs(gaps)) < 0.1

@@ -81,7 +81,8 @@ def price(
         listed.tail(1) if len(listed) else years_to(pl.Series([day.date]), pl.Series([ends]), dataset.settings)
     ).to_numpy()
     if not 0 < tau[0] <= 30:
-        raise UsageError(f"--expiry {ends} is not within 30 years after {day.date}.", "Give another expiry.")
+        when = "is over 30 years after" if tau[0] > 0 else "has expired by"
+        raise UsageError(f"--expiry {ends} {when} {day.date}.", "Give another expiry.")
     if tau[0] < day.column("tau")[0] and model not in LEARNERS:
         day = with_short_expiries(day, dataset)
     surface = model_for(dataset, day.date, model, options, threads, watch).calibrate(day)
@@ -123,9 +124,7 @@ def price(
 def _extrapolation(day: Day, k: float, tau: float) -> list[str]:
     taus, scaled = day.column("tau"), day.column("k") / np.sqrt(day.column("tau"))
     if not taus[0] <= tau <= taus[-1]:
-        return [
-            "The expiry lies outside the fitted ones, so its vol, and any dividend after the last of them, is a guess."
-        ]
+        return ["The expiry lies outside the fitted ones, so its vol, and any later dividend not given, is a guess."]
     near = scaled[(taus >= taus[taus <= tau].max()) & (taus <= taus[taus >= tau].min())]
     return (
         []

@@ -10,8 +10,9 @@ from volcli.data.past import Past
 from volcli.domain.day import Day
 from volcli.domain.greeks import is_on_futures, with_greeks
 from volcli.domain.quotes import FORWARD_MONEYNESS
-from volcli.domain.units import POINTS
+from volcli.domain.units import DAYS_PER_YEAR, POINTS
 
+_ROUNDING = 1e-9
 _LEAST_NOISE = 1e-4
 _NOISE_WITHOUT_SPREADS = 1e-3
 _PRICE_NOISE_WITHOUT_SPREADS = 2e-5
@@ -44,10 +45,13 @@ def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
     first, last = quotes["date"][0], quotes["date"][-1]
     expiries = dataset.expiries(first, last).sort("date", "tau", maintain_order=True).partition_by("date", as_dict=True)
     carries = dataset.days.filter(pl.col("date").is_between(first, last)).rows_by_key("date", named=True, unique=True)
+    given = [] if (table := dataset.table("dividends")) is None else table.select("date", "amount").rows()
     for chain in with_noise(quotes).sort("date", "tau", "k", maintain_order=True).partition_by("date"):
         date = chain["date"][0]
         carry = carries[date]
         dividends = list(zip(carry["dividend_times"], carry["dividend_amounts"], strict=True))
+        ahead = (((day - date).days / DAYS_PER_YEAR, amount) for day, amount in given)
+        dividends += [dividend for dividend in ahead if dividend[0] > expiries[date,]["tau"][-1] + _ROUNDING]
         yield Day(
             date,
             chain["spot"][0],

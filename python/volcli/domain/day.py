@@ -11,6 +11,8 @@ from volcli.domain.pricing import American, Dividends, Options, escrowed_forward
 from volcli.domain.surface import Surface
 from volcli.domain.units import Flags, Floats
 
+_MONTH, _QUARTER = 1 / 12, 1 / 4
+
 
 @dataclass(frozen=True)
 class Day:
@@ -24,6 +26,7 @@ class Day:
     implied_spot: float
     """The spot that agrees with the forwards, which were quoted at a slightly different moment."""
     dividends: Dividends
+    """Those in the forwards, and then those that were given for later."""
     on_futures: bool = False
 
     def showing(self, visible: Flags) -> "Day":
@@ -51,14 +54,25 @@ class Day:
     def forward(self, tau: Floats) -> Floats:
         """Exact at the listed expiries.
 
-        Between them dividends drop on their dates, and the rest of the carry is linear. Past the last the carry
-        goes on, except `on_futures`, where the curve's slope is no carry, and the forward is held flat.
+        Between them dividends drop on their dates, and the rest of the carry is linear. Past the last both
+        go on, except `on_futures`, where the curve's slope is no carry, and the forward is held flat.
         """
         taus, rates, forwards = (self.expiries[name].to_numpy() for name in ("tau", "rate", "forward"))
         tau = np.minimum(tau, taus[-1]) if self.on_futures else tau
         leaks = np.log(forwards / escrowed_forward(self.implied_spot, taus, rates, self.dividends))
         leak = np.interp(tau, np.append(0, taus), np.append(0, leaks)) * np.maximum(tau / max(taus[-1], 0.1), 1)
-        return escrowed_forward(self.implied_spot, tau, self.rate(tau), self.dividends) * np.exp(leak)
+        known = escrowed_forward(self.implied_spot, tau, self.rate(tau), self.dividends)
+        return known * np.exp(leak - self._unknown_dividends(tau))
+
+    def _unknown_dividends(self, tau: Floats) -> Floats | float:
+        """As a share of the spot: the last one's yield goes on, unless the forwards show that it has stopped."""
+        if not self.dividends:
+            return 0.0
+        (time, amount), listed = self.dividends[-1], self.expiries["tau"][-1]
+        spacing = max(time - self.dividends[-2][0], _MONTH) if len(self.dividends) > 1 else _QUARTER
+        if listed > time + 1.5 * spacing:
+            return 0.0
+        return amount / self.spot / spacing * np.maximum(tau - max(listed, time + spacing / 2), 0)
 
     def options(self, strike: Floats, is_call: Flags, tau: Floats) -> Options:
         early = American(self.implied_spot, self.dividends) if self.is_american else None

@@ -9,6 +9,9 @@ use super::parity::{Fit, Parity, Precision};
 use crate::pricing::{Carry, Dividend, Expiry, present_value};
 
 const DAY: f64 = 1.0 / 365.0;
+/// A stretch's dividends come this long after its start at least. Whoever prices from the day's list would
+/// otherwise count one toward the expiry before, or take it as paid already.
+const MOMENT: f64 = 1e-8;
 const DAYS_BETWEEN_DIVIDENDS: usize = 91;
 const LEAST_GAP: f64 = 45.0 * DAY;
 /// A smaller shortfall, as a fraction of the spot, is noise or financing and not a dividend.
@@ -32,7 +35,8 @@ pub(super) fn inherited(day: &Day, before: Option<&Carry>, tau: f64, early: f64)
     let (start, spot, mut dividends) =
         before.map_or((0.0, day.spot, vec![]), |carry| (carry.expiry.tau, carry.spot, carry.dividends.clone()));
     let listed = day.dividends.iter().filter(|dividend| start < dividend.time && dividend.time <= tau);
-    dividends.extend(listed.map(|dividend| Dividend { time: (dividend.time - early).max(start), ..*dividend }));
+    dividends
+        .extend(listed.map(|dividend| Dividend { time: (dividend.time - early).max(start + MOMENT), ..*dividend }));
     (spot, dividends)
 }
 
@@ -80,8 +84,9 @@ impl Step<'_> {
     fn with_dividends(&self, expiry: Expiry, lag: usize) -> Carry {
         let mut carry = self.with_yield(expiry, 0.0);
         let lags = (lag..lag.max(self.whole_days().saturating_sub(1)) + 1).step_by(DAYS_BETWEEN_DIVIDENDS);
+        let earliest = self.start() + MOMENT;
         let mut added: Vec<_> =
-            lags.map(|lag| Dividend { time: (expiry.tau - lag as f64 * DAY).max(self.start()), amount: 1.0 }).collect();
+            lags.map(|lag| Dividend { time: (expiry.tau - lag as f64 * DAY).max(earliest), amount: 1.0 }).collect();
         // Ex-dates can be 98 days apart, and that leaves no room for another just after the first.
         let too_soon = carry.dividends.last().map_or(f64::MIN, |last| last.time + LEAST_GAP);
         if added.len() > 1 {
