@@ -108,3 +108,11 @@ def test_wrong_arrays_are_errors_and_not_panics():
     ):
         with pytest.raises(ValueError, match=r"\w"):
             call()
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_a_row_that_is_not_finite_predicts_nan(activation):
+    network = Network(5, (7,), activation)
+    start, x, _, _ = problem(network, 700)
+    x[3, 4], x[300, 0], x[699, 2] = np.nan, np.inf, -np.inf
+    assert list(np.flatnonzero(np.isnan(network.predict(start, x)))) == [3, 300, 699]

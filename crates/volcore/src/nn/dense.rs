@@ -1,6 +1,7 @@
 //! The three products of a dense layer, blocked for registers.
 //!
 //! `weights` and `gradient` are `units x (inputs + 1)`, row-major, with the bias last.
+//! No position reaches `TILE`: `min(TILE)` and `% TILE` only let the compiler drop bounds checks.
 
 use super::activation::{Linear, Unit};
 use super::tile::{Line, Lookahead, TILE};

@@ -1,15 +1,16 @@
 //! Batch prediction, on the training kernels.
 
-use super::tile::{Lookahead, Rows, TILE, Tile, gather};
+use super::tile::{Line, Lookahead, Rows, TILE, Tile, gather};
 use super::{Error, Shape, pass, require};
 use crate::parallel;
-use crate::simd::{Level, MAX_LANES};
-use fearless_simd::dispatch;
+use crate::simd::{Level, MAX_LANES, load, store};
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
 
 /// Multiply-adds that make a share of the work worth a thread's start.
 const WORK_PER_SHARE: usize = 1 << 23;
 
-/// Writes the network's output for each row of the row-major `inputs`.
+/// Writes the network's output for each row of the row-major `inputs`, or NaN for one that is not finite.
 pub fn predict(
     shape: &Shape,
     parameters: &[f32],
@@ -37,10 +38,27 @@ pub fn predict(
             let mut ahead = Lookahead::new(rows, &in_order[TILE..], pass::steps(shape) / 2);
             let line = dispatch!(level, simd => {
                 gather(simd, rows, &in_order[..outputs.len()], &mut tile, 0);
-                pass::forward(simd, shape, parameters, &mut tile, &mut ahead)
+                let faults = faults(simd, &tile.lines[..width]);
+                let line = pass::forward(simd, shape, parameters, &mut tile, &mut ahead);
+                line.0.iter_mut().zip(faults).for_each(|(output, fault)| *output += fault);
+                line
             });
             outputs.copy_from_slice(&line.0[..outputs.len()]);
         }
     });
     Ok(())
+}
+
+/// NaN for each sample with an input that is not finite, and else zero. The activations would hide it.
+#[simd]
+fn faults<S: Simd>(simd: S, inputs: &[Line]) -> [f32; TILE] {
+    let mut faults = [0.0; TILE];
+    for at in (0..TILE).step_by(S::f32s::LEN) {
+        let mut sum = S::f32s::splat(simd, 0.0);
+        for line in inputs {
+            sum += load(simd, &line.0, at);
+        }
+        store::<S>(sum * 0.0, &mut faults, at);
+    }
+    faults
 }
