@@ -41,9 +41,25 @@ def test_prices_without_a_vol_get_their_reasons_and_the_rest_go_on():
     assert implied_vol(Contracts(2600, 133 / 252, "call", 4127.83, rate=0.01), 1529.75).summary() == "1 below intrinsic"
 
 
-def test_a_rate_in_the_wrong_units_is_refused():
-    with pytest.raises(UsageError, match="units"):
-        option_price(Contracts(100, 1, spot=100, rate=-0.62), 0.2)
+@pytest.mark.parametrize(
+    ("terms", "vol", "words"),
+    [
+        ({"rate": -0.62}, 0.2, "units"),
+        ({"dividend_yield": 1.5}, 0.2, "units"),
+        ({"dividend_yield": 0.08, "forward": 100, "american": True}, 0.2, "already holds"),
+        ({"dividends": 0.02}, 0.2, "pairs"),
+        ({"dividends": [("2024-01-01", 1)]}, 0.2, "pairs"),
+        ({}, [20, 25], "decimals"),
+    ],
+)
+def test_terms_that_would_give_a_wrong_price_are_refused(terms, vol, words):
+    with pytest.raises(UsageError, match=words):
+        option_price(Contracts(100, 1, spot=100, **terms), vol)
+
+
+def test_a_rate_can_be_a_percentage():
+    prices = [option_price(Contracts(100, 1, spot=100, rate=rate), 0.2) for rate in ("5%", 0.05)]
+    assert prices == pytest.approx([10.4506] * 2, abs=1e-4)
 
 
 def test_known_american_prices():
@@ -88,7 +104,7 @@ def test_no_number_makes_the_core_panic(numbers, american):
     contracts = Contracts(strike, min(tau, 50), "put", spot, rate=0.05, american=american)
     with np.errstate(all="ignore"):
         assert not implied_vol(contracts, value).iv < 0
-        assert not option_price(contracts, value) < 0
+        assert not contracts.options().prices(value) < 0
 
 
 def test_heston_matches_the_published_prices(real):

@@ -11,6 +11,9 @@ from volcli.domain.pricing import NO_VOL_REASONS, American, Dividends, Options, 
 from volcli.domain.units import Floats
 from volcli.models.heston import HestonParameters
 
+_LIKELY_PERCENT = 7
+"""Vols that are all above this are percentages."""
+
 
 @dataclass(frozen=True)
 class Contracts:
@@ -32,21 +35,38 @@ class Contracts:
     def options(self) -> Options:
         if self.spot is None and (self.american or self.forward is None):
             raise UsageError("The contracts have no spot.", "Give spot, or for European options, forward.")
-        if self.forward is not None and not self.american and (len(self.dividends) or np.any(self.dividend_yield)):
+        rate = _rates(self.rate)
+        yields, dividends = _rates(self.dividend_yield), _pairs(self.dividends)
+        # Early exercise needs the dividends' dates even where the forward holds their sum.
+        if self.forward is not None and (yields.any() or (dividends and not self.american)):
             raise UsageError("A forward already holds the dividends.", "Give forward, or spot with the dividends.")
         common_shape(**{name: value for name, value in vars(self).items() if name != "dividends"})
-        rate, tau = np.asarray(self.rate, np.float64), np.asarray(self.tau, np.float64)
-        for extreme in (np.fmin.reduce(rate, None, initial=0), np.fmax.reduce(rate, None, initial=0)):
-            to_rate(float(extreme))
+        tau = np.asarray(self.tau, np.float64)
         check_years(np.fmax.reduce(tau, None, initial=0))
         forward = self.forward
         if forward is None and self.spot is not None:
-            forward = escrowed_forward(self.spot, tau, rate, self.dividends)
-            forward = (
-                forward * np.exp(-np.asarray(self.dividend_yield) * tau) if np.any(self.dividend_yield) else forward
-            )
-        early = American(self.spot, self.dividends) if self.american and self.spot is not None else None
+            forward = escrowed_forward(self.spot, tau, rate, dividends)
+            forward = forward * np.exp(-yields * tau) if yields.any() else forward
+        early = American(self.spot, dividends) if self.american and self.spot is not None else None
         return Options(self.strike, _is_call(self.right), tau, forward, rate, early)  # type: ignore[arg-type]
+
+
+def _rates(given: npt.ArrayLike) -> Floats:
+    if isinstance(given, str):
+        return np.asarray(to_rate(given))
+    rates = np.asarray(given, np.float64)
+    for extreme in (np.fmin.reduce(rates, None, initial=0), np.fmax.reduce(rates, None, initial=0)):
+        to_rate(float(extreme))
+    return rates
+
+
+def _pairs(dividends: Dividends) -> Dividends:
+    try:
+        return [(float(years), float(amount)) for years, amount in dividends]
+    except (TypeError, ValueError):
+        raise UsageError(
+            "dividends must be pairs of years and amount.", "Give them as [(0.25, 1.6)], or give dividend_yield."
+        ) from None
 
 
 def _is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
@@ -55,7 +75,9 @@ def _is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
         return given
     calls = given == "call"
     if not (known := calls | (given == "put")).all():
-        raise UsageError(f"A right cannot be {given[~known].flat[0]!r}.", 'Give "call" or "put", or True for a call.')
+        raise UsageError(
+            f"A right cannot be {str(given[~known].flat[0])!r}.", 'Give "call" or "put", or True for a call.'
+        )
     return np.asarray(calls)
 
 
@@ -81,6 +103,8 @@ class ImpliedVols:
 
 def option_price(contracts: Contracts, vol: npt.ArrayLike, *, threads: int | None = None) -> Floats:
     """Black-Scholes prices, with the early-exercise premium for American options."""
+    if (least := np.fmin.reduce(np.asarray(vol, np.float64), None, initial=np.nan)) > _LIKELY_PERCENT:
+        raise UsageError(f"A vol of {least:g} means {least:.0%}.", f"Give vols as decimals, such as {least / 100:g}.")
     return contracts.options().prices(vol, threads)
 
 

@@ -59,7 +59,7 @@ def to_date(value: DateLike) -> dt.date:
     if isinstance(value, dt.date):
         return dt.date(value.year, value.month, value.day)
     try:
-        return dt.date.fromisoformat(value.strip())
+        return dt.date.fromisoformat(str(value).strip())
     except ValueError:
         raise UsageError(f"{value!r} is not a date.", "Write it as year-month-day, such as 2021-06-30.") from None
 
