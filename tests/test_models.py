@@ -207,3 +207,8 @@ def test_the_mixture_on_real_days(real_store):
         assert result.inside_spread >= 0.9
         taus = np.sort([*np.geomspace(0.002, 2, 15), *result.expiries["tau"]])
         assert_no_arbitrage(result.surface.iv, taus, np.linspace(-1.3, 0.6, 300))
+
+
+def test_without_bids_and_asks_nothing_is_said_of_the_spread():
+    store(black_chain().with_columns(mid=(pl.col("bid") + pl.col("ask")) / 2).drop("bid", "ask"))
+    assert volcli.fit(DAY).inside_spread is None

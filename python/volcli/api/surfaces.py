@@ -24,7 +24,9 @@ from volcli.domain.surface import Surface
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.interface import Model, ModelOptions, failed
 
-INSIDE = pl.col("model_iv").is_between("iv_bid", "iv_ask").mean().alias("inside_spread")
+INSIDE = (
+    pl.col("model_iv").is_between("iv_bid", "iv_ask").filter(pl.col("ask").is_not_null()).mean().alias("inside_spread")
+)
 _COLUMNS = [
     "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",
     "scored",
