@@ -100,6 +100,14 @@ def test_bad_input_gets_a_cause_and_a_next_step_and_changes_nothing(small, cli, 
     assert stored() == before
 
 
+def test_a_table_never_replaces_a_file_that_the_command_reads(cli, tmp_path):
+    black_chain().write_csv("mine.csv")
+    before = (tmp_path / "mine.csv").read_bytes()
+    outcome = cli("screen", "mine.csv", "-o", tmp_path / "mine.csv")
+    assert (outcome.code, (tmp_path / "mine.csv").read_bytes()) == (2, before)
+    assert "would overwrite" in outcome.err
+
+
 def test_users_text_stays_text(cli):
     black_chain().with_columns(root=pl.lit("=[bold]\x1b[31m")).write_csv("odd.csv")
     imported = cli("data", "import", "odd.csv", "--name", "odd")

@@ -3,8 +3,10 @@
 import atexit
 import gc
 import os
+import shutil
 import signal
 import sys
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Annotated
 
@@ -100,7 +102,11 @@ app.add_typer(
 
 
 def _fail(cause: str, next_step: str, code: int) -> None:
-    print(f"Error: {clean(cause)}\n{clean(next_step)}", file=sys.stderr)
+    lines = [f"Error: {clean(cause)}", clean(next_step)]
+    if sys.stderr.isatty():
+        width = shutil.get_terminal_size().columns
+        lines = [textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines]
+    print(*lines, sep="\n", file=sys.stderr)
     sys.exit(code)
 
 

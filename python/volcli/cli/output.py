@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -15,6 +15,17 @@ from volcli.domain.watch import Watch
 if TYPE_CHECKING:
     import polars as pl
     from rich.console import RenderableType
+
+
+def check_spares_inputs(arguments: Mapping[str, object]) -> None:
+    """Refuses a command whose table would replace a file that it reads."""
+    table = arguments.get("table")
+    given = (value for name, value in arguments.items() if name != "table")
+    paths = (path for value in given for path in (value if isinstance(value, list) else [value]))
+    if isinstance(table, Path) and table.exists():
+        for path in paths:
+            if isinstance(path, str | Path) and Path(path).exists() and table.samefile(path):
+                raise UsageError(f"-o would overwrite {path}, which this command reads.", "Give -o another name.")
 
 
 @dataclass(frozen=True)
