@@ -45,11 +45,13 @@ class Axis:
 
     def _round_numbers(self, most: int) -> list[float]:
         decade = 10.0 ** math.floor(math.log10((self.high - self.low) / most))
-        choices = (
+        choices = [
             [round(count * step, 12) for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-            for step in (decade * factor for factor in (1, 2, 2.5, 5, 10, 20))
-        )
-        return next((values for values in choices if len(values) <= most), [self.low])
+            for step in (decade * factor for factor in (0.5, 1, 2, 2.5, 5, 10, 20))
+        ]
+        # One label gives no scale, so where no step leaves few enough, the coarsest keeps its ends.
+        choices = [values for values in choices if len(values) > 1]
+        return next((values for values in choices if len(values) <= most), [choices[-1][0], choices[-1][-1]])
 
     def _decades(self, most: int) -> list[float]:
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)

@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 from volcli.charts.palette import DIVERGING, SEQUENTIAL, Abilities, filled, shade
-from volcli.charts.titles import title_line
+from volcli.charts.titles import OneLine, title_line
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,12 @@ class HeatMap:
         known = self.values[np.isfinite(self.values)]
         low, high = self.limits or ((float(known.min()), float(known.max())) if len(known) else (0.0, 0.0))
         return (-max(-low, high), max(-low, high)) if self.signed else (low, high)
+
+    @property
+    def clipped(self) -> tuple[bool, bool]:
+        """Whether a cell's figure lies below the scale, and whether one lies above it."""
+        values, (low, high) = self.values.round(self.digits), np.round(self.scale, self.digits)
+        return bool((values < low).any()), bool((values > high).any())
 
     def label(self, value: float) -> str:
         return (
@@ -66,14 +72,9 @@ class HeatMap:
                 cells = (cell(text * shown, value) for text, value in zip(texts, values, strict=True))
                 yield Text.assemble((f"{name * shown:>{gutter - 1}} ", "dim"), *cells, no_wrap=True)
         key = [(" ", filled(shade(self.ramp, step / 7, colours))) for step in range(8)] if colours else ["to"]
-        yield Text.assemble(
-            f"{self.label(low)} ",
-            *key,
-            f" {self.label(high)}",
-            (f"  {self.axes}", "dim"),
-            no_wrap=True,
-            overflow="crop",
-        )
+        below, above = self.clipped
+        start, end = self.label(low) + " or less" * below, self.label(high) + " or more" * above
+        yield OneLine(Text.assemble(f"{start} ", *key, f" {end}", (f"  {self.axes}", "dim")))
 
 
 def _fitted(name: str, width: int) -> str:

@@ -1,7 +1,26 @@
-"""The line above a chart."""
+"""The line above a chart, and other text that gets only one line."""
 
+from dataclasses import dataclass
+
+from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
 
-def title_line(title: str, unit: str) -> Text:
-    return Text.assemble((title, "bold"), (f"  {unit}", "dim"), no_wrap=True, overflow="crop")
+def shortened(text: Text, width: int) -> Text:
+    """Rich's own ellipsis is not ASCII."""
+    if text.cell_len <= width:
+        return text
+    (start := text.copy()).truncate(max(width - 3, 0), overflow="crop")
+    return start + "..."[:width]
+
+
+@dataclass(frozen=True)
+class OneLine:
+    text: Text
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        yield shortened(self.text, options.max_width)
+
+
+def title_line(title: str, unit: str) -> OneLine:
+    return OneLine(Text.assemble((title, "bold"), (f"  {unit}", "dim")))

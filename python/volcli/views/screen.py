@@ -33,6 +33,11 @@ PICK_COLUMNS = [
 _NEAR_STRIKES = 12
 
 
+def _margin(money: float) -> str:
+    """Never zero, which would pass for certainty."""
+    return f"{money:.2f}" if money >= 0.005 else f"{max(money, 0.001):.3f}"
+
+
 def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
     rows = picks.to_dicts()
     texts = {
@@ -40,7 +45,7 @@ def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
         "market": [
             f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"]) for row in rows
         ],
-        "fair": [f"{row['fair_price']:.2f} +-{(row['price_high'] - row['price_low']) / 2:.2f}" for row in rows],
+        "fair": [f"{row['fair_price']:.2f} +-{_margin((row['price_high'] - row['price_low']) / 2)}" for row in rows],
     }
     return picks.with_row_index("number", 1).with_columns(
         pl.Series(name, values, pl.String) for name, values in texts.items()
