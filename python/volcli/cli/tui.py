@@ -18,8 +18,11 @@ def tui(data: o.Data = None) -> None:
 
 
 def require_terminal() -> None:
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise UsageError("The dashboard needs a terminal.", "Over SSH, use `ssh -t`.")
+    """Textual draws on stderr."""
+    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+        raise UsageError(
+            "The dashboard needs a terminal.", "Redirect no stream, not even stderr. Over SSH, use `ssh -t`."
+        )
 
 
 def require_data(data: str | None) -> None:
