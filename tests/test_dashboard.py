@@ -2,20 +2,29 @@
 
 import asyncio
 import datetime as dt
+import re
 import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
+from rich.console import Console
 from textual import events
 
 import volcli
 from chains import wait_for
+from volcli.api.models import MODELS
+from volcli.charts.axes import Axis
+from volcli.charts.heatmap import HeatMap
+from volcli.data.dataset import Dataset
+from volcli.models.linear import Linear
 from volcli.runs.jobs import JobStatus
 from volcli.tui.app import Dashboard
+from volcli.tui.session import version
 from volcli.tui.when import When
 
 
@@ -60,6 +69,11 @@ def second_run():
     return volcli.train(volcli.TrainSpec(arch="4", act="relu", recipe="classic", split="random", epochs=5))
 
 
+def import_one_day():
+    path = Path(__file__).parents[1] / "data/examples/simulated_cboe.json"
+    volcli.import_chains(path, volcli.ImportOptions(name="day"))
+
+
 def test_an_empty_store_offers_the_demo():
     async def script(app):
         await app.shows("No runs yet", "simulated demo", "Help", "Quit")
@@ -70,7 +84,7 @@ def test_an_empty_store_offers_the_demo():
 
 
 def test_enter_trains_on_a_single_day():
-    volcli.import_chains(Path(__file__).parents[1] / "data/examples/simulated_cboe.json")
+    import_one_day()
 
     async def script(app):
         await app.shows("Press Enter", "random split")
@@ -123,8 +137,11 @@ def test_the_surface_turns_steps_and_varies(small, size):
         await app.shows("8x8 softplus", after="a")
         await app.shows("8x8x8 softplus", after="l")
         await app.shows("mixture on", after="m")
+        await app.shows("1 run", "2 helper runs hidden", after="1")
 
+    latest = volcli.show_run("latest").run
     drive(script, size)
+    assert volcli.show_run("latest").run == latest
 
 
 def test_the_screen_draws_and_exports_a_pick(small):
@@ -152,8 +169,8 @@ def test_correlation_and_models(small):
     async def script(app):
         await app.shows("90 days to 2021-12-31", "+1.00", "Timing illustration", "not a track record", after="6")
         await app.shows("90 days to 2021-11-30", after="comma")
-        await app.shows("Market less heston", f"{rmse:.2f}", "butterfly", after="7 down down")
-        await app.shows("nine quotes shown", "failed", after="h h h")
+        await app.shows("Market less heston", f"{rmse:.2f}", "butterfly", "is no win", after="7 down down")
+        assert "is no win" not in await app.shows("nine quotes shown", "failed", after="h h h")
 
     drive(script)
 
@@ -200,10 +217,11 @@ def test_stopping_asks_first_and_names_the_job(small, monkeypatch):
 
     async def script(app):
         await app.shows("job-1 running")
-        await app.shows("Stop job-1 (sweep)?", after="x")
-        await app.shows("1 run", after="enter")
+        await app.shows("Stop job-1?", "volcli sweep", after="x")
+        await app.shows("Stop job-1?", "Type yes or no", after="enter")
+        assert "Stop job-1?" not in await app.shows(after="n enter")
         assert not stopped
-        await app.shows("Asked job-1", after="x y enter")
+        await app.shows("Asked job-1 to stop.", after="x y enter")
         assert stopped == ["job-1"]
 
     drive(script)
@@ -215,7 +233,7 @@ def test_helper_runs_are_hidden_and_never_the_default(small):
     async def script(app):
         assert "16x16x16" not in await app.shows("1 run", "1 helper run hidden")
         await app.shows("2 runs", "16x16x16", after="h")
-        await app.shows("8x8 tanh", "pool the members", after="2")
+        await app.shows("8x8 tanh", "members pooled", after="2")
 
     drive(script)
 
@@ -244,6 +262,124 @@ def test_a_failure_is_a_message(small, home):
     drive(script)
 
 
+def test_pooled_errors_have_their_own_heading_and_runs_name_their_data(small):
+    import_one_day()
+
+    async def script(app):
+        assert "pooled" not in await app.shows("1 run on small", "valid.", "data: day")
+        await app.shows("Training on small   simulated", "pooled valid.", "pooled best", "finished", after="2")
+        await app.shows("Validation errors on small   simulated", "members pooled", after="4")
+        assert "Choose a later date" not in await app.shows("A map needs", "Press d", after="6")
+
+    drive(script)
+
+
+def test_the_table_keeps_what_differs_and_its_columns_on_every_page(small, home):
+    [first] = (home / "runs").iterdir()
+    volcli.train(volcli.TrainSpec(arch="4x4x4x4", act="softplus", features="geometry", split="random", epochs=1))
+    for number in range(24):
+        shutil.copytree(first, first.with_name(f"8x8-tanh-{number:06}"))
+
+    async def script(app):
+        text = await app.shows("26 runs on small   simulated", "by validation error per split", "Row 1 of 26")
+        header = text.splitlines()[2]
+        assert "features" in header
+        assert "data" not in header
+        assert "softplus" not in await app.shows(header, "Row 26 of 26", after="end")
+
+    drive(script)
+
+
+def test_enter_shows_its_run_and_the_errors_say_which_they_show(small, home):
+    (home / "runs" / second_run().run / "outcome.json").unlink()
+    volcli.train(volcli.TrainSpec(arch="5", epochs=1))
+
+    async def script(app):
+        await app.shows("3 runs")
+        await app.shows("4 relu", "8x8 tanh", "5 tanh", after="space space enter")
+        await app.shows("first 2 of 3 marked", "4 relu (dead), random split", "8x8 tanh, time split", after="4")
+
+    drive(script)
+
+
+def test_a_message_goes_away(small):
+    async def script(app):
+        await app.shows("1 run")
+        await app.shows("no job is running", after="x")
+        await asyncio.sleep(6)
+        assert "no job is running" not in app.text
+
+    drive(script)
+
+
+def test_a_date_without_quotes_is_explained(small):
+    async def script(app):
+        await app.shows("empty for the latest", after="3 g")
+        await app.shows("no quotes on 1999-01-01. Went to 2020-01-02", after=" ".join("1999-01-01") + " enter")
+
+    drive(script)
+
+
+def test_a_job_shows_its_phase_and_can_be_stopped_before_its_first_epoch(monkeypatch):
+    job = JobStatus("job-1", ["train", *["--seed", "1"] * 9], "running", "", "")
+    monkeypatch.setattr("volcli.tui.stored.open_jobs", lambda: [job])
+
+    async def script(app):
+        app.pilot.app.session.job = job.job
+        assert re.search(r"job-1 running.*\.\.\.\n", await app.shows("job-1 running"))
+        await app.shows("preparing the quotes", after="2")
+        await app.shows("Stop job-1?", after="x")
+
+    drive(script)
+
+
+def test_new_market_series_make_old_results_stale(small, tmp_path):
+    versions = {version(Dataset("small"))}
+    for day in (4, 5):
+        (path := tmp_path / "VIX_History.csv").write_text(f"DATE,CLOSE\n2021-01-0{day},20\n")
+        volcli.load_market(path)
+        versions.add(version(Dataset("small")))
+    assert len(versions) == 3
+
+
+def test_the_network_is_chosen_for_each_day_as_in_fit(small, monkeypatch):
+    def model(history, *_):
+        asked.append(history)
+        return Linear()
+
+    asked = []
+    monkeypatch.setattr("volcli.tui.views.models.MODELS", {"mlp": model})
+    monkeypatch.setitem(MODELS, "mlp", model)
+
+    async def script(app):
+        await app.shows("2021-12-31", "Market less mlp", after="7")
+        await app.shows("2021-12-30", "Market less mlp", after="left_square_bracket")
+
+    drive(script)
+    assert len(asked) == 2
+
+
+def test_a_heat_map_marks_the_end_of_its_scale_that_cells_pass():
+    console, chart = Console(width=80), HeatMap("", "", np.array([[9, 31.5]]), "a", "bc", "", 1, limits=(8.5, 30.3))
+    with console.capture() as capture:
+        console.print(chart)
+    assert "30.3 or more" in capture.get()
+    assert "or less" not in capture.get()
+
+
+@pytest.mark.parametrize("most", [2, 3, 5])
+def test_an_axis_has_at_least_two_labels(most):
+    for low, high in np.random.default_rng(0).uniform(0.01, 1, (200, 2)):
+        assert 2 <= len(Axis(-low, high).ticks(most)) <= most
+
+
+def test_the_dashboard_refuses_a_redirected_stderr(cli, monkeypatch):
+    for stream in (sys.stdin, sys.stdout):
+        monkeypatch.setattr(stream, "isatty", lambda: True)
+    monkeypatch.setattr("volcli.cli.tui.open_dashboard", lambda *_: 0)
+    assert "needs a terminal" in cli("tui").err
+
+
 @pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
 @pytest.mark.parametrize(("settings", "quit_key"), [("", "q"), ("NO_COLOR=1 VOLCLI_GLYPHS=ascii", "C-c")])
 def test_the_real_program_in_tmux(small, settings, quit_key):
@@ -262,6 +398,7 @@ def test_the_real_program_in_tmux(small, settings, quit_key):
         assert "RMSE by epoch" in shows("9/9")
         tmux("send-keys", "3")
         assert shows("strike %").isascii() == bool(settings)
+        assert bool(re.search(r"[34]8;[25];", tmux("capture-pane", "-pe"))) != bool(settings)
         tmux("send-keys", quit_key)
         assert "Training" not in shows("left with 0")
     finally:

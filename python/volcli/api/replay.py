@@ -40,7 +40,9 @@ class Replay:
     def epochs(self) -> list[int]:
         """Those with a snapshot, so far."""
         if not (epochs := self.run.snapshot_epochs()):
-            raise DataError(f"Run {self.run.name} has not finished an epoch.", "Wait a moment, or choose another.")
+            status = self.run.status()
+            step = "Wait a moment, or choose another." if status == "running" else "Choose another."
+            raise DataError(f"Run {self.run.name} is {status}, and has not finished an epoch.", step)
         return epochs
 
     def surface(self, day: Day, position: int) -> Surface:
@@ -70,7 +72,7 @@ class Replay:
         return quotes, encode(self._recipe, past, quotes)
 
     def variant(self, arch: str, act: str, watch: Watch = UNWATCHED) -> str:
-        """The run that differs from this one only in shape and activation. It is trained if there is none."""
+        """The run that differs from this one only in shape and activation. Failing one, a helper is trained."""
         spec = replace(self.record.spec, arch=arch, act=act).completed()
         for other in all_runs():
             if (
@@ -79,6 +81,7 @@ class Replay:
                 and (other.record.spec, other.record.fingerprint) == (spec, self.record.fingerprint)
             ):
                 return other.name
-        run, threads = run_for(spec, data_key(self._past, date_range(None, spec.until)[1])), thread_count()
+        # The purpose is in the name, or a later sweep would take this hidden run for one of its own.
+        run, threads = run_for(spec, data_key(self._past, date_range(None, spec.until)[1]), "tui"), thread_count()
         Job(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
         return run.name

@@ -50,6 +50,10 @@ class Record:
         """The last day whose quotes shaped the weights or the error bars."""
         return dt.date.fromisoformat(max(self.parts[name].last or "" for name in ("train", "validation")))
 
+    @property
+    def is_ensemble(self) -> bool:
+        return (self.spec.members or 1) > 1
+
     def is_of_the_market(self, dataset: Dataset) -> bool:
         return (self.symbol, self.simulated) == (dataset.settings.symbol, dataset.simulated)
 

@@ -126,11 +126,11 @@ def all_runs() -> list[Run]:
 
 
 def is_users_own(purpose: str | None) -> bool:
-    """Other commands store the models that they need as runs too.
+    """Other commands and the dashboard's surface view store the models that they need as runs too.
 
     A damaged run has no purpose, and counts: passing over it could silently answer from an older one.
     """
-    return purpose in ("train", "sweep", "tui", None)
+    return purpose in ("train", "sweep", None)
 
 
 def _purpose(run: Run) -> str | None:
@@ -141,7 +141,7 @@ def _purpose(run: Run) -> str | None:
 
 
 def find_run(name: str) -> Run:
-    """By its name, by the start or the end of it, or `latest`: the last from `train`, `sweep` or the dashboard."""
+    """By its name, by the start or the end of it, or `latest`: the last from `train` or `sweep`."""
     if (run := Run(name)).exists:
         return run
     runs = all_runs()

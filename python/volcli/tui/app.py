@@ -1,8 +1,10 @@
 """The dashboard: a row of tabs, one view at a time, a status line and a footer."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 
+from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult
 from textual.containers import Horizontal
@@ -10,6 +12,7 @@ from textual.widgets import Static
 
 from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
+from volcli.charts.titles import shortened
 from volcli.data import dataset as store
 from volcli.tui.background import Background, attempt
 from volcli.tui.bars import KeyHints, Status, tabs
@@ -46,6 +49,7 @@ _KEYS = [
     key("q", "leave", "Quit", "Quit, as does Ctrl-C. Jobs go on"),
 ]
 _POLL_SECONDS = 0.5
+_DATA_WIDTH = 23
 
 
 class Dashboard(App[None]):
@@ -53,7 +57,8 @@ class Dashboard(App[None]):
     CSS_PATH = "style.tcss"
 
     def __init__(self, data: str | None = None, view: int = 1, job: str | None = None) -> None:
-        super().__init__()
+        # Left to itself, Textual answers NO_COLOR with greys on its own background.
+        super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.animation_level = "none"
         self.session = Session((data or store.last_imported()).lower(), job)
         encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
@@ -140,7 +145,7 @@ class Dashboard(App[None]):
         self.set_timer(_POLL_SECONDS, lambda: self._background.run(self.session.poll, self._poll_later))
 
     def _show_data(self) -> None:
-        self._data.update(f"data: {self.session.data}")
+        self._data.update(shortened(Text(f"data: {self.session.data}"), _DATA_WIDTH))
 
     def action_show(self, number: int) -> None:
         self.stage.show(view := self._views[number - 1])

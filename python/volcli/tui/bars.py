@@ -4,11 +4,14 @@ from collections.abc import Iterable, Sequence
 
 from textual.binding import Binding
 from textual.content import Content
+from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Static
 
 from volcli.charts.palette import BLUE
 from volcli.views.text import clean
+
+_SECONDS_TO_NOTICE, _LETTERS_A_SECOND = 3, 20
 
 
 def tabs(titles: Sequence[str], shown: int) -> Content:
@@ -38,16 +41,26 @@ class KeyHints(Widget):
 
 
 class Status(Static):
-    _message, _is_progress = "", False
+    """A message for as long as it takes to read, since it may not stay true; or else the progress of any work."""
+
+    _message = _progress = _shown = ""
+    _expiry: Timer | None = None
 
     def say(self, message: str) -> None:
-        self._is_progress = False
-        if message != self._message:
-            self._message = message
-            self.update(Content(clean(message)), layout=len(message) > self.size.width or self.size.height > 1)
+        if self._expiry:
+            self._expiry.stop()
+        seconds = _SECONDS_TO_NOTICE + len(message) / _LETTERS_A_SECOND
+        self._expiry = self.set_timer(seconds, self._expire) if message else None
+        self._show(message, self._progress)
 
     def report(self, progress: str | None) -> None:
-        """None takes the progress away, and leaves a message that came after it."""
-        if progress or self._is_progress:
-            self.say(progress or "")
-            self._is_progress = bool(progress)
+        self._show(self._message, progress or "")
+
+    def _expire(self) -> None:
+        self._show("", self._progress)
+
+    def _show(self, message: str, progress: str) -> None:
+        self._message, self._progress = message, progress
+        if (words := message or progress) != self._shown:
+            self._shown = words
+            self.update(Content(clean(words)), layout=len(words) > self.size.width or self.size.height > 1)

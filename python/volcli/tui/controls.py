@@ -1,12 +1,16 @@
-"""Keys that several views share: through days, and through the frames of an animation."""
+"""Keys that several views share: through days, through the frames of an animation, and to stop training."""
 
 from collections.abc import Sequence
 from typing import ClassVar
 
+from volcli.api import runs as api
+from volcli.data.dataset import Dataset
 from volcli.domain.checks import to_date
 from volcli.domain.day import Day
-from volcli.tui.dialogs import Form
+from volcli.runs.jobs import JobStatus
+from volcli.tui.dialogs import Form, confirmation
 from volcli.tui.keys import key
+from volcli.tui.stored import Row
 from volcli.tui.view import View
 from volcli.tui.when import When
 from volcli.views.smiles import taus_to_draw
@@ -35,17 +39,48 @@ PLAY_KEYS = [
     key("full_stop", "step(1)", "Step", "Step back or forward", ", ."),
     key("comma", "step(-1)"),
 ]
+STOP_KEY = key("x", "stop", "Stop", "Stop the run or else the newest job, after asking")
+
+
+class StopControls(View):
+    def ask_to_stop(self, row: Row | None, jobs: Sequence[JobStatus]) -> None:
+        note = "Its unfinished runs are removed."
+        if row and row["status"] == "running":
+            name = row["run"]
+            what = f"the whole sweep that trains {name}" if row["purpose"] == "sweep" else f"run {name}"
+        elif running := [job for job in jobs if job.status == "running"]:
+            name = what = running[-1].job
+            note = f"volcli {' '.join(running[-1].arguments)}\n{note}"
+        else:
+            self.host.say("This run is not training, and no job is running." if row else "No job is running.")
+            return
+
+        def stop() -> str:
+            api.stop(name)
+            return f"Asked {what} to stop."
+
+        self.host.ask(confirmation(f"Stop {what}?", note, lambda: self.host.in_background(stop)))
 
 
 class DayControls(View):
+    def dataset(self) -> Dataset:
+        """The one whose days it shows. Only a worker may ask."""
+        return self.session.dataset(self.watch)
+
     def action_go(self, days: int, months: int) -> None:
         self.session.when = self.session.when.moved(days, months)
 
     def action_ask_for_date(self) -> None:
-        def accept(values: dict[str, str]) -> None:
-            self.session.when = When(to_date(values["date"])) if values["date"] else When()
+        def explain(when: When) -> str:
+            found = when.among((dataset := self.dataset()).dates())
+            return f"{dataset.name} has no quotes on {when.start}. Went to {found}." * (found != when.start)
 
-        self.host.ask(Form("Go to a date", {"date": ("", "2021-06-30, or empty for the latest")}, accept))
+        def accept(values: dict[str, str]) -> None:
+            self.session.when = when = When(to_date(values["date"])) if values["date"] else When()
+            if values["date"]:
+                self.host.in_background(lambda: explain(when))
+
+        self.host.ask(Form("Go to a date", {"date": ("", "2021-06-30; empty for the latest")}, accept))
 
 
 class ExpiryControls(DayControls):

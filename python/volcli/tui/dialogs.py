@@ -8,7 +8,8 @@ from rich.text import Text
 from textual.binding import Binding
 
 from volcli.charts.palette import BLUE, ORANGE
-from volcli.domain.errors import VolcliError
+from volcli.charts.titles import OneLine
+from volcli.domain.errors import UsageError, VolcliError
 from volcli.tui.field import Field
 from volcli.views.parts import heading, line
 
@@ -50,13 +51,11 @@ class Form(Dialog):
                 name.ljust(_LABEL_WIDTH),
                 field.draw(_FIELD_WIDTH, field is self._field),
                 (f" {self._hints[name]}", "dim"),
-                no_wrap=True,
-                overflow="crop",
             )
             for name, field in self._fields.items()
         )
         note = [Text(), self._note] if self._note else []
-        return _box([heading(self._title), *rows, *note], "Enter accepts, Esc goes back")
+        return _box([heading(self._title), *map(OneLine, rows), *note], "Enter accepts, Esc goes back")
 
     def press(self, key: str) -> None:
         if key == "escape":
@@ -87,10 +86,12 @@ class Form(Dialog):
 
 def confirmation(title: str, note: str, act: Callable[[], None]) -> Form:
     def accept(values: dict[str, str]) -> None:
-        if values["sure"].lower() in ("y", "yes"):
+        if (answer := values["answer"].lower()) in ("y", "yes"):
             act()
+        elif answer not in ("n", "no"):
+            raise UsageError("It needs an answer.", "Type yes or no, then Enter.")
 
-    return Form(title, {"sure": ("", "yes or no")}, accept, note)
+    return Form(title, {"answer": ("", "yes or no")}, accept, note)
 
 
 class Help(Dialog):
@@ -113,5 +114,5 @@ class Help(Dialog):
         self._first = min(max(self._first + (key == "down") - (key == "up"), 0), len(self._lines) - 1)
 
 
-def _box(lines: Iterable[Text], keys: str) -> Panel:
+def _box(lines: Iterable[RenderableType], keys: str) -> Panel:
     return Panel(Group(*lines), subtitle=Text(keys), subtitle_align="right", border_style=BLUE)

@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
+from rich.text import Text
+
 from volcli.runs.run import Run
+from volcli.views.parts import heading
 
 _SPEAK_FOR_THEMSELVES = ("arch", "act", "dataset", "recipe", "features", "id")
 
@@ -26,13 +29,24 @@ def telling_fields(rows: Sequence[Mapping[str, object]], fields: Sequence[str]) 
     return chosen
 
 
-def run_labels(runs: Sequence[Run]) -> list[str]:
+def run_labels(runs: Sequence[Run], named_beside: str = "") -> list[str]:
+    """`named_beside` is a field that the caller shows itself."""
     rows = [{**vars(run.record.spec), "dataset": run.record.dataset, "id": short_id(run.name)} for run in runs]
     fields = telling_fields(rows, ["dataset", *(rows[0] if rows else ())])
     return [
         " ".join(
             str(row[name]) if name in _SPEAK_FOR_THEMSELVES else f"{name.replace('_', ' ')} {row[name]}"
             for name in fields
+            if name != named_beside
         )
         for row in rows
     ]
+
+
+def runs_heading(title: str, runs: Sequence[Run], chosen: int, most: int) -> Text:
+    """It names the runs' data sets, which need not be the dashboard's, and says if there is no room for some runs."""
+    datasets = {run.record.dataset: run.record.simulated for run in runs}
+    is_mixed = len(set(datasets.values())) > 1
+    names = " and ".join(name + " (simulated)" * (is_mixed and simulated) for name, simulated in datasets.items())
+    about = "mark runs in view 1 to compare" if chosen == 1 else f"first {most} of {chosen} marked" * (chosen > most)
+    return heading(f"{title} on {names}", about, simulated=all(datasets.values()))

@@ -8,6 +8,8 @@ from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import Segment, SegmentLines
 from rich.text import Text
 
+from volcli.charts.titles import OneLine
+
 Part = RenderableType | tuple[RenderableType, int]
 """With a number, its fixed height. The others share what is left."""
 Lines = list[list[Segment]]
@@ -73,9 +75,8 @@ def fixed_height(parts: Sequence[Part]) -> int:
     return sum(max(part[1], 1) for part in parts if isinstance(part, tuple))
 
 
-def one_line(text: Text) -> tuple[Text, int]:
-    text.no_wrap, text.overflow = True, "crop"
-    return text, 1
+def one_line(text: Text) -> tuple[RenderableType, int]:
+    return OneLine(text), 1
 
 
 def wrapped(text: RenderableType, width: int) -> tuple[RenderableType, int]:

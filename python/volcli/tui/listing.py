@@ -1,6 +1,7 @@
 """A table with a cursor. Plain lines, as a Rich table is too slow to follow a key."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 from rich.segment import Segment, Segments
@@ -9,16 +10,21 @@ from rich.style import Style
 from volcli.views.parts import Column, fitting
 
 
-def page_of(cursor: int, height: int) -> slice:
-    """The rows that are shown with the cursor's, below a header."""
-    room = max(height - 1, 1)
-    return slice(start := cursor // room * room, start + room)
-
-
 def listing(
-    frame: pl.DataFrame, columns: Sequence[Column], width: int, cursor: int | None = None, styles: Sequence[str] = ()
+    frame: pl.DataFrame,
+    columns: Sequence[Column],
+    width: int,
+    cursor: int | None = None,
+    styles: Sequence[str] = (),
+    height: int | None = None,
 ) -> Segments:
-    cells = fitting(frame, columns, width - 2, 2)
+    """A header, and the page of rows that holds the cursor."""
+    room = max(len(frame) if height is None else height - 1, 1)
+    shown = range(len(frame))[(start := (cursor or 0) // room * room) : start + room]
+    # Each column's widest value is measured with the page, so that every page has the same columns.
+    sample = [_with_widest(frame[column.name].to_list(), shown) for column in columns]
+    table = pl.DataFrame(sample, {column.name: frame[column.name].dtype for column in columns}, orient="col")
+    cells = fitting(table, columns, width - 2, 2)
     sizes = [max(map(len, [column.label, *texts])) for column, texts in cells.items()]
     pads = [str.rjust if frame[column.name].dtype.is_numeric() else str.ljust for column in cells]
 
@@ -28,6 +34,12 @@ def listing(
 
     rows = (
         row(texts, styles[position] if styles else "", position == cursor)
-        for position, texts in enumerate(zip(*cells.values(), strict=True))
+        for position, texts in zip(shown, zip(*cells.values(), strict=True), strict=False)
     )
     return Segments([row([column.label for column in cells], "dim"), *rows], new_lines=True)
+
+
+def _with_widest(values: list[Any], shown: range) -> list[Any]:
+    known = (value for value in set(values) if value is not None)
+    widest = max(known, key=lambda value: len(value) if isinstance(value, str) else abs(value), default=None)
+    return [*values[shown.start : shown.stop], widest]

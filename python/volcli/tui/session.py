@@ -12,14 +12,18 @@ from volcli.domain.day import Day
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
 from volcli.domain.watch import Watch
-from volcli.runs.run import is_users_own
+from volcli.runs.run import Run, is_users_own
+from volcli.storage.home import home
 from volcli.tui.stored import Stored
 from volcli.tui.when import When
 
+Version = tuple[str, str, int]
 
-def version(dataset: Dataset) -> tuple[str, str]:
-    """What results are kept under, as an import may change a data set while the dashboard is open."""
-    return dataset.name, dataset.imported_at
+
+def version(dataset: Dataset) -> Version:
+    """What results are kept under, as the data set and the market series may change while the dashboard is open."""
+    market = home() / "market.parquet"
+    return dataset.name, dataset.imported_at, market.stat().st_mtime_ns if market.exists() else 0
 
 
 @dataclass
@@ -83,4 +87,4 @@ class Session:
         return names
 
     def replay(self, name: str) -> Replay:
-        return self._replays.get(name, lambda: Replay(name))
+        return self._replays.get((name, version(Dataset(Run(name).record.dataset))), lambda: Replay(name))

@@ -20,6 +20,10 @@ class Stored:
     """By name, oldest first. Not a table, as polars hands each query to its threads, which a sweep keeps waiting."""
     jobs: Sequence[JobStatus] = ()
 
+    def status(self, run: Run) -> str:
+        """As last polled where it can be, since asking a live run's lock takes a while."""
+        return self.runs[run.name]["status"] if run.name in self.runs and not run.is_finished else run.status()
+
     def reread(self) -> "Stored":
         """A finished run never changes, so it is read once."""
         # Jobs come first, so that one which has ended is never seen without its runs.

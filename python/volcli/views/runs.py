@@ -45,8 +45,8 @@ def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
     )
 
 
-def loss_chart(curves: Mapping[str, Sequence[Epoch]], height: int = 10) -> LineChart:
-    """`curves` are by run name; a lone run needs none."""
+def loss_chart(curves: Mapping[str, Sequence[Epoch]], height: int = 10, *, pooled: bool = False) -> LineChart:
+    """`curves` are by run name; a lone run needs none. An ensemble's are `pooled`: its members' own errors."""
     series = [
         Series(
             f"{name} {part}".strip(),
@@ -57,7 +57,9 @@ def loss_chart(curves: Mapping[str, Sequence[Epoch]], height: int = 10) -> LineC
         for name, epochs in curves.items()
         for part in ("train", "validation")
     ]
-    return LineChart("RMSE by epoch", "epoch", "vol points", series, log_y=True, height=height)
+    return LineChart(
+        "RMSE by epoch", "epoch", "vol points" + ", members pooled" * pooled, series, log_y=True, height=height
+    )
 
 
 def seconds_left(last: Epoch, total: float) -> float:
@@ -98,7 +100,7 @@ def run_view(run: RunSummary) -> RenderableType:
         if run.test_scored
         else f"Score the test part with `volcli evaluate {run.run}`."
     )
-    charts: list[RenderableType] = [loss_chart({"": run.epochs}, 9)] if run.epochs else []
+    charts: list[RenderableType] = [loss_chart({"": run.epochs}, 9, pooled=bool(members))] if run.epochs else []
     if run.regions is not None and run.regions_unweighted is not None:
         both = pl.concat([run.regions["rmse"], run.regions_unweighted["rmse"]]).drop_nulls().to_list() or [0.0]
         maps = ((run.regions_unweighted, "before tail weighting"), (run.regions, "after"))

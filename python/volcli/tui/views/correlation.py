@@ -14,7 +14,7 @@ from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
 from volcli.tui.controls import DATE_KEY, PLAY_KEYS, DayControls, PlayControls
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
-from volcli.tui.session import version
+from volcli.tui.session import Version, version
 from volcli.tui.view import Host
 from volcli.tui.when import When
 from volcli.views.correlation import correlation_map, tightness_chart
@@ -31,12 +31,12 @@ class CorrelationView(DayControls, PlayControls):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._maps = Memo[Correlations](2)
-        self._timings: dict[tuple[str, str], Timing | str] = {}
+        self._timings: dict[Version, Timing | str] = {}
 
     def draw(self, width: int, height: int) -> RenderableType:
-        dataset = self.session.dataset(self.watch)
+        dataset = self.dataset()
         kept_as = version(dataset)
-        result = self._maps.get(kept_as, lambda: correlate(data=dataset.name, watch=self.watch))
+        result = self._maps.get(kept_as, lambda: self._correlate(dataset.name))
         if (when := self.session.when) is not self._followed:
             date, self._followed = when.among(dataset.dates()), when
             self.frame = max(sum(month.date <= date for month in result.months) - 1, 0)
@@ -64,7 +64,16 @@ class CorrelationView(DayControls, PlayControls):
             )
         return stacked(title, (shown, 11), side_by_side(tight, beside))
 
-    def _time(self, kept_as: tuple[str, str]) -> str:
+    def _correlate(self, data: str) -> Correlations:
+        try:
+            return correlate(data=data, watch=self.watch)
+        except DataError as error:
+            if "--window" not in error.next_step:
+                raise
+            step = "Press d for another data set, or use `volcli correlate` with a shorter --window."
+            raise DataError(error.cause, step) from error
+
+    def _time(self, kept_as: Version) -> str:
         try:
             self._timings[kept_as] = timing(data=kept_as[0], threads=1, watch=self.watch)
         except DataError as error:

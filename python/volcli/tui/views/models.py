@@ -55,7 +55,7 @@ class ModelsView(ExpiryControls):
         self._fits, self._models = Memo[dict[str, DayFit | str]](), Memo[Model](2 * len(MODELS))
 
     def draw(self, width: int, height: int) -> RenderableType:
-        dataset, hide = self.session.dataset(self.watch), list(HIDING)[self.hide]
+        dataset, hide = self.dataset(), list(HIDING)[self.hide]
         day = self.session.day(dataset)
         fits = self._fits.get((version(dataset), day.date, hide), dict)
         name = list(MODELS)[self.cursor]
@@ -65,19 +65,21 @@ class ModelsView(ExpiryControls):
             self.host.in_background(lambda: self._fit(dataset, day, waiting[0], hide, fits))
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
         title = one_line(heading(f"Models on {day.date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
-        legend = line("  calendar and butterfly count the grid points that violate no-arbitrage", "dim")
-        rows, chosen = Group(listing(table, _COLUMNS, width, self.cursor), legend), fits.get(name, "Fitting.")
+        legend = ["calendar and butterfly count the grid points that violate no-arbitrage"]
+        legend += ["linear only joins the quotes, so its 0.00 is no win: h hides some to test on"] * (hide == "none")
+        rows = Group(listing(table, _COLUMNS, width, self.cursor), *(line(f"  {words}", "dim") for words in legend))
+        chosen, size = fits.get(name, "Fitting."), 1 + len(MODELS) + len(legend)
         if isinstance(chosen, str):
-            return stacked(title, (rows, len(MODELS) + 2), Padding(line(chosen, "dim"), (1, 2)))
+            return stacked(title, (rows, size), Padding(line(chosen, "dim"), (1, 2)))
         tau = self.tau(day)
         charts = side_by_side(
             smile_chart(day, chosen.surface, tau, name), miss_chart(chosen.table.filter(tau=tau), "model_iv", name)
         )
         if width < WIDE:
-            return stacked(title, (rows, len(MODELS) + 2), charts)
+            return stacked(title, (rows, size), charts)
         return stacked(
             title,
-            (side_by_side(rows, fit_facts(chosen)), len(MODELS) + 2),
+            (side_by_side(rows, fit_facts(chosen)), size),
             charts,
             (term_chart(day, chosen.surface, name), height // 4),
         )
@@ -85,8 +87,9 @@ class ModelsView(ExpiryControls):
     def _fit(self, dataset: Dataset, day: Day, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
         history = history_for(dataset, day.date, day.date)
         try:
+            # Which network serves a day rests on the series fresh on it. The store keeps those already trained.
             model = self._models.get(
-                (version(dataset), name, history.last),
+                (version(dataset), name, day.date if name == "mlp" else history.last),
                 lambda: model_for(dataset, day.date, name, None, 1, self.watch),
             )
             fits[name] = fit_day(dataset, day, model, name, hide)

@@ -14,29 +14,30 @@ from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.data.dataset import DEMO
 from volcli.runs.jobs import JobStatus, dismiss_jobs
 from volcli.runs.run import is_users_own
-from volcli.tui.controls import CURSOR_KEYS
+from volcli.tui.controls import CURSOR_KEYS, STOP_KEY, StopControls
 from volcli.tui.dialogs import Form, confirmation
 from volcli.tui.keys import key
 from volcli.tui.labels import short_id, telling_fields
 from volcli.tui.layout import Part, fixed_height, one_line, stacked, wrapped
-from volcli.tui.listing import listing, page_of
+from volcli.tui.listing import listing
 from volcli.tui.stored import Row
-from volcli.tui.view import View
 from volcli.views.parts import Column, count, heading, line, page
 from volcli.views.progress import job_line
 
+_GROUPS = ("data", "split")
+"""Errors compare only within these."""
 _ORDERS = {
-    "validation error": ("data", "split", "validation"),
+    "validation error": (*_GROUPS, "validation"),
     "newest": (),
     "shape": ("parameters", "act"),
-    "training error": ("data", "split", "train"),
+    "training error": (*_GROUPS, "train"),
 }
 _COLUMNS = [
     Column("mark", ""),
     *(Column(name) for name in ("arch", "act")),
-    Column("features", spare=3),
+    Column("features", spare=1),
     Column("split"),
-    Column("data", spare=1),
+    Column("data"),
     Column("state", "status"),
     Column("train", spare=2),
     Column("validation", "valid."),
@@ -48,23 +49,24 @@ _COLUMNS = [
     Column("run", "id", spare=6),
 ]
 _TELLING = ("split", "data", "features", "recipe", "seed", "run")
+_DULL_IF_ALIKE = ("data", "features", "recipe", "seed", "parameters", "purpose")
 _SEARCHED = ("run", "features", "split", "recipe", "status", "dataset", "data", "purpose")
 _MOST_JOB_LINES = 3
 _DAYS_FOR_A_TIME_SPLIT = 3
 
 
-class RunsView(View):
+class RunsView(StopControls):
     TITLE = "Runs"
     FOLLOWS_RUNS = True
     KEYS: ClassVar[Sequence[Binding]] = [
         *CURSOR_KEYS,
         key("space", "mark", "Mark", "Mark or unmark, to compare in views 2 to 4"),
-        key("enter", "open", help="Show its curves, or with no runs, train the first"),
+        key("enter", "open", help="Show its curves, with any marked. No runs: train the first"),
         key("s", "sort", "Sort", "Sort by the next order"),
         key("slash", "filter", "Filter", "Keep runs that match words", "/"),
         key("escape", "filter_by('')", help="Clear the filter"),
-        key("h", "helpers", help="Show or hide the runs that other commands trained"),
-        key("x", "stop", "Stop", "Stop the run or else the newest job, after asking"),
+        key("h", "helpers", help="Show or hide the runs that commands and view 3 trained"),
+        STOP_KEY,
         key("c", "dismiss_jobs", help="Clear failed and dead jobs"),
         key("delete", "remove", help="Remove the run"),
     ]
@@ -81,30 +83,45 @@ class RunsView(View):
         ]
         self._jobs, self._rows = stored.jobs, _sorted(_matching(runs, self.words), _ORDERS[order])
         hidden = len(stored.runs) - len(runs)
-        footer: list[Part] = [one_line(line(f"{count(hidden, 'helper run')} hidden; h shows.", "dim"))] * bool(hidden)
-        footer += self._job_lines(width)
+        rows, helpers = self._rows, f"{count(hidden, 'helper run')} hidden; h shows." * bool(hidden)
         if not runs:
-            return stacked(self._welcome(), *footer)
-        rows, self._offer = self._rows, ()
-        title = heading(
-            f"{len(rows)} of {len(runs)} runs match {self.words!r}" if self.words else count(len(runs), "run"),
-            f"{sum(row['status'] == 'running' for row in rows)} training; by {order}; RMSE in vol points",
+            return stacked(self._welcome(), one_line(line(helpers, "dim")), *self._job_lines(width))
+        self._offer, footer = (), list[Part]()
+        if (row := self._current()) and row["problem"]:
+            footer.append(wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
+        elif row and row["status"] != "finished" and row["epoch"]:
+            footer.append(one_line(line("Unfinished: its errors are the last epoch's, with members pooled.", "dim")))
+        place = f"Row {self._cursor() + 1:,} of {len(rows):,}. " * bool(rows)
+        footer += [one_line(line(f"{place}RMSE in vol points. {helpers}", "dim")), *self._job_lines(width)]
+        title = wrapped(self._heading(len(runs), order), width)
+        return stacked(title, self._table(width, height - fixed_height([title, *footer])), *footer)
+
+    def _values(self, name: str) -> set[object]:
+        return {row[name] for row in self._rows} - {None}
+
+    def _heading(self, total: int, order: str) -> RenderableType:
+        """It names a data set that all rows share, as their column may be dropped."""
+        rows, datasets = self._rows, self._values("dataset")
+        groups = " and ".join(name for name in _GROUPS if name in _ORDERS[order] and len(self._values(name)) > 1)
+        return heading(
+            (f"{len(rows)} of {total} runs match {self.words!r}" if self.words else count(total, "run"))
+            + (f" on {datasets.pop()}" if len(datasets) == 1 else ""),
+            f"{sum(row['status'] == 'running' for row in rows)} training; by {order}" + f" per {groups}" * bool(groups),
             simulated=any(row["simulated"] for row in rows),
         )
-        if (row := self._current()) and row["problem"]:
-            footer.insert(0, wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
-        return stacked(one_line(title), self._table(width, height - 1 - fixed_height(footer)), *footer)
 
     def _table(self, width: int, height: int) -> RenderableType:
         telling = telling_fields(self._rows, _TELLING) + ["run"] * any(row["problem"] for row in self._rows)
-        columns = [replace(column, spare=0) if column.name in telling else column for column in _COLUMNS]
-        shown = page_of(cursor := self._cursor(), height)
-        rows = [_cells(row, self.session.marked) for row in self._rows[shown]]
+        spares = dict.fromkeys(telling, 0) | {
+            name: len(_COLUMNS) + place for place, name in enumerate(_DULL_IF_ALIKE) if len(self._values(name)) < 2
+        }
+        columns = [replace(column, spare=spares.get(column.name, column.spare)) for column in _COLUMNS]
+        rows = [_cells(row, self.session.marked) for row in self._rows]
         styles = [
             {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in rows
         ]
         table = pl.DataFrame({column.name: [row[column.name] for row in rows] for column in columns})
-        return listing(table, columns, width, cursor - shown.start, styles)
+        return listing(table, columns, width, self._cursor(), styles, height)
 
     def _job_lines(self, width: int) -> list[Part]:
         jobs = self._jobs[-_MOST_JOB_LINES:]
@@ -161,8 +178,11 @@ class RunsView(View):
             self.session.selected = row["run"]
             if row["problem"]:
                 self.host.say(f"{row['run']} is damaged, and cannot be drawn. Delete removes it.")
-            else:
-                self.host.action_show(2)
+                return
+            self.host.action_show(2)
+            if (marked := self.session.marked) and row["run"] not in marked:
+                self.session.marked = [*marked, row["run"]]
+                self.host.say(f"Marked {row['run']} too.")
         elif offer := self._offer:
             self._offer = ()
             self.host.start(offer)
@@ -181,23 +201,7 @@ class RunsView(View):
         self.words = words
 
     def action_stop(self) -> None:
-        row, jobs = self._current(), [job for job in self._jobs if job.status == "running"]
-        if row and row["status"] == "running":
-            name = row["run"]
-            what = f"the whole sweep that trains {name}" if row["purpose"] == "sweep" else f"run {name}"
-        elif jobs:
-            name = jobs[-1].job
-            what = f"{name} ({' '.join(jobs[-1].arguments)})"
-        else:
-            self.host.say("Nothing is running under the cursor, and no job is.")
-            return
-
-        def stop() -> str:
-            api.stop(name)
-            return f"Asked {what} to stop."
-
-        note = "Its unfinished runs are removed."
-        self.host.ask(confirmation(f"Stop {what}?", note, lambda: self.host.in_background(stop)))
+        self.ask_to_stop(self._current(), self._jobs)
 
     def action_dismiss_jobs(self) -> None:
         self.host.in_background(lambda: f"Cleared {count(dismiss_jobs(), 'job')}.")

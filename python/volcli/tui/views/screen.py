@@ -18,7 +18,7 @@ from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import key
 from volcli.tui.layout import WIDE, Part, fixed_height, one_line, side_by_side, stacked, wrapped
-from volcli.tui.listing import listing, page_of
+from volcli.tui.listing import listing
 from volcli.tui.session import version
 from volcli.tui.view import Host
 from volcli.views.parts import count, line
@@ -53,7 +53,7 @@ class ScreenView(DayControls):
         self._screens = Memo[Screen]()
 
     def draw(self, width: int, height: int) -> RenderableType:
-        dataset = self.session.dataset(self.watch)
+        dataset = self.dataset()
         date = self.session.date(dataset)
         result = self._screens.get(
             (version(dataset), date),
@@ -78,11 +78,8 @@ class ScreenView(DayControls):
         ):
             size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, room // 2 - 1)), 1)
             pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
-            shown = page_of(pointed or 0, size)
             table = (
-                listing(part[shown], _COLUMNS, width, pointed and pointed - shown.start)
-                if len(part)
-                else line("  nothing today", "dim")
+                listing(part, _COLUMNS, width, pointed, height=size) if len(part) else line("  nothing today", "dim")
             )
             tables += [one_line(line(title, f"bold {colour}")), (table, size)]
         left = height - header[1] - fixed_height(tables)

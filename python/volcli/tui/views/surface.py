@@ -39,8 +39,8 @@ class SurfaceView(ExpiryControls, PlayControls):
         key("v", "mode", "View", "3D, heat map or smiles"),
         key("m", "source", "Model", "The selected run, or another model"),
         *PLAY_KEYS,
-        key("a", "vary(1, 0)", "Act", "The same run with the next activation"),
-        key("l", "vary(0, 1)", "Depth", "The same run with another layer"),
+        key("a", "vary(1, 0)", "Act", "Train the run again with the next activation, as a helper"),
+        key("l", "vary(0, 1)", "Depth", "Train the run again with another layer, as a helper"),
         key("right", "turn(15, 0)", help="Turn and tilt; on smiles, the expiry", shown="arrows"),
         key("left", "turn(-15, 0)"),
         key("up", "turn(0, 10)"),
@@ -58,9 +58,8 @@ class SurfaceView(ExpiryControls, PlayControls):
         self._fits, self._varying = Memo[Surface](), threading.Lock()
 
     def draw(self, width: int, height: int) -> RenderableType:
-        runs = self.session.shown_runs() if _SOURCES[self.source] == "run" else []
+        runs, dataset = self._runs(), self.dataset()
         self._shows_run = bool(runs)
-        dataset = self._replay(runs[0]).dataset if runs else self.session.dataset(self.watch)
         day = self.session.day(dataset)
         if runs:
             surface, label, about = self._replayed(runs, day)
@@ -70,6 +69,12 @@ class SurfaceView(ExpiryControls, PlayControls):
         charts = SurfaceCharts(day, surface, self._fitted(dataset, day, "linear"))
         title = heading(f"{label} on {day.date}", about, simulated=dataset.simulated)
         return stacked(one_line(title), self._picture(charts, width, height))
+
+    def _runs(self) -> list[str]:
+        return self.session.shown_runs() if _SOURCES[self.source] == "run" else []
+
+    def dataset(self) -> Dataset:
+        return self._replay(runs[0]).dataset if (runs := self._runs()) else super().dataset()
 
     def _replay(self, origin: str) -> Replay:
         return self.session.replay(self._variant[1] if self._variant and self._variant[0] == origin else origin)
@@ -124,8 +129,6 @@ class SurfaceView(ExpiryControls, PlayControls):
                 spec, widths = replay.record.spec, replay.record.spec.arch.split("x")
                 widths = widths[:1] if depth and len(widths) >= _MOST_DEPTH else widths + widths[-1:] * depth
                 activation = ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)]
-                # The variant becomes the newest run, which must not take its origin's place as the default.
-                self.session.selected = self.session.selected if self.session.marked else runs[0]
                 name = replay.variant("x".join(widths), activation, self.watch)
                 self._variant, self.source = (runs[0], name), 0
             return ""

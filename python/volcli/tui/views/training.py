@@ -1,10 +1,12 @@
 """View 2: training curves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import polars as pl
 from rich.console import RenderableType
+from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.charts.lines import LineChart, Series
@@ -13,45 +15,50 @@ from volcli.domain.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.runs.jobs import JobStatus
 from volcli.runs.run import Run
+from volcli.tui.controls import STOP_KEY, StopControls
 from volcli.tui.keys import key
-from volcli.tui.labels import run_labels
+from volcli.tui.labels import run_labels, runs_heading
 from volcli.tui.layout import one_line, side_by_side, stacked, wrapped
 from volcli.tui.listing import listing
-from volcli.tui.stored import Stored
-from volcli.tui.view import View
-from volcli.views.parts import Column, heading, line, notes
+from volcli.tui.stored import Row, Stored
+from volcli.views.parts import Column, facts, heading, line, notes, page
 from volcli.views.progress import job_line
 from volcli.views.runs import loss_chart, seconds_left
 
 _COLUMNS = [
     Column("number", "#"),
     Column("network"),
-    Column("split", spare=1),
+    Column("split"),
     Column("epoch"),
     Column("validation", "valid."),
-    Column("best"),
+    Column("best", spare=1),
     Column("speed", "epochs/s", ",.0f", 2),
     Column("status"),
     Column("features", spare=4),
     Column("train", spare=3),
     Column("dataset", spare=5),
 ]
-_POOLED = "Errors here pool the members of an ensemble; view 1 scores their average."
+_POOLED_TITLES = {"validation": "pooled valid.", "best": "pooled best", "train": "pooled train"}
+_POOLED_NOTE = "Pooled errors are the members' own. View 1 scores the ensemble, their average."
 
 
-class TrainingView(View):
+class TrainingView(StopControls):
     TITLE = "Training"
     FOLLOWS_RUNS = True
-    KEYS: ClassVar[Sequence[Binding]] = [key("escape", "back", "Back", "Back to the runs", "esc")]
+    KEYS: ClassVar[Sequence[Binding]] = [key("escape", "back", "Back", "Back to the runs", "esc"), STOP_KEY]
     _seen_training: str | None = None
     """A job whose curves stay up between its runs."""
+    _stoppable: tuple[Row | None, Sequence[JobStatus]] = None, ()
 
     def draw(self, width: int, height: int) -> RenderableType:
         stored = self.session.stored()
         if job := self._awaited_job(stored):
-            return notes([job_line(job)])
-        runs, curves, problems = [], [], []
-        for run in map(Run, self.session.require_runs()[: len(SERIES)]):
+            self._stoppable = None, [job]
+            return _waiting(job, stored) if job.status == "running" else notes([job_line(job)])
+        training = (row for name in self.session.shown_runs(any_data=True) if (row := stored.runs.get(name)))
+        self._stoppable = next((row for row in training if row["status"] == "running"), None), stored.jobs
+        names, runs, curves, problems = self.session.require_runs(), [], [], []
+        for run in map(Run, names[: len(SERIES)]):
             try:
                 _, epochs = run.record, run.epochs()
             except StoreError as error:
@@ -61,24 +68,25 @@ class TrainingView(View):
                 runs.append(run)
                 curves.append(epochs)
             else:
-                problems.append(f"{run.name} is {_status(run, stored)}, and has not finished an epoch.")
+                problems.append(f"{run.name} is {stored.status(run)}, and has not finished an epoch.")
         if not runs:
             return notes(problems)
         table = pl.DataFrame(
             [
                 _row(number, stored, *run)
-                for number, run in enumerate(zip(runs, run_labels(runs), curves, strict=True), 1)
+                for number, run in enumerate(zip(runs, run_labels(runs, "split"), curves, strict=True), 1)
             ]
         )
+        pooled = any(run.record.is_ensemble for run in runs)
         charts = (
-            loss_chart({"": curves[0]})
+            loss_chart({"": curves[0]}, pooled=pooled)
             if len(runs) == 1
             else side_by_side(*(_chart(part, curves) for part in ("train", "validation")))
         )
-        hint = "mark runs in view 1 to compare them" * (len(runs) + len(problems) == 1)
-        title = heading("Training", hint, simulated=any(run.record.simulated for run in runs))
-        rows = listing(table, _COLUMNS, width, styles=SERIES)
-        below = [line(_POOLED, "dim")] * any((run.record.spec.members or 1) > 1 for run in runs)
+        title = runs_heading("Training", runs, len(names), len(SERIES))
+        columns = [replace(column, title=_POOLED_TITLES.get(column.name, column.title)) for column in _COLUMNS]
+        rows = listing(table, columns if pooled else _COLUMNS, width, styles=SERIES)
+        below = [line(_POOLED_NOTE, "dim")] * pooled
         texts: list[RenderableType] = [*below, *(notes([problem]) for problem in problems)]
         return stacked(one_line(title), charts, (rows, len(runs) + 1), *(wrapped(text, width) for text in texts))
 
@@ -91,13 +99,20 @@ class TrainingView(View):
             self._seen_training = job.job
         return None if job.status == "running" and job.job == self._seen_training else job
 
+    def action_stop(self) -> None:
+        self.ask_to_stop(*self._stoppable)
+
     def action_back(self) -> None:
         self.host.action_show(1)
 
 
-def _status(run: Run, stored: Stored) -> str:
-    """As last polled where it can be, since asking a live run's lock takes a while."""
-    return stored.runs[run.name]["status"] if run.name in stored.runs and not run.is_finished else run.status()
+def _waiting(job: JobStatus, stored: Stored) -> RenderableType:
+    """A job logs only phases that last, so the store tells the first ones."""
+    has_run = any(row["status"] == "running" for row in stored.runs.values())
+    phase = "Training the first epoch" if has_run else job.message or "Starting, and preparing the quotes"
+    about = facts({"phase": f"{phase} ...", "job": job.job, "command": f"volcli {' '.join(job.arguments)}"})
+    hint = line("Curves follow the first epoch. x stops the job; q leaves it running.", "dim")
+    return Padding(page(heading("Training"), about, hint), (1, 2))
 
 
 def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
@@ -109,7 +124,7 @@ def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
 
 
 def _row(number: int, stored: Stored, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
-    spec, status = run.record.spec, _status(run, stored)
+    spec, status = run.record.spec, stored.status(run)
     last, best = epochs[-1], min(epochs, key=lambda epoch: epoch.validation)
     return {
         "number": number,
