@@ -262,3 +262,38 @@ def test_an_american_export_keeps_its_vols_and_its_label(cli, demo):
 def test_the_advice_fits_the_cause():
     with pytest.raises(DataError, match="not swapped"):
         store(black_chain().with_columns(bid="ask", ask="bid"))
+
+
+def test_of_several_tickers_only_the_data_sets_own_dividends_are_taken():
+    Path("paid.csv").write_text("Date,Dividend,ticker\n2023-10-12,0.5,spy\n2023-10-12,1.5,IBM\n2023-11-10,1.6,IBM\n")
+    store(black_chain(), symbol="SPY", dividends="paid.csv")
+    assert Dataset("test").table("dividends")["amount"].to_list() == [0.5]
+    for symbol, message in ((None, "--symbol"), ("QQQ", "chain is of QQQ")):
+        with pytest.raises(DataError, match=message):
+            store(black_chain(), "other", symbol=symbol, dividends="paid.csv")
+
+
+@pytest.mark.parametrize("ex_day", [10, 40])
+def test_dividends_that_the_forwards_contradict_are_reported(ex_day):
+    assert "cents" in str(store(black_chain(), dividends=dividend_file([(ex_day, 4.0)])).assumptions)
+    assert "cents" not in str(store(black_chain(), "other", dividends=dividend_file([(ex_day, 0.04)])).assumptions)
+
+
+def test_a_given_spot_that_is_contradicted_is_reported():
+    assert "430, but the file's own is 450;" in str(store(black_chain(), spot=430).assumptions)
+    assert "parity implies about 450;" in str(store(black_chain().drop("spot"), "bare", spot=430).assumptions)
+    assert "spot given" not in str(store(black_chain(), "close", spot=450.5).assumptions)
+
+
+@pytest.mark.parametrize(
+    ("chain", "options"),
+    [
+        (black_chain().filter(right="put"), {}),
+        (black_chain(days=(88, 182)), {"exercise": "american"}),
+        (black_chain(days=(88, 182)).drop("spot"), {"exercise": "american"}),
+        (black_chain(days=(30,)), {"exercise": "american", "rate": None}),
+    ],
+)
+def test_a_contradicted_spot_is_refused_where_the_vols_rest_on_it(chain, options):
+    with pytest.raises(DataError, match="vols rest on it"):
+        store(chain, spot=440, **options)

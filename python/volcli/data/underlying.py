@@ -1,12 +1,16 @@
 """Files about the underlying: its daily closes and its dividends."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from volcli.data.layouts.fields import NAMES
+from volcli.data.layouts.symbols import underlying_of
 from volcli.data.tables.dated import DATE_NAMES, DatedTable
 from volcli.data.tables.files import each_file
-from volcli.data.tables.table import open_table, plain
+from volcli.data.tables.table import Table, open_table, plain
 from volcli.domain.errors import DataError
 from volcli.storage.scratch import scratch_folder
 
@@ -15,28 +19,71 @@ CLOSE_NAMES = ("close", "closelast", "closeprice", "last", "pxlast", "spot", "pr
 _DIVIDEND_NAMES = ("dividend", "dividends", "amount", "cashamount", "cash", "value")
 
 
-def read_closes(path: Path, date_order: str | None = None) -> pl.DataFrame:
+def read_closes(path: Path, symbol: str | None, date_order: str | None = None) -> pl.DataFrame:
     """`date` and `spot`."""
-    return _read(path, "spot", CLOSE_NAMES, "Close", date_order)
+    return _read(path, "spot", CLOSE_NAMES, "Close", symbol, date_order)
 
 
-def read_dividends(path: Path, date_order: str | None = None) -> pl.DataFrame:
+def read_dividends(path: Path, symbol: str | None, date_order: str | None = None) -> pl.DataFrame:
     """`date`, the ex-date, and `amount`."""
-    return _read(path, "amount", _DIVIDEND_NAMES, "Dividend", date_order)
+    return _read(path, "amount", _DIVIDEND_NAMES, "Dividend", symbol, date_order)
 
 
-def _read(path: Path, series: str, names: tuple[str, ...], title: str, date_order: str | None) -> pl.DataFrame:
+def _read(
+    path: Path, series: str, names: tuple[str, ...], title: str, symbol: str | None, date_order: str | None
+) -> pl.DataFrame:
     parts = []
     with scratch_folder() as scratch:
         for file in each_file([path], scratch):
-            dated = DatedTable(open_table(file, lambda cell: plain(cell) in DATE_NAMES + names), date_order)
+            table = open_table(file, lambda cell: plain(cell) in DATE_NAMES + names)
+            dated = DatedTable(_own_columns(table, symbol), date_order)
             column = dated.value_column(names, title)
             if plain(dated.table.header[column]).startswith("adj"):
                 raise DataError(f"{file.name} has only adjusted prices.", "Give the closes as they were quoted.")
-            parts.append(dated.read({series: column}))
+            parts.append(_own_rows(dated, column, symbol).read({series: column}))
     rows = pl.concat(parts).unique().sort("date")
     if rows["date"].is_duplicated().any():
         raise DataError(f"The files in {path} disagree about a day.", "Give one file, for one underlying.")
     if len(negative := rows.filter(pl.col("value") < 0)):
         raise DataError(f"{path} has a negative {title} on {negative['date'][0]}.", "Correct that row.")
     return rows.filter(pl.col("value") > 0).select("date", pl.col("value").alias(series))
+
+
+def _own_rows(dated: DatedTable, values: int, symbol: str | None) -> DatedTable:
+    table, column = dated.table, dated.find(NAMES["symbol"] + NAMES["security"])
+    if column is None or column == values:
+        return dated
+    ticker = pl.col(str(column)).cast(pl.String).str.strip_chars().fill_null("")
+    valued = replace(table, frame=table.frame.with_columns(ticker).filter(pl.col(str(values)).is_not_null()))
+    # A vendor's number tells underlyings apart, but not which is which.
+    is_number = plain(table.header[column]) in NAMES["security"]
+    ours = _own_tickers(valued.distinct(column), None if is_number else symbol, table.name)
+    return replace(dated, table=replace(table, frame=table.frame.filter(ticker.is_in(ours)))) if ours else dated
+
+
+def _own_columns(table: Table, symbol: str | None) -> Table:
+    """yfinance heads its columns with three rows, which start with Price, Ticker and Date."""
+    below = pl.DataFrame([table.sample(column).head(2) for column in range(len(table.header))]).rows()
+    rows = {plain(str(row[0])): row for row in (*table.preamble, table.header, *below) if len(row) == len(table.header)}
+    if not {"price", "ticker", "date"} <= set(rows):
+        return table
+    tickers = [ticker or "" for ticker in rows["ticker"][1:]]
+    ours = _own_tickers(tickers, symbol, table.name)
+    names = [name if ticker in ours else "" for name, ticker in zip(rows["price"][1:], tickers, strict=True)]
+    return replace(table, header=["Date", *names], frame=table.frame.slice(1 + (rows["ticker"] in below)))
+
+
+def _own_tickers(tickers: Iterable[str], symbol: str | None, file: str) -> list[str]:
+    """Those that spell the symbol. Without one, the file must hold a single underlying."""
+    keys = {ticker: plain(underlying_of(ticker)) for ticker in sorted(set(tickers))}
+    named = set(keys.values()) - {""}
+    if len(named) <= 1 and (not symbol or named <= {plain(symbol)}):
+        return list(keys)
+    holds, step = f"{file} holds {', '.join([*filter(None, keys)][:8])}", "Give a file of this underlying alone"
+    if not symbol or "" in keys:
+        raise DataError(
+            f"{holds}, and does not tell which rows are the chain's.", f"{step}, or --symbol and a ticker on every row."
+        )
+    if plain(symbol) not in named:
+        raise DataError(f"{holds}, but the chain is of {symbol}.", f"{step}, with no ticker or with {symbol}.")
+    return [ticker for ticker, key in keys.items() if key == plain(symbol)]

@@ -1,5 +1,6 @@
 """A batch of quotes as read, turned into what is stored."""
 
+import datetime as dt
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ import polars as pl
 from volcli import _core
 from volcli.data.dataset import Settings
 from volcli.data.importing.contracts import in_order
+from volcli.data.importing.disagreements import implied_spots, judge_dividends, judge_given_spot
 from volcli.data.importing.dividends import check_dividends
 from volcli.data.importing.expiries import find_expiries
 from volcli.data.importing.plausibility import find_faults
@@ -52,10 +54,12 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
     check_spots(expiries)
     check_dividends(around.dividends, expiries, settings.filters.max_days)
     solved = solve(quotes, expiries, around.dividends, settings, threads)
-    if faults := find_faults(quotes, solved.expiries, settings):
+    doubts, faults = _judge_given(quotes, solved.expiries, settings, around)
+    if faults := faults | find_faults(quotes, solved.expiries, settings):
         implausible = first_that_applies({IMPLAUSIBLE: pl.col("date").is_in(list(faults))})
         expiries = expiries.with_columns(reason=implausible.fill_null(pl.col("reason")))
         solved = solve(quotes, expiries, around.dividends, settings, threads)
+    assumptions += [line for date, line in doubts if date not in faults]
     if expiries["before_the_close"].any():
         assumptions.append("Time to expiry counts from the quotes' time of day, in New York time.")
     if expiries["in_the_morning"].any():
@@ -87,6 +91,17 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
     return Cleaned(
         tables, days.join(closes, on="date", how="left").sort("date"), forwards, assumptions, list(faults.values())
     )
+
+
+def _judge_given(
+    quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings, around: Surroundings
+) -> tuple[list[tuple[dt.date, str]], dict[dt.date, DataError]]:
+    if around.spot is None and around.dividends is None:
+        return [], {}
+    paired = implied_spots(expiries, around.dividends)
+    of_spot, faults = ({}, {}) if around.spot is None else judge_given_spot(quotes, expiries, paired, settings)
+    of_dividends = {} if around.dividends is None else judge_dividends(paired, around.dividends)
+    return [*of_spot.items(), *of_dividends.items()], faults
 
 
 def _counts(expiries: pl.DataFrame, repeats: pl.DataFrame) -> pl.DataFrame:

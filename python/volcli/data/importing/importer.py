@@ -106,8 +106,8 @@ class _Import:
             self._settings, self.assumptions = self._stored.settings, list[str]()
         else:
             self._settings, self.assumptions = new_settings(options, first, symbol, simulated=simulated)
-        self._around = _surroundings(options, self._stored, first.table.metadata.get(SEED_KEY))
         self._batcher = Batcher(scratch, self._settings.symbol or symbol, with_vols=self._settings.iv == "vendor")
+        self._around = _surroundings(options, self._stored, self._batcher.symbol, first.table.metadata.get(SEED_KEY))
         self._named = {symbol} if symbol and not options.symbol else set()
         self._files_name_symbol = bool(self._stored and first.symbol())
         self._of_files: list[str] = []
@@ -202,7 +202,7 @@ class _Import:
             )
         vouched = self._options.replace or self._files_name_symbol
         lines += check_jumps(written, self._stored.days if self._stored else None, vouched=vouched)
-        lines += [line for outcome in outcomes for line in outcome.assumptions]
+        lines += condensed([line for outcome in outcomes for line in outcome.assumptions])
         forwards = sum((outcome.forwards for outcome in outcomes), Counter[str]())
         lines += describe_method(written, forwards, self._settings, dividends_given=self._around.dividends is not None)
         return list(dict.fromkeys(lines))
@@ -226,15 +226,15 @@ class _Import:
         return tables | ({"series": self._around.series} if self._settings.simulated else {})
 
 
-def _surroundings(options: ImportOptions, stored: Dataset | None, seed: str | None) -> Surroundings:
+def _surroundings(options: ImportOptions, stored: Dataset | None, symbol: str | None, seed: str | None) -> Surroundings:
     spot = (
-        underlying.read_closes(Path(options.spot), options.date_order)
+        underlying.read_closes(Path(options.spot), symbol, options.date_order)
         if isinstance(options.spot, Path | str)
         else options.spot
     )
     dividends = stored.table("dividends") if stored else None
     if options.dividends:
-        given = underlying.read_dividends(Path(options.dividends), options.date_order)
+        given = underlying.read_dividends(Path(options.dividends), symbol, options.date_order)
         # The file replaces what was known from its first date on, so that a moved ex-date does not count twice.
         dividends = (
             given if dividends is None else pl.concat([dividends.filter(pl.col("date") < given["date"].min()), given])

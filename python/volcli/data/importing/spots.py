@@ -10,7 +10,12 @@ _STRIKE, _SPOT = pl.col("strike"), pl.col("spot")
 
 
 def with_spots_and_strikes(quotes: pl.DataFrame, given: float | pl.DataFrame | None) -> tuple[pl.DataFrame, list[str]]:
-    """The quotes with `spot`, `strike` and `is_call`, and what was assumed to get them."""
+    """The quotes with `spot`, `strike` and `is_call`, and what was assumed to get them.
+
+    Where a spot is given, the file's own becomes `stated_spot`.
+    """
+    if given is not None:
+        quotes = quotes.rename({"spot": "stated_spot"}, strict=False)
     if isinstance(given, pl.DataFrame):
         spot = pl.col("date").replace_strict(given["date"], given["spot"], default=None)
     else:
