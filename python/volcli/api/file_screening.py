@@ -33,12 +33,16 @@ def screen_file(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Screen:
-    """The last day of a chain file, which is not stored. A data set of the same underlying lends its history."""
+    """The last day of a chain file, which is not stored.
+
+    A data set of the same underlying lends its history, and its dividends unless others are given.
+    """
     from volcli.data.importing.importer import import_chains
 
     request, files = Request.checked(top, run, filters, threads), as_paths(paths)
+    options = options or ImportOptions()
     with scratch_folder() as scratch:
-        report = import_chains(files, options or ImportOptions(), request.threads, watch, into=scratch / "file")
+        report = import_chains(files, options, request.threads, watch, into=scratch / "file")
         chain = Dataset(scratch / "file")
         quotes, past = chain.day(report.last), Past(chain)
         history, notes = _history_for(chain, data), report.assumptions
@@ -46,6 +50,18 @@ def screen_file(
             if data is not None:
                 raise DataError(mismatch, "Leave out --data, or name a data set of the same underlying.")
             history, notes = None, [f"{mismatch} Its history is not used.", *notes]
+        if (
+            history
+            and not options.dividends
+            and (dividends := history.table("dividends")) is not None
+            and len(dividends)
+        ):
+            # Only the first reading tells the symbol and the spot, and so whose dividends these may be.
+            dividends.write_parquet(lent := scratch / "dividends.parquet")
+            report = import_chains(files, replace(options, dividends=lent), request.threads, watch, scratch / "paying")
+            chain = Dataset(scratch / "paying")
+            quotes = chain.day(report.last)
+            notes = [f"The dividends given are those of data set {history.name!r}.", *report.assumptions]
         if history:
             past = Past(history, unstored_close=(report.last, quotes["spot"][0]))
         result = screen_quotes(chain, quotes, past, request, watch, may_train=history is not None)

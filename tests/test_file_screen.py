@@ -1,0 +1,14 @@
+"""What a stored data set lends to the screen of a file."""
+
+import volcli
+from chains import black_chain, dividend_file, store
+
+
+def test_the_data_sets_dividends_are_used_unless_others_are_given():
+    def forwards(**given):
+        options = volcli.ImportOptions(exercise="european", rate=0.05, **given)
+        return set(volcli.screen_file("puts.csv", options, data="test").chain["forward"])
+
+    store(black_chain(), dividends=dividend_file([(10, 1.6)]))
+    black_chain().filter(right="put").write_csv("puts.csv")
+    assert forwards() == forwards(dividends="dividends.csv") != forwards(dividends=dividend_file([(10, 0.8)]))
