@@ -253,3 +253,52 @@ def test_a_price_column_is_reported_and_a_spot_may_have_separators():
 def test_an_expiry_on_only_the_first_row_of_each_block_is_refused():
     with pytest.raises(DataError, match="fill blank cells down"):
         store(black_chain().with_columns(pl.when(pl.col("expiry").is_first_distinct()).then("expiry")))
+
+
+def test_forms_of_databento_bloomberg_yahoo_and_marketdata():
+    chain = black_chain(strikes=range(430, 471, 5)).drop("iv")
+    chain.write_csv("plain.csv")
+    expected = kept("plain.csv", symbol="XSP")
+    letter, strike = pl.col("right").str.head(1).str.to_uppercase(), pl.col("strike").cast(int)
+    expiry = pl.col("expiry").dt
+    occ = pl.format("XSP{}{}{}", expiry.strftime("%y%m%d"), letter, (1000 * strike).cast(str).str.zfill(8))
+    ticker = pl.format("XSP US {} {}{} Index", expiry.strftime("%m/%d/%y"), letter, strike)
+    prices, close = ("date", "bid", "ask", "spot"), 1696276800
+    tables = [
+        chain.select(*prices, side=pl.lit("N"), symbol=occ),
+        chain.select(*prices, Ticker=ticker),
+        *(chain.with_columns(pl.col("date", "expiry").dt.epoch(unit), symbol=pl.lit("XSP")) for unit in ("us", "ns")),
+    ]
+    for table in tables:
+        table.write_csv("vendor.csv")
+        assert_frame_equal(kept("vendor.csv"), expected)
+
+    quotes = chain.select("bid", "ask", contractSymbol=occ)
+    sides = {f"{right}s": quotes.filter(chain["right"] == right).to_dicts() for right in ("call", "put")}
+    yahoo = {"quote": {"regularMarketPrice": 450, "regularMarketTime": close}, "options": [sides]}
+    by_column = {"s": "ok", **quotes.with_columns(updated=close, underlyingPrice=450).to_dict(as_series=False)}
+    for document in ({"optionChain": {"result": [yahoo], "error": None}}, by_column):
+        Path("vendor.json").write_text(json.dumps(document))
+        assert_frame_equal(kept("vendor.json"), expected)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_yfinances_three_row_header_gives_the_symbols_close(order):
+    header = ["Price,Adj Close,Close,Close", "Ticker,SPY,IBM,SPY"][::order]
+    Path("closes.csv").write_text("\n".join([*header, "Date,,,", "2023-10-02,440,140,450"]))
+    store(black_chain().drop("spot"), spot="closes.csv", symbol="SPY")
+    assert set(volcli.quotes().table["spot"]) == {450}
+
+
+def test_all_that_a_file_lacks_is_named_at_once():
+    with pytest.raises(DataError, match=r"--map strike=.*--date.*--spot"):
+        store(black_chain().drop("strike", "date", "spot"))
+
+
+def test_a_corrupt_yield_is_refused_and_a_gap_is_not():
+    text = "Date,1 Mo,3 Mo\n2023-01-11,4.4,4.7\n2023-01-12,4.5,4.6\n2023-01-13,{},4.7\n"
+    Path("yields.csv").write_text(text.format("about 4.6"))
+    with pytest.raises(DataError, match=r"'1 Mo'.*'about 4\.6'"):
+        volcli.load_market("yields.csv")
+    Path("yields.csv").write_text(text.format("N/A"))
+    assert volcli.load_market("yields.csv").series["values"].to_list() == [2, 3]

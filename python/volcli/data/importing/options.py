@@ -74,7 +74,8 @@ class ImportOptions:
         timed = re.fullmatch(r"(.+)[ T]([01]?\d|2[0-3]):([0-5]\d)(:\d\d)?", str(self.date))
         date, hour = (timed[1], int(timed[2]) + int(timed[3]) / 60) if timed else (self.date, None)
         day = to_date(date) if date else None
-        return Hints(self.mapping, day, hour, self.date_order, self.iv_units, self.calendar or "nyse", self.symbol)
+        calendar, gives_spot = self.calendar or "nyse", self.spot is not None
+        return Hints(self.mapping, day, hour, self.date_order, self.iv_units, calendar, self.symbol, gives_spot)
 
     def change(self, filters: Filters) -> Filters:
         limits = {limit.name: getattr(self, limit.name) for limit in fields(Filters) if limit.name != "preset"}
@@ -135,11 +136,6 @@ def check_continues(stored: Dataset, options: ImportOptions, symbol: str | None,
 
 
 def check_file(file: ChainFile, settings: Settings, options: ImportOptions) -> None:
-    if not file.has_spot and options.spot is None:
-        raise DataError(
-            f"{file.name} has no price of the underlying.",
-            "Give --spot a number or a file of daily closes, or name the column with --map spot=COLUMN.",
-        )
     if not options.exercise and (style := file.exercise()) not in (None, settings.exercise):
         raise DataError(
             f"{file.name} has {str(style).title()} options, and the data set has {settings.exercise.title()} ones.",

@@ -26,11 +26,6 @@ class Clock:
         self.assumptions: list[str] = []
         self._timed = True
         self._moment: Moment | None = None
-        if "date" not in layout and not (hints.date or self.preamble.saved_at):
-            raise DataError(
-                f"{table.name} does not say which day it was quoted on.",
-                "Give --date YYYY-MM-DD, or name the column with --map date=COLUMN.",
-            )
 
     def settle(self, symbol: Callable[[], str | None]) -> None:
         """Finds the one moment of all the quotes, unless each row's own date holds."""

@@ -10,7 +10,7 @@ NAMES: dict[str, tuple[str, ...]] = {
         "date": "quotedatetime quotedate biddate tradedate datadate date asofdate asof snapshotdate "
         "pricingdate valuationdate businessdate effectivedate tradingday datetime quotetime quotetimestamp "
         "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate eoddate "
-        "tsrecv updated",
+        "tsrecv updated underlyingquoteregularmarkettime",
         "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime",
         "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
         "optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt "
@@ -36,7 +36,7 @@ NAMES: dict[str, tuple[str, ...]] = {
         "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
         "spotprice stkpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot underlyingmid "
         "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
-        "underlyingassetprice optundlpx unadjustedstockprice s",
+        "underlyingassetprice optundlpx unadjustedstockprice underlyingquoteregularmarketprice s",
         "forward": "forward forwardprice",
         "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod underclosebidprice",
         "spot_ask": "underlyingask underlyingask1545 underlyingaskeod undercloseaskprice",

@@ -14,3 +14,4 @@ class Hints:
     iv_units: str | None = None
     calendar: str = "nyse"
     symbol: str | None = None
+    gives_spot: bool = False

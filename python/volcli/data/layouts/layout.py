@@ -7,6 +7,7 @@ import polars as pl
 
 from volcli.data.layouts.fields import EXPORTED, MAPPABLE, MEANINGS, SIDE_WORDS, SIDED
 from volcli.data.layouts.symbols import is_contract
+from volcli.data.layouts.values import to_is_call
 from volcli.data.tables.table import Table, plain
 from volcli.domain.errors import DataError, UsageError
 
@@ -34,12 +35,6 @@ def find_layout(table: Table, mapping: Mapping[str, str]) -> Layout:
     _drop_superseded(layout, mapped)
     if set(table.header) >= EXPORTED:
         layout = {name: table.header.index(name) for name in ("tau", "rate")} | layout
-    if missing := _missing(layout):
-        raise DataError(
-            f"{table.name} has no column that volcli knows as {', '.join(missing)}. "
-            f"Its columns are {', '.join(filter(None, table.header[:40]))}.",
-            f"Name them, as in --map {missing[0]}=COLUMN.",
-        )
     return layout
 
 
@@ -91,6 +86,9 @@ def _settle_by_values(layout: Layout, table: Table) -> None:
     for field in ("root", "symbol"):
         if field in layout and is_contract(written(layout[field])):
             layout.setdefault("contract", layout.pop(field))
+    # Databento's `side` is that of the last trade.
+    if {"contract", "right"} <= set(layout) and not to_is_call(table.sample(layout["right"])).count():
+        del layout["right"]
     if "symbol" in layout and written(layout["symbol"]).str.contains(r"^\s*\d+[.,]\d+\s*$").any():
         layout.setdefault("spot", layout.pop("symbol"))
     if {"symbol", "root", "contract", "call_contract"} & set(layout):
@@ -141,7 +139,7 @@ def _drop_superseded(layout: Layout, mapped: Layout) -> None:
         layout.pop("time", None)
 
 
-def _missing(layout: Layout) -> list[str]:
+def missing_fields(layout: Layout) -> list[str]:
     named = has(layout, "contract")
     needs = {
         "expiry": named or bool({"expiry", "tau", "days", "months"} & set(layout)),

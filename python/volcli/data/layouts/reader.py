@@ -9,7 +9,7 @@ from volcli.data.layouts.amounts import Amounts
 from volcli.data.layouts.clock import Clock
 from volcli.data.layouts.fields import MEANINGS
 from volcli.data.layouts.hints import Hints
-from volcli.data.layouts.layout import find_layout, has, is_wide, prices_in
+from volcli.data.layouts.layout import find_layout, has, is_wide, missing_fields, prices_in
 from volcli.data.layouts.melting import melted
 from volcli.data.layouts.symbols import clean_symbol, parse_contracts, symbol_in_name, underlying_of
 from volcli.data.tables.dates import by_distinct
@@ -50,14 +50,31 @@ class ChainFile:
         self.file, self.name, self.hints = file, file.name, hints
         self.clock = Clock(self.table, self.layout, hints)
         self._preamble = self.clock.preamble
+        self._check_complete()
         self.prices, self.has_vols = prices_in(self.layout), has(self.layout, "iv")
-        self.has_spot = bool({"spot", "spot_bid"} & set(self.layout) or self._preamble.spot)
         self.is_grid = not (is_wide(self.layout) or {"right", "contract"} & set(self.layout))
         self.is_export = "rate" in self.layout
         self.quotes_per_row = 2 if is_wide(self.layout) else 1
         self._check_one_security()
         self.clock.settle(lambda: hints.symbol or self.symbol() or symbol_in_name(file.stem))
         self.assumptions = self._column_assumptions() + self.clock.assumptions
+
+    def _check_complete(self) -> None:
+        """Names all that is missing at once, so that one more try is enough."""
+        steps, columns = {}, ""
+        if missing := missing_fields(self.layout):
+            steps[f"no column that volcli knows as {', '.join(missing)}"] = (
+                f"Name them, as in --map {missing[0]}=COLUMN."
+            )
+            columns = f" Its columns are {', '.join(filter(None, self.table.header[:40]))}."
+        if not ("date" in self.layout or self.hints.date or self._preamble.saved_at):
+            steps["no quote date"] = "Give --date YYYY-MM-DD, or name the column with --map date=COLUMN."
+        if not ({"spot", "spot_bid"} & set(self.layout) or self.hints.gives_spot or self._preamble.spot):
+            steps["no price of the underlying"] = (
+                "Give --spot a number or a file of daily closes, or name the column with --map spot=COLUMN."
+            )
+        if steps:
+            raise DataError(f"{self.name} has {', and '.join(steps)}.{columns}", " ".join(steps.values()))
 
     def _check_one_security(self) -> None:
         if (position := self.layout.pop("security", None)) is not None:

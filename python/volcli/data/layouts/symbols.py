@@ -5,6 +5,8 @@ import re
 import polars as pl
 
 _OCC = r"^(?:O:|\.|-)?(?<root>[A-Z][A-Z0-9.]{0,5}?)[ _]*(?<expiry>\d{6})(?<right>[CP])(?<strike>\d+(?:\.\d+)?)$"
+# Bloomberg's: "XSP US 04/12/24 C450 Index".
+_BLOOMBERG = r"^([A-Z][A-Z0-9.]{0,5})(?: [A-Z]{2})? (\d\d)/(\d\d)/(\d\d) ([CP][\d.]+)(?: INDEX| EQUITY)?$"
 # Cboe's quote table before 2019: "2018 Oct 15 1700.00 (SPXW1815J1700)". The letter is the month, A to L for calls.
 _CBOE = (
     r"^\d{2,4} [A-Z]{3} (?:\d\d? )?(?<strike>[\d.]+) "
@@ -61,14 +63,20 @@ _WELL_KNOWN = EUROPEAN | {
 }
 
 
+def _tidy(cells: pl.Series) -> pl.Series:
+    """In capitals, and Bloomberg's in OCC's order. The first few tell, which spares other files a pass."""
+    written = cells.cast(pl.String).str.strip_chars().str.to_uppercase()
+    return written.str.replace(_BLOOMBERG, "$1$4$2$3$5") if written.head(50).str.contains(_BLOOMBERG).any() else written
+
+
 def is_contract(cells: pl.Series) -> bool:
-    written = cells.cast(pl.String).drop_nulls().head(50).str.strip_chars().str.to_uppercase()
+    written = _tidy(cells.drop_nulls().head(50))
     return 2 * int(written.str.contains(f"{_OCC}|{re.sub(r'[?]<[a-z]+>', '?:', _CBOE)}").sum()) > len(written)
 
 
 def parse_contracts(cells: pl.Series) -> pl.DataFrame:
     """`root`, `expiry`, `is_call` and `strike`; null for a cell that is no contract symbol."""
-    written = cells.cast(pl.String).str.strip_chars().str.to_uppercase()
+    written = _tidy(cells)
     occ = written.str.extract_groups(_OCC).struct.unnest()
     # The standard gives thousandths in eight digits. Brokers' short forms give the strike as it is.
     in_thousandths = occ["strike"].str.contains(r"^\d{6,}$").any()

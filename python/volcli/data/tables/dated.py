@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.data.tables.dates import DateReader
-from volcli.data.tables.numbers import decimal_mark, require_readable, to_numbers
+from volcli.data.tables.numbers import decimal_mark, require_readable, to_numbers, unreadable
 from volcli.data.tables.table import Table, plain
 from volcli.domain.errors import DataError
 
@@ -61,12 +61,18 @@ class DatedTable:
         cells = pl.concat(chunks)
         dates = DateReader(name, self.date_order).dates(cells[str(date_column)])
         require_readable(cells[str(date_column)], dates, f"Column {header[date_column]!r} of {name}", "date")
-        mark = decimal_mark((cells[str(column)].filter(dates.is_not_null()) for column in columns.values()), name)
+        is_dated = dates.is_not_null()
+        mark = decimal_mark((cells[str(column)].filter(is_dated) for column in columns.values()), name)
         parts = []
         for series, column in columns.items():
             where, written = f"Column {header[column]!r} of {name}", cells[str(column)]
             values = to_numbers(written, mark, where)
             require_readable(written, values, where, "number")
+            # Passed over, an older yield would stand in for it, or a dividend would be lost.
+            if len(corrupt := unreadable(written.filter(is_dated), values.filter(is_dated))):
+                raise DataError(
+                    f"{where} holds {corrupt[0]!r}, which is not a number.", "Correct it, or leave it blank."
+                )
             undated = cells[str(date_column)].filter(dates.is_null() & values.is_not_null()).cast(pl.String)
             if len(undated := undated.filter(undated.str.contains(r"\d"))):
                 raise DataError(f"{name} has a value dated {undated[0]!r}, which is not a date.", "Correct that row.")

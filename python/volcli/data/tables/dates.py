@@ -165,13 +165,14 @@ def _with_time_of_day(dates: pl.Series, text: pl.Series) -> pl.Series:
 
 
 def _from_counts(text: pl.Series) -> pl.Series:
-    """Spreadsheet day numbers, and Unix time in seconds or milliseconds."""
+    """Spreadsheet day numbers, and Unix time in seconds, milliseconds, microseconds or nanoseconds."""
     count = pl.first().cast(pl.Float64, strict=False)
+    unix = (pl.when((count / unit).is_between(3e8, 5e9)).then(count / unit * 1000) for unit in (1, 1e3, 1e6, 1e9))
     days, milliseconds = (
         text.to_frame().select(moment.round().cast(pl.Int64).cast(pl.Datetime("ms"))).to_series()
         for moment in (
             pl.when(count.is_between(20_000, 80_000)).then(((count + _SPREADSHEET_EPOCH) * 86_400).round() * 1000),
-            pl.when(count.is_between(3e8, 5e9)).then(count * 1000).when(count.is_between(3e11, 5e12)).then(count),
+            pl.coalesce(unix),
         )
     )
     return days.fill_null(_exchange_time(milliseconds.dt.replace_time_zone("UTC")))

@@ -18,6 +18,7 @@ _BLANKS = [
     "n/a",
     "#n/a",
     "nan",
+    "nc",
     "nd",
     "null",
     "none",
@@ -90,12 +91,17 @@ def _finite(numbers: pl.Series) -> pl.Series:
     return numbers if math.isfinite(numbers.sum()) else numbers.set(~numbers.is_finite().fill_null(True), None)
 
 
+def unreadable(cells: pl.Series, values: pl.Series) -> pl.Series:
+    """The cells that gave no value, though they do not mark a gap."""
+    unread = cells.filter(values.is_null()).drop_nulls().cast(pl.String).str.strip_chars()
+    return unread.filter(~unread.str.to_lowercase().is_in(_BLANKS))
+
+
 def require_readable(cells: pl.Series, values: pl.Series, where: str, kind: str) -> None:
     """Refuses a column in which most of what is written is not a `kind`."""
     if 2 * values.null_count() <= len(values):
         return
-    unread = cells.filter(values.is_null()).drop_nulls().cast(pl.String).str.strip_chars()
-    unread = unread.filter(~unread.str.to_lowercase().is_in(_BLANKS))
+    unread = unreadable(cells, values)
     if len(unread) > len(values) - values.null_count():
         raise DataError(
             f"{where} holds {unread[0]!r}, which is not a {kind}.", "Correct the column, or name another with --map."

@@ -7,6 +7,9 @@ Record = dict[str, Any]
 Group = tuple[list[Record], Record]
 """A list of objects, and the plain values on the way to it."""
 
+_LEAST_COLUMNS = 3
+"""Two lists, such as of expiries and of strikes, may be equally long by chance."""
+
 
 def to_columns(document: object, most: int) -> dict[str, list[str | None]]:
     """The longest list of objects, joined with all that are like it. Empty if that takes over `most` columns."""
@@ -31,10 +34,22 @@ def _groups(node: object, envelope: Record, side: str | None = None) -> Iterator
     if isinstance(node, list):
         if records := [{"right": side, **item} if side else item for item in node if isinstance(item, dict)]:
             yield records, envelope
+            # Yahoo wraps its lists in lists. The first record tells, as looking into every quote would be slow.
+            for record in records if any(_groups(records[0], {})) else ():
+                yield from _groups(record, envelope)
     elif isinstance(node, dict):
-        envelope = envelope | {key: value for key, value in node.items() if not isinstance(value, dict | list)}
+        envelope = envelope | {key: value for key, value in _flat(node).items() if not isinstance(value, list)}
+        yield from _groups(_transposed(node), envelope, side)
         for key, value in node.items():
             yield from _groups(value, envelope, key.lower() if key.lower() in ("calls", "puts") else side)
+
+
+def _transposed(node: Record) -> list[Record]:
+    """The records of an object that holds a list for each column."""
+    columns = {key: value for key, value in node.items() if isinstance(value, list) and dict not in map(type, value)}
+    if len(columns) < _LEAST_COLUMNS or len(set(map(len, columns.values()))) > 1:
+        return []
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _flat(record: Record) -> Record:
