@@ -40,6 +40,13 @@ def test_each_series_is_known_only_from_when_it_was_public():
     assert known("nfci", 10, 11, 18, 19) == [None, -0.2, -0.2, -0.3]
 
 
+def test_an_index_stands_in_on_a_holiday_and_never_on_a_session():
+    for later in ("", "01/18/2023,1,1,1,20\n"):
+        Path("VIX_History.csv").write_text(FILES["VIX_History.csv"] + later)
+        volcli.load_market("VIX_History.csv")
+        assert known("vix", 14, 16, 17) == [18.4, 18.4, None]
+
+
 def test_a_users_own_file_in_an_ordinary_form():
     Path("mine.csv").write_text("My spread\n\nDATE;Wert\n12.01.2023;1,5\n13.01.2023;1.234,5\n")
     with pytest.raises(DataError, match="--as"):

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from chains import store
 from volcli import TrainSpec
 from volcli.data.dataset import Dataset
 from volcli.data.market.store import update_series
+from volcli.data.past import Past
 from volcli.domain.watch import UNWATCHED
 from volcli.runs.run import Run
 
@@ -88,18 +90,77 @@ def test_a_run_that_has_seen_the_day_may_not_screen_it(small):
         volcli.screen(DAY, run="latest")
 
 
-@pytest.mark.parametrize(("name", "note"), [("vix3m", "From 2021-06-16 the model reads"), ("vix", "days are left out")])
-def test_a_series_that_ends_later_changes_no_earlier_forecast(small, monkeypatch, tmp_path, name, note):
+SERIES, DATE = pl.col("series"), pl.col("date")
+QUICK = TrainSpec(epochs=2, members=1)
+
+
+@pytest.fixture
+def with_series(small, monkeypatch, tmp_path):
+    """Moves to a new store, with half a year of quotes and the chosen rows of the series."""
     quotes = volcli.quotes(first="2021-01-01", last="2021-06-30").table
-    series = Dataset("small").table("series")
+    series, worlds = Dataset("small").table("series"), iter(range(9))
 
-    def forecasts(world, kept, last):
-        monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / world))
+    def move(kept, symbol="SPY"):
+        monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / f"world{next(worlds)}"))
         update_series([series.filter(kept)], [], UNWATCHED)
-        store(quotes.select("date", "expiry", "strike", "right", "iv", "spot"), iv="vendor", symbol="SPY", rate=None)
-        return volcli.walk_forward(TrainSpec(epochs=2, members=1), every="month", first="2021-06-01", last=last)
+        store(quotes.select("date", "expiry", "strike", "right", "iv", "spot"), iv="vendor", symbol=symbol)
 
-    whole = forecasts("whole", pl.lit(True), DAY)
-    cut = forecasts("cut", (pl.col("series") != name) | (pl.col("date") <= DAY), None)
-    assert_frame_equal(whole.table, cut.table.filter(pl.col("date") <= DAY), check_exact=True)
+    return move
+
+
+@pytest.mark.parametrize(("name", "note"), [("vix3m", "From 2021-06-16 the model reads"), ("vix", "days are left out")])
+def test_a_series_that_ends_later_changes_no_earlier_forecast(with_series, name, note):
+    def forecasts(kept, last):
+        with_series(kept)
+        return volcli.walk_forward(QUICK, every="month", first="2021-06-01", last=last)
+
+    whole, cut = forecasts(pl.lit(True), DAY), forecasts((name != SERIES) | (DATE <= DAY), None)
+    assert_frame_equal(whole.table, cut.table.filter(DATE <= DAY), check_exact=True)
     assert note in cut.notes[0]
+
+
+@pytest.mark.parametrize("spec", [QUICK, replace(QUICK, recipe="classic")])
+@pytest.mark.parametrize("kept", [(SERIES != "vix3m") | (DATE != DAY), DATE > DAY], ids=["a gap", "a late start"])
+def test_series_published_later_change_no_forecast(with_series, spec, kept):
+    def forecasts(rows):
+        with_series(rows)
+        return volcli.walk_forward(spec, every="month", first="2021-06-14", last=DAY).table
+
+    assert_frame_equal(forecasts(kept), forecasts(kept & (pl.col("public") <= DAY)), check_exact=True)
+
+
+@pytest.mark.parametrize("spec", [QUICK, replace(QUICK, recipe="classic")])
+def test_a_day_without_vix_is_left_out_and_the_next_is_served(with_series, spec):
+    with_series((SERIES != "vix") | ~DATE.is_in([dt.date(2021, 3, 10), DAY]))
+    result = volcli.walk_forward(spec, every="month", first="2021-06-01")
+    assert {DAY + dt.timedelta(days) for days in (-1, 0, 1)} - set(result.table["date"]) == {DAY}
+    assert result.rmse["yesterday_vix"]
+
+
+def test_a_run_says_when_a_day_lacks_one_of_its_series(with_series):
+    with_series((SERIES != "vix3m") | (DATE != DAY))
+    run = volcli.train(replace(QUICK, until="2021-05-31")).run
+    assert any("'term'" in note for note in volcli.screen(DAY, run=run).notes)
+
+
+def test_forecasts_are_compared_on_the_same_quotes(with_series):
+    def walked(kept):
+        with_series((SERIES == "vix") & kept, "AAPL")
+        return volcli.walk_forward(QUICK, every="month", first="2021-05-01")
+
+    late, gapped = walked(DATE >= DAY), walked(DATE != DAY)
+    assert (late.rmse["yesterday_vix"], late.years["yesterday_vix"].item()) == (None, None)
+    errors = gapped.table.select(pl.coalesce("yesterday_vix", "yesterday") - pl.col("iv")).to_numpy()
+    assert gapped.rmse["yesterday_vix"] == pytest.approx(100 * np.sqrt(np.mean(errors**2)))
+    assert "unknown on 2 days" in gapped.notes[-1]
+
+
+def test_a_series_reloaded_with_another_lag_or_name_is_other_data(with_series):
+    with_series(pl.lit(False))
+    Path("mine.csv").write_text("date,value\n2021-02-01,1\n2021-03-01,2\n")
+    fingerprints = set()
+    for name, lag in (("macro", 0), ("macro", 21), ("other", 21)):
+        volcli.load_market("mine.csv", name=name, lag=lag)
+        fingerprints.add(Past(Dataset("test")).fingerprint(DAY))
+        volcli.remove_series([name])
+    assert len(fingerprints) == 3

@@ -14,8 +14,8 @@ COVERED = pl.col("iv").is_between("model_low", "model_high").mean()
 REGION_MEASURES = ("rmse", "bias", "quotes", "share")
 
 
-def rmse_of(column: str) -> pl.Expr:
-    return POINTS * ((pl.col(column) - pl.col("iv")) ** 2).mean().sqrt()
+def rmse_of(vols: str | pl.Expr) -> pl.Expr:
+    return POINTS * (((pl.col(vols) if isinstance(vols, str) else vols) - pl.col("iv")) ** 2).mean().sqrt()
 
 
 RMSE, MAE = rmse_of("model_iv").alias("rmse"), ERROR.abs().mean().alias("mae")

@@ -104,7 +104,7 @@ def _histories(
             else History(dataset, dt.date.min, start - dt.timedelta(days=1), start)
         )
         for span in stretches(Past(dataset), TrainSpec(), start, start, end) if reads_series else [(start, end)]:
-            yield replace(history, through=span[0]), *span
+            yield replace(history, used_on=span[0]), *span
 
 
 def _contest(

@@ -31,7 +31,7 @@ def _stored_mlp(history: History, options: ModelOptions, threads: int, watch: Wa
     spec = TrainSpec(since=history.first if history.first > dt.date.min else None, seed=options.seed)
     spec = replace(spec, arch=options.arch or spec.arch, act=options.act or spec.act)
     past, cutoff = Past(history.dataset), history.last + dt.timedelta(days=1)
-    run = trained_before(past, cutoff, spec, used_on=history.through, purpose="fit", threads=threads, watch=watch)
+    run = trained_before(past, cutoff, spec, used_on=history.used_on, purpose="fit", threads=threads, watch=watch)
     return DailyMlp(run.model(), past, {"run": run.name, "trained_until": run.record.trained_until})
 
 
@@ -65,10 +65,10 @@ def options_for(names: Sequence[str], options: ModelOptions | None) -> ModelOpti
     return options
 
 
-def history_for(dataset: Dataset, first: dt.date, through: dt.date) -> History:
+def history_for(dataset: Dataset, first: dt.date, used_on: dt.date) -> History:
     """The four years before that of `first`, or while those hold too few days, everything before `first`."""
     new_year, day = first.replace(month=1, day=1), dt.timedelta(days=1)
     start = new_year.replace(year=new_year.year - YEARS_OF_HISTORY)
     if len(dataset.dates(start, new_year - day)) >= _DAYS_FOR_A_YEARLY_MODEL:
-        return History(dataset, start, new_year - day, through)
-    return History(dataset, dt.date.min, first - day, through)
+        return History(dataset, start, new_year - day, used_on)
+    return History(dataset, dt.date.min, first - day, used_on)

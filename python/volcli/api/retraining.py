@@ -49,9 +49,10 @@ def periods(dataset: Dataset, first: dt.date, last: dt.date, every: str, least_d
 def fresh_series(past: Past, spec: TrainSpec, cutoff: dt.date, dates: Sequence[dt.date]) -> list[list[str]]:
     """For each date, the series still fresh on it, of those that a model trained before `cutoff` might read."""
     spec = spec.completed()
-    names = [*CLASSIC_SERIES, *own_series(past)] if spec.recipe == "classic" else ["vix", *wanted_series(past, spec)[1]]
-    begun = set(past.series.filter(pl.col("public") < cutoff)["series"].unique())
-    values = as_known_on(pl.Series(dates), past.series, sorted(begun.intersection(names)))
+    last = cutoff - dt.timedelta(days=1)
+    classic = spec.recipe == "classic"
+    names = [*CLASSIC_SERIES, *own_series(past)] if classic else ["vix", *wanted_series(past, spec, last)[1]]
+    values = as_known_on(pl.Series(dates), past.series, sorted(past.series_begun_by(last).intersection(names)))
     known = {column.name: column.is_not_null().to_list() for column in values}
     return [[name for name, flags in known.items() if flags[row]] for row in range(len(dates))]
 

@@ -58,11 +58,11 @@ class Job:
     """Data prepared for one recipe, feature set and split, on which any number of runs can train."""
 
     def __init__(
-        self, dataset: Dataset, spec: TrainSpec, threads: int, watch: Watch, through: dt.date | None = None
+        self, dataset: Dataset, spec: TrainSpec, threads: int, watch: Watch, used_on: dt.date | None = None
     ) -> None:
         watch.report("Preparing the quotes")
         self._dataset = dataset
-        self.prepared = prepare(dataset, spec, threads, through)
+        self.prepared = prepare(dataset, spec, threads, used_on)
         self.problem = self.prepared.problem(spec.tail_weight)
         self._days = days_of(self.prepared.split, dataset)
 

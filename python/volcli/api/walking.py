@@ -23,6 +23,7 @@ from volcli.models.mlp.spec import TrainSpec
 from volcli.runs.run import Run
 
 Scored = TypeVar("Scored")
+_LEAST_VIX_SHARE = 0.9
 _COLUMNS = [
     "date",
     "expiry",
@@ -137,7 +138,18 @@ def walk_forward(
     table = pl.concat(parts)
     # All three are scored on the same quotes, or the comparison would not be fair.
     compared = table.drop_nulls("yesterday") if table["yesterday"].count() else table
-    measures = [rmse_of(name).alias(name.removesuffix("_iv")) for name in ("model_iv", "yesterday", "yesterday_vix")]
+    has_vix = pl.col("yesterday_vix").is_not_null()
+    moved = pl.when(has_vix.mean() >= _LEAST_VIX_SHARE).then(rmse_of(pl.coalesce("yesterday_vix", "yesterday")))
+    measures = [
+        rmse_of("model_iv").alias("model"),
+        rmse_of("yesterday").alias("yesterday"),
+        moved.alias("yesterday_vix"),
+    ]
+    if 0 < compared["yesterday_vix"].count() < len(compared):
+        notes.append(
+            f"VIX's change is unknown on {compared.filter(~has_vix)['date'].n_unique():,} days, where yesterday x VIX "
+            f"is plain yesterday. It has no figure where that is over {1 - _LEAST_VIX_SHARE:.0%} of the quotes."
+        )
     return WalkForward(
         **origin(dataset),
         split="time",

@@ -30,3 +30,8 @@ def sessions(calendar: str, first: dt.date, last: dt.date) -> np.busdaycalendar:
     return np.busdaycalendar(
         holidays=[day for year in range(first.year - 1, last.year + 2) for day in _closures(calendar, year)]
     )
+
+
+def last_sessions(dates: np.ndarray, calendar: np.busdaycalendar) -> np.ndarray:
+    """The session on or before each date. An option that is dated on a Saturday or a holiday settles then."""
+    return np.busday_offset(dates, 0, "backward", busdaycal=calendar)

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -11,8 +11,9 @@ import polars as pl
 
 from volcli.data.calendar import sessions
 from volcli.data.dataset import Dataset
+from volcli.data.market.catalogue import as_known_on
 from volcli.data.market.store import series_for
-from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats, Ints
+from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Flags, Floats, Ints
 
 POINT_COLUMNS = ["date", "strike", "tau", "spot", "forward", "iv"]
 BLOCK_QUOTES = 400_000
@@ -45,6 +46,15 @@ class Past:
 
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.Series:
         return self._days["date"].filter(self._days["date"].is_between(first, last))
+
+    def series_begun_by(self, date: dt.date) -> set[str]:
+        return set(self.series.filter(pl.col("public") <= date)["series"].unique())
+
+    def has_series(self, dates: pl.Series, names: Sequence[str]) -> Flags:
+        """Whether each date has a value of every one of the series."""
+        days = dates.unique()
+        known = days.to_frame("date").with_columns(as_known_on(days, self.series, names)).drop_nulls()
+        return dates.is_in(known["date"].implode()).to_numpy()
 
     def position_of(self, date: dt.date) -> int:
         """How many kept quotes come before the date."""
@@ -111,9 +121,6 @@ class Past:
     def fingerprint(self, last: dt.date) -> str:
         """Changes when anything that was known on `last` does."""
         digest = hashlib.sha256(self.dataset.fingerprint(last=last).encode())
-        for values in (
-            self.series.filter(pl.col("public") <= last)["value"],
-            self.dataset.closes.filter(pl.col("date") <= last)["spot"],
-        ):
-            digest.update(values.to_numpy().tobytes())
+        for known in (self.series.filter(pl.col("public") <= last), self.dataset.closes.filter(pl.col("date") <= last)):
+            digest.update(known.write_csv().encode())
         return digest.hexdigest()[:16]

@@ -47,8 +47,8 @@ class History:
     dataset: Dataset
     first: dt.date
     last: dt.date
-    through: dt.date
-    """The last day that the model is meant for."""
+    used_on: dt.date
+    """The first day that the model serves. The series that are fresh on it decide what the model reads."""
 
     def dates(self, model: str) -> list[dt.date]:
         dates = self.dataset.dates(self.first, self.last)

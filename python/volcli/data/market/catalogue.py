@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import sessions
+from volcli.data.calendar import last_sessions, sessions
 from volcli.data.tables.table import plain
 from volcli.domain.units import Floats
 
@@ -79,7 +79,8 @@ def _latest(days: np.ndarray, known: pl.DataFrame | None, timing: Timing) -> Flo
     order = np.lexsort([known[name].to_physical().to_numpy() for name in ("date", "public")])
     public, values = (known[name].to_numpy()[order] for name in ("public", "value"))
     latest = np.searchsorted(public, days, "right") - 1
-    # Within a same-day series a gap is the publisher's. Past its end it is an old download, and the market has moved.
-    ended = (days > public[-1]) & (timing.lag == 0)
-    holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(timing.stale_after, "D")) & ~ended
+    holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(timing.stale_after, "D"))
+    if timing.lag == 0 and holds.any():
+        # An index moves with the market, so its value stands in only while its own exchange is shut.
+        holds &= public[latest] >= last_sessions(days, sessions("nyse", days.min().item(), days.max().item()))
     return np.where(holds, values[latest], np.nan)

@@ -40,9 +40,8 @@ class Anchored:
     coefficients: list[float]
 
     @classmethod
-    def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec, through: dt.date) -> "Anchored":
+    def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec, anchors: Anchors) -> "Anchored":
         dates, day = day_index(quotes)
-        anchors = Anchors.choose(past, dates, through, spec)
         state = _state(anchors, past, dates)
         if np.isnan(state["level"]).all():
             state["level"] = np.full(len(dates), np.log(np.median(quotes["iv"].to_numpy())))
@@ -54,6 +53,10 @@ class Anchored:
         recipe = cls(anchors, spec.features == "history", seen, [])
         coefficients = fit_baseline(contract, recipe._shaping(state, day), np.log(quotes["iv"].to_numpy() / level))
         return replace(recipe, coefficients=coefficients)
+
+    @property
+    def required(self) -> list[str]:
+        return self.anchors.required
 
     @property
     def reads(self) -> str:
@@ -95,9 +98,11 @@ class Anchored:
         state = self.seen.filled(known)
         level = level_curve(state, day, points["tau"].to_numpy())
         contract = _contract(past, points, level)
-        strange = {"previous day": np.isnan(known["level"])} | self.seen.outside(
-            {name: values for name, values in state.items() if "sessions" not in name}
-        )
+        beyond = self.seen.outside({name: values for name, values in state.items() if "sessions" not in name})
+        # The training mean stands in for a missing input, which must not pass unnoticed.
+        strange = {"previous day": np.isnan(known["level"])} | {
+            name: flags | np.isnan(known[name]) for name, flags in beyond.items()
+        }
         outside = first_outside(self.seen.outside({name: contract[name] for name in ("wing", "log tau")}), strange, day)
         # The anchor follows the market anywhere. What was learned is held at the edge of what was seen.
         state, contract = self.seen.held(state), self.seen.held(contract)
@@ -112,6 +117,7 @@ class Anchored:
     def _recall(self, past: Past, points: Places) -> tuple[Floats, Columns]:
         first, last = points.dates[0].item(), points.dates[-1].item()
         quotes = past.quotes(past.days_before(first, DAYS_REMEMBERED), last - dt.timedelta(days=1))
+        quotes = quotes.filter(past.has_series(quotes["date"], self.required))
         if quotes.is_empty():
             nowhere = Places(
                 points.dates[:0], points.day[:0], {name: values[:0] for name, values in points.contract.items()}

@@ -26,9 +26,9 @@ SHAPING = ("level", "term", "skew", "vvix", "move")
 """The state that bends the baseline smile."""
 
 
-def wanted_series(past: Past, spec: TrainSpec) -> tuple[str, list[str]]:
-    """The source of the level, and the series that a model reads beside it where they are there."""
-    follows = past.dataset.settings.symbol in _FOLLOW_VIX and "vix" in past.series["series"]
+def wanted_series(past: Past, spec: TrainSpec, first: dt.date) -> tuple[str, list[str]]:
+    """The source of the level for training that starts on `first`, and the series to read beside it, if there."""
+    follows = past.dataset.settings.symbol in _FOLLOW_VIX and "vix" in past.series_begun_by(first)
     source = spec.anchor if spec.anchor != "auto" else "vix" if follows else "chain"
     wanted = [*(_INDICES if source == "vix" else ("vix",) if spec.anchor == "auto" else ()), *own_series(past)]
     wanted += _SLOW_SERIES if spec.split == "random" and spec.anchor != "chain" else ()
@@ -44,12 +44,16 @@ class Anchors:
     with_changes: bool
 
     @classmethod
-    def choose(cls, past: Past, dates: pl.Series, through: dt.date, spec: TrainSpec) -> "Anchors":
-        """Takes each series that covers a quarter of the training `dates` and is fresh on `through`."""
-        source, wanted = wanted_series(past, spec)
-        values = as_known_on(pl.concat([dates, pl.Series([through])]), past.series, wanted)
+    def choose(cls, past: Past, dates: pl.Series, used_on: dt.date, spec: TrainSpec) -> "Anchors":
+        """Takes each series that covers a quarter of the training `dates` and is fresh on `used_on`."""
+        source, wanted = wanted_series(past, spec, dates[0])
+        values = as_known_on(pl.concat([dates, pl.Series([used_on])]), past.series, wanted)
         usable = [known.name for known in values if known[-1] is not None and 4 * known.count() > len(known)]
         return cls(source, usable, spec.features == "history")
+
+    @property
+    def required(self) -> list[str]:
+        return ["vix"] if self.source == "vix" else []
 
     def __str__(self) -> str:
         named = [name.upper() if name in ("vix", *_INDICES) else name for name in self.series]
@@ -89,7 +93,7 @@ class Anchors:
         return table.with_columns(level=atm.log(), term=(shapes["atm_90"] / atm).log(), skew=shapes["skew"] / atm)
 
     def _indices(self, past: Past, dates: pl.Series, *, strict: bool) -> pl.DataFrame:
-        source = ["vix"] if self.source == "vix" else []
+        source = self.required
         table = known_series(past, dates, source * strict, [*source * (not strict), *self.series], _WAY_OUT)
         vix = pl.col("vix")
         derived = {

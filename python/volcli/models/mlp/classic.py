@@ -25,18 +25,23 @@ class Classic:
     mean_vol: float
 
     @classmethod
-    def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec) -> "Classic":
+    def choose(cls, past: Past, dates: pl.Series, spec: TrainSpec) -> "Classic":
+        """What to read, given the training `dates`. It is not fitted yet."""
         has_market = spec.anchor == "vix" or (
-            spec.anchor == "auto" and past.series["series"].is_in(CLASSIC_SERIES).any()
+            spec.anchor == "auto" and not past.series_begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
         )
         state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
-        added = own_series(past) if state != "none" else []
-        unfitted = cls(GEOMETRIES.get(spec.features or "", 9), state, added, Seen({}), 0.0)
+        added = sorted(past.series_begun_by(dates[-1]).intersection(own_series(past))) if state != "none" else []
+        return cls(GEOMETRIES.get(spec.features or "", 9), state, added, Seen({}), 0.0)
+
+    def fit(self, past: Past, quotes: pl.DataFrame) -> "Classic":
         dates, day = day_index(quotes)
-        columns = unfitted._contract(quotes) | {
-            name: values[day] for name, values in unfitted._state(past, dates).items()
-        }
-        return replace(unfitted, seen=Seen.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
+        columns = self._contract(quotes) | {name: values[day] for name, values in self._state(past, dates).items()}
+        return replace(self, seen=Seen.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
+
+    @property
+    def required(self) -> list[str]:
+        return [*(CLASSIC_SERIES if self.state == "market" else ()), *self.added_series]
 
     @property
     def reads(self) -> str:
@@ -75,9 +80,8 @@ class Classic:
         if self.state == "none":
             return {}
         underlying = underlying_state(past, dates)
-        required = [*(CLASSIC_SERIES if self.state == "market" else ()), *self.added_series]
         way_out = ", narrow the dates with --since and --until, or train on the chain alone with --anchor chain"
-        table = known_series(past, dates, required, way_out=way_out).with_columns(underlying["realized"])
+        table = known_series(past, dates, self.required, way_out=way_out).with_columns(underlying["realized"])
         if self.state == "market":
             ten = pl.col("yield_10y")
             table = table.with_columns(

@@ -82,6 +82,10 @@ class Recipe(Protocol):
     """Fitted on training quotes. A dataclass, whose fields are stored with the run."""
 
     @property
+    def required(self) -> list[str]:
+        """The series without which it cannot serve a day."""
+
+    @property
     def reads(self) -> str:
         """What its inputs are made from, for the user."""
 

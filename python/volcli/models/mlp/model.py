@@ -74,7 +74,8 @@ class Mlp:
         start = max(past.days_before(first, DAYS_RECALLED), dt.date.fromisoformat(intervals.unseen_after) + day)
         stride = (pl.len().over("date") // _PROBES_A_DAY + 1) | 1
         blocks = [*past.blocks(start, last - day)] or [(last, last - day)]
-        return pl.concat(past.quotes(*block).drop("forward").filter(PLACE_IN_DAY % stride == 0) for block in blocks)
+        probes = pl.concat(past.quotes(*block).drop("forward").filter(PLACE_IN_DAY % stride == 0) for block in blocks)
+        return probes.filter(past.has_series(probes["date"], self.recipe.required))
 
 
 def encode(recipe: Recipe, past: Past, points: pl.DataFrame, threads: int | None = None) -> Encoded:

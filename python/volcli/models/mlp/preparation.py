@@ -14,12 +14,16 @@ from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.domain.units import POINTS, Floats, Floats32
 from volcli.models.fitting import Problem, Rows
 from volcli.models.mlp.anchored import Anchored
+from volcli.models.mlp.anchors import Anchors
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.inputs import Encoded
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.model import Mlp, encode
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.network import Network
+
+_FEW_DAYS = 0.05
+"""Publishers miss the odd day. Up to this share may lack a required series and be left out; more is an error."""
 
 
 @dataclass(frozen=True)
@@ -82,18 +86,23 @@ def split_of(dataset: Dataset, spec: TrainSpec) -> tuple[Split, Past]:
     return split, Past(dataset, hidden=split.test + Past(dataset).position_of(split.first))
 
 
-def prepare(dataset: Dataset, spec: TrainSpec, threads: int, through: dt.date | None = None) -> Prepared:
-    """`through` is the last day that the model is meant for, if that lies beyond the days it may read."""
+def prepare(dataset: Dataset, spec: TrainSpec, threads: int, used_on: dt.date | None = None) -> Prepared:
+    """`used_on` is the first day that the model serves, if later than its own. It reads the series fresh then."""
     split, past = split_of(dataset, spec)
     rows = np.concatenate([split.train, split.validation])
     order = np.argsort(rows, kind="stable")
     quotes, is_training = past.take(split.first, split.last, rows[order]), order < len(split.train)
-    training = quotes.filter(is_training)
-    recipe: Classic | Anchored = (
-        Classic.fit(past, training, spec)
+    dates = quotes["date"].filter(is_training).unique(maintain_order=True)
+    inputs: Classic | Anchors = (
+        Classic.choose(past, dates, spec)
         if spec.recipe == "classic"
-        else Anchored.fit(past, training, spec, through or split.last)
+        else Anchors.choose(past, dates, used_on or split.last, spec)
     )
+    known = past.has_series(quotes["date"], inputs.required)
+    if 0 < quotes["date"].filter(~known).n_unique() <= _FEW_DAYS * quotes["date"].n_unique():
+        quotes, is_training = quotes.filter(known), is_training[known]
+    training = quotes.filter(is_training)
+    recipe = inputs.fit(past, training) if isinstance(inputs, Classic) else Anchored.fit(past, training, spec, inputs)
     encoded = encode(recipe, past, quotes, threads)
 
     def part(chosen: np.ndarray) -> Part:
