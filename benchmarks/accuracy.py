@@ -205,25 +205,33 @@ def trading() -> None:
     )
     crash = volcli.screen("2020-03-16", data="days")
     row("Flagged on 2020-03-16", f"{crash.flagged} of {crash.quotes:,}")
+
+
+def backtests() -> None:
     table(
         "The backtest: dollars a trade, with the standard error",
         "Data",
         "Picks",
         "Traded",
+        "Of them settled",
         "Gap closed by entry",
         "Screen",
+        "Screen, closed only",
         "Shuffled",
         "Always sell",
     )
     for data in ("spx", "spy-own", "spx-2019", "october"):
         result = volcli.backtest(data=data)
         screen = result.totals["screen"]
-        closed = f"{screen['closed_by_entry']:.0%}" if screen["trades"] else ""
-        row(data, f"{result.picks:,}", f"{screen['trades']:,}", closed, *map(per_trade, result.totals.values()))
+        counts = (f"{number:,}" for number in (result.picks, screen["trades"], screen["settled"]))
+        gap = f"{screen['closed_by_entry']:.0%}" if screen["trades"] else ""
+        closed = "" if screen["per_trade_closed"] is None else f"{screen['per_trade_closed']:+.0f}"
+        overall, *controls = map(per_trade, result.totals.values())
+        row(data, *counts, gap, overall, closed, *controls)
 
 
 def main() -> None:
     if has_real_data():
         load()
-        for part in (networks, findings, completion, every_year, full_days, trading):
+        for part in (networks, findings, completion, every_year, full_days, trading, backtests):
             part()

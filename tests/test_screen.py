@@ -1,6 +1,7 @@
 """The screen, its backtest, and the correlation map."""
 
 import datetime as dt
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import volcli
 from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
+from volcli.analysis.performance import totals_of
 from volcli.analysis.trades import trade
 from volcli.api.retraining import screening_cutoff
 from volcli.data.dataset import Dataset
@@ -133,6 +135,65 @@ def test_a_round_trip_loses_the_spread_and_a_bad_quote_is_settled_for_less(side)
 
 def test_a_quote_that_the_filters_left_out_still_closes_a_trade():
     assert one_trade((0.0, 0.05))["exit_price"] == 0
+
+
+STRIKES = np.arange(60.0, 185, 5)
+
+
+def listed(date, spot=120.0, strikes=STRIKES, vol=0.4):
+    return black_chain(((dt.date(2023, 11, 17) - date).days,), date, spot, 0.0, lambda *_: vol, strikes=strikes)
+
+
+def sold_through(later, first=listed):
+    """A put near the money, signalled and sold on the `first` chain, and held through the later ones."""
+    store(days_of([first, first, *later]), rate=0.0, replace=True)
+    signal = Dataset("test").day(DAY).filter(strike=115).with_columns(side=pl.lit("sell"))
+    return trade(signal, Dataset("test"), Rules(hold=len(later))).row(0, named=True)
+
+
+@pytest.mark.parametrize(
+    ("spot", "strikes", "vol", "is_split"),
+    [
+        pytest.param(30.0, STRIKES / 4, 0.4, True, id="four for one"),
+        pytest.param(81.0, np.arange(45.0, 125, 5), 0.42, True, id="three for two, with new strikes"),
+        pytest.param(1200.0, STRIKES * 10, 0.4, True, id="reverse"),
+        pytest.param(60.0, np.arange(30.0, 185, 5), 0.4, False, id="crash"),
+        pytest.param(60.0, STRIKES / 2, 0.9, False, id="crash, with only strikes near the money"),
+        pytest.param(180.0, np.arange(60.0, 275, 5), 0.4, False, id="takeover"),
+    ],
+)
+def test_a_split_has_no_profit_and_a_crash_keeps_its_loss(spot, strikes, vol, is_split):
+    result = sold_through([lambda date: listed(date, spot, strikes, vol)] * 2)
+    assert (result["outcome"] == "split") == is_split
+    assert result["profit"] is None if is_split else result["profit"] < -1000
+
+
+def test_an_expiry_dated_saturday_is_closed_before_its_friday():
+    def result(expiry):
+        def quoted(date):
+            terms = (max((dt.date(2023, 10, 13) - date).days, 1),)
+            return black_chain(terms, date, 120.0, 0.0, lambda *_: 0.4, strikes=STRIKES).with_columns(expiry=expiry)
+
+        return sold_through([lambda date: pl.concat([quoted(date), listed(date)])] * 9, quoted)
+
+    friday, saturday = (result(dt.date(2023, 10, day)) for day in (13, 14))
+    assert (saturday["outcome"], saturday["exit_date"]) == ("closed", dt.date(2023, 10, 12))
+    assert saturday["profit"] == pytest.approx(friday["profit"])
+
+
+def test_the_closed_only_figure_leaves_out_settled_trades():
+    trades = pl.DataFrame([one_trade((1.0, 1.1)), one_trade((None, None))]).with_columns(
+        strategy=pl.lit("screen"), left=1.0, left_at_entry=1.0, left_at_exit=1.0
+    )
+    totals = totals_of(trades)
+    assert totals["per_trade"] < -20 < totals["per_trade_closed"] == pytest.approx(-10)
+
+
+def test_the_backtest_says_why_days_had_no_model():
+    store(days_of([listed] * 6), rate=0.0, symbol="SPY")
+    Path("vix.csv").write_text(f"date,value\n{DAY},17\n")
+    volcli.load_market("vix.csv")
+    assert "vix is missing or stale" in volcli.backtest(first="2023-10-09").notes[0]
 
 
 @pytest.fixture

@@ -20,9 +20,10 @@ def _gap_closed(moment: str) -> pl.Expr:
 
 _MEASURES = {
     "trades": _PROFIT.count(),
-    **{name: (pl.col("outcome") == name).sum() for name in ("unfilled", "settled", "cut_short", "too_late")},
+    **{name: (pl.col("outcome") == name).sum() for name in ("unfilled", "settled", "split", "cut_short", "too_late")},
     "profit": _PROFIT.sum(),
     "per_trade": _PROFIT.mean(),
+    "per_trade_closed": _PROFIT.filter(pl.col("outcome") == "closed").mean(),
     "standard_error": pl.when(_DAYS > 1).then(_VARIANCE.sqrt() / _PROFIT.count()),
     "win_rate": (_PROFIT > 0).mean(),
     **{name: pl.col(name).filter(_PROFIT.is_not_null()).mean() for name in ("spread_cost", "fees")},

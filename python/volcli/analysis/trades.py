@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from volcli.analysis.stock_splits import split_dates
+from volcli.data.calendar import last_sessions, sessions
 from volcli.data.dataset import Dataset
 from volcli.domain.checks import within
 from volcli.domain.greeks import european_options, with_greeks
@@ -43,6 +45,7 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
 
     The outcome is `closed`, `settled` for want of a quote to close on, or `unfilled` for want of one to open on.
     Where the data ends first, it is `too_late` to open, or `cut_short`, with an `open_profit` in place of a `profit`.
+    It is `split`, with no profit, where a stock split replaces the contract before the exit.
     """
     days = (
         dataset.counts()
@@ -51,27 +54,39 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
         .cast({"step": pl.Int64})
         .join(dataset.days.select("date", "spot"), on="date", maintain_order="left")
     )
-    last_before_expiry = pl.Series(np.searchsorted(days["date"].to_numpy(), signals["expiry"].to_numpy()) - 1)
+    dates, end = days["date"].to_numpy(), days["date"][-1]
+    calendar = sessions(dataset.settings.calendar, days["date"][0], max([end, *signals["expiry"].unique()]))
+    settles = last_sessions(signals["expiry"].to_numpy(), calendar)
+    last_before_expiry = pl.Series(np.searchsorted(dates, settles) - 1)
     plans = signals.with_row_index("trade").join(days.select("date", "step"), on="date", maintain_order="left")
     plans = plans.with_columns(
         opens=pl.col("step") + 1, closes=pl.min_horizontal(pl.col("step") + 1 + rules.hold, last_before_expiry)
     )
-    held = plans.filter(pl.col("closes") > pl.col("opens"))
+    is_held = pl.col("closes") > pl.col("opens")
+    is_split = is_held & _spans_a_split(plans, days, dataset)
+    held = plans.filter(is_held & ~is_split)
     results = _results(_path(held, days, dataset), rules) if len(held) else _RESULT.to_frame()
     table = plans.join(results, on="trade", how="left", maintain_order="left")
-    end = days["date"][-1]
-    lives_on = pl.Series(np.busday_count(end + dt.timedelta(days=1), table["expiry"].to_numpy()) > 0)
+    lives_on = pl.Series(np.busday_count(end + dt.timedelta(days=1), settles, busdaycal=calendar) > 0)
     unfinished = (pl.col("opens") + rules.hold >= len(days)) & lives_on
     cut_short = unfinished & pl.col("outcome").is_not_null()
     return table.with_columns(
         outcome=pl.when(cut_short)
         .then(pl.lit("cut_short"))
-        .when(unfinished & (pl.col("closes") <= pl.col("opens")))
+        .when(is_split)
+        .then(pl.lit("split"))
+        .when(unfinished & ~is_held)
         .then(pl.lit("too_late"))
         .otherwise(pl.col("outcome").fill_null("unfilled")),
         profit=pl.when(~cut_short).then("profit"),
         open_profit=pl.when(cut_short).then("profit"),
     ).drop("trade", "step", "opens", "closes")
+
+
+def _spans_a_split(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.Expr:
+    spanned = days.filter(pl.col("step").is_between(pl.lit(plans["step"]).min(), pl.lit(plans["closes"]).max()))
+    steps = days.filter(pl.col("date").is_in(split_dates(dataset, spanned)))["step"]
+    return pl.any_horizontal(False, *((pl.col("step") < step) & (pl.col("closes") >= step) for step in steps))
 
 
 _RESULT = pl.Schema(

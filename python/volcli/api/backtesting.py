@@ -3,8 +3,7 @@
 import datetime as dt
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
@@ -13,10 +12,10 @@ import polars as pl
 from volcli.analysis.controls import STRATEGIES, with_controls
 from volcli.analysis.performance import by_year, equity_of, totals_of, with_later_gaps
 from volcli.analysis.picks import PickFilters
-from volcli.analysis.screen import best_first, judge_days
+from volcli.analysis.screen import best_first
 from volcli.analysis.trades import ADVERSE_VOL, ASSUMED_HALF_SPREAD, Rules, trade
 from volcli.api.datasets import open_dataset
-from volcli.api.earlier_runs import screen_model
+from volcli.api.earlier_runs import judged_with_fallback
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import PERIODS, screening_cutoff, stretches
 from volcli.data.dataset import Dataset
@@ -46,6 +45,15 @@ class Backtest(FromData):
     """Every signal of every strategy, also those that could not be filled."""
 
 
+@dataclass
+class _Tally:
+    days: int
+    older: int = 0
+    """Days judged by an older model than the screen's."""
+    alone: Counter[str] = field(default_factory=Counter)
+    """Days judged without a model, by the reason."""
+
+
 def backtest(
     rules: Rules | None = None,
     *,
@@ -69,8 +77,9 @@ def backtest(
             f"Data set {dataset.name!r} has vols and no prices to trade at.", "Backtest a chain with bids and asks."
         )
     start, end = dataset.span(*date_range(first, last))
-    trades, gaps, tally = [], [], Counter[str]()
-    for judged in _judged_blocks(Past(dataset), dataset.dates(start, end), every, tally, threads=threads, watch=watch):
+    dates = dataset.dates(start, end)
+    trades, gaps, tally = [], [], _Tally(len(dates))
+    for judged in _judged_blocks(Past(dataset), dates, every, tally, threads=threads, watch=watch):
         picks = best_first(filters.apply(judged)).filter(PLACE_IN_DAY.lt(top))
         trades.append(trade(with_controls(picks, judged, seed), dataset, rules))
         gaps.append(judged.select(*QUOTE_KEY, pl.col("left").cast(pl.Float32)))
@@ -90,39 +99,40 @@ def backtest(
 
 
 def _judged_blocks(
-    past: Past, dates: list[dt.date], every: str, tally: Counter[str], *, threads: int, watch: Watch
+    past: Past, dates: list[dt.date], every: str, tally: _Tally, *, threads: int, watch: Watch
 ) -> Iterator[pl.DataFrame]:
-    """Days judged as the screen judges them. `tally` counts those that had no model, or an older one than its."""
+    """Days judged as the screen judges them, and counted in `tally`."""
     dataset, known = past.dataset, past.dataset.dates()
     for cutoff, group in groupby(dates, lambda date: screening_cutoff(known, date, every)):
         days = list(group)
-        for start, end in stretches(past, TrainSpec(), cutoff or dt.date.min, days[0], days[-1]):
+        for start, end in stretches(past, TrainSpec(), cutoff or known[0], days[0], days[-1]):
             for block in past.blocks(start, end):
                 watch.report("Screening days", dates.index(block[0]), len(dates))
-                quotes, judged = dataset.read(*block), None
-                # Where a stale series stops the model, the screen goes on without it too.
-                with suppress(DataError):
-                    if cutoff:
-                        run = screen_model(past, cutoff, start, threads, watch.quietly())
-                        judged = judge_days(quotes, run.model(), past, threads)
-                tally.update(
-                    "alone" if judged is None else "older" if screening_cutoff(known, day) != cutoff else "same"
-                    for day in dataset.dates(*block)
-                )
-                yield judge_days(quotes, None, past, threads) if judged is None else judged
+                judged, judge = judged_with_fallback(dataset.read(*block), past, cutoff, threads, watch.quietly())
+                for day in dataset.dates(*block):
+                    if isinstance(judge, str):
+                        tally.alone[judge] += 1
+                    else:
+                        tally.older += screening_cutoff(known, day) != cutoff
+                yield judged
 
 
-def _notes(dataset: Dataset, table: pl.DataFrame, tally: Counter[str]) -> list[str]:
+def _notes(dataset: Dataset, table: pl.DataFrame, tally: _Tally) -> list[str]:
     notes, picks = [], table.filter(strategy="screen")
-    if tally["older"]:
+    if tally.older:
         notes.append(
-            f"{tally['older']:,} of {tally.total():,} days were judged by a model from the start of their year, "
+            f"{tally.older:,} of {tally.days:,} days were judged by a model from the start of their year, "
             "so their picks can differ from the screen's. --every month gives the screen's own."
         )
-    if tally["alone"]:
+    if tally.alone:
         notes.append(
-            f"{tally['alone']:,} of {tally.total():,} days lacked the history or the market series for a model, "
-            "and were judged against their own surface, as the screen does."
+            f"{tally.alone.total():,} of {tally.days:,} days had no model, and were judged against their own surface, "
+            f"as the screen does. {tally.alone.most_common(1)[0][0]}"
+        )
+    if split := len(table.filter(outcome="split")):
+        notes.append(
+            f"{split:,} trades, the controls' included, ran into what looks like a stock split, "
+            "and are not in the totals."
         )
     if len(cut := picks.filter(outcome="cut_short")):
         notes.append(
@@ -137,9 +147,10 @@ def _notes(dataset: Dataset, table: pl.DataFrame, tally: Counter[str]) -> list[s
             f"These quotes have no bid and ask, so each trade is assumed to cost {amount} "
             f"plus {share:.0%} of the price, each way."
         )
-    if settled := len(picks.filter(outcome="settled")):
+    if len(settled := picks.filter(outcome="settled")):
         notes.append(
-            f"{settled:,} picks had no sound quote to close on, "
-            f"and were settled at a vol {ADVERSE_VOL:.0%} worse, plus the spread."
+            f"{len(settled):,} picks had no sound quote to close on, "
+            f"and were settled at a vol {ADVERSE_VOL:.0%} worse, plus the spread. "
+            f"They make up {settled['profit'].sum():+,.0f} of the screen's {picks['profit'].sum():+,.0f}."
         )
     return notes

@@ -3,6 +3,9 @@
 import datetime as dt
 from dataclasses import replace
 
+import polars as pl
+
+from volcli.analysis.screen import judge_days
 from volcli.api.retraining import fresh_series, screening_cutoff
 from volcli.api.training import Job, data_key, run_for
 from volcli.data.past import Past
@@ -32,9 +35,22 @@ def trained_before(
     return run
 
 
-def screen_model(past: Past, cutoff: dt.date, used_on: dt.date, threads: int, watch: Watch) -> Run:
-    """The one that the screen and its backtest share."""
+def _screen_model(past: Past, cutoff: dt.date, used_on: dt.date, threads: int, watch: Watch) -> Run:
     return trained_before(past, cutoff, TrainSpec(), used_on=used_on, purpose="screen", threads=threads, watch=watch)
+
+
+def judged_with_fallback(
+    quotes: pl.DataFrame, past: Past, cutoff: dt.date | None, threads: int, watch: Watch
+) -> tuple[pl.DataFrame, Run | str]:
+    """Days judged by the screen's model, with its run. Or against their own surfaces, with the reason."""
+    reason = "There is no recent history."
+    if cutoff:
+        try:
+            run = _screen_model(past, cutoff, quotes["date"][0], threads, watch)
+            return judge_days(quotes, run.model(), past, threads), run
+        except DataError as error:
+            reason = str(error)
+    return judge_days(quotes, None, past, threads), reason
 
 
 def screening_run(past: Past, date: dt.date, run: str | None, threads: int, watch: Watch) -> Run:
@@ -43,7 +59,7 @@ def screening_run(past: Past, date: dt.date, run: str | None, threads: int, watc
     Or else the default model, retrained at the start of each month, or daily while the history is short.
     """
     if run is None:
-        return screen_model(past, screening_cutoff(past.dataset.dates(), date) or date, date, threads, watch)
+        return _screen_model(past, screening_cutoff(past.dataset.dates(), date) or date, date, threads, watch)
     stored = find_run(run)
     if stored.record.trained_until >= date:
         raise DataError(

@@ -9,14 +9,13 @@ import polars as pl
 from volcli.analysis.picks import PickFilters
 from volcli.analysis.screen import best_first, judge_days
 from volcli.api.datasets import open_dataset, resolve_day
-from volcli.api.earlier_runs import screening_run
+from volcli.api.earlier_runs import judged_with_fallback, screening_run
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import screening_cutoff
 from volcli.api.scoring import outside_notes, transfer_notes
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import DateLike, check_top
-from volcli.domain.errors import DataError
 from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
@@ -86,18 +85,18 @@ def screen_quotes(
     source: Dataset, quotes: pl.DataFrame, past: Past, request: Request, watch: Watch, *, may_train: bool = True
 ) -> Screen:
     """One day of `source`, with the history of `past`."""
-    date, run, threads, stored, judged = quotes["date"][0], request.run, request.threads, None, None
-    notes = ["There is no recent history, so quotes are judged against this day's own surface alone."]
-    if run or (may_train and screening_cutoff(past.dataset.dates(), date)):
-        try:
-            stored = screening_run(past, date, run, threads, watch)
-            judged = judge_days(quotes, stored.model(), past, threads)
-            notes = transfer_notes(stored, past.dataset) + outside_notes(judged)
-        except DataError as error:
-            if run:
-                raise
-            stored, notes = None, [f"Judged against this day's own surface alone, without a model. {error}"]
-    judged = judge_days(quotes, None, past, threads) if judged is None else judged
+    date, threads = quotes["date"][0], request.threads
+    judge: Run | str
+    if request.run:
+        judge = screening_run(past, date, request.run, threads, watch)
+        judged = judge_days(quotes, judge.model(), past, threads)
+    else:
+        cutoff = screening_cutoff(past.dataset.dates(), date) if may_train else None
+        judged, judge = judged_with_fallback(quotes, past, cutoff, threads, watch)
+    if isinstance(judge, Run):
+        stored, notes = judge, transfer_notes(judge, past.dataset) + outside_notes(judged)
+    else:
+        stored, notes = None, [f"Judged against this day's own surface alone, without a model. {judge}"]
     if source.settings.prices != "bid and ask":
         notes.append("These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.")
     if is_on_futures(past.dataset.settings.symbol):

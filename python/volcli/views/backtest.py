@@ -10,14 +10,15 @@ from volcli.views.parts import Column, Rows, count, heading, line, notes, page
 _TOTALS = [
     Column("strategy"),
     Column("trades"),
-    Column("unfilled", spare=3),
+    Column("unfilled", spare=5),
     Column("settled", spare=4),
     Column("profit", "total", "+,.0f"),
     Column("per_trade", "a trade", "+.2f"),
     Column("standard_error", "+-"),
-    Column("win_rate", "wins", ".0%", 2),
-    Column("spread_cost", "spread", spare=1),
-    Column("fees", spare=5),
+    Column("per_trade_closed", "closed only", "+.2f", 1),
+    Column("win_rate", "wins", ".0%", 3),
+    Column("spread_cost", "spread", spare=2),
+    Column("fees", spare=6),
 ]
 _YEARS = [
     Column("year", form="d"),

@@ -5,7 +5,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import CLOSE_HOUR, LAST_TRADE_HOUR, OPEN_HOUR, sessions
+from volcli.data.calendar import CLOSE_HOUR, LAST_TRADE_HOUR, OPEN_HOUR, last_sessions, sessions
 from volcli.data.dataset import Settings
 from volcli.data.importing.reasons import first_that_applies
 from volcli.data.layouts.symbols import SETTLED_IN_THE_MORNING, is_adjusted
@@ -29,7 +29,7 @@ def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
     calendar = sessions(
         settings.calendar, first, min(expiries["expiry"].sort()[-1], first.replace(year=first.year + 40, day=1))
     )
-    settles = pl.Series(np.busday_offset(expiries["expiry"].to_numpy(), 0, "backward", busdaycal=calendar))
+    settles = pl.Series(last_sessions(expiries["expiry"].to_numpy(), calendar))
     in_the_morning = _settles_in_the_morning(settles, settings.symbol, calendar)
 
     stamp = pl.col("hour").max().over("date").cast(pl.Float64) if "hour" in expiries else pl.lit(None, pl.Float64)
@@ -62,7 +62,7 @@ def _settles_in_the_morning(settles: pl.Series, symbol: str | None, calendar: np
     if symbol not in SETTLED_IN_THE_MORNING or symbol == "VIX":
         return pl.lit(symbol == "VIX")
     third_friday = np.busday_offset(settles.dt.month_start().to_numpy(), 2, "forward", weekmask="Fri")
-    monthly = pl.Series(np.busday_offset(third_friday, 0, "backward", busdaycal=calendar)) == settles
+    monthly = pl.Series(last_sessions(third_friday, calendar)) == settles
     return pl.lit(monthly) & pl.col("root").cast(pl.String).is_in(["", symbol])
 
 
