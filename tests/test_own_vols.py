@@ -64,7 +64,7 @@ def test_dividends_go_on_past_the_last_expiry():
     expected = (450 - paid[:, 1] @ np.exp(-0.05 * paid[:, 0] / 365)) * np.exp(0.05 * 330 / 365)
     for name, dividends, within in (
         ("given", dividend_file(SCHEDULES["on the expiries"]), 0.1),
-        ("implied", None, 0.6),
+        ("implied", None, 0.8),
     ):
         store(chain, name, exercise="american", dividends=dividends)
         found = volcli.price(DAY, strike=450, expiry=DAY + dt.timedelta(330), right="put", data=name)
@@ -133,3 +133,11 @@ def test_real_calls_and_puts_meet_at_the_forward(real_store):
         )
         gaps.extend(options.implied_vols(twins["mid"].to_numpy())[0] - twins["iv_kept"].to_numpy())
     assert 100 * np.median(np.abs(gaps)) < 0.1
+
+
+def test_a_real_dividend_that_goes_ex_tomorrow_is_implied(real):
+    chain, given = real / "layouts/cboe_quotetable/spy_quotedata.csv", real / "underlying/SPY_dividends.csv"
+    for name, dividends in (("given", given), ("implied", None)):
+        volcli.import_chains(chain, volcli.ImportOptions(name=name, rate="5.5%", dividends=dividends))
+    both = volcli.quotes(data="given").table.join(volcli.quotes(data="implied").table, on=["expiry", "strike", "right"])
+    assert 100 * (both["iv"] - both["iv_right"]).abs().mean() < 0.05

@@ -11,6 +11,7 @@ DEBUG_BUILD: bool
 VERSION: str
 HESTON_BOUNDS: list[tuple[float, float]]
 VERDICTS: list[str]
+SPOT_NOISE_HORIZON: float
 
 class Diverged(ArithmeticError): ...
 class NoFit(ArithmeticError): ...

@@ -11,7 +11,7 @@ from volcli.domain.pricing import American, Dividends, Options, escrowed_forward
 from volcli.domain.surface import Surface
 from volcli.domain.units import Flags, Floats
 
-_MONTH, _QUARTER = 1 / 12, 1 / 4
+_QUARTER = 0.25
 
 
 @dataclass(frozen=True)
@@ -62,17 +62,12 @@ class Day:
         leaks = np.log(forwards / escrowed_forward(self.implied_spot, taus, rates, self.dividends))
         leak = np.interp(tau, np.append(0, taus), np.append(0, leaks)) * np.maximum(tau / max(taus[-1], 0.1), 1)
         known = escrowed_forward(self.implied_spot, tau, self.rate(tau), self.dividends)
-        return known * np.exp(leak - self._unknown_dividends(tau))
+        return known * np.exp(leak - self._later_dividends(tau))
 
-    def _unknown_dividends(self, tau: Floats) -> Floats | float:
-        """As a share of the spot: the last one's yield goes on, unless the forwards show that it has stopped."""
-        if not self.dividends:
-            return 0.0
-        (time, amount), listed = self.dividends[-1], self.expiries["tau"][-1]
-        spacing = max(time - self.dividends[-2][0], _MONTH) if len(self.dividends) > 1 else _QUARTER
-        if listed > time + 1.5 * spacing:
-            return 0.0
-        return amount / self.spot / spacing * np.maximum(tau - max(listed, time + spacing / 2), 0)
+    def _later_dividends(self, tau: Floats) -> Floats:
+        """As a share of the spot, at the yield so far. One implied dividend alone would be too noisy to repeat."""
+        known = max([self.expiries["tau"][-1], _QUARTER, *(time for time, _ in self.dividends)])
+        return sum(amount for _, amount in self.dividends) / self.spot * np.maximum(tau / known - 1, 0)
 
     def options(self, strike: Floats, is_call: Flags, tau: Floats) -> Options:
         early = American(self.implied_spot, self.dividends) if self.is_american else None

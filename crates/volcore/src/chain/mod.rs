@@ -8,6 +8,7 @@ mod rate;
 mod step;
 
 pub use judge::{Filters, Judged, Verdict, judge};
+pub use step::SPOT_NOISE_HORIZON;
 
 use crate::pricing::{Carry, Contract, Dividend};
 use crate::simd::Level;

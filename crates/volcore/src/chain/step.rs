@@ -18,8 +18,9 @@ const LEAST_GAP: f64 = 45.0 * DAY;
 const LEAST_DIVIDEND: f64 = 5e-4;
 /// Calls are exercised ahead of a dividend just before the expiry, so plain parity shows only this share of it.
 const SHOWING_SHARE: f64 = 0.1;
+const MOST_GROWTH: f64 = 1.5;
 /// Before an expiry this near, a small error in the spot would pass for a large yield.
-const SPOT_NOISE_HORIZON: f64 = 45.0 * DAY;
+pub const SPOT_NOISE_HORIZON: f64 = 45.0 * DAY;
 /// A less usual explanation must bring the misfit down to this share.
 const CLEARLY_BETTER: f64 = 0.7;
 /// The misfit that the lattice's own error leaves, against the tightest quotes.
@@ -105,6 +106,12 @@ impl Step<'_> {
         Some(since % DAYS_BETWEEN_DIVIDENDS).filter(|&lag| since >= DAYS_BETWEEN_DIVIDENDS && lag <= self.whole_days())
     }
 
+    /// Calls are exercised before a dividend on the expiry, so the quotes put next to no limit on its size.
+    fn outgrows_the_earlier(&self, carry: &Carry) -> bool {
+        let largest = |carry: &Carry| carry.dividends.iter().map(|dividend| dividend.amount).reduce(f64::max);
+        self.before.and_then(largest).is_some_and(|earlier| largest(carry) > Some(MOST_GROWTH * earlier))
+    }
+
     fn doubts_the_spot(&self) -> bool {
         self.before.is_none() && self.parity.expiry.tau < SPOT_NOISE_HORIZON
     }
@@ -147,14 +154,19 @@ impl Step<'_> {
         if listed_further || (shortfall(expiry) < LEAST_DIVIDEND * SHOWING_SHARE && self.regular_lag().is_none()) {
             return usual.carry;
         }
-        let with_lag = |lag| solve(&|expiry| self.with_dividends(expiry, lag), expiry.forward);
+        let with_lag = |lag| {
+            let fit = solve(&|expiry| self.with_dividends(expiry, lag), expiry.forward);
+            if lag == 0 && self.outgrows_the_earlier(&fit.carry) { Fit { misfit: f64::INFINITY, ..fit } } else { fit }
+        };
         let plain_to_see = shortfall(expiry) >= LEAST_DIVIDEND;
         let paying = if plain_to_see {
             prefer(with_lag(self.regular_lag().unwrap_or(self.longest_lag() / 2)), self.best_lag(with_lag))
         } else {
             prefer(with_lag(0), with_lag(1))
         };
-        let expected = self.regular_lag().is_some() || (plain_to_see && !self.doubts_the_spot());
+        // Where the strikes vouch for the spot, a near expiry's shortfall is a dividend sooner than a huge yield.
+        let spot_holds = !self.doubts_the_spot() || usual.carry.spot == self.day.spot;
+        let expected = self.regular_lag().is_some() || (plain_to_see && spot_holds);
         match (shortfall(paying.carry.expiry) >= LEAST_DIVIDEND, expected) {
             (false, _) => usual.carry,
             (true, true) => prefer(paying, usual).carry,

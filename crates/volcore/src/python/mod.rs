@@ -65,6 +65,8 @@ mod _core {
     #[pymodule_export]
     const VERDICTS: [&str; 13] = crate::chain::Verdict::NAMES;
     #[pymodule_export]
+    const SPOT_NOISE_HORIZON: f64 = crate::chain::SPOT_NOISE_HORIZON;
+    #[pymodule_export]
     const HESTON_BOUNDS: [(f64, f64); 5] = crate::calibrate::heston::BOUNDS;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -5,16 +5,14 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
+from volcli import _core
 from volcli.data.dataset import Settings
 from volcli.data.importing.solving import YEARS, schedule
 from volcli.domain.errors import DataError
 from volcli.domain.pricing import escrowed_forward
-from volcli.domain.units import DAYS_PER_YEAR
 
 _GAP, _GAP_A_YEAR = 0.005, 0.02
 """As shares of the spot: a close taken some minutes from the quotes, and a rate that is not quite the market's."""
-_SPOT_NOISE_HORIZON = 45 / DAYS_PER_YEAR
-"""As in the core's `chain/step.rs`: only a nearer expiry corrects the spot that early exercise is valued at."""
 
 _SPOT, _IMPLIED, _PAID = pl.col("spot"), pl.col("implied"), pl.col("paid")
 _ROOM = _SPOT * (_GAP + _GAP_A_YEAR * pl.col("tau"))
@@ -44,10 +42,10 @@ def judge_given_spot(
         .group_by("date")
         .agg(_SPOT.first(), pl.col("own").filter(pl.col("own") > 0).median(), pl.col("is_stated").any())
     )
-    # The rate of a lone American expiry is its forward's growth from the spot.
+    # The rate of a lone American expiry is its forward's growth from the spot, and only a near one corrects that.
     lone = (pl.len() == 1) & (pl.first("rate_source") == "chain")
     nearest = paired.group_by("date").agg(
-        pl.first("tau", "paid", "implied"), unchecked=lone | (pl.first("tau") >= _SPOT_NOISE_HORIZON)
+        pl.first("tau", "paid", "implied"), unchecked=lone | (pl.first("tau") >= _core.SPOT_NOISE_HORIZON)
     )
     days = days.join(nearest, on="date", how="left").with_columns(
         against_own=(_SPOT / pl.col("own") - 1).abs() > _GAP,
