@@ -51,7 +51,8 @@ def screen(
             "--spot, --rate and the like describe a file, and a stored day was asked for.", "Leave them out."
         )
     if raw and (pick is not None or not is_day):
-        raise UsageError("--raw ranks a stored day, and draws nothing.", "Leave out --pick, or import the file first.")
+        step = "Leave out --pick." if is_day else "Import the file first, or leave out --raw."
+        raise UsageError("--raw ranks a stored day, and draws nothing.", step)
     top = max(top, pick or top)
     shared: dict[str, Any] = {"top": top, "run": run, "filters": filters, "data": data, "threads": threads}
     if raw:

@@ -8,12 +8,12 @@ from volcli.api.datasets import open_dataset
 from volcli.api.replay import Replay
 from volcli.api.surfaces import open_day
 from volcli.data.dataset import Dataset
+from volcli.data.market.store import stored_at
 from volcli.domain.day import Day
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
 from volcli.domain.watch import Watch
 from volcli.runs.run import Run, is_users_own
-from volcli.storage.home import home
 from volcli.tui.stored import Stored
 from volcli.tui.when import When
 
@@ -22,8 +22,7 @@ Version = tuple[str, str, int]
 
 def version(dataset: Dataset) -> Version:
     """What results are kept under, as the data set and the market series may change while the dashboard is open."""
-    market = home() / "market.parquet"
-    return dataset.name, dataset.imported_at, market.stat().st_mtime_ns if market.exists() else 0
+    return dataset.name, dataset.imported_at, stored_at()
 
 
 @dataclass

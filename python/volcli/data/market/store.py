@@ -23,6 +23,11 @@ def load_series() -> pl.DataFrame:
     return _FORMAT.read_table(_path()) if _path().exists() else SERIES_SCHEMA.to_frame()
 
 
+def stored_at() -> int:
+    """Changes whenever the series do."""
+    return _path().stat().st_mtime_ns if _path().exists() else 0
+
+
 def series_for(dataset: Dataset) -> pl.DataFrame:
     """A simulated data set has its own series, and neither kind ever sees the other's."""
     own = dataset.table("series")
