@@ -30,6 +30,7 @@ from volcli.cli import (
     tui,
     walkforward,
 )
+from volcli.cli.allocators import reuse_freed_memory
 from volcli.cli.expansion import expanded
 from volcli.domain.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import clean
@@ -118,6 +119,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Loading the libraries makes many objects and no garbage, and the default threshold would keep rescanning them.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    reuse_freed_memory()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="volcli")

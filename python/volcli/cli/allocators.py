@@ -1,0 +1,17 @@
+"""Allocator settings. They hold for the whole process, so the program makes them and the library does not."""
+
+import ctypes
+import os
+import platform
+
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
+_MIB = 2**20
+
+
+def reuse_freed_memory() -> None:
+    """Each batch of quotes would otherwise fault in fresh pages. Polars reads its setting as it loads."""
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TOP_PAD, 64 * _MIB)
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)
