@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
@@ -31,11 +32,17 @@ OTHERS = [
 ]
 
 
+@cache
+def fma_peak(simd: str, threads: int) -> float:
+    """The best of many tries, as one that is disturbed would flatter the kernel."""
+    return max(_core.fma_peak(simd, threads) for _ in range(50))
+
+
 def share_of_peak(network: Network, spec: TrainSpec, taken: float, threads: int) -> str:
     """Only the layers' multiply-adds count, and not the activations."""
     products = [inputs * units for inputs, units in network.layers]
     operations = 2 * (spec.epochs or 0) * (80_000 * (3 * sum(products) - products[0]) + 20_000 * sum(products))
-    return f"{operations / taken / max(_core.fma_peak(simd_level(), threads) for _ in range(3)):.0%}"
+    return f"{operations / taken / fma_peak(simd_level(), threads):.0%}"
 
 
 def contest(name: str, spec: TrainSpec, problem: Problem, threads: int, rival: Rival = peers.jax_training) -> None:

@@ -15,7 +15,7 @@ from volcli.domain.units import Floats, Floats32
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.network import Network, Schedule
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.1
 _DIVERGED = 1.5
 """A final loss this many times both that of predicting zero and the best before is no fit."""
 _BLOWN_UP = 1000
@@ -128,9 +128,9 @@ def fit_networks(
 def _merged(reports: tuple[_Report, ...], scale: float) -> Epoch:
     numbers, train, validation, seconds, members = zip(*reports, strict=True)
     train_error, validation_error = (
-        scale * math.sqrt(np.mean(np.array(losses, float))) for losses in (train, validation)
+        math.nan if None in losses else scale * math.sqrt(sum(losses) / len(losses)) for losses in (train, validation)
     )
-    return Epoch(numbers[0], train_error, validation_error, max(seconds), np.stack(members))
+    return Epoch(numbers[0], train_error, validation_error, max(seconds), np.array(members))
 
 
 def _check_convergence(errors: list[float], problem: Problem, schedule: Schedule) -> None:
