@@ -18,8 +18,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 const MOST_CHUNKS: usize = 16;
-/// Multiply-adds in a forward pass below which a chunk costs more to hand over than to compute.
-const LEAST_CHUNK_WORK: usize = 200_000;
+/// What handing over a chunk costs, in multiply-adds of a forward pass. More chunks cost more of these and
+/// leave threads less idle, so the best number grows with the root of a batch's work.
+const HANDOVER_WORK: usize = 100_000;
 const POISONED: &str = "a panic under the lock has already ended training";
 
 #[derive(Clone, Copy, Debug)]
@@ -78,7 +79,8 @@ pub fn train(
 
     let start = Instant::now();
     let (count, batch, level) = (training.count(), settings.batch.min(training.count()), settings.level);
-    let chunks = (batch * (initial.len() - shape.groups * shape.factors) / LEAST_CHUNK_WORK)
+    let chunks = (batch * (initial.len() - shape.groups * shape.factors) / HANDOVER_WORK)
+        .isqrt()
         .min(batch / (TILE / 2))
         .clamp(1, MOST_CHUNKS);
     let chunks = 1 << chunks.ilog2();

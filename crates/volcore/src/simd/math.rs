@@ -30,9 +30,8 @@ pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
     let x = within::<S>(x, 7.5);
     if let (Some(known), Some(rest)) = (avx512::at_nearest_half::<S>(x, AT_HALVES), avx512::past_nearest_half::<S>(x)) {
         // The addition theorem needs half the multiplications, which are what a network runs short of.
-        let square = rest * rest;
-        let small = (rest * square).mul_add(polynomial::<S, 2>(square, [-0.333_245_7, 0.128_764_22]), rest);
-        return (known + small) / known.mul_add(small, 1.0);
+        let rest_over_its_tanh = polynomial::<S, 3>(rest * rest, [1.0, 0.333_329_83, -2.203_966_1e-2]);
+        return known.mul_add(rest_over_its_tanh, rest) / known.mul_add(rest, rest_over_its_tanh);
     }
     let square = x * x;
     let above = polynomial::<S, 4>(square, [0.999_999_94, 0.129_688_58, 2.997_910_1e-3, 1.194_987_5e-5]);
