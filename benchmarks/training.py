@@ -16,9 +16,7 @@ from volcli.api.datasets import open_dataset
 from volcli.domain.machine import simd_level, thread_count
 from volcli.models.fitting import Problem
 from volcli.models.mlp.preparation import prepare
-from volcli.models.network import Network, Schedule
 
-Rival = Callable[[Problem, Network, Schedule], Callable[[], object]]
 CLASSIC = TrainSpec(recipe="classic", split="random").completed()
 OTHERS = [
     *(replace(CLASSIC, act=act) for act in ("relu", "softplus")),
@@ -38,35 +36,53 @@ def fma_peak(simd: str, threads: int) -> float:
     return max(_core.fma_peak(simd, threads) for _ in range(50))
 
 
-def share_of_peak(network: Network, spec: TrainSpec, taken: float, threads: int) -> str:
+def share_of_peak(spec: TrainSpec, taken: float, threads: int, simd: str) -> str:
     """Only the layers' multiply-adds count, and not the activations."""
-    products = [inputs * units for inputs, units in network.layers]
+    products = [inputs * units for inputs, units in spec.network(22).layers]
     operations = 2 * (spec.epochs or 0) * (80_000 * (3 * sum(products) - products[0]) + 20_000 * sum(products))
-    return f"{operations / taken / fma_peak(simd_level(), threads):.0%}"
+    return f"{operations / taken / fma_peak(simd, threads):.0%}"
 
 
-def contest(name: str, spec: TrainSpec, problem: Problem, threads: int, rival: Rival = peers.jax_training) -> None:
-    network = Network(22, tuple(map(int, spec.arch.split("x"))), spec.act)
-    peer = timer(rival(problem, network, spec.schedules()[0]))
-    ours, theirs = best_of(
-        lambda: volcli.train(spec, threads=threads).fit_seconds or 0, peer, rounds=5 if spec == CLASSIC else 3
+def fit_timer(spec: TrainSpec, threads: int, simd: str) -> Callable[[], float]:
+    def fit_seconds() -> float:
+        with patch.dict(os.environ, VOLCLI_SIMD=simd):
+            return volcli.train(spec, threads=threads).fit_seconds or 0
+
+    return fit_seconds
+
+
+def report(name: str, spec: TrainSpec, ours: float, theirs: float, threads: int, simd: str) -> None:
+    row(name, ours, theirs, f"{theirs / ours:.1f}x", share_of_peak(spec, ours, threads, simd))
+
+
+def classic_contest(problem: Problem, threads: int) -> None:
+    """It has many rounds, since JAX has spells at half its speed, which would flatter volcli."""
+    job, best = (problem, CLASSIC.network(22), CLASSIC.schedules()[0]), (threads, simd_level())
+    others = {"on one thread; JAX keeps all": (1, simd_level())}
+    if "avx2" in _core.simd_levels()[1:]:
+        others["with AVX2 forced; JAX is not"] = (threads, "avx2")
+    torch, jax, *times, ours = best_of(
+        timer(peers.torch_training(*job)),
+        timer(peers.jax_training(*job)),
+        *(fit_timer(CLASSIC, *setting) for setting in (*others.values(), best)),
+        rounds=15,
     )
-    row(name, ours, theirs, f"{theirs / ours:.1f}x", share_of_peak(network, spec, ours, threads))
+    report("16x16x16 tanh, the classic job", CLASSIC, ours, jax, *best)
+    report("the same, against PyTorch", CLASSIC, ours, torch, *best)
+    for (name, setting), taken in zip(others.items(), times, strict=True):
+        report(f"the same {name}", CLASSIC, taken, jax, *setting)
 
 
 def main() -> None:
-    threads = thread_count()
+    threads, simd = thread_count(), simd_level()
     prepared = prepare(open_dataset(), CLASSIC, threads)
     problem, network = prepared.problem(0), prepared.network(CLASSIC)
     table("Training on 80,000 x 22: `fit_seconds`", "Job", "volcli, s", "Peer, s", "Ratio", "Share of FMA peak")
-    contest("16x16x16 tanh, the classic job", CLASSIC, problem, threads)
-    contest("the same, against PyTorch", CLASSIC, problem, threads, peers.torch_training)
-    contest("the same on one thread; JAX keeps all", CLASSIC, problem, 1)
-    if "avx2" in _core.simd_levels()[1:]:
-        with patch.dict(os.environ, VOLCLI_SIMD="avx2"):
-            contest("the same with AVX2 forced; JAX is not", CLASSIC, problem, threads)
+    classic_contest(problem, threads)
     for spec in OTHERS:
-        contest(f"{spec.arch} {spec.act}, batch {spec.batch}, {spec.epochs} epochs", spec, problem, threads)
+        peer = timer(peers.jax_training(problem, spec.network(22), spec.schedules()[0]))
+        name = f"{spec.arch} {spec.act}, batch {spec.batch}, {spec.epochs} epochs"
+        report(name, spec, *best_of(fit_timer(spec, threads, simd), peer, rounds=5), threads, simd)
 
     table("Prediction, 16x16x16 tanh", "Rows", "volcli, ms", "JAX, ms", "Ratio")
     parameters = network.first_parameters(np.random.default_rng(0))
@@ -75,7 +91,7 @@ def main() -> None:
         ours, theirs = best_of(
             timer(lambda inputs=inputs: network.predict(parameters, inputs)),
             timer(peers.jax_prediction(network, inputs)),
-            rounds=20,
+            rounds=100,
         )
         row(f"{count:,}", 1000 * ours, 1000 * theirs, f"{theirs / ours:.1f}x")
 
