@@ -141,3 +141,9 @@ def test_a_real_dividend_that_goes_ex_tomorrow_is_implied(real):
         volcli.import_chains(chain, volcli.ImportOptions(name=name, rate="5.5%", dividends=dividends))
     both = volcli.quotes(data="given").table.join(volcli.quotes(data="implied").table, on=["expiry", "strike", "right"])
     assert 100 * (both["iv"] - both["iv_right"]).abs().mean() < 0.05
+
+
+def test_closes_may_name_the_symbol_with_its_country(tmp_path):
+    (tmp_path / "closes.csv").write_text(f"<TICKER>,<DATE>,<CLOSE>\nSPY.US,{DAY},450\nIBM.US,{DAY},140\n")
+    store(black_chain().drop("spot"), symbol="SPY", spot="closes.csv")
+    assert volcli.quotes().table["spot"][0] == 450

@@ -75,7 +75,8 @@ def _own_columns(table: Table, symbol: str | None) -> Table:
 
 def _own_tickers(tickers: Iterable[str], symbol: str | None, file: str) -> list[str]:
     """Those that spell the symbol. Without one, the file must hold a single underlying."""
-    keys = {ticker: plain(underlying_of(ticker)) for ticker in sorted(set(tickers))}
+    # Stooq writes SPY as SPY.US.
+    keys = {ticker: plain(underlying_of(ticker.upper().removesuffix(".US"))) for ticker in sorted(set(tickers))}
     named = set(keys.values()) - {""}
     if len(named) <= 1 and (not symbol or named <= {plain(symbol)}):
         return list(keys)
