@@ -143,7 +143,8 @@ def test_a_real_dividend_that_goes_ex_tomorrow_is_implied(real):
     assert 100 * (both["iv"] - both["iv_right"]).abs().mean() < 0.05
 
 
-def test_closes_may_name_the_symbol_with_its_country(tmp_path):
+@pytest.mark.parametrize("symbol", ["SPY", "SPY.US"])
+def test_closes_may_name_the_symbol_with_its_country(tmp_path, symbol):
     (tmp_path / "closes.csv").write_text(f"<TICKER>,<DATE>,<CLOSE>\nSPY.US,{DAY},450\nIBM.US,{DAY},140\n")
-    store(black_chain().drop("spot"), symbol="SPY", spot="closes.csv")
+    store(black_chain().drop("spot"), symbol=symbol, spot="closes.csv")
     assert volcli.quotes().table["spot"][0] == 450

@@ -75,16 +75,20 @@ def _own_columns(table: Table, symbol: str | None) -> Table:
 
 def _own_tickers(tickers: Iterable[str], symbol: str | None, file: str) -> list[str]:
     """Those that spell the symbol. Without one, the file must hold a single underlying."""
-    # Stooq writes SPY as SPY.US.
-    keys = {ticker: plain(underlying_of(ticker.upper().removesuffix(".US"))) for ticker in sorted(set(tickers))}
+    keys = {ticker: _key(ticker) for ticker in sorted(set(tickers))}
     named = set(keys.values()) - {""}
-    if len(named) <= 1 and (not symbol or named <= {plain(symbol)}):
+    if len(named) <= 1 and (not symbol or named <= {_key(symbol)}):
         return list(keys)
     holds, step = f"{file} holds {', '.join([*filter(None, keys)][:8])}", "Give a file of this underlying alone"
     if not symbol or "" in keys:
         raise DataError(
             f"{holds}, and does not tell which rows are the chain's.", f"{step}, or --symbol and a ticker on every row."
         )
-    if plain(symbol) not in named:
+    if _key(symbol) not in named:
         raise DataError(f"{holds}, but the chain is of {symbol}.", f"{step}, with no ticker or with {symbol}.")
-    return [ticker for ticker, key in keys.items() if key == plain(symbol)]
+    return [ticker for ticker, key in keys.items() if key == _key(symbol)]
+
+
+def _key(ticker: str) -> str:
+    """Stooq writes SPY as SPY.US."""
+    return plain(underlying_of(ticker.upper().removesuffix(".US")))
