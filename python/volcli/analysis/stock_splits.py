@@ -28,11 +28,11 @@ def _is_split(dataset: Dataset, before: dt.date, after: dt.date, move: float) ->
     """
     far_strike = pl.max("strike") if move < 0 else pl.min("strike")
     central_vol = pl.col("iv").sort_by(SPOT_MONEYNESS.abs()).drop_nulls().first()
-    columns = ["date", "expiry", "strike", "spot", "iv"]
-    quotes = pl.concat(dataset.read(before, after, columns=columns, kind=kind) for kind in ("kept", "rest"))
-    expiries = quotes.filter(pl.col("date").is_in([before, after])).group_by("date", "expiry")
+    columns, both = ["date", "expiry", "strike", "spot", "iv"], pl.Series([before, after])
+    quotes = pl.concat(dataset.read(before, after, columns=columns, kind=kind, only=both) for kind in ("kept", "rest"))
     changes = (
-        expiries.agg(far_strike, central_vol)
+        quotes.group_by("date", "expiry")
+        .agg(far_strike, central_vol)
         .sort("date")
         .select(pl.col("strike", "iv").log().diff().over("expiry").median())
     )

@@ -48,15 +48,15 @@ def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
     given = [] if (table := dataset.table("dividends")) is None else table.select("date", "amount").rows()
     for chain in with_noise(quotes).sort("date", "tau", "k", maintain_order=True).partition_by("date"):
         date = chain["date"][0]
-        carry = carries[date]
+        carry, listed = carries[date], expiries[date,]
         dividends = list(zip(carry["dividend_times"], carry["dividend_amounts"], strict=True))
-        ahead = (((day - date).days / DAYS_PER_YEAR, amount) for day, amount in given)
-        dividends += [dividend for dividend in ahead if dividend[0] > expiries[date,]["tau"][-1] + _ROUNDING]
+        horizon = listed["tau"][-1] + _ROUNDING
+        dividends += [(time, amount) for day, amount in given if (time := (day - date).days / DAYS_PER_YEAR) > horizon]
         yield Day(
             date,
             chain["spot"][0],
             chain,
-            expiries[date,],
+            listed,
             dataset.settings.exercise == "american",
             carry["implied_spot"],
             dividends,

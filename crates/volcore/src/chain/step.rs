@@ -18,6 +18,7 @@ const LEAST_GAP: f64 = 45.0 * DAY;
 const LEAST_DIVIDEND: f64 = 5e-4;
 /// Calls are exercised ahead of a dividend just before the expiry, so plain parity shows only this share of it.
 const SHOWING_SHARE: f64 = 0.1;
+/// Of a dividend implied on an expiry, over the largest before it.
 const MOST_GROWTH: f64 = 1.5;
 /// Before an expiry this near, a small error in the spot would pass for a large yield.
 pub const SPOT_NOISE_HORIZON: f64 = 45.0 * DAY;
