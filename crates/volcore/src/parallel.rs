@@ -3,6 +3,33 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
+use std::thread::{Scope, ScopedJoinHandle};
+
+/// In a virtual machine Linux often queues a new thread behind its maker, for milliseconds, while another core
+/// idles. So the maker gives way, and a thread that finds itself on the maker's core moves off it.
+fn spawn<'scope, R: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    job: impl FnOnce() -> R + Send + 'scope,
+) -> ScopedJoinHandle<'scope, R> {
+    #[cfg(target_os = "linux")]
+    let job = {
+        use rustix::thread::{sched_getaffinity, sched_getcpu, sched_setaffinity};
+        let taken = sched_getcpu();
+        move || {
+            if sched_getcpu() == taken
+                && let Ok(allowed) = sched_getaffinity(None)
+            {
+                let mut others = allowed;
+                others.unset(taken);
+                let _ = sched_setaffinity(None, &others).and_then(|()| sched_setaffinity(None, &allowed));
+            }
+            job()
+        }
+    };
+    let thread = scope.spawn(job);
+    std::thread::yield_now();
+    thread
+}
 
 /// Applies `job` to each item on up to `threads` threads, and returns the results in order.
 pub fn map<T, R: Send>(threads: usize, items: impl Iterator<Item = T> + Send, job: impl Fn(T) -> R + Sync) -> Vec<R> {
@@ -13,7 +40,7 @@ pub fn map<T, R: Send>(threads: usize, items: impl Iterator<Item = T> + Send, jo
         std::iter::from_fn(next).map(|(index, item)| (index, job(item))).collect::<Vec<_>>()
     };
     let mut results = std::thread::scope(|scope| {
-        let spawned: Vec<_> = (0..helpers).map(|_| scope.spawn(work)).collect();
+        let spawned: Vec<_> = (0..helpers).map(|_| spawn(scope, work)).collect();
         let mut results = work();
         for helper in spawned {
             results.extend(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
@@ -58,7 +85,7 @@ pub fn team<Scratch, R>(
         let _close = CloseOnDrop(&board);
         for member in 1..threads {
             let (board, play, scratch) = (&board, &play, &scratch);
-            scope.spawn(move || {
+            spawn(scope, move || {
                 let _close = CloseOnDrop(board);
                 let (mut scratch, mut seen) = (scratch(), 0);
                 while board.wait(|| board.round.0.load(Ordering::Acquire) > seen) {

@@ -101,7 +101,7 @@ pub(super) fn backward<S: Simd, U: Unit>(
     }
 }
 
-/// `gradient += errors . inputs^T`, where `inputs` ends with the line of ones.
+/// `gradient += errors . inputs^T`, and each bias's gradient takes the sum of its errors.
 #[simd]
 pub(super) fn weight_gradient<S: Simd>(
     simd: S,
@@ -111,7 +111,7 @@ pub(super) fn weight_gradient<S: Simd>(
     len: usize,
     ahead: &mut Lookahead,
 ) {
-    let width = inputs.len();
+    let width = inputs.len() + 1;
     // Equal blocks, since a narrow one at the end would wait on its own few sums.
     let blocks = width.div_ceil(6);
     let edge = |block: usize| block * (width / blocks) + block.min(width % blocks);
@@ -119,14 +119,18 @@ pub(super) fn weight_gradient<S: Simd>(
         in_blocks!(unit, UNITS in 0..errors.len(), block_vectors::<S>() == 4 => {
             for block in resident..blocks.min(resident + RESIDENT_BLOCKS) {
                 ahead.step();
-                let (errors, inputs) = (&errors[unit..], &inputs[edge(block)..edge(block + 1)]);
+                let (errors, inputs) = (&errors[unit..], &inputs[edge(block)..]);
                 let cells = (&mut gradient[unit * width + edge(block)..], width);
-                match inputs.len() {
-                    2 => add_dots::<S, UNITS, 2>(simd, cells, errors, inputs, len),
-                    3 => add_dots::<S, UNITS, 3>(simd, cells, errors, inputs, len),
-                    4 => add_dots::<S, UNITS, 4>(simd, cells, errors, inputs, len),
-                    5 => add_dots::<S, UNITS, 5>(simd, cells, errors, inputs, len),
-                    _ => add_dots::<S, UNITS, 6>(simd, cells, errors, inputs, len),
+                // A block of two or three is always the last, and so has the bias.
+                match (edge(block + 1) - edge(block), block + 1 == blocks) {
+                    (2, _) => add_dots::<S, UNITS, 2, true>(simd, cells, errors, inputs, len),
+                    (3, _) => add_dots::<S, UNITS, 3, true>(simd, cells, errors, inputs, len),
+                    (4, false) => add_dots::<S, UNITS, 4, false>(simd, cells, errors, inputs, len),
+                    (4, true) => add_dots::<S, UNITS, 4, true>(simd, cells, errors, inputs, len),
+                    (5, false) => add_dots::<S, UNITS, 5, false>(simd, cells, errors, inputs, len),
+                    (5, true) => add_dots::<S, UNITS, 5, true>(simd, cells, errors, inputs, len),
+                    (_, false) => add_dots::<S, UNITS, 6, false>(simd, cells, errors, inputs, len),
+                    (_, true) => add_dots::<S, UNITS, 6, true>(simd, cells, errors, inputs, len),
                 }
             }
         });
@@ -214,21 +218,24 @@ fn chain<S: Simd, U: Unit, const N: usize>(simd: S, sums: [[S::f32s; 4]; N], lin
 }
 
 /// Adds the `A x B` dot products of two sets of lines to the start of `A` rows of `cells`.
+/// With `BIAS` the last of the `B` is no line but ones, and needs only additions, which have pipes to spare.
 #[inline(always)]
-fn add_dots<S: Simd, const A: usize, const B: usize>(
+fn add_dots<S: Simd, const A: usize, const B: usize, const BIAS: bool>(
     simd: S,
     (cells, width): (&mut [f32], usize),
     left: &[Line],
     right: &[Line],
     len: usize,
 ) {
-    let (left, right, cells) = (&left[..A], &right[..B], &mut cells[..(A - 1) * width + B]);
+    let (left, right, cells) = (&left[..A], &right[..B - usize::from(BIAS)], &mut cells[..(A - 1) * width + B]);
     let mut sums = [S::f32s::splat(simd, 0.0); MOST_SUMS];
     for vector in 0..len.min(TILE) / S::f32s::LEN {
         let at = vector * S::f32s::LEN;
         for b in 0..B {
             for a in 0..A {
-                sums[a * B + b] = load(simd, &left[a].0, at).mul_add(load(simd, &right[b].0, at), sums[a * B + b]);
+                let (left, sum) = (load(simd, &left[a].0, at), sums[a * B + b]);
+                sums[a * B + b] =
+                    if b < right.len() { left.mul_add(load(simd, &right[b].0, at), sum) } else { left + sum };
             }
         }
     }

@@ -18,7 +18,7 @@ pub(super) fn forward<'t, S: Simd>(
 ) -> &'t mut Line {
     for (depth, layer) in shape.layers.iter().enumerate() {
         let (before, after) = tile.lines.split_at_mut(layer.first_unit_line());
-        let (inputs, outputs) = (&before[layer.first_line..][..layer.inputs], &mut after[..layer.units]);
+        let (inputs, outputs) = (&before[layer.first_line..], &mut after[..layer.units]);
         let weights = &parameters[layer.parameters.clone()];
         if depth + 1 == shape.layers.len() {
             dense::forward::<S, Linear>(simd, weights, inputs, outputs, tile.len, ahead);
@@ -64,10 +64,9 @@ pub(super) fn backward<S: Simd>(
         let (before, after) = tile.lines.split_at_mut(layer.first_unit_line());
         let (inputs, errors) = (&mut before[layer.first_line..], &after[..layer.units]);
         if let Some(gradient) = &mut gradient {
-            inputs[layer.inputs].0.fill(1.0);
             dense::weight_gradient(simd, &mut gradient[layer.parameters.clone()], inputs, errors, tile.len, ahead);
         }
-        let (weights, inputs) = (&parameters[layer.parameters.clone()], &mut inputs[..layer.inputs]);
+        let weights = &parameters[layer.parameters.clone()];
         if depth > 0 {
             with_unit!(shape.activation, U => dense::backward::<S, U>(simd, weights, inputs, errors, tile.len, ahead));
         } else if gradient.is_none() || shape.factors > 0 {

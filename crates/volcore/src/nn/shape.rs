@@ -19,13 +19,13 @@ pub(super) struct Layer {
     pub inputs: usize,
     pub units: usize,
     pub parameters: Range<usize>,
-    /// The tile line of the first input. A line of ones follows the inputs, and then come the units.
+    /// The tile line of the first input. The units follow the inputs.
     pub first_line: usize,
 }
 
 impl Layer {
     pub fn first_unit_line(&self) -> usize {
-        self.first_line + self.inputs + 1
+        self.first_line + self.inputs
     }
 }
 

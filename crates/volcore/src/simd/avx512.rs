@@ -3,49 +3,53 @@
 use super::MAX_LANES;
 use fearless_simd::prelude::*;
 
-/// Evaluates intrinsics on the named slices, each loaded as a register.
+/// Evaluates intrinsics on the named slices, each loaded as a register, or makes the function return `None`.
 macro_rules! on_avx512 {
     ($simd:expr, $($name:ident = $values:expr),+ => $body:expr) => {{
         let _ = ($($values),+);
-        #[cfg(target_arch = "x86_64")]
-        if let super::Level::Avx512(avx512) = $simd.level() {
-            use fearless_simd::{f32x16, kernel};
-            use std::arch::x86_64::*;
-            kernel!(
-                #[inline(always)]
-                fn evaluate(_avx512: Avx512, $($name: __m512),+) -> __m512 {
-                    $body
-                }
-            );
-            let result = evaluate(avx512, $(f32x16::from_slice(avx512, $values).into()),+);
-            return Some(S::f32s::from_slice($simd, f32x16::simd_from(avx512, result).as_slice()));
-        }
-        None
+        match $simd.level() {
+            #[cfg(target_arch = "x86_64")]
+            super::Level::Avx512(avx512) => {
+                use fearless_simd::{f32x16, kernel};
+                use std::arch::x86_64::*;
+                kernel!(
+                    #[inline(always)]
+                    fn evaluate(_avx512: Avx512, $($name: __m512),+) -> __m512 {
+                        $body
+                    }
+                );
+                let result = evaluate(avx512, $(f32x16::from_slice(avx512, $values).into()),+);
+                Some(S::f32s::from_slice($simd, f32x16::simd_from(avx512, result).as_slice()))
+            }
+            _ => None::<S::f32s>,
+        }?
     }};
 }
 
-/// The lesser magnitude of `x` and `limit`, with the sign of `x`.
+/// A function at the multiple of a quarter nearest to `|x|`, from its values at 0, 0.25, ... 7.75, and what is left
+/// of `|x|` past that multiple. Beyond the last value nothing is left.
 #[inline(always)]
-pub(super) fn within<S: Simd>(x: S::f32s, limit: f32) -> Option<S::f32s> {
-    on_avx512!(x.token(), x = x.as_slice(), limit = &[limit; MAX_LANES] => _mm512_range_ps::<0b0010>(x, limit))
+pub(super) fn nearest_quarter<S: Simd>(x: S::f32s, values: &[f32; 2 * MAX_LANES]) -> Option<(S::f32s, S::f32s)> {
+    let (simd, (low, high)) = (x.token(), values.split_at(MAX_LANES));
+    let size = on_avx512!(simd, x = x.as_slice(), last = &[7.75; MAX_LANES] => _mm512_range_ps::<0b1010>(x, last));
+    // Adding 2^21 rounds to quarters and leaves their number in the low bits.
+    let quarters = size + 2_097_152.0;
+    let known = on_avx512!(simd, at = quarters.as_slice(), low = low, high = high => {
+        _mm512_permutex2var_ps(low, _mm512_castps_si512(at), high)
+    });
+    Some((known, on_avx512!(simd, size = size.as_slice() => _mm512_reduce_ps::<0x28>(size))))
 }
 
-/// What is left of `x` after taking away the nearest multiple of one half.
+/// `deinterleave` inside each block of four lanes, which has twice the pipes of a shuffle across blocks.
 #[inline(always)]
-pub(super) fn past_nearest_half<S: Simd>(x: S::f32s) -> Option<S::f32s> {
-    on_avx512!(x.token(), x = x.as_slice() => _mm512_reduce_ps::<0x18>(x))
+pub(super) fn deal_within_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::f32s, S::f32s)> {
+    let even = on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_ps::<0x88>(a, b));
+    Some((even, on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_ps::<0xdd>(a, b))))
 }
 
-/// An odd function at the multiple of one half nearest to `x`, from its values at 0, 0.5, ... 7.5.
+/// `deinterleave` of whole blocks of four lanes.
 #[inline(always)]
-pub(super) fn at_nearest_half<S: Simd>(x: S::f32s, values: [f32; MAX_LANES]) -> Option<S::f32s> {
-    // Adding 1.5 * 2^22 rounds to halves and leaves their number, in two's complement, in the low bits.
-    let halves = x + 6_291_456.0;
-    let mut negative = [0.0; MAX_LANES];
-    for at in 1..MAX_LANES {
-        negative[at] = -values[MAX_LANES - at];
-    }
-    on_avx512!(x.token(), halves = halves.as_slice(), positive = &values, negative = &negative => {
-        _mm512_permutex2var_ps(positive, _mm512_castps_si512(halves), negative)
-    })
+pub(super) fn deal_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::f32s, S::f32s)> {
+    let even = on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0x88>(a, b));
+    Some((even, on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0xdd>(a, b))))
 }

@@ -16,23 +16,25 @@ fn polynomial<S: Simd, const N: usize>(x: S::f32s, terms: [f32; N]) -> S::f32s {
 /// Holds `x` between `-limit` and `limit`.
 #[inline(always)]
 pub fn within<S: Simd>(x: S::f32s, limit: f32) -> S::f32s {
-    avx512::within::<S>(x, limit).unwrap_or(x.max(-limit).min(limit))
+    x.max(-limit).min(limit)
 }
 
 /// Within 1e-6 of tanh everywhere.
 #[inline(always)]
 pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
     #[rustfmt::skip]
-    const AT_HALVES: [f32; 16] = [
-        0.0, 0.462_117_17, 0.761_594_2, 0.905_148_27, 0.964_027_6, 0.986_614_3, 0.995_054_8, 0.998_177_9,
-        0.999_329_3, 0.999_753_24, 0.999_909_2, 0.999_966_6, 0.999_987_7, 0.999_995_47, 0.999_998_33, 0.999_999_4,
+    const AT_QUARTERS: [f32; 32] = [
+        0.0, 0.244_918_66, 0.462_117_17, 0.635_148_94, 0.761_594_2, 0.848_283_65, 0.905_148_27, 0.941_375_55,
+        0.964_027_6, 0.978_026_1, 0.986_614_3, 0.991_859_73, 0.995_054_8, 0.996_997_65, 0.998_177_9, 0.998_894_45,
+        0.999_329_3, 0.999_593_14, 0.999_753_24, 0.999_850_33, 0.999_909_2, 0.999_944_9, 0.999_966_6, 0.999_979_73,
+        0.999_987_7, 0.999_992_55, 0.999_995_47, 0.999_997_26, 0.999_998_33, 0.999_999, 0.999_999_4, 0.999_999_64,
     ];
-    let x = within::<S>(x, 7.5);
-    if let (Some(known), Some(rest)) = (avx512::at_nearest_half::<S>(x, AT_HALVES), avx512::past_nearest_half::<S>(x)) {
+    if let Some((known, rest)) = avx512::nearest_quarter::<S>(x, &AT_QUARTERS) {
         // The addition theorem needs half the multiplications, which are what a network runs short of.
-        let rest_over_its_tanh = polynomial::<S, 3>(rest * rest, [1.0, 0.333_329_83, -2.203_966_1e-2]);
-        return known.mul_add(rest_over_its_tanh, rest) / known.mul_add(rest, rest_over_its_tanh);
+        let rest_over_its_tanh = polynomial::<S, 2>(rest * rest, [1.000_000_7, 0.332_986_62]);
+        return (known.mul_add(rest_over_its_tanh, rest) / known.mul_add(rest, rest_over_its_tanh)).copysign(x);
     }
+    let x = within::<S>(x, 7.5);
     let square = x * x;
     let above = polynomial::<S, 4>(square, [0.999_999_94, 0.129_688_58, 2.997_910_1e-3, 1.194_987_5e-5]);
     let below = polynomial::<S, 5>(square, [1.0, 0.463_021_22, 2.400_597_7e-2, 2.453_766e-4, 2.629_358_3e-7]);
