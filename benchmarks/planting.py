@@ -26,7 +26,7 @@ def share_found(name: str, trials_a_day: int) -> float:
             points[generator.choice(liquid, MOVED, replace=False)] = generator.choice([-POINTS, POINTS], MOVED)
             moved = quotes.with_columns(
                 pl.col("iv", "iv_bid", "iv_ask") + pl.Series(points / 100),
-                pl.col("bid", "ask", "mid") + points * with_noise(quotes)["vega"].to_numpy(),
+                pl.col("bid", "ask", "mid") + points * with_noise(quotes, on_futures=False)["vega"].to_numpy(),
                 moved=points != 0,
             )
             shares.append(best_first(judge_days(moved, model, Past(dataset), threads)).head(TOP)["moved"].sum() / MOVED)

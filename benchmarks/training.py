@@ -89,7 +89,7 @@ def main() -> None:
     for count in (2_000, 100_000, 1_000_000):
         inputs = np.random.default_rng(0).standard_normal((count, 22), np.float32)
         ours, theirs = best_of(
-            timer(lambda inputs=inputs: network.predict(parameters, inputs)),
+            timer(lambda inputs=inputs: network.predict(parameters, inputs, threads)),
             timer(peers.jax_prediction(network, inputs)),
             rounds=100,
         )

@@ -198,7 +198,8 @@ def test_a_chain_that_makes_no_sense_is_refused_with_its_cause(change, message):
 
 
 def test_vix_forwards_may_be_far_from_the_spot():
-    assert store(black_chain(spot=30.0).with_columns(spot=45.0), symbol="VIX").kept
+    for index in ("VIX", "V2X"):
+        assert store(black_chain(spot=30.0).with_columns(spot=45.0), index, symbol=index, exercise=None).kept
 
 
 def test_one_senseless_day_in_a_history_is_counted():

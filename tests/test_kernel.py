@@ -71,7 +71,9 @@ def test_a_short_last_batch_is_a_step_of_its_own():
     network = Network(3, (5,), "tanh")
     start, x, y, _ = problem(network, 1)
     expected = adam(network.split(start), lambda layers: jnp.mean((forward(layers, x, "tanh") - y) ** 2), 6)
-    found = train(network, start, (np.repeat(x, 700, axis=0), np.repeat(y, 700)), epochs=2, batch=300)
+    found = train(
+        network, start, (np.repeat(x, 700, axis=0), np.repeat(y, 700), np.ones(700, np.float32)), epochs=2, batch=300
+    )
     np.testing.assert_allclose(found, network.join(expected), atol=1e-5)
 
 
@@ -98,13 +100,14 @@ def test_the_seed_and_not_the_thread_count_decides_the_weights():
 
 def test_wrong_arrays_are_errors_and_not_panics():
     network = Network(3, (4,), "relu")
-    start, x, y, _ = problem(network, 10)
+    start, x, y, weights = problem(network, 10)
     for call in (
-        lambda: network.kernel().predict(start, np.asfortranarray(x)),
+        lambda: network.kernel(1).predict(start, np.asfortranarray(x)),
         lambda: network.predict(start[1:], x),
         lambda: network.predict(start, x[:, :2]),
-        lambda: _core.Samples(x, y[1:]),
-        lambda: _core.Samples(x * np.float32("nan"), y),
+        lambda: _core.Samples(x, y[1:], weights),
+        lambda: _core.Samples(x * np.float32("nan"), y, weights),
+        lambda: network.kernel(1).solve_factors(start, (x, np.ones(10), np.ones(10)), (np.ones(0), np.ones((1, 1)))),
     ):
         with pytest.raises(ValueError, match=r"\w"):
             call()

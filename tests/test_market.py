@@ -163,3 +163,9 @@ def test_a_stalled_kaggle_download_ends(server, monkeypatch):
     monkeypatch.setattr(kaggle, "STALL_SECONDS", 0.3)
     with pytest.raises(DataError, match="nothing arrived"):
         volcli.fetch_spy()
+
+
+def test_two_values_for_a_day_conflict_whatever_the_series_is_called():
+    Path("own.csv").write_text("date,value\n2023-01-12,1\n2023-01-12,2\n")
+    with pytest.raises(DataError, match="two different values"):
+        volcli.load_market("own.csv", name="amount", lag=0)

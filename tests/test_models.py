@@ -112,7 +112,7 @@ def test_the_butterfly_check_finds_the_known_svi_arbitrage():
     prices = calls(k, 1.0, np.sqrt(_core.svi_variances([-0.041, 0.1331, 0.306, 0.3586, 0.4153], k)))
     # Less the strike, calls keep their convexity and always fall, so that only butterflies are flagged.
     prices -= np.exp(k)
-    flagged = k[1:-1][butterflies(k, prices, prices, tolerance=0)]
+    flagged = k[1:-1][butterflies(k, 1e6 * prices, 1e6 * prices)]
     assert flagged[0] == pytest.approx(0.643, abs=0.004)
     assert flagged[-1] == pytest.approx(1.257, abs=0.004)
 

@@ -143,3 +143,27 @@ def test_heston_matches_quantlib(v0, kappa, theta, sigma, rho, days, strike):
     option.setPricingEngine(ql.AnalyticHestonEngine(ql.HestonModel(process), 1e-11, 1_000_000))
     found = heston_price(Contracts(strike, days / 365, "put", 100), HestonParameters(v0, kappa, theta, sigma, rho))
     assert found == pytest.approx(option.NPV(), abs=1e-6)
+
+
+@pytest.mark.parametrize("spot", [np.nan, -1.0, np.inf])
+def test_an_american_option_without_a_spot_has_no_price_and_no_vol(spot):
+    contracts = Contracts(110, 1, "put", [100, spot], 105.127, 0.05, american=True)
+    assert option_price(contracts, 0.2) == pytest.approx([11.97, np.nan], abs=0.005, nan_ok=True)
+    assert list(implied_vol(contracts, 11.97).reasons) == ["", "no vol found"]
+
+
+@pytest.mark.parametrize(("strike", "years", "vol"), [(300, 5, 1.5), (150, 2, 3.0)])
+def test_an_american_put_dearer_than_any_european_one_has_a_vol(strike, years, vol):
+    contracts = Contracts(strike, years, "P", 100, rate=0.05, american=True)
+    assert (price := option_price(contracts, vol)) > strike * np.exp(-0.05 * years)
+    assert implied_vol(contracts, price).iv == pytest.approx(vol, abs=1e-3)
+    assert implied_vol(contracts, strike).reasons == "above maximum"
+
+
+def test_hestons_far_wings_carry_on_from_where_its_prices_resolve():
+    model, tau = HestonParameters(), np.full(4, 7 / 365)
+    k = np.log([1.2, 1.3, 0.7, 0.5])
+    vols = model.values(k, tau)
+    # From Carr and Madan's integral in 40 digits, with the damping of Lord and Kahl. The prices go down to 4e-37.
+    assert vols == pytest.approx([0.1573, 0.1663, 0.3301, 0.4097], abs=0.012)
+    assert [model.values(k[[row]], tau[:1]).item() for row in range(4)] == pytest.approx(vols, abs=2e-4)

@@ -15,6 +15,8 @@ from volcli.analysis.performance import totals_of
 from volcli.analysis.trades import trade
 from volcli.api.retraining import screening_cutoff
 from volcli.data.dataset import Dataset
+from volcli.data.market.state import underlying_state
+from volcli.data.past import Past
 
 DIVIDENDS = ((1, 1.6), (92, 1.6))
 
@@ -168,6 +170,32 @@ def test_a_split_has_no_profit_and_a_crash_keeps_its_loss(spot, strikes, vol, is
     assert result["profit"] is None if is_split else result["profit"] < -1000
 
 
+@pytest.mark.parametrize(("strikes", "realized", "move"), [(STRIKES * 2 / 3, 0, 0), (STRIKES, 2.15, np.log(2 / 3))])
+def test_a_split_is_no_return_and_a_crash_is(strikes, realized, move):
+    store(days_of([listed] * 8 + [lambda date: listed(date, 80.0, strikes)] * 2), rate=0.0)
+    past = Past(Dataset("test"))
+    state = underlying_state(past, past.dates())
+    assert state["realized"][-1] == pytest.approx(realized, abs=0.01)
+    assert state["move"][-2] == pytest.approx(move, abs=1e-12)
+
+
+@pytest.mark.parametrize("hold", [1, 5, 20])
+def test_the_standard_error_allows_for_holds_that_overlap(hold):
+    generator, days = np.random.default_rng(hold), np.arange(250).astype("datetime64[D]")
+    totals = [
+        totals_of(
+            pl.DataFrame({"entry_date": days, "exit_date": days + hold}).with_columns(
+                profit=np.convolve(generator.normal(size=249 + hold), np.ones(hold), "valid"),
+                **dict.fromkeys(("spread_cost", "fees", "left", "left_at_entry", "left_at_exit"), 1.0),
+                strategy=pl.lit("screen"),
+                outcome=pl.lit("closed"),
+            )
+        )
+        for _ in range(50)
+    ]
+    assert np.mean([total["standard_error"] for total in totals]) == pytest.approx(hold / 250**0.5, rel=0.15)
+
+
 def test_an_expiry_dated_saturday_is_closed_before_its_friday():
     def result(expiry):
         def quoted(date):
@@ -296,7 +324,8 @@ def test_a_short_history_is_backtested_on_the_screens_own_picks():
     assert result.totals["screen"]["trades"] == len(picks.filter(outcome="closed"))
 
     assert volcli.backtest(Rules(hold=2), last=DAY).totals["screen"]["standard_error"] is None
-    two = volcli.backtest(Rules(hold=2), last=DAY + dt.timedelta(1), top=1)
+    assert volcli.backtest(Rules(hold=2), last=DAY + dt.timedelta(1)).totals["screen"]["standard_error"] is None
+    two = volcli.backtest(Rules(hold=1), last=DAY + dt.timedelta(1), top=1)
     profits = two.table.filter(strategy="screen")["profit"]
     assert two.totals["screen"]["standard_error"] == pytest.approx(profits.std() / np.sqrt(2))
     assert volcli.backtest(filters=PickFilters(min_edge=50)).totals["screen"]["trades"] == 0

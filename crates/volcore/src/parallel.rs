@@ -5,6 +5,11 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard};
 use std::thread::{Scope, ScopedJoinHandle};
 
+/// The cores that this process may use, which in a container may be fewer than the machine's.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// In a virtual machine Linux often queues a new thread behind its maker, for milliseconds, while another core
 /// idles. So the maker gives way, and a thread that finds itself on the maker's core moves off it.
 fn spawn<'scope, R: Send + 'scope>(

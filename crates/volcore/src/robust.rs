@@ -1,5 +1,8 @@
 //! Averages that a few bad values cannot move.
 
+/// A normal distribution's standard deviation over its median distance from the centre.
+pub(crate) const DEVIATIONS_PER_MEDIAN: f64 = 1.4826;
+
 /// The value below which `share` of the weight lies, from (value, weight) pairs. NaN if there are none.
 pub(crate) fn quantile(weighted: impl Iterator<Item = (f64, f64)>, share: f64) -> f64 {
     let mut weighted: Vec<_> = weighted.filter(|(value, _)| value.is_finite()).collect();

@@ -40,17 +40,17 @@ class MarketArbitrage:
 
 
 def calls(k: Floats, tau: Floats | float, vols: Floats) -> Floats:
-    return Options(np.exp(k), k >= 0, tau, 1.0).prices(vols) + np.maximum(-np.expm1(k), 0)
+    return Options(np.exp(k), True, tau, 1.0).prices(vols)
 
 
-def butterflies(k: Floats, wings: Floats, bodies: Floats, tolerance: float = _TOLERANCE) -> Flags:
+def butterflies(k: Floats, wings: Floats, bodies: Floats) -> Flags:
     """For each inner strike along the last axis: whether its call costs more than a mix of its neighbours, or
     than the one below.
     """
     strikes = np.exp(k)
     share = (strikes[1:-1] - strikes[:-2]) / np.maximum(strikes[2:] - strikes[:-2], 1e-300)
     ceiling = np.minimum((1 - share) * wings[..., :-2] + share * wings[..., 2:], wings[..., :-2])
-    return np.asarray(~(bodies[..., 1:-1] <= ceiling + tolerance))
+    return np.asarray(~(bodies[..., 1:-1] <= ceiling + _TOLERANCE))
 
 
 def check_surface(surface: Surface, day: Day) -> Violations:

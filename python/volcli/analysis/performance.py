@@ -2,15 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from volcli.domain.quotes import CONTRACT, QUOTE_KEY
 
 _PROFIT = pl.col("profit")
-# Trades of one day share its luck, so the standard error is taken over days.
-_RUNNING = (_PROFIT - _PROFIT.mean()).fill_null(0).cum_sum().filter(pl.col("date").is_last_distinct())
-_DAYS = pl.col("date").filter(_PROFIT.is_not_null()).n_unique().cast(pl.Float64)
-_VARIANCE = ((_RUNNING - _RUNNING.shift(fill_value=0)) ** 2).sum() * _DAYS / (_DAYS - 1)
 
 
 def _gap_closed(moment: str) -> pl.Expr:
@@ -24,7 +21,6 @@ _MEASURES = {
     "profit": _PROFIT.sum(),
     "per_trade": _PROFIT.mean(),
     "per_trade_closed": _PROFIT.filter(pl.col("outcome") == "closed").mean(),
-    "standard_error": pl.when(_DAYS > 1).then(_VARIANCE.sqrt() / _PROFIT.count()),
     "win_rate": (_PROFIT > 0).mean(),
     **{name: pl.col(name).filter(_PROFIT.is_not_null()).mean() for name in ("spread_cost", "fees")},
     "closed_by_entry": _gap_closed("entry"),
@@ -48,9 +44,30 @@ def equity_of(trades: pl.DataFrame) -> pl.DataFrame:
 
 
 def totals_of(trades: pl.DataFrame) -> dict[str, Any]:
-    """Of one strategy's trades, in order of date."""
-    return trades.select(**_MEASURES).row(0, named=True)
+    """Of one strategy's trades."""
+    return trades.select(**_MEASURES).row(0, named=True) | {"standard_error": _standard_error(trades)}
 
 
 def by_year(trades: pl.DataFrame) -> pl.DataFrame:
-    return trades.group_by("strategy", year=pl.col("date").dt.year()).agg(**_MEASURES)
+    years = trades.group_by("strategy", year=pl.col("date").dt.year())
+    errors = [(*key, _standard_error(group)) for key, group in years]
+    schema = {"strategy": trades["strategy"].dtype, "year": pl.Int32(), "standard_error": pl.Float64()}
+    return years.agg(**_MEASURES).join(pl.DataFrame(errors, schema, orient="row"), on=["strategy", "year"])
+
+
+def _standard_error(trades: pl.DataFrame) -> float | None:
+    """Of the mean profit. Trades that are open at the same time share their luck, so the products of their
+    surprises count toward the variance (Hansen and Hodrick, 1980). None if most of them overlap.
+    """
+    closed = trades.drop_nulls("profit").with_columns(_PROFIT - _PROFIT.mean())
+    days = closed.group_by("entry_date").agg(_PROFIT.sum(), pl.max("exit_date")).sort("entry_date")
+    surprises, count = days["profit"].to_numpy(), len(days)
+    last_shared = days["entry_date"].search_sorted(days["exit_date"], "left").to_numpy().astype(np.int64) - 1
+    pairs = count + 2 * np.sum(last_shared - np.arange(count))
+    if count < 2 or pairs > count**2 / 2:
+        return None
+    running = surprises.cumsum()
+    alone, shared = surprises @ surprises, 2 * surprises @ (running[last_shared] - running)
+    # Taking out the mean takes some of each pair's product with it. By chance the sum could also be negative.
+    variance = max(alone / (1 - 1 / count), (alone + shared) / (1 - pairs / count**2))
+    return float(np.sqrt(variance)) / len(closed)

@@ -42,11 +42,11 @@ class Reading:
 
 def read_heston(past: Past, day: Day) -> Reading | None:
     """None where there are too few returns, or the expiry cannot be fitted."""
-    closes = past.closes.filter(pl.col("date") <= day.date).select("date", "spot")
-    starts = closes.select(date=pl.col("date") + dt.timedelta(days=_DAYS), start="spot")
+    closes = past.closes.filter(pl.col("date") <= day.date).select("date", "unsplit")
+    starts = closes.select(date=pl.col("date") + dt.timedelta(days=_DAYS), start="unsplit")
     returns = (
         closes.join_asof(starts, on="date", tolerance="5d")
-        .select((pl.col("spot") / pl.col("start")).log())
+        .select((pl.col("unsplit") / pl.col("start")).log())
         .to_series()
         .drop_nulls()
     )

@@ -13,7 +13,7 @@ from volcli import _core
 from volcli.analysis.bias import usual_bias
 from volcli.data.days import with_noise
 from volcli.data.past import Past
-from volcli.domain.greeks import european_options, is_on_futures, with_greeks
+from volcli.domain.greeks import european_options
 from volcli.domain.quotes import values_of
 from volcli.domain.units import POINTS, SHARES_PER_CONTRACT, Floats
 from volcli.models.mlp.model import Mlp
@@ -30,9 +30,7 @@ _LEAST_MONEY = 0.1
 
 def judge_days(quotes: pl.DataFrame, model: Mlp | None, past: Past, threads: int) -> pl.DataFrame:
     """Whole days of kept quotes, each with its verdict."""
-    quotes = with_noise(quotes)
-    if is_on_futures(past.dataset.settings.symbol):
-        quotes = with_greeks(quotes, "iv", on_futures=True)
+    quotes = with_noise(quotes, past.dataset.settings.on_futures, threads)
     if model:
         predicted, record = model.predict_with_record(past, quotes, threads)
         quotes = quotes.hstack(predicted)
@@ -61,7 +59,7 @@ def _judge(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
         quotes = quotes.with_columns(
             pl.lit(None, pl.Float64).alias(name) for name in ("model_iv", "model_low", "model_high", "usual_bias")
         )
-    return _with_edges(_with_error_bars(quotes.hstack(fit.drop("loss"))))
+    return _with_edges(_with_error_bars(quotes.hstack(fit.drop("loss"))), threads)
 
 
 def _leave_each_out(quotes: pl.DataFrame, base: Floats, threads: int) -> pl.DataFrame:
@@ -90,7 +88,7 @@ def _with_error_bars(quotes: pl.DataFrame) -> pl.DataFrame:
     # A few quotes can agree by chance, so no expiry counts as tidier than the day's typical one.
     scatter = pl.max_horizontal("scatter", pl.median("scatter").over("date"))
     # Where the curve misses the neighbours too, as in a crash's wings, it is the curve that is in doubt.
-    nearby = 1.4826 * miss.rolling_median(_NEIGHBOURS, min_samples=1, center=True).over("smile")
+    nearby = _core.DEVIATIONS_PER_MEDIAN * miss.rolling_median(_NEIGHBOURS, min_samples=1, center=True).over("smile")
     own_noise = pl.when(pl.col("ask").is_null()).then(1.5).otherwise(0.3) * scatter * noise
     curve = pl.col("curve_error") * scatter / pl.col("scatter")
     error = (curve**2 + pl.max_horizontal(nearby, own_noise) ** 2 + (_METHOD_ERROR * pl.col("iv")) ** 2).sqrt()
@@ -104,13 +102,13 @@ def _with_error_bars(quotes: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_edges(quotes: pl.DataFrame) -> pl.DataFrame:
+def _with_edges(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
     fair, error, iv = pl.col("fair_iv"), pl.col("error"), pl.col("iv")
     quotes = quotes.with_columns(
         fair_low=(fair - _NINETY_PERCENT * error).clip(0), fair_high=fair + _NINETY_PERCENT * error
     )
     options = european_options(quotes)
-    at_mid, *at_fair = options.prices(quotes.select("iv", "fair_iv", "fair_low", "fair_high").to_numpy().T)
+    at_mid, *at_fair = options.prices(quotes.select("iv", "fair_iv", "fair_low", "fair_high").to_numpy().T, threads)
     # In proportion to the mid, which carries over any early-exercise premium.
     mid = quotes["mid"].fill_null(pl.Series(at_mid)).to_numpy()
     prices = {

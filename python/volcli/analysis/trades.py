@@ -1,17 +1,17 @@
 """What signals would have made, traded on later quotes and delta-hedged."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from volcli.analysis.stock_splits import split_dates
 from volcli.data.calendar import last_sessions, sessions
 from volcli.data.dataset import Dataset
+from volcli.data.stock_splits import split_dates
 from volcli.domain.checks import within
 from volcli.domain.greeks import european_options, with_greeks
-from volcli.domain.quotes import CONTRACT, IS_CALL, QUOTE_KEY, SLICE_KEY, values_of
+from volcli.domain.quotes import CONTRACT, QUOTE_KEY, SLICE_KEY, values_of
 from volcli.domain.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
 
 ADVERSE_VOL = 0.25
@@ -140,6 +140,7 @@ def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
             (ask > 0) & (bid >= 0) & (ask - bid).is_between(0, pl.max_horizontal((ask + bid) / 2, _WIDEST_PENNY_SPREAD))
         ).fill_null(False),
         adverse=adverse,
+        intrinsic=replace(options, forward=path["spot"].to_numpy(), tau=0).prices(0),
     )
     # Shares are financed and earn dividends, so a hedge gains what the expiry's forward does.
     shares = -_SIGN * pl.col("delta")
@@ -153,7 +154,7 @@ def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
         entry_price=pl.when(buys).then(ask).otherwise(bid).first(),
         quoted_exit=pl.when(buys).then(bid).otherwise(ask).last(),
         adverse=pl.last("adverse"),
-        intrinsic=(pl.when(IS_CALL).then(1).otherwise(-1) * (pl.col("spot") - pl.col("strike"))).last().clip(0),
+        intrinsic=pl.last("intrinsic"),
         entry_spread=(ask - bid).first(),
         last_spread=(ask - bid).filter("sound").last(),
         hedge=(shares * pl.col("spot") * (pl.col("forward").shift(-1) / pl.col("forward") - 1)).sum(),

@@ -20,7 +20,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import PERIODS, screening_cutoff, stretches
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
-from volcli.domain.checks import DateLike, check_seed, date_range, one_of, within
+from volcli.domain.checks import DateLike, check_seed, check_top, date_range, one_of
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
 from volcli.domain.quotes import PLACE_IN_DAY, QUOTE_KEY
@@ -69,7 +69,7 @@ def backtest(
 ) -> Backtest:
     """Screens each day with a model from before its year or month, and trades the best picks on the next quotes."""
     rules, filters, threads = (rules or Rules()).checked(), (filters or PickFilters()).checked(), thread_count(threads)
-    within("--top", top, 1, 1000)
+    check_top(top)
     check_seed(seed)
     every, dataset = one_of("--every", every, PERIODS), open_dataset(data, watch)
     if dataset.settings.prices == "none":

@@ -19,7 +19,7 @@ _LIKELY_PERCENT = 7
 class Contracts:
     """`tau` is in years, rates and yields are continuous decimals, and `dividends` are pairs of years and amount.
 
-    Give the `spot`, or for European options the `forward` instead. `right` is "call" or "put", or True for a call.
+    Give the `spot`, or for European options the `forward` instead. `right` is call or put, C or P, or True for a call.
     """
 
     strike: npt.ArrayLike
@@ -74,11 +74,15 @@ def _is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
     if given.dtype == np.bool_:
         return given
     calls = given == "call"
-    if not (known := calls | (given == "put")).all():
+    # Changing the case costs more than the vols do.
+    if (calls | (given == "put")).all():
+        return np.asarray(calls)
+    spelt = np.char.lower(given.astype(np.str_))
+    if not (known := np.isin(spelt, ("call", "c", "put", "p"))).all():
         raise UsageError(
             f"A right cannot be {str(given[~known].flat[0])!r}.", 'Give "call" or "put", or True for a call.'
         )
-    return np.asarray(calls)
+    return np.isin(spelt, ("call", "c"))
 
 
 @dataclass(frozen=True)
@@ -118,13 +122,11 @@ def heston_price(contracts: Contracts, parameters: HestonParameters, *, threads:
     if contracts.american:
         raise UsageError("Heston prices are for European options.", "Leave out american=True.")
     options = contracts.options()
-    strike, is_call, tau, forward, rate = np.broadcast_arrays(
-        options.strike, options.is_call, options.tau, options.forward, options.rate
+    intrinsic = options.prices(0, threads)
+    strike, tau, forward, rate, _ = np.broadcast_arrays(
+        options.strike, options.tau, options.forward, options.rate, intrinsic
     )
     time_value = parameters.checked().values(
         np.log(strike / forward).ravel(), tau.ravel(), as_vols=False, threads=threads
     )
-    intrinsic = np.maximum(np.where(is_call, forward - strike, strike - forward), 0)
-    return np.asarray(
-        np.exp(-rate * tau) * (forward * np.where(tau == 0, 0, time_value.reshape(tau.shape)) + intrinsic)
-    )
+    return np.asarray(intrinsic + np.exp(-rate * tau) * forward * np.where(tau == 0, 0, time_value.reshape(tau.shape)))

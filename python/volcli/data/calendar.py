@@ -1,9 +1,10 @@
-"""Which days are sessions."""
+"""Sessions, expiry days and spans of days."""
 
 import datetime as dt
 from functools import cache
 
 import numpy as np
+import polars as pl
 
 CALENDARS = ("nyse", "weekdays", "everyday")
 CLOSE_HOUR = 16.0
@@ -35,3 +36,14 @@ def sessions(calendar: str, first: dt.date, last: dt.date) -> np.busdaycalendar:
 def last_sessions(dates: np.ndarray, calendar: np.busdaycalendar) -> np.ndarray:
     """The session on or before each date. An option that is dated on a Saturday or a holiday settles then."""
     return np.busday_offset(dates, 0, "backward", busdaycal=calendar)
+
+
+def third_fridays(dates: np.ndarray) -> np.ndarray:
+    """Of each date's month."""
+    return np.busday_offset(dates.astype("datetime64[M]").astype("datetime64[D]"), 2, "forward", weekmask="Fri")
+
+
+def spans_of(dates: pl.Series, sizes: pl.Series, about: int) -> list[tuple[dt.date, dt.date]]:
+    """Days in order, cut into spans whose sizes add up to about so much."""
+    spans = dates.to_frame("date").group_by((sizes.cum_sum() // about).alias("span"), maintain_order=True)
+    return spans.agg(first=pl.min("date"), last=pl.max("date")).drop("span").rows()

@@ -17,6 +17,7 @@ import polars as pl
 from volcli.data.filters import Filters
 from volcli.data.parts import ALL_COLUMNS, assemble, runs_of
 from volcli.domain.errors import DataError, StoreError
+from volcli.domain.greeks import ON_FUTURES
 from volcli.storage.atomic import discard_folder
 from volcli.storage.formats import Format
 from volcli.storage.home import checked_name, home
@@ -39,6 +40,10 @@ class Settings:
     """`bid and ask`, `mid` or `none`."""
     is_grid: bool
     simulated: bool
+
+    @property
+    def on_futures(self) -> bool:
+        return self.symbol in ON_FUTURES
 
 
 def folder_of(name: str | Path) -> Path:
@@ -183,7 +188,7 @@ def last_imported() -> str:
             return Dataset(name).imported_at
         except StoreError:
             # Passing over it could silently answer from another underlying, so it is chosen and then reported.
-            return "9"
+            return dt.datetime.max.isoformat()
 
     return max((name for name in names() if name != DEMO), key=imported_at, default=DEMO)
 

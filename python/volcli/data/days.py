@@ -8,7 +8,7 @@ import polars as pl
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.day import Day
-from volcli.domain.greeks import is_on_futures, with_greeks
+from volcli.domain.greeks import with_greeks
 from volcli.domain.quotes import FORWARD_MONEYNESS
 from volcli.domain.units import DAYS_PER_YEAR, POINTS
 
@@ -28,12 +28,12 @@ def each_day(dataset: Dataset, first: dt.date, last: dt.date) -> Iterator[Day]:
         yield from _as_days(dataset, dataset.read(*block))
 
 
-def with_noise(quotes: pl.DataFrame) -> pl.DataFrame:
+def with_noise(quotes: pl.DataFrame, on_futures: bool, threads: int = 1) -> pl.DataFrame:
     """Adds `k`, `delta`, `vega` and `noise`, and gives vendors' vols a band from the spread."""
     per_vol = POINTS * pl.col("vega").clip(1e-12)
     half_spread = (pl.col("ask") - pl.col("bid")) / 2 / per_vol
     guess = _NOISE_WITHOUT_SPREADS + _PRICE_NOISE_WITHOUT_SPREADS * pl.col("spot") / per_vol
-    return with_greeks(quotes, "iv").with_columns(
+    return with_greeks(quotes, "iv", on_futures, threads).with_columns(
         k=FORWARD_MONEYNESS,
         noise=half_spread.fill_null(guess).clip(_LEAST_NOISE, pl.col("iv") / 5),
         iv_bid=pl.col("iv_bid").fill_null((pl.col("iv") - half_spread).clip(0)),
@@ -46,7 +46,8 @@ def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
     expiries = dataset.expiries(first, last).sort("date", "tau", maintain_order=True).partition_by("date", as_dict=True)
     carries = dataset.days.filter(pl.col("date").is_between(first, last)).rows_by_key("date", named=True, unique=True)
     given = [] if (table := dataset.table("dividends")) is None else table.select("date", "amount").rows()
-    for chain in with_noise(quotes).sort("date", "tau", "k", maintain_order=True).partition_by("date"):
+    on_futures = dataset.settings.on_futures
+    for chain in with_noise(quotes, on_futures).sort("date", "tau", "k", maintain_order=True).partition_by("date"):
         date = chain["date"][0]
         carry, listed = carries[date], expiries[date,]
         dividends = list(zip(carry["dividend_times"], carry["dividend_amounts"], strict=True))
@@ -60,5 +61,5 @@ def _as_days(dataset: Dataset, quotes: pl.DataFrame) -> Iterator[Day]:
             dataset.settings.exercise == "american",
             carry["implied_spot"],
             dividends,
-            is_on_futures(dataset.settings.symbol),
+            on_futures,
         )

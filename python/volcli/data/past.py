@@ -2,17 +2,18 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import sessions
+from volcli.data.calendar import sessions, spans_of
 from volcli.data.dataset import Dataset
 from volcli.data.market.catalogue import as_known_on
 from volcli.data.market.store import series_for
+from volcli.data.stock_splits import split_days
 from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Flags, Floats, Ints
 
 POINT_COLUMNS = ["date", "strike", "tau", "spot", "forward", "iv"]
@@ -75,12 +76,10 @@ class Past:
         seen[self.hidden[low:high] - start] = False
         return quotes.filter(seen)
 
-    def blocks(self, first: dt.date, last: dt.date) -> Iterator[tuple[dt.date, dt.date]]:
+    def blocks(self, first: dt.date, last: dt.date) -> list[tuple[dt.date, dt.date]]:
         """The range in spans of days small enough to work on at once."""
         days = self.dataset.counts(first, last)
-        block = (pl.col("kept").cum_sum() // BLOCK_QUOTES).alias("block")
-        spans = days.group_by(block, maintain_order=True).agg(first=pl.min("date"), last=pl.max("date"))
-        return spans.select("first", "last").iter_rows()
+        return spans_of(days["date"], days["kept"], BLOCK_QUOTES)
 
     def take(self, first: dt.date, last: dt.date, rows: Ints, columns: list[str] | None = None) -> pl.DataFrame:
         """Kept quotes by their sorted positions in a range, without holding the whole range in memory."""
@@ -94,7 +93,10 @@ class Past:
 
     @cached_property
     def closes(self) -> pl.DataFrame:
-        """`date`, `spot`, `daily_return` and `realized` vol. A return over a gap is scaled to one session's."""
+        """`date`, `daily_return`, `realized` vol, and the spot `unsplit`, as if there had been no stock splits.
+
+        A return over a gap is scaled to one session's, and the day of a split has none.
+        """
         closes = self.dataset.closes
         if self.unstored_close:
             extra = pl.DataFrame([self.unstored_close], closes.schema, orient="row")
@@ -103,9 +105,11 @@ class Past:
         closes = closes.filter(np.is_busday(closes["date"].to_numpy(), busdaycal=calendar))
         dates = closes["date"].to_numpy()
         elapsed = pl.Series(np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar)).clip(1)
-        daily = pl.col("spot").log().diff() / elapsed.sqrt()
+        is_split, move = split_days(self.dataset, closes), pl.col("spot").log().diff()
+        daily = pl.when(~is_split).then(move / elapsed.sqrt())
+        unsplit = pl.col("spot") / pl.when(is_split).then(move).otherwise(0).cum_sum().exp()
         realized = daily.rolling_std(REALIZED_WINDOW, min_samples=5) * SESSIONS_PER_YEAR**0.5
-        return closes.with_columns(daily_return=daily, realized=realized)
+        return closes.select("date", daily_return=daily, realized=realized, unsplit=unsplit)
 
     def calendar(self, first: dt.date, last: dt.date) -> np.busdaycalendar:
         return sessions(self.dataset.settings.calendar, first, last)

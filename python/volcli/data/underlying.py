@@ -12,21 +12,30 @@ from volcli.data.tables.dated import DATE_NAMES, DatedTable
 from volcli.data.tables.files import each_file
 from volcli.data.tables.table import Table, open_table, plain
 from volcli.domain.errors import DataError
+from volcli.domain.pricing import Dividends
+from volcli.domain.units import DAYS_PER_YEAR
 from volcli.storage.scratch import scratch_folder
 
 # Never "Adj Close": strikes are not adjusted for later dividends.
 CLOSE_NAMES = ("close", "closelast", "closeprice", "last", "pxlast", "spot", "price", "value")
 _DIVIDEND_NAMES = ("dividend", "dividends", "amount", "cashamount", "cash", "value")
 
+YEARS = pl.col("date").cast(pl.Int32) / DAYS_PER_YEAR
+"""A date on the clock that dividends are timed by."""
 
-def read_closes(path: Path, symbol: str | None, date_order: str | None = None) -> pl.DataFrame:
+
+def read_closes(path: Path, symbol: str | None, date_order: str | None) -> pl.DataFrame:
     """`date` and `spot`."""
     return _read(path, "spot", CLOSE_NAMES, "Close", symbol, date_order)
 
 
-def read_dividends(path: Path, symbol: str | None, date_order: str | None = None) -> pl.DataFrame:
+def read_dividends(path: Path, symbol: str | None, date_order: str | None) -> pl.DataFrame:
     """`date`, the ex-date, and `amount`."""
     return _read(path, "amount", _DIVIDEND_NAMES, "Dividend", symbol, date_order)
+
+
+def schedule(dividends: pl.DataFrame | None) -> Dividends:
+    return [] if dividends is None else dividends.select(YEARS, "amount").rows()
 
 
 def _read(
@@ -40,7 +49,7 @@ def _read(
             column = dated.value_column(names, title)
             if plain(dated.table.header[column]).startswith("adj"):
                 raise DataError(f"{file.name} has only adjusted prices.", "Give the closes as they were quoted.")
-            parts.append(_own_rows(dated, column, symbol).read({series: column}))
+            parts.append(_own_rows(dated, column, symbol).read({series: column}, add_up=series == "amount"))
     rows = pl.concat(parts).unique().sort("date")
     if rows["date"].is_duplicated().any():
         raise DataError(f"The files in {path} disagree about a day.", "Give one file, for one underlying.")
@@ -90,5 +99,4 @@ def _own_tickers(tickers: Iterable[str], symbol: str | None, file: str) -> list[
 
 
 def _key(ticker: str) -> str:
-    """Stooq writes SPY as SPY.US."""
-    return plain(underlying_of(ticker.upper().removesuffix(".US")))
+    return plain(underlying_of(ticker))

@@ -12,7 +12,7 @@ from volcli.domain.quotes import IS_CALL
 from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
 
 FUTURES_NOTE = "These options follow futures, so Greeks are against the expiry's forward, and not the spot."
-_ON_FUTURES = frozenset({"VIX", "VXN", "RVX", "OVX", "GVZ", "V2X", "VSTOXX"})
+ON_FUTURES = frozenset({"VIX", "VXN", "RVX", "OVX", "GVZ", "V2X", "VSTOXX"})
 """Indices that cannot be held, so that no carry ties their forwards to the spot."""
 _STEP = 1e-4
 
@@ -36,7 +36,7 @@ def european_options(quotes: pl.DataFrame) -> Options:
 
 
 def is_on_futures(symbol: str | None) -> bool:
-    return symbol in _ON_FUTURES
+    return symbol in ON_FUTURES
 
 
 def _slope(price: Callable[[Floats], Floats], step: npt.ArrayLike) -> Floats:
@@ -44,7 +44,7 @@ def _slope(price: Callable[[Floats], Floats], step: npt.ArrayLike) -> Floats:
     return (price(size) - price(-size)) / (2 * size)
 
 
-def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False) -> pl.DataFrame:
+def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False, threads: int = 1) -> pl.DataFrame:
     """Adds Black's `delta` and `vega`, for a share and a vol point.
 
     Delta is against the spot, with the forward moving in proportion, or `on_futures` against the forward.
@@ -52,8 +52,10 @@ def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False) -> pl.
     options = european_options(quotes)
     forward, base, vols = (quotes[name].to_numpy() for name in ("forward", "forward" if on_futures else "spot", vol))
     return quotes.with_columns(
-        delta=_slope(lambda move: replace(options, forward=forward * (1 + move / base)).prices(vols), _STEP * base),
-        vega=_slope(lambda added: options.prices(vols + added), _STEP * vols) / POINTS,
+        delta=_slope(
+            lambda move: replace(options, forward=forward * (1 + move / base)).prices(vols, threads), _STEP * base
+        ),
+        vega=_slope(lambda added: options.prices(vols + added, threads), _STEP * vols) / POINTS,
     )
 
 

@@ -1,20 +1,21 @@
 """What the core may use of this machine."""
 
 import os
+from functools import cache
 
 from volcli import _core
 from volcli.domain.checks import one_of, within
 
 MOST_THREADS = 1024
+_cores = cache(_core.cores)
 
 
 def thread_count(wanted: int | None = None) -> int:
     """`wanted`, capped at the cores that this process may use, or else all of those."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if wanted is None:
-        return cores
+        return _cores()
     within("--threads", wanted, 1, MOST_THREADS)
-    return min(wanted, cores)
+    return min(wanted, _cores())
 
 
 def simd_level() -> str:

@@ -12,7 +12,7 @@ from volcli.domain.checks import common_shape
 from volcli.domain.machine import simd_level, thread_count
 from volcli.domain.units import Floats
 
-NO_VOL_REASONS = ("", "below intrinsic", "above maximum", "no vol found")
+NO_VOL_REASONS = ("", *_core.VERDICTS[1:])
 """By the numbers that the core gives."""
 
 Dividends = Sequence[tuple[float, float]]
@@ -40,11 +40,11 @@ class Options:
     rate: npt.ArrayLike = 0.0
     american: American | None = None
 
-    def prices(self, vol: npt.ArrayLike, threads: int | None = None) -> Floats:
+    def prices(self, vol: npt.ArrayLike, threads: int | None = 1) -> Floats:
         arrays, given, shape = self._flatten(vol, threads)
         return _core.option_prices(arrays, given).reshape(shape)
 
-    def implied_vols(self, price: npt.ArrayLike, threads: int | None = None) -> tuple[Floats, npt.NDArray[np.uint8]]:
+    def implied_vols(self, price: npt.ArrayLike, threads: int | None = 1) -> tuple[Floats, npt.NDArray[np.uint8]]:
         """The vols, NaN where there is none, and indices into `NO_VOL_REASONS`."""
         arrays, given, shape = self._flatten(price, threads)
         vols, failures = _core.implied_vols(arrays, given)
@@ -88,7 +88,7 @@ def escrowed_forward(
     """The spot, less the dividends that go ex after `today` and by the expiry, grown at the rate."""
     years, interest = np.asarray(tau, np.float64), np.asarray(rate, np.float64)
     escrowed = np.asarray(spot, np.float64)
-    for time, amount in dividends:
-        wait = time - np.asarray(today, np.float64) - 1e-9
-        escrowed = escrowed - np.where((wait > 0) & (wait <= years), amount * np.exp(-interest * wait), 0.0)
+    if dividends:
+        columns = np.broadcast_arrays(np.asarray(today, np.float64), years, interest)
+        escrowed = escrowed - _core.dividend_values(dividends, *map(np.ravel, columns)).reshape(columns[0].shape)
     return escrowed * np.exp(interest * years)

@@ -9,7 +9,7 @@ from volcli.domain.units import Floats, Floats32
 _TYPICAL_VOL = 0.2
 
 
-def wing(k: Floats, tau: Floats, vol: float = _TYPICAL_VOL) -> Floats:
+def wing(k: Floats, tau: Floats, vol: Floats | float = _TYPICAL_VOL) -> Floats:
     """Standard deviations from the money, with the far wings drawn in."""
     return np.arcsinh(k / (vol * np.sqrt(tau)))
 

@@ -45,7 +45,7 @@ class HestonParameters:
         """With the Feller condition, under which the variance never reaches zero."""
         return vars(self) | {"feller": 2 * self.kappa * self.theta >= self.sigma**2}
 
-    def values(self, k: Floats, tau: Floats, *, as_vols: bool = True, threads: int | None = None) -> Floats:
+    def values(self, k: Floats, tau: Floats, *, as_vols: bool = True, threads: int | None = 1) -> Floats:
         """Implied vols, or else the undiscounted prices of the options out of the money, over the forward."""
         return _core.heston_values(astuple(self), k, tau, as_vols, simd_level(), thread_count(threads))
 

@@ -5,12 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from volcli import _core
 from volcli.domain.day import Day
 from volcli.domain.surface import SlicedSurface, Smile, Surface
 from volcli.domain.units import Floats
-
-_STEEPEST = 2.0
-"""Lee's bound on the slope of total variance in log-moneyness."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +24,7 @@ class _Polyline:
         reach = max(1, len(self.k) // 5)
         ends, inner = [0, -1], [reach, -1 - reach]
         slopes = (self.variance[ends] - self.variance[inner]) / np.abs(self.k[ends] - self.k[inner])
-        left, right = slopes.clip(0, _STEEPEST)
+        left, right = slopes.clip(0, _core.STEEPEST_WING)
         return inside + (left * np.maximum(self.k[0] - k, 0) + right * np.maximum(k - self.k[-1], 0))
 
 

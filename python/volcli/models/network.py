@@ -91,9 +91,9 @@ class Network:
         )
         return [(block[:, :-1].copy(), block[:, -1].copy()) for block in blocks]
 
-    def kernel(self, threads: int | None = None) -> _core.Network:
+    def kernel(self, threads: int | None) -> _core.Network:
         kernel = _core.Network(self.inputs, list(self.hidden), self.activation, simd_level(), thread_count(threads))
         return kernel.with_factors(self.groups, self.factors) if self.factors else kernel
 
-    def predict(self, parameters: Floats32, inputs: np.ndarray, threads: int | None = None) -> Floats32:
+    def predict(self, parameters: Floats32, inputs: np.ndarray, threads: int | None = 1) -> Floats32:
         return self.kernel(threads).predict(parameters, np.ascontiguousarray(inputs, np.float32))

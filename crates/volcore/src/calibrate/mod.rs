@@ -17,7 +17,24 @@ pub struct Smile<'a> {
     pub noise: &'a [f64],
 }
 
-impl Smile<'_> {
+impl<'a> Smile<'a> {
+    /// Cuts columns of one length at each new `tau`. With `any_sign`, the vols may be any finite numbers.
+    pub fn each(taus: &[f64], [ks, vols, noise]: [&'a [f64]; 3], any_sign: bool) -> Option<Vec<Self>> {
+        let positive = |values: &[f64]| values.iter().all(|&value| value > 0.0);
+        let is_sound = [taus, ks, vols, noise].into_iter().flatten().all(|value| value.is_finite())
+            && positive(taus)
+            && positive(noise)
+            && (any_sign || positive(vols))
+            && taus.iter().zip(ks).is_sorted();
+        let mut end = 0;
+        let smile = |run: &[f64]| {
+            let rows = end..end + run.len();
+            end = rows.end;
+            Self { tau: run[0], ks: &ks[rows.clone()], vols: &vols[rows.clone()], noise: &noise[rows] }
+        };
+        is_sound.then(|| taus.chunk_by(|a, b| a == b).map(smile).collect())
+    }
+
     fn vol_at_the_money(&self) -> f64 {
         self.vols[self.ks.partition_point(|&k| k < 0.0).min(self.ks.len() - 1)]
     }

@@ -155,7 +155,7 @@ impl Data<'_> {
             (self.y[index] - point.expected).abs() / (self.noise[index].powi(2) + point.variance).sqrt()
         };
         let surprises: Vec<_> = fit.points.iter().enumerate().map(|(index, point)| surprise(index, point)).collect();
-        fit.scatter = (1.4826 * robust::median(surprises.iter().copied())).max(LEAST_SCATTER);
+        fit.scatter = (robust::DEVIATIONS_PER_MEDIAN * robust::median(surprises.iter().copied())).max(LEAST_SCATTER);
         // An outlier makes its neighbours look wrong too, so only the worst of a neighbourhood is judged in full.
         for (index, point) in fit.points.iter_mut().enumerate() {
             let worst_near =

@@ -2,6 +2,7 @@
 
 use super::least_squares::minimise;
 use super::{Error, Smile};
+use crate::pricing::STEEPEST_WING;
 
 /// Quotes at the money count this much more than the wings, so that cutting a wing off does not move the middle.
 const MIDDLE_EMPHASIS: f64 = 3.0;
@@ -32,11 +33,10 @@ pub fn fit(smile: &Smile) -> Result<Svi, Error> {
     }
     let deviation = smile.vol_at_the_money() * smile.tau.sqrt();
     let least = smile.vols.iter().fold(f64::INFINITY, |least, vol| least.min(vol * vol * smile.tau));
-    // Wings steeper than 2 would be an arbitrage (Lee, 2004).
     let bounds = [
         (1e-3 * least, 4.0 * least),
-        (1e-9, 2.0),
-        (1e-9, 2.0),
+        (1e-9, STEEPEST_WING),
+        (1e-9, STEEPEST_WING),
         (-10.0 * deviation, 10.0 * deviation),
         (0.01 * deviation, 20.0 * deviation),
     ];

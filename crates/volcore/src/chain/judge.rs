@@ -96,7 +96,7 @@ pub fn judge(day: &Day, slice: &Slice, forward: Option<&Forward>, settings: Sett
     Judged { verdicts, bands }
 }
 
-fn judge_prices(bid: f64, ask: f64, max_spread: f64) -> Result<(), Verdict> {
+pub fn judge_prices(bid: f64, ask: f64, max_spread: f64) -> Result<(), Verdict> {
     let bid = if bid.is_nan() { 0.0 } else { bid };
     if ask.is_nan() || bid < 0.0 || bid + ask <= 0.0 {
         Err(Verdict::NoPrice)

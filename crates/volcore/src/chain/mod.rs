@@ -1,17 +1,20 @@
 //! From a day's quoted prices to its forwards, dividends and implied vols.
 
 mod curve;
-pub mod digest;
+mod digest;
 mod judge;
 mod parity;
 mod rate;
+mod solve;
 mod step;
 
-pub use judge::{Filters, Judged, Verdict, judge};
+pub use judge::{Filters, Verdict, judge_prices};
+pub use solve::solve;
 pub use step::SPOT_NOISE_HORIZON;
 
 use crate::pricing::{Carry, Contract, Dividend};
 use crate::simd::Level;
+use judge::{Judged, judge};
 
 /// One expiry's quotes, in order of strike. Missing values are NaN.
 #[derive(Clone, Copy)]
@@ -59,12 +62,16 @@ pub struct Settings {
     pub level: Level,
 }
 
-/// Where a forward came from. The numbers are what Python receives.
+/// Where a forward came from.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
-    Parity = 0,
-    Neighbours = 1,
-    Spot = 2,
+    Parity,
+    Neighbours,
+    Spot,
+}
+
+impl Source {
+    pub const NAMES: [&str; 3] = ["parity", "neighbours", "spot"];
 }
 
 #[derive(Clone, Debug)]
@@ -74,7 +81,7 @@ pub struct Forward {
 }
 
 /// The forward of each live slice.
-pub fn forwards(day: &Day, settings: Settings) -> Vec<Option<Forward>> {
+fn forwards(day: &Day, settings: Settings) -> Vec<Option<Forward>> {
     let slices: Vec<_> = day.slices.iter().filter(|slice| slice.live).copied().collect();
     let live = Day { spot: day.spot, slices, dividends: day.dividends.clone() };
     let pairs: Vec<_> = live.slices.iter().map(parity::pairs).collect();

@@ -17,11 +17,11 @@ pub struct Samples {
 
 impl Samples {
     /// `inputs` is row-major with one row for each target.
-    pub fn new(inputs: &[f32], targets: &[f32], weights: Option<&[f32]>) -> Result<Self, Error> {
+    pub fn new(inputs: &[f32], targets: &[f32], weights: &[f32]) -> Result<Self, Error> {
         let count = targets.len();
         require((1..1 << 30).contains(&count), "there must be between one and a billion samples")?;
         require(!inputs.is_empty() && inputs.len().is_multiple_of(count), "each target needs a row of inputs")?;
-        require(weights.is_none_or(|weights| weights.len() == count), "each target needs a weight")?;
+        require(weights.len() == count, "each target needs a weight")?;
         let width = inputs.len() / count;
         let stride = (width + 2).next_multiple_of(MAX_LANES);
         // Linux aligns a mapping to huge pages only if it is a whole number of them.
@@ -33,7 +33,7 @@ impl Samples {
         for (row, (packed, given)) in packed.zip(inputs.chunks_exact(width)).enumerate() {
             packed[..width].copy_from_slice(given);
             packed[width] = targets[row];
-            packed[width + 1] = weights.map_or(1.0, |weights| weights[row].sqrt());
+            packed[width + 1] = weights[row].sqrt();
             if !packed.iter().fold(true, |all, value| all & value.is_finite()) {
                 return Err(Error::NotFinite { row });
             }

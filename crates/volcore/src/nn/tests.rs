@@ -33,7 +33,7 @@ impl Problem {
     }
 
     fn samples(&self) -> Samples {
-        Samples::new(&self.inputs, &self.targets, Some(&self.weights)).unwrap()
+        Samples::new(&self.inputs, &self.targets, &self.weights).unwrap()
     }
 
     fn naive_outputs(&self, parameters: &[f64]) -> Vec<f64> {
@@ -154,5 +154,8 @@ fn failures_are_errors() {
     assert_eq!(problem.train(2, 0.01, true), Err(Error::Cancelled));
     assert!(matches!(problem.train(2, 1e30, false), Err(Error::Diverged { .. })));
     problem.inputs[7] = f32::NAN;
-    assert_eq!(Samples::new(&problem.inputs, &problem.targets, None).err(), Some(Error::NotFinite { row: 2 }));
+    assert_eq!(
+        Samples::new(&problem.inputs, &problem.targets, &problem.weights).err(),
+        Some(Error::NotFinite { row: 2 })
+    );
 }

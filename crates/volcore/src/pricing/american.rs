@@ -7,6 +7,8 @@ use crate::simd::Level;
 const NEGLIGIBLE_GAIN: f64 = 2e-5;
 const VOL_TOLERANCE: f64 = 2e-5;
 const MOST_ITERATIONS: usize = 30;
+/// Where the search starts for a price beyond any European one.
+const HIGHEST_VOL: f64 = 10.0;
 
 /// Lattice steps that keep an implied vol within about 0.01 points. The premium grows with the interest to expiry.
 pub fn steps_for_vols(expiry: &Expiry) -> usize {
@@ -72,14 +74,21 @@ impl EarlyExercise {
     /// The vol of each price. The markup changes slowly with the vol, so dividing it out and inverting
     /// Black's formula is nearly a solution already, and secant steps finish it.
     pub fn implied_vols(&self, carry: &Carry, quotes: &[(Contract, f64)]) -> Vec<Result<Implied, NoVol>> {
+        let matters = [false, true].map(|is_call| can_pay(carry, is_call));
         let start = |&(contract, price): &(Contract, f64)| {
             if price <= contract.payoff(carry.spot) {
                 return Err(NoVol::BelowIntrinsic);
             }
-            black::implied_vol(&carry.expiry, contract, price).map(Implied::european)
+            let ceiling = if contract.is_call { carry.spot } else { contract.strike };
+            match black::implied_vol(&carry.expiry, contract, price) {
+                Err(NoVol::AboveMaximum) if price < ceiling && matters[usize::from(contract.is_call)] => {
+                    Ok(HIGHEST_VOL)
+                }
+                vol => vol,
+            }
+            .map(Implied::european)
         };
         let mut results: Vec<_> = quotes.iter().map(start).collect();
-        let matters = [false, true].map(|is_call| can_pay(carry, is_call));
         let search = |(index, result): (usize, &Result<Implied, NoVol>)| {
             let vol = result.ok().filter(|_| matters[usize::from(quotes[index].0.is_call)])?.vol;
             Some(Search { index, vol, bracket: (0.0, vol), last: None })
@@ -94,7 +103,8 @@ impl EarlyExercise {
             open.retain_mut(|search| {
                 let markup = 1.0 + premiums.next().map_or(0.0, |(_, fraction)| fraction);
                 let (contract, price) = quotes[search.index];
-                let plain = black::implied_vol(&carry.expiry, contract, price / markup).unwrap_or(0.0);
+                let plain = black::implied_vol(&carry.expiry, contract, price / markup)
+                    .unwrap_or_else(|reason| if reason == NoVol::AboveMaximum { 2.0 * HIGHEST_VOL } else { 0.0 });
                 let feedback = search.advance(plain);
                 results[search.index] =
                     feedback.map(|feedback| Implied { vol: search.vol, markup, feedback }).ok_or(NoVol::Undetermined);

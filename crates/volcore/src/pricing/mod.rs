@@ -1,11 +1,15 @@
 //! Option prices and implied vols. Times are in years, and rates are continuously compounded.
 
 pub mod american;
+pub mod batch;
 pub mod black;
 pub mod heston;
 mod lattice;
 
 pub use lattice::Lattice;
+
+/// A steeper slope of total variance in log-moneyness would be an arbitrage (Lee, 2004).
+pub const STEEPEST_WING: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Contract {
@@ -43,6 +47,21 @@ pub struct Dividend {
     pub amount: f64,
 }
 
+/// Pairs of an ex-date, in years on some clock, and an amount.
+#[derive(Clone, Copy)]
+pub struct Schedule<'a>(pub &'a [(f64, f64)]);
+
+impl Schedule<'_> {
+    /// The dividends that go ex after `today` and within `years` of it, in order and timed from it.
+    pub fn within(self, today: f64, years: f64) -> Vec<Dividend> {
+        // The rounding of two large times must not move a dividend past an expiry on the same day.
+        let timed = self.0.iter().map(|&(time, amount)| Dividend { time: time - today - 1e-9, amount });
+        let mut dividends: Vec<_> = timed.filter(|dividend| dividend.time > 0.0 && dividend.time <= years).collect();
+        dividends.sort_by(|a, b| a.time.total_cmp(&b.time));
+        dividends
+    }
+}
+
 pub fn present_value(dividends: &[Dividend], rate: f64) -> f64 {
     dividends.iter().map(|dividend| dividend.amount * (-rate * dividend.time).exp()).sum()
 }
@@ -68,10 +87,10 @@ impl Carry {
     }
 }
 
-/// Why a price has no implied vol. The numbers are what Python receives, with 0 for success.
+/// Why a price has no implied vol.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum NoVol {
-    BelowIntrinsic = 1,
-    AboveMaximum = 2,
-    Undetermined = 3,
+    BelowIntrinsic,
+    AboveMaximum,
+    Undetermined,
 }

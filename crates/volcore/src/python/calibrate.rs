@@ -1,9 +1,10 @@
-use super::{level, same_length, values};
+use super::{Floats, Out, level, same_length, values};
 use crate::calibrate::mixture::{self, Mixture};
 use crate::calibrate::{self, Smile, heston, smoother, svi};
 use crate::parallel;
+use crate::pricing::batch;
 use crate::pricing::heston::{Effort, Heston};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::exceptions::{PyArithmeticError, PyValueError};
 use pyo3::{create_exception, prelude::*};
 
@@ -15,9 +16,7 @@ impl From<calibrate::Error> for PyErr {
     }
 }
 
-type Floats<'py> = PyReadonlyArray1<'py, f64>;
 type Atoms = Vec<(f64, f64)>;
-type Out<'py> = Bound<'py, PyArray1<f64>>;
 
 /// Quotes in order of `tau` and `k`. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
@@ -29,52 +28,23 @@ pub struct Quotes<'py> {
 }
 
 impl Quotes<'_> {
-    /// With `any_sign`, the vols may be any finite numbers.
     fn smiles(&self, any_sign: bool) -> PyResult<Vec<Smile<'_>>> {
         let (taus, ks, vols, noise) = (values(&self.tau)?, values(&self.k)?, values(&self.vols)?, values(&self.noise)?);
         same_length(&[taus.len(), ks.len(), vols.len(), noise.len()])?;
-        let positive = |values: &[f64]| values.iter().all(|&value| value > 0.0);
-        let finite = [taus, ks, vols, noise].concat().iter().all(|value| value.is_finite());
-        if !(finite
-            && positive(taus)
-            && positive(noise)
-            && (any_sign || positive(vols))
-            && taus.iter().zip(ks).is_sorted())
-        {
-            return Err(PyValueError::new_err("the quotes must be finite, positive and in order"));
-        }
-        let mut end = 0;
-        let smile = |run: &[f64]| {
-            let rows = end..end + run.len();
-            end = rows.end;
-            Smile { tau: run[0], ks: &ks[rows.clone()], vols: &vols[rows.clone()], noise: &noise[rows] }
-        };
-        Ok(taus.chunk_by(|a, b| a == b).map(smile).collect())
+        Smile::each(taus, [ks, vols, noise], any_sign)
+            .ok_or_else(|| PyValueError::new_err("the quotes must be finite, positive and in order"))
     }
 }
 
-/// Evaluates points in any order, with one call of `smile` for each distinct `tau`.
 fn by_expiry<'py>(
     k: &Floats<'py>,
     tau: &Floats,
     threads: usize,
-    smile: impl Fn(f64, &[f64]) -> Vec<f64> + Sync,
+    smile: impl Fn(f64, &[f64]) -> Vec<f64> + Send + Sync,
 ) -> PyResult<Out<'py>> {
     let (ks, taus) = (values(k)?, values(tau)?);
     same_length(&[ks.len(), taus.len()])?;
-    let results = k.py().detach(|| {
-        let mut rows: Vec<_> =
-            (0..ks.len()).filter(|&row| ks[row].is_finite() && taus[row].is_finite() && taus[row] > 0.0).collect();
-        rows.sort_by(|&a, &b| taus[a].total_cmp(&taus[b]));
-        let runs = rows.chunk_by(|&a, &b| taus[a] == taus[b]).flat_map(|run| run.chunks(4096));
-        let found = parallel::map(threads, runs, |run| {
-            smile(taus[run[0]], &run.iter().map(|&row| ks[row]).collect::<Vec<_>>())
-        });
-        let mut results = vec![f64::NAN; ks.len()];
-        rows.iter().zip(found.into_iter().flatten()).for_each(|(&row, value)| results[row] = value);
-        results
-    });
-    Ok(results.into_pyarray(k.py()))
+    Ok(k.py().detach(|| batch::by_expiry(ks, taus, threads, smile)).into_pyarray(k.py()))
 }
 
 /// Implied vols, or else time values as fractions of the forward.
@@ -88,8 +58,10 @@ pub fn heston_values<'py>(
     threads: usize,
 ) -> PyResult<Out<'py>> {
     let (model, effort) = (Heston::from_array(parameters), Effort::for_pricing(level(simd)?));
-    let values = if as_vols { Heston::vols } else { Heston::time_values };
-    by_expiry(&k, &tau, threads, |tau, ks| values(&model, tau, ks, effort).into_iter().map(|row| row[0]).collect())
+    by_expiry(&k, &tau, threads, |tau, ks| match as_vols {
+        true => model.surface_vols(tau, ks, effort),
+        false => model.time_values(tau, ks, effort).into_iter().map(|row| row[0]).collect(),
+    })
 }
 
 #[pyfunction]
@@ -108,8 +80,10 @@ pub fn fit_slices(
     threads: usize,
 ) -> PyResult<Vec<(Option<[f64; 5]>, String)>> {
     let (smiles, level) = (quotes.smiles(false)?, level(simd)?);
-    let fit = |smile: &Smile| {
-        if model == "svi" { svi::fit(smile).map(|found| found.0) } else { heston::fit(&[*smile], level, 1) }
+    let fit: &(dyn Fn(&Smile) -> _ + Sync) = match model {
+        "svi" => &|smile| svi::fit(smile).map(|found| found.0),
+        "heston" => &|smile| heston::fit(&[*smile], level, 1),
+        _ => return Err(PyValueError::new_err(format!("unknown model {model}"))),
     };
     let fits = py.detach(|| parallel::map(threads, smiles.iter(), fit));
     Ok(fits

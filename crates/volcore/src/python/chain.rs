@@ -1,13 +1,8 @@
-use super::{level, same_length, values};
-use crate::chain::{self, Day, Filters, Forward, Judged, Settings, Slice, Verdict, digest};
-use crate::parallel;
-use fearless_simd::dispatch;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use super::{Flags, Floats, Out, level, same_length, values};
+use crate::chain::{self, Day, Filters, Settings, Slice};
+use crate::pricing::{Carry, Schedule};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-
-type Floats<'py> = PyReadonlyArray1<'py, f64>;
-type Flags<'py> = PyReadonlyArray1<'py, bool>;
-type Out<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Quotes in order of day, slice and strike. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
@@ -107,7 +102,7 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
     let day = |(index, &size): (usize, &usize)| Day {
         spot: spots[index],
         slices: slices.by_ref().take(size).collect(),
-        dividends: super::dividends_after(&chains.dividends, times[index]),
+        dividends: Schedule(&chains.dividends).within(times[index], f64::INFINITY),
     };
     Ok(chains.day_sizes.iter().enumerate().map(day).collect())
 }
@@ -124,48 +119,29 @@ pub fn solve_chains<'py>(
     let filters = Filters { max_spread, min_vol: min_iv, max_vol: max_iv, against_spot };
     let settings = Settings { american, vols: chains.vendor_vols.is_none(), is_grid, filters, level: level(simd)? };
     let days = days(&chains)?;
-    let (mut kept, mut bands, mut counts, mut digests) = (vec![], vec![], vec![], (vec![], vec![]));
-    let by_day = py.detach(|| {
-        let by_day = parallel::map(threads, days.iter(), |day| chain::forwards(day, settings));
-        let slices: Vec<_> = days
-            .iter()
-            .flat_map(|day| day.slices.iter().map(move |slice| (day, slice)))
-            .zip(by_day.iter().flatten())
-            .collect();
-        let judge = |&((day, slice), forward): &((&Day, &Slice), &Option<Forward>)| {
-            let judged = chain::judge(day, slice, forward.as_ref(), settings);
-            let as_read = dispatch!(settings.level, simd => digest::as_read(simd, slice));
-            ((as_read, digest::as_kept(slice, forward.as_ref(), &judged)), slice.strikes.len(), judged)
-        };
-        for (digest, size, Judged { verdicts, bands: found }) in parallel::map(threads, slices.iter(), judge) {
-            let (end, mut tally) = (kept.len() + size, [0; Verdict::NAMES.len()]);
-            verdicts.iter().for_each(|&verdict| tally[verdict as usize] += 1);
-            kept.extend(verdicts.iter().map(|&verdict| verdict == Verdict::Kept));
-            kept.resize(end, false);
-            bands.extend(found.as_flattened());
-            counts.extend(tally);
-            digests.extend([digest]);
-        }
-        by_day
-    });
-    let longest = |forwards: &Vec<Option<Forward>>| {
-        let carry = &forwards.iter().flatten().max_by(|a, b| a.carry.expiry.tau.total_cmp(&b.carry.expiry.tau))?.carry;
+    let solved = py.detach(|| chain::solve(&days, settings, threads));
+    let carry = |carry: &Carry| {
         let (times, amounts) = carry.dividends.iter().map(|dividend| (dividend.time, dividend.amount)).unzip();
-        Some((carry.spot, times, amounts))
+        (carry.spot, times, amounts)
     };
-    let forwards = || by_day.iter().flatten().map(Option::as_ref);
+    let forwards = || solved.forwards.iter().flatten().map(Option::as_ref);
+    let expiries = || forwards().map(|found| found.map(|found| found.carry.expiry));
     Ok(Solution {
-        kept: kept.into_pyarray(py),
-        bands: bands.into_pyarray(py),
-        forward: PyArray1::from_iter(
-            py,
-            forwards().map(|found| found.map_or(f64::NAN, |found| found.carry.expiry.forward)),
-        ),
-        rate: PyArray1::from_iter(py, forwards().map(|found| found.map_or(f64::NAN, |found| found.carry.expiry.rate))),
+        forward: PyArray1::from_iter(py, expiries().map(|expiry| expiry.map_or(f64::NAN, |expiry| expiry.forward))),
+        rate: PyArray1::from_iter(py, expiries().map(|expiry| expiry.map_or(f64::NAN, |expiry| expiry.rate))),
         source: PyArray1::from_iter(py, forwards().map(|found| found.map_or(0, |found| found.source as u8))),
-        counts: counts.into_pyarray(py),
-        digest_as_read: digests.0.into_pyarray(py),
-        digest: digests.1.into_pyarray(py),
-        carries: by_day.iter().map(|forwards| longest(forwards).unwrap_or_default()).collect(),
+        carries: solved.longest_carries().map(|found| found.map(carry).unwrap_or_default()).collect(),
+        kept: solved.kept.into_pyarray(py),
+        bands: solved.bands.into_pyarray(py),
+        counts: solved.counts.into_pyarray(py),
+        digest_as_read: solved.digests_as_read.into_pyarray(py),
+        digest: solved.digests_as_kept.into_pyarray(py),
     })
+}
+
+/// Whether each bid and ask pass the import's tests of prices.
+#[pyfunction]
+pub fn sound_prices<'py>(bids: Floats<'py>, asks: Floats, max_spread: f64) -> PyResult<Out<'py, bool>> {
+    let quotes = values(&bids)?.iter().zip(values(&asks)?);
+    Ok(PyArray1::from_iter(bids.py(), quotes.map(|(&bid, &ask)| chain::judge_prices(bid, ask, max_spread).is_ok())))
 }

@@ -5,10 +5,13 @@ mod chain;
 mod nn;
 mod pricing;
 
-use crate::pricing::Dividend;
 use crate::simd::{self, Level};
-use numpy::{Element, PyReadonlyArray, PyUntypedArrayMethods, ndarray::Dimension};
+use numpy::{Element, PyArray1, PyReadonlyArray, PyReadonlyArray1, PyUntypedArrayMethods, ndarray::Dimension};
 use pyo3::{exceptions::PyValueError, prelude::*};
+
+type Floats<'py> = PyReadonlyArray1<'py, f64>;
+type Flags<'py> = PyReadonlyArray1<'py, bool>;
+type Out<'py, T = f64> = Bound<'py, PyArray1<T>>;
 
 /// An array's values. NumPy would hand over a column-major array just as willingly, so that is refused.
 fn values<'a, T: Element, D: Dimension>(array: &'a PyReadonlyArray<T, D>) -> PyResult<&'a [T]> {
@@ -24,15 +27,6 @@ fn same_length(lengths: &[usize]) -> PyResult<()> {
     equal.then_some(()).ok_or_else(|| PyValueError::new_err("the arrays must have the same length"))
 }
 
-/// The dividends that go ex after `today`, in order and timed from it.
-fn dividends_after(schedule: &[(f64, f64)], today: f64) -> Vec<Dividend> {
-    // The rounding of two large times must not move a dividend past an expiry on the same day.
-    let timed = schedule.iter().map(|&(time, amount)| Dividend { time: time - today - 1e-9, amount });
-    let mut dividends: Vec<_> = timed.filter(|dividend| dividend.time > 0.0).collect();
-    dividends.sort_by(|a, b| a.time.total_cmp(&b.time));
-    dividends
-}
-
 fn level(name: &str) -> PyResult<Level> {
     let found = simd::levels().into_iter().find(|&(known, _)| known == name);
     found.map(|(_, level)| level).ok_or_else(|| PyValueError::new_err(format!("this processor has no {name}")))
@@ -41,6 +35,11 @@ fn level(name: &str) -> PyResult<Level> {
 #[pyfunction]
 fn simd_levels() -> Vec<&'static str> {
     simd::levels().into_iter().map(|(name, _)| name).collect()
+}
+
+#[pyfunction]
+fn cores() -> usize {
+    crate::parallel::cores()
 }
 
 #[pyfunction]
@@ -54,16 +53,24 @@ mod _core {
     #[pymodule_export]
     use super::calibrate::{Mixtures, NoFit, fit_heston, fit_slices, heston_values, smooth_smiles, svi_variances};
     #[pymodule_export]
+    use super::chain::{solve_chains, sound_prices};
+    #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
-    use super::pricing::{implied_vols, option_prices};
+    use super::pricing::{dividend_values, implied_vols, option_prices};
     #[pymodule_export]
-    use super::{chain::solve_chains, fma_peak, simd_levels};
+    use super::{cores, fma_peak, simd_levels};
 
     #[pymodule_export]
     const DEBUG_BUILD: bool = cfg!(debug_assertions);
     #[pymodule_export]
     const VERDICTS: [&str; 13] = crate::chain::Verdict::NAMES;
+    #[pymodule_export]
+    const FORWARD_SOURCES: [&str; 3] = crate::chain::Source::NAMES;
+    #[pymodule_export]
+    const STEEPEST_WING: f64 = crate::pricing::STEEPEST_WING;
+    #[pymodule_export]
+    const DEVIATIONS_PER_MEDIAN: f64 = crate::robust::DEVIATIONS_PER_MEDIAN;
     #[pymodule_export]
     const SPOT_NOISE_HORIZON: f64 = crate::chain::SPOT_NOISE_HORIZON;
     #[pymodule_export]

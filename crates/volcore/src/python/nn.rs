@@ -1,7 +1,7 @@
-use super::{level, same_length, values};
+use super::{Out, level, same_length, values};
 use crate::calibrate::factors::{self, Observed, Prior};
 use crate::nn;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyArithmeticError, PyException, PyMemoryError, PyValueError};
 use pyo3::{create_exception, prelude::*};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +22,7 @@ impl From<nn::Error> for PyErr {
     }
 }
 
-type Vector<'py> = Bound<'py, PyArray1<f32>>;
+type Vector<'py> = Out<'py, f32>;
 
 #[pyclass(frozen)]
 pub struct Samples(nn::Samples);
@@ -30,16 +30,14 @@ pub struct Samples(nn::Samples);
 #[pymethods]
 impl Samples {
     #[new]
-    #[pyo3(signature = (inputs, targets, weights=None))]
     fn new(
         py: Python,
         inputs: PyReadonlyArray2<f32>,
         targets: PyReadonlyArray1<f32>,
-        weights: Option<PyReadonlyArray1<f32>>,
+        weights: PyReadonlyArray1<f32>,
     ) -> PyResult<Self> {
         same_length(&[inputs.shape()[0], targets.len()])?;
-        let (inputs, targets) = (values(&inputs)?, values(&targets)?);
-        let weights = weights.as_ref().map(values).transpose()?;
+        let (inputs, targets, weights) = (values(&inputs)?, values(&targets)?, values(&weights)?);
         Ok(Self(py.detach(|| nn::Samples::new(inputs, targets, weights))?))
     }
 }
@@ -115,17 +113,15 @@ impl Network {
         parameters: PyReadonlyArray1<f32>,
         day: (PyReadonlyArray2<f32>, PyReadonlyArray1<f64>, PyReadonlyArray1<f64>),
         prior: (PyReadonlyArray1<f64>, PyReadonlyArray2<f64>),
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    ) -> PyResult<Out<'py>> {
         let (parameters, [rows, width]) = (values(&parameters)?, [0, 1].map(|axis| day.0.shape()[axis]));
         let day = Observed { inputs: values(&day.0)?, targets: values(&day.1)?, precisions: values(&day.2)? };
         let prior = Prior { centre: values(&prior.0)?, whitening: values(&prior.1)? };
         self.shape.check(parameters)?;
         same_length(&[rows, day.targets.len(), day.precisions.len()])?;
-        same_length(&[
-            self.shape.inputs(),
-            width.max(1) + prior.centre.len().max(1),
-            width + prior.whitening.len().isqrt(),
-        ])?;
+        let factors = prior.centre.len();
+        same_length(&[self.shape.inputs(), width + factors, width.max(1) + factors.max(1)])?;
+        same_length(&[prior.whitening.len(), factors * factors])?;
         Ok(py.detach(|| factors::solve(&self.shape, parameters, &day, &prior, self.level))?.into_pyarray(py))
     }
 

@@ -1,21 +1,14 @@
-use super::{level, same_length, values};
-use crate::parallel;
-use crate::pricing::american::EarlyExercise;
-use crate::pricing::{Carry, Contract, Expiry, NoVol, black};
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use super::{Flags, Floats, Out, level, same_length, values};
+use crate::chain::Verdict;
+use crate::pricing::{Schedule, batch, present_value};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
-
-/// Options that a thread takes at a time.
-const SHARE: usize = 512;
-
-type Floats<'py> = PyReadonlyArray1<'py, f64>;
-type Out<'py, T> = Bound<'py, PyArray1<T>>;
 
 /// Arrays with one entry an option. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
 pub struct Options<'py> {
     strikes: Floats<'py>,
-    is_call: PyReadonlyArray1<'py, bool>,
+    is_call: Flags<'py>,
     taus: Floats<'py>,
     rates: Floats<'py>,
     forwards: Floats<'py>,
@@ -34,74 +27,55 @@ struct American<'py> {
 }
 
 impl Options<'_> {
-    /// Applies `european` to each option and its number in `given`, or `american` to each run of
-    /// options that share an expiry.
-    fn apply<R: Copy + Default + Send>(
-        &self,
-        given: &Floats,
-        european: impl Fn(&Expiry, Contract, f64) -> R + Sync,
-        american: impl Fn(&EarlyExercise, &Carry, &[(Contract, f64)]) -> Vec<R> + Sync,
-    ) -> PyResult<Vec<R>> {
-        let (py, level, threads) = (given.py(), level(&self.simd)?, self.threads);
-        let (strikes, is_call, given) = (values(&self.strikes)?, values(&self.is_call)?, values(given)?);
-        let (taus, rates, forwards) = (values(&self.taus)?, values(&self.rates)?, values(&self.forwards)?);
-        same_length(&[given.len(), strikes.len(), is_call.len(), taus.len(), rates.len(), forwards.len()])?;
-        let expiry = |row: usize| Expiry { tau: taus[row], rate: rates[row], forward: forwards[row] };
-        let contract = |row: usize| Contract { strike: strikes[row], is_call: is_call[row] };
-        let mut results = vec![R::default(); given.len()];
-        let Some(American { spots, times, dividends, steps }) = &self.american else {
-            let fill = |(share, results): (usize, &mut [R])| {
-                for (result, row) in results.iter_mut().zip(share * SHARE..) {
-                    *result = european(&expiry(row), contract(row), given[row]);
-                }
-            };
-            py.detach(|| parallel::map(threads, results.chunks_mut(SHARE).enumerate(), fill));
-            return Ok(results);
-        };
-        let (spots, times, steps) = (values(spots)?, values(times)?, (*steps).max(4));
-        same_length(&[given.len(), spots.len(), times.len()])?;
-        let key = |row: usize| [taus[row], rates[row], forwards[row], spots[row], times[row]];
-        let mut first = 0;
-        let mut rest = results.as_mut_slice();
-        let runs = std::iter::from_fn(|| {
-            let count =
-                (first..given.len()).take(SHARE / 2).take_while(|&row| row == first || key(row) == key(first)).count();
-            first += count;
-            Some((first - count..first, rest.split_off_mut(..count)?)).filter(|_| count > 0)
+    fn columns(&self, count: usize) -> PyResult<batch::Options<'_>> {
+        let column = |array| values(array).and_then(|column| same_length(&[count, column.len()]).map(|()| column));
+        let american = self.american.as_ref().map(|American { spots, times, dividends, steps }| -> PyResult<_> {
+            let (dividends, level) = (Schedule(dividends), level(&self.simd)?);
+            Ok(batch::American { spots: column(spots)?, times: column(times)?, dividends, steps: *steps, level })
         });
-        let solve = |(rows, results): (std::ops::Range<usize>, &mut [R])| {
-            let expiry = expiry(rows.start);
-            let mut dividends = super::dividends_after(dividends, times[rows.start]);
-            dividends.retain(|dividend| dividend.time <= expiry.tau);
-            let carry = Carry { expiry, spot: spots[rows.start], dividends };
-            let options: Vec<_> = rows.map(|row| (contract(row), given[row])).collect();
-            results.copy_from_slice(&american(&EarlyExercise::new(&carry, steps, level), &carry, &options));
-        };
-        py.detach(|| parallel::map(threads, runs, solve));
-        Ok(results)
+        let is_call = values(&self.is_call)?;
+        same_length(&[count, is_call.len()])?;
+        Ok(batch::Options {
+            strikes: column(&self.strikes)?,
+            is_call,
+            taus: column(&self.taus)?,
+            rates: column(&self.rates)?,
+            forwards: column(&self.forwards)?,
+            american: american.transpose()?,
+            threads: self.threads,
+        })
     }
 }
 
 #[pyfunction]
-pub fn option_prices<'py>(options: Options<'py>, vols: Floats<'py>) -> PyResult<Out<'py, f64>> {
-    Ok(options.apply(&vols, black::price, EarlyExercise::prices)?.into_pyarray(vols.py()))
+pub fn option_prices<'py>(py: Python<'py>, options: Options, vols: Floats) -> PyResult<Out<'py>> {
+    let vols = values(&vols)?;
+    let options = options.columns(vols.len())?;
+    Ok(py.detach(|| options.prices(vols)).into_pyarray(py))
 }
 
-/// The vols, NaN where there is none, and the numbers of the reasons.
+/// The vols, NaN where there is none, and the numbers of their verdicts.
 #[pyfunction]
-pub fn implied_vols<'py>(options: Options<'py>, prices: Floats<'py>) -> PyResult<(Out<'py, f64>, Out<'py, u8>)> {
-    let flatten = |vol: Result<f64, NoVol>| vol.map_or_else(|reason| (f64::NAN, reason as u8), |vol| (vol, 0));
-    let results = options.apply(
-        &prices,
-        |expiry, contract, price| flatten(black::implied_vol(expiry, contract, price)),
-        |exercise, carry, quotes| {
-            exercise
-                .implied_vols(carry, quotes)
-                .into_iter()
-                .map(|found| flatten(found.map(|found| found.vol)))
-                .collect()
-        },
-    )?;
-    let (vols, failures): (Vec<_>, Vec<_>) = results.into_iter().unzip();
-    Ok((vols.into_pyarray(prices.py()), failures.into_pyarray(prices.py())))
+pub fn implied_vols<'py>(py: Python<'py>, options: Options, prices: Floats) -> PyResult<(Out<'py>, Out<'py, u8>)> {
+    let prices = values(&prices)?;
+    let options = options.columns(prices.len())?;
+    let vols = py.detach(|| options.implied_vols(prices));
+    Ok((
+        PyArray1::from_iter(py, vols.iter().map(|vol| vol.unwrap_or(f64::NAN))),
+        PyArray1::from_iter(py, vols.iter().map(|vol| vol.map_or_else(Verdict::from, |_| Verdict::Kept) as u8)),
+    ))
+}
+
+/// For each date, time to expiry and rate: the present value of the dividends on the way.
+#[pyfunction]
+pub fn dividend_values<'py>(
+    py: Python<'py>,
+    dividends: Vec<(f64, f64)>,
+    times: Floats,
+    taus: Floats,
+    rates: Floats,
+) -> PyResult<Out<'py>> {
+    let rows = values(&times)?.iter().zip(values(&taus)?).zip(values(&rates)?);
+    let value = |((&time, &tau), &rate)| present_value(&Schedule(&dividends).within(time, tau), rate);
+    Ok(PyArray1::from_iter(py, rows.map(value)))
 }

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import sessions
+from volcli.data.calendar import sessions, third_fridays
 from volcli.data.demo.market import FIRST_DAY, LAST_DAY, SEED_KEY, Market, atm_vol, rate, simulate_market
-from volcli.data.importing.solving import YEARS, schedule
+from volcli.data.underlying import YEARS, schedule
 from volcli.domain.pricing import American, Options, escrowed_forward
 from volcli.domain.quotes import FORWARD_MONEYNESS
 from volcli.domain.units import DAYS_PER_YEAR, Floats
@@ -49,9 +49,6 @@ def write_chains(folder: Path, seed: int, size: Size, threads: int) -> Iterator[
 def _listed(market: Market, year: int, size: Size) -> pl.DataFrame:
     days = market.days.filter(pl.col("date").dt.year() == year)
     after = days["date"].to_numpy()[:, None] + 1
-
-    def third_fridays(months: np.ndarray) -> np.ndarray:
-        return np.busday_offset(months.astype("datetime64[D]"), 2, "forward", weekmask="Fri")
 
     month = after.astype("datetime64[M]")
     month = month + (third_fridays(month) < after)

@@ -11,7 +11,7 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import sessions
+from volcli.data.calendar import sessions, third_fridays
 from volcli.data.market.catalogue import TENORS, with_public_dates
 from volcli.domain.units import SESSIONS_PER_YEAR, Floats
 
@@ -94,8 +94,8 @@ def simulate_market(seed: int) -> Market:
             "long_rate": 0.028 + 0.25 * short_rate + 0.005 * wander(200),
         }
     )
-    quarters = np.arange("2010-03", "2026-01", 3, dtype="datetime64[M]").astype("datetime64[D]")
-    ex_dates = np.busday_offset(quarters, 2, "forward", weekmask="Fri")
+    quarters = np.arange("2010-03", "2026-01", 3, dtype="datetime64[M]")
+    ex_dates = third_fridays(quarters)
     dividends = pl.DataFrame({"date": ex_dates, "amount": (0.52 * np.exp(0.0215 * np.arange(len(quarters)))).round(3)})
     strain = {name: 0.7 * slow + 0.8 * stress + 0.25 * wander(90) for name in ("credit", "funding", "nfci")}
     return Market(days, dividends, _series(days, strain | {"basis": 0.025 * wander(4)}))

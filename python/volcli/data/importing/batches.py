@@ -13,6 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
+from volcli.data.calendar import spans_of
 from volcli.data.layouts.reader import ChainFile
 from volcli.data.layouts.symbols import underlying_of
 from volcli.domain.errors import DataError
@@ -79,7 +80,6 @@ class Batcher:
             raise DataError(
                 f"{huge['date'][0]} has over {MOST_QUOTES_A_DAY:,} quotes.", "Give end-of-day files, not intraday ones."
             )
-        spans = days.group_by((pl.col("len").cum_sum() // BATCH_QUOTES).alias("batch"), maintain_order=True)
 
         def between(first: dt.date, last: dt.date) -> Batch:
             near = (piece.content for piece in pieces if piece.first <= last and first <= piece.last)
@@ -88,7 +88,7 @@ class Batcher:
             ]
             return lambda: _joined(pl.collect_all(scans))
 
-        return [between(first, last) for _, first, last in spans.agg(first=pl.min("date"), last=pl.max("date")).rows()]
+        return [between(*span) for span in spans_of(days["date"], days["len"], BATCH_QUOTES)]
 
     def _frames(self, piece: _Piece) -> Iterable[pl.DataFrame]:
         return self._usable(*piece.content) if isinstance(piece.content, tuple) else [piece.content.collect()]

@@ -7,7 +7,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.data.dataset import Settings
-from volcli.data.importing.solving import YEARS, schedule
+from volcli.data.underlying import YEARS, schedule
 from volcli.domain.errors import DataError
 from volcli.domain.pricing import escrowed_forward
 

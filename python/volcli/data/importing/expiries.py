@@ -5,7 +5,7 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import CLOSE_HOUR, LAST_TRADE_HOUR, OPEN_HOUR, last_sessions, sessions
+from volcli.data.calendar import CLOSE_HOUR, LAST_TRADE_HOUR, OPEN_HOUR, last_sessions, sessions, third_fridays
 from volcli.data.dataset import Settings
 from volcli.data.importing.reasons import first_that_applies
 from volcli.data.layouts.symbols import SETTLED_IN_THE_MORNING, is_adjusted
@@ -61,8 +61,7 @@ def find_expiries(quotes: pl.DataFrame, settings: Settings) -> pl.DataFrame:
 def _settles_in_the_morning(settles: pl.Series, symbol: str | None, calendar: np.busdaycalendar) -> pl.Expr:
     if symbol not in SETTLED_IN_THE_MORNING or symbol == "VIX":
         return pl.lit(symbol == "VIX")
-    third_friday = np.busday_offset(settles.dt.month_start().to_numpy(), 2, "forward", weekmask="Fri")
-    monthly = pl.Series(last_sessions(third_friday, calendar)) == settles
+    monthly = pl.Series(last_sessions(third_fridays(settles.to_numpy()), calendar)) == settles
     return pl.lit(monthly) & pl.col("root").cast(pl.String).is_in(["", symbol])
 
 

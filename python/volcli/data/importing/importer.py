@@ -16,7 +16,7 @@ from volcli.data.dataset import DEMO, Dataset, Settings
 from volcli.data.demo.market import SEED_KEY, simulate_market
 from volcli.data.importing.batches import Batch, Batcher
 from volcli.data.importing.cleaning import Surroundings, clean
-from volcli.data.importing.options import ImportOptions, check_continues, check_file, new_settings
+from volcli.data.importing.options import ImportOptions
 from volcli.data.importing.overlap import days_to_leave
 from volcli.data.importing.plausibility import check_few
 from volcli.data.importing.refusals import check_readable, nothing_usable
@@ -28,6 +28,7 @@ from volcli.data.importing.report import (
     describe_unchanged,
     merged,
 )
+from volcli.data.importing.settings import check_continues, check_file, new_settings
 from volcli.data.importing.spots import check_jumps
 from volcli.data.importing.transaction import Transaction, changing
 from volcli.data.layouts.reader import ChainFile

@@ -40,8 +40,7 @@ def find_faults(quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings
         return {}
     live = expiries.with_columns(start=pl.col("size").cum_sum() - pl.col("size")).filter("live")
     gap = (pl.col("forward") / pl.col("spot")).log().abs()
-    # VIX cannot be held, so nothing ties its forwards to its spot.
-    astray = (gap > _FORWARD_GAP + _FORWARD_GAP_A_YEAR * pl.col("tau")) & pl.lit(settings.symbol != "VIX")
+    astray = (gap > _FORWARD_GAP + _FORWARD_GAP_A_YEAR * pl.col("tau")) & pl.lit(not settings.on_futures)
     nearest = live.filter((pl.col("forward_source") == "parity") | pl.col("is_stated")).unique("date", keep="first")
     days = _judge_prices(quotes, live, "mid" if settings.prices == "mid" else "ask").join(
         nearest.select("date", "forward", astray=astray), on="date", how="left"

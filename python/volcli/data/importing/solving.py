@@ -9,14 +9,10 @@ import polars as pl
 from volcli import _core
 from volcli.data.dataset import Settings
 from volcli.data.importing.reasons import UNUSABLE
+from volcli.data.underlying import YEARS, schedule
 from volcli.domain.machine import simd_level
-from volcli.domain.pricing import Dividends
-from volcli.domain.units import DAYS_PER_YEAR
 
-FORWARD_SOURCE = pl.Enum(["parity", "neighbours", "spot"])
-
-YEARS = pl.col("date").cast(pl.Int32) / DAYS_PER_YEAR
-"""A date on the clock that dividends are timed by."""
+FORWARD_SOURCE = pl.Enum(_core.FORWARD_SOURCES)
 
 _CARRY = {"implied_spot": pl.Float64(), "dividend_times": pl.List(pl.Float64), "dividend_amounts": pl.List(pl.Float64)}
 
@@ -30,10 +26,6 @@ class Solved:
     kept: pl.Series
     vols: list[pl.Series]
     """`iv_bid`, `iv` and `iv_ask` of the kept quotes, if they were computed."""
-
-
-def schedule(dividends: pl.DataFrame | None) -> Dividends:
-    return [] if dividends is None else dividends.select(YEARS, "amount").rows()
 
 
 def solve(

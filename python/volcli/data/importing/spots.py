@@ -65,5 +65,5 @@ def check_jumps(added: pl.DataFrame, stored: pl.DataFrame | None, *, vouched: bo
                 f"{jump}, so these files look like another underlying.",
                 "Give another --name. If it is a split or a crash, add --replace.",
             )
-        lines.append(f"{jump}, which counts as a return even if it is a split.")
+        lines.append(f"{jump}, which counts as a return unless the strikes move with it, as in a split.")
     return lines[:3]

@@ -10,8 +10,9 @@ from volcli.data.layouts.hints import Hints
 from volcli.data.layouts.layout import Layout
 from volcli.data.layouts.moment import Moment, overridden, quoted_at
 from volcli.data.layouts.preamble import read_preamble
-from volcli.data.tables.dates import DateReader, Runs
+from volcli.data.tables.dates import DateReader
 from volcli.data.tables.numbers import require_readable
+from volcli.data.tables.rows import Runs
 from volcli.data.tables.table import Table, plain
 from volcli.domain.errors import DataError
 

@@ -2,16 +2,16 @@
 
 import datetime as dt
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Hints:
-    mapping: Mapping[str, str] = field(default_factory=dict)
-    date: dt.date | None = None
-    hour: float | None = None
-    date_order: str | None = None
-    iv_units: str | None = None
-    calendar: str = "nyse"
-    symbol: str | None = None
-    gives_spot: bool = False
+    mapping: Mapping[str, str]
+    date: dt.date | None
+    hour: float | None
+    date_order: str | None
+    iv_units: str | None
+    calendar: str
+    symbol: str | None
+    gives_spot: bool

@@ -12,9 +12,9 @@ from volcli.data.layouts.hints import Hints
 from volcli.data.layouts.layout import find_layout, has, is_wide, missing_fields, prices_in
 from volcli.data.layouts.melting import melted
 from volcli.data.layouts.symbols import clean_symbol, parse_contracts, symbol_in_name, underlying_of
-from volcli.data.tables.dates import by_distinct
 from volcli.data.tables.files import File
 from volcli.data.tables.numbers import require_readable
+from volcli.data.tables.rows import by_distinct
 from volcli.data.tables.table import open_table, plain
 from volcli.domain.errors import DataError
 from volcli.domain.units import DAYS_PER_YEAR

@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from volcli.domain.greeks import ON_FUTURES
+
 _OCC = r"^(?:O:|\.|-)?(?<root>[A-Z][A-Z0-9.]{0,5}?)[ _]*(?<expiry>\d{6})(?<right>[CP])(?<strike>\d+(?:\.\d+)?)$"
 # Bloomberg's: "XSP US 04/12/24 C450 Index".
 _BLOOMBERG = r"^([A-Z][A-Z0-9.]{0,5})(?: [A-Z]{2})? (\d\d)/(\d\d)/(\d\d) ([CP][\d.]+)(?: INDEX| EQUITY)?$"
@@ -19,48 +21,15 @@ _UNDERLYING_OF_ROOT = {
     "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT",
     "RUTQ": "RUT", "VIXW": "VIX",
 }  # fmt: skip
-EUROPEAN = frozenset(
-    [
-        "SPX",
-        "XSP",
-        "NDX",
-        "XND",
-        "NQX",
-        "RUT",
-        "MRUT",
-        "VIX",
-        "DJX",
-        "XEO",
-        "MXEA",
-        "MXEF",
-        "SX5E",
-        "DAX",
-        "ODAX",
-        "NKY",
-        "N225",
-        "UKX",
-        "SMI",
-        "HSI",
-        "NIFTY",
-    ]
-)
+EUROPEAN = ON_FUTURES | {
+    "SPX", "XSP", "NDX", "XND", "NQX", "RUT", "MRUT", "DJX", "XEO", "MXEA", "MXEF", "SX5E", "DAX", "ODAX", "NKY",
+    "N225", "UKX", "SMI", "HSI", "NIFTY",
+}  # fmt: skip
 SETTLED_IN_THE_MORNING = frozenset({"SPX", "NDX", "RUT", "DJX", "VIX"})
 """Their monthly options, whose root is the underlying's symbol, settle at the open. All of VIX's do."""
 _WELL_KNOWN = EUROPEAN | {
-    "SPY",
-    "QQQ",
-    "IWM",
-    "DIA",
-    "AAPL",
-    "NVDA",
-    "TSLA",
-    "MSFT",
-    "AMZN",
-    "SLV",
-    "GLD",
-    "TLT",
-    "UVXY",
-}
+    "SPY", "QQQ", "IWM", "DIA", "AAPL", "NVDA", "TSLA", "MSFT", "AMZN", "SLV", "GLD", "TLT", "UVXY",
+}  # fmt: skip
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
@@ -99,8 +68,8 @@ def parse_contracts(cells: pl.Series) -> pl.DataFrame:
 
 
 def clean_symbol(symbol: str) -> str:
-    """`^SPX`, `$SPX.X`, `I:SPX`, `SPX Index` and `spx` as `SPX`."""
-    return re.sub(r"^(I:|[\^_$.]+)|(\.X|\s+INDEX|(\s+US)?\s+EQUITY)$", "", symbol.strip().upper())
+    """`^SPX`, `$SPX.X`, `I:SPX`, `SPX Index`, `SPX.US` and `spx` as `SPX`."""
+    return re.sub(r"^(I:|[\^_$.]+)|(\.X|\.US|\s+INDEX|(\s+US)?\s+EQUITY)$", "", symbol.strip().upper())
 
 
 def underlying_of(root: str) -> str:

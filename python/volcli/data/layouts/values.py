@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from volcli.data.tables.dates import by_distinct
+from volcli.data.tables.rows import by_distinct
 from volcli.domain.errors import DataError
 from volcli.domain.units import DAYS_PER_YEAR
 

@@ -65,17 +65,17 @@ def _cure(way_out: str) -> str:
 
 def underlying_state(past: Past, dates: pl.Series) -> pl.DataFrame:
     """`realized` vol, the `previous` day with quotes, and `move`, the log return since then."""
-    closes = past.closes.select("date", "spot", "realized")
+    closes = past.closes.select("date", "unsplit", "realized")
     before = (
         past.dates()
         .to_frame("previous")
-        .join(closes.select(previous="date", previous_spot="spot"), on="previous", maintain_order="left")
+        .join(closes.select(previous="date", before="unsplit"), on="previous", maintain_order="left")
     )
     table = dates.to_frame("date").join(closes, on="date", how="left", maintain_order="left")
     table = table.join_asof(
         before, left_on="date", right_on="previous", allow_exact_matches=False, tolerance=LONGEST_MEMORY, coalesce=False
     )
-    return table.select("date", "realized", "previous", move=(pl.col("spot") / pl.col("previous_spot")).log())
+    return table.select("date", "realized", "previous", move=(pl.col("unsplit") / pl.col("before")).log())
 
 
 def chain_shapes(past: Past, days: pl.Series) -> pl.DataFrame:

@@ -15,8 +15,6 @@ DATE_NAMES = (
     "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time",
 )  # fmt: skip
 MOST_ROWS = 1_000_000
-_PAYMENTS = "amount"
-"""The series of dividends. Different payments on one day add up, where different prices would conflict."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +48,11 @@ class DatedTable:
             "Give a file with a header such as date,value.",
         )
 
-    def read(self, columns: Mapping[str, int]) -> pl.DataFrame:
-        """One row for each value: `series`, `date`, `value`, in that order."""
+    def read(self, columns: Mapping[str, int], *, add_up: bool = False) -> pl.DataFrame:
+        """One row for each value: `series`, `date`, `value`, in that order.
+
+        Different values on one day conflict, unless they are payments, which `add_up`.
+        """
         name, header, date_column = self.table.name, self.table.header, self.date_column
         if self.table.row_count > MOST_ROWS:
             raise DataError(f"{name} has over {MOST_ROWS:,} rows.", "Give a file with one row a day.")
@@ -80,7 +81,7 @@ class DatedTable:
                 pl.DataFrame({"date": dates, "value": values}).select(pl.lit(series).alias("series"), pl.all())
             )
         rows = pl.concat(parts).drop_nulls().unique().sort("series", "date", "value")
-        if list(columns) == [_PAYMENTS] and not (rows["value"] < 0).any():
+        if add_up and not (rows["value"] < 0).any():
             rows = rows.group_by("series", "date", maintain_order=True).sum()
         if rows.is_empty():
             raise DataError(f"{name} has no dated values.", "Check the file.")

@@ -1,12 +1,11 @@
 """Dates and times as people write them. Day and month are never told apart by a guess."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
-from volcli.data.tables.rows import repeated
+from volcli.data.tables.rows import Runs, by_distinct
 from volcli.domain.errors import DataError
 
 EXCHANGE_ZONE = "America/New_York"
@@ -111,26 +110,6 @@ class DateReader:
             if moments.has_nulls():
                 moments = moments.fill_null(_calendar_dates(text, pattern))
         return _with_time_of_day(moments, text).fill_null(_from_counts(text))
-
-
-class Runs:
-    """Cells as runs of equal values. A chain has millions of rows and a few thousand dates."""
-
-    def __init__(self, cells: pl.Series) -> None:
-        runs = cells.rle().struct
-        self.heads, self.lengths = runs.field("value"), runs.field("len").to_numpy().astype(np.int64)
-        self.heads = self.heads.cast(pl.String) if cells.dtype == pl.Categorical else self.heads
-        self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
-
-
-def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Converts each distinct value once."""
-    runs = Runs(cells)
-    converted = convert(runs.distinct)
-    heads = runs.heads.replace_strict(runs.distinct, converted, default=None, return_dtype=converted.dtype)
-    if len(heads) == 1:
-        return heads.new_from_index(0, len(cells))
-    return repeated(heads.to_frame(), runs.lengths).to_series()
 
 
 def _tidy(cells: pl.Series) -> pl.Series:

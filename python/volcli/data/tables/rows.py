@@ -1,4 +1,6 @@
-"""Rows, repeated."""
+"""Rows that repeat."""
+
+from collections.abc import Callable
 
 import numpy as np
 import numpy.typing as npt
@@ -14,3 +16,23 @@ def repeated(table: pl.DataFrame, times: npt.ArrayLike) -> pl.DataFrame:
         return column.rechunk().gather(np.repeat(np.arange(len(column)), times))  # type: ignore[arg-type]
 
     return pl.DataFrame(list(map(repeat, table)))
+
+
+class Runs:
+    """Cells as runs of equal values. A chain has millions of rows and a few thousand dates."""
+
+    def __init__(self, cells: pl.Series) -> None:
+        runs = cells.rle().struct
+        self.heads, self.lengths = runs.field("value"), runs.field("len").to_numpy().astype(np.int64)
+        self.heads = self.heads.cast(pl.String) if cells.dtype == pl.Categorical else self.heads
+        self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
+
+
+def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """Converts each distinct value once."""
+    runs = Runs(cells)
+    converted = convert(runs.distinct)
+    heads = runs.heads.replace_strict(runs.distinct, converted, default=None, return_dtype=converted.dtype)
+    if len(heads) == 1:
+        return heads.new_from_index(0, len(cells))
+    return repeated(heads.to_frame(), runs.lengths).to_series()

@@ -10,7 +10,7 @@ from volcli.data.past import Past
 from volcli.domain.pricing import Options
 from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.units import DAYS_PER_YEAR, Floats
-from volcli.models.coordinates import LogRatio
+from volcli.models.coordinates import LogRatio, wing
 from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
 from volcli.models.mlp.baseline import baseline, fit_baseline
 from volcli.models.mlp.history import DAYS_REMEMBERED, Places, recall
@@ -138,16 +138,15 @@ def _state(anchors: Anchors, past: Past, dates: pl.Series, *, settled: bool = Fa
 def _cheapness(points: pl.DataFrame, anchor: Floats) -> Floats:
     """The log price at the anchor's vol. Near the smallest tick, quotes stick and their vols climb."""
     strike, spot = points["strike"].to_numpy(), points["spot"].to_numpy()
-    prices = Options(strike, strike > spot, points["tau"].to_numpy(), spot).prices(anchor, threads=1)
+    prices = Options(strike, strike > spot, points["tau"].to_numpy(), spot).prices(anchor)
     return np.log(prices.clip(0.007, 3)) / 1.5
 
 
 def _contract(past: Past, points: pl.DataFrame, level: Floats) -> Columns:
     x, tau = values_of(points, SPOT_MONEYNESS), points["tau"].to_numpy()
-    deviations = x / (level * np.sqrt(tau))
     return {
-        "deviations": deviations,
-        "wing": np.arcsinh(deviations),
+        "deviations": x / (level * np.sqrt(tau)),
+        "wing": wing(x, tau, level),
         "x": x,
         "log tau": np.log(tau),
         "sessions": past.session_share(points["date"].to_numpy(), tau),

@@ -9,6 +9,7 @@ from volcli.data.market.state import CLASSIC_SERIES, chain_shapes, known_series,
 from volcli.data.past import Past
 from volcli.domain.quotes import SPOT_MONEYNESS, values_of
 from volcli.domain.units import Floats
+from volcli.models.coordinates import wing
 from volcli.models.mlp.inputs import Columns, Encoded, Seen, as_columns, day_index, first_outside
 from volcli.models.mlp.spec import GEOMETRIES, TrainSpec
 
@@ -56,8 +57,8 @@ class Classic:
         contract, state = self._contract(points), self.seen.filled(self._state(past, dates))
         inputs = self.seen.standardised(contract | {name: values[day] for name, values in state.items()})
         outside = first_outside(self.seen.outside(contract), self.seen.outside(state), day)
-        wing = np.arcsinh(5 * contract["x"] / np.sqrt(contract["tau"]))
-        doubt = np.column_stack([wing, wing**2, np.log(contract["tau"])]).astype(np.float32)
+        wings = wing(contract["x"], contract["tau"])
+        doubt = np.column_stack([wings, wings**2, np.log(contract["tau"])]).astype(np.float32)
         return Encoded(inputs, np.full(len(points), self.mean_vol), doubt, outside)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:

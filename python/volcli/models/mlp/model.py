@@ -33,7 +33,7 @@ class Mlp:
     """A row of parameters for each network whose outputs are averaged."""
     intervals: Intervals | None = None
 
-    def vols(self, encoded: Encoded, threads: int | None = None) -> Floats:
+    def vols(self, encoded: Encoded, threads: int | None = 1) -> Floats:
         outputs = np.zeros(len(encoded.inputs))
         for parameters in self.members:
             outputs += self.network.predict(parameters, encoded.inputs, threads)

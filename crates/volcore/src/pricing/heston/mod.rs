@@ -5,6 +5,7 @@
 //! range follows the expiry, and each value of the characteristic function serves every strike.
 
 mod characteristic;
+mod wings;
 
 use super::black;
 use crate::simd::Level;
@@ -38,7 +39,7 @@ pub struct Heston {
 /// How far to integrate.
 #[derive(Clone, Copy)]
 pub struct Effort {
-    /// As a fraction of the forward. Prices below a hundred times this are not resolved.
+    /// As a fraction of the forward.
     pub tolerance: f64,
     pub most_panels: usize,
     pub level: Level,
@@ -47,6 +48,11 @@ pub struct Effort {
 impl Effort {
     pub fn for_pricing(level: Level) -> Self {
         Self { tolerance: 1e-14, most_panels: 20_000, level }
+    }
+
+    /// The least time value that is resolved at `k`.
+    fn floor(self, k: f64) -> f64 {
+        100.0 * self.tolerance * (0.5 * k).exp()
     }
 }
 
@@ -63,9 +69,14 @@ impl Heston {
         Self { v0, kappa, theta, sigma, rho }
     }
 
+    /// The expected total variance.
+    fn variance(&self, tau: f64) -> f64 {
+        self.theta * tau - (self.v0 - self.theta) * (-self.kappa * tau).exp_m1() / self.kappa
+    }
+
     /// For each `k = ln(strike / forward)`: the time value, as a fraction of the forward, and then its gradient.
     pub fn time_values(&self, tau: f64, ks: &[f64], effort: Effort) -> Vec<[f64; 6]> {
-        let variance = self.theta * tau - (self.v0 - self.theta) * (-self.kappa * tau).exp_m1() / self.kappa;
+        let variance = self.variance(tau);
         let farthest = ks.iter().fold(0.0, |farthest, k| k.abs().max(farthest));
         let (first_width, panels) = self.panels(tau, variance, farthest, effort);
         let mut sums = dispatch!(effort.level, simd => integrate(simd, first_width, &panels, ks));
@@ -76,11 +87,11 @@ impl Heston {
         sums
     }
 
-    /// For each `k`: the implied vol, and then its gradient. Where the price is too small to resolve,
-    /// the vol is that of the smallest one that can be, which is an upper bound.
+    /// For a fit: each `k`'s implied vol, and then its gradient. Where the price is too small to resolve,
+    /// the vol is that of the smallest one that can be, an upper bound that does not pull on the parameters.
     pub fn vols(&self, tau: f64, ks: &[f64], effort: Effort) -> Vec<[f64; 6]> {
         let to_vol = |(values, &k): ([f64; 6], &f64)| {
-            let floor = 100.0 * effort.tolerance * (0.5 * k).exp();
+            let floor = effort.floor(k);
             let deviation = black::deviation(k, values[0].max(floor)).unwrap_or(f64::NAN);
             let per_price = if values[0] > floor { 1.0 / black::time_value_slope(k, deviation) } else { 0.0 };
             std::array::from_fn(|index| if index == 0 { deviation } else { values[index] * per_price } / tau.sqrt())

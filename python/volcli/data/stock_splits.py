@@ -8,7 +8,7 @@ import polars as pl
 from volcli.data.dataset import Dataset
 from volcli.domain.quotes import SPOT_MONEYNESS
 
-_LEAST_RATIO = 1.2
+_LEAST_LEAP = np.log(1.2)
 """Five for four, less a day's move."""
 _STEADY_VOL = 1.3
 
@@ -16,9 +16,20 @@ _STEADY_VOL = 1.3
 def split_dates(dataset: Dataset, days: pl.DataFrame) -> list[dt.date]:
     """Of a run of days with quotes, as `date` and `spot`, the first after each split or reverse split."""
     leaps = days.select(before=pl.col("date").shift(), after="date", move=pl.col("spot").log().diff()).filter(
-        pl.col("move").abs() > np.log(_LEAST_RATIO)
+        pl.col("move").abs() > _LEAST_LEAP
     )
     return [after for before, after, move in leaps.rows() if _is_split(dataset, before, after, move)]
+
+
+def split_days(dataset: Dataset, closes: pl.DataFrame) -> pl.Series:
+    """Whether each of the closes is the first after a split: the greatest leap since the last day with quotes."""
+    days = dataset.days.filter(pl.col("kept") > 0)
+    leaps = closes.with_columns(leap=pl.col("spot").log().diff().abs()).filter(pl.col("leap") > _LEAST_LEAP)
+    found: list[dt.date] = []
+    for after in split_dates(dataset, days):
+        since = pl.col("date").is_between(days.filter(pl.col("date") < after)["date"][-1], after, "right")
+        found.extend(leaps.filter(since).top_k(1, by="leap")["date"])
+    return closes["date"].is_in(found)
 
 
 def _is_split(dataset: Dataset, before: dt.date, after: dt.date, move: float) -> bool:
