@@ -167,3 +167,10 @@ def test_hestons_far_wings_carry_on_from_where_its_prices_resolve():
     # From Carr and Madan's integral in 40 digits, with the damping of Lord and Kahl. The prices go down to 4e-37.
     assert vols == pytest.approx([0.1573, 0.1663, 0.3301, 0.4097], abs=0.012)
     assert [model.values(k[[row]], tau[:1]).item() for row in range(4)] == pytest.approx(vols, abs=2e-4)
+
+
+def test_american_prices_do_not_depend_on_the_order_of_the_contracts():
+    strikes, taus = np.linspace(80, 120, 21), np.array([0.1, 0.5, 2])
+    across = option_price(Contracts(strikes[:, None], taus, "put", 100, rate=0.05, american=True), 0.3)
+    alone = [option_price(Contracts(strikes, tau, "put", 100, rate=0.05, american=True), 0.3) for tau in taus]
+    assert (across.T == alone).all()

@@ -31,7 +31,7 @@ class American:
 
 @dataclass(frozen=True)
 class Options:
-    """Arrays that broadcast together. American options of one expiry are fastest side by side."""
+    """Arrays that broadcast together."""
 
     strike: npt.ArrayLike
     is_call: npt.ArrayLike

@@ -4,7 +4,6 @@ use super::american::EarlyExercise;
 use super::{Carry, Contract, Expiry, NoVol, Schedule, black};
 use crate::parallel;
 use crate::simd::Level;
-use std::ops::Range;
 
 /// Options that a thread takes at a time.
 const SHARE: usize = 512;
@@ -39,9 +38,9 @@ impl Options<'_> {
         })
     }
 
-    /// Applies `european` to each option and its number in `given`, or `american` to each run of options that
+    /// Applies `european` to each option and its number in `given`, or `american` to each group of options that
     /// share an expiry. American options without a spot above their dividends are `unknown`.
-    fn apply<R: Copy + Send>(
+    fn apply<R: Copy + Send + Sync>(
         &self,
         given: &[f64],
         unknown: R,
@@ -60,22 +59,15 @@ impl Options<'_> {
             });
             return results;
         };
-        let key = |row: usize| [taus[row], rates[row], forwards[row], spots[row], times[row]];
-        let (mut first, mut rest) = (0, results.as_mut_slice());
-        let runs = std::iter::from_fn(|| {
-            let count =
-                (first..given.len()).take(SHARE / 2).take_while(|&row| row == first || key(row) == key(first)).count();
-            first += count;
-            Some((first - count..first, rest.split_off_mut(..count)?)).filter(|_| count > 0)
-        });
-        parallel::map(threads, runs, |(rows, results): (Range<usize>, &mut [R])| {
-            let expiry = expiry(rows.start);
-            let dividends = dividends.within(times[rows.start], expiry.tau);
-            let carry = Carry { expiry, spot: spots[rows.start], dividends };
-            if carry.escrowed_spot() > 0.0 && carry.spot.is_finite() {
-                let options: Vec<_> = rows.map(|row| (contract(row), given[row])).collect();
-                results.copy_from_slice(&american(&EarlyExercise::new(&carry, steps.max(4), level), &carry, &options));
+        let key = |row: usize| [times[row], taus[row], rates[row], forwards[row], spots[row]].map(f64::to_bits);
+        in_groups(&mut results, (0..given.len()).collect(), key, SHARE / 2, threads, |rows| {
+            let expiry = expiry(rows[0]);
+            let carry = Carry { expiry, spot: spots[rows[0]], dividends: dividends.within(times[rows[0]], expiry.tau) };
+            if !(carry.escrowed_spot() > 0.0 && carry.spot.is_finite()) {
+                return vec![unknown; rows.len()];
             }
+            let options: Vec<_> = rows.iter().map(|&row| (contract(row), given[row])).collect();
+            american(&EarlyExercise::new(&carry, steps.max(4), level), &carry, &options)
         });
         results
     }
@@ -83,13 +75,25 @@ impl Options<'_> {
 
 /// Evaluates points in any order, with one call of `smile` for each distinct `tau`.
 pub fn by_expiry(ks: &[f64], taus: &[f64], threads: usize, smile: impl Fn(f64, &[f64]) -> Vec<f64> + Sync) -> Vec<f64> {
-    let mut rows: Vec<_> =
-        (0..ks.len()).filter(|&row| ks[row].is_finite() && taus[row].is_finite() && taus[row] > 0.0).collect();
-    rows.sort_by(|&a, &b| taus[a].total_cmp(&taus[b]));
-    let runs = rows.chunk_by(|&a, &b| taus[a] == taus[b]).flat_map(|run| run.chunks(4096));
-    let found =
-        parallel::map(threads, runs, |run| smile(taus[run[0]], &run.iter().map(|&row| ks[row]).collect::<Vec<_>>()));
-    let mut results = vec![f64::NAN; ks.len()];
-    rows.iter().zip(found.into_iter().flatten()).for_each(|(&row, value)| results[row] = value);
+    let rows = (0..ks.len()).filter(|&row| ks[row].is_finite() && taus[row].is_finite() && taus[row] > 0.0).collect();
+    let (mut results, key) = (vec![f64::NAN; ks.len()], |row: usize| taus[row].to_bits());
+    in_groups(&mut results, rows, key, 8 * SHARE, threads, |rows| {
+        smile(taus[rows[0]], &rows.iter().map(|&row| ks[row]).collect::<Vec<_>>())
+    });
     results
+}
+
+/// Sets the `results` of `rows`, giving `solve` up to `most` at a time that have one key.
+fn in_groups<K: Ord, R: Send>(
+    results: &mut [R],
+    mut rows: Vec<usize>,
+    key: impl Fn(usize) -> K + Sync,
+    most: usize,
+    threads: usize,
+    solve: impl Fn(&[usize]) -> Vec<R> + Sync,
+) {
+    rows.sort_by_key(|&row| key(row));
+    let groups = rows.chunk_by(|&a, &b| key(a) == key(b)).flat_map(|group| group.chunks(most)).collect::<Vec<_>>();
+    let found = parallel::map(threads, groups.into_iter(), solve);
+    rows.iter().zip(found.into_iter().flatten()).for_each(|(&row, result)| results[row] = result);
 }
