@@ -30,12 +30,27 @@ class Quotes(FromData):
     table: pl.DataFrame = unlisted()
 
 
+def dataset_name(name: str | None) -> str:
+    """By default the last one imported, or else the demo."""
+    return store.last_imported() if name is None else name.lower()
+
+
+def _is_yet_to_be_made(name: str) -> bool:
+    return name.lower() == DEMO and not store.exists(DEMO)
+
+
+def require_dataset(name: str | None) -> None:
+    """Refuses at once a name that `open_dataset` would refuse later."""
+    if name is not None and not _is_yet_to_be_made(name):
+        Dataset(name)
+
+
 def open_dataset(name: str | None = None, watch: Watch = UNWATCHED) -> Dataset:
-    """By default the last one imported, or else the demo, which is made on first use."""
-    name = store.last_imported() if name is None else name
-    if name.lower() == DEMO and not store.exists(DEMO):
+    """The demo is made on first use."""
+    name = dataset_name(name)
+    if _is_yet_to_be_made(name):
         with locked(lock_for("making-demo"), watch):
-            if not store.exists(DEMO):
+            if _is_yet_to_be_made(name):
                 make_demo(watch=watch)
     return Dataset(name)
 

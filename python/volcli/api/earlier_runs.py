@@ -7,7 +7,8 @@ import polars as pl
 
 from volcli.analysis.screen import judge_days
 from volcli.api.retraining import fresh_series, screening_cutoff
-from volcli.api.training import Job, data_key, run_for
+from volcli.api.run_names import data_key, run_for
+from volcli.api.training import TrainingSet, feasible_split
 from volcli.data.past import Past
 from volcli.domain.errors import DataError
 from volcli.domain.watch import Watch
@@ -26,12 +27,12 @@ def trained_before(
             f"Data set {dataset.name!r} has no days before {cutoff} to train on.",
             "Import earlier days, or choose a later date.",
         )
-    split = spec.split if len(earlier) > 1 else "random"
-    spec = replace(spec, until=earlier[-1], with_test=False, split=split).completed()
+    spec = replace(spec, until=earlier[-1], with_test=False)
+    spec = replace(spec, split=feasible_split(spec, len(earlier))).completed()
     [fresh] = fresh_series(past, spec, cutoff, [used_on])
     run = run_for(spec, data_key(past, earlier[-1]), fresh)
     if not run.is_finished:
-        Job(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
+        TrainingSet(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
     return run
 
 

@@ -3,10 +3,8 @@
 import datetime as dt
 from dataclasses import dataclass, replace
 
-import polars as pl
-
 from volcli.api.importing import import_chains
-from volcli.api.market import market_series
+from volcli.api.market import MarketSeries, market_series
 from volcli.data import fetching
 from volcli.data.importing.options import ImportOptions
 from volcli.data.importing.report import ImportReport
@@ -20,10 +18,7 @@ from volcli.storage.scratch import scratch_folder
 
 
 @dataclass(frozen=True)
-class Fetched:
-    simulated: bool
-    series: pl.DataFrame
-    missing: list[str]
+class Fetched(MarketSeries):
     failed: list[str]
     """A message for each source that could not be had. The others are stored all the same."""
     terms: list[str]

@@ -23,6 +23,8 @@ class HestonSurface:
     """The smile at `days` with each parameter in turn at a lower and a higher `value`."""
     table: pl.DataFrame = unlisted()
     surface: Surface = unlisted()
+    typical_vol: float = unlisted()
+    """What the range of strikes is scaled by."""
 
 
 def heston_surface(parameters: HestonParameters | None = None, *, days: int = 90) -> HestonSurface:
@@ -53,4 +55,4 @@ def heston_surface(parameters: HestonParameters | None = None, *, days: int = 90
         for value in variants(name)
     )
     table = pl.concat(smile(model, term, width) for term in (7, 14, 30, 60, 90, 180, 365))
-    return HestonSurface(True, model.described(), days, moves, table, model.surface())
+    return HestonSurface(True, model.described(), days, moves, table, model.surface(), width)

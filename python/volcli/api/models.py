@@ -72,3 +72,8 @@ def history_for(dataset: Dataset, first: dt.date, used_on: dt.date) -> History:
     if len(dataset.dates(start, new_year - day)) >= _DAYS_FOR_A_YEARLY_MODEL:
         return History(dataset, start, new_year - day, used_on)
     return History(dataset, dt.date.min, first - day, used_on)
+
+
+def model_key(dataset: Dataset, name: str, date: dt.date) -> tuple[str, dt.date]:
+    """Equal for the days that one trained model can serve. Which mlp serves a day rests on the series fresh on it."""
+    return name, date if name == "mlp" else history_for(dataset, date, date).last

@@ -6,7 +6,8 @@ from functools import cached_property
 import polars as pl
 
 from volcli.analysis.metrics import by_region
-from volcli.api.training import Job, data_key, name_prefix, run_for
+from volcli.api.run_names import data_key, name_prefix, run_for
+from volcli.api.training import TrainingSet
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import date_range
@@ -83,5 +84,5 @@ class Replay:
                 return other.name
         # The purpose is in the name, or a later sweep would take this hidden run for one of its own.
         run, threads = run_for(spec, data_key(self._past, date_range(None, spec.until)[1]), "tui"), thread_count()
-        Job(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
+        TrainingSet(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
         return run.name

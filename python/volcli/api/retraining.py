@@ -19,7 +19,7 @@ DAYS_FOR_A_PERIOD = 60
 """A model that is to last a month or a year needs this many days before it."""
 _DAYS_FOR_A_DAY = 2
 
-Span = tuple[dt.date, dt.date]
+DateRange = tuple[dt.date, dt.date]
 
 
 def opening_of(date: dt.date, every: str) -> dt.date:
@@ -38,7 +38,7 @@ def screening_cutoff(dates: Sequence[dt.date], date: dt.date, every: str = "mont
     return next((opening for opening in openings if bisect_left(dates, opening) >= DAYS_FOR_A_PERIOD), date)
 
 
-def periods(dataset: Dataset, first: dt.date, last: dt.date, every: str, least_days: int = 0) -> list[Span]:
+def periods(dataset: Dataset, first: dt.date, last: dt.date, every: str, least_days: int = 0) -> list[DateRange]:
     """The first and last day in the range of each year or month that has enough days before it."""
     days = dataset.counts().with_row_index().with_columns(period=pl.col("date").dt.truncate(PERIODS[every]))
     days = days.filter(pl.min("index").over("period") >= least_days).filter(pl.col("date").is_between(first, last))
@@ -57,7 +57,7 @@ def fresh_series(past: Past, spec: TrainSpec, cutoff: dt.date, dates: Sequence[d
     return [[name for name, flags in known.items() if flags[row]] for row in range(len(dates))]
 
 
-def stretches(past: Past, spec: TrainSpec, cutoff: dt.date, first: dt.date, last: dt.date) -> list[Span]:
+def stretches(past: Past, spec: TrainSpec, cutoff: dt.date, first: dt.date, last: dt.date) -> list[DateRange]:
     """The range, cut wherever a series goes stale or comes back, so that one model serves each piece."""
     dates = past.dataset.dates(first, last)
     days = zip(dates, fresh_series(past, spec, cutoff, dates), strict=True)

@@ -47,6 +47,7 @@ class RunSummary(FromData):
     regions: pl.DataFrame | None
     regions_unweighted: pl.DataFrame | None
     epochs: list[Epoch] = unlisted()
+    is_ensemble: bool = unlisted()
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ def summarise(run: Run) -> RunSummary:
         regions=pl.DataFrame(outcome.regions) if outcome else None,
         regions_unweighted=None,
         epochs=run.epochs(),
+        is_ensemble=record.is_ensemble,
     )
 
 

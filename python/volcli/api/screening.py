@@ -21,7 +21,7 @@ from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.runs.run import Run
 
-PICK_COLUMNS = [
+_PICK_FIELDS = [
     "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "fair_price", "price_low", "price_high",
     "iv", "fair_iv", "fair_low", "fair_high", "edge", "edge_money", "error", "score",
     "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest",
@@ -118,7 +118,7 @@ def screen_quotes(
         above_interval=above,
         below_interval=below,
         notes=notes,
-        picks=best_first(request.filters.apply(judged)).head(request.top).select(PICK_COLUMNS),
+        picks=best_first(request.filters.apply(judged)).head(request.top).select(_PICK_FIELDS),
         chain=judged,
     )
 

@@ -13,8 +13,9 @@ from volcli.analysis.seeds import CELL, across_seeds
 from volcli.api.cluster import cluster
 from volcli.api.datasets import open_dataset
 from volcli.api.result import FromData, origin
+from volcli.api.run_names import data_key, run_for
 from volcli.api.runs import RUNS_SCHEMA, run_row
-from volcli.api.training import Fitter, Job, data_key, run_for
+from volcli.api.training import Fitter, TrainingSet
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import as_names, date_range, within
@@ -107,11 +108,11 @@ def _train_all(
     rows = {spec: run_row(run) for spec, run in runs.items() if run.is_finished}
     todo, total, stop = {spec: run for spec, run in runs.items() if spec not in rows}, len(runs), Watch()
     groups = {(spec.split, spec.features): spec for spec in todo}
-    jobs = {group: Job(dataset, spec, threads, watch) for group, spec in groups.items()}
+    sets = {group: TrainingSet(dataset, spec, threads, watch) for group, spec in groups.items()}
 
     def train(spec: TrainSpec) -> None:
         try:
-            jobs[spec.split, spec.features].run(todo[spec], spec, "sweep", max(1, threads // len(todo)), stop, fit)
+            sets[spec.split, spec.features].run(todo[spec], spec, "sweep", max(1, threads // len(todo)), stop, fit)
             rows[spec] = run_row(todo[spec])
         except FitError as error:
             rows[spec] = {name: getattr(spec, name) for name in (*CELL, "seed")} | {

@@ -1,19 +1,17 @@
 """Training one run."""
 
 import datetime as dt
-import hashlib
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli import _core
 from volcli.analysis.metrics import Errors, by_region
 from volcli.api.datasets import open_dataset
+from volcli.api.run_names import name_prefix
 from volcli.api.runs import RunSummary, summarise
 from volcli.data.dataset import Dataset
-from volcli.data.past import Past
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
@@ -33,7 +31,6 @@ Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]]
 class Training:
     """The `detail` of the progress of a run."""
 
-    run: str
     simulated: bool
     epochs: list[Epoch]
 
@@ -43,18 +40,24 @@ def train(
 ) -> RunSummary:
     """Trains a network and stores it as a run. With a tail weight, its unweighted twin is trained too, to compare."""
     spec, threads = (spec or TrainSpec()).completed(), thread_count(threads)
-    job = Job(open_dataset(data, watch), spec, threads, watch)
+    training_set = TrainingSet(open_dataset(data, watch), spec, threads, watch)
     twin = None
     if spec.tail_weight:
-        plain, network = job.prepared.problem(0.0), job.prepared.network(spec)
+        plain, network = training_set.prepared.problem(0.0), training_set.prepared.network(spec)
         watch.report("Training an unweighted twin")
-        twin = job.finish(network, fit_networks(plain, network, spec.schedules(), threads, watch=watch), threads)[1]
+        fitted = fit_networks(plain, network, spec.schedules(), threads, watch=watch)
+        twin = training_set.finish(network, fitted, threads)[1]
     run = Run(name_prefix(spec) + secrets.token_hex(3))
-    job.run(run, spec, "train", threads, watch)
+    training_set.run(run, spec, "train", threads, watch)
     return replace(summarise(run), regions_unweighted=pl.DataFrame(twin.regions) if twin else None)
 
 
-class Job:
+def feasible_split(spec: TrainSpec, days: int) -> str:
+    """The spec's own, or `random` where there is not a day for each of its parts."""
+    return spec.split if days >= 2 + spec.with_test else "random"
+
+
+class TrainingSet:
     """Data prepared for one recipe, feature set and split, on which any number of runs can train."""
 
     def __init__(
@@ -94,7 +97,7 @@ class Job:
                 def on_epochs(epochs: list[Epoch]) -> None:
                     writer.log(epochs)
                     so_far.extend(replace(epoch, members=None) for epoch in epochs)
-                    watch.report("Training", len(so_far), spec.epochs, Training(run.name, dataset.simulated, so_far))
+                    watch.report("Training", len(so_far), spec.epochs, Training(dataset.simulated, so_far))
 
                 fitted = fit(self.problem, network, spec.schedules(), threads, on_epochs, watch)
                 writer.finish(*self.finish(network, fitted, threads))
@@ -109,19 +112,3 @@ class Job:
         errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
         rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
         return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts())
-
-
-def name_prefix(spec: TrainSpec) -> str:
-    return f"{spec.arch[:30]}-{spec.act}-"
-
-
-def data_key(past: Past, last: dt.date) -> tuple[object, ...]:
-    """All of a data set that decides a run on its days up to `last`. The symbol chooses the anchor."""
-    settings = past.dataset.settings
-    return past.dataset.name, settings.symbol, settings.calendar, past.fingerprint(last)
-
-
-def run_for(spec: TrainSpec, *depends_on: object) -> Run:
-    """Named by all that decides it, so that a run that is already there can stand in for training it again."""
-    digest = hashlib.sha256(repr((_core.VERSION, spec, *depends_on)).encode()).hexdigest()
-    return Run(name_prefix(spec) + digest[:10])

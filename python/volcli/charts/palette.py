@@ -33,7 +33,7 @@ class Abilities:
         # The Linux console's font has blocks and no braille.
         wants_blocks = os.environ.get("TERM") == "linux" or os.environ.get("VOLCLI_GLYPHS") == "blocks"
         glyphs = "ascii" if options.ascii_only or wants_ascii() else "blocks" if wants_blocks else "braille"
-        plain = console.no_color or console.color_system is None or bool(os.environ.get("NO_COLOR"))
+        plain = console.no_color or console.color_system is None
         return cls(glyphs, 0 if plain else 16 if console.color_system in ("standard", "windows") else 256)
 
 
@@ -41,7 +41,7 @@ def wants_ascii() -> bool:
     return os.environ.get("VOLCLI_GLYPHS") == "ascii"
 
 
-def shade(ramp: tuple[str, ...], position: float, colours: int = 256) -> Color:
+def shade(ramp: tuple[str, ...], position: float, colours: int) -> Color:
     """The colour at a position from 0 to 1. Rounding a ramp to 16 colours would scramble its order."""
     if colours == 16:
         return Color.parse(_BASIC[ramp][min(int(position * len(_BASIC[ramp])), len(_BASIC[ramp]) - 1)])

@@ -8,14 +8,15 @@ from volcli.cli.output import Output
 
 
 def run_detached(output: Output, data: str | None, view: int | None) -> None:
+    from volcli.api.datasets import require_dataset
     from volcli.api.runs import start_job
-    from volcli.cli.tui import open_dashboard, require_data, require_terminal
+    from volcli.cli.tui import open_dashboard, require_terminal
     from volcli.runs.jobs import DetachedJob
     from volcli.views.parts import line
 
     if view:
         require_terminal()
-    require_data(data)
+    require_dataset(data)
     job = start_job([argument for argument in sys.argv[1:] if argument not in ("--detach", "--tui")])
     code, words = 0, f"Started {job.job}."
     if view:

@@ -29,7 +29,7 @@ def month_ends(
     volcli month-ends --until 2021-12-31
     """
     from volcli.api.month_ends import screen_month_ends
-    from volcli.views.raw_screen import month_ends_view
+    from volcli.views.month_ends import month_ends_view
 
     spec = replace(spec, recipe=recipe)
     with output.watching() as watch:

@@ -1,6 +1,5 @@
 """A job's progress on stderr: animated in a terminal, and plain lines anywhere else."""
 
-import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ _LOG_SECONDS = 1.0
 @contextmanager
 def watching() -> Iterator[Watch]:
     console = Console(stderr=True)
-    with (_animated if console.is_interactive and not os.environ.get("NO_COLOR") else _logged)(console) as on_progress:
+    with (_animated if console.is_interactive and not console.no_color else _logged)(console) as on_progress:
         yield Watch(on_progress)
 
 

@@ -12,8 +12,10 @@ from volcli.domain.errors import UsageError
 
 def tui(data: o.Data = None) -> None:
     """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
+    from volcli.api.datasets import require_dataset
+
     require_terminal()
-    require_data(data)
+    require_dataset(data)
     raise typer.Exit(open_dashboard(data, 1, None))
 
 
@@ -23,14 +25,6 @@ def require_terminal() -> None:
         raise UsageError(
             "The dashboard needs a terminal.", "Redirect no stream, not even stderr. Over SSH, use `ssh -t`."
         )
-
-
-def require_data(data: str | None) -> None:
-    """The demo is made on first use; any other data set must be there."""
-    from volcli.data.dataset import DEMO, Dataset
-
-    if data is not None and data.lower() != DEMO:
-        Dataset(data)
 
 
 def open_dashboard(data: str | None, view: int, job: str | None) -> int:

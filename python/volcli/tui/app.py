@@ -10,6 +10,7 @@ from textual.app import App, ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
+from volcli.api.datasets import dataset_name
 from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
 from volcli.charts.titles import shortened
@@ -60,13 +61,13 @@ class Dashboard(App[None]):
         # Left to itself, Textual answers NO_COLOR with greys on its own background.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.animation_level = "none"
-        self.session = Session((data or store.last_imported()).lower(), job)
+        self.session = Session(dataset_name(data), job)
         encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
         self._tabs, self._data = Static(id="tabs"), Static(id="data", markup=False)
         self._status, self._hints = Status(), KeyHints()
         self._dialog: Dialog | None = None
         self._background = Background(self, self._status.report)
-        self.watch_jobs = self._background.watch
+        self.work_watch = self._background.watch
         self._views = [kind(self) for kind in VIEWS]
         self.stage = Stage(self._views[view - 1], self._background, encoding)
 
@@ -79,7 +80,7 @@ class Dashboard(App[None]):
         self._poll_later()
 
     def on_unmount(self) -> None:
-        self.watch_jobs.cancel.set()
+        self.work_watch.cancel.set()
 
     async def on_event(self, event: events.Event) -> None:
         """Each key takes effect before the next is looked at, so that a burst reaches what its first keys opened."""

@@ -15,7 +15,8 @@ class Host(Protocol):
     """What a view may ask of the dashboard. A worker may call only `in_background`."""
 
     session: Session
-    watch_jobs: Watch
+    work_watch: Watch
+    """For what its workers do. Textual has taken the name `watch`."""
 
     def say(self, message: str) -> None: ...
 
@@ -37,7 +38,7 @@ class View:
     """Whether it is drawn again when the store's runs or jobs change."""
 
     def __init__(self, host: Host) -> None:
-        self.host, self.session, self.watch = host, host.session, host.watch_jobs
+        self.host, self.session, self.watch = host, host.session, host.work_watch
 
     def draw(self, width: int, height: int) -> RenderableType:
         """Runs in a worker, and may be slow."""

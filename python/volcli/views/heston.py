@@ -7,7 +7,7 @@ from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
 from volcli.domain.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import Beside, count, heading, line, page
-from volcli.views.smiles import mesh, wireframe
+from volcli.views.smiles import k_range, mesh, wireframe
 from volcli.views.surfaces import scalars
 
 _MEANINGS = {
@@ -20,12 +20,8 @@ _MEANINGS = {
 
 
 def heston_view(result: HestonSurface) -> RenderableType:
-    width = max(result.parameters["v0"], result.parameters["theta"]) ** 0.5
-    charts: list[RenderableType] = [
-        wireframe(
-            "Surface", mesh(result.surface.iv, (14 / DAYS_PER_YEAR, 1), (-0.9 * width, 0.45 * width), (25, 33)), 16
-        )
-    ]
+    grid = mesh(result.surface.iv, (14 / DAYS_PER_YEAR, 1), k_range(result.typical_vol), (25, 33))
+    charts: list[RenderableType] = [wireframe("Surface", grid, 16)]
     for (name,), moves in result.moves.group_by("parameter", maintain_order=True):
         smiles = moves.partition_by("value")
         series = [

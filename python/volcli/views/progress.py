@@ -47,7 +47,7 @@ def progress_view(progress: Progress, height: int) -> RenderableType:
     if training := _training(progress):
         from volcli.views.runs import loss_chart
 
-        return Group(loss_chart({"": list(training.epochs)}), bar)
+        return Group(loss_chart(list(training.epochs)), bar)
     if isinstance(progress.detail, pl.DataFrame) and len(progress.detail):
         from volcli.views.sweep import leaderboard
 

@@ -1,6 +1,6 @@
 """One run: its curves, and its errors by region."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import polars as pl
 from rich.console import Group, RenderableType
@@ -45,16 +45,15 @@ def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
     )
 
 
-def loss_chart(curves: Mapping[str, Sequence[Epoch]], height: int = 10, *, pooled: bool = False) -> LineChart:
-    """`curves` are by run name; a lone run needs none. An ensemble's are `pooled`: its members' own errors."""
+def loss_chart(epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = False) -> LineChart:
+    """An ensemble's errors are `pooled`: they are its members' own."""
     series = [
         Series(
-            f"{name} {part}".strip(),
+            part,
             [epoch.number for epoch in epochs],
             [getattr(epoch, part) for epoch in epochs],
             "line" if len(epochs) > 1 else "dots",
         )
-        for name, epochs in curves.items()
         for part in ("train", "validation")
     ]
     return LineChart(
@@ -75,7 +74,7 @@ def epoch_line(last: Epoch, total: float) -> str:
 
 def run_view(run: RunSummary) -> RenderableType:
     spec = run.spec
-    members = f"{spec.members} x " if (spec.members or 1) > 1 else ""
+    members = f"{spec.members} x " if run.is_ensemble else ""
     about = {
         "network": f"{spec.arch} {spec.act}, {members}{run.parameters:,} parameters, {spec.recipe} recipe"
         + (f", fitted in {run.fit_seconds:.2f} s" if run.fit_seconds else f", {run.status}"),
@@ -100,7 +99,7 @@ def run_view(run: RunSummary) -> RenderableType:
         if run.test_scored
         else f"Score the test part with `volcli evaluate {run.run}`."
     )
-    charts: list[RenderableType] = [loss_chart({"": run.epochs}, 9, pooled=bool(members))] if run.epochs else []
+    charts: list[RenderableType] = [loss_chart(run.epochs, 9, pooled=run.is_ensemble)] if run.epochs else []
     if run.regions is not None and run.regions_unweighted is not None:
         both = pl.concat([run.regions["rmse"], run.regions_unweighted["rmse"]]).drop_nulls().to_list() or [0.0]
         maps = ((run.regions_unweighted, "before tail weighting"), (run.regions, "after"))

@@ -8,11 +8,10 @@ from rich.console import Group, RenderableType
 
 from volcli.api.screening import Screen
 from volcli.charts.lines import LineChart, Series
-from volcli.charts.palette import BLUE, GREY, PINK
+from volcli.charts.palette import BLUE, GREY, ORANGE, PINK
 from volcli.domain.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import Beside, Column, Rows, cell, count, facts, heading, line, notes, page
-from volcli.views.raw_screen import side_styles
-from volcli.views.smiles import expiry_title, market_series, miss_chart
+from volcli.views.smiles import expiry_title, miss_chart, quote_dots
 
 PICK_COLUMNS = [
     Column("number", "#", spare=3),
@@ -36,6 +35,10 @@ _NEAR_STRIKES = 12
 def _margin(money: float) -> str:
     """Never zero, which would pass for certainty."""
     return f"{money:.2f}" if money >= 0.005 else f"{max(money, 0.001):.3f}"
+
+
+def side_styles(picks: pl.DataFrame) -> list[str]:
+    return [BLUE if side == "buy" else ORANGE for side in picks["side"]]
 
 
 def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
@@ -104,7 +107,7 @@ def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
         for label, name, colour in curves
         if smile[name].count()
     ]
-    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *market_series(smile), *marks], height=12)
+    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *quote_dots(smile), *marks], height=12)
 
 
 def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:

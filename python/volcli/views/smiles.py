@@ -15,9 +15,10 @@ from volcli.domain.surface import Surface
 from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
 
 _STRIKE, _VOL = "strike", "vol %"
+_HEIGHT = 12
 
 
-def market_series(quotes: pl.DataFrame) -> list[Series]:
+def quote_dots(quotes: pl.DataFrame) -> list[Series]:
     if quotes["iv_bid"].count():
         return [
             Series(side, quotes["strike"], POINTS * quotes[f"iv_{side}"], "dots", colour)
@@ -30,21 +31,21 @@ def expiry_title(quotes: pl.DataFrame) -> str:
     return f"{quotes['expiry'][0]}, {quotes['tau'][0] * DAYS_PER_YEAR:.0f} days"
 
 
-def smile_chart(day: Day, surface: Surface, tau: float, label: str, height: int = 12) -> LineChart:
+def smile_chart(day: Day, surface: Surface, tau: float, label: str) -> LineChart:
     quotes = day.quotes.filter(tau=tau)
     k = np.linspace(quotes["k"][0] - 1e-3, quotes["k"][-1] + 1e-3, 120)
     fitted = Series(label, quotes["forward"][0] * np.exp(k), POINTS * surface.iv(k, np.full(len(k), tau)), colour=BLUE)
-    return LineChart(expiry_title(quotes), _STRIKE, _VOL, [fitted, *market_series(quotes)], height=height)
+    return LineChart(expiry_title(quotes), _STRIKE, _VOL, [fitted, *quote_dots(quotes)], height=_HEIGHT)
 
 
-def miss_chart(quotes: pl.DataFrame, vol: str, label: str, height: int = 12) -> LineChart:
+def miss_chart(quotes: pl.DataFrame, vol: str, label: str) -> LineChart:
     """One expiry's quotes less a fitted vol. On the smile itself a spread is thinner than a line."""
     quotes = quotes.drop_nulls(vol).with_columns(pl.col("iv", "iv_bid", "iv_ask") - pl.col(vol))
     zero = Series(label, quotes["strike"], np.zeros(len(quotes)), colour=BLUE)
-    return LineChart(f"Market less {label}", _STRIKE, "vol points", [zero, *market_series(quotes)], height=height)
+    return LineChart(f"Market less {label}", _STRIKE, "vol points", [zero, *quote_dots(quotes)], height=_HEIGHT)
 
 
-def term_chart(day: Day, surface: Surface, label: str, height: int = 12) -> LineChart:
+def term_chart(day: Day, surface: Surface, label: str) -> LineChart:
     quoted = day.quotes.group_by("tau", maintain_order=True).agg(pl.col("k", "iv"))
     tau = np.linspace(0.8 * quoted["tau"][0], 1.05 * quoted["tau"][-1], 80)
     market = [POINTS * np.interp(0, k, iv, np.nan, np.nan) for _, k, iv in quoted.rows()]
@@ -52,7 +53,7 @@ def term_chart(day: Day, surface: Surface, label: str, height: int = 12) -> Line
         Series(label, DAYS_PER_YEAR * tau, POINTS * surface.iv(np.zeros(len(tau)), tau), colour=BLUE),
         Series("market", DAYS_PER_YEAR * quoted["tau"], market, "marks", ORANGE),
     ]
-    return LineChart("At the money", "days", _VOL, series, height=height)
+    return LineChart("At the money", "days", _VOL, series, height=_HEIGHT)
 
 
 def taus_to_draw(day: Day, expiry: dt.date | None, count: int) -> list[float]:
@@ -72,14 +73,16 @@ def mesh(
     return 100 * ratio, DAYS_PER_YEAR * tau, POINTS * vols(across.ravel(), down.ravel()).reshape(shape)
 
 
+def k_range(vol: float) -> tuple[float, float]:
+    """The log-moneyness to draw at this level of vol. Puts are quoted further out than calls."""
+    return -0.9 * vol, 0.45 * vol
+
+
 def extent(day: Day) -> tuple[tuple[float, float], tuple[float, float]]:
     """The part of a surface worth drawing: where even the nearest expiries are about quoted."""
     tau, k = day.column("tau"), day.column("k")
-    width = float(np.median(day.column("iv")))
-    return (tau[0], max(tau[-1], 1.2 * tau[0])), (
-        max(min(k.min(), -0.01), -0.9 * width),
-        min(max(k.max(), 0.01), 0.45 * width),
-    )
+    low, high = k_range(float(np.median(day.column("iv"))))
+    return (tau[0], max(tau[-1], 1.2 * tau[0])), (max(min(k.min(), -0.01), low), min(max(k.max(), 0.01), high))
 
 
 def wireframe(title: str, grid: tuple[Floats, Floats, Floats], height: int = 18) -> Wireframe:

@@ -47,7 +47,7 @@ class ErrorsView(PlayControls):
         if len(replays) == 1 and width >= WIDE:
             maps += self._maps(replays, frames, epoch, self.measure + 1)
         title = runs_heading("Validation errors", [replay.run for replay in replays], len(names), _MOST_RUNS)
-        curves = [loss_chart({"": replay.run.epochs()}, pooled=replay.record.is_ensemble) for replay in replays]
+        curves = [loss_chart(replay.run.epochs(), pooled=replay.record.is_ensemble) for replay in replays]
         if width >= WIDE:
             return stacked(one_line(title), (side_by_side(*maps), min(16, height // 2)), side_by_side(*curves))
         return stacked(one_line(title), (maps[0], 8), curves[0]) if len(maps) == 1 else stacked(one_line(title), *maps)

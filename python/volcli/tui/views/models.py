@@ -9,7 +9,7 @@ from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.analysis.hiding import HIDING
-from volcli.api.models import MODELS, history_for
+from volcli.api.models import MODELS, model_key
 from volcli.api.surfaces import DayFit, fit_day, model_for
 from volcli.data.dataset import Dataset
 from volcli.domain.day import Day
@@ -85,11 +85,9 @@ class ModelsView(ExpiryControls):
         )
 
     def _fit(self, dataset: Dataset, day: Day, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
-        history = history_for(dataset, day.date, day.date)
         try:
-            # Which network serves a day rests on the series fresh on it. The store keeps those already trained.
             model = self._models.get(
-                (version(dataset), name, day.date if name == "mlp" else history.last),
+                (version(dataset), model_key(dataset, name, day.date)),
                 lambda: model_for(dataset, day.date, name, None, 1, self.watch),
             )
             fits[name] = fit_day(dataset, day, model, name, hide)

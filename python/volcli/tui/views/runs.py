@@ -10,8 +10,10 @@ from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.api import runs as api
+from volcli.api.training import feasible_split
 from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.data.dataset import DEMO
+from volcli.models.mlp.spec import TrainSpec
 from volcli.runs.jobs import JobStatus, dismiss_jobs
 from volcli.runs.run import is_users_own
 from volcli.tui.controls import CURSOR_KEYS, STOP_KEY, StopControls
@@ -52,7 +54,6 @@ _TELLING = ("split", "data", "features", "recipe", "seed", "run")
 _DULL_IF_ALIKE = ("data", "features", "recipe", "seed", "parameters", "purpose")
 _SEARCHED = ("run", "features", "split", "recipe", "status", "dataset", "data", "purpose")
 _MOST_JOB_LINES = 3
-_DAYS_FOR_A_TIME_SPLIT = 3
 
 
 class RunsView(StopControls):
@@ -137,9 +138,11 @@ class RunsView(StopControls):
     def _welcome(self) -> RenderableType:
         data = self.session.data
         source = "the simulated demo, which needs no download" if data == DEMO else f"data set {data}"
-        is_short = data != DEMO and len(self.session.dataset(self.watch).dates()) < _DAYS_FOR_A_TIME_SPLIT
+        spec = TrainSpec()
+        split = spec.split if data == DEMO else feasible_split(spec, len(self.session.dataset(self.watch).dates()))
+        is_short = split != spec.split
         is_starting = any(job.status == "running" for job in self._jobs)
-        self._offer = () if is_starting else ("train", "--split", "random") if is_short else ("train",)
+        self._offer = () if is_starting else ("train", "--split", split) if is_short else ("train",)
         offer = [
             "A job is starting."
             if is_starting

@@ -79,7 +79,7 @@ class TrainingView(StopControls):
         )
         pooled = any(run.record.is_ensemble for run in runs)
         charts = (
-            loss_chart({"": curves[0]}, pooled=pooled)
+            loss_chart(curves[0], pooled=pooled)
             if len(runs) == 1
             else side_by_side(*(_chart(part, curves) for part in ("train", "validation")))
         )
