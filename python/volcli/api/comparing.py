@@ -22,6 +22,7 @@ from volcli.api.surfaces import calibrated
 from volcli.data.dataset import Dataset
 from volcli.data.days import each_day, load_day
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, as_names, date_range, one_of
 from volcli.domain.day import Day
 from volcli.domain.errors import DataError, FitError
@@ -30,7 +31,6 @@ from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.interface import History, Model, ModelOptions
 from volcli.models.mlp.spec import TrainSpec
 
-DEFAULT_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")
 _SCORED_SHARE = 0.2
 _DAYS_AT_ONCE = 16
 
@@ -57,17 +57,18 @@ def compare(
     models: Sequence[str] | None = None,
     options: ModelOptions | None = None,
     *,
-    hide: str = "half",
+    hide: str = defaults.COMPARE_HIDE,
     first: DateLike | None = None,
     last: DateLike | None = None,
-    retrain: str = "yearly",
+    retrain: str = defaults.COMPARE_RETRAIN,
     data: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Comparison:
     """Without `first`, the last fifth of the days is scored. Models that learn do so from earlier days:
     `yearly` from the four years before, or `once` from all those before the first day scored."""
-    names = list(dict.fromkeys(one_of("--models", name, MODELS) for name in as_names(models or DEFAULT_MODELS)))
+    asked = as_names(models or defaults.COMPARE_MODELS)
+    names = list(dict.fromkeys(one_of("--models", name, MODELS) for name in asked))
     hide, retrain = one_of("--hide", hide, HIDING), one_of("--retrain", retrain, ("yearly", "once"))
     options, threads, dataset = options_for(names, options), thread_count(threads), open_dataset(data, watch)
     dates = dataset.dates(*dataset.span(*date_range(first, last)))

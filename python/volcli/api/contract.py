@@ -9,10 +9,11 @@ import polars as pl
 from volcli.analysis.arbitrage import check_market
 from volcli.analysis.short_dated import with_short_expiries
 from volcli.api.datasets import open_dataset
-from volcli.api.models import DEFAULT_MODEL, LEARNERS, MODELS
+from volcli.api.models import LEARNERS, MODELS
 from volcli.api.result import FromData, origin
 from volcli.api.surfaces import fit_notes, model_for, open_day
 from volcli.data.importing.expiries import years_to
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, one_of, to_date, within
 from volcli.domain.day import Day
 from volcli.domain.errors import UsageError
@@ -63,8 +64,8 @@ def price(
     *,
     strike: float,
     expiry: DateLike,
-    right: str,
-    model: str = DEFAULT_MODEL,
+    right: str = defaults.PRICE_RIGHT,
+    model: str = defaults.MODEL,
     options: ModelOptions | None = None,
     data: str | None = None,
     threads: int | None = None,

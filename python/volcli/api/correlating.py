@@ -10,6 +10,7 @@ from volcli.analysis.correlation import FEATURES, daily_features, reach_notes, r
 from volcli.api.datasets import open_dataset, resolve_day
 from volcli.api.result import FromData, origin, unlisted
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, date_range, within
 from volcli.domain.errors import DataError
 from volcli.domain.units import Floats
@@ -41,7 +42,7 @@ class Correlations(FromData):
 def correlate(
     date: DateLike = "latest",
     *,
-    window: int = 90,
+    window: int = defaults.CORRELATION_WINDOW,
     first: DateLike | None = None,
     data: str | None = None,
     watch: Watch = UNWATCHED,

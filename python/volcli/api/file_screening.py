@@ -13,6 +13,7 @@ from volcli.data import dataset as store
 from volcli.data.dataset import Dataset
 from volcli.data.importing.options import ImportOptions
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.errors import DataError
 from volcli.domain.units import DAYS_PER_YEAR
 from volcli.domain.watch import UNWATCHED, Watch
@@ -26,7 +27,7 @@ def screen_file(
     paths: Paths,
     options: ImportOptions | None = None,
     *,
-    top: int = 12,
+    top: int = defaults.SCREEN_TOP,
     run: str | None = None,
     filters: PickFilters | None = None,
     data: str | None = None,

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.api.result import unlisted
+from volcli.domain import defaults
 from volcli.domain.checks import within
 from volcli.domain.surface import Surface
 from volcli.domain.units import DAYS_PER_YEAR
@@ -27,7 +28,7 @@ class HestonSurface:
     """What the range of strikes is scaled by."""
 
 
-def heston_surface(parameters: HestonParameters | None = None, *, days: int = 90) -> HestonSurface:
+def heston_surface(parameters: HestonParameters | None = None, *, days: int = defaults.HESTON_DAYS) -> HestonSurface:
     """The surface of five given parameters, and how each of them moves one smile."""
     model = (parameters or HestonParameters()).checked()
     within("--days", days, 1, 3650)

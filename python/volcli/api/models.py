@@ -20,7 +20,6 @@ from volcli.models.pca import Pca
 from volcli.models.snapshot import Snapshot
 from volcli.models.svi import Svi
 
-DEFAULT_MODEL = "mixture"
 YEARS_OF_HISTORY = 4
 _DAYS_FOR_A_YEARLY_MODEL = 200
 

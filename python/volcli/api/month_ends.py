@@ -14,6 +14,7 @@ from volcli.api.result import FromData, origin
 from volcli.api.retraining import stretches
 from volcli.api.scoring import score
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, check_top, date_range, to_date
 from volcli.domain.greeks import is_on_futures
 from volcli.domain.machine import thread_count
@@ -35,9 +36,9 @@ class MonthEnds(FromData):
 def screen_month_ends(
     spec: TrainSpec | None = None,
     *,
-    train_until: DateLike = "2016-12-31",
+    train_until: DateLike = defaults.MONTH_ENDS_UNTIL,
     last: DateLike | None = None,
-    top: int = 5,
+    top: int = defaults.MONTH_ENDS_TOP,
     data: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,

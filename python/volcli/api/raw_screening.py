@@ -14,6 +14,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.api.scoring import outside_notes, score, transfer_notes
 from volcli.api.screening import Request
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike
 from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
 from volcli.domain.watch import UNWATCHED, Watch
@@ -37,7 +38,7 @@ class RawScreen(FromData):
 def screen_raw(
     date: DateLike,
     *,
-    top: int = 12,
+    top: int = defaults.SCREEN_TOP,
     run: str | None = None,
     filters: PickFilters | None = None,
     data: str | None = None,

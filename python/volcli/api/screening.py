@@ -15,6 +15,7 @@ from volcli.api.retraining import screening_cutoff
 from volcli.api.scoring import outside_notes, transfer_notes
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, check_top
 from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
 from volcli.domain.machine import thread_count
@@ -68,7 +69,7 @@ class Request:
 def screen(
     date: DateLike,
     *,
-    top: int = 12,
+    top: int = defaults.SCREEN_TOP,
     run: str | None = None,
     filters: PickFilters | None = None,
     data: str | None = None,

@@ -12,10 +12,11 @@ from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market,
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
 from volcli.api.datasets import open_dataset, resolve_day
-from volcli.api.models import DEFAULT_MODEL, MODELS, history_for, options_for
+from volcli.api.models import MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
 from volcli.data.dataset import Dataset
 from volcli.data.days import load_day
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, one_of
 from volcli.domain.day import Day
 from volcli.domain.errors import UsageError
@@ -122,10 +123,10 @@ def fit_day(dataset: Dataset, day: Day, model: Model, name: str, hide: str = "no
 
 def fit(
     date: DateLike,
-    model: str = DEFAULT_MODEL,
+    model: str = defaults.MODEL,
     options: ModelOptions | None = None,
     *,
-    hide: str = "none",
+    hide: str = defaults.FIT_HIDE,
     data: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,

@@ -18,6 +18,7 @@ from volcli.api.runs import RUNS_SCHEMA, run_row
 from volcli.api.training import Fitter, TrainingSet
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import as_names, date_range, within
 from volcli.domain.errors import FitError
 from volcli.domain.machine import thread_count
@@ -38,7 +39,7 @@ class Grid:
     acts: Sequence[str] = ACTIVATIONS
     features: Sequence[str] = ("state",)
     splits: Sequence[str] = ("random", "time")
-    seeds: int = 3
+    seeds: int = defaults.SWEEP_SEEDS
 
     def specs(self, base: TrainSpec) -> list[TrainSpec]:
         within("--seeds", self.seeds, 1, 100)

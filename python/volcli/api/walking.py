@@ -15,6 +15,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import DAYS_FOR_A_PERIOD, PERIODS, opening_of, periods, stretches
 from volcli.api.scoring import score
 from volcli.data.past import POINT_COLUMNS, Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, date_range, one_of, within
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
@@ -104,7 +105,7 @@ def walk(
 def walk_forward(
     spec: TrainSpec | None = None,
     *,
-    every: str = "year",
+    every: str = defaults.WALK_EVERY,
     window: int | None = None,
     first: DateLike | None = None,
     last: DateLike | None = None,

@@ -6,6 +6,7 @@ from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 if TYPE_CHECKING:
     from volcli.analysis.trades import Rules
@@ -24,11 +25,18 @@ def backtest(
     *,
     first: o.First = None,
     last: o.Last = None,
-    top: Annotated[int, option("--top", "Picks to trade each day (default 5).", "N")] = 5,
+    top: Annotated[
+        int, option("--top", f"Picks to trade each day (default {defaults.BACKTEST_TOP}).", "N")
+    ] = defaults.BACKTEST_TOP,
     rules: Annotated["Rules", _RULES],
     every: Annotated[
-        str, option("--every", "Retrain each year (default), or each month as the screen does.", "PERIOD")
-    ] = "year",
+        str,
+        option(
+            "--every",
+            f"Retrain each year, or each month as the screen does (default {defaults.BACKTEST_EVERY}).",
+            "PERIOD",
+        ),
+    ] = defaults.BACKTEST_EVERY,
     filters: g.ForPicks,
     seed: o.Seed = 0,
     data: o.Data = None,

@@ -5,17 +5,21 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 
 def compare(
     *,
-    models: Annotated[str | None, option("--models", "Default mixture,svi,heston,nowcast,pca,linear.", "LIST")] = None,
-    hide: Annotated[str, option("--hide", "none, half (default), expiry, or all but nine.", "WHICH")] = "half",
+    models: Annotated[str | None, option("--models", f"Default {','.join(defaults.COMPARE_MODELS)}.", "LIST")] = None,
+    hide: Annotated[
+        str, option("--hide", f"none, half, expiry, or all but nine (default {defaults.COMPARE_HIDE}).", "WHICH")
+    ] = defaults.COMPARE_HIDE,
     first: Annotated[str | None, option("--from", "First day (default: the last fifth of the days).", "DATE")] = None,
     last: o.Last = None,
     retrain: Annotated[
-        str, option("--retrain", "yearly on the four years before (default), or once.", "WHEN")
-    ] = "yearly",
+        str,
+        option("--retrain", f"yearly on the four years before, or once (default {defaults.COMPARE_RETRAIN}).", "WHEN"),
+    ] = defaults.COMPARE_RETRAIN,
     options: g.ForModels,
     data: o.Data = None,
     threads: o.Threads = None,

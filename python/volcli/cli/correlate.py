@@ -5,6 +5,7 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 
 def correlate(
@@ -12,7 +13,9 @@ def correlate(
     date: o.Day = "latest",
     monthly: Annotated[bool, option("--monthly", "A map for each month, not only the last.")] = False,
     first: o.First = None,
-    window: Annotated[int, option("--window", "Days with quotes in a map (default 90).", "N")] = 90,
+    window: Annotated[
+        int, option("--window", f"Days with quotes in a map (default {defaults.CORRELATION_WINDOW}).", "N")
+    ] = defaults.CORRELATION_WINDOW,
     data: o.Data = None,
     threads: o.Threads = None,
     output: g.ChartOutput,

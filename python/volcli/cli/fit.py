@@ -5,15 +5,21 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 
 def fit(
     *,
     date: o.Day,
-    model: o.ModelName = "mixture",
+    model: o.ModelName = defaults.MODEL,
     hide: Annotated[
-        str, option("--hide", "Fit without some quotes: none (default), half, expiry, or all but nine.", "WHICH")
-    ] = "none",
+        str,
+        option(
+            "--hide",
+            f"Fit without some quotes: none, half, expiry, or all but nine (default {defaults.FIT_HIDE}).",
+            "WHICH",
+        ),
+    ] = defaults.FIT_HIDE,
     expiry: Annotated[str | None, option("--expiry", "Draw the smile nearest this expiry.", "DATE")] = None,
     options: g.ForModels,
     data: o.Data = None,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli import groups as g
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 if TYPE_CHECKING:
     from volcli.models.heston import HestonParameters
@@ -24,7 +25,9 @@ _PARAMETERS = Group(
 def heston(
     *,
     parameters: Annotated["HestonParameters", _PARAMETERS],
-    days: Annotated[int, option("--days", "Expiry of the smiles (default 90).", "N")] = 90,
+    days: Annotated[
+        int, option("--days", f"Expiry of the smiles (default {defaults.HESTON_DAYS}).", "N")
+    ] = defaults.HESTON_DAYS,
     output: g.ChartOutput,
 ) -> None:
     """Draw a surface from five Heston parameters, and show what each does.

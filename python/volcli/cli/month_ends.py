@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
@@ -13,9 +14,13 @@ if TYPE_CHECKING:
 
 def month_ends(
     *,
-    until: Annotated[str, option("--until", "Train up to this day (default 2016-12-31).", "DATE")] = "2016-12-31",
+    until: Annotated[
+        str, option("--until", f"Train up to this day (default {defaults.MONTH_ENDS_UNTIL}).", "DATE")
+    ] = defaults.MONTH_ENDS_UNTIL,
     last: o.Last = None,
-    top: Annotated[int, option("--top", "Picks on each side, each month (default 5).", "N")] = 5,
+    top: Annotated[
+        int, option("--top", f"Picks on each side, each month (default {defaults.MONTH_ENDS_TOP}).", "N")
+    ] = defaults.MONTH_ENDS_TOP,
     recipe: o.ClassicFirst = "classic",
     spec: Annotated["TrainSpec", g.TRAINING.only("arch", "act", "since", "seed")],
     data: o.Data = None,

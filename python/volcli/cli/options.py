@@ -6,6 +6,8 @@ from typing import Annotated, Any
 
 import typer
 
+from volcli.domain import defaults
+
 OUTPUT, MODEL, FILTERS, FILES = "Output", "Model", "Filters", "What the files lack"
 """The panels of the help."""
 
@@ -50,7 +52,7 @@ ModelName = Annotated[
     str,
     option(
         "--model",
-        "mixture (default), svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp.",
+        f"mixture, svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp (default {defaults.MODEL}).",
         "NAME",
         MODEL,
     ),

@@ -5,6 +5,7 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 
 def price(
@@ -12,8 +13,10 @@ def price(
     date: o.Day,
     strike: Annotated[float, option("--strike", "Any strike.", "PRICE")],
     expiry: Annotated[str, option("--expiry", "Any later day.", "DATE")],
-    right: Annotated[str, option("--right", "call (default) or put.", "RIGHT")] = "call",
-    model: o.ModelName = "mixture",
+    right: Annotated[
+        str, option("--right", f"call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
+    ] = defaults.PRICE_RIGHT,
+    model: o.ModelName = defaults.MODEL,
     options: g.ForModels,
     data: o.Data = None,
     threads: o.Threads = None,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 from volcli.domain.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def _names_a_day(text: str) -> bool:
 def screen(
     *,
     what: Annotated[list[str], o.argument("DATE|FILE...", "A day, `latest`, or chain files.")],
-    top: Annotated[int, option("--top", "Picks to show (default 12).", "N")] = 12,
+    top: Annotated[int, option("--top", f"Picks to show (default {defaults.SCREEN_TOP}).", "N")] = defaults.SCREEN_TOP,
     pick: Annotated[int | None, option("--pick", "Draw this pick on its smile, with the reason.", "N")] = None,
     raw: Annotated[bool, option("--raw", "The classic ranking, by market less model vol.")] = False,
     run: Annotated[str | None, option("--run", "Use this run as the model.", "RUN")] = None,

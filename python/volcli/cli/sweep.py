@@ -7,6 +7,7 @@ from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.detach import run_detached
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
@@ -20,7 +21,9 @@ def sweep(
     act: Annotated[list[str] | None, option("--act", "Default relu,tanh,softplus.", "LIST", _GRID)] = None,
     features: Annotated[list[str] | None, option("--features", "Default state.", "LIST", _GRID)] = None,
     split: Annotated[list[str] | None, option("--split", "Default random,time.", "LIST", _GRID)] = None,
-    seeds: Annotated[int, option("--seeds", "Runs of each cell (default 3).", "N", _GRID)] = 3,
+    seeds: Annotated[
+        int, option("--seeds", f"Runs of each cell (default {defaults.SWEEP_SEEDS}).", "N", _GRID)
+    ] = defaults.SWEEP_SEEDS,
     recipe: o.ClassicFirst = None,
     spec: Annotated["TrainSpec", g.TRAINING.without("arch", "act", "recipe", "features", "split")],
     scheduler: Annotated[str | None, option("--scheduler", "Train on this Dask cluster.", "ADDRESS")] = None,

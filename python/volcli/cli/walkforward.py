@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
 
 def walkforward(
     *,
-    every: Annotated[str, option("--every", "Retrain each year (default) or month.", "PERIOD")] = "year",
+    every: Annotated[
+        str, option("--every", f"Retrain each year or month (default {defaults.WALK_EVERY}).", "PERIOD")
+    ] = defaults.WALK_EVERY,
     window: Annotated[int | None, option("--window", "Train on only this many years (default: all).", "YEARS")] = None,
     first: o.First = None,
     last: o.Last = None,

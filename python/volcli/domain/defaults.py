@@ -1,0 +1,20 @@
+"""Defaults that the API and the command line share. They are here so that `--help` need not load the API."""
+
+MODEL = "mixture"
+FIT_HIDE = "none"
+PRICE_RIGHT = "call"
+HESTON_DAYS = 90
+
+COMPARE_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")
+COMPARE_HIDE = "half"
+COMPARE_RETRAIN = "yearly"
+
+SWEEP_SEEDS = 3
+WALK_EVERY = "year"
+
+SCREEN_TOP = 12
+BACKTEST_TOP = 5
+BACKTEST_EVERY = "year"
+MONTH_ENDS_UNTIL = "2016-12-31"
+MONTH_ENDS_TOP = 5
+CORRELATION_WINDOW = 90
