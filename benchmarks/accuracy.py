@@ -65,7 +65,8 @@ def networks() -> None:
         )
     grid = volcli.Grid(acts=["tanh"], splits=["random"], seeds=1)
     classic_errors, errors = (
-        volcli.sweep(grid, replace(RANDOM, recipe=recipe), data="spx").cells for recipe in ("classic", "anchored")
+        volcli.sweep(grid, TrainSpec(recipe=recipe, since=RANDOM.since), data="spx").cells
+        for recipe in ("classic", "anchored")
     )
     row(
         "SPX 2010-13, random split, `state`, 16x16x16",

@@ -1,16 +1,24 @@
 """The interface that scripts rely on, and messages for bad input."""
 
 import io
+import os
+import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pytest
 from rich.console import Console
 
-from chains import black_chain, start
+import volcli
+from chains import black_chain, start, store
+from volcli.charts.heatmap import HeatMap
+from volcli.charts.image import save_charts
 from volcli.charts.lines import LineChart, Series
+from volcli.data.market.store import load_series
 
 COMMANDS = {
     "train --epochs 3 --members 1": "run parameters rmse fit_seconds",
@@ -25,10 +33,10 @@ COMMANDS = {
     "price 2021-06-30 --strike 400 --expiry 2021-09-17 --right put": "iv price delta",
     "compare --models heston,linear --hide nine --from 2021-12-29": "models",
     "heston": "parameters",
-    "screen 2021-06-30": "trained_until picks",
+    "screen 2021-06-30": "trained_until verdict picks",
     "screen 2021-06-30 --pick 1": "picks",
     "screen latest --raw --top 3": "trained_until picks",
-    "month-ends --until 2021-09-30": "months picks",
+    "month-ends --until 2021-09-30": "months years notes picks",
     "backtest --from 2021-11-01": "totals years",
     "correlate 2021-06-30 --monthly --from 2021-05-01": "matrix",
     "timing": "gain caveat",
@@ -87,6 +95,12 @@ def test_table_columns(small, cli):
         ("data market --lag 1", 2, "none was given"),
         ("data fetch market --iv vendor", 2, "data fetch spy"),
         ("data demo --small", 2, "--write"),
+        ("data remove small --data other", 2, "Name only one"),
+        ("data info small --data other", 2, "Name only one"),
+        ("runs --json list", 2, "after the subcommand"),
+        ("runs export latest quotes.csv", 2, "End its name with .zip"),
+        ("screen latest --plot picks.png", 2, "Add --pick 1"),
+        ("screen latest --raw --plot picks.png", 2, "Leave out --plot"),
         ("tui", 2, "needs a terminal"),
     ],
 )
@@ -100,12 +114,70 @@ def test_bad_input_gets_a_cause_and_a_next_step_and_changes_nothing(small, cli, 
     assert stored() == before
 
 
-def test_a_table_never_replaces_a_file_that_the_command_reads(cli, tmp_path):
-    black_chain().write_csv("mine.csv")
-    before = (tmp_path / "mine.csv").read_bytes()
-    outcome = cli("screen", "mine.csv", "-o", tmp_path / "mine.csv")
-    assert (outcome.code, (tmp_path / "mine.csv").read_bytes()) == (2, before)
+@pytest.mark.parametrize(
+    "command",
+    [
+        "screen files/mine.csv",
+        "screen files",
+        "screen other.csv --spot files/mine.csv",
+        "screen other.csv --dividends files/mine.csv",
+        "data market files",
+    ],
+)
+def test_a_table_never_replaces_a_file_that_the_command_reads(cli, tmp_path, command):
+    Path("files").mkdir()
+    black_chain().write_csv(mine := tmp_path / "files/mine.csv")
+    before, outcome = mine.read_bytes(), cli(*command.split(), "-o", mine)
+    assert (outcome.code, mine.read_bytes()) == (2, before)
     assert "would overwrite" in outcome.err
+
+
+def test_a_table_of_real_and_simulated_rows_tells_them_apart(small, cli):
+    store(black_chain(), "real")
+    volcli.train(volcli.TrainSpec(arch="4", split="random", epochs=1, members=1))
+    cli("runs", "-o", "runs.csv")
+    assert pl.read_csv("runs.csv").select("dataset", "simulated").rows() == [("small", True), ("real", False)]
+
+
+def test_a_series_is_replaced_whole_or_not_at_all(cli):
+    for name, value in (("old", 1), ("new", 9)):
+        Path(f"{name}.csv").write_text("date,value\n" + "".join(f"2023-10-0{day},{value}\n" for day in range(2, 7)))
+    replacing = "--as", "spread", "--remove", "spread"
+    cli("data", "market", "old.csv", "--as", "spread")
+    assert cli("data", "market", "missing.csv", *replacing).code == 1
+    assert load_series()["value"].to_list() == [1] * 5
+    assert cli("data", "market", "new.csv", *replacing).code == 0
+    assert load_series()["value"].to_list() == [9] * 5
+
+
+@pytest.mark.parametrize(
+    ("is_terminal", "flags", "answer", "is_removed"),
+    [(True, [], "\n", False), (True, [], "y\n", True), (True, ["--yes"], "", True), (False, [], "", True)],
+)
+def test_removing_a_data_set_asks_only_on_a_terminal(cli, monkeypatch, is_terminal, flags, answer, is_removed):
+    store(black_chain())
+    monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        monkeypatch.setattr(stream, "isatty", lambda: is_terminal)
+    outcome = cli("data", "remove", "test", *flags)
+    assert ("Delete data set test?" in outcome.err) == bool(answer)
+    assert (outcome.code, volcli.list_datasets().datasets.is_empty()) == (0 if is_removed else 1, is_removed)
+
+
+def test_ctrl_c_at_the_question_stops_at_once():
+    store(black_chain())
+    ours, theirs = os.openpty()
+    command = [sys.executable, "-m", "volcli", "data", "remove", "test"]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs) as process:
+        try:
+            assert b"Delete" in os.read(ours, 100)
+            time.sleep(0.1)  # For it to be waiting in the read.
+            process.send_signal(signal.SIGINT)
+            assert process.wait(20) == 130
+        finally:
+            process.kill()
+            os.close(ours)
+            os.close(theirs)
 
 
 def test_users_text_stays_text(cli):
@@ -122,6 +194,15 @@ def test_charts_can_be_saved(small, cli, name, start):
     assert cli("fit", "latest", "--plot", name).code == cli("evaluate", "latest", "--plot", f"maps-{name}").code == 0
     assert Path(name).read_bytes().startswith(start)
     assert name.endswith("png") or "simulated" in Path(name).read_text()
+
+
+def test_a_saved_heat_map_marks_the_end_of_its_scale_that_cells_pass(monkeypatch):
+    figures = []
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure))
+    limits = [(0, 40), (10, 40), (0, 30), (10, 30)]
+    save_charts([HeatMap("", "", np.array([[9, 31.5]]), "a", "bc", "", limits=ends) for ends in limits], Path(), "")
+    marks = [image.colorbar.extend for axes in figures[0].axes for image in axes.images]
+    assert marks == ["neither", "min", "max", "both"]
 
 
 @pytest.mark.parametrize(

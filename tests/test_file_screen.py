@@ -12,3 +12,11 @@ def test_the_data_sets_dividends_are_used_unless_others_are_given():
     store(black_chain(), dividends=dividend_file([(10, 1.6)]))
     black_chain().filter(right="put").write_csv("puts.csv")
     assert forwards() == forwards(dividends="dividends.csv") != forwards(dividends=dividend_file([(10, 0.8)]))
+
+
+def test_a_damaged_data_set_is_passed_over(home):
+    store(black_chain(), "other")
+    (home / "datasets/other/dataset.json").write_text("{")
+    for symbol in (None, "XYZ"):
+        result = volcli.screen_file("other.csv", volcli.ImportOptions(symbol=symbol, exercise="european", rate=0.05))
+        assert any("'other' is passed over" in note for note in result.notes) == bool(symbol)

@@ -1,14 +1,17 @@
 """Runs that have seen only earlier days. Each is trained when it is first needed, and then reused."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import polars as pl
 
 from volcli.analysis.screen import judge_days
 from volcli.api.retraining import fresh_series, screening_cutoff
 from volcli.api.run_names import data_key, run_for
-from volcli.api.training import TrainingSet, feasible_split
+from volcli.api.specs import feasible_split
+from volcli.api.training import TrainingSet
 from volcli.data.past import Past
 from volcli.domain.errors import DataError
 from volcli.domain.watch import Watch
@@ -68,3 +71,12 @@ def screening_run(past: Past, date: dt.date, run: str | None, threads: int, watc
             f"Leave out --run, or train one with --until {date - dt.timedelta(days=1)}.",
         )
     return stored
+
+
+def change_notes(served: Sequence[tuple[dt.date, Run]]) -> list[str]:
+    """Where a stale series changed what the model reads. `served` has each run with the first day that it served."""
+    return [
+        f"From {start} the model reads {run.record.reads}."
+        for (_, before), (start, run) in pairwise(served)
+        if run.record.reads != before.record.reads
+    ]

@@ -8,7 +8,7 @@ from volcli.api.market import MarketSeries, market_series
 from volcli.data import fetching
 from volcli.data.importing.options import ImportOptions
 from volcli.data.importing.report import ImportReport
-from volcli.data.kaggle import download_kaggle_set
+from volcli.data.kaggle import TERMS, download_kaggle_set
 from volcli.data.market.reading import read_series
 from volcli.data.market.store import update_series
 from volcli.data.tables.files import File
@@ -21,6 +21,11 @@ from volcli.storage.scratch import scratch_folder
 class Fetched(MarketSeries):
     failed: list[str]
     """A message for each source that could not be had. The others are stored all the same."""
+    terms: list[str]
+
+
+@dataclass(frozen=True)
+class FetchedChains(ImportReport):
     terms: list[str]
 
 
@@ -42,7 +47,8 @@ def fetch_market(*, watch: Watch = UNWATCHED) -> Fetched:
 
 def fetch_spy(
     options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
-) -> ImportReport:
+) -> FetchedChains:
     """Downloads the Kaggle set of SPY chains (600 MB, kept in kagglehub's cache), and imports it."""
     files = sorted(download_kaggle_set(watch).rglob("*.parquet"))
-    return import_chains(files, replace(options or ImportOptions(), symbol="SPY"), threads=threads, watch=watch)
+    report = import_chains(files, replace(options or ImportOptions(), symbol="SPY"), threads=threads, watch=watch)
+    return FetchedChains(**vars(report), terms=[TERMS])

@@ -7,14 +7,14 @@ import polars as pl
 
 from volcli.analysis.picks import PickFilters
 from volcli.api.datasets import open_dataset
-from volcli.api.importing import Paths, as_paths
+from volcli.api.importing import Source, as_files
 from volcli.api.screening import Request, Screen, screen_quotes
 from volcli.data import dataset as store
 from volcli.data.dataset import Dataset
 from volcli.data.importing.options import ImportOptions
 from volcli.data.past import Past
 from volcli.domain import defaults
-from volcli.domain.errors import DataError
+from volcli.domain.errors import DataError, StoreError
 from volcli.domain.units import DAYS_PER_YEAR
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.storage.scratch import scratch_folder
@@ -24,7 +24,7 @@ _LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
 
 
 def screen_file(
-    paths: Paths,
+    source: Source,
     options: ImportOptions | None = None,
     *,
     top: int = defaults.SCREEN_TOP,
@@ -34,23 +34,22 @@ def screen_file(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Screen:
-    """The last day of a chain file, which is not stored.
+    """The last day of a chain file or frame, which is not stored.
 
     A data set of the same underlying lends its history, and its dividends unless others are given.
     """
     from volcli.data.importing.importer import import_chains
 
-    request, files = Request.checked(top, run, filters, threads), as_paths(paths)
-    options = options or ImportOptions()
-    with scratch_folder() as scratch:
+    request, options = Request.checked(top, run, filters, threads), options or ImportOptions()
+    with as_files(source) as files, scratch_folder() as scratch:
         report = import_chains(files, options, request.threads, watch, into=scratch / "file")
         chain = Dataset(scratch / "file")
         quotes, past = chain.day(report.last), Past(chain)
-        history, notes = _history_for(chain, data), report.assumptions
+        history, notes = _history_for(chain, data)
         if history and (mismatch := _spot_mismatch(quotes, history)):
             if data is not None:
                 raise DataError(mismatch, "Leave out --data, or name a data set of the same underlying.")
-            history, notes = None, [f"{mismatch} Its history is not used.", *notes]
+            history, notes = None, [*notes, f"{mismatch} Its history is not used."]
         if (
             history
             and not options.dividends
@@ -62,14 +61,15 @@ def screen_file(
             report = import_chains(files, replace(options, dividends=lent), request.threads, watch, scratch / "paying")
             chain = Dataset(scratch / "paying")
             quotes = chain.day(report.last)
-            notes = [f"The dividends given are those of data set {history.name!r}.", *report.assumptions]
+            notes.append(f"The dividends given are those of data set {history.name!r}.")
         if history:
             past = Past(history, unstored_close=(report.last, quotes["spot"][0]))
         result = screen_quotes(chain, quotes, past, request, watch, may_train=history is not None)
-    return replace(result, dataset=files[0].name, notes=result.notes + notes)
+    return replace(result, dataset=files[0].name, notes=result.notes + notes + report.assumptions)
 
 
-def _history_for(chain: Dataset, name: str | None) -> Dataset | None:
+def _history_for(chain: Dataset, name: str | None) -> tuple[Dataset | None, list[str]]:
+    """With a note on each data set that could not be looked at."""
     kind = chain.settings.symbol, chain.simulated
     if name is not None:
         named = open_dataset(name)
@@ -77,13 +77,17 @@ def _history_for(chain: Dataset, name: str | None) -> Dataset | None:
             raise DataError(
                 f"The file holds {kind[0]}, and data set {named.name!r} does not.", "Leave out --data, or name another."
             )
-        return named
-    same = [
-        dataset
-        for dataset in map(Dataset, store.names())
-        if kind[0] and (dataset.settings.symbol, dataset.simulated) == kind
-    ]
-    return max(same, key=lambda dataset: dataset.imported_at, default=None)
+        return named, []
+    same, notes = [], []
+    for other in store.names() if chain.settings.symbol else ():
+        try:
+            dataset = Dataset(other)
+        except StoreError as error:
+            notes.append(f"Data set {other!r} is passed over. {error}")
+            continue
+        if (dataset.settings.symbol, dataset.simulated) == kind:
+            same.append(dataset)
+    return max(same, key=lambda dataset: dataset.imported_at, default=None), notes
 
 
 def _spot_mismatch(quotes: pl.DataFrame, history: Dataset) -> str | None:

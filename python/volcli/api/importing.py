@@ -1,6 +1,7 @@
 """Importing chains, the simulated market's among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,10 +13,12 @@ from volcli.data.importing.report import ImportReport
 from volcli.domain.checks import check_seed
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
+from volcli.domain.paths import user_path
 from volcli.domain.watch import UNWATCHED, Watch
+from volcli.storage.export import write_table
 from volcli.storage.scratch import scratch_folder
 
-Paths = Path | str | Sequence[Path | str]
+Source = Path | str | Sequence[Path | str] | pl.DataFrame
 
 
 @dataclass(frozen=True)
@@ -25,20 +28,28 @@ class DemoFiles:
     files: list[Path]
 
 
-def as_paths(paths: Paths) -> list[Path]:
-    listed = [paths] if isinstance(paths, Path | str) else paths
+@contextmanager
+def as_files(source: Source) -> Iterator[list[Path]]:
+    """A frame becomes a scratch file, so that it is read and checked exactly as a file is."""
+    if isinstance(source, pl.DataFrame):
+        with scratch_folder() as scratch:
+            write_table(source, file := scratch / "frame.parquet")
+            yield [file]
+        return
+    listed = [source] if isinstance(source, Path | str) else source
     if not listed:
         raise DataError("No files were given.", "Name at least one file or folder.")
-    return [Path(path).expanduser() for path in listed]
+    yield [user_path(path) for path in listed]
 
 
 def import_chains(
-    paths: Paths, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
+    source: Source, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
 ) -> ImportReport:
-    """Reads option chains into a data set, or adds their days to one that exists."""
+    """Reads option chains, from files, folders or a frame, into a data set, or adds their days to one that exists."""
     from volcli.data.importing import importer
 
-    return importer.import_chains(as_paths(paths), options or ImportOptions(), thread_count(threads), watch)
+    with as_files(source) as files:
+        return importer.import_chains(files, options or ImportOptions(), thread_count(threads), watch)
 
 
 def make_demo(*, seed: int = 0, threads: int | None = None, watch: Watch = UNWATCHED) -> ImportReport:
@@ -65,7 +76,7 @@ def write_demo(
     check_seed(seed)
     files: list[Path] = []
     watch.report("Simulating a market", 0, len(YEARS_SIMULATED))
-    for path in write_chains(Path(folder), seed, FULL if full else SMALL, thread_count(threads)):
+    for path in write_chains(user_path(folder), seed, FULL if full else SMALL, thread_count(threads)):
         files.append(path)
         watch.report("Simulating a market", len(files), len(YEARS_SIMULATED))
     return DemoFiles(True, pl.scan_parquet(files, glob=False).select(pl.len()).collect().item(), files)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.api.importing import Paths, as_paths
+from volcli.api.importing import Source, as_files
 from volcli.data.market.catalogue import TIMINGS
 from volcli.data.market.reading import read_series
 from volcli.data.market.state import CLASSIC_SERIES
@@ -57,37 +57,45 @@ def market_series() -> MarketSeries:
 
 
 def load_market(
-    paths: Paths,
+    source: Source,
     *,
     name: str | None = None,
     lag: int | None = None,
     date_order: str | None = None,
+    remove: Sequence[str] = (),
     watch: Watch = UNWATCHED,
 ) -> MarketSeries:
-    """Reads the publishers' files, or with `name` a date,value file, which is merged into that series or adds one.
+    """Reads the publishers' files, or with `name` a date,value file or frame, which joins that series or adds one.
 
     `lag` is the business days from a value's date to its publication, if not the series' usual one.
+    The series in `remove` are forgotten in the same write, and so stay if the reading fails.
     """
     name = name and checked_name("series", name)
     if name in _TAKEN:
         raise UsageError(f"{name!r} is the name of one of the models' own inputs.", "Give the series another name.")
     within("--lag", lag or 0, 0, 250)
     date_order = date_order and one_of("--date-order", date_order, DATE_ORDERS)
-    with scratch_folder() as scratch:
+    forgotten = _loaded(remove)
+    with as_files(source) as files, scratch_folder() as scratch:
         added: list[pl.DataFrame] = []
-        for file in each_file(as_paths(paths), scratch):
+        for file in each_file(files, scratch):
             watch.report("Reading market series", len(added))
             added.append(read_series(file, name, lag, date_order))
-    if name:
+    if name and name not in forgotten:
         check_same_series(pl.concat(added))
-    update_series(added, [], watch)
+    update_series(added, forgotten, watch)
     return market_series()
 
 
 def remove_series(names: Sequence[str]) -> MarketSeries:
     """Forgets market series."""
+    update_series([], _loaded(names), UNWATCHED)
+    return market_series()
+
+
+def _loaded(names: Sequence[str]) -> list[str]:
+    """The names as they are stored. One that is not stored is refused."""
     names = [name.lower() for name in as_names(names)]
     if unknown := sorted(set(names) - set(load_series()["series"])):
         raise DataError(f"There is no series {unknown[0]!r}.", "See `volcli data market`.")
-    update_series([], names, UNWATCHED)
-    return market_series()
+    return names

@@ -32,6 +32,8 @@ from volcli.domain.watch import Progress, Watch
 from volcli.models.heston import HestonParameters
 from volcli.models.interface import ModelOptions
 from volcli.models.mlp.spec import TrainSpec
+from volcli.runs.jobs import dismiss_jobs
+from volcli.storage.export import write_table
 
 __all__ = [
     "Cancelled",
@@ -54,6 +56,7 @@ __all__ = [
     "compare",
     "correlate",
     "dataset_info",
+    "dismiss_jobs",
     "evaluate",
     "export_run",
     "fetch_market",
@@ -89,4 +92,5 @@ __all__ = [
     "train",
     "walk_forward",
     "write_demo",
+    "write_table",
 ]

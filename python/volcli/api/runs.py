@@ -10,12 +10,14 @@ import polars as pl
 from volcli.api.result import FromData, unlisted
 from volcli.domain.checks import as_names
 from volcli.domain.errors import StoreError
+from volcli.domain.paths import user_path
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.spec import TrainSpec
 from volcli.runs import bundle
 from volcli.runs.jobs import DetachedJob, JobStatus, open_jobs
 from volcli.runs.record import Span
 from volcli.runs.run import Run, all_runs, find_run
+from volcli.storage.export import check_path
 
 RUNS_SCHEMA = {
     **dict.fromkeys(("run", "status", "dataset"), str),
@@ -132,7 +134,8 @@ def remove_runs(names: Sequence[str]) -> list[str]:
 
 def start_job(arguments: Sequence[str]) -> JobStatus:
     """Runs `volcli` with these arguments in a process that outlives this one and its terminal."""
-    return DetachedJob.start(arguments).status()
+    # With either flag, the job would only start another.
+    return DetachedJob.start([argument for argument in arguments if argument not in ("--detach", "--tui")]).status()
 
 
 def stop(name: str) -> None:
@@ -142,10 +145,11 @@ def stop(name: str) -> None:
 
 
 def export_run(run: str, path: Path | str) -> None:
-    """Writes a finished run as one file. It holds no quotes."""
-    bundle.write(find_run(run), Path(path))
+    """Writes a finished run as one .zip file. It holds no quotes."""
+    check_path(path := user_path(path), (".zip",))
+    bundle.write(find_run(run), path)
 
 
 def import_run(path: Path | str) -> RunSummary:
     """Adds an exported run to this store."""
-    return summarise(bundle.read(Path(path)))
+    return summarise(bundle.read(user_path(path)))

@@ -27,6 +27,8 @@ _PICK_FIELDS = [
     "iv", "fair_iv", "fair_low", "fair_high", "edge", "edge_money", "error", "score",
     "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest",
 ]  # fmt: skip
+_SHARE_FOR_A_VERDICT = 0.35
+"""Of the quotes, beyond one end of the model's interval, where 5% are expected."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Screen(FromData):
     above_interval: float | None
     below_interval: float | None
     """The shares of quotes beyond the model's 90% interval."""
+    verdict: str | None
+    """The whole surface is `rich`, `cheap` or `in line`. None without a model."""
     notes: list[str]
     picks: pl.DataFrame
     chain: pl.DataFrame = unlisted()
@@ -118,10 +122,17 @@ def screen_quotes(
         surface_gap=gap,
         above_interval=above,
         below_interval=below,
+        verdict=_verdict(above, below),
         notes=notes,
         picks=best_first(request.filters.apply(judged)).head(request.top).select(_PICK_FIELDS),
         chain=judged,
     )
+
+
+def _verdict(above: float | None, below: float | None) -> str | None:
+    if above is None or below is None:
+        return None
+    return "rich" if above > _SHARE_FOR_A_VERDICT else "cheap" if below > _SHARE_FOR_A_VERDICT else "in line"
 
 
 def _about(run: Run | None) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from volcli.api.datasets import open_dataset
 from volcli.api.result import FromData, origin
 from volcli.api.run_names import data_key, run_for
 from volcli.api.runs import RUNS_SCHEMA, run_row
+from volcli.api.specs import check_unset
 from volcli.api.training import Fitter, TrainingSet
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
@@ -42,6 +43,8 @@ class Grid:
     seeds: int = defaults.SWEEP_SEEDS
 
     def specs(self, base: TrainSpec) -> list[TrainSpec]:
+        check_unset(base, "Leave it out, and give it in the Grid.", "arch", "act", "features", "split")
+        check_unset(base, "Leave it out: seed draws the split of every run.", "split_seed")
         within("--seeds", self.seeds, 1, 100)
         axes = splits, feature_sets, archs, acts = [
             as_names(axis) for axis in (self.splits, self.features, self.archs, self.acts)
@@ -118,6 +121,7 @@ def _train_all(
         except FitError as error:
             rows[spec] = {name: getattr(spec, name) for name in (*CELL, "seed")} | {
                 "status": "diverged",
+                "simulated": dataset.simulated,
                 "problem": str(error),
             }
 

@@ -52,11 +52,6 @@ def train(
     return replace(summarise(run), regions_unweighted=pl.DataFrame(twin.regions) if twin else None)
 
 
-def feasible_split(spec: TrainSpec, days: int) -> str:
-    """The spec's own, or `random` where there is not a day for each of its parts."""
-    return spec.split if days >= 2 + spec.with_test else "random"
-
-
 class TrainingSet:
     """Data prepared for one recipe, feature set and split, on which any number of runs can train."""
 

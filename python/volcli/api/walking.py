@@ -10,10 +10,11 @@ import polars as pl
 from volcli.analysis.metrics import COVERED, by_region, rmse_of
 from volcli.analysis.naive import naive_vols
 from volcli.api.datasets import open_dataset
-from volcli.api.earlier_runs import trained_before
+from volcli.api.earlier_runs import change_notes, trained_before
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import DAYS_FOR_A_PERIOD, PERIODS, opening_of, periods, stretches
 from volcli.api.scoring import score
+from volcli.api.specs import check_unset
 from volcli.data.past import POINT_COLUMNS, Past
 from volcli.domain import defaults
 from volcli.domain.checks import DateLike, date_range, one_of, within
@@ -42,6 +43,7 @@ _COLUMNS = [
 @dataclass(frozen=True)
 class WalkForward(FromData):
     split: str
+    """Always `time`: however a model was validated, it is scored on later days."""
     every: str
     models: int
     reads: str
@@ -78,7 +80,7 @@ def walk(
             f"No {every} in that range has {DAYS_FOR_A_PERIOD} days of quotes before it to train on.",
             "Choose later dates, or import earlier days.",
         )
-    scores, runs, notes, failures = [], list[Run](), [], []
+    scores, served, failures = [], [], []
     for done, span in enumerate(spans):
         watch.report(task, done, len(spans))
         opening = opening_of(span[0], every)
@@ -92,14 +94,13 @@ def walk(
             except DataError as error:
                 failures.append((len(dataset.dates(start, end)), error))
                 continue
-            if runs and run.record.reads != runs[-1].record.reads:
-                notes.append(f"From {start} the model reads {run.record.reads}.")
-            runs.append(run)
+            served.append((start, run))
     if not scores:
         raise failures[0][1]
+    notes = change_notes(served)
     if failures:
         notes.append(f"{sum(days for days, _ in failures):,} days are left out. {failures[0][1]}")
-    return scores, runs, notes
+    return scores, [run for _, run in served], notes
 
 
 def walk_forward(
@@ -115,6 +116,7 @@ def walk_forward(
 ) -> WalkForward:
     """Scores each year or month with a model trained before it, beside two naive forecasts."""
     spec, every, threads = spec or TrainSpec(), one_of("--every", every, PERIODS), thread_count(threads)
+    check_unset(spec, "Leave it out, and end the walk with `last`.", "until")
     spec.completed()
     within("--window", 1 if window is None else window, 1, 100)
     dataset = open_dataset(data, watch)
@@ -158,7 +160,7 @@ def walk_forward(
         models=len({run.name for run in runs}),
         reads=runs[-1].record.reads,
         rmse=compared.select(measures).row(0, named=True),
-        coverage=table.select(COVERED).item(),
+        coverage=compared.select(COVERED).item(),
         years=compared.group_by(year=pl.col("date").dt.year())
         .agg(pl.len().alias("quotes"), *measures, coverage=COVERED)
         .sort("year"),

@@ -64,7 +64,8 @@ def _heat_map(axes: Any, chart: HeatMap) -> None:  # noqa: ANN401
         axes.text(
             column, row, chart.label(value), ha="center", va="center", size=8, color="black" if is_light else "white"
         )
-    axes.figure.colorbar(image, label=chart.unit)
+    below, above = chart.clipped
+    axes.figure.colorbar(image, label=chart.unit, extend=("neither", "min", "max", "both")[below + 2 * above])
 
 
 def _surface(axes: Any, chart: Wireframe) -> None:  # noqa: ANN401

@@ -9,6 +9,7 @@ import typer
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.cli.terminal import agrees, has_terminal
 from volcli.domain.checks import one_of
 from volcli.domain.errors import UsageError
 
@@ -16,6 +17,12 @@ if TYPE_CHECKING:
     from volcli.data.importing.options import ImportOptions
 
 Named = Annotated[str | None, o.argument("[NAME]", "The same as --data.")]
+
+
+def _one_name(name: str | None, data: str | None) -> str | None:
+    if name and data and name.lower() != data.lower():
+        raise UsageError(f"Two data sets are named: {name!r}, and --data {data!r}.", "Name only one.")
+    return name or data
 
 
 def import_(
@@ -60,12 +67,12 @@ def market(
 
     if not paths and (name, lag, date_order) != (None, None, None):
         raise UsageError("--as, --lag and --date-order describe a file, and none was given.", "Name the file.")
-    if remove:
-        remove_series(remove)
-    with output.watching() as watch:
-        result = (
-            load_market(paths, name=name, lag=lag, date_order=date_order, watch=watch) if paths else market_series()
-        )
+    if paths:
+        output.check_spares(*paths)
+        with output.watching() as watch:
+            result = load_market(paths, name=name, lag=lag, date_order=date_order, remove=remove or (), watch=watch)
+    else:
+        result = remove_series(remove) if remove else market_series()
     output.show(result, lambda: series_view(result.series, result.missing), result.series)
 
 
@@ -141,17 +148,27 @@ def info(*, name: Named = None, data: o.Data = None, output: g.TableOutput) -> N
     from volcli.views.datasets import info_view
 
     with output.watching() as watch:
-        result = dataset_info(name or data, watch=watch)
+        result = dataset_info(_one_name(name, data), watch=watch)
     output.show(result, lambda: info_view(result), result.years)
 
 
-def remove(*, name: Named = None, data: o.Data = None, output: g.PlainOutput) -> None:
+def remove(
+    *,
+    name: Named = None,
+    data: o.Data = None,
+    yes: Annotated[bool, option("--yes", "Do not ask, even on a terminal.", None, None, "-y")] = False,
+    output: g.PlainOutput,
+) -> None:
     """Delete a data set. Its runs stay."""
-    if not (name := name or data):
+    if not (name := _one_name(name, data)):
         raise UsageError("`data remove` needs the name of a data set.", "See `volcli data list`.")
     from volcli.api.datasets import remove_dataset
+    from volcli.data.dataset import exists
     from volcli.views.parts import line
 
+    if not yes and has_terminal() and exists(name) and not agrees(f"Delete data set {name}?"):
+        typer.echo("Nothing was deleted.", err=True)
+        raise typer.Exit(1)
     remove_dataset(name)
     output.show({"removed": name}, lambda: line(f"Removed data set {name}."))
 

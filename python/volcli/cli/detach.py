@@ -5,19 +5,20 @@ import sys
 import typer
 
 from volcli.cli.output import Output
+from volcli.cli.terminal import require_terminal
 
 
 def run_detached(output: Output, data: str | None, view: int | None) -> None:
     from volcli.api.datasets import require_dataset
     from volcli.api.runs import start_job
-    from volcli.cli.tui import open_dashboard, require_terminal
+    from volcli.cli.tui import open_dashboard
     from volcli.runs.jobs import DetachedJob
     from volcli.views.parts import line
 
     if view:
         require_terminal()
     require_dataset(data)
-    job = start_job([argument for argument in sys.argv[1:] if argument not in ("--detach", "--tui")])
+    job = start_job(sys.argv[1:])
     code, words = 0, f"Started {job.job}."
     if view:
         code = open_dashboard(data, view, job.job)

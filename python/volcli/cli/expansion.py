@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import Any, get_args
 
-from volcli.cli.output import check_spares_inputs
-
 
 @dataclass(frozen=True)
 class Group:
@@ -41,7 +39,6 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
             parameters.append(parameter)
 
     def call(**values: Any) -> None:  # noqa: ANN401
-        check_spares_inputs(values)
         built = {}
         for name, group in groups.items():
             given = {option: value for option in group.options if (value := values.pop(option)) is not None}

@@ -21,7 +21,7 @@ def month_ends(
     top: Annotated[
         int, option("--top", f"Picks on each side, each month (default {defaults.MONTH_ENDS_TOP}).", "N")
     ] = defaults.MONTH_ENDS_TOP,
-    recipe: o.ClassicFirst = "classic",
+    recipe: o.ClassicFirst = None,
     spec: Annotated["TrainSpec", g.TRAINING.only("arch", "act", "since", "seed")],
     data: o.Data = None,
     threads: o.Threads = None,

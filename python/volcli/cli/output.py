@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
@@ -15,17 +15,6 @@ from volcli.domain.watch import Watch
 if TYPE_CHECKING:
     import polars as pl
     from rich.console import RenderableType
-
-
-def check_spares_inputs(arguments: Mapping[str, object]) -> None:
-    """Refuses a command whose table would replace a file that it reads."""
-    table = arguments.get("table")
-    given = (value for name, value in arguments.items() if name != "table")
-    paths = (path for value in given for path in (value if isinstance(value, list) else [value]))
-    if isinstance(table, Path) and table.exists():
-        for path in paths:
-            if isinstance(path, str | Path) and Path(path).exists() and table.samefile(path):
-                raise UsageError(f"-o would overwrite {path}, which this command reads.", "Give -o another name.")
 
 
 @dataclass(frozen=True)
@@ -45,6 +34,16 @@ class Output:
             from volcli.views.images import check_image_path
 
             check_image_path(self.plot)
+
+    def check_spares(self, *inputs: object) -> None:
+        """For a command that reads files or folders. An input that is no path, as a spot may be, is passed over."""
+        if self.table and self.table.exists():
+            from volcli.data.tables.files import find_files
+
+            paths = [Path(given) for given in inputs if isinstance(given, str | Path)]
+            for path in find_files([path for path in paths if path.exists()]):
+                if self.table.samefile(path):
+                    raise UsageError(f"-o would overwrite {path}, which this command reads.", "Give -o another name.")
 
     def watching(self) -> AbstractContextManager[Watch]:
         from volcli.cli.progress import watching

@@ -7,6 +7,8 @@ import typer
 
 from volcli.cli import groups as g
 from volcli.cli import options as o
+from volcli.cli.output import Output
+from volcli.domain.errors import UsageError
 
 
 def list_(output: g.TableOutput) -> None:
@@ -22,6 +24,10 @@ def by_default(context: typer.Context, output: g.TableOutput) -> None:
     """List, show, stop, export and remove runs."""
     if context.invoked_subcommand is None:
         list_(output)
+    elif output != Output():
+        raise UsageError(
+            f"--json and -o have no effect before `{context.invoked_subcommand}`.", "Put options after the subcommand."
+        )
 
 
 def show(run: o.RunName, output: g.ChartOutput) -> None:
@@ -52,7 +58,7 @@ def stop(name: Annotated[str, o.argument("RUN|JOB")], output: g.PlainOutput) -> 
 
 
 def export(run: o.RunName, path: o.File, output: g.PlainOutput) -> None:
-    """Write a run as one file, for another machine."""
+    """Write a run as one .zip file, for another machine."""
     from volcli.api.runs import export_run
     from volcli.views.parts import line
 

@@ -54,6 +54,11 @@ def screen(
     if raw and (pick is not None or not is_day):
         step = "Leave out --pick." if is_day else "Import the file first, or leave out --raw."
         raise UsageError("--raw ranks a stored day, and draws nothing.", step)
+    if output.plot and pick is None:
+        step = "Leave out --plot." if raw else "Add --pick 1, or leave out --plot."
+        raise UsageError("--plot saves the charts of one pick, and a list has none.", step)
+    if not is_day:
+        output.check_spares(*what, reading.spot, reading.dividends)
     top = max(top, pick or top)
     shared: dict[str, Any] = {"top": top, "run": run, "filters": filters, "data": data, "threads": threads}
     if raw:

@@ -7,7 +7,7 @@ import sys
 import typer
 
 from volcli.cli import options as o
-from volcli.domain.errors import UsageError
+from volcli.cli.terminal import require_terminal
 
 
 def tui(data: o.Data = None) -> None:
@@ -17,14 +17,6 @@ def tui(data: o.Data = None) -> None:
     require_terminal()
     require_dataset(data)
     raise typer.Exit(open_dashboard(data, 1, None))
-
-
-def require_terminal() -> None:
-    """Textual draws on stderr."""
-    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
-        raise UsageError(
-            "The dashboard needs a terminal.", "Redirect no stream, not even stderr. Over SSH, use `ssh -t`."
-        )
 
 
 def open_dashboard(data: str | None, view: int, job: str | None) -> int:

@@ -125,7 +125,7 @@ def _remove_jobs(is_unwanted: Callable[[str, float], bool]) -> int:
 
 
 def dismiss_jobs() -> int:
-    """Deletes those that failed or died, with their logs, and returns how many."""
+    """Deletes the detached jobs that failed or died, with their logs, and returns how many."""
     return _remove_jobs(lambda status, _: status in ("failed", "dead"))
 
 

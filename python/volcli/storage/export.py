@@ -6,6 +6,7 @@ import polars as pl
 import polars.selectors as cs
 
 from volcli.domain.errors import UsageError
+from volcli.domain.paths import user_path
 from volcli.storage.atomic import replacing
 
 
@@ -18,10 +19,10 @@ def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> N
         raise UsageError(f"The folder {path.parent} does not exist.", "Create it, or choose another.")
 
 
-def write_table(table: pl.DataFrame, path: Path, *, simulated: bool = False) -> None:
-    """Writes CSV or parquet, by the path's ending. Simulated data gets a `simulated` column."""
-    check_path(path)
-    if simulated:
+def write_table(table: pl.DataFrame, path: Path | str, *, simulated: bool = False) -> None:
+    """Writes CSV or parquet, by the path's ending. Simulated data gets a `simulated` column, unless it has one."""
+    check_path(path := user_path(path))
+    if simulated and "simulated" not in table.columns:
         table = table.with_columns(simulated=True)
     table = table.with_columns((cs.enum() | cs.categorical()).cast(pl.String))
     with replacing(path, pl.exceptions.ComputeError) as draft:

@@ -5,21 +5,16 @@ from rich.console import Group, RenderableType
 
 from volcli.api.month_ends import MonthEnds
 from volcli.charts.lines import LineChart, Series
-from volcli.views.parts import Column, Rows, count, facts, heading, line, page
+from volcli.views.parts import Column, Rows, count, facts, heading, line, notes, page
 from volcli.views.raw_screen import CAVEAT, gap_rows
 
 
 def month_ends_view(result: MonthEnds) -> RenderableType:
     months = result.months
     series = [Series("mean gap", months["date"], months["mean_gap"]), Series("RMSE", months["date"], months["rmse"])]
-    years = (
-        months.group_by(year=pl.col("date").dt.year())
-        .agg(pl.len(), pl.mean("mean_gap", "cheap"), rmse=(pl.col("rmse") ** 2).mean().sqrt())
-        .sort("year")
-    )
     columns = [
         Column("year", form="d"),
-        Column("len", "month-ends"),
+        Column("month_ends", "month-ends"),
         Column("mean_gap", form="+.2f"),
         Column("rmse", "RMSE"),
         Column("cheap", "below model", ".0%"),
@@ -35,9 +30,10 @@ def month_ends_view(result: MonthEnds) -> RenderableType:
                 f"Raw screens of {count(len(months), 'month-end')}", f"on {result.dataset}", simulated=result.simulated
             ),
             facts(about),
+            notes(result.notes),
         ),
         LineChart("Market less model", "month-end", "vol points", series, height=11),
-        Rows(years, columns),
+        Rows(result.years, columns),
         Group(
             heading(str(months["date"][-1]), "-o FILE writes every month's picks"),
             gap_rows(latest),

@@ -56,11 +56,10 @@ def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
 
 
 def surface_line(result: Screen) -> str:
-    if result.surface_gap is None or result.above_interval is None or result.below_interval is None:
+    if result.verdict is None:
         return "no model to say whether it is rich or cheap"
-    verdict = "rich" if result.above_interval > 0.35 else "cheap" if result.below_interval > 0.35 else "in line"
     beyond = f"{result.above_interval:.0%} over and {result.below_interval:.0%} under its interval"
-    return f"{verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
+    return f"{result.verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
 
 
 def screen_header(result: Screen) -> RenderableType:

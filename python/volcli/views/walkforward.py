@@ -34,7 +34,11 @@ def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
     }
     return page(
         Group(
-            heading("Walk-forward RMSE", f"vol points, time split, on {result.dataset}", simulated=result.simulated),
+            heading(
+                "Walk-forward RMSE",
+                f"vol points, {result.split} split, on {result.dataset}",
+                simulated=result.simulated,
+            ),
             facts(about),
         ),
         Rows(years, columns, [""] * len(result.years) + ["bold"]),

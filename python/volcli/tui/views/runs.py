@@ -10,7 +10,7 @@ from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.api import runs as api
-from volcli.api.training import feasible_split
+from volcli.api.specs import feasible_split
 from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.data.dataset import DEMO
 from volcli.models.mlp.spec import TrainSpec

@@ -13,6 +13,7 @@ from volcli.api.screening import Screen, screen
 from volcli.charts.palette import BLUE, ORANGE
 from volcli.domain.errors import UsageError
 from volcli.domain.memo import Memo
+from volcli.domain.paths import user_path
 from volcli.storage.export import check_path, write_table
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
 from volcli.tui.dialogs import Form
@@ -99,7 +100,7 @@ class ScreenView(DayControls):
             return f"Wrote {count(len(result.picks), 'pick')} to {path.resolve()}."
 
         def accept(values: dict[str, str]) -> None:
-            check_path(path := Path(values["file"]).expanduser())
+            check_path(path := user_path(values["file"]))
             if path.exists():
                 raise UsageError(f"{path} exists already.", "Choose another name.")
             self.host.in_background(lambda: write(shown, path))
