@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -24,6 +25,7 @@ from volcli.data.dataset import Dataset
 from volcli.models.linear import Linear
 from volcli.runs.jobs import JobStatus
 from volcli.tui.app import Dashboard
+from volcli.tui.launching import _command
 from volcli.tui.session import version
 from volcli.tui.when import When
 
@@ -357,6 +359,70 @@ def test_the_network_is_chosen_for_each_day_as_in_fit(small, monkeypatch):
 
     drive(script)
     assert len(asked) == 2
+
+
+@pytest.mark.parametrize(
+    ("typed", "expected"),
+    [
+        (
+            {"features": "history,geometry"},
+            "sweep --arch 4 --act tanh --features history,geometry --split time --seeds 1",
+        ),
+        ({"act": "tanh,tanh"}, "train --arch 4 --act tanh --features state --split time"),
+        ({"recipe": "classic"}, "train --arch 4 --act tanh --features state --split time --recipe classic"),
+    ],
+)
+def test_the_form_starts_what_was_typed(typed, expected):
+    values = {"arch": "4", "act": "tanh", "features": "state", "split": "time", "recipe": "", "seeds": "1"}
+    assert " ".join(_command(values | typed)) == expected
+
+
+def test_the_surface_says_what_the_run_made_of_the_day(small):
+    parts = volcli.train(volcli.TrainSpec(arch="4", since="2021-01-01", epochs=1, members=1)).parts
+
+    async def script(app):
+        await app.shows("a day it never saw", after="3")
+        for day, words in (
+            (parts["validation"].first, "a validation day"),
+            (parts["train"].last, "a training day"),
+            ("2020-06-30", "a day it never saw"),
+        ):
+            app.pilot.app.session.when = When(dt.date.fromisoformat(day))
+            assert words in await app.shows(day, after="3")
+
+    drive(script)
+
+
+def test_too_few_days_for_a_correlation_map_name_the_key_for_other_data():
+    import_one_day()
+    drive(lambda app: app.shows("A map needs 90 days", "Press d", after="6"))
+
+
+def test_progress_is_shown_for_just_as_long_as_its_task_lasts(small):
+    first_ends, second_ends = threading.Event(), threading.Event()
+
+    async def script(app):
+        def first():
+            for task in ("Warming up", "Counting"):
+                dashboard.stage.view.watch.report(task)
+            first_ends.wait()
+
+        dashboard = app.pilot.app
+        try:
+            dashboard.in_background(lambda: second_ends.wait() and "")
+            dashboard.in_background(first)
+            await app.shows("Counting ...")
+            first_ends.set()
+            await asyncio.wait_for(gone(app), 10)
+        finally:
+            first_ends.set()
+            second_ends.set()
+
+    async def gone(app):
+        while "Counting" in app.text:
+            await asyncio.sleep(0.01)
+
+    drive(script)
 
 
 def test_a_heat_map_marks_the_end_of_its_scale_that_cells_pass():

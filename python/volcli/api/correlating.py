@@ -17,6 +17,10 @@ from volcli.domain.units import Floats
 from volcli.domain.watch import UNWATCHED, Watch
 
 
+class TooFewDays(DataError):
+    """There are fewer days than the window."""
+
+
 @dataclass(frozen=True)
 class Map:
     date: dt.date
@@ -55,7 +59,7 @@ def correlate(
     watch.report("Measuring each day's surface")
     features = daily_features(past, past.days_before(start, window - 1), day)
     if len(features) < window:
-        raise DataError(
+        raise TooFewDays(
             f"A map needs {window} days of features, and there are {len(features)} up to {day}.",
             "Choose a later date, or a shorter --window.",
         )

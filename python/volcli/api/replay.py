@@ -1,5 +1,6 @@
 """A run, epoch by epoch."""
 
+import datetime as dt
 from dataclasses import replace
 from functools import cached_property
 
@@ -45,6 +46,15 @@ class Replay:
             step = "Wait a moment, or choose another." if status == "running" else "Choose another."
             raise DataError(f"Run {self.run.name} is {status}, and has not finished an epoch.", step)
         return epochs
+
+    def use_of(self, date: dt.date) -> str | None:
+        """`training` or `validation`, if the run read any of that day's quotes for it."""
+        day = self._days.filter(date=date)
+        return "training" if day["train"].sum() else "validation" if day["validation"].sum() else None
+
+    @cached_property
+    def _days(self) -> pl.DataFrame:
+        return self.run.days()
 
     def surface(self, day: Day, position: int) -> Surface:
         model = self.run.snapshot(position)

@@ -1,5 +1,6 @@
 """Work that is kept off the UI thread."""
 
+import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,12 +18,14 @@ _SECONDS_BETWEEN_REPORTS = 0.2
 
 
 class Background:
-    """`report` gets the progress of whatever is given `watch`, and None when all work is done."""
+    """`report` gets the progress of whatever is given `watch`, and None when that work is done."""
 
     def __init__(self, app: App[None], report: Callable[[str | None], None]) -> None:
         self._app, self._report = app, report
         self.watch = Watch(self._on_progress)
         self._running, self._reported_at = 0, 0.0
+        self._reporter: tuple[int, str] | None = None
+        """The thread and the task of the progress that is shown."""
 
     def run(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
         """`then` gets the result on the UI thread."""
@@ -35,7 +38,11 @@ class Background:
 
         def in_thread() -> None:
             with suppress(Cancelled):
-                self.to_ui(finish, work())
+                result = work()
+                if (reporter := self._reporter) and reporter[0] == threading.get_ident():
+                    self._reporter = None
+                    self.to_ui(self._report, None)
+                self.to_ui(finish, result)
 
         self._running += 1
         self._app.run_worker(in_thread, thread=True)
@@ -45,8 +52,12 @@ class Background:
             self._app.call_later(action, *arguments)
 
     def _on_progress(self, progress: Progress) -> None:
-        if (now := time.monotonic()) > self._reported_at + _SECONDS_BETWEEN_REPORTS:
-            self._reported_at = now
+        now, reporter = time.monotonic(), (threading.get_ident(), progress.task)
+        before = self._reporter
+        # A thread's next task may report only once, so it cannot wait its turn.
+        moves_on = before is None or (before[0] == reporter[0] and before != reporter)
+        if moves_on or now > self._reported_at + _SECONDS_BETWEEN_REPORTS:
+            self._reported_at, self._reporter = now, reporter
             self.to_ui(self._report, progress_line(progress) + " ...")
 
 

@@ -30,8 +30,11 @@ def _command(values: dict[str, str]) -> list[str]:
     lists = {name: values[name].replace(",", " ").split() for name in ("arch", "act", "features", "split")}
     grid = Grid(lists["arch"], lists["act"], lists["features"], lists["split"], int(values["seeds"]))
     specs = grid.specs(TrainSpec(recipe=values["recipe"] or None))
-    options = [part for name, items in lists.items() for part in (f"--{name}", ",".join(items))] + [
-        "--recipe",
-        str(specs[0].recipe),
-    ]
-    return ["train", *options] if len(specs) == 1 else ["sweep", *options, "--seeds", values["seeds"]]
+    if len(specs) == 1:
+        command, settings = "train", {name: getattr(specs[0], name) for name in lists}
+    else:
+        command, settings = "sweep", {name: ",".join(items) for name, items in lists.items()}
+        settings["seeds"] = values["seeds"]
+    # Left empty, the recipe is the command's to choose, as it would be in a shell.
+    settings["recipe"] = values["recipe"]
+    return [command, *(part for name, value in settings.items() if value for part in (f"--{name}", value))]

@@ -8,7 +8,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import Binding
 
-from volcli.api.correlating import Correlations, correlate
+from volcli.api.correlating import Correlations, TooFewDays, correlate
 from volcli.api.market_timing import CAVEAT, Timing, timing
 from volcli.domain.errors import DataError
 from volcli.domain.memo import Memo
@@ -67,9 +67,7 @@ class CorrelationView(DayControls, PlayControls):
     def _correlate(self, data: str) -> Correlations:
         try:
             return correlate(data=data, watch=self.watch)
-        except DataError as error:
-            if "--window" not in error.next_step:
-                raise
+        except TooFewDays as error:
             step = "Press d for another data set, or use `volcli correlate` with a shorter --window."
             raise DataError(error.cause, step) from error
 

@@ -87,7 +87,7 @@ class SurfaceView(ExpiryControls, PlayControls):
         with suppress(StoreError):  # Damage to another marked run need not hide this one.
             label = run_labels([replay.run, *map(Run, runs[1:])])[0]
         elsewhere = f"{replay.dataset.name}, " * (replay.dataset.name != self.session.data)
-        seen = "a day it never saw" if day.date > replay.record.trained_until else "a training day"
+        seen = f"a {use} day" if (use := replay.use_of(day.date)) else "a day it never saw"
         about = f"{elsewhere}epoch {epochs[position]}/{replay.record.spec.epochs}, {seen}"
         return replay.surface(day, position), label, about
 

@@ -55,9 +55,10 @@ class TrainingView(StopControls):
         if job := self._awaited_job(stored):
             self._stoppable = None, [job]
             return _waiting(job, stored) if job.status == "running" else notes([job_line(job)])
-        training = (row for name in self.session.shown_runs(any_data=True) if (row := stored.runs.get(name)))
-        self._stoppable = next((row for row in training if row["status"] == "running"), None), stored.jobs
+        self._stoppable = None, stored.jobs  # A job can be stopped even if there is no run to show.
         names, runs, curves, problems = self.session.require_runs(), [], [], []
+        shown = (row for name in names if (row := stored.runs.get(name)))
+        self._stoppable = next((row for row in shown if row["status"] == "running"), None), stored.jobs
         for run in map(Run, names[: len(SERIES)]):
             try:
                 _, epochs = run.record, run.epochs()
