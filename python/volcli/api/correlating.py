@@ -10,10 +10,15 @@ from volcli.analysis.correlation import FEATURES, daily_features, reach_notes, r
 from volcli.api.datasets import open_dataset, resolve_day
 from volcli.api.result import FromData, origin, unlisted
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, date_range, within
 from volcli.domain.errors import DataError
 from volcli.domain.units import Floats
 from volcli.domain.watch import UNWATCHED, Watch
+
+
+class TooFewDays(DataError):
+    """There are fewer days than the window."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Correlations(FromData):
 def correlate(
     date: DateLike = "latest",
     *,
-    window: int = 90,
+    window: int = defaults.CORRELATION_WINDOW,
     first: DateLike | None = None,
     data: str | None = None,
     watch: Watch = UNWATCHED,
@@ -54,7 +59,7 @@ def correlate(
     watch.report("Measuring each day's surface")
     features = daily_features(past, past.days_before(start, window - 1), day)
     if len(features) < window:
-        raise DataError(
+        raise TooFewDays(
             f"A map needs {window} days of features, and there are {len(features)} up to {day}.",
             "Choose a later date, or a shorter --window.",
         )

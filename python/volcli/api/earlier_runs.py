@@ -1,13 +1,17 @@
 """Runs that have seen only earlier days. Each is trained when it is first needed, and then reused."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import polars as pl
 
 from volcli.analysis.screen import judge_days
 from volcli.api.retraining import fresh_series, screening_cutoff
-from volcli.api.training import Job, data_key, run_for
+from volcli.api.run_names import data_key, run_for
+from volcli.api.specs import feasible_split
+from volcli.api.training import TrainingSet
 from volcli.data.past import Past
 from volcli.domain.errors import DataError
 from volcli.domain.watch import Watch
@@ -26,12 +30,12 @@ def trained_before(
             f"Data set {dataset.name!r} has no days before {cutoff} to train on.",
             "Import earlier days, or choose a later date.",
         )
-    split = spec.split if len(earlier) > 1 else "random"
-    spec = replace(spec, until=earlier[-1], with_test=False, split=split).completed()
+    spec = replace(spec, until=earlier[-1], with_test=False)
+    spec = replace(spec, split=feasible_split(spec, len(earlier))).completed()
     [fresh] = fresh_series(past, spec, cutoff, [used_on])
     run = run_for(spec, data_key(past, earlier[-1]), fresh)
     if not run.is_finished:
-        Job(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
+        TrainingSet(dataset, spec, threads, watch, used_on).run(run, spec, purpose, threads, watch)
     return run
 
 
@@ -67,3 +71,12 @@ def screening_run(past: Past, date: dt.date, run: str | None, threads: int, watc
             f"Leave out --run, or train one with --until {date - dt.timedelta(days=1)}.",
         )
     return stored
+
+
+def change_notes(served: Sequence[tuple[dt.date, Run]]) -> list[str]:
+    """Where a stale series changed what the model reads. `served` has each run with the first day that it served."""
+    return [
+        f"From {start} the model reads {run.record.reads}."
+        for (_, before), (start, run) in pairwise(served)
+        if run.record.reads != before.record.reads
+    ]

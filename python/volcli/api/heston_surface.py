@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.api.result import unlisted
+from volcli.domain import defaults
 from volcli.domain.checks import within
 from volcli.domain.surface import Surface
 from volcli.domain.units import DAYS_PER_YEAR
@@ -23,9 +24,11 @@ class HestonSurface:
     """The smile at `days` with each parameter in turn at a lower and a higher `value`."""
     table: pl.DataFrame = unlisted()
     surface: Surface = unlisted()
+    typical_vol: float = unlisted()
+    """What the range of strikes is scaled by."""
 
 
-def heston_surface(parameters: HestonParameters | None = None, *, days: int = 90) -> HestonSurface:
+def heston_surface(parameters: HestonParameters | None = None, *, days: int = defaults.HESTON_DAYS) -> HestonSurface:
     """The surface of five given parameters, and how each of them moves one smile."""
     model = (parameters or HestonParameters()).checked()
     within("--days", days, 1, 3650)
@@ -53,4 +56,4 @@ def heston_surface(parameters: HestonParameters | None = None, *, days: int = 90
         for value in variants(name)
     )
     table = pl.concat(smile(model, term, width) for term in (7, 14, 30, 60, 90, 180, 365))
-    return HestonSurface(True, model.described(), days, moves, table, model.surface())
+    return HestonSurface(True, model.described(), days, moves, table, model.surface(), width)

@@ -1,12 +1,14 @@
 """A run, epoch by epoch."""
 
+import datetime as dt
 from dataclasses import replace
 from functools import cached_property
 
 import polars as pl
 
 from volcli.analysis.metrics import by_region
-from volcli.api.training import Job, data_key, name_prefix, run_for
+from volcli.api.run_names import data_key, name_prefix, run_for
+from volcli.api.training import TrainingSet
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain.checks import date_range
@@ -44,6 +46,15 @@ class Replay:
             step = "Wait a moment, or choose another." if status == "running" else "Choose another."
             raise DataError(f"Run {self.run.name} is {status}, and has not finished an epoch.", step)
         return epochs
+
+    def use_of(self, date: dt.date) -> str | None:
+        """`training` or `validation`, if the run read any of that day's quotes for it."""
+        day = self._days.filter(date=date)
+        return "training" if day["train"].sum() else "validation" if day["validation"].sum() else None
+
+    @cached_property
+    def _days(self) -> pl.DataFrame:
+        return self.run.days()
 
     def surface(self, day: Day, position: int) -> Surface:
         model = self.run.snapshot(position)
@@ -83,5 +94,5 @@ class Replay:
                 return other.name
         # The purpose is in the name, or a later sweep would take this hidden run for one of its own.
         run, threads = run_for(spec, data_key(self._past, date_range(None, spec.until)[1]), "tui"), thread_count()
-        Job(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
+        TrainingSet(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
         return run.name

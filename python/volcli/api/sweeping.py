@@ -13,10 +13,13 @@ from volcli.analysis.seeds import CELL, across_seeds
 from volcli.api.cluster import cluster
 from volcli.api.datasets import open_dataset
 from volcli.api.result import FromData, origin
+from volcli.api.run_names import data_key, run_for
 from volcli.api.runs import RUNS_SCHEMA, run_row
-from volcli.api.training import Fitter, Job, data_key, run_for
+from volcli.api.specs import check_unset
+from volcli.api.training import Fitter, TrainingSet
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import as_names, date_range, within
 from volcli.domain.errors import FitError
 from volcli.domain.machine import thread_count
@@ -37,9 +40,11 @@ class Grid:
     acts: Sequence[str] = ACTIVATIONS
     features: Sequence[str] = ("state",)
     splits: Sequence[str] = ("random", "time")
-    seeds: int = 3
+    seeds: int = defaults.SWEEP_SEEDS
 
     def specs(self, base: TrainSpec) -> list[TrainSpec]:
+        check_unset(base, "Leave it out, and give it in the Grid.", "arch", "act", "features", "split")
+        check_unset(base, "Leave it out: seed draws the split of every run.", "split_seed")
         within("--seeds", self.seeds, 1, 100)
         axes = splits, feature_sets, archs, acts = [
             as_names(axis) for axis in (self.splits, self.features, self.archs, self.acts)
@@ -107,15 +112,16 @@ def _train_all(
     rows = {spec: run_row(run) for spec, run in runs.items() if run.is_finished}
     todo, total, stop = {spec: run for spec, run in runs.items() if spec not in rows}, len(runs), Watch()
     groups = {(spec.split, spec.features): spec for spec in todo}
-    jobs = {group: Job(dataset, spec, threads, watch) for group, spec in groups.items()}
+    sets = {group: TrainingSet(dataset, spec, threads, watch) for group, spec in groups.items()}
 
     def train(spec: TrainSpec) -> None:
         try:
-            jobs[spec.split, spec.features].run(todo[spec], spec, "sweep", max(1, threads // len(todo)), stop, fit)
+            sets[spec.split, spec.features].run(todo[spec], spec, "sweep", max(1, threads // len(todo)), stop, fit)
             rows[spec] = run_row(todo[spec])
         except FitError as error:
             rows[spec] = {name: getattr(spec, name) for name in (*CELL, "seed")} | {
                 "status": "diverged",
+                "simulated": dataset.simulated,
                 "problem": str(error),
             }
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
+from volcli.domain import defaults
 from volcli.domain.errors import UsageError
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def _names_a_day(text: str) -> bool:
 def screen(
     *,
     what: Annotated[list[str], o.argument("DATE|FILE...", "A day, `latest`, or chain files.")],
-    top: Annotated[int, option("--top", "Picks to show (default 12).", "N")] = 12,
+    top: Annotated[int, option("--top", f"Picks to show (default {defaults.SCREEN_TOP}).", "N")] = defaults.SCREEN_TOP,
     pick: Annotated[int | None, option("--pick", "Draw this pick on its smile, with the reason.", "N")] = None,
     raw: Annotated[bool, option("--raw", "The classic ranking, by market less model vol.")] = False,
     run: Annotated[str | None, option("--run", "Use this run as the model.", "RUN")] = None,
@@ -53,6 +54,11 @@ def screen(
     if raw and (pick is not None or not is_day):
         step = "Leave out --pick." if is_day else "Import the file first, or leave out --raw."
         raise UsageError("--raw ranks a stored day, and draws nothing.", step)
+    if output.plot and pick is None:
+        step = "Leave out --plot." if raw else "Add --pick 1, or leave out --plot."
+        raise UsageError("--plot saves the charts of one pick, and a list has none.", step)
+    if not is_day:
+        output.check_spares(*what, reading.spot, reading.dividends)
     top = max(top, pick or top)
     shared: dict[str, Any] = {"top": top, "run": run, "filters": filters, "data": data, "threads": threads}
     if raw:

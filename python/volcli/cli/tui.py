@@ -7,30 +7,16 @@ import sys
 import typer
 
 from volcli.cli import options as o
-from volcli.domain.errors import UsageError
+from volcli.cli.terminal import require_terminal
 
 
 def tui(data: o.Data = None) -> None:
     """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
+    from volcli.api.datasets import require_dataset
+
     require_terminal()
-    require_data(data)
+    require_dataset(data)
     raise typer.Exit(open_dashboard(data, 1, None))
-
-
-def require_terminal() -> None:
-    """Textual draws on stderr."""
-    if not all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
-        raise UsageError(
-            "The dashboard needs a terminal.", "Redirect no stream, not even stderr. Over SSH, use `ssh -t`."
-        )
-
-
-def require_data(data: str | None) -> None:
-    """The demo is made on first use; any other data set must be there."""
-    from volcli.data.dataset import DEMO, Dataset
-
-    if data is not None and data.lower() != DEMO:
-        Dataset(data)
 
 
 def open_dashboard(data: str | None, view: int, job: str | None) -> int:

@@ -8,11 +8,10 @@ from rich.console import Group, RenderableType
 
 from volcli.api.screening import Screen
 from volcli.charts.lines import LineChart, Series
-from volcli.charts.palette import BLUE, GREY, PINK
+from volcli.charts.palette import BLUE, GREY, ORANGE, PINK
 from volcli.domain.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import Beside, Column, Rows, cell, count, facts, heading, line, notes, page
-from volcli.views.raw_screen import side_styles
-from volcli.views.smiles import expiry_title, market_series, miss_chart
+from volcli.views.smiles import expiry_title, miss_chart, quote_dots
 
 PICK_COLUMNS = [
     Column("number", "#", spare=3),
@@ -38,6 +37,10 @@ def _margin(money: float) -> str:
     return f"{money:.2f}" if money >= 0.005 else f"{max(money, 0.001):.3f}"
 
 
+def side_styles(picks: pl.DataFrame) -> list[str]:
+    return [BLUE if side == "buy" else ORANGE for side in picks["side"]]
+
+
 def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
     rows = picks.to_dicts()
     texts = {
@@ -53,11 +56,10 @@ def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
 
 
 def surface_line(result: Screen) -> str:
-    if result.surface_gap is None or result.above_interval is None or result.below_interval is None:
+    if result.verdict is None:
         return "no model to say whether it is rich or cheap"
-    verdict = "rich" if result.above_interval > 0.35 else "cheap" if result.below_interval > 0.35 else "in line"
     beyond = f"{result.above_interval:.0%} over and {result.below_interval:.0%} under its interval"
-    return f"{verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
+    return f"{result.verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
 
 
 def screen_header(result: Screen) -> RenderableType:
@@ -104,7 +106,7 @@ def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
         for label, name, colour in curves
         if smile[name].count()
     ]
-    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *market_series(smile), *marks], height=12)
+    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *quote_dots(smile), *marks], height=12)
 
 
 def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
