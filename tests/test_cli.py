@@ -81,7 +81,7 @@ def test_table_columns(small, cli):
         ("train --data nothing", 1, "Choose from small"),
         ("train --data ../small", 2, "cannot name"),
         ("train -o table.xlsx", 2, ".csv or .parquet"),
-        ("sweep --seeds 99 --arch " + ",".join(map(str, range(1, 20))), 2, "number of runs"),
+        ("sweep --seeds 99 --arch " + ",".join(map(str, range(1, 20))), 2, "limit is 5,000"),
         ("evaluate nothing", 1, "no run"),
         ("screen 2021-07-04", 1, "2021-07-02 and 2021-07-06"),
         ("screen 30/06/2021", 2, "year-month-day"),

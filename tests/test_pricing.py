@@ -173,4 +173,4 @@ def test_american_prices_do_not_depend_on_the_order_of_the_contracts():
     strikes, taus = np.linspace(80, 120, 21), np.array([0.1, 0.5, 2])
     across = option_price(Contracts(strikes[:, None], taus, "put", 100, rate=0.05, american=True), 0.3)
     alone = [option_price(Contracts(strikes, tau, "put", 100, rate=0.05, american=True), 0.3) for tau in taus]
-    assert (across.T == alone).all()
+    assert (alone == across.T).all()

@@ -61,6 +61,8 @@ def test_a_kill_at_any_point_of_an_import_leaves_all_or_nothing(years, home):
         "sweep --arch 4 --seeds 1 --epochs 9",
         "screen 2021-03-01",
         "data export -o out.csv",
+        "runs import model.zip",
+        "data demo",
     ],
 )
 def test_killing_a_writing_command_loses_nothing(small, cli, command):
@@ -68,6 +70,7 @@ def test_killing_a_writing_command_loses_nothing(small, cli, command):
     Path("out.csv").write_text("mine\n")
     run, generator = volcli.show_run("latest").run, random.Random(command)
     expected = volcli.evaluate(run, first="2021-12-20").rmse
+    volcli.export_run(run, "model.zip")
     for _ in range(3):
         process = start(*command.split())
         time.sleep(generator.uniform(0.3, 1.2))
@@ -182,7 +185,10 @@ def test_stores_of_every_format_open_whole(folder, home):
         assert len(volcli.show_run(run).epochs) == 3
 
 
-@pytest.mark.parametrize("command", ["train --arch 2048x2048x2048", "data import huge.csv", "data import huge.json"])
+@pytest.mark.parametrize(
+    "command",
+    ["train --arch 2048x2048x2048", "sweep --seeds 100 --arch {}", "data import huge.csv", "data import huge.json"],
+)
 def test_limits_refuse_under_a_memory_cap(command):
     def limit():
         resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
@@ -191,4 +197,5 @@ def test_limits_refuse_under_a_memory_cap(command):
         with Path(name).open("wb") as sparse:
             sparse.write(b"{")
             sparse.truncate(size)
-    assert "limit" in start(*command.split(), "--threads", "1", preexec_fn=limit).communicate()[1]
+    arguments = command.format(",".join(map(str, range(1, 2000)))).split()
+    assert "limit" in start(*arguments, "--threads", "1", preexec_fn=limit).communicate()[1]

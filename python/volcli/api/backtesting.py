@@ -20,6 +20,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import PERIODS, screening_cutoff, stretches
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
+from volcli.domain import defaults
 from volcli.domain.checks import DateLike, check_seed, check_top, date_range, one_of
 from volcli.domain.errors import DataError
 from volcli.domain.machine import thread_count
@@ -59,8 +60,8 @@ def backtest(
     *,
     first: DateLike | None = None,
     last: DateLike | None = None,
-    top: int = 5,
-    every: str = "year",
+    top: int = defaults.BACKTEST_TOP,
+    every: str = defaults.BACKTEST_EVERY,
     filters: PickFilters | None = None,
     seed: int = 0,
     data: str | None = None,

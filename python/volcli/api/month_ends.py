@@ -17,7 +17,6 @@ from volcli.api.specs import check_unset
 from volcli.data.past import Past
 from volcli.domain import defaults
 from volcli.domain.checks import DateLike, check_top, date_range, to_date
-from volcli.domain.greeks import is_on_futures
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.spec import TrainSpec
@@ -70,7 +69,7 @@ def screen_month_ends(
             # Each model has its own enum of inputs, and those do not join.
             parts.append(part.cast({"outside": pl.String}))
     stored, scored = served[0][1], pl.concat(parts)
-    ranked, gap = ranked_by_gap(scored, PickFilters(), is_on_futures(dataset.settings.symbol)), pl.col("gap")
+    ranked, gap = ranked_by_gap(scored, PickFilters(), dataset.settings.on_futures), pl.col("gap")
     measures = {"quotes": pl.len(), "mean_gap": gap.mean(), "rmse": (gap**2).mean().sqrt(), "cheap": (gap < 0).mean()}
     by_year = ranked.group_by(year=pl.col("date").dt.year(), maintain_order=True)
     return MonthEnds(

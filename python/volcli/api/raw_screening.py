@@ -16,7 +16,7 @@ from volcli.api.screening import Request
 from volcli.data.past import Past
 from volcli.domain import defaults
 from volcli.domain.checks import DateLike
-from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
+from volcli.domain.greeks import FUTURES_NOTE
 from volcli.domain.watch import UNWATCHED, Watch
 
 
@@ -51,7 +51,7 @@ def screen_raw(
     day, past = resolve_day(dataset, date), Past(dataset)
     quotes = dataset.day(day)
     stored = screening_run(past, day, run, request.threads, watch)
-    on_futures = is_on_futures(dataset.settings.symbol)
+    on_futures = dataset.settings.on_futures
     scored = score(stored.model(), past, quotes, threads, watch.quietly())
     table = ranked_by_gap(scored, request.filters, on_futures)
     return RawScreen(

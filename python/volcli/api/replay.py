@@ -21,8 +21,9 @@ from volcli.domain.units import Floats
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.mlp.daily import points_on
 from volcli.models.mlp.inputs import Encoded
-from volcli.models.mlp.model import encode, recipe_from_json
+from volcli.models.mlp.model import encode
 from volcli.models.mlp.preparation import split_of
+from volcli.runs.model_file import recipe_from_json
 from volcli.runs.run import Run, all_runs
 
 

@@ -17,7 +17,7 @@ from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain import defaults
 from volcli.domain.checks import DateLike, check_top
-from volcli.domain.greeks import FUTURES_NOTE, is_on_futures
+from volcli.domain.greeks import FUTURES_NOTE
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.runs.run import Run
@@ -104,7 +104,7 @@ def screen_quotes(
         stored, notes = None, [f"Judged against this day's own surface alone, without a model. {judge}"]
     if source.settings.prices != "bid and ask":
         notes.append("These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.")
-    if is_on_futures(past.dataset.settings.symbol):
+    if past.dataset.settings.on_futures:
         notes.append(FUTURES_NOTE)
     if unjudged := judged["fair_iv"].null_count():
         notes.append(f"{unjudged:,} quotes have too few neighbours in their expiry to be judged.")

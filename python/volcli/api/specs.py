@@ -1,5 +1,6 @@
 """What a job makes of the `TrainSpec` that it is given."""
 
+from volcli.data.splits import least_days
 from volcli.domain.errors import UsageError
 from volcli.models.mlp.spec import TrainSpec
 
@@ -13,4 +14,4 @@ def check_unset(spec: TrainSpec, next_step: str, *fields: str) -> None:
 
 def feasible_split(spec: TrainSpec, days: int) -> str:
     """The spec's own, or `random` where there is not a day for each of its parts."""
-    return spec.split if days >= 2 + spec.with_test else "random"
+    return spec.split if days >= least_days(spec.with_test) else "random"

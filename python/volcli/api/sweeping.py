@@ -21,7 +21,7 @@ from volcli.data.dataset import Dataset
 from volcli.data.past import Past
 from volcli.domain import defaults
 from volcli.domain.checks import as_names, date_range, within
-from volcli.domain.errors import FitError
+from volcli.domain.errors import FitError, UsageError
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.fitting import fit_networks
@@ -49,7 +49,8 @@ class Grid:
         axes = splits, feature_sets, archs, acts = [
             as_names(axis) for axis in (self.splits, self.features, self.archs, self.acts)
         ]
-        within("The number of runs", math.prod(map(len, axes)) * self.seeds, 1, MOST_RUNS)
+        if not 1 <= (runs := math.prod(map(len, axes)) * self.seeds) <= MOST_RUNS:
+            raise UsageError(f"That grid has {runs:,} runs.", f"It needs at least one, and the limit is {MOST_RUNS:,}.")
         # Only `state` is in both recipes. It goes with `history`, so that the two differ in nothing else.
         state = "anchored" if "history" in map(str.lower, feature_sets) else "classic"
         specs = (

@@ -15,10 +15,11 @@ from volcli.data.dataset import Dataset
 from volcli.domain.machine import thread_count
 from volcli.domain.watch import UNWATCHED, Watch
 from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
-from volcli.models.mlp.model import Mlp, recipe_to_json
+from volcli.models.mlp.model import Mlp
 from volcli.models.mlp.preparation import prepare
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.network import Network, Schedule
+from volcli.runs.model_file import recipe_to_json
 from volcli.runs.record import Outcome, Record, days_of, spans_of
 from volcli.runs.run import Run
 from volcli.runs.writer import now, writing

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from volcli import _core
 from volcli.domain import defaults
 
 OUTPUT, MODEL, FILTERS, FILES = "Output", "Model", "Filters", "What the files lack"
@@ -27,7 +28,7 @@ def listed(text: str) -> list[str]:
 def _limit_polars(threads: int | None) -> int | None:
     if threads is not None and threads > 0:
         # Polars reads this as it loads, which it has not done while options are parsed.
-        os.environ["POLARS_MAX_THREADS"] = str(min(threads, os.cpu_count() or 1))
+        os.environ["POLARS_MAX_THREADS"] = str(min(threads, _core.cores()))
     return threads
 
 

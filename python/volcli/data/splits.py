@@ -32,6 +32,11 @@ class Split:
     test: Ints
 
 
+def least_days(with_test: bool) -> int:
+    """For a split by days: one for each part."""
+    return 2 + with_test
+
+
 def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int], *, with_test: bool = True) -> Split:
     """`counts` has `date` and `kept`. Training and validation are sampled down to `most`; the test part never is."""
     generator = np.random.default_rng([seed, 1])
@@ -43,9 +48,9 @@ def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int]
         drawn = generator.choice(total, min(total, most[0] + held * held_out_parts), replace=False)
         validation, test, train = np.split(drawn, [held, held * held_out_parts])
     else:
-        if len(counts) <= held_out_parts:
+        if len(counts) < least_days(with_test):
             raise DataError(
-                f"A {name} split needs {held_out_parts + 1} days, and that range has {len(counts)}.",
+                f"A {name} split needs {least_days(with_test)} days, and that range has {len(counts)}.",
                 "Widen --since and --until, import more days, or use --split random.",
             )
         held = max(1, round(HELD_OUT_SHARE * len(counts)))

@@ -35,10 +35,6 @@ def european_options(quotes: pl.DataFrame) -> Options:
     return Options(strike, is_call, tau, forward, rate)
 
 
-def is_on_futures(symbol: str | None) -> bool:
-    return symbol in ON_FUTURES
-
-
 def _slope(price: Callable[[Floats], Floats], step: npt.ArrayLike) -> Floats:
     size = np.asarray(step, np.float64)
     return (price(size) - price(-size)) / (2 * size)

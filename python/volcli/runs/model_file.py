@@ -3,16 +3,32 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from volcli.models.mlp.anchored import Anchored
+from volcli.models.mlp.anchors import Anchors
+from volcli.models.mlp.classic import Classic
+from volcli.models.mlp.inputs import Seen
 from volcli.models.mlp.intervals import Intervals
-from volcli.models.mlp.model import Mlp, recipe_from_json, recipe_to_json
+from volcli.models.mlp.model import Mlp
 from volcli.models.network import Network
 from volcli.storage.atomic import replacing
 from volcli.storage.formats import Format
+
+
+def recipe_to_json(recipe: Classic | Anchored) -> dict[str, Any]:
+    return {"name": type(recipe).__name__.lower(), **asdict(recipe)}
+
+
+def recipe_from_json(stored: dict[str, Any]) -> Classic | Anchored:
+    fields: dict[str, Any] = {**stored, "seen": Seen(**stored["seen"])}
+    if fields.pop("name") == "classic":
+        return Classic(**fields)
+    return Anchored(Anchors(**fields.pop("anchors")), **fields)
 
 
 def write_model(path: Path, model: Mlp, stored_as: Format) -> None:

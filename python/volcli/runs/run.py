@@ -11,8 +11,8 @@ import polars as pl
 
 from volcli.domain.errors import DataError, StoreError
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.model import Mlp, recipe_from_json
-from volcli.runs.model_file import read_model
+from volcli.models.mlp.model import Mlp
+from volcli.runs.model_file import read_model, recipe_from_json
 from volcli.runs.process import ask_to_stop
 from volcli.runs.record import Outcome, Record
 from volcli.storage.atomic import discard_folder

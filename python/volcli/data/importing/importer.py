@@ -37,6 +37,7 @@ from volcli.data.market.store import load_series
 from volcli.data.parts import only_days
 from volcli.data.tables.files import find_files, unpack
 from volcli.domain.errors import DataError, UsageError
+from volcli.domain.paths import user_path
 from volcli.domain.watch import Watch
 from volcli.storage.scratch import scratch_folder
 
@@ -229,13 +230,13 @@ class _Import:
 
 def _surroundings(options: ImportOptions, stored: Dataset | None, symbol: str | None, seed: str | None) -> Surroundings:
     spot = (
-        underlying.read_closes(Path(options.spot), symbol, options.date_order)
+        underlying.read_closes(user_path(options.spot), symbol, options.date_order)
         if isinstance(options.spot, Path | str)
         else options.spot
     )
     dividends = stored.table("dividends") if stored else None
     if options.dividends:
-        given = underlying.read_dividends(Path(options.dividends), symbol, options.date_order)
+        given = underlying.read_dividends(user_path(options.dividends), symbol, options.date_order)
         # The file replaces what was known from its first date on, so that a moved ex-date does not count twice.
         dividends = (
             given if dividends is None else pl.concat([dividends.filter(pl.col("date") < given["date"].min()), given])

@@ -3,8 +3,7 @@
 import datetime as dt
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -14,9 +13,8 @@ from volcli.domain.machine import thread_count
 from volcli.domain.quotes import PLACE_IN_DAY, values_of
 from volcli.domain.units import Floats, Floats32
 from volcli.models.mlp.anchored import Anchored
-from volcli.models.mlp.anchors import Anchors
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.inputs import Encoded, Recipe, Seen
+from volcli.models.mlp.inputs import Encoded, Recipe
 from volcli.models.mlp.intervals import DAYS_RECALLED, Intervals, recent_widening
 from volcli.models.network import Network
 
@@ -97,14 +95,3 @@ def _encoded_blocks(recipe: Recipe, past: Past, points: pl.DataFrame, threads: i
         return
     with ThreadPoolExecutor(min(thread_count(threads), _BLOCKS_AT_ONCE)) as pool:
         yield from pool.map(lambda start, end: recipe.encode(past, points[start:end]), edges, edges[1:])
-
-
-def recipe_to_json(recipe: Classic | Anchored) -> dict[str, Any]:
-    return {"name": type(recipe).__name__.lower(), **asdict(recipe)}
-
-
-def recipe_from_json(stored: dict[str, Any]) -> Classic | Anchored:
-    fields: dict[str, Any] = {**stored, "seen": Seen(**stored["seen"])}
-    if fields.pop("name") == "classic":
-        return Classic(**fields)
-    return Anchored(Anchors(**fields.pop("anchors")), **fields)
