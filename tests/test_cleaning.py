@@ -231,7 +231,7 @@ def test_two_underlyings_never_merge():
         store(chains_on("2023-10-03").with_columns(style=pl.lit("American")), exercise=None)
     with pytest.raises(DataError, match="look like another underlying"):
         store(chains_on("2023-10-03", spots=[112.0]))
-    assert "450 on 2023-10-02 to 112" in str(store(chains_on("2023-10-03", spots=[112.0]), replace=True).assumptions)
+    assert "-75% from 2023-10-02" in str(store(chains_on("2023-10-03", spots=[112.0]), replace=True).assumptions)
 
 
 def test_a_stored_day_keeps_its_assumptions():

@@ -228,3 +228,13 @@ def test_charts_fall_back_to_ascii_and_put_points_where_they_belong():
     assert captured.get().isascii()
     assert (len(lines), lines[1].rstrip()[-1], lines[6][4]) == (10, "*", "*")
     assert lines[1].startswith("100+")
+
+
+def test_a_table_goes_neither_into_the_store_nor_into_a_folder_of_chains(cli, home, tmp_path):
+    (folder := tmp_path / "chains").mkdir()
+    black_chain().write_csv(folder / "day.csv")
+    assert "next time" in cli("screen", str(folder), "-o", str(folder / "picks.csv")).err
+    store(black_chain())
+    [part] = home.glob("datasets/test/*.kept.parquet")
+    assert "store" in cli("data", "export", "-o", str(part)).err
+    assert len(volcli.quotes().table)

@@ -169,3 +169,16 @@ def test_two_values_for_a_day_conflict_whatever_the_series_is_called():
     Path("own.csv").write_text("date,value\n2023-01-12,1\n2023-01-12,2\n")
     with pytest.raises(DataError, match="two different values"):
         volcli.load_market("own.csv", name="amount", lag=0)
+
+
+def test_a_publishers_file_may_revise_a_series_but_not_contradict_it():
+    def load(scale):
+        rows = "".join(f"01/{day:02}/2023,{20 * scale}\n" for day in range(9, 14))
+        Path("VIX_History.csv").write_text(f"DATE,CLOSE\n{rows}")
+        volcli.load_market("VIX_History.csv")
+
+    load(1)
+    load(1.01)
+    with pytest.raises(DataError, match="--remove vix"):
+        load(2)
+    assert known("vix", 13) == [20.2]

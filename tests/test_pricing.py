@@ -1,5 +1,6 @@
 """Prices and implied vols against published values and QuantLib."""
 
+import datetime as dt
 import json
 
 import numpy as np
@@ -174,3 +175,35 @@ def test_american_prices_do_not_depend_on_the_order_of_the_contracts():
     across = option_price(Contracts(strikes[:, None], taus, "put", 100, rate=0.05, american=True), 0.3)
     alone = [option_price(Contracts(strikes, tau, "put", 100, rate=0.05, american=True), 0.3) for tau in taus]
     assert (alone == across.T).all()
+
+
+@pytest.mark.parametrize("dividends", [(), [(1, 0.01)]])
+def test_wild_american_options_keep_their_bounds(dividends):
+    vols, terms = [0.3, 1.5, 2, 3, 5], {"spot": 100, "rate": 0.05, "dividends": dividends}
+    european = option_price(Contracts(100, 2, **terms), vols)
+    assert option_price(Contracts(100, 2, american=True, **terms), vols) == pytest.approx(european, abs=0.005)
+    assert (option_price(Contracts(100, 2, "put", american=True, **terms), [0.25, 25, 1000]) <= 100).all()
+
+
+def test_a_put_that_should_be_exercised_is_worth_its_payoff_and_has_no_vol():
+    puts = Contracts(np.arange(125.0, 200), 0.5, "put", 100, rate=0.05, american=True)
+    assert (option_price(puts, 0.2) == puts.strike - 100).all()
+    assert np.isnan(implied_vol(puts, option_price(puts, 0.2)).iv).all()
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"tau": np.timedelta64(30, "D")},
+        {"tau": pl.Series([dt.timedelta(30)])},
+        {"tau": [dt.timedelta(30)]},
+        {"dividends": [(np.timedelta64(30), 1)]},
+        {"dividends": [(np.nan, 1)]},
+        {"dividends": [(0.25, -1)]},
+        {"american": "european"},
+        {"american": np.array([True, False])},
+    ],
+)
+def test_terms_that_would_be_misread_are_refused(terms):
+    with pytest.raises(UsageError):
+        option_price(Contracts(**{"strike": 100, "tau": 0.5, "spot": 100} | terms), 0.2)

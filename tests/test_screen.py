@@ -172,11 +172,25 @@ def test_a_split_has_no_profit_and_a_crash_keeps_its_loss(spot, strikes, vol, is
 
 @pytest.mark.parametrize(("strikes", "realized", "move"), [(STRIKES * 2 / 3, 0, 0), (STRIKES, 2.15, np.log(2 / 3))])
 def test_a_split_is_no_return_and_a_crash_is(strikes, realized, move):
-    store(days_of([listed] * 8 + [lambda date: listed(date, 80.0, strikes)] * 2), rate=0.0)
+    report = store(days_of([listed] * 8 + [lambda date: listed(date, 80.0, strikes)] * 2), rate=0.0)
     past = Past(Dataset("test"))
     state = underlying_state(past, past.dates())
     assert state["realized"][-1] == pytest.approx(realized, abs=0.01)
     assert state["move"][-2] == pytest.approx(move, abs=1e-12)
+    verdict = "real move" if move else "taken for a split"
+    for lines in (report.assumptions, volcli.dataset_info().assumptions, volcli.backtest().notes):
+        assert any("-33%" in line and verdict in line for line in lines)
+
+
+def test_a_split_is_found_in_a_grid_of_constant_terms():
+    rows = [
+        {"date": DAY + dt.timedelta(day), "spot": spot, "days": days, "moneyness": moneyness, "iv": 0.3}
+        for day, spot in enumerate((400.0, 401.0, 100.0, 101.0))
+        for days in (30, 60, 91)
+        for moneyness in (0.9, 0.95, 1.0, 1.05, 1.1)
+    ]
+    store(pl.DataFrame(rows))
+    assert Past(Dataset("test")).closes["daily_return"].is_null().to_list() == [True, False, True, False]
 
 
 @pytest.mark.parametrize("hold", [1, 5, 20])

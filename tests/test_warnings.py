@@ -57,6 +57,33 @@ def test_vix_options_have_greeks_against_a_forward_that_is_held_flat():
     assert chain["delta"].item() == pytest.approx(priced(58, 20.0, "call").delta, abs=0.01)
 
 
+def vix_in_a_crisis():
+    chains = (
+        black_chain((days,), spot=forward, rate=0.0, vol=lambda *_, v=vol: v, strikes=np.arange(30.0, 80, 2.5))
+        for days, forward, vol in ((30, 59.0, 1.9), (65, 44.0, 1.1), (93, 37.0, 0.9))
+    )
+    return pl.concat(chains).with_columns(spot=82.0)
+
+
+def test_vix_expiries_are_not_tied_to_each_other_or_to_the_spot():
+    report = store(vix_in_a_crisis().drop("spot"), symbol="VIX", rate=0.0, spot=82.0)
+    assert not any("parity implies" in line for line in report.assumptions)
+    fit = volcli.fit(DAY)
+    assert fit.rmse < 0.2
+    assert (fit.arbitrage.calendar, fit.market_arbitrage.tradable.calendar, fit.notes) == (0, 0, [])
+
+
+def test_a_vix_expiry_needs_its_own_forward():
+    is_call, chain = pl.col("right") == "call", vix_in_a_crisis()
+    with pytest.raises(volcli.DataError, match="calls and puts together"):
+        store(chain.filter(is_call), symbol="VIX", rate=0.0)
+    lone = pl.col("expiry") == DAY + dt.timedelta(65)
+    assert store(chain.filter(is_call | ~lone), symbol="VIX", rate=0.0).dropped["no forward"] == 20
+    stated = chain.filter(is_call, lone).with_columns(forward=44.0)
+    assert store(stated, "stated", symbol="VIX", rate=0.0).kept
+    assert volcli.quotes(data="stated").table["iv"].to_numpy() == pytest.approx(1.1, abs=0.005)
+
+
 def test_latest_passes_over_the_runs_that_commands_store_for_themselves(small):
     trained = volcli.show_run("latest").run
     assert volcli.screen("2020-02-03").run != trained == volcli.show_run("latest").run

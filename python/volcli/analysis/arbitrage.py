@@ -1,6 +1,7 @@
 """Static arbitrage in a surface, and in the market's own quotes.
 
 Prices here are undiscounted, European and over the forward, so that rates and dividends drop out.
+Where each expiry has its own future, no calendar spread is an arbitrage.
 """
 
 import datetime as dt
@@ -62,18 +63,18 @@ def check_surface(surface: Surface, day: Day) -> Violations:
     tau = np.sort([expiries[0] / 2, *expiries, *(expiries[1:] + expiries[:-1]) / 2, _BEYOND * expiries[-1]])
     across, down = (axis.ravel() for axis in np.meshgrid(k, tau))
     prices = calls(across, down, surface.iv(across, down)).reshape(len(tau), len(k))
-    return Violations(
-        int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE))), int(butterflies(k, prices, prices).sum()), prices.size
-    )
+    calendar = 0 if day.on_futures else int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE)))
+    return Violations(calendar, int(butterflies(k, prices, prices).sum()), prices.size)
 
 
 def check_market(day: Day) -> MarketArbitrage:
     k, tau, dates = day.column("k"), day.column("tau"), day.quotes["expiry"]
     slices = [slice(start, end) for start, end in pairwise([*np.unique(tau, return_index=True)[1], len(tau)])]
+    spreads = [] if day.on_futures else list(pairwise(slices))
 
     def count(buy: Floats, sell: Floats) -> Violations:
         calendar = 0
-        for near, far in pairwise(slices):
+        for near, far in spreads:
             # By convexity the later call is worth no more than the line between its quoted neighbours.
             ceiling = np.interp(np.exp(k[near]), np.exp(k[far]), buy[far], left=np.inf, right=np.inf)
             calendar += int(np.sum(sell[near] > ceiling + _TOLERANCE))
@@ -90,7 +91,7 @@ def check_market(day: Day) -> MarketArbitrage:
     ]
     pairs = [
         (dates[int(near.start)], dates[int(far.start)])
-        for (near, far), change in zip(pairwise(slices), np.diff(variances), strict=True)
+        for (near, far), change in zip(spreads, np.diff(variances), strict=False)
         if change < 0
     ]
     return MarketArbitrage(count(mid, mid), count(ask, bid) if day.quotes["ask"].count() else None, pairs)

@@ -8,7 +8,7 @@ import polars as pl
 
 from volcli.data.calendar import last_sessions, sessions
 from volcli.data.dataset import Dataset
-from volcli.data.stock_splits import split_dates
+from volcli.data.stock_splits import leaps
 from volcli.domain.checks import within
 from volcli.domain.greeks import european_options, with_greeks
 from volcli.domain.quotes import CONTRACT, QUOTE_KEY, SLICE_KEY, values_of
@@ -84,8 +84,9 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
 
 
 def _spans_a_split(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.Expr:
-    spanned = days.filter(pl.col("step").is_between(pl.lit(plans["step"]).min(), pl.lit(plans["closes"]).max()))
-    steps = days.filter(pl.col("date").is_in(split_dates(dataset, spanned)))["step"]
+    spanned = days.filter(pl.col("step").is_between(pl.lit(plans["step"]).min(), pl.lit(plans["closes"]).max()))["date"]
+    found = leaps(dataset, spanned[0], spanned[-1]) if len(spanned) else []
+    steps = days.filter(pl.col("date").is_in([leap.after for leap in found if leap.is_split]))["step"]
     return pl.any_horizontal(False, *((pl.col("step") < step) & (pl.col("closes") >= step) for step in steps))
 
 

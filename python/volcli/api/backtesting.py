@@ -20,6 +20,7 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.api.retraining import PERIODS, screening_cutoff, stretches
 from volcli.data.dataset import Dataset
 from volcli.data.past import Past
+from volcli.data.stock_splits import leap_notes
 from volcli.domain import defaults
 from volcli.domain.checks import DateLike, check_seed, check_top, date_range, one_of
 from volcli.domain.errors import DataError
@@ -93,7 +94,7 @@ def backtest(
         picks=len(table.filter(strategy="screen")),
         totals={name: totals_of(table.filter(strategy=name)) for name in STRATEGIES},
         years=by_year(table).sort("year", pl.col("strategy").cast(pl.Enum(STRATEGIES))),
-        notes=_notes(dataset, table, tally),
+        notes=_notes(dataset, table, tally) + leap_notes(dataset, start, max([end, *table["exit_date"].drop_nulls()])),
         equity=equity_of(table),
         table=table.select("strategy", pl.exclude("strategy", "spot", "forward", "tau", "rate")),
     )

@@ -125,7 +125,8 @@ def price(
 def _extrapolation(day: Day, k: float, tau: float) -> list[str]:
     taus, scaled = day.column("tau"), day.column("k") / np.sqrt(day.column("tau"))
     if not taus[0] <= tau <= taus[-1]:
-        return ["The expiry lies outside the fitted ones, so its vol, and any later dividend not given, is a guess."]
+        dividends = "" if day.on_futures else ", and any later dividend not given,"
+        return [f"The expiry lies outside the fitted ones, so its vol{dividends} is a guess."]
     near = scaled[(taus >= taus[taus <= tau].max()) & (taus <= taus[taus >= tau].min())]
     return (
         []

@@ -11,6 +11,7 @@ from volcli.api.result import FromData, origin
 from volcli.data.calendar import sessions
 from volcli.data.dataset import Dataset, Settings
 from volcli.data.importing.report import count_dropped
+from volcli.data.stock_splits import leap_notes
 from volcli.domain.watch import UNWATCHED, Watch
 
 
@@ -63,7 +64,7 @@ def dataset_info(data: str | None = None, *, watch: Watch = UNWATCHED) -> Info:
         dropped=dropped,
         years=pl.DataFrame([in_year(number) for number in range(days["date"][0].year, days["date"][-1].year + 1)]),
         gaps=gaps.drop("index"),
-        assumptions=dataset.assumptions,
+        assumptions=dataset.assumptions + leap_notes(dataset, dt.date.min, dt.date.max),
     )
 
 

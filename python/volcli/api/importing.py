@@ -18,7 +18,7 @@ from volcli.domain.watch import UNWATCHED, Watch
 from volcli.storage.export import write_table
 from volcli.storage.scratch import scratch_folder
 
-Source = Path | str | Sequence[Path | str] | pl.DataFrame
+Source = Path | str | Sequence[Path | str] | pl.DataFrame | pl.LazyFrame
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,9 @@ class DemoFiles:
 @contextmanager
 def as_files(source: Source) -> Iterator[list[Path]]:
     """A frame becomes a scratch file, so that it is read and checked exactly as a file is."""
-    if isinstance(source, pl.DataFrame):
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
         with scratch_folder() as scratch:
-            write_table(source, file := scratch / "frame.parquet")
+            write_table(source.lazy().collect(), file := scratch / "frame.parquet")
             yield [file]
         return
     listed = [source] if isinstance(source, Path | str) else source

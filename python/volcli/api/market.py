@@ -81,8 +81,7 @@ def load_market(
         for file in each_file(files, scratch):
             watch.report("Reading market series", len(added))
             added.append(read_series(file, name, lag, date_order))
-    if name and name not in forgotten:
-        check_same_series(pl.concat(added))
+    check_same_series(pl.concat(added).filter(~pl.col("series").is_in(forgotten)))
     update_series(added, forgotten, watch)
     return market_series()
 

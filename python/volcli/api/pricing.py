@@ -33,6 +33,8 @@ class Contracts:
     american: bool = False
 
     def options(self) -> Options:
+        if not isinstance(self.american, bool | np.bool_):
+            raise UsageError("american is neither True nor False.", "Give one of them, for all the contracts.")
         if self.spot is None and (self.american or self.forward is None):
             raise UsageError("The contracts have no spot.", "Give spot, or for European options, forward.")
         rate = _rates(self.rate)
@@ -62,11 +64,16 @@ def _rates(given: npt.ArrayLike) -> Floats:
 
 def _pairs(dividends: Dividends) -> Dividends:
     try:
-        return [(float(years), float(amount)) for years, amount in dividends]
+        common_shape(**{f"dividend {number}": years for number, (years, _) in enumerate(dividends, 1)})
+        pairs = [(float(years), float(amount)) for years, amount in dividends]
+        if all(np.isfinite(years) and 0 <= amount < np.inf for years, amount in pairs):
+            return pairs
     except (TypeError, ValueError):
-        raise UsageError(
-            "dividends must be pairs of years and amount.", "Give them as [(0.25, 1.6)], or give dividend_yield."
-        ) from None
+        pass
+    raise UsageError(
+        "dividends must be pairs of years and an amount that is not negative.",
+        "Give them as [(0.25, 1.6)], or give dividend_yield.",
+    )
 
 
 def _is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
@@ -126,7 +133,7 @@ def heston_price(contracts: Contracts, parameters: HestonParameters, *, threads:
     strike, tau, forward, rate, _ = np.broadcast_arrays(
         options.strike, options.tau, options.forward, options.rate, intrinsic
     )
-    time_value = parameters.checked().values(
-        np.log(strike / forward).ravel(), tau.ravel(), as_vols=False, threads=threads
-    )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        k = np.log(strike / forward).ravel()
+    time_value = parameters.checked().values(k, tau.ravel(), as_vols=False, threads=threads)
     return np.asarray(intrinsic + np.exp(-rate * tau) * forward * np.where(tau == 0, 0, time_value.reshape(tau.shape)))

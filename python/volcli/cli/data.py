@@ -155,7 +155,7 @@ def info(*, name: Named = None, data: o.Data = None, output: g.TableOutput) -> N
 def remove(
     *,
     name: Named = None,
-    data: o.Data = None,
+    data: Annotated[str | None, option("--data", "The data set.", "NAME")] = None,
     yes: Annotated[bool, option("--yes", "Do not ask, even on a terminal.", None, None, "-y")] = False,
     output: g.PlainOutput,
 ) -> None:

@@ -37,13 +37,17 @@ class Output:
 
     def check_spares(self, *inputs: object) -> None:
         """For a command that reads files or folders. An input that is no path, as a spot may be, is passed over."""
-        if self.table and self.table.exists():
-            from volcli.data.tables.files import find_files
+        if not self.table:
+            return
+        from volcli.data.tables.files import find_files
 
-            paths = [Path(given) for given in inputs if isinstance(given, str | Path)]
-            for path in find_files([path for path in paths if path.exists()]):
-                if self.table.samefile(path):
-                    raise UsageError(f"-o would overwrite {path}, which this command reads.", "Give -o another name.")
+        paths = [path for given in inputs if isinstance(given, str | Path) and (path := Path(given)).exists()]
+        for path in find_files(paths):
+            if self.table.exists() and self.table.samefile(path):
+                raise UsageError(f"-o would overwrite {path}, which this command reads.", "Give -o another name.")
+        for path in paths:
+            if self.table.resolve().is_relative_to(path.resolve()):
+                raise UsageError(f"-o lies in {path}, and would be read with it next time.", "Give -o another folder.")
 
     def watching(self) -> AbstractContextManager[Watch]:
         from volcli.cli.progress import watching

@@ -15,9 +15,9 @@ from typing import Any
 import polars as pl
 
 from volcli.data.filters import Filters
+from volcli.data.layouts.symbols import ON_FUTURES
 from volcli.data.parts import ALL_COLUMNS, assemble, runs_of
 from volcli.domain.errors import DataError, StoreError
-from volcli.domain.greeks import ON_FUTURES
 from volcli.storage.atomic import discard_folder
 from volcli.storage.formats import Format
 from volcli.storage.home import checked_name, home

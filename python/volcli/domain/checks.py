@@ -44,10 +44,15 @@ def check_years(longest_tau: float) -> None:
 
 
 def common_shape(**arrays: "ArrayLike") -> tuple[int, ...]:
-    """The shape that the arrays broadcast to."""
+    """The shape that the arrays broadcast to. None of them may hold times."""
     import numpy as np  # Not at the top, where every command would wait for it.
 
-    shapes = {name: np.shape(values) for name, values in arrays.items()}
+    shapes = {}
+    for name, values in arrays.items():
+        shapes[name] = (array := np.asarray(values)).shape
+        # NumPy would take 30 days for the number 30.
+        if array.dtype.kind in "mM" or (array.size and isinstance(array.flat[0], dt.timedelta | dt.date)):
+            raise UsageError(f"{name} holds dates or durations.", "Give numbers, with times in years: days / 365.")
     try:
         return np.broadcast_shapes(*shapes.values())
     except ValueError:

@@ -12,8 +12,6 @@ from volcli.domain.quotes import IS_CALL
 from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
 
 FUTURES_NOTE = "These options follow futures, so Greeks are against the expiry's forward, and not the spot."
-ON_FUTURES = frozenset({"VIX", "VXN", "RVX", "OVX", "GVZ", "V2X", "VSTOXX"})
-"""Indices that cannot be held, so that no carry ties their forwards to the spot."""
 _STEP = 1e-4
 
 

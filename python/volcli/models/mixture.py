@@ -6,7 +6,7 @@ import numpy as np
 
 from volcli import _core
 from volcli.domain.day import Day
-from volcli.domain.surface import Fit, Surface
+from volcli.domain.surface import Fit, SlicedSurface, Smile, Surface
 from volcli.models.interface import fitting
 
 _LITTLE_TRUST = 0.1
@@ -17,9 +17,14 @@ class Mixture:
     threads: int
 
     def calibrate(self, day: Day) -> Surface:
+        taus = day.quoted_expiries()["tau"].to_numpy()
+        # Expiries on different futures need not be in convex order, and as a rule are not in a crisis.
+        apart = day.on_futures and len(taus) > 1
+        parts = [day.showing(day.column("tau") == tau) for tau in taus] if apart else [day]
         with fitting("mixture", day):
-            found = _core.Mixtures(day.smiles(), self.threads)
-        dates = day.quoted_expiries()["expiry"]
+            fits = [_core.Mixtures(part.smiles(), self.threads) for part in parts]
+        dates, trust = day.quoted_expiries()["expiry"], np.concatenate([fit.trust for fit in fits])
+        described = [expiry for fit in fits for expiry in fit.describe()]
         expiries = [
             {
                 "expiry": expiry,
@@ -29,12 +34,16 @@ class Mixture:
                 "means": [atom[0] for atom in atoms],
                 "weights": [atom[1] for atom in atoms],
             }
-            for expiry, (tau, kernel, atoms) in zip(dates, found.describe(), strict=True)
+            for expiry, (tau, kernel, atoms) in zip(dates, described, strict=True)
         ]
         notes = []
-        if distrusted := int(np.sum(np.array(found.trust) < _LITTLE_TRUST)):
+        if distrusted := int(np.sum(trust < _LITTLE_TRUST)):
             notes.append(
-                f"{distrusted} of {len(found.trust):,} quotes are out of line with their neighbours, "
-                "and carry little weight."
+                f"{distrusted} of {len(trust):,} quotes are out of line with their neighbours, and carry little weight."
             )
-        return Fit(lambda k, tau: found.vols(k, tau, self.threads), {"expiries": expiries}, notes)
+        if apart:
+            return SlicedSurface(taus, list(map(self._smile, fits, taus)), {"expiries": expiries}, notes)
+        return Fit(lambda k, tau: fits[0].vols(k, tau, self.threads), {"expiries": expiries}, notes)
+
+    def _smile(self, fit: _core.Mixtures, tau: float) -> Smile:
+        return lambda k: fit.vols(k, np.full(len(k), tau), self.threads) ** 2 * tau

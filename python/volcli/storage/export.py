@@ -8,6 +8,7 @@ import polars.selectors as cs
 from volcli.domain.errors import UsageError
 from volcli.domain.paths import user_path
 from volcli.storage.atomic import replacing
+from volcli.storage.home import home
 
 
 def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> None:
@@ -17,6 +18,8 @@ def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> N
         )
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.", "Create it, or choose another.")
+    if any(path.resolve().is_relative_to(home().resolve() / own) for own in ("datasets", "runs", "market.parquet")):
+        raise UsageError(f"{path} is in volcli's store.", "Choose another place.")
 
 
 def write_table(table: pl.DataFrame, path: Path | str, *, simulated: bool = False) -> None:

@@ -53,6 +53,8 @@ def backtest_view(result: Backtest) -> RenderableType:
         "Dollars, for one contract a pick: opened across the spread on the next quotes, delta-hedged, "
         f"and held {count(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
     )
+    if any(row["trades"] and row["standard_error"] is None for row in result.totals.values()):
+        method += " There is no +- where most trades were open together."
     return page(
         title,
         LineChart("Equity", "exit date", "dollars", series, height=12) if series else None,

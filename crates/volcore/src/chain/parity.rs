@@ -108,7 +108,7 @@ impl Parity {
                 // Vols and premiums depend on each other, so a second pass follows a large move of the forward.
                 for _ in 0..if moved > SMALL_MOVE && precision.tolerance < SMALL_MOVE { 2 } else { 1 } {
                     let options = self.options(&carry.expiry, &premiums);
-                    premiums = exercise.premiums(&carry, &options).into_iter().map(|(money, _)| money).collect();
+                    premiums = exercise.premiums(&carry, &options).into_iter().map(|premium| premium.money).collect();
                 }
             } else {
                 premiums.fill(0.0);

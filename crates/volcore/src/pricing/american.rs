@@ -24,6 +24,15 @@ pub struct EarlyExercise {
     coarse: Lattice,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Premium {
+    pub money: f64,
+    /// Of the European price.
+    fraction: f64,
+    /// Whether to exercise today.
+    is_due: bool,
+}
+
 /// An American vol, and what it takes to turn nearby prices, such as the bid and ask, into vols too.
 #[derive(Clone, Copy, Debug)]
 pub struct Implied {
@@ -50,25 +59,32 @@ impl EarlyExercise {
         Self { fine: Lattice::new(carry, steps, level), coarse: Lattice::new(carry, steps / 2, level) }
     }
 
-    /// Each contract's premium at its own vol, in money and as a fraction of its European price.
-    pub fn premiums(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<(f64, f64)> {
+    /// Each contract's premium at its own vol.
+    pub fn premiums(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<Premium> {
         let (fine, coarse) = (self.fine.values(carry, options), self.coarse.values(carry, options));
         let discount = carry.expiry.discount();
         let premium = |index: usize| {
+            let is_due = fine[index].is_due && coarse[index].is_due;
             let [fine, coarse] =
                 [fine[index], coarse[index]].map(|value| (value.american - value.european, value.european.max(1e-30)));
-            let money = (2.0 * fine.0 - coarse.0) * discount * options[index].0.strike;
-            (money.max(0.0), (2.0 * fine.0 / fine.1 - coarse.0 / coarse.1).max(0.0))
+            let money = ((2.0 * fine.0 - coarse.0) * discount * options[index].0.strike).max(0.0);
+            Premium { money, fraction: (2.0 * fine.0 / fine.1 - coarse.0 / coarse.1).max(0.0), is_due }
         };
         (0..options.len()).map(premium).collect()
     }
 
     pub fn prices(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<f64> {
-        let price = |(&(contract, vol), (premium, _)): (_, (f64, f64))| {
-            let held = black::price(&carry.expiry, contract, vol) + premium;
-            if held < contract.payoff(carry.spot) { contract.payoff(carry.spot) } else { held }
+        let matters = [false, true].map(|is_call| can_pay(carry, is_call));
+        let early = |(contract, _): &(Contract, f64)| matters[usize::from(contract.is_call)];
+        let mut premiums = self.premiums(carry, &options.iter().copied().filter(early).collect::<Vec<_>>()).into_iter();
+        let price = |option @ &(contract, vol): &(Contract, f64)| {
+            let (european, payoff) = (black::price(&carry.expiry, contract, vol), contract.payoff(carry.spot));
+            let premium = early(option).then(|| premiums.next()).flatten().unwrap_or_default();
+            let held = european + premium.money.min(ceiling(carry, contract) - european).max(0.0);
+            // A trace of the lattice's error above the payoff would pass for time value, and give a vol.
+            if held < payoff || (premium.is_due && held.is_finite()) { payoff } else { held }
         };
-        options.iter().zip(self.premiums(carry, options)).map(price).collect()
+        options.iter().map(price).collect()
     }
 
     /// The vol of each price. The markup changes slowly with the vol, so dividing it out and inverting
@@ -79,9 +95,10 @@ impl EarlyExercise {
             if price <= contract.payoff(carry.spot) {
                 return Err(NoVol::BelowIntrinsic);
             }
-            let ceiling = if contract.is_call { carry.spot } else { contract.strike };
             match black::implied_vol(&carry.expiry, contract, price) {
-                Err(NoVol::AboveMaximum) if price < ceiling && matters[usize::from(contract.is_call)] => {
+                Err(NoVol::AboveMaximum)
+                    if price < ceiling(carry, contract) && matters[usize::from(contract.is_call)] =>
+                {
                     Ok(HIGHEST_VOL)
                 }
                 vol => vol,
@@ -101,7 +118,7 @@ impl EarlyExercise {
             let options: Vec<_> = open.iter().map(|search| (quotes[search.index].0, search.vol)).collect();
             let mut premiums = self.premiums(carry, &options).into_iter();
             open.retain_mut(|search| {
-                let markup = 1.0 + premiums.next().map_or(0.0, |(_, fraction)| fraction);
+                let markup = 1.0 + premiums.next().map_or(0.0, |premium| premium.fraction);
                 let (contract, price) = quotes[search.index];
                 let plain = black::implied_vol(&carry.expiry, contract, price / markup)
                     .unwrap_or_else(|reason| if reason == NoVol::AboveMaximum { 2.0 * HIGHEST_VOL } else { 0.0 });
@@ -113,6 +130,11 @@ impl EarlyExercise {
         }
         results
     }
+}
+
+/// The most that exercise could ever pay.
+fn ceiling(carry: &Carry, contract: Contract) -> f64 {
+    if contract.is_call { carry.spot } else { contract.strike }
 }
 
 /// Whether exercising early could be worth enough to move a vol.

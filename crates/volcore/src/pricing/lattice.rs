@@ -12,11 +12,17 @@ use fearless_simd_macros::simd;
 /// Standard deviations on each side of the centre.
 const REACH: f64 = 5.5;
 
+/// Beyond this deviation the nodes that are cut off would hold part of a call's value. It is then valued with the
+/// share as numeraire, in which it pays little there, like a put.
+const WIDE: f32 = 0.5;
+
 /// Undiscounted values as fractions of the strike.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Values {
     pub american: f64,
     pub european: f64,
+    /// Whether to exercise today.
+    pub is_due: bool,
 }
 
 /// The time grid of one expiry. It holds dividend dates but no amounts, so it serves a whole search for a forward.
@@ -89,7 +95,8 @@ fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contra
         to_come[index] =
             to_come[index + 1] + (dividend.amount * (expiry.rate * (expiry.tau - dividend.time)).exp()) as f32;
     }
-    let compounding: Vec<f32> = lattice.moments.iter().map(|moment| (interest * (1.0 - moment.time)).exp()).collect();
+    let [compounding, leaked]: [Vec<f32>; 2] =
+        [interest, leak].map(|rate| lattice.moments.iter().map(|moment| (rate * (1.0 - moment.time)).exp()).collect());
     let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
     let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
     let mut results = Vec::with_capacity(options.len());
@@ -105,43 +112,50 @@ fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contra
             *level = exp::<S>(deviation * ((node as f32 - (nodes / 2) as f32) * lattice.spacing));
         }
         worth.fill(zero);
-        let mut european = zero;
+        let (mut european, mut payoff, in_shares) = (zero, zero, (sign * deviation).simd_gt(WIDE));
         for (step, moment) in lattice.moments.iter().enumerate().rev() {
             // Exercise pays `slope * level + offset`, grown to the expiry.
-            let drift = deviation * deviation * (-0.5 * moment.time) + leak * (1.0 - moment.time);
-            let slope = per_strike * expiry.forward as f32 * exp::<S>(drift);
-            let offset = |first: usize| per_strike * to_come[first] - sign * compounding[step];
-            let (cum, ex) = (offset(moment.dividends.0), offset(moment.dividends.1));
+            let drift = exp::<S>(deviation * deviation * (-0.5 * moment.time));
+            let share = per_strike * (expiry.forward as f32 * leaked[step]);
+            let [cum, ex] = [moment.dividends.0, moment.dividends.1].map(
+                #[inline(always)]
+                |first| {
+                    let cash = per_strike * to_come[first] - sign * compounding[step];
+                    (in_shares.select(cash, share) * drift, in_shares.select(share, cash))
+                },
+            );
             if step + 1 == lattice.moments.len() {
-                take_larger::<S>(&mut worth, &levels, slope, ex);
+                take_larger::<S>(&mut worth, &levels, ex);
                 for (&value, &arrival) in worth.iter().zip(&lattice.arrival) {
                     european = value.mul_add(arrival, european);
                 }
                 if moment.dividends.0 < moment.dividends.1 {
                     worth.fill(zero);
-                    take_larger::<S>(&mut worth, &levels, slope, cum.max(ex));
+                    take_larger::<S>(&mut worth, &levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
                 }
                 continue;
             }
             // Nodes that today cannot reach are left alone, but for the two that `take_larger` reads.
             let skipped = (nodes / 2).saturating_sub(step + 2);
-            step_back::<S>(&mut worth[skipped..nodes - skipped], &levels[skipped..], moment.chance, slope, ex);
+            step_back::<S>(&mut worth[skipped..nodes - skipped], &levels[skipped..], moment.chance, ex);
             if moment.dividends.0 < moment.dividends.1 && step > 0 {
-                take_larger::<S>(&mut worth, &levels, slope, cum);
+                take_larger::<S>(&mut worth, &levels, cum);
             } else if step == 0 {
-                worth[nodes / 2] = worth[nodes / 2].max(slope + cum);
+                payoff = cum.0 + cum.1;
             }
         }
-        let american = worth[nodes / 2];
-        results.extend(
-            (0..options.len()).map(|lane| Values { american: american[lane].into(), european: european[lane].into() }),
-        );
+        let american = worth[nodes / 2].max(payoff);
+        results.extend((0..options.len()).map(|lane| Values {
+            american: american[lane].into(),
+            european: european[lane].into(),
+            is_due: american[lane] == payoff[lane],
+        }));
     }
     results
 }
 
 #[inline(always)]
-fn step_back<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], chance: f32, slope: S::f32s, offset: S::f32s) {
+fn step_back<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], chance: f32, (slope, offset): (S::f32s, S::f32s)) {
     let (mut below, mut here) = (worth[0], worth[1]);
     let levels = &levels[..worth.len()];
     for node in 1..worth.len() - 1 {
@@ -155,7 +169,7 @@ fn step_back<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], chance: f32, sl
 /// The larger of holding and exercising, where that makes a kink. A kink between nodes costs a sum
 /// over nodes an error that swings with its position; this adds the Euler-Maclaurin term that cancels it.
 #[inline(always)]
-fn take_larger<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], slope: S::f32s, offset: S::f32s) {
+fn take_larger<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], (slope, offset): (S::f32s, S::f32s)) {
     let gain = |node: usize, worth: &[S::f32s]| levels[node].mul_add(slope, offset) - worth[node];
     let (mut below, mut here) = (gain(0, worth), gain(0, worth));
     for node in 0..worth.len() {

@@ -13,7 +13,7 @@ from volcli.data.importing.disagreements import implied_spots, judge_dividends, 
 from volcli.data.importing.dividends import check_dividends
 from volcli.data.importing.expiries import find_expiries
 from volcli.data.importing.plausibility import find_faults
-from volcli.data.importing.reasons import IMPLAUSIBLE, KEPT, first_that_applies
+from volcli.data.importing.reasons import IMPLAUSIBLE, KEPT, NO_FORWARD, first_that_applies
 from volcli.data.importing.solving import solve
 from volcli.data.importing.spots import check_spots, with_spots_and_strikes
 from volcli.data.market.rates import with_rates
@@ -55,9 +55,12 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
     check_dividends(around.dividends, expiries, settings.filters.max_days)
     solved = solve(quotes, expiries, around.dividends, settings, threads)
     doubts, faults = _judge_given(quotes, solved.expiries, settings, around)
-    if faults := faults | find_faults(quotes, solved.expiries, settings):
-        implausible = first_that_applies({IMPLAUSIBLE: pl.col("date").is_in(list(faults))})
-        expiries = expiries.with_columns(reason=implausible.fill_null(pl.col("reason")))
+    # Neither the spot nor the other expiries tell where a future stands.
+    guessed = pl.col("live") & (pl.col("forward_source") != "parity") & ~pl.col("is_stated") & settings.on_futures
+    faults |= find_faults(quotes, solved.expiries.with_columns(live=pl.col("live") & ~guessed), settings)
+    late_reasons = {IMPLAUSIBLE: pl.col("date").is_in(list(faults)), NO_FORWARD: guessed}
+    if (reasons := solved.expiries.select(first_that_applies(late_reasons)).to_series()).count():
+        expiries = expiries.with_columns(reason=reasons.fill_null(expiries["reason"]))
         solved = solve(quotes, expiries, around.dividends, settings, threads)
     assumptions += [line for date, line in doubts if date not in faults]
     if expiries["before_the_close"].any():
@@ -96,7 +99,7 @@ def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, thread
 def _judge_given(
     quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings, around: Surroundings
 ) -> tuple[list[tuple[dt.date, str]], dict[dt.date, DataError]]:
-    if around.spot is None and around.dividends is None:
+    if settings.on_futures or (around.spot is None and around.dividends is None):
         return [], {}
     paired = implied_spots(expiries, around.dividends)
     of_spot, faults = ({}, {}) if around.spot is None else judge_given_spot(quotes, expiries, paired, settings)

@@ -29,12 +29,13 @@ from volcli.data.importing.report import (
     merged,
 )
 from volcli.data.importing.settings import check_continues, check_file, new_settings
-from volcli.data.importing.spots import check_jumps
+from volcli.data.importing.spots import check_joins_up
 from volcli.data.importing.transaction import Transaction, changing
 from volcli.data.layouts.reader import ChainFile
 from volcli.data.layouts.symbols import symbol_in_name
 from volcli.data.market.store import load_series
 from volcli.data.parts import only_days
+from volcli.data.stock_splits import leap_notes
 from volcli.data.tables.files import find_files, unpack
 from volcli.domain.errors import DataError, UsageError
 from volcli.domain.paths import user_path
@@ -177,9 +178,12 @@ class _Import:
             raise DataError(f"One --spot cannot hold for {len(used):,} days.", "Give --spot a file of daily closes.")
         written, before = days.drop_nulls("part"), set(self._stored.dates() if self._stored else ())
         added = set(written.filter(pl.col("kept") > 0)["date"])
+        if added and self._stored and not (self._options.replace or self._files_name_symbol):
+            check_joins_up(written, self._stored.days)
         assumptions = [*self._assumptions(outcomes, written), *left_out] if added else []
         earlier = self._stored.assumptions if self._stored and before - added else []
         self._change.commit(self._settings, self._tables(written) if added else {}, merged(earlier, assumptions))
+        assumptions += leap_notes(Dataset(self._change.folder), min(added), max(added)) if added else []
         return ImportReport(
             dataset=self._change.folder.name,
             simulated=self._settings.simulated,
@@ -202,8 +206,6 @@ class _Import:
             lines.insert(
                 0, f"Only {self._batcher.symbol} is imported. For {', '.join(others[:8])}, import again with --symbol."
             )
-        vouched = self._options.replace or self._files_name_symbol
-        lines += check_jumps(written, self._stored.days if self._stored else None, vouched=vouched)
         lines += condensed([line for outcome in outcomes for line in outcome.assumptions])
         forwards = sum((outcome.forwards for outcome in outcomes), Counter[str]())
         lines += describe_method(written, forwards, self._settings, dividends_given=self._around.dividends is not None)

@@ -9,7 +9,8 @@ from volcli import _core
 KEPT, *_OF_A_QUOTE = _core.VERDICTS
 
 IMPLAUSIBLE = "implausible day"
-UNUSABLE = ("market closed", "adjusted contract", "no spot", "expired", IMPLAUSIBLE)
+NO_FORWARD = "no forward"
+UNUSABLE = ("market closed", "adjusted contract", "no spot", "expired", IMPLAUSIBLE, NO_FORWARD)
 """Reasons to drop a whole expiry that leave it without a forward too."""
 
 REASONS = (

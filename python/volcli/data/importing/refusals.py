@@ -12,6 +12,7 @@ _STEPS = {
     "market closed": "Check the date, or give --calendar for another exchange.",
     "adjusted contract": "Give the standard contracts, whose root does not end in a digit.",
     "expired": "Check --date. Options on their last day need --min-days 0 and a time, as in --date '2024-05-17 14:30'.",
+    "no forward": "These options follow futures, not the spot: give calls and puts together, or a forward column.",
     "expiry too near": "Lower --min-days to keep them.",
     "expiry too far": "Raise --max-days to keep them.",
     "crossed": "Check that bid and ask are not swapped; --map bid=COLUMN and --map ask=COLUMN name them.",

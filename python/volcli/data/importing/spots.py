@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from volcli.data.stock_splits import SUDDEN
 from volcli.domain.errors import DataError
 
 _MOST_JUMP = 1.8
@@ -48,22 +49,19 @@ def check_spots(expiries: pl.DataFrame) -> None:
         )
 
 
-def check_jumps(added: pl.DataFrame, stored: pl.DataFrame | None, *, vouched: bool) -> list[str]:
-    """Reports a leap in the spot. Where it joins new days to stored ones it is refused, unless `vouched` for."""
-    parts = [days.select("date", "spot", new=days is added) for days in (stored, added) if days is not None]
+def check_joins_up(added: pl.DataFrame, stored: pl.DataFrame) -> None:
+    """Refuses new days whose spot leaps from that of the stored days beside them."""
+    parts = [days.select("date", "spot", new=days is added) for days in (stored, added)]
     days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
     jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
-        pl.col("new") | pl.col("new_before"),
-        (pl.col("date") - pl.col("date_before")).dt.total_days() <= 10,
+        pl.col("new") != pl.col("new_before"),
+        pl.col("date") - pl.col("date_before") <= SUDDEN,
         ~(_SPOT / pl.col("spot_before")).is_between(1 / _MOST_JUMP, _MOST_JUMP),
     )
-    lines = []
-    for date, spot, new, date_before, spot_before, new_before in jumps.rows():
-        jump = f"The spot goes from {spot_before:g} on {date_before} to {spot:g} on {date}"
-        if new != new_before and not vouched:
-            raise DataError(
-                f"{jump}, so these files look like another underlying.",
-                "Give another --name. If it is a split or a crash, add --replace.",
-            )
-        lines.append(f"{jump}, which counts as a return unless the strikes move with it, as in a split.")
-    return lines[:3]
+    if len(jumps):
+        date, spot, _, date_before, spot_before, _ = jumps.row(0)
+        raise DataError(
+            f"The spot goes from {spot_before:g} on {date_before} to {spot:g} on {date}, "
+            "so these files look like another underlying.",
+            "Give another --name. If it is a split or a crash, add --replace.",
+        )

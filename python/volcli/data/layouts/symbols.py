@@ -4,8 +4,6 @@ import re
 
 import polars as pl
 
-from volcli.domain.greeks import ON_FUTURES
-
 _OCC = r"^(?:O:|\.|-)?(?<root>[A-Z][A-Z0-9.]{0,5}?)[ _]*(?<expiry>\d{6})(?<right>[CP])(?<strike>\d+(?:\.\d+)?)$"
 # Bloomberg's: "XSP US 04/12/24 C450 Index".
 _BLOOMBERG = r"^([A-Z][A-Z0-9.]{0,5})(?: [A-Z]{2})? (\d\d)/(\d\d)/(\d\d) ([CP][\d.]+)(?: INDEX| EQUITY)?$"
@@ -21,6 +19,8 @@ _UNDERLYING_OF_ROOT = {
     "SPXW": "SPX", "SPXPM": "SPX", "SPXQ": "SPX", "GSPC": "SPX", "NDXP": "NDX", "RUTW": "RUT",
     "RUTQ": "RUT", "VIXW": "VIX",
 }  # fmt: skip
+ON_FUTURES = frozenset({"VIX", "VXN", "RVX", "OVX", "GVZ", "V2X", "VSTOXX"})
+"""Indices that cannot be held, so that no carry ties their forwards to the spot."""
 EUROPEAN = ON_FUTURES | {
     "SPX", "XSP", "NDX", "XND", "NQX", "RUT", "MRUT", "DJX", "XEO", "MXEA", "MXEF", "SX5E", "DAX", "ODAX", "NKY",
     "N225", "UKX", "SMI", "HSI", "NIFTY",

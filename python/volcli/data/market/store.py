@@ -37,12 +37,13 @@ def series_for(dataset: Dataset) -> pl.DataFrame:
 def check_same_series(added: pl.DataFrame) -> None:
     """Refuses values that mostly contradict the stored ones: merged, two measures would pass for one."""
     both = added.join(load_series(), on=["series", "date"], suffix="_stored")
-    differs = (both["value"] - both["value_stored"]).abs() > 0.25 * both["value_stored"].abs()
-    if len(both) >= 5 and 2 * differs.sum() > len(both):
-        name = both["series"][0]
+    # By the series' usual size, as one that hovers about zero is revised by more than its own value.
+    differs = (pl.col("value") - pl.col("value_stored")).abs() > 0.25 * pl.col("value_stored").abs().mean()
+    judged = both.group_by("series").agg(is_other=(pl.len() >= 5) & (differs.mean() > 0.5))
+    if name := judged.filter("is_other")["series"].min():
         raise DataError(
-            f"These values are far from the stored {name} on most of the days that both have.",
-            f"To use them in its place, add --remove {name}. Or give --as another name.",
+            f"These values are far from the stored {name!s} on most of the days that both have.",
+            f"To use them in its place, add --remove {name!s}. Or give --as another name.",
         )
 
 

@@ -61,14 +61,16 @@ class DatedTable:
             raise DataError(f"{name} has no rows.", "Check the file.")
         cells = pl.concat(chunks)
         dates = DateReader(name, self.date_order).dates(cells[str(date_column)])
-        require_readable(cells[str(date_column)], dates, f"Column {header[date_column]!r} of {name}", "date")
+        require_readable(
+            cells[str(date_column)], dates, f"Column {header[date_column]!r} of {name}", "date", can_map=False
+        )
         is_dated = dates.is_not_null()
         mark = decimal_mark((cells[str(column)].filter(is_dated) for column in columns.values()), name)
         parts = []
         for series, column in columns.items():
             where, written = f"Column {header[column]!r} of {name}", cells[str(column)]
             values = to_numbers(written, mark, where)
-            require_readable(written, values, where, "number")
+            require_readable(written, values, where, "number", can_map=False)
             # Passed over, an older yield would stand in for it, or a dividend would be lost.
             if len(corrupt := unreadable(written.filter(is_dated), values.filter(is_dated))):
                 raise DataError(

@@ -97,12 +97,11 @@ def unreadable(cells: pl.Series, values: pl.Series) -> pl.Series:
     return unread.filter(~unread.str.to_lowercase().is_in(_BLANKS))
 
 
-def require_readable(cells: pl.Series, values: pl.Series, where: str, kind: str) -> None:
+def require_readable(cells: pl.Series, values: pl.Series, where: str, kind: str, *, can_map: bool = True) -> None:
     """Refuses a column in which most of what is written is not a `kind`."""
     if 2 * values.null_count() <= len(values):
         return
     unread = unreadable(cells, values)
     if len(unread) > len(values) - values.null_count():
-        raise DataError(
-            f"{where} holds {unread[0]!r}, which is not a {kind}.", "Correct the column, or name another with --map."
-        )
+        step = "Correct the column, or name another with --map." if can_map else "Correct the column."
+        raise DataError(f"{where} holds {unread[0]!r}, which is not a {kind}.", step)
