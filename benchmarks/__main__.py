@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]`. Without names, every speed benchmark but `scale`."""
+"""`python -m benchmarks [NAME...]`. Without names, every speed benchmark."""
 
 import importlib
 import os
@@ -9,8 +9,8 @@ import tempfile
 from volcli import _core
 from volcli.domain.machine import simd_level, thread_count
 
-SPEED = ("training", "pricing", "commands", "dashboard")
-NAMES = (*SPEED, "scale", "accuracy")
+SPEED = ("training", "pricing", "commands", "dashboard", "scale")
+NAMES = (*SPEED, "accuracy")
 
 if _core.DEBUG_BUILD:
     sys.exit("This is a debug build, and its timings would mean nothing. Build with --release.")

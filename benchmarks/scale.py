@@ -1,4 +1,4 @@
-"""Ten times the Kaggle set's rows: ten times the strikes on each day. It needs 12 GB of disk."""
+"""Ten times the Kaggle set's rows: ten times the strikes on each day. It needs 15 GB of disk."""
 
 import os
 import shutil
@@ -9,7 +9,12 @@ from benchmarks.measuring import VOLCLI, process, row, table
 from volcli.data.demo.chains import FULL, write_chains
 from volcli.domain.machine import thread_count
 
-JOBS = ("data import {} --iv vendor --filters classic", "train", "train --recipe classic --split random")
+JOBS = (
+    "data import {} --name own",
+    "data import {} --iv vendor --filters classic",
+    "train",
+    "train --recipe classic --split random",
+)
 
 
 def main() -> None:
