@@ -148,3 +148,8 @@ def test_arguments_that_contradict_each_other_are_refused(call):
     store(black_chain())
     with pytest.raises(UsageError):
         call()
+
+
+def test_simulated_quotes_stay_marked_through_a_frame(small):
+    frame = volcli.quotes(first="2021-06-28", last="2021-06-30").table
+    assert volcli.import_chains(frame.lazy(), volcli.ImportOptions(name="again")).simulated

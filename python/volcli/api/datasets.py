@@ -102,9 +102,10 @@ def list_datasets() -> Listing:
 def quotes(
     data: str | None = None, *, first: DateLike | None = None, last: DateLike | None = None, watch: Watch = UNWATCHED
 ) -> Quotes:
-    """The kept quotes, with their forwards and vols."""
+    """The kept quotes, with their forwards and vols. Simulated ones are marked, and so stay that if imported again."""
     dataset = open_dataset(data, watch)
     table = dataset.read(*dataset.span(*date_range(first, last)))
+    table = table.with_columns(simulated=True) if dataset.simulated else table
     return Quotes(
         **origin(dataset), quotes=len(table), table=table.select(*_EXPORTED_FIRST, pl.exclude(_EXPORTED_FIRST))
     )
