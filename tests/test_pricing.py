@@ -207,3 +207,12 @@ def test_a_put_that_should_be_exercised_is_worth_its_payoff_and_has_no_vol():
 def test_terms_that_would_be_misread_are_refused(terms):
     with pytest.raises(UsageError):
         option_price(Contracts(**{"strike": 100, "tau": 0.5, "spot": 100} | terms), 0.2)
+
+
+@pytest.mark.parametrize(("strike", "vol"), [(70, 0.6), (100, 0.9), (140, 1.4)])
+def test_volatile_calls_with_large_dividends_agree_with_quantlib(strike, vol):
+    paid = [(100, 6.0), (330, 6.0)]
+    terms = {"spot": 100, "rate": 0.05, "dividends": [(day / 365, amount) for day, amount in paid]}
+    expected = quantlib_price(100, strike, 365, 0.05, vol, "call", paid, (1500, 1500))
+    assert expected > option_price(Contracts(strike, 1, **terms), vol) + 0.3
+    assert option_price(Contracts(strike, 1, american=True, **terms), vol) == pytest.approx(expected, abs=0.005)
