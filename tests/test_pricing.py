@@ -216,3 +216,10 @@ def test_volatile_calls_with_large_dividends_agree_with_quantlib(strike, vol):
     expected = quantlib_price(100, strike, 365, 0.05, vol, "call", paid, (1500, 1500))
     assert expected > option_price(Contracts(strike, 1, **terms), vol) + 0.3
     assert option_price(Contracts(strike, 1, american=True, **terms), vol) == pytest.approx(expected, abs=0.005)
+
+
+def test_dividends_from_an_iterator_count_in_every_call():
+    listed, zipped = (
+        Contracts(100, 0.5, spot=100, dividends=paid) for paid in ([(0.25, 5.0)], zip([0.25], [5.0], strict=True))
+    )
+    assert option_price(zipped, 0.2) == option_price(zipped, 0.2) == option_price(listed, 0.2)

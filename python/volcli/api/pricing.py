@@ -1,5 +1,6 @@
 """Prices and implied vols for arrays, without a data set. Arguments broadcast together."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,11 @@ class Contracts:
     dividend_yield: npt.ArrayLike = 0.0
     dividends: Dividends = ()
     american: bool = False
+
+    def __post_init__(self) -> None:
+        # They are read more than once, and a zip would be empty the second time.
+        if isinstance(self.dividends, Iterator):
+            object.__setattr__(self, "dividends", list(self.dividends))
 
     def options(self) -> Options:
         if not isinstance(self.american, bool | np.bool_):
