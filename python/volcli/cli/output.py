@@ -42,8 +42,8 @@ class Output:
         from volcli.data.tables.files import find_files
 
         paths = [path for given in inputs if isinstance(given, str | Path) and (path := Path(given)).exists()]
-        for path in find_files(paths):
-            if self.table.exists() and self.table.samefile(path):
+        for path in find_files(paths) if self.table.exists() else ():
+            if self.table.samefile(path):
                 raise UsageError(f"-o would overwrite {path}, which this command reads.", "Give -o another name.")
         for path in paths:
             if self.table.resolve().is_relative_to(path.resolve()):

@@ -43,7 +43,7 @@ def third_fridays(dates: np.ndarray) -> np.ndarray:
     return np.busday_offset(dates.astype("datetime64[M]").astype("datetime64[D]"), 2, "forward", weekmask="Fri")
 
 
-def spans_of(dates: pl.Series, sizes: pl.Series, about: int) -> list[tuple[dt.date, dt.date]]:
+def in_blocks(dates: pl.Series, sizes: pl.Series, about: int) -> list[tuple[dt.date, dt.date]]:
     """Days in order, cut into spans whose sizes add up to about so much."""
     spans = dates.to_frame("date").group_by((sizes.cum_sum() // about).alias("span"), maintain_order=True)
     return spans.agg(first=pl.min("date"), last=pl.max("date")).drop("span").rows()

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import sessions, spans_of
+from volcli.data.calendar import in_blocks, sessions
 from volcli.data.dataset import Dataset
 from volcli.data.market.catalogue import as_known_on
 from volcli.data.market.store import series_for
@@ -79,7 +79,7 @@ class Past:
     def blocks(self, first: dt.date, last: dt.date) -> list[tuple[dt.date, dt.date]]:
         """The range in spans of days small enough to work on at once."""
         days = self.dataset.counts(first, last)
-        return spans_of(days["date"], days["kept"], BLOCK_QUOTES)
+        return in_blocks(days["date"], days["kept"], BLOCK_QUOTES)
 
     def take(self, first: dt.date, last: dt.date, rows: Ints, columns: list[str] | None = None) -> pl.DataFrame:
         """Kept quotes by their sorted positions in a range, without holding the whole range in memory."""

@@ -74,12 +74,12 @@ impl EarlyExercise {
     }
 
     pub fn prices(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<f64> {
-        let matters = [false, true].map(|is_call| can_pay(carry, is_call));
-        let early = |(contract, _): &(Contract, f64)| matters[usize::from(contract.is_call)];
-        let mut premiums = self.premiums(carry, &options.iter().copied().filter(early).collect::<Vec<_>>()).into_iter();
-        let price = |option @ &(contract, vol): &(Contract, f64)| {
+        let matters = can_pay_for(carry);
+        let early: Vec<_> = options.iter().copied().filter(|&(contract, _)| matters(contract)).collect();
+        let mut premiums = self.premiums(carry, &early).into_iter();
+        let price = |&(contract, vol): &(Contract, f64)| {
             let (european, payoff) = (black::price(&carry.expiry, contract, vol), contract.payoff(carry.spot));
-            let premium = early(option).then(|| premiums.next()).flatten().unwrap_or_default();
+            let premium = matters(contract).then(|| premiums.next()).flatten().unwrap_or_default();
             let held = european + premium.money.min(ceiling(carry, contract) - european).max(0.0);
             // A trace of the lattice's error above the payoff would pass for time value, and give a vol.
             if held < payoff || (premium.is_due && held.is_finite()) { payoff } else { held }
@@ -90,24 +90,20 @@ impl EarlyExercise {
     /// The vol of each price. The markup changes slowly with the vol, so dividing it out and inverting
     /// Black's formula is nearly a solution already, and secant steps finish it.
     pub fn implied_vols(&self, carry: &Carry, quotes: &[(Contract, f64)]) -> Vec<Result<Implied, NoVol>> {
-        let matters = [false, true].map(|is_call| can_pay(carry, is_call));
+        let matters = can_pay_for(carry);
         let start = |&(contract, price): &(Contract, f64)| {
             if price <= contract.payoff(carry.spot) {
                 return Err(NoVol::BelowIntrinsic);
             }
             match black::implied_vol(&carry.expiry, contract, price) {
-                Err(NoVol::AboveMaximum)
-                    if price < ceiling(carry, contract) && matters[usize::from(contract.is_call)] =>
-                {
-                    Ok(HIGHEST_VOL)
-                }
+                Err(NoVol::AboveMaximum) if price < ceiling(carry, contract) && matters(contract) => Ok(HIGHEST_VOL),
                 vol => vol,
             }
             .map(Implied::european)
         };
         let mut results: Vec<_> = quotes.iter().map(start).collect();
         let search = |(index, result): (usize, &Result<Implied, NoVol>)| {
-            let vol = result.ok().filter(|_| matters[usize::from(quotes[index].0.is_call)])?.vol;
+            let vol = result.ok().filter(|_| matters(quotes[index].0))?.vol;
             Some(Search { index, vol, bracket: (0.0, vol), last: None })
         };
         let mut open: Vec<_> = results.iter().enumerate().filter_map(search).collect();
@@ -143,6 +139,12 @@ pub fn can_pay(carry: &Carry, is_call: bool) -> bool {
     let (received, given_up) = if is_call { (leak, rate) } else { (rate, leak) };
     let gain = (received.max(0.0) - given_up.min(0.0)) * carry.expiry.tau;
     gain > NEGLIGIBLE_GAIN || (is_call && !carry.dividends.is_empty())
+}
+
+/// `can_pay`, worked out once for each right.
+fn can_pay_for(carry: &Carry) -> impl Fn(Contract) -> bool {
+    let by_right = [false, true].map(|is_call| can_pay(carry, is_call));
+    move |contract| by_right[usize::from(contract.is_call)]
 }
 
 /// A safeguarded secant search for the vol that is its own image.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import polars as pl
 
-from volcli.data.calendar import spans_of
+from volcli.data.calendar import in_blocks
 from volcli.data.layouts.reader import ChainFile
 from volcli.data.layouts.symbols import underlying_of
 from volcli.domain.errors import DataError
@@ -88,7 +88,7 @@ class Batcher:
             ]
             return lambda: _joined(pl.collect_all(scans))
 
-        return [between(*span) for span in spans_of(days["date"], days["len"], BATCH_QUOTES)]
+        return [between(*span) for span in in_blocks(days["date"], days["len"], BATCH_QUOTES)]
 
     def _frames(self, piece: _Piece) -> Iterable[pl.DataFrame]:
         return self._usable(*piece.content) if isinstance(piece.content, tuple) else [piece.content.collect()]

@@ -54,6 +54,11 @@ impl Effort {
     fn floor(self, k: f64) -> f64 {
         100.0 * self.tolerance * (0.5 * k).exp()
     }
+
+    /// The deviation of a time value, or of the floor if that is more.
+    fn deviation(self, k: f64, time_value: f64) -> f64 {
+        black::deviation(k, time_value.max(self.floor(k))).unwrap_or(f64::NAN)
+    }
 }
 
 struct Panel {
@@ -91,9 +96,8 @@ impl Heston {
     /// the vol is that of the smallest one that can be, an upper bound that does not pull on the parameters.
     pub fn vols(&self, tau: f64, ks: &[f64], effort: Effort) -> Vec<[f64; 6]> {
         let to_vol = |(values, &k): ([f64; 6], &f64)| {
-            let floor = effort.floor(k);
-            let deviation = black::deviation(k, values[0].max(floor)).unwrap_or(f64::NAN);
-            let per_price = if values[0] > floor { 1.0 / black::time_value_slope(k, deviation) } else { 0.0 };
+            let deviation = effort.deviation(k, values[0]);
+            let per_price = if values[0] > effort.floor(k) { 1.0 / black::time_value_slope(k, deviation) } else { 0.0 };
             std::array::from_fn(|index| if index == 0 { deviation } else { values[index] * per_price } / tau.sqrt())
         };
         self.time_values(tau, ks, effort).into_iter().zip(ks).map(to_vol).collect()

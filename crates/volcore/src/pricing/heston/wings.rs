@@ -14,7 +14,7 @@ impl Heston {
         let values = self.time_values(tau, ks, effort);
         let mut lines = [None; 2];
         let to_vol = |(&k, values): (&f64, [f64; 6])| {
-            let bound = black::deviation(k, values[0].max(effort.floor(k))).unwrap_or(f64::NAN);
+            let bound = effort.deviation(k, values[0]);
             if values[0] > effort.floor(k) {
                 return bound / tau.sqrt();
             }
