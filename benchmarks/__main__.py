@@ -7,7 +7,7 @@ import sys
 import tempfile
 
 from volcli import _core
-from volcli.domain.machine import simd_level, thread_count
+from volcli.core.machine import simd_level, thread_count
 
 SPEED = ("training", "pricing", "commands", "dashboard", "scale")
 NAMES = (*SPEED, "accuracy")

@@ -9,8 +9,8 @@ import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from benchmarks.planting import share_found
 from volcli import ImportOptions, TrainSpec
-from volcli.api.evaluation import Evaluation
-from volcli.data.dataset import Dataset
+from volcli.api.evaluate import Evaluation
+from volcli.store.datasets import Dataset
 
 RANDOM = TrainSpec(features="state", since="2010-01-01", split="random")
 

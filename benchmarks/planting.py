@@ -5,11 +5,11 @@ import polars as pl
 
 from volcli.analysis.screen import best_first, judge_days
 from volcli.api.earlier_runs import screening_run
-from volcli.data.dataset import Dataset
-from volcli.data.days import with_noise
-from volcli.data.past import Past
-from volcli.domain.machine import thread_count
-from volcli.domain.watch import UNWATCHED
+from volcli.core.machine import thread_count
+from volcli.core.watch import UNWATCHED
+from volcli.features.history import Past
+from volcli.store.datasets import Dataset
+from volcli.store.days import with_noise
 
 MOVED, POINTS, TOP = 8, 0.5, 12
 

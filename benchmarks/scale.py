@@ -6,8 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.measuring import VOLCLI, process, row, table
-from volcli.data.demo.chains import FULL, write_chains
-from volcli.domain.machine import thread_count
+from volcli.core.machine import thread_count
+from volcli.demo.chains import FULL, write_chains
 
 JOBS = (
     "data import {} --name own",

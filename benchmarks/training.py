@@ -12,8 +12,8 @@ import volcli
 from benchmarks import peers
 from benchmarks.measuring import best_of, row, seconds, table, timer
 from volcli import TrainSpec, _core
-from volcli.api.datasets import open_dataset
-from volcli.domain.machine import simd_level, thread_count
+from volcli.api.data import open_dataset
+from volcli.core.machine import simd_level, thread_count
 from volcli.models.fitting import Problem
 from volcli.models.mlp.preparation import prepare
 

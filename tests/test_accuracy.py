@@ -6,7 +6,7 @@ import volcli
 from benchmarks.accuracy import out_of_time
 from volcli import TrainSpec
 from volcli.api.models import MODELS
-from volcli.domain.memo import Memo
+from volcli.core.memo import Memo
 from volcli.models.nowcast import Nowcast
 
 SPX = {"since": "2010-01-01", "split": "random"}

@@ -78,6 +78,6 @@ def test_a_walks_coverage_is_over_the_quotes_of_its_errors(small, monkeypatch):
     def lacking_some(past, quotes):
         return naive_vols(past, quotes).with_columns(pl.when(quotes["right"] == "put").then("yesterday"))
 
-    monkeypatch.setattr("volcli.api.walking.naive_vols", lacking_some)
+    monkeypatch.setattr("volcli.api.walkforward.naive_vols", lacking_some)
     result = volcli.walk_forward(QUICK)
     assert result.coverage == pytest.approx(result.years["coverage"].item())

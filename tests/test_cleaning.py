@@ -11,9 +11,9 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, dividend_file, store
 from volcli import DataError
-from volcli.data.dataset import Dataset
-from volcli.data.importing import batches
-from volcli.data.past import Past
+from volcli.features.history import Past
+from volcli.ingest.cleaning import batches
+from volcli.store.datasets import Dataset
 
 
 def chains_on(*dates, spots=None):

@@ -18,7 +18,7 @@ from chains import black_chain, start, store
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.image import save_charts
 from volcli.charts.lines import LineChart, Series
-from volcli.data.market.store import load_series
+from volcli.store.series import load_series
 
 COMMANDS = {
     "train --epochs 3 --members 1": "run parameters rmse fit_seconds",

@@ -21,9 +21,9 @@ from chains import wait_for
 from volcli.api.models import MODELS
 from volcli.charts.axes import Axis
 from volcli.charts.heatmap import HeatMap
-from volcli.data.dataset import Dataset
 from volcli.models.linear import Linear
-from volcli.runs.jobs import JobStatus
+from volcli.store.datasets import Dataset
+from volcli.store.jobs import JobStatus
 from volcli.tui.app import Dashboard
 from volcli.tui.launching import _command
 from volcli.tui.session import version

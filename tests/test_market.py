@@ -13,9 +13,10 @@ import pytest
 import volcli
 from chains import black_chain
 from volcli import DataError
-from volcli.data import fetching, kaggle
-from volcli.data.market.catalogue import as_known_on
-from volcli.data.market.store import load_series
+from volcli.ingest.downloads import kaggle
+from volcli.ingest.downloads import series as fetching
+from volcli.market.series import as_known_on
+from volcli.store.series import load_series
 
 FILES = {
     "VIX_History.csv": "DATE,OPEN,HIGH,LOW,CLOSE\n01/12/2023,1,1,1,18.8\n01/13/2023,1,1,1,18.4\n",

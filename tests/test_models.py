@@ -16,12 +16,13 @@ from chains import DAY, black_chain, dividend_file, quantlib_chain, quantlib_opt
 from volcli import FitError, HestonParameters, ModelOptions, _core
 from volcli.analysis.arbitrage import butterflies, calls
 from volcli.analysis.hiding import visible_quotes
+from volcli.api.fit import model_for
 from volcli.api.models import MODELS
-from volcli.api.surfaces import model_for
-from volcli.data.dataset import Dataset
-from volcli.data.days import load_day
-from volcli.domain.watch import UNWATCHED
+from volcli.core.watch import UNWATCHED
+from volcli.market.surface import with_model_vols
 from volcli.models.svi import Svi
+from volcli.store.datasets import Dataset
+from volcli.store.days import load_day
 
 
 def assert_no_arbitrage(iv, taus, k):
@@ -58,7 +59,7 @@ def test_nowcast_follows_a_day_far_above_any_that_it_trained_on(small):
     calm = load_day(dataset, dt.date(2021, 6, 30))
     day = replace(calm, quotes=calm.quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") * 5))
     model = model_for(dataset, day.date, "nowcast", ModelOptions(arch="12x12"), None, UNWATCHED)
-    scored = day.scored(model.calibrate(day))
+    scored = with_model_vols(day, model.calibrate(day))
     assert (scored["model_iv"] / scored["iv"] - 1).abs().median() < 0.03
 
 

@@ -12,11 +12,11 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import store
 from volcli import TrainSpec
-from volcli.data.dataset import Dataset
-from volcli.data.market.store import update_series
-from volcli.data.past import Past
-from volcli.domain.watch import UNWATCHED
-from volcli.runs.run import Run
+from volcli.core.watch import UNWATCHED
+from volcli.features.history import Past
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Run
+from volcli.store.series import update_series
 
 DAY = dt.date(2021, 6, 15)
 

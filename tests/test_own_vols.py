@@ -8,8 +8,8 @@ import pytest
 
 import volcli
 from chains import DAY, black_chain, dividend_file, quantlib_chain, store
-from volcli.data.dataset import Dataset
-from volcli.data.days import each_day
+from volcli.store.datasets import Dataset
+from volcli.store.days import each_day
 
 SCHEDULES = {
     "ex-dividend eve": tuple((1 + 91 * quarter, 1.6) for quarter in range(5)),
@@ -54,7 +54,7 @@ def test_a_stored_day_prices_its_quotes_back_around_an_ex_date(ex_day, given):
         chains.append(chain.with_columns(date=DAY, expiry=DAY + dt.timedelta(days), spot=450))
     store(pl.concat(chains), exercise="american", dividends=dividend_file([(ex_day, 1.6)]) if given else None)
     [day] = each_day(Dataset("test"), DAY, DAY)
-    options = day.options(day.column("strike"), (day.quotes["right"] == "call").to_numpy(), day.column("tau"))
+    options = day.carry.options(day.column("strike"), (day.quotes["right"] == "call").to_numpy(), day.column("tau"))
     assert options.prices(day.column("iv")) == pytest.approx(day.column("mid"), abs=0.005)
 
 
@@ -128,7 +128,7 @@ def test_real_calls_and_puts_meet_at_the_forward(real_store):
     for day in each_day(dataset, dt.date.min, dt.date.max):
         nearest = day.quotes.filter(pl.col("k").abs() == pl.col("k").abs().min().over("tau", "right"))
         twins = dataset.read(day.date, day.date, kind="rest").join(nearest, on=["expiry", "strike"], suffix="_kept")
-        options = day.options(
+        options = day.carry.options(
             twins["strike"].to_numpy(), (twins["right"] == "call").to_numpy(), twins["tau"].to_numpy()
         )
         gaps.extend(options.implied_vols(twins["mid"].to_numpy())[0] - twins["iv_kept"].to_numpy())

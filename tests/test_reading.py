@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import EXAMPLES, black_chain, store
 from volcli import DataError, ImportOptions
-from volcli.data.tables import files
+from volcli.ingest.files import sources as files
 
 COMPARED = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "tau", "iv"]
 DATE_SPELLINGS = [

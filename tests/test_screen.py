@@ -14,9 +14,9 @@ from volcli import PickFilters, Rules
 from volcli.analysis.performance import totals_of
 from volcli.analysis.trades import trade
 from volcli.api.retraining import screening_cutoff
-from volcli.data.dataset import Dataset
-from volcli.data.market.state import underlying_state
-from volcli.data.past import Past
+from volcli.features.history import Past
+from volcli.features.state import underlying_state
+from volcli.store.datasets import Dataset
 
 DIVIDENDS = ((1, 1.6), (92, 1.6))
 
@@ -245,7 +245,7 @@ def every_tenth_day(monkeypatch):
     def cutoff(dates, date, *_):
         return screening_cutoff(dates, dates[dates.index(date) // 10 * 10])
 
-    monkeypatch.setattr("volcli.api.backtesting.screening_cutoff", cutoff)
+    monkeypatch.setattr("volcli.api.backtest.screening_cutoff", cutoff)
 
 
 def market_with_bumps(lasting):

@@ -5,7 +5,7 @@ import os
 from volcli.cli.app import main
 
 if job := os.environ.pop("VOLCLI_JOB", None):
-    from volcli.runs.jobs import DetachedJob
+    from volcli.store.jobs import DetachedJob
 
     DetachedJob(job).carry_out(main)
 else:

@@ -10,10 +10,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from volcli.domain.day import Day
-from volcli.domain.pricing import Options
-from volcli.domain.surface import Surface
-from volcli.domain.units import Flags, Floats
+from volcli.core.units import Flags, Floats
+from volcli.market.pricing import Options
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
 
 _STRIKES = 161
 _BEYOND = 1.2
@@ -54,7 +54,7 @@ def butterflies(k: Floats, wings: Floats, bodies: Floats) -> Flags:
     return np.asarray(~(bodies[..., 1:-1] <= ceiling + _TOLERANCE))
 
 
-def check_surface(surface: Surface, day: Day) -> Violations:
+def check_surface(surface: Surface, day: Snapshot) -> Violations:
     """On a dense grid at, between and beyond the expiries. A point without a vol counts as a violation."""
     quoted, expiries = day.column("k"), np.unique(day.column("tau"))
     width = float(day.column("iv").min() * np.sqrt(expiries[0]))
@@ -63,14 +63,14 @@ def check_surface(surface: Surface, day: Day) -> Violations:
     tau = np.sort([expiries[0] / 2, *expiries, *(expiries[1:] + expiries[:-1]) / 2, _BEYOND * expiries[-1]])
     across, down = (axis.ravel() for axis in np.meshgrid(k, tau))
     prices = calls(across, down, surface.iv(across, down)).reshape(len(tau), len(k))
-    calendar = 0 if day.on_futures else int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE)))
+    calendar = 0 if day.carry.on_futures else int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE)))
     return Violations(calendar, int(butterflies(k, prices, prices).sum()), prices.size)
 
 
-def check_market(day: Day) -> MarketArbitrage:
+def check_market(day: Snapshot) -> MarketArbitrage:
     k, tau, dates = day.column("k"), day.column("tau"), day.quotes["expiry"]
     slices = [slice(start, end) for start, end in pairwise([*np.unique(tau, return_index=True)[1], len(tau)])]
-    spreads = [] if day.on_futures else list(pairwise(slices))
+    spreads = [] if day.carry.on_futures else list(pairwise(slices))
 
     def count(buy: Floats, sell: Floats) -> Violations:
         calendar = 0

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from volcli.domain.quotes import SPOT_MONEYNESS, values_of
-from volcli.domain.units import Floats
+from volcli.core.units import Floats
+from volcli.market.quotes import SPOT_MONEYNESS, values_of
 from volcli.models.coordinates import wing
 from volcli.models.grid import SURFACE
 from volcli.models.mlp.intervals import DAYS_RECALLED

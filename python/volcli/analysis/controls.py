@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from volcli.domain.quotes import PLACE_IN_DAY, QUOTE_KEY
-from volcli.domain.units import DAYS_PER_YEAR
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.market.quotes import PLACE_IN_DAY, QUOTE_KEY
 
 STRATEGIES = ("screen", "shuffled", "always_sell")
 _SIGNAL = [*QUOTE_KEY, "side", "spot", "forward", "tau", "rate", "iv", "left", "score"]

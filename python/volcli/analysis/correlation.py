@@ -5,10 +5,10 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
-from volcli.data.dataset import Dataset
-from volcli.data.past import Past
-from volcli.data.shape import daily_shapes
-from volcli.domain.units import DAYS_PER_YEAR, Floats
+from volcli.core.units import DAYS_PER_YEAR, Floats
+from volcli.features.history import Past
+from volcli.features.state import daily_shapes
+from volcli.store.datasets import Dataset
 
 FEATURES = ("atm", "skew", "term", "curve", "level", "realized", "return", "breadth")
 

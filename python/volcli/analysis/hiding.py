@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from volcli.domain.day import Day
-from volcli.domain.units import DAYS_PER_YEAR, Flags
+from volcli.core.units import DAYS_PER_YEAR, Flags
+from volcli.market.snapshot import Snapshot
 
 HIDING = {
     "none": "every quote shown and scored",
@@ -13,7 +13,7 @@ HIDING = {
 }
 
 
-def visible_quotes(day: Day, hide: str, seed: int) -> Flags:
+def visible_quotes(day: Snapshot, hide: str, seed: int) -> Flags:
     """The same for every model, and whatever range of days is asked for."""
     generator, tau = np.random.default_rng([seed, day.date.toordinal()]), day.column("tau")
     if hide == "half":

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.domain.quotes import values_of
-from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE, Regions
-from volcli.domain.units import POINTS, Floats
+from volcli.core.units import POINTS, Floats
+from volcli.market.quotes import values_of
+from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE, Regions
 
 ERROR = POINTS * (pl.col("model_iv") - pl.col("iv"))
 COVERED = pl.col("iv").is_between("model_low", "model_high").mean()

@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from volcli.data.market.catalogue import as_known_on
-from volcli.data.market.state import LONGEST_MEMORY
-from volcli.data.past import Past
-from volcli.domain.quotes import SPOT_MONEYNESS
+from volcli.features.history import Past
+from volcli.features.state import LONGEST_MEMORY
+from volcli.market.quotes import SPOT_MONEYNESS
+from volcli.market.series import as_known_on
 from volcli.models.linear import interpolate
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.domain.quotes import CONTRACT, QUOTE_KEY
+from volcli.market.quotes import CONTRACT, QUOTE_KEY
 
 _PROFIT = pl.col("profit")
 

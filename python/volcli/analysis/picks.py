@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.domain.checks import one_of, within
-from volcli.domain.errors import DataError, UsageError
+from volcli.core.checks import one_of, within
+from volcli.core.errors import DataError, UsageError
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,11 @@ class PickFilters:
     def checked(self) -> "PickFilters":
         for name, value in vars(self).items():
             if isinstance(value, int | float):
-                within("--" + name.replace("_", "-"), value, 0, 1 if "delta" in name else 10**9)
+                within(name, value, 0, 1 if "delta" in name else 10**9)
         for name, low, high in (("days", self.min_days, self.max_days), ("delta", self.min_delta, self.max_delta)):
             if low is not None and high is not None and low > high:
                 raise UsageError(f"--min-{name} {low:g} is above --max-{name} {high:g}.", "Swap the two.")
-        return replace(self, side=self.side and one_of("--side", self.side, ("buy", "sell")))
+        return replace(self, side=self.side and one_of("side", self.side, ("buy", "sell")))
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
         for column, limit in (

@@ -11,12 +11,12 @@ import polars as pl
 
 from volcli import _core
 from volcli.analysis.bias import usual_bias
-from volcli.data.days import with_noise
-from volcli.data.past import Past
-from volcli.domain.greeks import european_options
-from volcli.domain.quotes import values_of
-from volcli.domain.units import POINTS, SHARES_PER_CONTRACT, Floats
+from volcli.core.units import POINTS, SHARES_PER_CONTRACT, Floats
+from volcli.features.history import Past
+from volcli.market.pricing import european_options
+from volcli.market.quotes import values_of
 from volcli.models.mlp.model import Mlp
+from volcli.store.days import with_noise
 
 LEAST_SCORE = 3.0
 """Error bars by which an edge must clear zero."""

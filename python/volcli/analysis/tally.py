@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.metrics import ERROR
-from volcli.domain.regions import FINE
+from volcli.market.regions import FINE
 
 _MONEYNESS_RANKS = 9
 _FROM_SUMS = [

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.data.calendar import last_sessions, sessions
-from volcli.data.dataset import Dataset
-from volcli.data.stock_splits import leaps
-from volcli.domain.checks import within
-from volcli.domain.greeks import european_options, with_greeks
-from volcli.domain.quotes import CONTRACT, QUOTE_KEY, SLICE_KEY, values_of
-from volcli.domain.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
+from volcli.core.checks import within
+from volcli.core.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
+from volcli.features.stock_splits import leaps
+from volcli.market.pricing import european_options, with_greeks
+from volcli.market.quotes import CONTRACT, QUOTE_KEY, SLICE_KEY, values_of
+from volcli.market.venue import last_sessions, sessions
+from volcli.store.datasets import Dataset
 
 ADVERSE_VOL = 0.25
 """Without a sound quote to close on, the vol is taken to have moved by this share against the position."""
@@ -34,9 +34,9 @@ class Rules:
     """In basis points of the underlying traded."""
 
     def checked(self) -> "Rules":
-        within("--hold", self.hold, 1, 250)
-        within("--fee", self.fee, 0, 1000)
-        within("--hedge-cost", self.hedge_cost, 0, 1000)
+        within("hold", self.hold, 1, 250)
+        within("fee", self.fee, 0, 1000)
+        within("hedge_cost", self.hedge_cost, 0, 1000)
         return self
 
 

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from volcli.api.training import Fitter
-from volcli.domain.errors import FitError, VolcliError
-from volcli.domain.extras import require_extra
-from volcli.domain.watch import Watch
+from volcli.core.errors import FitError, VolcliError
+from volcli.core.extras import require_extra
+from volcli.core.watch import Watch
 from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
 from volcli.models.network import Network, Schedule
 

@@ -12,11 +12,11 @@ from volcli.api.retraining import fresh_series, screening_cutoff
 from volcli.api.run_names import data_key, run_for
 from volcli.api.specs import feasible_split
 from volcli.api.training import TrainingSet
-from volcli.data.past import Past
-from volcli.domain.errors import DataError
-from volcli.domain.watch import Watch
+from volcli.core.errors import DataError
+from volcli.core.watch import Watch
+from volcli.features.history import Past
 from volcli.models.mlp.spec import TrainSpec
-from volcli.runs.run import Run, find_run
+from volcli.store.runs import Run, find_run
 
 
 def trained_before(

@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from volcli.api.earlier_runs import trained_before
-from volcli.data.dataset import Dataset
-from volcli.data.past import Past
-from volcli.domain.errors import UsageError
-from volcli.domain.watch import Watch
+from volcli.core.errors import UsageError
+from volcli.core.watch import Watch
+from volcli.features.history import Past
 from volcli.models.heston import Heston, HestonSlices
 from volcli.models.interface import History, Model, ModelOptions
 from volcli.models.linear import Linear
@@ -17,8 +16,9 @@ from volcli.models.mlp.daily import DailyMlp
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.nowcast import Nowcast
 from volcli.models.pca import Pca
-from volcli.models.snapshot import Snapshot
+from volcli.models.snapshot import DayNetwork
 from volcli.models.svi import Svi
+from volcli.store.datasets import Dataset
 
 YEARS_OF_HISTORY = 4
 _DAYS_FOR_A_YEARLY_MODEL = 200
@@ -40,7 +40,7 @@ MODELS: dict[str, Trainer] = {
     "heston": lambda history, options, threads, watch: Heston(threads),
     "heston-slices": lambda history, options, threads, watch: HestonSlices(threads),
     "nowcast": Nowcast.train,
-    "snapshot": lambda history, options, threads, watch: Snapshot(options),
+    "snapshot": lambda history, options, threads, watch: DayNetwork(options),
     "pca": lambda history, options, threads, watch: Pca.train(history, options, watch),
     "linear": lambda history, options, threads, watch: Linear(),
     "mlp": _stored_mlp,

@@ -5,21 +5,21 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.analysis.gaps import ranked_by_gap
 from volcli.analysis.metrics import Errors
 from volcli.analysis.picks import PickFilters
-from volcli.api.datasets import open_dataset
+from volcli.api.data import open_dataset
 from volcli.api.earlier_runs import change_notes, trained_before
 from volcli.api.result import FromData, origin
 from volcli.api.retraining import stretches
 from volcli.api.scoring import score
 from volcli.api.specs import check_unset
-from volcli.data.past import Past
-from volcli.domain import defaults
-from volcli.domain.checks import DateLike, check_top, date_range, to_date
-from volcli.domain.machine import thread_count
-from volcli.domain.watch import UNWATCHED, Watch
+from volcli.core import defaults
+from volcli.core.checks import DateLike, check_top, date_range, to_date
+from volcli.core.machine import thread_count
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.history import Past
 from volcli.models.mlp.spec import TrainSpec
+from volcli.studies.raw_screen import ranked_by_gap
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from volcli.domain.checks import check_years, common_shape, to_rate
-from volcli.domain.errors import UsageError
-from volcli.domain.pricing import NO_VOL_REASONS, American, Dividends, Options, escrowed_forward
-from volcli.domain.units import Floats
+from volcli.core.checks import check_years, common_shape, to_rate
+from volcli.core.errors import UsageError
+from volcli.core.units import Floats
+from volcli.market.pricing import NO_VOL_REASONS, American, Dividends, Options, escrowed_forward
 from volcli.models.heston import HestonParameters
 
 _LIKELY_PERCENT = 7

@@ -9,22 +9,22 @@ import polars as pl
 from volcli.analysis.metrics import by_region
 from volcli.api.run_names import data_key, name_prefix, run_for
 from volcli.api.training import TrainingSet
-from volcli.data.dataset import Dataset
-from volcli.data.past import Past
-from volcli.domain.checks import date_range
-from volcli.domain.day import Day
-from volcli.domain.errors import DataError
-from volcli.domain.machine import thread_count
-from volcli.domain.memo import Memo
-from volcli.domain.surface import Fit, Surface
-from volcli.domain.units import Floats
-from volcli.domain.watch import UNWATCHED, Watch
+from volcli.core.checks import date_range
+from volcli.core.errors import DataError
+from volcli.core.machine import thread_count
+from volcli.core.memo import Memo
+from volcli.core.units import Floats
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.history import Past
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Fit, Surface
 from volcli.models.mlp.daily import points_on
 from volcli.models.mlp.inputs import Encoded
 from volcli.models.mlp.model import encode
 from volcli.models.mlp.preparation import split_of
-from volcli.runs.model_file import recipe_from_json
-from volcli.runs.run import Run, all_runs
+from volcli.store.datasets import Dataset
+from volcli.store.model_file import recipe_from_json
+from volcli.store.runs import Run, all_runs
 
 
 class Replay:
@@ -57,7 +57,7 @@ class Replay:
     def _days(self) -> pl.DataFrame:
         return self.run.days()
 
-    def surface(self, day: Day, position: int) -> Surface:
+    def surface(self, day: Snapshot, position: int) -> Surface:
         model = self.run.snapshot(position)
 
         def iv(k: Floats, tau: Floats) -> Floats:

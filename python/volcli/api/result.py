@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from volcli.data.dataset import Dataset
+from volcli.store.datasets import Dataset
 
 if TYPE_CHECKING:
-    from volcli.runs.run import Run
+    from volcli.store.runs import Run
 
 
 @dataclass(frozen=True)

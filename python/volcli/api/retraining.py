@@ -7,12 +7,12 @@ from itertools import groupby
 
 import polars as pl
 
-from volcli.data.dataset import Dataset
-from volcli.data.market.catalogue import as_known_on
-from volcli.data.market.state import CLASSIC_SERIES, LONGEST_MEMORY, own_series
-from volcli.data.past import Past
+from volcli.features.history import Past
+from volcli.features.state import CLASSIC_SERIES, LONGEST_MEMORY, own_series
+from volcli.market.series import as_known_on
 from volcli.models.mlp.anchors import wanted_series
 from volcli.models.mlp.spec import TrainSpec
+from volcli.store.datasets import Dataset
 
 PERIODS = {"year": "1y", "month": "1mo"}
 DAYS_FOR_A_PERIOD = 60

@@ -4,9 +4,9 @@ import datetime as dt
 import hashlib
 
 from volcli import _core
-from volcli.data.past import Past
+from volcli.features.history import Past
 from volcli.models.mlp.spec import TrainSpec
-from volcli.runs.run import Run
+from volcli.store.runs import Run
 
 
 def name_prefix(spec: TrainSpec) -> str:

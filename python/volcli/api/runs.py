@@ -8,16 +8,14 @@ from pathlib import Path
 import polars as pl
 
 from volcli.api.result import FromData, unlisted
-from volcli.domain.checks import as_names
-from volcli.domain.errors import StoreError
-from volcli.domain.paths import user_path
+from volcli.core.checks import as_names, user_path
+from volcli.core.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.spec import TrainSpec
-from volcli.runs import bundle
-from volcli.runs.jobs import DetachedJob, JobStatus, open_jobs
-from volcli.runs.record import Span
-from volcli.runs.run import Run, all_runs, find_run
-from volcli.storage.export import check_path
+from volcli.store import run_bundle as bundle
+from volcli.store.export import check_path
+from volcli.store.jobs import DetachedJob, JobStatus, open_jobs
+from volcli.store.runs import Run, Span, all_runs, find_run
 
 RUNS_SCHEMA = {
     **dict.fromkeys(("run", "status", "dataset"), str),

@@ -2,11 +2,11 @@
 
 import polars as pl
 
-from volcli.data.dataset import Dataset
-from volcli.data.past import Past
-from volcli.domain.watch import Watch
+from volcli.core.watch import Watch
+from volcli.features.history import Past
 from volcli.models.mlp.model import Mlp
-from volcli.runs.run import Run
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Run
 
 
 def score(model: Mlp, past: Past, quotes: pl.DataFrame, threads: int | None, watch: Watch) -> pl.DataFrame:

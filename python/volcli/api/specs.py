@@ -1,7 +1,7 @@
 """What a job makes of the `TrainSpec` that it is given."""
 
-from volcli.data.splits import least_days
-from volcli.domain.errors import UsageError
+from volcli.core.errors import UsageError
+from volcli.features.splits import least_days
 from volcli.models.mlp.spec import TrainSpec
 
 

@@ -8,22 +8,21 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from volcli.analysis.metrics import Errors, by_region
-from volcli.api.datasets import open_dataset
+from volcli.api.data import open_dataset
 from volcli.api.run_names import name_prefix
 from volcli.api.runs import RunSummary, summarise
-from volcli.data.dataset import Dataset
-from volcli.domain.machine import thread_count
-from volcli.domain.watch import UNWATCHED, Watch
+from volcli.core.machine import thread_count
+from volcli.core.watch import UNWATCHED, Watch
 from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
 from volcli.models.mlp.model import Mlp
 from volcli.models.mlp.preparation import prepare
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.network import Network, Schedule
-from volcli.runs.model_file import recipe_to_json
-from volcli.runs.record import Outcome, Record, days_of, spans_of
-from volcli.runs.run import Run
-from volcli.runs.writer import now, writing
-from volcli.storage.locks import locked
+from volcli.store.datasets import Dataset
+from volcli.store.home import locked
+from volcli.store.model_file import recipe_to_json
+from volcli.store.run_writer import now, writing
+from volcli.store.runs import Outcome, Record, Run, days_of, spans_of
 
 Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Fitted]
 

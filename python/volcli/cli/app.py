@@ -32,8 +32,8 @@ from volcli.cli import (
 )
 from volcli.cli.allocators import reuse_freed_memory
 from volcli.cli.expansion import expanded
-from volcli.domain.errors import Cancelled, UsageError, VolcliError
-from volcli.views.text import clean
+from volcli.core.errors import Cancelled, UsageError, VolcliError
+from volcli.views.text import for_the_terminal
 
 _SECTIONS: dict[str, list[Callable[..., None]]] = {
     "Networks": [train.train, evaluate.evaluate, sweep.sweep, walkforward.walkforward, tui.tui],
@@ -45,7 +45,7 @@ _SECTIONS: dict[str, list[Callable[..., None]]] = {
 def _show_version(wanted: bool) -> None:
     if wanted:
         from volcli import _core
-        from volcli.domain.machine import simd_level
+        from volcli.core.machine import simd_level
 
         print(f"volcli {_core.VERSION} ({simd_level()}{', debug build' * _core.DEBUG_BUILD})")
         raise typer.Exit
@@ -103,7 +103,7 @@ app.add_typer(
 
 
 def _fail(cause: str, next_step: str, code: int) -> None:
-    lines = [f"Error: {clean(cause)}", clean(next_step)]
+    lines = [f"Error: {for_the_terminal(cause)}", for_the_terminal(next_step)]
     if sys.stderr.isatty():
         width = shutil.get_terminal_size().columns
         lines = [textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines]

@@ -6,7 +6,7 @@ from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.analysis.trades import Rules
@@ -49,7 +49,7 @@ def backtest(
     volcli backtest --from 2020-01-01
     volcli backtest --hold 2 --min-edge 0.3 -o trades.csv
     """
-    from volcli.api import backtesting
+    from volcli.api import backtest as backtesting
     from volcli.views.backtest import backtest_view
 
     with output.watching() as watch:

@@ -5,7 +5,7 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 
 def compare(
@@ -31,8 +31,8 @@ def compare(
     volcli compare --from 2023-01-01
     volcli compare --models nowcast,heston-slices,linear --hide nine
     """
-    from volcli.api import comparing
-    from volcli.views.comparison import comparison_view
+    from volcli.api import compare as comparing
+    from volcli.views.compare import comparison_view
 
     names = None if models is None else o.listed(models)
     with output.watching() as watch:

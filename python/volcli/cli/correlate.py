@@ -5,7 +5,7 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 
 def correlate(
@@ -26,8 +26,8 @@ def correlate(
     volcli correlate 2020-03-31
     volcli correlate 2020-06-30 --monthly --from 2020-01-01
     """
-    from volcli.api import correlating
-    from volcli.views.correlation import correlation_view
+    from volcli.api import correlate as correlating
+    from volcli.views.correlate import correlation_view
 
     with output.watching() as watch:
         result = correlating.correlate(date, window=window, first=first, data=data, watch=watch)

@@ -10,11 +10,11 @@ from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
 from volcli.cli.terminal import agrees, has_terminal
-from volcli.domain.checks import one_of
-from volcli.domain.errors import UsageError
+from volcli.core.checks import one_of
+from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from volcli.data.importing.options import ImportOptions
+    from volcli.ingest.cleaning.options import ImportOptions
 
 Named = Annotated[str | None, o.argument("[NAME]", "The same as --data.")]
 
@@ -39,8 +39,8 @@ def import_(
     volcli data import chain.parquet --spot SPY.csv --dividends dividends.csv
     volcli data import calls.csv puts.csv --date 2024-05-17 --spot 529.45
     """
-    from volcli.api.importing import import_chains
-    from volcli.views.datasets import import_view
+    from volcli.api.data_import import import_chains
+    from volcli.views.data import import_view
 
     with output.watching() as watch:
         report = import_chains(paths, options, threads=threads, watch=watch)
@@ -62,8 +62,8 @@ def market(
     volcli data market downloads/
     volcli data market spread.csv --as credit --lag 1
     """
-    from volcli.api.market import load_market, market_series, remove_series
-    from volcli.views.datasets import series_view
+    from volcli.api.data_market import load_market, market_series, remove_series
+    from volcli.views.data import series_view
 
     if not paths and (name, lag, date_order) != (None, None, None):
         raise UsageError("--as, --lag and --date-order describe a file, and none was given.", "Name the file.")
@@ -89,10 +89,10 @@ def fetch(
     volcli data fetch market
     volcli data fetch spy
     """
-    from volcli.api.fetching import fetch_market, fetch_spy
-    from volcli.data.importing.options import ImportOptions
-    from volcli.data.kaggle import TERMS as KAGGLE_TERMS
-    from volcli.views.datasets import import_view, series_view
+    from volcli.api.data_fetch import fetch_market, fetch_spy
+    from volcli.ingest.cleaning.options import ImportOptions
+    from volcli.ingest.downloads.kaggle import TERMS as KAGGLE_TERMS
+    from volcli.views.data import import_view, series_view
     from volcli.views.parts import notes, page
 
     if one_of("What to fetch", what, ("spy", "market")) == "spy":
@@ -121,7 +121,7 @@ def export(*, data: o.Data = None, first: o.First = None, last: o.Last = None, o
     """
     if output.table is None:
         raise UsageError("`data export` needs a file to write.", "Add -o quotes.csv or -o quotes.parquet.")
-    from volcli.api.datasets import quotes
+    from volcli.api.data import quotes
     from volcli.views.parts import heading
 
     with output.watching() as watch:
@@ -135,8 +135,8 @@ def export(*, data: o.Data = None, first: o.First = None, last: o.Last = None, o
 
 def list_(output: g.TableOutput) -> None:
     """List the data sets."""
-    from volcli.api.datasets import list_datasets
-    from volcli.views.datasets import listing_view
+    from volcli.api.data import list_datasets
+    from volcli.views.data import listing_view
 
     result = list_datasets()
     output.show(result, lambda: listing_view(result), result.datasets)
@@ -144,8 +144,8 @@ def list_(output: g.TableOutput) -> None:
 
 def info(*, name: Named = None, data: o.Data = None, output: g.TableOutput) -> None:
     """Show a data set's coverage, gaps and drop reasons by year."""
-    from volcli.api.coverage import dataset_info
-    from volcli.views.datasets import info_view
+    from volcli.api.data_info import dataset_info
+    from volcli.views.data import info_view
 
     with output.watching() as watch:
         result = dataset_info(_one_name(name, data), watch=watch)
@@ -162,8 +162,8 @@ def remove(
     """Delete a data set. Its runs stay."""
     if not (name := _one_name(name, data)):
         raise UsageError("`data remove` needs the name of a data set.", "See `volcli data list`.")
-    from volcli.api.datasets import remove_dataset
-    from volcli.data.dataset import exists
+    from volcli.api.data import remove_dataset
+    from volcli.store.datasets import exists
     from volcli.views.parts import line
 
     if not yes and has_terminal() and exists(name) and not agrees(f"Delete data set {name}?"):
@@ -189,8 +189,8 @@ def demo(
     volcli data demo --seed 7
     volcli data demo --write simulated/
     """
-    from volcli.api.importing import make_demo, write_demo
-    from volcli.views.datasets import import_view
+    from volcli.api.data_import import make_demo, write_demo
+    from volcli.views.data import import_view
     from volcli.views.parts import heading
 
     if folder:

@@ -9,10 +9,10 @@ from volcli.cli.terminal import require_terminal
 
 
 def run_detached(output: Output, data: str | None, view: int | None) -> None:
-    from volcli.api.datasets import require_dataset
+    from volcli.api.data import require_dataset
     from volcli.api.runs import start_job
     from volcli.cli.tui import open_dashboard
-    from volcli.runs.jobs import DetachedJob
+    from volcli.store.jobs import DetachedJob
     from volcli.views.parts import line
 
     if view:

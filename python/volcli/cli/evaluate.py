@@ -24,8 +24,8 @@ def evaluate(
     volcli evaluate latest
     volcli evaluate latest --from 2023-01-01 -o vols.parquet
     """
-    from volcli.api import evaluation
-    from volcli.views.evaluation import evaluation_view
+    from volcli.api import evaluate as evaluation
+    from volcli.views.evaluate import evaluation_view
 
     with output.watching() as watch:
         result = evaluation.evaluate(run, first=first, last=last, data=data, fine=fine, threads=threads, watch=watch)

@@ -5,7 +5,7 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 
 def fit(
@@ -33,9 +33,9 @@ def fit(
     volcli fit latest --model heston
     volcli fit latest --model nowcast --hide nine
     """
-    from volcli.api import surfaces
-    from volcli.domain.checks import to_date
-    from volcli.views.surfaces import fit_view
+    from volcli.api import fit as surfaces
+    from volcli.core.checks import to_date
+    from volcli.views.fit import fit_view
 
     drawn = to_date(expiry) if expiry else None
     with output.watching() as watch:

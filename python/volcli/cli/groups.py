@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.options import FILES, FILTERS, MODEL, OUTPUT, DateOrder, Seed, listed, option
 from volcli.cli.output import Output
-from volcli.domain.checks import one_of
-from volcli.domain.errors import UsageError
+from volcli.core.checks import one_of
+from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:
     from volcli.analysis.picks import PickFilters
-    from volcli.data.importing.options import ImportOptions
+    from volcli.ingest.cleaning.options import ImportOptions
     from volcli.models.interface import ModelOptions
 
 _OUTPUT = Group(
@@ -30,7 +30,7 @@ PlainOutput = Annotated[Output, _OUTPUT.only("as_json")]
 def _measures(maps: str = "rmse,bias") -> list[str]:
     from volcli.analysis.metrics import REGION_MEASURES
 
-    return [one_of("--maps", name, REGION_MEASURES) for name in listed(maps)]
+    return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
 
 
 _MAPS = Annotated[str, option("--maps", "Heat maps: rmse, bias, quotes, share (default rmse,bias).", "LIST", OUTPUT)]
@@ -94,7 +94,7 @@ ForPicks = Annotated["PickFilters", _PICKS]
 
 def _import_options(mapping: list[str] | None = None, **given: Any) -> "ImportOptions":  # noqa: ANN401
     """`mapping` is from `--map a=A --map b=B`, or `--map a=A,b=B`."""
-    from volcli.data.importing.options import ImportOptions
+    from volcli.ingest.cleaning.options import ImportOptions
 
     items = [
         item.partition("=") for pair in mapping or () for item in (pair.split(",") if pair.count("=") > 1 else [pair])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli import groups as g
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.models.heston import HestonParameters
@@ -35,7 +35,7 @@ def heston(
     \b
     volcli heston --rho -0.9 --sigma 1.2
     """
-    from volcli.api.heston_surface import heston_surface
+    from volcli.api.heston import heston_surface
     from volcli.views.heston import heston_view
 
     result = heston_surface(parameters, days=days)

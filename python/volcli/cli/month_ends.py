@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from volcli import _core
-from volcli.domain import defaults
+from volcli.core import defaults
 
 OUTPUT, MODEL, FILTERS, FILES = "Output", "Model", "Filters", "What the files lack"
 """The panels of the help."""

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from volcli.domain.errors import UsageError
-from volcli.domain.watch import Watch
+from volcli.core.errors import UsageError
+from volcli.core.watch import Watch
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,7 +27,7 @@ class Output:
 
     def __post_init__(self) -> None:
         if self.table:
-            from volcli.storage.export import check_path
+            from volcli.store.export import check_path
 
             check_path(self.table)
         if self.plot:
@@ -39,7 +39,7 @@ class Output:
         """For a command that reads files or folders. An input that is no path, as a spot may be, is passed over."""
         if not self.table:
             return
-        from volcli.data.tables.files import find_files
+        from volcli.ingest.files.sources import find_files
 
         paths = [path for given in inputs if isinstance(given, str | Path) and (path := Path(given)).exists()]
         for path in find_files(paths) if self.table.exists() else ():
@@ -59,7 +59,7 @@ class Output:
 
         view, simulated = cache(view), bool(getattr(result, "simulated", False))
         if self.table:
-            from volcli.storage.export import write_table
+            from volcli.store.export import write_table
 
             if table is None:
                 raise UsageError("This result has no table to write.", "Leave out -o.")

@@ -5,7 +5,7 @@ from typing import Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 
 def price(
@@ -27,8 +27,8 @@ def price(
     \b
     volcli price 2021-06-30 --strike 400 --expiry 2021-09-17 --right put
     """
-    from volcli.api import contract
-    from volcli.views.contract import price_view
+    from volcli.api import price as contract
+    from volcli.views.price import price_view
 
     with output.watching() as watch:
         result = contract.price(

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from rich.console import Console, RenderableType
 
-from volcli.domain.watch import Progress, Watch
+from volcli.core.watch import Progress, Watch
 from volcli.views.progress import progress_line, progress_view
 
 _QUIET_SECONDS = 0.15

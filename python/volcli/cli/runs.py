@@ -8,7 +8,7 @@ import typer
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.output import Output
-from volcli.domain.errors import UsageError
+from volcli.core.errors import UsageError
 
 
 def list_(output: g.TableOutput) -> None:

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
-from volcli.domain.errors import UsageError
+from volcli.core import defaults
+from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from volcli.data.importing.options import ImportOptions
+    from volcli.ingest.cleaning.options import ImportOptions
 
 _READING = g.IMPORTING.only("symbol", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate")
 
@@ -41,8 +41,10 @@ def screen(
     volcli screen latest --min-delta 0.1 --side sell --pick 1
     volcli screen spy_quotedata.csv
     """
-    from volcli.api import file_screening, raw_screening, screening
-    from volcli.data.importing.options import ImportOptions
+    from volcli.api import screen as screening
+    from volcli.api import screen_file as file_screening
+    from volcli.api import screen_raw as raw_screening
+    from volcli.ingest.cleaning.options import ImportOptions
     from volcli.views.raw_screen import raw_view
     from volcli.views.screen import pick_view, screen_view
 

@@ -7,7 +7,7 @@ from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.detach import run_detached
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
@@ -40,7 +40,7 @@ def sweep(
     volcli sweep --arch 8x8,32x32 --act tanh --features geometry,state
     volcli sweep --recipe anchored --split time --scheduler tcp://host:8786
     """
-    from volcli.api import sweeping
+    from volcli.api import sweep as sweeping
     from volcli.views.sweep import sweep_view
 
     axes = {"archs": arch, "acts": act, "features": features, "splits": split}

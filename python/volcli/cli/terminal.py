@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from volcli.domain.errors import UsageError
+from volcli.core.errors import UsageError
 
 
 def has_terminal() -> bool:

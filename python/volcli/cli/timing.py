@@ -13,7 +13,7 @@ def timing(
     output: g.ChartOutput,
 ) -> None:
     """Illustrate going long vol below the model and short above it."""
-    from volcli.api import market_timing
+    from volcli.api import timing as market_timing
     from volcli.views.timing import timing_view
 
     with output.watching() as watch:

@@ -12,7 +12,7 @@ from volcli.cli.terminal import require_terminal
 
 def tui(data: o.Data = None) -> None:
     """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
-    from volcli.api.datasets import require_dataset
+    from volcli.api.data import require_dataset
 
     require_terminal()
     require_dataset(data)

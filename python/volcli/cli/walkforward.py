@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli import groups as g
 from volcli.cli import options as o
 from volcli.cli.options import option
-from volcli.domain import defaults
+from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
@@ -31,7 +31,7 @@ def walkforward(
     volcli walkforward
     volcli walkforward --every month --from 2023-01-01 --window 3
     """
-    from volcli.api.walking import walk_forward
+    from volcli.api.walkforward import walk_forward
     from volcli.views.walkforward import walk_view
 
     with output.watching() as watch:

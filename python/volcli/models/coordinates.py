@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcli.domain.units import Floats, Floats32
+from volcli.core.units import Floats, Floats32
 
 _TYPICAL_VOL = 0.2
 

@@ -10,9 +10,9 @@ from functools import cached_property
 import numpy as np
 
 from volcli import _core
-from volcli.domain.errors import FitError
-from volcli.domain.units import Floats, Floats32
-from volcli.domain.watch import UNWATCHED, Watch
+from volcli.core.errors import FitError
+from volcli.core.units import Floats, Floats32
+from volcli.core.watch import UNWATCHED, Watch
 from volcli.models.network import Network, Schedule
 
 _POLL_SECONDS = 0.1

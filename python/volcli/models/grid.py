@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcli.domain.units import Floats, Ints
+from volcli.core.units import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from volcli import _core
-from volcli.domain.checks import within
-from volcli.domain.day import Day
-from volcli.domain.machine import simd_level, thread_count
-from volcli.domain.surface import Fit, Smile, Surface
-from volcli.domain.units import Floats
+from volcli.core.checks import within
+from volcli.core.machine import simd_level, thread_count
+from volcli.core.units import Floats
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Fit, Smile, Surface
 from volcli.models.interface import fitting
 from volcli.models.slices import fit_slices
 
@@ -38,7 +38,7 @@ class HestonParameters:
             "rho": (-0.9999, 0.9999),
         }
         for name, value in vars(self).items():
-            within(f"--{name}", value, *limits[name])
+            within(name, value, *limits[name])
         return self
 
     def described(self) -> dict[str, Any]:
@@ -57,7 +57,7 @@ class HestonParameters:
 class Heston:
     threads: int
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         with fitting("heston", day):
             found = _core.fit_heston(day.smiles(), simd_level(), self.threads)
         pinned = [
@@ -75,7 +75,7 @@ class Heston:
 class HestonSlices:
     threads: int
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         def smile(found: list[float], tau: float) -> tuple[Smile, dict[str, Any]]:
             model = HestonParameters(*found)
             return (lambda k: model.values(k, np.full(len(k), tau)) ** 2 * tau), model.described()

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Protocol
 
 from volcli import _core
-from volcli.data.dataset import Dataset
-from volcli.domain.checks import check_seed, one_of, within
-from volcli.domain.day import Day
-from volcli.domain.errors import DataError, FitError
-from volcli.domain.surface import Surface
+from volcli.core.checks import check_seed, one_of, within
+from volcli.core.errors import DataError, FitError
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
 from volcli.models.network import ACTIVATIONS, parse_arch
+from volcli.store.datasets import Dataset
 
 _LEAST_DAYS = 10
 
 
 class Model(Protocol):
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         """Reads only the day's visible quotes, and earlier days. Raises `FitError` if it cannot fit them."""
 
 
@@ -35,9 +35,9 @@ class ModelOptions:
 
     def checked(self) -> "ModelOptions":
         parse_arch("1" if self.arch is None else self.arch)
-        within("--factors", 1 if self.factors is None else self.factors, 1, 64)
+        within("factors", 1 if self.factors is None else self.factors, 1, 64)
         check_seed(self.seed)
-        return replace(self, act=self.act and one_of("--act", self.act, ACTIVATIONS))
+        return replace(self, act=self.act and one_of("act", self.act, ACTIVATIONS))
 
 
 @dataclass(frozen=True)
@@ -61,12 +61,12 @@ class History:
 
 
 @contextmanager
-def fitting(model: str, day: Day) -> Iterator[None]:
+def fitting(model: str, day: Snapshot) -> Iterator[None]:
     try:
         yield
     except _core.NoFit as error:
         raise failed(model, day, str(error)) from None
 
 
-def failed(model: str, day: Day, reason: str) -> FitError:
+def failed(model: str, day: Snapshot, reason: str) -> FitError:
     return FitError(f"{model} could not be fitted on {day.date}: {reason}.", "Try another --model.")

@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.domain.day import Day
-from volcli.domain.surface import SlicedSurface, Smile, Surface
-from volcli.domain.units import Floats
+from volcli.core.units import Floats
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import SlicedSurface, Smile, Surface
 
 
 @dataclass(frozen=True)
@@ -43,5 +43,5 @@ def interpolate(quotes: pl.DataFrame) -> SlicedSurface:
 
 
 class Linear:
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         return interpolate(day.quotes)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from volcli import _core
-from volcli.domain.day import Day
-from volcli.domain.surface import Fit, SlicedSurface, Smile, Surface
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Fit, SlicedSurface, Smile, Surface
 from volcli.models.interface import fitting
 
 _LITTLE_TRUST = 0.1
@@ -16,10 +16,10 @@ _LITTLE_TRUST = 0.1
 class Mixture:
     threads: int
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         taus = day.quoted_expiries()["tau"].to_numpy()
         # Expiries on different futures need not be in convex order, and as a rule are not in a crisis.
-        apart = day.on_futures and len(taus) > 1
+        apart = day.carry.on_futures and len(taus) > 1
         parts = [day.showing(day.column("tau") == tau) for tau in taus] if apart else [day]
         with fitting("mixture", day):
             fits = [_core.Mixtures(part.smiles(), self.threads) for part in parts]

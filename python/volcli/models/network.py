@@ -8,10 +8,10 @@ from itertools import pairwise
 import numpy as np
 
 from volcli import _core
-from volcli.domain.checks import one_of
-from volcli.domain.errors import UsageError
-from volcli.domain.machine import simd_level, thread_count
-from volcli.domain.units import Floats32
+from volcli.core.checks import one_of
+from volcli.core.errors import UsageError
+from volcli.core.machine import simd_level, thread_count
+from volcli.core.units import Floats32
 
 ACTIVATIONS = ("relu", "tanh", "softplus")
 MOST_WIDTH, MOST_DEPTH, MOST_PARAMETERS = 2048, 32, 2_000_000
@@ -59,7 +59,7 @@ class Network:
     """
 
     def __post_init__(self) -> None:
-        one_of("--act", self.activation, ACTIVATIONS)
+        one_of("act", self.activation, ACTIVATIONS)
 
     @property
     def arch(self) -> str:

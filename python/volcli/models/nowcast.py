@@ -11,20 +11,20 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from volcli.data.days import each_day
-from volcli.data.market.state import LONGEST_MEMORY
-from volcli.data.past import Past
-from volcli.domain.day import Day
-from volcli.domain.memo import Memo
-from volcli.domain.quotes import SPOT_MONEYNESS, values_of
-from volcli.domain.surface import Fit, Surface
-from volcli.domain.units import Floats, Floats32
-from volcli.domain.watch import Watch
+from volcli.core.memo import Memo
+from volcli.core.units import Floats, Floats32
+from volcli.core.watch import Watch
+from volcli.features.history import Past
+from volcli.features.state import LONGEST_MEMORY
+from volcli.market.quotes import SPOT_MONEYNESS, values_of
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Fit, Surface
 from volcli.models.coordinates import LogRatio, network_inputs, wing
 from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
 from volcli.models.grid import SURFACE
 from volcli.models.interface import History, ModelOptions, fitting
 from volcli.models.network import Network, Schedule, parse_arch
+from volcli.store.days import each_day
 
 DEFAULT_ARCH, CLASSIC_ARCH, DEFAULT_FACTORS = "48x48", "20x20", 15
 _MOST_QUOTES = 250_000
@@ -77,7 +77,7 @@ class Nowcast:
     step: _Gaussian
     trained_until: dt.date
     is_classic: bool
-    _blocks: Memo[dict[dt.date, Day]] = field(default_factory=lambda: Memo(2))
+    _blocks: Memo[dict[dt.date, Snapshot]] = field(default_factory=lambda: Memo(2))
 
     @classmethod
     def train(cls, history: History, options: ModelOptions, threads: int, watch: Watch) -> "Nowcast":
@@ -125,7 +125,7 @@ class Nowcast:
             is_classic=options.classic,
         )
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, 1, *SURFACE.shape))
         state = _State(self.usual.centre)
         if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
@@ -153,7 +153,7 @@ class Nowcast:
         named = ", ".join(misfits[:4]) + f" and {len(misfits) - 4} more" * (len(misfits) > 4)
         return Fit(iv, about, [f"Quotes that do not fit the day's factors: {named}."] if misfits else [])
 
-    def _stored_day(self, date: dt.date) -> Day:
+    def _stored_day(self, date: dt.date) -> Snapshot:
         """Read with the rest of its month, as one read costs more than a fit, and days are often fitted in a row."""
         opening = date.replace(day=1)
         blocks = self.past.blocks(opening, opening + dt.timedelta(days=30))
@@ -163,14 +163,14 @@ class Nowcast:
     def _decoded(self, state: _State, inputs: Floats32) -> Floats:
         return _OUTPUT.vols(state.scale * self.level, _outputs(self.decoder, self.weights, inputs, state.factors))
 
-    def _leftovers(self, day: Day, missed: Floats) -> Floats:
+    def _leftovers(self, day: Snapshot, missed: Floats) -> Floats:
         """On the grid: the weighted sums of what the decoder misses, and the weights. Misfits have next to none."""
         k, tau, surprises = day.column("k"), day.column("tau"), np.abs(missed) / _log_noise(day)
         # Where most quotes miss, the decoder is at fault and not they.
         trust = 1 / (1 + (surprises / _MISFIT / max(float(np.median(surprises)), 1)) ** 6)
         return SURFACE.binned(wing(k, tau, self.level), np.log(tau), missed, trust)
 
-    def _solve(self, day: Day, prior: _Gaussian, last: _State) -> tuple[_State, Floats]:
+    def _solve(self, day: Snapshot, prior: _Gaussian, last: _State) -> tuple[_State, Floats]:
         """The day's state, and by how much the decoder then misses each quote, in log vol."""
         inputs, vols = self._inputs(day, day.column("k"), day.column("tau")), day.column("iv")
         # As a change since the last state: a few quotes show that far better than they show the level.
@@ -182,9 +182,9 @@ class Nowcast:
         state = _State(factors, above_usual, scale)
         return state, np.log(vols / self._decoded(state, inputs))
 
-    def _inputs(self, day: Day, k: Floats, tau: Floats) -> Floats32:
+    def _inputs(self, day: Snapshot, k: Floats, tau: Floats) -> Floats32:
         dates = np.full(len(k), np.datetime64(day.date))
-        return _inputs(self.past, dates, k + np.log(day.forward(tau) / day.spot), tau, self.level)
+        return _inputs(self.past, dates, k + np.log(day.carry.forward(tau) / day.spot), tau, self.level)
 
 
 def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
@@ -196,12 +196,12 @@ def _outputs(decoder: Network, weights: Floats32, inputs: Floats32, factors: Flo
     return decoder.predict(weights, rows)
 
 
-def _misfits(day: Day, missed: Floats) -> list[str]:
+def _misfits(day: Snapshot, missed: Floats) -> list[str]:
     """The worst first."""
     surprises = np.abs(missed) / _log_noise(day)
     worst = day.quotes.with_columns(surprise=surprises).filter(surprises > _MISFIT).sort("surprise", descending=True)
     return [f"{expiry} {strike:g} {right}" for expiry, strike, right in worst["expiry", "strike", "right"].rows()]
 
 
-def _log_noise(day: Day) -> Floats:
+def _log_noise(day: Snapshot) -> Floats:
     return np.hypot(_NOISE, day.column("noise") / day.column("iv"))

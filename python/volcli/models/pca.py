@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.domain.day import Day
-from volcli.domain.quotes import FORWARD_MONEYNESS
-from volcli.domain.surface import Fit, Surface
-from volcli.domain.units import Floats
-from volcli.domain.watch import Watch
+from volcli.core.units import Floats
+from volcli.core.watch import Watch
+from volcli.market.quotes import FORWARD_MONEYNESS
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Fit, Surface
 from volcli.models.coordinates import moneyness_of, wing
 from volcli.models.grid import Grid
 from volcli.models.interface import History, ModelOptions
@@ -58,7 +58,7 @@ class Pca:
         components = (surfaces - mean).T @ scores[:, :count] / np.sqrt(len(surfaces))
         return cls(grid, mean, components, (sizes[:count] ** 2 / max(np.sum(sizes**2), 1e-300)).tolist())
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         mean, loadings = self._at(day.column("k"), day.column("tau"))
         vols = day.column("iv")
         weighted = loadings.T / (_LOG_VOL_NOISE**2 + (day.column("noise") / vols) ** 2)

@@ -4,16 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from volcli import _core
-from volcli.domain.day import Day
-from volcli.domain.machine import simd_level
-from volcli.domain.surface import SlicedSurface, Smile
+from volcli.core.machine import simd_level
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import SlicedSurface, Smile
 from volcli.models.interface import failed
 
 SmileMaker = Callable[[list[float], float], tuple[Smile, dict[str, Any]]]
 """From an expiry's five parameters and its `tau`, the smile and their description."""
 
 
-def fit_slices(model: str, day: Day, make: SmileMaker, threads: int, notes: list[str]) -> SlicedSurface:
+def fit_slices(model: str, day: Snapshot, make: SmileMaker, threads: int, notes: list[str]) -> SlicedSurface:
     """An expiry that cannot be fitted is named, and read from its neighbours."""
     fits = _core.fit_slices(day.smiles(), model, simd_level(), threads)
     expiries = day.quoted_expiries()

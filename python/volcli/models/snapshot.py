@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcli.domain.day import Day
-from volcli.domain.surface import Fit, Surface
-from volcli.domain.units import Floats
+from volcli.core.units import Floats
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Fit, Surface
 from volcli.models.coordinates import LogRatio, network_inputs
 from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.interface import ModelOptions
@@ -18,10 +18,10 @@ _OUTPUT = LogRatio(0.3)
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class DayNetwork:
     options: ModelOptions
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         vols = day.column("iv")
         level = float(np.median(vols))
         inputs = network_inputs(day.column("k"), day.column("tau"), level)

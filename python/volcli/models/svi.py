@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any
 
 from volcli import _core
-from volcli.domain.day import Day
-from volcli.domain.surface import Smile, Surface
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Smile, Surface
 from volcli.models.slices import fit_slices
 
 
@@ -18,5 +18,5 @@ def svi_smile(parameters: list[float], _tau: float) -> tuple[Smile, dict[str, An
 class Svi:
     threads: int
 
-    def calibrate(self, day: Day) -> Surface:
+    def calibrate(self, day: Snapshot) -> Surface:
         return fit_slices("svi", day, svi_smile, self.threads, [])

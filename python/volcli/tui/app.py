@@ -10,11 +10,11 @@ from textual.app import App, ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from volcli.api.datasets import dataset_name
+from volcli.api.data import dataset_name
 from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
 from volcli.charts.titles import shortened
-from volcli.data import dataset as store
+from volcli.store import datasets as store
 from volcli.tui.background import Background, attempt
 from volcli.tui.bars import KeyHints, Status, tabs
 from volcli.tui.dialogs import Dialog, Form, Help

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 from textual.app import App
 
-from volcli.domain.errors import Cancelled, VolcliError
-from volcli.domain.watch import Progress, Watch
+from volcli.core.errors import Cancelled, VolcliError
+from volcli.core.watch import Progress, Watch
 from volcli.views.progress import progress_line
 
 T = TypeVar("T")

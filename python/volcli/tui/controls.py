@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from volcli.api import runs as api
-from volcli.data.dataset import Dataset
-from volcli.domain.checks import to_date
-from volcli.domain.day import Day
-from volcli.runs.jobs import JobStatus
+from volcli.core.checks import to_date
+from volcli.market.snapshot import Snapshot
+from volcli.store.datasets import Dataset
+from volcli.store.jobs import JobStatus
 from volcli.tui.dialogs import Form, confirmation
 from volcli.tui.keys import key
 from volcli.tui.stored import Row
@@ -28,7 +28,7 @@ CURSOR_KEYS = [
 ]
 DATE_KEY = key("g", "ask_for_date", help="Go to a date")
 DAY_KEYS = [
-    key("right_square_bracket", "go(1, 0)", "Day", "Previous or next day", "[ ]"),
+    key("right_square_bracket", "go(1, 0)", "Snapshot", "Previous or next day", "[ ]"),
     key("left_square_bracket", "go(-1, 0)"),
     key("right_curly_bracket", "go(0, 1)", help="Previous or next month-end", shown="{ }"),
     key("left_curly_bracket", "go(0, -1)"),
@@ -87,7 +87,7 @@ class ExpiryControls(DayControls):
     _expiry = 0
     """In steps from the one that the commands draw first."""
 
-    def tau(self, day: Day) -> float:
+    def tau(self, day: Snapshot) -> float:
         taus: list[float] = day.quotes["tau"].unique(maintain_order=True).to_list()
         return taus[(taus.index(taus_to_draw(day, None, 1)[0]) + self._expiry) % len(taus)]
 

@@ -9,7 +9,7 @@ from textual.binding import Binding
 
 from volcli.charts.palette import BLUE, ORANGE
 from volcli.charts.titles import OneLine
-from volcli.domain.errors import UsageError, VolcliError
+from volcli.core.errors import UsageError, VolcliError
 from volcli.tui.field import Field
 from volcli.views.parts import heading, line
 

@@ -5,7 +5,7 @@ from operator import itemgetter
 
 from rich.text import Text
 
-from volcli.runs.run import Run
+from volcli.store.runs import Run
 from volcli.views.parts import heading
 
 _SPEAK_FOR_THEMSELVES = ("arch", "act", "dataset", "recipe", "features", "id")

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from volcli.api.sweeping import Grid
-from volcli.domain.errors import UsageError
+from volcli.api.sweep import Grid
+from volcli.core.errors import UsageError
 from volcli.models.mlp.spec import TrainSpec
 from volcli.tui.dialogs import Form
 

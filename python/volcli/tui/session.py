@@ -4,16 +4,16 @@ import datetime as dt
 import threading
 from dataclasses import dataclass, field
 
-from volcli.api.datasets import open_dataset
+from volcli.api.data import open_dataset
+from volcli.api.fit import open_day
 from volcli.api.replay import Replay
-from volcli.api.surfaces import open_day
-from volcli.data.dataset import Dataset
-from volcli.data.market.store import stored_at
-from volcli.domain.day import Day
-from volcli.domain.errors import DataError
-from volcli.domain.memo import Memo
-from volcli.domain.watch import Watch
-from volcli.runs.run import Run, is_users_own
+from volcli.core.errors import DataError
+from volcli.core.memo import Memo
+from volcli.core.watch import Watch
+from volcli.market.snapshot import Snapshot
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Run, is_users_own
+from volcli.store.series import stored_at
 from volcli.tui.stored import Stored
 from volcli.tui.when import When
 
@@ -35,7 +35,7 @@ class Session:
     marked: list[str] = field(default_factory=list)
     _stored: Stored | None = None
     _reading: threading.Lock = field(default_factory=threading.Lock)
-    _days: Memo[Day] = field(default_factory=Memo)
+    _days: Memo[Snapshot] = field(default_factory=Memo)
     _replays: Memo[Replay] = field(default_factory=Memo)
 
     def dataset(self, watch: Watch) -> Dataset:
@@ -44,7 +44,7 @@ class Session:
     def date(self, dataset: Dataset) -> dt.date:
         return self.when.among(dataset.dates())
 
-    def day(self, dataset: Dataset) -> Day:
+    def day(self, dataset: Dataset) -> Snapshot:
         date = self.date(dataset)
         return self._days.get((version(dataset), date), lambda: open_day(dataset, date))
 

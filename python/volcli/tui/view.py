@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol
 from rich.console import RenderableType
 from textual.binding import Binding
 
-from volcli.domain.watch import Watch
+from volcli.core.watch import Watch
 from volcli.tui.dialogs import Form
 from volcli.tui.session import Session
 

@@ -3,7 +3,7 @@
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.backtesting import Backtest
+from volcli.api.backtest import Backtest
 from volcli.charts.lines import LineChart, Series
 from volcli.views.parts import Column, Rows, count, heading, line, notes, page
 

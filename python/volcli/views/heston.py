@@ -2,13 +2,13 @@
 
 from rich.console import Group, RenderableType
 
-from volcli.api.heston_surface import HestonSurface
+from volcli.api.heston import HestonSurface
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
-from volcli.domain.units import DAYS_PER_YEAR, POINTS
+from volcli.core.units import DAYS_PER_YEAR, POINTS
+from volcli.views.fit import scalars
 from volcli.views.parts import Beside, count, heading, line, page
 from volcli.views.smiles import k_range, mesh, wireframe
-from volcli.views.surfaces import scalars
 
 _MEANINGS = {
     "v0": "variance today",

@@ -6,10 +6,10 @@ from pathlib import Path
 from rich.console import Group
 from rich.text import Text
 
-from volcli.domain.errors import UsageError
-from volcli.domain.extras import require_extra
-from volcli.storage.atomic import replacing
-from volcli.storage.export import check_path
+from volcli.core.atomic import replacing
+from volcli.core.errors import UsageError
+from volcli.core.extras import require_extra
+from volcli.store.export import check_path
 from volcli.views.parts import Beside
 
 

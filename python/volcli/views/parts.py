@@ -12,8 +12,8 @@ from rich.table import Table
 from rich.text import Text
 
 from volcli.charts.palette import ORANGE
-from volcli.domain.units import POINTS
-from volcli.views.text import clean
+from volcli.core.units import POINTS
+from volcli.views.text import clean, for_the_terminal
 
 SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
 
@@ -29,7 +29,7 @@ def line(words: str, style: str = "") -> Text:
 
 
 def notes(lines: Iterable[str], style: str = ORANGE) -> Group:
-    return Group(*(line(words, style) for words in lines))
+    return Group(*(Text(for_the_terminal(words), style) for words in lines))
 
 
 def facts(pairs: Mapping[str, str]) -> Table:

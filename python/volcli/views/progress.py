@@ -8,12 +8,12 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 
 from volcli.charts.palette import BLUE
-from volcli.domain.watch import Progress
+from volcli.core.watch import Progress
 from volcli.views.parts import heading, line
 
 if TYPE_CHECKING:
     from volcli.api.training import Training
-    from volcli.runs.jobs import JobStatus
+    from volcli.store.jobs import JobStatus
 
 
 def job_line(job: "JobStatus") -> str:

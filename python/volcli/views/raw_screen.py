@@ -3,7 +3,7 @@
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.raw_screening import RawScreen
+from volcli.api.screen_raw import RawScreen
 from volcli.views.parts import Column, Rows, count, facts, heading, line, notes, page
 from volcli.views.screen import side_styles
 

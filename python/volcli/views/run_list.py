@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.runs.jobs import JobStatus
+from volcli.store.jobs import JobStatus
 from volcli.views.parts import Column, Rows, line, notes
 from volcli.views.progress import job_line
 

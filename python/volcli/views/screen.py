@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.screening import Screen
+from volcli.api.screen import Screen
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE, PINK
-from volcli.domain.units import DAYS_PER_YEAR, POINTS
+from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import Beside, Column, Rows, cell, count, facts, heading, line, notes, page
 from volcli.views.smiles import expiry_title, miss_chart, quote_dots
 

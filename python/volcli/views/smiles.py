@@ -10,9 +10,9 @@ from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.charts.wireframe import Wireframe
-from volcli.domain.day import Day
-from volcli.domain.surface import Surface
-from volcli.domain.units import DAYS_PER_YEAR, POINTS, Floats
+from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
 
 _STRIKE, _VOL = "strike", "vol %"
 _HEIGHT = 12
@@ -31,7 +31,7 @@ def expiry_title(quotes: pl.DataFrame) -> str:
     return f"{quotes['expiry'][0]}, {quotes['tau'][0] * DAYS_PER_YEAR:.0f} days"
 
 
-def smile_chart(day: Day, surface: Surface, tau: float, label: str) -> LineChart:
+def smile_chart(day: Snapshot, surface: Surface, tau: float, label: str) -> LineChart:
     quotes = day.quotes.filter(tau=tau)
     k = np.linspace(quotes["k"][0] - 1e-3, quotes["k"][-1] + 1e-3, 120)
     fitted = Series(label, quotes["forward"][0] * np.exp(k), POINTS * surface.iv(k, np.full(len(k), tau)), colour=BLUE)
@@ -45,7 +45,7 @@ def miss_chart(quotes: pl.DataFrame, vol: str, label: str) -> LineChart:
     return LineChart(f"Market less {label}", _STRIKE, "vol points", [zero, *quote_dots(quotes)], height=_HEIGHT)
 
 
-def term_chart(day: Day, surface: Surface, label: str) -> LineChart:
+def term_chart(day: Snapshot, surface: Surface, label: str) -> LineChart:
     quoted = day.quotes.group_by("tau", maintain_order=True).agg(pl.col("k", "iv"))
     tau = np.linspace(0.8 * quoted["tau"][0], 1.05 * quoted["tau"][-1], 80)
     market = [POINTS * np.interp(0, k, iv, np.nan, np.nan) for _, k, iv in quoted.rows()]
@@ -56,7 +56,7 @@ def term_chart(day: Day, surface: Surface, label: str) -> LineChart:
     return LineChart("At the money", "days", _VOL, series, height=_HEIGHT)
 
 
-def taus_to_draw(day: Day, expiry: dt.date | None, count: int) -> list[float]:
+def taus_to_draw(day: Snapshot, expiry: dt.date | None, count: int) -> list[float]:
     listed = day.quoted_expiries()
     if expiry:
         return [listed["tau"][int((listed["expiry"] - expiry).abs().arg_min() or 0)]]
@@ -78,7 +78,7 @@ def k_range(vol: float) -> tuple[float, float]:
     return -0.9 * vol, 0.45 * vol
 
 
-def extent(day: Day) -> tuple[tuple[float, float], tuple[float, float]]:
+def extent(day: Snapshot) -> tuple[tuple[float, float], tuple[float, float]]:
     """The part of a surface worth drawing: where even the nearest expiries are about quoted."""
     tau, k = day.column("tau"), day.column("k")
     low, high = k_range(float(np.median(day.column("iv"))))

@@ -3,7 +3,7 @@
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.sweeping import Sweep
+from volcli.api.sweep import Sweep
 from volcli.views.parts import Beside, Column, Rows, count, heading, line, notes, page
 
 

@@ -4,7 +4,7 @@ import datetime as dt
 
 from rich.console import Group, RenderableType
 
-from volcli.api.market_timing import Timing
+from volcli.api.timing import Timing
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import ORANGE
 from volcli.views.parts import Column, Rows, heading, line, notes, page

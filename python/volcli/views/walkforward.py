@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.walking import WalkForward
+from volcli.api.walkforward import WalkForward
 from volcli.charts.lines import LineChart, Series
 from volcli.views.parts import Column, Rows, facts, heading, notes, page
 from volcli.views.runs import region_maps

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.data.past import Past
-from volcli.domain.pricing import Options
-from volcli.domain.quotes import SPOT_MONEYNESS, values_of
-from volcli.domain.units import DAYS_PER_YEAR, Floats
+from volcli.core.units import DAYS_PER_YEAR, Floats
+from volcli.features.history import Past
+from volcli.market.pricing import Options
+from volcli.market.quotes import SPOT_MONEYNESS, values_of
 from volcli.models.coordinates import LogRatio, wing
 from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
 from volcli.models.mlp.baseline import baseline, fit_baseline

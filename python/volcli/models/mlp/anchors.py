@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.data.market.catalogue import as_known_on
-from volcli.data.market.state import chain_shapes, known_series, own_series, underlying_state
-from volcli.data.past import Past
-from volcli.domain.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
+from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
+from volcli.features.history import Past
+from volcli.features.state import chain_shapes, known_series, own_series, underlying_state
+from volcli.market.series import as_known_on
 from volcli.models.mlp.inputs import Columns, as_columns
 from volcli.models.mlp.spec import TrainSpec
 

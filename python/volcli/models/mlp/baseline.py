@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from volcli.domain.units import Floats
+from volcli.core.units import Floats
 from volcli.models.mlp.inputs import Columns
 from volcli.models.sampling import thinning
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.data.market.state import CLASSIC_SERIES, chain_shapes, known_series, own_series, underlying_state
-from volcli.data.past import Past
-from volcli.domain.quotes import SPOT_MONEYNESS, values_of
-from volcli.domain.units import Floats
+from volcli.core.units import Floats
+from volcli.features.history import Past
+from volcli.features.state import CLASSIC_SERIES, chain_shapes, known_series, own_series, underlying_state
+from volcli.market.quotes import SPOT_MONEYNESS, values_of
 from volcli.models.coordinates import wing
 from volcli.models.mlp.inputs import Columns, Encoded, Seen, as_columns, day_index, first_outside
 from volcli.models.mlp.spec import GEOMETRIES, TrainSpec

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcli.data.market.state import LONGEST_MEMORY
-from volcli.domain.units import Floats
+from volcli.core.units import Floats
+from volcli.features.state import LONGEST_MEMORY
 from volcli.models.grid import SURFACE
 from volcli.models.mlp.inputs import Columns
 

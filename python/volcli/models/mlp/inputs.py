@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from volcli.data.past import Past
-from volcli.domain.units import Flags, Floats, Floats32
+from volcli.core.units import Flags, Floats, Floats32
+from volcli.features.history import Past
 
 Columns = dict[str, Floats]
 _MARGIN = 0.05

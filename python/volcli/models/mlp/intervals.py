@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from volcli.domain.units import Floats, Floats32
+from volcli.core.units import Floats, Floats32
 from volcli.models.sampling import thinning
 
 COVERAGE = 0.9

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.data.past import BLOCK_QUOTES, Past
-from volcli.domain.machine import thread_count
-from volcli.domain.quotes import PLACE_IN_DAY, values_of
-from volcli.domain.units import Floats, Floats32
+from volcli.core.machine import thread_count
+from volcli.core.units import Floats, Floats32
+from volcli.features.history import BLOCK_QUOTES, Past
+from volcli.market.quotes import PLACE_IN_DAY, values_of
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.inputs import Encoded, Recipe

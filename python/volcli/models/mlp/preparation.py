@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.data.dataset import Dataset
-from volcli.data.past import Past
-from volcli.data.splits import Split, make_split
-from volcli.domain.checks import date_range
-from volcli.domain.regions import COARSE, LEAST_QUOTES_TO_SCORE
-from volcli.domain.units import POINTS, Floats, Floats32
+from volcli.core.checks import date_range
+from volcli.core.units import POINTS, Floats, Floats32
+from volcli.features.history import Past
+from volcli.features.splits import Split, make_split
+from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.models.fitting import Problem, Rows
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.anchors import Anchors
@@ -21,6 +20,7 @@ from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.model import Mlp, encode
 from volcli.models.mlp.spec import TrainSpec
 from volcli.models.network import Network
+from volcli.store.datasets import Dataset
 
 _FEW_DAYS = 0.05
 """Publishers miss the odd day. Up to this share may lack a required series and be left out; more is an error."""

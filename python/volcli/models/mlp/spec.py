@@ -3,9 +3,9 @@
 import datetime as dt
 from dataclasses import dataclass, replace
 
-from volcli.data.splits import SPLITS
-from volcli.domain.checks import check_seed, date_range, one_of, within
-from volcli.domain.errors import UsageError
+from volcli.core.checks import check_seed, date_range, one_of, within
+from volcli.core.errors import UsageError
+from volcli.features.splits import SPLITS
 from volcli.models.network import ACTIVATIONS, Network, Schedule, parse_arch
 
 RECIPES = ("anchored", "classic")
@@ -42,9 +42,9 @@ class TrainSpec:
     def completed(self) -> "TrainSpec":
         """Checked, and with every default filled in."""
         parse_arch(self.arch)
-        features = self.features and one_of("--features", self.features, FEATURES)
-        recipe = one_of("--recipe", self.recipe or ("classic" if features in GEOMETRIES else "anchored"), RECIPES)
-        classic, split = recipe == "classic", one_of("--split", self.split, SPLITS)
+        features = self.features and one_of("features", self.features, FEATURES)
+        recipe = one_of("recipe", self.recipe or ("classic" if features in GEOMETRIES else "anchored"), RECIPES)
+        classic, split = recipe == "classic", one_of("split", self.split, SPLITS)
         features = features or ("state" if classic else "history")
         if features == "history" if classic else features in GEOMETRIES:
             other = "anchored" if classic else "classic"
@@ -60,15 +60,15 @@ class TrainSpec:
         }
         limits = {"epochs": (1, 100_000), "batch": (1, 10**8), "lr": (1e-8, 1e12), "members": (1, 64)}
         for name, value in given.items():
-            within(f"--{name}", value, *limits[name])
-        within("--tail-weight", self.tail_weight, 0, 1)
+            within(name, value, *limits[name])
+        within("tail_weight", self.tail_weight, 0, 1)
         check_seed(self.seed)
         return replace(
             self,
             **given,  # type: ignore[arg-type]
             arch=self.arch.lower(),
-            act=one_of("--act", self.act, ACTIVATIONS),
-            anchor=one_of("--anchor", self.anchor, ANCHORS),
+            act=one_of("act", self.act, ACTIVATIONS),
+            anchor=one_of("anchor", self.anchor, ANCHORS),
             recipe=recipe,
             features=features,
             split=split,

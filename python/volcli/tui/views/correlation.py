@@ -8,16 +8,16 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import Binding
 
-from volcli.api.correlating import Correlations, TooFewDays, correlate
-from volcli.api.market_timing import CAVEAT, Timing, timing
-from volcli.domain.errors import DataError
-from volcli.domain.memo import Memo
+from volcli.api.correlate import Correlations, TooFewDays, correlate
+from volcli.api.timing import CAVEAT, Timing, timing
+from volcli.core.errors import DataError
+from volcli.core.memo import Memo
 from volcli.tui.controls import DATE_KEY, PLAY_KEYS, DayControls, PlayControls
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.session import Version, version
 from volcli.tui.view import Host
 from volcli.tui.when import When
-from volcli.views.correlation import correlation_map, tightness_chart
+from volcli.views.correlate import correlation_map, tightness_chart
 from volcli.views.parts import heading, line
 from volcli.views.timing import timing_chart
 

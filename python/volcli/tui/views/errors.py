@@ -12,7 +12,7 @@ from textual.binding import Binding
 from volcli.analysis.metrics import REGION_MEASURES
 from volcli.api.replay import Replay
 from volcli.charts.heatmap import HeatMap
-from volcli.domain.memo import Memo
+from volcli.core.memo import Memo
 from volcli.tui.controls import PLAY_KEYS, PlayControls
 from volcli.tui.keys import key
 from volcli.tui.labels import run_labels, runs_heading

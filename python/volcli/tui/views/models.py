@@ -9,22 +9,22 @@ from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.analysis.hiding import HIDING
+from volcli.api.fit import DayFit, fit_day, model_for
 from volcli.api.models import MODELS, model_key
-from volcli.api.surfaces import DayFit, fit_day, model_for
-from volcli.data.dataset import Dataset
-from volcli.domain.day import Day
-from volcli.domain.errors import DataError, FitError, UsageError
-from volcli.domain.memo import Memo
+from volcli.core.errors import DataError, FitError, UsageError
+from volcli.core.memo import Memo
+from volcli.market.snapshot import Snapshot
 from volcli.models.interface import Model
+from volcli.store.datasets import Dataset
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, ExpiryControls
 from volcli.tui.keys import key
 from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
 from volcli.tui.listing import listing
 from volcli.tui.session import version
 from volcli.tui.view import Host
+from volcli.views.fit import fit_facts
 from volcli.views.parts import Column, heading, line
 from volcli.views.smiles import miss_chart, smile_chart, term_chart
-from volcli.views.surfaces import fit_facts
 
 _COLUMNS = [
     Column("model"),
@@ -84,7 +84,7 @@ class ModelsView(ExpiryControls):
             (term_chart(day, chosen.surface, name), height // 4),
         )
 
-    def _fit(self, dataset: Dataset, day: Day, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
+    def _fit(self, dataset: Dataset, day: Snapshot, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
         try:
             model = self._models.get(
                 (version(dataset), model_key(dataset, name, day.date)),

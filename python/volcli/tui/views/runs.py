@@ -12,10 +12,10 @@ from textual.binding import Binding
 from volcli.api import runs as api
 from volcli.api.specs import feasible_split
 from volcli.charts.palette import BLUE, GREEN, ORANGE
-from volcli.data.dataset import DEMO
 from volcli.models.mlp.spec import TrainSpec
-from volcli.runs.jobs import JobStatus, dismiss_jobs
-from volcli.runs.run import is_users_own
+from volcli.store.datasets import DEMO
+from volcli.store.jobs import JobStatus, dismiss_jobs
+from volcli.store.runs import is_users_own
 from volcli.tui.controls import CURSOR_KEYS, STOP_KEY, StopControls
 from volcli.tui.dialogs import Form, confirmation
 from volcli.tui.keys import key

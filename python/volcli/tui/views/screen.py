@@ -9,12 +9,12 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import Binding
 
-from volcli.api.screening import Screen, screen
+from volcli.api.screen import Screen, screen
 from volcli.charts.palette import BLUE, ORANGE
-from volcli.domain.errors import UsageError
-from volcli.domain.memo import Memo
-from volcli.domain.paths import user_path
-from volcli.storage.export import check_path, write_table
+from volcli.core.checks import user_path
+from volcli.core.errors import UsageError
+from volcli.core.memo import Memo
+from volcli.store.export import check_path, write_table
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import key

@@ -8,16 +8,16 @@ from typing import ClassVar
 from rich.console import RenderableType
 from textual.binding import Binding
 
+from volcli.api.fit import fit
 from volcli.api.models import MODELS
 from volcli.api.replay import Replay
-from volcli.api.surfaces import fit
-from volcli.data.dataset import Dataset
-from volcli.domain.day import Day
-from volcli.domain.errors import StoreError
-from volcli.domain.memo import Memo
-from volcli.domain.surface import Surface
+from volcli.core.errors import StoreError
+from volcli.core.memo import Memo
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
 from volcli.models.network import ACTIVATIONS
-from volcli.runs.run import Run
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Run
 from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, ExpiryControls, PlayControls
 from volcli.tui.keys import key
 from volcli.tui.labels import run_labels
@@ -79,7 +79,7 @@ class SurfaceView(ExpiryControls, PlayControls):
     def _replay(self, origin: str) -> Replay:
         return self.session.replay(self._variant[1] if self._variant and self._variant[0] == origin else origin)
 
-    def _replayed(self, runs: list[str], day: Day) -> tuple[Surface, str, str]:
+    def _replayed(self, runs: list[str], day: Snapshot) -> tuple[Surface, str, str]:
         """The first run's surface at the current epoch, what tells it from the others, and a word about it."""
         replay = self._replay(runs[0])
         position = self.position(epochs := replay.epochs())
@@ -91,7 +91,7 @@ class SurfaceView(ExpiryControls, PlayControls):
         about = f"{elsewhere}epoch {epochs[position]}/{replay.record.spec.epochs}, {seen}"
         return replay.surface(day, position), label, about
 
-    def _fitted(self, dataset: Dataset, day: Day, model: str) -> Surface:
+    def _fitted(self, dataset: Dataset, day: Snapshot, model: str) -> Surface:
         return self._fits.get(
             (version(dataset), day.date, model),
             lambda: fit(day.date, model, data=dataset.name, watch=self.watch).surface,

@@ -7,15 +7,15 @@ import numpy as np
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart
 from volcli.charts.wireframe import Wireframe
-from volcli.domain.day import Day
-from volcli.domain.surface import Surface
-from volcli.domain.units import DAYS_PER_YEAR, POINTS
+from volcli.core.units import DAYS_PER_YEAR, POINTS
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface, with_model_vols
 from volcli.views.smiles import extent, mesh, miss_chart, smile_chart, vol_map, wireframe
 
 
 @dataclass(frozen=True)
 class SurfaceCharts:
-    day: Day
+    day: Snapshot
     surface: Surface
     market: Surface
     """It sets the scales, so that they stay put while a network converges."""
@@ -34,7 +34,7 @@ class SurfaceCharts:
 
     def smiles(self, tau: float) -> tuple[LineChart, LineChart]:
         """One expiry, and the market less the surface there."""
-        quotes = self.day.scored(self.surface).filter(tau=tau)
+        quotes = with_model_vols(self.day, self.surface).filter(tau=tau)
         vols, smile = POINTS * quotes["iv"].to_numpy(), smile_chart(self.day, self.surface, tau, "model")
         return replace(smile, y_range=(0.85 * vols.min(), 1.08 * vols.max())), miss_chart(quotes, "model_iv", "model")
 

@@ -11,10 +11,10 @@ from textual.binding import Binding
 
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import SERIES
-from volcli.domain.errors import StoreError
+from volcli.core.errors import StoreError
 from volcli.models.fitting import Epoch
-from volcli.runs.jobs import JobStatus
-from volcli.runs.run import Run
+from volcli.store.jobs import JobStatus
+from volcli.store.runs import Run
 from volcli.tui.controls import STOP_KEY, StopControls
 from volcli.tui.keys import key
 from volcli.tui.labels import run_labels, runs_heading

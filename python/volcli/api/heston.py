@@ -1,0 +1,59 @@
+"""The surface of five given Heston parameters."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from volcli.api.result import unlisted
+from volcli.core import defaults
+from volcli.core.checks import within
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.market.surface import Surface
+from volcli.models.heston import NAMES, HestonParameters
+
+
+@dataclass(frozen=True)
+class HestonSurface:
+    simulated: bool
+    """Always: it rests on no market."""
+    parameters: dict[str, Any]
+    days: int
+    moves: pl.DataFrame
+    """The smile at `days` with each parameter in turn at a lower and a higher `value`."""
+    table: pl.DataFrame = unlisted()
+    surface: Surface = unlisted()
+    typical_vol: float = unlisted()
+    """What the range of strikes is scaled by."""
+
+
+def heston_surface(parameters: HestonParameters | None = None, *, days: int = defaults.HESTON_DAYS) -> HestonSurface:
+    """The surface of five given parameters, and how each of them moves one smile."""
+    model = (parameters or HestonParameters()).checked()
+    within("days", days, 1, 3650)
+
+    def smile(model: HestonParameters, days: int, width: float) -> pl.DataFrame:
+        k = np.linspace(-2.2, 1.4, 37) * width * np.sqrt(days / DAYS_PER_YEAR)
+        return pl.DataFrame(
+            {"days": days, "moneyness": np.exp(k), "iv": model.values(k, np.full(len(k), days / DAYS_PER_YEAR))}
+        )
+
+    def variants(name: str) -> list[float]:
+        value = getattr(model, name)
+        return (
+            [max(value - 0.25, -0.99), value, min(value + 0.25, 0.99)]
+            if name == "rho"
+            else [value / 2, value, value * 2]
+        )
+
+    width = max(model.v0, model.theta) ** 0.5
+    moves = pl.concat(
+        smile(replace(model, **{name: value}), days, width).select(
+            pl.lit(name).alias("parameter"), pl.lit(value, pl.Float64).alias("value"), "moneyness", "iv"
+        )
+        for name in NAMES
+        for value in variants(name)
+    )
+    table = pl.concat(smile(model, term, width) for term in (7, 14, 30, 60, 90, 180, 365))
+    return HestonSurface(True, model.described(), days, moves, table, model.surface(), width)

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, notes, checks, threads and progress."""

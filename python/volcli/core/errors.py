@@ -1,0 +1,37 @@
+"""The one error family. Each error names its cause and the next step.
+
+A message names an argument or a function as Python spells it, in backticks: `top`, `iv='vendor'`, `load_market()`.
+The command line respells those as its flags and commands.
+"""
+
+
+class VolcliError(Exception):
+    """A failure that the user can act on."""
+
+    def __init__(self, cause: str, next_step: str) -> None:
+        super().__init__(cause, next_step)
+        self.cause = cause
+        self.next_step = next_step
+
+    def __str__(self) -> str:
+        return f"{self.cause} {self.next_step}"
+
+
+class UsageError(VolcliError):
+    """A call that is wrong whatever the data, such as one with `arch='16xx'`."""
+
+
+class DataError(VolcliError):
+    """A file or a data set that does not hold what the job needs."""
+
+
+class StoreError(VolcliError):
+    """Something stored that is damaged, missing, in use, or from a newer release."""
+
+
+class FitError(VolcliError):
+    """A model that could not be fitted."""
+
+
+class Cancelled(Exception):
+    """The end of a job that was stopped through its `Watch`."""

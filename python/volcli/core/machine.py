@@ -1,0 +1,24 @@
+"""What the core may use of this machine."""
+
+import os
+from functools import cache
+
+from volcli import _core
+from volcli.core.checks import one_of, within
+
+MOST_THREADS = 1024
+_cores = cache(_core.cores)
+
+
+def thread_count(wanted: int | None = None) -> int:
+    """`wanted`, capped at the cores that this process may use, or else all of those."""
+    if wanted is None:
+        return _cores()
+    within("threads", wanted, 1, MOST_THREADS)
+    return min(wanted, _cores())
+
+
+def simd_level() -> str:
+    """The best instruction set here, unless `VOLCLI_SIMD` names another that the processor has."""
+    levels = _core.simd_levels()
+    return one_of("VOLCLI_SIMD", os.environ.get("VOLCLI_SIMD") or levels[0], levels)

@@ -1,0 +1,41 @@
+"""How a caller follows and stops a long job."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from volcli.core.errors import Cancelled
+
+
+@dataclass(frozen=True)
+class Progress:
+    """`done` of `total` steps of `task`, with whatever the task has to show so far."""
+
+    task: str
+    done: float = 0
+    total: float | None = None
+    detail: object = None
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Pass one to any long call. Setting `cancel`, from any thread, makes the call raise `Cancelled`."""
+
+    on_progress: Callable[[Progress], object] | None = None
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def check(self) -> None:
+        if self.cancel.is_set():
+            raise Cancelled
+
+    def report(self, task: str, done: float = 0, total: float | None = None, detail: object = None) -> None:
+        self.check()
+        if self.on_progress:
+            self.on_progress(Progress(task, done, total, detail))
+
+    def quietly(self) -> "Watch":
+        """For a step inside a larger job: it can be cancelled, and reports nothing."""
+        return Watch(cancel=self.cancel)
+
+
+UNWATCHED = Watch()

@@ -1,1 +1,0 @@
-"""Option chains and market series: reading, cleaning, storing and splitting them."""

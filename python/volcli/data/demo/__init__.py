@@ -1,1 +1,0 @@
-"""A simulated market, for trying volcli without a download."""

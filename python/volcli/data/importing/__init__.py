@@ -1,1 +1,0 @@
-"""From quotes as read to a stored data set."""

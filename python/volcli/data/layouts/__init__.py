@@ -1,1 +1,0 @@
-"""What the columns of a vendor's chain mean."""

@@ -1,1 +1,0 @@
-"""Daily market series: VIX, Treasury yields and financial conditions."""

@@ -1,1 +1,0 @@
-"""What every layer shares: errors, units, the quote table and option pricing."""

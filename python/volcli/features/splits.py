@@ -1,0 +1,68 @@
+"""Three-way splits of a range of days."""
+
+import datetime as dt
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.core.errors import DataError
+from volcli.core.units import Ints
+
+SPLITS = {
+    "time": "later days than it was trained on",
+    "days": "whole days held out between its training days",
+    "random": "other quotes of its training days, which measures interpolation only",
+}
+HELD_OUT_SHARE = 0.1
+"""Of the days, for validation, and again for the test."""
+RANDOM_HELD_OUT = 20_000
+LEAST_QUOTES = 12
+
+
+@dataclass(frozen=True)
+class Split:
+    """Sorted positions among the kept quotes from `first` to `last`."""
+
+    name: str
+    first: dt.date
+    last: dt.date
+    train: Ints
+    validation: Ints
+    test: Ints
+
+
+def least_days(with_test: bool) -> int:
+    """For a split by days: one for each part."""
+    return 2 + with_test
+
+
+def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int], *, with_test: bool = True) -> Split:
+    """`counts` has `date` and `kept`. Training and validation are sampled down to `most`; the test part never is."""
+    generator = np.random.default_rng([seed, 1])
+    total, held_out_parts = int(counts["kept"].sum()), 1 + with_test
+    if total < LEAST_QUOTES:
+        raise DataError(f"There are {total} quotes in that range, too few to split.", "Widen --since and --until.")
+    if name == "random":
+        held = min(RANDOM_HELD_OUT, total // 6)
+        drawn = generator.choice(total, min(total, most[0] + held * held_out_parts), replace=False)
+        validation, test, train = np.split(drawn, [held, held * held_out_parts])
+    else:
+        if len(counts) < least_days(with_test):
+            raise DataError(
+                f"A {name} split needs {least_days(with_test)} days, and that range has {len(counts)}.",
+                "Widen --since and --until, import more days, or use --split random.",
+            )
+        held = max(1, round(HELD_OUT_SHARE * len(counts)))
+        part_of_day = np.repeat(
+            np.arange(3, dtype=np.int8), [len(counts) - held * held_out_parts, held, held * with_test]
+        )
+        part = np.repeat(
+            generator.permutation(part_of_day) if name == "days" else part_of_day, counts["kept"].to_numpy()
+        )
+        train, validation, test = (np.flatnonzero(part == index) for index in range(3))
+        train, validation = (
+            rows if len(rows) <= limit else generator.choice(rows, limit, replace=False)
+            for rows, limit in zip((train, validation), most, strict=True)
+        )
+    return Split(name, counts["date"][0], counts["date"][-1], np.sort(train), np.sort(validation), np.sort(test))

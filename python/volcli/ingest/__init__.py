@@ -1,0 +1,1 @@
+"""From users' files and publishers' downloads to clean quotes and series, in memory."""

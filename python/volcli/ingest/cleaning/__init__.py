@@ -1,0 +1,1 @@
+"""Quotes as read, turned into snapshots."""

@@ -1,0 +1,39 @@
+"""Wide rows, with a call and a put each, as one row for each quote."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from volcli.core.rows import repeated
+from volcli.ingest.vendors.fields import SIDED
+
+_ROWS_IN_CACHE = 32_768
+
+
+def melted(wide: pl.DataFrame, kinds: Mapping[str, pl.DataType]) -> pl.DataFrame:
+    """Each row's call and then its put, which keeps a file that is in order of strike in that order."""
+    shared = [name for name in wide.columns if name in kinds and name not in (*SIDED, "is_call")]
+    columns = {name: _interleaved(wide[name], wide[name], kinds[name]) for name in shared}
+    columns |= {
+        name: columns[name].fill_nan(None) for name in shared if wide[name].has_nulls() and kinds[name].is_float()
+    }
+    for name in SIDED:
+        if name in kinds and f"call_{name}" in wide and f"put_{name}" in wide:
+            columns[name] = _interleaved(wide[f"call_{name}"], wide[f"put_{name}"], kinds[name])
+    return pl.DataFrame(columns).with_columns(is_call=np.frombuffer(b"\1\0" * len(wide), np.bool_))
+
+
+def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Series:
+    if kind.is_float():
+        both = np.empty((len(calls), 2), np.float32 if kind == pl.Float32 else np.float64)
+    elif kind == pl.Date and not calls.has_nulls():
+        both = np.empty((len(calls), 2), np.int32)
+    else:
+        return repeated(calls.cast(kind).to_frame(), 2).to_series()
+    # A stretch at a time, so that filling in nulls and writing the second side never leave the cache.
+    sides = calls.to_physical(), puts.to_physical()
+    for start in range(0, len(calls), _ROWS_IN_CACHE):
+        for side, column in enumerate(sides):
+            both[start : start + _ROWS_IN_CACHE, side] = column.slice(start, _ROWS_IN_CACHE).to_numpy()
+    return pl.Series(both.ravel()).cast(kind)

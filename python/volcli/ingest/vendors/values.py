@@ -1,0 +1,97 @@
+"""Cells that are particular to option chains: rights, tenors, moneyness, prices and vols."""
+
+import polars as pl
+
+from volcli.core.errors import DataError
+from volcli.core.rows import by_distinct
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.ingest.files.numbers import decimal_mark, require_readable, to_numbers
+from volcli.ingest.files.table import Table
+
+IV_UNITS = ("decimal", "percent")
+
+_IS_CALL = {"c": True, "call": True, "calls": True, "ce": True, "p": False, "put": False, "puts": False, "pe": False}
+_YEARS_IN = {"d": 1 / DAYS_PER_YEAR, "w": 7 / DAYS_PER_YEAR, "m": 1 / 12, "y": 1.0}
+
+
+def words(cells: pl.Series) -> pl.Series:
+    return cells.cast(pl.String).str.strip_chars(' \t\u00a0"').str.to_lowercase()
+
+
+def to_is_call(cells: pl.Series) -> pl.Series:
+    def convert(distinct: pl.Series) -> pl.Series:
+        written = words(distinct)
+        signs = {"1": True, "-1": False} if "-1" in written else {}
+        return written.replace_strict(_IS_CALL | signs, default=None, return_dtype=pl.Boolean)
+
+    return by_distinct(cells, convert)
+
+
+def tenors_in_years(cells: pl.Series) -> pl.Series:
+    """`3M` as 0.25; null for anything else."""
+    parts = words(cells).str.extract_groups(r"^(?<count>\d+)\s*(?<unit>[dwmy])$").struct.unnest()
+    return parts["count"].cast(pl.Float64) * parts["unit"].replace_strict(_YEARS_IN, return_dtype=pl.Float64)
+
+
+def to_strike_ratio(moneyness: pl.Series, where: str) -> pl.Series:
+    """Strike over spot, from a ratio or a percentage."""
+    values = moneyness.drop_nulls().to_numpy()
+    for scale in (1, 100):
+        if len(values) == 0 or (values.min() > 0 and 0.5 < values.mean() / scale < 2):
+            return moneyness / scale
+    raise DataError(
+        f"{where} runs from {values.min():g} to {values.max():g}, so it is not strike over spot.",
+        "If it is ln(strike / spot), say so with --map log_moneyness=COLUMN.",
+    )
+
+
+def vol_scale(cells: pl.Series, vols: pl.Series, units: str | None, where: str) -> float:
+    """What to divide a column of vols by. The wings hold junk, so the lower quartile decides."""
+    if units:
+        return 100.0 if units == "percent" else 1.0
+    if cells.dtype == pl.String and cells.str.contains("%", literal=True).any():
+        return 100.0
+    spread_out = vols.gather_every(len(vols) // 5000 + 1)
+    low = spread_out.filter(spread_out > 0.025).to_frame().select(pl.first().quantile(0.25)).item()
+    if low is None or low < 2.5:
+        return 1.0
+    if low > 5:
+        return 100.0
+    raise DataError(
+        f"{where} has vols around {low:.3g}, which could be {low:.3g}% or {low:.0%}.",
+        "Say which with --iv-units percent or --iv-units decimal.",
+    )
+
+
+_TEXT = ("date", "time", "expiry", "right", "symbol", "root", "exercise", "contract", "call_contract", "put_contract")
+
+
+class Amounts:
+    """The first chunk that is read settles the decimal mark and the vols' units."""
+
+    def __init__(self, table: Table, layout: dict[str, int], iv_units: str | None) -> None:
+        self._table, self._layout, self._iv_units = table, layout, iv_units
+        self._mark: str | None = None
+        self._vol_scales: dict[str, float] = {}
+
+    def read(self, cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        written = {name: column for name, column in cells.items() if name not in _TEXT}
+        where = {name: self._table.where(self._layout[name]) for name in written}
+        self._mark = self._mark or decimal_mark((column.head(1000) for column in written.values()), self._table.name)
+        columns = {name: to_numbers(column, self._mark, where[name]) for name, column in written.items()}
+        if "tau" in columns and columns["tau"].has_nulls():
+            columns["tau"] = columns["tau"].fill_null(tenors_in_years(cells["tau"]))
+        for name, numbers in columns.items():
+            if not name.endswith(("volume", "open_interest")):
+                require_readable(written[name], numbers, where[name], "number")
+            if name.endswith("iv"):
+                if name not in self._vol_scales:
+                    self._vol_scales[name] = vol_scale(written[name], numbers, self._iv_units, where[name])
+                columns[name] = numbers / self._vol_scales[name] if self._vol_scales[name] != 1 else numbers
+        if "moneyness" in columns:
+            columns["strike_ratio"] = to_strike_ratio(columns["moneyness"], where["moneyness"])
+        elif "log_moneyness" in columns:
+            columns["strike_ratio"] = columns["log_moneyness"].exp()
+        if "spot_bid" in columns:
+            columns["spot"] = (columns["spot_bid"] + columns.get("spot_ask", columns["spot_bid"])) / 2
+        return columns

@@ -1,0 +1,1 @@
+"""The values that carry everything: venues, carry, snapshots, surfaces and prices."""

@@ -1,0 +1,165 @@
+"""Venue files: small TOML documents that give an exchange's terms, and those of its products."""
+
+import datetime as dt
+import re
+import tomllib
+from collections.abc import Iterable
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from volcli.core.errors import DataError
+from volcli.market.venue import PLAIN_CALENDARS, SETTLEMENT_DAYS, Settlement, Venue
+
+_SHIPPED = Path(__file__).with_name("venues")
+_MOST_BYTES = 2**20
+_CHOICES = {
+    "exercise": ("american", "european"),
+    "underlying": ("spot", "futures"),
+    "prices": ("cash", "coin"),
+    "on": SETTLEMENT_DAYS,
+}
+_TIMES = ("opens", "closes", "ends", "half_day_closes", "last_day_ends", "at")
+_LISTS = ("roots", "aliases", "exchanges")
+_OF_THE_FILE = ("title", "exchanges", "shares_symbols", "products")
+_TERMS = [term.name for term in fields(Venue) if term.name != "name"]
+_FUTURE = re.compile(r"/?(?P<product>\w{2,3}?)[FGHJKMNQUVXZ]\d\d?")
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """One venue file. Each product has the exchange's terms, but for those that it states itself."""
+
+    name: str
+    title: str
+    exchanges: tuple[str, ...]
+    """What files call it."""
+    shares_symbols: bool
+    """Whether its products' symbols may also be US tickers."""
+    terms: dict[str, Any]
+    products: dict[str, dict[str, Any]]
+    symbols: dict[str, str]
+    """For each symbol, alias and root: its product."""
+
+    def product_of(self, name: str) -> str | None:
+        """The product that a symbol, an alias, a root or a future such as CLK24 belongs to."""
+        future = _FUTURE.fullmatch(name) if self.terms.get("underlying") == "futures" else None
+        return self.symbols.get(name.removeprefix("/")) or (future and self.symbols.get(future["product"])) or None
+
+    def venue(self, symbol: str | None) -> Venue:
+        """The terms of one underlying, which need not be a listed product."""
+        terms = self.terms | self.products.get(symbol or "", {})
+        terms.pop("aliases", None)
+        return Venue.from_record({"name": self.name, "ends": terms["closes"], "multiplier": None} | terms)
+
+
+@cache
+def shipped_exchanges() -> dict[str, Exchange]:
+    """The venue files that come with volcli, by name."""
+    return read_exchanges(sorted(_SHIPPED.glob("*.toml")))
+
+
+def read_exchanges(paths: Iterable[Path]) -> dict[str, Exchange]:
+    """Venue files by name, which is that of the file."""
+    return {exchange.name: exchange for exchange in map(read_exchange, paths)}
+
+
+def read_exchange(path: Path) -> Exchange:
+    """A venue file, with every key checked: a misspelt one would otherwise leave a wrong default in force."""
+    try:
+        if path.stat().st_size > _MOST_BYTES:
+            raise DataError(f"{path} is over the limit of 1 MiB for a venue file.", "Check the path.")
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"{path} cannot be read as a venue file: {reason}.", "Correct it.") from error
+    document = _checked(document, [*_TERMS, *_OF_THE_FILE], path)
+    terms = {key: value for key, value in document.items() if key not in _OF_THE_FILE}
+    required = [term.name for term in fields(Venue) if term.default is MISSING]
+    if missing := [key for key in required if key not in (*terms, "name", "ends", "multiplier")]:
+        raise DataError(f"{path} does not give {', '.join(missing)}.", "Add what is missing above the first [table].")
+    products = {
+        symbol: _checked(own, [*_TERMS, "aliases"], path)
+        for symbols, own in document.get("products", {}).items()
+        for symbol in symbols.upper().split()
+    }
+    symbols = {
+        name: symbol
+        for symbol, own in products.items()
+        for name in (*own.get("aliases", ()), *own.get("roots", ()), symbol)
+    }
+    name, title = path.stem.lower(), document.get("title", path.stem)
+    exchanges = (name.upper(), *document.get("exchanges", ()))
+    return Exchange(name, title, exchanges, document.get("shares_symbols", False), terms, products, symbols)
+
+
+def _checked(table: object, keys: list[str], path: Path) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise DataError(f"{path} has {table!r} where a table of terms belongs.", "Correct it.")
+    checked = {}
+    for key, value in table.items():
+        if key not in keys:
+            raise DataError(f"{path} has a key {key!r}, which volcli does not know.", f"Use {', '.join(keys)}.")
+        try:
+            checked[key] = _value(key, value, path)
+        except (ValueError, TypeError, NotImplementedError, ZoneInfoNotFoundError, OSError):
+            raise DataError(f"In {path}, {key} cannot be {value!r}.", f"Give {_wanted(key)}.") from None
+    return checked
+
+
+def _value(key: str, value: Any, path: Path) -> object:  # noqa: ANN401
+    """The value in the form that `Venue` takes. One that makes no sense raises whatever its reader does."""
+    if key in _TIMES:
+        time = dt.time.fromisoformat(str(value))
+        return _provided(time, time.tzinfo is None)
+    if key in _LISTS:
+        return [str.upper(name) for name in _provided(value, isinstance(value, list))]
+    if key in _CHOICES:
+        return _provided(str.lower(value), str.lower(value) in _CHOICES[key])
+    if key in ("multiplier", "tick"):
+        return _provided(float(value), 0 < value < 1e12)
+    if key == "months":
+        return _provided(value, set(value) <= set(range(1, 13)))
+    if key == "settlement":
+        rules = [_checked(rule, [term.name for term in fields(Settlement)], path) for rule in value]
+        return _provided(rules, all("at" in rule for rule in rules))
+    if key == "zone":
+        return ZoneInfo(value).key
+    if key == "calendar":
+        return _calendar(str.lower(value))
+    return _provided(value, isinstance(value, {"products": dict, "shares_symbols": bool}.get(key, str)))
+
+
+def _provided(value: Any, is_sound: bool) -> Any:  # noqa: ANN401
+    if not is_sound:
+        raise ValueError(value)
+    return value
+
+
+def _calendar(name: str) -> str:
+    if name in PLAIN_CALENDARS:
+        return name
+    from holidays.registry import FINANCIAL
+
+    return _provided(name, any(name.upper() in codes[1:] for codes in FINANCIAL.values()))
+
+
+def _wanted(key: str) -> str:
+    if key in _CHOICES:
+        return " or ".join(f'"{choice}"' for choice in _CHOICES[key])
+    if key in _TIMES:
+        return "a time of day on the venue's clock, such as 16:30:00"
+    if key in _LISTS:
+        return 'a list of names, such as ["SPXW"]'
+    return {
+        "multiplier": "a positive number",
+        "tick": "a positive number",
+        "months": "a list of months, such as [3, 6, 9, 12]",
+        "settlement": 'a list of rules, such as [{ at = 09:30:00, on = "third friday" }]',
+        "zone": 'a time zone, such as "Europe/London"',
+        "calendar": '"weekdays", "everyday", or an exchange that the holidays library knows, such as "LSE"',
+        "products": "a table for each product, such as [products.UKX]",
+        "shares_symbols": "true or false",
+    }.get(key, "text in quotes")

@@ -1,1 +1,0 @@
-"""Where things are kept, and how they are written so that nothing is lost."""

@@ -1,0 +1,1 @@
+"""What volcli keeps on disk: data sets, series, runs and jobs."""
