@@ -46,7 +46,7 @@ def test_every_model_completes_a_day_from_the_quotes_it_is_shown(small, name):
     visible = visible_quotes(day, "half", 0)
     model = model_for(dataset, day.date, name, options, None, UNWATCHED)
     surface = model.calibrate(day.showing(visible))
-    scored = day.showing(~visible).scored(surface)
+    scored = with_model_vols(day.showing(~visible), surface)
     assert 100 * (scored["model_iv"] - scored["iv"]).abs().median() < 0.8
     k, tau = (axis.ravel() for axis in np.meshgrid([-0.6, -0.1, 0, 0.3], [0.004, 0.13, 2.0]))
     vols = surface.iv(k, tau)
