@@ -4,8 +4,6 @@ A quote's fair vol comes from the other quotes of its expiry, and never from its
 is drawn through their gaps to the model, or through their vols where that predicts them better.
 """
 
-from types import SimpleNamespace
-
 import numpy as np
 import polars as pl
 
@@ -67,10 +65,9 @@ def _leave_each_out(quotes: pl.DataFrame, base: Floats, threads: int) -> pl.Data
     # The expiry's lowest vol sets the scale: unlike the one at the money, a single rich quote cannot move it.
     scale = pl.col("iv").min().over("smile") * pl.col("tau").sqrt()
     wings = values_of(quotes, (pl.col("k") / (1.3 * scale)).arcsinh())
-    points = SimpleNamespace(
-        tau=quotes["smile"].to_numpy() + 1.0, k=wings, vols=np.log(vols / base), noise=noise / vols
-    )
-    expected, error, scatter = _core.smooth_smiles(points, threads).reshape(-1, 3).T
+    sizes = quotes["smile"].rle().struct.field("len").to_numpy()
+    smoothed = _core.smooth_smiles(sizes, wings, np.log(vols / base), noise / vols, threads)
+    expected, error, scatter = smoothed.reshape(-1, 3).T
     fair = base * np.exp(expected.clip(-20, 20))
     fit = pl.DataFrame(
         {

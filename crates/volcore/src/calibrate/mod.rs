@@ -18,13 +18,13 @@ pub struct Smile<'a> {
 }
 
 impl<'a> Smile<'a> {
-    /// Cuts columns of one length at each new `tau`. With `any_sign`, the vols may be any finite numbers.
-    pub fn each(taus: &[f64], [ks, vols, noise]: [&'a [f64]; 3], any_sign: bool) -> Option<Vec<Self>> {
+    /// Cuts columns of one length at each new `tau`.
+    pub fn each(taus: &[f64], [ks, vols, noise]: [&'a [f64]; 3]) -> Option<Vec<Self>> {
         let positive = |values: &[f64]| values.iter().all(|&value| value > 0.0);
         let is_sound = [taus, ks, vols, noise].into_iter().flatten().all(|value| value.is_finite())
             && positive(taus)
             && positive(noise)
-            && (any_sign || positive(vols))
+            && positive(vols)
             && taus.iter().zip(ks).is_sorted();
         let mut end = 0;
         let smile = |run: &[f64]| {

@@ -55,8 +55,11 @@ impl Smoothed {
     }
 }
 
-/// Smooths at least one point, in order of `x`. The stiffness is the one that best predicts points left out.
+/// Smooths finite points in order of `x`. The stiffness is the one that best predicts points left out.
 pub fn smooth(x: &[f64], y: &[f64], noise: &[f64]) -> Option<Smoothed> {
+    if x.is_empty() || ![x, y, noise].into_iter().flatten().all(|value| value.is_finite()) {
+        return None;
+    }
     let segments = (x.len() / 2).clamp(1, MOST_SEGMENTS);
     let basis = Basis { start: x[0], step: (x[x.len() - 1] - x[0]).max(1e-9) / segments as f64, segments };
     let data = Data { basis, rows: x.iter().map(|&x| basis.at(x)).collect(), y, noise };

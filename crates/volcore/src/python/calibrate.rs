@@ -4,9 +4,10 @@ use crate::calibrate::{self, Smile, heston, smoother, svi};
 use crate::parallel;
 use crate::pricing::batch;
 use crate::pricing::heston::{Effort, Heston};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyArithmeticError, PyValueError};
-use pyo3::{create_exception, prelude::*};
+use pyo3::{create_exception, prelude::*, types::PyDict};
+use std::ops::Range;
 
 create_exception!(_core, NoFit, PyArithmeticError);
 
@@ -16,7 +17,7 @@ impl From<calibrate::Error> for PyErr {
     }
 }
 
-type Atoms = Vec<(f64, f64)>;
+type Counts<'py> = PyReadonlyArray1<'py, u32>;
 
 /// Quotes in order of `tau` and `k`. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
@@ -28,10 +29,10 @@ pub struct Quotes<'py> {
 }
 
 impl Quotes<'_> {
-    fn smiles(&self, any_sign: bool) -> PyResult<Vec<Smile<'_>>> {
+    fn smiles(&self) -> PyResult<Vec<Smile<'_>>> {
         let (taus, ks, vols, noise) = (values(&self.tau)?, values(&self.k)?, values(&self.vols)?, values(&self.noise)?);
         same_length(&[taus.len(), ks.len(), vols.len(), noise.len()])?;
-        Smile::each(taus, [ks, vols, noise], any_sign)
+        Smile::each(taus, [ks, vols, noise])
             .ok_or_else(|| PyValueError::new_err("the quotes must be finite, positive and in order"))
     }
 }
@@ -66,7 +67,7 @@ pub fn heston_values<'py>(
 
 #[pyfunction]
 pub fn fit_heston(py: Python, quotes: Quotes, simd: &str, threads: usize) -> PyResult<[f64; 5]> {
-    let (smiles, level) = (quotes.smiles(false)?, level(simd)?);
+    let (smiles, level) = (quotes.smiles()?, level(simd)?);
     Ok(py.detach(|| heston::fit(&smiles, level, threads))?)
 }
 
@@ -79,7 +80,7 @@ pub fn fit_slices(
     simd: &str,
     threads: usize,
 ) -> PyResult<Vec<(Option<[f64; 5]>, String)>> {
-    let (smiles, level) = (quotes.smiles(false)?, level(simd)?);
+    let (smiles, level) = (quotes.smiles()?, level(simd)?);
     let fit: &(dyn Fn(&Smile) -> _ + Sync) = match model {
         "svi" => &|smile| svi::fit(smile).map(|found| found.0),
         "heston" => &|smile| heston::fit(&[*smile], level, 1),
@@ -97,45 +98,82 @@ pub fn svi_variances<'py>(parameters: [f64; 5], k: Floats<'py>) -> PyResult<Out<
     Ok(PyArray1::from_iter(k.py(), values(&k)?.iter().map(|&k| svi::Svi(parameters).total_variance(k))))
 }
 
-/// For each quote, from the others of its expiry: its expected value, the standard error of that, and
-/// the scatter of the expiry's quotes over their noise.
+/// Three numbers for each point, from the others of its group: its expected value, the standard error of that, and
+/// the scatter of the group's points over their noise. Groups are runs of `sizes` points, each in order of `x`.
 #[pyfunction]
-pub fn smooth_smiles<'py>(py: Python<'py>, quotes: Quotes, threads: usize) -> PyResult<Out<'py>> {
-    let smiles = quotes.smiles(true)?;
-    let rows = |smile: &Smile| match smoother::smooth(smile.ks, smile.vols, smile.noise) {
-        Some(fit) => {
-            fit.points.iter().map(|point| [point.expected, fit.scatter * point.variance.sqrt(), fit.scatter]).collect()
-        }
-        None => vec![[f64::NAN; 3]; smile.ks.len()],
+pub fn smooth_smiles<'py>(
+    sizes: Counts,
+    x: Floats<'py>,
+    y: Floats,
+    noise: Floats,
+    threads: usize,
+) -> PyResult<Out<'py>> {
+    let (groups, xs, ys, noise) = (runs(values(&sizes)?), values(&x)?, values(&y)?, values(&noise)?);
+    same_length(&[groups.last().map_or(0, |group| group.end), xs.len(), ys.len(), noise.len()])?;
+    let rows =
+        |group: Range<usize>| match smoother::smooth(&xs[group.clone()], &ys[group.clone()], &noise[group.clone()]) {
+            Some(fit) => fit
+                .points
+                .iter()
+                .map(|point| [point.expected, fit.scatter * point.variance.sqrt(), fit.scatter])
+                .collect(),
+            None => vec![[f64::NAN; 3]; group.len()],
+        };
+    Ok(x.py()
+        .detach(|| parallel::map(threads, groups.into_iter(), rows).concat().into_flattened())
+        .into_pyarray(x.py()))
+}
+
+/// The rows of consecutive groups of these sizes.
+fn runs(sizes: &[u32]) -> Vec<Range<usize>> {
+    let mut end = 0;
+    let run = |&size: &u32| {
+        end += size as usize;
+        end - size as usize..end
     };
-    Ok(py.detach(|| parallel::map(threads, smiles.iter(), rows).concat().into_flattened()).into_pyarray(py))
+    sizes.iter().map(run).collect()
 }
 
-#[pyclass(frozen)]
-pub struct Mixtures {
-    expiries: Vec<Mixture>,
-    #[pyo3(get)]
-    trust: Vec<f64>,
+/// One underlying's mixtures, read from the attributes of a Python object.
+#[derive(FromPyObject)]
+pub struct Mixtures<'py> {
+    taus: Floats<'py>,
+    kernels: Floats<'py>,
+    counts: Counts<'py>,
+    values: Floats<'py>,
+    weights: Floats<'py>,
 }
 
-#[pymethods]
-impl Mixtures {
-    #[new]
-    fn fit(py: Python, quotes: Quotes, threads: usize) -> PyResult<Self> {
-        let smiles = quotes.smiles(false)?;
-        let (expiries, trust) = py.detach(|| mixture::fit(&smiles, threads))?;
-        Ok(Self { expiries, trust })
-    }
+/// The arrays of `Mixtures` by name, and for each quote how far it was trusted.
+#[pyfunction]
+pub fn fit_mixtures<'py>(py: Python<'py>, quotes: Quotes, threads: usize) -> PyResult<(Bound<'py, PyDict>, Out<'py>)> {
+    let smiles = quotes.smiles()?;
+    let (mixtures, trust) = py.detach(|| mixture::fit(&smiles, threads))?;
+    let atoms = || mixtures.iter().flat_map(|mixture| &mixture.atoms);
+    let arrays = PyDict::new(py);
+    arrays.set_item("taus", PyArray1::from_iter(py, mixtures.iter().map(|mixture| mixture.tau)))?;
+    arrays.set_item("kernels", PyArray1::from_iter(py, mixtures.iter().map(|mixture| mixture.kernel)))?;
+    arrays.set_item("counts", PyArray1::from_iter(py, mixtures.iter().map(|mixture| mixture.atoms.len() as u32)))?;
+    arrays.set_item("values", PyArray1::from_iter(py, atoms().map(|atom| atom.0)))?;
+    arrays.set_item("weights", PyArray1::from_iter(py, atoms().map(|atom| atom.1)))?;
+    Ok((arrays, trust.into_pyarray(py)))
+}
 
-    /// Each expiry's `tau`, kernel, and atoms with their probabilities.
-    fn describe(&self) -> Vec<(f64, f64, Atoms)> {
-        self.expiries.iter().map(|mixture| (mixture.tau, mixture.kernel, mixture.atoms.clone())).collect()
-    }
-
-    fn vols<'py>(&self, k: Floats<'py>, tau: Floats, threads: usize) -> PyResult<Out<'py>> {
-        by_expiry(&k, &tau, threads, |tau, ks| {
-            let mixture = Mixture::at(&self.expiries, tau);
-            ks.iter().map(|&k| mixture.vol(k)).collect()
-        })
-    }
+/// The implied vols of one underlying's mixtures, at any points.
+#[pyfunction]
+pub fn mixture_vols<'py>(mixtures: Mixtures, k: Floats<'py>, tau: Floats, threads: usize) -> PyResult<Out<'py>> {
+    let (taus, kernels, rows) = (values(&mixtures.taus)?, values(&mixtures.kernels)?, runs(values(&mixtures.counts)?));
+    let (means, weights) = (values(&mixtures.values)?, values(&mixtures.weights)?);
+    same_length(&[taus.len(), kernels.len(), rows.len()])?;
+    same_length(&[rows.last().map_or(0, |rows| rows.end), means.len(), weights.len()])?;
+    let expiry = |(index, rows): (usize, Range<usize>)| Mixture {
+        tau: taus[index],
+        kernel: kernels[index],
+        atoms: rows.map(|row| (means[row], weights[row])).collect(),
+    };
+    let expiries: Vec<_> = rows.into_iter().enumerate().map(expiry).collect();
+    by_expiry(&k, &tau, threads, |tau, ks| {
+        let mixture = Mixture::at(&expiries, tau);
+        ks.iter().map(|&k| mixture.vol(k)).collect()
+    })
 }

@@ -51,7 +51,9 @@ fn fma_peak(py: Python, simd: &str, threads: usize) -> PyResult<f64> {
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::calibrate::{Mixtures, NoFit, fit_heston, fit_slices, heston_values, smooth_smiles, svi_variances};
+    use super::calibrate::{
+        NoFit, fit_heston, fit_mixtures, fit_slices, heston_values, mixture_vols, smooth_smiles, svi_variances,
+    };
     #[pymodule_export]
     use super::chain::{solve_chains, sound_prices};
     #[pymodule_export]

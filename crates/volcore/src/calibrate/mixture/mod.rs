@@ -94,7 +94,7 @@ impl Mixture {
         let (start, end, elapsed) =
             (deviation(before), deviation(after), (tau - before.tau) / (after.tau - before.tau));
         let wanted = (start * start + elapsed * (end * end - start * start)).sqrt();
-        let share = if end > start + 1e-9 { (wanted - start) / (end - start) } else { elapsed };
+        let share = if (end - start).abs() > 1e-9 { (wanted - start) / (end - start) } else { elapsed };
         let between = |from: f64, to: f64| from + share * (to - from);
         let (mut atoms, mut later) = (Vec::new(), after.atoms.iter().copied());
         let mut partner = (0.0, 0.0);
