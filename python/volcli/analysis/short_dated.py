@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from volcli import _core
 from volcli.market.quotes import IS_CALL
 from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
@@ -24,7 +23,7 @@ def with_short_expiries(day: Snapshot, dataset: Dataset) -> Snapshot:
     )
     if dataset.settings.prices == "bid and ask":
         quotes = quotes.filter(
-            _core.sound_prices(quotes["bid"].to_numpy(), quotes["ask"].to_numpy(), filters.max_spread)
+            pl.col("bid") > 0, (pl.col("ask") - pl.col("bid")).is_between(0, filters.max_spread * pl.col("mid"))
         )
     if quotes.is_empty():
         return day

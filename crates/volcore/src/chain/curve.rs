@@ -18,10 +18,9 @@ pub(super) fn build(day: &Day, pairs: &[Vec<Pair>], rates: &[f64], settings: Set
 
     let mut known: Vec<Carry> = Vec::new();
     let mut forwards = vec![None; day.slices.len()];
-    let last_wanted = day.slices.iter().filter(|slice| slice.wanted).fold(0.0, |last, slice| slice.tau.max(last));
     for (index, parity) in &anchors {
         let step = Step { day, parity, before: known.last() };
-        let carry = match (settings.american, settings.vols && tau(*index) <= last_wanted) {
+        let carry = match (day.american, settings.vols) {
             (false, _) => step.with_yield(parity.expiry, 0.0),
             (true, true) => step.explain(Precision {
                 steps: steps_for_vols(&parity.expiry),
@@ -30,12 +29,39 @@ pub(super) fn build(day: &Day, pairs: &[Vec<Pair>], rates: &[f64], settings: Set
             }),
             (true, false) => step.estimate(Precision { steps: 16, tolerance: 2e-4, level: settings.level }),
         };
-        forwards[*index] = Some(Forward { carry: carry.clone(), source: Source::Parity });
+        forwards[*index] = Some(Forward { carry: carry.clone(), source: Source::Parity, error: 0.0 });
         known.push(carry);
     }
     let source = if known.is_empty() { Source::Spot } else { Source::Neighbours };
-    let fill = |index: usize| Forward { carry: interpolate(day, &known, tau(index), rates[index]), source };
+    let fill = |index: usize| {
+        let (mut carry, stated) =
+            (interpolate(day, &known, tau(index), rates[index]), day.slices[index].stated_forward);
+        if !(known.is_empty() && stated > 0.0) {
+            return Forward { carry, source, error: 0.0 };
+        }
+        carry.spot += (stated - carry.expiry.forward) * carry.expiry.discount();
+        carry.expiry.forward = stated;
+        Forward { carry, source: Source::File, error: 0.0 }
+    };
     forwards.into_iter().enumerate().map(|(index, forward)| forward.unwrap_or_else(|| fill(index))).collect()
+}
+
+/// Each expiry's own future: from parity, else the stated one, else none.
+pub(super) fn of_futures(day: &Day, pairs: &[Vec<Pair>], rates: &[f64], settings: Settings) -> Vec<Option<Forward>> {
+    // Exercise delivers the future itself, which costs nothing to hold.
+    let held = |expiry: Expiry| Carry { expiry, spot: expiry.forward, dividends: vec![] };
+    let future = |index: usize| {
+        let (tau, rate, forward) = (day.slices[index].tau, rates[index], day.slices[index].stated_forward);
+        let Some(parity) = Parity::new(&pairs[index], tau, rate, false) else {
+            let carry = held(Expiry { tau, rate, forward });
+            return (forward > 0.0).then_some(Forward { carry, source: Source::File, error: 0.0 });
+        };
+        let precision = Precision { steps: steps_for_vols(&parity.expiry), tolerance: 4e-6, level: settings.level };
+        let start = parity.expiry.forward;
+        let carry = if day.american { parity.american(held, start, precision).carry } else { held(parity.expiry) };
+        Some(Forward { carry, source: Source::Parity, error: 0.0 })
+    };
+    (0..day.slices.len()).map(future).collect()
 }
 
 fn discard_lone_outliers(day: &Day, anchors: &mut Vec<(usize, Parity)>) {

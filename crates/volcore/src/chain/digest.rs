@@ -1,6 +1,6 @@
 //! Checksums of a slice. They are stored, so they must never change between releases.
 
-use super::{Forward, Judged, Slice, Verdict};
+use super::{JudgedSlice, Slice, Verdict};
 use fearless_simd::Simd;
 use fearless_simd_macros::simd;
 
@@ -18,7 +18,7 @@ fn right(is_call: bool) -> u64 {
     1 + u64::from(is_call)
 }
 
-/// Of the quotes as they were read.
+/// The checksum of the quotes as they were read.
 #[simd]
 pub fn as_read<S: Simd>(_simd: S, slice: &Slice) -> u64 {
     // A column at a time, so that the quotes' chains of multiplications overlap.
@@ -29,13 +29,12 @@ pub fn as_read<S: Simd>(_simd: S, slice: &Slice) -> u64 {
     states.into_iter().fold(0, u64::wrapping_add)
 }
 
-/// Of the kept quotes, with their vols and their forward.
-pub fn as_kept(slice: &Slice, forward: Option<&Forward>, judged: &Judged) -> u64 {
-    let kept = (0..judged.verdicts.len()).filter(|&index| judged.verdicts[index] == Verdict::Kept);
-    let shared = forward.map_or(0.0, |forward| forward.carry.expiry.forward + slice.tau);
-    let quote = |(position, index): (usize, usize)| {
-        let vol = judged.bands.get(position).map_or_else(|| slice.vendor_vols[index], |band| band[1]);
-        [slice.strikes[index], vol, shared].into_iter().fold(right(slice.is_call[index]), mix)
+/// The checksum of the kept quotes, with their vols and their forward.
+pub fn as_kept(slice: &JudgedSlice, verdicts: &[u8]) -> u64 {
+    let kept = (0..verdicts.len()).filter(|&index| verdicts[index] == Verdict::Kept as u8);
+    let quote = |index: usize| {
+        let numbers = [slice.strikes[index], slice.vols[index], slice.forward + slice.tau];
+        numbers.into_iter().fold(right(slice.is_call[index]), mix)
     };
-    kept.enumerate().map(quote).fold(0, u64::wrapping_add)
+    kept.map(quote).fold(0, u64::wrapping_add)
 }

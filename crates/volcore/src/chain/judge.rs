@@ -1,20 +1,10 @@
-//! Which of a day's quotes are kept, and with what vols.
+//! Each quote's status and vols. No filter applies here, so that changing one needs no new import.
 
 use super::{Day, Forward, Settings, Slice};
 use crate::pricing::american::{EarlyExercise, Implied, steps_for_vols};
-use crate::pricing::{Carry, NoVol, black};
+use crate::pricing::{Carry, Contract, NoVol, black};
 
-#[derive(Clone, Copy)]
-pub struct Filters {
-    /// Ask minus bid, over the mid.
-    pub max_spread: f64,
-    pub min_vol: f64,
-    pub max_vol: f64,
-    /// Judge "out of the money" against the spot, not the forward.
-    pub against_spot: bool,
-}
-
-/// A quote gets the first of these that applies.
+/// Why a quote is left out, or that it is not. The numbers are stored, so new ones go at the end.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Verdict {
     Kept,
@@ -30,10 +20,13 @@ pub enum Verdict {
     VolNegative,
     VolTooLow,
     VolTooHigh,
+    Untraded,
+    ExpiryTooNear,
+    ExpiryTooFar,
 }
 
 impl Verdict {
-    pub const NAMES: [&str; 13] = [
+    pub const NAMES: [&str; 16] = [
         "kept",
         "no price",
         "crossed",
@@ -47,6 +40,9 @@ impl Verdict {
         "vol negative",
         "vol too low",
         "vol too high",
+        "untraded",
+        "expiry too near",
+        "expiry too far",
     ];
 }
 
@@ -60,43 +56,53 @@ impl From<NoVol> for Verdict {
     }
 }
 
-/// What became of one slice.
-#[derive(Default)]
-pub struct Judged {
-    /// Empty if the slice is not wanted.
-    pub verdicts: Vec<Verdict>,
-    /// The computed vols of each kept quote's bid, mid and ask. A side outside the no-arbitrage bounds is NaN.
-    pub bands: Vec<[f64; 3]>,
+/// Where one slice's results go: an entry for each quote. The vols are empty unless they are computed.
+pub struct Judged<'a> {
+    pub statuses: &'a mut [u8],
+    pub mid_vols: &'a mut [f64],
+    /// NaN where a side lies outside the no-arbitrage bounds.
+    pub bid_vols: &'a mut [f32],
+    pub ask_vols: &'a mut [f32],
 }
 
-pub fn judge(day: &Day, slice: &Slice, forward: Option<&Forward>, settings: Settings) -> Judged {
-    let Some(Forward { carry, .. }) = forward.filter(|_| slice.wanted) else { return Judged::default() };
-    let (filters, growth) = (settings.filters, 1.0 / carry.expiry.discount());
-    let verdict = |index: usize| {
-        let (contract, mid) = (slice.contract(index), slice.mid(index));
+pub(super) fn is_beyond_forward(contract: Contract, forward: f64) -> bool {
+    contract.is_call == (contract.strike >= forward)
+}
+
+pub(super) fn is_beyond_spot(contract: Contract, spot: f64) -> bool {
+    contract.payoff(spot) == 0.0 && contract.strike != spot
+}
+
+/// A quote gets a vol if it is out of the money against the forward or the spot, as a filter may ask for either.
+pub fn judge(day: &Day, slice: &Slice, forward: &Forward, settings: Settings, judged: Judged) {
+    let (carry, growth) = (&forward.carry, 1.0 / forward.carry.expiry.discount());
+    let status = |index: usize| {
+        let contract = slice.contract(index);
         if !slice.asks.is_empty() {
-            judge_prices(slice.bids[index], slice.asks[index], filters.max_spread)?;
+            judge_prices(slice.bids[index], slice.asks[index])?;
         }
-        let outside = if filters.against_spot {
-            contract.payoff(day.spot) == 0.0 && contract.strike != day.spot
-        } else {
-            contract.is_call == (contract.strike >= carry.expiry.forward)
-        };
-        if slice.vendor_vols.is_empty() && !outside && !filters.against_spot {
-            black::check_bounds(&carry.expiry, contract, mid * growth)?;
-        }
+        let outside = is_beyond_forward(contract, carry.expiry.forward) || is_beyond_spot(contract, day.spot);
         if !(outside || settings.is_grid) {
+            if settings.vols {
+                black::check_bounds(&carry.expiry, contract, slice.mid(index) * growth)?;
+            }
             return Err(Verdict::InTheMoney);
         }
-        slice.vendor_vols.get(index).map_or(Ok(()), |&vol| judge_vol(vol, filters))
+        match slice.vendor_vols.get(index) {
+            Some(&vol) if vol.is_nan() || vol == 0.0 => Err(Verdict::VolMissing),
+            Some(&vol) if vol < 0.0 => Err(Verdict::VolNegative),
+            _ => Ok(()),
+        }
     };
-    let mut verdicts: Vec<_> =
-        (0..slice.strikes.len()).map(|index| verdict(index).err().unwrap_or(Verdict::Kept)).collect();
-    let bands = if settings.vols { compute_vols(slice, carry, &mut verdicts, settings) } else { Vec::new() };
-    Judged { verdicts, bands }
+    for (index, result) in judged.statuses.iter_mut().enumerate() {
+        *result = status(index).err().unwrap_or(Verdict::Kept) as u8;
+    }
+    if settings.vols {
+        compute_vols(slice, carry, day.american, settings, judged);
+    }
 }
 
-pub fn judge_prices(bid: f64, ask: f64, max_spread: f64) -> Result<(), Verdict> {
+fn judge_prices(bid: f64, ask: f64) -> Result<(), Verdict> {
     let bid = if bid.is_nan() { 0.0 } else { bid };
     if ask.is_nan() || bid < 0.0 || bid + ask <= 0.0 {
         Err(Verdict::NoPrice)
@@ -104,35 +110,29 @@ pub fn judge_prices(bid: f64, ask: f64, max_spread: f64) -> Result<(), Verdict> 
         Err(Verdict::Crossed)
     } else if bid == 0.0 {
         Err(Verdict::ZeroBid)
-    } else if ask - bid > (max_spread + 1e-9) * 0.5 * (bid + ask) {
-        Err(Verdict::WideSpread)
     } else {
         Ok(())
     }
 }
 
-fn judge_vol(vol: f64, filters: Filters) -> Result<(), Verdict> {
-    match vol {
-        _ if vol.is_nan() || vol == 0.0 => Err(Verdict::VolMissing),
-        _ if vol < 0.0 => Err(Verdict::VolNegative),
-        _ if vol < filters.min_vol => Err(Verdict::VolTooLow),
-        _ if vol > filters.max_vol => Err(Verdict::VolTooHigh),
-        _ => Ok(()),
-    }
-}
-
-fn compute_vols(slice: &Slice, carry: &Carry, verdicts: &mut [Verdict], settings: Settings) -> Vec<[f64; 3]> {
-    let indices: Vec<_> = (0..verdicts.len()).filter(|&index| verdicts[index] == Verdict::Kept).collect();
+fn compute_vols(slice: &Slice, carry: &Carry, american: bool, settings: Settings, judged: Judged) {
+    let is_sound = |&index: &usize| judged.statuses[index] == Verdict::Kept as u8;
+    let indices: Vec<_> = (0..judged.statuses.len()).filter(is_sound).collect();
     let quotes: Vec<_> = indices.iter().map(|&index| (slice.contract(index), slice.mid(index))).collect();
-    let mids = if settings.american && !quotes.is_empty() {
+    let mids = if american && !quotes.is_empty() {
         EarlyExercise::new(carry, steps_for_vols(&carry.expiry), settings.level).implied_vols(carry, &quotes)
     } else {
         let european = |&(contract, mid)| black::implied_vol(&carry.expiry, contract, mid).map(Implied::european);
         quotes.iter().map(european).collect()
     };
-    let band = |index: usize, mid: Result<Implied, NoVol>| {
-        let mid = mid?;
-        judge_vol(mid.vol, settings.filters)?;
+    for (index, mid) in indices.into_iter().zip(mids) {
+        let mid = match mid {
+            Ok(mid) => mid,
+            Err(reason) => {
+                judged.statuses[index] = Verdict::from(reason) as u8;
+                continue;
+            }
+        };
         let side = |price: f64| {
             if price == slice.mid(index) {
                 mid.vol
@@ -140,9 +140,8 @@ fn compute_vols(slice: &Slice, carry: &Carry, verdicts: &mut [Verdict], settings
                 mid.vol_at(carry, slice.contract(index), price).unwrap_or(f64::NAN)
             }
         };
-        Ok([side(slice.bids[index]), mid.vol, side(slice.asks[index])])
-    };
-    let bands =
-        indices.into_iter().zip(mids).map(|(index, mid)| band(index, mid).map_err(|verdict| verdicts[index] = verdict));
-    bands.flatten().collect()
+        judged.mid_vols[index] = mid.vol;
+        judged.bid_vols[index] = side(slice.bids[index]) as f32;
+        judged.ask_vols[index] = side(slice.asks[index]) as f32;
+    }
 }

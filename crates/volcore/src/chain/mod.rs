@@ -5,10 +5,12 @@ mod digest;
 mod judge;
 mod parity;
 mod rate;
+mod sift;
 mod solve;
 mod step;
 
-pub use judge::{Filters, Verdict, judge_prices};
+pub use judge::Verdict;
+pub use sift::{Filters, JudgedSlice, sift};
 pub use solve::solve;
 pub use step::SPOT_NOISE_HORIZON;
 
@@ -22,9 +24,10 @@ pub struct Slice<'a> {
     pub tau: f64,
     /// NaN if it is to be implied from the quotes.
     pub rate: f64,
-    /// Whether it needs a forward, and whether its quotes may be kept too.
+    /// The forward or the future that the file gives, or NaN.
+    pub stated_forward: f64,
+    /// Whether it is to be solved.
     pub live: bool,
-    pub wanted: bool,
     pub strikes: &'a [f64],
     pub is_call: &'a [bool],
     /// Both are the mid where only that is known, and empty where there are no prices.
@@ -44,8 +47,13 @@ impl Slice<'_> {
     }
 }
 
+/// One underlying's chain at one moment.
 pub struct Day<'a> {
+    /// NaN if it is unknown, which only options on futures may leave it.
     pub spot: f64,
+    pub american: bool,
+    /// Whether each expiry has a future of its own.
+    pub on_futures: bool,
     pub slices: Vec<Slice<'a>>,
     /// The dividends known to come, in order. Those after the last are implied from the forwards.
     pub dividends: Vec<Dividend>,
@@ -53,12 +61,10 @@ pub struct Day<'a> {
 
 #[derive(Clone, Copy)]
 pub struct Settings {
-    pub american: bool,
     /// Without vols to compute, the forwards are found on a coarser lattice, several times faster.
     pub vols: bool,
     /// A grid has one vol a strike, and no side that is in the money.
     pub is_grid: bool,
-    pub filters: Filters,
     pub level: Level,
 }
 
@@ -68,27 +74,40 @@ pub enum Source {
     Parity,
     Neighbours,
     Spot,
+    File,
 }
 
 impl Source {
-    pub const NAMES: [&str; 3] = ["parity", "neighbours", "spot"];
+    pub const NAMES: [&str; 4] = ["parity", "neighbours", "spot", "file"];
 }
 
 #[derive(Clone, Debug)]
 pub struct Forward {
     pub carry: Carry,
     pub source: Source,
+    /// The forward's standard error, as a share of it.
+    pub error: f64,
 }
 
 /// The forward of each live slice.
 fn forwards(day: &Day, settings: Settings) -> Vec<Option<Forward>> {
     let slices: Vec<_> = day.slices.iter().filter(|slice| slice.live).copied().collect();
-    let live = Day { spot: day.spot, slices, dividends: day.dividends.clone() };
+    let live = Day { slices, dividends: day.dividends.clone(), ..*day };
     let pairs: Vec<_> = live.slices.iter().map(parity::pairs).collect();
     let mut rates: Vec<_> = live.slices.iter().map(|slice| slice.rate).collect();
     if rates.iter().any(|rate| rate.is_nan()) {
         rates.fill(rate::implied(&live, &pairs, settings));
     }
-    let mut found = curve::build(&live, &pairs, &rates, settings).into_iter();
-    day.slices.iter().map(|slice| if slice.live { found.next() } else { None }).collect()
+    let mut found = if day.on_futures {
+        curve::of_futures(&live, &pairs, &rates, settings)
+    } else {
+        curve::build(&live, &pairs, &rates, settings).into_iter().map(Some).collect()
+    }
+    .into_iter();
+    day.slices.iter().map(|slice| if slice.live { found.next().flatten() } else { None }).collect()
+}
+
+/// A column cut into parts of these sizes, so that threads can fill them at once.
+fn cut<T>(mut column: &mut [T], sizes: impl Iterator<Item = usize>) -> Vec<&mut [T]> {
+    sizes.map(|size| column.split_off_mut(..size).expect("the sizes add up to the column's")).collect()
 }

@@ -10,12 +10,16 @@ const LEAST_GAP: f64 = 9.5 / 365.0;
 
 pub(super) fn implied(day: &Day, pairs: &[Vec<Pair>], settings: Settings) -> f64 {
     // Early exercise tilts call minus put across strikes, so boxes would give an American chain a negative rate.
-    let from_boxes = if settings.american { f64::NAN } else { from_boxes(day, pairs) };
+    let from_boxes = if day.american && !day.on_futures { f64::NAN } else { from_boxes(day, pairs) };
     if from_boxes.is_finite() {
         return from_boxes.clamp(PLAUSIBLE.0, PLAUSIBLE.1);
     }
+    if day.on_futures {
+        return 0.0;
+    }
     // The premiums need a rate, so the first pass goes without.
-    let first = from_growth(day, pairs, 0.0, Settings { american: false, vols: false, ..settings });
+    let european = Day { american: false, slices: day.slices.clone(), dividends: day.dividends.clone(), ..*day };
+    let first = from_growth(&european, pairs, 0.0, Settings { vols: false, ..settings });
     from_growth(day, pairs, first, Settings { vols: false, ..settings })
 }
 

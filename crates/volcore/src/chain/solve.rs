@@ -1,20 +1,19 @@
 //! Many days at once, with their results in flat columns.
 
-use super::{Day, Forward, Judged, Settings, Slice, Verdict, digest, forwards, judge};
+use super::{Day, Forward, Judged, Settings, Slice, cut, digest, forwards, judge};
 use crate::parallel;
 use crate::pricing::Carry;
 use fearless_simd::dispatch;
 
-#[derive(Default)]
 pub struct Solved {
-    /// For each quote.
-    pub kept: Vec<bool>,
-    /// For each kept quote, the vols of its bid, mid and ask.
-    pub bands: Vec<f64>,
-    /// For each slice, a count for each verdict.
-    pub counts: Vec<u32>,
+    /// For each quote. Those of a slice without a forward mean nothing.
+    pub statuses: Vec<u8>,
+    /// For each quote, if vols are computed. NaN where it has none.
+    pub mid_vols: Vec<f64>,
+    pub bid_vols: Vec<f32>,
+    pub ask_vols: Vec<f32>,
+    /// For each slice.
     pub digests_as_read: Vec<u64>,
-    pub digests_as_kept: Vec<u64>,
     /// For each day, those of its slices.
     pub forwards: Vec<Vec<Option<Forward>>>,
 }
@@ -29,27 +28,25 @@ impl Solved {
 }
 
 pub fn solve(days: &[Day], settings: Settings, threads: usize) -> Solved {
-    let by_day = parallel::map(threads, days.iter(), |day| forwards(day, settings));
-    let slices: Vec<_> = days
-        .iter()
-        .flat_map(|day| day.slices.iter().map(move |slice| (day, slice)))
-        .zip(by_day.iter().flatten())
-        .collect();
-    let judge = |&((day, slice), forward): &((&Day, &Slice), &Option<Forward>)| {
-        let judged = judge(day, slice, forward.as_ref(), settings);
-        let as_read = dispatch!(settings.level, simd => digest::as_read(simd, slice));
-        (as_read, digest::as_kept(slice, forward.as_ref(), &judged), slice.strikes.len(), judged)
-    };
-    let mut solved = Solved::default();
-    for (as_read, as_kept, size, Judged { verdicts, bands }) in parallel::map(threads, slices.iter(), judge) {
-        let (end, mut tally) = (solved.kept.len() + size, [0; Verdict::NAMES.len()]);
-        verdicts.iter().for_each(|&verdict| tally[verdict as usize] += 1);
-        solved.kept.extend(verdicts.iter().map(|&verdict| verdict == Verdict::Kept));
-        solved.kept.resize(end, false);
-        solved.bands.extend(bands.as_flattened());
-        solved.counts.extend(tally);
-        solved.digests_as_read.push(as_read);
-        solved.digests_as_kept.push(as_kept);
-    }
-    Solved { forwards: by_day, ..solved }
+    let forwards = parallel::map(threads, days.iter(), |day| forwards(day, settings));
+    let slices: Vec<(&Day, &Slice)> =
+        days.iter().flat_map(|day| day.slices.iter().map(move |slice| (day, slice))).collect();
+    let sizes = || slices.iter().map(|(_, slice)| slice.strikes.len());
+    let vol_sizes = || sizes().map(|size| if settings.vols { size } else { 0 });
+    let (mut statuses, mut mid_vols) = (vec![0; sizes().sum()], vec![f64::NAN; vol_sizes().sum()]);
+    let [mut bid_vols, mut ask_vols] = [(); 2].map(|()| vec![f32::NAN; mid_vols.len()]);
+    let sides = cut(&mut bid_vols, vol_sizes()).into_iter().zip(cut(&mut ask_vols, vol_sizes()));
+    let results = cut(&mut statuses, sizes())
+        .into_iter()
+        .zip(cut(&mut mid_vols, vol_sizes()))
+        .zip(sides)
+        .map(|((statuses, mid_vols), (bid_vols, ask_vols))| Judged { statuses, mid_vols, bid_vols, ask_vols });
+    let work: Vec<_> = slices.iter().zip(forwards.iter().flatten()).zip(results).collect();
+    let digests_as_read = parallel::map(threads, work.into_iter(), |((&(day, slice), forward), judged)| {
+        if let Some(forward) = forward {
+            judge(day, slice, forward, settings, judged);
+        }
+        dispatch!(settings.level, simd => digest::as_read(simd, slice))
+    });
+    Solved { statuses, mid_vols, bid_vols, ask_vols, digests_as_read, forwards }
 }

@@ -4,6 +4,7 @@ mod calibrate;
 mod chain;
 mod nn;
 mod pricing;
+mod sift;
 
 use crate::simd::{self, Level};
 use numpy::{Element, PyArray1, PyReadonlyArray, PyReadonlyArray1, PyUntypedArrayMethods, ndarray::Dimension};
@@ -55,20 +56,22 @@ mod _core {
         NoFit, fit_heston, fit_mixtures, fit_slices, heston_values, mixture_vols, smooth_smiles, svi_variances,
     };
     #[pymodule_export]
-    use super::chain::{solve_chains, sound_prices};
+    use super::chain::solve_chains;
     #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
     use super::pricing::{dividend_values, implied_vols, option_prices};
+    #[pymodule_export]
+    use super::sift::sift_quotes;
     #[pymodule_export]
     use super::{cores, fma_peak, simd_levels};
 
     #[pymodule_export]
     const DEBUG_BUILD: bool = cfg!(debug_assertions);
     #[pymodule_export]
-    const VERDICTS: [&str; 13] = crate::chain::Verdict::NAMES;
+    const VERDICTS: [&str; 16] = crate::chain::Verdict::NAMES;
     #[pymodule_export]
-    const FORWARD_SOURCES: [&str; 3] = crate::chain::Source::NAMES;
+    const FORWARD_SOURCES: [&str; 4] = crate::chain::Source::NAMES;
     #[pymodule_export]
     const STEEPEST_WING: f64 = crate::pricing::STEEPEST_WING;
     #[pymodule_export]

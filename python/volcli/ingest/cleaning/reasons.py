@@ -15,7 +15,7 @@ UNUSABLE = ("market closed", "adjusted contract", "no spot", "expired", IMPLAUSI
 
 REASONS = (
     "unreadable row", "other symbol", "other snapshot", "duplicate", "conflicting duplicate",
-    *UNUSABLE, "expiry too near", "expiry too far", *_OF_A_QUOTE,
+    *UNUSABLE, *_OF_A_QUOTE[-2:], *_OF_A_QUOTE[:-2],
 )  # fmt: skip
 REASON = pl.Enum(REASONS)
 

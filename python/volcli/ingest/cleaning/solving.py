@@ -1,6 +1,6 @@
 """Forwards, verdicts and vols for a batch, by the core."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,73 +31,61 @@ class Solved:
 def solve(
     quotes: pl.DataFrame, expiries: pl.DataFrame, dividends: pl.DataFrame | None, settings: Settings, threads: int
 ) -> Solved:
-    """Also adds `is_stated`: whether the forward is the file's, which is used on a day without parity pairs."""
-    solved = _solve(quotes, expiries.with_columns(day="date", is_stated=False), dividends, settings, threads)
-    # The classic filter needs the true spot, and the core takes only one.
-    if "stated_forward" not in expiries or settings.filters.preset == "classic":
-        return solved
-    is_stated = (pl.col("live") & (pl.col("forward_source") == "spot") & (pl.col("stated_forward") > 0)).fill_null(
-        False
-    )
-    if not solved.expiries.select(is_stated.any()).item():
-        return solved
-    # The core grows a forward from the spot, so each expiry goes in as a day whose spot grows to the stated one.
-    shift = (pl.col("stated_forward") - pl.col("forward")) * (-pl.col("rate") * pl.col("tau")).exp()
-    alone = is_stated.any().over("date") | (pl.col("date") != pl.col("date").shift()).fill_null(True)
-    shifted = solved.expiries.with_columns(
-        day=alone.cum_sum(),
-        is_stated=is_stated,
-        spot=pl.col("spot") + pl.when(is_stated).then(shift).otherwise(0),
-        rate=pl.when(is_stated.any().over("date")).then("rate").otherwise(expiries["rate"]),
-    )
-    again = _solve(quotes, shifted, dividends, settings, threads)
-    return replace(again, expiries=again.expiries.with_columns(expiries["spot"]), carries=solved.carries)
-
-
-def _solve(
-    quotes: pl.DataFrame, expiries: pl.DataFrame, dividends: pl.DataFrame | None, settings: Settings, threads: int
-) -> Solved:
-    too_far = pl.col("reason").eq_missing("expiry too far")
-    # The first expiry beyond the filter still bounds the forwards of those before it.
-    needed = ~too_far | (pl.col("tau") == pl.col("tau").filter(too_far).min().over("date"))
-    expiries = expiries.with_columns(live=needed & ~pl.col("reason").is_in(UNUSABLE).fill_null(False))
-    days = expiries.group_by("day", maintain_order=True).agg(pl.len(), pl.first("date", "spot"))
+    """Every live expiry's forward, and then the verdicts of the filters."""
+    expiries = expiries.with_columns(live=~pl.col("reason").is_in(UNUSABLE).fill_null(False))
+    days = expiries.group_by("date", maintain_order=True).agg(pl.len(), pl.first("spot"))
     sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     chains = SimpleNamespace(
         strikes=quotes["strike"].to_numpy(),
         is_call=quotes["is_call"].to_numpy(),
         prices=sides and tuple(quotes[side].to_numpy() for side in sides),
         vendor_vols=quotes["iv"].to_numpy() if settings.iv == "vendor" else None,
-        slice_sizes=expiries["size"].to_list(),
+        is_grid=settings.is_grid,
+        slice_sizes=expiries["size"].to_numpy(),
         taus=expiries["tau"].to_numpy(),
         rates=expiries["rate"].to_numpy(),
+        stated_forwards=expiries.get_column("stated_forward", default=expiries["tau"] * np.nan).to_numpy(),
         live=expiries["live"].to_numpy(),
-        wanted=expiries["reason"].is_null().to_numpy(),
-        day_sizes=days["len"].to_list(),
+        chain_sizes=days["len"].to_numpy(),
         spots=days["spot"].to_numpy(),
-        day_times=days.select(YEARS).to_series().to_numpy(),
-        dividends=schedule(dividends),
+        american=np.full(len(days), settings.exercise == "american"),
+        on_futures=np.full(len(days), settings.on_futures),
+        times=days.select(YEARS).to_series().to_numpy(),
+        schedule_numbers=np.zeros(len(days), np.uint32),
+        schedules=[schedule(dividends)],
     )
-    rules = SimpleNamespace(
-        **vars(settings.filters),
-        american=settings.exercise == "american",
-        is_grid=settings.is_grid,
-        against_spot=settings.filters.preset == "classic",
+    found = _core.solve_chains(chains, simd_level(), threads)
+    judged = SimpleNamespace(
+        strikes=chains.strikes,
+        is_call=chains.is_call,
+        spreads=chains.prices,
+        vols=found["iv"] if chains.vendor_vols is None else chains.vendor_vols,
+        statuses=found["status"],
+        slice_sizes=chains.slice_sizes,
+        days=(expiries["expiry"] - expiries["date"]).dt.total_days().cast(pl.Int32).to_numpy(),
+        taus=chains.taus,
+        spots=expiries["spot"].to_numpy(),
+        forwards=found["forward"],
     )
-    found = _core.solve_chains(chains, rules, simd_level(), threads)
-    bid, mid, ask = found["bands"].reshape(-1, 3).T
-    vols = [
-        pl.Series("iv_bid", bid.astype(np.float32)),
-        pl.Series("iv", mid),
-        pl.Series("iv_ask", ask.astype(np.float32)),
-    ]
+    classic = settings.filters.preset == "classic"
+    limits = SimpleNamespace(**vars(settings.filters), is_grid=settings.is_grid, against_spot=classic)
+    verdicts, counts, digests = _core.sift_quotes(judged, limits, threads)
+    wanted = expiries["reason"].is_null().to_numpy()
+    kept = pl.Series((verdicts == 0) & np.repeat(wanted, chains.slice_sizes))
+    source = pl.Series(FORWARD_SOURCE.categories, dtype=FORWARD_SOURCE).gather(found["source"])
     return Solved(
         expiries.with_columns(
-            *pl.from_numpy(found["counts"].reshape(len(expiries), -1), _core.VERDICTS, orient="row"),
-            **{name: found[name] for name in ("forward", "rate", "digest", "digest_as_read")},
-            forward_source=pl.Series(FORWARD_SOURCE.categories, dtype=FORWARD_SOURCE).gather(found["source"]),
+            *pl.from_numpy(counts.reshape(len(expiries), -1) * wanted[:, None], _core.VERDICTS, orient="row"),
+            **{name: found[name] for name in ("forward", "rate", "digest_as_read")},
+            digest=digests * wanted,
+            forward_source=source.scatter(np.flatnonzero(np.isnan(found["forward"])), "spot"),
+            is_stated=source == "file",
         ),
-        pl.DataFrame(found["carries"], _CARRY, orient="row").with_columns(days["date"]),
-        pl.Series(found["kept"]),
-        vols if settings.iv == "recomputed" else [],
+        pl.DataFrame({name: found[name] for name in _CARRY}, _CARRY).with_columns(days["date"]),
+        kept,
+        [
+            pl.Series(name, found[name]).filter(kept)
+            for name in ("iv_bid", "iv", "iv_ask")
+            if chains.vendor_vols is None
+        ],
     )
