@@ -1,6 +1,6 @@
 """Files about the underlying: its daily closes and its dividends."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,7 +13,7 @@ from volcli.ingest.files.dated import DATE_NAMES, DatedTable
 from volcli.ingest.files.sources import each_file
 from volcli.ingest.files.table import Table, open_table, plain
 from volcli.ingest.vendors.fields import NAMES
-from volcli.ingest.vendors.symbols import underlying_of
+from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.market.pricing import Dividends
 
 # Never "Adj Close": strikes are not adjusted for later dividends.
@@ -24,79 +24,122 @@ YEARS = pl.col("date").cast(pl.Int32) / DAYS_PER_YEAR
 """A date on the clock that dividends are timed by."""
 
 
-def read_closes(path: Path, symbol: str | None, date_order: str | None) -> pl.DataFrame:
-    """`date` and `spot`."""
-    return _read(path, "spot", CLOSE_NAMES, "Close", symbol, date_order)
+ProductOf = Callable[[str], str]
+"""A function from a ticker to the symbol of its underlying, such as from GSPC to SPX."""
 
 
-def read_dividends(path: Path, symbol: str | None, date_order: str | None) -> pl.DataFrame:
-    """`date`, the ex-date, and `amount`."""
-    return _read(path, "amount", _DIVIDEND_NAMES, "Dividend", symbol, date_order)
+def read_closes(path: Path, symbols: Collection[str], product_of: ProductOf, date_order: str | None) -> pl.DataFrame:
+    """The `symbol`, `date` and `spot` of the closes in a file or folder, for those of the symbols that it holds."""
+    return _read(path, "spot", CLOSE_NAMES, "Close", _Wanted(symbols, product_of), date_order)
+
+
+def read_dividends(path: Path, symbols: Collection[str], product_of: ProductOf, date_order: str | None) -> pl.DataFrame:
+    """The `symbol`, `date` (the ex-date) and `amount` of the dividends in a file or folder, likewise."""
+    return _read(path, "amount", _DIVIDEND_NAMES, "Dividend", _Wanted(symbols, product_of), date_order)
 
 
 def schedule(dividends: pl.DataFrame | None) -> Dividends:
+    """Dividends as pairs of a time, on the clock of `YEARS`, and an amount."""
     return [] if dividends is None else dividends.select(YEARS, "amount").rows()
 
 
+class _Wanted:
+    """The underlyings of the chains. One without a name has the empty symbol."""
+
+    def __init__(self, symbols: Collection[str], product_of: ProductOf) -> None:
+        self.symbols, self._product_of = sorted(set(symbols)) or [""], product_of
+        self._by_key = {self._key(symbol): symbol for symbol in self.symbols}
+
+    def _key(self, ticker: str) -> str:
+        return plain(self._product_of(clean_symbol(ticker))) if ticker else ""
+
+    def symbols_of(self, tickers: Iterable[str], table: Table, *, are_numbers: bool = False) -> dict[str, str]:
+        """The symbol that each of a file's tickers spells, for those that are wanted."""
+        keys = {ticker: self._key(ticker) for ticker in sorted(set(tickers))}
+        named = set(keys.values()) - {""}
+        if len(self.symbols) == 1 and len(named) <= 1:
+            if are_numbers or self.symbols == [""] or named <= set(self._by_key):
+                return dict.fromkeys(keys, self.symbols[0])
+        elif not named:
+            if self._key(table.stem) in self._by_key:
+                return dict.fromkeys(keys, self._by_key[self._key(table.stem)])
+            raise DataError(
+                f"{table.name} names no underlying, and the chains are of several.",
+                "Give a file with a ticker on every row, or a folder of files named by their tickers.",
+            )
+        elif self.symbols == [""] or "" in keys or (are_numbers and not named & set(self._by_key)):
+            raise DataError(
+                f"{table.name} holds {', '.join([*filter(None, keys)][:8])}, and does not tell which rows are the "
+                "chain's.",
+                "Give a file of this underlying alone, or `symbol` and a ticker on every row.",
+            )
+        return {ticker: self._by_key[key] for ticker, key in keys.items() if key in self._by_key}
+
+
 def _read(
-    path: Path, series: str, names: tuple[str, ...], title: str, symbol: str | None, date_order: str | None
+    path: Path, series: str, names: tuple[str, ...], title: str, wanted: _Wanted, date_order: str | None
 ) -> pl.DataFrame:
-    parts = []
+    parts, tickers = [], set[str]()
     with TemporaryDirectory() as scratch:
-        for file in each_file([path], Path(scratch)):
+        for file in each_file(path, Path(scratch)):
             table = open_table(file, lambda cell: plain(cell) in DATE_NAMES + names)
-            dated = DatedTable(_own_columns(table, symbol), date_order)
+            dated = DatedTable(_with_ticker_column(table), date_order)
             column = dated.value_column(names, title)
             if plain(dated.table.header[column]).startswith("adj"):
                 raise DataError(f"{file.name} has only adjusted prices.", "Give the closes as they were quoted.")
-            parts.append(_own_rows(dated, column, symbol).read({series: column}, add_up=series == "amount"))
-    rows = pl.concat(parts).unique().sort("date")
-    if rows["date"].is_duplicated().any():
-        raise DataError(f"The files in {path} disagree about a day.", "Give one file, for one underlying.")
+            dated, held, ours = _with_symbols(dated, column, wanted)
+            tickers |= held
+            if ours:
+                symbols = len(dated.table.header) - 1
+                parts.append(dated.read({series: column}, named_by=symbols, add_up=series == "amount"))
+    if not parts:
+        symbols_wanted = ", ".join(wanted.symbols[:8])
+        raise DataError(
+            f"{path} holds {', '.join(sorted(tickers - {''})[:8])}, but the chain is of {symbols_wanted}.",
+            f"Give a file of this underlying alone, with no ticker or with {symbols_wanted}.",
+        )
+    rows = pl.concat(parts).unique().sort("series", "date")
+    if rows.select("series", "date").is_duplicated().any():
+        raise DataError(f"The files in {path} disagree about a day.", "Give one file for each underlying.")
     if len(negative := rows.filter(pl.col("value") < 0)):
         raise DataError(f"{path} has a negative {title} on {negative['date'][0]}.", "Correct that row.")
-    return rows.filter(pl.col("value") > 0).select("date", pl.col("value").alias(series))
+    return rows.filter(pl.col("value") > 0).select(symbol="series", date="date", **{series: "value"})
 
 
-def _own_rows(dated: DatedTable, values: int, symbol: str | None) -> DatedTable:
+def _with_symbols(dated: DatedTable, values: int, wanted: _Wanted) -> tuple[DatedTable, set[str], bool]:
+    """The wanted rows with their symbols as a last column, the file's tickers, and whether any is wanted."""
     table, column = dated.table, dated.find(NAMES["symbol"] + NAMES["security"])
-    if column is None or column == values:
-        return dated
-    ticker = pl.col(str(column)).cast(pl.String).str.strip_chars().fill_null("")
-    valued = replace(table, frame=table.frame.with_columns(ticker).filter(pl.col(str(values)).is_not_null()))
-    # A vendor's number tells underlyings apart, but not which is which.
-    is_number = plain(table.header[column]) in NAMES["security"]
-    ours = _own_tickers(valued.distinct(column), None if is_number else symbol, table.name)
-    return replace(dated, table=replace(table, frame=table.frame.filter(ticker.is_in(ours)))) if ours else dated
+    ticker, tickers, are_numbers = pl.lit(""), {""}, False
+    if column is not None and column != values:
+        ticker = pl.col(str(column)).cast(pl.String).str.strip_chars().fill_null("")
+        valued = replace(table, frame=table.frame.with_columns(ticker).filter(pl.col(str(values)).is_not_null()))
+        # A vendor's number tells underlyings apart, but not which is which.
+        tickers, are_numbers = set(valued.distinct(column)) or {""}, plain(table.header[column]) in NAMES["security"]
+    ours, last = wanted.symbols_of(tickers, table, are_numbers=are_numbers), str(len(table.header))
+    symbol = ticker.replace_strict(ours, default=None, return_dtype=pl.String).alias(last)
+    table = replace(table, header=[*table.header, ""], frame=table.frame.with_columns(symbol).drop_nulls(last))
+    return replace(dated, table=table), tickers, bool(ours)
 
 
-def _own_columns(table: Table, symbol: str | None) -> Table:
-    """yfinance heads its columns with three rows, which start with Price, Ticker and Date."""
+def _with_ticker_column(table: Table) -> Table:
+    """yfinance's table, whose three header rows start with Price, Ticker and Date, as rows with a ticker each."""
     below = pl.DataFrame([table.sample(column).head(2) for column in range(len(table.header))]).rows()
     rows = {plain(str(row[0])): row for row in (*table.preamble, table.header, *below) if len(row) == len(table.header)}
     if not {"price", "ticker", "date"} <= set(rows):
         return table
-    tickers = [ticker or "" for ticker in rows["ticker"][1:]]
-    ours = _own_tickers(tickers, symbol, table.name)
-    names = [name if ticker in ours else "" for name, ticker in zip(rows["price"][1:], tickers, strict=True)]
-    return replace(table, header=["Date", *names], frame=table.frame.slice(1 + (rows["ticker"] in below)))
+    body = table.frame.slice(1 + (rows["ticker"] in below))
+    places = {
+        (ticker or "", name): at
+        for at, (ticker, name) in enumerate(zip(rows["ticker"], rows["price"], strict=True))
+        if at
+    }
+    names = list(dict.fromkeys(name for _, name in places))
 
+    def rows_of(ticker: str) -> pl.LazyFrame:
+        cells = [
+            pl.col(str(places[ticker, name])) if (ticker, name) in places else pl.lit(None, pl.String) for name in names
+        ]
+        return body.select(cell.alias(str(at)) for at, cell in enumerate([pl.col("0"), pl.lit(ticker), *cells]))
 
-def _own_tickers(tickers: Iterable[str], symbol: str | None, file: str) -> list[str]:
-    """Those that spell the symbol. Without one, the file must hold a single underlying."""
-    keys = {ticker: _key(ticker) for ticker in sorted(set(tickers))}
-    named = set(keys.values()) - {""}
-    if len(named) <= 1 and (not symbol or named <= {_key(symbol)}):
-        return list(keys)
-    holds, step = f"{file} holds {', '.join([*filter(None, keys)][:8])}", "Give a file of this underlying alone"
-    if not symbol or "" in keys:
-        raise DataError(
-            f"{holds}, and does not tell which rows are the chain's.", f"{step}, or --symbol and a ticker on every row."
-        )
-    if _key(symbol) not in named:
-        raise DataError(f"{holds}, but the chain is of {symbol}.", f"{step}, with no ticker or with {symbol}.")
-    return [ticker for ticker, key in keys.items() if key == _key(symbol)]
-
-
-def _key(ticker: str) -> str:
-    return plain(underlying_of(ticker))
+    frame = pl.concat(map(rows_of, dict.fromkeys(ticker for ticker, _ in places)))
+    return replace(table, header=["Date", "Ticker", *names], frame=frame)

@@ -16,7 +16,7 @@ import polars as pl
 
 from volcli.core.atomic import discard_folder
 from volcli.core.errors import DataError, StoreError
-from volcli.ingest.vendors.symbols import ON_FUTURES
+from volcli.ingest.cleaning.roots import ON_FUTURES
 from volcli.market.filters import Filters
 from volcli.market.venue import Venue
 from volcli.market.venue_files import shipped_exchanges

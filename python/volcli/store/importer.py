@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
@@ -30,11 +30,10 @@ from volcli.ingest.cleaning.report import (
     describe_unchanged,
     merged,
 )
+from volcli.ingest.cleaning.roots import symbol_in_name, underlying_of, with_underlying
 from volcli.ingest.cleaning.settings import check_continues, check_file, new_settings
 from volcli.ingest.cleaning.spots import check_joins_up
-from volcli.ingest.files.sources import find_files, unpack
-from volcli.ingest.vendors.reader import ChainFile
-from volcli.ingest.vendors.symbols import symbol_in_name
+from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.store.datasets import DEMO, Dataset, Settings
 from volcli.store.home import scratch_folder
 from volcli.store.overlap import days_to_leave
@@ -51,19 +50,12 @@ def import_chains(
     paths: Sequence[Path], options: ImportOptions, threads: int, watch: Watch, into: Path | None = None
 ) -> ImportReport:
     """`into` is a folder to use in place of a named data set."""
-    options, found = options.checked(), find_files(paths)
+    options = options.checked()
     with scratch_folder() as scratch:
-
-        def open_files() -> Iterator[ChainFile]:
-            for done, path in enumerate(found):
-                for file in unpack(path, scratch):
-                    watch.report("Reading files", done, len(found))
-                    yield ChainFile(file, options.hints())
-
-        files = open_files()
+        files = open_chains(paths, options.hints(), scratch, watch)
         first = next(files)
-        stated = options.symbol or first.symbol()
-        symbol = stated or symbol_in_name(first.file.stem)
+        stated = options.symbol or _symbol(first)
+        symbol = stated or symbol_in_name("_".join(first.name_words).lower())
         with changing(into or _name(options, symbol, first), watch) as change:
             job = _Import(change, options, first, symbol, scratch)
             if symbol and not stated:
@@ -75,13 +67,22 @@ def import_chains(
             return job.finish(threads, watch)
 
 
+def _symbol(file: ChainFile) -> str | None:
+    first = with_underlying(next(file.quotes(with_vols=False, only=range(50)), pl.DataFrame()))
+    return next(filter(None, first.get_column("symbol", default=pl.Series())), None)
+
+
 def _is_simulated(file: ChainFile) -> bool:
-    return SEED_KEY in file.table.metadata or (file.is_export and "simulated" in file.table.header)
+    return SEED_KEY in file.metadata or (file.is_export and "simulated" in file.header)
 
 
 def _name(options: ImportOptions, symbol: str | None, first: ChainFile) -> str:
     simulated = _is_simulated(first)
-    derived = "simulated" if simulated else re.sub(r"[^\w-]+", "-", symbol or first.file.stem, flags=re.ASCII)
+    derived = (
+        "simulated"
+        if simulated
+        else re.sub(r"[^\w-]+", "-", symbol or "_".join(first.name_words).lower(), flags=re.ASCII)
+    )
     name = options.name if options.name is not None else derived[:60].strip("-_") or "chain"
     if name.lower() == DEMO and not simulated:
         raise UsageError("The name `demo` is kept for the simulated market.", "Give another --name.")
@@ -110,26 +111,28 @@ class _Import:
         else:
             self._settings, self.assumptions = new_settings(options, first, symbol, simulated=simulated)
         self._batcher = Batcher(scratch, self._settings.symbol or symbol, with_vols=self._settings.iv == "vendor")
-        self._around = _surroundings(options, self._stored, self._batcher.symbol, first.table.metadata.get(SEED_KEY))
+        self._around = _surroundings(options, self._stored, self._batcher.symbol, first.metadata.get(SEED_KEY))
         self._named = {symbol} if symbol and not options.symbol else set()
-        self._files_name_symbol = bool(self._stored and first.symbol())
+        self._files_name_symbol = bool(self._stored and _symbol(first))
         self._of_files: list[str] = []
 
     def add(self, file: ChainFile, watch: Watch) -> None:
+        if not file.has_spot and self._options.spot is None:
+            raise DataError(f"{file.name} has no price of the underlying.", "Give `spot`.")
         check_file(file, self._settings, self._options)
-        if len({(_is_simulated(one), one.table.metadata.get(SEED_KEY)) for one in (file, self._first)}) > 1:
+        if len({(_is_simulated(one), one.metadata.get(SEED_KEY)) for one in (file, self._first)}) > 1:
             raise DataError(
                 f"{file.name} and {self._first.name} hold different kinds of data.", "Import each under its own --name."
             )
         self._check_name(file)
-        self._of_files += file.assumptions
+        self._of_files += file.notes
         for _ in self._batcher.add(file):
             watch.check()
 
     def _check_name(self, file: ChainFile) -> None:
         """Rows that name no underlying cannot be sorted out later, so the file's name has to tell."""
-        named = symbol_in_name(file.file.stem)
-        if named and named not in self._named and not file.symbol():
+        named = symbol_in_name("_".join(file.name_words))
+        if named and named not in self._named and not _symbol(file):
             self._named.add(named)
         if len(self._named) > 1:
             raise DataError(
@@ -232,13 +235,17 @@ class _Import:
 
 def _surroundings(options: ImportOptions, stored: Dataset | None, symbol: str | None, seed: str | None) -> Surroundings:
     spot = (
-        underlying.read_closes(user_path(options.spot), symbol, options.date_order)
+        underlying.read_closes(user_path(options.spot), [symbol or ""], underlying_of, options.date_order).drop(
+            "symbol"
+        )
         if isinstance(options.spot, Path | str)
         else options.spot
     )
     dividends = stored.table("dividends") if stored else None
     if options.dividends:
-        given = underlying.read_dividends(user_path(options.dividends), symbol, options.date_order)
+        given = underlying.read_dividends(
+            user_path(options.dividends), [symbol or ""], underlying_of, options.date_order
+        ).drop("symbol")
         # The file replaces what was known from its first date on, so that a moved ex-date does not count twice.
         dividends = (
             given if dividends is None else pl.concat([dividends.filter(pl.col("date") < given["date"].min()), given])

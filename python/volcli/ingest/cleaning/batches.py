@@ -15,8 +15,8 @@ import polars as pl
 
 from volcli.core.atomic import cannot_write
 from volcli.core.errors import DataError
+from volcli.ingest.cleaning.roots import underlying_of, with_underlying
 from volcli.ingest.vendors.reader import ChainFile
-from volcli.ingest.vendors.symbols import underlying_of
 from volcli.market.calendar import in_blocks
 
 BATCH_QUOTES = 1_000_000
@@ -51,7 +51,7 @@ class Batcher:
 
     def add(self, file: ChainFile) -> Iterator[None]:
         """Yields after each step. A parquet file that will last is only looked at now, and read with its batch."""
-        if file.table.is_parquet and file.file.lasting and "date" in file.layout and (pieces := _in_place(file)):
+        if pieces := _in_place(file):
             self._pieces += pieces
             return
         for quotes in self._usable(file):
@@ -109,6 +109,7 @@ class Batcher:
 
     def _usable(self, file: ChainFile, only: range | None = None) -> Iterator[pl.DataFrame]:
         for quotes in file.quotes(with_vols=self._with_vols, only=only):
+            quotes = with_underlying(quotes)
             strike = "strike" if "strike" in quotes else "strike_ratio"
             keys = [name for name in ("date", "expiry", strike, "is_call") if name in quotes]
             readable = pl.all_horizontal(pl.col(keys).is_not_null()) & (pl.col(strike) > 0)
@@ -137,7 +138,7 @@ class Batcher:
 
 def _in_place(file: ChainFile) -> list[_Piece]:
     """A parquet file cut between days into even pieces, or nothing if that cannot be done."""
-    if not (rows := file.table.row_count) or (runs := file.clock.runs_of_days()) is None:
+    if (runs := file.runs_of_days()) is None or not (rows := int(runs["len"].sum())):
         return []
     count = -(-rows * file.quotes_per_row // (2 * BATCH_QUOTES))
     day = pl.col("date").forward_fill().backward_fill()

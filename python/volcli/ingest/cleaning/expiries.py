@@ -7,7 +7,7 @@ import polars as pl
 
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.cleaning.reasons import first_that_applies
-from volcli.ingest.vendors.symbols import SETTLED_IN_THE_MORNING, is_adjusted
+from volcli.ingest.cleaning.roots import SETTLED_IN_THE_MORNING, is_adjusted
 from volcli.market.calendar import CLOSE_HOUR, LAST_TRADE_HOUR, OPEN_HOUR
 from volcli.market.quotes import SLICE_KEY
 from volcli.market.venue import last_sessions, sessions, third_fridays

@@ -9,11 +9,11 @@ from pathlib import Path
 import polars as pl
 
 from volcli.core.checks import one_of, to_date, to_rate, within
+from volcli.ingest.cleaning.roots import underlying_of
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.numbers import decimal_mark, to_numbers
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import check_mapping
-from volcli.ingest.vendors.symbols import underlying_of
 from volcli.ingest.vendors.values import IV_UNITS
 from volcli.market.calendar import CALENDARS
 from volcli.market.filters import MOST_DAYS, Filters
@@ -67,10 +67,9 @@ class ImportOptions:
 
     def hints(self) -> Hints:
         timed = re.fullmatch(r"(.+)[ T]([01]?\d|2[0-3]):([0-5]\d)(:\d\d)?", str(self.date))
-        date, hour = (timed[1], int(timed[2]) + int(timed[3]) / 60) if timed else (self.date, None)
+        date, hour = (timed[1], dt.time(int(timed[2]), int(timed[3]))) if timed else (self.date, None)
         day = to_date(date) if date else None
-        calendar, gives_spot = self.calendar or "nyse", self.spot is not None
-        return Hints(self.mapping, day, hour, self.date_order, self.iv_units, calendar, self.symbol, gives_spot)
+        return Hints(self.mapping, day, hour, None, self.date_order, self.iv_units, self.spot is None)
 
     def change(self, filters: Filters) -> Filters:
         limits = {limit.name: getattr(self, limit.name) for limit in fields(Filters) if limit.name != "preset"}

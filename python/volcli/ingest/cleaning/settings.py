@@ -2,8 +2,8 @@
 
 from volcli.core.errors import DataError
 from volcli.ingest.cleaning.options import ImportOptions
+from volcli.ingest.cleaning.roots import EUROPEAN
 from volcli.ingest.vendors.reader import ChainFile
-from volcli.ingest.vendors.symbols import EUROPEAN
 from volcli.market.filters import MOST_DAYS, Filters
 from volcli.store.datasets import Dataset, Settings
 

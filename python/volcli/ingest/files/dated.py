@@ -14,7 +14,7 @@ DATE_NAMES = (
     "exdate", "exdividenddate", "exeffdate", "exdivdate", "date", "day", "timeperiod", "fridayofweek",
     "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time",
 )  # fmt: skip
-MOST_ROWS = 1_000_000
+MOST_ROWS = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -48,15 +48,16 @@ class DatedTable:
             "Give a file with a header such as date,value.",
         )
 
-    def read(self, columns: Mapping[str, int], *, add_up: bool = False) -> pl.DataFrame:
+    def read(self, columns: Mapping[str, int], *, named_by: int | None = None, add_up: bool = False) -> pl.DataFrame:
         """One row for each value: `series`, `date`, `value`, in that order.
 
-        Different values on one day conflict, unless they are payments, which `add_up`.
+        The series are named by `columns`, or by the cells of the column `named_by`. Different values on one
+        day conflict, unless they are payments, which `add_up`.
         """
         name, header, date_column = self.table.name, self.table.header, self.date_column
         if self.table.row_count > MOST_ROWS:
             raise DataError(f"{name} has over {MOST_ROWS:,} rows.", "Give a file with one row a day.")
-        chunks = list(self.table.chunks([date_column, *columns.values()]))
+        chunks = list(self.table.chunks([date_column, *columns.values(), named_by or date_column]))
         if not chunks:
             raise DataError(f"{name} has no rows.", "Check the file.")
         cells = pl.concat(chunks)
@@ -79,9 +80,8 @@ class DatedTable:
             undated = cells[str(date_column)].filter(dates.is_null() & values.is_not_null()).cast(pl.String)
             if len(undated := undated.filter(undated.str.contains(r"\d"))):
                 raise DataError(f"{name} has a value dated {undated[0]!r}, which is not a date.", "Correct that row.")
-            parts.append(
-                pl.DataFrame({"date": dates, "value": values}).select(pl.lit(series).alias("series"), pl.all())
-            )
+            names = series if named_by is None else cells[str(named_by)]
+            parts.append(pl.DataFrame({"series": names, "date": dates, "value": values}))
         rows = pl.concat(parts).drop_nulls().unique().sort("series", "date", "value")
         if add_up and not (rows["value"] < 0).any():
             rows = rows.group_by("series", "date", maintain_order=True).sum()

@@ -1,44 +1,51 @@
-"""Dates and times as people write them. Day and month are never told apart by a guess."""
+"""Dates and time stamps as people write them. Day and month are never told apart by a guess."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError
-from volcli.core.rows import Runs, by_distinct
+from volcli.core.rows import Runs, repeated
+from volcli.ingest.files.times import HOUR, as_stamps, offset_of, with_times
 
-EXCHANGE_ZONE = "America/New_York"
 DATE_ORDERS = ("mdy", "dmy")
 
-_MONTHS = {name: number for number, name in enumerate("jan feb mar apr may jun jul aug sep oct nov dec".split(), 1)}  # noqa: SIM905
-_MONTH = f"(?<m>{'|'.join(_MONTHS)})[a-z]*"
+_MONTH_NAMES = (
+    "jan ene gen jän", "feb fév fev", "mar mär mrz maa mrt", "apr avr abr", "may mai mag mei", "jun juin giu",
+    "jul juil lug", "aug aoû aou ago", "sep set", "oct okt ott out", "nov", "dec déc dez dic",
+)  # fmt: skip
+"""How each month's name starts in English, French, German, Spanish, Italian, Portuguese and Dutch."""
+_MONTHS = {name: str(number) for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
+_MONTH = f"(?<m>{'|'.join(_MONTHS)})[a-zéû]*"
 _GAP = r"[-/., ]"
 _YEAR_LAST = rf"^(?<a>\d\d?){_GAP}+(?<b>\d\d?){_GAP}+(?<y>\d{{4}}|\d\d)\b"
 _SPELLINGS = (
     rf"^(?<y>\d{{4}}){_GAP}(?<m>\d\d?){_GAP}(?<d>\d\d?)",
     r"^(?<y>(?:19|20)\d\d)(?<m>\d\d)(?<d>\d\d)(?:\.0)?(?:$|[t _])",
     rf"^(?<y>\d{{4}}){_GAP}+{_MONTH}{_GAP}+(?<d>\d\d?)",
-    rf"\b{_MONTH}{_GAP}+(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}+'?(?<y>\d{{4}}|\d\d)\b",
-    rf"\b(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}*{_MONTH}{_GAP}*(?<y>\d{{4}}|\d\d)\b",
+    rf"\b{_MONTH}{_GAP}+(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}+'?(?<y>\d{{4}}|\d\d)(?:$|[^:\d])",
+    rf"\b(?<d>\d\d?)(?:st|nd|rd|th|er| de)?{_GAP}*{_MONTH}(?: de)?{_GAP}*(?<y>\d{{4}}|\d\d)\b",
 )
-_TIME = r"(?<h>\d\d?):(?<n>\d\d)(?::(?<s>\d\d)(?:[.,]\d+)?)?\s*(?<half>[ap]m)?\s*(?<zone>z\b|utc|gmt|[-+]\d\d:?\d\d)?"
 _SPREADSHEET_EPOCH = -25569
+"""Day zero of spreadsheets, in days from 1970."""
+_SPREADSHEET_DAYS = (30_000, 80_000)
+"""From 1982 on. A smaller number is more likely a date of SAS or Stata, which count from 1960."""
 
 
 @dataclass
 class DateReader:
-    """Reads the dates of one file. `order` is given, or proved by the first date that can be read only one way."""
+    """The reader of one file's dates. `order` is given, or proved by the first date that can be read only one way."""
 
     file: str
     order: str | None = None
 
-    def dates_together(self, columns: Mapping[str, pl.Series]) -> dict[str, pl.Series]:
-        """Looks at every column before it reads any, as expiries often settle what the quote date cannot."""
-        for column in columns.values():
-            if self.is_in_doubt(column.head(1)):
-                self._learn(_tidy(pl.concat([Runs(other).distinct.cast(pl.String) for other in columns.values()])))
-        return {name: self.dates(column) for name, column in columns.items()}
+    def learn_order(self, columns: Iterable[pl.Series]) -> None:
+        """Looks at all the columns together, as expiries often settle what the quote date cannot."""
+        columns = list(columns)
+        if any(self.is_in_doubt(column.head(1)) for column in columns):
+            self._learn(_tidy(pl.concat([Runs(column).distinct.cast(pl.String) for column in columns])))
 
     def is_in_doubt(self, cells: pl.Series) -> bool:
         """Whether reading them needs an order of day and month that is not known yet."""
@@ -48,33 +55,32 @@ class DateReader:
             and not _tidy(cells).str.contains(r"^\d{4}").fill_null(False).all()
         )
 
-    def moments(self, cells: pl.Series) -> pl.Series:
-        """Exchange time, with midnight where a cell has no time of day."""
-        if isinstance(cells.dtype, pl.Datetime) and cells.dtype.time_zone:
-            return _exchange_time(cells)
-        if cells.dtype.is_temporal():
-            return cells.cast(pl.Datetime("ms"))
-        return by_distinct(cells, lambda distinct: self._parse(_tidy(distinct)))
-
     def dates(self, cells: pl.Series) -> pl.Series:
-        if cells.dtype.is_temporal():
-            return self.moments(cells).cast(pl.Date)
-        return by_distinct(cells, lambda distinct: self._parse(_tidy(distinct)).cast(pl.Date))
+        """The dates as written."""
+        return self.stamps(cells)["date"]
 
-    def hours(self, cells: pl.Series) -> pl.Series:
-        """The time of day in hours, from full stamps, clock times or decimal hours. Midnight counts as no time."""
+    def stamps(self, cells: pl.Series) -> pl.DataFrame:
+        """The `date` as written, with `hour` if any cell has a time of day and `utc_offset` if any names its zone."""
+        if cells.dtype == pl.Date:
+            return cells.to_frame("date")
+        return _each_distinct(cells, lambda distinct: as_stamps(self._moments(distinct)))
 
-        def convert(distinct: pl.Series) -> pl.Series:
-            if distinct.dtype.is_numeric() and distinct.is_between(0, 24, "none").all():
-                return distinct.cast(pl.Float64)
-            text = _tidy(distinct)
-            clock = text.str.replace(r"^(\d\d?:\d\d)", "2000-01-01 $1")
-            moments = self.moments(distinct) if isinstance(distinct.dtype, pl.Datetime) else self._parse(clock)
-            hours = moments.dt.time().cast(pl.Int64) / 3.6e12
-            hours = hours.fill_null(text.str.replace(",", ".").cast(pl.Float64, strict=False))
-            return hours.to_frame().select(pl.when(pl.first().is_between(0, 24, "none")).then(pl.first())).to_series()
+    def times(self, cells: pl.Series, dates: pl.Series) -> pl.DataFrame:
+        """Like `stamps`, for a column beside `dates` that holds clock times, decimal hours or whole stamps."""
+        first = _tidy(cells.drop_nulls().head(1))
+        if first.str.contains(r"^\d\d?:\d\d.*[a-z]{2}$").any():
+            # The offset of a zone such as ET depends on the day.
+            return self.stamps(dates.cast(pl.String) + " " + cells.cast(pl.String).str.strip_chars())
+        return _each_distinct(cells, self._times)
 
-        return by_distinct(cells, convert)
+    def _times(self, cells: pl.Series) -> pl.DataFrame:
+        text = _tidy(cells)
+        number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
+        if number.count() and number.is_between(0, 24 * HOUR).all():
+            return pl.DataFrame({"hour": _hours_from_numbers(number)})
+        if text.str.contains(r"^\d\d?:\d\d").any():
+            return as_stamps(self._moments("2000-01-01 " + text)).drop("date")
+        return as_stamps(self._moments(cells))
 
     def _learn(self, text: pl.Series) -> None:
         parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
@@ -86,78 +92,94 @@ class DateReader:
             )
         self.order = self.order or ("dmy" if len(day_first) else "mdy" if len(month_first) else None)
 
-    def _parse(self, text: pl.Series) -> pl.Series:
+    def _moments(self, cells: pl.Series) -> pl.DataFrame:
+        """`moment`, on the clock that it is written in, and that clock's `utc_offset`."""
+        no_zone = pl.lit(None, pl.Float64)
+        if isinstance(cells.dtype, pl.Datetime):
+            offset = offset_of(pl.first()) if cells.dtype.time_zone else no_zone
+            return cells.to_frame().select(moment=pl.first().dt.replace_time_zone(None), utc_offset=offset)
+        text = _tidy(cells)
         if text.str.contains(r"^(19|20)\d\d-\d\d-\d\d$").all():
-            return text.str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False)
+            moment = pl.first().str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False)
+            return text.to_frame().select(moment=moment, utc_offset=no_zone)
+        counted = _from_counts(text)
+        if counted["moment"].count() == len(text):
+            return counted
+        written = with_times(self._midnights(text), text, self.file)
+        return written.select(pl.col(name).fill_null(counted[name]) for name in written.columns)
+
+    def _midnights(self, text: pl.Series) -> pl.Series:
+        """The start of the day that each cell spells."""
         self._learn(text)
         parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
         doubtful = text.filter(parts["a"] != parts["b"])
         if self.order is None and len(doubtful):
             raise DataError(
                 f"In {self.file}, {doubtful[0]} could have the day or the month first.",
-                "Say which with --date-order dmy or --date-order mdy.",
+                "Say which with `date_order='dmy'` or `date_order='mdy'`.",
             )
         month, day = "ba" if self.order == "dmy" else "ab"
         impossible = text.filter(parts[month] > 12)
         if len(impossible):
             raise DataError(
                 f"In {self.file}, {impossible[0]} is not in the order {self.order}.",
-                "Check --date-order, or save the file with dates as year-month-day.",
+                "Check `date_order`, or save the file with dates as year-month-day.",
             )
         year_last = _YEAR_LAST.replace(f"<{month}>", "<m>").replace(f"<{day}>", "<d>")
-        moments = pl.Series(dtype=pl.Datetime("ms")).extend_constant(None, len(text))
+        midnights = pl.Series(dtype=pl.Datetime("ms")).extend_constant(None, len(text))
         for pattern in (*_SPELLINGS[:2], year_last, *_SPELLINGS[2:]):
-            if moments.has_nulls():
-                moments = moments.fill_null(_calendar_dates(text, pattern))
-        return _with_time_of_day(moments, text).fill_null(_from_counts(text))
+            if midnights.has_nulls():
+                midnights = midnights.fill_null(_calendar_dates(text, pattern))
+        return midnights
+
+
+def _each_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:
+    """A row for each cell, converting each distinct one once. Columns but `date` are left out if they are empty."""
+    runs = Runs(cells)
+    converted = convert(runs.distinct)
+    converted = converted.select(column for column in converted if column.name == "date" or column.count())
+    if not converted.width:
+        return converted
+    places = pl.int_range(len(runs.distinct), dtype=pl.UInt32, eager=True)
+    heads = converted.select(
+        pl.all().gather(runs.heads.replace_strict(runs.distinct, places, default=None, return_dtype=pl.UInt32))
+    )
+    if len(heads) == 1:
+        return pl.DataFrame([column.new_from_index(0, len(cells)) for column in heads])
+    return repeated(heads, runs.lengths)
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
-    spaced = cells.cast(pl.String).str.replace_all("[\u00a0\u2009\u202f]", " ")
+    spaced = cells.cast(pl.String).str.replace_many(["\u00a0", "\u2009", "\u202f", "\u2212"], [" ", " ", " ", "-"])
     return spaced.str.strip_chars(" \t'\"=").str.to_lowercase().alias("text")
 
 
 def _calendar_dates(text: pl.Series, pattern: str) -> pl.Series:
     year = pl.col("y").cast(pl.Int32)
     year = pl.when(year >= 100).then(year).when(year >= 70).then(year + 1900).otherwise(year + 2000)
-    month = pl.col("m").replace({name: str(number) for name, number in _MONTHS.items()})
-    moment = pl.concat_str(year, month, "d", separator="-").str.to_date("%Y-%m-%d", strict=False)
+    date = pl.concat_str(year, pl.col("m").replace(_MONTHS), "d", separator="-").str.to_date("%Y-%m-%d", strict=False)
     parts = text.str.extract_groups(pattern).struct.unnest()
-    return parts.select(pl.when(year.is_between(1900, 2200)).then(moment).cast(pl.Datetime("ms"))).to_series()
+    return parts.select(pl.when(year.is_between(1900, 2200)).then(date).cast(pl.Datetime("ms"))).to_series()
 
 
-def _with_time_of_day(dates: pl.Series, text: pl.Series) -> pl.Series:
-    if not text.str.contains(":", literal=True).any():
-        return dates
-    hour, minute, second = (pl.col(name).cast(pl.Int64).fill_null(0) for name in "hns")
-    hour = pl.when(pl.col("half").is_null()).then(hour).otherwise(hour % 12 + 12 * (pl.col("half") == "pm"))
-    offset = pl.col("zone").str.replace(":", "").cast(pl.Int64, strict=False).fill_null(0)
-    offset = offset.sign() * (offset.abs() // 100 * 60 + offset.abs() % 100)
-    local = pl.col("date") + pl.duration(hours=hour, minutes=minute, seconds=second, time_unit="ms")
-    zoned = (local - pl.duration(minutes=offset, time_unit="ms")).dt.replace_time_zone("UTC")
-    # Midnight with a zone is how libraries print a plain date, and must stay on its day.
-    is_instant = pl.col("zone").is_not_null() & (hour + minute + second > 0)
-    moment = (
-        pl.when(is_instant).then(zoned.dt.convert_time_zone(EXCHANGE_ZONE).dt.replace_time_zone(None)).otherwise(local)
-    )
-    return text.str.extract_groups(_TIME).struct.unnest().with_columns(date=dates).select(moment).to_series()
-
-
-def _from_counts(text: pl.Series) -> pl.Series:
-    """Spreadsheet day numbers, and Unix time in seconds, milliseconds, microseconds or nanoseconds."""
+def _from_counts(text: pl.Series) -> pl.DataFrame:
+    """Spreadsheets' day numbers, and Unix time in seconds, milliseconds, microseconds or nanoseconds."""
     count = pl.first().cast(pl.Float64, strict=False)
-    unix = (pl.when((count / unit).is_between(3e8, 5e9)).then(count / unit * 1000) for unit in (1, 1e3, 1e6, 1e9))
-    days, milliseconds = (
-        text.to_frame().select(moment.round().cast(pl.Int64).cast(pl.Datetime("ms"))).to_series()
-        for moment in (
-            pl.when(count.is_between(20_000, 80_000)).then(((count + _SPREADSHEET_EPOCH) * 86_400).round() * 1000),
-            pl.coalesce(unix),
-        )
-    )
-    return days.fill_null(_exchange_time(milliseconds.dt.replace_time_zone("UTC")))
+    unix = pl.coalesce(pl.when((count / unit).is_between(3e8, 5e9)).then(count / unit) for unit in (1, 1e3, 1e6, 1e9))
+    spreadsheet = pl.when(count.is_between(*_SPREADSHEET_DAYS)).then((count + _SPREADSHEET_EPOCH) * 86_400)
+    moment = (1000 * pl.coalesce(spreadsheet, unix).round()).cast(pl.Int64).cast(pl.Datetime("ms"))
+    return text.to_frame().select(moment=moment, utc_offset=pl.when(unix.is_not_null()).then(0.0))
 
 
-def _exchange_time(zoned: pl.Series) -> pl.Series:
-    own = zoned.dt.replace_time_zone(None)
-    converted = zoned.dt.convert_time_zone(EXCHANGE_ZONE).dt.replace_time_zone(None)
-    return own.zip_with((own == own.dt.truncate("1d")).fill_null(True), converted).cast(pl.Datetime("ms"))
+def _hours_from_numbers(numbers: pl.Series) -> pl.Series:
+    """Hours, from a day's fraction, decimal hours, HHMM, HHMMSS or milliseconds. The largest number tells which."""
+    values, largest = numbers.to_numpy(), numbers.to_frame().max().item()
+    if largest <= 24:
+        hours = values * 24 if largest < 1 else values
+    elif largest <= 240_000:
+        clock = values * 100 if largest <= 2400 else values
+        minutes, seconds = clock // 100 % 100, clock % 100
+        hours = np.where((minutes < 60) & (seconds < 60), clock // 10_000 + minutes / 60 + seconds / 3600, np.nan)
+    else:
+        hours = values / HOUR
+    return pl.Series(np.where((hours > 0) & (hours < 24), hours, np.nan), nan_to_null=True)

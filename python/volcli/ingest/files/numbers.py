@@ -103,5 +103,5 @@ def require_readable(cells: pl.Series, values: pl.Series, where: str, kind: str,
         return
     unread = unreadable(cells, values)
     if len(unread) > len(values) - values.null_count():
-        step = "Correct the column, or name another with --map." if can_map else "Correct the column."
+        step = "Correct the column, or name another with `mapping`." if can_map else "Correct the column."
         raise DataError(f"{where} holds {unread[0]!r}, which is not a {kind}.", step)

@@ -1,15 +1,21 @@
 """Paths, folders and archives, as the plain files inside them."""
 
 import gzip
+import os
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import mkstemp
-from typing import IO
+from typing import IO, Any, Protocol, TypeGuard
 
+import polars as pl
+
+from volcli.core.checks import user_path
 from volcli.core.errors import DataError
+from volcli.core.watch import Watch
 
 GIB = 2**30
 MOST_FILE_BYTES = 32 * GIB
@@ -19,6 +25,26 @@ MOST_ARCHIVE_MEMBERS = 50_000
 
 _TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".dat", ".parquet", ".pq", ".json", ".jsonl", ".ndjson", ".gz", ".zip")
 _UNREADABLE_ENDINGS = (".xlsx", ".xls", ".ods", ".7z", ".rar", ".tar", ".tgz", ".bz2", ".xz")
+
+
+STANDARD_INPUT = "-"
+
+
+class PandasFrame(Protocol):
+    """A pandas frame, known by one of its methods since pandas need not be installed."""
+
+    def reset_index(self) -> Any: ...  # noqa: ANN401
+
+
+Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Source = Frame | Paths
+"""Where tables come from: a file or a folder, several of those, "-" for standard input, or a frame."""
+
+
+def is_frame(source: object) -> TypeGuard[Frame]:
+    """Whether a source is a polars or pandas frame."""
+    return isinstance(source, pl.DataFrame | pl.LazyFrame) or hasattr(source, "reset_index")
 
 
 @dataclass(frozen=True)
@@ -57,8 +83,15 @@ def find_files(paths: Sequence[Path]) -> list[Path]:
     return list(found.values())
 
 
-def each_file(paths: Sequence[Path], scratch: Path) -> Iterator[File]:
-    for path in find_files(paths):
+def each_file(paths: Any, scratch: Path, watch: Watch | None = None) -> Iterator[File]:  # noqa: ANN401
+    """Each plain file that the paths hold. An unpacked copy lasts until the next one is asked for."""
+    given = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    found = find_files([user_path(str(path)) for path in given if str(path) != STANDARD_INPUT])
+    if STANDARD_INPUT in map(str, given):
+        yield from _copy(sys.stdin.buffer, "standard input", MOST_FILE_BYTES, scratch)
+    for done, path in enumerate(found):
+        if watch:
+            watch.report("Reading files", done, len(found))
         yield from unpack(path, scratch)
 
 

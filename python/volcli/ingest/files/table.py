@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import polars as pl
@@ -13,7 +13,7 @@ import polars.selectors as cs
 
 from volcli.core.errors import DataError
 from volcli.ingest.files.records import to_columns
-from volcli.ingest.files.sources import GIB, File
+from volcli.ingest.files.sources import GIB, File, Frame
 
 CHUNK_ROWS = 800_000
 MOST_JSON_BYTES = GIB // 4
@@ -39,6 +39,10 @@ class Table:
     """The cells of the lines above the header."""
     metadata: dict[str, str] = field(default_factory=dict)
     is_parquet: bool = False
+    is_seekable: bool = False
+    """Whether any range of rows can be read cheaply, and for as long as the import lasts."""
+    stem: str = ""
+    """The file's name without its folder and endings."""
 
     def sample(self, column: int) -> pl.Series:
         with _reading(self.name):
@@ -85,7 +89,20 @@ def plain(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 
+def frame_as_table(frame: Frame) -> Table:
+    """A polars or pandas frame as a table. A pandas index counts as columns."""
+    with _reading("The frame"):
+        if not isinstance(frame, pl.DataFrame | pl.LazyFrame):
+            frame = pl.from_pandas(frame.reset_index())
+        return Table("The frame", *_numbered(frame.lazy()))
+
+
 def open_table(file: File, knows: Knows) -> Table:
+    """The table in a file, whose first bytes tell its format."""
+    return replace(_open(file, knows), stem=file.stem)
+
+
+def _open(file: File, knows: Knows) -> Table:
     with _reading(file.name):
         with file.path.open("rb") as content:
             start = content.read(256)
@@ -121,7 +138,14 @@ def _numbered(frame: pl.LazyFrame) -> tuple[list[str], pl.LazyFrame]:
 def _open_parquet(file: File) -> Table:
     header, frame = _numbered(pl.scan_parquet(file.path, glob=False, hive_partitioning=False))
     with file.path.open("rb") as content:
-        return Table(file.name, header, frame, metadata=pl.read_parquet_metadata(content), is_parquet=True)
+        return Table(
+            file.name,
+            header,
+            frame,
+            metadata=pl.read_parquet_metadata(content),
+            is_parquet=True,
+            is_seekable=file.lasting,
+        )
 
 
 def _open_json(file: File) -> Table:

@@ -3,6 +3,9 @@
 Names are compared without case or punctuation, and an earlier name wins over a later one.
 """
 
+SETTLEMENT_NAMES = ("settlementprice", "settlement", "settle", "settlepr", "sttlmpric", "dsettle", "clspric")
+"""The names of a mid that is an exchange's settlement or closing price."""
+
 NAMES: dict[str, tuple[str, ...]] = {
     field: tuple(names.split())
     for field, names in {
@@ -10,47 +13,59 @@ NAMES: dict[str, tuple[str, ...]] = {
         "date": "quotedatetime quotedate biddate tradedate datadate date asofdate asof snapshotdate "
         "pricingdate valuationdate businessdate effectivedate tradingday datetime quotetime quotetimestamp "
         "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate eoddate "
-        "tsrecv updated underlyingquoteregularmarkettime",
-        "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime",
+        "tsrecv updated underlyingquoteregularmarkettime traddt sessiondate snapshotutc",
+        "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime "
+        "snapshotutc msofday",
         "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
         "optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt "
-        "lasttradedateorcontractmonth",
+        "lasttradedateorcontractmonth expirationtimestamp fininstrmactlxprydt xprydt",
         "tau": "tau ttm yearstoexpiry yearstomaturity yte years",
         "days": "dte days daystoexpiry daystoexpiration daystomaturity",
         "months": "months",
         "maturity": "maturity tenor term timetomaturity timetoexpiry t",
-        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice strikepr optstrikepx",
+        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice strikepr optstrikepx strkpric",
         "moneyness": "moneyness ks relativestrike",
         "log_moneyness": "logmoneyness",
         "right": "right optiontype callput putcall cpflag cp pc callorput putorcall contracttype optionright "
-        "opttype type side kind detailscontracttype optiontyp optputcall",
+        "opttype type side kind detailscontracttype optiontyp optputcall optntp",
         # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
         "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid "
         "closebidprice bidpx00",
         "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask "
         "lastquoteask closeaskprice askpx00",
-        "mid": "mid midprice midpoint mark markprice optionprice settlementprice settlement settle settlepr price",
+        "mid": "mid midprice midpoint mark markprice optionprice " + " ".join(SETTLEMENT_NAMES) + " price premium",
         "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
         "markiv volatility sigma",
         "vol": "vol",
         "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
         "spotprice stkpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot underlyingmid "
         "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
-        "underlyingassetprice optundlpx unadjustedstockprice underlyingquoteregularmarketprice s",
+        "underlyingassetprice optundlpx unadjustedstockprice underlyingquoteregularmarketprice undrlygpric s",
         "forward": "forward forwardprice",
         "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod underclosebidprice",
         "spot_ask": "underlyingask underlyingask1545 underlyingaskeod undercloseaskprice",
         "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol "
-        "underlyingassetticker",
+        "underlyingassetticker tckrsymb",
         "security": "secid permno",
         "root": "root rootsymbol optionroot tradingclass",
         "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi contractid contractname contract option "
-        "optionticker detailsticker",
+        "optionticker detailsticker instrumentname instrument",
         "exercise": "exercisestyle exercise style detailsexercisestyle",
-        "volume": "volume tradevolume totalvolume optionvolume dayvolume",
-        "open_interest": "openinterest openint oi",
+        "volume": "volume tradevolume totalvolume optionvolume dayvolume volume24h ttltradgvol",
+        "open_interest": "openinterest openint oi opnintrst",
+        "multiplier": "multiplier contractmultiplier contractsize lotsize newbrdlotqty detailssharespercontract",
+        "in_the_morning": "amsettlement expirytod settlementtype",
+        "is_adjusted": "ssflag nonstandard isnonstandard versionnumber",
+        "exchange": "exchange venue src source",
     }.items()
 }
+
+EXCHANGE_OF_COLUMN = {
+    **dict.fromkeys(["bid1545", "bideod", "cpflag", "expirdate", "quotereadtime", "msofday", "actsymbol"], "OPRA"),
+    **dict.fromkeys(["tckrsymb", "optiontyp"], "NSE"),
+    "dsettle": "EUREX",
+}
+"""Names that only one exchange uses, or only vendors of one exchange's quotes."""
 
 SIDED = ("bid", "ask", "mid", "iv", "vol", "volume", "open_interest", "contract")
 """The fields that a wide row holds twice, once for the call and once for the put."""

@@ -83,6 +83,8 @@ def _settle_by_values(layout: Layout, table: Table) -> None:
 
     for field in [field for field in layout if field.endswith("contract") and not is_contract(written(layout[field]))]:
         del layout[field]
+    if "root" in layout and not written(layout["root"]).str.strip_chars().str.len_bytes().sum():
+        del layout["root"]
     for field in ("root", "symbol"):
         if field in layout and is_contract(written(layout[field])):
             layout.setdefault("contract", layout.pop(field))

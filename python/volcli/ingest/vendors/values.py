@@ -11,6 +11,12 @@ from volcli.ingest.files.table import Table
 IV_UNITS = ("decimal", "percent")
 
 _IS_CALL = {"c": True, "call": True, "calls": True, "ce": True, "p": False, "put": False, "puts": False, "pe": False}
+_YES_OR_NO = {"1": True, "true": True, "0": False, "false": False}
+_FLAGS = {
+    "in_the_morning": _YES_OR_NO | {"am": True, "a": True, "pm": False, "p": False},
+    # OptionMetrics writes E for a special expiry, and Eurex counts a contract's adjustments.
+    "is_adjusted": _YES_OR_NO | {"e": False} | dict.fromkeys("23456789", True),
+}
 _YEARS_IN = {"d": 1 / DAYS_PER_YEAR, "w": 7 / DAYS_PER_YEAR, "m": 1 / 12, "y": 1.0}
 
 
@@ -41,7 +47,7 @@ def to_strike_ratio(moneyness: pl.Series, where: str) -> pl.Series:
             return moneyness / scale
     raise DataError(
         f"{where} runs from {values.min():g} to {values.max():g}, so it is not strike over spot.",
-        "If it is ln(strike / spot), say so with --map log_moneyness=COLUMN.",
+        "If it is ln(strike / spot), say so with `mapping={'log_moneyness': COLUMN}`.",
     )
 
 
@@ -59,11 +65,27 @@ def vol_scale(cells: pl.Series, vols: pl.Series, units: str | None, where: str) 
         return 100.0
     raise DataError(
         f"{where} has vols around {low:.3g}, which could be {low:.3g}% or {low:.0%}.",
-        "Say which with --iv-units percent or --iv-units decimal.",
+        "Say which with `iv_units='percent'` or `iv_units='decimal'`.",
     )
 
 
-_TEXT = ("date", "time", "expiry", "right", "symbol", "root", "exercise", "contract", "call_contract", "put_contract")
+def flags(cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
+    """Vendors' own flags as true or false, and null where a word is not known."""
+
+    def read(field: str) -> pl.Series:
+        return by_distinct(
+            cells[field],
+            lambda distinct: (
+                words(distinct)
+                .str.strip_suffix(".0")
+                .replace_strict(_FLAGS[field], default=None, return_dtype=pl.Boolean)
+            ),
+        )
+
+    return {field: read(field) for field in _FLAGS if field in cells}
+
+
+_TEXT = ("date", "time", "expiry", "right", "symbol", "root", "contract", "call_contract", "put_contract", *_FLAGS)
 
 
 class Amounts:
@@ -82,7 +104,7 @@ class Amounts:
         if "tau" in columns and columns["tau"].has_nulls():
             columns["tau"] = columns["tau"].fill_null(tenors_in_years(cells["tau"]))
         for name, numbers in columns.items():
-            if not name.endswith(("volume", "open_interest")):
+            if not name.endswith(("volume", "open_interest", "multiplier")):
                 require_readable(written[name], numbers, where[name], "number")
             if name.endswith("iv"):
                 if name not in self._vol_scales:
