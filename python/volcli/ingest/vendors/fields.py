@@ -30,9 +30,9 @@ NAMES: dict[str, tuple[str, ...]] = {
         "opttype type side kind detailscontracttype optiontyp optputcall optntp",
         # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
         "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid "
-        "closebidprice bidpx00",
+        "closebidprice bidpx00 bestbidprice",
         "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask "
-        "lastquoteask closeaskprice askpx00",
+        "lastquoteask closeaskprice askpx00 bestaskprice",
         "mid": "mid midprice midpoint mark markprice optionprice " + " ".join(SETTLEMENT_NAMES) + " price premium",
         "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
         "markiv volatility sigma",
