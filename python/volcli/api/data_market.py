@@ -1,49 +1,39 @@
 """Loading market series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.api.data_import import Source, as_files
 from volcli.core.checks import as_names, one_of, within
 from volcli.core.errors import DataError, UsageError
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.state import CLASSIC_SERIES
 from volcli.ingest.files.dates import DATE_ORDERS
-from volcli.ingest.files.sources import each_file
+from volcli.ingest.files.sources import Source
 from volcli.ingest.series import read_series
 from volcli.market.series import TIMINGS
 from volcli.store.home import checked_name, scratch_folder
 from volcli.store.series import check_same_series, load_series, update_series
 
 _TAKEN = (
-    "date",
-    "level",
-    "term",
-    "near",
-    "far",
-    "move",
-    "realized",
-    "x",
-    "tau",
-    "wing",
-    "deviations",
-    "sessions",
-    "atm_30",
-    "slope_10y_2y",
-    "slope_10y_3m",
-)
+    "date", "level", "term", "near", "far", "move", "realized", "x", "tau", "wing", "deviations", "sessions", "atm_30",
+    "slope_10y_2y", "slope_10y_3m",
+)  # fmt: skip
 """Names of the models' own inputs."""
 
 
 @dataclass(frozen=True)
 class MarketSeries:
+    """The market series that are loaded."""
+
     simulated: bool
     series: pl.DataFrame
-    """`name`, `first`, `last` and `values`."""
+    """The `name`, the `first` and `last` date, and the count of `values` of each."""
     missing: list[str]
     """What the classic recipe's 13 state series still lack."""
+    notes: list[Note]
 
 
 def market_series() -> MarketSeries:
@@ -51,7 +41,7 @@ def market_series() -> MarketSeries:
     table = load_series().group_by(name="series").agg(first=pl.min("date"), last=pl.max("date"), values=pl.len())
     order = pl.col("name").replace_strict({name: rank for rank, name in enumerate(TIMINGS)}, default=len(TIMINGS))
     return MarketSeries(
-        False, table.sort(order, "name"), [name for name in CLASSIC_SERIES if name not in table["name"]]
+        False, table.sort(order, "name"), [name for name in CLASSIC_SERIES if name not in table["name"]], []
     )
 
 
@@ -75,14 +65,12 @@ def load_market(
     within("lag", lag or 0, 0, 250)
     date_order = date_order and one_of("date_order", date_order, DATE_ORDERS)
     forgotten = _loaded(remove)
-    with as_files(source) as files, scratch_folder() as scratch:
-        added: list[pl.DataFrame] = []
-        for file in each_file(files, scratch):
-            watch.report("Reading market series", len(added))
-            added.append(read_series(file, name, lag, date_order))
+    notes: list[Note] = []
+    with scratch_folder() as scratch:
+        added = read_series(source, scratch, notes, name, lag, date_order, watch)
     check_same_series(pl.concat(added).filter(~pl.col("series").is_in(forgotten)))
     update_series(added, forgotten, watch)
-    return market_series()
+    return replace(market_series(), notes=notes)
 
 
 def remove_series(names: Sequence[str]) -> MarketSeries:
@@ -95,5 +83,5 @@ def _loaded(names: Sequence[str]) -> list[str]:
     """The names as they are stored. One that is not stored is refused."""
     names = [name.lower() for name in as_names(names)]
     if unknown := sorted(set(names) - set(load_series()["series"])):
-        raise DataError(f"There is no series {unknown[0]!r}.", "See `volcli data market`.")
+        raise DataError(f"There is no series {unknown[0]!r}.", "See `market_series()`.")
     return names

@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 import polars as pl
 
 from volcli.core.errors import DataError
+from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.files.dated import DATE_NAMES, DatedTable
-from volcli.ingest.files.sources import each_file
-from volcli.ingest.files.table import Table, open_table, plain
+from volcli.ingest.files.formats import read_tables
+from volcli.ingest.files.table import Table, plain
 from volcli.ingest.vendors.fields import NAMES
 from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.market.pricing import Dividends
@@ -28,14 +29,31 @@ ProductOf = Callable[[str], str]
 """A function from a ticker to the symbol of its underlying, such as from GSPC to SPX."""
 
 
-def read_closes(path: Path, symbols: Collection[str], product_of: ProductOf, date_order: str | None) -> pl.DataFrame:
-    """The `symbol`, `date` and `spot` of the closes in a file or folder, for those of the symbols that it holds."""
-    return _read(path, "spot", CLOSE_NAMES, "Close", _Wanted(symbols, product_of), date_order)
+def read_closes(
+    path: Path, symbols: Collection[str], product_of: ProductOf, date_order: str | None, notes: list[Note] | None = None
+) -> pl.DataFrame:
+    """The `symbol`, `date` and `spot` of the closes in a file or folder, for those of the symbols that it holds.
+
+    The files that are passed over are named in `notes`.
+    """
+    return _read(
+        path, "spot", CLOSE_NAMES, "Close", _Wanted(symbols, product_of), date_order, [] if notes is None else notes
+    )
 
 
-def read_dividends(path: Path, symbols: Collection[str], product_of: ProductOf, date_order: str | None) -> pl.DataFrame:
+def read_dividends(
+    path: Path, symbols: Collection[str], product_of: ProductOf, date_order: str | None, notes: list[Note] | None = None
+) -> pl.DataFrame:
     """The `symbol`, `date` (the ex-date) and `amount` of the dividends in a file or folder, likewise."""
-    return _read(path, "amount", _DIVIDEND_NAMES, "Dividend", _Wanted(symbols, product_of), date_order)
+    return _read(
+        path,
+        "amount",
+        _DIVIDEND_NAMES,
+        "Dividend",
+        _Wanted(symbols, product_of),
+        date_order,
+        [] if notes is None else notes,
+    )
 
 
 def schedule(dividends: pl.DataFrame | None) -> Dividends:
@@ -77,21 +95,29 @@ class _Wanted:
 
 
 def _read(
-    path: Path, series: str, names: tuple[str, ...], title: str, wanted: _Wanted, date_order: str | None
+    path: Path,
+    series: str,
+    names: tuple[str, ...],
+    title: str,
+    wanted: _Wanted,
+    date_order: str | None,
+    notes: list[Note],
 ) -> pl.DataFrame:
-    parts, tickers = [], set[str]()
+    tickers = set[str]()
+
+    def read(table: Table) -> pl.DataFrame | None:
+        dated = DatedTable(_with_ticker_column(table), date_order)
+        column = dated.value_column(names, title)
+        if plain(dated.table.header[column]).startswith("adj"):
+            raise DataError(f"{table.name} has only adjusted prices.", "Give the closes as they were quoted.")
+        dated, held, is_wanted = _with_symbols(dated, column, wanted)
+        tickers.update(held)
+        symbols = len(dated.table.header) - 1
+        return dated.read({series: column}, named_by=symbols, add_up=series == "amount") if is_wanted else None
+
     with TemporaryDirectory() as scratch:
-        for file in each_file(path, Path(scratch)):
-            table = open_table(file, lambda cell: plain(cell) in DATE_NAMES + names)
-            dated = DatedTable(_with_ticker_column(table), date_order)
-            column = dated.value_column(names, title)
-            if plain(dated.table.header[column]).startswith("adj"):
-                raise DataError(f"{file.name} has only adjusted prices.", "Give the closes as they were quoted.")
-            dated, held, ours = _with_symbols(dated, column, wanted)
-            tickers |= held
-            if ours:
-                symbols = len(dated.table.header) - 1
-                parts.append(dated.read({series: column}, named_by=symbols, add_up=series == "amount"))
+        tables = read_tables(path, lambda cell: plain(cell) in DATE_NAMES + names, read, Path(scratch), notes)
+        parts = [part for part in tables if part is not None]
     if not parts:
         symbols_wanted = ", ".join(wanted.symbols[:8])
         raise DataError(

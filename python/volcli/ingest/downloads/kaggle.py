@@ -18,6 +18,7 @@ STALL_SECONDS = 60.0
 
 
 def download_kaggle_set(watch: Watch) -> Path:
+    """The folder in kagglehub's cache that holds the set, downloaded if it is not there yet."""
     kagglehub = require_extra("kagglehub", "kaggle", "Fetching the Kaggle set")
     logging.getLogger("kagglehub").setLevel(logging.ERROR)  # It logs to stdout, which is for results.
     problem = ""
@@ -33,12 +34,12 @@ def download_kaggle_set(watch: Watch) -> Path:
         problem = str(error).strip().split("\n")[0][:200].rstrip(".") or type(error).__name__
     raise DataError(
         f"The Kaggle set could not be fetched: {problem}.",
-        f"Try again to resume, or download kaggle.com/datasets/{NAME} yourself and run `volcli data import` on it.",
+        f"Try again to resume, or download kaggle.com/datasets/{NAME} yourself and give it to `import_chains()`.",
     )
 
 
 def _watched_download(kagglehub: ModuleType, watch: Watch) -> Future[str]:
-    """kagglehub's first request has no time-out, so it runs aside for as long as its cache keeps growing."""
+    """A download that runs aside for as long as the cache keeps growing, as kagglehub's own has no time-out."""
     download: Future[str] = Future()
 
     def run() -> None:

@@ -8,22 +8,28 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.ingest.files.dates import DateReader
 from volcli.ingest.files.numbers import decimal_mark, require_readable, to_numbers, unreadable
-from volcli.ingest.files.table import Table, plain
+from volcli.ingest.files.table import Table, WrongTable, plain
+from volcli.ingest.files.times import as_plain_dates
 
 DATE_NAMES = (
     "exdate", "exdividenddate", "exeffdate", "exdivdate", "date", "day", "timeperiod", "fridayofweek",
-    "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time",
+    "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time", "index",
 )  # fmt: skip
 MOST_ROWS = 50_000_000
 
 
 @dataclass(frozen=True)
 class DatedTable:
+    """A table with a column of dates."""
+
     table: Table
     date_order: str | None = None
+    usual_order: str | None = None
+    """The order of day and month that the table's publisher writes."""
 
     @property
     def date_column(self) -> int:
+        """The position of the dates."""
         column = self.find(DATE_NAMES)
         if column is None:
             raise self.lacks("date")
@@ -36,20 +42,25 @@ class DatedTable:
 
     def value_column(self, names: tuple[str, ...], what: str) -> int:
         """The column with one of the names, or else the only one beside the date."""
-        others = [index for index, cell in enumerate(self.table.header) if cell and index != self.date_column]
+        others = [
+            index
+            for index, cell in enumerate(self.table.header)
+            if cell not in ("", "index") and index != self.date_column
+        ]
         column = self.find(names)
         if column is None and len(others) != 1:
             raise self.lacks(what)
         return others[0] if column is None else column
 
     def lacks(self, what: str) -> DataError:
-        return DataError(
+        """The error for a table without the column."""
+        return WrongTable(
             f"{self.table.name} has no {what} column; it has {', '.join(filter(None, self.table.header[:12]))}.",
             "Give a file with a header such as date,value.",
         )
 
     def read(self, columns: Mapping[str, int], *, named_by: int | None = None, add_up: bool = False) -> pl.DataFrame:
-        """One row for each value: `series`, `date`, `value`, in that order.
+        """The `series`, `date` and `value` of each value, sorted in that order.
 
         The series are named by `columns`, or by the cells of the column `named_by`. Different values on one
         day conflict, unless they are payments, which `add_up`.
@@ -61,7 +72,8 @@ class DatedTable:
         if not chunks:
             raise DataError(f"{name} has no rows.", "Check the file.")
         cells = pl.concat(chunks)
-        dates = DateReader(name, self.date_order).dates(cells[str(date_column)])
+        stamps = DateReader(name, self.date_order, self.usual_order).stamps(cells[str(date_column)])
+        dates = as_plain_dates([stamps])[0]["date"]
         require_readable(
             cells[str(date_column)], dates, f"Column {header[date_column]!r} of {name}", "date", can_map=False
         )

@@ -30,8 +30,9 @@ _SPELLINGS = (
 )
 _SPREADSHEET_EPOCH = -25569
 """Day zero of spreadsheets, in days from 1970."""
-_SPREADSHEET_DAYS = (30_000, 80_000)
-"""From 1982 on. A smaller number is more likely a date of SAS or Stata, which count from 1960."""
+_SPREADSHEET_DAYS = (10_000, 80_000)
+_LAST_SAS_DAY = 30_000
+"""SAS and Stata count days from 1960, so their dates up to 2042 look like a spreadsheet's up to 1982."""
 
 
 @dataclass
@@ -40,6 +41,8 @@ class DateReader:
 
     file: str
     order: str | None = None
+    usual_order: str | None = None
+    """The order that the file's publisher writes, which serves for dates within one month that prove none."""
 
     def learn_order(self, columns: Iterable[pl.Series]) -> None:
         """Looks at all the columns together, as expiries often settle what the quote date cannot."""
@@ -102,6 +105,13 @@ class DateReader:
         if text.str.contains(r"^(19|20)\d\d-\d\d-\d\d$").all():
             moment = pl.first().str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False)
             return text.to_frame().select(moment=moment, utc_offset=no_zone)
+        numbers = text.cast(pl.Float64, strict=False)
+        if numbers.count() and numbers.is_between(_SPREADSHEET_DAYS[0], _LAST_SAS_DAY).all():
+            raise DataError(
+                f"In {self.file}, the date {numbers.drop_nulls()[0]:g} could count days from 1960, as SAS and Stata "
+                "do, or from 1900, as spreadsheets do.",
+                "Save it with dates as year-month-day.",
+            )
         counted = _from_counts(text)
         if counted["moment"].count() == len(text):
             return counted
@@ -113,16 +123,19 @@ class DateReader:
         self._learn(text)
         parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
         doubtful = text.filter(parts["a"] != parts["b"])
-        if self.order is None and len(doubtful):
+        order = self.order
+        if order is None and parts["b" if self.usual_order == "dmy" else "a"].drop_nulls().n_unique() == 1:
+            order = self.usual_order
+        if order is None and len(doubtful):
             raise DataError(
                 f"In {self.file}, {doubtful[0]} could have the day or the month first.",
                 "Say which with `date_order='dmy'` or `date_order='mdy'`.",
             )
-        month, day = "ba" if self.order == "dmy" else "ab"
+        month, day = "ba" if order == "dmy" else "ab"
         impossible = text.filter(parts[month] > 12)
         if len(impossible):
             raise DataError(
-                f"In {self.file}, {impossible[0]} is not in the order {self.order}.",
+                f"In {self.file}, {impossible[0]} is not in the order {order}.",
                 "Check `date_order`, or save the file with dates as year-month-day.",
             )
         year_last = _YEAR_LAST.replace(f"<{month}>", "<m>").replace(f"<{day}>", "<d>")

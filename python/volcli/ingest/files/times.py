@@ -1,5 +1,7 @@
 """Times of day and time zones, as people write them."""
 
+import datetime as dt
+
 import polars as pl
 
 from volcli.core.errors import DataError
@@ -27,6 +29,10 @@ _REGIONS = {
     for abbreviation in abbreviations.split()
 }
 """Zones whose offset depends on the day. People write EST all year round, and mean New York's clock."""
+_CENTRES = (
+    "America/New_York", "America/Chicago", "Europe/London", "Europe/Berlin", "Asia/Kolkata", "Asia/Hong_Kong",
+    "Asia/Tokyo", "Australia/Sydney",
+)  # fmt: skip
 
 
 def with_times(dates: pl.Series, text: pl.Series, file: str) -> pl.DataFrame:
@@ -76,3 +82,18 @@ def as_stamps(moments: pl.DataFrame) -> pl.DataFrame:
         hour=pl.when(hour > 0).then(hour),
         utc_offset=pl.when(hour > 0).then(pl.col("utc_offset").cast(pl.Float32)),
     )
+
+
+def as_plain_dates(columns: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Columns of stamps as dates alone, if all are weekdays' midnights in one financial centre, written in UTC."""
+    zoned = [stamps for stamps in columns if "utc_offset" in stamps]
+    if not zoned or any("hour" in stamps and "utc_offset" not in stamps for stamps in columns):
+        return columns
+    # Midnight in UTC has no hour, and is London's midnight in winter.
+    instant = pl.col("date").cast(pl.Datetime("ms", "UTC")) + pl.duration(minutes=60 * pl.col("hour").fill_null(0))
+    for zone in _CENTRES:
+        local = instant.dt.convert_time_zone(zone)
+        fits = (local.dt.time() == dt.time()) & (local.dt.weekday() <= 5) & (pl.col("utc_offset").fill_null(0) == 0)
+        if all(rows.select(fits.all()).item() for stamps in zoned for rows in (stamps.head(1), stamps)):
+            return [stamps.select(date=local.dt.date()) if "utc_offset" in stamps else stamps for stamps in columns]
+    return columns

@@ -3,93 +3,164 @@
 Names are compared without case or punctuation, and an earlier name wins over a later one.
 """
 
-SETTLEMENT_NAMES = ("settlementprice", "settlement", "settle", "settlepr", "sttlmpric", "dsettle", "clspric")
+import re
+from functools import lru_cache
+
+SETTLEMENT_NAMES = (
+    "settlementprice",
+    "settlement",
+    "settle",
+    "settlepr",
+    "pxsettle",
+    "sttlmpric",
+    "dsettle",
+    "clspric",
+)
 """The names of a mid that is an exchange's settlement or closing price."""
+
+LAST_CHANGE_NAMES = ("biddate", "askdate", "quotetimeinlong", "lastquotelastupdated", "updated")
+"""The names of a stamp that tells when each quote last changed, and not when the chain was taken."""
 
 NAMES: dict[str, tuple[str, ...]] = {
     field: tuple(names.split())
     for field, names in {
         # Beside a `bid_date`, as in Tradier's, `trade_date` is the time of the last trade.
-        "date": "quotedatetime quotedate biddate tradedate datadate date asofdate asof snapshotdate "
-        "pricingdate valuationdate businessdate effectivedate tradingday datetime quotetime quotetimestamp "
-        "quotereadtime timestamp created quoteunixtime tdate day underlyinglasttradetime underlyingdate eoddate "
-        "tsrecv updated underlyingquoteregularmarkettime traddt sessiondate snapshotutc",
-        "time": "quotetimehours quotereadtime timeofday time quotetime quotetimestamp timestamp datetime "
-        "snapshotutc msofday",
+        "date": "quotedatetime quotedate biddate askdate tradedate datadate date asofdate asof sessiondate traddt "
+        "effectivedate datetime quotetimeinlong lastquotelastupdated quotetime quotetimestamp quotereadtime timestamp "
+        "created quoteunixtime snapshottime tdate day underlyinglasttradetime underlyingdate tsrecv updated "
+        "underlyingquoteregularmarkettime dt ts",
+        "time": "quotetimehours quotereadtime timeofday msofday time quotetime quotetimestamp snapshottime timestamp "
+        "datetime",
         "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
-        "optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt "
-        "lasttradedateorcontractmonth expirationtimestamp fininstrmactlxprydt xprydt",
+        "optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt fininstrmactlxprydt "
+        "xprydt lasttradedateorcontractmonth expirationtimestamp",
         "tau": "tau ttm yearstoexpiry yearstomaturity yte years",
         "days": "dte days daystoexpiry daystoexpiration daystomaturity",
         "months": "months",
         "maturity": "maturity tenor term timetomaturity timetoexpiry t",
-        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice strikepr optstrikepx strkpric",
+        "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice strikepr optstrikepx strkpric "
+        "optionstrike",
         "moneyness": "moneyness ks relativestrike",
         "log_moneyness": "logmoneyness",
         "right": "right optiontype callput putcall cpflag cp pc callorput putorcall contracttype optionright "
-        "opttype type side kind detailscontracttype optiontyp optputcall optntp",
+        "opttype type side kind detailscontracttype optiontyp optputcall optntp instrumentclass",
         # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
         "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid "
-        "closebidprice bidpx00 bestbidprice",
+        "closebidprice bidpx00 levelsbidpx bestbidprice",
         "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask "
-        "lastquoteask closeaskprice askpx00 bestaskprice",
-        "mid": "mid midprice midpoint mark markprice optionprice " + " ".join(SETTLEMENT_NAMES) + " price premium",
+        "lastquoteask closeaskprice askpx00 levelsaskpx bestaskprice",
+        "mid": f"mid midprice midpoint pxmid mark markprice optionprice {' '.join(SETTLEMENT_NAMES)} price premium",
         "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
-        "markiv volatility sigma",
+        "markiv greeksmidiv ivolmid ivm volatility sigma",
         "vol": "vol",
         "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
-        "spotprice stkpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot underlyingmid "
-        "undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
-        "underlyingassetprice optundlpx unadjustedstockprice underlyingquoteregularmarketprice undrlygpric s",
+        "stkpx spotprice spotpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot "
+        "underlyingmid undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
+        "underlyingassetprice underlyingassetvalue optundlpx unadjustedstockprice underlyingquoteregularmarketprice "
+        "undrlygpric underlyingvalue futureprice futuresprice s",
+        # For an index, ORATS' stock price is each expiry's forward, and these hold the spot.
+        "index_spot": "spotprice spotpx",
         "forward": "forward forwardprice",
         "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod underclosebidprice",
         "spot_ask": "underlyingask underlyingask1545 underlyingaskeod undercloseaskprice",
         "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol "
-        "underlyingassetticker tckrsymb",
+        "underlyingassetticker underlyingunderlyingsymbol optundlticker tckrsymb",
         "security": "secid permno",
         "root": "root rootsymbol optionroot tradingclass",
-        "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi contractid contractname contract option "
-        "optionticker detailsticker instrumentname instrument",
-        "exercise": "exercisestyle exercise style detailsexercisestyle",
-        "volume": "volume tradevolume totalvolume optionvolume dayvolume volume24h ttltradgvol",
+        "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi opra contractid contractname contract "
+        "option optionticker detailsticker instrumentname instrument localsymbol rawsymbol optionroot root symbol "
+        "ticker optionid security index",
+        "exercise": "exercisestyle exercisetype exercise style detailsexercisestyle optexertyp",
+        "volume": "volume tradevolume totalvolume optionvolume dayvolume volu volm pxvolume volume24h ttltradgvol "
+        "contracts",
         "open_interest": "openinterest openint oi opnintrst",
-        "multiplier": "multiplier contractmultiplier contractsize lotsize newbrdlotqty detailssharespercontract",
+        "multiplier": "multiplier contractmultiplier contractsize lotsize newbrdlotqty detailssharespercontract "
+        "optcontsize",
         "in_the_morning": "amsettlement expirytod settlementtype",
         "is_adjusted": "ssflag nonstandard isnonstandard versionnumber",
         "exchange": "exchange venue src source",
     }.items()
 }
 
+_OCCASION = (
+    "(session|snapshot|snap|quote|trading|business|biz|market|data|asof|obs|observation|observed|pricing|price|"
+    "valuation|captured?|fetch(ed)?|collect(ed|ion)?|download(ed)?|retrieved|scraped?|record(ed)?|saved|pull(ed)?|"
+    "close|eod|run)"
+)
+_STAMP = "(datetime|timestamp|time|stamp|ts|at|date|dt)"
+_CLOCK = "(utc|gmt|et|est|ct|cet|ist|jst|local|iso|unix|epoch|ms|ns)"
+_KINDS = {
+    re.compile(rf"{_OCCASION}+(date|day|dt|on)|(trade|date)(day|dt|str)|session"): "sessiondate",
+    re.compile(rf"({_OCCASION}+{_STAMP}*|{_STAMP}+){_CLOCK}+|{_OCCASION}+{_STAMP}+|snapshot"): "snapshottime",
+    re.compile(rf"(option|contract)?(exp|expiry|expires?|expiration){_STAMP}*{_CLOCK}*"): "expirationtimestamp",
+    re.compile(
+        r"(underlying|underlier|under|und|undl|stock|spot)(last|close|mid|mark|spot)?(price|px)"
+    ): "underlyingspot",
+}
+"""Kinds of names that people coin for themselves, each with the listed name whose place it takes."""
+
 EXCHANGE_OF_COLUMN = {
-    **dict.fromkeys(["bid1545", "bideod", "cpflag", "expirdate", "quotereadtime", "msofday", "actsymbol"], "OPRA"),
-    **dict.fromkeys(["tckrsymb", "optiontyp"], "NSE"),
+    **dict.fromkeys(
+        [
+            "bid1545",
+            "activeunderlyingprice",
+            "cpflag",
+            "expirdate",
+            "quotereadtime",
+            "msofday",
+            "bidcondition",
+            "actsymbol",
+        ],
+        "OPRA",
+    ),
+    **dict.fromkeys(["tckrsymb", "optiontyp", "chnginoi"], "NSE"),
     "dsettle": "EUREX",
 }
 """Names that only one exchange uses, or only vendors of one exchange's quotes."""
+
+IN_BILLIONTHS = ("bidpx00", "askpx00", "levelsbidpx", "levelsaskpx")
+"""Databento's prices, which are whole numbers of billionths unless they were asked for as decimals."""
+
+INTERVAL_VOLUME = frozenset({"quotedatetime", "tradevolume"})
+"""The marks of Cboe DataShop's interval files, whose volume is that since the snapshot before."""
+
+HEADED_BUT_ABSENT = "volumeopeninterestratio"
+"""A column that some of Barchart's downloads name in the header and leave out of the rows."""
 
 SIDED = ("bid", "ask", "mid", "iv", "vol", "volume", "open_interest", "contract")
 """The fields that a wide row holds twice, once for the call and once for the put."""
 
 EXPORTED = frozenset({"forward", "tau", "rate", "iv_bid", "iv_ask"})
-"""These mark volcli's own export, the one layout whose `tau` and `rate` are in known conventions."""
+"""The marks of volcli's own export, the one layout whose `tau` and `rate` are in known conventions."""
 
-SIDE_WORDS = {"call": ("call", "calls", "c"), "put": ("put", "puts", "p")}
+SIDE_WORDS = {"call": ("call", "calls", "c", "ce"), "put": ("put", "puts", "p", "pe")}
 
 UNSETTLED = ("vol", "maturity")
 """Names that mean different things to different vendors, so that the values must decide."""
 
 MAPPABLE = (
-    *(field for field in NAMES if field not in (*UNSETTLED, "security")),
+    *(field for field in NAMES if field not in (*UNSETTLED, "security", "index_spot")),
     *(f"{side}_{field}" for side in SIDE_WORDS for field in SIDED if field not in UNSETTLED),
 )
 
-MEANINGS: dict[str, list[tuple[str, int]]] = {}
-"""For each name, the fields that it can fill and its rank among their names."""
-for _field, _names in NAMES.items():
-    for _rank, _name in enumerate(_names):
-        MEANINGS.setdefault(_name, []).append((_field, _rank))
-        for _side, _words in SIDE_WORDS.items() if _field in SIDED else ():
-            for _sided in (sided for word in _words for sided in (word + _name, _name + word)):
-                MEANINGS.setdefault(_sided, []).append((f"{_side}_{_field}", _rank))
-for _side in SIDE_WORDS:
-    MEANINGS[f"{_side}s"] = [(f"{_side}_contract", len(NAMES["contract"]))]
+
+def _listed_meanings() -> dict[str, list[tuple[str, int]]]:
+    listed = {f"{side}s": [(f"{side}_contract", len(NAMES["contract"]))] for side in SIDE_WORDS}
+    for field, names in NAMES.items():
+        for rank, name in enumerate(names):
+            listed.setdefault(name, []).append((field, rank))
+            for side, words in SIDE_WORDS.items() if field in SIDED else ():
+                for sided in (sided for word in words for sided in (word + name, name + word)):
+                    listed.setdefault(sided, []).append((f"{side}_{field}", rank))
+    return listed
+
+
+_LISTED = _listed_meanings()
+
+
+@lru_cache(4096)
+def meanings(name: str) -> list[tuple[str, int]]:
+    """The fields that a plain name can fill, each with the name's rank among that field's names."""
+    if name in _LISTED or not name.isalpha() or len(name) > 40:
+        return _LISTED.get(name, [])
+    return next((_LISTED[listed] for kind, listed in _KINDS.items() if kind.fullmatch(name)), [])

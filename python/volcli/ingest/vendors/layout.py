@@ -1,37 +1,60 @@
 """Which column of a table holds which field."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import polars as pl
 
 from volcli.core.errors import DataError, UsageError
 from volcli.ingest.files.table import Table, plain
-from volcli.ingest.vendors.fields import EXPORTED, MAPPABLE, MEANINGS, SIDE_WORDS, SIDED
+from volcli.ingest.vendors.fields import EXPORTED, HEADED_BUT_ABSENT, MAPPABLE, SIDE_WORDS, SIDED, meanings
 from volcli.ingest.vendors.symbols import is_contract
-from volcli.ingest.vendors.values import to_is_call
+from volcli.ingest.vendors.values import STRIKE_WITH_RIGHT, to_is_call
 
 Layout = dict[str, int]
 """Fields, such as `strike` or `call_bid`, and the positions of their columns."""
 
-_WHOLE_NUMBER = r"^\s*(\d+([.,]0*)?|[1-9]\d{0,2}([,. ]\d{3})+|\D*)\s*$"
+_SIDES = ("", "call_", "put_")
+_WHOLE_NUMBER = r"^(\d+([.,]0*)?|[1-9]\d{0,2}([,. ]\d{3})+|\D*)$"
+_ONE_COLUMN_ONLY = ("bid", "ask", "mid", "iv", "spot")
+"""The fields for which two columns of one name leave a doubt that matters."""
 
 
 def check_mapping(mapping: Mapping[str, str]) -> None:
+    """Refuses a mapping that names an unknown field."""
     for field in mapping:
         if field not in MAPPABLE:
             plain_fields = ", ".join(name for name in MAPPABLE if not name.startswith(("call_", "put_")))
             raise UsageError(
-                f"--map has no field {field!r}.",
-                f"Write --map FIELD=COLUMN with one of {plain_fields}; for wide rows, call_bid, put_bid and so on.",
+                f"`mapping` has no field {field!r}.",
+                f"Its fields are {plain_fields}; for wide rows, call_bid, put_bid and so on.",
             )
 
 
+def name_of(cell: str) -> str:
+    """A header's cell as a plain name. pandas saves a repeated name as "Bid.1", and a note in brackets is a unit."""
+    return plain(re.sub(r"\.1$|_duplicated_0$|(?<=\w)\s*[(\[].*[)\]]$", "", cell))
+
+
+def with_true_header(table: Table) -> Table:
+    """The table without a name in its header that its rows have no cell for."""
+    names = list(map(plain, table.header))
+    if HEADED_BUT_ABSENT not in names or len(table.written(len(names) - 1)):
+        return table
+    return replace(table, header=[cell for cell in table.header if plain(cell) != HEADED_BUT_ABSENT])
+
+
 def find_layout(table: Table, mapping: Mapping[str, str]) -> Layout:
+    """The columns that the mapping names, and the others by their names and first cells."""
     mapped = {field: _position(table, column) for field, column in mapping.items()}
-    layout = _by_name(table, taken=set(mapped.values()))
-    _settle_by_values(layout, table)
+    layout = {}
+    for field, positions in _candidates(table, taken=set(mapped.values())).items():
+        if field not in mapped and (position := _best(field, positions, table)) is not None:
+            layout[field] = position
+    _settle_by_values(layout, mapped, table)
     layout |= mapped
+    _drop_empty_prices(layout, table)
     _drop_superseded(layout, mapped)
     if set(table.header) >= EXPORTED:
         layout = {name: table.header.index(name) for name in ("tau", "rate")} | layout
@@ -39,109 +62,24 @@ def find_layout(table: Table, mapping: Mapping[str, str]) -> Layout:
 
 
 def is_wide(layout: Layout) -> bool:
+    """Whether each row holds a call and a put."""
     return any(f"{side}_{field}" in layout for side in SIDE_WORDS for field in ("bid", "mid", "iv"))
 
 
 def has(layout: Layout, field: str) -> bool:
+    """Whether every quote has the field."""
     return all(f"{side}_{field}" in layout for side in SIDE_WORDS) if is_wide(layout) else field in layout
 
 
 def prices_in(layout: Layout) -> str:
-    return "bid and ask" if has(layout, "bid") and has(layout, "ask") else "mid" if has(layout, "mid") else "none"
-
-
-def _position(table: Table, column: str) -> int:
-    for names, wanted in ((table.header, column), ([plain(cell) for cell in table.header], plain(column))):
-        if wanted and wanted in names:
-            return names.index(wanted)
-    raise DataError(
-        f"{table.name} has no column {column!r}; it has {', '.join(filter(None, table.header[:40]))}.", "Correct --map."
-    )
-
-
-def _by_name(table: Table, taken: set[int]) -> Layout:
-    # pandas saves a repeated name as "Bid.1", and a note in brackets is a unit.
-    names = [plain(re.sub(r"\.1$|\s\(.*\)$", "", cell)) for cell in table.header]
-    labels = [*names, *(plain(cell) for row in table.preamble for cell in row)]
-    words = [match[1] for label in labels if (match := re.fullmatch(r"(call|put)s?(options?)?", label))]
-    sides = ("put", "call") if words[:1] == ["put"] else ("call", "put")
-    twice = names.count("bid") == 2
-    ranked: list[tuple[int, int, str]] = []
-    for position, name in enumerate(names):
-        for field, rank in MEANINGS.get(name, []) if position not in taken else []:
-            if twice and field in SIDED and names.count(name) == 2:
-                field = f"{sides[position != names.index(name)]}_{field}"
-            elif names.count(name) > 1 and field not in ("symbol", "strike", "expiry", "date"):
-                raise DataError(f"{table.name} has two columns named {table.header[position]!r}.", "Rename one.")
-            ranked.append((rank, position, field))
-    return {field: position for _, position, field in sorted(ranked, reverse=True)}
-
-
-def _settle_by_values(layout: Layout, table: Table) -> None:
-    def written(position: int) -> pl.Series:
-        return table.sample(position).cast(pl.String).drop_nulls()
-
-    for field in [field for field in layout if field.endswith("contract") and not is_contract(written(layout[field]))]:
-        del layout[field]
-    if "root" in layout and not written(layout["root"]).str.strip_chars().str.len_bytes().sum():
-        del layout["root"]
-    for field in ("root", "symbol"):
-        if field in layout and is_contract(written(layout[field])):
-            layout.setdefault("contract", layout.pop(field))
-    # Databento's `side` is that of the last trade.
-    if {"contract", "right"} <= set(layout) and not to_is_call(table.sample(layout["right"])).count():
-        del layout["right"]
-    if "symbol" in layout and written(layout["symbol"]).str.contains(r"^\s*\d+[.,]\d+\s*$").any():
-        layout.setdefault("spot", layout.pop("symbol"))
-    if {"symbol", "root", "contract", "call_contract"} & set(layout):
-        layout.pop("security", None)
-    if "time" in layout and _is_last_trade(written(layout["time"])):
-        del layout["time"]
-    for prefix in ("", "call_", "put_"):
-        if (position := layout.pop(f"{prefix}vol", None)) is not None:
-            counts = f"{prefix}iv" in layout or written(position).str.contains(_WHOLE_NUMBER).all()
-            layout.setdefault(prefix + ("volume" if counts and "moneyness" not in layout else "iv"), position)
-    if (position := layout.pop("maturity", None)) is not None and not {"expiry", "tau", "days"} & set(layout):
-        layout[_maturity_field(written(position), table.header[position], table.name)] = position
-
-
-def _is_last_trade(cells: pl.Series) -> bool:
-    """Quote pages show the time of a trade made today, and the date alone of an older one."""
-    return bool((cells.str.contains(r"\d[-/]\w+[-/]\d") & ~cells.str.contains(":", literal=True)).any())
-
-
-def _maturity_field(cells: pl.Series, column: str, file: str) -> str:
-    if cells.str.contains(r"(?i)^\s*\d+\s*[dwmy]\s*$").any():
-        return "tau"
-    numbers = cells.str.strip_chars().str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_numpy()
-    if 2 * len(numbers) <= len(cells) or numbers.min() > 20_000:
-        return "expiry"
-    if (numbers % 1).any() and numbers.max() <= 30:
-        return "tau"
-    if numbers.max() > 130:
-        return "days"
-    raise DataError(
-        f"Column {column!r} of {file} could be in years, months or days.",
-        f"Say which with --map tau={column}, --map months={column} or --map days={column}.",
-    )
-
-
-def _drop_superseded(layout: Layout, mapped: Layout) -> None:
-    """Of fields that say the same thing, keeps the mapped one, or else the most exact."""
-    for rivals in (
-        ("expiry", "tau", "days", "months"),
-        ("strike", "moneyness", "log_moneyness"),
-        ("spot", "spot_bid"),
-        *((f"{prefix}bid", f"{prefix}mid") for prefix in ("", "call_", "put_") if f"{prefix}ask" in layout),
-    ):
-        present = sorted((field for field in rivals if field in layout), key=lambda field: field not in mapped)
-        for field in present[1:]:
-            del layout[field]
-    if layout.get("time") == layout.get("date"):
-        layout.pop("time", None)
+    """The prices that the quotes have: "bid and ask", "mid" or "none"."""
+    if has(layout, "bid") and has(layout, "ask"):
+        return "bid and ask"
+    return "mid" if has(layout, "mid") else "none"
 
 
 def missing_fields(layout: Layout) -> list[str]:
+    """The fields of a quote that the columns do not give."""
     named = has(layout, "contract")
     needs = {
         "expiry": named or bool({"expiry", "tau", "days", "months"} & set(layout)),
@@ -152,3 +90,150 @@ def missing_fields(layout: Layout) -> list[str]:
     if prices_in(layout) == "none" and (not has(layout, "iv") or has(layout, "bid") or has(layout, "ask")):
         needs |= {prefix + field: prefix + field in layout for prefix in prefixes for field in ("bid", "ask")}
     return [field for field, found in needs.items() if not found]
+
+
+def _position(table: Table, column: str) -> int:
+    for names, wanted in ((table.header, column), ([plain(cell) for cell in table.header], plain(column))):
+        if wanted and wanted in names:
+            return names.index(wanted)
+    raise DataError(
+        f"{table.name} has no column {column!r}; it has {', '.join(filter(None, table.header[:40]))}.",
+        "Correct `mapping`.",
+    )
+
+
+def _candidates(table: Table, taken: set[int]) -> dict[str, list[int]]:
+    """For each field, the columns whose names can mean it, the likeliest first."""
+    names = list(map(name_of, table.header))
+    labels = [*names, *(plain(cell) for row in table.preamble for cell in row)]
+    words = [match[1] for label in labels if (match := re.fullmatch(r"(call|put)s?(options?)?", label))]
+    sides = ("put", "call") if words[:1] == ["put"] else ("call", "put")
+    is_side_by_side = any(names.count(name) == 2 and "bid" in dict(meanings(name)) for name in names)
+    ranked: list[tuple[int, int, str]] = []
+    for position, name in enumerate(names):
+        for field, rank in meanings(name) if position not in taken else []:
+            if is_side_by_side and field in SIDED and names.count(name) == 2:
+                field = f"{sides[position != names.index(name)]}_{field}"
+            elif names.count(name) > 1 and field.removeprefix("call_").removeprefix("put_") in _ONE_COLUMN_ONLY:
+                raise DataError(f"{table.name} has two columns named {table.header[position]!r}.", "Rename one.")
+            ranked.append((rank, position, field))
+    candidates: dict[str, list[int]] = {}
+    for _, position, field in sorted(ranked):
+        candidates.setdefault(field, []).append(position)
+    return candidates
+
+
+def _has_dates(cells: pl.Series) -> bool:
+    return bool(cells.str.replace(r"\d\d?:\d\d.*", "").str.contains(r"\d{5}|\d\D+\d").any())
+
+
+def _has_times(cells: pl.Series) -> bool:
+    """Whether the cells may be the quotes' times. Quote pages show the date alone of a trade before today."""
+    has_date_alone = cells.str.contains(r"\d[-/]\w+[-/]\d") & ~cells.str.contains(":", literal=True)
+    return _has_numbers(cells) and not has_date_alone.any()
+
+
+def _has_numbers(cells: pl.Series) -> bool:
+    return bool(cells.str.contains("[1-9]").any())
+
+
+def _has_names(cells: pl.Series) -> bool:
+    return len(cells) > 0 and not is_contract(cells)
+
+
+_FITS: dict[str, Callable[[pl.Series], bool]] = {
+    "date": _has_dates,
+    "time": _has_times,
+    "right": lambda cells: to_is_call(cells).count() > 0,
+    "spot": _has_numbers,
+    "multiplier": _has_numbers,
+    "root": _has_names,
+    "symbol": _has_names,
+    **{f"{side}contract": is_contract for side in _SIDES},
+}
+"""Tests of a column's first cells, for the fields whose names are also used for other things or left empty."""
+
+
+def _best(field: str, positions: list[int], table: Table) -> int | None:
+    """The likeliest of the columns whose cells fit the field."""
+    # A column that is named for a needed field stays, so that a message can say what is wrong with its cells.
+    is_needed = field in ("right", "spot") or (field == "date" and "date" in plain(table.header[positions[0]]))
+    if field not in _FITS or (is_needed and len(positions) == 1):
+        return positions[0]
+    fitting = (position for position in positions if _FITS[field](table.written(position)))
+    return next(fitting, positions[0] if is_needed else None)
+
+
+def _settle_by_values(layout: Layout, mapped: Layout, table: Table) -> None:
+    """Settles the fields whose meaning depends on their cells, or on the other fields."""
+    known = layout | mapped
+    # Databento's `side` is that of the last trade.
+    if "right" in layout and (
+        is_wide(known) or ("contract" in known and not _FITS["right"](table.written(layout["right"])))
+    ):
+        del layout["right"]
+    elif (
+        "strike" in known
+        and "right" not in known
+        and table.written(known["strike"]).str.contains(STRIKE_WITH_RIGHT).any()
+    ):
+        layout["right"] = known["strike"]
+    if "symbol" in layout and table.written(layout["symbol"]).str.contains(r"^\d+[.,]\d+$").any():
+        layout.setdefault("spot", layout.pop("symbol"))
+    if {"symbol", "root", "contract", "call_contract"} & set(layout | mapped):
+        layout.pop("security", None)
+    if "spot" not in layout or plain(table.header[layout["spot"]]) not in ("stockprice", "stkpx"):
+        layout.pop("index_spot", None)
+    for side in _SIDES:
+        if (position := layout.pop(f"{side}vol", None)) is not None:
+            counts = f"{side}iv" in known or table.written(position).str.contains(_WHOLE_NUMBER).all()
+            is_grid = "moneyness" in known and "strike" not in known
+            layout.setdefault(side + ("volume" if counts and not is_grid else "iv"), position)
+    if (position := layout.pop("maturity", None)) is not None and not {"expiry", "tau", "days", "months"} & set(known):
+        layout[_maturity_field(table.written(position), table.header[position], table.name)] = position
+
+
+def _maturity_field(cells: pl.Series, column: str, file: str) -> str:
+    if cells.str.contains(r"(?i)^\d+\s*[dwmy]$").any():
+        return "tau"
+    numbers = cells.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_numpy()
+    if 2 * len(numbers) <= len(cells) or numbers.min() > 20_000:
+        return "expiry"
+    if (numbers % 1).any() and numbers.max() <= 30:
+        return "tau"
+    if numbers.max() > 130:
+        return "days"
+    tau, months, days = (f"`mapping={{{unit!r}: {column!r}}}`" for unit in ("tau", "months", "days"))
+    raise DataError(
+        f"Column {column!r} of {file} could be in years, months or days.", f"Say which with {tau}, {months} or {days}."
+    )
+
+
+def _drop_empty_prices(layout: Layout, table: Table) -> None:
+    """Leaves out price columns that are blank throughout, where the file has other prices or vols."""
+    for fields, others in ((("bid", "ask"), ("mid", "iv")), (("mid",), ("iv",))):
+        names = [side + field for side in _SIDES for field in fields if side + field in layout]
+        if any(has(layout, other) for other in others) and all(_is_blank(table, layout[name]) for name in names):
+            for name in names:
+                del layout[name]
+
+
+def _is_blank(table: Table, position: int) -> bool:
+    return not _has_numbers(table.written(position)) and not _has_numbers(table.distinct(position).cast(pl.String))
+
+
+def _drop_superseded(layout: Layout, mapped: Layout) -> None:
+    """Of fields that say the same thing, keeps the mapped one, or else the most exact."""
+    if has(layout, "contract") and "moneyness" not in mapped:
+        layout.pop("moneyness", None)
+    for rivals in (
+        ("expiry", "tau", "days", "months"),
+        ("strike", "moneyness", "log_moneyness"),
+        ("spot", "spot_bid"),
+        *((f"{side}bid", f"{side}mid") for side in _SIDES if f"{side}ask" in layout),
+    ):
+        present = sorted((field for field in rivals if field in layout), key=lambda field: field not in mapped)
+        for field in present[1:]:
+            del layout[field]
+    if layout.get("time") == layout.get("date"):
+        layout.pop("time", None)

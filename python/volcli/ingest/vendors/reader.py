@@ -15,17 +15,18 @@ from volcli.core.notes import Note
 from volcli.core.rows import by_distinct
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import Watch
-from volcli.ingest.files.numbers import require_readable
-from volcli.ingest.files.sources import Source, each_file, is_frame
-from volcli.ingest.files.table import Table, frame_as_table, open_table, plain
+from volcli.ingest.files.formats import NEXT_PAGE, read_tables
+from volcli.ingest.files.numbers import require_readable, to_numbers
+from volcli.ingest.files.sources import Source
+from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.vendors import values
-from volcli.ingest.vendors.fields import EXCHANGE_OF_COLUMN, MEANINGS, SETTLEMENT_NAMES
+from volcli.ingest.vendors.fields import EXCHANGE_OF_COLUMN, INTERVAL_VOLUME, SETTLEMENT_NAMES, meanings
 from volcli.ingest.vendors.hints import Hints
-from volcli.ingest.vendors.layout import find_layout, has, is_wide, missing_fields, prices_in
+from volcli.ingest.vendors.layout import find_layout, has, is_wide, missing_fields, name_of, prices_in, with_true_header
 from volcli.ingest.vendors.melting import melted
 from volcli.ingest.vendors.stamps import Stamps
-from volcli.ingest.vendors.symbols import clean_symbol, contract_parser, exchange_of_contracts
-from volcli.ingest.vendors.title import read_title
+from volcli.ingest.vendors.symbols import clean_symbol, exchange_of_contracts, parse_contracts
+from volcli.ingest.vendors.title import read_title, spot_from_moneyness
 
 AS_READ: dict[str, pl.DataType] = {
     "date": pl.Date(),
@@ -61,57 +62,95 @@ An offset is the hours by which a date and its hour are ahead of UTC. Without on
 
 def open_chains(source: Source, hints: Hints, scratch: Path, watch: Watch) -> Iterator["ChainFile"]:
     """Each chain in the source. One that was unpacked into `scratch` can be read until the next is asked for."""
-    if is_frame(source):
-        yield ChainFile(frame_as_table(source), hints)
-        return
-    mapped = set(map(plain, hints.mapping.values()))
-    for file in each_file(source, scratch, watch):
-        yield ChainFile(open_table(file, lambda cell: plain(cell) in MEANINGS or plain(cell) in mapped), hints)
+    mapped, notes = set(map(plain, hints.mapping.values())), list[Note]()
+
+    def knows(cell: str) -> bool:
+        return bool(meanings(name_of(cell))) or plain(cell) in mapped
+
+    for chain in read_tables(source, knows, lambda table: ChainFile(table, hints), scratch, notes, watch):
+        chain.notes += notes
+        yield chain
 
 
 class ChainFile:
     """A table of option quotes, and what it says about them."""
 
     def __init__(self, table: Table, hints: Hints) -> None:
+        table = with_true_header(table)
         self._table, self._hints = table, hints
         self._layout = layout = find_layout(table, hints.mapping)
         self._title = read_title(table)
         self.name, self.header, self.metadata = table.name, table.header, table.metadata
         self.name_words = re.findall(r"[A-Z0-9]+", table.stem.upper())
-        self.has_spot = bool({"spot", "spot_bid"} & set(layout) or self._title.spot)
-        self._check_complete()
-        self._check_one_security()
-        self.prices, self.has_vols = prices_in(layout), has(layout, "iv")
-        mids = [plain(table.header[at]) for name, at in layout.items() if name.endswith("mid")]
-        self.is_settlement = self.prices == "mid" and all(name.endswith(SETTLEMENT_NAMES) for name in mids)
-        self.is_grid = not (is_wide(layout) or {"right", "contract"} & set(layout))
-        self.is_export = "rate" in layout
-        self.quotes_per_row = 2 if is_wide(layout) else 1
+        self._missing = missing_fields(layout)
+        self.has_spot = has_own_spot = bool({"spot", "spot_bid"} & set(layout))
+        self._check_is_chain()
         self._stamps = Stamps(table, layout, self._title, hints)
         self.minutes_before_close = self._stamps.minutes_before_close
+        self._of_file = {
+            "expiry": self._stamps.expiry,
+            "is_call": self._title.is_call if "right" in self._missing else None,
+            "spot": None if has_own_spot else self._title.spot or self._spot_from_moneyness(),
+            "symbol": self._title.symbol,
+        }
+        self.has_spot = has_own_spot or bool(self._of_file["spot"])
+        given = {"right": self._of_file["is_call"] is not None, "expiry": self._stamps.expiry}
+        missing = [field for field in self._missing if not given.get(field)]
+        if missing or not self._stamps.has_date:
+            raise DataError(*self._lacks(missing, has_date=self._stamps.has_date))
+        self._check_one_security()
+        self.prices, self.has_vols = prices_in(layout), has(layout, "iv")
+        mids = [name_of(table.header[at]) for name, at in layout.items() if name.endswith("mid")]
+        self.is_settlement = self.prices == "mid" and all(
+            any(word in name for word in SETTLEMENT_NAMES) for name in mids
+        )
+        self.is_grid = not (is_wide(layout) or {"right", "contract"} & set(layout)) and self.prices == "none"
+        self.is_export = "rate" in layout
+        self.quotes_per_row = 2 if is_wide(layout) else 1
         self.notes = self._column_notes() + self._stamps.notes
+        if key := table.metadata.get(NEXT_PAGE):
+            text = f"{self.name} is one page of a longer reply: its {key} points to more. Import every page."
+            self.notes.append(Note(text, "one page", file=self.name))
 
-    def _check_complete(self) -> None:
-        """Names all that is missing at once, so that one more try is enough."""
-        steps, columns = {}, ""
-        missing = missing_fields(self._layout)
+    def _spot_from_moneyness(self) -> float | None:
+        """The spot of a quote page that says, as Barchart's does, how far in the money each strike is."""
+        names = list(map(plain, self.header))
+        if "moneyness" not in names or not {"strike", "right"} <= set(self._layout) or "date" in self._layout:
+            return None
+        strikes, rights = (self._table.sample(self._layout[name]) for name in ("strike", "right"))
+        try:
+            strikes, percent = (
+                to_numbers(cells, ".", self.name) for cells in (strikes, self._table.sample(names.index("moneyness")))
+            )
+        except DataError:
+            return None
+        return spot_from_moneyness(strikes, values.to_is_call(rights), percent / 100)
+
+    def _check_is_chain(self) -> None:
+        """Refuses a table without prices, or with neither strikes nor rights, as one of another kind."""
+        has_prices = any(name.endswith(("bid", "ask", "mid", "iv")) for name in self._layout)
+        if not has_prices or {"strike", "right"} <= set(self._missing):
+            has_date = bool("date" in self._layout or self._hints.date or self._title.stamp)
+            has_expiry = self._hints.expiry or self._title.expiry
+            missing = [field for field in self._missing if field != "expiry" or not has_expiry]
+            raise WrongTable(*self._lacks(missing, has_date=has_date))
+
+    def _lacks(self, missing: list[str], *, has_date: bool) -> tuple[str, str]:
+        """An error's cause and next step, which name all that is missing so that one more try is enough."""
+        steps = {}
+        if unknown := [field for field in missing if field != "expiry"]:
+            step = f"Name them, as in `mapping={{'{unknown[0]}': COLUMN}}`."
+            steps[f"no column that volcli knows as {', '.join(unknown)}"] = step
         if "expiry" in missing:
-            missing.remove("expiry")
-            if not self._hints.expiry:
-                steps["no expiry"] = "Give `expiry`, or name the column with `mapping={'expiry': COLUMN}`."
-        if missing:
-            step = f"Name them, as in `mapping={{'{missing[0]}': COLUMN}}`."
-            steps = {f"no column that volcli knows as {', '.join(missing)}": step} | steps
-        if steps:
-            columns = f" Its columns are {', '.join(filter(None, self.header[:40]))}."
-        if not ("date" in self._layout or self._hints.date or self._title.stamp):
+            steps["no expiry"] = "Give `expiry`, or name the column with `mapping={'expiry': COLUMN}`."
+        if not has_date:
             steps["no quote date"] = "Give `date`, or name the column with `mapping={'date': COLUMN}`."
-        if steps and self._hints.needs_spot and not self.has_spot:
+        if self._hints.needs_spot and not (self.has_spot or self._title.spot):
             steps["no price of the underlying"] = (
                 "Give `spot` a number or a file of daily closes, or name the column with `mapping={'spot': COLUMN}`."
             )
-        if steps:
-            raise DataError(f"{self.name} has {', and '.join(steps)}.{columns}", " ".join(steps.values()))
+        columns = f" Its columns are {', '.join(filter(None, self.header[:40]))}." if missing else ""
+        return f"{self.name} has {', and '.join(steps)}.{columns}", " ".join(steps.values())
 
     def _check_one_security(self) -> None:
         """Refuses several underlyings that only a vendor's number tells apart."""
@@ -172,12 +211,18 @@ class ChainFile:
         layout = {name: at for name, at in self._layout.items() if not name.endswith(unread)}
         amounts = values.Amounts(self._table, layout, self._hints.iv_units)
         repetitive = [at for name, at in layout.items() if name in ("date", "expiry", "right", "symbol", "root")]
+        volumes = (
+            values.DayVolumes() if "volume" in layout and set(map(plain, self.header)) >= INTERVAL_VOLUME else None
+        )
         for chunk in self._table.chunks(list(layout.values()), only, repetitive):
             cells = {name: chunk[str(position)] for name, position in layout.items()}
             columns = self._stamps.read(cells, len(chunk)) | amounts.read(cells) | values.flags(cells)
             columns |= self._contracts(cells, columns)
-            rows = _options_only(pl.DataFrame(columns))
-            rows = self._with_terms(rows)
+            rows = self._with_terms(_options_only(pl.DataFrame(columns)))
+            rows = volumes.add_up(rows) if volumes else rows
+            if self.exchange == "OPRA":
+                # Vendors stamp every US expiry with the close or with midnight, whenever it settles.
+                rows = rows.drop("expiry_hour", "expiry_utc_offset", strict=False)
             rows = melted(rows, AS_READ) if is_wide(layout) else rows
             yield rows.select(pl.col(name).cast(kind, strict=False) for name, kind in AS_READ.items() if name in rows)
 
@@ -186,7 +231,7 @@ class ChainFile:
         columns = {}
         if self._contract_sample is not None:
             named = cells["contract" if "contract" in cells else "call_contract"]
-            parsed = contract_parser(self._contract_sample)(named).to_dict()
+            parsed = parse_contracts(named, self._contract_sample).to_dict()
             columns = {name: column for name, column in parsed.items() if name not in known}
             if "strike" in known and (known["strike"] == 1000 * parsed["strike"]).fill_null(False).any():
                 columns["strike"] = known["strike"] / 1000
@@ -200,7 +245,7 @@ class ChainFile:
         return columns
 
     def _with_terms(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows with the expiry, spot and symbol that their own cells do not hold."""
+        """The rows with the expiry, right, spot and symbol that their own cells do not hold."""
         for unit, per_year in (("days", DAYS_PER_YEAR), ("months", 12)):
             if unit in rows:
                 rows = rows.with_columns(tau=pl.col(unit) / per_year)
@@ -211,9 +256,8 @@ class ChainFile:
             raise DataError(
                 f"{self.name} has its own expiries, which are not {self._hints.expiry}.", "Leave out `expiry`."
             )
-        of_file = {"expiry": self._hints.expiry, "spot": self._title.spot, "symbol": self._title.symbol}
         return rows.with_columns(
-            pl.lit(value).alias(name) for name, value in of_file.items() if value and name not in rows
+            pl.lit(value).alias(name) for name, value in self._of_file.items() if value is not None and name not in rows
         )
 
 

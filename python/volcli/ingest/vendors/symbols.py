@@ -1,7 +1,6 @@
 """Contract symbols and tickers, as vendors spell them."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import polars as pl
@@ -74,20 +73,16 @@ def exchange_of_contracts(cells: pl.Series) -> str | None:
     return form.exchange if form else None
 
 
-def contract_parser(sample: pl.Series) -> Callable[[pl.Series], pl.DataFrame]:
-    """A function from symbols like the sample's to `root`, `expiry`, `is_call` and `strike`, null for other cells."""
+def parse_contracts(cells: pl.Series, sample: pl.Series) -> pl.DataFrame:
+    """The `root`, `expiry`, `is_call` and `strike` of symbols like the sample's, and null for other cells."""
     form = _form_of(sample) or _FORMS[0]
-
-    def parse(cells: pl.Series) -> pl.DataFrame:
-        parts = _in_capitals(cells).str.extract_groups(form.pattern).struct.unnest()
-        # The OCC gives thousandths in eight digits. Brokers' short forms give the strike as it is.
-        in_thousandths = form is _FORMS[0] and parts["strike"].str.contains(r"^\d{6,}$").any()
-        strike = pl.col("strike").str.replace("D", ".", literal=True).cast(pl.Float64)
-        return parts.select(
-            "root", expiry=form.expiry, is_call=form.is_call, strike=strike / 1000 if in_thousandths else strike
-        )
-
-    return parse
+    parts = _in_capitals(cells).str.extract_groups(form.pattern).struct.unnest()
+    # The OCC gives thousandths in eight digits. Brokers' short forms give the strike as it is.
+    in_thousandths = form is _FORMS[0] and parts["strike"].str.contains(r"^\d{6,}$").any()
+    strike = pl.col("strike").str.replace("D", ".", literal=True).cast(pl.Float64)
+    return parts.select(
+        "root", expiry=form.expiry, is_call=form.is_call, strike=strike / 1000 if in_thousandths else strike
+    )
 
 
 def clean_symbol(symbol: str) -> str:

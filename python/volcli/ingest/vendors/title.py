@@ -1,34 +1,122 @@
-"""What a file says about its quotes outside the table: in the lines above it, and in its name."""
+"""What a file says about its quotes outside the table: in the lines around it, and in its name."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import polars as pl
 
 from volcli.ingest.files.numbers import decimal_mark, to_numbers
-from volcli.ingest.files.table import Table
+from volcli.ingest.files.table import Table, plain
 from volcli.ingest.vendors.symbols import clean_symbol
+
+_DATE = r".*\d.*\d.*\d.*"
+_LABELS = {
+    "stamp": (r"(quote|trade|valuation|pricing|data|asof)?date|asof", _DATE),
+    "expiry": (r"exp(iry|iration|ires)?(date)?", _DATE),
+    "spot": (r"last|(spot|underlying|stock)(price|last)?", r"\D{0,4}\d[\d\s.,'\u2019]*\D{0,4}"),
+    "symbol": (r"symbol|ticker|underlying", r"[$^]?[A-Z][A-Z0-9.]{0,9}"),
+}
+"""For each fact, the plain labels that announce it and the form of its value."""
+
+_VENDORS_LINES = (
+    # Cboe's quote table before 2020.
+    r"(?P<symbol>\^?[A-Z.]{1,6}) \(.*\),(?P<spot>[\d.]+)\b.*",
+    r"(?P<stamp>[^,]+@[^,]+ ET)\b.*",
+    # thinkorswim's title and Barchart's footer.
+    r"Stock quote and option quote for (?P<symbol>\S+) on (?P<stamp>[^,]+).*",
+    r"Downloaded from Barchart\.com as of (?P<stamp>[^,\"]+).*",
+)
+"""Lines that US vendors write, with the month before the day."""
+_BARCHART_NAME = r"(?P<symbol>[$^]?[a-z0-9.]+)-(options|volatility-greeks)-.*exp-.*"
+
+_DATE_IN_NAME = re.compile(
+    r"(?P<label>(?<![a-z])(exp|expiry|expiration|expires|ed-[a-z&]+)[-_ =]*)?(?<!\d)"
+    r"(?P<date>(19|20)\d\d[-_. ]?[01]\d[-_. ]?[0-3]\d|"
+    r"\d\d?[-_.]\d\d?[-_.](19|20)\d\d|\d\d?[-_ ]?[a-z]{3}[-_ ]?(20)?\d\d)"
+    r"([t_ -](?P<hour>[01]\d|2[0-3])[-_:.h]?(?P<minute>[0-5]\d)([-_:.]?[0-5]\d)?(?P<zone>z|[-_ ]?utc)?)?(?!\d)"
+)
 
 
 @dataclass(frozen=True)
 class Title:
-    """The facts in a file's title. The dates are text as written, since the table may prove their order."""
+    """The facts in a file's title and name. The dates are text as written, since the table may prove their order."""
 
     stamp: str | None = None
+    expiry: str | None = None
     spot: float | None = None
     symbol: str | None = None
+    date_order: str | None = None
+    """The order of day and month that the file's vendor writes."""
+    is_call: bool | None = None
+    """The right that the name gives, as `spy_puts` does."""
+    stamps_in_name: tuple[str, ...] = ()
+    """The dates in the name, or else in the folder's, that say nothing of what they are."""
 
 
 def read_title(table: Table) -> Title:
-    """The title's facts. Only what is labelled counts: the date in a report's title need not be the quotes'."""
-    stamp, spot, symbol = None, None, None
-    for cells in (cells for row in table.preamble if (cells := [cell for cell in row if cell])):
-        labelled = [match[1] for cell in cells if (match := re.fullmatch(r"(?:last|spot)\s*:\s*(.+)", cell, re.I))]
-        if (named := re.fullmatch(r"(\^?[A-Za-z.]{1,6}) \(.*\)", cells[0])) and len(cells) > 1:
-            symbol, labelled = clean_symbol(named[1]), [cells[1]]
-        if labelled:
-            written = pl.Series(labelled)
-            spot = to_numbers(written, decimal_mark([written], table.name), f"The title of {table.name}")[0]
-        if dated := re.fullmatch(r"(?:quote )?date\s*:\s*(.+)|(.+@.+ ET)", cells[0], re.I):
-            stamp = dated[1] or dated[2]
-    return Title(stamp, spot, symbol)
+    """The title's facts. Only what is labelled counts: the date in a report's heading need not be the quotes'."""
+    name, facts, date_order = table.stem.lower(), dict[str, str](), None
+    if named := re.fullmatch(_BARCHART_NAME, name):
+        facts["symbol"], date_order = named["symbol"], "mdy"
+    stamps = []
+    for match in _DATE_IN_NAME.finditer(name):
+        if match["label"]:
+            facts["expiry"] = match["date"].replace("_", "-")
+        else:
+            stamps.append(_as_stamp(match))
+    if folder := _DATE_IN_NAME.fullmatch(table.folder.lower()):
+        if folder["label"]:
+            facts.setdefault("expiry", folder["date"].replace("_", "-"))
+        else:
+            stamps.append(_as_stamp(folder))
+    for line in (*(",".join(filter(None, row)) for row in table.preamble), table.last_line.strip('"')):
+        for match in filter(None, (re.fullmatch(pattern, line) for pattern in _VENDORS_LINES)):
+            facts, date_order = facts | match.groupdict(), "mdy"
+    facts |= dict(reversed(list(_labelled(table.preamble))))
+    rights = {word.rstrip("s") for word in re.findall(r"[a-z]+", name)} & {"call", "put"}
+    return Title(
+        facts.get("stamp"),
+        facts.get("expiry"),
+        _number(facts["spot"], table.name) if "spot" in facts else None,
+        clean_symbol(facts["symbol"]) if "symbol" in facts else None,
+        date_order,
+        rights == {"call"} if len(rights) == 1 else None,
+        tuple(stamps),
+    )
+
+
+def _as_stamp(match: re.Match[str]) -> str:
+    date = match["date"].replace("_", "-")
+    if not match["hour"]:
+        return date
+    return f"{date} {match['hour']}:{match['minute']}{'Z' if match['zone'] else ''}"
+
+
+def _labelled(rows: list[list[str]]) -> Iterator[tuple[str, str]]:
+    """Each fact whose label has its value after a colon, in the next cell, or in the cell below."""
+    for row, below in zip(rows, [*rows[1:], []], strict=False):
+        for at, cell in enumerate(row):
+            label, _, after = cell.lstrip("# ").partition(":")
+            places = [after.strip()] if after.strip() else [*row[at + 1 : at + 2], *below[at : at + 1]]
+            for fact, (labels, form) in _LABELS.items():
+                values = [value for value in places if re.fullmatch(form, value) and not _is_label(value)]
+                if values and re.fullmatch(labels, plain(label)):
+                    yield fact, values[0]
+
+
+def _is_label(cell: str) -> bool:
+    return any(re.fullmatch(labels, plain(cell)) for labels, _ in _LABELS.values())
+
+
+def _number(cell: str, file: str) -> float | None:
+    written = pl.Series([cell])
+    return to_numbers(written, decimal_mark([written], file), f"The title of {file}")[0]
+
+
+def spot_from_moneyness(strikes: pl.Series, is_call: pl.Series, in_the_money: pl.Series) -> float | None:
+    """The spot by which each strike is so far in the money, as a share of it, if all the rows agree on one."""
+    spots = (strikes / (1 - in_the_money * (2 * is_call.cast(pl.Float64) - 1))).drop_nulls().to_numpy()
+    if len(spots) < 4 or not 0 < spots.max() < 1.0005 * spots.min():
+        return None
+    return float(f"{spots.mean():.6g}")

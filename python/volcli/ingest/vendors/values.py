@@ -6,9 +6,12 @@ from volcli.core.errors import DataError
 from volcli.core.rows import by_distinct
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.files.numbers import decimal_mark, require_readable, to_numbers
-from volcli.ingest.files.table import Table
+from volcli.ingest.files.table import Table, plain
+from volcli.ingest.vendors.fields import IN_BILLIONTHS
 
 IV_UNITS = ("decimal", "percent")
+STRIKE_WITH_RIGHT = r"(?i)^\s*(?<strike>[\d.,]*\d)\s*(?<right>[cp]e?)\s*$"
+"""A strike such as 88.00C."""
 
 _IS_CALL = {"c": True, "call": True, "calls": True, "ce": True, "p": False, "put": False, "puts": False, "pe": False}
 _YES_OR_NO = {"1": True, "true": True, "0": False, "false": False}
@@ -21,12 +24,15 @@ _YEARS_IN = {"d": 1 / DAYS_PER_YEAR, "w": 7 / DAYS_PER_YEAR, "m": 1 / 12, "y": 1
 
 
 def words(cells: pl.Series) -> pl.Series:
+    """The cells as bare text in lower case."""
     return cells.cast(pl.String).str.strip_chars(' \t\u00a0"').str.to_lowercase()
 
 
 def to_is_call(cells: pl.Series) -> pl.Series:
+    """True for a call, false for a put, and null for any other word."""
+
     def convert(distinct: pl.Series) -> pl.Series:
-        written = words(distinct)
+        written = words(distinct).str.replace(STRIKE_WITH_RIGHT, "$right")
         signs = {"1": True, "-1": False} if "-1" in written else {}
         return written.replace_strict(_IS_CALL | signs, default=None, return_dtype=pl.Boolean)
 
@@ -34,7 +40,7 @@ def to_is_call(cells: pl.Series) -> pl.Series:
 
 
 def tenors_in_years(cells: pl.Series) -> pl.Series:
-    """`3M` as 0.25; null for anything else."""
+    """Tenors in years, such as 0.25 for `3M`, and null for anything else."""
     parts = words(cells).str.extract_groups(r"^(?<count>\d+)\s*(?<unit>[dwmy])$").struct.unnest()
     return parts["count"].cast(pl.Float64) * parts["unit"].replace_strict(_YEARS_IN, return_dtype=pl.Float64)
 
@@ -52,7 +58,7 @@ def to_strike_ratio(moneyness: pl.Series, where: str) -> pl.Series:
 
 
 def vol_scale(cells: pl.Series, vols: pl.Series, units: str | None, where: str) -> float:
-    """What to divide a column of vols by. The wings hold junk, so the lower quartile decides."""
+    """The number to divide a column of vols by. The wings hold junk, so the lower quartile decides."""
     if units:
         return 100.0 if units == "percent" else 1.0
     if cells.dtype == pl.String and cells.str.contains("%", literal=True).any():
@@ -85,31 +91,50 @@ def flags(cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
     return {field: read(field) for field in _FLAGS if field in cells}
 
 
+def _from_billionths(prices: pl.Series) -> pl.Series:
+    """Prices that may be whole numbers of billionths, where the largest 64-bit number stands for none."""
+    price = pl.first()
+    scale = pl.when((price % 1 == 0).all() & (price.filter(price > 0).min() >= 1e5)).then(1e9).otherwise(1)
+    return prices.to_frame().select(pl.when(price < 9e18).then(price / scale)).to_series()
+
+
 _TEXT = ("date", "time", "expiry", "right", "symbol", "root", "contract", "call_contract", "put_contract", *_FLAGS)
 
 
 class Amounts:
-    """The first chunk that is read settles the decimal mark and the vols' units."""
+    """The reader of one file's numbers. The first chunk settles the decimal mark and the vols' units."""
 
     def __init__(self, table: Table, layout: dict[str, int], iv_units: str | None) -> None:
         self._table, self._layout, self._iv_units = table, layout, iv_units
         self._mark: str | None = None
+        self._has_suffixes = (
+            "strike" in layout and table.written(layout["strike"]).str.contains(STRIKE_WITH_RIGHT).any()
+        )
         self._vol_scales: dict[str, float] = {}
 
     def read(self, cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
+        """The fields that are numbers, in volcli's units."""
         written = {name: column for name, column in cells.items() if name not in _TEXT}
+        if "strike" in written and self._has_suffixes:
+            written["strike"] = written["strike"].cast(pl.String).str.replace(STRIKE_WITH_RIGHT, "$strike")
         where = {name: self._table.where(self._layout[name]) for name in written}
         self._mark = self._mark or decimal_mark((column.head(1000) for column in written.values()), self._table.name)
         columns = {name: to_numbers(column, self._mark, where[name]) for name, column in written.items()}
         if "tau" in columns and columns["tau"].has_nulls():
             columns["tau"] = columns["tau"].fill_null(tenors_in_years(cells["tau"]))
         for name, numbers in columns.items():
-            if not name.endswith(("volume", "open_interest", "multiplier")):
+            if not name.endswith(("volume", "open_interest", "multiplier", "index_spot")):
                 require_readable(written[name], numbers, where[name], "number")
             if name.endswith("iv"):
                 if name not in self._vol_scales:
                     self._vol_scales[name] = vol_scale(written[name], numbers, self._iv_units, where[name])
                 columns[name] = numbers / self._vol_scales[name] if self._vol_scales[name] != 1 else numbers
+            elif plain(self._table.header[self._layout[name]]) in IN_BILLIONTHS:
+                columns[name] = _from_billionths(numbers)
+        for name in {"multiplier", "index_spot"} & set(columns):
+            columns[name] = columns[name].set((columns[name] <= 0).fill_null(False), None)
+        if "index_spot" in columns:
+            columns["spot"] = columns["index_spot"].fill_null(columns["spot"])
         if "moneyness" in columns:
             columns["strike_ratio"] = to_strike_ratio(columns["moneyness"], where["moneyness"])
         elif "log_moneyness" in columns:
@@ -117,3 +142,25 @@ class Amounts:
         if "spot_bid" in columns:
             columns["spot"] = (columns["spot_bid"] + columns.get("spot_ask", columns["spot_bid"])) / 2
         return columns
+
+
+class DayVolumes:
+    """The running sum that turns each interval's volume into the day's so far, over the chunks of one file."""
+
+    def __init__(self) -> None:
+        self._earlier: pl.DataFrame | None = None
+
+    def add_up(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows, with each contract's volume up to their time."""
+        if "hour" not in rows:
+            return rows
+        keys = [name for name in ("date", "symbol", "root", "expiry", "strike", "is_call") if name in rows]
+        totals = rows.group_by(keys).agg(earlier=pl.sum("volume"))
+        rows = rows.with_columns(pl.col("volume").fill_null(0).cum_sum().over(keys, order_by="hour"))
+        if self._earlier is not None:
+            rows = rows.join(self._earlier, on=keys, how="left", nulls_equal=True, maintain_order="left")
+            rows = rows.with_columns(pl.col("volume") + pl.col("earlier").fill_null(0))
+            ongoing = self._earlier.filter(pl.col("date").is_in(totals["date"].unique().implode()))
+            totals = pl.concat([ongoing, totals]).group_by(keys).agg(pl.sum("earlier"))
+        self._earlier = totals
+        return rows

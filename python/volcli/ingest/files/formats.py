@@ -1,0 +1,254 @@
+"""Files and frames opened as tables. A file's first bytes tell its format, and a library reads it."""
+
+import csv
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import unquote
+
+import numpy as np
+import polars as pl
+
+from volcli.core.errors import DataError, UsageError
+from volcli.core.notes import Note
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.ingest.files.records import next_page, parse_documents, to_columns
+from volcli.ingest.files.sources import GIB, File, Source, Unpacker
+from volcli.ingest.files.table import OVERFLOW, Knows, Table, WrongTable, plain, reading
+
+MOST_JSON_BYTES = GIB // 4
+"""JSON is read whole, at about ten times its size in memory."""
+MOST_COLUMNS = 1000
+NEXT_PAGE = "next page"
+"""The key, in a table's metadata, of the field that points to more of the reply."""
+
+_HEAD_CHARACTERS = 2**16
+_HEAD_LINES = 60
+_MOST_NAMED = 20
+_UNREAD_FORMS = {
+    rb"\xff\xfe|\xfe\xff": "UTF-16 text",
+    rb"7z\xbc\xaf": "a 7-Zip archive",
+    rb"Rar!": "a RAR archive",
+    rb"\x04\x22\x4d\x18": "compressed with LZ4",
+    rb"%PDF": "a PDF document",
+    rb"SQLite format": "an SQLite database",
+    rb".{8}DUCK": "a DuckDB database",
+    rb"\x89HDF": "an HDF5 file",
+    rb"\x80[\x02-\x05]": "a Python pickle",
+    rb"\x93NUMPY": "a NumPy array",
+    rb"MATLAB": "a MATLAB file",
+    rb"<stata_dta>": "a Stata file",
+    rb"\x00{12}\xc2\xea\x81\x60": "a SAS file",
+    rb"RD[XA]\d\n|X\n\x00\x00": "an R data file",
+    rb"DBN[\x01-\x09]": "in Databento's binary encoding",
+    rb"FEA1": "in the first Feather format",
+    rb"ORC[\x00-\x1f]": "an ORC file",
+    rb"Obj\x01": "an Avro file",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)": "a web page or XML",
+    rb"[^\n]*\x00": "not UTF-8 text, nor in another format that volcli knows",
+}
+
+Read = TypeVar("Read")
+
+
+def read_tables(
+    source: Source,
+    knows: Knows,
+    read: Callable[[Table], Read],
+    scratch: Path,
+    notes: list[Note],
+    watch: Watch = UNWATCHED,
+) -> Iterator[Read]:
+    """What `read` makes of each table in the source. An unpacked table lasts until the next is asked for.
+
+    What a folder, an archive or a workbook holds beside the tables wanted is named in `notes`, before the last comes.
+    """
+    if not isinstance(source, str | os.PathLike | Sequence):
+        yield read(_open_frame(source))
+        return
+    unpacker, refusals = Unpacker(scratch, watch), list[WrongTable]()
+    held: tuple[File, Read] | None = None
+    for file in unpacker.files(source):
+        for name, outcome in _outcomes(file, knows, read):
+            if isinstance(outcome, WrongTable):
+                refusals.append(outcome)
+                unpacker.passed_over.append(name)
+                continue
+            if held:
+                yield held[1]
+                held[0].discard()
+            held = file, outcome
+    if held is None:
+        raise refusals[0]
+    if names := sorted(unpacker.passed_over):
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        text = f"Passed over, as volcli finds no such data there: {', '.join(names[:_MOST_NAMED])}{more}."
+        notes.append(Note(text, "passed over", files=names))
+    yield held[1]
+    held[0].discard()
+
+
+def _outcomes(file: File, knows: Knows, read: Callable[[Table], Read]) -> list[tuple[str, Read | WrongTable]]:
+    """Each table's name, and what is read from it or why it is passed over. A file named by the user never is."""
+    outcomes: list[tuple[str, Read | WrongTable]] = []
+    try:
+        tables = open_tables(file, knows)
+    except WrongTable as refusal:
+        tables, outcomes = [], [(file.name, refusal)]
+    for table in tables:
+        try:
+            outcomes.append((table.name, read(table)))
+        except WrongTable as refusal:
+            outcomes.append((table.name, refusal))
+    refusals = [outcome for _, outcome in outcomes if isinstance(outcome, WrongTable)]
+    if len(refusals) == len(outcomes) and not file.was_found:
+        raise refusals[0]
+    return outcomes
+
+
+def open_tables(file: File, knows: Knows) -> list[Table]:
+    """The table in a plain file, or those of a workbook's sheets."""
+    start = file.start()
+    with reading(file.name):
+        if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+            tables = _open_workbook(file, knows)
+        elif start.startswith(b"PAR1"):
+            tables = [_open_parquet(file)]
+        elif start.startswith(b"ARROW1"):
+            tables = [_of_frame(file.name, pl.scan_ipc(file.path, glob=False, hive_partitioning=False))]
+        elif start.startswith(b"\xff\xff\xff\xff"):
+            tables = [_of_frame(file.name, pl.read_ipc_stream(file.path).lazy())]
+        elif re.match(rb"(\xef\xbb\xbf)?\s*(\{|\[\s*[{\[\]])", start):
+            tables = [_open_json(file, knows)]
+        elif form := next((form for signature, form in _UNREAD_FORMS.items() if re.match(signature, start)), None):
+            raise DataError(f"{file.name} is {form}.", "Save it as CSV in UTF-8, or as parquet.")
+        else:
+            tables = [_open_text(file, knows)]
+    folder = file.folders[-1] if file.folders else ""
+    return [
+        _with_partitions(replace(table, stem=f"{file.stem} {table.stem}".strip(), folder=folder), file, knows)
+        for table in tables
+    ]
+
+
+def _of_frame(name: str, frame: pl.LazyFrame) -> Table:
+    header = frame.collect_schema().names()
+    return Table(name, header, frame.rename({column: str(at) for at, column in enumerate(header)}))
+
+
+def _open_frame(frame: Any) -> Table:  # noqa: ANN401
+    """A polars frame, or a pandas frame with its index as columns."""
+    name = "The frame"
+    with reading(name):
+        if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+            return _of_frame(name, frame.lazy())
+        if not hasattr(frame, "reset_index"):
+            raise UsageError(
+                f"`source` cannot be a {type(frame).__name__}.", "Give paths, or a polars or pandas frame."
+            )
+        flat = frame.reset_index(allow_duplicates=True)
+        # Column by column, since `pl.from_pandas` needs pyarrow, and fails on a column of mixed types.
+        columns = [
+            pl.Series(str(at), column.to_numpy(), nan_to_null=True)
+            if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+            else pl.Series(str(at), column.astype("string").to_numpy(object, na_value=None).tolist(), pl.String)
+            for at, (_, column) in enumerate(flat.items())
+        ]
+        return Table(name, list(map(str, flat.columns)), pl.LazyFrame(columns))
+
+
+def _open_parquet(file: File) -> Table:
+    table = _of_frame(file.name, pl.scan_parquet(file.path, glob=False, hive_partitioning=False))
+    with file.path.open("rb") as content:
+        metadata = pl.read_parquet_metadata(content)
+    return replace(table, metadata=metadata, is_parquet=True, is_seekable=not file.is_copy)
+
+
+def _with_partitions(table: Table, file: File, knows: Knows) -> Table:
+    """The table with a column for each folder on its way that is named like `date=2023-03-14`."""
+    for key, _, value in (unquote(folder).partition("=") for folder in file.folders if "=" in folder):
+        if knows(key) and plain(key) not in map(plain, table.header):
+            cell = pl.lit(None if value == "__HIVE_DEFAULT_PARTITION__" else value, pl.String)
+            frame = table.frame.with_columns(cell.alias(str(len(table.header))))
+            table = replace(table, header=[*table.header, key], frame=frame)
+    return table
+
+
+def _open_json(file: File, knows: Knows) -> Table:
+    if file.path.stat().st_size > MOST_JSON_BYTES:
+        raise DataError(f"{file.name} is over the limit of 256 MiB for JSON.", "Split it, or save it as CSV.")
+    documents = parse_documents(file.path.read_text(encoding="utf-8-sig", errors="replace"))
+    if not (columns := to_columns(documents, knows, MOST_COLUMNS)):
+        raise WrongTable(f"{file.name} holds no list of records.", "Check that it is data and not an error reply.")
+    table = _of_frame(file.name, pl.LazyFrame(columns, dict.fromkeys(columns, pl.String)))
+    return replace(table, metadata={NEXT_PAGE: key}) if (key := next_page(documents[-1])) else table
+
+
+def _open_workbook(file: File, knows: Knows) -> list[Table]:
+    import fastexcel
+
+    with reading(file.name, fastexcel.FastExcelError):
+        book = fastexcel.read_excel(file.path.read_bytes())
+        sheets = {
+            name: book.load_sheet(name, header_row=None, dtypes="string").to_polars() for name in book.sheet_names
+        }
+    sheets = {name: cells for name, cells in sheets.items() if len(cells)}
+    if not sheets:
+        raise WrongTable(f"{file.name} has only empty sheets.", "Check the workbook.")
+    tables = []
+    for sheet, cells in sheets.items():
+        rows = [[(cell or "").strip() for cell in row] for row in cells.head(_HEAD_LINES).rows()]
+        position = max(range(len(rows)), key=lambda row: _merit(rows[row], knows))
+        name, stem = (f"{file.name}, sheet {sheet}", sheet) if len(sheets) > 1 else (file.name, "")
+        body, last_line = _of_frame(name, cells.slice(position + 1).lazy()), ",".join(filter(None, cells.row(-1)))
+        tables.append(replace(body, header=rows[position], preamble=rows[:position], last_line=last_line, stem=stem))
+    return tables
+
+
+def _open_text(file: File, knows: Knows) -> Table:
+    with file.path.open(encoding="utf-8-sig", errors="replace") as text:
+        lines = text.read(_HEAD_CHARACTERS).split("\n")[:_HEAD_LINES]
+        line_end = "\r" if text.newlines == "\r" else "\n"
+    splits = {separator: [_cells(line, separator) for line in lines] for separator in ",;\t|"}
+    separator, position = max(
+        ((separator, row) for row in range(len(lines)) for separator in splits),
+        key=lambda choice: _merit(splits[choice[0]][choice[1]], knows),
+    )
+    header = splits[separator][position]
+    if not 2 <= len(header) <= MOST_COLUMNS:
+        raise WrongTable(
+            f"{file.name} holds no table with a header.",
+            "Give a CSV (with commas, semicolons, tabs or bars), parquet, Arrow, JSON or workbook file.",
+        )
+    frame = pl.scan_csv(
+        file.path,
+        glob=False,
+        has_header=False,
+        skip_lines=position + 1,
+        separator=separator,
+        eol_char=line_end,
+        encoding="utf8-lossy",
+        schema=dict.fromkeys([*map(str, range(len(header))), OVERFLOW], pl.String),
+        truncate_ragged_lines=True,
+        missing_columns="insert",
+        raise_if_empty=False,
+    )
+    return Table(file.name, header, frame, preamble=splits[separator][:position], last_line=_last_line(file.path))
+
+
+def _merit(cells: list[str], knows: Knows) -> tuple[int, int]:
+    """How well a line would serve as the header: its known names, and then its filled cells."""
+    return sum(map(knows, cells)), sum(map(bool, cells))
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _last_line(path: Path) -> str:
+    with path.open("rb") as content:
+        content.seek(max(0, path.stat().st_size - 1024))
+        return content.read().decode(errors="replace").strip(' \t\r\n,;"').rpartition("\n")[2]
