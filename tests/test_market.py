@@ -50,7 +50,7 @@ def test_an_index_stands_in_on_a_holiday_and_never_on_a_session():
 
 def test_a_users_own_file_in_an_ordinary_form():
     Path("mine.csv").write_text("My spread\n\nDATE;Wert\n12.01.2023;1,5\n13.01.2023;1.234,5\n")
-    with pytest.raises(DataError, match="--as"):
+    with pytest.raises(DataError, match="name='vix'"):
         volcli.load_market("mine.csv")
     volcli.load_market("mine.csv", name="spread", lag=0)
     assert known("spread", 12, 13) == [1.5, 1234.5]

@@ -219,7 +219,10 @@ def _drop_empty_prices(layout: Layout, table: Table) -> None:
 
 
 def _is_blank(table: Table, position: int) -> bool:
-    return not _has_numbers(table.written(position)) and not _has_numbers(table.distinct(position).cast(pl.String))
+    """Whether a whole column has no number. A zero is a price."""
+    if table.written(position).str.contains(r"\d").any():
+        return False
+    return not table.distinct(position).cast(pl.String).str.contains(r"\d").any()
 
 
 def _drop_superseded(layout: Layout, mapped: Layout) -> None:
