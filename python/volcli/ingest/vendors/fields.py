@@ -104,7 +104,7 @@ EXCHANGE_OF_COLUMN = {
         [
             "bid1545",
             "activeunderlyingprice",
-            "cpflag",
+            "secid",
             "expirdate",
             "quotereadtime",
             "msofday",

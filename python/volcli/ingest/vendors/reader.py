@@ -26,7 +26,7 @@ from volcli.ingest.vendors.layout import find_layout, has, is_wide, missing_fiel
 from volcli.ingest.vendors.melting import melted
 from volcli.ingest.vendors.stamps import Stamps
 from volcli.ingest.vendors.symbols import clean_symbol, exchange_of_contracts, parse_contracts
-from volcli.ingest.vendors.title import read_title, spot_from_moneyness
+from volcli.ingest.vendors.title import read_title, spot_from_moneyness, terms_by_section
 
 AS_READ: dict[str, pl.DataType] = {
     "date": pl.Date(),
@@ -37,6 +37,7 @@ AS_READ: dict[str, pl.DataType] = {
     "expiry_utc_offset": pl.Float32(),
     "in_the_morning": pl.Boolean(),
     "is_adjusted": pl.Boolean(),
+    "is_weekly": pl.Boolean(),
     "tau": pl.Float64(),
     "symbol": pl.Categorical(),
     "root": pl.Categorical(),
@@ -87,11 +88,13 @@ class ChainFile:
         self._check_is_chain()
         self._stamps = Stamps(table, layout, self._title, hints)
         self.minutes_before_close = self._stamps.minutes_before_close
+        self.is_dated_by_title = "date" not in layout and not hints.date
         self._of_file = {
             "expiry": self._stamps.expiry,
             "is_call": self._title.is_call if "right" in self._missing else None,
             "spot": None if has_own_spot else self._title.spot or self._spot_from_moneyness(),
             "symbol": self._title.symbol,
+            "is_weekly": self._title.is_weekly,
         }
         self.has_spot = has_own_spot or bool(self._of_file["spot"])
         given = {"right": self._of_file["is_call"] is not None, "expiry": self._stamps.expiry}
@@ -108,6 +111,9 @@ class ChainFile:
         self.is_export = "rate" in layout
         self.quotes_per_row = 2 if is_wide(layout) else 1
         self.notes = self._column_notes() + self._stamps.notes
+        if self._title.first_section and self._title.stamp and self.is_dated_by_title:
+            text = "thinkorswim stamps a file by your computer's clock, which is taken to be the exchange's."
+            self.notes.append(Note(text, "local clock", "date"))
         if key := table.metadata.get(NEXT_PAGE):
             text = f"{self.name} is one page of a longer reply: its {key} points to more. Import every page."
             self.notes.append(Note(text, "one page", file=self.name))
@@ -201,6 +207,11 @@ class ChainFile:
         position = self._layout.get("contract", self._layout.get("call_contract"))
         return None if position is None else self._table.sample(position)
 
+    def names_one_underlying(self) -> bool:
+        """Whether all the rows are sure to be of one underlying."""
+        column = self._layout.get("symbol", self._layout.get("root"))
+        return self._contract_sample is None if column is None else len(self._table.distinct(column)) <= 1
+
     def runs_of_days(self) -> pl.DataFrame | None:
         """The `date` and `len` of each run of rows, if `quotes` can read any range of rows later on."""
         return self._stamps.runs_of_days() if self._table.is_seekable else None
@@ -210,6 +221,8 @@ class ChainFile:
         unread = ("exchange", "exercise") if with_vols else ("exchange", "exercise", "iv")
         layout = {name: at for name, at in self._layout.items() if not name.endswith(unread)}
         amounts = values.Amounts(self._table, layout, self._hints.iv_units)
+        if self._title.first_section:
+            layout = layout | {"section": 0}
         repetitive = [at for name, at in layout.items() if name in ("date", "expiry", "right", "symbol", "root")]
         volumes = (
             values.DayVolumes() if "volume" in layout and set(map(plain, self.header)) >= INTERVAL_VOLUME else None
@@ -218,6 +231,8 @@ class ChainFile:
             cells = {name: chunk[str(position)] for name, position in layout.items()}
             columns = self._stamps.read(cells, len(chunk)) | amounts.read(cells) | values.flags(cells)
             columns |= self._contracts(cells, columns)
+            if self._title.first_section:
+                columns |= terms_by_section(cells["section"], self._title.first_section)
             rows = self._with_terms(_options_only(pl.DataFrame(columns)))
             rows = volumes.add_up(rows) if volumes else rows
             if self.exchange == "OPRA":

@@ -28,6 +28,8 @@ _VENDORS_LINES = (
     r"Downloaded from Barchart\.com as of (?P<stamp>[^,\"]+).*",
 )
 """Lines that US vendors write, with the month before the day."""
+_SECTION = r"^\d\d? [A-Z]{3} \d\d +\(-?\d+\) +(?P<terms>.+)"
+"""The line above each expiry in thinkorswim, such as "8 NOV 23  (1)  100 (Weeklys)"."""
 _BARCHART_NAME = r"(?P<symbol>[$^]?[a-z0-9.]+)-(options|volatility-greeks)-.*exp-.*"
 
 _DATE_IN_NAME = re.compile(
@@ -52,6 +54,10 @@ class Title:
     """The right that the name gives, as `spy_puts` does."""
     stamps_in_name: tuple[str, ...] = ()
     """The dates in the name, or else in the folder's, that say nothing of what they are."""
+    is_weekly: bool | None = None
+    """Whether the name says that these are weeklies, which may share an expiry with the monthly options."""
+    first_section: str | None = None
+    """The line above the first expiry, in a file that heads each with one."""
 
 
 def read_title(table: Table) -> Title:
@@ -83,6 +89,8 @@ def read_title(table: Table) -> Title:
         date_order,
         rights == {"call"} if len(rights) == 1 else None,
         tuple(stamps),
+        True if named and "-weekly" in name else None,
+        next((row[0] for row in table.preamble[-1:] if row and re.match(_SECTION, row[0])), None),
     )
 
 
@@ -112,6 +120,17 @@ def _is_label(cell: str) -> bool:
 def _number(cell: str, file: str) -> float | None:
     written = pl.Series([cell])
     return to_numbers(written, decimal_mark([written], file), f"The title of {file}")[0]
+
+
+def terms_by_section(first_cells: pl.Series, first_section: str) -> dict[str, pl.Series]:
+    """The `is_weekly` and `is_adjusted` of each row, from the last section line among the rows' first cells."""
+    lines = pl.concat([pl.Series([first_section]), first_cells])
+    terms = lines.str.extract(_SECTION).forward_fill().slice(1)
+    # An adjusted contract lists what it delivers, as in "100 (US$ 12.5; XYZ 100)" or "25/100".
+    return {
+        "is_weekly": terms.str.contains("Weeklys|Quarterlys"),
+        "is_adjusted": terms.str.contains(r"^\d+/\d+|\([^)]*\d"),
+    }
 
 
 def spot_from_moneyness(strikes: pl.Series, is_call: pl.Series, in_the_money: pl.Series) -> float | None:

@@ -98,7 +98,19 @@ def _from_billionths(prices: pl.Series) -> pl.Series:
     return prices.to_frame().select(pl.when(price < 9e18).then(price / scale)).to_series()
 
 
-_TEXT = ("date", "time", "expiry", "right", "symbol", "root", "contract", "call_contract", "put_contract", *_FLAGS)
+_TEXT = (
+    "section",
+    "date",
+    "time",
+    "expiry",
+    "right",
+    "symbol",
+    "root",
+    "contract",
+    "call_contract",
+    "put_contract",
+    *_FLAGS,
+)
 
 
 class Amounts:
