@@ -20,7 +20,7 @@ from volcli.api.fit import model_for
 from volcli.api.models import MODELS
 from volcli.core.watch import UNWATCHED
 from volcli.market.surface import with_model_vols
-from volcli.models.mixture import Mixtures
+from volcli.models.mixture import fit_many
 from volcli.models.svi import Svi
 from volcli.store.datasets import Dataset
 from volcli.store.days import load_day
@@ -79,11 +79,10 @@ def test_the_mixture_has_no_arbitrage_whatever_it_is_given(seed, expiries, strik
     distances = np.sort(generator.uniform(-3, 2, (expiries, strikes))).ravel()
     levels = np.repeat(0.25 * np.exp(generator.normal(0, junk, expiries)), strikes)
     vols = levels * np.exp(-0.1 * distances + generator.normal(0, junk / 2, len(tau)))
-    arrays, _ = _core.fit_mixtures(
-        SimpleNamespace(tau=tau, k=0.25 * distances * np.sqrt(tau), vols=vols, noise=np.full(len(tau), 0.003)), 1
-    )
+    quotes = pl.DataFrame({"symbol": "A", "tau": tau, "k": 0.25 * distances * np.sqrt(tau), "iv": vols, "noise": 0.003})
+    fits = fit_many(quotes.with_columns(iv_bid=vols - 0.003, iv_ask=vols + 0.003, on_futures=False))
     assert_no_arbitrage(
-        Mixtures(**arrays).vols,
+        fits.mixtures("A").vols,
         np.sort([*np.geomspace(0.002, 4, 12), *set(tau)]),
         np.linspace(-1.5, 1, 120),
     )

@@ -10,16 +10,11 @@ from itertools import pairwise
 
 import numpy as np
 
+from volcli import _core
 from volcli.core.units import Flags, Floats
 from volcli.market.pricing import Options
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-
-_STRIKES = 161
-_BEYOND = 1.2
-"""The grid reaches this far past the quotes, in log-moneyness and in time."""
-_TOLERANCE = 1e-9
-"""Of the forward: far below a tick, and above rounding."""
 
 
 @dataclass(frozen=True)
@@ -45,26 +40,16 @@ def calls(k: Floats, tau: Floats | float, vols: Floats) -> Floats:
 
 
 def butterflies(k: Floats, wings: Floats, bodies: Floats) -> Flags:
-    """For each inner strike along the last axis: whether its call costs more than a mix of its neighbours, or
-    than the one below.
-    """
-    strikes = np.exp(k)
-    share = (strikes[1:-1] - strikes[:-2]) / np.maximum(strikes[2:] - strikes[:-2], 1e-300)
-    ceiling = np.minimum((1 - share) * wings[..., :-2] + share * wings[..., 2:], wings[..., :-2])
-    return np.asarray(~(bodies[..., 1:-1] <= ceiling + _TOLERANCE))
+    """For each inner strike: whether its call costs more than a mix of its neighbours, or than the one below."""
+    return _core.butterflies(np.exp(k), wings, bodies)
 
 
 def check_surface(surface: Surface, day: Snapshot) -> Violations:
     """On a dense grid at, between and beyond the expiries. A point without a vol counts as a violation."""
-    quoted, expiries = day.column("k"), np.unique(day.column("tau"))
-    width = float(day.column("iv").min() * np.sqrt(expiries[0]))
-    ends = np.arcsinh(_BEYOND * np.array([min(quoted.min(), -width), max(quoted.max(), width)]) / width)
-    k = width * np.sinh(np.linspace(ends[0], ends[1], _STRIKES))
-    tau = np.sort([expiries[0] / 2, *expiries, *(expiries[1:] + expiries[:-1]) / 2, _BEYOND * expiries[-1]])
+    k, tau = _core.arbitrage_grid(day.column("k"), day.column("tau"), day.column("iv"))
     across, down = (axis.ravel() for axis in np.meshgrid(k, tau))
-    prices = calls(across, down, surface.iv(across, down)).reshape(len(tau), len(k))
-    calendar = 0 if day.carry.on_futures else int(np.sum(~(np.diff(prices, axis=0) >= -_TOLERANCE)))
-    return Violations(calendar, int(butterflies(k, prices, prices).sum()), prices.size)
+    prices = calls(across, down, surface.iv(across, down))
+    return Violations(*_core.count_arbitrage(np.exp(k), prices, day.carry.on_futures))
 
 
 def check_market(day: Snapshot) -> MarketArbitrage:
@@ -77,7 +62,7 @@ def check_market(day: Snapshot) -> MarketArbitrage:
         for near, far in spreads:
             # By convexity the later call is worth no more than the line between its quoted neighbours.
             ceiling = np.interp(np.exp(k[near]), np.exp(k[far]), buy[far], left=np.inf, right=np.inf)
-            calendar += int(np.sum(sell[near] > ceiling + _TOLERANCE))
+            calendar += int(np.sum(sell[near] > ceiling + _core.ARBITRAGE_TOLERANCE))
         return Violations(
             calendar, sum(int(butterflies(k[rows], buy[rows], sell[rows]).sum()) for rows in slices), len(k)
         )

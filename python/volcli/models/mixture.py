@@ -1,17 +1,23 @@
 """The default fit: mixtures of lognormals in convex order, which cannot hold a static arbitrage."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 
 from volcli import _core
-from volcli.core.units import Floats
+from volcli.core.notes import Note
+from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Fit, Surface
-from volcli.models.interface import fitting
+from volcli.models.bounds import bounds_of
+from volcli.models.interface import failed
 
 _LITTLE_TRUST = 0.1
+_NUMBERS = ["tau", "k", "iv", "noise", "iv_bid", "iv_ask"]
 
 
 @dataclass(frozen=True)
@@ -35,34 +41,124 @@ class Mixtures:
 
 
 @dataclass(frozen=True)
+class Fits:
+    """The surfaces of many underlyings. Vols are decimals, and `rmse` and the standard errors are in vol points."""
+
+    underlyings: pl.DataFrame
+    """A row for each one fitted: `symbol`, `quotes`, `rmse`, `inside_spread`, and `calendar` and `butterfly`, the
+    numbers of its grid's `checked` points that allow an arbitrage. Bounds count in none of the first three."""
+    failures: pl.DataFrame
+    """A row for each of the others: `symbol` and `reason`."""
+    expiries: pl.DataFrame
+    """`symbol`, `tau`, the vol `atm` with its `atm_error`, and the `kernel` and `count` of the lognormals."""
+    lognormals: pl.DataFrame
+    """`value` and `weight`, expiry after expiry."""
+    quotes: pl.DataFrame
+    """The quotes and bounds of those fitted, with `model_iv`, its `model_error`, and the `trust` that each kept."""
+
+    def mixtures(self, symbol: str) -> Mixtures:
+        """The surface of one underlying that was fitted."""
+        expiries = self.expiries.with_columns(end=pl.col("count").cum_sum()).filter(symbol=symbol)
+        lognormals = self.lognormals[expiries["end"][0] - expiries["count"][0] : expiries["end"][-1]]
+        return Mixtures(*(column.to_numpy() for column in (*expiries["tau", "kernel", "count"], *lognormals)))
+
+
+def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: int = 1) -> Fits:
+    """Fits each underlying's surface, and checks it for arbitrage. One that fails does not stop the others.
+
+    `quotes` has `symbol`, `tau`, `k`, `iv`, `noise`, `iv_bid`, `iv_ask` and `on_futures`. Each symbol's rows are
+    together, in order of `tau` and `k`. A row whose `iv` is null is a bound, of which either side may be null too.
+    `bounds` are more such rows, in any order, as `bounds_in` gives them.
+    """
+    if bounds is not None:
+        quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("symbol", "tau", "k", maintain_order=True)
+    runs = quotes["symbol"].rle().struct.unnest().rename({"value": "symbol"})
+    sizes = runs["len"].to_numpy()
+    found = _fit(quotes, sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes).to_numpy(), True, threads)
+    runs = runs.with_columns(reason=pl.Series(found["failure"], dtype=pl.String))
+    is_fitted = runs["reason"].is_null().to_numpy()
+    symbols = runs["symbol"].filter(is_fitted)
+    quotes = quotes.filter(np.repeat(is_fitted, sizes)).with_columns(
+        model_iv=found["vols"], model_error=POINTS * found["vols"] * found["errors"], trust=found["trust"]
+    )
+    checks = {name: found[name] for name in ("calendar", "butterfly", "checked")}
+    expiries = {
+        "symbol": symbols.gather(np.repeat(np.arange(len(symbols)), found["expiries"])),
+        "tau": found["taus"],
+        "atm": found["atm_vols"],
+        "atm_error": POINTS * found["atm_vols"] * found["atm_errors"],
+        "kernel": found["kernels"],
+        "count": found["counts"],
+    }
+    return Fits(
+        underlyings=_scores(quotes).with_columns(**checks),
+        failures=runs.filter(~is_fitted).select("symbol", "reason"),
+        expiries=pl.DataFrame(expiries),
+        lognormals=pl.DataFrame({"value": found["values"], "weight": found["weights"]}),
+        quotes=quotes,
+    )
+
+
+@dataclass(frozen=True)
 class Mixture:
     threads: int
 
     def calibrate(self, day: Snapshot) -> Surface:
-        taus = day.quoted_expiries()["tau"].to_numpy()
-        # Expiries on different futures need not be in convex order, and as a rule are not in a crisis.
-        apart = day.carry.on_futures and len(taus) > 1
-        parts = [day.showing(day.column("tau") == tau) for tau in taus] if apart else [day]
-        with fitting("mixture", day):
-            arrays, trusts = zip(*(_core.fit_mixtures(part.smiles(), self.threads) for part in parts), strict=True)
-        mixtures = Mixtures(**{name: np.concatenate([part[name] for part in arrays]) for name in arrays[0]})
-        trust, ends = np.concatenate(trusts), np.cumsum(mixtures.counts)
-        expiries = [
-            {
-                "expiry": expiry,
-                "tau": float(tau),
-                "lognormals": int(count),
-                "deviation": float(kernel),
-                "means": mixtures.values[end - count : end].tolist(),
-                "weights": mixtures.weights[end - count : end].tolist(),
-            }
-            for expiry, tau, kernel, count, end in zip(
-                day.quoted_expiries()["expiry"], taus, mixtures.kernels, mixtures.counts, ends, strict=True
-            )
-        ]
+        quotes = day.quotes.select(_NUMBERS)
+        if not day.chain.is_empty():
+            bounds = bounds_of(day, self.threads).drop("symbol", "on_futures")
+            quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("tau", "k", maintain_order=True)
+        sizes, on_futures = np.array([len(quotes)], np.uint32), np.array([day.carry.on_futures])
+        found = _fit(quotes, sizes, on_futures, False, self.threads)
+        if reason := found["failure"][0]:
+            raise failed("mixture", day, reason)
+        mixtures = Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)})
+        trust = found["trust"][quotes["iv"].is_not_null().to_numpy()]
         notes = []
         if distrusted := int(np.sum(trust < _LITTLE_TRUST)):
-            notes.append(
+            text = (
                 f"{distrusted} of {len(trust):,} quotes are out of line with their neighbours, and carry little weight."
             )
-        return Fit(mixtures.vols, {"expiries": expiries}, notes)
+            notes.append(Note(text, "outliers", outliers=distrusted, quotes=len(trust)))
+        return Fit(mixtures.vols, {"expiries": _described(day, mixtures, found["atm_errors"])}, notes)
+
+
+def _fit(
+    quotes: pl.DataFrame, sizes: npt.NDArray[np.uint32], on_futures: Flags, reviewed: bool, threads: int
+) -> dict[str, Any]:
+    """The core's columns, for underlyings that are runs of `sizes` rows."""
+    columns = {name: np.asarray(quotes[name].to_numpy(), np.float64) for name in _NUMBERS}
+    return _core.fit_mixtures(SimpleNamespace(sizes=sizes, on_futures=on_futures, **columns), reviewed, threads)
+
+
+def _scores(quotes: pl.DataFrame) -> pl.DataFrame:
+    """How closely each underlying's surface follows its quotes."""
+    is_inside = pl.col("model_iv").is_between("iv_bid", "iv_ask")
+    scored = quotes.select(
+        "symbol",
+        square=(POINTS * (pl.col("model_iv") - pl.col("iv"))) ** 2,
+        is_inside=pl.when(pl.col("iv").is_not_null()).then(is_inside),
+    )
+    return scored.group_by("symbol", maintain_order=True).agg(
+        quotes=pl.count("square"), rmse=pl.mean("square").sqrt(), inside_spread=pl.mean("is_inside")
+    )
+
+
+def _described(snapshot: Snapshot, mixtures: Mixtures, errors: Floats) -> list[dict[str, Any]]:
+    """Each expiry's parameters. `errors` are those of the vols at the money, as shares of them."""
+    dates = dict(zip(snapshot.expiries["tau"], snapshot.expiries["expiry"], strict=True))
+    atm_errors = POINTS * errors * mixtures.vols(np.zeros(len(errors)), mixtures.taus)
+    values, weights = mixtures.values.tolist(), mixtures.weights.tolist()
+    columns = (mixtures.taus, mixtures.kernels, mixtures.counts, np.cumsum(mixtures.counts), atm_errors)
+    return [
+        {
+            "expiry": dates[tau],
+            "tau": tau,
+            "lognormals": count,
+            "deviation": kernel,
+            "atm_error": error,
+            "means": values[end - count : end],
+            "weights": weights[end - count : end],
+        }
+        for tau, kernel, count, end, error in zip(*(column.tolist() for column in columns), strict=True)
+    ]

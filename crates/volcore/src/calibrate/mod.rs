@@ -1,5 +1,7 @@
 //! Fits to one day's vols. `k` is ln(strike / forward).
 
+pub mod arbitrage;
+mod envelope;
 pub mod factors;
 pub mod heston;
 mod least_squares;
@@ -44,6 +46,10 @@ impl<'a> Smile<'a> {
 pub enum Error {
     #[error("it needs at least {needed} quotes, and has {given}")]
     TooFewQuotes { needed: usize, given: usize },
+    #[error("no quote has both a bid and an ask")]
+    NoTwoSidedQuote,
+    #[error("the quotes are not finite, positive and in order")]
+    UnsoundQuotes,
     #[error("the search did not converge")]
     NoConvergence,
 }

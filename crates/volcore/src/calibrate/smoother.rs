@@ -1,8 +1,8 @@
 //! A robust penalised spline (Eilers and Marx, 1996), which also says what each point would be
 //! expected to be from the others alone.
 
+use super::envelope::{Envelope, dot};
 use crate::robust;
-use nalgebra::{DMatrix, DVector};
 
 const MOST_SEGMENTS: usize = 24;
 /// Powers of ten of the penalty, against the weight of the points in one segment.
@@ -14,7 +14,8 @@ const LEAST_SCATTER: f64 = 0.35;
 
 pub struct Smoothed {
     basis: Basis,
-    coefficients: DVector<f64>,
+    coefficients: Vec<f64>,
+    covariance: Envelope,
     pub points: Vec<Point>,
     /// The points' true noise over their stated noise.
     pub scatter: f64,
@@ -22,10 +23,11 @@ pub struct Smoothed {
 
 #[derive(Clone, Copy)]
 pub struct Point {
-    /// From the other points alone, with its variance for a `scatter` of one.
+    /// The value expected from the other points alone.
     pub expected: f64,
+    /// The variance of `expected`, for a `scatter` of one.
     pub variance: f64,
-    /// Near one, or near zero for an outlier.
+    /// The share of its weight that the point keeps: near one, or near zero for an outlier.
     pub trust: f64,
 }
 
@@ -43,43 +45,23 @@ impl Basis {
         let first = (position as usize).min(self.segments - 1);
         let (t, rest) = (position - first as f64, 1.0 + first as f64 - position);
         let inner = |t: f64| 4.0 + t * t * (3.0 * t - 6.0);
-        (first, [rest.powi(3), inner(t), inner(rest), t.powi(3)].map(|value| value / 6.0))
+        (first, [rest.powi(3), inner(t), inner(rest), t.powi(3)].map(|value| value * (1.0 / 6.0)))
     }
 }
 
 impl Smoothed {
-    /// Level beyond the points.
+    /// The curve, which is level beyond the points.
     pub fn at(&self, x: f64) -> f64 {
         let (first, values) = self.basis.at(x);
-        (0..4).map(|index| values[index] * self.coefficients[first + index]).sum()
+        dot(&values, &self.coefficients[first..first + 4])
     }
-}
 
-/// Smooths finite points in order of `x`. The stiffness is the one that best predicts points left out.
-pub fn smooth(x: &[f64], y: &[f64], noise: &[f64]) -> Option<Smoothed> {
-    if x.is_empty() || ![x, y, noise].into_iter().flatten().all(|value| value.is_finite()) {
-        return None;
+    /// The variance of the curve.
+    pub fn variance(&self, x: f64) -> f64 {
+        let (first, values) = self.basis.at(x);
+        self.scatter.powi(2) * self.covariance.square(first, &values)
     }
-    let segments = (x.len() / 2).clamp(1, MOST_SEGMENTS);
-    let basis = Basis { start: x[0], step: (x[x.len() - 1] - x[0]).max(1e-9) / segments as f64, segments };
-    let data = Data { basis, rows: x.iter().map(|&x| basis.at(x)).collect(), y, noise };
-    // Outliers stand out best from a stiff curve, which cannot bend toward them.
-    let mut best = data.fit(STIFFNESSES[3], &vec![1.0; x.len()])?;
-    for _ in 0..2 {
-        let trust = data.settle(best, STIFFNESSES[2])?.trusts();
-        let fits = STIFFNESSES.iter().filter_map(|&stiffness| Some((stiffness, data.fit(stiffness, &trust)?)));
-        let loss = |fit: &Smoothed| data.misprediction(fit, &trust);
-        let (_, stiffness, fit) =
-            fits.map(|(stiffness, fit)| (loss(&fit), stiffness, fit)).min_by(|a, b| a.0.total_cmp(&b.0))?;
-        best = data.settle(fit, stiffness)?;
-        if best.agrees_with(&trust) {
-            break;
-        }
-    }
-    Some(best)
-}
 
-impl Smoothed {
     fn agrees_with(&self, trust: &[f64]) -> bool {
         self.points.iter().zip(trust).all(|(point, trust)| (point.trust - trust).abs() < 0.1)
     }
@@ -89,19 +71,88 @@ impl Smoothed {
     }
 }
 
+/// The share of its weight that a point keeps, when it lies this many standard errors from where it was expected.
+pub fn trust_at(surprise: f64) -> f64 {
+    1.0 / (1.0 + (surprise / OUTLIER).powi(6))
+}
+
+/// Smooths finite points in order of `x`. The stiffness is the one that best predicts points left out.
+pub fn smooth(x: &[f64], y: &[f64], noise: &[f64]) -> Option<Smoothed> {
+    if x.is_empty() || ![x, y, noise].into_iter().flatten().all(|value| value.is_finite()) {
+        return None;
+    }
+    let data = Data::new(x, y, noise);
+    // Outliers stand out best from a stiff curve, which cannot bend toward them.
+    let all = data.weigh(vec![1.0; x.len()]);
+    let mut best = data.judge(data.fit(&all, STIFFNESSES[3])?, &all);
+    for _ in 0..2 {
+        let weighed = data.weigh(data.settle(best, STIFFNESSES[2])?.trusts());
+        let fits = STIFFNESSES.iter().filter_map(|&stiffness| Some((stiffness, data.fit(&weighed, stiffness)?)));
+        let scored = fits.map(|(stiffness, fit)| (data.misprediction(&fit, &weighed.trust), stiffness, fit));
+        let (_, stiffness, fit) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
+        best = data.judge(fit, &weighed);
+        if best.agrees_with(&weighed.trust) {
+            break;
+        }
+        best = data.settle(best, stiffness)?;
+    }
+    Some(best)
+}
+
 struct Data<'a> {
     basis: Basis,
     rows: Vec<(usize, [f64; 4])>,
     y: &'a [f64],
-    noise: &'a [f64],
+    precisions: Vec<f64>,
+    /// The weight of the points in one segment.
+    typical: f64,
+    /// The squares of the coefficients' third differences, which leave parabolas free.
+    roughness: Envelope,
+    /// Faint penalties of lower order, which only settle what too few points leave open.
+    faint: Envelope,
 }
 
-impl Data<'_> {
+/// The normal equations of the points, at one trust in each.
+struct Weighed {
+    trust: Vec<f64>,
+    matrix: Envelope,
+    right: Vec<f64>,
+}
+
+impl<'a> Data<'a> {
+    fn new(x: &[f64], y: &'a [f64], noise: &[f64]) -> Self {
+        let segments = (x.len() / 2).clamp(1, MOST_SEGMENTS);
+        let basis = Basis { start: x[0], step: (x[x.len() - 1] - x[0]).max(1e-9) / segments as f64, segments };
+        let precisions: Vec<_> = noise.iter().map(|noise| noise.powi(-2)).collect();
+        let typical = robust::median(precisions.iter().copied()) * x.len() as f64 / segments as f64;
+        let mut roughness = Envelope::banded(segments + 3, 3);
+        let mut faint = roughness.clone();
+        (0..segments).for_each(|first| roughness.add_square(first, &[1.0, -3.0, 3.0, -1.0], 1.0));
+        (0..segments + 1).for_each(|first| faint.add_square(first, &[1.0, -2.0, 1.0], 1e-6 * typical));
+        (0..segments + 2).for_each(|first| faint.add_square(first, &[1.0, -1.0], 1e-9 * typical));
+        Self { basis, rows: x.iter().map(|&x| basis.at(x)).collect(), y, precisions, typical, roughness, faint }
+    }
+
+    fn weight(&self, trust: &[f64], index: usize) -> f64 {
+        trust[index].max(1e-6) * self.precisions[index]
+    }
+
+    fn weigh(&self, trust: Vec<f64>) -> Weighed {
+        let (mut matrix, mut right) = (self.faint.clone(), vec![0.0; self.basis.segments + 3]);
+        for (index, (first, values)) in self.rows.iter().enumerate() {
+            let weight = self.weight(&trust, index);
+            matrix.add_square(*first, values, weight);
+            right[*first..].iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value * self.y[index]);
+        }
+        Weighed { trust, matrix, right }
+    }
+
+    /// Fits and judges in turn, until the trust in each point stays as it is.
     fn settle(&self, mut fit: Smoothed, stiffness: f64) -> Option<Smoothed> {
         for _ in 0..4 {
-            let trust = fit.trusts();
-            fit = self.fit(stiffness, &trust)?;
-            if fit.agrees_with(&trust) {
+            let weighed = self.weigh(fit.trusts());
+            fit = self.judge(self.fit(&weighed, stiffness)?, &weighed);
+            if fit.agrees_with(&weighed.trust) {
                 break;
             }
         }
@@ -109,63 +160,41 @@ impl Data<'_> {
     }
 
     fn misprediction(&self, fit: &Smoothed, trust: &[f64]) -> f64 {
-        let loss = |index: usize| ((self.y[index] - fit.points[index].expected) / self.noise[index]).powi(2).ln_1p();
+        let loss =
+            |index: usize| (1.0 + (self.y[index] - fit.points[index].expected).powi(2) * self.precisions[index]).ln();
         (0..self.y.len()).map(|index| trust[index].max(0.2) * loss(index)).sum()
     }
 
-    fn fit(&self, stiffness: f64, trust: &[f64]) -> Option<Smoothed> {
-        let size = self.basis.segments + 3;
-        let (mut normal, mut right) = (DMatrix::zeros(size, size), DVector::zeros(size));
-        let mut add = |first: usize, values: &[f64], weight: f64, target: f64| {
-            for (row, value) in values.iter().enumerate() {
-                right[first + row] += weight * value * target;
-                values
-                    .iter()
-                    .enumerate()
-                    .for_each(|(column, other)| normal[(first + row, first + column)] += weight * value * other);
-            }
-        };
-        let weight = |index: usize| trust[index].max(1e-6) / self.noise[index].powi(2);
-        self.rows
-            .iter()
-            .enumerate()
-            .for_each(|(index, (first, values))| add(*first, values, weight(index), self.y[index]));
-        let typical = robust::median(self.noise.iter().map(|noise| noise.powi(-2))) * self.y.len() as f64
-            / self.basis.segments as f64;
-        // Parabolas go free. The faint lower orders only settle what too few points leave open.
-        let differences: [(&[f64], f64); 3] =
-            [(&[1.0, -3.0, 3.0, -1.0], 10f64.powf(stiffness)), (&[1.0, -2.0, 1.0], 1e-6), (&[1.0, -1.0], 1e-9)];
-        for (values, strength) in differences {
-            (0..=size - values.len()).for_each(|first| add(first, values, typical * strength, 0.0));
-        }
-        let inverse = normal.cholesky()?.inverse();
-        let mut fit = Smoothed { basis: self.basis, coefficients: &inverse * right, points: vec![], scatter: 1.0 };
-
+    fn fit(&self, weighed: &Weighed, stiffness: f64) -> Option<Smoothed> {
+        let mut matrix = weighed.matrix.clone();
+        matrix.add_multiple(&self.roughness, self.typical * 10f64.powf(stiffness));
+        let factors = matrix.factor()?;
+        let coefficients = factors.solve(weighed.right.clone());
+        let covariance = factors.inverse();
         let left_out = |(index, (first, values)): (usize, &(usize, [f64; 4]))| {
-            let block = inverse.fixed_view::<4, 4>(*first, *first);
-            let values = nalgebra::Vector4::from(*values);
-            let (variance, fitted) =
-                (values.dot(&(block * values)), values.dot(&fit.coefficients.fixed_rows::<4>(*first)));
-            let others = (1.0 - weight(index) * variance).max(1e-9);
-            Point {
-                expected: self.y[index] - (self.y[index] - fitted) / others,
-                variance: variance / others,
-                trust: 1.0,
-            }
+            let (variance, fitted) = (covariance.square(*first, values), dot(values, &coefficients[*first..first + 4]));
+            let inflation = 1.0 / (1.0 - self.weight(&weighed.trust, index) * variance).max(1e-9);
+            let expected = self.y[index] - (self.y[index] - fitted) * inflation;
+            Point { expected, variance: variance * inflation, trust: 1.0 }
         };
-        fit.points = self.rows.iter().enumerate().map(left_out).collect();
-        let surprise = |index: usize, point: &Point| {
-            (self.y[index] - point.expected).abs() / (self.noise[index].powi(2) + point.variance).sqrt()
+        let points = self.rows.iter().enumerate().map(left_out).collect();
+        Some(Smoothed { basis: self.basis, coefficients, covariance, points, scatter: 1.0 })
+    }
+
+    /// The fit with its scatter, and the trust that each point deserves.
+    fn judge(&self, mut fit: Smoothed, weighed: &Weighed) -> Smoothed {
+        let surprise = |(index, point): (usize, &Point)| {
+            (self.y[index] - point.expected).abs() / (1.0 / self.precisions[index] + point.variance).sqrt()
         };
-        let surprises: Vec<_> = fit.points.iter().enumerate().map(|(index, point)| surprise(index, point)).collect();
+        let surprises: Vec<_> = fit.points.iter().enumerate().map(surprise).collect();
         fit.scatter = (robust::DEVIATIONS_PER_MEDIAN * robust::median(surprises.iter().copied())).max(LEAST_SCATTER);
         // An outlier makes its neighbours look wrong too, so only the worst of a neighbourhood is judged in full.
         for (index, point) in fit.points.iter_mut().enumerate() {
-            let worst_near =
-                surprises[index.saturating_sub(2)..surprises.len().min(index + 3)].iter().copied().fold(1e-9, f64::max);
-            let blame = if trust[index] < 0.5 { 1.0 } else { (surprises[index] / worst_near).powi(2) };
-            point.trust = 1.0 / (1.0 + (blame * surprises[index] / (OUTLIER * fit.scatter)).powi(6));
+            let near = &surprises[index.saturating_sub(2)..surprises.len().min(index + 3)];
+            let worst_near = near.iter().copied().fold(1e-9, f64::max);
+            let blame = if weighed.trust[index] < 0.5 { 1.0 } else { (surprises[index] / worst_near).powi(2) };
+            point.trust = trust_at(blame * surprises[index] / fit.scatter);
         }
-        Some(fit)
+        fit
     }
 }

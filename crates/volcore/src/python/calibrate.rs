@@ -1,12 +1,11 @@
 use super::{Floats, Out, level, same_length, values};
-use crate::calibrate::mixture::{self, Mixture};
 use crate::calibrate::{self, Smile, heston, smoother, svi};
 use crate::parallel;
 use crate::pricing::batch;
 use crate::pricing::heston::{Effort, Heston};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::{PyArithmeticError, PyValueError};
-use pyo3::{create_exception, prelude::*, types::PyDict};
+use pyo3::{create_exception, prelude::*};
 use std::ops::Range;
 
 create_exception!(_core, NoFit, PyArithmeticError);
@@ -17,7 +16,7 @@ impl From<calibrate::Error> for PyErr {
     }
 }
 
-type Counts<'py> = PyReadonlyArray1<'py, u32>;
+pub(super) type Counts<'py> = PyReadonlyArray1<'py, u32>;
 
 /// Quotes in order of `tau` and `k`. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
@@ -37,7 +36,7 @@ impl Quotes<'_> {
     }
 }
 
-fn by_expiry<'py>(
+pub(super) fn by_expiry<'py>(
     k: &Floats<'py>,
     tau: &Floats,
     threads: usize,
@@ -125,55 +124,11 @@ pub fn smooth_smiles<'py>(
 }
 
 /// The rows of consecutive groups of these sizes.
-fn runs(sizes: &[u32]) -> Vec<Range<usize>> {
+pub(super) fn runs(sizes: &[u32]) -> Vec<Range<usize>> {
     let mut end = 0;
     let run = |&size: &u32| {
         end += size as usize;
         end - size as usize..end
     };
     sizes.iter().map(run).collect()
-}
-
-/// One underlying's mixtures, read from the attributes of a Python object.
-#[derive(FromPyObject)]
-pub struct Mixtures<'py> {
-    taus: Floats<'py>,
-    kernels: Floats<'py>,
-    counts: Counts<'py>,
-    values: Floats<'py>,
-    weights: Floats<'py>,
-}
-
-/// The arrays of `Mixtures` by name, and for each quote how far it was trusted.
-#[pyfunction]
-pub fn fit_mixtures<'py>(py: Python<'py>, quotes: Quotes, threads: usize) -> PyResult<(Bound<'py, PyDict>, Out<'py>)> {
-    let smiles = quotes.smiles()?;
-    let (mixtures, trust) = py.detach(|| mixture::fit(&smiles, threads))?;
-    let atoms = || mixtures.iter().flat_map(|mixture| &mixture.atoms);
-    let arrays = PyDict::new(py);
-    arrays.set_item("taus", PyArray1::from_iter(py, mixtures.iter().map(|mixture| mixture.tau)))?;
-    arrays.set_item("kernels", PyArray1::from_iter(py, mixtures.iter().map(|mixture| mixture.kernel)))?;
-    arrays.set_item("counts", PyArray1::from_iter(py, mixtures.iter().map(|mixture| mixture.atoms.len() as u32)))?;
-    arrays.set_item("values", PyArray1::from_iter(py, atoms().map(|atom| atom.0)))?;
-    arrays.set_item("weights", PyArray1::from_iter(py, atoms().map(|atom| atom.1)))?;
-    Ok((arrays, trust.into_pyarray(py)))
-}
-
-/// The implied vols of one underlying's mixtures, at any points.
-#[pyfunction]
-pub fn mixture_vols<'py>(mixtures: Mixtures, k: Floats<'py>, tau: Floats, threads: usize) -> PyResult<Out<'py>> {
-    let (taus, kernels, rows) = (values(&mixtures.taus)?, values(&mixtures.kernels)?, runs(values(&mixtures.counts)?));
-    let (means, weights) = (values(&mixtures.values)?, values(&mixtures.weights)?);
-    same_length(&[taus.len(), kernels.len(), rows.len()])?;
-    same_length(&[rows.last().map_or(0, |rows| rows.end), means.len(), weights.len()])?;
-    let expiry = |(index, rows): (usize, Range<usize>)| Mixture {
-        tau: taus[index],
-        kernel: kernels[index],
-        atoms: rows.map(|row| (means[row], weights[row])).collect(),
-    };
-    let expiries: Vec<_> = rows.into_iter().enumerate().map(expiry).collect();
-    by_expiry(&k, &tau, threads, |tau, ks| {
-        let mixture = Mixture::at(&expiries, tau);
-        ks.iter().map(|&k| mixture.vol(k)).collect()
-    })
 }

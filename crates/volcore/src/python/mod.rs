@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod chain;
+mod mixture;
 mod nn;
 mod pricing;
 mod sift;
@@ -52,11 +53,11 @@ fn fma_peak(py: Python, simd: &str, threads: usize) -> PyResult<f64> {
 #[pymodule]
 mod _core {
     #[pymodule_export]
-    use super::calibrate::{
-        NoFit, fit_heston, fit_mixtures, fit_slices, heston_values, mixture_vols, smooth_smiles, svi_variances,
-    };
+    use super::calibrate::{NoFit, fit_heston, fit_slices, heston_values, smooth_smiles, svi_variances};
     #[pymodule_export]
     use super::chain::solve_chains;
+    #[pymodule_export]
+    use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols};
     #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
@@ -72,6 +73,8 @@ mod _core {
     const VERDICTS: [&str; 16] = crate::chain::Verdict::NAMES;
     #[pymodule_export]
     const FORWARD_SOURCES: [&str; 4] = crate::chain::Source::NAMES;
+    #[pymodule_export]
+    const ARBITRAGE_TOLERANCE: f64 = crate::calibrate::arbitrage::TOLERANCE;
     #[pymodule_export]
     const STEEPEST_WING: f64 = crate::pricing::STEEPEST_WING;
     #[pymodule_export]

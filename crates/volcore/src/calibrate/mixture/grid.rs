@@ -1,164 +1,168 @@
-//! One expiry's atoms, and the quotes as linear functions of the unknowns.
+//! One expiry's atoms, and its prices as linear functions of the unknowns.
 //!
 //! The unknowns are the discrete variable's time values at its own atoms. A probability is then a
-//! second difference, the mean is one by construction, and a quote depends only on the atoms near it.
+//! second difference, the mean is one by construction, and a price depends only on the atoms near it.
 
 use super::guide::Guide;
-use crate::pricing::black;
+use super::lognormal::Lognormal;
+use crate::calibrate::envelope::dot;
 
-/// The gap between atoms, in standard deviations at their own implied vol.
+/// The gap between atoms: in standard deviations at their own implied vol, and the least as a multiple of the kernel
+/// and as a share of the distance from the money.
 const SPACING: f64 = 0.22;
-/// Beyond the quotes each gap is this much wider than the last, until the time value is this small.
+const LEAST_GAPS: (f64, f64) = (1.2, 0.04);
+/// Beyond the quotes each gap is this much wider than the last, until the time value is `NEGLIGIBLE`.
 const WIDENING: f64 = 1.45;
-const NEGLIGIBLE: f64 = 2e-8;
-const FARTHEST_K: f64 = 5.0;
-/// The guide's noise: among the quotes as a share of its vol, and beyond them as a share of its price.
-const GUIDE_NOISE: (f64, f64) = (0.02, 0.5);
+pub(super) const NEGLIGIBLE: f64 = 2e-8;
+/// A price depends on the atoms within this many kernels of its strike, and so on at most `WIDTH` unknowns.
+const NEAR: f64 = 4.5;
+const WIDTH: usize = 10;
 
-/// A weighted residual, `constant + sum(slopes * values[first..])`, in units of its noise.
-pub(super) struct Row {
+/// A time value, as `constant + sum(slopes * values[first..])`.
+pub(super) struct Price {
     pub first: usize,
-    pub slopes: Vec<f64>,
+    length: usize,
+    slopes: [f64; WIDTH + 2],
     pub constant: f64,
-    /// Its value if the fit were the guide.
-    pub at_guide: f64,
+}
+
+impl Price {
+    pub fn slopes(&self) -> &[f64] {
+        &self.slopes[..self.length]
+    }
+
+    pub fn at(&self, values: &[f64]) -> f64 {
+        self.constant + dot(self.slopes(), &values[self.first..])
+    }
+
+    /// Takes away a multiple of the price at the node before.
+    pub fn less(&self, before: &Self, multiple: f64) -> Self {
+        let (first, mut slopes) = (before.first.min(self.first), [0.0; WIDTH + 2]);
+        slopes[self.first - first..].iter_mut().zip(self.slopes()).for_each(|(sum, slope)| *sum = *slope);
+        slopes[before.first - first..]
+            .iter_mut()
+            .zip(before.slopes())
+            .for_each(|(sum, slope)| *sum -= multiple * slope);
+        let length = (self.first + self.length).max(before.first + before.length) - first;
+        Self { first, length: length.min(WIDTH + 2), slopes, constant: self.constant - multiple * before.constant }
+    }
 }
 
 pub(super) struct Grid {
     /// Strikes over the forward, with 1 among them. The time value is zero at both ends.
     pub nodes: Vec<f64>,
-    /// About how large the time value is at each.
-    pub sizes: Vec<f64>,
+    /// The logarithms of the nodes.
+    pub ks: Vec<f64>,
+    /// The reciprocal of the gap after each node.
+    pub closeness: Vec<f64>,
     pub kernel: f64,
 }
 
+/// The log-moneyness on each side at which a guide's time value becomes negligible.
+pub(super) fn reach(guide: &Guide) -> [f64; 2] {
+    let deviation = guide.deviation(0.0);
+    let farthest = (deviation * (6.0 + deviation)).clamp(5.0, 100.0);
+    guide.falls_to(NEGLIGIBLE).map(|k| (k + deviation.copysign(k)).clamp(-farthest, farthest))
+}
+
 impl Grid {
-    /// It reaches at least as far as the expiry before, or it could not lie above it.
-    pub fn new(guide: &Guide, kernel: f64, before: Option<&Self>) -> Self {
-        let side = |sign: f64, needed: f64| {
-            let distance = |k: f64| k.abs() / guide.deviation(k);
-            let (mut ks, mut k, mut step) = (vec![], 0.0_f64, 0.0_f64);
-            while k * sign < needed * sign
-                || (k.abs() < FARTHEST_K && (guide.covers(k) || guide.time_value(k) > NEGLIGIBLE))
-            {
-                // Where the vol climbs, the distance from the money grows more slowly than `k`.
-                let pace = ((distance(k + sign * kernel) - distance(k)) / kernel).max(0.25 / guide.deviation(k));
-                step = if guide.covers(k) {
-                    (SPACING / pace).max(1.2 * kernel).max(0.04 * k.abs())
-                } else {
-                    WIDENING * step
-                };
-                k = (k + sign * step).clamp(-FARTHEST_K, FARTHEST_K);
-                ks.push(k);
-                if k.abs() == FARTHEST_K {
-                    break;
+    /// Nodes from one of `ends` to the other, `fineness` times as far apart as usual.
+    pub fn new(guide: &Guide, kernel: f64, fineness: f64, ends: [f64; 2]) -> Self {
+        let mut ks = Vec::with_capacity(48);
+        for end in ends {
+            let (mut k, mut step, mut last) = (0.0_f64, 0.0, (-1.0, 0.0));
+            while k.abs() < end.abs() {
+                step *= WIDENING;
+                if guide.covers(k) {
+                    // Where the vol climbs, the distance from the money grows more slowly than `k`.
+                    let deviation = guide.deviation(k);
+                    let here = (k.abs(), k.abs() / deviation);
+                    let pace = if k == 0.0 { 1.0 / deviation } else { (here.1 - last.1) / (here.0 - last.0) };
+                    let wanted = (SPACING / pace.max(0.25 / deviation)).max(LEAST_GAPS.1 * k.abs());
+                    (step, last) = ((fineness * wanted).max(LEAST_GAPS.0 * kernel), here);
                 }
+                k = if k.abs() + step + LEAST_GAPS.0 * kernel < end.abs() { k + step.copysign(end) } else { end };
+                ks.push(k);
             }
-            ks
+            if end < 0.0 {
+                ks.reverse();
+                ks.push(0.0);
+            }
+        }
+        let nodes: Vec<_> = ks.iter().map(|k| k.exp()).collect();
+        Self { closeness: nodes.windows(2).map(|pair| 1.0 / (pair[1] - pair[0])).collect(), nodes, ks, kernel }
+    }
+
+    /// The time value at a strike, which is `exp(k)`.
+    pub fn price(&self, k: f64, strike: f64) -> Price {
+        let (lognormal, reach) = (Lognormal::new(self.kernel), NEAR * self.kernel);
+        let from = self.ks.partition_point(|&node| node < k - reach);
+        let to = from + self.ks[from..].iter().take_while(|&&node| node < k + reach).count();
+        let last = self.nodes.len() - 1;
+        let (first, end) = (from.saturating_sub(1).clamp(1, last), (to + 1).min(last));
+        let payoff = |node: usize| {
+            let mean = self.nodes[node];
+            let intrinsic = if k >= 0.0 { mean - strike } else { strike - mean };
+            let is_near = (from..to).contains(&node);
+            intrinsic.max(0.0) + if is_near { lognormal.time_value(mean, strike, k - self.ks[node]) } else { 0.0 }
         };
-        let needed = before.map_or((0.0, 0.0), |grid| (grid.nodes[0].ln(), grid.nodes[grid.nodes.len() - 1].ln()));
-        let ks: Vec<_> = side(-1.0, needed.0).into_iter().rev().chain([0.0]).chain(side(1.0, needed.1)).collect();
-        let size = |&k: &f64| {
-            // Beyond its own quotes, an expiry is still worth at least the one before.
-            let earlier = before.filter(|_| !guide.covers(k)).map_or(0.0, |grid| grid.between(&grid.sizes, k.exp()));
-            guide.time_value(k).max(earlier).max(NEGLIGIBLE)
-        };
-        Self { sizes: ks.iter().map(size).collect(), nodes: ks.into_iter().map(f64::exp).collect(), kernel }
+        let constant = if k.abs() < reach { lognormal.time_value(1.0, strike, k) } else { 0.0 };
+        let (mut slopes, length) = ([0.0; WIDTH + 2], end.saturating_sub(first));
+        let mut here = payoff(first);
+        let mut rise = (here - payoff(first - 1)) * self.closeness[first - 1];
+        for (node, slope) in (first..).zip(&mut slopes[..length]) {
+            let next = payoff(node + 1);
+            let next_rise = (next - here) * self.closeness[node];
+            (*slope, here, rise) = (next_rise - rise, next, next_rise);
+        }
+        Price { first, length, slopes, constant }
     }
 
-    /// One for each quote, and a faint one from the guide at each node.
-    pub fn rows(&self, guide: &Guide) -> Vec<Row> {
-        let (smile, root) = (guide.smile, guide.smile.tau.sqrt());
-        let quoted = guide.trust().enumerate().map(|(index, trust)| {
-            // Prices are linear in the vol about the guide, so that a wild quote has no wild vega.
-            let (k, about) = (smile.ks[index], guide.deviation(smile.ks[index]));
-            let vega = black::time_value_slope(k, about);
-            let noise = smile.noise[index] * root * guide.curve.scatter.max(1.0) / trust.max(1e-12).sqrt();
-            self.row(k.exp(), guide.time_value(k), vega * (smile.vols[index] * root - about), vega * noise)
-        });
-        let guided = (1..self.nodes.len() - 1).map(|index| {
-            let (k, size) = (self.nodes[index].ln(), self.sizes[index]);
-            let deviation = guide.deviation(k);
-            let noise = if guide.covers(k) {
-                GUIDE_NOISE.0 * deviation * black::time_value_slope(k, deviation)
-            } else {
-                GUIDE_NOISE.1 * size
-            };
-            self.row(self.nodes[index], size, 0.0, noise)
-        });
-        quoted.chain(guided).collect()
-    }
-
-    /// For a time value that is `excess` above the guide's.
-    fn row(&self, strike: f64, guided: f64, excess: f64, noise: f64) -> Row {
-        let per_noise = 1.0 / (noise + NEGLIGIBLE);
-        let smoothing = |node: f64| node * black::time_value((strike / node).ln(), self.kernel);
-        let near = |sign: f64| self.nodes.partition_point(|&node| node < strike * (sign * 4.5 * self.kernel).exp());
-        let (first, end) = (near(-1.0).saturating_sub(1).max(1), (near(1.0) + 1).min(self.nodes.len() - 1));
-        let nodes = &self.nodes[first - 1..(end + 1).max(first)];
-        let calls: Vec<_> = nodes.iter().map(|&node| (node - strike).max(0.0) + smoothing(node)).collect();
-        let slopes = (1..nodes.len().max(2) - 1).map(|index| bend(nodes, &calls, index) * per_noise).collect();
-        Row { first, slopes, constant: (smoothing(1.0) - guided - excess) * per_noise, at_guide: -excess * per_noise }
-    }
-
-    /// The two nodes around a strike, and their shares in a straight line between them.
-    pub fn around(&self, strike: f64) -> Option<[(usize, f64); 2]> {
-        let above = self.nodes.partition_point(|&node| node <= strike);
-        let (low, high) = (self.nodes[above.checked_sub(1)?], *self.nodes.get(above)?);
-        Some([(above - 1, (high - strike) / (high - low)), (above, (strike - low) / (high - low))])
-    }
-
-    fn between(&self, values: &[f64], strike: f64) -> f64 {
-        self.around(strike).iter().flatten().map(|&(node, share)| share * values[node]).sum()
-    }
-
-    fn probability(&self, values: &[f64], index: usize) -> f64 {
-        bend(&self.nodes, values, index) + f64::from(self.nodes[index] == 1.0)
+    /// The node at or below a strike and the share of the one above, in a straight line between them.
+    pub fn around(&self, strike: f64) -> Option<(usize, f64)> {
+        let below = self.nodes.partition_point(|&node| node <= strike).checked_sub(1)?;
+        Some((below, (strike - self.nodes[below]) * self.closeness.get(below)?))
     }
 
     pub fn atoms(&self, values: &[f64]) -> Vec<(f64, f64)> {
-        (0..values.len())
-            .map(|index| (self.nodes[index], self.probability(values, index)))
-            .filter(|atom| atom.1 > 0.0)
-            .collect()
+        let rise = |from: usize| self.closeness.get(from).map_or(0.0, |by| (values[from + 1] - values[from]) * by);
+        let probability =
+            |node: usize| rise(node) - node.checked_sub(1).map_or(0.0, rise) + f64::from(self.nodes[node] == 1.0);
+        (0..values.len()).map(|node| (self.nodes[node], probability(node))).filter(|atom| atom.1 > 0.0).collect()
     }
 
-    /// Replaces the call prices with their convex hull, and then lifts them to the expiry before. The larger of
-    /// two convex functions is convex, so both conditions then hold.
-    pub fn repair(&self, values: &mut [f64], before: Option<(&Self, &[f64])>) {
-        let intrinsic = |index: usize| (1.0 - self.nodes[index]).max(0.0);
-        let call = |index: usize| values[index].max(0.0) + intrinsic(index);
-        let slope = |from: usize, to: usize| (call(to) - call(from)) / (self.nodes[to] - self.nodes[from]);
-        let mut hull: Vec<usize> = Vec::new();
-        for index in 0..values.len() {
-            while hull.len() > 1
-                && slope(hull[hull.len() - 2], hull[hull.len() - 1]) >= slope(hull[hull.len() - 1], index)
+    /// Replaces the call prices with their convex hull, so that no probability is negative.
+    pub fn make_convex(&self, values: &mut [f64]) {
+        let nodes = &self.nodes;
+        for (value, node) in values.iter_mut().zip(nodes) {
+            *value = value.max(0.0).min(node.min(1.0));
+        }
+        // The intrinsic value is kept apart, or its rounding would swamp the far puts.
+        let chord = |values: &[f64], from: usize, to: usize, at: usize| {
+            let share = (nodes[at] - nodes[from]) / (nodes[to] - nodes[from]);
+            let kink = (share * (nodes[to] - 1.0)).min((1.0 - share) * (1.0 - nodes[from])).max(0.0);
+            (1.0 - share) * values[from] + share * values[to] + kink
+        };
+        let mut hull: Vec<usize> = Vec::with_capacity(values.len());
+        for node in 0..values.len() {
+            while let [.., from, middle] = hull[..]
+                && values[middle] > chord(values, from, node, middle)
             {
                 hull.pop();
             }
-            hull.push(index);
+            hull.push(node);
         }
-        let along = |ends: &[usize]| {
-            let (from, to) = (ends[0], ends[1]);
-            (from..to).map(move |index| (from, to, index))
-        };
-        let convex: Vec<_> = hull
-            .windows(2)
-            .flat_map(along)
-            .map(|(from, to, index)| {
-                call(from) + slope(from, to) * (self.nodes[index] - self.nodes[from]) - intrinsic(index)
-            })
-            .collect();
-        for (index, convex) in convex.into_iter().enumerate() {
-            values[index] = convex.max(before.map_or(0.0, |(grid, values)| grid.between(values, self.nodes[index])));
+        for ends in hull.windows(2) {
+            (ends[0] + 1..ends[1]).for_each(|node| values[node] = chord(values, ends[0], ends[1], node));
         }
     }
-}
 
-/// The change of slope at a node of the line through the points, which is level beyond them.
-pub(super) fn bend(nodes: &[f64], values: &[f64], index: usize) -> f64 {
-    let slope = |to: usize| {
-        if to == 0 || to == nodes.len() { 0.0 } else { (values[to] - values[to - 1]) / (nodes[to] - nodes[to - 1]) }
-    };
-    slope(index + 1) - slope(index)
+    /// Lifts time values to those of an earlier expiry. The larger of two convex functions is convex.
+    pub fn lift(&self, values: &mut [f64], earlier: &Self, floor: &[f64]) {
+        for (value, &node) in values.iter_mut().zip(&self.nodes) {
+            if let Some((below, share)) = earlier.around(node) {
+                *value = value.max((1.0 - share) * floor[below] + share * floor[below + 1]);
+            }
+        }
+    }
 }

@@ -1,152 +1,226 @@
-//! The quadratic program over all expiries, solved by Clarabel.
+//! The quadratic program over a run of neighbouring expiries.
+//!
+//! Bids, asks and the conditions of no arbitrage are all squares that count on one side only, the conditions with a
+//! very large weight. Newton's method then ends in a few steps, each a banded solve with the sides that the last one
+//! broke (the primal-dual active set method of Hintermueller, Ito and Kunisch, 2002).
 
-use super::grid::{Grid, Row};
+use super::slice::{Normal, Slice};
 use crate::calibrate::Error;
-use clarabel::algebra::CscMatrix;
-use clarabel::solver::{DefaultSettings, DefaultSolver, IPSolver, NonnegativeConeT, SolverStatus};
+use crate::calibrate::envelope::Envelope;
 
-/// An expiry pushed this many noises from its own smile, at the median, is in arbitrage with another.
-const CONFLICT: f64 = 2.0;
-const MOST_ROUNDS: usize = 8;
+/// A condition's weight over that of the best known of its unknowns, and at most over that of the least known.
+const STIFFNESS: (f64, f64) = (1e1, 1e8);
+/// The search ends when the terms that a step wrongly counted or left out come to less than this.
+const TOLERANCE: f64 = 0.1;
+/// The first steps are taken whole, which is quickest. The later ones only as far as the objective falls, which is sure.
+const BOLD_STEPS: usize = 3;
+const MOST_STEPS: usize = 60;
+const MOST_REWEIGHINGS: usize = 4;
 
-#[derive(Default)]
-struct Triplets(Vec<usize>, Vec<usize>, Vec<f64>);
-
-impl Triplets {
-    fn push(&mut self, row: usize, column: usize, value: f64) {
-        self.0.push(row);
-        self.1.push(column);
-        self.2.push(value);
-    }
-
-    fn matrix(self, rows: usize, columns: usize) -> CscMatrix {
-        CscMatrix::new_from_triplets(rows, columns, self.0, self.1, self.2)
-    }
+/// `constant + sum(slopes * values[unknowns]) >= 0`, with the unknowns in increasing order.
+struct Condition {
+    unknowns: [usize; 3],
+    slopes: [f64; 3],
+    constant: f64,
+    weight: f64,
 }
 
-/// The unknowns: each grid's inner time values, over their sizes so that all are near one.
-struct Unknowns<'a> {
-    grids: &'a [Grid],
-    starts: Vec<usize>,
-}
-
-impl Unknowns<'_> {
-    fn count(&self) -> usize {
-        self.starts[self.grids.len()]
+impl Condition {
+    fn slack(&self, values: &[f64]) -> f64 {
+        self.constant + (0..3).map(|term| self.slopes[term] * values[self.unknowns[term]]).sum::<f64>()
     }
 
-    fn index(&self, expiry: usize, node: usize) -> Option<usize> {
-        (0 < node && node + 1 < self.grids[expiry].nodes.len()).then(|| self.starts[expiry] + node - 1)
-    }
-}
-
-/// Each grid's time values. Where the market's own expiries conflict, the rounds weigh the odd one down,
-/// so that it does not drag the others along.
-pub(super) fn solve(grids: &[Grid], blocks: Vec<Vec<Row>>, mut weights: Vec<f64>) -> Result<Vec<Vec<f64>>, Error> {
-    let ends = grids.iter().scan(0, |end, grid| {
-        *end += grid.nodes.len() - 2;
-        Some(*end)
-    });
-    let unknowns = Unknowns { grids, starts: [0].into_iter().chain(ends).collect() };
-    let (constraints, limits) = constraints(&unknowns);
-    let mut values = vec![];
-    for _ in 0..MOST_ROUNDS {
-        let (quadratic, linear) = objective(&unknowns, &blocks, &weights);
-        let settings = DefaultSettings {
-            verbose: false,
-            tol_gap_abs: 1e-1,
-            tol_gap_rel: 1e-12,
-            tol_feas: 1e-7,
-            iterative_refinement_enable: false,
-            ..DefaultSettings::default()
-        };
-        let cones = [NonnegativeConeT(limits.len())];
-        let mut solver = DefaultSolver::new(&quadratic, &linear, &constraints, &limits, &cones, settings)
-            .map_err(|_| Error::NoConvergence)?;
-        solver.solve();
-        let near_enough = [SolverStatus::Solved, SolverStatus::AlmostSolved, SolverStatus::InsufficientProgress];
-        if !near_enough.contains(&solver.solution.status) || solver.solution.x.iter().any(|value| !value.is_finite()) {
-            return Err(Error::NoConvergence);
+    fn add_to(&self, normal: &mut Normal) {
+        for (term, &row) in self.unknowns.iter().enumerate() {
+            let scaled = self.weight * self.slopes[term];
+            normal.right[row] -= scaled * self.constant;
+            (0..=term).for_each(|other| normal.matrix.add(row, self.unknowns[other], scaled * self.slopes[other]));
         }
-        let value = |expiry: usize, node: usize| {
-            unknowns.index(expiry, node).map_or(0.0, |index| solver.solution.x[index] * grids[expiry].sizes[node])
-        };
-        values = (0..grids.len())
-            .map(|expiry| (0..grids[expiry].nodes.len()).map(|node| value(expiry, node)).collect::<Vec<_>>())
-            .collect();
+    }
+}
 
-        let reweighed: Vec<_> = blocks
-            .iter()
-            .zip(&values)
-            .map(|(rows, values)| (CONFLICT / displacement(rows, values)).min(1.0).powi(2))
-            .collect();
-        if reweighed.iter().zip(&weights).all(|(new, old)| (new / old - 1.0_f64).abs() < 0.2) {
+/// Solves again until the quotes that cannot be met have lost their weight.
+pub(super) fn solve_robustly(slices: &mut [Slice]) -> Result<(), Error> {
+    for _ in 0..MOST_REWEIGHINGS {
+        if slices.iter_mut().map(Slice::reweigh).filter(|&changed| changed).count() == 0 {
             break;
         }
-        weights = reweighed;
+        solve(slices)?;
     }
-    Ok(values)
+    Ok(())
 }
 
-fn displacement(rows: &[Row], values: &[f64]) -> f64 {
-    let fitted = |row: &Row| {
-        row.constant + row.slopes.iter().zip(&values[row.first..]).map(|(slope, value)| slope * value).sum::<f64>()
-    };
-    crate::robust::median(rows.iter().map(|row| (fitted(row) - row.at_guide).abs()))
-}
-
-fn objective(unknowns: &Unknowns, blocks: &[Vec<Row>], weights: &[f64]) -> (CscMatrix, Vec<f64>) {
-    let (mut quadratic, mut linear) = (Triplets::default(), vec![0.0; unknowns.count()]);
-    for (expiry, (grid, rows)) in unknowns.grids.iter().zip(blocks).enumerate() {
-        let (size, start) = (grid.nodes.len(), unknowns.starts[expiry]);
-        let mut products = vec![0.0; size * size];
-        for row in rows {
-            let scaled: Vec<_> =
-                row.slopes.iter().zip(&grid.sizes[row.first..]).map(|(slope, size)| slope * size).collect();
-            for (node, slope) in (row.first..).zip(&scaled) {
-                linear[start + node - 1] += weights[expiry] * slope * row.constant;
-                (row.first..=node)
-                    .zip(&scaled)
-                    .for_each(|(other, with)| products[other * size + node] += weights[expiry] * slope * with);
-            }
-        }
-        for (cell, &product) in products.iter().enumerate().filter(|(_, product)| **product != 0.0) {
-            quadratic.push(start + cell / size - 1, start + cell % size - 1, product);
-        }
-    }
-    (quadratic.matrix(unknowns.count(), unknowns.count()), linear)
-}
-
-/// `matrix * unknowns <= limits`: no negative probability, and no time value below the expiry before.
-fn constraints(unknowns: &Unknowns) -> (CscMatrix, Vec<f64>) {
-    let (mut matrix, mut limits) = (Triplets::default(), Vec::new());
-    let mut at_most = |terms: &[(usize, usize, f64)], limit: f64| {
-        let scaled = |&(expiry, node, weight): &(usize, usize, f64)| {
-            Some((unknowns.index(expiry, node)?, weight * unknowns.grids[expiry].sizes[node]))
+/// Sets the slices' values, starting from those that they have.
+pub(super) fn solve(slices: &mut [Slice]) -> Result<(), Error> {
+    let program = Program::new(slices);
+    let mut values: Vec<_> = slices.iter().flat_map(|slice| slice.values.iter().copied()).collect();
+    let mut slacks = if values.is_empty() { vec![0.0; program.weights.len()] } else { program.slacks(&values) };
+    for step in 0..MOST_STEPS {
+        let Normal { matrix, right } = program.normal(&slacks);
+        let factors = matrix.factor().ok_or(Error::NoConvergence)?;
+        let next = factors.solve(right);
+        let next_slacks = program.slacks(&next);
+        let crossed = || {
+            slacks
+                .iter()
+                .zip(&next_slacks)
+                .zip(&program.weights)
+                .filter(|((from, to), _)| (**from < 0.0) != (**to < 0.0))
         };
-        let largest = terms.iter().filter_map(scaled).fold(0.0, |largest, (_, weight)| weight.abs().max(largest));
-        terms
-            .iter()
-            .filter_map(scaled)
-            .for_each(|(column, weight)| matrix.push(limits.len(), column, weight / largest));
-        limits.push(limit / largest);
-    };
-    for (expiry, grid) in unknowns.grids.iter().enumerate() {
-        let (nodes, last) = (&grid.nodes, grid.nodes.len() - 1);
-        for node in 1..last {
-            let (left, right) = (1.0 / (nodes[node] - nodes[node - 1]), 1.0 / (nodes[node + 1] - nodes[node]));
-            at_most(
-                &[(expiry, node - 1, -left), (expiry, node, left + right), (expiry, node + 1, -right)],
-                f64::from(nodes[node] == 1.0),
-            );
-            if let Some([(low, low_share), (high, high_share)]) =
-                expiry.checked_sub(1).and_then(|before| unknowns.grids[before].around(nodes[node]))
-            {
-                at_most(&[(expiry, node, -1.0), (expiry - 1, low, low_share), (expiry - 1, high, high_share)], 0.0);
+        let error: f64 = crossed().map(|((_, to), weight)| weight * to * to).sum();
+        if error < TOLERANCE {
+            values = next;
+            break;
+        }
+        if step < BOLD_STEPS {
+            (values, slacks) = (next, next_slacks);
+            continue;
+        }
+        let change: Vec<_> = next.iter().zip(&values).map(|(to, from)| to - from).collect();
+        let length = best_length(factors.square(&change), crossed().map(|((&from, &to), &weight)| (from, to, weight)));
+        values.iter_mut().zip(change).for_each(|(value, change)| *value += length * change);
+        slacks.iter_mut().zip(next_slacks).for_each(|(slack, next)| *slack += length * (next - *slack));
+    }
+    if !values.iter().all(|value| value.is_finite()) {
+        return Err(Error::NoConvergence);
+    }
+    let offsets = program.offsets;
+    for (slice, ends) in slices.iter_mut().zip(offsets.windows(2)) {
+        slice.values = values[ends[0]..ends[1]].to_vec();
+    }
+    Ok(())
+}
+
+/// The share of a step, up to all of it, at which the objective is least. `curvature` is that at the start, and
+/// `crossed` gives each slack that changes sign: at the start, at the end, and its weight.
+fn best_length(curvature: f64, crossed: impl Iterator<Item = (f64, f64, f64)>) -> f64 {
+    let mut kinks: Vec<_> =
+        crossed.map(|(from, to, weight)| (from / (from - to), weight * (from - to) * (from - to).abs())).collect();
+    kinks.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
+    // The objective's slope is `rise * length - fall` until the next kink.
+    let (mut rise, mut fall) = (curvature, curvature);
+    for (at, added) in kinks {
+        if rise * at >= fall {
+            break;
+        }
+        (rise, fall) = (rise + added, fall + added * at);
+    }
+    if rise > fall { (fall / rise).max(0.0) } else { 1.0 }
+}
+
+/// The one-sided terms of some slices: first the conditions, and then each quote's bid and ask.
+struct Program<'a> {
+    slices: &'a [Slice],
+    /// Where each slice's unknowns begin, and at last their number.
+    offsets: Vec<usize>,
+    conditions: Vec<Condition>,
+    weights: Vec<f64>,
+}
+
+impl<'a> Program<'a> {
+    fn new(slices: &'a [Slice]) -> Self {
+        let mut offsets = vec![0];
+        slices.iter().for_each(|slice| offsets.push(offsets[offsets.len() - 1] + slice.grid.nodes.len()));
+        let conditions = conditions(slices, &offsets);
+        let mut weights: Vec<_> = conditions.iter().map(|condition| condition.weight).collect();
+        for slice in slices {
+            weights
+                .extend(slice.rows.iter().flat_map(|row| [row.bid, row.ask].map(|side| row.weight * side.precision)));
+        }
+        Self { slices, offsets, conditions, weights }
+    }
+
+    /// How far each term is from counting, which it does when this is negative.
+    fn slacks(&self, values: &[f64]) -> Vec<f64> {
+        let mut slacks = Vec::with_capacity(self.weights.len());
+        slacks.extend(self.conditions.iter().map(|condition| condition.slack(values)));
+        for (slice, &offset) in self.slices.iter().zip(&self.offsets) {
+            for row in &slice.rows {
+                let price = row.price.at(&values[offset..]);
+                slacks.extend([price - row.bid.value, row.ask.value - price]);
             }
         }
-        at_most(&[(expiry, 1, -1.0)], 0.0);
-        at_most(&[(expiry, last - 1, -1.0)], 0.0);
+        slacks
     }
-    (matrix.matrix(limits.len(), unknowns.count()), limits)
+
+    /// The normal equations with the terms that count at these slacks.
+    fn normal(&self, slacks: &[f64]) -> Normal {
+        let bound =
+            || self.conditions.iter().zip(slacks).filter_map(|(condition, &slack)| (slack < 0.0).then_some(condition));
+        let mut normal = joined(self.slices, &self.offsets, bound());
+        bound().for_each(|condition| condition.add_to(&mut normal));
+        let mut sides = slacks[self.conditions.len()..].chunks(2);
+        for (slice, &offset) in self.slices.iter().zip(&self.offsets) {
+            for (row, slacks) in slice.rows.iter().zip(&mut sides) {
+                for (side, &slack) in [row.bid, row.ask].into_iter().zip(slacks) {
+                    if slack < 0.0 {
+                        normal.add(offset, &row.price, side, row.weight);
+                    }
+                }
+            }
+        }
+        normal
+    }
+}
+
+/// The slices' own normal equations side by side, with room for the conditions that bind.
+fn joined<'a>(slices: &[Slice], offsets: &[usize], bound: impl Iterator<Item = &'a Condition>) -> Normal {
+    if let [slice] = slices {
+        return slice.normal.clone();
+    }
+    let mut firsts = Vec::with_capacity(offsets[slices.len()]);
+    for (slice, offset) in slices.iter().zip(offsets) {
+        firsts.extend((0..slice.grid.nodes.len()).map(|node| offset + slice.normal.matrix.first(node)));
+    }
+    for &Condition { unknowns: [first, _, last], .. } in bound {
+        firsts[last] = firsts[last].min(first);
+    }
+    let mut matrix = Envelope::new(firsts.into_iter());
+    slices.iter().zip(offsets).for_each(|(slice, &offset)| matrix.set_block(offset, &slice.normal.matrix));
+    Normal { matrix, right: slices.iter().flat_map(|slice| slice.normal.right.iter().copied()).collect() }
+}
+
+/// No negative probability, and no time value below that of the expiry before.
+fn conditions(slices: &[Slice], offsets: &[usize]) -> Vec<Condition> {
+    // How well each unknown is known. The ends of a grid are fixed, and take no part.
+    let mut precisions = Vec::with_capacity(offsets[slices.len()]);
+    for slice in slices {
+        let inner = (1..slice.grid.nodes.len() - 1).map(|node| Some(slice.normal.matrix.get(node, node)));
+        precisions.extend([None].into_iter().chain(inner).chain([None]));
+    }
+    let mut conditions = Vec::with_capacity(2 * precisions.len());
+    let mut push = |unknowns: [usize; 3], mut slopes: [f64; 3], constant: f64| {
+        let (mut least, mut most) = (f64::INFINITY, 0.0_f64);
+        for (unknown, slope) in unknowns.into_iter().zip(&mut slopes) {
+            match precisions[unknown] {
+                Some(precision) if *slope != 0.0 => {
+                    let known = precision / (*slope * *slope);
+                    (least, most) = (least.min(known), most.max(known));
+                }
+                _ => *slope = 0.0,
+            }
+        }
+        conditions.push(Condition {
+            unknowns,
+            slopes,
+            constant,
+            weight: (STIFFNESS.0 * most).min(STIFFNESS.1 * least),
+        });
+    };
+    for (index, (Slice { grid, .. }, &offset)) in slices.iter().zip(offsets).enumerate() {
+        let last = grid.nodes.len() - 1;
+        push([offset, offset + 1, offset + 2], [0.0, 1.0, 0.0], 0.0);
+        push([offset + last - 2, offset + last - 1, offset + last], [0.0, 1.0, 0.0], 0.0);
+        for node in 1..last {
+            let (at, left, right) = (offset + node, grid.closeness[node - 1], grid.closeness[node]);
+            push([at - 1, at, at + 1], [left, -left - right, right], f64::from(grid.nodes[node] == 1.0));
+            if let Some((below, share)) =
+                index.checked_sub(1).and_then(|before| slices[before].grid.around(grid.nodes[node]))
+            {
+                let below = offsets[index - 1] + below;
+                push([below, below + 1, at], [share - 1.0, -share, 1.0], 0.0);
+            }
+        }
+    }
+    conditions
 }

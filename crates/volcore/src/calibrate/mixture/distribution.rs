@@ -1,0 +1,95 @@
+//! A fitted mixture: its prices and vols, and how it is carried to any time.
+
+use super::lognormal::{Lognormal, REACH};
+use crate::pricing::black;
+
+/// The distribution of the underlying over its forward at one time.
+#[derive(Clone, Debug)]
+pub struct Mixture {
+    pub tau: f64,
+    /// The lognormals' means in increasing order, each with its probability.
+    pub atoms: Vec<(f64, f64)>,
+    /// The deviation that the lognormals share.
+    pub kernel: f64,
+}
+
+impl Mixture {
+    /// The prices of the options that are out of the money, at strikes `exp(ks)` in any order.
+    pub fn time_values(&self, ks: &[f64], strikes: &[f64]) -> Vec<f64> {
+        let (lognormal, reach) = (Lognormal::new(self.kernel), REACH * self.kernel + 0.5 * self.kernel.powi(2));
+        let logs: Vec<_> = self.atoms.iter().map(|atom| atom.0.ln()).collect();
+        let value = |(&k, &strike): (&f64, &f64)| {
+            let above = logs.partition_point(|&log| log < k);
+            let paying = if k >= 0.0 { &self.atoms[above..] } else { &self.atoms[..above] };
+            let intrinsic: f64 = paying.iter().map(|(mean, probability)| probability * (mean - strike).abs()).sum();
+            let first = logs.partition_point(|&log| log < k - reach);
+            let near = self.atoms[first..].iter().zip(&logs[first..]).take_while(|&(_, &log)| log < k + reach);
+            near.fold(intrinsic, |sum, (&(mean, probability), log)| {
+                sum + probability * lognormal.time_value(mean, strike, k - log)
+            })
+        };
+        ks.iter().zip(strikes).map(value).collect()
+    }
+
+    /// The implied vols. Far beyond the last atom only the lognormal is left, and its vol is the floor.
+    pub fn vols(&self, ks: &[f64]) -> Vec<f64> {
+        let values = self.time_values(ks, &ks.iter().map(|k| k.exp()).collect::<Vec<_>>());
+        let deviation = |k: f64, value: f64| match black::deviation(k, value) {
+            Ok(deviation) if value > FAINTEST * k.exp().max(1.0) => deviation.max(self.kernel),
+            _ => self.kernel,
+        };
+        ks.iter().zip(values).map(|(&k, value)| deviation(k, value) / self.tau.sqrt()).collect()
+    }
+
+    /// The distribution at any time, from those at the expiries.
+    ///
+    /// Between two, each quantile moves in a straight line, which keeps the convex order and the smile's
+    /// shape. Before the first they start from the forward. After the last, the lognormal takes up the variance.
+    pub fn at(mixtures: &[Self], tau: f64) -> Self {
+        let split = mixtures.partition_point(|mixture| mixture.tau < tau);
+        let today = Self { tau: 0.0, atoms: vec![(1.0, 1.0)], kernel: 0.0 };
+        let before = split.checked_sub(1).map_or(&today, |index| &mixtures[index]);
+        let deviation =
+            |mixture: &Self| if mixture.tau > 0.0 { mixture.vols(&[0.0])[0] * mixture.tau.sqrt() } else { 0.0 };
+        let Some(after) = mixtures.get(split) else {
+            let kernel = before.kernel.hypot(deviation(before) * (tau / before.tau - 1.0).sqrt());
+            return Self { tau, kernel, ..before.clone() };
+        };
+        if after.tau == tau {
+            return after.clone();
+        }
+        let (start, end, elapsed) =
+            (deviation(before), deviation(after), (tau - before.tau) / (after.tau - before.tau));
+        let wanted = (start * start + elapsed * (end * end - start * start)).sqrt();
+        let share = if (end - start).abs() > 1e-9 { (wanted - start) / (end - start) } else { elapsed };
+        let between = |from: f64, to: f64| from + share * (to - from);
+        Self { tau, atoms: matched(&before.atoms, &after.atoms, between), kernel: between(before.kernel, after.kernel) }
+    }
+}
+
+/// The least price that has a vol of its own, near the end of the table of the normal tail.
+const FAINTEST: f64 = 1e-18;
+
+/// An atom `between` the two values at each quantile of two distributions.
+///
+/// They are matched from each end to the median, because a tiny probability far above the forward can hold much of
+/// the mean, and the rounding of all the others would swamp it.
+fn matched(from: &[(f64, f64)], to: &[(f64, f64)], between: impl Fn(f64, f64) -> f64) -> Vec<(f64, f64)> {
+    type Atoms<'a, 'b> = &'a mut dyn Iterator<Item = &'b (f64, f64)>;
+    let mut atoms = Vec::with_capacity(from.len() + to.len() + 1);
+    let mut half = |from: Atoms, to: Atoms| {
+        let (mut one, mut other, mut left) = (from.next().copied(), to.next().copied(), 0.5_f64);
+        while let (Some(source), Some(target), true) = (one, other, left > 0.0) {
+            let moved = left.min(source.1).min(target.1);
+            atoms.push((between(source.0, target.0), moved));
+            left -= moved;
+            one = if source.1 > moved { Some((source.0, source.1 - moved)) } else { from.next().copied() };
+            other = if target.1 > moved { Some((target.0, target.1 - moved)) } else { to.next().copied() };
+        }
+        atoms.len()
+    };
+    let lower = half(&mut from.iter(), &mut to.iter());
+    half(&mut from.iter().rev(), &mut to.iter().rev());
+    atoms[lower..].reverse();
+    atoms
+}
