@@ -1,9 +1,13 @@
 """Market series: reading them, when they are known, and fetching them."""
 
 import datetime as dt
+import gzip
 import io
+import socket
+import socketserver
 import threading
 import zipfile
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -84,6 +88,35 @@ def test_a_named_file_is_merged_unless_it_contradicts_the_series():
         volcli.load_market("mine.csv", name="vix")
 
 
+@pytest.mark.parametrize("days", [("01/05/2027", "01/04/2027"), ("2027-01-05", "2027-01-04")])
+def test_the_treasurys_file_of_early_january(days):
+    Path("yields.csv").write_text('Date,"1 Mo","1.5 Month","1 Yr"\n' + "".join(f"{day},4.1,4.1,4.1\n" for day in days))
+    assert set(volcli.load_market("yields.csv").series["first"]) == {dt.date(2027, 1, 4)}
+
+
+def test_the_treasurys_file_saved_again_with_the_day_first_is_in_doubt():
+    Path("yields.csv").write_text("Date,1 Mo\n05/01/2027,4.1\n04/01/2027,4.1\n")
+    with pytest.raises(DataError, match="day or the month first"):
+        volcli.load_market("yields.csv")
+
+
+def test_a_folder_of_series_names_what_else_it_holds():
+    Path("market").mkdir()
+    Path("market/VIX_History.csv").write_text(FILES["VIX_History.csv"])
+    Path("market/mine.csv").write_text("date,value\n2023-01-12,1\n")
+    loaded = volcli.load_market("market")
+    assert loaded.series["name"].to_list() == ["vix"]
+    assert "mine.csv" in loaded.notes[0]
+
+
+@dataclass
+class Unframed:
+    """A reply without a length, which ends when the connection does."""
+
+    body: bytes
+    encoding: str = "identity"
+
+
 @pytest.fixture
 def server(monkeypatch):
     """Answers each path with the next of its replies, and then keeps to the last."""
@@ -96,6 +129,14 @@ def server(monkeypatch):
             reply = queue.pop(0) if len(queue) > 1 else queue[0]
             if reply == "silence":
                 released.wait(60)
+                return
+            if callable(reply):
+                reply = reply(self.path)
+            if isinstance(reply, Unframed):
+                self.send_response(200)
+                self.send_header("Content-Encoding", reply.encoding)
+                self.end_headers()
+                self.wfile.write(reply.body)
                 return
             body = {"cut": b"DATE,CLOSE\n01/13/2023,1", "empty": b"", "page": b"<html>Sorry</html>"}.get(reply, reply)
             self.send_response(reply if isinstance(reply, int) else 200)
@@ -125,7 +166,6 @@ def server(monkeypatch):
 def test_fetching_the_real_files(server, real, cli):
     server.update({path.name: [path.read_bytes()] for path in (real / "market").iterdir()})
     server |= {
-        "Output.aspx": server["FRB_H15.csv"],
         "daily-treasury-rates.csv": server["daily-treasury-rates_2021_2025.csv"],
     }
     result = cli("data", "fetch", "market", "--json").json
@@ -139,6 +179,89 @@ def test_a_passing_fault_is_retried_and_a_lasting_one_stores_nothing(server, fau
     result = volcli.fetch_market()
     assert result.series["name"].to_list() == ["vix"]
     assert any("VIX3M_History.csv could not be fetched" in line for line in result.failed)
+
+
+def history(first, last, step=1):
+    days = pl.date_range(first, last, eager=True)[::step]
+    return "".join(f"{day:%m/%d/%Y},18.25,18.25\n" for day in days if day.weekday() < 5).encode()
+
+
+@pytest.mark.parametrize("encoding", ["identity", "gzip"])
+def test_a_cut_reply_without_a_length_is_never_stored(server, encoding):
+    today = dt.date.today()
+    body = b"DATE,OPEN,CLOSE\n" + history(today - dt.timedelta(2000), today)
+    body = gzip.compress(body) if encoding == "gzip" else body
+    server["fsi.csv"] = [FILES["fsi.csv"].encode()]
+
+    def fetch(reply):
+        server["/VIX_History"] = [Unframed(reply, encoding)]
+        failed = volcli.fetch_market().failed
+        return any("VIX_History.csv could not be fetched: the reply is cut short" in line for line in failed)
+
+    for cut in range(len(body) // 2, len(body) // 2 + 24, 4):
+        assert fetch(body[:cut])
+    assert "vix" not in load_series()["series"]
+    assert not fetch(body)
+    stored = load_series()
+    assert stored.filter(series="vix")["date"].max() > today - dt.timedelta(3)
+    assert fetch(body[:-230])
+    assert load_series().equals(stored)
+
+
+@pytest.mark.parametrize("day", [1, 4])
+@pytest.mark.parametrize("nothing_yet", [b"", b"Date,3 Mo,1 Yr\n", 404])
+def test_yields_come_by_year_in_january_too_and_only_once(server, monkeypatch, day, nothing_yet):
+    class January(dt.date):
+        @classmethod
+        def today(cls):
+            return dt.date(2027, 1, day)
+
+    def yearly(path):
+        years.append(year := int(path.split("/")[-2]))
+        rows = history(dt.date(year, 1, 2), min(dt.date(year, 12, 31), January.today()), -1)
+        return b"Date,3 Mo,1 Yr\n" + rows if rows else nothing_yet
+
+    years = []
+    server["daily-treasury-rates.csv"] = [yearly]
+    monkeypatch.setattr("volcli.api.data_fetch.dt", type("dt", (), {"date": January}))
+    monkeypatch.setattr(fetching, "_FIRST_TREASURY_YEAR", 2022)
+    result = volcli.fetch_market()
+    last = dt.date(2027, 1, 4) if day == 4 else dt.date(2026, 12, 31)
+    assert result.series.select("first", "last").row(0) == (dt.date(2022, 1, 3), last)
+    assert not any("Treasury" in line for line in result.failed)
+    years.clear()
+    volcli.fetch_market()
+    assert years == [2027, 2026]
+
+
+def test_fetching_through_a_socks_proxy(server, monkeypatch):
+    class Proxy(socketserver.BaseRequestHandler):
+        def handle(self):
+            self.request.recv(64)
+            self.request.sendall(b"\5\0")
+            ports.append(int.from_bytes(self.request.recv(64)[-2:]))
+            self.request.sendall(b"\5\0\0\1" + bytes(6))
+            with socket.create_connection(("127.0.0.1", ports[-1])) as onward:
+                onward.sendall(self.request.recv(4096))
+                while block := onward.recv(4096):
+                    self.request.sendall(block)
+
+    ports = []
+    server["/VIX_History"] = [FILES["VIX_History.csv"].encode()]
+    for name in ("no_proxy", "http_proxy", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("ALL_PROXY", f"socks5://127.0.0.1:{proxy.server_address[1]}")
+        try:
+            assert volcli.fetch_market().series["name"].to_list() == ["vix"]
+        finally:
+            proxy.shutdown()
+    assert ports
+    monkeypatch.setenv("ALL_PROXY", f"socks4://127.0.0.1:{proxy.server_address[1]}")
+    with pytest.raises(DataError, match="proxy"):
+        volcli.fetch_market()
 
 
 def test_a_silent_server_times_out(server, monkeypatch, cli):

@@ -12,7 +12,7 @@ from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.files.dated import DATE_NAMES, DatedTable
 from volcli.ingest.files.formats import read_tables
-from volcli.ingest.files.table import Table, plain
+from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.vendors.fields import NAMES
 from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.market.pricing import Dividends
@@ -81,8 +81,8 @@ class _Wanted:
         elif not named:
             if self._key(table.stem) in self._by_key:
                 return dict.fromkeys(keys, self._by_key[self._key(table.stem)])
-            raise DataError(
-                f"{table.name} names no underlying, and the chains are of several.",
+            raise WrongTable(
+                f"{table.name} has no tickers, and is not named after any of the chains' underlyings.",
                 "Give a file with a ticker on every row, or a folder of files named by their tickers.",
             )
         elif self.symbols == [""] or "" in keys or (are_numbers and not named & set(self._by_key)):

@@ -163,7 +163,7 @@ def _each_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.DataFrame
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
-    spaced = cells.cast(pl.String).str.replace_many(["\u00a0", "\u2009", "\u202f", "\u2212"], [" ", " ", " ", "-"])
+    spaced = cells.cast(pl.String).str.normalize("NFKC").str.replace_all("\u2212", "-", literal=True)
     return spaced.str.strip_chars(" \t'\"=").str.to_lowercase().alias("text")
 
 

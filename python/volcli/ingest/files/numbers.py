@@ -7,26 +7,9 @@ import polars as pl
 
 from volcli.core.errors import DataError
 
-_DECORATION = "[\\s\u00a0\u202f'\u2019\"=$\u20ac\u00a3\u00a5%\ufffd]|USD|EUR"
-_BLANKS = [
-    "",
-    "-",
-    "--",
-    "---",
-    ".",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "nc",
-    "nd",
-    "null",
-    "none",
-    "nil",
-    "\u2014",
-    "\u2013",
-    "\\n",
-]
+_DECORATION = "[\\s\u00a0\u202f'\u2019\"=$\u20ac\u00a3\u00a5\u20b9%\ufffd]|USD|EUR"
+_BLANKS = ["", *"- -- --- . na n/a #n/a nan nc nd null none nil \u2014 \u2013 \\n".split()]  # noqa: SIM905
+"""The ways to write that a value is missing."""
 
 
 def _proves(mark: str, other: str) -> str:
@@ -38,7 +21,12 @@ def _proves(mark: str, other: str) -> str:
 
 
 def _undecorated(cells: pl.Series) -> pl.Series:
-    bare = cells.str.replace_all(_DECORATION, "").str.to_lowercase().str.replace("\u2212", "-", literal=True)
+    bare = (
+        cells.str.normalize("NFKC")
+        .str.replace_all(_DECORATION, "")
+        .str.to_lowercase()
+        .str.replace("\u2212", "-", literal=True)
+    )
     return bare.str.replace(r"^\((.*)\)$|^(.*\d)-$", "-$1$2")
 
 

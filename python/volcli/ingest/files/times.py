@@ -1,6 +1,8 @@
 """Times of day and time zones, as people write them."""
 
 import datetime as dt
+import zoneinfo
+from functools import cache
 
 import polars as pl
 
@@ -20,11 +22,11 @@ _OFFSETS = {
 _REGIONS = {
     abbreviation: region
     for region, abbreviations in {
-        "America/New_York": "et est eastern us/eastern america/new_york",
-        "America/Chicago": "ct cst central us/central america/chicago",
+        "America/New_York": "et est eastern",
+        "America/Chicago": "ct cst central",
         "America/Denver": "mt mst",
-        "America/Los_Angeles": "pt pst pacific us/pacific america/los_angeles",
-        "Europe/Berlin": "cet mez europe/berlin",
+        "America/Los_Angeles": "pt pst pacific",
+        "Europe/Berlin": "cet mez",
     }.items()
     for abbreviation in abbreviations.split()
 }
@@ -47,7 +49,7 @@ def with_times(dates: pl.Series, text: pl.Series, file: str) -> pl.DataFrame:
     parts = parts.with_columns(moment=pl.col("date") + pl.duration(hours=hour, minutes=minute, seconds=second))
     offset = pl.col("sign").replace_strict({"+": 1, "-": -1}, default=None) * (zone_hours + zone_minutes / 60)
     for zone in parts.drop_nulls("date")["zone"].drop_nulls().unique():
-        if zone not in _OFFSETS and zone not in _REGIONS:
+        if not is_zone(zone):
             raise DataError(
                 f"{file} has times in the zone {zone.upper()}, which volcli does not know.",
                 "Write the zone as an offset from UTC, such as +02:00.",
@@ -58,14 +60,21 @@ def with_times(dates: pl.Series, text: pl.Series, file: str) -> pl.DataFrame:
 
 def is_zone(word: str) -> bool:
     """Whether a lower-case word names a time zone."""
-    return word in _OFFSETS or word in _REGIONS
+    return word in _OFFSETS or word in _REGIONS or ("/" in word and word in _full_names())
+
+
+@cache
+def _full_names() -> dict[str, str]:
+    """The zones of the tz database, by their names in lower case."""
+    return {name.lower(): name for name in zoneinfo.available_timezones()}
 
 
 def zone_offset(zone: str, moment: pl.Expr) -> pl.Expr:
     """The hours that a named zone's clock is ahead of UTC when it shows `moment`."""
     if zone in _OFFSETS:
         return pl.lit(_OFFSETS[zone], pl.Float64)
-    return offset_of(moment.dt.replace_time_zone(_REGIONS[zone], ambiguous="earliest", non_existent="null"))
+    region = _REGIONS.get(zone) or _full_names()[zone]
+    return offset_of(moment.dt.replace_time_zone(region, ambiguous="earliest", non_existent="null"))
 
 
 def offset_of(zoned: pl.Expr) -> pl.Expr:

@@ -133,13 +133,15 @@ class ChainFile:
         return spot_from_moneyness(strikes, values.to_is_call(rights), percent / 100)
 
     def _check_is_chain(self) -> None:
-        """Refuses a table without prices, or with neither strikes nor rights, as one of another kind."""
+        """Refuses a table without rows or prices, or with neither strikes nor rights, as one of another kind."""
         has_prices = any(name.endswith(("bid", "ask", "mid", "iv")) for name in self._layout)
         if not has_prices or {"strike", "right"} <= set(self._missing):
             has_date = bool("date" in self._layout or self._hints.date or self._title.stamp)
             has_expiry = self._hints.expiry or self._title.expiry
             missing = [field for field in self._missing if field != "expiry" or not has_expiry]
             raise WrongTable(*self._lacks(missing, has_date=has_date))
+        if self._table.sample(min(self._layout.values())).is_empty():
+            raise WrongTable(f"No usable quotes: {self.name} has a header and no rows.", "Check the file.")
 
     def _lacks(self, missing: list[str], *, has_date: bool) -> tuple[str, str]:
         """An error's cause and next step, which name all that is missing so that one more try is enough."""
@@ -248,6 +250,8 @@ class ChainFile:
             named = cells["contract" if "contract" in cells else "call_contract"]
             parsed = parse_contracts(named, self._contract_sample).to_dict()
             columns = {name: column for name, column in parsed.items() if name not in known}
+            if "expiry" in known:
+                columns["expiry"] = known["expiry"].fill_null(parsed["expiry"])
             if "strike" in known and (known["strike"] == 1000 * parsed["strike"]).fill_null(False).any():
                 columns["strike"] = known["strike"] / 1000
         if "right" in cells:
@@ -277,13 +281,12 @@ class ChainFile:
 
 
 def _options_only(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows that have a strike, or else the right or the expiry that shows them to be damaged quotes."""
-    strike = rows["strike" if "strike" in rows else "strike_ratio"]
-    is_option = (strike > 0).fill_null(False)
-    if is_option.all():
-        return rows
-    sign = next((name for name in ("is_call", "expiry") if name in rows), None)
-    return rows.filter(is_option | rows[sign].is_not_null() if sign else is_option)
+    """The rows that are options, even damaged ones. A future has no strike or right, and a total has only numbers."""
+    terms = [name for name in ("date", "is_call", "expiry") if name in rows]
+    has_strike = (pl.col("strike" if "strike" in rows else "strike_ratio") > 0).fill_null(False)
+    sign = next((pl.col(name).is_not_null() for name in terms[1:]), pl.lit(False))
+    is_option = rows.select((has_strike | sign) & pl.any_horizontal(pl.col(terms).is_not_null())).to_series()
+    return rows if is_option.all() else rows.filter(is_option)
 
 
 def _clean_symbols(names: pl.Series) -> pl.Series:

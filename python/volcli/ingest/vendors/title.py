@@ -36,7 +36,7 @@ _DATE_IN_NAME = re.compile(
     r"(?P<label>(?<![a-z])(exp|expiry|expiration|expires|ed-[a-z&]+)[-_ =]*)?(?<!\d)"
     r"(?P<date>(19|20)\d\d[-_. ]?[01]\d[-_. ]?[0-3]\d|"
     r"\d\d?[-_.]\d\d?[-_.](19|20)\d\d|\d\d?[-_ ]?[a-z]{3}[-_ ]?(20)?\d\d)"
-    r"([t_ -](?P<hour>[01]\d|2[0-3])[-_:.h]?(?P<minute>[0-5]\d)([-_:.]?[0-5]\d)?(?P<zone>z|[-_ ]?utc)?)?(?!\d)"
+    r"([t_ -](?P<hour>[01]\d|2[0-3])[-_:.h]?(?P<minute>[0-5]\d)([-_:.]?[0-5]\d)?(?P<zone>z|[-_ ]?utc)?(?![-_.]\d))?(?!\d)"
 )
 
 

@@ -25,7 +25,7 @@ _YEARS_IN = {"d": 1 / DAYS_PER_YEAR, "w": 7 / DAYS_PER_YEAR, "m": 1 / 12, "y": 1
 
 def words(cells: pl.Series) -> pl.Series:
     """The cells as bare text in lower case."""
-    return cells.cast(pl.String).str.strip_chars(' \t\u00a0"').str.to_lowercase()
+    return cells.cast(pl.String).str.normalize("NFKC").str.strip_chars(' \t\0".').str.to_lowercase()
 
 
 def to_is_call(cells: pl.Series) -> pl.Series:
