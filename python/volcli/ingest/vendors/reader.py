@@ -252,8 +252,8 @@ class ChainFile:
             columns = {name: column for name, column in parsed.items() if name not in known}
             if "expiry" in known:
                 columns["expiry"] = known["expiry"].fill_null(parsed["expiry"])
-            if "strike" in known and (known["strike"] == 1000 * parsed["strike"]).fill_null(False).any():
-                columns["strike"] = known["strike"] / 1000
+            if "strike" in known and (known["strike"] == (1000 * parsed["strike"]).round()).fill_null(False).any():
+                columns["strike"] = (known["strike"] / 1000).round(3)
         if "right" in cells:
             columns["is_call"] = values.to_is_call(cells["right"])
             where = self._table.where(self._layout["right"])

@@ -81,7 +81,7 @@ def parse_contracts(cells: pl.Series, sample: pl.Series) -> pl.DataFrame:
     in_thousandths = form is _FORMS[0] and parts["strike"].str.contains(r"^\d{6,}$").any()
     strike = pl.col("strike").str.replace("D", ".", literal=True).cast(pl.Float64)
     return parts.select(
-        "root", expiry=form.expiry, is_call=form.is_call, strike=strike / 1000 if in_thousandths else strike
+        "root", expiry=form.expiry, is_call=form.is_call, strike=(strike / 1000).round(3) if in_thousandths else strike
     )
 
 

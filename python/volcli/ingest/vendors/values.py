@@ -95,7 +95,7 @@ def _from_billionths(prices: pl.Series) -> pl.Series:
     """Prices that may be whole numbers of billionths, where the largest 64-bit number stands for none."""
     price = pl.first()
     scale = pl.when((price % 1 == 0).all() & (price.filter(price > 0).min() >= 1e5)).then(1e9).otherwise(1)
-    return prices.to_frame().select(pl.when(price < 9e18).then(price / scale)).to_series()
+    return prices.to_frame().select(pl.when(price < 9e18).then((price / scale).round(9))).to_series()
 
 
 _TEXT = (
