@@ -267,6 +267,23 @@ def test_a_stamp_beside_the_sessions_date_counts_only_if_it_is_of_that_session()
     assert stamp("2023-09-02 14:00") == (DAY, None)
 
 
+@pytest.mark.parametrize(
+    ("time", "has_zone"),
+    [
+        (16.0, False),
+        ("4:00 PM", False),
+        ("2023-08-31 16:00:00", False),
+        (CLOSE, True),
+        ("16:00 ET", True),
+        ("13:00-07", True),
+    ],
+)
+def test_parquet_is_cut_between_days_unless_a_zone_can_move_them(time, has_zone):
+    CHAIN.with_columns(time=pl.lit(time)).write_parquet("a.parquet")
+    runs = read("a.parquet")[0].runs_of_days()
+    assert runs is None if has_zone else runs.rows() == [(DAY, len(CHAIN))]
+
+
 def test_strikes_with_a_suffix_and_prices_that_are_all_blank():
     suffixed = CHAIN.with_columns(strike=pl.format("{}0{}", "strike", LETTER))
     for rows in (suffixed, suffixed.drop("right")):

@@ -19,6 +19,7 @@ _MONTH_NAMES = (
 """How each month's name starts in English, French, German, Spanish, Italian, Portuguese and Dutch."""
 _MONTHS = {name: str(number) for number, names in enumerate(_MONTH_NAMES, 1) for name in names.split()}
 _MONTH = f"(?<m>{'|'.join(_MONTHS)})[a-zéû]*"
+_ISO_DATE = r"^(19|20)\d\d-\d\d-\d\d$"
 _GAP = r"[-/., ]"
 _YEAR_LAST = rf"^(?<a>\d\d?){_GAP}+(?<b>\d\d?){_GAP}+(?<y>\d{{4}}|\d\d)\b"
 _SPELLINGS = (
@@ -66,7 +67,7 @@ class DateReader:
         """The `date` as written, with `hour` if any cell has a time of day and `utc_offset` if any names its zone."""
         if cells.dtype == pl.Date:
             return cells.to_frame("date")
-        return _each_distinct(cells, lambda distinct: as_stamps(self._moments(distinct)))
+        return _each_distinct(cells, self._stamps)
 
     def times(self, cells: pl.Series, dates: pl.Series) -> pl.DataFrame:
         """Like `stamps`, for a column beside `dates` that holds clock times, decimal hours or whole stamps."""
@@ -76,6 +77,11 @@ class DateReader:
             return self.stamps(dates.cast(pl.String) + " " + cells.cast(pl.String).str.strip_chars())
         return _each_distinct(cells, self._times)
 
+    def _stamps(self, cells: pl.Series) -> pl.DataFrame:
+        if cells.dtype == pl.String and (text := cells.str.strip_chars()).str.contains(_ISO_DATE).all():
+            return text.str.to_date("%Y-%m-%d", strict=False).to_frame("date")
+        return as_stamps(self._moments(cells))
+
     def _times(self, cells: pl.Series) -> pl.DataFrame:
         text = _tidy(cells)
         number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
@@ -83,7 +89,7 @@ class DateReader:
             return pl.DataFrame({"hour": _hours_from_numbers(number)})
         if text.str.contains(r"^\d\d?:\d\d").any():
             return as_stamps(self._moments("2000-01-01 " + text)).drop("date")
-        return as_stamps(self._moments(cells))
+        return self._stamps(cells)
 
     def _learn(self, text: pl.Series) -> None:
         parts = text.str.extract_groups(_YEAR_LAST).struct.unnest().cast(pl.Int32)
@@ -97,14 +103,10 @@ class DateReader:
 
     def _moments(self, cells: pl.Series) -> pl.DataFrame:
         """`moment`, on the clock that it is written in, and that clock's `utc_offset`."""
-        no_zone = pl.lit(None, pl.Float64)
         if isinstance(cells.dtype, pl.Datetime):
-            offset = offset_of(pl.first()) if cells.dtype.time_zone else no_zone
+            offset = offset_of(pl.first()) if cells.dtype.time_zone else pl.lit(None, pl.Float64)
             return cells.to_frame().select(moment=pl.first().dt.replace_time_zone(None), utc_offset=offset)
         text = _tidy(cells)
-        if text.str.contains(r"^(19|20)\d\d-\d\d-\d\d$").all():
-            moment = pl.first().str.to_datetime("%Y-%m-%d", time_unit="ms", strict=False)
-            return text.to_frame().select(moment=moment, utc_offset=no_zone)
         numbers = text.cast(pl.Float64, strict=False)
         if numbers.count() and numbers.is_between(_SPREADSHEET_DAYS[0], _LAST_SAS_DAY).all():
             raise DataError(

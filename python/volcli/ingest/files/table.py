@@ -50,22 +50,24 @@ class Table:
     """The name of the folder that holds the file."""
 
     @cached_property
-    def _head(self) -> pl.DataFrame:
-        with reading(self.name):
-            return self.frame.head(SAMPLE_ROWS).collect()
+    def _samples(self) -> dict[str, pl.Series]:
+        return {}
 
     def sample(self, column: int) -> pl.Series:
         """A column's first cells."""
-        if not self.is_parquet:
-            return self._head[str(column)]
-        with reading(self.name):
-            return self.frame.select(str(column)).head(SAMPLE_ROWS).collect().to_series()
+        if (name := str(column)) not in self._samples:
+            # Parquet reads one column at a time, and other formats read them all anyway.
+            frame = self.frame.select(name) if self.is_parquet else self.frame
+            with reading(self.name):
+                self._samples.update(frame.head(SAMPLE_ROWS).collect().to_dict())
+        return self._samples[name]
 
     def written(self, column: int) -> pl.Series:
-        """Those of a column's first cells that are not blank, as text."""
+        """The distinct values in a column's first cells, as text and without blanks."""
         cells = self.sample(column)
-        text = pl.Series(dtype=pl.String) if cells.dtype.is_nested() else cells.cast(pl.String, strict=False)
-        text = text.drop_nulls().str.strip_chars()
+        if cells.dtype.is_nested():
+            return pl.Series(dtype=pl.String)
+        text = cells.unique(maintain_order=True).drop_nulls().cast(pl.String, strict=False).str.strip_chars()
         return text.filter(~text.is_in(["", "NaN"]))
 
     @cached_property

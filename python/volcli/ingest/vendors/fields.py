@@ -69,7 +69,7 @@ NAMES: dict[str, tuple[str, ...]] = {
         "root": "root rootsymbol optionroot tradingclass",
         "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi opra contractid contractname contract "
         "option optionticker detailsticker instrumentname instrument localsymbol rawsymbol optionroot root symbol "
-        "ticker optionid security index",
+        "ticker security index",
         "exercise": "exercisestyle exercisetype exercise style detailsexercisestyle optexertyp",
         "volume": "volume tradevolume totalvolume optionvolume dayvolume volu volm pxvolume volume24h ttltradgvol "
         "contracts",

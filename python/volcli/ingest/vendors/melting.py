@@ -14,6 +14,9 @@ _ROWS_IN_CACHE = 32_768
 def melted(wide: pl.DataFrame, kinds: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Each row's call and then its put, which keeps a file that is in order of strike in that order."""
     shared = [name for name in wide.columns if name in kinds and name not in (*SIDED, "is_call")]
+    # Most files have one time of day, which then takes no memory.
+    constants = [name for name in shared if name.endswith(("hour", "offset")) and _is_constant(wide[name])]
+    shared = [name for name in shared if name not in constants]
     columns = {name: _interleaved(wide[name], wide[name], kinds[name]) for name in shared}
     columns |= {
         name: columns[name].fill_nan(None) for name in shared if wide[name].has_nulls() and kinds[name].is_float()
@@ -21,7 +24,14 @@ def melted(wide: pl.DataFrame, kinds: Mapping[str, pl.DataType]) -> pl.DataFrame
     for name in SIDED:
         if name in kinds and f"call_{name}" in wide and f"put_{name}" in wide:
             columns[name] = _interleaved(wide[f"call_{name}"], wide[f"put_{name}"], kinds[name])
-    return pl.DataFrame(columns).with_columns(is_call=np.frombuffer(b"\1\0" * len(wide), np.bool_))
+    return pl.DataFrame(columns).with_columns(
+        *(pl.lit(wide[name][0], kinds[name]).alias(name) for name in constants),
+        is_call=np.frombuffer(b"\1\0" * len(wide), np.bool_),
+    )
+
+
+def _is_constant(column: pl.Series) -> bool:
+    return len(column) > 0 and not column.has_nulls() and column.min() == column.max()
 
 
 def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Series:

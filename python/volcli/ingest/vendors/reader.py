@@ -207,7 +207,7 @@ class ChainFile:
     @cached_property
     def _contract_sample(self) -> pl.Series | None:
         position = self._layout.get("contract", self._layout.get("call_contract"))
-        return None if position is None else self._table.sample(position)
+        return None if position is None else self._table.written(position)
 
     def names_one_underlying(self) -> bool:
         """Whether all the rows are sure to be of one underlying."""

@@ -135,7 +135,7 @@ class Stamps:
         if "expiry" in self._layout:
             found = self._dates.dates(self._table.distinct(self._layout["expiry"]))
         elif contracts is not None:
-            found = parse_contracts(self._table.distinct(contracts), self._table.sample(contracts))["expiry"]
+            found = parse_contracts(self._table.distinct(contracts), self._table.written(contracts))["expiry"]
         elif "expiry" not in missing_fields(self._layout):
             # Terms are counted from the quotes' date, whichever that is.
             return [dt.date.max]
@@ -180,15 +180,13 @@ class Stamps:
         return pl.concat(found) if found else None
 
     def _has_zones(self) -> bool:
-        """Whether a zone is named by the columns of the stamps, or by the first cells of a column of times."""
+        """Whether a zone is named by the columns of the stamps, or by the first cell of a column of times."""
         if self._zone_in_name("date") or self._zone_in_name("time"):
             return True
         if "time" not in self._layout:
             return False
-        cells = {name: self._table.sample(at) for name, at in self._layout.items() if name in ("date", "time")}
-        if self._dates.is_in_doubt(cells["date"]):
-            return True
-        return "utc_offset" in self._dates.times(cells["time"], self._dates.dates(cells["date"]))
+        first = self._table.written(self._layout["time"]).head(1)
+        return bool(first.str.contains(r"(?i)\d{9}|:\d\d(\.\d+)?\s*([ap]m)?\s*([-+]\d|[b-oq-z]|p[sd]?t)").any())
 
     def read(self, cells: dict[str, pl.Series], count: int) -> dict[str, pl.Series]:
         """The `date` and the `expiry`, each with its hour and offset, as far as the file gives them."""

@@ -28,7 +28,7 @@ _MONTH_LETTER = pl.col("month").replace_strict({chr(65 + index): index for index
 
 _FORMS = (
     # The OCC's "SPXW  230901C04460000", and brokers' short forms of it, such as ".SPXW230901C4460".
-    _Form(rf"^(?:O:|\.|-)?{_ROOT}[ _]*(?<expiry>\d{{6}})(?<right>[CP]){_STRIKE}$", "OPRA", _expiry("%y%m%d")),
+    _Form(rf"^(?:O:|\.|-)?{_ROOT}[ _]*(?:20)?(?<expiry>\d{{6}})(?<right>[CP]){_STRIKE}$", "OPRA", _expiry("%y%m%d")),
     # Bloomberg's "XSP US 04/12/24 C450 Index", which serves for every exchange.
     _Form(
         rf"^{_ROOT}(?: [A-Z]{{2}})? (?<expiry>\d\d/\d\d/\d\d) (?<right>[CP]){_STRIKE}(?: INDEX| EQUITY)?$",
