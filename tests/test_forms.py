@@ -176,6 +176,9 @@ def test_files_and_archives_past_the_limits_are_refused(monkeypatch):
         ("Thu Aug 31 2023 22:00:00 GMT+0200 (CEST)", 22, 2),
         ("31.08.2023 22:00 Europe/Zurich", 22, 2),
         ("1693512000000", 20, 0),
+        ("20230831T200000Z", 20, 0),
+        ("Thu Aug 31 16:00:00 EDT 2023", 16, -4),
+        ("31. August 2023, 22:00 Uhr MESZ", 22, 2),
     ],
 )
 def test_a_stamp_keeps_its_zone(stamp, hour, offset):
@@ -206,6 +209,14 @@ def test_a_close_in_utc_is_not_taken_for_a_midnight_elsewhere():
 )
 def test_a_column_of_times(time):
     assert only(read(CHAIN.with_columns(time=pl.lit(time)))[1], "date", "hour") == (DAY, 15.75)
+
+
+def test_two_columns_of_one_name_must_agree():
+    Path("a.csv").write_text(CHAIN.with_columns(again="strike").write_csv().replace("again", "strike"))
+    assert_frame_equal(quotes_of("a.csv"), as_quotes())
+    Path("a.csv").write_text(CHAIN.with_columns(again=1).write_csv().replace("again", "strike"))
+    with pytest.raises(DataError, match="two columns named 'strike'"):
+        read("a.csv")
 
 
 def test_totals_futures_and_repeated_headers_are_no_quotes():

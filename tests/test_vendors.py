@@ -214,6 +214,18 @@ def test_datashops_interval_volumes_add_up_to_the_days(chunk_rows, monkeypatch):
     assert volumes["volume"].to_list() == [1000, 100, 120, 123]
 
 
+@pytest.mark.parametrize(
+    "form", ["XSP US %m/%d/%y {}{} Index", "XSP %-m/%-d/%y {}{}", ".XSP%y%m%d{}{}", "XSP%Y%m%d{}{}"]
+)
+def test_forms_of_contract_symbols(form):
+    tickers = [
+        row["expiry"].strftime(form).format(row["right"][0].upper(), int(row["strike"])) for row in CHAIN.to_dicts()
+    ]
+    quotes = read(CHAIN.select("date", "bid", "ask", Ticker=pl.Series(tickers)))[1]
+    assert_frame_equal(quotes.select(QUOTE), as_quotes())
+    assert only(quotes, "root") == ("XSP",)
+
+
 def test_exchanges_own_files():
     name = pl.format("BTC-{}-{}-{}", pl.col("expiry").dt.strftime("%d%b%y"), pl.col("strike").cast(int), LETTER)
     deribit = CHAIN.select(instrument_name=name, timestamp=1000 * CLOSE, best_bid_price="bid", best_ask_price="ask")

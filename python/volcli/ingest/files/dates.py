@@ -29,6 +29,13 @@ _SPELLINGS = (
     rf"\b{_MONTH}{_GAP}+(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}+'?(?<y>\d{{4}}|\d\d)(?:$|[^:\d])",
     rf"\b(?<d>\d\d?)(?:st|nd|rd|th|er| de)?{_GAP}*{_MONTH}(?: de)?{_GAP}*(?<y>\d{{4}}|\d\d)\b",
 )
+_RESPELLINGS = {
+    r"^((?:19|20)\d{6})[t_ ]?(\d\d)(\d\d)(?:\d\d)?(z?|[-+][\d:]+)$": "$1 $2:$3$4",
+    r"^(.* \d\d?) (\d\d:\d\d.*) (\d{4})$": "$1 $3 $2",
+    r"^(\d{4}-\d\d-\d\d):\d+$": "$1",
+    r"(:\d\d) ?(uhr|hrs|h)\b": "$1",
+}
+"""Forms of stamps that are put in a usual one first: without colons, with the year last, and with a suffix."""
 _SPREADSHEET_EPOCH = -25569
 """Day zero of spreadsheets, in days from 1970."""
 _SPREADSHEET_DAYS = (10_000, 80_000)
@@ -117,6 +124,8 @@ class DateReader:
         counted = _from_counts(text)
         if counted["moment"].count() == len(text):
             return counted
+        for pattern, usual in _RESPELLINGS.items():
+            text = text.str.replace(pattern, usual)
         written = with_times(self._midnights(text), text, self.file)
         return written.select(pl.col(name).fill_null(counted[name]) for name in written.columns)
 

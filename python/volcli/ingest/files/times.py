@@ -13,7 +13,7 @@ HOUR = 3_600_000
 
 _TIME = (
     r"(?<h>\d\d?):(?<n>\d\d)(?::(?<s>\d\d)(?:[.,]\d+)?)?\s*(?:(?<half>[ap])\.?m\b\.?)?\s*"
-    r"(?:(?:utc|gmt)?\s*(?<sign>[-+])(?<zone_h>\d\d?):?(?<zone_n>\d\d)?\b|[(\[]?(?<zone>[a-z_/]+))?"
+    r"(?:(?:utc|gmt)?\s*(?<sign>[-+])(?<zone_h>\d\d?):?(?<zone_n>\d\d)?\b|[(\[]?(?<zone>[a-z_/]+(?: europe)?))?"
 )
 _OFFSETS = {
     "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cest": 2, "mesz": 2, "eest": 3, "ist": 5.5, "hkt": 8, "sgt": 8, "jst": 9,

@@ -17,8 +17,6 @@ Layout = dict[str, int]
 
 _SIDES = ("", "call_", "put_")
 _WHOLE_NUMBER = r"^(\d+([.,]0*)?|[1-9]\d{0,2}([,. ]\d{3})+|\D*)$"
-_ONE_COLUMN_ONLY = ("bid", "ask", "mid", "iv", "spot")
-"""The fields for which two columns of one name leave a doubt that matters."""
 
 
 def check_mapping(mapping: Mapping[str, str]) -> None:
@@ -114,13 +112,21 @@ def _candidates(table: Table, taken: set[int]) -> dict[str, list[int]]:
         for field, rank in meanings(name) if position not in taken else []:
             if is_side_by_side and field in SIDED and names.count(name) == 2:
                 field = f"{sides[position != names.index(name)]}_{field}"
-            elif names.count(name) > 1 and field.removeprefix("call_").removeprefix("put_") in _ONE_COLUMN_ONLY:
+            elif position != names.index(name) and _is_doubtful(field, table, position, names.index(name)):
                 raise DataError(f"{table.name} has two columns named {table.header[position]!r}.", "Rename one.")
             ranked.append((rank, position, field))
     candidates: dict[str, list[int]] = {}
     for _, position, field in sorted(ranked):
         candidates.setdefault(field, []).append(position)
     return candidates
+
+
+def _is_doubtful(field: str, table: Table, position: int, namesake: int) -> bool:
+    """Whether two columns of one name leave a doubt that matters."""
+    if not field.endswith(("bid", "ask", "mid", "iv", "spot", "strike", "expiry")):
+        return False
+    one, other = (table.sample(at).cast(pl.String).str.strip_chars() for at in (position, namesake))
+    return bool(((one != other) & one.str.contains(r"\d") & other.str.contains(r"\d")).any())
 
 
 def _has_dates(cells: pl.Series) -> bool:

@@ -218,7 +218,8 @@ class Stamps:
             return quoted
         if "date" not in times:
             return self._in_named_zone("time", times.with_columns(date=quoted["date"]))
-        return _on_their_dates(self._in_named_zone("time", times), quoted["date"])
+        timed = _on_their_dates(self._in_named_zone("time", times), quoted["date"])
+        return timed if timed["hour"].count() else quoted
 
     def _stamps(self, field: str, cells: dict[str, pl.Series]) -> pl.DataFrame:
         stamps = self._dates.stamps(cells[field])

@@ -31,7 +31,7 @@ _FORMS = (
     _Form(rf"^(?:O:|\.|-)?{_ROOT}[ _]*(?:20)?(?<expiry>\d{{6}})(?<right>[CP]){_STRIKE}$", "OPRA", _expiry("%y%m%d")),
     # Bloomberg's "XSP US 04/12/24 C450 Index", which serves for every exchange.
     _Form(
-        rf"^{_ROOT}(?: [A-Z]{{2}})? (?<expiry>\d\d/\d\d/\d\d) (?<right>[CP]){_STRIKE}(?: INDEX| EQUITY)?$",
+        rf"^{_ROOT}(?: [A-Z]{{2}})? (?<expiry>\d\d?/\d\d?/\d\d) (?<right>[CP]){_STRIKE}(?: INDEX| EQUITY)?$",
         None,
         _expiry("%m/%d/%y"),
     ),

@@ -31,6 +31,7 @@ _VENDORS_LINES = (
 _SECTION = r"^\d\d? [A-Z]{3} \d\d +\(-?\d+\) +(?P<terms>.+)"
 """The line above each expiry in thinkorswim, such as "8 NOV 23  (1)  100 (Weeklys)"."""
 _BARCHART_NAME = r"(?P<symbol>[$^]?[a-z0-9.]+)-(options|volatility-greeks)-.*exp-.*"
+_NSE_NAME = r"option-chain-ed-(?P<symbol>[a-z&]+)-"
 
 _DATE_IN_NAME = re.compile(
     r"(?P<label>(?<![a-z])(exp|expiry|expiration|expires|ed-[a-z&]+)[-_ =]*)?(?<!\d)"
@@ -66,6 +67,8 @@ def read_title(table: Table) -> Title:
     name, facts, date_order = table.stem.lower(), dict[str, str](), None
     if named := re.fullmatch(_BARCHART_NAME, name):
         facts["symbol"], date_order = named["symbol"], "mdy"
+    elif of_nse := re.match(_NSE_NAME, name):
+        facts["symbol"] = of_nse["symbol"]
     stamps = []
     for match in _DATE_IN_NAME.finditer(name):
         if match["label"]:
