@@ -8,8 +8,8 @@ from volcli.api.earlier_runs import screening_run
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
 from volcli.features.history import Past
+from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset
-from volcli.store.days import with_noise
 
 MOVED, POINTS, TOP = 8, 0.5, 12
 
@@ -19,7 +19,7 @@ def share_found(name: str, trials_a_day: int) -> float:
     dataset, generator, threads, shares = Dataset(name), np.random.default_rng(0), thread_count(), []
     for number, date in enumerate(dataset.dates()):
         model = screening_run(Past(dataset), date, None, threads, UNWATCHED).model() if number >= 2 else None
-        quotes = dataset.day(date)
+        quotes = dataset.read(date, date)
         liquid = np.flatnonzero((quotes["iv_ask"] - quotes["iv_bid"] < 0.004) & (quotes["bid"] >= 0.2))
         for _ in range(trials_a_day):
             points = np.zeros(len(quotes))

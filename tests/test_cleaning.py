@@ -103,7 +103,7 @@ def test_time_runs_to_the_real_settlement():
     )
     days = dict(volcli.quotes().table.select(pl.col("root").cast(pl.String), 365 * pl.col("tau")).unique().rows())
     assert days == {"SPX": pytest.approx(8 - 6.5 / 24), "SPXW": pytest.approx(8)}
-    assert Dataset("test").settings.exercise == "european"
+    assert Dataset("test").venue.exercise == "european"
 
 
 def test_filters_can_be_widened_to_the_last_day_and_two_years():

@@ -23,7 +23,6 @@ from volcli.market.surface import with_model_vols
 from volcli.models.mixture import fit_many
 from volcli.models.svi import Svi
 from volcli.store.datasets import Dataset
-from volcli.store.days import load_day
 
 
 def assert_no_arbitrage(iv, taus, k):
@@ -43,7 +42,7 @@ def assert_no_arbitrage(iv, taus, k):
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_completes_a_day_from_the_quotes_it_is_shown(small, name):
     dataset = Dataset("small")
-    day, options = load_day(dataset, dt.date(2021, 6, 30)), ModelOptions(arch="12x12" if name == "nowcast" else None)
+    day, options = dataset.snapshot(dt.date(2021, 6, 30)), ModelOptions(arch="12x12" if name == "nowcast" else None)
     visible = visible_quotes(day, "half", 0)
     model = model_for(dataset, day.date, name, options, None, UNWATCHED)
     surface = model.calibrate(day.showing(visible))
@@ -57,7 +56,7 @@ def test_every_model_completes_a_day_from_the_quotes_it_is_shown(small, name):
 
 def test_nowcast_follows_a_day_far_above_any_that_it_trained_on(small):
     dataset = Dataset("small")
-    calm = load_day(dataset, dt.date(2021, 6, 30))
+    calm = dataset.snapshot(dt.date(2021, 6, 30))
     day = replace(calm, quotes=calm.quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") * 5))
     model = model_for(dataset, day.date, "nowcast", ModelOptions(arch="12x12"), None, UNWATCHED)
     scored = with_model_vols(day, model.calibrate(day))
@@ -65,7 +64,7 @@ def test_nowcast_follows_a_day_far_above_any_that_it_trained_on(small):
 
 
 def test_hiding(small):
-    day = load_day(Dataset("small"), dt.date(2021, 6, 30))
+    day = Dataset("small").snapshot(dt.date(2021, 6, 30))
     nine, expiry, half = (day.quotes.filter(visible_quotes(day, hide, 0)) for hide in ("nine", "expiry", "half"))
     assert nine["expiry"].value_counts()["count"].to_list() == [3, 3, 3]
     assert expiry["expiry"].n_unique() == day.quotes["expiry"].n_unique() - 1
@@ -194,7 +193,7 @@ def test_heston_reaches_the_best_fit_of_the_dax(real):
 
 
 def test_cutting_a_real_smile_leaves_svis_middle_where_it_is(real_store):
-    day = load_day(Dataset("october"), DAY)
+    day = Dataset("october").snapshot(DAY)
     smile = day.showing((day.quotes["expiry"] == dt.date(2023, 11, 17)).to_numpy())
     cuts = (smile.showing(np.abs(smile.column("k")) < width) for width in (0.05, 0.1, 0.15, 0.2))
     middles = [Svi(1).calibrate(cut).iv(np.zeros(1), smile.column("tau")[:1])[0] for cut in cuts]

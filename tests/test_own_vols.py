@@ -9,7 +9,6 @@ import pytest
 import volcli
 from chains import DAY, black_chain, dividend_file, quantlib_chain, store
 from volcli.store.datasets import Dataset
-from volcli.store.days import each_day
 
 SCHEDULES = {
     "ex-dividend eve": tuple((1 + 91 * quarter, 1.6) for quarter in range(5)),
@@ -53,7 +52,7 @@ def test_a_stored_day_prices_its_quotes_back_around_an_ex_date(ex_day, given):
         chain = pl.DataFrame({"strike": strike, "right": right, "bid": mid - 0.005, "ask": mid + 0.005})
         chains.append(chain.with_columns(date=DAY, expiry=DAY + dt.timedelta(days), spot=450))
     store(pl.concat(chains), exercise="american", dividends=dividend_file([(ex_day, 1.6)]) if given else None)
-    [day] = each_day(Dataset("test"), DAY, DAY)
+    [day] = Dataset("test").snapshots(DAY, DAY)
     options = day.carry.options(day.column("strike"), (day.quotes["right"] == "call").to_numpy(), day.column("tau"))
     assert options.prices(day.column("iv")) == pytest.approx(day.column("mid"), abs=0.005)
 
@@ -125,7 +124,7 @@ def test_the_treasury_curve_is_the_previous_days(tmp_path):
 def test_real_calls_and_puts_meet_at_the_forward(real_store):
     """At the strike on each side of the forward, the kept quote's vol against that of its twin in the money."""
     gaps, dataset = [], Dataset("october")
-    for day in each_day(dataset, dt.date.min, dt.date.max):
+    for day in dataset.snapshots(dt.date.min, dt.date.max):
         nearest = day.quotes.filter(pl.col("k").abs() == pl.col("k").abs().min().over("tau", "right"))
         twins = dataset.read(day.date, day.date, kind="rest").join(nearest, on=["expiry", "strike"], suffix="_kept")
         options = day.carry.options(

@@ -121,7 +121,7 @@ def one_trade(later, side="buy"):
         ).with_columns(date=date)
 
     store(days_of([quoted(1.0, 1.1), quoted(1.0, 1.1), quoted(*later)]), rate=0.0, replace=True)
-    signal = Dataset("test").day(DAY).filter(strike=420).with_columns(side=pl.lit(side))
+    signal = Dataset("test").read(DAY, DAY).filter(strike=420).with_columns(side=pl.lit(side))
     return trade(signal, Dataset("test"), Rules(hold=1, fee=0, hedge_cost=0)).row(0, named=True)
 
 
@@ -149,7 +149,7 @@ def listed(date, spot=120.0, strikes=STRIKES, vol=0.4):
 def sold_through(later, first=listed):
     """A put near the money, signalled and sold on the `first` chain, and held through the later ones."""
     store(days_of([first, first, *later]), rate=0.0, replace=True)
-    signal = Dataset("test").day(DAY).filter(strike=115).with_columns(side=pl.lit("sell"))
+    signal = Dataset("test").read(DAY, DAY).filter(strike=115).with_columns(side=pl.lit("sell"))
     return trade(signal, Dataset("test"), Rules(hold=len(later))).row(0, named=True)
 
 

@@ -13,8 +13,8 @@ from volcli.core.units import POINTS, SHARES_PER_CONTRACT, Floats
 from volcli.features.history import Past
 from volcli.market.pricing import european_options
 from volcli.market.quotes import values_of
+from volcli.market.snapshot import with_noise
 from volcli.models.mlp.model import Mlp
-from volcli.store.days import with_noise
 
 LEAST_SCORE = 3.0
 """Error bars by which an edge must clear zero."""
@@ -28,12 +28,17 @@ _LEAST_MONEY = 0.1
 
 def judge_days(quotes: pl.DataFrame, model: Mlp | None, past: Past, threads: int) -> pl.DataFrame:
     """Whole days of kept quotes, each with its verdict."""
-    quotes = with_noise(quotes, past.dataset.settings.on_futures, threads)
+    quotes = with_noise(quotes, past.dataset.venue.on_futures, threads)
     if model:
         predicted, record = model.predict_with_record(past, quotes, threads)
         quotes = quotes.hstack(predicted)
         quotes = quotes.with_columns(usual_bias=usual_bias(quotes, record))
     return _judge(quotes, threads)
+
+
+def judge_alone(quotes: pl.DataFrame, on_futures: bool, threads: int) -> pl.DataFrame:
+    """A day's quotes, each with its verdict against that day's own surface."""
+    return _judge(with_noise(quotes, on_futures, threads), threads)
 
 
 def _judge(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:

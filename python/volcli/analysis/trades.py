@@ -55,7 +55,7 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
         .join(dataset.days.select("date", "spot"), on="date", maintain_order="left")
     )
     dates, end = days["date"].to_numpy(), days["date"][-1]
-    calendar = sessions(dataset.settings.calendar, days["date"][0], max([end, *signals["expiry"].unique()]))
+    calendar = sessions(dataset.venue.calendar, days["date"][0], max([end, *signals["expiry"].unique()]))
     settles = last_sessions(signals["expiry"].to_numpy(), calendar)
     last_before_expiry = pl.Series(np.searchsorted(dates, settles) - 1)
     plans = signals.with_row_index("trade").join(days.select("date", "step"), on="date", maintain_order="left")
@@ -112,9 +112,8 @@ def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataF
     path = known.explode("step").join(days, on="step").sort("trade", "step")
     first, last = path["date"].sort().gather([0, -1])
     columns = [*QUOTE_KEY, "bid", "ask", "mid", "iv"]
-    quotes = pl.concat(
-        dataset.read(first, last, columns=columns, kind=kind, only=path["date"].unique()) for kind in ("kept", "rest")
-    )
+    quotes = dataset.read_all(first, last, columns=columns, only=path["date"].unique())
+    quotes = quotes.with_columns(iv=pl.when(status="kept").then("iv")).drop("status")
     path = path.join(quotes, on=QUOTE_KEY, how="left", maintain_order="left")
     path = path.join(
         dataset.expiries(first, last).select(*SLICE_KEY, "forward"), on=SLICE_KEY, how="left", maintain_order="left"

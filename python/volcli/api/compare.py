@@ -28,7 +28,6 @@ from volcli.market.snapshot import Snapshot
 from volcli.models.interface import History, Model, ModelOptions
 from volcli.models.mlp.spec import TrainSpec
 from volcli.store.datasets import Dataset
-from volcli.store.days import each_day, load_day
 from volcli.studies.heston_reading import Reading, read_heston
 
 _SCORED_SHARE = 0.2
@@ -85,7 +84,7 @@ def compare(
                         raise
                     del tallies[name]
                     notes.append(f"Left out: {error.cause}")
-            days = each_day(dataset, start, end)
+            days = dataset.snapshots(start, end)
             while batch := list(islice(days, _DAYS_AT_ONCE)):
                 for results in pool.map(partial(_contest, trained, hide, options.seed), batch):
                     for name, result in results.items():
@@ -139,7 +138,7 @@ def _conclude(
     if "nowcast" in tallies and hide != "none":
         notes.append("nowcast also reads the whole of the previous day.")
     with_heston = any(name.startswith("heston") for name in tallies)
-    reading = read_heston(Past(dataset), load_day(dataset, dates[-1])) if with_heston else None
+    reading = read_heston(Past(dataset), dataset.snapshot(dates[-1])) if with_heston else None
     return Comparison(
         **origin(dataset),
         hide=hide,

@@ -55,7 +55,6 @@ def correlate(
     within("window", window, 5, 1000)
     dataset = open_dataset(data, watch)
     past, (start, day) = Past(dataset), date_range(first, resolve_day(dataset, date))
-    dataset.require_day(day)
     watch.report("Measuring each day's surface")
     features = daily_features(past, past.days_before(start, window - 1), day)
     if len(features) < window:

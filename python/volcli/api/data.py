@@ -1,24 +1,41 @@
-"""Opening, listing, reading and removing data sets."""
+"""Opening, listing, reading, refiltering and removing data sets."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.api.data_import import make_demo
-from volcli.api.result import FromData, origin, unlisted
-from volcli.core.checks import DateLike, date_range, to_date
-from volcli.core.errors import StoreError
+from volcli.api.result import FromData, unlisted
+from volcli.core.checks import DateLike, date_range
+from volcli.core.errors import DataError, StoreError
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.store import datasets as store
-from volcli.store.datasets import DEMO, Dataset
+from volcli.market.filters import FilterOptions, Filters
+from volcli.market.quotes import ALL_COLUMNS
+from volcli.store import catalogue as store
+from volcli.store.catalogue import DEMO, Catalogue
+from volcli.store.datasets import Dataset, Universe, open_catalogue
 from volcli.store.home import lock_for, locked
 
 _EXPORTED_FIRST = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv"]
+_LISTED = {
+    "name": str,
+    "symbol": str,
+    "symbols": int,
+    "simulated": bool,
+    "iv": str,
+    "filters": str,
+    "first": dt.date,
+    "last": dt.date,
+    "days": int,
+    "quotes": int,
+    "problem": str,
+}
 
 
 @dataclass(frozen=True)
 class Listing:
+    """The stored data sets."""
+
     default: str
     simulated: bool
     datasets: pl.DataFrame
@@ -26,12 +43,22 @@ class Listing:
 
 @dataclass(frozen=True)
 class Quotes(FromData):
+    """The kept quotes of a data set."""
+
     quotes: int
     table: pl.DataFrame = unlisted()
 
 
+@dataclass(frozen=True)
+class Filtered(FromData):
+    """A data set's filters, and the number of quotes that pass them."""
+
+    filters: Filters
+    kept: int
+
+
 def dataset_name(name: str | None) -> str:
-    """By default the last one imported, or else the demo."""
+    """The name given, or else that of the last data set imported, or else the demo's."""
     return store.last_imported() if name is None else name.lower()
 
 
@@ -42,21 +69,36 @@ def _is_yet_to_be_made(name: str) -> bool:
 def require_dataset(name: str | None) -> None:
     """Refuses at once a name that `open_dataset` would refuse later."""
     if name is not None and not _is_yet_to_be_made(name):
-        Dataset(name)
+        open_catalogue(name)
 
 
-def open_dataset(name: str | None = None, watch: Watch = UNWATCHED) -> Dataset:
-    """The demo is made on first use."""
+def open_whole(name: str | None = None, watch: Watch = UNWATCHED) -> Catalogue:
+    """A data set with all its underlyings. The demo is made on first use."""
     name = dataset_name(name)
     if _is_yet_to_be_made(name):
+        from volcli.api.data_import import make_demo
+
         with locked(lock_for("making-demo"), watch):
             if _is_yet_to_be_made(name):
                 make_demo(watch=watch)
-    return Dataset(name)
+    return open_catalogue(name)
+
+
+def open_dataset(
+    name: str | None = None,
+    watch: Watch = UNWATCHED,
+    *,
+    symbol: str | None = None,
+    filters: FilterOptions | None = None,
+) -> Dataset:
+    """One underlying of a data set, through the data set's filters with any changes. One alone needs no `symbol`."""
+    catalogue = open_whole(name, watch)
+    return Dataset(catalogue, symbol, (filters or FilterOptions()).applied_to(catalogue.settings.filters))
 
 
 def resolve_day(dataset: Dataset, date: DateLike) -> dt.date:
-    return dataset.dates()[-1] if date == "latest" else to_date(date)
+    """The trading day that a date, or `latest`, means."""
+    return dataset.dates()[-1] if date == "latest" and dataset.dates() else dataset.find(date)["date"][0]
 
 
 def list_datasets() -> Listing:
@@ -64,51 +106,74 @@ def list_datasets() -> Listing:
 
     def row(name: str) -> dict[str, object]:
         try:
-            dataset = Dataset(name)
-            days, settings = dataset.counts(), dataset.settings
+            catalogue = open_catalogue(name)
+            usable, settings = catalogue.snapshots().filter(pl.col("sound") > 0), catalogue.settings
+            symbols = list(catalogue.venues)
         except StoreError as error:
             return {"name": name, "problem": str(error)}
-        about = {
-            "symbol": settings.symbol,
+        return {
+            "name": name,
+            "symbol": symbols[0] or None if len(symbols) == 1 else None,
+            "symbols": len(symbols),
             "simulated": settings.simulated,
             "iv": settings.iv,
             "filters": settings.filters.preset,
-        }
-        return {
-            "name": name,
-            **about,
-            "first": days["date"][0],
-            "last": days["date"][-1],
-            "days": len(days),
-            "quotes": days["kept"].sum(),
+            "first": usable["date"].min(),
+            "last": usable["date"].max(),
+            "days": usable["date"].n_unique(),
+            "quotes": usable["kept"].cast(pl.Int64).sum(),
         }
 
-    schema = {
-        "name": str,
-        "symbol": str,
-        "simulated": bool,
-        "iv": str,
-        "filters": str,
-        "first": dt.date,
-        "last": dt.date,
-        "days": int,
-        "quotes": int,
-        "problem": str,
-    }
-    table, default = pl.DataFrame([row(name) for name in store.names()], schema), store.last_imported()
+    table, default = pl.DataFrame([row(name) for name in store.names()], _LISTED), store.last_imported()
     return Listing(default, default == DEMO or bool(table.filter(name=default)["simulated"].any()), table)
 
 
 def quotes(
-    data: str | None = None, *, first: DateLike | None = None, last: DateLike | None = None, watch: Watch = UNWATCHED
+    data: str | None = None,
+    *,
+    first: DateLike | None = None,
+    last: DateLike | None = None,
+    symbol: str | None = None,
+    filters: FilterOptions | None = None,
+    watch: Watch = UNWATCHED,
 ) -> Quotes:
-    """The kept quotes, with their forwards and vols. Simulated ones are marked, and so stay that if imported again."""
-    dataset = open_dataset(data, watch)
-    table = dataset.read(*dataset.span(*date_range(first, last)))
-    table = table.with_columns(simulated=True) if dataset.simulated else table
-    return Quotes(
-        **origin(dataset), quotes=len(table), table=table.select(*_EXPORTED_FIRST, pl.exclude(_EXPORTED_FIRST))
-    )
+    """The kept quotes of each day's close, with their forwards and vols, for one underlying or for all.
+
+    Simulated ones are marked, and so stay that if imported again.
+    """
+    catalogue, columns = open_whole(data, watch), [*ALL_COLUMNS, "symbol"]
+    wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
+    if symbol is None and len(catalogue.venues) > 1:
+        universe = Universe(catalogue, wanted)
+        table = universe.kept_quotes(universe.closing(*date_range(first, last)), columns)
+        if table.is_empty():
+            raise DataError(f"Data set {catalogue.name!r} has no quotes in that range.", "See `dataset_info()`.")
+    else:
+        dataset = Dataset(catalogue, symbol, wanted)
+        table = dataset.read(*dataset.span(*date_range(first, last)), columns=columns)
+    table = table.select(*_EXPORTED_FIRST, pl.exclude(_EXPORTED_FIRST))
+    if catalogue.settings.simulated:
+        table = table.with_columns(simulated=True)
+    return Quotes(catalogue.name, catalogue.settings.simulated, quotes=len(table), table=table)
+
+
+def set_filters(data: str | None, filters: FilterOptions, *, watch: Watch = UNWATCHED) -> Filtered:
+    """Changes the filters through which a data set is read by default. No quote is lost, and no file is read again."""
+    from volcli.store.transaction import changing
+
+    name = open_whole(data, watch).name
+    with changing(name, watch) as change:
+        assert change.before
+        stored, wanted = change.before, filters.applied_to(change.before.settings.filters)
+        if wanted != stored.settings.filters:
+            change.imported_at, change.parts = stored.imported_at, []
+            for part in stored.snapshots().partition_by("part"):
+                watch.report("Filtering quotes", len(change.parts), len(stored.parts))
+                contents = stored.contents(part).refiltered(wanted, is_grid=stored.settings.is_grid)
+                change.parts.append(change.write_part(contents))
+            change.commit(replace(stored.settings, filters=wanted), stored.underlyings.drop("venue"), stored.venues)
+    kept = open_catalogue(name).snapshots()["kept"].cast(pl.Int64).sum()
+    return Filtered(name, stored.settings.simulated, wanted, int(kept))
 
 
 def remove_dataset(name: str) -> None:

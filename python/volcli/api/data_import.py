@@ -1,44 +1,30 @@
 """Importing chains, the simulated market's among them."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import polars as pl
 
 from volcli.core.checks import check_seed, user_path
-from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.stock_splits import leap_notes
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import ImportReport
-from volcli.store.datasets import DEMO
-from volcli.store.export import write_table
+from volcli.ingest.files.sources import Source
+from volcli.store.catalogue import DEMO
+from volcli.store.datasets import Dataset
 from volcli.store.home import scratch_folder
-
-Source = Path | str | Sequence[Path | str] | pl.DataFrame | pl.LazyFrame
 
 
 @dataclass(frozen=True)
 class DemoFiles:
+    """The simulated market, written as files."""
+
     simulated: bool
     rows: int
     files: list[Path]
-
-
-@contextmanager
-def as_files(source: Source) -> Iterator[list[Path]]:
-    """A frame becomes a scratch file, so that it is read and checked exactly as a file is."""
-    if isinstance(source, pl.DataFrame | pl.LazyFrame):
-        with scratch_folder() as scratch:
-            write_table(source.lazy().collect(), file := scratch / "frame.parquet")
-            yield [file]
-        return
-    listed = [source] if isinstance(source, Path | str) else source
-    if not listed:
-        raise DataError("No files were given.", "Name at least one file or folder.")
-    yield [user_path(path) for path in listed]
 
 
 def import_chains(
@@ -47,8 +33,11 @@ def import_chains(
     """Reads option chains, from files, folders or a frame, into a data set, or adds their days to one that exists."""
     from volcli.store import importer
 
-    with as_files(source) as files:
-        return importer.import_chains(files, options or ImportOptions(), thread_count(threads), watch)
+    report = importer.import_chains(source, options or ImportOptions(), thread_count(threads), watch)
+    if report.symbols > 1 or report.unchanged_days == report.days:
+        return report
+    splits = leap_notes(Dataset(report.dataset, report.symbol), report.first, report.last)
+    return replace(report, assumptions=[*report.assumptions, *map(Note, splits)])
 
 
 def make_demo(*, seed: int = 0, threads: int | None = None, watch: Watch = UNWATCHED) -> ImportReport:

@@ -6,75 +6,108 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.api.data import open_dataset
-from volcli.api.result import FromData, origin
+from volcli.api.data import open_whole
+from volcli.api.result import FromData
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import leap_notes
-from volcli.ingest.cleaning.report import count_dropped
-from volcli.market.venue import sessions
-from volcli.store.datasets import Dataset, Settings
+from volcli.ingest.cleaning.reasons import count_dropped
+from volcli.market.filters import Settings
+from volcli.market.venue import Venue
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset
+
+
+@dataclass(frozen=True)
+class Terms(Settings):
+    """A data set's settings, with the terms of its underlying. Those are None where it has several."""
+
+    symbol: str | None
+    exercise: str | None
+    calendar: str | None
 
 
 @dataclass(frozen=True)
 class Info(FromData):
-    settings: Settings
+    """The coverage of a data set, or of one of its underlyings."""
+
+    settings: Terms
+    venue: Venue | None
     first: dt.date
     last: dt.date
     days: int
+    snapshots: int
     read: int
     kept: int
+    sound: int
     dropped: dict[str, int]
     years: pl.DataFrame
     """Days, missing sessions, and quotes read, kept and dropped for each reason."""
     gaps: pl.DataFrame
     """Runs of sessions without quotes."""
-    assumptions: list[str]
+    underlyings: pl.DataFrame
+    """Each one's `symbol`, `venue`, `first` and `last` day, `days`, quotes `kept`, and whether it is `stale`."""
+    assumptions: list[Note]
     """Those of the imports whose days are stored. Counts in them are of the latest."""
 
 
-def dataset_info(data: str | None = None, *, watch: Watch = UNWATCHED) -> Info:
-    """Coverage, gaps and drop reasons, in all and by year."""
-    dataset = open_dataset(data, watch)
-    days, dates = dataset.days, dataset.dates()
-    missing = _missing_sessions(dataset)
+def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: Watch = UNWATCHED) -> Info:
+    """Coverage, gaps and drop reasons, in all and by year, of one underlying or of all."""
+    catalogue = open_whole(data, watch)
+    dataset = Dataset(catalogue, symbol) if symbol or len(catalogue.venues) == 1 else None
+    snapshots = dataset.index if dataset else catalogue.snapshots()
+    snapshots = snapshots.with_columns(pl.col(pl.UInt32).cast(pl.Int64))
+    usable = snapshots.filter(pl.col("sound") > 0)
+    dates, venue = usable["date"].unique().sort(), dataset.venue if dataset else None
+    missing = _missing_sessions(dates, venue or catalogue.venues[usable["symbol"].mode().sort()[0]])
     gaps = missing.group_by(pl.col("index") - pl.int_range(pl.len()), maintain_order=True).agg(
         first=pl.min("date"), last=pl.max("date"), sessions=pl.len()
     )
-    dropped, year = count_dropped(days), pl.col("date").dt.year()
+    dropped, year = count_dropped(snapshots), pl.col("date").dt.year()
 
     def in_year(number: int) -> dict[str, object]:
-        part = days.filter(year == number)
+        part = snapshots.filter(year == number)
         counts = {
             "year": number,
-            "days": (part["kept"] > 0).sum(),
+            "days": (dates.dt.year() == number).sum(),
             "missing": len(missing.filter(year == number)),
             "read": part["read"].sum(),
             "kept": part["kept"].sum(),
         }
         return {**counts, **dict.fromkeys(dropped, 0), **count_dropped(part)}
 
+    first_year, last_year = snapshots.select(year.min().alias("first"), year.max()).row(0)
+    terms = (dataset.symbol, dataset.venue.exercise, dataset.venue.calendar) if dataset else (None, None, None)
     return Info(
-        **origin(dataset),
-        settings=dataset.settings,
+        catalogue.name,
+        catalogue.settings.simulated,
+        settings=Terms(*vars(catalogue.settings).values(), *terms),
+        venue=venue,
         first=dates[0],
         last=dates[-1],
         days=len(dates),
-        read=int(days["read"].sum()),
-        kept=int(days["kept"].sum()),
+        snapshots=len(usable),
+        read=int(snapshots["read"].sum()),
+        kept=int(usable["kept"].sum()),
+        sound=int(usable["sound"].sum()),
         dropped=dropped,
-        years=pl.DataFrame([in_year(number) for number in range(days["date"][0].year, days["date"][-1].year + 1)]),
+        years=pl.DataFrame([in_year(number) for number in range(first_year, last_year + 1)]),
         gaps=gaps.drop("index"),
-        assumptions=dataset.assumptions + leap_notes(dataset, dt.date.min, dt.date.max),
+        underlyings=_underlyings(catalogue, usable),
+        assumptions=[*catalogue.notes, *map(Note, leap_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
     )
 
 
-def _missing_sessions(dataset: Dataset) -> pl.DataFrame:
-    """Each with its `index` among all sessions."""
-    dates = dataset.dates()
+def _underlyings(catalogue: Catalogue, usable: pl.DataFrame) -> pl.DataFrame:
+    counts = usable.group_by("symbol").agg(days=pl.n_unique("date"), kept=pl.sum("kept"))
+    names = pl.Series([venue.name for venue in catalogue.venues.values()])
+    table = catalogue.underlyings.with_columns(venue=names, stale=pl.col("symbol").is_in(catalogue.stale_symbols()))
+    table = table.join(counts, on="symbol", maintain_order="left")
+    return table.select("symbol", "venue", "first", "last", "days", "kept", "stale")
+
+
+def _missing_sessions(dates: pl.Series, venue: Venue) -> pl.DataFrame:
+    """The sessions between the dates that are not among them, each with its `index` among all sessions."""
     every = np.arange(np.datetime64(dates[0]), np.datetime64(dates[-1]) + 1)
-    is_open = np.is_busday(every, busdaycal=sessions(dataset.settings.calendar, dates[0], dates[-1]))
-    return (
-        pl.DataFrame({"date": every[is_open]})
-        .with_row_index()
-        .join(dataset.counts(), on="date", how="anti", maintain_order="left")
-    )
+    is_open = np.is_busday(every, busdaycal=venue.sessions(dates[0], dates[-1]))
+    return pl.DataFrame({"date": every[is_open]}).with_row_index().filter(~pl.col("date").is_in(dates.implode()))

@@ -11,8 +11,8 @@ import polars as pl
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
-from volcli.api.data import open_dataset, resolve_day
-from volcli.api.models import MODELS, history_for, options_for
+from volcli.api.data import open_dataset
+from volcli.api.models import LEARNERS, MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of
@@ -23,7 +23,6 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
 from volcli.models.interface import Model, ModelOptions, failed
 from volcli.store.datasets import Dataset
-from volcli.store.days import load_day
 
 INSIDE = (
     pl.col("model_iv").is_between("iv_bid", "iv_ask").filter(pl.col("ask").is_not_null()).mean().alias("inside_spread")
@@ -58,7 +57,7 @@ class DayFit(FromData):
 
 
 def open_day(dataset: Dataset, date: DateLike) -> Snapshot:
-    return load_day(dataset, resolve_day(dataset, date))
+    return dataset.snapshot(date)
 
 
 def fit_notes(surface: Surface, market: MarketArbitrage) -> list[str]:
@@ -136,6 +135,6 @@ def fit(
     A model that learns does so from earlier days.
     """
     model, hide, dataset = one_of("model", model, MODELS), one_of("hide", hide, HIDING), open_dataset(data, watch)
-    day = open_day(dataset, date)
+    day = open_day(dataset if model in LEARNERS else dataset.through(dataset.filters.every_sound_quote()), date)
     trained = model_for(dataset, day.date, model, options, threads, watch)
     return fit_day(dataset, day, trained, model, hide, options.seed if options else 0)

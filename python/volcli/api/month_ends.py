@@ -69,7 +69,7 @@ def screen_month_ends(
             # Each model has its own enum of inputs, and those do not join.
             parts.append(part.cast({"outside": pl.String}))
     stored, scored = served[0][1], pl.concat(parts)
-    ranked, gap = ranked_by_gap(scored, PickFilters(), dataset.settings.on_futures), pl.col("gap")
+    ranked, gap = ranked_by_gap(scored, PickFilters(), dataset.venue.on_futures), pl.col("gap")
     measures = {"quotes": pl.len(), "mean_gap": gap.mean(), "rmse": (gap**2).mean().sqrt(), "cheap": (gap < 0).mean()}
     by_year = ranked.group_by(year=pl.col("date").dt.year(), maintain_order=True)
     return MonthEnds(

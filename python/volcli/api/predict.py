@@ -6,7 +6,6 @@ from volcli.api.data import open_dataset
 from volcli.core.checks import check_years
 from volcli.core.errors import DataError, UsageError
 from volcli.features.history import Past
-from volcli.ingest.cleaning.expiries import years_to
 from volcli.store.runs import find_run
 
 
@@ -24,7 +23,11 @@ def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads:
     tau = (
         _read_column(points, "tau", pl.Float64)
         if "tau" in points
-        else years_to(rows["date"], _read_column(points, "expiry", pl.Date), dataset.settings)
+        else pl.Series(
+            dataset.venue.years_from_close(
+                rows["date"].to_numpy(), _read_column(points, "expiry", pl.Date).to_numpy(), dataset.symbol
+            )
+        )
     )
     rows = rows.with_columns(tau=tau).with_row_index().join(dataset.closes, on="date", how="left").sort("date", "index")
     if len(unknown := rows.filter(pl.col("spot").is_null())):

@@ -7,9 +7,8 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import check_market
-from volcli.analysis.short_dated import with_short_expiries
 from volcli.api.data import open_dataset
-from volcli.api.fit import fit_notes, model_for, open_day
+from volcli.api.fit import fit_notes, model_for
 from volcli.api.models import LEARNERS, MODELS
 from volcli.api.result import FromData, origin
 from volcli.core import defaults
@@ -17,7 +16,6 @@ from volcli.core.checks import DateLike, one_of, to_date, within
 from volcli.core.errors import UsageError
 from volcli.core.units import POINTS
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.ingest.cleaning.expiries import years_to
 from volcli.market.pricing import FUTURES_NOTE, Options, greeks_of
 from volcli.market.snapshot import Snapshot
 from volcli.models.interface import ModelOptions, failed
@@ -74,23 +72,27 @@ def price(
     right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
     ends = to_date(expiry)
     model, dataset = one_of("model", model, MODELS), open_dataset(data, watch)
-    day = open_day(dataset, date)
+    day = (dataset if model in LEARNERS else dataset.through(dataset.filters.every_sound_quote())).snapshot(date)
     within("strike", strike, day.spot / 100, day.spot * 100)
-    listed = day.expiries.filter(expiry=ends).sort("kept")["tau"]
+    listed = day.expiries.filter(expiry=ends)["tau"]
     tau = (
-        listed.tail(1) if len(listed) else years_to(pl.Series([day.date]), pl.Series([ends]), dataset.settings)
+        listed.tail(1)
+        if len(listed)
+        else pl.Series(
+            dataset.venue.years_from_close(
+                np.array([day.date], "datetime64[D]"), np.array([ends], "datetime64[D]"), day.symbol
+            )
+        )
     ).to_numpy()
     if not 0 < tau[0] <= 30:
         when = "is over 30 years after" if tau[0] > 0 else "has expired by"
         raise UsageError(f"--expiry {ends} {when} {day.date}.", "Give another expiry.")
-    if tau[0] < day.column("tau")[0] and model not in LEARNERS:
-        day = with_short_expiries(day, dataset)
     surface = model_for(dataset, day.date, model, options, threads, watch).calibrate(day)
     option = day.carry.options(np.array([strike]), np.array([right == "call"]), tau)
     k = np.log(strike / day.carry.forward(tau))
     if not np.isfinite(vol := float(surface.iv(k, tau)[0])):
         raise failed(model, day, "its surface has no vol at this contract")
-    at_strike = pl.concat(dataset.read(day.date, day.date, kind=kind) for kind in ("kept", "rest")).filter(
+    at_strike = day.chain.with_columns(iv=pl.when(status="kept").then("iv")).filter(
         expiry=ends, strike=strike, tau=tau[0]
     )
     quote = at_strike.filter(right=right)
@@ -101,7 +103,7 @@ def price(
         expiry=ends,
         strike=strike,
         right=right,
-        exercise=dataset.settings.exercise,
+        exercise=dataset.venue.exercise,
         spot=day.spot,
         forward=day.carry.forward(tau).item(),
         tau=tau.item(),

@@ -5,7 +5,7 @@ from volcli.analysis.trades import Rules
 from volcli.api.backtest import backtest
 from volcli.api.compare import compare
 from volcli.api.correlate import correlate
-from volcli.api.data import list_datasets, quotes, remove_dataset
+from volcli.api.data import list_datasets, quotes, remove_dataset, set_filters
 from volcli.api.data_fetch import fetch_market, fetch_spy
 from volcli.api.data_import import import_chains, make_demo, write_demo
 from volcli.api.data_info import dataset_info
@@ -20,7 +20,7 @@ from volcli.api.pricing import Contracts, heston_price, implied_vol, option_pric
 from volcli.api.result import to_json
 from volcli.api.runs import export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
 from volcli.api.screen import screen
-from volcli.api.screen_file import screen_file
+from volcli.api.screen_file import read_snapshot, screen_file
 from volcli.api.screen_raw import screen_raw
 from volcli.api.sweep import Grid, sweep
 from volcli.api.timing import timing
@@ -29,6 +29,7 @@ from volcli.api.walkforward import walk_forward
 from volcli.core.errors import Cancelled, DataError, FitError, StoreError, UsageError, VolcliError
 from volcli.core.watch import Progress, Watch
 from volcli.ingest.cleaning.options import ImportOptions
+from volcli.market.filters import FilterOptions
 from volcli.models.heston import HestonParameters
 from volcli.models.interface import ModelOptions
 from volcli.models.mlp.spec import TrainSpec
@@ -39,6 +40,7 @@ __all__ = [
     "Cancelled",
     "Contracts",
     "DataError",
+    "FilterOptions",
     "FitError",
     "Grid",
     "HestonParameters",
@@ -76,6 +78,7 @@ __all__ = [
     "predict",
     "price",
     "quotes",
+    "read_snapshot",
     "remove_dataset",
     "remove_runs",
     "remove_series",
@@ -83,6 +86,7 @@ __all__ = [
     "screen_file",
     "screen_month_ends",
     "screen_raw",
+    "set_filters",
     "show_run",
     "start_job",
     "stop",

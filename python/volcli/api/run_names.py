@@ -15,8 +15,7 @@ def name_prefix(spec: TrainSpec) -> str:
 
 def data_key(past: Past, last: dt.date) -> tuple[object, ...]:
     """All of a data set that decides a run on its days up to `last`. The symbol chooses the anchor."""
-    settings = past.dataset.settings
-    return past.dataset.name, settings.symbol, settings.calendar, past.fingerprint(last)
+    return past.dataset.name, past.dataset.symbol, past.dataset.venue.calendar, past.fingerprint(last)
 
 
 def run_for(spec: TrainSpec, *depends_on: object) -> Run:

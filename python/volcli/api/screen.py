@@ -7,10 +7,10 @@ from typing import Any
 import polars as pl
 
 from volcli.analysis.picks import PickFilters
-from volcli.analysis.screen import best_first, judge_days
-from volcli.api.data import open_dataset, resolve_day
+from volcli.analysis.screen import best_first, judge_alone, judge_days
+from volcli.api.data import open_dataset
 from volcli.api.earlier_runs import judged_with_fallback, screening_run
-from volcli.api.result import FromData, origin, unlisted
+from volcli.api.result import FromData, unlisted
 from volcli.api.retraining import screening_cutoff
 from volcli.api.scoring import outside_notes, transfer_notes
 from volcli.core import defaults
@@ -19,6 +19,7 @@ from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import Past
 from volcli.market.pricing import FUTURES_NOTE
+from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
 
@@ -83,28 +84,32 @@ def screen(
     """A stored day, or `latest`. The model has seen only earlier days, and is trained if it is not stored."""
     request = Request.checked(top, run, filters, threads)
     dataset = open_dataset(data, watch)
-    return screen_quotes(dataset, dataset.day(resolve_day(dataset, date)), Past(dataset), request, watch)
+    snapshot = dataset.through(dataset.filters.every_sound_quote()).snapshot(date)
+    return screen_snapshot(snapshot, dataset, request, watch, dataset.name, dataset.simulated)
 
 
-def screen_quotes(
-    source: Dataset, quotes: pl.DataFrame, past: Past, request: Request, watch: Watch, *, may_train: bool = True
+def screen_snapshot(
+    snapshot: Snapshot, dataset: Dataset | None, request: Request, watch: Watch, name: str, simulated: bool
 ) -> Screen:
-    """One day of `source`, with the history of `past`."""
-    date, threads = quotes["date"][0], request.threads
+    """The screen of a snapshot that need not be stored, with the history of a data set."""
+    date, threads, quotes = snapshot.date, request.threads, snapshot.chain.filter(status="kept").drop("status")
+    past = dataset and Past(dataset, unstored_close=(date, snapshot.spot))
     judge: Run | str
-    if request.run:
+    if not past:
+        judged, judge = judge_alone(quotes, snapshot.venue.on_futures, threads), "There is no recent history."
+    elif request.run:
         judge = screening_run(past, date, request.run, threads, watch)
         judged = judge_days(quotes, judge.model(), past, threads)
     else:
-        cutoff = screening_cutoff(past.dataset.dates(), date) if may_train else None
+        cutoff = screening_cutoff(past.dataset.dates(), date)
         judged, judge = judged_with_fallback(quotes, past, cutoff, threads, watch)
-    if isinstance(judge, Run):
+    if past and isinstance(judge, Run):
         stored, notes = judge, transfer_notes(judge, past.dataset) + outside_notes(judged)
     else:
         stored, notes = None, [f"Judged against this day's own surface alone, without a model. {judge}"]
-    if source.settings.prices != "bid and ask":
+    if not quotes["ask"].count():
         notes.append("These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.")
-    if past.dataset.settings.on_futures:
+    if snapshot.venue.on_futures:
         notes.append(FUTURES_NOTE)
     if unjudged := judged["fair_iv"].null_count():
         notes.append(f"{unjudged:,} quotes have too few neighbours in their expiry to be judged.")
@@ -113,7 +118,8 @@ def screen_quotes(
         pl.median("gap"), above=(iv > pl.col("model_high")).mean(), below=(iv < pl.col("model_low")).mean()
     ).row(0)
     return Screen(
-        **origin(source, stored),
+        dataset=name,
+        simulated=simulated or bool(stored and stored.record.simulated),
         **_about(stored),
         date=date,
         spot=quotes["spot"][0],

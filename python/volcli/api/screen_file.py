@@ -1,4 +1,4 @@
-"""The screen of a chain file, with history borrowed from the store."""
+"""The screen of a chain file or frame, with history borrowed from the store."""
 
 import math
 from dataclasses import replace
@@ -6,21 +6,33 @@ from dataclasses import replace
 import polars as pl
 
 from volcli.analysis.picks import PickFilters
-from volcli.api.data import open_dataset
-from volcli.api.data_import import Source, as_files
-from volcli.api.screen import Request, Screen, screen_quotes
+from volcli.api.data import open_whole
+from volcli.api.screen import Request, Screen, screen_snapshot
 from volcli.core import defaults
 from volcli.core.errors import DataError, StoreError
+from volcli.core.machine import thread_count
+from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import Past
+from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.store import datasets as store
-from volcli.store.datasets import Dataset
-from volcli.store.home import scratch_folder
+from volcli.ingest.files.sources import Source
+from volcli.market.snapshot import Snapshot
+from volcli.store.catalogue import names
+from volcli.store.datasets import Dataset, open_catalogue
 
 _LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
-"""A log move of the spot beyond both means another underlying, or a split."""
+"""The log move of the spot, and its standard deviations, beyond both of which it is another underlying or a split."""
+
+
+def read_snapshot(
+    source: Source, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
+) -> Snapshot:
+    """The last day of chain files or a frame, with every sound quote. Nothing is stored."""
+    from volcli.store.importer import known_exchanges, series_of
+
+    with read_alone(source, options or ImportOptions(), known_exchanges(), series_of, watch) as reading:
+        return last_snapshot(reading, None, thread_count(threads))[0]
 
 
 def screen_file(
@@ -34,70 +46,61 @@ def screen_file(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Screen:
-    """The last day of a chain file or frame, which is not stored.
+    """The screen of the last day of a chain file or frame, which is not stored.
 
     A data set of the same underlying lends its history, and its dividends unless others are given.
     """
-    from volcli.store.importer import import_chains
+    from volcli.store.importer import known_exchanges, series_of
 
     request, options = Request.checked(top, run, filters, threads), options or ImportOptions()
-    with as_files(source) as files, scratch_folder() as scratch:
-        report = import_chains(files, options, request.threads, watch, into=scratch / "file")
-        chain = Dataset(scratch / "file")
-        quotes, past = chain.day(report.last), Past(chain)
-        history, notes = _history_for(chain, data)
-        if history and (mismatch := _spot_mismatch(quotes, history)):
-            if data is not None:
-                raise DataError(mismatch, "Leave out --data, or name a data set of the same underlying.")
-            history, notes = None, [*notes, f"{mismatch} Its history is not used."]
-        if (
-            history
-            and not options.dividends
-            and (dividends := history.table("dividends")) is not None
-            and len(dividends)
-        ):
-            # Only the first reading tells the symbol and the spot, and so whose dividends these may be.
-            dividends.write_parquet(lent := scratch / "dividends.parquet")
-            report = import_chains(files, replace(options, dividends=lent), request.threads, watch, scratch / "paying")
-            chain = Dataset(scratch / "paying")
-            quotes = chain.day(report.last)
-            notes.append(f"The dividends given are those of data set {history.name!r}.")
-        if history:
-            past = Past(history, unstored_close=(report.last, quotes["spot"][0]))
-        result = screen_quotes(chain, quotes, past, request, watch, may_train=history is not None)
-    return replace(result, dataset=files[0].name, notes=result.notes + notes + report.assumptions)
+    with read_alone(source, options, known_exchanges(), series_of, watch) as reading:
+        snapshot, assumptions = last_snapshot(reading, None, request.threads)
+        simulated = reading.settings.simulated
+        lender, notes = _lender(snapshot, data, simulated=simulated)
+        if lender and not options.dividends and (dividends := lender.table("dividends")) is not None:
+            dividends = dividends.with_columns(symbol=pl.lit(snapshot.symbol or ""))
+            snapshot, assumptions = last_snapshot(reading, dividends, request.threads)
+            notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
+    result = screen_snapshot(snapshot, lender, request, watch, reading.name, simulated)
+    return replace(result, notes=[*result.notes, *notes, *assumptions])
 
 
-def _history_for(chain: Dataset, name: str | None) -> tuple[Dataset | None, list[str]]:
-    """With a note on each data set that could not be looked at."""
-    kind = chain.settings.symbol, chain.simulated
+def _lender(snapshot: Snapshot, name: str | None, *, simulated: bool) -> tuple[Dataset | None, list[Note]]:
+    """The data set that has the snapshot's history, with a note on each that could not be used."""
     if name is not None:
-        named = open_dataset(name)
-        if chain.settings.symbol and (named.settings.symbol, named.simulated) != kind:
+        catalogue = open_whole(name)
+        if snapshot.symbol and not (snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated):
             raise DataError(
-                f"The file holds {kind[0]}, and data set {named.name!r} does not.", "Leave out --data, or name another."
+                f"The file holds {snapshot.symbol}, and data set {catalogue.name!r} does not.",
+                "Leave out `data`, or name another.",
             )
-        return named, []
-    same, notes = [], []
-    for other in store.names() if chain.settings.symbol else ():
+        if mismatch := _spot_mismatch(snapshot, lender := Dataset(catalogue, snapshot.symbol)):
+            raise DataError(mismatch, "Leave out `data`, or name a data set of the same underlying.")
+        return lender, []
+    holders, notes = [], []
+    for other in names() if snapshot.symbol else ():
         try:
-            dataset = Dataset(other)
+            catalogue = open_catalogue(other)
+            if snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated:
+                holders.append(catalogue)
         except StoreError as error:
-            notes.append(f"Data set {other!r} is passed over. {error}")
-            continue
-        if (dataset.settings.symbol, dataset.simulated) == kind:
-            same.append(dataset)
-    return max(same, key=lambda dataset: dataset.imported_at, default=None), notes
+            notes.append(Note(f"Data set {other!r} is passed over. {error}"))
+    if not holders:
+        return None, notes
+    lender = Dataset(max(holders, key=lambda catalogue: catalogue.imported_at), snapshot.symbol)
+    if mismatch := _spot_mismatch(snapshot, lender):
+        return None, [*notes, Note(f"{mismatch} Its history is not used.", "other underlying")]
+    return lender, notes
 
 
-def _spot_mismatch(quotes: pl.DataFrame, history: Dataset) -> str | None:
-    """A file may name no symbol, so its spot has to vouch for it."""
-    date, spot, vol = quotes.select(pl.first("date", "spot"), pl.median("iv")).row(0)
-    closes = history.closes.filter(pl.col("date") <= date)
+def _spot_mismatch(snapshot: Snapshot, lender: Dataset) -> str | None:
+    """Why the two cannot be one underlying, if so. A file may name no symbol, so its spot has to vouch for it."""
+    closes = lender.closes.filter(pl.col("date") <= snapshot.date)
     if closes.is_empty():
         return None
     then, close = closes.select("date", "spot").row(-1)
-    deviation = vol * math.sqrt((date - then).days / DAYS_PER_YEAR)
-    if abs(math.log(spot / close)) <= max(_LEAST_JUMP, min(_MOST_DEVIATIONS * deviation, 1)):
+    vol = snapshot.quotes.select(pl.median("iv")).item()
+    deviation = vol * math.sqrt((snapshot.date - then).days / DAYS_PER_YEAR)
+    if abs(math.log(snapshot.spot / close)) <= max(_LEAST_JUMP, min(_MOST_DEVIATIONS * deviation, 1)):
         return None
-    return f"The file's spot is {spot:,.2f}, and data set {history.name!r} has {close:,.2f} on {then}."
+    return f"The file's spot is {snapshot.spot:,.2f}, and data set {lender.name!r} has {close:,.2f} on {then}."

@@ -49,9 +49,9 @@ def screen_raw(
     request = Request.checked(top, run, filters, threads)
     dataset = open_dataset(data, watch)
     day, past = resolve_day(dataset, date), Past(dataset)
-    quotes = dataset.day(day)
+    quotes = dataset.read(day, day)
     stored = screening_run(past, day, run, request.threads, watch)
-    on_futures = dataset.settings.on_futures
+    on_futures = dataset.venue.on_futures
     scored = score(stored.model(), past, quotes, threads, watch.quietly())
     table = ranked_by_gap(scored, request.filters, on_futures)
     return RawScreen(

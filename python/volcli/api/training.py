@@ -71,7 +71,7 @@ class TrainingSet:
         dataset, split, network = self._dataset, self.prepared.split, self.prepared.network(spec)
         record = Record(
             dataset=dataset.name,
-            symbol=dataset.settings.symbol,
+            symbol=dataset.symbol,
             simulated=dataset.simulated,
             fingerprint=dataset.fingerprint(split.first, split.last),
             spec=replace(spec, since=split.first, until=split.last),

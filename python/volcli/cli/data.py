@@ -37,6 +37,7 @@ def import_(
     \b
     volcli data import spy_eod/
     volcli data import chain.parquet --spot SPY.csv --dividends dividends.csv
+    volcli data import crude.csv --venue cme --symbol CL
     volcli data import calls.csv puts.csv --date 2024-05-17 --spot 529.45
     """
     from volcli.api.data_import import import_chains
@@ -113,11 +114,20 @@ def fetch(
         raise typer.Exit(1)
 
 
-def export(*, data: o.Data = None, first: o.First = None, last: o.Last = None, output: g.TableOutput) -> None:
+def export(
+    *,
+    data: o.Data = None,
+    symbol: o.Symbol = None,
+    first: o.First = None,
+    last: o.Last = None,
+    filters: g.Filtering,
+    output: g.TableOutput,
+) -> None:
     """Write the kept quotes, with their forwards and vols.
 
     \b
     volcli data export --from 2023-01-01 -o quotes.parquet
+    volcli data export --min-days 0 --max-days 1100 -o every_expiry.csv
     """
     if output.table is None:
         raise UsageError("`data export` needs a file to write.", "Add -o quotes.csv or -o quotes.parquet.")
@@ -125,7 +135,7 @@ def export(*, data: o.Data = None, first: o.First = None, last: o.Last = None, o
     from volcli.views.parts import heading
 
     with output.watching() as watch:
-        result = quotes(data, first=first, last=last, watch=watch)
+        result = quotes(data, first=first, last=last, symbol=symbol, filters=filters, watch=watch)
     output.show(
         result,
         lambda: heading(f"Wrote {result.quotes:,} quotes to {output.table}", simulated=result.simulated),
@@ -142,14 +152,29 @@ def list_(output: g.TableOutput) -> None:
     output.show(result, lambda: listing_view(result), result.datasets)
 
 
-def info(*, name: Named = None, data: o.Data = None, output: g.TableOutput) -> None:
+def info(*, name: Named = None, data: o.Data = None, symbol: o.Symbol = None, output: g.TableOutput) -> None:
     """Show a data set's coverage, gaps and drop reasons by year."""
     from volcli.api.data_info import dataset_info
     from volcli.views.data import info_view
 
     with output.watching() as watch:
-        result = dataset_info(_one_name(name, data), watch=watch)
-    output.show(result, lambda: info_view(result), result.years)
+        result = dataset_info(_one_name(name, data), symbol=symbol, watch=watch)
+    output.show(result, lambda: info_view(result), result.years if result.venue else result.underlyings)
+
+
+def filters_(*, name: Named = None, data: o.Data = None, filters: g.Filtering, output: g.PlainOutput) -> None:
+    """Show or change the filters through which a data set is read. No quote is lost.
+
+    \b
+    volcli data filters spy --max-days 730
+    """
+    from volcli.api.data import set_filters
+    from volcli.views.parts import heading
+
+    with output.watching() as watch:
+        result = set_filters(_one_name(name, data), filters, watch=watch)
+    about = f"{result.kept:,} quotes pass the filters, which are {result.filters}"
+    output.show(result, lambda: heading(f"Data set {result.dataset}", about, simulated=result.simulated))
 
 
 def remove(
@@ -163,7 +188,7 @@ def remove(
     if not (name := _one_name(name, data)):
         raise UsageError("`data remove` needs the name of a data set.", "See `volcli data list`.")
     from volcli.api.data import remove_dataset
-    from volcli.store.datasets import exists
+    from volcli.store.catalogue import exists
     from volcli.views.parts import line
 
     if not yes and has_terminal() and exists(name) and not agrees(f"Delete data set {name}?"):
@@ -212,6 +237,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "list": list_,
     "info": info,
     "export": export,
+    "filters": filters_,
     "remove": remove,
     "demo": demo,
 }

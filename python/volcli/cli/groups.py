@@ -12,6 +12,7 @@ from volcli.core.errors import UsageError
 if TYPE_CHECKING:
     from volcli.analysis.picks import PickFilters
     from volcli.ingest.cleaning.options import ImportOptions
+    from volcli.market.filters import FilterOptions
     from volcli.models.interface import ModelOptions
 
 _OUTPUT = Group(
@@ -104,6 +105,19 @@ def _import_options(mapping: list[str] | None = None, **given: Any) -> "ImportOp
     return ImportOptions(mapping={field.strip().lower(): column.strip() for field, _, column in items}, **given)
 
 
+FILTERING = Group(
+    lazily("volcli.market.filters:FilterOptions"),
+    {
+        "filters": Annotated[str, option("--filters", "default or classic.", "NAME", FILTERS)],
+        "min_days": Annotated[int, option("--min-days", "Days to expiry, at least (at first 7).", "N", FILTERS)],
+        "max_days": Annotated[int, option("--max-days", "Days to expiry, at most (at first 365).", "N", FILTERS)],
+        "max_spread": Annotated[float, option("--max-spread", "Over the mid (at first 0.5).", "RATIO", FILTERS)],
+        "min_iv": Annotated[float, option("--min-iv", "The lowest vol (at first 0.03).", "VOL", FILTERS)],
+        "max_iv": Annotated[float, option("--max-iv", "The highest vol (at first 2).", "VOL", FILTERS)],
+    },
+)
+Filtering = Annotated["FilterOptions", FILTERING]
+
 IMPORTING = Group(
     _import_options,
     {
@@ -111,7 +125,14 @@ IMPORTING = Group(
         "replace": Annotated[bool, option("--replace", "Overwrite days that are already stored.")],
         "symbol": Annotated[str, option("--symbol", "The underlying.", "SYMBOL", FILES)],
         "date": Annotated[
-            str, option("--date", "The day of the quotes, with or without a New York time.", "DATE", FILES)
+            str, option("--date", "The day of the quotes, with or without the venue's time.", "DATE", FILES)
+        ],
+        "expiry": Annotated[str, option("--expiry", "The expiry, for a file that has only one.", "DATE", FILES)],
+        "venue": Annotated[
+            str, option("--venue", "Where the options trade (default: from the files).", "NAME|FILE", FILES)
+        ],
+        "snapshots": Annotated[
+            str, option("--snapshots", "close (default) keeps one a day, and all keeps each.", "WHICH")
         ],
         "spot": Annotated[str, option("--spot", "The underlying's price, or a file of closes.", "NUMBER|FILE", FILES)],
         "mapping": Annotated[
@@ -119,18 +140,15 @@ IMPORTING = Group(
         ],
         "date_order": DateOrder,
         "iv_units": Annotated[str, option("--iv-units", "decimal or percent.", "UNITS", FILES)],
-        "calendar": Annotated[str, option("--calendar", "nyse (default), weekdays or everyday.", "NAME", FILES)],
+        "calendar": Annotated[
+            str, option("--calendar", "nyse, weekdays or everyday (default: the venue's).", "NAME", FILES)
+        ],
         "iv": Annotated[
             str, option("--iv", "recomputed (default where there are prices) or vendor.", "SOURCE", "Vols")
         ],
         "exercise": Annotated[str, option("--exercise", "american or european.", "STYLE", FILES)],
         "dividends": Annotated[Path, option("--dividends", "Ex-dates and amounts (default: implied).", "FILE", FILES)],
         "rate": Annotated[str, option("--rate", "A flat rate, as 5.2% (default: the Treasury curve).", "RATE", FILES)],
-        "filters": Annotated[str, option("--filters", "default or classic.", "NAME", FILTERS)],
-        "min_days": Annotated[int, option("--min-days", "Default 7.", "N", FILTERS)],
-        "max_days": Annotated[int, option("--max-days", "Default 365.", "N", FILTERS)],
-        "max_spread": Annotated[float, option("--max-spread", "Over the mid; default 0.5.", "RATIO", FILTERS)],
-        "min_iv": Annotated[float, option("--min-iv", "Default 0.03.", "VOL", FILTERS)],
-        "max_iv": Annotated[float, option("--max-iv", "Default 2.", "VOL", FILTERS)],
+        **FILTERING.options,
     },
 )

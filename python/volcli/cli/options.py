@@ -33,6 +33,7 @@ def _limit_polars(threads: int | None) -> int | None:
 
 
 Data = Annotated[str | None, option("--data", "Data set (default: the last imported, else the demo).", "NAME")]
+Symbol = Annotated[str | None, option("--symbol", "The underlying, in a data set of several.", "SYMBOL")]
 Threads = Annotated[
     int | None,
     typer.Option(

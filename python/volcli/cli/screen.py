@@ -13,7 +13,9 @@ from volcli.core.errors import UsageError
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
 
-_READING = g.IMPORTING.only("symbol", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate")
+_READING = g.IMPORTING.only(
+    "symbol", "venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate"
+)
 
 
 def _names_a_day(text: str) -> bool:

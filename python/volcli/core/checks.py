@@ -76,6 +76,16 @@ def to_date(value: DateLike) -> dt.date:
         raise UsageError(f"{value!r} is not a date.", "Write it as year-month-day, such as 2021-06-30.") from None
 
 
+def to_moment(value: DateLike) -> tuple[dt.date, dt.time | None]:
+    """A day, and the time of day if one is given, as in `2016-04-29 10:30`."""
+    if isinstance(value, dt.datetime):
+        return value.date(), value.time() if value.time() != dt.time() else None
+    timed = re.fullmatch(r"(.+)[ T]([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?", str(value).strip())
+    if not timed:
+        return to_date(value), None
+    return to_date(timed[1]), dt.time(int(timed[2]), int(timed[3]), int(timed[4] or 0))
+
+
 def date_range(first: DateLike | None, last: DateLike | None) -> tuple[dt.date, dt.date]:
     """Both ends, with an open end as the earliest or the latest date."""
     start = dt.date.min if first is None else to_date(first)

@@ -1,5 +1,6 @@
 """Rows that repeat."""
 
+import datetime as dt
 from collections.abc import Callable
 
 import numpy as np
@@ -36,3 +37,9 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
     if len(heads) == 1:
         return heads.new_from_index(0, len(cells))
     return repeated(heads.to_frame(), runs.lengths).to_series()
+
+
+def in_blocks(dates: pl.Series, sizes: pl.Series, about: int) -> list[tuple[dt.date, dt.date]]:
+    """Days in order, cut into spans whose sizes add up to about so much."""
+    spans = dates.to_frame("date").group_by((sizes.cum_sum() // about).alias("span"), maintain_order=True)
+    return spans.agg(first=pl.min("date"), last=pl.max("date")).drop("span").rows()

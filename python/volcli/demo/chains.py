@@ -10,10 +10,10 @@ import polars as pl
 
 from volcli.core.atomic import replacing
 from volcli.core.units import DAYS_PER_YEAR, Floats
-from volcli.demo.market import FIRST_DAY, LAST_DAY, SEED_KEY, Market, atm_vol, rate, simulate_market
+from volcli.demo.market import FIRST_DAY, LAST_DAY, Market, atm_vol, rate, simulate_market
 from volcli.ingest.underlying import YEARS, schedule
 from volcli.market.pricing import American, Options, escrowed_forward
-from volcli.market.quotes import FORWARD_MONEYNESS
+from volcli.market.quotes import FORWARD_MONEYNESS, SEED_KEY
 from volcli.market.venue import sessions, third_fridays
 
 YEARS_SIMULATED = range(FIRST_DAY.year, LAST_DAY.year + 1)

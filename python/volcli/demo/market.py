@@ -15,9 +15,6 @@ from volcli.core.units import SESSIONS_PER_YEAR, Floats
 from volcli.market.series import TENORS, with_public_dates
 from volcli.market.venue import sessions, third_fridays
 
-SEED_KEY = "volcli.simulated.seed"
-"""In a parquet file's metadata, marks it as simulated and says from which seed."""
-
 FIRST_DAY, LAST_DAY = dt.date(2010, 1, 4), dt.date(2023, 12, 29)
 
 _LEAD_IN_DAYS = 30

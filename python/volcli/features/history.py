@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from volcli.core.rows import in_blocks
 from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Flags, Floats, Ints
 from volcli.features.stock_splits import split_days
-from volcli.market.calendar import in_blocks
 from volcli.market.series import as_known_on
 from volcli.market.venue import sessions
 from volcli.store.datasets import Dataset
@@ -113,7 +113,7 @@ class Past:
         return closes.select("date", daily_return=daily, realized=realized, unsplit=unsplit)
 
     def calendar(self, first: dt.date, last: dt.date) -> np.busdaycalendar:
-        return sessions(self.dataset.settings.calendar, first, last)
+        return sessions(self.dataset.venue.calendar, first, last)
 
     def session_share(self, dates: np.ndarray, tau: Floats) -> Floats:
         """The log of trading time over calendar time: a short option that spans a long weekend has a lower vol."""

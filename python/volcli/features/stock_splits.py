@@ -44,7 +44,7 @@ class Leap(NamedTuple):
 
 def leaps(dataset: Dataset, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[Leap]:
     """Those that end in the range. A vol index often leaps, and never splits."""
-    if dataset.settings.on_futures:
+    if dataset.venue.on_futures:
         return []
     moves = dataset.days.filter(pl.col("kept") > 0).select(
         before=pl.col("date").shift(), after="date", move=pl.col("spot").log().diff()
@@ -74,7 +74,9 @@ def _judged(dataset: Dataset, before: dt.date, after: dt.date, move: float) -> L
     far_strike = pl.max("strike") if move < 0 else pl.min("strike")
     central_vol = pl.col("iv").sort_by(SPOT_MONEYNESS.abs()).drop_nulls().first()
     columns, both = ["date", "expiry", "strike", "spot", "iv"], pl.Series([before, after])
-    quotes = pl.concat(dataset.read(before, after, columns=columns, kind=kind, only=both) for kind in ("kept", "rest"))
+    quotes = dataset.read_all(before, after, columns=columns, only=both).with_columns(
+        iv=pl.when(status="kept").then("iv")
+    )
     expiries = quotes.group_by("date", "expiry").agg(far_strike, central_vol).sort("expiry")
     # The expiries of a grid of constant terms move on with the day.
     pairs = expiries.filter(date=after).join_asof(

@@ -1,15 +1,27 @@
 """A snapshot: one underlying's options at one instant."""
 
 import datetime as dt
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
-from volcli.core.units import Flags, Floats
+from volcli.core.units import DAYS_PER_YEAR, POINTS, Flags, Floats
 from volcli.market.carry import Carry
+from volcli.market.pricing import with_greeks
+from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS
 from volcli.market.venue import Venue
+
+CHAIN_COLUMNS = [*ALL_COLUMNS, "time", "forward_error"]
+"""The columns of a snapshot's `chain`, beside its `status`."""
+_ROUNDING = 1e-9
+_LEAST_NOISE = 1e-4
+_NOISE_WITHOUT_SPREADS = 1e-3
+_PRICE_NOISE_WITHOUT_SPREADS = 2e-5
+"""The error of a price that has no spread, as a share of the spot: about half a tick of SPY's or SPX's."""
 
 
 @dataclass(frozen=True)
@@ -49,4 +61,57 @@ class Snapshot:
         """The quotes in the form that the core's fits read."""
         return SimpleNamespace(
             tau=self.column("tau"), k=self.column("k"), vols=self.column("iv"), noise=self.column("noise")
+        )
+
+
+def with_noise(quotes: pl.DataFrame, on_futures: bool, threads: int = 1) -> pl.DataFrame:
+    """The quotes with `k`, `delta`, `vega` and `noise`. Vendors' vols get a band from the spread."""
+    per_vol = POINTS * pl.col("vega").clip(1e-12)
+    half_spread = (pl.col("ask") - pl.col("bid")) / 2 / per_vol
+    guess = _NOISE_WITHOUT_SPREADS + _PRICE_NOISE_WITHOUT_SPREADS * pl.col("spot") / per_vol
+    return with_greeks(quotes, "iv", on_futures, threads).with_columns(
+        k=FORWARD_MONEYNESS,
+        noise=half_spread.fill_null(guess).clip(_LEAST_NOISE, pl.col("iv") / 5),
+        iv_bid=pl.col("iv_bid").fill_null((pl.col("iv") - half_spread).clip(0)),
+        iv_ask=pl.col("iv_ask").fill_null(pl.col("iv") + half_spread.clip(upper_bound=pl.col("iv"))),
+    )
+
+
+def snapshots_of(
+    index: pl.DataFrame, expiries: pl.DataFrame, chains: pl.DataFrame, venue: Venue, dividends: pl.DataFrame | None
+) -> Iterator[Snapshot]:
+    """Those of one underlying's snapshots that have a kept quote.
+
+    `index` has a row for each, `chains` has all their quotes, and `dividends` those given, by `date` and `amount`.
+    """
+    key = ["date", "time"]
+    kept = with_noise(chains.filter(status="kept").drop("status"), venue.on_futures)
+    kept_of = kept.sort(*key, "tau", "k", maintain_order=True).partition_by(key, as_dict=True)
+    listed_of = expiries.sort(*key, "tau", maintain_order=True).partition_by(key, as_dict=True)
+    chain_of = chains.partition_by(key, as_dict=True)
+    given = [] if dividends is None else dividends.select("date", "amount").rows()
+    for row in index.iter_rows(named=True):
+        date, time = row["date"], row["time"]
+        if (date, time) not in kept_of:
+            continue
+        listed = listed_of[date, time]
+        taus, rates, forwards, errors = (
+            listed[name].to_numpy() for name in ("tau", "rate", "forward", "forward_error")
+        )
+        ahead = list(zip(row["dividend_times"], row["dividend_amounts"], strict=True))
+        later = (((day - date).days / DAYS_PER_YEAR, amount) for day, amount in given)
+        ahead += [dividend for dividend in later if dividend[0] > taus[-1] + _ROUNDING]
+        spot = row["spot"] if venue.on_futures else row["implied_spot"]
+        yield Snapshot(
+            symbol=row["symbol"] or None,
+            venue=venue,
+            date=date,
+            instant=time.replace(tzinfo=ZoneInfo(venue.zone)),
+            spot=row["spot"],
+            carry=Carry(spot, taus, rates, forwards, errors, ahead, venue.is_american, venue.on_futures),
+            expiries=listed.select(
+                "expiry", pl.col("root").cast(pl.Categorical), "tau", "rate", "forward", "multiplier"
+            ),
+            quotes=kept_of[date, time],
+            chain=chain_of[date, time],
         )

@@ -51,7 +51,7 @@ class Venue:
     tick: float
     exercise: str
     underlying: str = "spot"
-    """`spot`, or `futures` where each expiry has a future of its own."""
+    """`spot`; `futures`, of which each expiry has its own; or `index`, which cannot be held and so follows futures."""
     prices: str = "cash"
     """`cash`, or `coin` where prices are quoted in units of the underlying."""
     half_day_closes: dt.time | None = None
@@ -64,7 +64,7 @@ class Venue:
 
     @property
     def on_futures(self) -> bool:
-        return self.underlying == "futures"
+        return self.underlying != "spot"
 
     @property
     def is_american(self) -> bool:
@@ -73,6 +73,11 @@ class Venue:
     @property
     def never_stops(self) -> bool:
         return self.opens == self.ends
+
+    @property
+    def best_hour(self) -> float:
+        """The hour of the day whose quotes stand for its close. Spreads gape in the minute of the close itself."""
+        return self.closes.hour + self.closes.minute / 60 + 0.25
 
     def sessions(self, first: dt.date, last: dt.date) -> np.busdaycalendar:
         """The days on which it trades. Valid a year beyond both dates."""
@@ -114,6 +119,10 @@ class Venue:
         """Calendar time in years from quotes of these days and moments to their settlement."""
         left = settlements - np.minimum(times, self.end_of(dates))
         return left.astype(np.int64) / _MILLISECONDS_A_DAY / DAYS_PER_YEAR
+
+    def years_from_close(self, dates: Dates, expiries: Dates, root: str | None) -> Floats:
+        """Calendar time in years from each day's close to the settlement of an expiry, which need not be listed."""
+        return self.years_to(dates, self.close_of(dates), self.settlement_of(expiries, root or ""))
 
     def as_record(self) -> dict[str, Any]:
         """Its fields, which `from_record` reads again from JSON."""

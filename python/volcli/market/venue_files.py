@@ -17,7 +17,7 @@ _SHIPPED = Path(__file__).with_name("venues")
 _MOST_BYTES = 2**20
 _CHOICES = {
     "exercise": ("american", "european"),
-    "underlying": ("spot", "futures"),
+    "underlying": ("spot", "futures", "index"),
     "prices": ("cash", "coin"),
     "on": SETTLEMENT_DAYS,
 }

@@ -24,7 +24,6 @@ from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
 from volcli.models.grid import SURFACE
 from volcli.models.interface import History, ModelOptions, fitting
 from volcli.models.network import Network, Schedule, parse_arch
-from volcli.store.days import each_day
 
 DEFAULT_ARCH, CLASSIC_ARCH, DEFAULT_FACTORS = "48x48", "20x20", 15
 _MOST_QUOTES = 250_000
@@ -158,7 +157,7 @@ class Nowcast:
         opening = date.replace(day=1)
         blocks = self.past.blocks(opening, opening + dt.timedelta(days=30))
         block = next((first, last) for first, last in blocks if date <= last)
-        return self._blocks.get(block, lambda: {day.date: day for day in each_day(self.past.dataset, *block)})[date]
+        return self._blocks.get(block, lambda: {day.date: day for day in self.past.dataset.snapshots(*block)})[date]
 
     def _decoded(self, state: _State, inputs: Floats32) -> Floats:
         return _OUTPUT.vols(state.scale * self.level, _outputs(self.decoder, self.weights, inputs, state.factors))

@@ -1,126 +1,154 @@
-"""A stored data set, for reading.
-
-`dataset.json` names every file that belongs to it, and is replaced last. Files are never changed
-once written, so a reader sees one whole version even while an import runs.
-"""
+"""A stored data set as jobs read it: through filters, for all its underlyings or for one."""
 
 import datetime as dt
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
 
 import polars as pl
 
-from volcli.core.atomic import discard_folder
-from volcli.core.errors import DataError, StoreError
-from volcli.ingest.cleaning.roots import ON_FUTURES
+from volcli.core.checks import DateLike, to_moment
+from volcli.core.errors import DataError, UsageError
+from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
-from volcli.market.venue import Venue
-from volcli.market.venue_files import shipped_exchanges
-from volcli.store.home import Format, checked_name, home, lock_for, locked
-from volcli.store.parts import ALL_COLUMNS, assemble, runs_of
+from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, stored_columns
+from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
+from volcli.store.catalogue import Catalogue, read_manifest
+from volcli.store.parts import Contents
 
-DEMO = "demo"
-MANIFEST = "dataset.json"
-
-
-@dataclass(frozen=True)
-class Settings:
-    """What holds for every day of a data set."""
-
-    symbol: str | None
-    iv: str
-    exercise: str
-    calendar: str
-    filters: Filters
-    prices: str
-    """`bid and ask`, `mid` or `none`."""
-    is_grid: bool
-    simulated: bool
-
-    @property
-    def on_futures(self) -> bool:
-        return self.symbol in ON_FUTURES
+_QUOTES_AT_ONCE = 500_000
+_LONGEST_CLOSURE = dt.timedelta(days=5)
+"""How long before a given moment its last snapshot may be."""
 
 
-def folder_of(name: str | Path) -> Path:
-    """A path is a data set outside the store, such as a file that is only being looked at."""
-    return name if isinstance(name, Path) else home() / "datasets" / checked_name("data set", name)
+def open_catalogue(name: str) -> Catalogue:
+    """A data set, brought up to the present format first if an earlier release stored it."""
+    if "parts" not in (manifest := read_manifest(name)):
+        from volcli.store.migration import migrate  # It loads the writing side, which no other reader needs.
+
+        migrate(name)
+        manifest = read_manifest(name)
+    return Catalogue(name, manifest)
 
 
-def lock_of(name: str | Path) -> Path:
-    return name.with_suffix(".lock") if isinstance(name, Path) else lock_for(f"dataset-{folder_of(name).name}")
+class Universe:
+    """All the underlyings of a data set, read through filters."""
+
+    def __init__(self, catalogue: Catalogue, filters: Filters | None = None) -> None:
+        self.catalogue, self.name, self.settings = catalogue, catalogue.name, catalogue.settings
+        self.filters = filters or self.settings.filters
+
+    def closing(self, first: dt.date, last: dt.date) -> pl.DataFrame:
+        """The row of each underlying's closing snapshot on each day of a range, in order of date."""
+        return self._nearest_the_close(self.catalogue.snapshots(None, first, last)).sort("date", "symbol")
+
+    def kept_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
+        """The kept quotes of some snapshots, which are in order of date."""
+        if self.filters == self.settings.filters:
+            return self.catalogue.quotes(snapshots, "kept", stored_columns(columns)).unpacked(columns)
+        return pl.concat(block.kept.unpacked(columns) for block in self._refiltered(snapshots))
+
+    def all_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
+        """Every quote of some snapshots, in no order, with its `status` under the filters."""
+        return self._with_verdicts(self.catalogue.contents(snapshots), columns)
+
+    def _nearest_the_close(self, snapshots: pl.DataFrame) -> pl.DataFrame:
+        """Of each underlying's day, the snapshot with sound quotes that an import of closes alone would keep."""
+        if not snapshots.select(pl.struct("symbol", "date").is_duplicated().any()).item():
+            return snapshots
+        best = {
+            symbol: self.catalogue.venues[symbol].best_hour
+            for symbol in snapshots.filter(pl.col("sound") > 0)["symbol"].unique()
+        }
+        hour = (pl.col("time") - pl.col("date").cast(pl.Datetime("ms"))).dt.total_seconds() / 3600
+        distance = (hour - pl.col("symbol").replace_strict(best, default=0.0, return_dtype=pl.Float64)).abs()
+        ranked = snapshots.sort("symbol", "date", pl.col("sound") == 0, distance, "time")
+        return ranked.unique(["symbol", "date"], keep="first", maintain_order=True)
+
+    def _with_verdicts(self, contents: Contents, columns: Sequence[str]) -> pl.DataFrame:
+        return pl.concat(
+            quotes.with_verdicts(self.filters, is_grid=self.settings.is_grid, columns=columns)
+            for quotes in (contents.kept, contents.rest)
+        )
+
+    def _refiltered(self, snapshots: pl.DataFrame) -> Iterator[Contents]:
+        for block in list(_blocks(snapshots)) or [snapshots]:
+            yield self.catalogue.contents(block).refiltered(self.filters, is_grid=self.settings.is_grid)
 
 
-def format_of(name: str) -> Format:
-    return Format(1, f"Run `volcli data remove {name}`, and import its files again.")
+class Dataset(Universe):
+    """The history of one underlying. Whatever is read by the day is that day's closing snapshot."""
 
-
-class Dataset:
-    def __init__(self, name: str | Path) -> None:
-        self.folder = folder_of(name)
-        self.name, self._format = self.folder.name, format_of(self.folder.name)
-        if not exists(name):
-            known = ", ".join(names())
-            raise DataError(
-                f"There is no data set {name!r}.",
-                f"Choose from {known}." if known else "Run `volcli data import PATH`.",
-            )
-        manifest = self._format.read_json(self.folder / MANIFEST)
-        with self._format.reading(self.folder / MANIFEST):
-            stored: dict[str, Any] = manifest["settings"]
-            stored["filters"] = Filters(**stored["filters"])
-            self.settings = Settings(**stored)
-            self.tables: dict[str, str] = manifest["tables"]
-            self.assumptions: list[str] = manifest["assumptions"]
-            self.imported_at: str = manifest["imported_at"]
+    def __init__(self, source: str | Catalogue, symbol: str | None = None, filters: Filters | None = None) -> None:
+        super().__init__(open_catalogue(source) if isinstance(source, str) else source, filters)
+        self._key = _find_underlying(self.catalogue, symbol)
+        self.symbol, self.venue = self._key or None, self.catalogue.venues[self._key]
 
     @property
     def simulated(self) -> bool:
         return self.settings.simulated
 
-    @cached_property
-    def venue(self) -> Venue:
-        venue = shipped_exchanges()["us"].venue(self.settings.symbol)
-        underlying = "futures" if self.settings.on_futures else "spot"
-        return replace(venue, exercise=self.settings.exercise, calendar=self.settings.calendar, underlying=underlying)
+    def through(self, filters: Filters) -> "Dataset":
+        """The same underlying, read through other filters."""
+        other = Dataset(self.catalogue, self._key, filters)
+        other.index = self.index
+        return other
 
     def table(self, kind: str) -> pl.DataFrame | None:
-        """`days`, `closes`, or, where the data set has them, `dividends` and its own `series`."""
-        return self._format.read_table(self.folder / self.tables[kind]) if kind in self.tables else None
+        """The `closes` or `dividends` that were given for it, or a simulated data set's own `series`."""
+        table = self.catalogue.table(kind)
+        if table is None or "symbol" not in table:
+            return table
+        own = table.filter(symbol=self._key).drop("symbol")
+        return own if len(own) else None
+
+    @cached_property
+    def index(self) -> pl.DataFrame:
+        """A row for each snapshot that was read. Those of closed days are here too, with nothing sound."""
+        return self.catalogue.snapshots(self._key)
+
+    @cached_property
+    def _closing(self) -> pl.DataFrame:
+        return self._nearest_the_close(self.index)
 
     @cached_property
     def days(self) -> pl.DataFrame:
-        """One row for each date read: its part, spot, counts and digest. Closed days are here too, with none kept."""
-        return self._format.read_table(self.folder / self.tables["days"])
+        """The row of each day's closing snapshot, whose `kept` counts the quotes that pass these filters."""
+        if self.filters == self.settings.filters:
+            return self._closing
+        if self.filters == self.settings.filters.every_sound_quote():
+            return self._closing.with_columns(kept="sound").drop("digest")
+        return self._recounted(self._closing)
 
     @cached_property
     def closes(self) -> pl.DataFrame:
-        return self._format.read_table(self.folder / self.tables["closes"])
+        """`date` and `spot`, also of the sessions without quotes for which closes were given."""
+        closes, given = self._closing.select("date", "spot").drop_nulls(), self.table("closes")
+        return closes if given is None else pl.concat([given, closes]).unique("date", keep="last").sort("date")
 
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[dt.date]:
         """The days that have kept quotes."""
         return self._between(first, last)["date"].to_list()
 
     def span(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
-        """The first and last day with quotes in a range, which must have some."""
-        if not (dates := self.dates(first, last)):
-            every = self.dates()
+        """The first and last day with kept quotes in a range, which must have some."""
+        if dates := self.dates(first, last):
+            return dates[0], dates[-1]
+        if every := self.dates():
             raise DataError(
                 f"Data set {self.name!r} has no quotes in that range.", f"Its days run from {every[0]} to {every[-1]}."
             )
-        return dates[0], dates[-1]
+        raise self._filtered_out("")
 
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
+        """`date` and `kept`, for the days that have kept quotes."""
         return self._between(first, last).select("date", "kept")
 
     def fingerprint(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> str:
-        """Changes when, and only when, the kept quotes in the range do."""
-        days = self._between(first, last).select("date", "kept", "digest")
-        return hashlib.sha256(days.write_csv().encode()).hexdigest()[:16]
+        """A checksum that changes when, and only when, the kept quotes in the range do."""
+        days = self._between(first, last)
+        days = days if "digest" in days else self._recounted(days)
+        return hashlib.sha256(days.select("date", "kept", "digest").write_csv().encode()).hexdigest()[:16]
 
     def read(
         self,
@@ -129,79 +157,107 @@ class Dataset:
         *,
         columns: Sequence[str] = ALL_COLUMNS,
         only: pl.Series | None = None,
-        kind: str = "kept",
     ) -> pl.DataFrame:
-        """The quotes that are `kept`, or the `rest`, in order of date, expiry, root, strike and right."""
-        tables = []
-        for part, dates in self._parts(first, last, only):
-            expiries, runs = runs_of(self._format.read_table(self.folder / f"{part}.expiries.parquet"), kind, dates)
-            path = self.folder / f"{part}.{kind}.parquet"
-            with self._format.reading(path):
-                scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-                tables.append(
-                    assemble(expiries, pl.concat(scan.slice(*run) for run in runs or [(0, 0)]), kind, columns)
-                )
-        return pl.concat(tables)
+        """The kept quotes of a range, or of `only` some of its days, in order of date, expiry, root and strike."""
+        return self.kept_quotes(self._chosen(first, last, only), columns)
+
+    def read_all(
+        self, first: dt.date, last: dt.date, *, columns: Sequence[str] = ALL_COLUMNS, only: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """Every quote of those days, in no order, with its `status` under the filters."""
+        return self.all_quotes(self._chosen(first, last, only), columns)
 
     def expiries(self, first: dt.date, last: dt.date) -> pl.DataFrame:
-        """Every expiry that has a forward, also those without a kept quote."""
-        return pl.concat(
-            self._format.read_table(self.folder / f"{part}.expiries.parquet").filter(
-                pl.col("date").is_in(dates.implode())
-            )
-            for part, dates in self._parts(first, last, None)
+        """Every expiry of a range that has a forward, also those without a kept quote."""
+        expiries = self.catalogue.expiries(self._chosen(first, last, None))
+        return expiries.with_columns(pl.col("root").cast(pl.Categorical))
+
+    def snapshot(self, when: DateLike = "latest") -> Snapshot:
+        """The `latest` snapshot, a day's closing one, or for a date with a time the last at or before it."""
+        row = self.find(when)
+        for snapshot in self.snapshots_at(row):
+            return snapshot
+        raise self._filtered_out(f" on {row['date'][0]}")
+
+    def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]:
+        """The closing snapshot of each day with kept quotes in a range."""
+        return self.snapshots_at(self._chosen(first, last, None))
+
+    def snapshots_at(self, rows: pl.DataFrame) -> Iterator[Snapshot]:
+        """Those of some rows of `index` that have kept quotes."""
+        dividends = self.table("dividends")
+        for block in _blocks(rows.filter(pl.col("sound") > 0)):
+            contents = self.catalogue.contents(block)
+            chains = self._with_verdicts(contents, CHAIN_COLUMNS).sort("time", *SLICE_KEY, "strike", "right")
+            yield from snapshots_of(block, contents.kept.expiries, chains, self.venue, dividends)
+
+    def find(self, when: DateLike) -> pl.DataFrame:
+        """The row of `index` that `snapshot` reads. If there is none, the error names the nearest days."""
+        usable = self.index.filter(pl.col("sound") > 0)
+        if when == "latest":
+            return usable.tail(1)
+        date, time = to_moment(when)
+        if time is None:
+            found = self._closing.filter(pl.col("sound") > 0, date=date)
+        else:
+            moment = dt.datetime.combine(date, time)
+            found = usable.filter(pl.col("time").is_between(moment - _LONGEST_CLOSURE, moment)).tail(1)
+        if len(found):
+            return found
+        dates = usable["date"].unique(maintain_order=True)
+        if date in dates:
+            first = usable.filter(date=date)["time"][0]
+            raise DataError(f"{self._title} has no quotes by {when}.", f"That day's first are of {first:%H:%M}.")
+        nearest = [*dates.filter(dates < date).tail(1), *dates.filter(dates > date).head(1)]
+        raise DataError(
+            f"{self._title} has no quotes on {date}.",
+            f"The nearest {'dates are' if len(nearest) > 1 else 'date is'} {' and '.join(map(str, nearest))}.",
         )
 
-    def _parts(self, first: dt.date, last: dt.date, only: pl.Series | None) -> Iterator[tuple[str, pl.Series]]:
-        """Days that follow each other in one part. A replaced day has moved to a later part."""
-        days = self.days.select("date", "part").filter(pl.col("date").is_between(first, last))
-        days = days if only is None else days.filter(pl.col("date").is_in(only.implode()))
-        if days.is_empty():
-            yield self.days["part"][0], days["date"]
-        for run in days.with_columns(run=pl.col("part").rle_id()).partition_by("run"):
-            yield run["part"][0], run["date"]
+    @property
+    def _title(self) -> str:
+        is_alone = len(self.catalogue.underlyings) == 1
+        return f"Data set {self.name!r}" if is_alone else f"{self.symbol} in data set {self.name!r}"
 
-    def day(self, date: dt.date) -> pl.DataFrame:
-        self.require_day(date)
-        return self.read(date, date)
-
-    def require_day(self, date: dt.date) -> None:
-        """If the day has no kept quotes, the error names the nearest days that do."""
-        if not self.dates(date, date):
-            nearest = [*self.dates(last=date)[-1:], *self.dates(first=date)[:1]]
-            raise DataError(
-                f"Data set {self.name!r} has no quotes on {date}.",
-                f"The nearest {'dates are' if len(nearest) > 1 else 'date is'} {' and '.join(map(str, nearest))}.",
-            )
+    def _filtered_out(self, when: str) -> DataError:
+        return DataError(
+            f"{self._title} has no quotes{when} that pass the filters ({self.filters}).",
+            "Widen them, as with `min_days=0` or a larger `max_days`.",
+        )
 
     def _between(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         return self.days.filter(pl.col("date").is_between(first, last), pl.col("kept") > 0)
 
+    def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
+        days = self._closing.filter(pl.col("date").is_between(first, last))
+        return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
 
-def exists(name: str | Path) -> bool:
-    return (folder_of(name) / MANIFEST).exists()
-
-
-def names() -> list[str]:
-    return sorted(path.parent.name for path in (home() / "datasets").glob(f"[!.]*/{MANIFEST}"))
-
-
-def last_imported() -> str:
-    """The default data set."""
-
-    def imported_at(name: str) -> str:
-        try:
-            return Dataset(name).imported_at
-        except StoreError:
-            # Passing over it could silently answer from another underlying, so it is chosen and then reported.
-            return dt.datetime.max.isoformat()
-
-    return max((name for name in names() if name != DEMO), key=imported_at, default=DEMO)
+    def _recounted(self, days: pl.DataFrame) -> pl.DataFrame:
+        days = days.with_columns(digest=pl.lit(0, pl.UInt64))
+        return pl.concat(block.snapshots for block in self._refiltered(days))
 
 
-def remove(name: str) -> None:
-    folder = folder_of(name)
-    with locked(lock_of(name)):
-        if not exists(name):
-            raise DataError(f"There is no data set {name!r}.", "See `volcli data list`.")
-        discard_folder(folder)
+def _blocks(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Snapshots in order of date, in groups that are small enough to read at once."""
+    for first, last in in_blocks(snapshots["date"], snapshots["read"], _QUOTES_AT_ONCE):
+        yield snapshots.filter(pl.col("date").is_between(first, last))
+
+
+def _find_underlying(catalogue: Catalogue, symbol: str | None) -> str:
+    """The stored symbol that the user means, who may give a root such as SPXW."""
+    venues = catalogue.venues
+    if symbol is None and len(venues) == 1:
+        return next(iter(venues))
+    listed = ", ".join(list(venues)[:6]) + (" and more" if len(venues) > 6 else "")
+    if symbol is None:
+        raise UsageError(
+            f"Data set {catalogue.name!r} holds {len(venues):,} underlyings: {listed}.", "Choose one with `symbol`."
+        )
+    wanted = symbol.strip().upper().lstrip("^$/")
+    if wanted in venues:
+        return wanted
+    for stored, venue in venues.items():
+        if wanted in venue.roots:
+            return stored
+    step = f"It holds {listed}." if listed else "Its underlying has no name: leave out `symbol`."
+    raise DataError(f"Data set {catalogue.name!r} has no underlying {wanted!r}.", step)

@@ -128,14 +128,14 @@ class Format:
             del document["format"]
         return document
 
-    def write_table(self, path: Path, table: pl.DataFrame, *, bulky: bool = False) -> None:
+    def write_table(self, path: Path, table: pl.DataFrame, *, bulky: bool = False, group_rows: int = 65_536) -> None:
         """A `bulky` table is not compressed: prices would only halve, for a fifth of an import's time."""
         with replacing(path, pl.exceptions.ComputeError) as draft:
             table.write_parquet(
                 draft,
                 compression="uncompressed" if bulky else "lz4",
-                statistics=False,
-                row_group_size=65_536,
+                statistics=not bulky,
+                row_group_size=group_rows,
                 metadata={"format": str(self.version)},
             )
 

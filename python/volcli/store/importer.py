@@ -2,253 +2,264 @@
 
 import datetime as dt
 import re
-from collections import Counter
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import polars as pl
 
-from volcli.core.checks import user_path
 from volcli.core.errors import DataError, UsageError
+from volcli.core.notes import Note, counted, one_of_each_kind
 from volcli.core.watch import Watch
-from volcli.demo.market import SEED_KEY, simulate_market
-from volcli.features.stock_splits import leap_notes
-from volcli.ingest import underlying
+from volcli.demo.market import simulate_market
 from volcli.ingest.cleaning.batches import Batch, Batcher
-from volcli.ingest.cleaning.cleaning import Surroundings, clean
+from volcli.ingest.cleaning.carry import Surroundings, describe_carry
+from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.plausibility import check_few
-from volcli.ingest.cleaning.refusals import check_readable, nothing_usable
-from volcli.ingest.cleaning.report import (
-    ImportReport,
-    condensed,
-    count_dropped,
-    describe_method,
-    describe_unchanged,
-    merged,
-)
-from volcli.ingest.cleaning.roots import symbol_in_name, underlying_of, with_underlying
-from volcli.ingest.cleaning.settings import check_continues, check_file, new_settings
-from volcli.ingest.cleaning.spots import check_joins_up
+from volcli.ingest.cleaning.reading import Reading, first_underlyings
+from volcli.ingest.cleaning.report import ImportReport, Tally
+from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
+from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
+from volcli.ingest.files.sources import Source
 from volcli.ingest.vendors.reader import ChainFile, open_chains
-from volcli.store.datasets import DEMO, Dataset, Settings
-from volcli.store.home import scratch_folder
-from volcli.store.overlap import days_to_leave
-from volcli.store.parts import only_days
+from volcli.market.quotes import SEED_KEY
+from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
+from volcli.store.catalogue import DEMO, exists
+from volcli.store.datasets import open_catalogue
+from volcli.store.home import home, scratch_folder
+from volcli.store.overlap import against_stored
+from volcli.store.parts import Contents, Part
 from volcli.store.series import load_series
-from volcli.store.transaction import Transaction, changing
+from volcli.store.transaction import Transaction, changing, spans_of
 
+MARKET = "market"
+"""The default name of a data set of several underlyings."""
 _BATCHES_AT_ONCE = 3
 """Further batches fill the cores while one is in a serial step or waits for the disk. More would only cost memory."""
 _CLOSES_KEPT_BEFORE = dt.timedelta(days=400)
+_MOST_JUMP, _SUDDEN = 1.8, dt.timedelta(days=10)
+"""The factor by which a spot may move within so many days. A two-for-one split is just beyond it."""
 
 
-def import_chains(
-    paths: Sequence[Path], options: ImportOptions, threads: int, watch: Watch, into: Path | None = None
-) -> ImportReport:
-    """`into` is a folder to use in place of a named data set."""
-    options = options.checked()
+class _SeveralUnderlyings(Exception):
+    """A second underlying, in files whose data set was named after their first."""
+
+
+def known_exchanges() -> dict[str, Exchange]:
+    """The venue files in the store's `venues` folder, and then those that come with volcli."""
+    own = read_exchanges(sorted((home() / "venues").glob("*.toml")))
+    return own | {name: exchange for name, exchange in shipped_exchanges().items() if name not in own}
+
+
+def series_of(file: ChainFile) -> pl.DataFrame:
+    """The market series that go with a file: the stored ones, or for simulated quotes those of their own market."""
+    seed = file.metadata.get(SEED_KEY)
+    return load_series() if seed is None else simulate_market(int(seed)).series
+
+
+def import_chains(source: Source, options: ImportOptions, threads: int, watch: Watch) -> ImportReport:
+    """Reads the source into the data set that the options name, or else into that of its underlying."""
+    try:
+        return _import(source, options.checked(), threads, watch)
+    except _SeveralUnderlyings:
+        return _import(source, replace(options.checked(), name=MARKET), threads, watch)
+
+
+def _import(source: Source, options: ImportOptions, threads: int, watch: Watch) -> ImportReport:
     with scratch_folder() as scratch:
-        files = open_chains(paths, options.hints(), scratch, watch)
+        files, exchanges = open_chains(source, options.hints(), scratch, watch), known_exchanges()
         first = next(files)
-        stated = options.symbol or _symbol(first)
-        symbol = stated or symbol_in_name("_".join(first.name_words).lower())
-        with changing(into or _name(options, symbol, first), watch) as change:
-            job = _Import(change, options, first, symbol, scratch)
-            if symbol and not stated:
-                job.assumptions.insert(
-                    0, f"The underlying is {symbol}, going by the file's name; --symbol overrides that."
-                )
+        seen = first_underlyings(first, options, exchanges)
+        name = _name(options, seen.met, first)
+        if exists(name):
+            open_catalogue(name)
+        with changing(name, watch) as change:
+            job = _Import(change, options, first, seen, scratch)
             for file in chain([first], files):
-                job.add(file, watch)
+                for _ in job.reading.add(file):
+                    watch.check()
+                    if options.name is None and name != MARKET and job.has_several_underlyings():
+                        raise _SeveralUnderlyings
             return job.finish(threads, watch)
 
 
-def _symbol(file: ChainFile) -> str | None:
-    first = with_underlying(next(file.quotes(with_vols=False, only=range(50)), pl.DataFrame()))
-    return next(filter(None, first.get_column("symbol", default=pl.Series())), None)
-
-
-def _is_simulated(file: ChainFile) -> bool:
-    return SEED_KEY in file.metadata or (file.is_export and "simulated" in file.header)
-
-
-def _name(options: ImportOptions, symbol: str | None, first: ChainFile) -> str:
-    simulated = _is_simulated(first)
-    derived = (
-        "simulated"
-        if simulated
-        else re.sub(r"[^\w-]+", "-", symbol or "_".join(first.name_words).lower(), flags=re.ASCII)
-    )
-    name = options.name if options.name is not None else derived[:60].strip("-_") or "chain"
-    if name.lower() == DEMO and not simulated:
-        raise UsageError("The name `demo` is kept for the simulated market.", "Give another --name.")
+def _name(options: ImportOptions, symbols: list[str], first: ChainFile) -> str:
+    if options.name is not None:
+        name = options.name
+    elif is_simulated(first):
+        name = "simulated"
+    elif len(symbols) > 1:
+        name = MARKET
+    else:
+        named = next(iter(symbols), options.symbol) or first.stem or first.name
+        name = re.sub(r"[^\w-]+", "-", named, flags=re.ASCII)[:60].strip("-_") or "chain"
+    if name.lower() == DEMO and not is_simulated(first):
+        raise UsageError("The name 'demo' is kept for the simulated market.", "Give another `name`.")
     return name
 
 
 @dataclass(frozen=True)
 class _Outcome:
-    days: pl.DataFrame
-    """With the `part` that each was written to, or null if it was stored already."""
-    forwards: Counter[str]
-    assumptions: list[str]
-    faults: list[DataError]
+    """What became of one batch."""
+
+    tally: Tally
+    part: Part | None
+    written: pl.DataFrame
+    """The rows of the snapshots in that part."""
+    superseded: pl.DataFrame | None
 
 
 class _Import:
     def __init__(
-        self, change: Transaction, options: ImportOptions, first: ChainFile, symbol: str | None, scratch: Path
+        self, change: Transaction, options: ImportOptions, first: ChainFile, seen: Underlyings, scratch: Path
     ) -> None:
-        self._change, self._options, self._first, self._stored = change, options, first, change.before
-        simulated = _is_simulated(first)
-        self._settings: Settings
+        self._change, self._options, self._stored = change, options, change.before
         if self._stored:
-            check_continues(self._stored, options, symbol, simulated=simulated)
-            self._settings, self.assumptions = self._stored.settings, list[str]()
+            check_continues(self._stored.settings, change.name, options, first)
+            self._settings, self._notes = self._stored.settings, list[Note]()
         else:
-            self._settings, self.assumptions = new_settings(options, first, symbol, simulated=simulated)
-        self._batcher = Batcher(scratch, self._settings.symbol or symbol, with_vols=self._settings.iv == "vendor")
-        self._around = _surroundings(options, self._stored, self._batcher.symbol, first.metadata.get(SEED_KEY))
-        self._named = {symbol} if symbol and not options.symbol else set()
-        self._files_name_symbol = bool(self._stored and _symbol(first))
-        self._of_files: list[str] = []
+            self._settings, self._notes = new_settings(options, first, seen.venues.values())
+        underlyings = Underlyings(options, seen.exchanges, change.name, self._stored.venues if self._stored else {})
+        self.reading = Reading(options, self._settings, underlyings, series_of(first), Batcher(scratch))
 
-    def add(self, file: ChainFile, watch: Watch) -> None:
-        if not file.has_spot and self._options.spot is None:
-            raise DataError(f"{file.name} has no price of the underlying.", "Give `spot`.")
-        check_file(file, self._settings, self._options)
-        if len({(_is_simulated(one), one.metadata.get(SEED_KEY)) for one in (file, self._first)}) > 1:
-            raise DataError(
-                f"{file.name} and {self._first.name} hold different kinds of data.", "Import each under its own --name."
-            )
-        self._check_name(file)
-        self._of_files += file.notes
-        for _ in self._batcher.add(file):
-            watch.check()
-
-    def _check_name(self, file: ChainFile) -> None:
-        """Rows that name no underlying cannot be sorted out later, so the file's name has to tell."""
-        named = symbol_in_name("_".join(file.name_words))
-        if named and named not in self._named and not _symbol(file):
-            self._named.add(named)
-        if len(self._named) > 1:
-            raise DataError(
-                f"Going by its name, {file.name} is of another underlying: the files hold "
-                f"{' and '.join(sorted(self._named))}.",
-                "Import each underlying's files on their own.",
-            )
+    def has_several_underlyings(self) -> bool:
+        return not self._settings.simulated and len(self.reading.underlyings.met) > 1
 
     def finish(self, threads: int, watch: Watch) -> ImportReport:
-        batches, outcomes = self._batcher.batches(), []
+        """Cleans and writes what was read, and commits it."""
+        self._check_named()
+        around = self.reading.surroundings(self._stored.table("dividends") if self._stored else None)
+        around = replace(around, last_rates=self._change.last_rates)
+        batches, outcomes = self.reading.batcher.batches(), []
         pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if threads > 1 else 1)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
             # Chains grow over the years, so going backward leaves the small batches for the end.
-            for outcome in pool.map(lambda batch: self._process(batch, threads), reversed(batches)):
+            for outcome in pool.map(lambda batch: self._process(batch, around, threads), reversed(batches)):
                 outcomes.append(outcome)
                 watch.report("Cleaning quotes", len(outcomes), len(batches))
         finally:
             pool.shutdown(cancel_futures=True)
-        return self._commit([outcome for outcome in reversed(outcomes) if outcome])
+        return self._commit([outcome for outcome in reversed(outcomes) if outcome], around)
 
-    def _process(self, batch: Batch, threads: int) -> _Outcome | None:
+    def _check_named(self) -> None:
+        """Refuses an underlying without a name beside others, as it could be any of them."""
+        symbols = {*self.reading.underlyings.venues, *self.reading.underlyings.stored}
+        if UNNAMED not in symbols or len(symbols) == 1:
+            return
+        named = min(symbols - {UNNAMED})
+        if UNNAMED in self.reading.underlyings.stored:
+            raise differs(self._change.name, "the symbol", "(none)", named)
+        raise DataError(
+            f"Some of the files hold {named}, and others do not say which underlying they hold.",
+            "Import each underlying's files on their own, with `symbol`.",
+        )
+
+    def _process(self, batch: Batch, around: Surroundings, threads: int) -> _Outcome | None:
         if (quotes := batch()).is_empty():
             return None
-        cleaned = clean(quotes, self._settings, self._around, threads)
-        settled = days_to_leave(cleaned.days, self._stored, replace=self._options.replace) if self._stored else []
-        is_new = ~pl.col("date").is_in(pl.Series(settled, dtype=pl.Date).implode())
-        part = None
-        if len(settled) < len(cleaned.days):
-            part = self._change.write_part(only_days(cleaned.tables, is_new) if settled else cleaned.tables)
-        sources = cleaned.forwards.filter(is_new)["source"]
-        days = cleaned.days.with_columns(part=pl.when(is_new).then(pl.lit(part, pl.String)))
-        return _Outcome(days, Counter(dict(sources.value_counts().rows())), cleaned.assumptions, cleaned.faults)
-
-    def _commit(self, outcomes: list[_Outcome]) -> ImportReport:
-        days = pl.concat(outcome.days for outcome in outcomes) if outcomes else None
-        dropped = dict(self._batcher.dropped) if days is None else count_dropped(days, self._batcher.dropped)
-        faults = [fault for outcome in outcomes for fault in outcome.faults]
-        left_out = check_few(faults, 0 if days is None else len(days))
-        if days is None or not days["kept"].sum():
-            raise nothing_usable(dropped, self._batcher.other_symbols)
-        read = int(days["read"].sum()) + self._batcher.dropped.total()
-        check_readable(dropped, read)
-        used = days.filter(pl.col("kept") > 0)
-        if isinstance(self._options.spot, float | int) and len(used) > 1:
-            raise DataError(f"One --spot cannot hold for {len(used):,} days.", "Give --spot a file of daily closes.")
-        written, before = days.drop_nulls("part"), set(self._stored.dates() if self._stored else ())
-        added = set(written.filter(pl.col("kept") > 0)["date"])
-        if added and self._stored and not (self._options.replace or self._files_name_symbol):
-            check_joins_up(written, self._stored.days)
-        assumptions = [*self._assumptions(outcomes, written), *left_out] if added else []
-        earlier = self._stored.assumptions if self._stored and before - added else []
-        self._change.commit(self._settings, self._tables(written) if added else {}, merged(earlier, assumptions))
-        assumptions += leap_notes(Dataset(self._change.folder), min(added), max(added)) if added else []
-        return ImportReport(
-            dataset=self._change.folder.name,
-            simulated=self._settings.simulated,
-            symbol=self._settings.symbol,
-            days=len(used),
-            first=used["date"][0],
-            last=used["date"][-1],
-            new_days=len(added - before),
-            replaced_days=len(added & before),
-            unchanged_days=len(used) - len(added),
-            read=read,
-            kept=int(days["kept"].sum()),
-            dropped=dropped,
-            assumptions=[*describe_unchanged(len(used) - len(added), only=not added), *assumptions],
-        )
-
-    def _assumptions(self, outcomes: list[_Outcome], written: pl.DataFrame) -> list[str]:
-        lines = [*self.assumptions, *condensed(self._of_files)]
-        if others := sorted(self._batcher.other_symbols):
-            lines.insert(
-                0, f"Only {self._batcher.symbol} is imported. For {', '.join(others[:8])}, import again with --symbol."
-            )
-        lines += condensed([line for outcome in outcomes for line in outcome.assumptions])
-        forwards = sum((outcome.forwards for outcome in outcomes), Counter[str]())
-        lines += describe_method(written, forwards, self._settings, dividends_given=self._around.dividends is not None)
-        return list(dict.fromkeys(lines))
-
-    def _tables(self, written: pl.DataFrame) -> dict[str, pl.DataFrame]:
-        closes = written.select("date", "spot").drop_nulls()
-        if isinstance(self._around.spot, pl.DataFrame):
-            # Realized vol then has every session, also where the chain has only some.
-            closes = self._around.spot.filter(
-                pl.col("date").is_between(written["date"][0] - _CLOSES_KEPT_BEFORE, written["date"][-1])
-            )
-        days = written
+        keep_all, venues = self._options.snapshots == "all", self.reading.underlyings.venues
+        cleaned = clean(quotes, self._settings, venues, around, keep_all=keep_all, threads=threads)
+        contents, superseded = Contents.split(cleaned.snapshots, cleaned.quotes, cleaned.verdicts), None
         if self._stored:
-            days = pl.concat([self._stored.days, days])
-            untouched = self._stored.days.join(written, on="date", how="anti").select("date", "spot").drop_nulls()
-            closes = pl.concat([self._stored.closes, closes, untouched])
-        tables = {"days": days, "closes": closes}
-        if self._around.dividends is not None:
-            tables["dividends"] = self._around.dividends
-        tables = {kind: table.unique("date", keep="last").sort("date") for kind, table in tables.items()}
-        return tables | ({"series": self._around.series} if self._settings.simulated else {})
+            overlap = against_stored(contents, self._stored, keep_all=keep_all, replacing=self._options.replace)
+            contents, superseded = overlap.contents, overlap.superseded
+        part = self._change.write_part(contents) if len(contents.snapshots) else None
+        return _Outcome(Tally.of(cleaned), part, contents.snapshots, superseded)
 
+    def _commit(self, outcomes: list[_Outcome], around: Surroundings) -> ImportReport:
+        change, reading, tally = self._change, self.reading, Tally.sum([outcome.tally for outcome in outcomes])
+        left_out = tally.checked(reading)
+        written = pl.concat((outcome.written for outcome in outcomes), how="diagonal_relaxed")
+        added, notes, stored_days = written.filter(pl.col("sound") > 0), list[Note](), set[dt.date]()
+        underlyings = self._stored.underlyings.drop("venue") if self._stored else spans_of(added)
+        if len(added):
+            if self._stored:
+                stored_days = self._supersede([outcome.superseded for outcome in outcomes], added)
+            change.parts += [outcome.part for outcome in outcomes if outcome.part]
+            carry = describe_carry(added, tally.forwards, self._settings, dividends_given=around.dividends is not None)
+            notes = one_of_each_kind([*reading.notes, *self._notes, *tally.notes, *carry, *left_out])
+            change.notes = list({note.kind: note for note in [*change.notes, *notes]}.values())
+            self._keep_what_was_given(around, added)
+            spans = pl.concat([underlyings, spans_of(added)])
+            underlyings = spans.group_by("symbol").agg(pl.min("first"), pl.max("last")).sort("symbol")
+        change.commit(self._settings, underlyings, {**reading.underlyings.stored, **reading.underlyings.venues})
+        return self._report(tally, set(added["date"]), stored_days, notes)
 
-def _surroundings(options: ImportOptions, stored: Dataset | None, symbol: str | None, seed: str | None) -> Surroundings:
-    spot = (
-        underlying.read_closes(user_path(options.spot), [symbol or ""], underlying_of, options.date_order).drop(
-            "symbol"
+    def _supersede(self, superseded: list[pl.DataFrame | None], added: pl.DataFrame) -> set[dt.date]:
+        """Forgets the stored snapshots that new ones take the place of, and returns the days that had quotes."""
+        assert self._stored
+        if not (self._options.replace or self.reading.underlyings.are_named_by_files):
+            for (symbol,), own in added.partition_by("symbol", as_dict=True).items():
+                _check_joins_up(own, self._stored.snapshots(str(symbol)))
+        gone = pl.concat((rows for rows in superseded if rows is not None), how="diagonal_relaxed")
+        self._change.forget(gone)
+        return set(gone.filter(pl.col("sound") > 0)["date"])
+
+    def _keep_what_was_given(self, around: Surroundings, added: pl.DataFrame) -> None:
+        change, tables = self._change, {}
+        first, last = added.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+        if isinstance(around.spot, pl.DataFrame):
+            # Realized vol then has every session, also where the chain has only some.
+            closes = [around.spot.filter(pl.col("date").is_between(first - _CLOSES_KEPT_BEFORE, last))]
+            if self._stored and (earlier := self._stored.table("closes")) is not None:
+                closes.insert(0, earlier)
+            tables["closes"] = pl.concat(closes).unique(["symbol", "date"], keep="last").sort("symbol", "date")
+        if self._options.dividends and around.dividends is not None:
+            tables["dividends"] = around.dividends
+        if self._settings.simulated:
+            tables["series"] = around.series
+        change.tables |= {kind: change.write_table(kind, table) for kind, table in tables.items()}
+        if around.rate is not None:
+            currencies = {venue.currency for venue in self.reading.underlyings.venues.values()}
+            change.last_rates |= dict.fromkeys(sorted(currencies), (last, around.rate))
+
+    def _report(self, tally: Tally, added: set[dt.date], stored: set[dt.date], notes: list[Note]) -> ImportReport:
+        usable, underlyings = tally.usable, self.reading.underlyings
+        symbols, days = usable["symbol"].unique().sort(), usable["date"].unique().sort()
+        if unchanged := len(days) - len(added):
+            start = "The data set" if added else "Nothing changed: the data set"
+            words = f"{start} already has {counted(unchanged, 'day')} of these, with the rate and spot of that time."
+            notes = [Note(words, "unchanged", "replace", days=unchanged), *notes]
+        if others := sorted(underlyings.others):
+            words = f"Only {', '.join(symbols)} is imported. The files also hold {', '.join(others[:8])}"
+            notes = [Note(words + (" and more." if len(others) > 8 else "."), "other symbols", "symbol"), *notes]
+        return ImportReport(
+            dataset=self._change.name,
+            simulated=self._settings.simulated,
+            symbol=symbols[0] or None if len(symbols) == 1 else None,
+            symbols=len(symbols),
+            venue=", ".join(sorted({underlyings.venues[symbol].name for symbol in symbols})),
+            days=len(days),
+            snapshots=len(usable),
+            first=days[0],
+            last=days[-1],
+            new_days=len(added - stored),
+            replaced_days=len(added & stored),
+            unchanged_days=unchanged,
+            read=tally.read(self.reading),
+            kept=int(usable["kept"].cast(pl.Int64).sum()),
+            sound=int(usable["sound"].cast(pl.Int64).sum()),
+            dropped=tally.dropped(self.reading),
+            skipped=tally.skipped(self.reading),
+            assumptions=notes,
         )
-        if isinstance(options.spot, Path | str)
-        else options.spot
+
+
+def _check_joins_up(added: pl.DataFrame, stored: pl.DataFrame) -> None:
+    """Refuses new days whose spot jumps from that of the stored days beside them."""
+    parts = [days.select("date", "spot", new=days is added) for days in (stored, added)]
+    days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
+    jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
+        pl.col("new") != pl.col("new_before"),
+        pl.col("date") - pl.col("date_before") <= _SUDDEN,
+        ~(pl.col("spot") / pl.col("spot_before")).is_between(1 / _MOST_JUMP, _MOST_JUMP),
     )
-    dividends = stored.table("dividends") if stored else None
-    if options.dividends:
-        given = underlying.read_dividends(
-            user_path(options.dividends), [symbol or ""], underlying_of, options.date_order
-        ).drop("symbol")
-        # The file replaces what was known from its first date on, so that a moved ex-date does not count twice.
-        dividends = (
-            given if dividends is None else pl.concat([dividends.filter(pl.col("date") < given["date"].min()), given])
+    if len(jumps):
+        date, spot, _, date_before, spot_before, _ = jumps.row(0)
+        raise DataError(
+            f"The spot goes from {spot_before:g} on {date_before} to {spot:g} on {date}, "
+            "so these files look like another underlying.",
+            "Give another `name`. If it is a split or a crash, add `replace=True`.",
         )
-    series = load_series() if seed is None else simulate_market(int(seed)).series
-    return Surroundings(spot, None if options.rate is None else float(options.rate), series, dividends)

@@ -1,25 +1,76 @@
-"""Days that a data set already has."""
+"""Snapshots that a data set has already: which of an import's are new, which are the same, and which conflict."""
 
-import datetime as dt
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from volcli.core.errors import DataError
-from volcli.store.datasets import Dataset
+from volcli.ingest.cleaning.reasons import REASONS
+from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.store.catalogue import Catalogue
+from volcli.store.parts import Contents
+
+_COUNTS = ("read", "kept", "sound", "digest", "digest_as_read", *REASONS)
+"""What adds up when two sets of expiries make one snapshot."""
 
 
-def days_to_leave(days: pl.DataFrame, stored: Dataset, *, replace: bool) -> list[dt.date]:
-    """The batch's days for which the stored copy stays. One that is stored with other quotes is refused."""
-    # A day that could not be used before, such as one without a spot, is simply imported again.
-    both = days.join(stored.days.filter(pl.col("kept") > 0), on="date", suffix="_stored").sort("date")
-    if replace:
+@dataclass(frozen=True)
+class Overlap:
+    """What a batch changes in a data set."""
+
+    contents: Contents
+    """What is to be written."""
+    superseded: pl.DataFrame
+    """The stored rows that this takes the place of."""
+
+
+def against_stored(contents: Contents, stored: Catalogue, *, keep_all: bool, replacing: bool) -> Overlap:
+    """A batch without the snapshots whose stored copy stays. One that is stored with other quotes is refused.
+
+    Where one snapshot a day is kept, the day is what identifies it.
+    """
+    new, key = contents.snapshots, SNAPSHOT_KEY if keep_all else ["symbol", "date"]
+    first, last = new.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+    old = stored.snapshots(None, first, last).join(new, on=key, how="semi", maintain_order="left")
+    usable = old.filter(pl.col("sound") > 0)
+    if replacing:
         # Files in which a day is unusable never push out a usable copy of it.
-        return both.filter(pl.col("kept") == 0)["date"].to_list()
-    conflicts = both.filter(pl.col("digest_as_read").ne_missing(pl.col("digest_as_read_stored")))["date"]
-    if len(conflicts):
-        more = f" and at least {len(conflicts) - 1:,} more days" if len(conflicts) > 1 else ""
+        settled = new.filter(sound=0).join(usable, on=key, how="semi")
+    else:
+        settled = new.join(usable, on=[*key, "digest_as_read"], how="semi")
+    if len(settled):
+        contents, old = contents.only(new.join(settled, on=key, how="anti")), old.join(settled, on=key, how="anti")
+    if len(conflicts := old.filter(pl.col("sound") > 0)) and not replacing:
+        contents = _with_stored_expiries(contents, stored.contents(conflicts), key, stored.name)
+    return Overlap(contents, old)
+
+
+def _with_stored_expiries(new: Contents, old: Contents, key: list[str], name: str) -> Contents:
+    """The batch joined with the stored snapshots to which it only adds expiries, as a file for each expiry does."""
+    both = new.snapshots.join(old.snapshots, on=key, suffix="_stored")
+    is_other = (pl.col("spot") != pl.col("spot_stored")) & ~pl.col("on_futures")
+    is_other |= (pl.col("time") != pl.col("time_stored")) | (pl.col("sound") == 0)
+    repeated = new.kept.expiries.join(old.kept.expiries, on=[*key, "expiry", "root"], how="semi")
+    conflicts = pl.concat([both.filter(is_other).select("symbol", "date"), repeated.select("symbol", "date")])
+    if len(conflicts := conflicts.unique().sort("date", "symbol")):
+        symbol, date = conflicts.row(0)
+        what = f"{symbol} on {date}" if new.snapshots["symbol"].n_unique() > 1 else date
+        more = f" and at least {len(conflicts) - 1:,} more" if len(conflicts) > 1 else ""
+        is_later = both.select((pl.col("time") != pl.col("time_stored")).any()).item()
         raise DataError(
-            f"Data set {stored.name!r} already has other quotes for {conflicts[0]}{more}.",
-            "Add --replace to overwrite those days with these files, or give another --name. Nothing was changed.",
+            f"Data set {name!r} already has other quotes for {what}{more}.",
+            "Add `replace=True` to overwrite them with these files, "
+            + ("`snapshots='all'` to keep both times of day, " if is_later else "")
+            + "or give another `name`. Nothing was changed.",
         )
-    return both["date"].to_list()
+    merged = Contents.merged([old, new])
+    reach = pl.concat(
+        part.kept.expiries.group_by(SNAPSHOT_KEY).agg(pl.max("tau"), pl.first("spot")) for part in (old, new)
+    )
+    rows = pl.concat([old.snapshots, new.snapshots], how="diagonal_relaxed").join(
+        reach, on=[*SNAPSHOT_KEY, "spot"], how="left"
+    )
+    counts = [column for column in _COUNTS if column in rows]
+    # The carry to the last expiry holds all the dividends.
+    snapshots = rows.sort("tau").group_by(SNAPSHOT_KEY).agg(pl.sum(*counts), pl.exclude(*counts, "tau").last())
+    return replace(merged, snapshots=snapshots.sort(SNAPSHOT_KEY))

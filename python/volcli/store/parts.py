@@ -1,63 +1,133 @@
-"""A part: the three parquet files in which an import stores a batch of days.
+"""A part: the four parquet files in which a data set holds a batch of snapshots, of any underlyings and days.
 
-`expiries` has what an expiry's quotes share, and how many rows each has in `kept` and in `rest`.
-Those two hold only what differs from quote to quote, in the same order.
+Rows are in order of symbol, day and instant, so one underlying's history is one run of rows in each file.
 """
 
-from collections.abc import Sequence
+import secrets
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
-from volcli.core.rows import repeated
-from volcli.market.quotes import RIGHT, SLICE_KEY
+from volcli import _core
+from volcli.market.filters import Filters
+from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
+from volcli.store.home import Format
 
-PART_KINDS = ("kept", "rest", "expiries")
-EXPIRY_COLUMNS = ["spot", "forward", "tau", "rate"]
-_PRICES = ["strike", "right", "bid", "ask", "mid"]
-_VOLS_AND_SIZES = ["iv", "iv_bid", "iv_ask", "volume", "open_interest"]
-QUOTE_COLUMNS = [*_PRICES, *_VOLS_AND_SIZES]
-ALL_COLUMNS = [*SLICE_KEY, *_PRICES, *EXPIRY_COLUMNS, *_VOLS_AND_SIZES]
+QUOTE_FILES = ("kept", "rest")
+"""The quotes that pass the data set's filters, and all others. Most jobs read only the first, and so read less."""
+_ROWS_IN_A_GROUP = {"snapshots": (4096, 512), "expiries": (65_536, 2048), "quotes": (65_536, 8192)}
+"""For a part of one underlying, and for one of several, of which a reader wants a small share."""
 
 
-def runs_of(expiries: pl.DataFrame, kind: str, dates: pl.Series) -> tuple[pl.DataFrame, list[tuple[int, int]]]:
-    """The expiries on the dates, and the starts and lengths of the runs of rows that they have."""
-    chosen = expiries.with_columns(start=pl.col(kind).cum_sum() - pl.col(kind)).filter(
-        pl.col("date").is_in(dates.implode())
+@dataclass(frozen=True)
+class Part:
+    """A part's entry in the manifest: the names of its files, its range of days and its number of quotes."""
+
+    snapshots: str
+    expiries: str
+    kept: str
+    rest: str
+    first: str
+    last: str
+    quotes: int
+
+    @property
+    def files(self) -> set[str]:
+        return {self.snapshots, self.expiries, self.kept, self.rest}
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What a part holds. `kept` and `rest` have the same expiries."""
+
+    snapshots: pl.DataFrame
+    kept: PackedQuotes
+    rest: PackedQuotes
+
+    @classmethod
+    def split(cls, snapshots: pl.DataFrame, quotes: PackedQuotes, verdicts: npt.NDArray[np.uint8]) -> "Contents":
+        """Snapshots with their quotes divided by their verdicts."""
+        is_kept = verdicts == 0
+        sound = PackedQuotes(quotes.expiries, quotes.quotes.drop("status"))
+        return cls(snapshots, sound.only(is_kept), quotes.only(~is_kept))
+
+    @classmethod
+    def merged(cls, parts: Sequence["Contents"]) -> "Contents":
+        """Several parts' contents as one, in order."""
+        snapshots = pl.concat((part.snapshots for part in parts), how="diagonal_relaxed").sort(SNAPSHOT_KEY)
+        kept, rest = (PackedQuotes.joined([getattr(part, kind) for part in parts]).sorted() for kind in QUOTE_FILES)
+        return cls(snapshots, kept, rest)
+
+    def only(self, snapshots: pl.DataFrame) -> "Contents":
+        """Those of its snapshots whose keys are given."""
+        keys = snapshots.select(pl.struct(SNAPSHOT_KEY)).to_series().implode()
+        is_wanted = pl.struct(SNAPSHOT_KEY).is_in(keys)
+        wanted = self.kept.expiries.select(is_wanted).to_series()
+        return Contents(self.snapshots.filter(is_wanted), self.kept.of_expiries(wanted), self.rest.of_expiries(wanted))
+
+    def refiltered(self, filters: Filters, *, is_grid: bool) -> "Contents":
+        """The same quotes, divided and counted by other filters."""
+        expiries = self.kept.expiries.with_columns(snapshot=pl.struct(SNAPSHOT_KEY).rle_id())
+        slices = [
+            np.repeat(np.arange(len(expiries)), one.expiries["size"].to_numpy()) for one in (self.kept, self.rest)
+        ]
+        quotes = PackedQuotes.joined([self.kept, self.rest]).quotes.with_columns(slice=np.concatenate(slices))
+        quotes = quotes.sort("slice", "strike", ~pl.col("is_call")).drop("slice")
+        whole = PackedQuotes(expiries.with_columns(size=pl.col("size") + self.rest.expiries["size"]), quotes)
+        sifted = whole.sifted(filters, is_grid=is_grid)
+        judged = expiries.hstack(sifted.expiries)
+        counts = judged.group_by("snapshot", *SNAPSHOT_KEY).agg(pl.sum(*_core.VERDICTS, "sound"))
+        counts = counts.join(digests_of(judged, "digest"), on="snapshot").drop("snapshot")
+        snapshots = self.snapshots.with_columns(
+            pl.lit(0, pl.UInt32).alias(name) for name in _core.VERDICTS if name not in self.snapshots
+        )
+        return Contents.split(snapshots.update(counts, on=SNAPSHOT_KEY, maintain_order="left"), whole, sifted.verdicts)
+
+
+def write_part(folder: Path, stored_as: Format, contents: Contents) -> Part:
+    """Writes the contents under new names. They are no part of the data set until its manifest names them."""
+    is_market = contents.snapshots["symbol"].n_unique() > 1
+    sizes = {kind: getattr(contents, kind).expiries["size"] for kind in QUOTE_FILES}
+    expiries = contents.kept.expiries.drop("size", "snapshot", strict=False).with_columns(**sizes)
+    snapshots = with_positions(contents.snapshots.drop("snapshot", "part", strict=False), expiries)
+    stem, names = secrets.token_hex(6), {}
+    tables = {"kept": contents.kept.quotes, "rest": contents.rest.quotes, "expiries": expiries, "snapshots": snapshots}
+    for kind, table in tables.items():
+        names[kind] = f"{stem}.{kind}.parquet"
+        rows = _ROWS_IN_A_GROUP["quotes" if kind in QUOTE_FILES else kind][is_market]
+        stored_as.write_table(folder / names[kind], table, bulky=kind in QUOTE_FILES, group_rows=rows)
+    first, last = snapshots.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+    return Part(**names, first=str(first), last=str(last), quotes=len(tables["kept"]) + len(tables["rest"]))
+
+
+def with_positions(snapshots: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
+    """The snapshots with the start and the number of their rows in each of the other three files."""
+    lengths = {"expiries_rows": pl.len(), **{f"{kind}_rows": pl.sum(kind) for kind in QUOTE_FILES}}
+    starts = {name.replace("rows", "start"): pl.col(name).cum_sum() - pl.col(name) for name in lengths}
+    positions = expiries.group_by(SNAPSHOT_KEY, maintain_order=True).agg(**lengths).with_columns(**starts)
+    snapshots = snapshots.drop(*lengths, *starts, strict=False).join(
+        positions, on=SNAPSHOT_KEY, how="left", maintain_order="left"
     )
-    run = (pl.col("start") != (pl.col("start") + pl.col(kind)).shift()).fill_null(True).cum_sum()
-    return chosen, chosen.group_by(run.alias("run"), maintain_order=True).agg(pl.first("start"), pl.sum(kind)).drop(
-        "run"
-    ).rows()
+    return snapshots.with_columns(pl.col(*lengths, *starts).fill_null(0))
 
 
-def assemble(expiries: pl.DataFrame, rows: pl.LazyFrame, kind: str, columns: Sequence[str]) -> pl.DataFrame:
-    """One row a quote with any of `ALL_COLUMNS`, null where the data set has no such thing."""
-    stored = rows.collect_schema()
-    derived: dict[str, pl.Expr] = {
-        "right": pl.when("is_call").then(pl.lit("call", RIGHT)).otherwise(pl.lit("put", RIGHT))
-    }
-    if "ask" in stored:
-        derived["mid"] = (pl.col("bid").fill_nan(0).fill_null(0) + pl.col("ask").fill_nan(None)) / 2
-
-    def column(name: str) -> pl.Expr:
-        if name in derived:
-            return derived[name].alias(name)
-        if name in ("volume", "open_interest"):
-            return (pl.col(name) if name in stored else pl.lit(None)).cast(pl.Int64, strict=False).alias(name)
-        values = (pl.col(name) if name in stored else pl.lit(None)).cast(pl.Float64)
-        return (values if name in ("strike", "iv") else values.fill_nan(None)).alias(name)
-
-    own = rows.select(column(name) for name in dict.fromkeys(["strike", *columns]) if name in QUOTE_COLUMNS).collect()
-    shared = expiries.select(name for name in columns if name not in QUOTE_COLUMNS)
-    if len(own) != expiries[kind].sum():
-        raise ValueError("the part's files do not match")
-    table = own.with_columns(repeated(shared, expiries[kind].to_numpy()))
-    return table.select(columns)
-
-
-def only_days(tables: dict[str, pl.DataFrame], is_wanted: pl.Expr) -> dict[str, pl.DataFrame]:
-    expiries = tables["expiries"]
-    wanted = expiries.select(is_wanted).to_series().to_numpy()
-    rows = {kind: tables[kind].filter(np.repeat(wanted, expiries[kind].to_numpy())) for kind in ("kept", "rest")}
-    return rows | {"expiries": expiries.filter(wanted)}
+def read_rows(
+    path: Path, stored_as: Format, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None
+) -> pl.DataFrame:
+    """The rows that some of a part's snapshots have in one of its files."""
+    starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
+    starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+    heads = np.flatnonzero(starts != np.append(-1, starts + lengths)[:-1])
+    runs = list(zip(starts[heads].tolist(), np.add.reduceat(lengths, heads).tolist(), strict=True))
+    with stored_as.reading(path):
+        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+        if columns is not None:
+            scan = scan.select(pl.selectors.by_name(columns, require_all=False))
+        rows = pl.concat(scan.slice(*run) for run in runs or [(0, 0)]).collect()
+        if len(rows) != lengths.sum():
+            raise ValueError("the part's files do not match")
+    return rows

@@ -66,7 +66,7 @@ class Record:
         return (self.spec.members or 1) > 1
 
     def is_of_the_market(self, dataset: Dataset) -> bool:
-        return (self.symbol, self.simulated) == (dataset.settings.symbol, dataset.simulated)
+        return (self.symbol, self.simulated) == (dataset.symbol, dataset.simulated)
 
     def is_unchanged(self, dataset: Dataset) -> bool:
         """Whether the data set still has the very quotes that the run was split from."""

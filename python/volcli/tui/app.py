@@ -14,7 +14,7 @@ from volcli.api.data import dataset_name
 from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
 from volcli.charts.titles import shortened
-from volcli.store import datasets as store
+from volcli.store import catalogue as store
 from volcli.tui.background import Background, attempt
 from volcli.tui.bars import KeyHints, Status, tabs
 from volcli.tui.dialogs import Dialog, Form, Help

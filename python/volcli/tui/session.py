@@ -22,7 +22,7 @@ Version = tuple[str, str, int]
 
 def version(dataset: Dataset) -> Version:
     """What results are kept under, as the data set and the market series may change while the dashboard is open."""
-    return dataset.name, dataset.imported_at, stored_at()
+    return dataset.name, dataset.catalogue.imported_at, stored_at()
 
 
 @dataclass

@@ -11,14 +11,27 @@ from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line
 _MOST_GAPS = 6
 
 
-def _tally(read: int, kept: int, dropped: dict[str, int]) -> Rows:
-    names = ["read", "kept", *(f"dropped: {reason}" for reason in dropped)]
-    frame = pl.DataFrame({"what": names, "quotes": [read, kept, *dropped.values()]}).with_columns(
-        share=pl.col("quotes") / read
-    )
-    return Rows(
-        frame, [Column("what", ""), Column("quotes"), Column("share", form=".1%")], ["", "bold", *[""] * len(dropped)]
-    )
+_MOST_NAMED = 6
+
+
+def _tally(counted: ImportReport | Info) -> Group:
+    rows = {"read": counted.read, "kept": counted.kept}
+    rows |= {f"left out: {reason}": quotes for reason, quotes in counted.dropped.items()}
+    frame = pl.DataFrame({"what": list(rows), "quotes": list(rows.values())})
+    frame = frame.with_columns(share=pl.col("quotes") / counted.read)
+    columns = [Column("what", ""), Column("quotes"), Column("share", form=".1%")]
+    table = Rows(frame, columns, ["bold" if what == "kept" else "" for what in rows])
+    if counted.sound == counted.kept:
+        return Group(table)
+    return Group(table, line(f"fit, price and screen use {counted.sound:,}: any expiry and vol.", "dim"))
+
+
+def _skipped(skipped: dict[str, str]) -> Group:
+    if not skipped:
+        return Group()
+    more = ", of which --json lists all" if len(skipped) > _MOST_NAMED else ""
+    named = (f"{symbol}: {reason}" for symbol, reason in list(skipped.items())[:_MOST_NAMED])
+    return Group(heading(f"{count(len(skipped), 'underlying')} skipped{more}"), notes(named))
 
 
 def import_view(report: ImportReport) -> RenderableType:
@@ -26,9 +39,14 @@ def import_view(report: ImportReport) -> RenderableType:
     about = f"{count(report.days, 'day')}, {report.first} to {report.last}: " + ", ".join(
         f"{days:,} {what}" for what, days in changes.items() if days
     )
+    if report.snapshots > report.days:
+        about += f"; {report.snapshots:,} snapshots"
+    holds = count(report.symbols, "underlying") if report.symbols > 1 else report.symbol
+    title = ", ".join(filter(None, [holds, f"venue {report.venue}"]))
     return page(
-        Group(heading(f"Data set {report.dataset}", report.symbol or "", simulated=report.simulated), line(about)),
-        _tally(report.read, report.kept, report.dropped),
+        Group(heading(f"Data set {report.dataset}", title, simulated=report.simulated), line(about)),
+        _tally(report),
+        _skipped(report.skipped),
         notes(report.assumptions, "dim"),
     )
 
@@ -40,7 +58,11 @@ def listing_view(listing: Listing) -> RenderableType:
         )
     frame = listing.datasets.with_columns(
         default=pl.when(pl.col("name") == listing.default).then(pl.lit("*")).otherwise(pl.lit("")),
-        symbol=pl.when("simulated").then(pl.lit("simulated")).otherwise("symbol"),
+        symbol=pl.when("simulated")
+        .then(pl.lit("simulated"))
+        .when(pl.col("symbols") > 1)
+        .then(pl.format("{} symbols", "symbols"))
+        .otherwise("symbol"),
     )
     columns = [
         Column("default", ""),
@@ -72,15 +94,29 @@ def info_view(info: Info) -> RenderableType:
     )
     about = {
         "days": f"{info.days:,}, {info.first} to {info.last}",
-        "vols": f"{settings.iv}, {settings.exercise.title()} exercise",
+        **_terms(info),
+        "vols": settings.iv,
         "filters": str(settings.filters),
     }
     return page(
         Group(heading(f"Data set {info.dataset}", settings.symbol or "", simulated=info.simulated), facts(about)),
         Rows(info.years, columns),
-        Beside([_tally(info.read, info.kept, info.dropped), gaps if len(info.gaps) else line("No gaps.")], 44),
+        Beside([_tally(info), gaps if len(info.gaps) else line("No gaps.")], 44),
         notes(info.assumptions, "dim"),
     )
+
+
+def _terms(info: Info) -> dict[str, str]:
+    if venue := info.venue:
+        size = f"{venue.multiplier:,g} {venue.currency} a point" if venue.multiplier else venue.currency
+        kind = "futures" if venue.on_futures else "a spot"
+        terms = [venue.name, venue.zone, f"{venue.exercise.title()} options on {kind}", size]
+        return {"venue": ", ".join(filter(None, terms))}
+    table = info.underlyings
+    venues = ", ".join(f"{number:,} on {name}" for name, number in table["venue"].value_counts(sort=True).rows())
+    stale = table.filter("stale").sort("last", "symbol", descending=[True, False])
+    named = ", ".join(f"{symbol} since {last}" for symbol, last in stale.select("symbol", "last").head(3).rows())
+    return {"underlyings": venues, "stale": f"{len(stale):,}, such as {named}" if len(stale) else "none"}
 
 
 def series_view(series: pl.DataFrame, missing: list[str]) -> RenderableType:

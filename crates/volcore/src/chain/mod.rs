@@ -10,7 +10,7 @@ mod solve;
 mod step;
 
 pub use judge::Verdict;
-pub use sift::{Filters, JudgedSlice, sift};
+pub use sift::{Filters, JudgedSlice, Sifted, sift};
 pub use solve::solve;
 pub use step::SPOT_NOISE_HORIZON;
 

@@ -41,23 +41,27 @@ pub struct Sifted {
     pub verdicts: Vec<u8>,
     /// For each slice, a count for each verdict.
     pub counts: Vec<u32>,
+    /// For each slice, how many quotes pass the widest filters.
+    pub sound: Vec<u32>,
     /// For each slice, the checksum of its kept quotes.
     pub digests: Vec<u64>,
 }
 
-pub fn sift(slices: &[JudgedSlice], filters: Filters, threads: usize) -> Sifted {
+pub fn sift(slices: &[JudgedSlice], filters: Filters, widest: Filters, threads: usize) -> Sifted {
     let mut verdicts = vec![0; slices.iter().map(|slice| slice.strikes.len()).sum()];
     let parts = super::cut(&mut verdicts, slices.iter().map(|slice| slice.strikes.len()));
     let tallies = parallel::map(threads, slices.iter().zip(parts), |(slice, verdicts)| {
-        let mut tally = [0; Verdict::NAMES.len()];
+        let (mut tally, mut sound) = ([0; Verdict::NAMES.len()], 0);
         for (index, result) in verdicts.iter_mut().enumerate() {
             *result = verdict(slice, index, filters);
             tally[usize::from(*result)] += 1;
+            let has_vol = slice.statuses[index] == Verdict::Kept as u8;
+            sound += u32::from(has_vol && verdict(slice, index, widest) == Verdict::Kept as u8);
         }
-        (tally, digest::as_kept(slice, verdicts))
+        (tally, (sound, digest::as_kept(slice, verdicts)))
     });
-    let (counts, digests): (Vec<_>, _) = tallies.into_iter().unzip();
-    Sifted { verdicts, counts: counts.into_flattened(), digests }
+    let (counts, (sound, digests)): (Vec<_>, _) = tallies.into_iter().unzip();
+    Sifted { verdicts, counts: counts.into_flattened(), sound, digests }
 }
 
 /// The first reason that applies.

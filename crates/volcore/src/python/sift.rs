@@ -1,5 +1,5 @@
 use super::{Flags, Floats, Out, same_length, values};
-use crate::chain::{self, Filters, JudgedSlice, Verdict};
+use crate::chain::{self, Filters, JudgedSlice, Sifted, Verdict};
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
@@ -31,16 +31,24 @@ pub struct Limits {
     is_grid: bool,
 }
 
-/// Each quote's verdict, each slice's count of each verdict, and each slice's checksum.
+impl From<Limits> for Filters {
+    fn from(limits: Limits) -> Self {
+        let Limits { min_days, max_days, max_spread, min_iv: min_vol, max_iv: max_vol, against_spot, is_grid } = limits;
+        Self { min_days, max_days, max_spread, min_vol, max_vol, against_spot, is_grid }
+    }
+}
+
+/// The fields of `Sifted`, in order.
+type Columns<'py> = (Out<'py, u8>, Out<'py, u32>, Out<'py, u32>, Out<'py, u64>);
+
 #[pyfunction]
 pub fn sift_quotes<'py>(
     py: Python<'py>,
     quotes: Quotes<'py>,
-    limits: Limits,
+    wanted: Limits,
+    widest: Limits,
     threads: usize,
-) -> PyResult<(Out<'py, u8>, Out<'py, u32>, Out<'py, u64>)> {
-    let Limits { min_days, max_days, max_spread, min_iv: min_vol, max_iv: max_vol, against_spot, is_grid } = limits;
-    let filters = Filters { min_days, max_days, max_spread, min_vol, max_vol, against_spot, is_grid };
+) -> PyResult<Columns<'py>> {
     let (strikes, is_call) = (values(&quotes.strikes)?, values(&quotes.is_call)?);
     let (vols, statuses) = (values(&quotes.vols)?, values(&quotes.statuses)?);
     let bids = quotes.spreads.as_ref().map(|(bids, _)| values(bids)).transpose()?;
@@ -74,6 +82,7 @@ pub fn sift_quotes<'py>(
         }
     };
     let slices: Vec<_> = sizes.iter().enumerate().map(slice).collect();
-    let sifted = py.detach(|| chain::sift(&slices, filters, threads));
-    Ok((sifted.verdicts.into_pyarray(py), sifted.counts.into_pyarray(py), sifted.digests.into_pyarray(py)))
+    let Sifted { verdicts, counts, sound, digests } =
+        py.detach(|| chain::sift(&slices, wanted.into(), widest.into(), threads));
+    Ok((verdicts.into_pyarray(py), counts.into_pyarray(py), sound.into_pyarray(py), digests.into_pyarray(py)))
 }

@@ -1,134 +1,134 @@
-"""A batch of quotes as read, turned into what is stored."""
+"""Cleaning: a batch of quotes as read, turned into snapshots. It is a pure function, and touches no store."""
 
-import datetime as dt
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
 from volcli.core.errors import DataError
+from volcli.core.notes import Note
+from volcli.ingest.cleaning.carry import Surroundings, judge_carry, with_rates
 from volcli.ingest.cleaning.contracts import in_order
-from volcli.ingest.cleaning.disagreements import implied_spots, judge_dividends, judge_given_spot
-from volcli.ingest.cleaning.dividends import check_dividends
 from volcli.ingest.cleaning.expiries import find_expiries
 from volcli.ingest.cleaning.plausibility import find_faults
-from volcli.ingest.cleaning.reasons import IMPLAUSIBLE, KEPT, NO_FORWARD, first_that_applies
+from volcli.ingest.cleaning.reasons import IMPLAUSIBLE, NO_FORWARD, first_that_applies
 from volcli.ingest.cleaning.solving import solve
-from volcli.ingest.cleaning.spots import check_spots, with_spots_and_strikes
-from volcli.market.quotes import SLICE_KEY
-from volcli.market.series import with_rates
-from volcli.store.datasets import Settings
-from volcli.store.parts import EXPIRY_COLUMNS
+from volcli.ingest.cleaning.units import are_in_coin, in_cash, with_spots_and_strikes
+from volcli.market.filters import Settings
+from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
+from volcli.market.venue import Venue
 
-_PRICES = {"bid and ask": ["bid", "ask"], "mid": ["mid"], "none": []}
-_KEPT_AS_READ = ("iv", "volume", "open_interest")
-
-
-@dataclass(frozen=True)
-class Surroundings:
-    """What an import knows beside the chains."""
-
-    spot: float | pl.DataFrame | None
-    rate: float | None
-    series: pl.DataFrame
-    dividends: pl.DataFrame | None
+_OF_A_QUOTE = ("strike", "is_call", "bid", "ask", "mid", "iv", "iv_bid", "iv_ask", "volume", "open_interest", "status")
+_OF_AN_EXPIRY = [
+    "snapshot", *SNAPSHOT_KEY, "expiry", "root", "spot", "forward", "forward_error", "tau", "rate", "multiplier",
+    "forward_source", "size",
+]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Cleaned:
-    tables: dict[str, pl.DataFrame]
-    """A part, by `PART_KINDS`."""
-    days: pl.DataFrame
-    forwards: pl.DataFrame
-    """The `date` and the forward's `source` of each expiry with a kept quote."""
-    assumptions: list[str]
-    faults: list[DataError]
-    """Why each implausible day is left out."""
+    """The snapshots of a batch."""
+
+    snapshots: pl.DataFrame
+    """A row for each, also for those that are of no use: its key, number, carry, checksums and counts.
+
+    `read` is `kept` plus a column for each reason to drop a quote. `sound` counts those of any expiry and vol.
+    """
+    quotes: PackedQuotes
+    """Every quote of the expiries that have a forward."""
+    verdicts: npt.NDArray[np.uint8]
+    """What the data set's filters make of each of those."""
+    lost: Counter[str]
+    """Quotes that were dropped with the whole of their snapshot, as its conflicting copies are."""
+    notes: list[Note]
+    faults: dict[int, DataError]
+    """Why each implausible snapshot is left out, by its number."""
 
 
-def clean(quotes: pl.DataFrame, settings: Settings, around: Surroundings, threads: int) -> Cleaned:
-    quotes, assumptions = with_spots_and_strikes(quotes, around.spot)
-    quotes, repeats = in_order(quotes)
-    expiries = with_rates(find_expiries(quotes, settings), around.rate, around.series)
-    check_spots(expiries)
-    check_dividends(around.dividends, expiries, settings.filters.max_days)
-    solved = solve(quotes, expiries, around.dividends, settings, threads)
-    doubts, faults = _judge_given(quotes, solved.expiries, settings, around)
-    # Neither the spot nor the other expiries tell where a future stands.
-    guessed = pl.col("live") & (pl.col("forward_source") != "parity") & ~pl.col("is_stated") & settings.on_futures
-    faults |= find_faults(quotes, solved.expiries.with_columns(live=pl.col("live") & ~guessed), settings)
-    late_reasons = {IMPLAUSIBLE: pl.col("date").is_in(list(faults)), NO_FORWARD: guessed}
-    if (reasons := solved.expiries.select(first_that_applies(late_reasons)).to_series()).count():
-        expiries = expiries.with_columns(reason=reasons.fill_null(expiries["reason"]))
-        solved = solve(quotes, expiries, around.dividends, settings, threads)
-    assumptions += [line for date, line in doubts if date not in faults]
-    if expiries["before_the_close"].any():
-        assumptions.append("Time to expiry counts from the quotes' time of day, in New York time.")
-    if expiries["in_the_morning"].any():
-        assumptions.append(f"Monthly {settings.symbol} options settle at the open.")
+def clean(
+    quotes: pl.DataFrame,
+    settings: Settings,
+    venues: Mapping[str, Venue],
+    around: Surroundings,
+    *,
+    keep_all: bool = False,
+    threads: int = 1,
+) -> Cleaned:
+    """Whole days of quotes, placed on their venues, as snapshots: each day's closing one, or with `keep_all` each."""
+    quotes, notes = with_spots_and_strikes(quotes, around.spot)
+    quotes, repeats = in_order(quotes, venues, keep_all=keep_all)
+    expiries = find_expiries(quotes, venues)
+    expiries = with_rates(expiries.with_columns(in_coin=are_in_coin(quotes, expiries)), around)
+    solved = solve(in_cash(quotes, expiries), expiries, around.dividends, settings, threads)
+    has_no_forward = first_that_applies({NO_FORWARD: pl.col("forward").is_null()})
+    # Where a file gives no price of the underlying, the nearest future stands for it.
+    spot = pl.col("spot").fill_null(pl.col("forward").drop_nulls().first().over("snapshot"))
+    expiries = solved.expiries.with_columns(spot, pl.col("reason").fill_null(has_no_forward))
+    carry_notes, faults = judge_carry(solved, settings, around)
+    faults |= find_faults(solved.quotes, expiries, settings)
+    is_faulty = pl.col("snapshot").is_in(list(faults))
+    expiries = expiries.with_columns(pl.col("reason").fill_null(first_that_applies({IMPLAUSIBLE: is_faulty})))
 
-    # Quotes that the filters leave out are stored too, as a backtest must follow a contract wherever it goes.
-    followed = pl.col("reason").is_null() | pl.col("reason").eq_missing("expiry too near")
-    expiries = solved.expiries.with_columns(rest=pl.when(followed).then(pl.col("size") - pl.col(KEPT)).otherwise(0))
-    is_rest = pl.Series(np.repeat((expiries["rest"] > 0).to_numpy(), expiries["size"].to_numpy())) & ~solved.kept
-    quoted = ["strike", "is_call", *_PRICES[settings.prices]]
-    kept = quotes.select(name for name in quotes.columns if name in quoted or name in _KEPT_AS_READ)
-    tables = {
-        "kept": kept.filter(solved.kept).with_columns(solved.vols),
-        "rest": quotes.select(quoted).filter(is_rest),
-        "expiries": expiries.filter("live").select(*SLICE_KEY, *EXPIRY_COLUMNS, "forward_source", KEPT, "rest"),
-    }
-    days = (
-        _counts(expiries, repeats)
-        .join(_digests(expiries), on="date", how="left")
-        .join(solved.carries, on="date", how="left")
-    )
-    closes = (
-        expiries.filter(~pl.col("reason").is_in(["market closed", IMPLAUSIBLE]).fill_null(False))
-        .group_by("date")
-        .agg(pl.first("spot", "rate_source"))
-    )
-    source = pl.when("is_stated").then(pl.lit("file")).otherwise(pl.col("forward_source").cast(pl.String))
-    forwards = expiries.filter(pl.col(KEPT) > 0).select("date", source=source)
+    unwanted = {"bid and ask": ["mid"], "mid": ["bid", "ask"], "none": ["bid", "ask", "mid"]}[settings.prices]
+    own = solved.quotes.select(name for name in _OF_A_QUOTE if name in solved.quotes and name not in unwanted)
+    live = PackedQuotes(expiries, own).of_expiries(expiries["reason"].is_null())
+    sifted = live.sifted(settings.filters, is_grid=settings.is_grid, threads=threads)
+    snapshots, lost = _tallied(expiries, live.expiries.hstack(sifted.expiries), repeats)
     return Cleaned(
-        tables, days.join(closes, on="date", how="left").sort("date"), forwards, assumptions, list(faults.values())
+        snapshots.join(solved.carries, on="snapshot", maintain_order="left"),
+        PackedQuotes(live.expiries.select(_OF_AN_EXPIRY), live.quotes),
+        sifted.verdicts,
+        lost,
+        notes + _terms_assumed(live.expiries, venues) + carry_notes,
+        faults,
     )
 
 
-def _judge_given(
-    quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings, around: Surroundings
-) -> tuple[list[tuple[dt.date, str]], dict[dt.date, DataError]]:
-    if settings.on_futures or (around.spot is None and around.dividends is None):
-        return [], {}
-    paired = implied_spots(expiries, around.dividends)
-    of_spot, faults = ({}, {}) if around.spot is None else judge_given_spot(quotes, expiries, paired, settings)
-    of_dividends = {} if around.dividends is None else judge_dividends(paired, around.dividends)
-    return [*of_spot.items(), *of_dividends.items()], faults
-
-
-def _counts(expiries: pl.DataFrame, repeats: pl.DataFrame) -> pl.DataFrame:
-    """`date`, `read`, `kept`, and `dropped`, a list of reasons and counts."""
-    judged = (
-        expiries.group_by("date")
-        .agg(pl.sum(*_core.VERDICTS))
-        .unpivot(index="date", variable_name="reason", value_name="count")
+def _tallied(expiries: pl.DataFrame, live: pl.DataFrame, repeats: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
+    """A row for each snapshot, and the counts of the `repeats` whose day has none left."""
+    is_sound = ~pl.col("reason").is_in(["market closed", IMPLAUSIBLE]).fill_null(False)
+    snapshots = expiries.group_by("snapshot", maintain_order=True).agg(
+        pl.first(*SNAPSHOT_KEY, "rate_source", "is_american", "on_futures"),
+        pl.col("spot").filter(is_sound).first(),
+        *(
+            pl.col("size").filter(reason=reason).sum().alias(reason)
+            for reason in expiries["reason"].drop_nulls().unique()
+        ),
+        read=pl.sum("size"),
     )
-    whole = expiries.drop_nulls("reason").group_by("date", "reason").agg(count=pl.sum("size"))
-    counts = pl.concat(part.cast({"reason": pl.String, "count": pl.Int64}) for part in (judged, whole, repeats))
-    is_kept = pl.col("reason") == KEPT
-    dropped = pl.struct("reason", "count").filter(~is_kept, pl.col("count") > 0)
-    return counts.group_by("date").agg(
-        read=pl.sum("count"), kept=pl.col("count").filter(is_kept).sum(), dropped=dropped
-    )
+    judged = live.group_by("snapshot").agg(pl.sum(*_core.VERDICTS, "sound"))
+    for counts in (judged, digests_of(live, "digest"), digests_of(expiries, "digest_as_read")):
+        snapshots = snapshots.join(counts, on="snapshot", how="left", maintain_order="left")
+    lost: Counter[str] = Counter()
+    if len(repeats):
+        days = snapshots.select("snapshot", "symbol", "date").unique(["symbol", "date"], keep="first")
+        repeats = repeats.cast({"symbol": pl.String}).join(days, on=["symbol", "date"], how="left")
+        lost.update(dict(repeats.filter(pl.col("snapshot").is_null()).group_by("reason").agg(pl.sum("count")).rows()))
+        counts = repeats.drop_nulls("snapshot").pivot("reason", index="snapshot", values="count")
+        snapshots = snapshots.join(counts, on="snapshot", how="left", maintain_order="left")
+        snapshots = snapshots.with_columns(read=pl.sum_horizontal("read", *counts.columns[1:]))
+    return snapshots.with_columns(pl.col(pl.UInt32, pl.UInt64).fill_null(0)), lost
 
 
-def _digests(expiries: pl.DataFrame) -> pl.DataFrame:
-    """Each day's checksums, from its expiries' own. Polars' hash would not do: it may change between releases."""
-    days = expiries["date"].rle().struct.unnest()
-    salt = expiries.select(
-        2 * (pl.col("expiry").cast(pl.Int64) + (1e4 * pl.col("spot").fill_null(0)).round().cast(pl.Int64)) + 1
-    )
-    starts, odd = (days["len"].cum_sum() - days["len"]).to_numpy(), salt.to_series().to_numpy().view(np.uint64)
-    sums = {name: np.add.reduceat(expiries[name].to_numpy() * odd, starts) for name in ("digest", "digest_as_read")}
-    return pl.DataFrame({"date": days["value"], **sums})
+def _terms_assumed(expiries: pl.DataFrame, venues: Mapping[str, Venue]) -> list[Note]:
+    def symbols(test: pl.Expr) -> list[str]:
+        return expiries.filter(test)["symbol"].unique(maintain_order=True).to_list()
+
+    notes = [
+        Note(f"Time to expiry counts from the quotes' time of day, in the zone {zone}.", f"intraday {zone}")
+        for zone in dict.fromkeys(venues[symbol].zone for symbol in symbols(pl.col("is_intraday")))
+    ]
+    sentences = {
+        "settles_early": "Some {name}options settle before the close, and time to expiry runs to that hour.",
+        "in_coin": "Prices of {name}options are in coin, and are converted at each expiry's forward.",
+        "no multiplier": "Nothing gives the size of {name}contracts, so money is for one unit of the underlying.",
+    }
+    expiries = expiries.with_columns(pl.col("multiplier").is_null().alias("no multiplier"))
+    for kind, sentence in sentences.items():
+        for symbol in symbols(pl.col(kind)):
+            notes.append(Note(sentence.format(name=f"{symbol} " if symbol else ""), kind, symbol=symbol))
+    return notes

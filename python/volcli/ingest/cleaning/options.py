@@ -3,33 +3,33 @@
 import datetime as dt
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
 
-from volcli.core.checks import one_of, to_date, to_rate, within
-from volcli.ingest.cleaning.roots import underlying_of
+from volcli.core.checks import one_of, to_date, to_moment, to_rate, within
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.numbers import decimal_mark, to_numbers
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import check_mapping
+from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.ingest.vendors.values import IV_UNITS
-from volcli.market.calendar import CALENDARS
-from volcli.market.filters import MOST_DAYS, Filters
+from volcli.market.filters import FilterOptions, Filters
 
 _CHOICES = {
     "iv": ("vendor", "recomputed"),
     "exercise": ("american", "european"),
-    "calendar": CALENDARS,
+    "calendar": ("nyse", "weekdays", "everyday"),
     "date_order": DATE_ORDERS,
     "iv_units": IV_UNITS,
+    "snapshots": ("close", "all"),
 }
 
 
 @dataclass(frozen=True)
 class ImportOptions:
-    """The options of `volcli data import`. Whatever is None comes from the data set, or else from the files."""
+    """The options of an import. Whatever is None comes from the data set, or else from the files."""
 
     name: str | None = None
     symbol: str | None = None
@@ -50,34 +50,45 @@ class ImportOptions:
     iv_units: str | None = None
     calendar: str | None = None
     replace: bool = False
+    venue: Path | str | None = None
+    """A venue's name, or the path of a venue file."""
+    expiry: dt.date | str | None = None
+    snapshots: str | None = None
+    """`close` keeps one snapshot a day, and `all` keeps each."""
 
     def checked(self) -> "ImportOptions":
+        """The same options, with each in the one form that the import reads."""
         check_mapping(self.mapping)
-        self.change(Filters(min_days=0, max_days=MOST_DAYS, min_iv=0.001, max_iv=20))
+        self.filter_options().applied_to(Filters().every_sound_quote())
         chosen = {
             name: one_of(name, value, choices) for name, choices in _CHOICES.items() if (value := getattr(self, name))
         }
-        spot = self.spot
-        if isinstance(spot, str):
-            spot = _number_or_path(spot)
+        spot = _number_or_path(self.spot) if isinstance(self.spot, str) else self.spot
         if isinstance(spot, float | int):
             within("spot", spot, 1e-6, 1e9)
         rate = None if self.rate is None else to_rate(self.rate)
-        return replace(self, **chosen, spot=spot, rate=rate, symbol=self.symbol and underlying_of(self.symbol))  # type: ignore[arg-type]
+        return replace(self, **chosen, spot=spot, rate=rate, symbol=self.symbol and clean_symbol(self.symbol))  # type: ignore[arg-type]
 
     def hints(self) -> Hints:
-        timed = re.fullmatch(r"(.+)[ T]([01]?\d|2[0-3]):([0-5]\d)(:\d\d)?", str(self.date))
-        date, hour = (timed[1], dt.time(int(timed[2]), int(timed[3]))) if timed else (self.date, None)
-        day = to_date(date) if date else None
-        return Hints(self.mapping, day, hour, None, self.date_order, self.iv_units, self.spot is None)
+        """What the reader of files needs of these."""
+        date, time = to_moment(self.date) if self.date else (None, None)
+        return Hints(
+            mapping=self.mapping,
+            date=date,
+            time=time,
+            expiry=to_date(self.expiry) if self.expiry else None,
+            date_order=self.date_order,
+            iv_units=self.iv_units,
+            needs_spot=self.spot is None and self.venue is None,
+        )
 
-    def change(self, filters: Filters) -> Filters:
-        limits = {limit.name: getattr(self, limit.name) for limit in fields(Filters) if limit.name != "preset"}
-        return filters.changed(preset=self.filters, **limits)
+    def filter_options(self) -> FilterOptions:
+        """The changes that these make to a data set's filters."""
+        return FilterOptions(self.filters, self.min_days, self.max_days, self.max_spread, self.min_iv, self.max_iv)
 
 
 def _number_or_path(spot: str) -> float | Path:
     if not re.fullmatch(r"-?\$?[\d.,]*\d\.?", spot):
         return Path(spot)
     cell = pl.Series([spot])
-    return float(to_numbers(cell, decimal_mark([cell], "--spot"), "--spot")[0])
+    return float(to_numbers(cell, decimal_mark([cell], "`spot`"), "`spot`")[0])

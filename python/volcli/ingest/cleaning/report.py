@@ -1,24 +1,34 @@
 """What an import read, kept, dropped and assumed."""
 
 import datetime as dt
-import re
 from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.ingest.cleaning.reasons import REASONS
-from volcli.store.datasets import Settings
+from volcli.core.errors import DataError
+from volcli.core.notes import Note, counted
+from volcli.ingest.cleaning.cleaning import Cleaned
+from volcli.ingest.cleaning.reading import Reading
+from volcli.ingest.cleaning.reasons import REASONS, check_readable, count_dropped, nothing_usable
+
+_MOST_FAULTY_SHARE = 0.05
+"""The share of an underlying's days that can be the vendor's slips. More mean that the files are misread."""
 
 
 @dataclass(frozen=True)
 class ImportReport:
-    """Counts are of quotes in the files given, and `read` is `kept` plus everything in `dropped`."""
+    """The outcome of an import. Counts are of quotes in the files given: `read` is `kept` plus all in `dropped`."""
 
     dataset: str
     simulated: bool
     symbol: str | None
+    """None where there are several underlyings, or nothing names the one."""
+    symbols: int
+    venue: str
+    """Its name, or the names of all of them."""
     days: int
+    snapshots: int
     first: dt.date
     last: dt.date
     new_days: int
@@ -26,85 +36,90 @@ class ImportReport:
     unchanged_days: int
     read: int
     kept: int
+    """The quotes that pass the data set's filters."""
+    sound: int
+    """The quotes that a fit uses, of any expiry and vol."""
     dropped: dict[str, int]
-    assumptions: list[str]
+    skipped: dict[str, str]
+    """For each underlying of which nothing could be used, the reason."""
+    assumptions: list[Note]
 
 
-def count_dropped(days: pl.DataFrame, beside: Counter[str] | None = None) -> dict[str, int]:
-    counts = Counter(beside)
-    reasons = days["dropped"].explode(empty_as_null=False).struct.unnest()
-    counts.update(dict(reasons.group_by("reason").sum().rows()))
-    return {reason: counts[reason] for reason in REASONS if counts[reason]}
+@dataclass(frozen=True)
+class Tally:
+    """What is remembered of a cleaned batch, once its quotes are stored."""
 
+    snapshots: pl.DataFrame
+    forwards: Counter[str]
+    """The expiries, by the source of their forward."""
+    lost: Counter[str]
+    notes: list[Note]
+    faults: list[tuple[str, DataError]]
+    """Each implausible snapshot's symbol, with what is wrong."""
 
-def describe_method(
-    days: pl.DataFrame, forwards: Counter[str], settings: Settings, *, dividends_given: bool
-) -> list[str]:
-    """Where the vols, rates, forwards and dividends came from."""
-    used = days.filter(pl.col("kept") > 0)
-    own = settings.iv == "recomputed"
-    early = ", after taking out the early-exercise premium" if settings.exercise == "american" else ""
-    lines = [f"Vols are computed from mid prices{early}." if own else "Vols are the vendor's."]
-    rates = Counter(used["rate_source"])
-    if rates["given"]:
-        lines.append("The rate is the one given, for every expiry.")
-    if rates["file"]:
-        lines.append(f"Rates are the file's on {_days(rates['file'])}.")
-    if rates["treasury"]:
-        lines.append(f"Rates are from the Treasury curve on {_days(rates['treasury'])}.")
-    if rates["chain"]:
-        lines.append(
-            f"Rates are implied from the chain itself on {_days(rates['chain'])}, which is rougher: "
-            "give --rate, or load Treasury yields with `volcli data market`."
+    @classmethod
+    def of(cls, cleaned: Cleaned) -> "Tally":
+        symbols = cleaned.snapshots["symbol"]
+        forwards = Counter(dict(cleaned.quotes.expiries["forward_source"].value_counts().rows()))
+        faults = [(symbols[number], fault) for number, fault in cleaned.faults.items()]
+        return cls(cleaned.snapshots, forwards, cleaned.lost, cleaned.notes, faults)
+
+    @classmethod
+    def sum(cls, tallies: list["Tally"]) -> "Tally":
+        nothing = pl.DataFrame(schema={"symbol": pl.String, "date": pl.Date, "read": pl.UInt32, "sound": pl.UInt32})
+        return cls(
+            pl.concat([nothing, *(tally.snapshots for tally in tallies)], how="diagonal"),
+            sum((tally.forwards for tally in tallies), Counter[str]()),
+            sum((tally.lost for tally in tallies), Counter[str]()),
+            [note for tally in tallies for note in tally.notes],
+            [fault for tally in tallies for fault in tally.faults],
         )
-    ways = {
-        "parity": "from put-call parity",
-        "neighbours": "from neighbouring expiries",
-        "file": "from the file",
-        "spot": "from the spot and the rate alone",
-    }
-    lines.append(
-        "Forwards: " + ", ".join(f"{forwards[key]:,} {way}" for key, way in ways.items() if forwards[key]) + "."
-    )
-    if own and forwards["spot"] and not dividends_given:
-        lines.append("Forwards from the spot assume no dividends: import calls and puts together, or give --dividends.")
-    if own and settings.exercise == "american" and forwards["file"] and not dividends_given:
-        lines.append("With the file's forwards, early exercise is valued without dividends: give --dividends.")
-    elif own and settings.exercise == "american":
-        implied = "Dividends are implied from the forwards; --dividends gives their dates exactly."
-        lines.append(
-            "Dividends are those given, and implied from the forwards after the last." if dividends_given else implied
-        )
-    return lines
 
+    @property
+    def usable(self) -> pl.DataFrame:
+        """The snapshots with a sound quote."""
+        return self.snapshots.filter(pl.col("sound") > 0)
 
-def describe_unchanged(days: int, *, only: bool) -> list[str]:
-    if not days:
-        return []
-    start = "Nothing changed: the data set" if only else "The data set"
-    return [
-        f"{start} already has {_days(days)} of these. To apply a new rate, spot or dividends to them, add --replace."
-    ]
+    def dropped(self, reading: Reading) -> dict[str, int]:
+        """The quotes that are not kept, by reason."""
+        return count_dropped(self.snapshots, reading.dropped + self.lost)
 
+    def read(self, reading: Reading) -> int:
+        """The number of quotes in the files."""
+        return int(self.snapshots["read"].cast(pl.Int64).sum()) + reading.dropped.total() + self.lost.total()
 
-def condensed(lines: list[str]) -> list[str]:
-    """A folder of daily files says the same thing about each day."""
-    return [
-        alike[0] + f" Likewise for {len(alike) - 1:,} more." * (len(alike) > 1) for alike in _by_wording(lines).values()
-    ]
+    def checked(self, reading: Reading) -> list[Note]:
+        """Notes on what is left out. An import that leaves too little, or that looks misread, is refused."""
+        underlyings, dropped = reading.underlyings, self.dropped(reading)
+        is_alone = len(underlyings.venues) + len(underlyings.refused) == 1
+        if self.faults and (self.usable.is_empty() or (is_alone and self._is_often_faulty())):
+            raise self.faults[0][1]
+        if self.usable.is_empty():
+            raise next(iter(underlyings.refused.values()), nothing_usable(dropped, underlyings.others))
+        check_readable(dropped, self.read(reading))
+        if isinstance(reading.options.spot, float | int) and len(self.usable) > 1:
+            what = counted(len(self.usable), "day" if is_alone else "chain")
+            raise DataError(f"One `spot` cannot hold for {what}.", "Give `spot` a file of daily closes.")
+        usable = set(self.usable["symbol"].unique())
+        if not (faults := [(symbol, fault) for symbol, fault in self.faults if symbol in usable]):
+            return []
+        symbol, fault = faults[0]
+        about = "" if is_alone else f"{symbol}: "
+        words = f"Implausible days are left out: {len(faults):,} in all. {about}{fault}"
+        return [Note(words, "implausible days", count=len(faults))]
 
+    def skipped(self, reading: Reading) -> dict[str, str]:
+        """For each underlying of which nothing can be used, the reason."""
+        reasons = [reason for reason in REASONS if reason in self.snapshots]
+        unusable = self.snapshots.filter(pl.sum("sound").over("symbol") == 0).group_by("symbol").agg(pl.sum(*reasons))
+        errors = {
+            row.pop("symbol"): nothing_usable(
+                {reason: count for reason, count in row.items() if count and reason != "symbol"}
+            )
+            for row in unusable.iter_rows(named=True)
+        }
+        errors |= {symbol: fault for symbol, fault in reversed(self.faults) if symbol in errors}
+        return {symbol: error.cause for symbol, error in sorted((errors | reading.underlyings.refused).items())}
 
-def merged(earlier: list[str], later: list[str]) -> list[str]:
-    """What was assumed for any stored day. Of lines that differ only in their numbers, the latest stays."""
-    return [alike[-1] for alike in _by_wording([*(line for line in earlier if line not in later), *later]).values()]
-
-
-def _by_wording(lines: list[str]) -> dict[str, list[str]]:
-    groups: dict[str, list[str]] = {}
-    for line in dict.fromkeys(lines):
-        groups.setdefault(re.sub(r"\d[\d,.]*( days?)?", "", line), []).append(line)
-    return groups
-
-
-def _days(count: int) -> str:
-    return f"{count:,} day{'s' * (count != 1)}"
+    def _is_often_faulty(self) -> bool:
+        return len(self.faults) > _MOST_FAULTY_SHARE * len(self.snapshots)

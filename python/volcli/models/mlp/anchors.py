@@ -28,7 +28,7 @@ SHAPING = ("level", "term", "skew", "vvix", "move")
 
 def wanted_series(past: Past, spec: TrainSpec, first: dt.date) -> tuple[str, list[str]]:
     """The source of the level for training that starts on `first`, and the series to read beside it, if there."""
-    follows = past.dataset.settings.symbol in _FOLLOW_VIX and "vix" in past.series_begun_by(first)
+    follows = past.dataset.symbol in _FOLLOW_VIX and "vix" in past.series_begun_by(first)
     source = spec.anchor if spec.anchor != "auto" else "vix" if follows else "chain"
     wanted = [*(_INDICES if source == "vix" else ("vix",) if spec.anchor == "auto" else ()), *own_series(past)]
     wanted += _SLOW_SERIES if spec.split == "random" and spec.anchor != "chain" else ()

@@ -13,7 +13,7 @@ from volcli.api import runs as api
 from volcli.api.specs import feasible_split
 from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.models.mlp.spec import TrainSpec
-from volcli.store.datasets import DEMO
+from volcli.store.catalogue import DEMO
 from volcli.store.jobs import JobStatus, dismiss_jobs
 from volcli.store.runs import is_users_own
 from volcli.tui.controls import CURSOR_KEYS, STOP_KEY, StopControls

@@ -1,0 +1,70 @@
+"""The last snapshot of files or a frame, made without a store."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from volcli.core.errors import UsageError
+from volcli.core.notes import Note, one_of_each_kind
+from volcli.core.watch import Watch
+from volcli.ingest.cleaning.batches import Batcher
+from volcli.ingest.cleaning.carry import describe_carry
+from volcli.ingest.cleaning.cleaning import clean
+from volcli.ingest.cleaning.options import ImportOptions
+from volcli.ingest.cleaning.reading import Reading, SeriesOf, first_underlyings
+from volcli.ingest.cleaning.report import Tally
+from volcli.ingest.cleaning.settings import new_settings
+from volcli.ingest.cleaning.underlyings import Underlyings
+from volcli.ingest.files.sources import Source
+from volcli.ingest.vendors.reader import open_chains
+from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
+from volcli.market.venue_files import Exchange
+
+
+@contextmanager
+def read_alone(
+    source: Source, options: ImportOptions, exchanges: Mapping[str, Exchange], series_of: SeriesOf, watch: Watch
+) -> Iterator[Reading]:
+    """The files of one underlying, read. The system's temporary folder holds whatever has to be unpacked."""
+    with TemporaryDirectory() as folder:
+        options, scratch = options.checked(), Path(folder)
+        files = open_chains(source, options.hints(), scratch, watch)
+        first = next(files)
+        settings, notes = new_settings(options, first, first_underlyings(first, options, exchanges).venues.values())
+        reading = Reading(
+            options, settings, Underlyings(options, exchanges, notes=notes), series_of(first), Batcher(scratch)
+        )
+        for file in chain([first], files):
+            for _ in reading.add(file):
+                watch.check()
+        if len(symbols := sorted(reading.underlyings.met)) > 1:
+            raise UsageError(
+                f"The files hold {len(symbols):,} underlyings, such as {', '.join(symbols[:6])}.",
+                "Choose one with `symbol`, or import them all first.",
+            )
+        yield reading
+
+
+def last_snapshot(reading: Reading, dividends: pl.DataFrame | None, threads: int) -> tuple[Snapshot, list[Note]]:
+    """The last day's closing snapshot, with every sound quote, and what was assumed to make it."""
+    settings, venues, around = reading.settings, reading.underlyings.venues, reading.surroundings(dividends)
+    cleaned, tallies = None, []
+    for batch in reversed(reading.batcher.batches()):
+        if not (quotes := batch()).is_empty():
+            cleaned = clean(quotes, settings, venues, around, threads=threads)
+            tallies.append(Tally.of(cleaned))
+            if len(tallies[-1].usable):
+                break
+    tally = Tally.sum(tallies)
+    left_out = tally.checked(reading)
+    assert cleaned
+    row = tallies[-1].usable.tail(1)
+    packed = cleaned.quotes.of_expiries(cleaned.quotes.expiries["snapshot"] == row["snapshot"][0])
+    quotes = packed.with_verdicts(settings.filters.every_sound_quote(), is_grid=settings.is_grid, columns=CHAIN_COLUMNS)
+    snapshot = next(snapshots_of(row, packed.expiries, quotes, venues[row["symbol"][0]], around.dividends))
+    carry = describe_carry(row, tally.forwards, settings, dividends_given=around.dividends is not None)
+    return snapshot, one_of_each_kind([*reading.notes, *tally.notes, *carry, *left_out])

@@ -1,0 +1,182 @@
+"""The underlyings of an import: which one each row belongs to, and the venue of each."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import polars as pl
+
+from volcli.core.errors import DataError
+from volcli.core.notes import Note
+from volcli.core.rows import by_distinct
+from volcli.ingest.cleaning.options import ImportOptions
+from volcli.ingest.cleaning.settings import differs
+from volcli.ingest.cleaning.venues import HOME, Choice, choose_exchanges, named_exchange
+from volcli.ingest.vendors.reader import ChainFile
+from volcli.market.venue import Venue
+from volcli.market.venue_files import Exchange
+
+UNNAMED = ""
+"""The symbol of an underlying that nothing names."""
+_ADJUSTED = re.compile(r"(?P<symbol>[A-Z.]+)[1-9]")
+"""After a split or a merger the old US contracts get a digit, and no longer deliver 100 shares."""
+
+
+@dataclass
+class Underlyings:
+    """The underlyings that an import has met so far. Each one's venue is settled by the first rows that have it."""
+
+    options: ImportOptions
+    exchanges: Mapping[str, Exchange]
+    dataset: str = ""
+    stored: Mapping[str, Venue] = field(default_factory=dict)
+    """The venues of the underlyings that the data set has already."""
+    venues: dict[str, Venue] = field(default_factory=dict)
+    refused: dict[str, DataError] = field(default_factory=dict)
+    """The underlyings whose venue is in doubt, or at odds with the data set's."""
+    others: set[str] = field(default_factory=set)
+    """The underlyings that were not asked for."""
+    notes: list[Note] = field(default_factory=list)
+    are_named_by_files: bool = False
+    _symbols: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def _named_exchange(self) -> Exchange | None:
+        return named_exchange(self.options.venue, self.exchanges) if self.options.venue else None
+
+    @property
+    def met(self) -> list[str]:
+        """The symbols that were asked for, whether or not they can be imported."""
+        return [*self.venues, *self.refused]
+
+    def product_of(self, name: str) -> str:
+        """The underlying that a ticker, an alias or a root stands for."""
+        if name in self._symbols:
+            return self._symbols[name]
+        exchanges = [self._named_exchange] if self._named_exchange else self.exchanges.values()
+        return next(filter(None, (exchange.product_of(name) for exchange in exchanges)), name)
+
+    def identified(self, quotes: pl.DataFrame, file: ChainFile, dropped: Counter[str]) -> pl.DataFrame:
+        """The wanted quotes, each with its underlying's `symbol`, and its `root` if that is not the same."""
+        written = [name for name in ("symbol", "root") if name in quotes and quotes[name].count()]
+        self.are_named_by_files |= bool(written)
+        if not written:
+            name = self._name_of(file)
+            self._meet([name], quotes.head(20_000).with_columns(symbol=pl.lit(name)), file)
+            quotes = quotes.drop("symbol", "root", strict=False).with_columns(symbol=pl.lit(name, pl.Categorical()))
+        else:
+            quotes = quotes.with_columns(symbol=pl.coalesce(written), root=pl.coalesce(written[::-1]))
+            if quotes["symbol"].has_nulls():
+                quotes = self._with_blanks_filled(quotes, dropped)
+            self._meet(sorted(quotes["symbol"].unique()), quotes, file)
+        symbols = by_distinct(
+            quotes["symbol"], lambda names: pl.Series([self._symbols[name] for name in names], dtype=pl.Categorical())
+        )
+        quotes = quotes.with_columns(symbol=symbols)
+        for reason, unwanted in (("other symbol", self.others), ("skipped underlying", self.refused)):
+            if unwanted:
+                is_unwanted = quotes["symbol"].is_in(list(unwanted))
+                dropped[reason] += int(is_unwanted.sum())
+                quotes = quotes.filter(~is_unwanted)
+        return self._with_roots(quotes) if written else quotes
+
+    def _with_blanks_filled(self, quotes: pl.DataFrame, dropped: Counter[str]) -> pl.DataFrame:
+        """Rows without a symbol belong to the others' underlying, if they all have the same."""
+        names = sorted(quotes["symbol"].unique().drop_nulls())
+        if len(set(map(self.product_of, names))) == 1:
+            return quotes.with_columns(pl.col("symbol", "root").fill_null(self.product_of(names[0])))
+        dropped["unreadable row"] += quotes["symbol"].null_count()
+        return quotes.drop_nulls("symbol")
+
+    def _name_of(self, file: ChainFile) -> str:
+        """The underlying of a file whose rows name none."""
+        if self.options.symbol:
+            return self.options.symbol
+        first = file.name_words[0] if file.name_words else UNNAMED
+        if any(exchange.product_of(first) for exchange in self.exchanges.values()):
+            words = f"The underlying is {self.product_of(first)}, going by the file's name."
+            self.notes.append(Note(words, "symbol from name", "symbol", symbol=self.product_of(first)))
+            return first
+        known = self.venues or self.stored
+        if len(known) > 1:
+            raise DataError(f"{file.name} does not say which underlying it holds.", "Import it alone, with `symbol`.")
+        return next(iter(known), UNNAMED)
+
+    def _meet(self, names: list[str], quotes: pl.DataFrame, file: ChainFile) -> None:
+        """Settles the underlying and the venue of each name that is new."""
+        if not (names := [name for name in names if name not in self._symbols]):
+            return
+        choices = self._choices(names, quotes, file)
+        for name in names:
+            choice = choices[name]
+            symbol = self._symbols[name] = name if isinstance(choice, DataError) else _symbol_on(choice.exchange, name)
+            if self.options.symbol and symbol not in (self.options.symbol, self.product_of(self.options.symbol)):
+                self.others.add(symbol)
+            elif isinstance(choice, DataError):
+                self.refused[symbol] = choice
+            elif symbol not in self.venues:
+                try:
+                    self.venues[symbol] = self._venue(symbol, choice, file, is_alone=len(names) == 1)
+                except DataError as error:
+                    self.refused[symbol] = error
+
+    def _choices(self, names: list[str], quotes: pl.DataFrame, file: ChainFile) -> dict[str, Choice | DataError]:
+        if self._named_exchange:
+            return dict.fromkeys(names, Choice(self._named_exchange, None))
+        known: dict[str, Choice | DataError] = {}
+        for name in names:
+            if venue := self.stored.get(name):
+                known[name] = Choice(self.exchanges.get(venue.name, self.exchanges[HOME]), None)
+        new = [name for name in names if name not in known]
+        return known | choose_exchanges(quotes, new, self.exchanges, file.exchange)
+
+    def _venue(self, symbol: str, choice: Choice, file: ChainFile, *, is_alone: bool) -> Venue:
+        """The underlying's terms, with whatever the user or the file says of them."""
+        options, venue = self.options, choice.exchange.venue(symbol)
+        # A style read from a file's first rows says nothing of an index further down.
+        stated = file.exercise() if is_alone or symbol not in choice.exchange.products else None
+        if stored := self.stored.get(symbol):
+            given = {"venue": options.venue and venue.name, "exercise": options.exercise or stated}
+            has = {"venue": stored.name, "exercise": stored.exercise, "calendar": stored.calendar}
+            for term, value in (given | {"calendar": options.calendar}).items():
+                if value and value != has[term]:
+                    raise differs(self.dataset, f"for {symbol or 'its underlying'} the `{term}`", has[term], value)
+            return stored
+        exercise = options.exercise or stated or ("european" if file.is_grid else venue.exercise)
+        if choice.reason and choice.exchange.name != HOME:
+            words = f"{symbol or 'These'} options are taken as {choice.exchange.title}, going by {choice.reason}."
+            self.notes.append(Note(words, f"venue {venue.name}", "venue", symbol=symbol, venue=venue.name))
+        if not (options.exercise or stated):
+            basis = f"going by the symbol {symbol}" if symbol else "as the files name no underlying"
+            words = f"Exercise is {exercise.title()}, {basis}."
+            self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
+        return replace(venue, exercise=exercise, calendar=options.calendar or venue.calendar)
+
+    def _with_roots(self, quotes: pl.DataFrame) -> pl.DataFrame:
+        """The quotes with one root for each series of contracts, and `is_adjusted` where a root shows that."""
+        pairs = quotes.select("symbol", "root").unique().rows()
+        adjusted = [root for symbol, root in pairs if self._is_adjusted(symbol, root)]
+        # Before 2010, each range of strikes had a root of its own, such as SXY and SXZ for SPX.
+        merged = [
+            root
+            for symbol, root in pairs
+            if root not in (symbol, *self.venues[symbol].roots) and not self.venues[symbol].on_futures
+        ]
+        if adjusted:
+            flagged = pl.col("is_adjusted").fill_null(False) if "is_adjusted" in quotes else pl.lit(False)
+            quotes = quotes.with_columns(is_adjusted=flagged | pl.col("root").is_in(adjusted))
+        if merged := sorted(set(merged) - set(adjusted)):
+            quotes = quotes.with_columns(root=pl.when(pl.col("root").is_in(merged)).then("symbol").otherwise("root"))
+        return quotes
+
+    def _is_adjusted(self, symbol: str, root: str) -> bool:
+        return self.venues[symbol].name == HOME and root != symbol and bool(_ADJUSTED.fullmatch(root))
+
+
+def _symbol_on(exchange: Exchange, name: str) -> str:
+    """The underlying of a name, on an exchange."""
+    adjusted = _ADJUSTED.fullmatch(name) if exchange.name == HOME else None
+    name = adjusted["symbol"] if adjusted else name
+    return exchange.product_of(name) or name

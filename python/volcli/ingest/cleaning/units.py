@@ -1,0 +1,80 @@
+"""Spots, strikes and prices in one unit: the venue's currency, for one unit of the underlying."""
+
+import numpy as np
+import polars as pl
+
+from volcli.core.notes import Note
+
+_STRIKE, _SPOT = pl.col("strike"), pl.col("spot")
+_NEAREST_PAIRS = 5
+
+
+def with_spots_and_strikes(quotes: pl.DataFrame, given: float | pl.DataFrame | None) -> tuple[pl.DataFrame, list[Note]]:
+    """The quotes with `spot`, `strike` and `is_call`, and what was assumed to get them.
+
+    Where a spot is given, the file's own becomes `own_spot`.
+    """
+    if "spot" not in quotes:
+        quotes = quotes.with_columns(spot=pl.lit(None, pl.Float64))
+    elif not quotes.select(_SPOT.nan_min() > 0).item():
+        quotes = quotes.with_columns(spot=pl.when(_SPOT.fill_nan(None) > 0).then(_SPOT))
+    if isinstance(given, pl.DataFrame):
+        closes = given.cast({"symbol": pl.Categorical()})
+        is_covered = pl.col("symbol").is_in(given["symbol"].unique().to_list())
+        quotes = quotes.rename({"spot": "own_spot"}).join(
+            closes, on=["symbol", "date"], how="left", maintain_order="left"
+        )
+        quotes = quotes.with_columns(spot=pl.when(is_covered).then(_SPOT).otherwise("own_spot"))
+    elif given is not None:
+        quotes = quotes.with_columns(own_spot=_SPOT, spot=float(given))
+    if 0 < quotes["spot"].null_count() < len(quotes):
+        for group in (["symbol", "date", "expiry"], ["symbol", "date"]):
+            quotes = quotes.with_columns(_SPOT.fill_null(_SPOT.quantile(0.5, "lower").over(group)))
+    if "strike_ratio" in quotes:
+        # Without a spot the day is dropped, and the ratio only has to keep its quotes apart.
+        quotes = quotes.with_columns(strike=pl.col("strike_ratio") * _SPOT.fill_null(1))
+    if "is_call" not in quotes:
+        quotes = quotes.with_columns(is_call=(_STRIKE >= _SPOT).fill_null(True))
+    ratio = _STRIKE / _SPOT
+    if quotes.head(1000).select(ratio.min() > 20).item() and quotes.select(ratio.median().is_between(500, 2000)).item():
+        return quotes.with_columns(_STRIKE / 1000), [Note("Strikes are in thousandths.")]
+    return quotes, []
+
+
+def are_in_coin(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.Series:
+    """For each expiry, whether its snapshot is priced in coin. Files of a coin's venue may be in cash already."""
+    price = next((name for name in ("ask", "mid") if name in quotes), None)
+    if price is None or not expiries["may_be_coin"].any():
+        return pl.repeat(False, len(expiries), eager=True)
+    snapshot = np.repeat(expiries["snapshot"].to_numpy(), expiries["size"].to_numpy())
+    # No option is worth more than one coin, or for a put its strike in coin.
+    ceiling = (_STRIKE / _SPOT.fill_null(_STRIKE.median())).clip(1)
+    share = (pl.col(price) / ceiling).filter(pl.col(price).fill_nan(0) > 0).quantile(0.9)
+    in_coin = quotes.group_by(snapshot=pl.Series(snapshot)).agg(in_coin=share < 1).filter("in_coin")["snapshot"]
+    return expiries["may_be_coin"] & expiries["snapshot"].is_in(in_coin.implode())
+
+
+def in_cash(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
+    """The quotes with prices that are `in_coin` converted at their expiry's discounted forward.
+
+    In coin, a call less its put is one less the strike over the forward, whatever the rate. Converting at the spot
+    would be off by the basis.
+    """
+    if not expiries["in_coin"].any():
+        return quotes
+    sizes = expiries["size"].to_numpy()
+    price = (pl.col("bid") + pl.col("ask")) / 2 if "ask" in quotes else pl.col("mid")
+    is_sound = (pl.col("bid") if "ask" in quotes else price).fill_nan(0) > 0
+    rows = quotes.select("strike", slice=np.repeat(np.arange(len(sizes)), sizes), price=pl.when(is_sound).then(price))
+    is_pair = (_STRIKE.shift(-1) == _STRIKE) & (pl.col("slice") == pl.col("slice").shift(-1))
+    pairs = rows.with_columns(gap=pl.when(is_pair).then(pl.col("price") - pl.col("price").shift(-1)).fill_nan(None))
+    gap = pl.col("gap")
+    implied = (
+        pairs.drop_nulls("gap")
+        .group_by("slice")
+        .agg(parity=(_STRIKE / (1 - gap)).bottom_k_by(gap.abs(), _NEAREST_PAIRS).median())
+    )
+    parity = pl.repeat(None, len(sizes), dtype=pl.Float64, eager=True).scatter(implied["slice"], implied["parity"])
+    worth = pl.coalesce(parity, "stated_forward", "spot") * (-pl.col("rate") * pl.col("tau")).exp()
+    factors = np.repeat(expiries.select(pl.when("in_coin").then(worth).otherwise(1.0)).to_series().to_numpy(), sizes)
+    return quotes.with_columns(pl.col(name) * factors for name in ("bid", "ask", "mid") if name in quotes)

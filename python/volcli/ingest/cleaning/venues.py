@@ -1,0 +1,190 @@
+"""Which venue an underlying's options trade on, from what the user, the file and the quotes themselves say."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from volcli.core.checks import user_path
+from volcli.core.errors import DataError, UsageError
+from volcli.market.venue import Venue, last_sessions, next_fridays
+from volcli.market.venue_files import Exchange, read_exchange
+
+HOME, ANY_FUTURES = "us", "futures"
+"""The venue of an underlying of which nothing else is known, and that of one which is only known to be futures."""
+_SEVERAL_PRICES = 0.004
+"""The range of the underlying's prices over one day's expiries, in logs, beyond which they may be futures."""
+_SURELY_SEVERAL = 0.03
+"""No one spot moves so far while a chain is being saved."""
+_ROLLED = dt.timedelta(days=100)
+"""Expiries this far apart are never on the same future."""
+_A_MARKET = 10
+"""So many US tickers in one file make it the US market's."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """An underlying's exchange, with the reason in words that follow "going by"."""
+
+    exchange: Exchange
+    reason: str | None
+    """None where the user said so."""
+
+
+@dataclass(frozen=True)
+class _Signs:
+    """What one day of an underlying's quotes shows of their venue."""
+
+    expiries: list[dt.date]
+    price_range: float
+    """The range of the underlying's price over the expiries, in logs."""
+    parity_gap: float | None
+    """The largest gap, in logs, between an expiry's parity forward and its own price of the underlying."""
+    in_coin: bool
+    expiry_utc_hour: float | None
+    stamp: dt.datetime | None
+    """The quotes' time, if the file gives its zone."""
+
+    @property
+    def shows_futures(self) -> bool:
+        if self.parity_gap is None:
+            return self.price_range > _SURELY_SEVERAL
+        return self.price_range > _SEVERAL_PRICES and self.parity_gap < self.price_range / 4
+
+
+def named_exchange(venue: Path | str, exchanges: Mapping[str, Exchange]) -> Exchange:
+    """The exchange that a user names, or the one in their file."""
+    if str(venue).lower() in exchanges:
+        return exchanges[str(venue).lower()]
+    if user_path(venue).is_file():
+        return read_exchange(user_path(venue))
+    raise UsageError(
+        f"`venue` cannot be {str(venue)!r}.", f"Choose from {', '.join(exchanges)}, or give the path of a venue file."
+    )
+
+
+def choose_exchanges(
+    quotes: pl.DataFrame, names: list[str], exchanges: Mapping[str, Exchange], of_file: str | None
+) -> dict[str, Choice | DataError]:
+    """For each name in the `symbol` of the quotes, its exchange, or the question that has to be answered first."""
+    stated = next((one for one in exchanges.values() if of_file in one.exchanges), None)
+    if stated:
+        return dict.fromkeys(names, Choice(stated, "the file"))
+    listed = {name: [one for one in exchanges.values() if one.product_of(name)] for name in names}
+    is_market = sum(not found for found in listed.values()) >= _A_MARKET
+    sure = {name: found[0] for name, found in listed.items() if found and not found[0].shares_symbols}
+    unsure = [name for name in names if name not in sure]
+    signs = _signs(quotes.filter(pl.col("symbol").is_in(unsure))) if unsure else {}
+    choices: dict[str, Choice | DataError] = {name: Choice(one, f"the symbol {name}") for name, one in sure.items()}
+    for name, shown in signs.items():
+        if listed[name]:
+            choices[name] = _between(name, listed[name][0], exchanges[HOME], shown, is_market=is_market)
+        else:
+            choices[name] = _unlisted(name, exchanges, shown)
+    return choices
+
+
+def _between(name: str, other: Exchange, home: Exchange, signs: _Signs, *, is_market: bool) -> Choice | DataError:
+    """The choice for a symbol that is both another exchange's product and a US ticker."""
+    expiries = np.array(signs.expiries, "datetime64[D]")
+    calendar = home.venue(name).sessions(signs.expiries[0], signs.expiries[-1])
+    # Until 2015, US options were dated on the Saturday after their last session.
+    off_days = last_sessions(next_fridays(expiries - 1), calendar) != last_sessions(expiries, calendar)
+    if name != other.product_of(name) or signs.shows_futures or signs.in_coin or _settles_as(other, name, signs):
+        return Choice(other, f"the symbol {name} and its prices")
+    if off_days.any():
+        return Choice(other, f"the symbol {name} and its expiries")
+    has_rolled = other.venue(name).prices == "cash" and signs.expiries[-1] - signs.expiries[0] > _ROLLED
+    if is_market or (has_rolled and signs.price_range <= _SEVERAL_PRICES):
+        return Choice(home, "the file")
+    return DataError(
+        f"{name} is both a US ticker and one of the {other.title}, and the quotes do not show which these are.",
+        f"Say which with `venue='{home.name}'` or `venue='{other.name}'`.",
+    )
+
+
+def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs) -> Choice | DataError:
+    """The choice for a symbol that no venue file lists."""
+    for exchange in exchanges.values():
+        if exchange.venue(name).prices == "coin" and (signs.in_coin or _settles_as(exchange, name, signs)):
+            return Choice(exchange, "the prices, which are in coin" if signs.in_coin else "the hour of expiry")
+    if signs.stamp and signs.stamp.utcoffset() and not _is_local_to(exchanges[HOME].venue(name), signs.stamp):
+        local = [one.name for one in exchanges.values() if _is_local_to(one.venue(name), signs.stamp)]
+        new_york = signs.stamp.astimezone(ZoneInfo(exchanges[HOME].venue(name).zone))
+        if local or not 9 <= new_york.hour <= 17:
+            return DataError(
+                f"The quotes{f' of {name}' if name else ''} are stamped {signs.stamp:%H:%M %Z}, "
+                "and nothing says where they trade.",
+                f"Give `venue`: {' or '.join(dict.fromkeys([*local, HOME]))}, or the path of a venue file.",
+            )
+    if signs.shows_futures:
+        return Choice(exchanges[ANY_FUTURES], "the underlying's price, which differs from expiry to expiry")
+    return Choice(exchanges[HOME], f"the symbol {name}" if name else "the files, which name no underlying")
+
+
+def _settles_as(exchange: Exchange, name: str, signs: _Signs) -> bool:
+    """Whether the expiries are stamped with the hour at which that exchange settles."""
+    venue = exchange.venue(exchange.product_of(name))
+    settles = dt.datetime.combine(signs.expiries[0], venue.closes, ZoneInfo(venue.zone)).astimezone(dt.UTC)
+    return signs.expiry_utc_hour == settles.hour + settles.minute / 60
+
+
+def _is_local_to(venue: Venue, stamp: dt.datetime) -> bool:
+    """Whether the stamp is written on the venue's clock, at an hour when its quotes would be saved."""
+    local = stamp.astimezone(ZoneInfo(venue.zone))
+    return local.utcoffset() == stamp.utcoffset() and (venue.zone == "America/New_York" or local.hour >= 8)
+
+
+def _signs(quotes: pl.DataFrame) -> dict[str, _Signs]:
+    """The signs in each symbol's first day."""
+    wanted = {"spot", "bid", "ask", "mid", "strike", "hour", "utc_offset", "expiry_hour", "expiry_utc_offset"}
+    quotes = quotes.filter(pl.col("date") == pl.min("date").over("symbol"))
+    quotes = quotes.with_columns(pl.lit(None, pl.Float64).alias(name) for name in wanted - set(quotes.columns))
+    is_call = pl.col("is_call") if "is_call" in quotes else pl.lit(True)
+    price, spot = pl.coalesce((pl.col("bid") + pl.col("ask")) / 2, "mid").fill_nan(None), pl.col("spot").fill_nan(None)
+    strikes = (
+        quotes.with_columns(price=pl.when(price > 0).then(price), spot=pl.when(spot > 0).then(spot))
+        .group_by("symbol", "expiry", "strike")
+        .agg(
+            pl.max("date", "hour", "utc_offset", "spot"),
+            call=pl.when(is_call).then("price").max(),
+            put=pl.when(~is_call).then("price").max(),
+            expiry_utc_hour=((pl.col("expiry_hour") - pl.col("expiry_utc_offset")) % 24).max(),
+        )
+    )
+    depth = (1 - pl.col("strike") / spot).abs()
+    inside = pl.when(pl.col("strike") < spot).then("call").otherwise("put")
+    gap = pl.col("call") - pl.col("put")
+    expiries = strikes.group_by("symbol", "expiry").agg(
+        pl.max("date", "hour", "utc_offset", "expiry_utc_hour"),
+        spot.median(),
+        forward=(pl.col("strike") + gap).sort_by(gap.abs(), "strike", nulls_last=True).first(),
+        # In coin, an option well in the money costs about its depth, and in cash the spot times that.
+        over_depth=(inside / depth).filter(depth > 0.05).median(),
+    )
+    symbols = expiries.group_by("symbol").agg(
+        pl.max("date", "hour", "utc_offset", "expiry_utc_hour"),
+        expiries=pl.col("expiry").sort(),
+        price_range=(spot.max() / spot.min()).log().fill_null(0),
+        parity_gap=(pl.col("forward") / spot).log().abs().max(),
+        in_coin=(pl.median("over_depth").is_between(0.8, 5) & (spot.median() > 20)).fill_null(False),
+    )
+    return {
+        row["symbol"]: _Signs(
+            row["expiries"], row["price_range"], row["parity_gap"], row["in_coin"], row["expiry_utc_hour"], _stamp(row)
+        )
+        for row in symbols.iter_rows(named=True)
+    }
+
+
+def _stamp(row: Mapping[str, object]) -> dt.datetime | None:
+    date, hour, offset = row["date"], row["hour"], row["utc_offset"]
+    if not (isinstance(date, dt.date) and isinstance(hour, float) and isinstance(offset, float)):
+        return None
+    if not np.isfinite(hour + offset):
+        return None
+    return dt.datetime.combine(date, dt.time(), dt.timezone(dt.timedelta(hours=offset))) + dt.timedelta(hours=hour)

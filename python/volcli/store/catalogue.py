@@ -1,0 +1,163 @@
+"""A stored data set as a whole: its manifest, its underlyings and the snapshots of all of them.
+
+`dataset.json` names every file that belongs to it, and is replaced last. Files are never changed once written, so a
+reader sees one whole version even while an import runs.
+"""
+
+import datetime as dt
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from volcli.core.atomic import discard_folder
+from volcli.core.errors import DataError, StoreError
+from volcli.core.notes import Note
+from volcli.market.filters import Filters, Settings
+from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
+from volcli.market.venue import Venue
+from volcli.store.home import Format, checked_name, home, lock_for, locked
+from volcli.store.parts import QUOTE_FILES, Contents, Part, read_rows
+
+DEMO = "demo"
+MANIFEST = "dataset.json"
+FORMAT = 2
+
+
+def folder_of(name: str) -> Path:
+    return home() / "datasets" / checked_name("data set", name)
+
+
+def lock_of(name: str) -> Path:
+    return lock_for(f"dataset-{folder_of(name).name}")
+
+
+def format_of(name: str) -> Format:
+    return Format(FORMAT, f"Run `remove_dataset('{name}')`, and import its files again.")
+
+
+def read_manifest(name: str) -> dict[str, Any]:
+    """A data set's manifest, in whichever format it is."""
+    if not exists(name):
+        known = ", ".join(names())
+        step = f"Choose from {known}." if known else "Run `import_chains(PATH)`."
+        raise DataError(f"There is no data set {name!r}.", step)
+    return format_of(folder_of(name).name).read_json(folder_of(name) / MANIFEST)
+
+
+class Catalogue:
+    """One version of a data set. `open_catalogue` also opens one of an earlier format."""
+
+    def __init__(self, name: str, manifest: dict[str, Any]) -> None:
+        self.folder = folder_of(name)
+        self.name, self.format = self.folder.name, format_of(self.folder.name)
+        with self.format.reading(self.folder / MANIFEST):
+            self.settings = Settings(**manifest["settings"] | {"filters": Filters(**manifest["settings"]["filters"])})
+            self.parts = [Part(**part) for part in manifest["parts"]]
+            self.tables: dict[str, str] = manifest["tables"]
+            self.notes = [Note(**note) for note in manifest["notes"]]
+            self.last_rates = {
+                currency: (dt.date.fromisoformat(day), float(rate))
+                for currency, (day, rate) in manifest["rates"].items()
+            }
+            self.imported_at: str = manifest["imported_at"]
+            self._venues = [Venue.from_record(record) for record in manifest["venues"]]
+
+    def table(self, kind: str) -> pl.DataFrame | None:
+        """`underlyings`, or where the data set has them, the `closes` and `dividends` given and its own `series`."""
+        return self.format.read_table(self.folder / self.tables[kind]) if kind in self.tables else None
+
+    @cached_property
+    def underlyings(self) -> pl.DataFrame:
+        """Each one's `symbol`, the number of its `venue`, and its `first` and `last` day with a sound quote."""
+        return self.format.read_table(self.folder / self.tables["underlyings"])
+
+    @cached_property
+    def venues(self) -> dict[str, Venue]:
+        """Each underlying's terms, by its symbol. One that nothing names has the empty symbol."""
+        return {symbol: self._venues[number] for symbol, number in self.underlyings.select("symbol", "venue").rows()}
+
+    def stale_symbols(self) -> list[str]:
+        """The underlyings whose quotes end before the last day of the others on their venue."""
+        names = pl.Series([venue.name for venue in self.venues.values()])
+        return self.underlyings.filter(pl.col("last") < pl.max("last").over(names))["symbol"].to_list()
+
+    def snapshots(
+        self, symbol: str | None = None, first: dt.date = dt.date.min, last: dt.date = dt.date.max
+    ) -> pl.DataFrame:
+        """A row for each snapshot in a range, in order, with its counts, its carry and the number of its `part`."""
+        wanted = pl.col("date").is_between(first, last) & (
+            pl.lit(True) if symbol is None else pl.col("symbol") == symbol
+        )
+        numbers = [
+            number for number, part in enumerate(self.parts) if part.first <= str(last) and str(first) <= part.last
+        ]
+        tables = []
+        for number in numbers or [0]:
+            path = self.folder / self.parts[number].snapshots
+            with self.format.reading(path):
+                rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted)
+                tables.append(rows.with_columns(part=number).collect())
+        return pl.concat(tables, how="diagonal_relaxed").sort(SNAPSHOT_KEY)
+
+    def expiries(self, snapshots: pl.DataFrame) -> pl.DataFrame:
+        """The expiries of some of the `snapshots`, in their order. `kept` and `rest` count each one's quotes."""
+        return pl.concat(self._rows(part, rows, "expiries") for part, rows in self._by_part(snapshots))
+
+    def quotes(self, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None) -> PackedQuotes:
+        """The quotes that some of the `snapshots` have in one of `QUOTE_FILES`, in their order."""
+        return self._packed(snapshots, self.expiries(snapshots), kind, columns)
+
+    def contents(self, snapshots: pl.DataFrame) -> Contents:
+        """Some of the `snapshots`, with all their quotes."""
+        expiries = self.expiries(snapshots)
+        return Contents(snapshots, *(self._packed(snapshots, expiries, kind, None) for kind in QUOTE_FILES))
+
+    def _packed(
+        self, snapshots: pl.DataFrame, expiries: pl.DataFrame, kind: str, columns: Collection[str] | None
+    ) -> PackedQuotes:
+        quotes = pl.concat((self._rows(*run, kind, columns) for run in self._by_part(snapshots)), how="diagonal")
+        return PackedQuotes(expiries.with_columns(size=kind).drop(QUOTE_FILES), quotes)
+
+    def _rows(self, part: Part, rows: pl.DataFrame, kind: str, columns: Collection[str] | None = None) -> pl.DataFrame:
+        return read_rows(self.folder / getattr(part, kind), self.format, rows, kind, columns)
+
+    def _by_part(self, snapshots: pl.DataFrame) -> Iterator[tuple[Part, pl.DataFrame]]:
+        """Runs of snapshots that are in one part."""
+        if snapshots.is_empty():
+            yield self.parts[0], snapshots
+        start = 0
+        for length, number in snapshots["part"].rle().struct.unnest().iter_rows():
+            yield self.parts[number], snapshots.slice(start, length)
+            start += length
+
+
+def exists(name: str) -> bool:
+    return (folder_of(name) / MANIFEST).exists()
+
+
+def names() -> list[str]:
+    return sorted(path.parent.name for path in (home() / "datasets").glob(f"[!.]*/{MANIFEST}"))
+
+
+def last_imported() -> str:
+    """The name of the default data set."""
+
+    def imported_at(name: str) -> str:
+        try:
+            return str(read_manifest(name)["imported_at"])
+        except (StoreError, KeyError):
+            # Passing over it could silently answer from another underlying, so it is chosen and then reported.
+            return dt.datetime.max.isoformat()
+
+    return max((name for name in names() if name != DEMO), key=imported_at, default=DEMO)
+
+
+def remove(name: str) -> None:
+    """Deletes a data set."""
+    with locked(lock_of(name)):
+        if not exists(name):
+            raise DataError(f"There is no data set {name!r}.", "See `list_datasets()`.")
+        discard_folder(folder_of(name))
