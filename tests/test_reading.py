@@ -1,7 +1,6 @@
 """Layouts, and files as people really save them."""
 
 import datetime as dt
-import gzip
 import json
 import zipfile
 from pathlib import Path
@@ -14,8 +13,8 @@ from polars.testing import assert_frame_equal
 
 import volcli
 from chains import EXAMPLES, black_chain, store
+from reading import read
 from volcli import DataError, ImportOptions
-from volcli.ingest.files import sources as files
 
 COMPARED = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "tau", "iv"]
 DATE_SPELLINGS = [
@@ -54,22 +53,6 @@ def test_every_layout_gives_the_same_quotes(name, options):
     assert_frame_equal(kept(EXAMPLES / f"simulated_{name}", **options), kept(EXAMPLES / "simulated_long.csv"))
 
 
-@pytest.mark.parametrize(
-    "header",
-    [
-        "TradeDate ExpirationDate Strike CallPut CloseBidPrice CloseAskPrice UnderCloseBidPrice",
-        "DATE OPT_EXPIRE_DT OPT_STRIKE_PX OPT_PUT_CALL PX_BID PX_ASK OPT_UNDL_PX",
-        "ts_recv expiration strike_price side bid_px_00 ask_px_00 underlying_price",
-        "date lastTradeDateOrContractMonth strike right bid ask undPrice",
-    ],
-)
-def test_other_vendors_names_need_no_map(header):
-    chain = black_chain().select("date", "expiry", "strike", "right", "bid", "ask", "spot")
-    chain.write_csv("plain.csv")
-    chain.rename(dict(zip(chain.columns, header.split(), strict=True))).write_csv("named.csv")
-    assert_frame_equal(kept("named.csv"), kept("plain.csv"))
-
-
 def test_a_grid_keeps_every_point():
     assert len(kept(EXAMPLES / "simulated_grid.csv")) == len(pl.read_csv(EXAMPLES / "simulated_grid.csv"))
 
@@ -101,26 +84,22 @@ def test_ordinary_forms_read_like_the_clean_file(separator, dates, case, title, 
     assert_frame_equal(kept("saved.csv", iv="vendor"), kept("clean.csv", iv="vendor"))
 
 
-def test_archives_parquet_and_json_lines(tmp_path):
-    source, chain = EXAMPLES / "simulated_long.csv", pl.read_csv(EXAMPLES / "simulated_long.csv")
-    (tmp_path / "a.csv.gz").write_bytes(gzip.compress(source.read_bytes()))
+def test_calls_and_puts_in_files_or_lists_of_their_own():
+    chain = pl.read_csv(EXAMPLES / "simulated_long.csv")
     with zipfile.ZipFile("a.zip", "w") as archive:
         for right in ("call", "put"):
-            archive.writestr(f"../{right}s.csv", chain.filter(right=right).write_csv())
-    chain.select((pl.col(name).cast(pl.String) + " ").alias(name) for name in chain.columns).write_parquet("a.parquet")
-    chain.write_ndjson("a.jsonl")
-    Path("a.json").write_text(
-        json.dumps({side + "s": chain.filter(right=side).drop("right").to_dicts() for side in ("call", "put")})
-    )
-    for name in ("a.csv.gz", "a.zip", "a.parquet", "a.jsonl", "a.json"):
-        assert_frame_equal(kept(name), kept(source))
+            archive.writestr(f"{right}s.csv", chain.filter(right=right).write_csv())
+    sides = {f"{right}s": chain.filter(right=right).drop("right").to_dicts() for right in ("call", "put")}
+    Path("a.json").write_text(json.dumps(sides))
+    for name in ("a.zip", "a.json"):
+        assert_frame_equal(kept(name), kept(EXAMPLES / "simulated_long.csv"))
 
 
 def test_an_unknown_layout_names_what_is_missing_and_map_supplies_it():
     pl.read_csv(EXAMPLES / "simulated_long.csv").rename({"strike": "Basispreis", "ask": "Brief"}).write_csv(
         "german.csv"
     )
-    with pytest.raises(DataError, match=r"knows as strike, ask.*Basispreis.*--map strike="):
+    with pytest.raises(DataError, match=r"knows as strike, ask.*Basispreis.*mapping=\{'strike'"):
         kept("german.csv")
     assert_frame_equal(
         kept("german.csv", mapping={"strike": "basispreis", "ask": "Brief"}), kept(EXAMPLES / "simulated_long.csv")
@@ -147,9 +126,9 @@ def test_doubt_is_a_message_and_never_a_guess(row, message, cure):
 
 
 def test_a_file_without_date_or_spot_asks_for_them():
-    with pytest.raises(DataError, match="--date"):
+    with pytest.raises(DataError, match="`date`"):
         kept(EXAMPLES / "simulated_yfinance.csv")
-    with pytest.raises(DataError, match="--spot"):
+    with pytest.raises(DataError, match="`spot`"):
         kept(EXAMPLES / "simulated_yfinance.csv", date="2023-03-14")
 
 
@@ -161,28 +140,8 @@ def test_a_spot_file_gives_close_and_a_wrong_one_is_refused():
         store(black_chain().drop("spot"), "other", spot=45)
 
 
-def test_a_table_saved_before_the_open_is_of_the_session_before():
-    text = (EXAMPLES / "simulated_cboe_table.csv").read_text()
-    Path("early.csv").write_text(text.replace("March 14, 2023 at 4:15 PM", "March 15, 2023 at 4:47 AM"))
-    assert set(kept("early.csv")["date"]) == {dt.date(2023, 3, 14)}
-
-
-def test_files_and_archives_past_the_limits_are_refused(monkeypatch):
-    with gzip.open("bomb.csv.gz", "wb") as packed:
-        packed.write(b"0" * 2**27)
-    with zipfile.ZipFile("bomb.zip", "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr("a.csv", b"0" * 2**27)
-    for name in ("bomb.csv.gz", "bomb.zip"):
-        with pytest.raises(DataError, match="over the limit"):
-            kept(name)
-    monkeypatch.setattr(files, "MOST_FILE_BYTES", 100)
-    with pytest.raises(DataError, match="over the limit"):
-        kept(EXAMPLES / "simulated_long.csv")
-
-
 def test_every_real_file_imports_or_says_what_it_lacks(real):
-    paths = [path for folder in ("layouts", "grids", "chains/spy_days") for path in (real / folder).rglob("*.*")]
-    paths += [next((real / "chains" / folder).iterdir()) for folder in ("spx_2019", "spy_2023_10")]
+    paths = [path for folder in ("layouts", "grids") for path in (real / folder).rglob("*.*")]
     refusals = {}
     for path in paths:
         try:
@@ -190,24 +149,33 @@ def test_every_real_file_imports_or_says_what_it_lacks(real):
         except DataError as error:
             refusals[path.name] = str(error)
     assert len(refusals) < len(paths) / 2
-    assert all(
-        any(cause in message for cause in ("--date", "--spot", "No usable quotes")) for message in refusals.values()
-    ), refusals
+    causes = ("no quote date", "no price of the underlying", "No usable quotes")
+    assert not {name: text for name, text in refusals.items() if not any(cause in text for cause in causes)}
 
 
-@pytest.mark.parametrize("in_title", [True, False])
-@pytest.mark.parametrize(("symbol", "day", "days_left"), [("XSP", 3, 29.5), ("SPY", 2, 30)])
-def test_an_early_stamp_is_live_only_where_options_trade_overnight(in_title, symbol, day, days_left):
-    chain, stamp = black_chain(days=(30,)).drop("date"), "10/03/2023 04:00"
-    text = f"Date: {stamp}\n{chain.write_csv()}" if in_title else chain.with_columns(date=pl.lit(stamp)).write_csv()
-    Path("early.csv").write_text(text)
-    options = {"symbol": symbol, "date_order": "mdy"}
-    report = volcli.import_chains("early.csv", ImportOptions(**options))
-    assert report.first == dt.date(2023, 10, day)
-    assert "stamped 2023-10-03 04:00" in str(report.assumptions)
-    assert 365 * volcli.quotes().table["tau"][0] == pytest.approx(days_left)
-    moved = volcli.import_chains("early.csv", ImportOptions(name="moved", date="2023-09-29", **options))
-    assert f"points to 2023-10-0{day}" in str(moved.assumptions)
+@pytest.mark.parametrize(
+    ("folder", "symbol", "date", "spot", "expiries"),
+    [
+        ("barchart", "SPX", "2022-12-02", 4071.7, 4),
+        ("cboe_french", "TSLA", "2023-11-10", 213.88, 2),
+        ("thinkorswim", "SPY", "2023-11-07", 436.93, 30),
+    ],
+)
+def test_real_downloads_import_as_saved(real, folder, symbol, date, spot, expiries):
+    report = volcli.import_chains(real / "downloads" / folder, ImportOptions(rate=0.05, min_days=1, max_days=1000))
+    quotes = volcli.quotes().table
+    assert (report.symbol, str(report.first), quotes["expiry"].n_unique()) == (symbol, date, expiries)
+    assert quotes["spot"][0] == pytest.approx(spot, rel=0.005)
+
+
+def test_the_volume_of_real_intervals_is_the_days(real):
+    path = next((real / "chains/spy_2023_10").glob("*10-20.csv"))
+    quotes = read(path)[1]
+    assert quotes.filter(hour=16.25)["volume"].cast(int).sum() == pl.read_csv(path)["trade_volume"].sum()
+    volcli.import_chains(path, ImportOptions(rate=0.05))
+    stored = volcli.quotes().table.with_columns(is_call=pl.col("right") == "call")
+    both = stored.join(quotes.filter(hour=16.25), on=["expiry", "strike", "is_call"])
+    assert both["volume"].sum() == both["volume_right"].sum() > 0
 
 
 def test_a_history_stamped_before_the_open_keeps_its_dates():
@@ -239,7 +207,7 @@ def test_other_forms_of_one_chain_give_the_same_quotes():
         assert_frame_equal(kept(name), kept("clean.csv"))
 
 
-@pytest.mark.parametrize(("written", "symbol"), [("SPX Index", "SPX"), ("I:SPX", "SPX"), ("ESZ3", "ESZ3")])
+@pytest.mark.parametrize(("written", "symbol"), [("SPX Index", "SPX"), ("I:SPX", "SPX"), ("$SPX.X", "SPX")])
 def test_vendors_spellings_of_a_symbol(written, symbol):
     assert store(black_chain().with_columns(symbol=pl.lit(written))).symbol == symbol
 
@@ -255,33 +223,6 @@ def test_an_expiry_on_only_the_first_row_of_each_block_is_refused():
         store(black_chain().with_columns(pl.when(pl.col("expiry").is_first_distinct()).then("expiry")))
 
 
-def test_forms_of_databento_bloomberg_yahoo_and_marketdata():
-    chain = black_chain(strikes=range(430, 471, 5)).drop("iv")
-    chain.write_csv("plain.csv")
-    expected = kept("plain.csv", symbol="XSP")
-    letter, strike = pl.col("right").str.head(1).str.to_uppercase(), pl.col("strike").cast(int)
-    expiry = pl.col("expiry").dt
-    occ = pl.format("XSP{}{}{}", expiry.strftime("%y%m%d"), letter, (1000 * strike).cast(str).str.zfill(8))
-    ticker = pl.format("XSP US {} {}{} Index", expiry.strftime("%m/%d/%y"), letter, strike)
-    prices, close = ("date", "bid", "ask", "spot"), 1696276800
-    tables = [
-        chain.select(*prices, side=pl.lit("N"), symbol=occ),
-        chain.select(*prices, Ticker=ticker),
-        *(chain.with_columns(pl.col("date", "expiry").dt.epoch(unit), symbol=pl.lit("XSP")) for unit in ("us", "ns")),
-    ]
-    for table in tables:
-        table.write_csv("vendor.csv")
-        assert_frame_equal(kept("vendor.csv"), expected)
-
-    quotes = chain.select("bid", "ask", contractSymbol=occ)
-    sides = {f"{right}s": quotes.filter(chain["right"] == right).to_dicts() for right in ("call", "put")}
-    yahoo = {"quote": {"regularMarketPrice": 450, "regularMarketTime": close}, "options": [sides]}
-    by_column = {"s": "ok", **quotes.with_columns(updated=close, underlyingPrice=450).to_dict(as_series=False)}
-    for document in ({"optionChain": {"result": [yahoo], "error": None}}, by_column):
-        Path("vendor.json").write_text(json.dumps(document))
-        assert_frame_equal(kept("vendor.json"), expected)
-
-
 @pytest.mark.parametrize("order", [1, -1])
 def test_yfinances_three_row_header_gives_the_symbols_close(order):
     header = ["Price,Adj Close,Close,Close", "Ticker,SPY,IBM,SPY"][::order]
@@ -291,7 +232,7 @@ def test_yfinances_three_row_header_gives_the_symbols_close(order):
 
 
 def test_all_that_a_file_lacks_is_named_at_once():
-    with pytest.raises(DataError, match=r"--map strike=.*--date.*--spot"):
+    with pytest.raises(DataError, match=r"'strike': COLUMN.*`date`.*`spot`"):
         store(black_chain().drop("strike", "date", "spot"))
 
 

@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import volcli
 from reading import CHAIN, CLOSE, DAY, QUOTE, as_quotes, only, quotes_of, read
-from volcli import DataError
+from volcli import DataError, ImportOptions
 from volcli.ingest.files import table
 
 LETTER = pl.col("right").str.head(1).str.to_uppercase()
@@ -160,6 +161,18 @@ def test_replies_of_vendors_apis(reply, facts):
     assert not file.notes
 
 
+@pytest.mark.parametrize("reply", [polygon, tradier, databento, yahoo, marketdata])
+def test_a_reply_imports_with_its_true_vols(reply):
+    volcli.import_chains(saved(reply()), ImportOptions(rate=0.05, spot=4500))
+    assert volcli.quotes().table["iv"].to_list() == pytest.approx([0.2] * (len(CHAIN) // 2), abs=1e-4)
+
+
+@pytest.mark.parametrize(("reply", "near"), [(schwab, 15 - 0.5 / 24), (theta_v2, 15.25), (theta_v3, 15.25)])
+def test_time_to_expiry_runs_from_the_vendors_stamp_to_its_settlement(reply, near):
+    volcli.import_chains(saved(reply()), ImportOptions(rate=0.05, spot=4500))
+    assert 365 * volcli.quotes().table["tau"].min() == pytest.approx(near)
+
+
 def test_schwab_states_the_exercise_and_polygon_a_further_page():
     assert read(saved(schwab()))[0].exercise() == "european"
     assert "next_url" in read(saved(polygon() | {"next_url": "more"}))[0].notes[0]
@@ -272,11 +285,11 @@ def test_a_columns_name_may_give_its_zone(name, offset):
 def test_a_stamp_beside_the_sessions_date_counts_only_if_it_is_of_that_session():
     def stamp(saved_at):
         rows = CHAIN.rename({"date": "session_date"}).with_columns(snapshot_utc=pl.lit(saved_at))
-        return only(read(rows)[1], "date", "hour")
+        return only(read(rows)[1].select(pl.selectors.by_name("date", "hour", require_all=False)), pl.all())
 
     assert stamp("2023-08-31 19:00") == (DAY, 19)
     assert stamp("2023-09-01 01:00") == (DAY + dt.timedelta(1), 1)
-    assert stamp("2023-09-02 14:00") == (DAY, None)
+    assert stamp("2023-09-02 14:00") == (DAY,)
 
 
 @pytest.mark.parametrize(
