@@ -61,6 +61,14 @@ def test_a_users_own_file_in_an_ordinary_form():
     assert volcli.remove_series(["spread"]).series.is_empty()
 
 
+def test_the_command_names_its_own_flag_and_what_it_passed_over(cli):
+    Path("market").mkdir()
+    Path("market/mine.csv").write_text("date,value\n2023-01-12,1\n")
+    assert "--as vix" in cli("data", "market", "market").err
+    Path("market/VIX_History.csv").write_text(FILES["VIX_History.csv"])
+    assert "mine.csv" in cli("data", "market", "market").out
+
+
 def test_one_bad_file_stores_none():
     Path("vix.csv").write_text(FILES["VIX_History.csv"])
     Path("vix3m.csv").write_text("date,value\n2023-01-12,0.21\n")
@@ -84,7 +92,7 @@ def test_a_named_file_is_merged_unless_it_contradicts_the_series():
         volcli.load_market("mine.csv", name="vix")
     assert known("vix", 9, 17) == [18, 19]
     load_series().select("date", 3 * pl.col("value")).write_csv("mine.csv")
-    with pytest.raises(DataError, match="--remove vix"):
+    with pytest.raises(DataError, match="remove='vix'"):
         volcli.load_market("mine.csv", name="vix")
 
 
@@ -303,6 +311,6 @@ def test_a_publishers_file_may_revise_a_series_but_not_contradict_it():
 
     load(1)
     load(1.01)
-    with pytest.raises(DataError, match="--remove vix"):
+    with pytest.raises(DataError, match="remove='vix'"):
         load(2)
     assert known("vix", 13) == [20.2]

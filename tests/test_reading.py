@@ -140,6 +140,13 @@ def test_a_spot_file_gives_close_and_a_wrong_one_is_refused():
         store(black_chain().drop("spot"), "other", spot=45)
 
 
+def test_a_folder_of_closes_names_what_else_it_holds():
+    Path("closes").mkdir()
+    Path("closes/2023.csv").write_text("Date,Close\n2023-10-02,450\n")
+    Path("closes/2022.numbers").write_text("")
+    assert "2022.numbers" in str(store(black_chain().drop("spot"), spot="closes").assumptions)
+
+
 def test_every_real_file_imports_or_says_what_it_lacks(real):
     paths = [path for folder in ("layouts", "grids") for path in (real / folder).rglob("*.*")]
     refusals = {}

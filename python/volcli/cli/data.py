@@ -11,7 +11,7 @@ from volcli.cli import options as o
 from volcli.cli.options import option
 from volcli.cli.terminal import agrees, has_terminal
 from volcli.core.checks import one_of
-from volcli.core.errors import UsageError
+from volcli.core.errors import DataError, UsageError
 
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
@@ -27,7 +27,7 @@ def _one_name(name: str | None, data: str | None) -> str | None:
 
 def import_(
     *,
-    paths: Annotated[list[Path], o.argument(help="CSV, parquet or JSON; gzip or zip; files or folders.")],
+    paths: Annotated[list[Path], o.argument(help="CSV, parquet, JSON, workbooks, archives, folders, or - for a pipe.")],
     options: Annotated["ImportOptions", g.IMPORTING],
     threads: o.Threads = None,
     output: g.PlainOutput,
@@ -65,16 +65,21 @@ def market(
     """
     from volcli.api.data_market import load_market, market_series, remove_series
     from volcli.views.data import series_view
+    from volcli.views.parts import notes, page
 
     if not paths and (name, lag, date_order) != (None, None, None):
         raise UsageError("--as, --lag and --date-order describe a file, and none was given.", "Name the file.")
     if paths:
         output.check_spares(*paths)
         with output.watching() as watch:
-            result = load_market(paths, name=name, lag=lag, date_order=date_order, remove=remove or (), watch=watch)
+            try:
+                result = load_market(paths, name=name, lag=lag, date_order=date_order, remove=remove or (), watch=watch)
+            except DataError as error:
+                # Only here is `name` not spelt --name.
+                raise DataError(error.cause, error.next_step.replace("`name", "`as")) from error
     else:
         result = remove_series(remove) if remove else market_series()
-    output.show(result, lambda: series_view(result.series, result.missing), result.series)
+    output.show(result, lambda: page(series_view(result.series, result.missing), notes(result.notes)), result.series)
 
 
 def fetch(

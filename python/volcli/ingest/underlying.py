@@ -103,7 +103,7 @@ def _read(
     date_order: str | None,
     notes: list[Note],
 ) -> pl.DataFrame:
-    tickers = set[str]()
+    tickers, passed_over = set[str](), list[Note]()
 
     def read(table: Table) -> pl.DataFrame | None:
         dated = DatedTable(_with_ticker_column(table), date_order)
@@ -116,8 +116,9 @@ def _read(
         return dated.read({series: column}, named_by=symbols, add_up=series == "amount") if is_wanted else None
 
     with TemporaryDirectory() as scratch:
-        tables = read_tables(path, lambda cell: plain(cell) in DATE_NAMES + names, read, Path(scratch), notes)
+        tables = read_tables(path, lambda cell: plain(cell) in DATE_NAMES + names, read, Path(scratch), passed_over)
         parts = [part for part in tables if part is not None]
+    notes += [Note(note, f"{note.kind} for {series}", **note.facts) for note in passed_over]
     if not parts:
         symbols_wanted = ", ".join(wanted.symbols[:8])
         raise DataError(

@@ -41,7 +41,7 @@ def check_same_series(added: pl.DataFrame) -> None:
     if name := judged.filter("is_other")["series"].min():
         raise DataError(
             f"These values are far from the stored {name!s} on most of the days that both have.",
-            f"To use them in its place, add --remove {name!s}. Or give --as another name.",
+            f"To use them in its place, add `remove={name!r}`. Or give another `name`.",
         )
 
 

@@ -55,6 +55,8 @@ class Reading:
     """The quotes that belong to no snapshot."""
     _first: ChainFile | None = None
     _notes: list[list[Note]] = field(default_factory=list)
+    _of_given: list[Note] = field(default_factory=list)
+    """The notes on the files of closes and dividends."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @property
@@ -65,7 +67,9 @@ class Reading:
     @property
     def notes(self) -> list[Note]:
         """What was assumed in reading."""
-        return one_of_each_kind([*self.underlyings.notes, *(note for notes in self._notes for note in notes)])
+        return one_of_each_kind(
+            [*self.underlyings.notes, *(note for notes in self._notes for note in notes), *self._of_given]
+        )
 
     def add(self, file: ChainFile) -> Iterator[None]:
         """Reads a file, and yields after each step. A long history in parquet is only looked at, and read later."""
@@ -96,7 +100,7 @@ class Reading:
         options, symbols = self.options, list(self.underlyings.venues)
         if options.dividends:
             given = read_dividends(
-                user_path(options.dividends), symbols, self.underlyings.product_of, options.date_order
+                user_path(options.dividends), symbols, self.underlyings.product_of, options.date_order, self._of_given
             )
             if dividends is not None:
                 # The file replaces what was known from its first date on, so that a moved ex-date does not count twice.
@@ -113,7 +117,9 @@ class Reading:
         spot, underlyings = self.options.spot, self.underlyings
         if not isinstance(spot, Path | str):
             return spot
-        return read_closes(user_path(spot), list(underlyings.venues), underlyings.product_of, self.options.date_order)
+        return read_closes(
+            user_path(spot), list(underlyings.venues), underlyings.product_of, self.options.date_order, self._of_given
+        )
 
     def _carrying(self, symbol: str, date: dt.date) -> tuple[float | None, float | None]:
         """The spot given and the short rate of a day, as far as they are known."""
