@@ -12,7 +12,6 @@ VERSION: str
 HESTON_BOUNDS: list[tuple[float, float]]
 VERDICTS: list[str]
 FORWARD_SOURCES: list[str]
-SPOT_NOISE_HORIZON: float
 ARBITRAGE_TOLERANCE: float
 STEEPEST_WING: float
 DEVIATIONS_PER_MEDIAN: float

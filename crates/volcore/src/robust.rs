@@ -21,10 +21,3 @@ pub(crate) fn quantile(weighted: impl Iterator<Item = (f64, f64)>, share: f64) -
 pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
     quantile(values.map(|value| (value, 1.0)), 0.5)
 }
-
-/// The mean of (value, noise) pairs, weighted by precision, with each value held within its noise of the median.
-pub(crate) fn centre(noisy: &[(f64, f64)]) -> f64 {
-    let middle = median(noisy.iter().map(|&(value, _)| value));
-    let pull: f64 = noisy.iter().map(|&(value, noise)| (value - middle).max(-noise).min(noise) / noise.powi(2)).sum();
-    middle + pull / noisy.iter().map(|&(_, noise)| noise.powi(-2)).sum::<f64>()
-}

@@ -1,8 +1,7 @@
 //! Each quote's status and vols. No filter applies here, so that changing one needs no new import.
 
 use super::{Day, Forward, Settings, Slice};
-use crate::pricing::american::{EarlyExercise, Implied, steps_for_vols};
-use crate::pricing::{Carry, Contract, NoVol, black};
+use crate::pricing::{Carry, Contract, NoVol, american_vols, black, smile};
 
 /// Why a quote is left out, or that it is not. The numbers are stored, so new ones go at the end.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -118,30 +117,20 @@ fn judge_prices(bid: f64, ask: f64) -> Result<(), Verdict> {
 fn compute_vols(slice: &Slice, carry: &Carry, american: bool, settings: Settings, judged: Judged) {
     let is_sound = |&index: &usize| judged.statuses[index] == Verdict::Kept as u8;
     let indices: Vec<_> = (0..judged.statuses.len()).filter(is_sound).collect();
-    let quotes: Vec<_> = indices.iter().map(|&index| (slice.contract(index), slice.mid(index))).collect();
-    let mids = if american && !quotes.is_empty() {
-        EarlyExercise::new(carry, steps_for_vols(&carry.expiry), settings.level).implied_vols(carry, &quotes)
+    let prices = |index: usize| (slice.contract(index), [slice.bids[index], slice.mid(index), slice.asks[index]]);
+    let quotes: Vec<_> = indices.iter().map(|&index| prices(index)).collect();
+    let bands = if american {
+        american_vols::bands(carry, &quotes, settings.level)
     } else {
-        let european = |&(contract, mid)| black::implied_vol(&carry.expiry, contract, mid).map(Implied::european);
-        quotes.iter().map(european).collect()
+        smile::bands(&carry.expiry, &quotes, settings.level)
     };
-    for (index, mid) in indices.into_iter().zip(mids) {
-        let mid = match mid {
-            Ok(mid) => mid,
-            Err(reason) => {
-                judged.statuses[index] = Verdict::from(reason) as u8;
-                continue;
+    for (index, band) in indices.into_iter().zip(bands) {
+        match band {
+            Ok([bid, mid, ask]) => {
+                (judged.bid_vols[index], judged.mid_vols[index], judged.ask_vols[index]) =
+                    (bid as f32, mid, ask as f32);
             }
-        };
-        let side = |price: f64| {
-            if price == slice.mid(index) {
-                mid.vol
-            } else {
-                mid.vol_at(carry, slice.contract(index), price).unwrap_or(f64::NAN)
-            }
-        };
-        judged.mid_vols[index] = mid.vol;
-        judged.bid_vols[index] = side(slice.bids[index]) as f32;
-        judged.ask_vols[index] = side(slice.asks[index]) as f32;
+            Err(reason) => judged.statuses[index] = Verdict::from(reason) as u8,
+        }
     }
 }

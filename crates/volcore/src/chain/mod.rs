@@ -1,18 +1,15 @@
 //! From a day's quoted prices to its forwards, dividends and implied vols.
 
-mod curve;
+mod carry;
 mod digest;
 mod judge;
-mod parity;
-mod rate;
 mod sift;
 mod solve;
-mod step;
 
+pub use carry::Estimate;
 pub use judge::Verdict;
 pub use sift::{Filters, JudgedSlice, Sifted, sift};
 pub use solve::solve;
-pub use step::SPOT_NOISE_HORIZON;
 
 use crate::pricing::{Carry, Contract, Dividend};
 use crate::simd::Level;
@@ -55,7 +52,7 @@ pub struct Day<'a> {
     /// Whether each expiry has a future of its own.
     pub on_futures: bool,
     pub slices: Vec<Slice<'a>>,
-    /// The dividends known to come, in order. Those after the last are implied from the forwards.
+    /// The dividends known to come, in order. Any others are implied from the quotes.
     pub dividends: Vec<Dividend>,
 }
 
@@ -87,24 +84,6 @@ pub struct Forward {
     pub source: Source,
     /// The forward's standard error, as a share of it.
     pub error: f64,
-}
-
-/// The forward of each live slice.
-fn forwards(day: &Day, settings: Settings) -> Vec<Option<Forward>> {
-    let slices: Vec<_> = day.slices.iter().filter(|slice| slice.live).copied().collect();
-    let live = Day { slices, dividends: day.dividends.clone(), ..*day };
-    let pairs: Vec<_> = live.slices.iter().map(parity::pairs).collect();
-    let mut rates: Vec<_> = live.slices.iter().map(|slice| slice.rate).collect();
-    if rates.iter().any(|rate| rate.is_nan()) {
-        rates.fill(rate::implied(&live, &pairs, settings));
-    }
-    let mut found = if day.on_futures {
-        curve::of_futures(&live, &pairs, &rates, settings)
-    } else {
-        curve::build(&live, &pairs, &rates, settings).into_iter().map(Some).collect()
-    }
-    .into_iter();
-    day.slices.iter().map(|slice| if slice.live { found.next().flatten() } else { None }).collect()
 }
 
 /// A column cut into parts of these sizes, so that threads can fill them at once.

@@ -1,6 +1,6 @@
 //! Many days at once, with their results in flat columns.
 
-use super::{Day, Forward, Judged, Settings, Slice, cut, digest, forwards, judge};
+use super::{Day, Estimate, Judged, Settings, Slice, carry, cut, digest, judge};
 use crate::parallel;
 use crate::pricing::Carry;
 use fearless_simd::dispatch;
@@ -14,21 +14,25 @@ pub struct Solved {
     pub ask_vols: Vec<f32>,
     /// For each slice.
     pub digests_as_read: Vec<u64>,
-    /// For each day, those of its slices.
-    pub forwards: Vec<Vec<Option<Forward>>>,
+    /// For each day.
+    pub estimates: Vec<Estimate>,
 }
 
 impl Solved {
     /// For each day, the carry to its last expiry, which holds all of its dividends.
     pub fn longest_carries(&self) -> impl Iterator<Item = Option<&Carry>> {
-        self.forwards.iter().map(|day| {
-            day.iter().flatten().map(|forward| &forward.carry).max_by(|a, b| a.expiry.tau.total_cmp(&b.expiry.tau))
+        self.estimates.iter().map(|day| {
+            day.forwards
+                .iter()
+                .flatten()
+                .map(|forward| &forward.carry)
+                .max_by(|a, b| a.expiry.tau.total_cmp(&b.expiry.tau))
         })
     }
 }
 
 pub fn solve(days: &[Day], settings: Settings, threads: usize) -> Solved {
-    let forwards = parallel::map(threads, days.iter(), |day| forwards(day, settings));
+    let estimates = parallel::map(threads, days.iter(), |day| carry::estimate(day, settings));
     let slices: Vec<(&Day, &Slice)> =
         days.iter().flat_map(|day| day.slices.iter().map(move |slice| (day, slice))).collect();
     let sizes = || slices.iter().map(|(_, slice)| slice.strikes.len());
@@ -41,12 +45,12 @@ pub fn solve(days: &[Day], settings: Settings, threads: usize) -> Solved {
         .zip(cut(&mut mid_vols, vol_sizes()))
         .zip(sides)
         .map(|((statuses, mid_vols), (bid_vols, ask_vols))| Judged { statuses, mid_vols, bid_vols, ask_vols });
-    let work: Vec<_> = slices.iter().zip(forwards.iter().flatten()).zip(results).collect();
+    let work: Vec<_> = slices.iter().zip(estimates.iter().flat_map(|day| &day.forwards)).zip(results).collect();
     let digests_as_read = parallel::map(threads, work.into_iter(), |((&(day, slice), forward), judged)| {
         if let Some(forward) = forward {
             judge(day, slice, forward, settings, judged);
         }
         dispatch!(settings.level, simd => digest::as_read(simd, slice))
     });
-    Solved { statuses, mid_vols, bid_vols, ask_vols, digests_as_read, forwards }
+    Solved { statuses, mid_vols, bid_vols, ask_vols, digests_as_read, estimates }
 }

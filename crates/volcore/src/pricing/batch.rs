@@ -1,7 +1,8 @@
 //! Columns of options, shared out among threads. All the columns of a call have one length.
 
 use super::american::EarlyExercise;
-use super::{Carry, Contract, Expiry, NoVol, Schedule, black};
+use super::american_vols;
+use super::{Carry, Contract, Expiry, NoVol, Schedule, black, present_value};
 use crate::parallel;
 use crate::simd::Level;
 
@@ -34,7 +35,7 @@ impl Options<'_> {
 
     pub fn implied_vols(&self, prices: &[f64]) -> Vec<Result<f64, NoVol>> {
         self.apply(prices, Err(NoVol::Undetermined), black::implied_vol, |exercise, carry, quotes| {
-            exercise.implied_vols(carry, quotes).into_iter().map(|found| Ok(found?.vol)).collect()
+            american_vols::solve(exercise, carry, quotes).into_iter().map(|found| Ok(found?.vol)).collect()
         })
     }
 
@@ -62,8 +63,10 @@ impl Options<'_> {
         let key = |row: usize| [times[row], taus[row], rates[row], forwards[row], spots[row]].map(f64::to_bits);
         in_groups(&mut results, (0..given.len()).collect(), key, SHARE / 2, threads, |rows| {
             let expiry = expiry(rows[0]);
-            let carry = Carry { expiry, spot: spots[rows[0]], dividends: dividends.within(times[rows[0]], expiry.tau) };
-            if !(carry.escrowed_spot() > 0.0 && carry.spot.is_finite()) {
+            let (spot, dividends) = (spots[rows[0]], dividends.within(times[rows[0]], expiry.tau));
+            let is_sound = spot.is_finite() && spot > present_value(&dividends, expiry.rate);
+            let carry = Carry::to_forward(expiry, spot, dividends);
+            if !is_sound {
                 return vec![unknown; rows.len()];
             }
             let options: Vec<_> = rows.iter().map(|&row| (contract(row), given[row])).collect();

@@ -4,6 +4,7 @@
 //! the same probabilities. The European twin is valued on the same nodes, and only the gap between
 //! the two is used, so most of the lattice's error cancels (Hull and White, 1988).
 
+use super::stopping::{Choice, Stops, Trace};
 use super::{Carry, Contract};
 use crate::simd::{Level, math::exp};
 use fearless_simd::{dispatch, prelude::*};
@@ -29,20 +30,20 @@ pub(super) struct Values {
 pub struct Lattice {
     level: Level,
     /// From today to the expiry.
-    moments: Vec<Moment>,
-    spacing: f32,
+    pub(super) moments: Vec<Moment>,
+    pub(super) spacing: f32,
     /// The probability of ending at each node.
     arrival: Vec<f32>,
 }
 
 #[derive(Clone, Copy)]
-struct Moment {
+pub(super) struct Moment {
     /// As a fraction of the time to expiry.
-    time: f32,
+    pub time: f32,
     /// The probability of a move up, and of one down, on the way to the next moment.
-    chance: f32,
+    pub chance: f32,
     /// The first dividend that has not gone ex before this moment, and the first that goes ex after it.
-    dividends: (usize, usize),
+    pub dividends: (usize, usize),
 }
 
 impl Lattice {
@@ -81,25 +82,37 @@ impl Lattice {
 
     /// Values each contract at its own vol.
     pub(super) fn values(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<Values> {
-        dispatch!(self.level, simd => induct(simd, self, carry, options))
+        dispatch!(self.level, simd => induct(simd, self, carry, options, None))
+    }
+
+    /// The same values, and when each contract is exercised.
+    pub(super) fn values_and_stops(&self, carry: &Carry, options: &[(Contract, f64)]) -> (Vec<Values>, Stops) {
+        let mut stops = Stops::new(options.len(), carry.dividends.len());
+        (dispatch!(self.level, simd => induct(simd, self, carry, options, Some(&mut stops))), stops)
     }
 }
 
 #[simd]
-fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contract, f64)]) -> Vec<Values> {
+fn induct<S: Simd>(
+    simd: S,
+    lattice: &Lattice,
+    carry: &Carry,
+    options: &[(Contract, f64)],
+    mut stops: Option<&mut Stops>,
+) -> Vec<Values> {
     let Carry { expiry, dividends, .. } = carry;
-    let (interest, leak) = ((expiry.rate * expiry.tau) as f32, (carry.residual_yield() * expiry.tau) as f32);
+    let (interest, leak) = ((expiry.rate * expiry.tau) as f32, (carry.borrow * expiry.tau) as f32);
     // What the dividends from each one on are worth at the expiry.
     let mut to_come = vec![0.0; dividends.len() + 1];
     for (index, dividend) in dividends.iter().enumerate().rev() {
         to_come[index] =
-            to_come[index + 1] + (dividend.amount * (expiry.rate * (expiry.tau - dividend.time)).exp()) as f32;
+            to_come[index + 1] + (dividend.amount * (carry.growth() * (expiry.tau - dividend.time)).exp()) as f32;
     }
-    let [compounding, leaked]: [Vec<f32>; 2] =
-        [interest, leak].map(|rate| lattice.moments.iter().map(|moment| (rate * (1.0 - moment.time)).exp()).collect());
+    let (compounding, leaked) = (growth(simd, lattice, interest), growth(simd, lattice, leak));
     let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
     let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
     let mut results = Vec::with_capacity(options.len());
+    let mut trace = Trace::<S>::new(stops.is_some(), lattice.moments.len() + dividends.len(), nodes);
 
     for options in options.chunks(S::f32s::LEN) {
         let (mut sign, mut per_strike, mut deviation) = (zero, zero, zero);
@@ -120,16 +133,19 @@ fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contra
             let [cum, ex] = [moment.dividends.0, moment.dividends.1].map(
                 #[inline(always)]
                 |first| {
-                    let cash = per_strike * to_come[first] - sign * compounding[step];
+                    let cash = per_strike * (to_come[first] * leaked[step]) - sign * compounding[step];
                     (in_shares.select(cash, share) * drift, in_shares.select(share, cash))
                 },
             );
+            let choice = |is_cum: bool, is_kinked: bool| Choice { step, is_cum, is_kinked };
             if step + 1 == lattice.moments.len() {
+                trace.record(choice(false, true), ex, &worth);
                 take_larger::<S>(&mut worth, &levels, ex);
                 for (&value, &arrival) in worth.iter().zip(&lattice.arrival) {
                     european = value.mul_add(arrival, european);
                 }
                 if moment.dividends.0 < moment.dividends.1 {
+                    trace.record(choice(true, true), cum, &worth);
                     worth.fill(zero);
                     take_larger::<S>(&mut worth, &levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
                 }
@@ -138,11 +154,19 @@ fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contra
             // Nodes that today cannot reach are left alone, but for the two that `take_larger` reads.
             let skipped = (nodes / 2).saturating_sub(step + 2);
             step_back::<S>(&mut worth[skipped..nodes - skipped], &levels[skipped..], moment.chance, ex);
+            let reached = &worth[skipped..nodes - skipped];
+            trace.record(choice(false, false), ex, reached);
+            if moment.dividends.0 < moment.dividends.1 {
+                trace.record(choice(true, step > 0), cum, reached);
+            }
             if moment.dividends.0 < moment.dividends.1 && step > 0 {
                 take_larger::<S>(&mut worth, &levels, cum);
             } else if step == 0 {
                 payoff = cum.0 + cum.1;
             }
+        }
+        if let Some(stops) = stops.as_deref_mut() {
+            trace.follow(lattice, &levels, (deviation, in_shares), (&compounding, &leaked), stops, results.len());
         }
         let american = worth[nodes / 2].max(payoff);
         results.extend((0..options.len()).map(|lane| Values {
@@ -152,6 +176,17 @@ fn induct<S: Simd>(simd: S, lattice: &Lattice, carry: &Carry, options: &[(Contra
         }));
     }
     results
+}
+
+/// For each moment, what one grows to by the expiry, at a rate that adds up to `total` from today.
+#[inline(always)]
+fn growth<S: Simd>(simd: S, lattice: &Lattice, total: f32) -> Vec<f32> {
+    let mut factors: Vec<_> = lattice.moments.iter().map(|moment| total * (1.0 - moment.time)).collect();
+    factors.resize(factors.len().next_multiple_of(S::f32s::LEN), 0.0);
+    for chunk in factors.chunks_exact_mut(S::f32s::LEN) {
+        exp::<S>(S::f32s::from_slice(simd, chunk)).store_slice(chunk);
+    }
+    factors
 }
 
 #[inline(always)]

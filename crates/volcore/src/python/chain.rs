@@ -1,5 +1,5 @@
 use super::{Flags, Floats, Out, level, same_length, values};
-use crate::chain::{self, Day, Forward, Settings, Slice};
+use crate::chain::{self, Day, Estimate, Forward, Settings, Slice};
 use crate::pricing::Schedule;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::exceptions::PyValueError;
@@ -48,6 +48,13 @@ pub struct Solution<'py> {
     implied_spot: Vec<f64>,
     dividend_times: Vec<Vec<f64>>,
     dividend_amounts: Vec<Vec<f64>>,
+    /// For each chain, as in `Estimate`.
+    spot_error: Out<'py>,
+    borrow: Out<'py>,
+    borrow_error: Out<'py>,
+    rate_error: Out<'py>,
+    rate_effect: Out<'py>,
+    refutes_dividends: Out<'py, bool>,
 }
 
 fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
@@ -95,11 +102,18 @@ pub fn solve_chains<'py>(py: Python<'py>, chains: Chains<'py>, simd: &str, threa
     let settings = Settings { vols: chains.vendor_vols.is_none(), is_grid: chains.is_grid, level: level(simd)? };
     let days = days(&chains)?;
     let solved = py.detach(|| chain::solve(&days, settings, threads));
-    let forwards = || solved.forwards.iter().flatten().map(Option::as_ref);
+    let forwards = || solved.estimates.iter().flat_map(|day| &day.forwards).map(Option::as_ref);
     let column =
         |value: fn(&Forward) -> f64| PyArray1::from_iter(py, forwards().map(|one| one.map_or(f64::NAN, value)));
     let dividends = || solved.longest_carries().map(|carry| carry.into_iter().flat_map(|carry| &carry.dividends));
+    let by_chain = |value: fn(&Estimate) -> f64| PyArray1::from_iter(py, solved.estimates.iter().map(value));
     Ok(Solution {
+        spot_error: by_chain(|found| found.spot_error),
+        borrow: by_chain(|found| found.borrow),
+        borrow_error: by_chain(|found| found.borrow_error),
+        rate_error: by_chain(|found| found.rate_error),
+        rate_effect: by_chain(|found| found.rate_effect),
+        refutes_dividends: PyArray1::from_iter(py, solved.estimates.iter().map(|found| found.refutes_dividends)),
         forward: column(|found| found.carry.expiry.forward),
         forward_error: column(|found| found.error),
         rate: column(|found| found.carry.expiry.rate),

@@ -80,8 +80,6 @@ mod _core {
     #[pymodule_export]
     const DEVIATIONS_PER_MEDIAN: f64 = crate::robust::DEVIATIONS_PER_MEDIAN;
     #[pymodule_export]
-    const SPOT_NOISE_HORIZON: f64 = crate::chain::SPOT_NOISE_HORIZON;
-    #[pymodule_export]
     const HESTON_BOUNDS: [(f64, f64); 5] = crate::calibrate::heston::BOUNDS;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

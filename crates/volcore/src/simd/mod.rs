@@ -1,6 +1,7 @@
 //! Vector building blocks, written once for every instruction set.
 
 mod avx512;
+pub mod double;
 pub mod math;
 pub mod peak;
 pub mod shuffle;

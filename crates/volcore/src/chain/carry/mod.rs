@@ -1,0 +1,169 @@
+//! The estimator of carry: one chain's spot, rate, dividends and borrow, and so its forwards.
+//!
+//! A forward may fall short of the spot's growth because the spot is stale, a dividend is due, the stock is hard to
+//! borrow or the rate is lower than thought. Each leaves American options other premiums, so each leaves another pattern
+//! of misses between calls and puts across the strikes. All of them are fitted at once to a few quotes of every expiry
+//! (`probes`, `reading`, `fit`), under priors that favour the plain explanation (`priors`). Sets of dividends compete
+//! by their evidence (`dividends`), and what stays in doubt becomes the forwards' errors (`errors`).
+
+mod curve;
+mod dividends;
+mod errors;
+mod fit;
+mod posterior;
+mod priors;
+mod probes;
+mod reading;
+
+use super::{Day, Forward, Settings, Slice, Source};
+use crate::pricing::{Carry, Dividend, Expiry, present_value};
+use curve::{Chain, Curve, Origin, SPOT};
+use fit::{Effort, Fit};
+use probes::{Evidence, Term};
+
+const ROUGH: Effort = Effort { steps: (8, 12), iterations: 5, tolerance: 3.0 };
+const FINE: Effort = Effort { steps: (12, 96), iterations: 6, tolerance: 1.0 };
+/// The cost, as minus the logarithm of its chance, of supposing that the listed dividends are wrong.
+const WRONG_LIST: f64 = 12.0;
+
+/// What a chain says of its carry.
+#[derive(Default)]
+pub struct Estimate {
+    /// For each slice. None if it is not live, or is on a future of which nothing is known.
+    pub forwards: Vec<Option<Forward>>,
+    /// The standard error of the spot, as a share of it.
+    pub spot_error: f64,
+    /// The steady yield that the forwards hold beyond the dividends, and its standard error.
+    pub borrow: f64,
+    pub borrow_error: f64,
+    /// The standard error of an implied rate. Zero if the rate was given.
+    pub rate_error: f64,
+    /// How far that error moves a vol near the money, over the larger of its half spread and a tenth of a point.
+    pub rate_effect: f64,
+    /// Whether the quotes contradict the listed dividends, which are then not used.
+    pub refutes_dividends: bool,
+}
+
+pub fn estimate(day: &Day, settings: Settings) -> Estimate {
+    let mut estimate = Estimate { forwards: vec![None; day.slices.len()], ..Estimate::default() };
+    let mut order: Vec<_> =
+        (0..day.slices.len()).filter(|&at| day.slices[at].live && day.slices[at].tau > 0.0).collect();
+    order.sort_by(|&a, &b| day.slices[a].tau.total_cmp(&day.slices[b].tau));
+    let implies_rate = order.iter().any(|&at| day.slices[at].rate.is_nan());
+    let terms: Vec<_> = order.iter().map(|&at| term(day, day.slices[at], implies_rate)).collect();
+    let Some(known) = terms.iter().map(|term| term.forward).find(|&forward| forward > 0.0) else { return estimate };
+    let (spot, terms) = (if day.spot > 0.0 { day.spot } else { known }, terms.iter().collect());
+    let chain = Chain { spot, american: day.american, on_futures: day.on_futures, implies_rate, terms, settings };
+    let Some(((best, doubts), refutes_dividends)) = explain(&chain, day) else { return estimate };
+    let errors = errors::of(&chain, &best, &doubts);
+    let is_anchored = chain.terms.iter().any(|term| matches!(term.evidence, Evidence::Pairs | Evidence::Stated));
+    for (index, term) in chain.terms.iter().enumerate() {
+        let mut carry = best.curve.carry(&chain, index);
+        let source = match term.evidence {
+            Evidence::Pairs => Source::Parity,
+            Evidence::Stated => Source::File,
+            _ if is_anchored => Source::Neighbours,
+            _ => Source::Spot,
+        };
+        if source == Source::File {
+            let expiry = Expiry { forward: term.stated_forward, ..carry.expiry };
+            carry = if chain.on_futures {
+                Carry::of_future(expiry)
+            } else {
+                Carry::to_forward(expiry, carry.spot, carry.dividends)
+            };
+        }
+        // No carry ties a future to the others.
+        if !(chain.on_futures && term.evidence == Evidence::Nothing) {
+            estimate.forwards[order[index]] = Some(Forward { carry, source, error: errors.forwards[index] });
+        }
+    }
+    Estimate {
+        spot_error: errors.spot,
+        borrow: best.curve.shared[curve::BORROW],
+        borrow_error: errors.borrow,
+        rate_error: errors.rate,
+        rate_effect: errors.rate_effect,
+        refutes_dividends,
+        ..estimate
+    }
+}
+
+fn term(day: &Day, mut slice: Slice, implies_rate: bool) -> Term {
+    let rate = if implies_rate { 0.0 } else { slice.rate };
+    if implies_rate {
+        slice.rate = f64::NAN;
+    }
+    if day.on_futures {
+        return Term::new(&slice, f64::NAN, day.spot, day.american);
+    }
+    let escrowed = day.spot - present_value(paid_by(&day.dividends, slice.tau), rate);
+    let expected = if escrowed > 0.0 { escrowed } else { day.spot } * (rate * slice.tau).exp();
+    Term::new(&slice, day.spot, expected, day.american)
+}
+
+fn paid_by(dividends: &[Dividend], time: f64) -> &[Dividend] {
+    &dividends[..dividends.partition_point(|dividend| dividend.time <= time)]
+}
+
+/// A fit, and for each expiry the variance that rival sets of dividends leave.
+type Explanation = (Fit, Vec<f64>);
+
+/// The best explanation, and whether it does without the listed dividends.
+fn explain(chain: &Chain, day: &Day) -> Option<(Explanation, bool)> {
+    let last = chain.terms[chain.terms.len() - 1].tau;
+    let listed = if chain.on_futures { &[] } else { paid_by(&day.dividends, last) };
+    let with = fit(chain, listed);
+    // Wrong dividends leave misses, or forwards that rise where they should fall.
+    let is_troubled = |(fit, _): &Explanation| {
+        fit.scatter > 1.0
+            || fit.curve.shortfalls.iter().any(|&shortfall| -shortfall * chain.spot > 0.3 * listed[0].amount)
+    };
+    if !listed.is_empty()
+        && with.as_ref().is_none_or(is_troubled)
+        && let Some(without) = fit(chain, &[])
+        && with.as_ref().is_none_or(|with| without.0.cost + WRONG_LIST < with.0.cost)
+    {
+        return Some((without, true));
+    }
+    Some((with?, false))
+}
+
+/// The fit with the listed dividends and any others that the quotes show.
+fn fit(chain: &Chain, listed: &[Dividend]) -> Option<Explanation> {
+    let mut plain = first_curve(chain, listed)?;
+    let finish = |mut curve: Curve| {
+        for (index, term) in chain.terms.iter().enumerate() {
+            if curve.vols[index].is_empty() {
+                curve.vols[index] = term.first_vols(&curve.carry(chain, index).expiry, chain.settings.level);
+            }
+        }
+        Fit::new(chain, curve, if chain.settings.vols { FINE } else { ROUGH }, f64::INFINITY)
+    };
+    if chain.shows_dividends() {
+        let (curve, doubts) = dividends::search(chain, plain.clone(), &[]);
+        if let Some(fit) = finish(curve) {
+            return Some((fit, doubts));
+        }
+    }
+    for (index, term) in chain.terms.iter().enumerate() {
+        if matches!(term.evidence, Evidence::Pairs | Evidence::Stated) {
+            plain.reach(chain, index, term.forward);
+        } else if index > 0 {
+            plain.shortfalls[index] = plain.shortfalls[index - 1];
+        }
+    }
+    Some((finish(plain)?, Vec::new()))
+}
+
+/// The curve with the listed dividends and no borrow. None if they would leave nothing of the spot.
+fn first_curve(chain: &Chain, listed: &[Dividend]) -> Option<Curve> {
+    let payouts = listed.iter().map(|&dividend| chain.payout(dividend, Origin::Listed)).collect();
+    let count = chain.terms.len();
+    let mut curve = Curve { shared: [0.0; 4], shortfalls: vec![0.0; count], payouts, vols: vec![Vec::new(); count] };
+    // The spot moves as far as it takes for the nearest American options to be worth their exercise value.
+    let nearest = chain.terms.iter().find(|term| term.probes.len() > 3).filter(|_| chain.american && !chain.on_futures);
+    let spot = nearest.map_or(chain.spot, |term| chain.spot.max(term.lowest_spot()).min(term.highest_spot()));
+    curve.shared[SPOT] = spot.ln();
+    (curve.forward(chain, count - 1) > 0.0).then_some(curve)
+}

@@ -1,0 +1,200 @@
+//! The few quotes of each expiry against which a carry curve is weighed.
+
+use crate::chain::Slice;
+use crate::pricing::{Contract, Expiry, smile};
+use crate::robust;
+use crate::simd::Level;
+
+/// Where pairs are sought, in standard deviations from the money. The near ones fix the forward. The far ones are
+/// mostly exercise value, and so tell a stale spot, a dividend, a borrow fee and the rate apart.
+const PAIR_PLACES: [f64; 8] = [0.0, 0.0, -0.5, 0.5, -1.2, 1.2, -2.4, 2.4];
+/// Without pairs: close on both sides of the money, where puts meet calls, and far out, where time value ends.
+const SMILE_PLACES: [f64; 14] = [0.0, 0.0, -0.3, 0.3, -0.6, 0.6, -0.9, 0.9, -1.3, 1.3, -1.8, -2.4, -3.2, -4.5];
+/// The terms of the polynomial that stands for a smile.
+pub const SMILE_TERMS: usize = 5;
+/// How far a smile strays from that polynomial near the money, as a share of the straddle's price.
+const SMILE_ERROR: f64 = 1e-3;
+/// How far the market's financing may lie from the rate that is given. It tilts call minus put across strikes.
+const RATE_ERROR: f64 = 3e-3;
+/// The lattice's error, and the escrowed model's, as a share of what early exercise could gain.
+const PREMIUM_ERROR: f64 = 5e-4;
+
+/// What an expiry's own quotes can say of its forward.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Evidence {
+    /// The call and the put of one strike have one vol.
+    Pairs,
+    /// Vols lie on one smooth curve.
+    Smile,
+    /// The file states it, and there are no pairs to say otherwise.
+    Stated,
+    Nothing,
+}
+
+#[derive(Clone, Copy)]
+pub struct Probe {
+    pub contract: Contract,
+    pub mid: f64,
+    pub half_spread: f64,
+    /// How far the mid may lie from the model's price under the true carry.
+    pub noise: f64,
+}
+
+/// One expiry, as the estimator sees it.
+pub struct Term {
+    pub tau: f64,
+    /// NaN if it is to be implied.
+    pub rate: f64,
+    pub stated_forward: f64,
+    pub evidence: Evidence,
+    /// With `Evidence::Pairs`, each call is followed by its put.
+    pub probes: Vec<Probe>,
+    /// A first guess at the forward. NaN if there is nothing to go by.
+    pub forward: f64,
+    /// A rough standard deviation of the logarithm of the underlying at the expiry.
+    pub deviation: f64,
+}
+
+impl Term {
+    /// `spot` is NaN for an option on a future. `expected` is the forward that the spot and the listed dividends give.
+    pub fn new(slice: &Slice, spot: f64, expected: f64, american: bool) -> Self {
+        let Slice { tau, rate, stated_forward, .. } = *slice;
+        let growth = if rate.is_nan() { 1.0 } else { (rate * tau).exp() };
+        let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth) {
+            Some(found) => (Evidence::Pairs, found),
+            None if stated_forward > 0.0 => (Evidence::Stated, from_smile(slice, stated_forward)),
+            None => (Evidence::Smile, from_smile(slice, expected)),
+        };
+        let is_thin = evidence == Evidence::Smile && probes.len() < SMILE_TERMS + 3;
+        let evidence = if is_thin { Evidence::Nothing } else { evidence };
+        let mut term = Self { tau, rate, stated_forward, evidence, probes, forward, deviation };
+        let shortfall = if spot > 0.0 { (spot * growth / forward).ln().abs() } else { 0.0 };
+        let gain = if american { (growth.ln().abs() + shortfall).min(1.0) } else { 0.0 };
+        // Where the carry outruns the vol, exercise is decided within the lattice's first steps.
+        let gain = gain * (1.0 + ((forward / spot).ln().abs() / deviation).max(0.0).min(3.0));
+        for probe in &mut term.probes {
+            let strike = probe.contract.strike;
+            let mut error = 2e-5 * forward + PREMIUM_ERROR * gain * strike;
+            if !rate.is_nan() {
+                error += RATE_ERROR * tau * probe.contract.payoff(forward);
+            }
+            if evidence == Evidence::Smile {
+                error += SMILE_ERROR * deviation * forward;
+            }
+            probe.noise = (0.25 * probe.half_spread.powi(2) + error * error).sqrt();
+        }
+        term
+    }
+
+    /// The spot above which one of the calls, if American, would cost less than its exercise value.
+    pub fn highest_spot(&self) -> f64 {
+        let calls = self.probes.iter().filter(|probe| probe.contract.is_call);
+        calls.map(|call| call.contract.strike + call.mid + call.half_spread).fold(f64::INFINITY, f64::min)
+    }
+
+    /// Likewise the spot below which one of the puts would.
+    pub fn lowest_spot(&self) -> f64 {
+        let puts = self.probes.iter().filter(|probe| !probe.contract.is_call);
+        puts.map(|put| put.contract.strike - put.mid - put.half_spread).fold(0.0, f64::max)
+    }
+
+    /// A first vol for each probe: its own or, of a pair, the cheaper option's.
+    pub fn first_vols(&self, expiry: &Expiry, level: Level) -> Vec<f64> {
+        let usual = self.deviation / self.tau.sqrt();
+        let source = |index: usize| {
+            let twin = if self.evidence == Evidence::Pairs { index ^ 1 } else { index };
+            let probe = self.probes[if self.probes[twin].mid < self.probes[index].mid { twin } else { index }];
+            (probe.contract, probe.mid)
+        };
+        let quotes: Vec<_> = (0..self.probes.len()).map(source).collect();
+        let vols = smile::implied_vols(expiry, &quotes, level).into_iter();
+        vols.map(|vol| vol.map_or(usual, |vol| vol.clamp(0.2 * usual, 5.0 * usual))).collect()
+    }
+}
+
+/// A quote whose price lies between its bid and its ask, even if nobody bids.
+fn probe(slice: &Slice, index: usize) -> Option<Probe> {
+    let (bid, ask) = (slice.bids[index], slice.asks[index]);
+    let bid = if bid.is_nan() { 0.0 } else { bid };
+    let (mid, half_spread) = (0.5 * (bid + ask), 0.5 * (ask - bid));
+    let is_sound = 0.0 <= bid && bid <= ask && 0.0 < ask && ask.is_finite() && slice.strikes[index] > 0.0;
+    is_sound.then(|| Probe { contract: slice.contract(index), mid, half_spread, noise: half_spread })
+}
+
+fn has_bid(probe: &Probe) -> bool {
+    probe.mid > probe.half_spread
+}
+
+/// The probes, the forward that they give if they are European, and the deviation.
+fn from_pairs(slice: &Slice, growth: f64) -> Option<(Vec<Probe>, f64, f64)> {
+    let pair = |second: usize| {
+        let (call, put) = if slice.is_call[second] { (second, second - 1) } else { (second - 1, second) };
+        Some([probe(slice, call)?, probe(slice, put)?])
+    };
+    let (bids, asks) = (slice.bids, slice.asks);
+    let (mut pairs, mut calls_dearer) = (Vec::with_capacity(asks.len() / 2), 0);
+    for second in 1..asks.len() {
+        let first = second - 1;
+        let is_pair = slice.strikes[first] == slice.strikes[second] && slice.is_call[first] != slice.is_call[second];
+        // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
+        let dearer = if asks[first] > asks[second] { first } else { second };
+        if is_pair && bids[dearer] > 0.0 && pair(second).is_some() {
+            pairs.push(second);
+            calls_dearer += usize::from(slice.is_call[dearer]);
+        }
+    }
+    // Calls cost more than puts below the forward, so counting them finds the money whatever a few pairs say.
+    let near = &pairs[calls_dearer.saturating_sub(2)..pairs.len().min(calls_dearer + 2)];
+    let near = || near.iter().filter_map(|&second| pair(second));
+    let spread = |[call, put]: [Probe; 2]| call.half_spread + put.half_spread;
+    let implied = |[call, put]: [Probe; 2]| {
+        (
+            call.contract.strike + growth * (call.mid - put.mid),
+            1.0 / (spread([call, put]) + 1e-3 * (call.mid + put.mid)),
+        )
+    };
+    let forward = robust::quantile(near().map(implied), 0.5);
+    // A straddle at the money costs 0.8 standard deviations.
+    let straddle = near().map(|[call, put]| call.mid + put.mid).reduce(f64::min).filter(|_| forward > 0.0)?;
+    let deviation = (straddle / (0.8 * forward)).min(2.0);
+    let width = |second: usize| pair(second).map_or(0.0, spread) / straddle;
+    let chosen = choose(slice, pairs, &PAIR_PLACES, (forward, deviation), width);
+    Some((chosen.into_iter().filter_map(pair).flatten().collect(), forward, deviation))
+}
+
+fn from_smile(slice: &Slice, forward: f64) -> (Vec<Probe>, f64, f64) {
+    let sound = |index: usize| probe(slice, index).filter(has_bid);
+    let indices: Vec<_> = (0..slice.asks.len()).filter(|&index| sound(index).is_some()).collect();
+    let distance = |&index: &usize| (slice.strikes[index] - forward).abs();
+    let nearest = indices.iter().min_by(|a, b| distance(a).total_cmp(&distance(b))).and_then(|&index| sound(index));
+    let Some(nearest) = nearest.filter(|_| forward > 0.0) else { return (Vec::new(), forward, 0.1) };
+    // Half a straddle, whichever side of the money the option is on.
+    let half = nearest.mid - 0.5 * nearest.contract.sign() * (forward - nearest.contract.strike);
+    let deviation = (half.abs() / (0.4 * forward)).clamp(1e-4, 2.0);
+    // The far places lie where the options are in the money.
+    let side = sound(indices[0]).map_or(1.0, |lowest| lowest.contract.sign());
+    let width = |index: usize| sound(index).map_or(0.0, |probe| probe.half_spread) / (deviation * forward);
+    let chosen = choose(slice, indices, &SMILE_PLACES.map(|place| side * place), (forward, deviation), width);
+    (chosen.into_iter().filter_map(sound).collect(), forward, deviation)
+}
+
+/// For each place, the candidate that is nearest to it and tightest. Candidates are rows, in order of strike.
+fn choose(
+    slice: &Slice,
+    mut candidates: Vec<usize>,
+    places: &[f64],
+    (forward, deviation): (f64, f64),
+    width: impl Fn(usize) -> f64,
+) -> Vec<usize> {
+    if candidates.len() <= places.len() {
+        return candidates;
+    }
+    let take = |place: &f64| {
+        let strike = forward * (place * deviation).exp();
+        let split = candidates.partition_point(|&row| slice.strikes[row] < strike);
+        let cost = |row: usize| (slice.strikes[row] / strike - 1.0).abs() / deviation + 3.0 * width(row);
+        let around = (split.saturating_sub(2)..candidates.len().min(split + 2)).map(|at| (cost(candidates[at]), at));
+        around.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, at)| candidates.remove(at))
+    };
+    places.iter().filter_map(take).collect()
+}
