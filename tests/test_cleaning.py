@@ -13,6 +13,7 @@ from chains import DAY, black_chain, dividend_file, store
 from volcli import DataError
 from volcli.features.history import Past
 from volcli.ingest.cleaning import batches
+from volcli.store import transaction
 from volcli.store.datasets import Dataset
 
 
@@ -118,8 +119,7 @@ def test_one_underlying_is_taken_and_the_others_are_counted():
     both = pl.concat(black_chain().with_columns(symbol=pl.lit(symbol)) for symbol in ("AAA", "BBB"))
     report = store(both, symbol="bbb")
     assert (report.symbol, report.dropped["other symbol"]) == ("BBB", len(both) / 2)
-    with pytest.raises(DataError, match="has the symbol BBB"):
-        store(both)
+    assert (store(both).symbols, volcli.dataset_info().underlyings["symbol"].to_list()) == (2, ["AAA", "BBB"])
 
 
 def test_adding_repeating_and_replacing_days(home):
@@ -128,7 +128,7 @@ def test_adding_repeating_and_replacing_days(home):
     before, fingerprint = volcli.quotes().table, Dataset("test").fingerprint()
     assert before["date"].is_sorted()
     assert store(chains_on("2023-10-03")).unchanged_days == 1
-    with pytest.raises(DataError, match=r"other quotes for 2023-10-04.*--replace"):
+    with pytest.raises(DataError, match=r"other quotes for 2023-10-04.*replace=True"):
         store(chains_on("2023-10-04", "2023-10-05", spots=[455.0, 455.0]))
     assert_frame_equal(volcli.quotes().table, before)
     assert store(chains_on("2023-10-04", spots=[455.0]), replace=True).replaced_days == 1
@@ -150,6 +150,7 @@ def test_the_batch_size_changes_nothing(monkeypatch, tmp_path):
     chain.filter(right="call").reverse().write_csv("calls.csv")
     chain.filter(right="put").write_parquet("puts.parquet")
     monkeypatch.setattr(batches, "BATCH_QUOTES", 100)
+    monkeypatch.setattr(transaction, "_SMALL_PART", 0)
     volcli.import_chains(
         ["calls.csv", "puts.parquet"], volcli.ImportOptions(name="pieces", exercise="european", rate=0.05)
     )
@@ -164,6 +165,7 @@ def test_a_large_parquet_file_is_cut_between_days(monkeypatch, order):
     chain = {"rising": chain, "falling": chain.reverse(), "by strike": chain.sort("strike")}[order]
     pl.concat([chain[:5].with_columns(date=None), chain], how="vertical_relaxed").write_parquet("large.parquet")
     monkeypatch.setattr(batches, "BATCH_QUOTES", len(chain) // 9)
+    monkeypatch.setattr(transaction, "_SMALL_PART", 0)
     report = volcli.import_chains("large.parquet", volcli.ImportOptions(name="pieces", exercise="european", rate=0.05))
     assert (report.read, report.dropped["unreadable row"]) == (len(chain) + 5, 5)
     assert Dataset("pieces").days["part"].n_unique() > 3
@@ -194,7 +196,7 @@ SWAPPED = pl.col("right").replace({"call": "put", "put": "call"})
 )
 def test_a_chain_that_makes_no_sense_is_refused_with_its_cause(change, message):
     with pytest.raises(DataError, match=message):
-        store(black_chain().with_columns(change))
+        store(black_chain().with_columns(change), symbol="SPY")
 
 
 def test_vix_forwards_may_be_far_from_the_spot():
@@ -220,14 +222,15 @@ def test_dividends_on_one_day_add_up_and_cents_are_refused():
 def test_two_underlyings_never_merge():
     black_chain().write_csv("qqq_1.csv")
     chains_on("2023-10-03").write_csv("spy_2.csv")
-    with pytest.raises(DataError, match="QQQ and SPY"):
-        volcli.import_chains(["qqq_1.csv", "spy_2.csv"])
-    with pytest.raises(DataError, match="--map symbol=secid"):
+    report = volcli.import_chains(["qqq_1.csv", "spy_2.csv"], volcli.ImportOptions(rate=0.05, exercise="european"))
+    assert (report.dataset, report.symbols) == ("market", 2)
+    assert volcli.quotes(symbol="SPY").table["date"].unique().to_list() == [dt.date(2023, 10, 3)]
+    with pytest.raises(DataError, match="secid"):
         store(pl.concat(black_chain().with_columns(secid=number) for number in (1, 2)))
     store(black_chain())
     with pytest.raises(DataError, match="this import has SPY"):
         store(chains_on("2023-10-03"), symbol="SPY")
-    with pytest.raises(DataError, match="has American options"):
+    with pytest.raises(DataError, match="`exercise` european, and this import has american"):
         store(chains_on("2023-10-03").with_columns(style=pl.lit("American")), exercise=None)
     with pytest.raises(DataError, match="look like another underlying"):
         store(chains_on("2023-10-03", spots=[112.0]))
@@ -269,7 +272,7 @@ def test_of_several_tickers_only_the_data_sets_own_dividends_are_taken():
     Path("paid.csv").write_text("Date,Dividend,ticker\n2023-10-12,0.5,spy\n2023-10-12,1.5,IBM\n2023-11-10,1.6,IBM\n")
     store(black_chain(), symbol="SPY", dividends="paid.csv")
     assert Dataset("test").table("dividends")["amount"].to_list() == [0.5]
-    for symbol, message in ((None, "--symbol"), ("QQQ", "chain is of QQQ")):
+    for symbol, message in ((None, "`symbol`"), ("QQQ", "chain is of QQQ")):
         with pytest.raises(DataError, match=message):
             store(black_chain(), "other", symbol=symbol, dividends="paid.csv")
 

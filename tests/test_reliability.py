@@ -149,7 +149,7 @@ def test_a_detached_job_outlives_its_parent_and_can_be_stopped(small):
         ("runs/*/days.parquet", "evaluate latest"),
         ("datasets/small/*.kept.parquet", "fit latest"),
         ("datasets/small/*.expiries.parquet", "train"),
-        ("datasets/small/*.days.parquet", "data info"),
+        ("datasets/small/*.snapshots.parquet", "data info"),
         ("datasets/small/dataset.json", "screen latest"),
     ],
 )
@@ -166,9 +166,9 @@ def test_a_truncated_file_is_named_with_its_cure(small, cli, home, pattern, comm
 def test_a_newer_format_is_refused(home):
     store(black_chain())
     manifest = home / "datasets/test/dataset.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    manifest.write_text(manifest.read_text().replace('"format": 2', '"format": 3'))
     for call in (volcli.quotes, lambda: store(black_chain(date=dt.date(2023, 10, 3)))):
-        with pytest.raises(StoreError, match=r"format 2.*Upgrade"):
+        with pytest.raises(StoreError, match=r"format 3.*Upgrade"):
             call()
     assert len(list(manifest.parent.iterdir())) == 6
 

@@ -48,4 +48,4 @@ def to_json(value: object) -> Any:  # noqa: ANN401
         return [to_json(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
-    return str(value) if isinstance(value, dt.date | Path) else value
+    return str(value) if isinstance(value, dt.date | dt.time | Path) else value

@@ -92,7 +92,7 @@ def _name(options: ImportOptions, symbols: list[str], first: ChainFile) -> str:
     elif len(symbols) > 1:
         name = MARKET
     else:
-        named = next(iter(symbols), options.symbol) or first.stem or first.name
+        named = next(iter(symbols), options.symbol) or first.stem or "frame"
         name = re.sub(r"[^\w-]+", "-", named, flags=re.ASCII)[:60].strip("-_") or "chain"
     if name.lower() == DEMO and not is_simulated(first):
         raise UsageError("The name 'demo' is kept for the simulated market.", "Give another `name`.")

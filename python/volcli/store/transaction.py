@@ -46,7 +46,7 @@ class Transaction:
         return name
 
     def forget(self, snapshots: pl.DataFrame) -> None:
-        """Takes rows of `before.snapshots()` out of their parts' indexes. Their quotes go when the part is next merged."""
+        """Takes rows of `before.snapshots()` out of their parts' indexes. Their quotes go at the next merge."""
         assert self.before
         for (number,), gone in snapshots.partition_by("part", as_dict=True).items():
             part = self.before.parts[number]

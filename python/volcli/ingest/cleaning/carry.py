@@ -44,7 +44,7 @@ class Surroundings:
 
 
 def with_rates(expiries: pl.DataFrame, around: Surroundings) -> pl.DataFrame:
-    """The expiries with `rate`, continuously compounded, and `rate_source`. A rate that the chain must imply is null."""
+    """The expiries with `rate`, continuously compounded, and `rate_source`. Null is for the chain to imply."""
     is_stated = pl.col("stated_rate").is_between(-0.5, 1).fill_null(False).all().over("snapshot")
     known = {"given": pl.lit(around.rate, pl.Float64), "file": pl.when(is_stated).then("stated_rate")}
     if around.rate is None:

@@ -124,7 +124,7 @@ def _terms_assumed(expiries: pl.DataFrame, venues: Mapping[str, Venue]) -> list[
     ]
     sentences = {
         "settles_early": "Some {name}options settle before the close, and time to expiry runs to that hour.",
-        "in_coin": "Prices of {name}options are in coin, and are converted at each expiry's forward.",
+        "in_coin": "The {name}prices are in coin, and are converted at each expiry's forward.",
         "no multiplier": "Nothing gives the size of {name}contracts, so money is for one unit of the underlying.",
     }
     expiries = expiries.with_columns(pl.col("multiplier").is_null().alias("no multiplier"))

@@ -17,8 +17,14 @@ from volcli.market.venue import Venue, last_sessions
 
 _EVENING = 17.0
 """The hour from which a session of the next day can have begun, on any venue."""
-_AGREEMENT = {1: 0.1, 2: 0.25}
-"""By the number of signs of the time left: how near each must be to one reading, as a share of the gap between both."""
+_NEAR = 0.125
+"""How near a sign of the time left must be to one reading, as a share of the gap between the two."""
+_LEAST_CARRY = 0.005
+"""The yearly growth of a forward under which it tells no time."""
+
+_OVERNIGHT_MOVE, _MOST_CARRY = 0.005, 0.06
+"""The gap between an index and its nearest forward, beyond a yearly carry, that closing quotes do not reach."""
+_PRE_MARKET = dt.timedelta(hours=3)
 
 Carrying = Callable[[str, dt.date], tuple[float | None, float | None]]
 """A function from a symbol and a day to the spot given and the short rate, as far as they are known."""
@@ -108,12 +114,14 @@ class Sessions:
             return coming if self.hints.time and (not is_open or venue.opens > venue.ends) else date
         is_live = self._looks_live(quotes, venue, last, stamp, needs_both=bool(is_open and is_late))
         if is_live:
-            words = f"Quotes stamped {stamp:%Y-%m-%d %H:%M} are taken as live, as their prices show that time left."
+            words = f"Quotes stamped {stamp:%Y-%m-%d %H:%M} are taken as live, going by their prices."
             self.notes.append(Note(words, "live out of hours", "date", stamp=str(stamp)))
             return coming
         if last == date:
             return date
-        if is_live is None:
+        # Options on a stock are quoted only while the stock itself trades, which it does not in the small hours.
+        opens = venue.open_of(np.array([coming], "datetime64[D]"))[0].item()
+        if is_live is None and not (venue.is_american and not venue.on_futures and opens - stamp > _PRE_MARKET):
             raise DataError(
                 f"{self.file.name} is stamped {stamp:%Y-%m-%d %H:%M}, outside regular hours, and its prices do not "
                 f"show whether they are live or the close of {last}.",
@@ -130,31 +138,40 @@ class Sessions:
         self, quotes: pl.DataFrame, venue: Venue, last: dt.date, stamp: dt.datetime, *, needs_both: bool
     ) -> bool | None:
         """Whether the prices hold the time left from the stamp, or from the `last` close. None if they do not tell."""
-        if quotes.select((pl.col("expiry") == last).any()).item():
-            return False
-        symbol = quotes["symbol"].mode().cast(pl.String).min()
-        chain = quotes.filter(pl.col("symbol") == symbol, pl.col("expiry") > stamp.date())
-        spot, rate = self.carrying(str(symbol), last)
+        symbol = str(quotes["symbol"].mode().cast(pl.String).min())
+        chain = quotes.filter(symbol=symbol)
+        spot, rate = self.carrying(symbol, last)
         if spot is None and "spot" in chain:
             spot = chain.select(pl.col("spot").fill_nan(None).median()).item()
-        straddles = _straddles(chain, str(symbol), venue, stamp, rate or 0.0)
+        straddles = _straddles(chain.filter(pl.col("expiry") > stamp.date()), symbol, venue, stamp, rate or 0.0)
         if straddles.is_empty():
             return None
+        # An index stands still out of hours, so options that have moved away from it are trading.
+        is_index = not (venue.is_american or venue.on_futures)
+        if spot and is_index and not needs_both:
+            moved = abs(np.log(straddles["forward"][0] / spot)) - _MOST_CARRY * straddles["tau"][0]
+            if moved > _OVERNIGHT_MOVE:
+                return True
+        if (chain["expiry"] == last).any():
+            return False
         live, variances = straddles["tau"].to_numpy(), straddles["variance"].to_numpy()
         closed = venue.end_of(np.array([last], "datetime64[D]"))[0].item()
         gap = (stamp - closed) / dt.timedelta(days=DAYS_PER_YEAR)
-        # Two signs of the nearest expiry's time left: the interest in its forward, and where variance would end.
-        signs = []
-        if spot and rate and not venue.on_futures:
-            signs.append(np.log(straddles["forward"][0] / spot) / rate)
+        # Two signs of the nearest expiry's time left: the carry in its forward, and where its variance would end.
+        signs, forwards = [], straddles["forward"].to_numpy()
+        growth = np.log(forwards[1] / forwards[0]) / (live[1] - live[0]) if len(live) > 1 else rate
+        if spot and growth and abs(growth) > _LEAST_CARRY and not venue.on_futures:
+            signs.append(np.log(forwards[0] / spot) / growth)
         if len(live) > 1 and variances[1] > variances[0]:
             signs.append(variances[0] * (live[1] - live[0]) / (variances[1] - variances[0]))
-        if len(signs) < (2 if needs_both and not venue.on_futures else 1):
-            return None
-        for is_live, left in ((True, live[0]), (False, live[0] + gap)):
-            if all(abs(sign - left) < _AGREEMENT[len(signs)] * gap for sign in signs):
-                return is_live
-        return None
+        elapsed = (np.array(signs) - live[0]) / gap
+        if (
+            len(signs) >= (2 if needs_both and not venue.on_futures else 1)
+            and (abs(elapsed) < _NEAR * len(signs)).all()
+        ):
+            return True
+        # Most quotes that are saved out of hours are the last close, so for that one sign is enough.
+        return False if (abs(elapsed - 1) < _NEAR).any() and not (abs(elapsed) < _NEAR).any() else None
 
 
 def _straddles(chain: pl.DataFrame, symbol: str, venue: Venue, stamp: dt.datetime, rate: float) -> pl.DataFrame:

@@ -146,11 +146,12 @@ class Underlyings:
             return stored
         exercise = options.exercise or stated or ("european" if file.is_grid else venue.exercise)
         if choice.reason and choice.exchange.name != HOME:
-            words = f"{symbol or 'These'} options are taken as {choice.exchange.title}, going by {choice.reason}."
+            words = f"The venue is {venue.name} ({choice.exchange.title}), going by {choice.reason}."
             self.notes.append(Note(words, f"venue {venue.name}", "venue", symbol=symbol, venue=venue.name))
         if not (options.exercise or stated):
-            basis = f"going by the symbol {symbol}" if symbol else "as the files name no underlying"
-            words = f"Exercise is {exercise.title()}, {basis}."
+            basis = f"for {symbol} on" if symbol in choice.exchange.products else "on"
+            words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
+            words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
         return replace(venue, exercise=exercise, calendar=options.calendar or venue.calendar)
 

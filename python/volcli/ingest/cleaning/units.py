@@ -64,17 +64,16 @@ def in_cash(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
         return quotes
     sizes = expiries["size"].to_numpy()
     price = (pl.col("bid") + pl.col("ask")) / 2 if "ask" in quotes else pl.col("mid")
-    is_sound = (pl.col("bid") if "ask" in quotes else price).fill_nan(0) > 0
-    rows = quotes.select("strike", slice=np.repeat(np.arange(len(sizes)), sizes), price=pl.when(is_sound).then(price))
-    is_pair = (_STRIKE.shift(-1) == _STRIKE) & (pl.col("slice") == pl.col("slice").shift(-1))
-    pairs = rows.with_columns(gap=pl.when(is_pair).then(pl.col("price") - pl.col("price").shift(-1)).fill_nan(None))
-    gap = pl.col("gap")
-    implied = (
-        pairs.drop_nulls("gap")
-        .group_by("slice")
-        .agg(parity=(_STRIKE / (1 - gap)).bottom_k_by(gap.abs(), _NEAREST_PAIRS).median())
+    is_sound = (pl.col("ask") - pl.col("bid")).is_between(0, price / 2) if "ask" in quotes else price > 0
+    slices = pl.Series(np.repeat(np.arange(len(sizes)), sizes))
+    rows = quotes.select("strike", slice=slices, price=pl.when(is_sound & (price > 0)).then(price).fill_nan(None))
+    is_pair = (_STRIKE.shift(-1) == _STRIKE) & (pl.col("slice").shift(-1) == pl.col("slice"))
+    pairs = rows.with_columns(gap=pl.when(is_pair).then(pl.col("price") - pl.col("price").shift(-1))).drop_nulls("gap")
+    nearest = pairs.filter(pl.col("gap").abs().rank("ordinal").over("slice") <= _NEAREST_PAIRS)
+    implied = nearest.group_by("slice").agg(parity=(_STRIKE / (1 - pl.col("gap"))).median())
+    expiries = expiries.with_columns(slice=pl.int_range(pl.len())).join(
+        implied, on="slice", how="left", maintain_order="left"
     )
-    parity = pl.repeat(None, len(sizes), dtype=pl.Float64, eager=True).scatter(implied["slice"], implied["parity"])
-    worth = pl.coalesce(parity, "stated_forward", "spot") * (-pl.col("rate") * pl.col("tau")).exp()
+    worth = pl.coalesce("parity", "stated_forward", "spot") * (-pl.col("rate") * pl.col("tau")).exp()
     factors = np.repeat(expiries.select(pl.when("in_coin").then(worth).otherwise(1.0)).to_series().to_numpy(), sizes)
     return quotes.with_columns(pl.col(name) * factors for name in ("bid", "ask", "mid") if name in quotes)

@@ -123,7 +123,7 @@ def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs) -> Ch
             )
     if signs.shows_futures:
         return Choice(exchanges[ANY_FUTURES], "the underlying's price, which differs from expiry to expiry")
-    return Choice(exchanges[HOME], f"the symbol {name}" if name else "the files, which name no underlying")
+    return Choice(exchanges[HOME], "the lack of any sign of another")
 
 
 def _settles_as(exchange: Exchange, name: str, signs: _Signs) -> bool:
