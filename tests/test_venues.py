@@ -102,18 +102,36 @@ def test_a_symbol_of_two_venues_is_told_by_its_quotes_or_asked_about():
         ("2025-09-09T10:00:00Z", {"symbol": "BANKNIFTY"}, {"2025-09-30": 21}, "nse", "2025-09-09"),
         ("2025-09-09T15:45:00+09:00", {"symbol": "N225"}, {"2025-10-10": 31 - 6.75 / 24}, "jpx", "2025-09-09"),
         ("2023-10-20", {"symbol": "OESX"}, {"2023-11-17": 28 - 5.5 / 24}, "eurex", "2023-10-20"),
-        ("2024-05-16T23:00:00Z", {}, {"2024-05-17T08:00:00Z": 0.375, "2024-05-24T08:00:00Z": 7.375}, "deribit", "2024-05-16"),
+        (
+            "2024-05-16T23:00:00Z",
+            {},
+            {"2024-05-17T08:00:00Z": 0.375, "2024-05-24T08:00:00Z": 7.375},
+            "deribit",
+            "2024-05-16",
+        ),
         ("2024-05-18 14:00", {"symbol": "ETH"}, {"2024-05-20": 1.75}, "deribit", "2024-05-18"),
         ("2023-11-24 11:00", {"symbol": "SPXW"}, {"2023-11-24": 2 / 24, "2023-12-01": 7 + 5 / 24}, "us", "2023-11-24"),
         ("2023-11-22", {"symbol": "XSP"}, {"2023-11-24": 2 - 3 / 24}, "us", "2023-11-22"),
         ("2024-03-05T05:00:00+08:00", {"symbol": "XSP"}, {"2024-03-22": 18}, "us", "2024-03-04"),
-        ("2023-12-03 21:00", {"symbol": "SPXW"}, {"2023-12-11": 8 - 5 / 24, "2023-12-22": 19 - 5 / 24}, "us", "2023-12-04"),
+        (
+            "2023-12-03 21:00",
+            {"symbol": "SPXW"},
+            {"2023-12-11": 8 - 5 / 24, "2023-12-22": 19 - 5 / 24},
+            "us",
+            "2023-12-04",
+        ),
         ("2023-12-03 21:00", {"symbol": "SPXW"}, {"2023-12-11": 10, "2023-12-22": 21}, "us", "2023-12-01"),
-        ("2026-11-23 09:00", {"symbol": "XSP"}, {"2026-11-30": 7 + 7 / 24, "2026-12-11": 18 + 7 / 24}, "us", "2026-11-23"),
+        (
+            "2026-11-23 09:00",
+            {"symbol": "XSP"},
+            {"2026-11-30": 7 + 7 / 24, "2026-12-11": 18 + 7 / 24},
+            "us",
+            "2026-11-23",
+        ),
         ("2026-11-23 09:00", {"symbol": "XSP"}, {"2026-11-30": 10, "2026-12-11": 21}, "us", "2026-11-20"),
         ("2023-12-04 21:00", {"symbol": "SPXW"}, {"2023-12-11": 7, "2023-12-22": 18}, "us", "2023-12-04"),
     ],
-)  # fmt: skip
+)
 def test_time_runs_on_the_venues_own_clock(stamp, columns, expiries, venue, day):
     report, quotes = imported(chain(stamp, expiries, 5000, **columns))
     assert (report.venue, str(report.first)) == (venue, day)
@@ -224,11 +242,14 @@ def test_real_files_of_other_markets_import_and_fit(real):
     imports = [
         (folder / "deribit_api_2020.csv", {"name": "api"}),
         (folder / "nse_bhavcopy", {"symbol": "NIFTY", "rate": "6.5%"}),
-        (folder / "cme_wti/2026-03-20.csv", {"date": "2026-02-11", "expiry": "2026-03-17", "symbol": "CL", "rate": "4%"}),
+        (
+            folder / "cme_wti/2026-03-20.csv",
+            {"date": "2026-02-11", "expiry": "2026-03-17", "symbol": "CL", "rate": "4%"},
+        ),
         (sorted(folder.glob("eurex_stoxx/*Front*")), stoxx | {"expiry": "2023-11-17"}),
         (sorted(folder.glob("eurex_stoxx/*01*")), stoxx | {"expiry": "2023-12-15"}),
         (folder / "deribit_btc_2026.parquet", {}),
-    ]  # fmt: skip
+    ]
     for source, options in imports:
         volcli.import_chains(source, ImportOptions(**options))
         fit = volcli.fit("latest")

@@ -27,6 +27,7 @@ _STEPS = {
     "expired": "Check `date`. Options on their last day need a time, as in `date='2024-05-17 14:30'`.",
     NO_FORWARD: "These options follow futures, not the spot: give calls and puts together, or a forward column.",
     "crossed": "Check that bid and ask are not swapped; `mapping={'bid': COLUMN}` names one.",
+    **dict.fromkeys(_TERMS, "None has a sound price out of the money, whatever the filters: check the files."),
     "wide spread": "Raise `max_spread` to keep them.",
     "in the money": "Give options that are out of the money too, and check the spot.",
     "untraded": "A settlement price without a trade is a model's output: give quotes, or a day with trades.",
