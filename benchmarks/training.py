@@ -15,7 +15,8 @@ from volcli import TrainSpec, _core
 from volcli.api.data import open_dataset
 from volcli.core.machine import simd_level, thread_count
 from volcli.models.fitting import Problem
-from volcli.models.mlp.preparation import prepare
+from volcli.models.mlp.training import prepare
+from volcli.store.series import history_of
 
 CLASSIC = TrainSpec(recipe="classic", split="random").completed()
 OTHERS = [
@@ -75,7 +76,7 @@ def classic_contest(problem: Problem, threads: int) -> None:
 
 def main() -> None:
     threads, simd = thread_count(), simd_level()
-    prepared = prepare(open_dataset(), CLASSIC, threads)
+    prepared = prepare(history_of(open_dataset()), CLASSIC, threads)
     problem, network = prepared.problem(0), prepared.network(CLASSIC)
     table("Training on 80,000 x 22: `fit_seconds`", "Job", "volcli, s", "Peer, s", "Ratio", "Share of FMA peak")
     classic_contest(problem, threads)

@@ -5,13 +5,8 @@ import pytest
 import volcli
 from benchmarks.accuracy import out_of_time
 from volcli import TrainSpec
-from volcli.api.models import MODELS
-from volcli.core.memo import Memo
-from volcli.models.nowcast import Nowcast
 
 SPX = {"since": "2010-01-01", "split": "random"}
-DECODERS = Memo()
-"""What is hidden from a day has no part in training."""
 
 
 def test_the_classic_recipe_reproduces_the_article(real_store):
@@ -38,10 +33,6 @@ def test_the_default_recipe_on_a_random_split(real_store):
 
 
 @pytest.mark.parametrize(("hide", "measure", "target"), [("half", "rmse", 0.70), ("nine", "mae", 0.55)])
-def test_nowcast_completes_2013(real_store, monkeypatch, hide, measure, target):
-    def train_once(history, *settings):
-        return DECODERS.get((history.first, history.last), lambda: Nowcast.train(history, *settings))
-
-    monkeypatch.setitem(MODELS, "nowcast", train_once)
+def test_nowcast_completes_2013(real_store, hide, measure, target):
     score = volcli.compare(["nowcast"], hide=hide, first="2013-01-01", data="spx").models["nowcast"]
     assert (score.failed_days, getattr(score, measure) <= target) == (0, True)

@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, store, wait_for
 from volcli import DataError, TrainSpec, UsageError
-from volcli.analysis.naive import naive_vols
+from volcli.training.walks import naive_vols
 
 QUICK = TrainSpec(arch="4", epochs=2, members=1)
 EUROPEAN = volcli.ImportOptions(exercise="european", rate=0.05)
@@ -64,14 +64,14 @@ def test_the_month_ends_are_classic_by_default_and_a_year_weighs_quotes(small, c
     assert result.years.select("year", "month_ends", "rmse").rows() == [(2021, 6, pytest.approx(result.rmse))]
 
 
-def test_the_month_ends_say_when_a_stale_series_changes_the_model():
+def test_the_month_ends_say_when_a_series_is_stale():
     days = pl.date_range(dt.date(2023, 10, 2), dt.date(2023, 11, 17), eager=True)
     days = days.filter(days.dt.weekday() < 6)
     store(pl.concat(black_chain(date=day) for day in days), symbol="SPY")
     for name, dates in (("vix", days), ("vix3m", days[:25])):
         volcli.load_market(pl.DataFrame({"date": dates, "value": 17.0}), name=name)
     result = volcli.screen_month_ends(replace(QUICK, recipe="anchored"), train_until="2023-10-20")
-    assert [note[:31] for note in result.notes] == ["From 2023-11-17 the model reads"]
+    assert [note[:28] for note in result.notes] == ["VIX3M is stale on 2023-11-17"]
 
 
 def test_a_walks_coverage_is_over_the_quotes_of_its_errors(small, monkeypatch):

@@ -11,10 +11,10 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, dividend_file, store
 from volcli import DataError
-from volcli.features.history import Past
 from volcli.ingest.cleaning import batches
 from volcli.store import transaction
 from volcli.store.datasets import Dataset
+from volcli.store.series import history_of
 
 
 def chains_on(*dates, spots=None):
@@ -34,13 +34,13 @@ def with_put(chain, strike, **values):
 def test_a_holiday_is_counted_and_adds_no_return():
     report = store(chains_on("2022-07-01", "2022-07-04", "2022-07-05", spots=[450.0, 450.0, 459.0]))
     assert (report.days, report.dropped["market closed"]) == (2, len(black_chain()))
-    assert Past(Dataset("test")).closes["daily_return"].to_list() == [None, pytest.approx(np.log(1.02))]
+    assert history_of(Dataset("test")).returns()["daily_return"].to_list() == [None, pytest.approx(np.log(1.02))]
 
 
 def test_a_gap_is_reported_and_is_not_one_days_return():
     store(chains_on("2011-01-18", "2011-01-26", spots=[450.0, 459.0]))
     assert volcli.dataset_info().gaps.rows() == [(dt.date(2011, 1, 19), dt.date(2011, 1, 25), 5)]
-    assert Past(Dataset("test")).closes["daily_return"][1] == pytest.approx(np.log(1.02) / np.sqrt(6))
+    assert history_of(Dataset("test")).returns()["daily_return"][1] == pytest.approx(np.log(1.02) / np.sqrt(6))
 
 
 def test_days_come_from_the_dates():

@@ -1,6 +1,7 @@
 """The interface that scripts rely on, and messages for bad input."""
 
 import io
+import json
 import os
 import signal
 import subprocess
@@ -109,7 +110,8 @@ def test_bad_input_gets_a_cause_and_a_next_step_and_changes_nothing(small, cli, 
         return sorted(path for path in home.rglob("*") if path.is_file() and path.suffix != ".lock")
 
     before, outcome = stored(), cli(*command.split())
-    assert (outcome.code, outcome.out, len(outcome.err.splitlines())) == (code, "", 2)
+    assert (outcome.code, len(outcome.err.splitlines())) == (code, 2)
+    assert list(json.loads(outcome.out)) == ["error", "next_step"] if "--json" in command else outcome.out == ""
     assert words in outcome.err
     assert stored() == before
 

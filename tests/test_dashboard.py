@@ -18,10 +18,10 @@ from textual import events
 
 import volcli
 from chains import wait_for
-from volcli.api.models import MODELS
 from volcli.charts.axes import Axis
 from volcli.charts.heatmap import HeatMap
-from volcli.models.linear import Linear
+from volcli.models.registry import MODELS
+from volcli.models.slices import Linear
 from volcli.store.datasets import Dataset
 from volcli.store.jobs import JobStatus
 from volcli.tui.app import Dashboard
@@ -344,21 +344,22 @@ def test_new_market_series_make_old_results_stale(small, tmp_path):
     assert len(versions) == 3
 
 
-def test_the_network_is_chosen_for_each_day_as_in_fit(small, monkeypatch):
-    def model(history, *_):
-        asked.append(history)
-        return Linear()
+def test_a_model_is_trained_for_each_day_as_in_fit(small, monkeypatch):
+    class Learner(volcli.Model):
+        def train(self, history):
+            asked.append(history.last)
+            return Linear()
 
     asked = []
-    monkeypatch.setattr("volcli.tui.views.models.MODELS", {"mlp": model})
-    monkeypatch.setitem(MODELS, "mlp", model)
+    monkeypatch.setattr("volcli.tui.views.models.MODELS", {"mlp": Learner})
+    monkeypatch.setitem(MODELS, "mlp", Learner)
 
     async def script(app):
         await app.shows("2021-12-31", "Market less mlp", after="7")
         await app.shows("2021-12-30", "Market less mlp", after="left_square_bracket")
 
     drive(script)
-    assert len(asked) == 2
+    assert [str(last) for last in asked] == ["2020-12-31"] * 2
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,17 @@ def test_the_api_examples(in_a_clone):
     assert names["steps"]
 
 
+def test_the_model_that_the_manual_adds(small):
+    [example], names = blocks("models.md", "python"), {}
+    assert len(example.splitlines()) < 30
+    exec(example, names)
+    scores, walked, screened = names["compared"].models, names["walked"], names["screened"]
+    assert scores["svi"].rmse < scores["usualskew"].rmse < 3
+    assert walked.rmse["yesterday"] < walked.rmse["model"] < 3
+    assert (screened.model, str(screened.trained_until)) == ("usualskew", "2021-05-28")
+    assert screened.picks["strike"].to_list() == volcli.screen("2021-06-30").picks["strike"].to_list()
+
+
 def test_the_api_is_documented():
     text = (ROOT / "docs/api.md").read_text()
     assert [name for name in volcli.__all__ if not (name in text and getattr(volcli, name).__doc__)] == []

@@ -16,12 +16,12 @@ from chains import DAY, black_chain, dividend_file, quantlib_chain, quantlib_opt
 from volcli import FitError, HestonParameters, ModelOptions, _core
 from volcli.analysis.arbitrage import butterflies, calls
 from volcli.analysis.hiding import visible_quotes
-from volcli.api.fit import model_for
-from volcli.api.models import MODELS
+from volcli.api.fit import day_and_model
 from volcli.core.watch import UNWATCHED
 from volcli.market.surface import with_model_vols
 from volcli.models.mixture import fit_many
-from volcli.models.svi import Svi
+from volcli.models.registry import MODELS
+from volcli.models.slices import Svi
 from volcli.store.datasets import Dataset
 
 
@@ -44,7 +44,7 @@ def test_every_model_completes_a_day_from_the_quotes_it_is_shown(small, name):
     dataset = Dataset("small")
     day, options = dataset.snapshot(dt.date(2021, 6, 30)), ModelOptions(arch="12x12" if name == "nowcast" else None)
     visible = visible_quotes(day, "half", 0)
-    model = model_for(dataset, day.date, name, options, None, UNWATCHED)
+    _, model = day_and_model(dataset, day.date, name, options, None, UNWATCHED)
     surface = model.calibrate(day.showing(visible))
     scored = with_model_vols(day.showing(~visible), surface)
     assert 100 * (scored["model_iv"] - scored["iv"]).abs().median() < 0.8
@@ -58,7 +58,7 @@ def test_nowcast_follows_a_day_far_above_any_that_it_trained_on(small):
     dataset = Dataset("small")
     calm = dataset.snapshot(dt.date(2021, 6, 30))
     day = replace(calm, quotes=calm.quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") * 5))
-    model = model_for(dataset, day.date, "nowcast", ModelOptions(arch="12x12"), None, UNWATCHED)
+    _, model = day_and_model(dataset, day.date, "nowcast", ModelOptions(arch="12x12"), None, UNWATCHED)
     scored = with_model_vols(day, model.calibrate(day))
     assert (scored["model_iv"] / scored["iv"] - 1).abs().median() < 0.03
 

@@ -13,10 +13,9 @@ import volcli
 from chains import store
 from volcli import TrainSpec
 from volcli.core.watch import UNWATCHED
-from volcli.features.history import Past
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
-from volcli.store.series import update_series
+from volcli.store.series import history_of, update_series
 
 DAY = dt.date(2021, 6, 15)
 
@@ -108,7 +107,7 @@ def with_series(small, monkeypatch, tmp_path):
     return move
 
 
-@pytest.mark.parametrize(("name", "note"), [("vix3m", "From 2021-06-16 the model reads"), ("vix", "days are left out")])
+@pytest.mark.parametrize(("name", "note"), [("vix3m", "11 days from 2021-06-16"), ("vix", "days are left out")])
 def test_a_series_that_ends_later_changes_no_earlier_forecast(with_series, name, note):
     def forecasts(kept, last):
         with_series(kept)
@@ -140,7 +139,7 @@ def test_a_day_without_vix_is_left_out_and_the_next_is_served(with_series, spec)
 def test_a_run_says_when_a_day_lacks_one_of_its_series(with_series):
     with_series((SERIES != "vix3m") | (DATE != DAY))
     run = volcli.train(replace(QUICK, until="2021-05-31")).run
-    assert any("'term'" in note for note in volcli.screen(DAY, run=run).notes)
+    assert any("VIX3M is stale" in note for note in volcli.screen(DAY, run=run).notes)
 
 
 def test_forecasts_are_compared_on_the_same_quotes(with_series):
@@ -161,6 +160,6 @@ def test_a_series_reloaded_with_another_lag_or_name_is_other_data(with_series):
     fingerprints = set()
     for name, lag in (("macro", 0), ("macro", 21), ("other", 21)):
         volcli.load_market("mine.csv", name=name, lag=lag)
-        fingerprints.add(Past(Dataset("test")).fingerprint(DAY))
+        fingerprints.add(history_of(Dataset("test")).between(dt.date.min, DAY).fingerprint())
         volcli.remove_series([name])
     assert len(fingerprints) == 3

@@ -1,6 +1,7 @@
 """The screen, its backtest, and the correlation map."""
 
 import datetime as dt
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,11 @@ from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, stor
 from volcli import PickFilters, Rules
 from volcli.analysis.performance import totals_of
 from volcli.analysis.trades import trade
-from volcli.api.retraining import screening_cutoff
-from volcli.features.history import Past
-from volcli.features.state import underlying_state
+from volcli.api.screen import Request, screen_snapshot
+from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
+from volcli.store.series import history_of
+from volcli.training.retraining import screening_cutoff
 
 DIVIDENDS = ((1, 1.6), (92, 1.6))
 
@@ -173,8 +175,8 @@ def test_a_split_has_no_profit_and_a_crash_keeps_its_loss(spot, strikes, vol, is
 @pytest.mark.parametrize(("strikes", "realized", "move"), [(STRIKES * 2 / 3, 0, 0), (STRIKES, 2.15, np.log(2 / 3))])
 def test_a_split_is_no_return_and_a_crash_is(strikes, realized, move):
     report = store(days_of([listed] * 8 + [lambda date: listed(date, 80.0, strikes)] * 2), rate=0.0)
-    past = Past(Dataset("test"))
-    state = underlying_state(past, past.dates())
+    past = history_of(Dataset("test"))
+    state = past.moves(past.dates())
     assert state["realized"][-1] == pytest.approx(realized, abs=0.01)
     assert state["move"][-2] == pytest.approx(move, abs=1e-12)
     verdict = "real move" if move else "taken for a split"
@@ -190,7 +192,7 @@ def test_a_split_is_found_in_a_grid_of_constant_terms():
         for moneyness in (0.9, 0.95, 1.0, 1.05, 1.1)
     ]
     store(pl.DataFrame(rows))
-    assert Past(Dataset("test")).closes["daily_return"].is_null().to_list() == [True, False, True, False]
+    assert history_of(Dataset("test")).returns()["daily_return"].is_null().to_list() == [True, False, True, False]
 
 
 @pytest.mark.parametrize("hold", [1, 5, 20])
@@ -231,11 +233,13 @@ def test_the_closed_only_figure_leaves_out_settled_trades():
     assert totals["per_trade"] < -20 < totals["per_trade_closed"] == pytest.approx(-10)
 
 
-def test_the_backtest_says_why_days_had_no_model():
+def test_with_a_stale_vix_the_screen_and_the_backtest_fall_back_on_the_chain():
     store(days_of([listed] * 6), rate=0.0, symbol="SPY")
     Path("vix.csv").write_text(f"date,value\n{DAY},17\n")
     volcli.load_market("vix.csv")
-    assert "vix is missing or stale" in volcli.backtest(first="2023-10-09").notes[0]
+    assert "previous day's chain" in volcli.screen("2023-10-09").reads
+    assert volcli.backtest(first="2023-10-09").notes == []
+    assert "2 of 6 days had no model" in volcli.backtest().notes[0]
 
 
 @pytest.fixture
@@ -354,3 +358,84 @@ def test_a_file_of_another_underlying_borrows_no_history(small):
 def test_a_term_that_no_expiry_reaches_is_named():
     store(days_of([lambda date: black_chain((14, 42), date)] * 11))
     assert "no expiry reaches 90 days" in volcli.correlate(window=5).notes[0]
+
+
+@pytest.mark.parametrize("ratio", [5 / 4, 11 / 10, 21 / 20 * 1.04, 9 / 10])
+@pytest.mark.parametrize("move", [1.0, 1.03])
+def test_the_strikes_show_a_split_of_any_size(ratio, move):
+    def after(strikes):
+        store(days_of([listed] * 3 + [lambda date: listed(date, 120 * move / ratio, strikes)]), rate=0.0, replace=True)
+        return history_of(Dataset("test")).returns()["daily_return"][-1]
+
+    assert after((STRIKES / ratio).round(2)) is None
+    assert after(STRIKES) == pytest.approx(np.log(move / ratio))
+
+
+def test_strikes_that_follow_the_spot_every_day_show_no_split():
+    spots = (120.0, 121.0, 119.0, 108.0, 109.0)
+    store(
+        days_of([lambda date, spot=spot: listed(date, spot, (STRIKES * spot / 120).round(2)) for spot in spots]),
+        rate=0.0,
+    )
+    assert history_of(Dataset("test")).returns()["daily_return"].null_count() == 1
+
+
+def test_realized_vol_waits_for_twenty_returns():
+    spots = 120 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.01, 22)))
+    store(days_of([lambda date, spot=spot: listed(date, spot) for spot in spots]), rate=0.0)
+    realized = volcli.correlate(window=5).table["realized"]
+    assert (len(realized), realized.count()) == (21, 2)
+    assert realized[-1] == pytest.approx(np.diff(np.log(spots))[-20:].std(ddof=1) * 252**0.5)
+
+
+def planted(**columns):
+    chain = black_chain(strikes=np.arange(410.0, 480, 2)).with_columns(**columns)
+    return chain.with_columns(pl.col("bid", "ask") + pl.when(strike=446, right="put").then(0.2).otherwise(0))
+
+
+def screened(snapshot):
+    return screen_snapshot(snapshot, None, Request.checked(9, None, None, 1), UNWATCHED, "test", False)
+
+
+def test_money_is_in_the_contracts_own_multiplier():
+    options = volcli.ImportOptions(exercise="european", rate=0.05)
+    snapshot = volcli.read_snapshot(planted(multiplier=75), options)
+    assert screened(snapshot).picks["edge_money"].to_list() == pytest.approx([75 * 0.19] * 2, rel=0.03)
+    unknown = screened(replace(snapshot, quotes=snapshot.quotes.with_columns(multiplier=pl.lit(None, pl.Float64))))
+    assert unknown.picks["edge_money"].to_list() == pytest.approx([0.19] * 2, rel=0.03)
+    assert unknown.notes[-1].kind == "no multiplier"
+
+
+def test_what_the_forward_cannot_tell_is_no_pick():
+    snapshot = volcli.read_snapshot(planted(), volcli.ImportOptions(exercise="european", rate=0.05))
+    sure, unsure = (
+        screened(replace(snapshot, carry=replace(snapshot.carry, forward_errors=np.full(2, error))))
+        for error in (0, 1e-3)
+    )
+    assert (sure.flagged, unsure.flagged) == (2, 0)
+    quotes = sure.chain
+    contracts = volcli.Contracts(
+        quotes["strike"], quotes["tau"], quotes["right"], forward=quotes["forward"] * 1.001, rate=0.05
+    )
+    worth = 100 * np.abs(volcli.implied_vol(contracts, quotes["mid"]).iv - quotes["iv"].to_numpy())
+    assert (unsure.chain["error"] ** 2 - quotes["error"] ** 2).sqrt().to_numpy() == pytest.approx(worth, rel=0.05)
+
+
+def test_no_fair_price_is_under_exercise_value():
+    """With a high borrow fee, calls above the forward are in the money, and trade at their exercise value."""
+    snapshot = volcli.read_snapshot(planted(), volcli.ImportOptions(exercise="european", rate=0.05))
+    american = replace(
+        snapshot, venue=replace(snapshot.venue, exercise="american"), carry=replace(snapshot.carry, spot=475.0)
+    )
+    calls = screened(american).chain.filter(right="call")
+    assert (calls["price_low"] >= 475 - calls["strike"]).all()
+
+
+def test_expiries_that_the_network_never_saw_are_judged_from_their_own_smile(small):
+    dataset = Dataset("small")
+    day = dataset.through(dataset.filters.every_sound_quote()).snapshot("2021-06-30")
+    chain = black_chain((2, 30, 702), day.date, day.spot, 0.0, strikes=np.round(day.spot) + np.arange(-8.0, 9))
+    result = volcli.screen_file(chain, volcli.ImportOptions(exercise="european", rate=0), data="small")
+    by_term = result.chain.group_by("expiry").agg(pl.count("model_iv"), pl.col("left").abs().max()).sort("expiry")
+    assert (by_term["model_iv"] > 0).to_list() == [False, True, False]
+    assert (result.flagged, by_term["left"].max() < 0.02) == (0, True)

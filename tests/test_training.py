@@ -111,7 +111,7 @@ def test_tail_weighting_helps_the_sparse_cells(small):
 @pytest.mark.parametrize(("act", "lr"), [("relu", 1e6), ("tanh", 1e3), ("softplus", 50)])
 def test_divergence_is_an_error_that_leaves_no_run(small, act, lr):
     for seed in (0, 1):
-        with pytest.raises(FitError, match=r"diverged.*--lr"):
+        with pytest.raises(FitError, match=r"diverged.*lr="):
             volcli.train(TrainSpec(recipe="classic", act=act, lr=lr, seed=seed))
     assert len(volcli.list_runs().runs) == 1
 
@@ -131,7 +131,7 @@ def test_missing_and_stale_series_are_named():
     volcli.load_market("vix.csv")
     with pytest.raises(DataError, match=r"vix3m, yield_3m.* missing"):
         volcli.train(TrainSpec(recipe="classic"))
-    with pytest.raises(DataError, match=r"vix is missing or stale on 2023-10-04.*--anchor chain"):
+    with pytest.raises(DataError, match=r"vix is missing or stale on 2023-10-04.*anchor='chain'"):
         volcli.train()
     assert volcli.list_runs().runs.is_empty()
 

@@ -16,7 +16,8 @@ else:
         if name == "__version__":
             return import_module("volcli._core").VERSION
         if (name == "__all__" or not name.startswith("_")) and name in (*__dir__(), "__all__"):
-            return getattr(import_module("volcli.api.public"), name)
+            globals()[name] = getattr(import_module("volcli.api.public"), name)
+            return globals()[name]
         raise AttributeError(f"module 'volcli' has no attribute {name!r}")
 
     def __dir__() -> list[str]:

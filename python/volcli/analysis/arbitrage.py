@@ -28,14 +28,17 @@ class Violations:
 
 @dataclass(frozen=True)
 class MarketArbitrage:
+    """The arbitrage in a snapshot's own quotes."""
+
     mid: Violations
     tradable: Violations | None
-    """Buying at the ask and selling at the bid. None without spreads."""
+    """Violations when buying at the ask and selling at the bid. None without spreads."""
     calendar_pairs: list[tuple[dt.date, dt.date]]
     """Expiries of which the later is cheaper at the money."""
 
 
 def calls(k: Floats, tau: Floats | float, vols: Floats) -> Floats:
+    """The prices of calls."""
     return Options(np.exp(k), True, tau, 1.0).prices(vols)
 
 
@@ -45,7 +48,7 @@ def butterflies(k: Floats, wings: Floats, bodies: Floats) -> Flags:
 
 
 def check_surface(surface: Surface, day: Snapshot) -> Violations:
-    """On a dense grid at, between and beyond the expiries. A point without a vol counts as a violation."""
+    """The violations on a dense grid at, between and beyond the expiries. A point without a vol counts as one."""
     k, tau = _core.arbitrage_grid(day.column("k"), day.column("tau"), day.column("iv"))
     across, down = (axis.ravel() for axis in np.meshgrid(k, tau))
     prices = calls(across, down, surface.iv(across, down))
@@ -53,6 +56,7 @@ def check_surface(surface: Surface, day: Snapshot) -> Violations:
 
 
 def check_market(day: Snapshot) -> MarketArbitrage:
+    """The violations among the quotes, at mid and at tradable prices."""
     k, tau, dates = day.column("k"), day.column("tau"), day.quotes["expiry"]
     slices = [slice(start, end) for start, end in pairwise([*np.unique(tau, return_index=True)[1], len(tau)])]
     spreads = [] if day.carry.on_futures else list(pairwise(slices))

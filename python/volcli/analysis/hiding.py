@@ -14,7 +14,7 @@ HIDING = {
 
 
 def visible_quotes(day: Snapshot, hide: str, seed: int) -> Flags:
-    """The same for every model, and whatever range of days is asked for."""
+    """Whether each quote is shown, which is the same for every model and every range of days."""
     generator, tau = np.random.default_rng([seed, day.date.toordinal()]), day.column("tau")
     if hide == "half":
         return np.asarray(generator.permutation(len(tau)) % 2 == 0)

@@ -23,6 +23,8 @@ RMSE, MAE = rmse_of("model_iv").alias("rmse"), ERROR.abs().mean().alias("mae")
 
 @dataclass(frozen=True)
 class Errors:
+    """The errors of a number of quotes."""
+
     quotes: int
     rmse: float
     mae: float
@@ -30,7 +32,7 @@ class Errors:
 
     @classmethod
     def of(cls, scored: pl.DataFrame) -> "Errors":
-        """From the columns `iv` and `model_iv`."""
+        """The errors of the columns `iv` and `model_iv`."""
         return cls(*scored.select(pl.len(), RMSE, MAE, ERROR.mean().alias("bias")).row(0))
 
 

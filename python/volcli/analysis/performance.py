@@ -1,12 +1,15 @@
-"""A backtest's trades in a few numbers."""
+"""A backtest's trades in a few numbers, beside the controls that they have to beat."""
 
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from volcli.market.quotes import CONTRACT, QUOTE_KEY
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.market.quotes import CONTRACT, PLACE_IN_DAY, QUOTE_KEY
 
+STRATEGIES = ("screen", "shuffled", "always_sell")
+_SIGNAL = [*QUOTE_KEY, "side", "spot", "forward", "tau", "rate", "multiplier", "iv", "left", "score"]
 _PROFIT = pl.col("profit")
 
 
@@ -28,8 +31,30 @@ _MEASURES = {
 }
 
 
+def with_controls(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> pl.DataFrame:
+    """The signals: each pick, its side on a random quote of its day, and a sale at the money at 30 days."""
+    dates, days = judged["date"].to_numpy(), picks["date"].to_numpy()
+    starts, ends = np.searchsorted(dates, days), np.searchsorted(dates, days, "right")
+    draws = [
+        np.random.default_rng([seed, day.toordinal(), rank]).random()
+        for day, rank in picks.select("date", rank=PLACE_IN_DAY).rows()
+    ]
+    shuffled = judged[starts + ((ends - starts) * np.array(draws)).astype(np.int64)].with_columns(picks["side"])
+    distance = 100 * (pl.col("tau") * DAYS_PER_YEAR / 30).log().abs() + pl.col("k").abs()
+    central = (
+        judged.filter(distance == distance.min().over("date"))
+        .unique("date", keep="first")
+        .with_columns(side=pl.lit("sell"))
+    )
+    sold = picks.select("date").join(central, on="date", maintain_order="left")
+    return pl.concat(
+        rows.select(_SIGNAL).with_columns(strategy=pl.lit(name))
+        for name, rows in zip(STRATEGIES, (picks, shuffled, sold), strict=True)
+    )
+
+
 def with_later_gaps(trades: pl.DataFrame, gaps: list[pl.DataFrame]) -> pl.DataFrame:
-    """Adds `left_at_entry` and `left_at_exit`, from blocks of quotes with their `left`."""
+    """The trades with `left_at_entry` and `left_at_exit`, from blocks of quotes with their `left`."""
     for moment in ("entry", "exit"):
         date, wanted = f"{moment}_date", trades.select(*CONTRACT, date=f"{moment}_date")
         later = pl.concat(gap.join(wanted, on=QUOTE_KEY, how="semi") for gap in gaps)
@@ -44,7 +69,7 @@ def equity_of(trades: pl.DataFrame) -> pl.DataFrame:
 
 
 def totals_of(trades: pl.DataFrame) -> dict[str, Any]:
-    """Of one strategy's trades."""
+    """The totals of one strategy's trades."""
     return trades.select(**_MEASURES).row(0, named=True) | {"standard_error": _standard_error(trades)}
 
 
@@ -56,8 +81,9 @@ def by_year(trades: pl.DataFrame) -> pl.DataFrame:
 
 
 def _standard_error(trades: pl.DataFrame) -> float | None:
-    """Of the mean profit. Trades that are open at the same time share their luck, so the products of their
-    surprises count toward the variance (Hansen and Hodrick, 1980). None if most of them overlap.
+    """The standard error of the mean profit, or None if most trades overlap.
+
+    Trades that are open together share their luck, so the products of their surprises count (Hansen and Hodrick, 1980).
     """
     closed = trades.drop_nulls("profit").with_columns(_PROFIT - _PROFIT.mean())
     days = closed.group_by("entry_date").agg(_PROFIT.sum(), pl.max("exit_date")).sort("entry_date")

@@ -8,9 +8,18 @@ from volcli.core.checks import one_of, within
 from volcli.core.errors import DataError, UsageError
 
 
+def checked_root(root: str, listed: pl.Series) -> str:
+    """The root in capitals, if it is among those listed."""
+    roots = sorted(listed.drop_nulls().unique().cast(pl.String))
+    if root.upper() not in roots:
+        step = f"Choose from {', '.join(roots)}." if roots else "Leave it out."
+        raise UsageError(f"`root` cannot be {root!r}: no such options are quoted.", step)
+    return root.upper()
+
+
 @dataclass(frozen=True)
 class PickFilters:
-    """Deltas are absolute, and `min_edge` is in vol points."""
+    """Limits on the picks that are listed. Deltas are absolute, and `min_edge` is in vol points."""
 
     min_days: int | None = None
     max_days: int | None = None
@@ -19,9 +28,10 @@ class PickFilters:
     min_volume: int | None = None
     min_open_interest: int | None = None
     max_spread: float | None = None
-    """Ask minus bid, over the mid."""
+    """The widest spread, as ask minus bid over the mid."""
     min_edge: float | None = None
     side: str | None = None
+    root: str | None = None
 
     def checked(self) -> "PickFilters":
         for name, value in vars(self).items():
@@ -29,10 +39,11 @@ class PickFilters:
                 within(name, value, 0, 1 if "delta" in name else 10**9)
         for name, low, high in (("days", self.min_days, self.max_days), ("delta", self.min_delta, self.max_delta)):
             if low is not None and high is not None and low > high:
-                raise UsageError(f"--min-{name} {low:g} is above --max-{name} {high:g}.", "Swap the two.")
+                raise UsageError(f"`min_{name}={low:g}` is above `max_{name}={high:g}`.", "Swap the two.")
         return replace(self, side=self.side and one_of("side", self.side, ("buy", "sell")))
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
+        """The rows within the limits."""
         for column, limit in (
             ("volume", self.min_volume),
             ("open_interest", self.min_open_interest),
@@ -56,4 +67,5 @@ class PickFilters:
             *(value >= limit for value, limit in lower if limit),
             *(value <= limit for value, limit in upper if limit is not None),
             pl.col("side") == self.side if self.side else pl.lit(True),
+            pl.col("root").cast(pl.String) == self.root.upper() if self.root else pl.lit(True),
         )

@@ -4,72 +4,116 @@ A quote's fair vol comes from the other quotes of its expiry, and never from its
 is drawn through their gaps to the model, or through their vols where that predicts them better.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.analysis.bias import usual_bias
-from volcli.core.units import POINTS, SHARES_PER_CONTRACT, Floats
-from volcli.features.history import Past
-from volcli.market.pricing import european_options
-from volcli.market.quotes import values_of
-from volcli.market.snapshot import with_noise
-from volcli.models.mlp.model import Mlp
+from volcli.core.errors import FitError
+from volcli.core.units import POINTS, Floats
+from volcli.features.history import History
+from volcli.market.pricing import cent_of, european_options
+from volcli.market.quotes import IS_CALL
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.market.venue import Venue
+from volcli.models.grid import SURFACE, Residuals, spot_moneyness, wing
+from volcli.models.mlp.model import DAYS_RECALLED, FittedMlp
 
 LEAST_SCORE = 3.0
-"""Error bars by which an edge must clear zero."""
+"""The number of error bars by which an edge must clear zero."""
 _LEAST_QUOTES = 6
 _NEIGHBOURS = 9
 _METHOD_ERROR = 1.2e-3
-"""As a share of the vol: what the forward and the early-exercise premium may be off by."""
+"""The share of a vol that a well-known forward and the early-exercise premium may be off by."""
 _NINETY_PERCENT = 1.645
-_LEAST_MONEY = 0.1
+_LEAST_EDGE_IN_CENTS = 0.1
+_FOLDS = 3
+_BIAS_WIDTHS, _BIAS_PRIOR_QUOTES, _LARGEST_LOG_ERROR = (0.25, 0.3), 5, 0.3
+_MODEL_COLUMNS = ("model_iv", "model_low", "model_high", "usual_bias")
 
 
-def judge_days(quotes: pl.DataFrame, model: Mlp | None, past: Past, threads: int) -> pl.DataFrame:
-    """Whole days of kept quotes, each with its verdict."""
-    quotes = with_noise(quotes, past.dataset.venue.on_futures, threads)
-    if model:
-        predicted, record = model.predict_with_record(past, quotes, threads)
-        quotes = quotes.hstack(predicted)
-        quotes = quotes.with_columns(usual_bias=usual_bias(quotes, record))
-    return _judge(quotes, threads)
+def quotes_to_judge(snapshot: Snapshot) -> pl.DataFrame:
+    """The snapshot's quotes with what its carry says of them: `forward_error`, and the `implied_spot`."""
+    carry = snapshot.carry
+    errors = np.interp(snapshot.column("tau"), carry.taus, carry.forward_errors)
+    return snapshot.quotes.with_columns(forward_error=errors, implied_spot=carry.spot)
 
 
-def judge_alone(quotes: pl.DataFrame, on_futures: bool, threads: int) -> pl.DataFrame:
-    """A day's quotes, each with its verdict against that day's own surface."""
-    return _judge(with_noise(quotes, on_futures, threads), threads)
+def with_network_vols(quotes: pl.DataFrame, network: FittedMlp, history: History, threads: int) -> pl.DataFrame:
+    """Days of quotes with the network's vols, intervals and usual bias.
+
+    These are null in an expiry that lies mostly beyond the contracts that it was trained on.
+    """
+    predicted, record = network.predict_with_record(history, quotes, threads)
+    quotes = quotes.hstack(predicted.drop("baseline_iv"))
+    is_known = pl.col("outside").eq_missing("contract").mean().over("date", "expiry", "root") <= 0.5
+    return quotes.with_columns(usual_bias=_usual_bias(quotes, record)).with_columns(
+        pl.when(is_known).then(pl.col(_MODEL_COLUMNS))
+    )
 
 
-def _judge(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
-    """For days of quotes with `noise`, and `model_iv` and `usual_bias` where there is a model.
+def with_held_out_vols(snapshot: Snapshot, calibrate: Callable[[Snapshot], Surface]) -> pl.DataFrame:
+    """The snapshot's quotes, each with its vol on a surface that was calibrated without it and every third quote."""
+    k, tau = snapshot.column("k"), snapshot.column("tau")
+    vols, folds = np.full(len(k), np.nan), np.arange(len(k)) % _FOLDS
+    if len(k) < _LEAST_QUOTES:
+        raise FitError(f"There are only {len(k)} quotes on {snapshot.date}.", "Choose a fuller day.")
+    for held in (folds == fold for fold in range(_FOLDS)):
+        vols[held] = calibrate(snapshot.showing(~held)).iv(k[held], tau[held])
+    model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
+    return quotes_to_judge(snapshot).with_columns(model_iv=model_iv, usual_bias=0.0)
 
-    Adds the fair vol and price with their intervals; the gap to the model as `day_move`, `usual_bias` and `left`;
+
+def judge(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFrame:
+    """Whole days of quotes, with or without a model's vols, each with its verdict.
+
+    It adds the fair vol and price with their intervals; the gap to the model as `day_move`, `usual_bias` and `left`;
     and the `side`, `edge` (all four in vol points), `edge_money`, `score` and `is_pick`.
     """
-    has_model = "model_iv" in quotes
     quotes = quotes.sort("date", "expiry", "root", "k", maintain_order=True).with_columns(
-        smile=pl.struct("date", "expiry", "root").rle_id()
+        *(pl.lit(None, pl.Float64).alias(name) for name in _MODEL_COLUMNS if name not in quotes),
+        smile=pl.struct("date", "expiry", "root").rle_id(),
     )
-    vols = quotes["iv"].to_numpy()
-    fit = _leave_each_out(quotes, np.ones(len(vols)), threads)
-    if has_model:
-        guided = _leave_each_out(quotes, (quotes["model_iv"] + quotes["usual_bias"]).to_numpy(), threads)
+    fit = _leave_each_out(quotes, np.ones(len(quotes)), threads)
+    if quotes["model_iv"].count():
+        guide = pl.col("model_iv") + pl.col("usual_bias")
+        base = quotes.select(pl.when(guide.null_count().over("smile") == 0).then(guide).otherwise(1.0)).to_series()
+        guided = _leave_each_out(quotes, base.to_numpy(), threads)
         fit = guided.select(
             pl.when(pl.col("loss") < fit["loss"]).then(pl.col(name)).otherwise(fit[name]) for name in fit.columns
         )
-    else:
-        quotes = quotes.with_columns(
-            pl.lit(None, pl.Float64).alias(name) for name in ("model_iv", "model_low", "model_high", "usual_bias")
-        )
-    return _with_edges(_with_error_bars(quotes.hstack(fit.drop("loss"))), threads)
+    return _with_edges(_with_error_bars(quotes.hstack(fit.drop("loss")), venue), venue, threads).drop("implied_spot")
+
+
+def best_first(judged: pl.DataFrame) -> pl.DataFrame:
+    """Each day's picks, by score."""
+    return judged.filter("is_pick").sort("date", "score", descending=[False, True], maintain_order=True)
+
+
+def _usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:
+    """Market less model at each quote's place on the surface, on average over the `record` of the days before it."""
+
+    def places(rows: pl.DataFrame) -> tuple[Floats, Floats]:
+        tau = rows["tau"].to_numpy()
+        return wing(spot_moneyness(rows), tau), np.log(tau)
+
+    errors = (record["iv"] / record["model_iv"]).log().clip(-_LARGEST_LOG_ERROR, _LARGEST_LOG_ERROR).to_numpy()
+    days, day = np.unique(record["date"].to_numpy(), return_inverse=True)
+    so_far = np.cumsum(SURFACE.binned(*places(record), errors, 1.0, day + 1, len(days) + 1), axis=1)
+    ends, position = np.unique(np.searchsorted(days, quotes["date"].to_numpy()), return_inverse=True)
+    recent = so_far[:, ends] - so_far[:, np.maximum(ends - DAYS_RECALLED, 0)]
+    bias, _ = Residuals.of(recent, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES).at(SURFACE.reader(*places(quotes), position))
+    return quotes["model_iv"].to_numpy() * np.expm1(bias)
 
 
 def _leave_each_out(quotes: pl.DataFrame, base: Floats, threads: int) -> pl.DataFrame:
+    """Each quote's fair vol, from a curve through the ratios of its expiry's other quotes to `base`."""
     vols, noise = quotes["iv"].to_numpy(), quotes["noise"].to_numpy()
     # The expiry's lowest vol sets the scale: unlike the one at the money, a single rich quote cannot move it.
     scale = pl.col("iv").min().over("smile") * pl.col("tau").sqrt()
-    wings = values_of(quotes, (pl.col("k") / (1.3 * scale)).arcsinh())
+    wings = quotes.select((pl.col("k") / (1.3 * scale)).arcsinh()).to_series().to_numpy()
     sizes = quotes["smile"].rle().struct.field("len").to_numpy()
     smoothed = _core.smooth_smiles(sizes, wings, np.log(vols / base), noise / vols, threads)
     expected, error, scatter = smoothed.reshape(-1, 3).T
@@ -85,7 +129,7 @@ def _leave_each_out(quotes: pl.DataFrame, base: Floats, threads: int) -> pl.Data
     return fit.with_columns(pl.mean("loss").over(quotes["smile"]))
 
 
-def _with_error_bars(quotes: pl.DataFrame) -> pl.DataFrame:
+def _with_error_bars(quotes: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     miss, noise = (pl.col("iv") - pl.col("fair_iv")).abs(), pl.col("noise")
     # A few quotes can agree by chance, so no expiry counts as tidier than the day's typical one.
     scatter = pl.max_horizontal("scatter", pl.median("scatter").over("date"))
@@ -96,6 +140,10 @@ def _with_error_bars(quotes: pl.DataFrame) -> pl.DataFrame:
     error = (curve**2 + pl.max_horizontal(nearby, own_noise) ** 2 + (_METHOD_ERROR * pl.col("iv")) ** 2).sqrt()
     # The outermost quotes have neighbours on one side only, and a wing can turn where no curve foresees it.
     error *= pl.when(pl.col("smile").is_first_distinct() | pl.col("smile").is_last_distinct()).then(3).otherwise(1)
+    # What the carry cannot tell: the vol that the forward's own error is worth at this quote.
+    underlying = pl.col("forward" if venue.on_futures else "spot")
+    carry = pl.col("delta") * underlying * pl.col("forward_error") / (POINTS * pl.col("vega").clip(1e-12))
+    error = (error**2 + carry**2).sqrt()
     judged = (pl.len().over("smile") >= _LEAST_QUOTES) & pl.col("fair_iv").is_between(
         pl.col("iv") / 10, pl.col("iv") * 10
     )
@@ -104,17 +152,20 @@ def _with_error_bars(quotes: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _with_edges(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
+def _with_edges(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFrame:
     fair, error, iv = pl.col("fair_iv"), pl.col("error"), pl.col("iv")
     quotes = quotes.with_columns(
         fair_low=(fair - _NINETY_PERCENT * error).clip(0), fair_high=fair + _NINETY_PERCENT * error
     )
     options = european_options(quotes)
     at_mid, *at_fair = options.prices(quotes.select("iv", "fair_iv", "fair_low", "fair_high").to_numpy().T, threads)
-    # In proportion to the mid, which carries over any early-exercise premium.
-    mid = quotes["mid"].fill_null(pl.Series(at_mid)).to_numpy()
+    mid, floor = quotes["mid"].fill_null(pl.Series(at_mid)).to_numpy(), np.zeros(len(quotes))
+    if venue.is_american:
+        gain = pl.col("forward" if venue.on_futures else "implied_spot") - pl.col("strike")
+        floor = quotes.select(pl.when(IS_CALL).then(gain).otherwise(-gain)).to_series().to_numpy()
+    # In proportion to the mid, which carries over any early-exercise premium, and never under exercise value.
     prices = {
-        name: pl.Series(mid * price / np.maximum(at_mid, 1e-300)).fill_nan(None)
+        name: pl.Series(np.maximum(mid * price / np.maximum(at_mid, 1e-300), floor)).fill_nan(None)
         for name, price in zip(("fair_price", "price_low", "price_high"), at_fair, strict=True)
     }
     sells = iv > fair
@@ -124,24 +175,15 @@ def _with_edges(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
         .then(pl.col("bid").fill_null(pl.Series(mid)) - pl.col("fair_price"))
         .otherwise(pl.col("fair_price") - pl.col("ask").fill_null(pl.Series(mid)))
     )
-    return (
-        quotes.with_columns(**prices)
-        .with_columns(
-            side=pl.when(sells).then(pl.lit("sell")).when(~sells).then(pl.lit("buy")),
-            gap=POINTS * (iv - pl.col("model_iv")),
-            day_move=POINTS * (fair - pl.col("model_iv") - pl.col("usual_bias")),
-            usual_bias=POINTS * pl.col("usual_bias"),
-            left=POINTS * (iv - fair),
-            edge=POINTS * edge,
-            edge_money=SHARES_PER_CONTRACT * money,
-            score=edge / error,
-            error=POINTS * error,
-        )
-        .with_columns(
-            is_pick=((pl.col("score") >= LEAST_SCORE) & (pl.col("edge_money") >= _LEAST_MONEY)).fill_null(False)
-        )
+    return quotes.with_columns(**prices).with_columns(
+        side=pl.when(sells).then(pl.lit("sell")).when(~sells).then(pl.lit("buy")),
+        gap=POINTS * (iv - pl.col("model_iv")),
+        day_move=POINTS * (fair - pl.col("model_iv") - pl.col("usual_bias")),
+        usual_bias=POINTS * pl.col("usual_bias"),
+        left=POINTS * (iv - fair),
+        edge=POINTS * edge,
+        edge_money=pl.col("multiplier").fill_null(1) * money,
+        score=edge / error,
+        error=POINTS * error,
+        is_pick=((edge / error >= LEAST_SCORE) & (money >= _LEAST_EDGE_IN_CENTS * cent_of(venue))).fill_null(False),
     )
-
-
-def best_first(judged: pl.DataFrame) -> pl.DataFrame:
-    return judged.filter("is_pick").sort("date", "score", descending=[False, True], maintain_order=True)

@@ -33,17 +33,19 @@ _CELL_SCHEMA = {"term": int, "rank": int, "quotes": pl.UInt32, "squares": float,
 
 @dataclass(frozen=True)
 class Score:
+    """One model's errors in a comparison."""
+
     rmse: float | None
     mae: float | None
     quotes: int
     failed_days: int
-    """These are left out of its errors, which flatters it."""
+    """The days that it could not fit. They are left out of its errors, which flatters it."""
     failed_expiries: int
     calendar_days: int
     butterfly_days: int
     """Days on which its surface allows that arbitrage."""
     seconds_per_day: float | None
-    """On one core."""
+    """The time of one fit, on one core."""
     worst_day: dt.date | None
     worst_rmse: float | None
 
@@ -56,6 +58,8 @@ def places_of(quotes: pl.DataFrame) -> pl.DataFrame:
 
 @dataclass
 class Tally:
+    """One model's errors so far."""
+
     model: str
     worst: pl.DataFrame | None = None
     """The quotes of the worst day so far."""
@@ -64,7 +68,7 @@ class Tally:
     _cells: list[pl.DataFrame] = field(default_factory=lambda: [pl.DataFrame(schema=_CELL_SCHEMA)])
 
     def add(self, row: dict[str, Any], table: pl.DataFrame | None) -> None:
-        """`table` has the day's quotes with `model_iv`, `scored` and their places, or is None if the fit failed."""
+        """Adds a day. `table` has its quotes with `model_iv`, `scored` and places, or is None if the fit failed."""
         row = row | {"model": self.model, "failed": table is None}
         if table is not None and len(scored := table.filter("scored")):
             sums = scored.group_by("term", "rank").agg(

@@ -7,41 +7,49 @@ import numpy as np
 import polars as pl
 
 from volcli.core.checks import within
-from volcli.core.units import DAYS_PER_YEAR, SHARES_PER_CONTRACT
-from volcli.features.stock_splits import leaps
-from volcli.market.pricing import european_options, with_greeks
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.features.stock_splits import jumps
+from volcli.market.pricing import cent_of, european_options, with_greeks
 from volcli.market.quotes import CONTRACT, QUOTE_KEY, SLICE_KEY, values_of
-from volcli.market.venue import last_sessions, sessions
+from volcli.market.venue import Venue, last_sessions
 from volcli.store.datasets import Dataset
 
 ADVERSE_VOL = 0.25
-"""Without a sound quote to close on, the vol is taken to have moved by this share against the position."""
-ASSUMED_HALF_SPREAD = (0.025, 0.02)
-"""For quotes with only a mid: an amount, and a share of the price."""
-_WIDEST_PENNY_SPREAD = 0.101
-"""A spread above both this and the mid is no price."""
+"""The share by which the vol is taken to have moved against a position that has no sound quote to close on."""
+ASSUMED_HALF_SPREAD = (2.5, 0.02)
+"""Half the spread of a quote with only a mid: a number of the venue's cents, plus a share of the price."""
+_WIDEST_PENNY_SPREAD = 10.1
+"""The cents of spread beyond which a quote is no price, if its spread is also wider than its mid."""
+_FEE_IN_CENTS = 0.65
+"""The default fee for each unit of the underlying, which is $0.65 for a contract of 100 shares."""
 _LONGEST_WAIT = dt.timedelta(days=7)
 _SIGN = pl.when(pl.col("side") == "buy").then(1).otherwise(-1)
 
 
 @dataclass(frozen=True)
 class Rules:
+    """How a backtest trades."""
+
     hold: int = 5
     """Days with quotes from entry to exit. A position is closed on its last such day before expiry at the latest."""
-    fee: float = 0.65
-    """For a contract, each way."""
+    fee: float | None = None
+    """The fee for a contract, each way. By default 0.65 for a US one, and in proportion to tick and size for others."""
     hedge_cost: float = 0.5
-    """In basis points of the underlying traded."""
+    """The cost of hedging, in basis points of the underlying traded."""
 
     def checked(self) -> "Rules":
         within("hold", self.hold, 1, 250)
-        within("fee", self.fee, 0, 1000)
+        within("fee", self.fee or 0, 0, 10**6)
         within("hedge_cost", self.hedge_cost, 0, 1000)
         return self
 
+    def fee_for(self, venue: Venue, multiplier: pl.Expr) -> pl.Expr:
+        """The fee for one contract, each way."""
+        return pl.lit(self.fee) if self.fee is not None else (_FEE_IN_CENTS * cent_of(venue) * multiplier).round(10)
+
 
 def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame:
-    """Each signal, a kept quote with a `side`, with its `outcome` and its `profit` for one contract.
+    """Each signal, a kept quote with a `side` and a `multiplier`, with its `outcome` and its `profit` for one contract.
 
     The outcome is `closed`, `settled` for want of a quote to close on, or `unfilled` for want of one to open on.
     Where the data ends first, it is `too_late` to open, or `cut_short`, with an `open_profit` in place of a `profit`.
@@ -55,7 +63,7 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
         .join(dataset.days.select("date", "spot"), on="date", maintain_order="left")
     )
     dates, end = days["date"].to_numpy(), days["date"][-1]
-    calendar = sessions(dataset.venue.calendar, days["date"][0], max([end, *signals["expiry"].unique()]))
+    calendar = dataset.venue.sessions(days["date"][0], max([end, *signals["expiry"].unique()]))
     settles = last_sessions(signals["expiry"].to_numpy(), calendar)
     last_before_expiry = pl.Series(np.searchsorted(dates, settles) - 1)
     plans = signals.with_row_index("trade").join(days.select("date", "step"), on="date", maintain_order="left")
@@ -65,7 +73,7 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
     is_held = pl.col("closes") > pl.col("opens")
     is_split = is_held & _spans_a_split(plans, days, dataset)
     held = plans.filter(is_held & ~is_split)
-    results = _results(_path(held, days, dataset), rules) if len(held) else _RESULT.to_frame()
+    results = _results(_path(held, days, dataset), dataset.venue, rules) if len(held) else _RESULT.to_frame()
     table = plans.join(results, on="trade", how="left", maintain_order="left")
     lives_on = pl.Series(np.busday_count(end + dt.timedelta(days=1), settles, busdaycal=calendar) > 0)
     unfinished = (pl.col("opens") + rules.hold >= len(days)) & lives_on
@@ -85,8 +93,8 @@ def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame
 
 def _spans_a_split(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.Expr:
     spanned = days.filter(pl.col("step").is_between(pl.lit(plans["step"]).min(), pl.lit(plans["closes"]).max()))["date"]
-    found = leaps(dataset, spanned[0], spanned[-1]) if len(spanned) else []
-    steps = days.filter(pl.col("date").is_in([leap.after for leap in found if leap.is_split]))["step"]
+    found = jumps(dataset, spanned[0], spanned[-1]) if len(spanned) else []
+    steps = days.filter(pl.col("date").is_in([jump.after for jump in found if jump.is_split]))["step"]
     return pl.any_horizontal(False, *((pl.col("step") < step) & (pl.col("closes") >= step) for step in steps))
 
 
@@ -103,6 +111,7 @@ def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataF
         "side",
         *CONTRACT,
         "rate",
+        multiplier=pl.col("multiplier").fill_null(1),
         signalled="date",
         signal_iv="iv",
         signal_tau="tau",
@@ -119,7 +128,7 @@ def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataF
         dataset.expiries(first, last).select(*SLICE_KEY, "forward"), on=SLICE_KEY, how="left", maintain_order="left"
     )
     if dataset.settings.prices == "mid":
-        half = ASSUMED_HALF_SPREAD[0] + ASSUMED_HALF_SPREAD[1] * pl.col("mid")
+        half = ASSUMED_HALF_SPREAD[0] * cent_of(dataset.venue) + ASSUMED_HALF_SPREAD[1] * pl.col("mid")
         path = path.with_columns(bid=(pl.col("mid") - half).clip(0), ask=pl.col("mid") + half)
     tau = (pl.col("signal_tau") - (pl.col("date") - pl.col("signalled")).dt.total_days() / DAYS_PER_YEAR).clip(1e-4)
     path = path.with_columns(
@@ -128,25 +137,30 @@ def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataF
         vol=pl.col("iv").forward_fill().over("trade").fill_null(pl.col("signal_iv")),
     )
     path = path.with_columns(pl.col("forward").fill_null(pl.col("spot") * (pl.col("growth") * pl.col("tau")).exp()))
+    if dataset.venue.on_futures:
+        # The hedge, and what exercise delivers, is the expiry's own future.
+        path = path.with_columns(spot="forward")
     return with_greeks(path, "vol")
 
 
-def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
+def _results(path: pl.DataFrame, venue: Venue, rules: Rules) -> pl.DataFrame:
+    """A row for each trade that could be opened, with its money for one contract."""
+    size, widest = pl.col("multiplier"), _WIDEST_PENNY_SPREAD * cent_of(venue)
     bid, ask, buys = pl.col("bid"), pl.col("ask"), pl.col("side") == "buy"
     options = european_options(path)
     adverse = pl.Series(options.prices(values_of(path, pl.col("vol") * (1 - _SIGN * ADVERSE_VOL))))
     path = path.with_columns(
         sound=(
-            (ask > 0) & (bid >= 0) & (ask - bid).is_between(0, pl.max_horizontal((ask + bid) / 2, _WIDEST_PENNY_SPREAD))
+            (ask > 0) & (bid >= 0) & (ask - bid).is_between(0, pl.max_horizontal((ask + bid) / 2, widest))
         ).fill_null(False),
         adverse=adverse,
         intrinsic=replace(options, forward=path["spot"].to_numpy(), tau=0).prices(0),
     )
     # Shares are financed and earn dividends, so a hedge gains what the expiry's forward does.
     shares = -_SIGN * pl.col("delta")
-    held = shares * (pl.int_range(pl.len()) < pl.len() - 1)
+    held = pl.when(pl.int_range(pl.len()) < pl.len() - 1).then(shares).otherwise(0)
     trades = path.group_by("trade", maintain_order=True).agg(
-        pl.first("side"),
+        pl.first("side", "multiplier"),
         filled=(pl.col("sound") & (buys | (bid > 0)) & (pl.col("date") - pl.col("signalled") <= _LONGEST_WAIT)).first(),
         sound=pl.last("sound"),
         entry_date=pl.first("date"),
@@ -168,11 +182,9 @@ def _results(path: pl.DataFrame, rules: Rules) -> pl.DataFrame:
     trades = trades.filter("filled").with_columns(
         outcome=pl.when("sound").then(pl.lit("closed")).otherwise(pl.lit("settled")),
         exit_price=pl.when("sound").then("quoted_exit").otherwise(worst),
-        spread_cost=SHARES_PER_CONTRACT * (pl.col("entry_spread") + pl.col("last_spread")) / 2,
-        hedge=SHARES_PER_CONTRACT * pl.col("hedge"),
-        fees=2 * rules.fee + SHARES_PER_CONTRACT * pl.col("turnover") * rules.hedge_cost / 1e4,
+        spread_cost=size * (pl.col("entry_spread") + pl.col("last_spread")) / 2,
+        hedge=size * pl.col("hedge"),
+        fees=2 * rules.fee_for(venue, size) + size * pl.col("turnover") * rules.hedge_cost / 1e4,
     )
-    profit = (
-        SHARES_PER_CONTRACT * _SIGN * (pl.col("exit_price") - pl.col("entry_price")) + pl.col("hedge") - pl.col("fees")
-    )
+    profit = size * _SIGN * (pl.col("exit_price") - pl.col("entry_price")) + pl.col("hedge") - pl.col("fees")
     return trades.with_columns(profit=profit).select(_RESULT.names())

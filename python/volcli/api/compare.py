@@ -1,9 +1,9 @@
-"""A fair contest: every model is scored on the same hidden quotes."""
+"""`compare`: a fair contest, in which every model is scored on the same hidden quotes."""
 
 import datetime as dt
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -15,20 +15,22 @@ from volcli.analysis.hiding import HIDING
 from volcli.analysis.tally import Score, Tally, places_of
 from volcli.api.data import open_dataset
 from volcli.api.fit import calibrated
-from volcli.api.models import LEARNERS, MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.retraining import periods, stretches
 from volcli.core import defaults
-from volcli.core.checks import DateLike, as_names, date_range, one_of
+from volcli.core.checks import DateLike, date_range, one_of
 from volcli.core.errors import DataError, FitError
 from volcli.core.machine import thread_count
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import Past
+from volcli.features.history import History, StaleSeries
 from volcli.market.snapshot import Snapshot
-from volcli.models.interface import History, Model, ModelOptions
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.heston import Heston, HestonSlices
+from volcli.models.protocol import Model
+from volcli.models.registry import ModelLike, ModelOptions, models_for
 from volcli.store.datasets import Dataset
+from volcli.store.series import history_of
 from volcli.studies.heston_reading import Reading, read_heston
+from volcli.training.retraining import Trained, Trainer, periods, yearly_window
 
 _SCORED_SHARE = 0.2
 _DAYS_AT_ONCE = 16
@@ -36,6 +38,8 @@ _DAYS_AT_ONCE = 16
 
 @dataclass(frozen=True)
 class Comparison(FromData):
+    """Each model's errors, in vol points."""
+
     hide: str
     first: dt.date
     last: dt.date
@@ -43,9 +47,9 @@ class Comparison(FromData):
     models: dict[str, Score]
     by_maturity: pl.DataFrame
     by_moneyness: pl.DataFrame
-    """By rank among the strikes of an expiry, from 1 for the lowest."""
+    """The errors by rank among the strikes of an expiry, from 1 for the lowest."""
     heston_reading: Reading | None
-    notes: list[str]
+    notes: list[Note]
     table: pl.DataFrame = unlisted()
     """Each model's errors on each day."""
     worst: dict[str, pl.DataFrame] = unlisted()
@@ -53,7 +57,7 @@ class Comparison(FromData):
 
 
 def compare(
-    models: Sequence[str] | None = None,
+    models: Sequence[ModelLike] | ModelLike | None = None,
     options: ModelOptions | None = None,
     *,
     hide: str = defaults.COMPARE_HIDE,
@@ -64,81 +68,90 @@ def compare(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Comparison:
-    """Without `first`, the last fifth of the days is scored. Models that learn do so from earlier days:
-    `yearly` from the four years before, or `once` from all those before the first day scored."""
-    asked = as_names(models or defaults.COMPARE_MODELS)
-    names = list(dict.fromkeys(one_of("models", name, MODELS) for name in asked))
+    """Scores models, by name, class or instance, on the same hidden quotes: by default, of the last fifth of the days.
+
+    Those that learn do so from earlier days: `yearly` from the four years before, or `once` from all before the first.
+    """
     hide, retrain = one_of("hide", hide, HIDING), one_of("retrain", retrain, ("yearly", "once"))
-    options, threads, dataset = options_for(names, options), thread_count(threads), open_dataset(data, watch)
-    dates = dataset.dates(*dataset.span(*date_range(first, last)))
+    threads, seed = thread_count(threads), options.seed if options else 0
+    entrants = _entrants(models or defaults.COMPARE_MODELS, options, threads, watch)
+    dataset = open_dataset(data, watch)
+    history, dates = history_of(dataset), dataset.dates(*dataset.span(*date_range(first, last)))
     dates = dates[int((1 - _SCORED_SHARE) * len(dates)) :] if first is None else dates
-    tallies, notes, done = {name: Tally(name) for name in names}, [], 0
+    spans = periods(history, dates[0], dates[-1], "year") if retrain == "yearly" else [(dates[0], dates[-1])]
+    trainer, tallies = Trainer(history, "fit", threads, watch), {name: Tally(name) for name in entrants}
+    notes, done = [], 0
     with ThreadPoolExecutor(threads) as pool:
-        for history, start, end in _histories(dataset, dates[0], dates[-1], retrain, "mlp" in names):
+        for start, end in spans:
+            cutoff, since = yearly_window(history, start) if retrain == "yearly" else (start, None)
             trained = {}
             for name in list(tallies):
                 try:
-                    trained[name] = MODELS[name](history, options, threads if name in LEARNERS else 1, watch)
+                    trained[name] = trainer.for_day(entrants[name], cutoff, start, since)
                 except DataError as error:
                     if models:
                         raise
                     del tallies[name]
-                    notes.append(f"Left out: {error.cause}")
-            days = dataset.snapshots(start, end)
+                    notes.append(Note(f"Left out: {error.cause}", "model left out", model=name))
+            days = history.snapshots(start, end)
             while batch := list(islice(days, _DAYS_AT_ONCE)):
-                for results in pool.map(partial(_contest, trained, hide, options.seed), batch):
+                for results in pool.map(partial(_contest, trained, hide, seed), batch):
                     for name, result in results.items():
                         tallies[name].add(*result)
                     watch.report("Fitting days", done := done + 1, len(dates))
-    return _conclude(dataset, dates, hide, tallies, notes)
+    return _conclude(dataset, history, dates, hide, {name: entrants[name] for name in tallies}, tallies, notes)
 
 
-def _histories(
-    dataset: Dataset, first: dt.date, last: dt.date, retrain: str, reads_series: bool
-) -> Iterator[tuple[History, dt.date, dt.date]]:
-    """Each span of days, with what its models may learn from."""
-    for start, end in periods(dataset, first, last, "year") if retrain == "yearly" else [(first, last)]:
-        history = (
-            history_for(dataset, start, start)
-            if retrain == "yearly"
-            else History(dataset, dt.date.min, start - dt.timedelta(days=1), start)
-        )
-        for span in stretches(Past(dataset), TrainSpec(), start, start, end) if reads_series else [(start, end)]:
-            yield replace(history, used_on=span[0]), *span
+def _entrants(
+    wanted: Sequence[ModelLike] | ModelLike, options: ModelOptions | None, threads: int, watch: Watch
+) -> dict[str, Model]:
+    """The models by name, with a number after a name that is taken. Days share the cores, so only training has all."""
+    listed = list(wanted) if isinstance(wanted, Sequence) and not isinstance(wanted, str) else [wanted]
+    listed = [model for position, model in enumerate(listed) if model not in listed[:position]]
+    entrants: dict[str, Model] = {}
+    for alone, shared in zip(*(models_for(listed, options, cores, watch) for cores in (1, threads)), strict=True):
+        model = shared if shared.learns else alone
+        if namesakes := sum(other.name == model.name for other in entrants.values()):
+            entrants[f"{model.name} {namesakes + 1}"] = model
+        else:
+            entrants[model.name] = model
+    return entrants
 
 
 def _contest(
-    models: dict[str, Model], hide: str, seed: int, day: Snapshot
+    models: dict[str, Trained], hide: str, seed: int, day: Snapshot
 ) -> dict[str, tuple[dict[str, Any], pl.DataFrame | None]]:
     """For each model, what `Tally.add` takes."""
     places = places_of(day.quotes)
 
-    def attempt(name: str) -> tuple[dict[str, Any], pl.DataFrame | None]:
+    def attempt(model: Trained) -> tuple[dict[str, Any], pl.DataFrame | None]:
         try:
-            surface, table, seconds = calibrated(models[name], name, day, hide, seed)
-        except FitError:
+            surface, table, seconds = calibrated(model, day, hide, seed)
+        except (FitError, StaleSeries):
             return {"date": day.date}, None
         row = {"date": day.date, "seconds": seconds, "failed_expiries": len(surface.parameters.get("failed", ()))}
         return row | vars(check_surface(surface, day)), table.hstack(places)
 
-    return {name: attempt(name) for name in models}
+    return {name: attempt(model) for name, model in models.items()}
 
 
 def _conclude(
-    dataset: Dataset, dates: list[dt.date], hide: str, tallies: dict[str, Tally], notes: list[str]
+    dataset: Dataset,
+    history: History,
+    dates: list[dt.date],
+    hide: str,
+    models: dict[str, Model],
+    tallies: dict[str, Tally],
+    notes: list[Note],
 ) -> Comparison:
     scores = {name: tally.score() for name, tally in tallies.items()}
-    notes = notes + [
-        f"{name} failed on {score.failed_days:,} of {len(dates):,} days, which are left out of its errors."
-        for name, score in scores.items()
-        if score.failed_days
-    ]
-    if "mlp" in tallies:
-        notes.append("mlp reads none of the day's quotes, whatever is hidden.")
-    if "nowcast" in tallies and hide != "none":
-        notes.append("nowcast also reads the whole of the previous day.")
-    with_heston = any(name.startswith("heston") for name in tallies)
-    reading = read_heston(Past(dataset), dataset.snapshot(dates[-1])) if with_heston else None
+    for name, score in scores.items():
+        if score.failed_days:
+            words = f"{name} failed on {score.failed_days:,} of {len(dates):,} days, which are left out of its errors."
+            notes.append(Note(words, "failed days", model=name, days=score.failed_days))
+    notes += [Note(f"{name} {model.caveat}.", "caveat", model=name) for name, model in models.items() if model.caveat]
+    with_heston = any(isinstance(model, Heston | HestonSlices) for model in models.values())
+    reading = read_heston(history, dataset.snapshot(dates[-1])) if with_heston else None
     return Comparison(
         **origin(dataset),
         hide=hide,

@@ -1,4 +1,4 @@
-"""The correlation map."""
+"""`correlate`: the correlation map."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -12,17 +12,20 @@ from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, within
 from volcli.core.errors import DataError
+from volcli.core.notes import Note
 from volcli.core.units import Floats
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import Past
+from volcli.store.series import history_of
 
 
 class TooFewDays(DataError):
-    """There are fewer days than the window."""
+    """A history with fewer days than the window."""
 
 
 @dataclass(frozen=True)
 class Map:
+    """The correlations over the window that ends on a date."""
+
     date: dt.date
     tightness: float
     matrix: Floats
@@ -30,6 +33,8 @@ class Map:
 
 @dataclass(frozen=True)
 class Correlations(FromData):
+    """The map on a date, and those of the months before."""
+
     date: dt.date
     window: int
     features: tuple[str, ...]
@@ -38,7 +43,7 @@ class Correlations(FromData):
     """The mean absolute correlation between different features."""
     months: list[Map]
     """The map on each month's last day, up to `date`."""
-    notes: list[str]
+    notes: list[Note]
     table: pl.DataFrame = unlisted()
     """Each day's features and tightness."""
 
@@ -54,13 +59,13 @@ def correlate(
     """Correlations of the eight daily features over the `window` days with quotes that end on the date."""
     within("window", window, 5, 1000)
     dataset = open_dataset(data, watch)
-    past, (start, day) = Past(dataset), date_range(first, resolve_day(dataset, date))
+    history, (start, day) = history_of(dataset), date_range(first, resolve_day(dataset, date))
     watch.report("Measuring each day's surface")
-    features = daily_features(past, past.days_before(start, window - 1), day)
+    features = daily_features(history, history.days_before(start, window - 1), day)
     if len(features) < window:
         raise TooFewDays(
             f"A map needs {window} days of features, and there are {len(features)} up to {day}.",
-            "Choose a later date, or a shorter --window.",
+            "Choose a later date, or a shorter `window`.",
         )
     matrices = rolling_correlations(features.select(FEATURES).to_numpy(), window)
     tight, dates = tightness(matrices), features["date"][window - 1 :]

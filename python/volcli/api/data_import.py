@@ -9,7 +9,7 @@ from volcli.core.checks import check_seed, user_path
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.stock_splits import leap_notes
+from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import ImportReport
 from volcli.ingest.files.sources import Source
@@ -36,7 +36,7 @@ def import_chains(
     report = importer.import_chains(source, options or ImportOptions(), thread_count(threads), watch)
     if report.symbols > 1 or report.unchanged_days == report.days:
         return report
-    splits = leap_notes(Dataset(report.dataset, report.symbol), report.first, report.last)
+    splits = split_notes(Dataset(report.dataset, report.symbol), report.first, report.last)
     return replace(report, assumptions=[*report.assumptions, *map(Note, splits)])
 
 

@@ -10,7 +10,7 @@ from volcli.api.data import open_whole
 from volcli.api.result import FromData
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.stock_splits import leap_notes
+from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.reasons import count_dropped
 from volcli.market.filters import Settings
 from volcli.market.venue import Venue
@@ -94,7 +94,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
         years=pl.DataFrame([in_year(number) for number in range(first_year, last_year + 1)]),
         gaps=gaps.drop("index"),
         underlyings=_underlyings(catalogue, usable),
-        assumptions=[*catalogue.notes, *map(Note, leap_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
+        assumptions=[*catalogue.notes, *map(Note, split_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
     )
 
 

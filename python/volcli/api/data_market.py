@@ -9,11 +9,11 @@ from volcli.core.checks import as_names, one_of, within
 from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.state import CLASSIC_SERIES
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.series import read_series
 from volcli.market.series import TIMINGS
+from volcli.models.mlp.classic import CLASSIC_SERIES
 from volcli.store.home import checked_name, scratch_folder
 from volcli.store.series import check_same_series, load_series, update_series
 

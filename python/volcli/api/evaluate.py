@@ -1,4 +1,4 @@
-"""Scoring a stored run."""
+"""`evaluate`: a stored run's errors."""
 
 import datetime as dt
 from dataclasses import dataclass
@@ -8,25 +8,29 @@ import polars as pl
 from volcli.analysis.metrics import COVERED, Errors, by_region
 from volcli.api.data import open_dataset
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.scoring import score, transfer_notes
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import Past
+from volcli.features.history import History
 from volcli.market.regions import COARSE, FINE
-from volcli.store.datasets import Dataset
 from volcli.store.run_writer import note_test_scored
 from volcli.store.runs import Record, Run, find_run
+from volcli.store.series import history_of
+from volcli.training.retraining import Trained
+from volcli.training.walks import with_predictions
 
 _READ = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
 
 
 @dataclass(frozen=True)
 class Evaluation(FromData):
+    """A run's errors on some quotes, in vol points."""
+
     run: str
     split: str
     scored: str
-    """`test part` or `range`."""
+    """What was scored: `test part` or `range`."""
     first: dt.date
     last: dt.date
     quotes: int
@@ -38,7 +42,7 @@ class Evaluation(FromData):
     outside: float
     """The share whose contract or state lay outside the training data."""
     days_trained_on: int
-    notes: list[str]
+    notes: list[Note]
     regions: pl.DataFrame
     table: pl.DataFrame = unlisted()
 
@@ -62,26 +66,28 @@ def evaluate(
     model, record, days = stored.model(), stored.record, stored.days()
     dataset = open_dataset(data or record.dataset, watch)
     whole_range = first is not None or last is not None or dataset.name != record.dataset
-    quotes = (
-        dataset.read(*dataset.span(start, end), columns=_READ) if whole_range else _test_part(stored, dataset, days)
-    )
-    table = score(model, Past(dataset), quotes, threads, watch)
+    history = history_of(dataset)
+    quotes = history.quotes(*history.span(start, end), _READ) if whole_range else _test_part(stored, history, days)
+    table = with_predictions(model, history, quotes, threads, watch).drop("baseline_iv")
 
-    same_market = dataset.name == record.dataset or record.is_of_the_market(dataset)
+    same_market = dataset.name == record.dataset or record.is_of_the_market(history)
     shared = days.join(table.select("date").unique(), on="date", how="semi").filter(same_market)
     trained_on = int((shared["train"] > 0).sum())
-    notes = transfer_notes(stored, dataset)
+    trained = Trained.of_run(stored, history)
+    notes = trained.transfer_notes() + trained.stale_notes(table["date"].unique(maintain_order=True))
     if trained_on:
         what = "Some of these quotes were" if whole_range else "These quotes were held out, but their days were"
-        notes.append(f"{what} trained on ({trained_on:,} of the days), so this is no forecast error.")
+        words = f"{what} trained on ({trained_on:,} of the days), so this is no forecast error."
+        notes.append(Note(words, "trained on", days=trained_on))
     if whole_range:
-        notes += _hindsight_notes(record, dataset, shared, table["date"])
+        notes += _hindsight_notes(record, history, shared, table["date"])
     if shared["test"].sum():
         if earlier := stored.events("test scored"):
-            notes.append(
+            words = (
                 f"The test part was first scored on {earlier[0]['at'][:10]}. "
                 "Choosing among runs by it makes it a validation part."
             )
+            notes.append(Note(words, "test scored before"))
         note_test_scored(stored)
     errors = Errors.of(table)
     return Evaluation(
@@ -101,35 +107,36 @@ def evaluate(
     )
 
 
-def _hindsight_notes(record: Record, dataset: Dataset, shared: pl.DataFrame, dates: pl.Series) -> list[str]:
-    """`shared` has the run's own days among the `dates` scored."""
+def _hindsight_notes(record: Record, history: History, shared: pl.DataFrame, dates: pl.Series) -> list[Note]:
+    """Notes on the scored dates that the run had seen. `shared` has its own days among them."""
     notes = []
     if validated := int(((shared["validation"] > 0) & (shared["train"] == 0)).sum()):
-        notes.append(f"{validated:,} of the days were the run's validation part.")
+        notes.append(Note(f"{validated:,} of the days were the run's validation part.", "validated on", days=validated))
     earlier_days = dates.filter(dates <= record.trained_until).n_unique()
-    if earlier_days and record.simulated == dataset.simulated:
-        notes.append(
+    if earlier_days and record.simulated == history.simulated:
+        words = (
             f"The run has seen quotes up to {record.trained_until}, so on {earlier_days:,} of these days "
             "its vols are hindsight."
         )
+        notes.append(Note(words, "hindsight", days=earlier_days))
     return notes
 
 
-def _test_part(run: Run, dataset: Dataset, days: pl.DataFrame) -> pl.DataFrame:
+def _test_part(run: Run, history: History, days: pl.DataFrame) -> pl.DataFrame:
     held = days.filter(pl.col("test") > 0)
     if held.is_empty():
         raise DataError(
             f"Run {run.name} has no test part.",
-            f"Score later days with --from {run.record.trained_until + dt.timedelta(days=1)}.",
+            f"Score later days with `first={run.record.trained_until + dt.timedelta(days=1)}`.",
         )
-    if not run.record.is_unchanged(dataset):
+    if not run.record.is_unchanged(history):
         raise DataError(
-            f"Data set {dataset.name!r} has changed since the run was trained, so its test part is gone.",
-            "Train again, or give --from and --to.",
+            f"Data set {history.name!r} has changed since the run was trained, so its test part is gone.",
+            "Train again, or give `first` and `last`.",
         )
     if run.record.spec.split != "random":
-        return dataset.read(held["date"][0], held["date"][-1], columns=_READ, only=held["date"])
+        return history.quotes_on(held["date"], _READ)
     rows = days.select("test_rows", start=pl.col("kept").cum_sum() - pl.col("kept")).explode(
         "test_rows", empty_as_null=False
     )
-    return Past(dataset).take(days["date"][0], days["date"][-1], (rows["start"] + rows["test_rows"]).to_numpy(), _READ)
+    return history.take(days["date"][0], days["date"][-1], (rows["start"] + rows["test_rows"]).to_numpy(), _READ)

@@ -1,4 +1,4 @@
-"""One day's surface."""
+"""`fit`: one day's surface."""
 
 import datetime as dt
 import time
@@ -11,36 +11,42 @@ import polars as pl
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
+from volcli.analysis.picks import checked_root
 from volcli.api.data import open_dataset
-from volcli.api.models import LEARNERS, MODELS, history_for, options_for
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of
 from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
-from volcli.models.interface import Model, ModelOptions, failed
+from volcli.models.protocol import failed
+from volcli.models.registry import ModelLike, ModelOptions, models_for
 from volcli.store.datasets import Dataset
+from volcli.store.series import history_of
+from volcli.training.retraining import Trained, Trainer, yearly_window
 
 INSIDE = (
     pl.col("model_iv").is_between("iv_bid", "iv_ask").filter(pl.col("ask").is_not_null()).mean().alias("inside_spread")
 )
 _COLUMNS = [
     "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",
-    "scored",
+    "scored", "root",
 ]  # fmt: skip
 
 
 @dataclass(frozen=True)
 class DayFit(FromData):
+    """A day's surface, with its errors in vol points and its arbitrage."""
+
     date: dt.date
     model: str
     hide: str
     spot: float
     quotes: int
-    """Those scored: all of them, or the hidden ones."""
+    """The number of quotes scored: all of them, or the hidden ones."""
     rmse: float
     mae: float
     inside_spread: float | None
@@ -49,32 +55,39 @@ class DayFit(FromData):
     arbitrage: Violations
     market_arbitrage: MarketArbitrage
     expiries: pl.DataFrame
-    notes: list[str]
+    notes: list[Note]
     table: pl.DataFrame = unlisted()
     day: Snapshot = unlisted()
     surface: Surface = unlisted()
-    """`surface.iv(k, tau)` gives the vol anywhere, with `k` = ln(strike / `day.carry.forward(tau)`)."""
+    """The surface, which gives the vols, prices and Greeks of any contracts."""
 
 
-def open_day(dataset: Dataset, date: DateLike) -> Snapshot:
-    return dataset.snapshot(date)
+def fit_notes(surface: Surface, market: MarketArbitrage) -> list[Note]:
+    """The model's notes on its fit, and those on the market's own calendar arbitrage."""
+    notes = [note if isinstance(note, Note) else Note(note) for note in surface.notes]
+    for near, far in market.calendar_pairs:
+        words = f"The market itself has a calendar arbitrage: {far} is cheaper at the money than {near}."
+        notes.append(Note(words, "calendar arbitrage", near=near, far=far))
+    return notes
 
 
-def fit_notes(surface: Surface, market: MarketArbitrage) -> list[str]:
-    return [*surface.notes] + [
-        f"The market itself has a calendar arbitrage: {far} is cheaper at the money than {near}."
-        for near, far in market.calendar_pairs
-    ]
+def day_and_model(
+    dataset: Dataset, when: DateLike, model: ModelLike, options: ModelOptions | None, threads: int | None, watch: Watch
+) -> tuple[Snapshot, Trained]:
+    """A snapshot, and the model that fits it.
+
+    One that learns has done so from earlier days, and is shown quotes of the same kind. Others get every sound quote.
+    """
+    threads, history = thread_count(threads), history_of(dataset)
+    [chosen] = models_for([model], options, threads, watch)
+    if not chosen.learns:
+        return dataset.through(dataset.filters.every_sound_quote()).snapshot(when), Trained.as_it_is(chosen, history)
+    day = dataset.snapshot(when)
+    cutoff, since = yearly_window(history, day.date)
+    return day, Trainer(history, "fit", threads, watch).for_day(chosen, cutoff, day.date, since)
 
 
-def model_for(
-    dataset: Dataset, date: dt.date, name: str, options: ModelOptions | None, threads: int | None, watch: Watch
-) -> Model:
-    trainer = MODELS[one_of("model", name, MODELS)]
-    return trainer(history_for(dataset, date, date), options_for([name.lower()], options), thread_count(threads), watch)
-
-
-def calibrated(model: Model, name: str, day: Snapshot, hide: str, seed: int) -> tuple[Surface, pl.DataFrame, float]:
+def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Surface, pl.DataFrame, float]:
     """The surface, every quote with `model_iv` and whether it is `scored`, and the seconds that the fit took."""
     visible = visible_quotes(day, hide, seed)
     shown, start = day.showing(visible), time.perf_counter()
@@ -82,26 +95,27 @@ def calibrated(model: Model, name: str, day: Snapshot, hide: str, seed: int) -> 
     seconds = time.perf_counter() - start
     table = with_model_vols(day, surface).with_columns(scored=visible if hide == "none" else ~visible)
     if not table["model_iv"].is_finite().all():
-        raise failed(name, day, "its surface has no vol at some quotes")
+        raise failed(model.name, day, "its surface has no vol at some quotes")
     return surface, table, seconds
 
 
-def fit_day(dataset: Dataset, day: Snapshot, model: Model, name: str, hide: str = "none", seed: int = 0) -> DayFit:
-    surface, table, seconds = calibrated(model, name, day, hide, seed)
+def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none", seed: int = 0) -> DayFit:
+    """A trained model's fit of a snapshot."""
+    surface, table, seconds = calibrated(model, day, hide, seed)
     scored, market = table.filter("scored"), check_market(day)
     if scored.is_empty():
         raise UsageError(
-            f"--hide {hide} leaves nothing to score on {day.date}.", "Hide fewer quotes, or choose a fuller day."
+            f"`hide={hide!r}` leaves nothing to score on {day.date}.", "Hide fewer quotes, or choose a fuller day."
         )
     errors = Errors.of(scored)
-    expiries = scored.group_by("expiry", "tau", maintain_order=True).agg(
+    expiries = scored.group_by("expiry", "root", "tau", maintain_order=True).agg(
         pl.first("forward"), pl.len().alias("quotes"), RMSE, MAE, INSIDE
     )
     taus = expiries["tau"].to_numpy()
     return DayFit(
-        **origin(dataset),
+        **origin(dataset, model.run),
         date=day.date,
-        model=name,
+        model=model.name,
         hide=hide,
         spot=day.spot,
         quotes=errors.quotes,
@@ -122,19 +136,21 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Model, name: str, hide: str 
 
 def fit(
     date: DateLike,
-    model: str = defaults.MODEL,
+    model: ModelLike = defaults.MODEL,
     options: ModelOptions | None = None,
     *,
     hide: str = defaults.FIT_HIDE,
+    root: str | None = None,
     data: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> DayFit:
     """Fits a day's surface, and checks it and the market for arbitrage.
 
-    A model that learns does so from earlier days.
+    A model that learns does so from earlier days. All roots are fitted together, unless `root` names one.
     """
-    model, hide, dataset = one_of("model", model, MODELS), one_of("hide", hide, HIDING), open_dataset(data, watch)
-    day = open_day(dataset if model in LEARNERS else dataset.through(dataset.filters.every_sound_quote()), date)
-    trained = model_for(dataset, day.date, model, options, threads, watch)
-    return fit_day(dataset, day, trained, model, hide, options.seed if options else 0)
+    hide, dataset = one_of("hide", hide, HIDING), open_dataset(data, watch)
+    day, trained = day_and_model(dataset, date, model, options, threads, watch)
+    if root:
+        day = day.showing((day.quotes["root"] == checked_root(root, day.quotes["root"])).to_numpy())
+    return fit_day(dataset, day, trained, hide, options.seed if options else 0)

@@ -1,4 +1,4 @@
-"""The surface of five given Heston parameters."""
+"""`heston`: the surface of five given parameters."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,14 +10,17 @@ from volcli.api.result import unlisted
 from volcli.core import defaults
 from volcli.core.checks import within
 from volcli.core.units import DAYS_PER_YEAR
+from volcli.market.carry import Carry
 from volcli.market.surface import Surface
 from volcli.models.heston import NAMES, HestonParameters
 
 
 @dataclass(frozen=True)
 class HestonSurface:
+    """A Heston surface over a forward of 1, and what each parameter does to it."""
+
     simulated: bool
-    """Always: it rests on no market."""
+    """True, as it rests on no market."""
     parameters: dict[str, Any]
     days: int
     moves: pl.DataFrame
@@ -25,7 +28,7 @@ class HestonSurface:
     table: pl.DataFrame = unlisted()
     surface: Surface = unlisted()
     typical_vol: float = unlisted()
-    """What the range of strikes is scaled by."""
+    """The vol that scales the range of strikes."""
 
 
 def heston_surface(parameters: HestonParameters | None = None, *, days: int = defaults.HESTON_DAYS) -> HestonSurface:
@@ -56,4 +59,7 @@ def heston_surface(parameters: HestonParameters | None = None, *, days: int = de
         for value in variants(name)
     )
     table = pl.concat(smile(model, term, width) for term in (7, 14, 30, 60, 90, 180, 365))
-    return HestonSurface(True, model.described(), days, moves, table, model.surface(), width)
+    ones = np.ones(1)
+    flat = Carry(1.0, ones, 0 * ones, ones, 0 * ones, [], is_american=False, on_futures=False)
+    surface = Surface(model, flat, parameters=model.described())
+    return HestonSurface(True, model.described(), days, moves, table, surface, width)

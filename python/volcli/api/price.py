@@ -1,40 +1,50 @@
-"""One contract's price, from its day's surface."""
+"""`price`: contracts priced from their day's surface."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import check_market
+from volcli.analysis.picks import checked_root
 from volcli.api.data import open_dataset
-from volcli.api.fit import fit_notes, model_for
-from volcli.api.models import LEARNERS, MODELS
+from volcli.api.fit import day_and_model, fit_notes
 from volcli.api.result import FromData, origin
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of, to_date, within
 from volcli.core.errors import UsageError
+from volcli.core.notes import Note
 from volcli.core.units import POINTS
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.market.pricing import FUTURES_NOTE, Options, greeks_of
+from volcli.market.pricing import FUTURES_NOTE, Options, cent_of
 from volcli.market.snapshot import Snapshot
-from volcli.models.interface import ModelOptions, failed
+from volcli.market.surface import Surface, years_to
+from volcli.models.protocol import failed
+from volcli.models.registry import ModelLike, ModelOptions
 
-_HALF_A_TICK = 0.005
 _FAR_FROM_QUOTE = 0.03
-"""As a share of the quoted vol."""
+"""The share of a quoted vol by which the fitted one may miss it without a note."""
+_LONGEST_YEARS = 30
 
 
 @dataclass(frozen=True)
 class Price(FromData):
-    """For one share. Vega is for a vol point, theta for a day, and rho for 1%."""
+    """One contract's price and Greeks, for one unit of the underlying.
+
+    Vega is for a vol point, theta for a day, and rho for 1%.
+    """
 
     date: dt.date
     model: str
+    root: str | None
     expiry: dt.date
     strike: float
     right: str
     exercise: str
+    currency: str
+    multiplier: float | None
     spot: float
     forward: float
     tau: float
@@ -49,107 +59,165 @@ class Price(FromData):
     rho: float
     bid: float | None
     ask: float | None
-    notes: list[str]
+    notes: list[Note]
 
     @property
     def table(self) -> pl.DataFrame:
-        return pl.DataFrame([vars(self)]).drop("notes", "simulated")
+        """Its fields as one row."""
+        return _table([self])
+
+
+@dataclass(frozen=True)
+class Prices(FromData):
+    """The prices of several strikes, from one surface."""
+
+    prices: list[Price]
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each strike."""
+        return _table(self.prices)
+
+
+def _table(prices: list[Price]) -> pl.DataFrame:
+    rows = [{name: value for name, value in vars(one).items() if name not in ("notes", "simulated")} for one in prices]
+    return pl.DataFrame(rows, infer_schema_length=None)
 
 
 def price(
     date: DateLike,
     *,
-    strike: float,
+    strike: float | Sequence[float],
     expiry: DateLike,
     right: str = defaults.PRICE_RIGHT,
-    model: str = defaults.MODEL,
+    root: str | None = None,
+    model: ModelLike = defaults.MODEL,
     options: ModelOptions | None = None,
     data: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
-) -> Price:
-    """Vol, price and Greeks of any contract, listed or not, from the day's fitted surface."""
+) -> Price | Prices:
+    """The vol, price and Greeks of any contract, listed or not, or of a list of strikes, from the day's surface.
+
+    Where two roots share the expiry, the default is the one that is named as the underlying: SPX, and not SPXW.
+    """
     right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
-    ends = to_date(expiry)
-    model, dataset = one_of("model", model, MODELS), open_dataset(data, watch)
-    day = (dataset if model in LEARNERS else dataset.through(dataset.filters.every_sound_quote())).snapshot(date)
-    within("strike", strike, day.spot / 100, day.spot * 100)
-    listed = day.expiries.filter(expiry=ends)["tau"]
-    tau = (
-        listed.tail(1)
-        if len(listed)
-        else pl.Series(
-            dataset.venue.years_from_close(
-                np.array([day.date], "datetime64[D]"), np.array([ends], "datetime64[D]"), day.symbol
-            )
+    ends, dataset = to_date(expiry), open_dataset(data, watch)
+    day, trained = day_and_model(dataset, date, model, options, threads, watch)
+    strikes = np.asarray(strike, np.float64).ravel()
+    if not len(strikes):
+        raise UsageError("`strike` is empty.", "Give at least one.")
+    for one in strikes:
+        within("strike", one, day.spot / 100, day.spot * 100)
+    terms = _Terms.of(day, ends, root)
+    surface = trained.calibrate(day)
+    if not np.isfinite(vols := surface.iv_at_strike(strikes, terms.tau)).all():
+        raise failed(trained.name, day, "its surface has no vol at this contract")
+    shared = [*terms.notes, *_futures_notes(day, terms.tau), *fit_notes(surface, check_market(day))]
+    greeks = pl.DataFrame(vars(surface.greeks(strikes, terms.tau, right)))
+
+    def priced(position: int) -> Price:
+        strike, vol = float(strikes[position]), float(vols[position])
+        option = surface.options(strike, terms.tau, right)
+        at_strike = day.chain.filter(expiry=ends, strike=strike, tau=terms.tau)
+        at_strike = at_strike.with_columns(iv=pl.when(status="kept").then("iv"))
+        quote = at_strike.filter(right=right)
+        return Price(
+            **origin(dataset, trained.run),
+            date=day.date,
+            model=trained.name,
+            root=terms.root,
+            expiry=ends,
+            strike=strike,
+            right=right,
+            exercise=day.venue.exercise,
+            currency=day.venue.currency,
+            multiplier=terms.multiplier,
+            spot=day.spot,
+            forward=float(day.carry.forward(terms.tau)),
+            tau=terms.tau,
+            rate=float(day.carry.rate(terms.tau)),
+            iv=vol,
+            price=float(option.prices(vol)),
+            european_price=float(replace(option, american=None).prices(vol)),
+            **greeks.row(position, named=True),
+            bid=quote["bid"][0] if len(quote) else None,
+            ask=quote["ask"][0] if len(quote) else None,
+            notes=[
+                *_disagreement(at_strike, quote, option, vol, cent_of(day.venue)),
+                *_extrapolation(day, surface, strike, terms.tau),
+                *shared,
+            ],
         )
-    ).to_numpy()
-    if not 0 < tau[0] <= 30:
-        when = "is over 30 years after" if tau[0] > 0 else "has expired by"
-        raise UsageError(f"--expiry {ends} {when} {day.date}.", "Give another expiry.")
-    surface = model_for(dataset, day.date, model, options, threads, watch).calibrate(day)
-    option = day.carry.options(np.array([strike]), np.array([right == "call"]), tau)
-    k = np.log(strike / day.carry.forward(tau))
-    if not np.isfinite(vol := float(surface.iv(k, tau)[0])):
-        raise failed(model, day, "its surface has no vol at this contract")
-    at_strike = day.chain.with_columns(iv=pl.when(status="kept").then("iv")).filter(
-        expiry=ends, strike=strike, tau=tau[0]
-    )
-    quote = at_strike.filter(right=right)
-    return Price(
-        **origin(dataset),
-        date=day.date,
-        model=model,
-        expiry=ends,
-        strike=strike,
-        right=right,
-        exercise=dataset.venue.exercise,
-        spot=day.spot,
-        forward=day.carry.forward(tau).item(),
-        tau=tau.item(),
-        rate=day.carry.rate(tau).item(),
-        iv=vol,
-        price=option.prices(vol).item(),
-        european_price=replace(option, american=None).prices(vol).item(),
-        **vars(greeks_of(option, vol, day.carry.spot, day.carry.dividends, day.carry.on_futures)),
-        bid=quote["bid"][0] if len(quote) else None,
-        ask=quote["ask"][0] if len(quote) else None,
-        notes=[
-            *_disagreement(at_strike, quote, option, vol),
-            *_extrapolation(day, k.item(), tau.item()),
-            *_futures_notes(day, tau.item()),
-            *fit_notes(surface, check_market(day)),
-        ],
-    )
+
+    prices = list(map(priced, range(len(strikes))))
+    return Prices(**origin(dataset, trained.run), prices=prices) if np.ndim(strike) else prices[0]
 
 
-def _extrapolation(day: Snapshot, k: float, tau: float) -> list[str]:
+@dataclass(frozen=True)
+class _Terms:
+    """What the contracts of one expiry and root share."""
+
+    root: str | None
+    tau: float
+    multiplier: float | None
+    notes: list[Note]
+
+    @classmethod
+    def of(cls, day: Snapshot, expiry: dt.date, root: str | None) -> "_Terms":
+        listed, notes = day.expiries.filter(expiry=expiry).cast({"root": pl.String}), []
+        roots = sorted(listed["root"].drop_nulls())
+        if root:
+            known = pl.Series([*day.expiries["root"], *day.venue.roots, day.symbol], dtype=pl.String)
+            root = checked_root(root, known)
+        else:
+            root = roots[0] if roots and day.symbol not in roots else day.symbol
+            if others := [other for other in roots if other != root]:
+                words = f"{' and '.join(others)} options expire that day too. This is the {root} contract."
+                notes.append(Note(words, "several roots", "root", roots=roots))
+        listed = listed.filter(root=root or "")
+        if len(listed):
+            tau, multiplier = listed.select("tau", "multiplier").row(0)
+        else:
+            tau = float(years_to(day.venue, day.date, day.instant, expiry, root or ""))  # type: ignore[arg-type]
+            multiplier = day.expiries["multiplier"][-1]
+        if not 0 < tau <= _LONGEST_YEARS:
+            when = f"is over {_LONGEST_YEARS} years after" if tau > 0 else "has expired by"
+            raise UsageError(f"`expiry={expiry}` {when} {day.date}.", "Give another expiry.")
+        return cls(root or None, tau, multiplier, notes)
+
+
+def _extrapolation(day: Snapshot, surface: Surface, strike: float, tau: float) -> list[Note]:
     taus, scaled = day.column("tau"), day.column("k") / np.sqrt(day.column("tau"))
     if not taus[0] <= tau <= taus[-1]:
         dividends = "" if day.carry.on_futures else ", and any later dividend not given,"
-        return [f"The expiry lies outside the fitted ones, so its vol{dividends} is a guess."]
+        return [Note(f"The expiry lies outside the fitted ones, so its vol{dividends} is a guess.", "beyond expiries")]
     near = scaled[(taus >= taus[taus <= tau].max()) & (taus <= taus[taus >= tau].min())]
-    return (
-        []
-        if near.min() - 1e-9 <= k / np.sqrt(tau) <= near.max() + 1e-9
-        else ["The strike lies beyond the quoted ones, so its vol is extrapolated."]
-    )
+    if near.min() - 1e-9 <= np.log(strike / surface.carry.forward(tau)) / np.sqrt(tau) <= near.max() + 1e-9:
+        return []
+    return [Note(f"The strike {strike:g} lies beyond the quoted ones, so its vol is extrapolated.", "beyond strikes")]
 
 
-def _disagreement(at_strike: pl.DataFrame, quote: pl.DataFrame, option: Options, vol: float) -> list[str]:
-    """`at_strike` has both rights, as only one of them is kept with a vol."""
+def _disagreement(at_strike: pl.DataFrame, quote: pl.DataFrame, option: Options, vol: float, cent: float) -> list[Note]:
+    """A note where the fit is far from the market. `at_strike` has both rights, as only one may have a vol."""
     if len(quote) and quote["ask"][0]:
         bid, ask = quote["bid"][0] or 0.0, quote["ask"][0]
-        inside = bid - _HALF_A_TICK <= option.prices(vol).item() <= ask + _HALF_A_TICK
-        return [] if inside else [f"The price lies outside the listed bid and ask, {bid:.2f} / {ask:.2f}."]
-    vols = [*at_strike["iv"].drop_nulls(), *(option.implied_vols(mid)[0].item() for mid in quote["mid"].drop_nulls())]
+        if bid - cent / 2 <= option.prices(vol) <= ask + cent / 2:
+            return []
+        return [Note(f"The price lies outside the listed bid and ask, {bid:.2f} / {ask:.2f}.", "outside the spread")]
+    vols = [*at_strike["iv"].drop_nulls(), *(float(option.implied_vols(mid)[0]) for mid in quote["mid"].drop_nulls())]
     return [
-        f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * quoted:.2f}%."
+        Note(
+            f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * quoted:.2f}%.", "far from the quote"
+        )
         for quoted in vols[:1]
         if abs(vol / quoted - 1) > _FAR_FROM_QUOTE
     ]
 
 
-def _futures_notes(day: Snapshot, tau: float) -> list[str]:
-    flat = ["The forward is held flat past the last listed expiry."] * (tau > day.expiries["tau"][-1])
-    return [FUTURES_NOTE, *flat] if day.carry.on_futures else []
+def _futures_notes(day: Snapshot, tau: float) -> list[Note]:
+    if not day.carry.on_futures:
+        return []
+    if tau > day.expiries["tau"][-1]:
+        return [FUTURES_NOTE, Note("The forward is held flat past the last listed expiry.", "flat forward")]
+    return [FUTURES_NOTE]

@@ -9,16 +9,18 @@ import numpy.typing as npt
 from volcli.core.checks import check_years, common_shape, to_rate
 from volcli.core.errors import UsageError
 from volcli.core.units import Floats
-from volcli.market.pricing import NO_VOL_REASONS, American, Dividends, Options, escrowed_forward
+from volcli.market.pricing import NO_VOL_REASONS, American, Dividends, Options, escrowed_forward, is_call
 from volcli.models.heston import HestonParameters
 
 _LIKELY_PERCENT = 7
-"""Vols that are all above this are percentages."""
+"""The level that vols are all above only if they are percentages."""
 
 
 @dataclass(frozen=True)
 class Contracts:
-    """`tau` is in years, rates and yields are continuous decimals, and `dividends` are pairs of years and amount.
+    """Options to price, as arrays.
+
+    `tau` is in years, rates and yields are continuous decimals, and `dividends` are pairs of years and amount.
 
     Give the `spot`, or for European options the `forward` instead. `right` is call or put, C or P, or True for a call.
     """
@@ -44,7 +46,7 @@ class Contracts:
         if self.spot is None and (self.american or self.forward is None):
             raise UsageError("The contracts have no spot.", "Give spot, or for European options, forward.")
         rate = _rates(self.rate)
-        yields, dividends = _rates(self.dividend_yield), _pairs(self.dividends)
+        yields, dividends = _yields(self.dividend_yield), _pairs(self.dividends)
         # Early exercise needs the dividends' dates even where the forward holds their sum.
         if self.forward is not None and (yields.any() or (dividends and not self.american)):
             raise UsageError("A forward already holds the dividends.", "Give forward, or spot with the dividends.")
@@ -56,7 +58,7 @@ class Contracts:
             forward = escrowed_forward(self.spot, tau, rate, dividends)
             forward = forward * np.exp(-yields * tau) if yields.any() else forward
         early = American(self.spot, dividends) if self.american and self.spot is not None else None
-        return Options(self.strike, _is_call(self.right), tau, forward, rate, early)  # type: ignore[arg-type]
+        return Options(self.strike, is_call(self.right), tau, forward, rate, early)  # type: ignore[arg-type]
 
 
 def _rates(given: npt.ArrayLike) -> Floats:
@@ -66,6 +68,19 @@ def _rates(given: npt.ArrayLike) -> Floats:
     for extreme in (np.fmin.reduce(rates, None, initial=0), np.fmax.reduce(rates, None, initial=0)):
         to_rate(float(extreme))
     return rates
+
+
+def _yields(given: npt.ArrayLike) -> Floats:
+    """Dividend or borrow yields. A stock that is hard to borrow can yield far more than any rate."""
+    if isinstance(given, str):
+        return _rates(given)
+    yields = np.asarray(given, np.float64)
+    if (largest := np.fmax.reduce(np.abs(yields), None, initial=0)) >= 1:
+        raise UsageError(
+            f"A yield of {largest:g} means {largest:.0%} a year, so its units look wrong.",
+            f"Give it as a decimal, such as {largest / 100:g}, or give the forward.",
+        )
+    return yields
 
 
 def _pairs(dividends: Dividends) -> Dividends:
@@ -82,31 +97,17 @@ def _pairs(dividends: Dividends) -> Dividends:
     )
 
 
-def _is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
-    given = np.asarray(right)
-    if given.dtype == np.bool_:
-        return given
-    calls = given == "call"
-    # Changing the case costs more than the vols do.
-    if (calls | (given == "put")).all():
-        return np.asarray(calls)
-    spelt = np.char.lower(given.astype(np.str_))
-    if not (known := np.isin(spelt, ("call", "c", "put", "p"))).all():
-        raise UsageError(
-            f"A right cannot be {str(given[~known].flat[0])!r}.", 'Give "call" or "put", or True for a call.'
-        )
-    return np.isin(spelt, ("call", "c"))
-
-
 @dataclass(frozen=True)
 class ImpliedVols:
+    """Vols, and for each price that has none, the reason."""
+
     iv: Floats
-    """NaN where a price has no vol."""
+    """The vols, with NaN where a price has none."""
     codes: npt.NDArray[np.uint8]
 
     @property
     def reasons(self) -> npt.NDArray[np.str_]:
-        """Empty where there is a vol, and else "below intrinsic", "above maximum" or "no vol found"."""
+        """The reasons: empty where there is a vol, and else "below intrinsic", "above maximum" or "no vol found"."""
         return np.asarray(np.array(NO_VOL_REASONS)[self.codes])
 
     def summary(self) -> str:
@@ -126,7 +127,7 @@ def option_price(contracts: Contracts, vol: npt.ArrayLike, *, threads: int | Non
 
 
 def implied_vol(contracts: Contracts, price: npt.ArrayLike, *, threads: int | None = None) -> ImpliedVols:
-    """By Jaeckel's method. A price without a vol gets NaN and a reason, and the rest go on."""
+    """Implied vols by Jaeckel's method. A price without a vol gets NaN and a reason, and the rest go on."""
     return ImpliedVols(*contracts.options().implied_vols(price, threads))
 
 

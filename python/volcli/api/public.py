@@ -2,57 +2,92 @@
 
 from volcli.analysis.picks import PickFilters
 from volcli.analysis.trades import Rules
-from volcli.api.backtest import backtest
-from volcli.api.compare import compare
-from volcli.api.correlate import correlate
+from volcli.api.backtest import Backtest, backtest
+from volcli.api.compare import Comparison, compare
+from volcli.api.correlate import Correlations, correlate
 from volcli.api.data import list_datasets, quotes, remove_dataset, set_filters
 from volcli.api.data_fetch import fetch_market, fetch_spy
 from volcli.api.data_import import import_chains, make_demo, write_demo
 from volcli.api.data_info import dataset_info
 from volcli.api.data_market import load_market, market_series, remove_series
-from volcli.api.evaluate import evaluate
-from volcli.api.fit import fit
-from volcli.api.heston import heston_surface
-from volcli.api.month_ends import screen_month_ends
+from volcli.api.evaluate import Evaluation, evaluate
+from volcli.api.fit import DayFit, fit
+from volcli.api.heston import HestonSurface, heston_surface
+from volcli.api.month_ends import MonthEnds, screen_month_ends
 from volcli.api.predict import predict
-from volcli.api.price import price
-from volcli.api.pricing import Contracts, heston_price, implied_vol, option_price
+from volcli.api.price import Price, Prices, price
+from volcli.api.pricing import Contracts, ImpliedVols, heston_price, implied_vol, option_price
 from volcli.api.result import to_json
-from volcli.api.runs import export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
-from volcli.api.screen import screen
+from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
+from volcli.api.screen import Screen, screen
 from volcli.api.screen_file import read_snapshot, screen_file
-from volcli.api.screen_raw import screen_raw
-from volcli.api.sweep import Grid, sweep
-from volcli.api.timing import timing
-from volcli.api.training import train
-from volcli.api.walkforward import walk_forward
+from volcli.api.screen_raw import RawScreen, screen_raw
+from volcli.api.sweep import Sweep, sweep
+from volcli.api.timing import Timing, timing
+from volcli.api.train import train
+from volcli.api.walkforward import WalkForward, walk_forward
 from volcli.core.errors import Cancelled, DataError, FitError, StoreError, UsageError, VolcliError
+from volcli.core.notes import Note
 from volcli.core.watch import Progress, Watch
+from volcli.features.history import History
 from volcli.ingest.cleaning.options import ImportOptions
+from volcli.market.carry import Carry
 from volcli.market.filters import FilterOptions
+from volcli.market.pricing import Greeks
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.market.venue import Venue
 from volcli.models.heston import HestonParameters
-from volcli.models.interface import ModelOptions
 from volcli.models.mlp.spec import TrainSpec
+from volcli.models.protocol import Fitted, Model
+from volcli.models.registry import ModelOptions
 from volcli.store.export import write_table
 from volcli.store.jobs import dismiss_jobs
+from volcli.training.sweeps import Grid
 
 __all__ = [
+    "Backtest",
     "Cancelled",
+    "Carry",
+    "Comparison",
     "Contracts",
+    "Correlations",
     "DataError",
+    "DayFit",
+    "Evaluation",
     "FilterOptions",
     "FitError",
+    "Fitted",
+    "Greeks",
     "Grid",
     "HestonParameters",
+    "HestonSurface",
+    "History",
+    "ImpliedVols",
     "ImportOptions",
+    "Model",
     "ModelOptions",
+    "MonthEnds",
+    "Note",
     "PickFilters",
+    "Price",
+    "Prices",
     "Progress",
+    "RawScreen",
     "Rules",
+    "RunSummary",
+    "Runs",
+    "Screen",
+    "Snapshot",
     "StoreError",
+    "Surface",
+    "Sweep",
+    "Timing",
     "TrainSpec",
     "UsageError",
+    "Venue",
     "VolcliError",
+    "WalkForward",
     "Watch",
     "backtest",
     "compare",

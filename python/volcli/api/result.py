@@ -30,7 +30,7 @@ def origin(dataset: Dataset, run: "Run | None" = None) -> dict[str, Any]:
 
 
 def unlisted() -> Any:  # noqa: ANN401
-    """Marks a field that is too large, or not plain enough, for `to_json`."""
+    """A field that is too large, or not plain enough, for `to_json`."""
     return dataclasses.field(repr=False)
 
 

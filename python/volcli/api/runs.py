@@ -9,26 +9,18 @@ import polars as pl
 
 from volcli.api.result import FromData, unlisted
 from volcli.core.checks import as_names, user_path
-from volcli.core.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.spec import TrainSpec
 from volcli.store import run_bundle as bundle
 from volcli.store.export import check_path
 from volcli.store.jobs import DetachedJob, JobStatus, open_jobs
-from volcli.store.runs import Run, Span, all_runs, find_run
-
-RUNS_SCHEMA = {
-    **dict.fromkeys(("run", "status", "dataset"), str),
-    "simulated": bool,
-    **dict.fromkeys(("recipe", "arch", "act", "features", "split"), str),
-    **dict.fromkeys(("seed", "parameters", "epoch", "epochs"), int),
-    **dict.fromkeys(("train", "validation", "fit_seconds"), float),
-    **dict.fromkeys(("purpose", "started", "problem"), str),
-}
+from volcli.store.runs import RUNS_SCHEMA, Run, Span, all_runs, find_run, run_row
 
 
 @dataclass(frozen=True)
 class RunSummary(FromData):
+    """A run's settings and errors."""
+
     run: str
     status: str
     spec: TrainSpec
@@ -37,7 +29,7 @@ class RunSummary(FromData):
     trained_until: dt.date
     reads: str
     parameters: int
-    """Of one network; `spec.members` of them are averaged."""
+    """The size of one network, of which `spec.members` are averaged."""
     rmse: dict[str, float]
     mae: dict[str, float]
     fit_seconds: float | None
@@ -52,6 +44,8 @@ class RunSummary(FromData):
 
 @dataclass(frozen=True)
 class Runs:
+    """The stored runs, and the jobs that need attention."""
+
     simulated: bool
     """Whether any of them is."""
     runs: pl.DataFrame
@@ -82,33 +76,6 @@ def summarise(run: Run) -> RunSummary:
         epochs=run.epochs(),
         is_ensemble=record.is_ensemble,
     )
-
-
-def run_row(run: Run) -> dict[str, object]:
-    """A line of the leaderboard. A run that is not finished shows its last epoch."""
-    try:
-        record, outcome = run.record, run.outcome()
-        row: dict[str, object] = {
-            name: getattr(record.spec if hasattr(record.spec, name) else record, name, None) for name in RUNS_SCHEMA
-        }
-        if outcome:
-            row |= outcome.rmse | {
-                "status": "finished",
-                "epoch": record.spec.epochs,
-                "fit_seconds": outcome.fit_seconds,
-            }
-        else:
-            row |= {"status": run.status(), "epoch": 0}
-            for last in run.epochs()[-1:]:
-                row |= {
-                    "epoch": last.number,
-                    "train": last.train,
-                    "validation": last.validation,
-                    "fit_seconds": last.seconds,
-                }
-    except StoreError as error:
-        row = {"status": "damaged", "problem": str(error)}
-    return row | {"run": run.name}
 
 
 def list_runs() -> Runs:

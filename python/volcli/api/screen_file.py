@@ -18,8 +18,10 @@ from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.files.sources import Source
 from volcli.market.snapshot import Snapshot
+from volcli.models.registry import ModelLike, ModelOptions
 from volcli.store.catalogue import names
 from volcli.store.datasets import Dataset, open_catalogue
+from volcli.store.series import history_of
 
 _LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
 """The log move of the spot, and its standard deviations, beyond both of which it is another underlying or a split."""
@@ -41,6 +43,8 @@ def screen_file(
     *,
     top: int = defaults.SCREEN_TOP,
     run: str | None = None,
+    model: ModelLike | None = None,
+    model_options: ModelOptions | None = None,
     filters: PickFilters | None = None,
     data: str | None = None,
     threads: int | None = None,
@@ -52,7 +56,8 @@ def screen_file(
     """
     from volcli.store.importer import known_exchanges, series_of
 
-    request, options = Request.checked(top, run, filters, threads), options or ImportOptions()
+    request = Request.checked(top, run, filters, threads, model, model_options, watch)
+    options = options or ImportOptions()
     with read_alone(source, options, known_exchanges(), series_of, watch) as reading:
         snapshot, assumptions = last_snapshot(reading, None, request.threads)
         simulated = reading.settings.simulated
@@ -61,7 +66,7 @@ def screen_file(
             dividends = dividends.with_columns(symbol=pl.lit(snapshot.symbol or ""))
             snapshot, assumptions = last_snapshot(reading, dividends, request.threads)
             notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
-    result = screen_snapshot(snapshot, lender, request, watch, reading.name, simulated)
+    result = screen_snapshot(snapshot, history_of(lender) if lender else None, request, watch, reading.name, simulated)
     return replace(result, notes=[*result.notes, *notes, *assumptions])
 
 

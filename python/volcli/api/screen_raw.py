@@ -1,27 +1,29 @@
-"""The classic screen: market vol less model vol."""
+"""The raw `screen`: market vol less model vol."""
 
 import datetime as dt
 from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.metrics import Errors
 from volcli.analysis.picks import PickFilters
 from volcli.api.data import open_dataset, resolve_day
-from volcli.api.earlier_runs import screening_run
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.scoring import outside_notes, score, transfer_notes
 from volcli.api.screen import Request
 from volcli.core import defaults
 from volcli.core.checks import DateLike
+from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import Past
 from volcli.market.pricing import FUTURES_NOTE
+from volcli.models.mlp.training import Mlp
+from volcli.store.series import history_of
 from volcli.studies.raw_screen import ranked_by_gap
+from volcli.training.retraining import Trainer, outside_notes, screening_cutoff
 
 
 @dataclass(frozen=True)
 class RawScreen(FromData):
+    """A day's quotes, ranked by their gap to the network."""
+
     date: dt.date
     run: str
     trained_until: dt.date
@@ -29,7 +31,7 @@ class RawScreen(FromData):
     quotes: int
     mean_gap: float
     """Market less model over the whole chain, in vol points."""
-    notes: list[str]
+    notes: list[Note]
     picks: pl.DataFrame
     table: pl.DataFrame = unlisted()
     """Every quote that passes the filters, ranked."""
@@ -48,21 +50,23 @@ def screen_raw(
     """Ranks a day's chain by market less model vol. Most of that gap is the model's own error: prefer `screen`."""
     request = Request.checked(top, run, filters, threads)
     dataset = open_dataset(data, watch)
-    day, past = resolve_day(dataset, date), Past(dataset)
-    quotes = dataset.read(day, day)
-    stored = screening_run(past, day, run, request.threads, watch)
-    on_futures = dataset.venue.on_futures
-    scored = score(stored.model(), past, quotes, threads, watch.quietly())
-    table = ranked_by_gap(scored, request.filters, on_futures)
+    day, history = resolve_day(dataset, date), history_of(dataset)
+    trainer, dates = Trainer(history, "screen", request.threads, watch), pl.Series("date", [day])
+    cutoff = screening_cutoff(history.dates(), day) or day
+    trained = trainer.named(run, day) if run else trainer.for_day(Mlp(), cutoff, day)
+    assert trained.run
+    ranked, record = ranked_by_gap(trained, dates, request.threads, watch.quietly()), trained.run.record
+    notes = trained.transfer_notes() + trained.stale_notes(dates) + outside_notes(ranked["outside"])
+    table = request.filters.apply(ranked).drop("edge", "mid")
     return RawScreen(
-        **origin(dataset, stored),
+        **origin(dataset, trained.run),
         date=day,
-        run=stored.name,
-        trained_until=stored.record.trained_until,
-        reads=stored.record.reads,
-        quotes=len(scored),
-        mean_gap=-Errors.of(scored).bias,
-        notes=transfer_notes(stored, dataset) + outside_notes(scored) + [FUTURES_NOTE] * on_futures,
+        run=trained.run.name,
+        trained_until=record.trained_until,
+        reads=record.reads,
+        quotes=len(ranked),
+        mean_gap=ranked.select(pl.mean("gap")).item(),
+        notes=[*notes, FUTURES_NOTE] if dataset.venue.on_futures else notes,
         picks=table.head(top).drop("date"),
         table=table,
     )

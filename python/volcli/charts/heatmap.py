@@ -73,7 +73,8 @@ class HeatMap:
                 yield Text.assemble((f"{name * shown:>{gutter - 1}} ", "dim"), *cells, no_wrap=True)
         key = [(" ", filled(shade(self.ramp, step / 7, colours))) for step in range(8)] if colours else ["to"]
         below, above = self.clipped
-        start, end = self.label(low) + " or less" * below, self.label(high) + " or more" * above
+        start = f"{self.label(low)} or less" if below else self.label(low)
+        end = f"{self.label(high)} or more" if above else self.label(high)
         yield OneLine(Text.assemble(f"{start} ", *key, f" {end}", (f"  {self.axes}", "dim")))
 
 

@@ -66,7 +66,7 @@ class LineChart:
             canvas.points(*(canvas.trace(x, y) if series.kind == "line" else (x, y)), style, letters[index])
 
         side, tick, corner, floor = "|++-" if abilities.glyphs == "ascii" else "\u2502\u2524\u2514\u2500"
-        yield title_line(self.title, self.y_label + ", log scale" * self.log_y)
+        yield title_line(self.title, f"{self.y_label}, log scale" if self.log_y else self.y_label)
         for position, row in enumerate(canvas.rows()):
             yield Segment(f"{y_labels.get(position, ''):>{gutter}}{tick if position in y_labels else side}", _DIM)
             yield from (*row, Segment.line())

@@ -9,7 +9,7 @@ _MIB = 2**20
 
 
 def reuse_freed_memory() -> None:
-    """Each batch of quotes would otherwise fault in fresh pages. Polars reads its setting as it loads."""
+    """Keeps freed memory, or each batch of quotes would fault in fresh pages. Polars reads its setting as it loads."""
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

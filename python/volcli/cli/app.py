@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import json
 import os
 import shutil
 import signal
@@ -35,11 +36,12 @@ from volcli.cli.expansion import expanded
 from volcli.core.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import for_the_terminal
 
-_SECTIONS: dict[str, list[Callable[..., None]]] = {
-    "Networks": [train.train, evaluate.evaluate, sweep.sweep, walkforward.walkforward, tui.tui],
-    "Surfaces": [fit.fit, price.price, compare.compare, heston.heston],
-    "Trading": [screen.screen, backtest.backtest, month_ends.month_ends, correlate.correlate, timing.timing],
+_SECTIONS = {
+    "Networks": [train, evaluate, sweep, walkforward, tui],
+    "Surfaces": [fit, price, compare, heston],
+    "Trading": [screen, backtest, month_ends, correlate, timing],
 }
+"""The modules of the commands, each of which has a function `command` and is named after it."""
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,7 +49,8 @@ def _show_version(wanted: bool) -> None:
         from volcli import _core
         from volcli.core.machine import simd_level
 
-        print(f"volcli {_core.VERSION} ({simd_level()}{', debug build' * _core.DEBUG_BUILD})")
+        build = ", debug build" if _core.DEBUG_BUILD else ""
+        print(f"volcli {_core.VERSION} ({simd_level()}{build})")
         raise typer.Exit
 
 
@@ -83,9 +86,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _section, _commands in _SECTIONS.items():
-    for _command in _commands:
-        app.command(rich_help_panel=_section)(expanded(_command))
+for _section, _modules in _SECTIONS.items():
+    for _module in _modules:
+        _name = _module.__name__.rpartition(".")[2].replace("_", "-")
+        app.command(_name, rich_help_panel=_section)(expanded(_module.command))
 app.add_typer(
     _group(data.COMMANDS),
     name="data",
@@ -102,8 +106,12 @@ app.add_typer(
 )
 
 
-def _fail(cause: str, next_step: str, code: int) -> None:
-    lines = [f"Error: {for_the_terminal(cause)}", for_the_terminal(next_step)]
+def _fail(cause: str, next_step: str, code: int, as_json: bool) -> None:
+    """Ends the program with an error on stderr, and with --json also as the one object on stdout."""
+    cause, next_step = for_the_terminal(cause), for_the_terminal(next_step)
+    if as_json:
+        print(json.dumps({"error": cause, "next_step": next_step}))
+    lines = [f"Error: {cause}", next_step]
     if sys.stderr.isatty():
         width = shutil.get_terminal_size().columns
         lines = [textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines]
@@ -121,18 +129,19 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)
     reuse_freed_memory()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    as_json = "--json" in (sys.argv[1:] if arguments is None else arguments)
     try:
-        app(arguments, prog_name="volcli")
+        # Left to itself, Typer reports a wrong call in words alone, and exits.
+        sys.exit(app(arguments, prog_name="volcli", standalone_mode=not as_json) or 0)
     except VolcliError as error:
-        _fail(error.cause, error.next_step, 2 if isinstance(error, UsageError) else 1)
-    except (KeyboardInterrupt, Cancelled):
+        _fail(error.cause, error.next_step, 2 if isinstance(error, UsageError) else 1, as_json)
+    except typer.TyperException as error:
+        _fail(error.format_message(), "See the command's --help.", error.exit_code, as_json)
+    except (KeyboardInterrupt, Cancelled, typer.Abort):
         sys.exit(130)
     except MemoryError:
-        _fail("There is not enough memory.", "Narrow the dates, or use a smaller network.", 1)
+        _fail("There is not enough memory.", "Narrow the dates, or use a smaller network.", 1, as_json)
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
-        _fail(
-            f"{error.strerror or error}{where}.",
-            "Check the path, its permissions and the free space, and try again.",
-            1,
-        )
+        step = "Check the path, its permissions and the free space, and try again."
+        _fail(f"{error.strerror or error}{where}.", step, 1, as_json)

@@ -1,11 +1,11 @@
 """`volcli backtest`."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
 from volcli.cli.expansion import Group, lazily
-from volcli.cli.options import option
+from volcli.cli.groups import ChartOutput, ForModels, ForPicks
+from volcli.cli.options import Data, First, Last, OtherModel, Threads, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -15,16 +15,16 @@ _RULES = Group(
     lazily("volcli.analysis.trades:Rules"),
     {
         "hold": Annotated[int, option("--hold", "Days with quotes to hold (default 5).", "N")],
-        "fee": Annotated[float, option("--fee", "For a contract, each way (default 0.65).", "MONEY")],
+        "fee": Annotated[float, option("--fee", "For a contract, each way (default 0.65 in the US).", "MONEY")],
         "hedge_cost": Annotated[float, option("--hedge-cost", "Basis points of shares traded (default 0.5).", "BP")],
     },
 )
 
 
-def backtest(
+def command(
     *,
-    first: o.First = None,
-    last: o.Last = None,
+    first: First = None,
+    last: Last = None,
     top: Annotated[
         int, option("--top", f"Picks to trade each day (default {defaults.BACKTEST_TOP}).", "N")
     ] = defaults.BACKTEST_TOP,
@@ -37,11 +37,12 @@ def backtest(
             "PERIOD",
         ),
     ] = defaults.BACKTEST_EVERY,
-    filters: g.ForPicks,
-    seed: o.Seed = 0,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    model: OtherModel = None,
+    options: ForModels,
+    filters: ForPicks,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """Trade the screen's picks through history, across the spread.
 
@@ -49,18 +50,20 @@ def backtest(
     volcli backtest --from 2020-01-01
     volcli backtest --hold 2 --min-edge 0.3 -o trades.csv
     """
-    from volcli.api import backtest as backtesting
+    from volcli.api.backtest import backtest
     from volcli.views.backtest import backtest_view
 
     with output.watching() as watch:
-        result = backtesting.backtest(
+        result = backtest(
             rules,
             first=first,
             last=last,
             top=top,
             every=every,
+            model=model or "mlp",
+            options=replace(options, seed=0),
             filters=filters,
-            seed=seed,
+            seed=options.seed,
             data=data,
             threads=threads,
             watch=watch,

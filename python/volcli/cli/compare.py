@@ -2,28 +2,27 @@
 
 from typing import Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import ChartOutput, ForModels
+from volcli.cli.options import Data, Last, Threads, listed, option
 from volcli.core import defaults
 
 
-def compare(
+def command(
     *,
     models: Annotated[str | None, option("--models", f"Default {','.join(defaults.COMPARE_MODELS)}.", "LIST")] = None,
     hide: Annotated[
         str, option("--hide", f"none, half, expiry, or all but nine (default {defaults.COMPARE_HIDE}).", "WHICH")
     ] = defaults.COMPARE_HIDE,
     first: Annotated[str | None, option("--from", "First day (default: the last fifth of the days).", "DATE")] = None,
-    last: o.Last = None,
+    last: Last = None,
     retrain: Annotated[
         str,
         option("--retrain", f"yearly on the four years before, or once (default {defaults.COMPARE_RETRAIN}).", "WHEN"),
     ] = defaults.COMPARE_RETRAIN,
-    options: g.ForModels,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    options: ForModels,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """Score models on the same hidden quotes.
 
@@ -31,12 +30,12 @@ def compare(
     volcli compare --from 2023-01-01
     volcli compare --models nowcast,heston-slices,linear --hide nine
     """
-    from volcli.api import compare as comparing
+    from volcli.api.compare import compare
     from volcli.views.compare import comparison_view
 
-    names = None if models is None else o.listed(models)
+    names = None if models is None else listed(models)
     with output.watching() as watch:
-        result = comparing.compare(
+        result = compare(
             names, options, hide=hide, first=first, last=last, retrain=retrain, data=data, threads=threads, watch=watch
         )
     output.show(result, lambda: comparison_view(result), result.table)

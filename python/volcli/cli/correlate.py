@@ -2,23 +2,22 @@
 
 from typing import Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import ChartOutput
+from volcli.cli.options import Data, Day, First, Threads, option
 from volcli.core import defaults
 
 
-def correlate(
+def command(
     *,
-    date: o.Day = "latest",
+    date: Day = "latest",
     monthly: Annotated[bool, option("--monthly", "A map for each month, not only the last.")] = False,
-    first: o.First = None,
+    first: First = None,
     window: Annotated[
         int, option("--window", f"Days with quotes in a map (default {defaults.CORRELATION_WINDOW}).", "N")
     ] = defaults.CORRELATION_WINDOW,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """Map the rolling correlations of eight daily features.
 
@@ -26,9 +25,9 @@ def correlate(
     volcli correlate 2020-03-31
     volcli correlate 2020-06-30 --monthly --from 2020-01-01
     """
-    from volcli.api import correlate as correlating
+    from volcli.api.correlate import correlate
     from volcli.views.correlate import correlation_view
 
     with output.watching() as watch:
-        result = correlating.correlate(date, window=window, first=first, data=data, watch=watch)
+        result = correlate(date, window=window, first=first, data=data, watch=watch)
     output.show(result, lambda: correlation_view(result, monthly=monthly), result.table)

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import IMPORTING, Filtering, PlainOutput, TableOutput
+from volcli.cli.options import Data, DateOrder, First, Last, Seed, Symbol, Threads, argument, option
 from volcli.cli.terminal import agrees, has_terminal
 from volcli.core.checks import one_of
 from volcli.core.errors import DataError, UsageError
@@ -16,7 +15,7 @@ from volcli.core.errors import DataError, UsageError
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
 
-Named = Annotated[str | None, o.argument("[NAME]", "The same as --data.")]
+Named = Annotated[str | None, argument("[NAME]", "The same as --data.")]
 
 
 def _one_name(name: str | None, data: str | None) -> str | None:
@@ -27,10 +26,10 @@ def _one_name(name: str | None, data: str | None) -> str | None:
 
 def import_(
     *,
-    paths: Annotated[list[Path], o.argument(help="CSV, parquet, JSON, workbooks, archives, folders, or - for a pipe.")],
-    options: Annotated["ImportOptions", g.IMPORTING],
-    threads: o.Threads = None,
-    output: g.PlainOutput,
+    paths: Annotated[list[Path], argument(help="CSV, parquet, JSON, workbooks, archives, folders, or - for a pipe.")],
+    options: Annotated["ImportOptions", IMPORTING],
+    threads: Threads = None,
+    output: PlainOutput,
 ) -> None:
     """Read option chains into a data set, or add days to one.
 
@@ -50,12 +49,12 @@ def import_(
 
 def market(
     *,
-    paths: Annotated[list[Path] | None, o.argument(help="Files or a folder. With none, lists what is loaded.")] = None,
+    paths: Annotated[list[Path] | None, argument(help="Files or a folder. With none, lists what is loaded.")] = None,
     name: Annotated[str | None, option("--as", "Load a date,value file as this series.", "NAME")] = None,
     lag: Annotated[int | None, option("--lag", "Business days until a value is public.", "N")] = None,
     remove: Annotated[list[str] | None, option("--remove", "Forget a series.", "NAME")] = None,
-    date_order: o.DateOrder = None,
-    output: g.TableOutput,
+    date_order: DateOrder = None,
+    output: TableOutput,
 ) -> None:
     """Load VIX, Treasury yields and the other market series.
 
@@ -84,10 +83,10 @@ def market(
 
 def fetch(
     *,
-    what: Annotated[str, o.argument("spy|market")],
-    options: Annotated["ImportOptions", g.IMPORTING.only("name", "iv", "filters", "dividends")],
-    threads: o.Threads = None,
-    output: g.PlainOutput,
+    what: Annotated[str, argument("spy|market")],
+    options: Annotated["ImportOptions", IMPORTING.only("name", "iv", "filters", "dividends")],
+    threads: Threads = None,
+    output: PlainOutput,
 ) -> None:
     """Download the Kaggle set of SPY chains, or the market series.
 
@@ -121,12 +120,12 @@ def fetch(
 
 def export(
     *,
-    data: o.Data = None,
-    symbol: o.Symbol = None,
-    first: o.First = None,
-    last: o.Last = None,
-    filters: g.Filtering,
-    output: g.TableOutput,
+    data: Data = None,
+    symbol: Symbol = None,
+    first: First = None,
+    last: Last = None,
+    filters: Filtering,
+    output: TableOutput,
 ) -> None:
     """Write the kept quotes, with their forwards and vols.
 
@@ -148,7 +147,7 @@ def export(
     )
 
 
-def list_(output: g.TableOutput) -> None:
+def list_(output: TableOutput) -> None:
     """List the data sets."""
     from volcli.api.data import list_datasets
     from volcli.views.data import listing_view
@@ -157,7 +156,7 @@ def list_(output: g.TableOutput) -> None:
     output.show(result, lambda: listing_view(result), result.datasets)
 
 
-def info(*, name: Named = None, data: o.Data = None, symbol: o.Symbol = None, output: g.TableOutput) -> None:
+def info(*, name: Named = None, data: Data = None, symbol: Symbol = None, output: TableOutput) -> None:
     """Show a data set's coverage, gaps and drop reasons by year."""
     from volcli.api.data_info import dataset_info
     from volcli.views.data import info_view
@@ -167,7 +166,7 @@ def info(*, name: Named = None, data: o.Data = None, symbol: o.Symbol = None, ou
     output.show(result, lambda: info_view(result), result.years if result.venue else result.underlyings)
 
 
-def filters_(*, name: Named = None, data: o.Data = None, filters: g.Filtering, output: g.PlainOutput) -> None:
+def filters_(*, name: Named = None, data: Data = None, filters: Filtering, output: PlainOutput) -> None:
     """Show or change the filters through which a data set is read. No quote is lost.
 
     \b
@@ -187,7 +186,7 @@ def remove(
     name: Named = None,
     data: Annotated[str | None, option("--data", "The data set.", "NAME")] = None,
     yes: Annotated[bool, option("--yes", "Do not ask, even on a terminal.", None, None, "-y")] = False,
-    output: g.PlainOutput,
+    output: PlainOutput,
 ) -> None:
     """Delete a data set. Its runs stay."""
     if not (name := _one_name(name, data)):
@@ -209,9 +208,9 @@ def demo(
         Path | None, option("--write", "Write it here instead, as the Kaggle set's files.", "FOLDER")
     ] = None,
     small: Annotated[bool, option("--small", "With --write: the demo's size, not 9.5 million rows.")] = False,
-    seed: o.Seed = 0,
-    threads: o.Threads = None,
-    output: g.PlainOutput,
+    seed: Seed = 0,
+    threads: Threads = None,
+    output: PlainOutput,
 ) -> None:
     """Make the simulated market again, or write it out at full size.
 

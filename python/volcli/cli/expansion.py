@@ -1,4 +1,4 @@
-"""Lets a command take a set of options as one object, so that the set is declared and built in one place."""
+"""Groups, by which a command takes a set of options as one object that is declared and built in one place."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -9,10 +9,10 @@ from typing import Any, get_args
 
 @dataclass(frozen=True)
 class Group:
-    """Marks a parameter, as `Annotated[Type, group]`, that stands for several options."""
+    """The mark of a parameter, as `Annotated[Type, group]`, that stands for several options."""
 
     build: Callable[..., object]
-    """Called with only the options that were given, so that defaults are stated once, by what it builds."""
+    """What makes the object, from only the options that were given, so that defaults are stated once."""
     options: Mapping[str, object]
     """The annotation of each, by its keyword."""
 
@@ -52,5 +52,5 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def lazily(name: str) -> Callable[..., object]:
-    """Builds `module:Class`, which is loaded only then, so that `--help` does not wait for it."""
+    """A builder of `module:Class`, which is loaded only then, so that `--help` does not wait for it."""
     return lambda **given: resolve_name(name)(**given)

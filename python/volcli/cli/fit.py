@@ -2,16 +2,15 @@
 
 from typing import Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import ChartOutput, ForModels
+from volcli.cli.options import Data, Day, ModelName, Threads, option
 from volcli.core import defaults
 
 
-def fit(
+def command(
     *,
-    date: o.Day,
-    model: o.ModelName = defaults.MODEL,
+    date: Day,
+    model: ModelName = defaults.MODEL,
     hide: Annotated[
         str,
         option(
@@ -21,10 +20,11 @@ def fit(
         ),
     ] = defaults.FIT_HIDE,
     expiry: Annotated[str | None, option("--expiry", "Draw the smile nearest this expiry.", "DATE")] = None,
-    options: g.ForModels,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    root: Annotated[str | None, option("--root", "Fit only this root, such as SPXW (default: all).", "ROOT")] = None,
+    options: ForModels,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """Fit one day's surface, draw it, and check it for arbitrage.
 
@@ -33,11 +33,11 @@ def fit(
     volcli fit latest --model heston
     volcli fit latest --model nowcast --hide nine
     """
-    from volcli.api import fit as surfaces
+    from volcli.api.fit import fit
     from volcli.core.checks import to_date
     from volcli.views.fit import fit_view
 
     drawn = to_date(expiry) if expiry else None
     with output.watching() as watch:
-        result = surfaces.fit(date, model, options, hide=hide, data=data, threads=threads, watch=watch)
+        result = fit(date, model, options, hide=hide, root=root, data=data, threads=threads, watch=watch)
     output.show(result, lambda: fit_view(result, drawn), result.table)

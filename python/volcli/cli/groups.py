@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from volcli.analysis.picks import PickFilters
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.market.filters import FilterOptions
-    from volcli.models.interface import ModelOptions
+    from volcli.models.registry import ModelOptions
 
 _OUTPUT = Group(
     Output,
@@ -64,8 +64,8 @@ TRAINING = Group(
     },
 )
 
-_MODEL = Group(
-    lazily("volcli.models.interface:ModelOptions"),
+MODEL_OPTIONS = Group(
+    lazily("volcli.models.registry:ModelOptions"),
     {
         "arch": Annotated[str, option("--arch", "Layers of nowcast, snapshot or mlp.", "SHAPE", MODEL)],
         "act": Annotated[str, option("--act", "Their activation.", "NAME", MODEL)],
@@ -74,7 +74,7 @@ _MODEL = Group(
         "seed": Seed,
     },
 )
-ForModels = Annotated["ModelOptions", _MODEL]
+ForModels = Annotated["ModelOptions", MODEL_OPTIONS]
 
 _PICKS = Group(
     lazily("volcli.analysis.picks:PickFilters"),
@@ -88,13 +88,14 @@ _PICKS = Group(
         "max_spread": Annotated[float, option("--max-spread", "Spread over the mid, at most.", "RATIO", FILTERS)],
         "min_edge": Annotated[float, option("--min-edge", "Edge in vol points, at least.", "POINTS", FILTERS)],
         "side": Annotated[str, option("--side", "Only buy or only sell.", "SIDE", FILTERS)],
+        "root": Annotated[str, option("--root", "Only this root, such as SPXW.", "ROOT", FILTERS)],
     },
 )
 ForPicks = Annotated["PickFilters", _PICKS]
 
 
 def _import_options(mapping: list[str] | None = None, **given: Any) -> "ImportOptions":  # noqa: ANN401
-    """`mapping` is from `--map a=A --map b=B`, or `--map a=A,b=B`."""
+    """The import's options. `mapping` is from `--map a=A --map b=B`, or `--map a=A,b=B`."""
     from volcli.ingest.cleaning.options import ImportOptions
 
     items = [

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli import groups as g
 from volcli.cli.expansion import Group, lazily
+from volcli.cli.groups import ChartOutput
 from volcli.cli.options import option
 from volcli.core import defaults
 
@@ -22,13 +22,13 @@ _PARAMETERS = Group(
 )
 
 
-def heston(
+def command(
     *,
     parameters: Annotated["HestonParameters", _PARAMETERS],
     days: Annotated[
         int, option("--days", f"Expiry of the smiles (default {defaults.HESTON_DAYS}).", "N")
     ] = defaults.HESTON_DAYS,
-    output: g.ChartOutput,
+    output: ChartOutput,
 ) -> None:
     """Draw a surface from five Heston parameters, and show what each does.
 

@@ -3,29 +3,28 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import TRAINING, ChartOutput
+from volcli.cli.options import ClassicFirst, Data, Last, Threads, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
 
 
-def month_ends(
+def command(
     *,
     until: Annotated[
         str, option("--until", f"Train up to this day (default {defaults.MONTH_ENDS_UNTIL}).", "DATE")
     ] = defaults.MONTH_ENDS_UNTIL,
-    last: o.Last = None,
+    last: Last = None,
     top: Annotated[
         int, option("--top", f"Picks on each side, each month (default {defaults.MONTH_ENDS_TOP}).", "N")
     ] = defaults.MONTH_ENDS_TOP,
-    recipe: o.ClassicFirst = None,
-    spec: Annotated["TrainSpec", g.TRAINING.only("arch", "act", "since", "seed")],
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    recipe: ClassicFirst = None,
+    spec: Annotated["TrainSpec", TRAINING.only("arch", "act", "since", "seed")],
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """The published screen: train up to 2016, then rank each later month-end.
 

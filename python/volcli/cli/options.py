@@ -50,12 +50,6 @@ RunName = Annotated[str, argument("RUN", "A run's name, its start or end, or `la
 File = Annotated[Path, argument("FILE")]
 DateOrder = Annotated[str | None, option("--date-order", "For dates like 01/02/2024: mdy or dmy.", "ORDER", FILES)]
 ClassicFirst = Annotated[str | None, option("--recipe", "classic (default) or anchored.", "NAME", MODEL)]
-ModelName = Annotated[
-    str,
-    option(
-        "--model",
-        f"mixture, svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp (default {defaults.MODEL}).",
-        "NAME",
-        MODEL,
-    ),
-]
+_MODEL_NAMES = "mixture, svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp"
+ModelName = Annotated[str, option("--model", f"{_MODEL_NAMES} (default {defaults.MODEL}).", "NAME", MODEL)]
+OtherModel = Annotated[str | None, option("--model", f"{_MODEL_NAMES} (default mlp, the network).", "NAME", MODEL)]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Output:
-    """Made before the work starts, so that a path that cannot be written is refused at once."""
+    """Where a result goes. It is made before the work starts, so that a bad path is refused at once."""
 
     as_json: bool = False
     table: Path | None = None
@@ -36,7 +36,7 @@ class Output:
             check_image_path(self.plot)
 
     def check_spares(self, *inputs: object) -> None:
-        """For a command that reads files or folders. An input that is no path, as a spot may be, is passed over."""
+        """Refuses to write over or into the command's inputs. One that is no path, as a spot may be, is passed over."""
         if not self.table:
             return
         from volcli.ingest.files.sources import find_files

@@ -2,38 +2,42 @@
 
 from typing import Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import ForModels, TableOutput
+from volcli.cli.options import Data, Day, ModelName, Threads, option
 from volcli.core import defaults
 
 
-def price(
+def command(
     *,
-    date: o.Day,
-    strike: Annotated[float, option("--strike", "Any strike.", "PRICE")],
+    date: Day,
+    strike: Annotated[list[float], option("--strike", "Any strike. May be repeated.", "PRICE")],
     expiry: Annotated[str, option("--expiry", "Any later day.", "DATE")],
     right: Annotated[
         str, option("--right", f"call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
     ] = defaults.PRICE_RIGHT,
-    model: o.ModelName = defaults.MODEL,
-    options: g.ForModels,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.TableOutput,
+    root: Annotated[
+        str | None, option("--root", "Where two share the expiry (default: the underlying's own, as SPX).", "ROOT")
+    ] = None,
+    model: ModelName = defaults.MODEL,
+    options: ForModels,
+    data: Data = None,
+    threads: Threads = None,
+    output: TableOutput,
 ) -> None:
     """Give the vol, price and Greeks of any contract.
 
     \b
     volcli price 2021-06-30 --strike 400 --expiry 2021-09-17 --right put
+    volcli price latest --strike 400 --strike 410 --expiry 2024-03-15
     """
-    from volcli.api import price as contract
+    from volcli.api.price import price
     from volcli.views.price import price_view
 
     with output.watching() as watch:
-        result = contract.price(
+        result = price(
             date,
-            strike=strike,
+            strike=strike if len(strike) > 1 else strike[0],
+            root=root,
             expiry=expiry,
             right=right,
             model=model,

@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
+from volcli.cli.groups import ChartOutput, PlainOutput, TableOutput
+from volcli.cli.options import File, RunName, argument
 from volcli.cli.output import Output
 from volcli.core.errors import UsageError
 
 
-def list_(output: g.TableOutput) -> None:
+def list_(output: TableOutput) -> None:
     """List the runs, oldest first."""
     from volcli.api.runs import list_runs
     from volcli.views.run_list import runs_view
@@ -20,17 +20,17 @@ def list_(output: g.TableOutput) -> None:
     output.show(result, lambda: runs_view(result.runs, result.jobs), result.runs)
 
 
-def by_default(context: typer.Context, output: g.TableOutput) -> None:
+def by_default(context: typer.Context, output: TableOutput) -> None:
     """List, show, stop, export and remove runs."""
     if context.invoked_subcommand is None:
         list_(output)
     elif output != Output():
         raise UsageError(
-            f"--json and -o have no effect before `{context.invoked_subcommand}`.", "Put options after the subcommand."
+            f"--json and -o have no effect before '{context.invoked_subcommand}'.", "Put options after the subcommand."
         )
 
 
-def show(run: o.RunName, output: g.ChartOutput) -> None:
+def show(run: RunName, output: ChartOutput) -> None:
     """Show a run's settings, curves and errors."""
     from volcli.api.runs import show_run
     from volcli.views.runs import run_view
@@ -39,7 +39,7 @@ def show(run: o.RunName, output: g.ChartOutput) -> None:
     output.show(result, lambda: run_view(result), result.regions)
 
 
-def remove(runs: Annotated[list[str], o.argument("RUN...")], output: g.PlainOutput) -> None:
+def remove(runs: Annotated[list[str], argument("RUN...")], output: PlainOutput) -> None:
     """Delete runs."""
     from volcli.api.runs import remove_runs
     from volcli.views.parts import line
@@ -48,7 +48,7 @@ def remove(runs: Annotated[list[str], o.argument("RUN...")], output: g.PlainOutp
     output.show({"removed": removed}, lambda: line(f"Removed {', '.join(removed)}."))
 
 
-def stop(name: Annotated[str, o.argument("RUN|JOB")], output: g.PlainOutput) -> None:
+def stop(name: Annotated[str, argument("RUN|JOB")], output: PlainOutput) -> None:
     """Stop a detached job, or the process that is training a run."""
     from volcli.api import runs
     from volcli.views.parts import line
@@ -57,7 +57,7 @@ def stop(name: Annotated[str, o.argument("RUN|JOB")], output: g.PlainOutput) -> 
     output.show({"stopping": name}, lambda: line(f"Asked {name} to stop."))
 
 
-def export(run: o.RunName, path: o.File, output: g.PlainOutput) -> None:
+def export(run: RunName, path: File, output: PlainOutput) -> None:
     """Write a run as one .zip file, for another machine."""
     from volcli.api.runs import export_run
     from volcli.views.parts import line
@@ -66,7 +66,7 @@ def export(run: o.RunName, path: o.File, output: g.PlainOutput) -> None:
     output.show({"exported": path}, lambda: line(f"Wrote {path}."))
 
 
-def import_(path: o.File, output: g.PlainOutput) -> None:
+def import_(path: File, output: PlainOutput) -> None:
     """Add an exported run to this store."""
     from volcli.api.runs import import_run
     from volcli.views.runs import run_view

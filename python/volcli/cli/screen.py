@@ -4,48 +4,50 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.groups import IMPORTING, ChartOutput, ForModels, ForPicks
+from volcli.cli.options import Data, OtherModel, Threads, argument, option
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
 
-_READING = g.IMPORTING.only(
+_READING = IMPORTING.only(
     "symbol", "venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate"
 )
 
 
 def _names_a_day(text: str) -> bool:
-    """Also a date that is misspelled, so that it is refused as a date and not as a missing file."""
+    """Whether it is meant as a day. A misspelled one counts, so that it is refused as a date and not as a file."""
     return bool(re.fullmatch(r"latest|[\d/. -]+", text)) or not (Path(text).exists() or Path(text).suffix)
 
 
-def screen(
+def command(
     *,
-    what: Annotated[list[str], o.argument("DATE|FILE...", "A day, `latest`, or chain files.")],
+    what: Annotated[list[str], argument("DATE|FILE...", "A day, `latest`, or chain files.")],
     top: Annotated[int, option("--top", f"Picks to show (default {defaults.SCREEN_TOP}).", "N")] = defaults.SCREEN_TOP,
     pick: Annotated[int | None, option("--pick", "Draw this pick on its smile, with the reason.", "N")] = None,
     raw: Annotated[bool, option("--raw", "The classic ranking, by market less model vol.")] = False,
     run: Annotated[str | None, option("--run", "Use this run as the model.", "RUN")] = None,
-    filters: g.ForPicks,
+    model: OtherModel = None,
+    options: ForModels,
+    filters: ForPicks,
     reading: Annotated["ImportOptions", _READING],
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """List the options that are cheap or rich by more than their spread.
 
     \b
     volcli screen 2021-06-30
     volcli screen latest --min-delta 0.1 --side sell --pick 1
+    volcli screen latest --model svi
     volcli screen spy_quotedata.csv
     """
-    from volcli.api import screen as screening
-    from volcli.api import screen_file as file_screening
-    from volcli.api import screen_raw as raw_screening
+    from volcli.api.screen import screen
+    from volcli.api.screen_file import screen_file
+    from volcli.api.screen_raw import screen_raw
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.views.raw_screen import raw_view
     from volcli.views.screen import pick_view, screen_view
@@ -58,6 +60,8 @@ def screen(
     if raw and (pick is not None or not is_day):
         step = "Leave out --pick." if is_day else "Import the file first, or leave out --raw."
         raise UsageError("--raw ranks a stored day, and draws nothing.", step)
+    if raw and (model or options != type(options)()):
+        raise UsageError("--raw ranks by the network's own vols.", "Leave out --model and its options, or give --run.")
     if output.plot and pick is None:
         step = "Leave out --plot." if raw else "Add --pick 1, or leave out --plot."
         raise UsageError("--plot saves the charts of one pick, and a list has none.", step)
@@ -67,14 +71,14 @@ def screen(
     shared: dict[str, Any] = {"top": top, "run": run, "filters": filters, "data": data, "threads": threads}
     if raw:
         with output.watching() as watch:
-            ranked = raw_screening.screen_raw(what[0], **shared, watch=watch)
+            ranked = screen_raw(what[0], **shared, watch=watch)
         output.show(ranked, lambda: raw_view(ranked), ranked.picks)
         return
     with output.watching() as watch:
         result = (
-            screening.screen(what[0], **shared, watch=watch)
+            screen(what[0], model=model, options=options, **shared, watch=watch)
             if is_day
-            else file_screening.screen_file(what, reading, **shared, watch=watch)
+            else screen_file(what, reading, model=model, model_options=options, **shared, watch=watch)
         )
     if pick is not None and not 1 <= pick <= len(result.picks):
         raise UsageError(

@@ -3,10 +3,9 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
 from volcli.cli.detach import run_detached
-from volcli.cli.options import option
+from volcli.cli.groups import TRAINING, TableOutput
+from volcli.cli.options import ClassicFirst, Data, Detach, Threads, Tui, listed, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
 _GRID = "Grid"
 
 
-def sweep(
+def command(
     *,
     arch: Annotated[list[str] | None, option("--arch", "Default 4x4,16x16x16,128x128.", "LIST", _GRID)] = None,
     act: Annotated[list[str] | None, option("--act", "Default relu,tanh,softplus.", "LIST", _GRID)] = None,
@@ -24,14 +23,14 @@ def sweep(
     seeds: Annotated[
         int, option("--seeds", f"Runs of each cell (default {defaults.SWEEP_SEEDS}).", "N", _GRID)
     ] = defaults.SWEEP_SEEDS,
-    recipe: o.ClassicFirst = None,
-    spec: Annotated["TrainSpec", g.TRAINING.without("arch", "act", "recipe", "features", "split")],
+    recipe: ClassicFirst = None,
+    spec: Annotated["TrainSpec", TRAINING.without("arch", "act", "recipe", "features", "split")],
     scheduler: Annotated[str | None, option("--scheduler", "Train on this Dask cluster.", "ADDRESS")] = None,
-    detach: o.Detach = False,
-    tui: o.Tui = False,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.TableOutput,
+    detach: Detach = False,
+    tui: Tui = False,
+    data: Data = None,
+    threads: Threads = None,
+    output: TableOutput,
 ) -> None:
     """Train a grid of networks and compare them. Run it again to resume.
 
@@ -40,16 +39,17 @@ def sweep(
     volcli sweep --arch 8x8,32x32 --act tanh --features geometry,state
     volcli sweep --recipe anchored --split time --scheduler tcp://host:8786
     """
-    from volcli.api import sweep as sweeping
+    from volcli.api.sweep import sweep
+    from volcli.training.sweeps import Grid
     from volcli.views.sweep import sweep_view
 
     axes = {"archs": arch, "acts": act, "features": features, "splits": split}
-    grid = sweeping.Grid(**{name: o.listed(",".join(values)) for name, values in axes.items() if values}, seeds=seeds)
+    grid = Grid(**{name: listed(",".join(values)) for name, values in axes.items() if values}, seeds=seeds)
     base = replace(spec, recipe=recipe)
     if detach or tui:
         grid.specs(base)  # A mistake shows here, and not in the job's log.
         run_detached(output, data, view=1 if tui else None)
         return
     with output.watching() as watch:
-        result = sweeping.sweep(grid, base, data=data, scheduler=scheduler, threads=threads, watch=watch)
+        result = sweep(grid, base, data=data, scheduler=scheduler, threads=threads, watch=watch)
     output.show(result, lambda: sweep_view(result), result.runs)

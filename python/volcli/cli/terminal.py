@@ -11,7 +11,7 @@ def has_terminal() -> bool:
 
 
 def require_terminal() -> None:
-    """Textual draws on stderr."""
+    """Refuses to go on without a terminal on all three streams, as Textual draws on stderr."""
     if not has_terminal():
         raise UsageError(
             "The dashboard needs a terminal.", "Redirect no stream, not even stderr. Over SSH, use `ssh -t`."
@@ -19,7 +19,7 @@ def require_terminal() -> None:
 
 
 def agrees(question: str) -> bool:
-    """Typer's own prompt would end with 1 on Ctrl-C, and not 130."""
+    """Whether the user answers yes. Typer's own prompt would end with 1 on Ctrl-C, and not 130."""
     # The handler that polars sets would restart the read after Ctrl-C.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)

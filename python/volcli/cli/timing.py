@@ -1,21 +1,21 @@
 """`volcli timing`."""
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
+from volcli.cli.groups import ChartOutput
+from volcli.cli.options import Data, First, Last, Threads
 
 
-def timing(
+def command(
     *,
-    first: o.First = None,
-    last: o.Last = None,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    first: First = None,
+    last: Last = None,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """Illustrate going long vol below the model and short above it."""
-    from volcli.api import timing as market_timing
+    from volcli.api.timing import timing
     from volcli.views.timing import timing_view
 
     with output.watching() as watch:
-        result = market_timing.timing(first=first, last=last, data=data, threads=threads, watch=watch)
+        result = timing(first=first, last=last, data=data, threads=threads, watch=watch)
     output.show(result, lambda: timing_view(result), result.table)

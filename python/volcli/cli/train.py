@@ -2,22 +2,22 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
 from volcli.cli.detach import run_detached
+from volcli.cli.groups import TRAINING, ChartOutput
+from volcli.cli.options import Data, Detach, Threads, Tui
 
 if TYPE_CHECKING:
     from volcli.models.mlp.spec import TrainSpec
 
 
-def train(
+def command(
     *,
-    spec: Annotated["TrainSpec", g.TRAINING],
-    detach: o.Detach = False,
-    tui: o.Tui = False,
-    data: o.Data = None,
-    threads: o.Threads = None,
-    output: g.ChartOutput,
+    spec: Annotated["TrainSpec", TRAINING],
+    detach: Detach = False,
+    tui: Tui = False,
+    data: Data = None,
+    threads: Threads = None,
+    output: ChartOutput,
 ) -> None:
     """Train a network, and show how good it is.
 
@@ -26,7 +26,7 @@ def train(
     volcli train --recipe classic --split random
     volcli train --until 2016-12-31 --tail-weight 0.5
     """
-    from volcli.api import training
+    from volcli.api.train import train
     from volcli.views.runs import run_view
 
     if detach or tui:
@@ -34,5 +34,5 @@ def train(
         run_detached(output, data, view=2 if tui else None)
         return
     with output.watching() as watch:
-        result = training.train(spec, data=data, threads=threads, watch=watch)
+        result = train(spec, data=data, threads=threads, watch=watch)
     output.show(result, lambda: run_view(result), result.regions)

@@ -6,11 +6,11 @@ import sys
 
 import typer
 
-from volcli.cli import options as o
+from volcli.cli.options import Data
 from volcli.cli.terminal import require_terminal
 
 
-def tui(data: o.Data = None) -> None:
+def command(data: Data = None) -> None:
     """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
     from volcli.api.data import require_dataset
 
@@ -20,7 +20,7 @@ def tui(data: o.Data = None) -> None:
 
 
 def open_dashboard(data: str | None, view: int, job: str | None) -> int:
-    """Returns the exit code."""
+    """Runs the dashboard, and returns its exit code."""
     # Textual reads this on import, and holds a repaint back for up to two frames. The dashboard paces itself.
     os.environ.setdefault("TEXTUAL_FPS", "500")
     from volcli.tui.app import Dashboard

@@ -1,41 +1,52 @@
 """`volcli walkforward`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
-from volcli.cli import groups as g
-from volcli.cli import options as o
-from volcli.cli.options import option
+from volcli.cli.expansion import Group
+from volcli.cli.groups import MODEL_OPTIONS, TRAINING, ChartOutput, Measures
+from volcli.cli.options import Data, First, Last, OtherModel, Threads, option
 from volcli.core import defaults
+from volcli.core.errors import UsageError
 
-if TYPE_CHECKING:
-    from volcli.models.mlp.spec import TrainSpec
+_NETWORK = TRAINING.without("split", "until")
+_GIVEN = Group(dict, {**_NETWORK.options, **MODEL_OPTIONS.options, **_NETWORK.only("arch", "act").options})
 
 
-def walkforward(
+def command(
     *,
     every: Annotated[
         str, option("--every", f"Retrain each year or month (default {defaults.WALK_EVERY}).", "PERIOD")
     ] = defaults.WALK_EVERY,
     window: Annotated[int | None, option("--window", "Train on only this many years (default: all).", "YEARS")] = None,
-    first: o.First = None,
-    last: o.Last = None,
-    spec: Annotated["TrainSpec", g.TRAINING.without("split", "until")],
-    data: o.Data = None,
-    threads: o.Threads = None,
-    measures: g.Measures,
-    output: g.ChartOutput,
+    first: First = None,
+    last: Last = None,
+    model: OtherModel = None,
+    given: Annotated[dict[str, Any], _GIVEN],
+    data: Data = None,
+    threads: Threads = None,
+    measures: Measures,
+    output: ChartOutput,
 ) -> None:
     """Retrain as time passes, and score each period against naive forecasts.
 
     \b
     volcli walkforward
     volcli walkforward --every month --from 2023-01-01 --window 3
+    volcli walkforward --model pca
     """
     from volcli.api.walkforward import walk_forward
+    from volcli.models.mlp.spec import TrainSpec
+    from volcli.models.registry import ModelOptions
     from volcli.views.walkforward import walk_view
 
+    is_network = (model or "mlp").lower() == "mlp"
+    for name in sorted(given.keys() - (_NETWORK if is_network else MODEL_OPTIONS).options.keys()):
+        raise UsageError(f"`{name}` has no effect on {model or 'mlp'}.", "Leave it out, or choose another --model.")
+    chosen: dict[str, Any] = (
+        {"spec": TrainSpec(**given)} if is_network else {"model": model, "options": ModelOptions(**given)}
+    )
     with output.watching() as watch:
         result = walk_forward(
-            spec, every=every, window=window, first=first, last=last, data=data, threads=threads, watch=watch
+            **chosen, every=every, window=window, first=first, last=last, data=data, threads=threads, watch=watch
         )
     output.show(result, lambda: walk_view(result, measures), result.table)

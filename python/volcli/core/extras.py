@@ -11,6 +11,6 @@ def require_extra(module: str, extra: str, wanted_for: str) -> ModuleType:
         return import_module(module)
     except ImportError as error:
         raise VolcliError(
-            f"{wanted_for} needs volcli's `{extra}` extra, which is not installed.",
+            f"{wanted_for} needs volcli's {extra} extra, which is not installed.",
             f'In a clone of volcli, run: pip install ".[{extra}]"',
         ) from error

@@ -1,56 +1,279 @@
-"""What a model may read: a data set, less any quotes hidden from it, and the market series."""
+"""A history: the earlier days that a model may read, handed to it as frames."""
 
 import datetime as dt
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
-from volcli.core.rows import in_blocks
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Flags, Floats, Ints
-from volcli.features.stock_splits import split_days
-from volcli.market.series import as_known_on
-from volcli.market.venue import sessions
-from volcli.store.datasets import Dataset
-from volcli.store.series import series_for
+from volcli.core.errors import DataError
+from volcli.core.units import SESSIONS_PER_YEAR, Flags, Ints
+from volcli.features.stock_splits import Jump, jumps
+from volcli.market.series import INDICES, TIMINGS, as_known_on
+from volcli.market.snapshot import Snapshot
+from volcli.market.venue import Venue
 
-POINT_COLUMNS = ["date", "strike", "tau", "spot", "forward", "iv"]
+POINT_COLUMNS = ("date", "strike", "tau", "spot", "forward", "iv")
 BLOCK_QUOTES = 400_000
 REALIZED_WINDOW = 20
+LONGEST_MEMORY = dt.timedelta(days=35)
+"""The age beyond which quotes say little about today."""
+ONE_DAY = dt.timedelta(days=1)
+_RETURNS_REACH = dt.timedelta(days=70)
+"""How far back a day's returns and realized vol reach."""
+_INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 
 
-@dataclass(frozen=True)
-class Past:
-    dataset: Dataset
-    hidden: Ints = field(default_factory=lambda: np.empty(0, np.int64))
-    """Sorted positions among all of the data set's kept quotes."""
-    unstored_close: tuple[dt.date, float] | None = None
-    """The spot of a day that is being looked at without being imported."""
+class Source(Protocol):
+    """Where a history reads one underlying's days from, as they are needed."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def symbol(self) -> str | None: ...
+
+    @property
+    def simulated(self) -> bool: ...
+
+    @property
+    def venue(self) -> Venue: ...
+
+    @property
+    def closes(self) -> pl.DataFrame: ...
+
+    def counts(self) -> pl.DataFrame: ...
+
+    def fingerprint(self, first: dt.date = ..., last: dt.date = ...) -> str: ...
+
+    def read(
+        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = ...
+    ) -> pl.DataFrame: ...
+
+    def read_all(
+        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = ...
+    ) -> pl.DataFrame: ...
+
+    def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]: ...
+
+
+class StaleSeries(DataError):
+    """A market series that a model cannot do without, and that is missing on a day."""
+
+
+@dataclass
+class _Loaded:
+    """What all the views of one history have read so far."""
+
+    source: Source
+    load_series: Callable[[], pl.DataFrame]
+    jumps: dict[tuple[dt.date, dt.date], list[Jump]] = field(default_factory=dict)
+    snapshots: dict[dt.date, Snapshot] = field(default_factory=dict)
 
     @cached_property
     def series(self) -> pl.DataFrame:
-        return series_for(self.dataset)
+        """The market series, without the indices where they close after the venue does, and so are not known yet."""
+        venue, series = self.source.venue, self.load_series()
+        day = dt.date(2020, 1, 2)
+        closes = dt.datetime.combine(day, venue.closes, ZoneInfo(venue.zone))
+        if closes >= dt.datetime.combine(day, _INDEX_CLOSE, _INDEX_ZONE):
+            return series
+        return series.filter(~pl.col("series").is_in(INDICES))
 
     @cached_property
-    def _days(self) -> pl.DataFrame:
-        days = (
-            self.dataset.counts()
-            .with_columns(end=pl.col("kept").cum_sum())
-            .with_columns(start=pl.col("end") - pl.col("kept"))
-        )
-        unseen = np.searchsorted(self.hidden, days["end"].to_numpy()) - np.searchsorted(
-            self.hidden, days["start"].to_numpy()
-        )
-        return days.filter(pl.col("kept") > pl.Series(unseen))
+    def counts(self) -> pl.DataFrame:
+        """`date`, the quotes `kept` on it, and the position of its first among all."""
+        return self.source.counts().select("date", "kept", start=pl.col("kept").cum_sum() - pl.col("kept"))
+
+
+@dataclass(frozen=True)
+class History:
+    """One underlying's days from `first` to `last`, and the market series. Nothing outside them can be read."""
+
+    _loaded: _Loaded = field(repr=False)
+    first: dt.date = dt.date.min
+    last: dt.date = dt.date.max
+    _known_on: dt.date = dt.date.max
+    """The last day whose spot and series can be read."""
+    _spot: float | None = None
+    """That day's spot, where it is not the stored close."""
+    _hidden: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    """The quotes that cannot be read, by their sorted positions among all."""
+
+    @classmethod
+    def of(cls, source: Source, load_series: Callable[[], pl.DataFrame]) -> "History":
+        """All the days of a source."""
+        return cls(_Loaded(source, load_series))
+
+    def between(self, first: dt.date, last: dt.date) -> "History":
+        """The part from one day to another, as it was known on the last."""
+        first, last = max(first, self.first), min(last, self.last)
+        return replace(self, first=first, last=last, _known_on=last, _spot=None)
+
+    def before(self, date: dt.date, spot: float | None = None) -> "History":
+        """What is known on a day without its quotes: the earlier days, and that day's spot and series."""
+        return replace(self, last=min(date - ONE_DAY, self.last), _known_on=min(date, self._known_on), _spot=spot)
+
+    def hiding(self, first: dt.date, rows: Ints) -> "History":
+        """The history without some quotes, given by their sorted positions from a day on."""
+        return replace(self, _hidden=rows + self._position_of(first))
+
+    @property
+    def name(self) -> str:
+        """The data set's name."""
+        return self._loaded.source.name
+
+    @property
+    def symbol(self) -> str | None:
+        return self._loaded.source.symbol
+
+    @property
+    def simulated(self) -> bool:
+        return self._loaded.source.simulated
+
+    @property
+    def venue(self) -> Venue:
+        return self._loaded.source.venue
 
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.Series:
-        return self._days["date"].filter(self._days["date"].is_between(first, last))
+        """The days that have quotes to read."""
+        return self._dates.filter(self._dates.is_between(first, last))
+
+    def span(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
+        """The first and last day with quotes in a range, which must have some."""
+        if not len(dates := self.dates(first, last)):
+            every = self._loaded.counts["date"]
+            raise DataError(
+                f"Data set {self.name!r} has no quotes in that range.", f"Its days run from {every[0]} to {every[-1]}."
+            )
+        return dates[0], dates[-1]
+
+    def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
+        """Each `date` with its number of `kept` quotes."""
+        return self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last))).drop("start")
+
+    def days_before(self, date: dt.date, count: int) -> dt.date:
+        """The earliest of the `count` days with quotes before the date, or the date itself."""
+        earlier = self._dates.filter(self._dates < date).tail(count)
+        return earlier[0] if len(earlier) else date
+
+    def blocks(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[tuple[dt.date, dt.date]]:
+        """The range in spans of days small enough to work on at once."""
+        spans = self.counts(first, last).group_by(block=pl.col("kept").cum_sum() // BLOCK_QUOTES, maintain_order=True)
+        return spans.agg(first=pl.min("date"), last=pl.max("date")).drop("block").rows()
+
+    def quotes(
+        self, first: dt.date = dt.date.min, last: dt.date = dt.date.max, columns: Sequence[str] = POINT_COLUMNS
+    ) -> pl.DataFrame:
+        """The kept quotes in order of date, with any of the columns that `volcli.quotes` gives."""
+        first, last = self._within(first, last)
+        quotes, start = self._loaded.source.read(first, last, columns=columns), self._position_of(first)
+        low, high = np.searchsorted(self._hidden, [start, start + len(quotes)])
+        if low == high:
+            return quotes
+        visible = np.ones(len(quotes), np.bool_)
+        visible[self._hidden[low:high] - start] = False
+        return quotes.filter(visible)
+
+    def quotes_on(self, dates: pl.Series, columns: Sequence[str] = POINT_COLUMNS) -> pl.DataFrame:
+        """The kept quotes of some days, which are given in order."""
+        return self._loaded.source.read(*self._within(dates[0], dates[-1]), columns=columns, only=dates)
+
+    def take(self, first: dt.date, last: dt.date, rows: Ints, columns: Sequence[str] = POINT_COLUMNS) -> pl.DataFrame:
+        """Kept quotes by their sorted positions in a range, without holding the whole range in memory."""
+        offset, parts = 0, []
+        for start, end in self.blocks(first, last):
+            size = int(self.counts(start, end)["kept"].sum())
+            low, high = np.searchsorted(rows, [offset, offset + size])
+            if low < high:
+                parts.append(self._loaded.source.read(start, end, columns=columns)[rows[low:high] - offset])
+            offset += size
+        return pl.concat(parts, rechunk=True)
+
+    def snapshots(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> Iterator[Snapshot]:
+        """Each day's snapshot, in order."""
+        if len(dates := self.dates(first, last)):
+            yield from self._loaded.source.snapshots(dates[0], dates[-1])
+
+    def previous(self, date: dt.date) -> Snapshot | None:
+        """The snapshot of the last day before the date, if that is recent."""
+        day, loaded = self.days_before(date, 1), self._loaded
+        if not dt.timedelta(0) < date - day <= LONGEST_MEMORY:
+            return None
+        if day not in (kept := loaded.snapshots):
+            # One read costs more than a fit, so when days are asked for in a row the next ones are read along.
+            ahead = loaded.counts.filter(pl.col("date") >= day).head(20 if kept else 1)["date"]
+            kept = {
+                **dict(list(kept.items())[-20:]),
+                **{one.date: one for one in loaded.source.snapshots(day, ahead[-1])},
+            }
+            loaded.snapshots = kept
+        return kept[day]
+
+    def returns(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
+        """Each `date` of a range with its `daily_return`, `realized` vol, and spot `unsplit`, as if never split.
+
+        A return over a gap is scaled to one session's, and the day of a split has none. Realized vol is that of
+        the last 20 returns, and early on of as few as five.
+        """
+        closes = self._closes
+        is_split, move = self._split_days(closes, first, last), pl.col("spot").log().diff()
+        daily = pl.when(~is_split).then(move / pl.col("sessions").sqrt())
+        unsplit = pl.col("spot") / pl.when(is_split).then(move).otherwise(0).cum_sum().exp()
+        realized = daily.rolling_std(REALIZED_WINDOW, min_samples=5) * SESSIONS_PER_YEAR**0.5
+        table = closes.select("date", daily_return=daily, realized=realized, unsplit=unsplit)
+        return table.filter(pl.col("date").is_between(first, last))
+
+    def moves(self, dates: pl.Series) -> pl.DataFrame:
+        """For sorted dates: `realized` vol, the `previous` day with quotes, and `move`, the log return since then."""
+        closes = self.returns(dates[0] - LONGEST_MEMORY, dates[-1]).select("date", "unsplit", "realized")
+        before = closes.filter(pl.col("date").is_in(self._dates.implode())).select(previous="date", before="unsplit")
+        table = dates.to_frame("date").join(closes, on="date", how="left", maintain_order="left")
+        table = table.join_asof(
+            before,
+            left_on="date",
+            right_on="previous",
+            allow_exact_matches=False,
+            tolerance=LONGEST_MEMORY,
+            coalesce=False,
+        )
+        return table.select("date", "realized", "previous", move=(pl.col("unsplit") / pl.col("before")).log())
+
+    @cached_property
+    def series(self) -> pl.DataFrame:
+        """The market series: each one's name as `series`, and its `value` by `date`, `public` from that day on."""
+        return self._loaded.series.filter(pl.col("public") <= self._known_on)
 
     def series_begun_by(self, date: dt.date) -> set[str]:
+        """The names of the series that had a public value by the date."""
         return set(self.series.filter(pl.col("public") <= date)["series"].unique())
+
+    def own_series(self) -> list[str]:
+        """The series that the user added under names of their own."""
+        return sorted(set(self.series["series"].unique()) - set(TIMINGS))
+
+    def series_on(self, dates: pl.Series, required: Sequence[str] = (), optional: Sequence[str] = ()) -> pl.DataFrame:
+        """`date`, and each series as it was known then. An optional one is null where it is stale."""
+        names = [*required, *optional]
+        table = dates.to_frame("date").with_columns(as_known_on(dates, self.series, names))
+        gapped = [name for name in names if table[name].has_nulls()]
+        cure = "Load newer files with `load_market()` or `fetch_market()`, narrow the dates, or use `anchor='chain'`."
+        if absent := [name for name in gapped if name not in self._loaded.series["series"]]:
+            raise StaleSeries(
+                f"The market series {', '.join(absent)} {'is' if len(absent) == 1 else 'are'} missing.", cure
+            )
+        for name in filter(required.__contains__, gapped):
+            lacking, own = dates.filter(table[name].is_null()), self._loaded.series.filter(series=name)["date"].sort()
+            span = f"{lacking[0]}" if len(lacking) == 1 else f"{len(lacking):,} days from {lacking[0]} to {lacking[-1]}"
+            raise StaleSeries(
+                f"The market series {name} is missing or stale on {span}; it runs from {own[0]} to {own[-1]}.", cure
+            )
+        return table
 
     def has_series(self, dates: pl.Series, names: Sequence[str]) -> Flags:
         """Whether each date has a value of every one of the series."""
@@ -58,74 +281,56 @@ class Past:
         known = days.to_frame("date").with_columns(as_known_on(days, self.series, names)).drop_nulls()
         return dates.is_in(known["date"].implode()).to_numpy()
 
-    def position_of(self, date: dt.date) -> int:
-        """How many kept quotes come before the date."""
-        return int(self.dataset.counts(last=date).filter(pl.col("date") < date)["kept"].sum())
+    def quotes_fingerprint(self) -> str:
+        """A digest that changes when, and only when, its quotes do."""
+        return self._loaded.source.fingerprint(self.first, self.last)
 
-    def days_before(self, date: dt.date, count: int) -> dt.date:
-        """The earliest of the `count` days with quotes before the date, or the date itself."""
-        earlier = self.dates().filter(self.dates() < date).tail(count)
-        return earlier[0] if len(earlier) else date
-
-    def quotes(self, first: dt.date, last: dt.date) -> pl.DataFrame:
-        quotes = self.dataset.read(first, last, columns=POINT_COLUMNS)
-        start = self.position_of(first)
-        low, high = np.searchsorted(self.hidden, [start, start + len(quotes)])
-        if low == high:
-            return quotes
-        seen = np.ones(len(quotes), np.bool_)
-        seen[self.hidden[low:high] - start] = False
-        return quotes.filter(seen)
-
-    def blocks(self, first: dt.date, last: dt.date) -> list[tuple[dt.date, dt.date]]:
-        """The range in spans of days small enough to work on at once."""
-        days = self.dataset.counts(first, last)
-        return in_blocks(days["date"], days["kept"], BLOCK_QUOTES)
-
-    def take(self, first: dt.date, last: dt.date, rows: Ints, columns: list[str] | None = None) -> pl.DataFrame:
-        """Kept quotes by their sorted positions in a range, without holding the whole range in memory."""
-        origin, parts = self.position_of(first), []
-        for start, end in self.blocks(first, last):
-            offset = self.position_of(start) - origin
-            low, high = np.searchsorted(rows, [offset, offset + int(self.dataset.counts(start, end)["kept"].sum())])
-            if low < high:
-                parts.append(self.dataset.read(start, end, columns=columns or POINT_COLUMNS)[rows[low:high] - offset])
-        return pl.concat(parts, rechunk=True)
-
-    @cached_property
-    def closes(self) -> pl.DataFrame:
-        """`date`, `daily_return`, `realized` vol, and the spot `unsplit`, as if there had been no stock splits.
-
-        A return over a gap is scaled to one session's, and the day of a split has none.
-        """
-        closes = self.dataset.closes
-        if self.unstored_close:
-            extra = pl.DataFrame([self.unstored_close], closes.schema, orient="row")
-            closes = pl.concat([closes.filter(pl.col("date") < self.unstored_close[0]), extra])
-        calendar = self.calendar(closes["date"][0], closes["date"][-1])
-        closes = closes.filter(np.is_busday(closes["date"].to_numpy(), busdaycal=calendar))
-        dates = closes["date"].to_numpy()
-        elapsed = pl.Series(np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar)).clip(1)
-        is_split, move = split_days(self.dataset, closes), pl.col("spot").log().diff()
-        daily = pl.when(~is_split).then(move / elapsed.sqrt())
-        unsplit = pl.col("spot") / pl.when(is_split).then(move).otherwise(0).cum_sum().exp()
-        realized = daily.rolling_std(REALIZED_WINDOW, min_samples=5) * SESSIONS_PER_YEAR**0.5
-        return closes.select("date", daily_return=daily, realized=realized, unsplit=unsplit)
-
-    def calendar(self, first: dt.date, last: dt.date) -> np.busdaycalendar:
-        return sessions(self.dataset.venue.calendar, first, last)
-
-    def session_share(self, dates: np.ndarray, tau: Floats) -> Floats:
-        """The log of trading time over calendar time: a short option that spans a long weekend has a lower vol."""
-        ends = dates + (tau * DAYS_PER_YEAR + 1e-6).astype(np.int64)
-        calendar = np.arange(dates[0], ends.max() + 1)
-        elapsed = np.cumsum(np.is_busday(calendar, busdaycal=self.calendar(calendar[0].item(), calendar[-1].item())))
-        sessions = elapsed[(ends - dates[0]).astype(np.int64)] - elapsed[(dates - dates[0]).astype(np.int64)]
-        return np.log(np.maximum(sessions, 1) / SESSIONS_PER_YEAR / np.maximum(tau, 1 / DAYS_PER_YEAR))
-
-    def fingerprint(self, last: dt.date) -> str:
-        """Changes when anything that was known on `last` does."""
-        digest = hashlib.sha256(self.dataset.fingerprint(last=last).encode())
-        for known in (self.series.filter(pl.col("public") <= last), self.dataset.closes.filter(pl.col("date") <= last)):
+    def fingerprint(self) -> str:
+        """A digest that changes when anything that a model could learn from it does."""
+        terms = self.name, self.symbol, self.venue.calendar, self.venue.tick, self.quotes_fingerprint()
+        digest = hashlib.sha256(repr(terms).encode())
+        for known in (self.series, self._closes):
             digest.update(known.write_csv().encode())
         return digest.hexdigest()[:16]
+
+    @cached_property
+    def _dates(self) -> pl.Series:
+        days = self._loaded.counts.filter(pl.col("date").is_between(self.first, self.last))
+        starts, sizes = days["start"].to_numpy(), days["kept"].to_numpy()
+        unseen = np.searchsorted(self._hidden, starts + sizes) - np.searchsorted(self._hidden, starts)
+        return days["date"].filter(sizes > unseen)
+
+    @cached_property
+    def _closes(self) -> pl.DataFrame:
+        """`date`, `spot`, and the `sessions` since the close before."""
+        closes = self._loaded.source.closes.select("date", "spot").filter(pl.col("date") <= self._known_on)
+        if self._spot is not None:
+            today = pl.DataFrame([(self._known_on, self._spot)], closes.schema, orient="row")
+            closes = pl.concat([closes.filter(pl.col("date") < self._known_on), today])
+        if closes.is_empty():
+            return closes.with_columns(sessions=1)
+        calendar = self.venue.sessions(closes["date"][0], closes["date"][-1])
+        closes = closes.filter(np.is_busday(closes["date"].to_numpy(), busdaycal=calendar))
+        dates = closes["date"].to_numpy()
+        return closes.with_columns(sessions=np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar).clip(1))
+
+    def _split_days(self, closes: pl.DataFrame, first: dt.date, last: dt.date) -> pl.Series:
+        """Whether each close is the first after a split that bears on the range: the greatest move across it."""
+        reach, known = (max(first, dt.date.min + _RETURNS_REACH) - _RETURNS_REACH, last), self._loaded.jumps
+        covering = next((span for span in list(known) if span[0] <= reach[0] and reach[1] <= span[1]), reach)
+        if covering not in known:
+            known[covering] = jumps(self._loaded.source, *covering)
+        days: list[dt.date] = []
+        for jump in known[covering]:
+            if jump.is_split and reach[0] <= jump.after <= min(last, self._known_on):
+                moves = closes.with_columns(move=pl.col("spot").log().diff().abs())
+                across = moves.filter(pl.col("date").is_between(jump.before, jump.after, "right"))
+                days.extend(across.top_k(1, by="move")["date"])
+        return closes["date"].is_in(days)
+
+    def _within(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
+        return max(first, self.first), min(last, self.last)
+
+    def _position_of(self, date: dt.date) -> int:
+        """The number of kept quotes before the date."""
+        return int(self._loaded.counts.filter(pl.col("date") < date)["kept"].sum())

@@ -15,14 +15,14 @@ SPLITS = {
     "random": "other quotes of its training days, which measures interpolation only",
 }
 HELD_OUT_SHARE = 0.1
-"""Of the days, for validation, and again for the test."""
+"""The share of the days that is held out for validation, and again for the test."""
 RANDOM_HELD_OUT = 20_000
 LEAST_QUOTES = 12
 
 
 @dataclass(frozen=True)
 class Split:
-    """Sorted positions among the kept quotes from `first` to `last`."""
+    """The three parts, as sorted positions among the kept quotes from `first` to `last`."""
 
     name: str
     first: dt.date
@@ -33,16 +33,16 @@ class Split:
 
 
 def least_days(with_test: bool) -> int:
-    """For a split by days: one for each part."""
-    return 2 + with_test
+    """The days that a split by days needs: one for each part."""
+    return 3 if with_test else 2
 
 
 def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int], *, with_test: bool = True) -> Split:
-    """`counts` has `date` and `kept`. Training and validation are sampled down to `most`; the test part never is."""
+    """A split of days with `date` and `kept`. Training and validation are sampled down to `most`; the test never is."""
     generator = np.random.default_rng([seed, 1])
-    total, held_out_parts = int(counts["kept"].sum()), 1 + with_test
+    total, held_out_parts = int(counts["kept"].sum()), least_days(with_test) - 1
     if total < LEAST_QUOTES:
-        raise DataError(f"There are {total} quotes in that range, too few to split.", "Widen --since and --until.")
+        raise DataError(f"There are {total} quotes in that range, too few to split.", "Widen `since` and `until`.")
     if name == "random":
         held = min(RANDOM_HELD_OUT, total // 6)
         drawn = generator.choice(total, min(total, most[0] + held * held_out_parts), replace=False)
@@ -51,11 +51,11 @@ def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int]
         if len(counts) < least_days(with_test):
             raise DataError(
                 f"A {name} split needs {least_days(with_test)} days, and that range has {len(counts)}.",
-                "Widen --since and --until, import more days, or use --split random.",
+                "Widen `since` and `until`, import more days, or use `split='random'`.",
             )
         held = max(1, round(HELD_OUT_SHARE * len(counts)))
         part_of_day = np.repeat(
-            np.arange(3, dtype=np.int8), [len(counts) - held * held_out_parts, held, held * with_test]
+            np.arange(3, dtype=np.int8), [len(counts) - held * held_out_parts, held, held if with_test else 0]
         )
         part = np.repeat(
             generator.permutation(part_of_day) if name == "days" else part_of_day, counts["kept"].to_numpy()

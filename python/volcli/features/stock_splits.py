@@ -1,24 +1,30 @@
-"""Stock splits, told from crashes by what happens to the chain."""
+"""Stock splits, told from real moves by what happens to the strikes."""
 
 import datetime as dt
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from volcli.core.notes import Note
+from volcli.core.units import Floats
 from volcli.market.quotes import SPOT_MONEYNESS
-from volcli.store.datasets import Dataset
 
-_LEAST_LEAP = np.log(1.2)
-"""Five for four, less a day's move."""
+if TYPE_CHECKING:
+    from volcli.features.history import Source
+
+_SUDDEN = dt.timedelta(days=10)
+"""The longest gap between days with quotes over which a large move is worth a note."""
+_LEAST_JUMP = 0.03
+"""The least log move that is looked into. A split that hides in a smaller one passes for an ordinary day."""
+_LARGE_JUMP = np.log(1.2)
 _STEADY_VOL = 1.3
-SUDDEN = dt.timedelta(days=10)
-"""Over a longer gap between days with quotes, a large move is nothing to remark on."""
+_HALF_A_CENT = 0.0051
 _MOST_NOTES = 3
 
 
-class Leap(NamedTuple):
-    """Between two neighbouring days with quotes."""
+class Jump(NamedTuple):
+    """A move of the spot between two neighbouring days with quotes that is large, or that the strikes take part in."""
 
     before: dt.date
     after: dt.date
@@ -28,55 +34,89 @@ class Leap(NamedTuple):
 
     @property
     def is_split(self) -> bool:
-        """A crash leaves the old strikes listed, and a split takes them along with the spot.
+        """Whether it is a split. A crash leaves the old strikes listed, and a split takes them along with the spot.
 
         So does a file that holds only strikes near the money, but there a crash still shows in the vol.
         """
         return self.strikes_follow and self.vol_is_steady
 
-    def described(self) -> str:
-        start = f"The spot moves by {self.ratio - 1:+.0%} from {self.before} to {self.after}"
+    def note(self) -> Note:
+        words = f"The spot moves by {self.ratio - 1:+.0%} from {self.before} to {self.after}. "
         if self.is_split:
-            return f"{start}. The strikes move with it, so it is taken for a split, and is no return."
-        reason = "the vol moves too, though the strikes follow it" if self.strikes_follow else "the strikes stay"
-        return f"{start}. It is taken for a real move and not a split, as {reason}."
+            words += "The strikes move with it, so it is taken for a split, and is no return."
+        elif self.strikes_follow:
+            words += "It is taken for a real move and not a split, as the vol moves too, though the strikes follow it."
+        else:
+            words += "It is taken for a real move and not a split, as the strikes stay."
+        return Note(words, f"jump on {self.after}", date=str(self.after), ratio=self.ratio, is_split=self.is_split)
 
 
-def leaps(dataset: Dataset, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[Leap]:
-    """Those that end in the range. A vol index often leaps, and never splits."""
-    if dataset.venue.on_futures:
+def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[Jump]:
+    """The jumps that end in a range. Futures have none: a vol index often jumps, and never splits."""
+    if source.venue.on_futures:
         return []
-    moves = dataset.days.filter(pl.col("kept") > 0).select(
-        before=pl.col("date").shift(), after="date", move=pl.col("spot").log().diff()
+    date = pl.col("date")
+    moves = (
+        source.counts()
+        .join(source.closes, on="date", maintain_order="left")
+        .select(earlier=date.shift(2), before=date.shift(), after=date, move=pl.col("spot").log().diff())
+        .filter(pl.col("move").abs() > _LEAST_JUMP, pl.col("after").is_between(first, last))
     )
-    large = moves.filter(pl.col("move").abs() > _LEAST_LEAP, pl.col("after").is_between(first, last))
-    return [_judged(dataset, *row) for row in large.rows()]
+    if moves.is_empty():
+        return []
+    days = pl.concat([moves[name] for name in ("earlier", "before", "after")]).drop_nulls().unique().sort()
+    quotes = source.read(days[0], days[-1], columns=["date", "strike"], only=days)
+    strikes = {day: np.unique(rows["strike"]) for (day,), rows in quotes.partition_by("date", as_dict=True).items()}
+    found = []
+    for earlier, before, after, move in moves.rows():
+        # In a grid by moneyness the strikes follow the spot every day, and show nothing.
+        are_listed = earlier is not None and _share_among(strikes[earlier], strikes[before]) >= 0.5
+        are_adjusted = are_listed and _are_adjusted(strikes[before], strikes[after], move)
+        if are_adjusted or abs(move) > _LARGE_JUMP:
+            follow, steady = _chain_changes(source, before, after, move)
+            found.append(Jump(before, after, float(np.exp(move)), are_adjusted or follow, steady))
+    return found
 
 
-def leap_notes(dataset: Dataset, first: dt.date, last: dt.date) -> list[str]:
-    found = [leap for leap in leaps(dataset, first, last) if leap.is_split or leap.after - leap.before <= SUDDEN]
-    largest = sorted(found, key=lambda leap: -abs(np.log(leap.ratio)))[:_MOST_NOTES]
-    more = [f"There are {len(found) - _MOST_NOTES:,} smaller leaps."] * (len(found) > _MOST_NOTES)
-    return [leap.described() for leap in sorted(largest)] + more
+def split_notes(source: "Source", first: dt.date, last: dt.date) -> list[Note]:
+    """Notes on the largest jumps in a range, and on what each was taken for."""
+    found = [jump for jump in jumps(source, first, last) if jump.is_split or jump.after - jump.before <= _SUDDEN]
+    largest = sorted(found, key=lambda jump: -abs(np.log(jump.ratio)))[:_MOST_NOTES]
+    notes = [jump.note() for jump in sorted(largest)]
+    if others := len(found) - len(largest):
+        notes.append(Note(f"There are {others:,} smaller jumps.", "more jumps", count=others))
+    return notes
 
 
-def split_days(dataset: Dataset, closes: pl.DataFrame) -> pl.Series:
-    """Whether each of the closes is the first after a split: the greatest leap since the last day with quotes."""
-    large = closes.with_columns(move=pl.col("spot").log().diff().abs()).filter(pl.col("move") > _LEAST_LEAP)
-    found: list[dt.date] = []
-    for leap in filter(lambda leap: leap.is_split, leaps(dataset)):
-        since = large.filter(pl.col("date").is_between(leap.before, leap.after, "right"))
-        found.extend(since.top_k(1, by="move")["date"])
-    return closes["date"].is_in(found)
+def _share_among(strikes: Floats, listed: Floats) -> float:
+    """The share of the strikes that are among the sorted `listed` ones, to the cent."""
+    nearest = np.searchsorted(listed, strikes - _HALF_A_CENT).clip(max=len(listed) - 1)
+    return float(np.mean(np.abs(listed[nearest] - strikes) <= _HALF_A_CENT))
 
 
-def _judged(dataset: Dataset, before: dt.date, after: dt.date, move: float) -> Leap:
+def _are_adjusted(old: Floats, new: Floats, move: float) -> bool:
+    """Whether the old strikes are gone from where they were, and are listed again at some ratio near the spot's."""
+    # Only where both days have strikes, since a file may hold just those near the money.
+    shared = old[(old >= new[0]) & (old <= new[-1])]
+    if len(old) < 3 or (len(shared) and _share_among(shared, new) >= 0.5):
+        return False
+    middle = old[len(old) // 2]
+    ratios = new[np.abs(np.log(new / middle) - move) < _LARGE_JUMP] / middle
+    for ratio in ratios:
+        # The ratio is known only as well as the strike that it came from was rounded.
+        nearby = ratio + np.linspace(-1, 1, 9) * _HALF_A_CENT / middle
+        if max(_share_among(old * one, new) for one in nearby) >= 0.7:
+            return True
+    return False
+
+
+def _chain_changes(source: "Source", before: dt.date, after: dt.date, move: float) -> tuple[bool, bool]:
+    """Whether the far strikes follow the spot, and whether the vol at the money is steady."""
     far_strike = pl.max("strike") if move < 0 else pl.min("strike")
     central_vol = pl.col("iv").sort_by(SPOT_MONEYNESS.abs()).drop_nulls().first()
     columns, both = ["date", "expiry", "strike", "spot", "iv"], pl.Series([before, after])
-    quotes = dataset.read_all(before, after, columns=columns, only=both).with_columns(
-        iv=pl.when(status="kept").then("iv")
-    )
+    quotes = source.read_all(before, after, columns=columns, only=both)
+    quotes = quotes.with_columns(iv=pl.when(status="kept").then("iv"))
     expiries = quotes.group_by("date", "expiry").agg(far_strike, central_vol).sort("expiry")
     # The expiries of a grid of constant terms move on with the day.
     pairs = expiries.filter(date=after).join_asof(
@@ -84,4 +124,4 @@ def _judged(dataset: Dataset, before: dt.date, after: dt.date, move: float) -> L
     )
     strikes, vol = ((pl.col(name) / pl.col(f"{name}_before")).log().median() for name in ("strike", "iv"))
     follow, steady = pairs.select(strikes / move > 0.5, vol.abs() < np.log(_STEADY_VOL)).row(0)
-    return Leap(before, after, float(np.exp(move)), bool(follow), bool(steady))
+    return bool(follow), bool(steady)

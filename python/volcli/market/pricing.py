@@ -1,7 +1,8 @@
 """Prices, implied vols and Greeks for arrays of options. The formulas are in the Rust core."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,12 +11,15 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.checks import common_shape
+from volcli.core.errors import UsageError
 from volcli.core.machine import simd_level, thread_count
+from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.market.quotes import IS_CALL
+from volcli.market.venue import Venue
 
 NO_VOL_REASONS = ("", *_core.VERDICTS[1:])
-"""By the numbers that the core gives."""
+"""The reasons why a price has no vol, by the numbers that the core gives."""
 
 Dividends = Sequence[tuple[float, float]]
 """Pairs of a time in years and an amount."""
@@ -33,7 +37,7 @@ class American:
 
 @dataclass(frozen=True)
 class Options:
-    """Arrays that broadcast together."""
+    """Contracts, as arrays that broadcast together."""
 
     strike: npt.ArrayLike
     is_call: npt.ArrayLike
@@ -43,6 +47,7 @@ class Options:
     american: American | None = None
 
     def prices(self, vol: npt.ArrayLike, threads: int | None = 1) -> Floats:
+        """The prices at these vols."""
         arrays, given, shape = self._flatten(vol, threads)
         return _core.option_prices(arrays, given).reshape(shape)
 
@@ -96,77 +101,125 @@ def escrowed_forward(
     return escrowed * np.exp(interest * years)
 
 
-FUTURES_NOTE = "These options follow futures, so Greeks are against the expiry's forward, and not the spot."
-_STEP = 1e-4
+def is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
+    """Whether each right is a call. It may be spelt call or put, C or P, or True for a call."""
+    given = np.asarray(right)
+    if given.dtype == np.bool_:
+        return given
+    calls = given == "call"
+    # Changing the case costs more than the vols do.
+    if (calls | (given == "put")).all():
+        return np.asarray(calls)
+    spelt = np.char.lower(given.astype(np.str_))
+    if not (known := np.isin(spelt, ("call", "c", "put", "p"))).all():
+        raise UsageError(
+            f"A right cannot be {str(given[~known].flat[0])!r}.", 'Give "call" or "put", or True for a call.'
+        )
+    return np.isin(spelt, ("call", "c"))
+
+
+def cent_of(venue: Venue) -> float:
+    """The last decimal place of the venue's prices, by which amounts of money scale: 0.01 for a tick of 0.05."""
+    return 10.0 ** math.floor(math.log10(venue.tick) + 1e-9)
+
+
+def european_options(quotes: pl.DataFrame) -> Options:
+    """The contracts of a table of quotes, without early exercise."""
+    strike, calls, tau, forward, rate = (
+        column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate")
+    )
+    return Options(strike, calls, tau, forward, rate)
+
+
+FUTURES_NOTE = Note(
+    "These options follow futures, so Greeks are against the expiry's forward, and not the spot.", "on futures"
+)
+_EUROPEAN_BUMP, _AMERICAN_BUMP = 3e-4, 0.06
+"""The sizes of bumps, as shares of a standard deviation or of the vol. A lattice's price is slightly rough."""
+_RATE_BUMP = 0.002
 
 
 @dataclass(frozen=True)
 class Greeks:
-    """For one share, with the vol held still: vega for a vol point, theta for a day, and rho for 1%."""
+    """Greeks for one unit of the underlying: vega for a vol point, theta for a day, and rho for 1%."""
 
-    delta: float
-    gamma: float
-    vega: float
-    theta: float
-    rho: float
-
-
-def european_options(quotes: pl.DataFrame) -> Options:
-    strike, is_call, tau, forward, rate = (
-        column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate")
-    )
-    return Options(strike, is_call, tau, forward, rate)
+    delta: Floats
+    gamma: Floats
+    vega: Floats
+    theta: Floats
+    rho: Floats
 
 
-def _slope(price: Callable[[Floats], Floats], step: npt.ArrayLike) -> Floats:
-    size = np.asarray(step, np.float64)
-    return (price(size) - price(-size)) / (2 * size)
+@dataclass(frozen=True)
+class Sensitivities:
+    """Greeks of options, American or not, by bumping one input with the vols, dividends and borrow rate held still.
+
+    `on_futures`, the forward is what moves, and neither time nor the rate changes it.
+    """
+
+    options: Options
+    vols: Floats
+    spot: npt.ArrayLike
+    dividends: Dividends = ()
+    on_futures: bool = False
+    threads: int = 1
+
+    def all(self) -> Greeks:
+        return Greeks(self.delta(), self.gamma(), self.vega(), self.theta(), self.rho())
+
+    def delta(self) -> Floats:
+        step = self._move()
+        return (self._price(move=step) - self._price(move=-step)) / (2 * step)
+
+    def gamma(self) -> Floats:
+        step = self._move()
+        return (self._price(move=step) - 2 * self._price() + self._price(move=-step)) / step**2
+
+    def vega(self) -> Floats:
+        step = self._bump() * self.vols / 2
+        higher, lower = (self.options.prices(self.vols + bump, self.threads) for bump in (step, -step))
+        return (higher - lower) / (2 * step * POINTS)
+
+    def theta(self) -> Floats:
+        """The change over the next day, or at the rate of the first half of what is left where that is less."""
+        spans, now = np.minimum(1 / DAYS_PER_YEAR, np.asarray(self.options.tau) / 2), self._price()
+        later = now
+        for span in np.unique(spans):
+            later = np.where(spans == span, self._price(elapsed=float(span)), later)
+        return (later - now) / (spans * DAYS_PER_YEAR)
+
+    def rho(self) -> Floats:
+        return (self._price(rate_bump=_RATE_BUMP) - self._price(rate_bump=-_RATE_BUMP)) / (2 * _RATE_BUMP * 100)
+
+    def _bump(self) -> float:
+        return _AMERICAN_BUMP if self.options.american else _EUROPEAN_BUMP
+
+    def _move(self) -> Floats:
+        underlying = np.asarray(self.options.forward if self.on_futures else self.spot)
+        return self._bump() * underlying * np.minimum(self.vols * np.sqrt(self.options.tau), 1)
+
+    def _price(self, move: Floats | float = 0.0, elapsed: float = 0.0, rate_bump: float = 0.0) -> Floats:
+        now = self.options
+        tau, rate = np.asarray(now.tau) - elapsed, np.asarray(now.rate) + rate_bump
+        # No dividend drops out as time passes, since the spot does not drop with it here.
+        dividends = [(max(time, elapsed + 2e-9), amount) for time, amount in self.dividends]
+        if self.on_futures:
+            forward = spot = np.asarray(now.forward) + move
+        else:
+            spot = np.asarray(self.spot) + move
+            without_borrow = escrowed_forward(self.spot, now.tau, now.rate, self.dividends)
+            borrow = np.log(without_borrow / np.asarray(now.forward)) / np.asarray(now.tau)
+            forward = escrowed_forward(spot, tau, rate, dividends, elapsed) * np.exp(-borrow * tau)
+        early = now.american and American(spot, () if self.on_futures else dividends, elapsed, now.american.steps)
+        return Options(now.strike, now.is_call, tau, forward, rate, early).prices(self.vols, self.threads)
 
 
 def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False, threads: int = 1) -> pl.DataFrame:
-    """Adds Black's `delta` and `vega`, for a share and a vol point.
+    """The quotes with Black's `delta` and `vega` at the vols in a column.
 
     Delta is against the spot, with the forward moving in proportion, or `on_futures` against the forward.
     """
     options = european_options(quotes)
-    forward, base, vols = (quotes[name].to_numpy() for name in ("forward", "forward" if on_futures else "spot", vol))
-    return quotes.with_columns(
-        delta=_slope(
-            lambda move: replace(options, forward=forward * (1 + move / base)).prices(vols, threads), _STEP * base
-        ),
-        vega=_slope(lambda added: options.prices(vols + added, threads), _STEP * vols) / POINTS,
-    )
-
-
-def greeks_of(option: Options, vol: float, spot: float, dividends: Dividends, on_futures: bool = False) -> Greeks:
-    """Of one option, American or not. Dividends and the residual yield stay as they are.
-
-    `on_futures`, the forward is what moves, and neither time nor the rate changes it.
-    """
-    tau, rate, forward = (float(np.asarray(value).item()) for value in (option.tau, option.rate, option.forward))
-    base, leak = forward if on_futures else spot, np.log(forward / escrowed_forward(spot, tau, rate, dividends)) / tau
-
-    def price(
-        moved: Floats | float = 0, later: float = 0, dearer: Floats | float = 0, vol_added: Floats | float = 0
-    ) -> Floats:
-        left, shifted = tau - later, spot * (1 + moved / base)
-        # Theta must not let a dividend drop out, as the spot does not drop with it here.
-        ahead = [(max(time - later, 2e-9), amount) for time, amount in dividends]
-        grown = (
-            forward + moved
-            if on_futures
-            else escrowed_forward(shifted, left, rate + dearer, ahead) * np.exp(leak * left)
-        )
-        early = option.american and replace(option.american, spot=shifted, dividends=ahead)
-        return Options(option.strike, option.is_call, left, grown, rate + dearer, early).prices(vol + vol_added)
-
-    # A lattice's price is slightly rough, so American steps are wider.
-    width = 0.06 if option.american else 0.005
-    step, day = width * base * min(vol * tau**0.5, 1), min(1 / DAYS_PER_YEAR, tau / 2)
-    return Greeks(
-        delta=_slope(price, step).item(),
-        gamma=_slope(lambda moved: _slope(lambda more: price(moved + more), step / 2), step / 2).item(),
-        vega=_slope(lambda added: price(vol_added=added), width * vol / 2).item() / POINTS,
-        theta=(price(later=day) - price()).item() / (day * DAYS_PER_YEAR),
-        rho=_slope(lambda added: price(dearer=added), 0.002).item() / 100,
-    )
+    greeks = Sensitivities(options, quotes[vol].to_numpy(), options.forward, on_futures=True, threads=threads)
+    gearing = 1.0 if on_futures else (quotes["forward"] / quotes["spot"]).to_numpy()
+    return quotes.with_columns(delta=gearing * greeks.delta(), vega=greeks.vega())

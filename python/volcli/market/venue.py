@@ -120,9 +120,9 @@ class Venue:
         left = settlements - np.minimum(times, self.end_of(dates))
         return left.astype(np.int64) / _MILLISECONDS_A_DAY / DAYS_PER_YEAR
 
-    def years_from_close(self, dates: Dates, expiries: Dates, root: str | None) -> Floats:
+    def years_from_close(self, dates: Dates, expiries: Dates, roots: npt.ArrayLike) -> Floats:
         """Calendar time in years from each day's close to the settlement of an expiry, which need not be listed."""
-        return self.years_to(dates, self.close_of(dates), self.settlement_of(expiries, root or ""))
+        return self.years_to(dates, self.close_of(dates), self.settlement_of(expiries, roots))
 
     def as_record(self) -> dict[str, Any]:
         """Its fields, which `from_record` reads again from JSON."""

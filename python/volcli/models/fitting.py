@@ -1,4 +1,4 @@
-"""Trains networks on arrays, while the calling thread stays free to report and to stop them."""
+"""Training of networks on arrays, while the calling thread stays free to report and to stop them."""
 
 import math
 import time
@@ -17,9 +17,9 @@ from volcli.models.network import Network, Schedule
 
 _POLL_SECONDS = 0.1
 _DIVERGED = 1.5
-"""A final loss this many times both that of predicting zero and the best before is no fit."""
+"""The ratio of a final loss to both that of predicting zero and the best before, beyond which it is no fit."""
 _BLOWN_UP = 1000
-"""Outputs are of order one. After errors of this size the units are saturated, even if the loss comes down again."""
+"""The error after which the units are saturated, even if the loss comes down again. Outputs are of order one."""
 _HASTY_RATE = 0.1
 
 _Report = tuple[int, float, float | None, float, Floats32]
@@ -28,6 +28,8 @@ _Report = tuple[int, float, float | None, float, Floats32]
 
 @dataclass(frozen=True)
 class Rows:
+    """Samples to train or to validate on."""
+
     inputs: Floats32
     targets: Floats32
     weights: Floats32
@@ -43,13 +45,15 @@ class Rows:
 
 @dataclass(frozen=True)
 class Problem:
+    """What a network is trained and validated on."""
+
     training: Rows
     validation: Rows | None = None
     error_scale: float = 1.0
-    """Turns the root of a loss into the unit that errors are reported in."""
+    """The factor that turns the root of a loss into the unit that errors are reported in."""
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        """A cluster moves the arrays, and each worker packs its own samples."""
+        """The arrays alone, for a cluster, on which each worker packs its own samples."""
         return Problem, (self.training, self.validation, self.error_scale)
 
     @cached_property
@@ -59,7 +63,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Epoch:
-    """Errors are averaged over the members."""
+    """One pass over the training quotes, with its errors averaged over the members."""
 
     number: int
     train: float
@@ -69,7 +73,9 @@ class Epoch:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class Weights:
+    """The trained parameters of each member, and the time that training took."""
+
     members: Floats32
     seconds: float
 
@@ -81,7 +87,7 @@ def fit_networks(
     threads: int,
     on_epochs: Callable[[list[Epoch]], object] = lambda _: None,
     watch: Watch = UNWATCHED,
-) -> Fitted:
+) -> Weights:
     """One network for each schedule. All run at once, so that each epoch can be shown for the whole ensemble."""
     samples, kernel = problem.samples, network.kernel(max(1, threads // len(schedules)))
     monitors = [_core.Monitor() for _ in schedules]
@@ -122,7 +128,7 @@ def fit_networks(
     report()
     _check_convergence(errors, problem, schedules[0])
     results = [job.result() for job in jobs]
-    return Fitted(np.stack([parameters for parameters, _ in results]), max(end for _, end in results) - start)
+    return Weights(np.stack([parameters for parameters, _ in results]), max(end for _, end in results) - start)
 
 
 def _merged(reports: tuple[_Report, ...], scale: float) -> Epoch:
@@ -145,5 +151,5 @@ def _check_convergence(errors: list[float], problem: Problem, schedule: Schedule
 
 def _diverged(schedule: Schedule, cause: str) -> FitError:
     return FitError(
-        f"{cause}.", f"The learning rate of {schedule.rate:g} is too high: try --lr {min(schedule.rate / 10, 0.005):g}."
+        f"{cause}.", f"The learning rate of {schedule.rate:g} is too high: try `lr={min(schedule.rate / 10, 0.005):g}`."
     )

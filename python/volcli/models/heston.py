@@ -1,6 +1,5 @@
 """Heston's model: one fit to the surface, or one to each expiry."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Any
 
@@ -9,14 +8,15 @@ import numpy as np
 from volcli import _core
 from volcli.core.checks import within
 from volcli.core.machine import simd_level, thread_count
+from volcli.core.notes import Note
 from volcli.core.units import Floats
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Fit, Smile, Surface
-from volcli.models.interface import fitting
-from volcli.models.slices import fit_slices
+from volcli.market.surface import Smile, Surface
+from volcli.models.protocol import Model, fitting
+from volcli.models.slices import SliceModel
 
 NAMES = ("v0", "kappa", "theta", "sigma", "rho")
-_ONE_EXPIRY = "One expiry does not identify kappa, or tell v0 from theta: other values fit as well."
+_ONE_EXPIRY = Note("One expiry does not identify kappa, or tell v0 from theta: other values fit as well.", "one expiry")
 
 
 @dataclass(frozen=True)
@@ -42,42 +42,55 @@ class HestonParameters:
         return self
 
     def described(self) -> dict[str, Any]:
-        """With the Feller condition, under which the variance never reaches zero."""
+        """The parameters and the Feller condition, under which the variance never reaches zero."""
         return vars(self) | {"feller": 2 * self.kappa * self.theta >= self.sigma**2}
 
     def values(self, k: Floats, tau: Floats, *, as_vols: bool = True, threads: int | None = 1) -> Floats:
         """Implied vols, or else the undiscounted prices of the options out of the money, over the forward."""
         return _core.heston_values(astuple(self), k, tau, as_vols, simd_level(), thread_count(threads))
 
-    def surface(self, notes: Sequence[str] = ()) -> Surface:
-        return Fit(self.values, self.described(), notes)
+    def __call__(self, k: Floats, tau: Floats) -> Floats:
+        return self.values(k, tau)
 
 
 @dataclass(frozen=True)
-class Heston:
-    threads: int
+class HestonSmile:
+    """One expiry's smile under its own parameters."""
 
-    def calibrate(self, day: Snapshot) -> Surface:
-        with fitting("heston", day):
-            found = _core.fit_heston(day.smiles(), simd_level(), self.threads)
+    model: HestonParameters
+    tau: float
+
+    def __call__(self, k: Floats) -> Floats:
+        return self.model.values(k, np.full(len(k), self.tau)) ** 2 * self.tau
+
+
+@dataclass(frozen=True)
+class Heston(Model):
+    """One unweighted fit of Heston's model to all the vols."""
+
+    name = "heston"
+    threads: int = 1
+
+    def calibrate(self, snapshot: Snapshot) -> Surface:
+        with fitting(self.name, snapshot):
+            found = _core.fit_heston(snapshot.smiles(), simd_level(), self.threads)
         pinned = [
             name
             for name, value, (low, high) in zip(NAMES, found, _core.HESTON_BOUNDS, strict=True)
             if min(abs(value / low - 1), abs(value / high - 1)) < 0.002
         ]
-        notes = [_ONE_EXPIRY] if len(day.quoted_expiries()) == 1 else []
+        notes = [_ONE_EXPIRY] if len(snapshot.quoted_expiries()) == 1 else []
         if pinned:
-            notes.append(f"At a bound: {', '.join(pinned)}.")
-        return HestonParameters(*found).surface(notes)
+            notes.append(Note(f"At a bound: {', '.join(pinned)}.", "at a bound", parameters=pinned))
+        model = HestonParameters(*found)
+        return Surface.of(snapshot, model, model.described(), notes)
 
 
-@dataclass(frozen=True)
-class HestonSlices:
-    threads: int
+class HestonSlices(SliceModel):
+    """Heston's model, fitted to each expiry apart."""
 
-    def calibrate(self, day: Snapshot) -> Surface:
-        def smile(found: list[float], tau: float) -> tuple[Smile, dict[str, Any]]:
-            model = HestonParameters(*found)
-            return (lambda k: model.values(k, np.full(len(k), tau)) ** 2 * tau), model.described()
+    name, formula, caveats = "heston-slices", "heston", (_ONE_EXPIRY,)
 
-        return fit_slices("heston", day, smile, self.threads, [_ONE_EXPIRY])
+    def smile(self, parameters: list[float], tau: float) -> tuple[Smile, dict[str, Any]]:
+        model = HestonParameters(*parameters)
+        return HestonSmile(model, tau), model.described()

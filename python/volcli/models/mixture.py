@@ -12,9 +12,9 @@ from volcli import _core
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Fit, Surface
+from volcli.market.surface import Surface
 from volcli.models.bounds import bounds_of
-from volcli.models.interface import failed
+from volcli.models.protocol import Model, failed
 
 _LITTLE_TRUST = 0.1
 _NUMBERS = ["tau", "k", "iv", "noise", "iv_bid", "iv_ask"]
@@ -38,6 +38,8 @@ class Mixtures:
     def vols(self, k: Floats, tau: Floats, threads: int = 1) -> Floats:
         """The implied vols at any points, given as two vectors of one length."""
         return _core.mixture_vols(self, k, tau, threads)
+
+    __call__ = vols
 
 
 @dataclass(frozen=True)
@@ -100,8 +102,10 @@ def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: 
 
 
 @dataclass(frozen=True)
-class Mixture:
-    threads: int
+class Mixture(Model):
+    """Mixtures of lognormals in convex order."""
+
+    threads: int = 1
 
     def calibrate(self, day: Snapshot) -> Surface:
         quotes = day.quotes.select(_NUMBERS)
@@ -120,7 +124,7 @@ class Mixture:
                 f"{distrusted} of {len(trust):,} quotes are out of line with their neighbours, and carry little weight."
             )
             notes.append(Note(text, "outliers", outliers=distrusted, quotes=len(trust)))
-        return Fit(mixtures.vols, {"expiries": _described(day, mixtures, found["atm_errors"])}, notes)
+        return Surface.of(day, mixtures, {"expiries": _described(day, mixtures, found["atm_errors"])}, notes)
 
 
 def _fit(

@@ -1,4 +1,4 @@
-"""Dense networks: shapes, first weights, and the core's kernels."""
+"""Dense networks: shapes, first weights, the scale of their outputs, and the core's kernels."""
 
 import math
 import re
@@ -11,23 +11,42 @@ from volcli import _core
 from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 from volcli.core.machine import simd_level, thread_count
-from volcli.core.units import Floats32
+from volcli.core.units import Floats, Floats32
 
 ACTIVATIONS = ("relu", "tanh", "softplus")
 MOST_WIDTH, MOST_DEPTH, MOST_PARAMETERS = 2048, 32, 2_000_000
 
 
 def parse_arch(arch: str) -> tuple[int, ...]:
-    """`16x16x16` as the widths of the hidden layers."""
+    """The widths of the hidden layers, from a shape such as `16x16x16`."""
     if not re.fullmatch(r"[1-9]\d{0,8}(x[1-9]\d{0,8})*", arch.lower(), re.ASCII):
-        raise UsageError(f"--arch cannot be {arch!r}.", "Give the layers' widths joined by x, such as 16x16x16.")
+        raise UsageError(f"`arch` cannot be {arch!r}.", "Give the layers' widths joined by x, such as 16x16x16.")
     widths = tuple(map(int, arch.lower().split("x")))
     if max(widths) > MOST_WIDTH or len(widths) > MOST_DEPTH or Network(1, widths, "tanh").size > MOST_PARAMETERS:
         raise UsageError(
-            f"--arch {arch} is too large.",
+            f"`arch={arch!r}` is too large.",
             f"The limits are {MOST_DEPTH} layers, {MOST_WIDTH:,} units in one, and {MOST_PARAMETERS:,} parameters.",
         )
     return widths
+
+
+def thinning(count: int, most: int) -> slice:
+    """Evenly spaced rows, and no more than `most` of them, to keep the cost of a fit within bounds."""
+    return slice(None, None, math.ceil(count / most))
+
+
+@dataclass(frozen=True)
+class LogRatio:
+    """A network's output as the log of a vol over an anchor."""
+
+    scale: float
+    """A typical log ratio, so that outputs and the loss's threshold are of order one."""
+
+    def targets(self, anchor: Floats | float, vols: Floats) -> Floats:
+        return np.log(vols / anchor) / self.scale
+
+    def vols(self, anchor: Floats | float, outputs: Floats | Floats32) -> Floats:
+        return anchor * np.exp((self.scale * np.asarray(outputs, np.float64)).clip(-3, 3))
 
 
 @dataclass(frozen=True)
@@ -45,8 +64,9 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Network:
-    """A shape. Its parameters are one flat vector: for each layer, a row for each unit of its weights, then its
-    bias.
+    """A network's shape.
+
+    Its parameters are one flat vector: for each layer, a row for each unit of its weights, then its bias.
     """
 
     inputs: int
@@ -54,9 +74,7 @@ class Network:
     activation: str
     groups: int = 0
     factors: int = 0
-    """While a decoder trains, its last inputs are free factors, a vector for each group, which come first in
-    its parameters.
-    """
+    """The number of a decoder's last inputs that are free while it trains. Each group's lead its parameters."""
 
     def __post_init__(self) -> None:
         one_of("act", self.activation, ACTIVATIONS)
@@ -80,7 +98,7 @@ class Network:
         return np.concatenate([generator.normal(0, 0.1, self.groups * self.factors).astype(np.float32), layers])
 
     def join(self, layers: list[tuple[np.ndarray, np.ndarray]]) -> Floats32:
-        """From a (units, inputs) matrix and a bias vector for each layer, as PyTorch keeps them."""
+        """The flat parameters, from each layer's (units, inputs) matrix and bias vector, as PyTorch keeps them."""
         return np.concatenate([np.column_stack(layer).ravel() for layer in layers]).astype(np.float32)
 
     def split(self, parameters: Floats32) -> list[tuple[Floats32, Floats32]]:

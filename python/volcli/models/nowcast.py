@@ -7,44 +7,45 @@ What the decoder misses is persistent, so it is smoothed and added back.
 
 import datetime as dt
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from volcli.core.memo import Memo
+from volcli.core.notes import Note
 from volcli.core.units import Floats, Floats32
-from volcli.core.watch import Watch
-from volcli.features.history import Past
-from volcli.features.state import LONGEST_MEMORY
-from volcli.market.quotes import SPOT_MONEYNESS, values_of
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.history import ONE_DAY, History
+from volcli.market.carry import Carry
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Fit, Surface
-from volcli.models.coordinates import LogRatio, network_inputs, wing
+from volcli.market.surface import Surface
+from volcli.market.venue import Venue
 from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
-from volcli.models.grid import SURFACE
-from volcli.models.interface import History, ModelOptions, fitting
-from volcli.models.network import Network, Schedule, parse_arch
+from volcli.models.grid import SURFACE, Residuals, network_inputs, session_share, spot_moneyness, wing
+from volcli.models.network import LogRatio, Network, Schedule, parse_arch
+from volcli.models.protocol import Model, days_to_learn_from, fitting
 
-DEFAULT_ARCH, CLASSIC_ARCH, DEFAULT_FACTORS = "48x48", "20x20", 15
+DEFAULT_ARCH, CLASSIC_ARCH = "48x48", "20x20"
 _MOST_QUOTES = 250_000
 _SAMPLES_TO_SEE, _BATCH = 16_000_000, 1024
 _RATE, _DECAY = 0.01, 0.02
 _OUTPUT = LogRatio(0.3)
 _PERSISTENCE = 0.98
 _STEP_SHARE = 0.7
-"""Of the trained factors' daily changes, the share that is the market and not the fit's own noise."""
+"""The share of the trained factors' daily changes that is the market and not the fit's own noise."""
 _NOISE = 0.02
 """The decoder's own error in log vol, which adds to a quote's noise."""
 _MISFIT = 4.0
 _KNOWN_DAYS = (0.02, 0.95)
 """The quantiles of the training days' levels between which the decoder is trusted."""
 _CALM_MARGIN = 0.5
-"""In log vol. Calm days differ in shape, not only in level, and the decoder follows them well beyond its range."""
-_LEFTOVER_WIDTHS, _LEFTOVER_PRIOR, _YESTERDAYS_SHARE = (0.07, 0.12), 0.15, 0.4
+"""The log vol by which the decoder is trusted below its range, as calm days differ in shape and not only in level."""
+_RESIDUAL_WIDTHS, _RESIDUAL_PRIOR, _YESTERDAYS_SHARE = (0.07, 0.12), 0.15, 0.4
 
 
 @dataclass(frozen=True)
 class _Gaussian:
+    """A prior on the factors."""
+
     centre: Floats
     whitening: Floats
 
@@ -58,145 +59,169 @@ class _Gaussian:
 
 @dataclass(frozen=True)
 class _State:
+    """One day, as the decoder reads it."""
+
     factors: Floats
     above_usual: float = 0.0
     """The day's median log vol over the usual day's."""
     scale: float = 1.0
-    """The decoder saturates, so a day beyond the levels that it knows is scaled to the nearest one."""
+    """The factor that brings a day beyond the known levels to the nearest one, as the decoder saturates."""
 
 
 @dataclass(frozen=True)
-class Nowcast:
-    past: Past
-    decoder: Network
+class Decoder:
+    """The trained network, around the median vol of its training quotes."""
+
+    network: Network
     weights: Floats32
     level: float
+
+    def vols(self, inputs: Floats32, state: _State) -> Floats:
+        factors = np.broadcast_to(state.factors.astype(np.float32), (len(inputs), len(state.factors)))
+        outputs = self.network.predict(self.weights, np.column_stack([inputs, factors]))
+        return _OUTPUT.vols(state.scale * self.level, outputs)
+
+
+@dataclass(frozen=True)
+class NowcastShape:
+    """One day's vols: the decoder's, and what it misses."""
+
+    decoder: Decoder
+    state: _State
+    venue: Venue
+    date: dt.date
+    spot: float
+    carry: Carry
+    residuals: Residuals | None = None
+
+    def inputs(self, k: Floats, tau: Floats) -> Floats32:
+        x = k + np.log(self.carry.forward(tau) / self.spot)
+        return _inputs(self.venue, np.full(len(k), np.datetime64(self.date)), x, tau, self.decoder.level)
+
+    def __call__(self, k: Floats, tau: Floats) -> Floats:
+        vols = self.decoder.vols(self.inputs(k, tau), self.state)
+        if self.residuals is None:
+            return vols
+        added, _ = self.residuals.at(SURFACE.reader(wing(k, tau, self.decoder.level), np.log(tau)))
+        return vols * np.exp(added)
+
+
+@dataclass(frozen=True)
+class FittedNowcast:
+    """A decoder with the priors on its factors."""
+
+    decoder: Decoder
     known_levels: tuple[float, float]
     usual: _Gaussian
     step: _Gaussian
     trained_until: dt.date
     is_classic: bool
-    _blocks: Memo[dict[dt.date, Snapshot]] = field(default_factory=lambda: Memo(2))
+    yesterday: Snapshot | None = None
 
-    @classmethod
-    def train(cls, history: History, options: ModelOptions, threads: int, watch: Watch) -> "Nowcast":
-        dates, past, generator = history.dates("nowcast"), Past(history.dataset), np.random.default_rng(options.seed)
-        total = int(history.dataset.counts(dates[0], dates[-1])["kept"].sum())
-        quotes = past.take(
-            dates[0], dates[-1], np.sort(generator.choice(total, min(total, _MOST_QUOTES), replace=False))
-        )
-        vols, day = quotes["iv"].to_numpy(), quotes["date"].rle_id().to_numpy()
-        level, factors, days = float(np.median(vols)), options.factors or DEFAULT_FACTORS, int(day[-1]) + 1
-        inputs = _inputs(
-            past, quotes["date"].to_numpy(), values_of(quotes, SPOT_MONEYNESS), quotes["tau"].to_numpy(), level
-        )
-        rows = Rows.of(np.column_stack([inputs, day]), _OUTPUT.targets(level, vols), (vols / level) ** 1.5)
-        decoder = Network(
-            inputs.shape[1] + factors,
-            parse_arch(options.arch or (CLASSIC_ARCH if options.classic else DEFAULT_ARCH)),
-            options.act or "tanh",
-        )
-        coupled = replace(decoder, groups=days, factors=factors)
-        epochs = min(math.ceil(_SAMPLES_TO_SEE / len(vols)), 1000)
-        schedule = Schedule(epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=options.seed)
+    def following(self, history: History) -> "FittedNowcast":
+        return replace(self, yesterday=history.previous(history.last + ONE_DAY))
 
-        def report(done: list[Epoch]) -> None:
-            watch.report("Training the nowcast decoder", done[-1].number, epochs)
-
-        [trained] = fit_networks(Problem(rows), coupled, [schedule], threads, report, watch).members
-        found = trained[: days * factors].reshape(days, factors).astype(np.float64)
-        centre = found.mean(axis=0)
-        steps = found[1:] - centre - _PERSISTENCE * (found[:-1] - centre)
-        usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_SHARE * steps)
-        weights = trained[days * factors :]
-        above_usual = np.log(vols / _OUTPUT.vols(level, _outputs(decoder, weights, inputs, centre)))
-        levels = [np.median(part) for part in np.split(above_usual, np.flatnonzero(np.diff(day)) + 1)]
-        low, high = np.quantile(levels, _KNOWN_DAYS)
-        return cls(
-            past=past,
-            decoder=decoder,
-            weights=weights,
-            level=level,
-            known_levels=(low - _CALM_MARGIN, high),
-            usual=usual,
-            step=step,
-            trained_until=dates[-1],
-            is_classic=options.classic,
-        )
-
-    def calibrate(self, day: Snapshot) -> Surface:
-        prior, before, leftovers = self.usual, self.past.days_before(day.date, 1), np.zeros((2, 1, *SURFACE.shape))
-        state = _State(self.usual.centre)
-        if dt.timedelta(0) < day.date - before <= LONGEST_MEMORY:
-            yesterday = self._stored_day(before)
-            state, missed = self._solve(yesterday, self.usual, state)
+    def calibrate(self, snapshot: Snapshot) -> Surface:
+        prior, state, binned = self.usual, _State(self.usual.centre), np.zeros((2, 1, *SURFACE.shape))
+        if self.yesterday:
+            before, missed = self._solve(self.yesterday, prior, state)
+            state = before.state
             centre = self.usual.centre + _PERSISTENCE * (state.factors - self.usual.centre)
             prior = _Gaussian(centre, self.step.whitening)
-            leftovers += _YESTERDAYS_SHARE * self._leftovers(yesterday, missed)
-        state, missed = self._solve(day, prior, state)
-        total, weight = SURFACE.smoothed(leftovers + self._leftovers(day, missed), *_LEFTOVER_WIDTHS)
-        correction = total / (weight + _LEFTOVER_PRIOR) * (not self.is_classic)
-
-        def iv(k: Floats, tau: Floats) -> Floats:
-            added = SURFACE.reader(wing(k, tau, self.level), np.log(tau))(correction)
-            return self._decoded(state, self._inputs(day, k, tau)) * np.exp(added)
-
-        misfits = _misfits(day, missed)
+            binned += _YESTERDAYS_SHARE * self._binned(self.yesterday, missed)
+        shape, missed = self._solve(snapshot, prior, state)
+        if not self.is_classic:
+            binned += self._binned(snapshot, missed)
+            shape = replace(shape, residuals=Residuals.of(binned, _RESIDUAL_WIDTHS, _RESIDUAL_PRIOR))
+        misfits = _misfits(snapshot, missed)
         about = {
-            "decoder": self.decoder.arch,
+            "decoder": self.decoder.network.arch,
             "trained_until": self.trained_until,
-            "factors": state.factors.tolist(),
-            "scale": state.scale,
+            "factors": shape.state.factors.tolist(),
+            "scale": shape.state.scale,
             "misfits": misfits,
         }
-        named = ", ".join(misfits[:4]) + f" and {len(misfits) - 4} more" * (len(misfits) > 4)
-        return Fit(iv, about, [f"Quotes that do not fit the day's factors: {named}."] if misfits else [])
+        named = ", ".join(misfits[:4]) + (f" and {len(misfits) - 4} more" if len(misfits) > 4 else "")
+        note = Note(f"Quotes that do not fit the day's factors: {named}.", "misfits", count=len(misfits))
+        return Surface.of(snapshot, shape, about, [note] if misfits else [])
 
-    def _stored_day(self, date: dt.date) -> Snapshot:
-        """Read with the rest of its month, as one read costs more than a fit, and days are often fitted in a row."""
-        opening = date.replace(day=1)
-        blocks = self.past.blocks(opening, opening + dt.timedelta(days=30))
-        block = next((first, last) for first, last in blocks if date <= last)
-        return self._blocks.get(block, lambda: {day.date: day for day in self.past.dataset.snapshots(*block)})[date]
-
-    def _decoded(self, state: _State, inputs: Floats32) -> Floats:
-        return _OUTPUT.vols(state.scale * self.level, _outputs(self.decoder, self.weights, inputs, state.factors))
-
-    def _leftovers(self, day: Snapshot, missed: Floats) -> Floats:
-        """On the grid: the weighted sums of what the decoder misses, and the weights. Misfits have next to none."""
+    def _binned(self, day: Snapshot, missed: Floats) -> Floats:
+        """What the decoder misses, on the grid. Misfits have next to no weight."""
         k, tau, surprises = day.column("k"), day.column("tau"), np.abs(missed) / _log_noise(day)
         # Where most quotes miss, the decoder is at fault and not they.
         trust = 1 / (1 + (surprises / _MISFIT / max(float(np.median(surprises)), 1)) ** 6)
-        return SURFACE.binned(wing(k, tau, self.level), np.log(tau), missed, trust)
+        return SURFACE.binned(wing(k, tau, self.decoder.level), np.log(tau), missed, trust)
 
-    def _solve(self, day: Snapshot, prior: _Gaussian, last: _State) -> tuple[_State, Floats]:
-        """The day's state, and by how much the decoder then misses each quote, in log vol."""
-        inputs, vols = self._inputs(day, day.column("k"), day.column("tau")), day.column("iv")
+    def _solve(self, day: Snapshot, prior: _Gaussian, last: _State) -> tuple[NowcastShape, Floats]:
+        """The decoder's shape for the day, and by how much it misses each quote, in log vol."""
+        decoder = self.decoder
+        shape = NowcastShape(decoder, last, day.venue, day.date, day.spot, day.carry)
+        inputs, vols = shape.inputs(day.column("k"), day.column("tau")), day.column("iv")
         # As a change since the last state: a few quotes show that far better than they show the level.
-        above_usual = last.above_usual + float(np.median(np.log(vols / self._decoded(last, inputs))))
+        above_usual = last.above_usual + float(np.median(np.log(vols / decoder.vols(inputs, last))))
         scale = math.exp(above_usual - np.clip(above_usual, *self.known_levels))
-        observed = inputs, _OUTPUT.targets(scale * self.level, vols), _OUTPUT.scale / _log_noise(day)
+        observed = inputs, _OUTPUT.targets(scale * decoder.level, vols), _OUTPUT.scale / _log_noise(day)
         with fitting("nowcast", day):
-            factors = self.decoder.kernel(1).solve_factors(self.weights, observed, (prior.centre, prior.whitening))
+            factors = decoder.network.kernel(1).solve_factors(
+                decoder.weights, observed, (prior.centre, prior.whitening)
+            )
         state = _State(factors, above_usual, scale)
-        return state, np.log(vols / self._decoded(state, inputs))
-
-    def _inputs(self, day: Snapshot, k: Floats, tau: Floats) -> Floats32:
-        dates = np.full(len(k), np.datetime64(day.date))
-        return _inputs(self.past, dates, k + np.log(day.carry.forward(tau) / day.spot), tau, self.level)
+        return replace(shape, state=state), np.log(vols / decoder.vols(inputs, state))
 
 
-def _inputs(past: Past, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
-    return np.column_stack([network_inputs(x, tau, level), 5 * past.session_share(dates, tau)]).astype(np.float32)
+@dataclass(frozen=True)
+class Nowcast(Model):
+    """The nowcasting autoencoder."""
+
+    name = "nowcast"
+    caveat = "also reads the whole of the previous day"
+    arch: str | None = None
+    act: str = "tanh"
+    factors: int = 15
+    classic: bool = False
+    seed: int = 0
+    threads: int = 1
+    watch: Watch = UNWATCHED
+
+    def train(self, history: History) -> FittedNowcast:
+        dates, total = days_to_learn_from(history, self.name), int(history.counts()["kept"].sum())
+        chosen = np.random.default_rng(self.seed).choice(total, min(total, _MOST_QUOTES), replace=False)
+        quotes = history.take(dates[0], dates[-1], np.sort(chosen))
+        vols, day = quotes["iv"].to_numpy(), quotes["date"].rle_id().to_numpy()
+        level, days = float(np.median(vols)), int(day[-1]) + 1
+        inputs = _inputs(
+            history.venue, quotes["date"].to_numpy(), spot_moneyness(quotes), quotes["tau"].to_numpy(), level
+        )
+        rows = Rows.of(np.column_stack([inputs, day]), _OUTPUT.targets(level, vols), (vols / level) ** 1.5)
+        hidden = parse_arch(self.arch or (CLASSIC_ARCH if self.classic else DEFAULT_ARCH))
+        network = Network(inputs.shape[1] + self.factors, hidden, self.act)
+        epochs = min(math.ceil(_SAMPLES_TO_SEE / len(vols)), 1000)
+        schedule = Schedule(epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=self.seed)
+
+        def report(done: list[Epoch]) -> None:
+            self.watch.report("Training the nowcast decoder", done[-1].number, epochs)
+
+        coupled = replace(network, groups=days, factors=self.factors)
+        [trained] = fit_networks(Problem(rows), coupled, [schedule], self.threads, report, self.watch).members
+        found = trained[: days * self.factors].reshape(days, self.factors).astype(np.float64)
+        decoder, centre = Decoder(network, trained[days * self.factors :], level), found.mean(axis=0)
+        steps = found[1:] - centre - _PERSISTENCE * (found[:-1] - centre)
+        above_usual = np.log(vols / decoder.vols(inputs, _State(centre)))
+        levels = [np.median(part) for part in np.split(above_usual, np.flatnonzero(np.diff(day)) + 1)]
+        low, high = np.quantile(levels, _KNOWN_DAYS)
+        usual, step = _Gaussian.of(centre, found - centre), _Gaussian.of(centre, _STEP_SHARE * steps)
+        return FittedNowcast(decoder, (low - _CALM_MARGIN, high), usual, step, dates[-1], self.classic)
+
+    def save(self, fitted: FittedNowcast) -> FittedNowcast:
+        return fitted
 
 
-def _outputs(decoder: Network, weights: Floats32, inputs: Floats32, factors: Floats) -> Floats32:
-    rows = np.column_stack([inputs, np.broadcast_to(factors.astype(np.float32), (len(inputs), len(factors)))])
-    return decoder.predict(weights, rows)
+def _inputs(venue: Venue, dates: np.ndarray, x: Floats, tau: Floats, level: float) -> Floats32:
+    return np.column_stack([network_inputs(x, tau, level), 5 * session_share(venue, dates, tau)]).astype(np.float32)
 
 
 def _misfits(day: Snapshot, missed: Floats) -> list[str]:
-    """The worst first."""
+    """The quotes that the decoder misses by far, the worst first."""
     surprises = np.abs(missed) / _log_noise(day)
     worst = day.quotes.with_columns(surprise=surprises).filter(surprises > _MISFIT).sort("surprise", descending=True)
     return [f"{expiry} {strike:g} {right}" for expiry, strike, right in worst["expiry", "strike", "right"].rows()]

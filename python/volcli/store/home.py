@@ -17,12 +17,14 @@ from platformdirs import user_data_path
 
 from volcli.core.atomic import replacing
 from volcli.core.errors import StoreError, UsageError
+from volcli.core.machine import refuse_a_fork
 from volcli.core.watch import UNWATCHED, Watch
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,78}[A-Za-z0-9_-])?")
 
 
 def home() -> Path:
+    refuse_a_fork()
     override = os.environ.get("VOLCLI_HOME")
     return Path(override).expanduser() if override else user_data_path("volcli", appauthor=False)
 

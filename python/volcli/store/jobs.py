@@ -22,6 +22,8 @@ _STATUS_OF_EXIT = {0: "finished", 130: "stopped"}
 
 @dataclass(frozen=True)
 class JobStatus:
+    """Where a detached job stands."""
+
     job: str
     arguments: list[str]
     status: str
@@ -31,6 +33,8 @@ class JobStatus:
 
 
 class DetachedJob:
+    """A job's files in the store."""
+
     def __init__(self, name: str) -> None:
         self.name = checked_name("job", name)
         self._file = home() / "jobs" / f"{self.name}.json"
@@ -61,7 +65,7 @@ class DetachedJob:
         return job
 
     def carry_out(self, main: Callable[[list[str]], None]) -> None:
-        """In the job's own process."""
+        """Runs the command, in the job's own process."""
         lower_priority()
         with locked(self._lock):
             record, code = self._format.read_json(self._file), 1
@@ -97,7 +101,7 @@ class DetachedJob:
         while (status := self.status().status) == "running" and "process" not in self._format.read_json(self._file):
             time.sleep(0.05)
         if status != "running":
-            raise StoreError(f"{self.name} is {status}, not running.", "See `volcli runs`.")
+            raise StoreError(f"{self.name} is {status}, not running.", "See `list_runs()`.")
         ask_to_stop(self._format.read_json(self._file))
 
     def remove(self) -> None:
@@ -106,7 +110,7 @@ class DetachedJob:
 
 
 def _jobs() -> list[tuple[DetachedJob, JobStatus, float]]:
-    """With their ages, oldest first. Another process may remove one meanwhile."""
+    """The jobs with their ages, oldest first. Another process may remove one meanwhile."""
     found = []
     for path in (home() / "jobs").glob("job-*.json"):
         with suppress(StoreError, FileNotFoundError):
@@ -128,7 +132,7 @@ def dismiss_jobs() -> int:
 
 
 def open_jobs() -> list[JobStatus]:
-    """Those that are running, and those that failed or died in the last day, unless the same command was run again."""
+    """The jobs that are running, or that failed or died in the last day and were not run again."""
     latest: dict[object, JobStatus] = {}
     for job, status, age in _jobs():
         if status.status == "running":

@@ -18,14 +18,14 @@ def this_process() -> dict[str, object]:
 
 
 def ask_to_stop(process: Mapping[str, Any]) -> None:
-    """The caller has seen that its lock is held, so the number has not passed to another process."""
+    """Signals a process. The caller has seen that its lock is held, so its number has not passed to another."""
     if process["host"] != platform.node():
         raise StoreError(f"It is running on {process['host']}.", "Stop it from there.")
     os.kill(process["process"], signal.SIGTERM)
 
 
 def lower_priority() -> None:
-    """Whoever is at the keyboard comes first."""
+    """Lowers this process's priority, so that whoever is at the keyboard comes first."""
     if not hasattr(os, "nice"):
         return
     os.nice(_NICENESS)

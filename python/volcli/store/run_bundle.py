@@ -31,14 +31,14 @@ def read(path: Path) -> Run:
                 raise DataError(f"{path} unpacks to over 1 GiB, which no run does.", "Check the file.")
             contents = {name: archive.read(f"{folder}/{name}") for name in _FILES}
     except (zipfile.BadZipFile, zlib.error, LookupError, EOFError) as error:
-        raise DataError(f"{path} is not a whole exported run.", "Write it again with `volcli runs export`.") from error
+        raise DataError(f"{path} is not a whole exported run.", "Write it again with `export_run()`.") from error
     run = Run(folder)
     with locked(run.lock):
         if run.is_finished:
             if (run.folder / MODEL).read_bytes() != contents[MODEL]:
                 raise StoreError(
                     f"Another run is already named {run.name}.",
-                    f"Remove it first with `volcli runs remove {run.name}`.",
+                    f"Remove it first with `remove_runs('{run.name}')`.",
                 )
             return run
         try:

@@ -1,4 +1,4 @@
-"""Writes a run as it trains. One that fails or is stopped leaves nothing."""
+"""The writing of a run as it trains. One that fails or is stopped leaves nothing."""
 
 import datetime as dt
 import json
@@ -10,10 +10,9 @@ from dataclasses import asdict
 
 import polars as pl
 
-from volcli.core.atomic import append, discard_folder
+from volcli.core.atomic import append, discard_folder, replacing
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.model import Mlp
-from volcli.store.model_file import write_model
+from volcli.models.mlp.model import FittedMlp
 from volcli.store.process import this_process
 from volcli.store.runs import DAYS, LOG, MODEL, OUTCOME, PROCESS, RECORD, SNAPSHOTS, Outcome, Record, Run
 
@@ -22,13 +21,15 @@ _MOST_SNAPSHOT_BYTES = 2**24
 
 
 class RunWriter:
+    """The log and the files of a run in training."""
+
     def __init__(self, run: Run, record: Record) -> None:
         self._run, self._epochs = run, record.spec.epochs or 1
         room = _MOST_SNAPSHOT_BYTES // (4 * record.parameters * (record.spec.members or 1))
         self._stride = math.ceil(self._epochs / max(1, min(room, _MOST_SNAPSHOTS)))
 
     def log(self, epochs: list[Epoch]) -> None:
-        """Snapshots go first, so that a reader never sees an event without its snapshot."""
+        """Appends epochs. Their snapshots go first, so that a reader never sees an event without its snapshot."""
         kept = {epoch.number: epoch.members for epoch in epochs if (self._epochs - epoch.number) % self._stride == 0}
         append(
             self._run.folder / SNAPSHOTS,
@@ -43,17 +44,18 @@ class RunWriter:
             ),
         )
 
-    def finish(self, model: Mlp, outcome: Outcome) -> None:
+    def finish(self, model: FittedMlp, outcome: Outcome) -> None:
         for name in (SNAPSHOTS, LOG):
             append(self._run.folder / name, b"", durable=True)
-        write_model(self._run.folder / MODEL, model, self._run.format)
+        with replacing(self._run.folder / MODEL) as draft:
+            draft.write_bytes(model.to_bytes(self._run.format.version))
         self._run.format.write_json(self._run.folder / OUTCOME, asdict(outcome))
         (self._run.folder / PROCESS).unlink()
 
 
 @contextmanager
 def writing(run: Run, record: Record, days: pl.DataFrame) -> Iterator[RunWriter]:
-    """The caller holds the run's lock. What a dead run of the same name left is replaced."""
+    """A writer for a run whose lock the caller holds. What a dead run of the same name left is replaced."""
     shutil.rmtree(run.folder, ignore_errors=True)
     try:
         run.format.write_table(run.folder / DAYS, days)

@@ -1,6 +1,7 @@
 """A stored run, for reading. Following a live one and replaying a finished one are the same thing."""
 
 import datetime as dt
+import hashlib
 import json
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,16 +12,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from volcli import _core
 from volcli.core.atomic import discard_folder
 from volcli.core.checks import date_range
 from volcli.core.errors import DataError, StoreError
-from volcli.features.splits import Split
+from volcli.features.history import History
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.model import Mlp
+from volcli.models.mlp.model import FittedMlp, recipe_from_json
 from volcli.models.mlp.spec import TrainSpec
-from volcli.store.datasets import Dataset
 from volcli.store.home import Format, checked_name, home, is_locked, lock_for
-from volcli.store.model_file import read_model, recipe_from_json
 from volcli.store.process import ask_to_stop
 
 
@@ -35,11 +35,13 @@ class Span:
 
 @dataclass(frozen=True)
 class Record:
+    """What a run was trained on, and how."""
+
     dataset: str
     symbol: str | None
     simulated: bool
     fingerprint: str
-    """Of the kept quotes from `spec.since` to `spec.until`."""
+    """The digest of the kept quotes from `spec.since` to `spec.until`."""
     spec: TrainSpec
     parts: dict[str, Span]
     inputs: int
@@ -65,43 +67,25 @@ class Record:
     def is_ensemble(self) -> bool:
         return (self.spec.members or 1) > 1
 
-    def is_of_the_market(self, dataset: Dataset) -> bool:
-        return (self.symbol, self.simulated) == (dataset.symbol, dataset.simulated)
+    def is_of_the_market(self, history: History) -> bool:
+        """Whether it was trained on that underlying."""
+        return (self.symbol, self.simulated) == (history.symbol, history.simulated)
 
-    def is_unchanged(self, dataset: Dataset) -> bool:
+    def is_unchanged(self, history: History) -> bool:
         """Whether the data set still has the very quotes that the run was split from."""
-        return dataset.fingerprint(*date_range(self.spec.since, self.spec.until)) == self.fingerprint
+        return history.between(*date_range(self.spec.since, self.spec.until)).quotes_fingerprint() == self.fingerprint
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a finished run did."""
+
     rmse: dict[str, float]
-    """For `train` and `validation`."""
+    """The errors of `train` and `validation`."""
     mae: dict[str, float]
     fit_seconds: float
     regions: list[dict[str, Any]]
-    """On the validation part."""
-
-
-def days_of(split: Split, dataset: Dataset) -> pl.DataFrame:
-    """For each day, its quotes in each part. Where a day is only partly in the test, `test_rows` says which."""
-    days = dataset.counts(split.first, split.last)
-    edges = np.concatenate([[0], days["kept"].cum_sum().to_numpy()])
-    cuts = {name: np.searchsorted(getattr(split, name), edges) for name in ("train", "validation", "test")}
-    days = days.with_columns(**{name: np.diff(cut) for name, cut in cuts.items()})
-    rows = split.test if split.name == "random" else split.test[:0]
-    day = np.searchsorted(edges, rows, "right") - 1
-    by_day = pl.DataFrame({"date": days["date"].gather(day), "test_rows": rows - edges[day].astype(np.int64)})
-    days = days.join(by_day.group_by("date").agg("test_rows"), on="date", how="left", maintain_order="left")
-    return days.with_columns(pl.col("test_rows").fill_null([]))
-
-
-def spans_of(days: pl.DataFrame) -> dict[str, Span]:
-    def span(name: str) -> Span:
-        dates = days.filter(pl.col(name) > 0)["date"].cast(pl.String).to_list() or [None]
-        return Span(int(days[name].sum()), dates[0], dates[-1])
-
-    return {name: span(name) for name in ("train", "validation", "test")}
+    """The validation errors by region."""
 
 
 RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
@@ -116,11 +100,13 @@ PROCESS = "process.json"
 
 
 class Run:
+    """A run's folder in the store."""
+
     def __init__(self, name: str) -> None:
         self.name = checked_name("run", name)
         self.folder = home() / "runs" / self.name
         self.lock = lock_for(f"run-{self.name}")
-        self.format = Format(1, f"Run `volcli runs remove {self.name}`, and train it again.")
+        self.format = Format(1, f"Run `remove_runs('{self.name}')`, and train it again.")
 
     @property
     def exists(self) -> bool:
@@ -149,7 +135,7 @@ class Run:
         return self.format.read_table(self.folder / DAYS)
 
     def events(self, kind: str) -> list[dict[str, Any]]:
-        """The last line of a log that is being written may be incomplete, and is left for next time."""
+        """The logged events of a kind. The last line of a live log may be incomplete, and is left for next time."""
         finished, path = self.is_finished, self.folder / LOG
         with self.format.reading(path):
             *lines, rest = path.read_bytes().split(b"\n")
@@ -167,7 +153,7 @@ class Run:
     def snapshot_epochs(self) -> list[int]:
         return [event["number"] for event in self.events("epoch") if event["snapshot"]]
 
-    def snapshot(self, position: int) -> Mlp:
+    def snapshot(self, position: int) -> FittedMlp:
         """The model as it was after one of `snapshot_epochs`, without error bars."""
         record, path = self.record, self.folder / SNAPSHOTS
         network = record.spec.network(record.inputs)
@@ -175,29 +161,78 @@ class Run:
         with self.format.reading(path):
             members = np.fromfile(path, "<f4", count, offset=4 * count * position)
             members = members.reshape(record.spec.members or 1, network.size)
-            return Mlp(recipe_from_json(record.recipe), network, members)
+            return FittedMlp(recipe_from_json(record.recipe), network, members)
 
-    def model(self) -> Mlp:
+    def model(self) -> FittedMlp:
         if not self.is_finished:
             step = "Wait for it to finish." if self.status() == "running" else self.format.cure
             raise StoreError(f"Run {self.name} is {self.status()}, and has no model.", step)
-        return read_model(self.folder / MODEL, self.format)
+        with self.format.reading(self.folder / MODEL):
+            return FittedMlp.read(self.folder / MODEL, self.format.check)
 
     def stop(self) -> None:
         """Stops its process, which for a run of a sweep is the whole sweep."""
         if self.status() != "running":
-            raise StoreError(f"Run {self.name} is {self.status()}, not running.", "See `volcli runs`.")
+            raise StoreError(f"Run {self.name} is {self.status()}, not running.", "See `list_runs()`.")
         ask_to_stop(self.format.read_json(self.folder / PROCESS))
 
     def remove(self) -> None:
         if self.status() == "running":
-            raise StoreError(f"Run {self.name} is still training.", f"Stop it with `volcli runs stop {self.name}`.")
+            raise StoreError(f"Run {self.name} is still training.", f"Stop it with `stop('{self.name}')`.")
         discard_folder(self.folder)
         self.lock.unlink(missing_ok=True)
 
 
+RUNS_SCHEMA = {
+    **dict.fromkeys(("run", "status", "dataset"), str),
+    "simulated": bool,
+    **dict.fromkeys(("recipe", "arch", "act", "features", "split"), str),
+    **dict.fromkeys(("seed", "parameters", "epoch", "epochs"), int),
+    **dict.fromkeys(("train", "validation", "fit_seconds"), float),
+    **dict.fromkeys(("purpose", "started", "problem"), str),
+}
+
+
+def run_row(run: Run) -> dict[str, object]:
+    """A line of the leaderboard. A run that is not finished shows its last epoch."""
+    try:
+        record, outcome = run.record, run.outcome()
+        row: dict[str, object] = {
+            name: getattr(record.spec if hasattr(record.spec, name) else record, name, None) for name in RUNS_SCHEMA
+        }
+        if outcome:
+            row |= outcome.rmse | {
+                "status": "finished",
+                "epoch": record.spec.epochs,
+                "fit_seconds": outcome.fit_seconds,
+            }
+        else:
+            row |= {"status": run.status(), "epoch": 0}
+            for last in run.epochs()[-1:]:
+                row |= {
+                    "epoch": last.number,
+                    "train": last.train,
+                    "validation": last.validation,
+                    "fit_seconds": last.seconds,
+                }
+    except StoreError as error:
+        row = {"status": "damaged", "problem": str(error)}
+    return row | {"run": run.name}
+
+
+def name_prefix(spec: TrainSpec) -> str:
+    """The start of the names of a spec's runs."""
+    return f"{spec.arch[:30]}-{spec.act}-"
+
+
+def run_for(spec: TrainSpec, *depends_on: object) -> Run:
+    """The run that is named by all that decides it, so that one that is already there need not be trained again."""
+    digest = hashlib.sha256(repr((_core.VERSION, spec, *depends_on)).encode()).hexdigest()
+    return Run(name_prefix(spec) + digest[:10])
+
+
 def run_names() -> list[str]:
-    """Oldest first."""
+    """The stored runs' names, oldest first."""
     started = {}
     for folder in (home() / "runs").glob("[!.]*"):
         with suppress(FileNotFoundError, NotADirectoryError):
@@ -210,7 +245,7 @@ def all_runs() -> list[Run]:
 
 
 def is_users_own(purpose: str | None) -> bool:
-    """Other commands and the dashboard's surface view store the models that they need as runs too.
+    """Whether the user asked for a run. Commands and the dashboard store the networks that they need as runs too.
 
     A damaged run has no purpose, and counts: passing over it could silently answer from an older one.
     """
@@ -225,7 +260,7 @@ def _purpose(run: Run) -> str | None:
 
 
 def find_run(name: str) -> Run:
-    """By its name, by the start or the end of it, or `latest`: the last from `train` or `sweep`."""
+    """A run by its name, by the start or the end of it, or `latest`: the last from `train` or `sweep`."""
     if (run := Run(name)).exists:
         return run
     runs = all_runs()
@@ -236,6 +271,6 @@ def find_run(name: str) -> Run:
     )
     if len(matches) != 1:
         raise DataError(
-            f"{len(matches)} runs match {name!r}." if matches else f"There is no run {name!r}.", "See `volcli runs`."
+            f"{len(matches)} runs match {name!r}." if matches else f"There is no run {name!r}.", "See `list_runs()`."
         )
     return matches[0]

@@ -6,6 +6,7 @@ import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.watch import Watch
+from volcli.features.history import History
 from volcli.market.series import SERIES_SCHEMA
 from volcli.store.datasets import Dataset
 from volcli.store.home import Format, home, lock_for, locked
@@ -30,6 +31,11 @@ def series_for(dataset: Dataset) -> pl.DataFrame:
     """A simulated data set has its own series, and neither kind ever sees the other's."""
     own = dataset.table("series")
     return load_series() if own is None else own
+
+
+def history_of(dataset: Dataset) -> History:
+    """All of a data set's days and series, as models read them."""
+    return History.of(dataset, lambda: series_for(dataset))
 
 
 def check_same_series(added: pl.DataFrame) -> None:

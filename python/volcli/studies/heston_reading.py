@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from volcli.core.errors import FitError
+from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
-from volcli.features.history import Past
+from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import with_model_vols
 from volcli.models.heston import Heston
@@ -20,30 +21,31 @@ _LEAST_RETURNS = 60
 
 @dataclass(frozen=True)
 class Reading:
-    """Negative skewness goes with a negative rho, the variance with theta, and fat tails with a large sigma
-    over kappa.
+    """Realized moments beside Heston's parameters.
+
+    Negative skewness goes with a negative rho, the variance with theta, and fat tails with a large sigma over kappa.
     """
 
     date: dt.date
     expiry: dt.date
     returns: int
-    """Overlapping five-month log returns up to the date."""
+    """The number of overlapping five-month log returns up to the date."""
     skewness: float
     excess_kurtosis: float
     variance: float
-    """A year, to set beside theta."""
+    """The variance of a year, to set beside theta."""
     parameters: dict[str, Any]
     smile: pl.DataFrame
 
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         days = (self.expiry - self.date).days
         mismatch = f"The five-month returns stand beside a {days}-day smile, the nearest there is, so they may differ."
-        return [mismatch] * (abs(days - _DAYS) > 31)
+        return [Note(mismatch, "other term", days=days)] if abs(days - _DAYS) > 31 else []
 
 
-def read_heston(past: Past, day: Snapshot) -> Reading | None:
-    """None where there are too few returns, or the expiry cannot be fitted."""
-    closes = past.closes.filter(pl.col("date") <= day.date).select("date", "unsplit")
+def read_heston(history: History, day: Snapshot) -> Reading | None:
+    """The reading on a day, or None where there are too few returns, or the expiry cannot be fitted."""
+    closes = history.returns(last=day.date).select("date", "unsplit")
     starts = closes.select(date=pl.col("date") + dt.timedelta(days=_DAYS), start="unsplit")
     returns = (
         closes.join_asof(starts, on="date", tolerance="5d")

@@ -1,31 +1,42 @@
-"""The classic ranking: by market vol less model vol."""
+"""The classic screen, which ranks by market vol less model vol, and the month-ends on which the article tries it."""
+
+import datetime as dt
 
 import polars as pl
 
-from volcli.analysis.picks import PickFilters
 from volcli.core.units import POINTS
+from volcli.core.watch import Watch
+from volcli.features.history import POINT_COLUMNS, History
 from volcli.market.pricing import with_greeks
+from volcli.training.retraining import Trained
+from volcli.training.walks import with_predictions
 
+_QUOTED = ["expiry", "root", "right", "bid", "ask", "mid", "rate", "volume", "open_interest"]
 _COLUMNS = [
-    "date",
-    "expiry",
-    "strike",
-    "right",
-    "side",
-    "bid",
-    "ask",
-    "iv",
-    "model_iv",
-    "gap",
-    "delta",
-    "volume",
-    "open_interest",
-    "outside",
-]
+    "date", "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "iv", "model_iv", "gap", "edge", "delta",
+    "volume", "open_interest", "outside",
+]  # fmt: skip
+_GAP = pl.col("gap")
+GAP_MEASURES = {
+    "quotes": pl.len(),
+    "mean_gap": _GAP.mean(),
+    "rmse": (_GAP**2).mean().sqrt(),
+    "cheap": (_GAP < 0).mean(),
+}
 
 
-def ranked_by_gap(scored: pl.DataFrame, filters: PickFilters, on_futures: bool) -> pl.DataFrame:
+def month_ends_of(history: History, first: dt.date, last: dt.date) -> pl.Series:
+    """The last day with quotes of each month in a range."""
+    dates = history.dates(*history.span(first, last))
+    return dates.filter(dates.dt.truncate("1mo").is_last_distinct())
+
+
+def ranked_by_gap(trained: Trained, dates: pl.Series, threads: int, watch: Watch) -> pl.DataFrame:
+    """Each date's quotes with their `gap` to the network and its size as `edge`, the widest first."""
+    network, history = trained.network, trained.history
+    assert network and history
+    scored = with_predictions(network, history, history.quotes_on(dates, [*POINT_COLUMNS, *_QUOTED]), threads, watch)
     gap = POINTS * (pl.col("iv") - pl.col("model_iv"))
     side = pl.when(gap > 0).then(pl.lit("sell")).otherwise(pl.lit("buy"))
-    rows = filters.apply(with_greeks(scored, "iv", on_futures).with_columns(gap=gap, edge=gap.abs(), side=side))
+    rows = with_greeks(scored, "iv", history.venue.on_futures).with_columns(gap=gap, edge=gap.abs(), side=side)
     return rows.sort("date", "edge", descending=[False, True], maintain_order=True).select(_COLUMNS)

@@ -11,6 +11,7 @@ from textual.app import App
 from volcli.core.errors import Cancelled, VolcliError
 from volcli.core.watch import Progress, Watch
 from volcli.views.progress import progress_line
+from volcli.views.text import for_the_terminal
 
 T = TypeVar("T")
 
@@ -68,6 +69,6 @@ def attempt(work: Callable[[], T], explain: Callable[[str], T]) -> T:
     except Cancelled:
         raise
     except VolcliError as error:
-        return explain(str(error))
+        return explain(for_the_terminal(str(error)))
     except Exception as error:
         return explain(f"Something went wrong: {type(error).__name__}: {error}")

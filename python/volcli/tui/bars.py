@@ -16,7 +16,10 @@ _SECONDS_TO_NOTICE, _LETTERS_A_SECOND = 3, 20
 
 def tabs(titles: Sequence[str], shown: int) -> Content:
     return Content.assemble(
-        *((f" {number} {title} ", f"bold reverse {BLUE}" * (number == shown)) for number, title in enumerate(titles, 1))
+        *(
+            (f" {number} {title} ", f"bold reverse {BLUE}" if number == shown else "")
+            for number, title in enumerate(titles, 1)
+        )
     )
 
 

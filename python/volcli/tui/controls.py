@@ -73,7 +73,7 @@ class DayControls(View):
     def action_ask_for_date(self) -> None:
         def explain(when: When) -> str:
             found = when.among((dataset := self.dataset()).dates())
-            return f"{dataset.name} has no quotes on {when.start}. Went to {found}." * (found != when.start)
+            return "" if found == when.start else f"{dataset.name} has no quotes on {when.start}. Went to {found}."
 
         def accept(values: dict[str, str]) -> None:
             self.session.when = when = When(to_date(values["date"])) if values["date"] else When()

@@ -12,6 +12,7 @@ from volcli.charts.titles import OneLine
 from volcli.core.errors import UsageError, VolcliError
 from volcli.tui.field import Field
 from volcli.views.parts import heading, line
+from volcli.views.text import for_the_terminal
 
 _LABEL_WIDTH, _FIELD_WIDTH = 10, 26
 
@@ -79,7 +80,7 @@ class Form(Dialog):
         try:
             self._accept({name: field.text.strip() for name, field in self._fields.items()})
         except VolcliError as error:
-            self._note = line(str(error), f"bold {ORANGE}")
+            self._note = line(for_the_terminal(str(error)), f"bold {ORANGE}")
         else:
             self.is_open = False
 

@@ -47,6 +47,10 @@ def runs_heading(title: str, runs: Sequence[Run], chosen: int, most: int) -> Tex
     """It names the runs' data sets, which need not be the dashboard's, and says if there is no room for some runs."""
     datasets = {run.record.dataset: run.record.simulated for run in runs}
     is_mixed = len(set(datasets.values())) > 1
-    names = " and ".join(name + " (simulated)" * (is_mixed and simulated) for name, simulated in datasets.items())
-    about = "mark runs in view 1 to compare" if chosen == 1 else f"first {most} of {chosen} marked" * (chosen > most)
+    names = " and ".join(
+        f"{name} (simulated)" if is_mixed and simulated else name for name, simulated in datasets.items()
+    )
+    about = "mark runs in view 1 to compare" if chosen == 1 else ""
+    if chosen > most:
+        about = f"first {most} of {chosen} marked"
     return heading(f"{title} on {names}", about, simulated=all(datasets.values()))

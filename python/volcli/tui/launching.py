@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from volcli.api.sweep import Grid
 from volcli.core.errors import UsageError
 from volcli.models.mlp.spec import TrainSpec
+from volcli.training.sweeps import Grid
 from volcli.tui.dialogs import Form
 
 _FIELDS = {

@@ -30,7 +30,9 @@ def listing(
 
     def row(texts: Sequence[str], style: str, is_pointed: bool = False) -> Segment:
         padded = "  ".join(pad(text, size) for text, size, pad in zip(texts, sizes, pads, strict=True))
-        return Segment(f"{'>' if is_pointed else ' '} {padded} ", Style.parse(style + " reverse" * is_pointed))
+        return Segment(
+            f"{'>' if is_pointed else ' '} {padded} ", Style.parse(f"{style} reverse" if is_pointed else style)
+        )
 
     rows = (
         row(texts, styles[position] if styles else "", position == cursor)

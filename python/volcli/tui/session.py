@@ -5,8 +5,6 @@ import threading
 from dataclasses import dataclass, field
 
 from volcli.api.data import open_dataset
-from volcli.api.fit import open_day
-from volcli.api.replay import Replay
 from volcli.core.errors import DataError
 from volcli.core.memo import Memo
 from volcli.core.watch import Watch
@@ -14,6 +12,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, is_users_own
 from volcli.store.series import stored_at
+from volcli.training.replay import Replay
 from volcli.tui.stored import Stored
 from volcli.tui.when import When
 
@@ -46,7 +45,7 @@ class Session:
 
     def day(self, dataset: Dataset) -> Snapshot:
         date = self.date(dataset)
-        return self._days.get((version(dataset), date), lambda: open_day(dataset, date))
+        return self._days.get((version(dataset), date), lambda: dataset.snapshot(date))
 
     def stored(self) -> Stored:
         return self._stored or self._read()
@@ -75,7 +74,9 @@ class Session:
             if chosen := [name for name in choice if name in runs]:
                 return chosen
         own = [row for row in runs.values() if is_users_own(row["purpose"]) and row["epoch"]]
-        rows = [row for row in own if row["dataset"] == self.data] or own * any_data
+        rows = [row for row in own if row["dataset"] == self.data]
+        if any_data and not rows:
+            rows = own
         return [row["run"] for row in [row for row in rows if row["status"] == "running"] or rows[-1:]]
 
     def require_runs(self) -> list[str]:

@@ -6,9 +6,8 @@ from typing import Any
 
 import polars as pl
 
-from volcli.api.runs import RUNS_SCHEMA, run_row
 from volcli.store.jobs import JobStatus, open_jobs
-from volcli.store.runs import Run, run_names
+from volcli.store.runs import RUNS_SCHEMA, Run, run_names, run_row
 from volcli.views.run_list import with_data_labels
 
 Row = Mapping[str, Any]

@@ -5,7 +5,8 @@ from rich.console import Group, RenderableType
 
 from volcli.api.backtest import Backtest
 from volcli.charts.lines import LineChart, Series
-from volcli.views.parts import Column, Rows, count, heading, line, notes, page
+from volcli.core.notes import counted
+from volcli.views.parts import Column, Rows, heading, line, notes, page
 
 _TOTALS = [
     Column("strategy"),
@@ -34,7 +35,7 @@ _YEARS = [
 
 def backtest_view(result: Backtest) -> RenderableType:
     title = heading(
-        f"Backtest of {count(result.picks, 'pick')}",
+        f"Backtest of {counted(result.picks, 'pick')}",
         f"{result.first} to {result.last}, on {result.dataset}",
         simulated=result.simulated,
     )
@@ -50,18 +51,18 @@ def backtest_view(result: Backtest) -> RenderableType:
     totals = pl.DataFrame([{"strategy": name.replace("_", " "), **row} for name, row in result.totals.items()])
     rules = result.rules
     method = (
-        "Dollars, for one contract a pick: opened across the spread on the next quotes, delta-hedged, "
-        f"and held {count(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
+        f"{result.currency}, for one contract a pick: opened across the spread on the next quotes, delta-hedged, "
+        f"and held {counted(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
     )
     if any(row["trades"] and row["standard_error"] is None for row in result.totals.values()):
         method += " There is no +- where most trades were open together."
     return page(
         title,
-        LineChart("Equity", "exit date", "dollars", series, height=12) if series else None,
+        LineChart("Equity", "exit date", result.currency, series, height=12) if series else None,
         Rows(years, _YEARS),
         Group(
             Rows(totals, _TOTALS, ["bold", "", ""]),
-            line(method + " Simulated quotes." * result.simulated, "dim"),
+            line(f"{method} Simulated quotes." if result.simulated else method, "dim"),
             notes(result.notes),
         ),
     )

@@ -9,10 +9,11 @@ from volcli.api.compare import Comparison
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
+from volcli.core.notes import counted
 from volcli.core.units import POINTS
 from volcli.studies.heston_reading import Reading
 from volcli.views.fit import scalars
-from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
+from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
 from volcli.views.smiles import expiry_title
 
 _COLUMNS = [
@@ -34,8 +35,8 @@ def _error_map(table: pl.DataFrame, key: str, title: str, axes: str) -> HeatMap:
 
 
 def _worst_chart(name: str, table: pl.DataFrame) -> LineChart:
-    """Of the worst day, the expiry with the most error."""
-    share = (ERROR**2 * pl.col("scored")).sum().over("tau")
+    """The expiry with the most error on the model's worst day."""
+    share = (ERROR**2).filter("scored").sum().over("tau")
     smile = table.filter(share == share.max())
     series = [Series(name, smile["strike"], POINTS * smile["model_iv"], colour=BLUE)]
     series += [
@@ -73,7 +74,7 @@ def comparison_view(result: Comparison) -> RenderableType:
         "rmse", nulls_last=True
     )
     title = heading(
-        f"{count(result.days, 'day')}, {result.first} to {result.last}",
+        f"{counted(result.days, 'day')}, {result.first} to {result.last}",
         f"on {result.dataset}",
         simulated=result.simulated,
     )

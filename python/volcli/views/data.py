@@ -5,8 +5,9 @@ from rich.console import Group, RenderableType
 
 from volcli.api.data import Listing
 from volcli.api.data_info import Info
+from volcli.core.notes import counted
 from volcli.ingest.cleaning.report import ImportReport
-from volcli.views.parts import Beside, Column, Rows, count, facts, heading, line, notes, page
+from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
 
 _MOST_GAPS = 6
 
@@ -14,16 +15,16 @@ _MOST_GAPS = 6
 _MOST_NAMED = 6
 
 
-def _tally(counted: ImportReport | Info) -> Group:
-    rows = {"read": counted.read, "kept": counted.kept}
-    rows |= {f"left out: {reason}": quotes for reason, quotes in counted.dropped.items()}
+def _tally(tallied: ImportReport | Info) -> Group:
+    rows = {"read": tallied.read, "kept": tallied.kept}
+    rows |= {f"left out: {reason}": quotes for reason, quotes in tallied.dropped.items()}
     frame = pl.DataFrame({"what": list(rows), "quotes": list(rows.values())})
-    frame = frame.with_columns(share=pl.col("quotes") / counted.read)
+    frame = frame.with_columns(share=pl.col("quotes") / tallied.read)
     columns = [Column("what", ""), Column("quotes"), Column("share", form=".1%")]
     table = Rows(frame, columns, ["bold" if what == "kept" else "" for what in rows])
-    if counted.sound == counted.kept:
+    if tallied.sound == tallied.kept:
         return Group(table)
-    return Group(table, line(f"fit, price and screen use {counted.sound:,}: any expiry and vol.", "dim"))
+    return Group(table, line(f"fit, price and screen use {tallied.sound:,}: any expiry and vol.", "dim"))
 
 
 def _skipped(skipped: dict[str, str]) -> Group:
@@ -31,17 +32,17 @@ def _skipped(skipped: dict[str, str]) -> Group:
         return Group()
     more = ", of which --json lists all" if len(skipped) > _MOST_NAMED else ""
     named = (f"{symbol}: {reason}" for symbol, reason in list(skipped.items())[:_MOST_NAMED])
-    return Group(heading(f"{count(len(skipped), 'underlying')} skipped{more}"), notes(named))
+    return Group(heading(f"{counted(len(skipped), 'underlying')} skipped{more}"), notes(named))
 
 
 def import_view(report: ImportReport) -> RenderableType:
     changes = {"new": report.new_days, "replaced": report.replaced_days, "already there": report.unchanged_days}
-    about = f"{count(report.days, 'day')}, {report.first} to {report.last}: " + ", ".join(
+    about = f"{counted(report.days, 'day')}, {report.first} to {report.last}: " + ", ".join(
         f"{days:,} {what}" for what, days in changes.items() if days
     )
     if report.snapshots > report.days:
         about += f"; {report.snapshots:,} snapshots"
-    holds = count(report.symbols, "underlying") if report.symbols > 1 else report.symbol
+    holds = counted(report.symbols, "underlying") if report.symbols > 1 else report.symbol
     title = ", ".join(filter(None, [holds, f"venue {report.venue}"]))
     return page(
         Group(heading(f"Data set {report.dataset}", title, simulated=report.simulated), line(about)),
@@ -86,7 +87,7 @@ def info_view(info: Info) -> RenderableType:
         *(Column(reason, spare=rank) for rank, reason in enumerate(commonest, 1)),
     ]
     gaps = Group(
-        heading(f"{count(len(info.gaps), 'gap')}", "the longest" * (len(info.gaps) > _MOST_GAPS)),
+        heading(f"{counted(len(info.gaps), 'gap')}", "the longest" if len(info.gaps) > _MOST_GAPS else ""),
         Rows(
             info.gaps.sort("sessions", descending=True, maintain_order=True).head(_MOST_GAPS),
             list(map(Column, info.gaps.columns)),

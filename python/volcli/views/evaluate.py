@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from rich.console import Group, RenderableType
 
 from volcli.api.evaluate import Evaluation
-from volcli.views.parts import count, facts, heading, notes, page
+from volcli.core.notes import counted
+from volcli.views.parts import facts, heading, notes, page
 from volcli.views.runs import region_maps
 
 
 def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableType:
     about = {
-        "scored": f"{count(result.quotes, 'quote')}, {result.first} to {result.last}: "
+        "scored": f"{counted(result.quotes, 'quote')}, {result.first} to {result.last}: "
         + (
             f"the test part of its {result.split} split"
             if result.scored == "test part"

@@ -51,6 +51,7 @@ def _by_expiry(result: DayFit) -> Rows:
     table = result.expiries
     columns = [
         Column("expiry"),
+        Column("root") if table["root"].n_unique() > 1 else Column("root", spare=5),
         Column("forward", spare=3),
         Column("quotes", spare=4),
         Column("atm", "ATM", "vol", 1),
@@ -67,7 +68,7 @@ def _by_expiry(result: DayFit) -> Rows:
 
 
 def fit_view(result: DayFit, expiry: dt.date | None = None) -> RenderableType:
-    """The verdict comes last, where it stays on a small screen."""
+    """A fit's charts and tables. The verdict comes last, where it stays on a small screen."""
     day, surface, charts = result.day, result.surface, list[RenderableType]()
     for tau in taus_to_draw(day, expiry, 2):
         charts += [

@@ -5,9 +5,10 @@ from rich.console import Group, RenderableType
 from volcli.api.heston import HestonSurface
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
+from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.fit import scalars
-from volcli.views.parts import Beside, count, heading, line, page
+from volcli.views.parts import Beside, heading, line, page
 from volcli.views.smiles import k_range, mesh, wireframe
 
 _MEANINGS = {
@@ -31,7 +32,7 @@ def heston_view(result: HestonSurface) -> RenderableType:
         charts.append(LineChart(f"{name}: {_MEANINGS[name]}", "strike / forward %", "vol %", series, height=11))
     return page(
         Group(
-            heading("Heston", f"smiles at {count(result.days, 'day')}", simulated=True),
+            heading("Heston", f"smiles at {counted(result.days, 'day')}", simulated=True),
             line(scalars(result.parameters)),
         ),
         charts[0],

@@ -27,7 +27,7 @@ def save_view(view: object, path: Path, *, simulated: bool) -> None:
         raise UsageError("This result has no chart to save.", "Leave out --plot.")
     title = next((piece.plain for piece in pieces if isinstance(piece, Text)), "")
     with replacing(path) as draft:
-        save_charts(charts, draft, title + " (simulated)" * (simulated and "simulated" not in title))
+        save_charts(charts, draft, f"{title} (simulated)" if simulated and "simulated" not in title else title)
 
 
 def _pieces(view: object) -> Iterator[object]:

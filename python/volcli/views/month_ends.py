@@ -5,7 +5,8 @@ from rich.console import Group, RenderableType
 
 from volcli.api.month_ends import MonthEnds
 from volcli.charts.lines import LineChart, Series
-from volcli.views.parts import Column, Rows, count, facts, heading, line, notes, page
+from volcli.core.notes import counted
+from volcli.views.parts import Column, Rows, facts, heading, line, notes, page
 from volcli.views.raw_screen import CAVEAT, gap_rows
 
 
@@ -27,7 +28,9 @@ def month_ends_view(result: MonthEnds) -> RenderableType:
     return page(
         Group(
             heading(
-                f"Raw screens of {count(len(months), 'month-end')}", f"on {result.dataset}", simulated=result.simulated
+                f"Raw screens of {counted(len(months), 'month-end')}",
+                f"on {result.dataset}",
+                simulated=result.simulated,
             ),
             facts(about),
             notes(result.notes),

@@ -19,9 +19,12 @@ SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
 
 
 def heading(title: str, about: str = "", *, simulated: bool = False) -> Text:
-    return Text("  ").join(
-        [Text(clean(title), "bold"), *[SIMULATED] * simulated, *[Text(clean(about), "dim")] * bool(about)]
-    )
+    parts = [Text(clean(title), "bold")]
+    if simulated:
+        parts.append(SIMULATED)
+    if about:
+        parts.append(Text(clean(about), "dim"))
+    return Text("  ").join(parts)
 
 
 def line(words: str, style: str = "") -> Text:
@@ -41,12 +44,8 @@ def facts(pairs: Mapping[str, str]) -> Table:
     return grid
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def cell(value: object, form: str = "") -> str:
-    """`form` is a format specification, or `vol` for a decimal vol shown in points."""
+    """A value as text. `form` is a format specification, or `vol` for a decimal vol shown in points."""
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return "-"
     if isinstance(value, float | int) and not isinstance(value, bool):
@@ -61,11 +60,13 @@ def cell(value: object, form: str = "") -> str:
 
 @dataclass(frozen=True)
 class Column:
+    """How a column of a frame is shown."""
+
     name: str
     title: str | None = None
     form: str = ""
     spare: int = 0
-    """In a narrow terminal, columns are left out from the highest number down. 0 always stays."""
+    """Its rank among the columns to leave out of a narrow terminal, the highest first. 0 always stays."""
 
     @property
     def label(self) -> str:
@@ -110,7 +111,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Beside:
-    """Side by side where each gets `least_width`, and else one below the other."""
+    """Items side by side where each gets `least_width`, and else one below the other."""
 
     items: Sequence[RenderableType]
     least_width: int = 52

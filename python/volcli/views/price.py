@@ -1,33 +1,56 @@
-"""One contract's price and Greeks."""
+"""Contracts' prices and Greeks."""
 
 from rich.console import Group, RenderableType
 
-from volcli.api.price import Price
+from volcli.api.price import Price, Prices
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import cell, facts, heading, notes
+from volcli.views.parts import Column, Rows, cell, facts, heading, line, notes
+
+_COLUMNS = [
+    Column("strike", form=".6g"),
+    Column("price", form=",.3f"),
+    Column("bid", spare=1),
+    Column("ask", spare=1),
+    Column("iv", "vol", "vol"),
+    Column("delta", form="+.4f"),
+    Column("gamma", form=".5f"),
+    Column("vega", form=".4f"),
+    Column("theta", form="+.4f"),
+    Column("rho", form="+.4f", spare=2),
+]
 
 
-def price_view(result: Price) -> RenderableType:
-    premium = f", of which {result.price - result.european_price:.3f} is for early exercise" * (
-        result.exercise == "american"
-    )
-    about = {
-        "price": f"{result.price:,.3f}{premium}",
-        **({} if result.ask is None else {"market": f"{cell(result.bid)} / {result.ask:.2f}"}),
+def _title(one: Price, strike: str, right: str) -> RenderableType:
+    words = " ".join(filter(None, [one.root, str(one.expiry), strike, one.exercise.title(), right]))
+    return heading(words, f"on {one.date}, {one.dataset}", simulated=one.simulated)
+
+
+def _forward(one: Price) -> str:
+    return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {DAYS_PER_YEAR * one.tau:.1f} days"
+
+
+def price_view(result: Price | Prices) -> RenderableType:
+    """One contract in full, or a row for each of several strikes."""
+    if isinstance(result, Prices):
+        first = result.prices[0]
+        return Group(
+            _title(first, "", f"{first.right}s"),
+            Rows(result.table, _COLUMNS),
+            line(f"In {first.currency}, from {first.model}. Forward {_forward(first)}.", "dim"),
+            notes(dict.fromkeys(note for one in result.prices for note in one.notes)),
+        )
+    about = {"price": f"{result.price:,.3f} {result.currency}"}
+    if result.exercise == "american":
+        about["price"] += f", of which {result.price - result.european_price:.3f} is for early exercise"
+    if result.ask is not None:
+        about["market"] = f"{cell(result.bid)} / {result.ask:.2f}"
+    about |= {
         "vol": f"{POINTS * result.iv:.2f}% from {result.model}",
-        "forward": (
-            f"{result.forward:,.2f}, from spot {result.spot:,.2f} at {result.rate:.2%} "
-            f"for {DAYS_PER_YEAR * result.tau:.1f} days"
-        ),
+        "forward": _forward(result),
         "delta": f"{result.delta:+.4f}",
         "gamma": f"{result.gamma:.5f}",
         "vega": f"{result.vega:.4f} a vol point",
         "theta": f"{result.theta:+.4f} a day",
         "rho": f"{result.rho:+.4f} for 1%",
     }
-    title = f"{result.expiry} {result.strike:g} {result.exercise.title()} {result.right}"
-    return Group(
-        heading(title, f"on {result.date}, {result.dataset}", simulated=result.simulated),
-        facts(about),
-        notes(result.notes),
-    )
+    return Group(_title(result, f"{result.strike:g}", result.right), facts(about), notes(result.notes))

@@ -12,12 +12,12 @@ from volcli.core.watch import Progress
 from volcli.views.parts import heading, line
 
 if TYPE_CHECKING:
-    from volcli.api.training import Training
     from volcli.store.jobs import JobStatus
+    from volcli.training.trainer import Training
 
 
 def job_line(job: "JobStatus") -> str:
-    """Its progress or its error comes before its command, which a narrow terminal may crop."""
+    """A job in one line. Its progress or error comes before its command, which a narrow terminal may crop."""
     state = "died" if job.status == "dead" else job.status
     return f"{job.job} {state}: {job.message} ({' '.join(job.arguments)})".replace(":  (", " (")
 
@@ -25,7 +25,7 @@ def job_line(job: "JobStatus") -> str:
 def _training(progress: Progress) -> "Training | None":
     if progress.detail is None:  # Commands that train nothing need not load the models.
         return None
-    from volcli.api.training import Training
+    from volcli.training.trainer import Training
 
     return progress.detail if isinstance(progress.detail, Training) and progress.detail.epochs else None
 
@@ -34,7 +34,8 @@ def progress_line(progress: Progress) -> str:
     if training := _training(progress):
         from volcli.views.runs import epoch_line
 
-        return epoch_line(training.epochs[-1], progress.total or 0) + "  (simulated)" * training.simulated
+        words = epoch_line(training.epochs[-1], progress.total or 0)
+        return f"{words}  (simulated)" if training.simulated else words
     return f"{progress.task} {progress.done:,.0f}/{progress.total:,.0f}" if progress.total else progress.task
 
 

@@ -4,11 +4,13 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.api.screen_raw import RawScreen
-from volcli.views.parts import Column, Rows, count, facts, heading, line, notes, page
+from volcli.core.notes import counted
+from volcli.views.parts import Column, Rows, facts, heading, line, notes, page
 from volcli.views.screen import side_styles
 
 _COLUMNS = [
     Column("side"),
+    Column("root", spare=1),
     Column("expiry"),
     Column("strike", form=".6g"),
     Column("right"),
@@ -33,7 +35,7 @@ def raw_view(result: RawScreen) -> RenderableType:
         "model": f"{result.run}, trained until {result.trained_until}",
         "surface": (
             f"{abs(result.mean_gap):.2f} points {'above' if result.mean_gap > 0 else 'below'} the "
-            f"model over {count(result.quotes, 'quote')}"
+            f"model over {counted(result.quotes, 'quote')}"
         ),
     }
     return page(

@@ -46,7 +46,7 @@ def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
 
 
 def loss_chart(epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = False) -> LineChart:
-    """An ensemble's errors are `pooled`: they are its members' own."""
+    """The errors by epoch. An ensemble's are `pooled`: they are its members' own."""
     series = [
         Series(
             part,
@@ -57,7 +57,12 @@ def loss_chart(epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = Fals
         for part in ("train", "validation")
     ]
     return LineChart(
-        "RMSE by epoch", "epoch", "vol points" + ", members pooled" * pooled, series, log_y=True, height=height
+        "RMSE by epoch",
+        "epoch",
+        "vol points, members pooled" if pooled else "vol points",
+        series,
+        log_y=True,
+        height=height,
     )
 
 
@@ -112,7 +117,7 @@ def run_view(run: RunSummary) -> RenderableType:
         Group(
             Rows(parts, columns, ["bold" if name == "validation" else "" for name in parts["part"]]),
             line(
-                f"Vol points{', on simulated quotes' * run.simulated}. "
+                ("Vol points, on simulated quotes. " if run.simulated else "Vol points. ")
                 + (test if run.parts["test"].quotes and run.rmse else ""),
                 "dim",
             ),

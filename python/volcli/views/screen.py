@@ -1,6 +1,7 @@
 """The screen, and one pick with its reason."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,18 +10,19 @@ from rich.console import Group, RenderableType
 from volcli.api.screen import Screen
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE, PINK
+from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import Beside, Column, Rows, cell, count, facts, heading, line, notes, page
+from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, notes, page
 from volcli.views.smiles import expiry_title, miss_chart, quote_dots
 
-PICK_COLUMNS = [
+_PICK_COLUMNS = [
     Column("number", "#", spare=3),
     Column("side"),
     Column("contract"),
     Column("market", "bid/ask"),
     Column("fair", "fair (90%)"),
     Column("edge", "pts"),
-    Column("edge_money", "$", ".0f"),
+    Column("edge_money"),
     Column("score", form=".1f", spare=2),
     Column("delta", form="+.2f", spare=1),
     Column("vega", spare=4),
@@ -32,8 +34,23 @@ PICK_COLUMNS = [
 _NEAR_STRIKES = 12
 
 
+def pick_columns(result: Screen) -> list[Column]:
+    """The columns of a table of picks, with money in the screen's currency."""
+    money = Column("edge_money", result.currency, _money_form(result))
+    return [money if column.name == money.name else column for column in _PICK_COLUMNS]
+
+
+def _money_form(result: Screen) -> str:
+    """Whole amounts for contracts, and cents where a contract is one unit or its size is unknown."""
+    return ",.0f" if (result.picks["multiplier"].fill_null(1) >= 10).all() else ",.2f"
+
+
+def _contract(row: dict[str, Any]) -> str:
+    return f"{row['root'] or ''} {row['expiry']} {row['strike']:g}".lstrip()
+
+
 def _margin(money: float) -> str:
-    """Never zero, which would pass for certainty."""
+    """A price's error bar. It is never zero, which would pass for certainty."""
     return f"{money:.2f}" if money >= 0.005 else f"{max(money, 0.001):.3f}"
 
 
@@ -44,7 +61,7 @@ def side_styles(picks: pl.DataFrame) -> list[str]:
 def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
     rows = picks.to_dicts()
     texts = {
-        "contract": [f"{row['expiry']} {row['strike']:g}{row['right'][0].upper()}" for row in rows],
+        "contract": [_contract(row) + row["right"][0].upper() for row in rows],
         "market": [
             f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"]) for row in rows
         ],
@@ -57,16 +74,22 @@ def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
 
 def surface_line(result: Screen) -> str:
     if result.verdict is None:
-        return "no model to say whether it is rich or cheap"
+        return (
+            "no network to say whether it is rich or cheap"
+            if result.model
+            else "no model to say whether it is rich or cheap"
+        )
     beyond = f"{result.above_interval:.0%} over and {result.below_interval:.0%} under its interval"
     return f"{result.verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
 
 
 def screen_header(result: Screen) -> RenderableType:
-    model = f"trained on {result.trained_from} to {result.trained_until} ({result.run})" if result.run else "none"
+    model = result.model or "none"
+    if result.trained_until:
+        model = f"trained on {result.trained_from} to {result.trained_until} ({result.run or model})"
     title = heading(
         f"Screen of {result.date}",
-        f"{result.dataset}, spot {result.spot:,.2f}, {result.flagged} of {count(result.quotes, 'quote')} flagged",
+        f"{result.dataset}, spot {result.spot:,.2f}, {result.flagged} of {counted(result.quotes, 'quote')} flagged",
         simulated=result.simulated,
     )
     return Group(title, facts({"model": model, "surface": surface_line(result)}), notes(result.notes))
@@ -88,7 +111,9 @@ def screen_view(result: Screen) -> RenderableType:
         "score is the edge over its error bar. --pick N draws one."
     )
     return page(
-        screen_header(result), Rows(pick_rows(result.picks), PICK_COLUMNS, side_styles(result.picks)), line(key, "dim")
+        screen_header(result),
+        Rows(pick_rows(result.picks), pick_columns(result), side_styles(result.picks)),
+        line(key, "dim"),
     )
 
 
@@ -111,7 +136,7 @@ def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
 
 def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
     pick = result.picks.row(position, named=True)
-    smile = result.chain.filter(expiry=pick["expiry"], root=pick["root"])
+    smile = result.chain.filter(pl.col("root").eq_missing(pick["root"]), expiry=pick["expiry"])
     place = int(
         smile.select((pl.col("strike") == pick["strike"]) & (pl.col("right") == pick["right"])).to_series().arg_max()
         or 0
@@ -140,7 +165,8 @@ def pick_reason(result: Screen, position: int) -> RenderableType:
         ),
         "edge": (
             f"the {traded} is {pick['edge']:.2f} points {'above' if sells else 'below'} fair: "
-            f"${pick['edge_money']:,.0f} a contract, {pick['score']:.1f} error bars"
+            f"{pick['edge_money']:{_money_form(result)}} {result.currency} "
+            f"{'a contract' if pick['multiplier'] else 'a unit'}, {pick['score']:.1f} error bars"
         ),
     }
     if pick["gap"] is not None:
@@ -148,7 +174,7 @@ def pick_reason(result: Screen, position: int) -> RenderableType:
             f"{pick['gap']:+.2f} to the model = {pick['day_move']:+.2f} day's move "
             f"{pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
         )
-    title = f"{pick['side'].title()} {pick['expiry']} {pick['strike']:g} {pick['right']}"
+    title = f"{pick['side'].title()} {_contract(pick)} {pick['right']}"
     return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about))
 
 

@@ -28,7 +28,8 @@ def quote_dots(quotes: pl.DataFrame) -> list[Series]:
 
 
 def expiry_title(quotes: pl.DataFrame) -> str:
-    return f"{quotes['expiry'][0]}, {quotes['tau'][0] * DAYS_PER_YEAR:.0f} days"
+    """The root, date and term of one expiry's quotes."""
+    return f"{quotes['root'][0] or ''} {quotes['expiry'][0]}, {quotes['tau'][0] * DAYS_PER_YEAR:.0f} days".lstrip()
 
 
 def smile_chart(day: Snapshot, surface: Surface, tau: float, label: str) -> LineChart:

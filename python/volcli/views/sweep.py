@@ -4,7 +4,8 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.api.sweep import Sweep
-from volcli.views.parts import Beside, Column, Rows, count, heading, line, notes, page
+from volcli.core.notes import counted
+from volcli.views.parts import Beside, Column, Rows, heading, line, notes, page
 
 
 def leaderboard(runs: pl.DataFrame, most: int) -> Rows:
@@ -20,9 +21,12 @@ def _cell(row: dict[str, float | None]) -> str:
     if row["mean"] is None:
         return "diverged"
     spread = f" +-{row['spread']:.2f}" if row["spread"] is not None else ""
-    return (
-        f"{row['mean']:.2f}{spread}{' *' if row['best'] else ' ~' if row['tied'] else ''}{' !' * bool(row['diverged'])}"
-    )
+    words = f"{row['mean']:.2f}{spread}"
+    if row["best"]:
+        words += " *"
+    elif row["tied"]:
+        words += " ~"
+    return f"{words} !" if row["diverged"] else words
 
 
 def sweep_view(result: Sweep) -> RenderableType:
@@ -43,13 +47,16 @@ def sweep_view(result: Sweep) -> RenderableType:
         if seeds > 1
         else "Validation RMSE in vol points. * is the best."
     )
-    warnings = ["With one seed, a ranking cannot be told from noise: use --seeds 3."] * (seeds == 1)
-    warnings += ["! leaves out seeds that diverged: lower --lr."] * bool(result.cells["diverged"].sum())
+    warnings = []
+    if seeds == 1:
+        warnings.append("With one seed, a ranking cannot be told from noise: use --seeds 3.")
+    if result.cells["diverged"].sum():
+        warnings.append("! leaves out seeds that diverged: lower --lr.")
     about = f"on {result.dataset}, {result.recipe} recipe" + (
         f", {result.resumed} already stored" if result.resumed else ""
     )
     return page(
-        heading(f"Sweep of {count(len(result.runs), 'run')}", about, simulated=result.simulated),
+        heading(f"Sweep of {counted(len(result.runs), 'run')}", about, simulated=result.simulated),
         Beside(tables),
         Group(line(key, "dim"), notes(warnings)),
     )

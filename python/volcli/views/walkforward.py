@@ -29,7 +29,7 @@ def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
         if result.years[name].count()
     ]
     about = {
-        "models": f"{result.models}, each trained before the {result.every} that it is scored on",
+        "models": f"{result.models} of {result.model}, each from before the {result.every} that it is scored on",
         "reads": result.reads,
     }
     return page(

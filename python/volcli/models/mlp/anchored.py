@@ -1,57 +1,187 @@
-"""The anchored recipe: the network predicts the log of a vol over its anchor, from inputs free of level."""
+"""The anchored recipe: the network predicts the log of a vol over its anchor, from inputs free of level.
 
-import datetime as dt
+The anchor is built in three steps: a level curve from VIX or the previous day's chain; a robust linear smile around
+it, which keeps the residuals small and extrapolates gently; and earlier days' residuals, smoothed over the surface.
+"""
+
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR, Floats
-from volcli.features.history import Past
-from volcli.market.pricing import Options
-from volcli.market.quotes import SPOT_MONEYNESS, values_of
-from volcli.models.coordinates import LogRatio, wing
-from volcli.models.mlp.anchors import SHAPING, Anchors, level_curve
-from volcli.models.mlp.baseline import baseline, fit_baseline
-from volcli.models.mlp.history import DAYS_REMEMBERED, Places, recall
-from volcli.models.mlp.inputs import Columns, Encoded, Seen, day_index, first_outside
+from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
+from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
+from volcli.features.shapes import chain_shapes
+from volcli.market.pricing import Options, cent_of
+from volcli.market.venue import Venue
+from volcli.models.grid import SURFACE, Residuals, session_share, spot_moneyness, wing
+from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, as_columns, day_index, first_outside
 from volcli.models.mlp.spec import TrainSpec
+from volcli.models.network import LogRatio, thinning
 
+_FOLLOW_VIX = (None, "SPX", "SPY", "XSP", "ES", "VOO", "IVV", "SPLG")
+_INDICES = ("vix3m", "vix9d", "vix6m", "skew", "vvix")
+_SLOW_SERIES = ("yield_3m", "yield_2y", "yield_10y", "credit", "nfci", "funding")
+"""Series that drift, and so mislead out of time. Between training days they help to tell those apart."""
+_STRETCHES = {"near": (30, 9, 0.0, 1.1), "term": (30, 93, 0.0, 1.0), "far": (93, 182, 0.0, 1.4)}
+"""For each log ratio of the level curve, the days that it runs from and to, and how far it is followed."""
+_SHAPING = ("level", "term", "skew", "vvix", "move")
+"""The state that bends the baseline smile."""
+_KNOTS = (-3.0, -2.0, -1.0, 0.0, 0.6, 1.2)
+_RIDGE, _HUBER, _MOST_ROWS = 1e-5, 0.08, 100_000
+_DAYS_REMEMBERED = 10
+_JUNK = 0.3
+"""The log residual beyond which a quote is more likely bad than a market, and fades from the average."""
 _IN_THE_HISTORY = ("realized", "skew", "vvix", "near", "far")
 """Slow state that earlier days' residuals already carry, and that would only let the network tell days apart."""
 _OUTPUT = LogRatio(0.06)
 
 
-@dataclass(frozen=True)
-class _Placed:
-    """Points with everything but their history."""
+class _Smoother(NamedTuple):
+    """One way to average earlier days' residuals. Each falls back on the one before it where quotes are few."""
 
-    places: Places
+    widths: tuple[float, float]
+    half_life: float
+    prior_weight: float
+
+
+_SMOOTHERS = (
+    _Smoother((0.25, 0.3), 4.0, 0.1),
+    _Smoother((0.1, 0.15), 4.0, 0.1),
+    _Smoother((0.5, 0.5), 0.4, 1.0),
+    _Smoother((0.18, 0.17), 0.4, 0.5),
+)
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """The sources of a day's state: a vol level, its term structure, and inputs that are free of level."""
+
+    source: str
+    """The source of the level: `vix`, or `chain` for the previous day's at-the-money vols."""
+    series: list[str]
+    """The optional series."""
+    with_changes: bool
+    bridges_gaps: bool = False
+    """Whether a stale optional input keeps its last value. In runs of format 1 it takes its training mean."""
+
+    @classmethod
+    def choose(cls, history: History, dates: pl.Series, spec: TrainSpec) -> "Anchors":
+        """The sources for these training dates. A series must cover a quarter of them, and some of the last."""
+        follows = history.symbol in _FOLLOW_VIX and "vix" in history.series_begun_by(dates[0])
+        source = spec.anchor
+        if source == "auto":
+            source = "vix" if follows else "chain"
+        wanted = list(_INDICES) if source == "vix" else []
+        if source == "chain" and spec.anchor == "auto":
+            wanted.append("vix")
+        wanted += history.own_series()
+        if spec.split == "random" and spec.anchor != "chain":
+            wanted += _SLOW_SERIES
+        coverage = {name: history.has_series(dates, [name]) for name in wanted}
+        usable = [name for name, known in coverage.items() if known.mean() > 0.25 and known[-_DAYS_REMEMBERED:].any()]
+        return cls(source, usable, spec.features == "history", bridges_gaps=True)
+
+    @property
+    def required(self) -> list[str]:
+        return ["vix"] if self.source == "vix" else []
+
+    def __str__(self) -> str:
+        named = [name.upper() if name in ("vix", *_INDICES) else name for name in self.series]
+        return ", ".join(["VIX" if self.source == "vix" else "the previous day's chain (in place of VIX)", *named])
+
+    def state(self, history: History, dates: pl.Series, *, settled: bool = False) -> Columns:
+        """Each day's state, with NaN where unknown. `settled` is for days gone by, whose own chains may be read."""
+        underlying = history.moves(dates)
+        today = self._indices(history, dates, self.required)
+        if self.source == "chain":
+            shapes = chain_shapes(history, dates if settled else underlying["previous"])
+            atm = shapes["atm_30"]
+            today = today.with_columns(level=atm.log(), term=(shapes["atm_90"] / atm).log(), skew=shapes["skew"] / atm)
+        table = today.with_columns(
+            realized=underlying["realized"].clip(0.01).log() - pl.col("level"),
+            move=underlying["move"] * SESSIONS_PER_YEAR**0.5 / pl.col("level").exp(),
+        )
+        if self.source == "chain":
+            table = table.with_columns(pl.lit(0.0).alias("move") if settled else pl.col("move").fill_null(0))
+        # Against another underlying's vol, only VIX's change says something.
+        telling = ("level", "term", "near", "skew", "vvix") if self.source == "vix" else ("vix",)
+        changing = [name for name in today.columns if name in telling]
+        if changing and (self.with_changes or self.source == "chain"):
+            previous = underlying["previous"].fill_null(underlying["date"])
+            before = self._indices(history, previous.unique().sort())
+            before = previous.to_frame("date").join(before, on="date", how="left", maintain_order="left")
+            table = table.with_columns((today[name] - before[name]).alias(f"{name} change") for name in changing)
+        elif self.source == "vix":
+            table = table.drop("move")
+        # The weekends that the 9-day and 30-day levels span move them through the week.
+        weekends = {
+            f"sessions in {days} days": session_share(
+                history.venue, dates.to_numpy(), np.full(len(dates), days / DAYS_PER_YEAR)
+            )
+            for days in (9, 30)
+        }
+        return as_columns(table.drop("vix", strict=False)) | weekends
+
+    def _indices(self, history: History, dates: pl.Series, required: list[str] | None = None) -> pl.DataFrame:
+        """The inputs that come from series. A stale one keeps its last ratio to VIX, so that one model serves on."""
+        table = self._ratios(history, dates, required or [])
+        gapped = [name for name in table.columns if name != "level" and table[name].has_nulls()]
+        if not (gapped and self.bridges_gaps):
+            return table
+        published = history.series["public"].unique().sort()
+        last_known = self._ratios(history, published, []).select("date", pl.col(gapped).forward_fill())
+        held = table.select("date").join_asof(last_known, on="date")
+        return table.with_columns(pl.col(name).fill_null(held[name]) for name in gapped)
+
+    def _ratios(self, history: History, dates: pl.Series, required: list[str]) -> pl.DataFrame:
+        optional = [name for name in (*self.required, *self.series) if name not in required]
+        table, vix = history.series_on(dates, required, optional), pl.col("vix")
+        derived = {
+            "vix": (vix / 100).log().alias("level" if self.source == "vix" else "vix"),
+            "vix3m": (pl.col("vix3m") / vix).log().alias("term"),
+            "vix9d": (pl.col("vix9d") / vix).log().alias("near"),
+            "vix6m": (pl.col("vix6m") / (pl.col("vix3m") if "vix3m" in table else vix)).log().alias("far"),
+            "skew": 3 * (pl.col("skew") / 120).log(),
+            "vvix": (pl.col("vvix") / 90).log(),
+        }
+        return table.select(derived.get(name, pl.col(name)) for name in table.columns)
+
+
+class _Placed(NamedTuple):
+    """Points on their baseline: everything about them but earlier days' residuals."""
+
+    day: np.ndarray
+    contract: Columns
     state: Columns
-    anchor: Floats
+    baseline: Floats
     outside: pl.Series
 
 
 @dataclass(frozen=True)
 class Anchored:
+    """The anchored recipe, fitted to training quotes."""
+
     anchors: Anchors
     with_history: bool
-    seen: Seen
+    scaler: Scaler
     coefficients: list[float]
+    """The baseline smile's coefficients."""
 
     @classmethod
-    def fit(cls, past: Past, quotes: pl.DataFrame, spec: TrainSpec, anchors: Anchors) -> "Anchored":
+    def fit(cls, history: History, quotes: pl.DataFrame, spec: TrainSpec, anchors: Anchors) -> "Anchored":
         dates, day = day_index(quotes)
-        state = _state(anchors, past, dates)
+        state = anchors.state(history, dates)
         if np.isnan(state["level"]).all():
             state["level"] = np.full(len(dates), np.log(np.median(quotes["iv"].to_numpy())))
-        seen = Seen.of(state)
-        state = seen.filled(state)
-        level = level_curve(state, day, quotes["tau"].to_numpy())
-        contract = _contract(past, quotes, level)
-        seen = Seen(seen.figures | Seen.of(contract).figures)
-        recipe = cls(anchors, spec.features == "history", seen, [])
-        coefficients = fit_baseline(contract, recipe._shaping(state, day), np.log(quotes["iv"].to_numpy() / level))
+        scaler = Scaler.of(state)
+        state = scaler.filled(state)
+        level = _level_curve(state, day, quotes["tau"].to_numpy())
+        contract = _contract(history.venue, quotes, level)
+        recipe = cls(anchors, spec.features == "history", Scaler(scaler.figures | Scaler.of(contract).figures), [])
+        coefficients = _fit_baseline(contract, recipe._shaping(state, day), np.log(quotes["iv"].to_numpy() / level))
         return replace(recipe, coefficients=coefficients)
 
     @property
@@ -59,29 +189,38 @@ class Anchored:
         return self.anchors.required
 
     @property
-    def reads(self) -> str:
-        history = f" and the {DAYS_REMEMBERED} previous days' quotes, never the day's own" if self.with_history else ""
-        return f"the contract, the spot, {self.anchors}{history}"
+    def optional(self) -> list[str]:
+        return self.anchors.series
 
-    def encode(self, past: Past, points: pl.DataFrame) -> Encoded:
-        placed = self._place(past, points)
-        day, contract, anchor = placed.places.day, placed.places.contract, placed.anchor
+    @property
+    def reads(self) -> str:
+        earlier = f" and the {_DAYS_REMEMBERED} previous days' quotes, never the day's own" if self.with_history else ""
+        return f"the contract, the spot, {self.anchors}{earlier}"
+
+    def states(self, history: History, dates: pl.Series) -> DayStates:
+        days = DayStates(history.venue, dates.to_numpy(), self.anchors.state(history, dates))
+        return replace(days, residuals=self._residuals(history, dates)) if self.with_history else days
+
+    def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
+        day, contract, daily, anchor, outside = self._place(days, points)
         state = {
-            name: values[day]
-            for name, values in placed.state.items()
-            if not (self.with_history and name in _IN_THE_HISTORY)
+            name: values[day] for name, values in daily.items() if not (self.with_history and name in _IN_THE_HISTORY)
         }
         extras = []
-        doubts = [contract["wing"], contract["wing"] ** 2, contract["log tau"], state["level"]]
-        doubts += [np.abs(state[name]) for name in ("move", "level change") if name in state]
+        uncertainty = [contract["wing"], contract["wing"] ** 2, contract["log tau"], state["level"]]
+        uncertainty += [np.abs(state[name]) for name in ("move", "level change") if name in state]
         if self.with_history:
-            expected, steps = self._recall(past, placed.places)
-            weight = steps.pop("history weight")
+            read = SURFACE.reader(contract["wing"], contract["log tau"], day.astype(np.int64))
+            expected, steps = np.zeros(len(day)), []
+            for residuals in days.residuals:
+                refined, weight = residuals.at(read, expected)
+                steps.append(refined - expected)
+                expected = refined
             anchor = anchor * np.exp(expected)
-            extras = [*((step / _OUTPUT.scale).clip(-4, 4) for step in steps.values()), weight / 2]
-            doubts += [weight, np.minimum(sum(np.abs(step) for step in steps.values()), 0.5)]
-        inputs = self.seen.standardised(contract | state, [*extras, _cheapness(points, anchor)])
-        return Encoded(inputs, anchor, np.column_stack(doubts).astype(np.float32), placed.outside)
+            extras = [*((step / _OUTPUT.scale).clip(-4, 4) for step in steps), np.log(weight) / 2]
+            uncertainty += [np.log(weight), np.minimum(sum(np.abs(step) for step in steps), 0.5)]
+        inputs = self.scaler.standardised(contract | state, [*extras, _cheapness(days.venue, points, anchor)])
+        return Encoded(inputs, anchor, np.column_stack(uncertainty).astype(np.float32), outside)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:
         return _OUTPUT.targets(anchor, vols)
@@ -92,62 +231,112 @@ class Anchored:
     def sensitivity(self, anchor: Floats) -> Floats:
         return _OUTPUT.scale * anchor
 
-    def _place(self, past: Past, points: pl.DataFrame, *, settled: bool = False) -> _Placed:
-        dates, day = day_index(points)
-        known = _state(self.anchors, past, dates, settled=settled)
-        state = self.seen.filled(known)
-        level = level_curve(state, day, points["tau"].to_numpy())
-        contract = _contract(past, points, level)
-        beyond = self.seen.outside({name: values for name, values in state.items() if "sessions" not in name})
+    def _place(self, days: DayStates, points: pl.DataFrame) -> _Placed:
+        _, day = day_index(points)
+        state = self.scaler.filled(days.state)
+        level = _level_curve(state, day, points["tau"].to_numpy())
+        contract = _contract(days.venue, points, level)
+        beyond = self.scaler.outside({name: values for name, values in state.items() if "sessions" not in name})
         # The training mean stands in for a missing input, which must not pass unnoticed.
-        strange = {"previous day": np.isnan(known["level"])} | {
-            name: flags | np.isnan(known[name]) for name, flags in beyond.items()
+        strange = {"previous day": np.isnan(days.state["level"])} | {
+            name: flags | np.isnan(days.state[name]) for name, flags in beyond.items()
         }
-        outside = first_outside(self.seen.outside({name: contract[name] for name in ("wing", "log tau")}), strange, day)
+        far_out = self.scaler.outside({name: contract[name] for name in ("wing", "log tau")})
         # The anchor follows the market anywhere. What was learned is held at the edge of what was seen.
-        state, contract = self.seen.held(state), self.seen.held(contract)
-        anchor = level * np.exp(baseline(self.coefficients, contract, self._shaping(state, day)))
-        return _Placed(Places(dates.to_numpy(), day, contract), state, anchor, outside)
+        state, contract = self.scaler.held(state), self.scaler.held(contract)
+        # Summed term by term: a matrix product could round a point differently in different company.
+        smile = np.zeros(len(points))
+        for coefficient, term in zip(self.coefficients, _terms(contract, self._shaping(state, day)), strict=True):
+            smile += coefficient * term
+        return _Placed(day, contract, state, level * np.exp(smile), first_outside(far_out, strange, day))
 
     def _shaping(self, state: Columns, day: np.ndarray) -> list[Floats]:
-        names = [name for name in SHAPING if name in state and (name != "move" or self.anchors.source == "chain")]
+        names = [name for name in _SHAPING if name in state and (name != "move" or self.anchors.source == "chain")]
         scales = {"move": 0.1}
-        return [((state[name] - self.seen.figures[name][1]) * scales.get(name, 1))[day] for name in names]
+        return [((state[name] - self.scaler.figures[name][1]) * scales.get(name, 1))[day] for name in names]
 
-    def _recall(self, past: Past, points: Places) -> tuple[Floats, Columns]:
-        first, last = points.dates[0].item(), points.dates[-1].item()
-        quotes = past.quotes(past.days_before(first, DAYS_REMEMBERED), last - dt.timedelta(days=1))
-        quotes = quotes.filter(past.has_series(quotes["date"], self.required))
-        if quotes.is_empty():
-            nowhere = Places(
-                points.dates[:0], points.day[:0], {name: values[:0] for name, values in points.contract.items()}
-            )
-            return recall(nowhere, np.empty(0), points)
-        earlier = self._place(past, quotes, settled=True)
-        return recall(earlier.places, np.log(quotes["iv"].to_numpy() / earlier.anchor), points)
-
-
-def _state(anchors: Anchors, past: Past, dates: pl.Series, *, settled: bool = False) -> Columns:
-    """With the weekends that the 9-day and 30-day levels span, which move them through the week."""
-    spans = {f"sessions in {days} days": np.full(len(dates), days / DAYS_PER_YEAR) for days in (9, 30)}
-    return anchors.state(past, dates, settled=settled) | {
-        name: past.session_share(dates.to_numpy(), tau) for name, tau in spans.items()
-    }
-
-
-def _cheapness(points: pl.DataFrame, anchor: Floats) -> Floats:
-    """The log price at the anchor's vol. Near the smallest tick, quotes stick and their vols climb."""
-    strike, spot = points["strike"].to_numpy(), points["spot"].to_numpy()
-    prices = Options(strike, strike > spot, points["tau"].to_numpy(), spot).prices(anchor)
-    return np.log(prices.clip(0.007, 3)) / 1.5
+    def _residuals(self, history: History, dates: pl.Series) -> list[Residuals]:
+        """For each date, the residuals of the days before it against their baseline, under each smoother."""
+        quotes = history.quotes(history.days_before(dates[0], _DAYS_REMEMBERED), dates[-1] - ONE_DAY)
+        quotes = quotes.filter(history.has_series(quotes["date"], self.required))
+        earlier, binned = dates.clear(), np.zeros((2, 0, *SURFACE.shape))
+        if len(quotes):
+            earlier, day = day_index(quotes)
+            settled = DayStates(history.venue, earlier.to_numpy(), self.anchors.state(history, earlier, settled=True))
+            placed = self._place(settled, quotes)
+            errors = np.log(quotes["iv"].to_numpy() / placed.baseline)
+            trust = 1 / (1 + np.square(np.square(errors / _JUNK)))
+            axes = placed.contract["wing"], placed.contract["log tau"]
+            binned = SURFACE.binned(*axes, errors, trust, day.astype(np.int64), len(earlier))
+        faded = {
+            half_life: _faded(binned.astype(np.float32), earlier.to_numpy(), dates.to_numpy(), half_life)
+            for half_life in {smoother.half_life for smoother in _SMOOTHERS}
+        }
+        return [Residuals.of(faded[one.half_life], one.widths, one.prior_weight) for one in _SMOOTHERS]
 
 
-def _contract(past: Past, points: pl.DataFrame, level: Floats) -> Columns:
-    x, tau = values_of(points, SPOT_MONEYNESS), points["tau"].to_numpy()
+def _level_curve(state: Columns, day: np.ndarray, tau: Floats) -> Floats:
+    """The level's vol at each point: its log is linear in the root of time between the published terms."""
+    root, log_vol = np.sqrt(tau * DAYS_PER_YEAR), state["level"][day]
+    for name, (start, end, low, high) in _STRETCHES.items():
+        if name in state:
+            if name == "term":
+                low, high = (low if "near" in state else -0.5), (high if "far" in state else 1.5)
+            log_vol = log_vol + state[name][day] * ((root - start**0.5) / (end**0.5 - start**0.5)).clip(low, high)
+    return np.exp(log_vol)
+
+
+def _contract(venue: Venue, points: pl.DataFrame, level: Floats) -> Columns:
+    x, tau = spot_moneyness(points), points["tau"].to_numpy()
     return {
         "deviations": x / (level * np.sqrt(tau)),
         "wing": wing(x, tau, level),
         "x": x,
         "log tau": np.log(tau),
-        "sessions": past.session_share(points["date"].to_numpy(), tau),
+        "sessions": session_share(venue, points["date"].to_numpy(), tau),
     }
+
+
+def _terms(contract: Columns, shaping: list[Floats]) -> Iterator[Floats]:
+    """The baseline smile's regressors."""
+    wings, term = contract["wing"], contract["log tau"]
+    bends = [np.ones_like(wings), wings, *((np.hypot(wings - knot, 0.35) + wings - knot) / 2 for knot in _KNOTS)]
+    for factor in (bends[0], term, term * term, *shaping):
+        for bend in bends:
+            yield bend * factor
+    yield contract["sessions"]
+    for factor in shaping:
+        yield factor * term
+
+
+def _fit_baseline(contract: Columns, shaping: list[Floats], log_ratios: Floats) -> list[float]:
+    """The baseline smile's coefficients, by Huber's reweighted least squares."""
+    rows = thinning(len(log_ratios), _MOST_ROWS)
+    terms = _terms({name: values[rows] for name, values in contract.items()}, [values[rows] for values in shaping])
+    design, targets = np.array(list(terms)), log_ratios[rows]
+    # A short history cannot pin down how the state bends the smile, so the penalty does not fade with it.
+    penalty = max(_RIDGE * len(targets), 0.3) * np.eye(len(design))
+    weights = np.ones(len(targets))
+    for _ in range(3):
+        weighted = design * weights
+        coefficients = np.linalg.solve(weighted @ design.T + penalty, weighted @ targets)
+        weights = _HUBER / np.maximum(np.abs(coefficients @ design - targets), _HUBER)
+    return coefficients.tolist()
+
+
+def _faded(binned: np.ndarray, earlier: np.ndarray, dates: np.ndarray, half_life: float) -> np.ndarray:
+    """For each date, the sum of the recent days' layers before it, with the older ones faded."""
+    sums = np.zeros((2, len(dates), *binned.shape[2:]), np.float32)
+    fading = 0.5 ** (np.arange(_DAYS_REMEMBERED, dtype=np.float32) / half_life)
+    starts = np.searchsorted(earlier, dates - np.timedelta64(LONGEST_MEMORY.days, "D"))
+    for position, (start, end) in enumerate(zip(starts, np.searchsorted(earlier, dates), strict=True)):
+        for weight, day in zip(fading, range(end - 1, start - 1, -1), strict=False):
+            sums[:, position] += weight * binned[:, day]
+    return sums
+
+
+def _cheapness(venue: Venue, points: pl.DataFrame, anchor: Floats) -> Floats:
+    """The log price at the anchor's vol, in hundreds of cents. Near the smallest tick, quotes stick and vols climb."""
+    strike, spot = points["strike"].to_numpy(), points["spot"].to_numpy()
+    prices = Options(strike, strike > spot, points["tau"].to_numpy(), spot).prices(anchor) / (100 * cent_of(venue))
+    return np.log(prices.clip(0.007, 3)) / 1.5

@@ -6,43 +6,52 @@ import numpy as np
 import polars as pl
 
 from volcli.core.units import Floats
-from volcli.features.history import Past
-from volcli.features.state import CLASSIC_SERIES, chain_shapes, known_series, own_series, underlying_state
-from volcli.market.quotes import SPOT_MONEYNESS, values_of
-from volcli.models.coordinates import wing
-from volcli.models.mlp.inputs import Columns, Encoded, Seen, as_columns, day_index, first_outside
+from volcli.features.history import History
+from volcli.features.shapes import chain_shapes
+from volcli.models.grid import spot_moneyness, wing
+from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, as_columns, day_index, first_outside
 from volcli.models.mlp.spec import GEOMETRIES, TrainSpec
 
+CLASSIC_SERIES = (
+    "vix", "vix3m", "yield_3m", "yield_2y", "yield_5y", "yield_10y", "yield_30y", "credit", "nfci", "funding",
+)  # fmt: skip
 _LEAST_VOL = 0.01
 
 
 @dataclass(frozen=True)
 class Classic:
+    """The classic recipe: the network predicts the vol itself."""
+
     geometry: int
+    """The number of inputs that describe the contract."""
     state: str
-    """`none`, `market`, or `chain` for a user without market series."""
+    """The source of the day's state: `none`, `market`, or `chain` for a user without market series."""
     added_series: list[str]
-    seen: Seen
+    scaler: Scaler
     mean_vol: float
 
     @classmethod
-    def choose(cls, past: Past, dates: pl.Series, spec: TrainSpec) -> "Classic":
+    def choose(cls, history: History, dates: pl.Series, spec: TrainSpec) -> "Classic":
         """What to read, given the training `dates`. It is not fitted yet."""
         has_market = spec.anchor == "vix" or (
-            spec.anchor == "auto" and not past.series_begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
+            spec.anchor == "auto" and not history.series_begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
         )
         state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
-        added = sorted(past.series_begun_by(dates[-1]).intersection(own_series(past))) if state != "none" else []
-        return cls(GEOMETRIES.get(spec.features or "", 9), state, added, Seen({}), 0.0)
+        added = sorted(history.series_begun_by(dates[-1]).intersection(history.own_series())) if state != "none" else []
+        return cls(GEOMETRIES.get(spec.features or "", 9), state, added, Scaler({}), 0.0)
 
-    def fit(self, past: Past, quotes: pl.DataFrame) -> "Classic":
+    def fit(self, history: History, quotes: pl.DataFrame) -> "Classic":
         dates, day = day_index(quotes)
-        columns = self._contract(quotes) | {name: values[day] for name, values in self._state(past, dates).items()}
-        return replace(self, seen=Seen.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
+        columns = self._contract(quotes) | {name: values[day] for name, values in self._state(history, dates).items()}
+        return replace(self, scaler=Scaler.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
 
     @property
     def required(self) -> list[str]:
         return [*(CLASSIC_SERIES if self.state == "market" else ()), *self.added_series]
+
+    @property
+    def optional(self) -> list[str]:
+        return []
 
     @property
     def reads(self) -> str:
@@ -52,14 +61,17 @@ class Classic:
             "chain": "the contract, the spot's moves and the previous day's chain, in place of market series",
         }[self.state]
 
-    def encode(self, past: Past, points: pl.DataFrame) -> Encoded:
-        dates, day = day_index(points)
-        contract, state = self._contract(points), self.seen.filled(self._state(past, dates))
-        inputs = self.seen.standardised(contract | {name: values[day] for name, values in state.items()})
-        outside = first_outside(self.seen.outside(contract), self.seen.outside(state), day)
+    def states(self, history: History, dates: pl.Series) -> DayStates:
+        return DayStates(history.venue, dates.to_numpy(), self._state(history, dates))
+
+    def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
+        _, day = day_index(points)
+        contract, state = self._contract(points), self.scaler.filled(days.state)
+        inputs = self.scaler.standardised(contract | {name: values[day] for name, values in state.items()})
+        outside = first_outside(self.scaler.outside(contract), self.scaler.outside(state), day)
         wings = wing(contract["x"], contract["tau"])
-        doubt = np.column_stack([wings, wings**2, np.log(contract["tau"])]).astype(np.float32)
-        return Encoded(inputs, np.full(len(points), self.mean_vol), doubt, outside)
+        uncertainty = np.column_stack([wings, wings**2, np.log(contract["tau"])]).astype(np.float32)
+        return Encoded(inputs, np.full(len(points), self.mean_vol), uncertainty, outside)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:
         return vols - anchor
@@ -71,18 +83,17 @@ class Classic:
         return np.ones_like(anchor)
 
     def _contract(self, points: pl.DataFrame) -> Columns:
-        x, tau = values_of(points, SPOT_MONEYNESS), points["tau"].to_numpy()
+        x, tau = spot_moneyness(points), points["tau"].to_numpy()
         root = np.sqrt(tau)
         names = ("x", "tau", "x^2", "tau^2", "x tau", "x / sqrt(tau)", "1 / sqrt(tau)", "x^2 / tau", "x / tau")
         values = (x, tau, x * x, tau * tau, x * tau, x / root, 1 / root, x * x / tau, x / tau)
         return dict(list(zip(names, values, strict=True))[: self.geometry])
 
-    def _state(self, past: Past, dates: pl.Series) -> Columns:
+    def _state(self, history: History, dates: pl.Series) -> Columns:
         if self.state == "none":
             return {}
-        underlying = underlying_state(past, dates)
-        way_out = ", narrow the dates with --since and --until, or train on the chain alone with --anchor chain"
-        table = known_series(past, dates, self.required, way_out=way_out).with_columns(underlying["realized"])
+        underlying = history.moves(dates)
+        table = history.series_on(dates, self.required).with_columns(underlying["realized"])
         if self.state == "market":
             ten = pl.col("yield_10y")
             table = table.with_columns(
@@ -91,7 +102,7 @@ class Classic:
                 slope_10y_3m=ten - pl.col("yield_3m"),
             )
         else:
-            shapes = chain_shapes(past, underlying["previous"])
+            shapes = chain_shapes(history, underlying["previous"])
             table = table.with_columns(
                 underlying["move"], shapes["atm_30"], shapes["skew"], term=shapes["atm_90"] / shapes["atm_30"]
             )

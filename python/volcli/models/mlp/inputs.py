@@ -1,4 +1,4 @@
-"""What the two recipes share: named inputs, and the ranges that training saw."""
+"""What the two recipes share: the state of days, named inputs, and the ranges that training saw."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from volcli.core.units import Flags, Floats, Floats32
-from volcli.features.history import Past
+from volcli.features.history import History
+from volcli.market.venue import Venue
+from volcli.models.grid import Residuals
 
 Columns = dict[str, Floats]
 _MARGIN = 0.05
@@ -16,13 +18,13 @@ _MARGIN = 0.05
 
 
 @dataclass(frozen=True)
-class Seen:
+class Scaler:
     """The lowest, mean and highest value of each input in training, and its standard deviation."""
 
     figures: dict[str, list[float]]
 
     @classmethod
-    def of(cls, columns: Mapping[str, Floats]) -> "Seen":
+    def of(cls, columns: Mapping[str, Floats]) -> "Scaler":
         def figures(values: Floats) -> list[float]:
             known = values[~np.isnan(values)]
             known = known if len(known) else np.zeros(1)
@@ -37,14 +39,16 @@ class Seen:
         return cls({name: figures(values) for name, values in columns.items()})
 
     def filled(self, columns: Mapping[str, Floats]) -> Columns:
-        """With the training mean for each missing value."""
+        """The columns with the training mean for each missing value."""
         return {name: np.where(np.isnan(values), self.figures[name][1], values) for name, values in columns.items()}
 
     def held(self, columns: Mapping[str, Floats]) -> Columns:
-        """Within the training ranges."""
+        """The columns, held within their training ranges."""
         return {name: values.clip(*self._range(name)) for name, values in columns.items()}
 
     def outside(self, columns: Mapping[str, Floats]) -> dict[str, Flags]:
+        """Whether each value lies beyond its training range."""
+
         def beyond(values: Floats, low: float, high: float) -> Flags:
             margin = _MARGIN * (high - low) + 1e-9
             return (values < low - margin) | (values > high + margin)
@@ -66,31 +70,50 @@ class Seen:
 
 
 @dataclass(frozen=True)
+class DayStates:
+    """All that a recipe reads of the market on some days. None of it comes from those days' own quotes."""
+
+    venue: Venue
+    dates: np.ndarray
+    state: Columns
+    """A value for each date, which is NaN where it is unknown."""
+    residuals: Sequence[Residuals] = ()
+    """The earlier days' residuals under each smoother, with a layer for each date."""
+
+
+@dataclass(frozen=True)
 class Encoded:
     """Points as a network sees them."""
 
     inputs: Floats32
     anchor: Floats
     """The vol for an output of zero."""
-    doubt: Floats32
+    uncertainty: Floats32
     """Columns that say how uncertain each point is."""
     outside: pl.Series
     """Null, or what lies outside the training data: the contract, or an input of the day's state."""
 
 
 class Recipe(Protocol):
-    """Fitted on training quotes. A dataclass, whose fields are stored with the run."""
+    """A way from contracts to a network's inputs, and from its outputs to vols. It is stored with the run."""
 
     @property
     def required(self) -> list[str]:
         """The series without which it cannot serve a day."""
 
     @property
+    def optional(self) -> list[str]:
+        """The other series that it reads."""
+
+    @property
     def reads(self) -> str:
         """What its inputs are made from, for the user."""
 
-    def encode(self, past: Past, points: pl.DataFrame) -> Encoded:
-        """`points` has `date`, `strike`, `spot` and `tau`, in order of date. No quote of a point's own day is read."""
+    def states(self, history: History, dates: pl.Series) -> DayStates:
+        """The state of each of the sorted dates."""
+
+    def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
+        """The inputs of points with `date`, `strike`, `spot` and `tau`, which are on those days and in order."""
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats: ...
 
@@ -106,10 +129,12 @@ def day_index(points: pl.DataFrame) -> tuple[pl.Series, np.ndarray]:
 
 
 def as_columns(table: pl.DataFrame) -> Columns:
+    """A table's columns but `date`, with NaN for null."""
     return {name: table[name].cast(pl.Float64).to_numpy() for name in table.columns if name != "date"}
 
 
 def first_outside(contract: Mapping[str, Flags], state: Mapping[str, Flags], day: np.ndarray) -> pl.Series:
+    """For each point, the first thing that lies outside the training data, or null."""
     names = ["contract", *state]
     codes = np.full(day.max(initial=0) + 1, len(names), np.uint8)
     for code, flags in reversed(list(enumerate(state.values(), 1))):

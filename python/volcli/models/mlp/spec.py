@@ -3,9 +3,11 @@
 import datetime as dt
 from dataclasses import dataclass, replace
 
+import polars as pl
+
 from volcli.core.checks import check_seed, date_range, one_of, within
 from volcli.core.errors import UsageError
-from volcli.features.splits import SPLITS
+from volcli.features.splits import SPLITS, least_days
 from volcli.models.network import ACTIVATIONS, Network, Schedule, parse_arch
 
 RECIPES = ("anchored", "classic")
@@ -17,7 +19,7 @@ ANCHORS = ("auto", "vix", "chain")
 
 @dataclass(frozen=True)
 class TrainSpec:
-    """The options of `volcli train`. Whatever is None takes its recipe's default."""
+    """The options of a training run. Whatever is None takes its recipe's default."""
 
     arch: str = "16x16x16"
     act: str = "tanh"
@@ -30,26 +32,27 @@ class TrainSpec:
     batch: int | None = None
     lr: float | None = None
     members: int | None = None
-    """Networks trained from different seeds, whose outputs are averaged."""
+    """The number of networks trained from different seeds, whose outputs are averaged."""
     tail_weight: float = 0.0
     anchor: str = "auto"
     seed: int = 0
     split_seed: int | None = None
-    """Draws the split, if not `seed`. A sweep varies one and holds the other."""
+    """The seed that draws the split, if not `seed`. A sweep varies one and holds the other."""
     with_test: bool = True
-    """False gives the test part to training, for models that are scored on later days instead."""
+    """Whether there is a test part. Models that are scored on later days instead train on it."""
 
     def completed(self) -> "TrainSpec":
-        """Checked, and with every default filled in."""
+        """The spec, checked and with every default filled in."""
         parse_arch(self.arch)
         features = self.features and one_of("features", self.features, FEATURES)
         recipe = one_of("recipe", self.recipe or ("classic" if features in GEOMETRIES else "anchored"), RECIPES)
         classic, split = recipe == "classic", one_of("split", self.split, SPLITS)
         features = features or ("state" if classic else "history")
-        if features == "history" if classic else features in GEOMETRIES:
+        if (classic and features == "history") or (not classic and features in GEOMETRIES):
             other = "anchored" if classic else "classic"
             raise UsageError(
-                f"The {recipe} recipe has no --features {features}.", f"Add --recipe {other}, or leave out --recipe."
+                f"The {recipe} recipe has no `features={features!r}`.",
+                f"Add `recipe={other!r}`, or leave out `recipe`.",
             )
         first, last = date_range(self.since, self.until)
         defaults = {"epochs": 100, "batch": 8192, "lr": 0.01, "members": 1}
@@ -77,11 +80,26 @@ class TrainSpec:
             until=self.until and last,
         )
 
+    def check_unset(self, next_step: str, *fields: str) -> None:
+        """Refuses a value in fields that a job sets itself, as it would seem to have had an effect."""
+        for name in fields:
+            if getattr(self, name) != getattr(TrainSpec(), name):
+                raise UsageError(f"The TrainSpec's {name} has no effect here.", next_step)
+
+    def feasible_split(self, days: int) -> str:
+        """Its own split, or `random` where there is not a day for each of the parts."""
+        return self.split if days >= least_days(self.with_test) else "random"
+
+    def for_later_use(self, dates: pl.Series) -> "TrainSpec":
+        """The completed spec of a network that trains up to the last of these days, and is judged on later ones."""
+        spec = replace(self, until=dates[-1], with_test=False)
+        return replace(spec, split=spec.feasible_split(len(dates))).completed()
+
     def network(self, inputs: int) -> Network:
         return Network(inputs, parse_arch(self.arch), self.act)
 
     def schedules(self) -> list[Schedule]:
-        """One for each member of a completed spec."""
+        """The schedule of each member of a completed spec."""
         assert self.epochs and self.batch and self.lr and self.members
         schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr)
         if self.recipe == "anchored":

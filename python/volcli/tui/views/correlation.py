@@ -19,6 +19,7 @@ from volcli.tui.view import Host
 from volcli.tui.when import When
 from volcli.views.correlate import correlation_map, tightness_chart
 from volcli.views.parts import heading, line
+from volcli.views.text import for_the_terminal
 from volcli.views.timing import timing_chart
 
 
@@ -75,5 +76,5 @@ class CorrelationView(DayControls, PlayControls):
         try:
             self._timings[kept_as] = timing(data=kept_as[0], threads=1, watch=self.watch)
         except DataError as error:
-            self._timings[kept_as] = f"No timing illustration. {error}"
+            self._timings[kept_as] = for_the_terminal(f"No timing illustration. {error}")
         return ""

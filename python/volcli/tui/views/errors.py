@@ -10,9 +10,9 @@ from rich.console import RenderableType
 from textual.binding import Binding
 
 from volcli.analysis.metrics import REGION_MEASURES
-from volcli.api.replay import Replay
 from volcli.charts.heatmap import HeatMap
 from volcli.core.memo import Memo
+from volcli.training.replay import Replay
 from volcli.tui.controls import PLAY_KEYS, PlayControls
 from volcli.tui.keys import key
 from volcli.tui.labels import run_labels, runs_heading
@@ -64,7 +64,7 @@ class ErrorsView(PlayControls):
         limits, maps = (min(finals, default=0.0), max(finals, default=0.0)), []
         for replay, epochs, label in zip(replays, frames, labels, strict=True):
             position = max(bisect.bisect_right(epochs, epoch) - 1, 0)
-            status = f" ({self.session.stored().status(replay.run)})" * (not replay.run.is_finished)
+            status = "" if replay.run.is_finished else f" ({self.session.stored().status(replay.run)})"
             title = f"{label}{status}, {replay.record.spec.split} split, epoch {epochs[position]}"
             drawn = region_map(self._at(replay, position), measure, title, limits)
             maps.append(replace(drawn, axes="days by strike / spot"))

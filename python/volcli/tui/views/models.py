@@ -9,12 +9,11 @@ from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.analysis.hiding import HIDING
-from volcli.api.fit import DayFit, fit_day, model_for
-from volcli.api.models import MODELS, model_key
+from volcli.api.fit import DayFit, day_and_model, fit_day
 from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
-from volcli.models.interface import Model
+from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, ExpiryControls
 from volcli.tui.keys import key
@@ -25,6 +24,7 @@ from volcli.tui.view import Host
 from volcli.views.fit import fit_facts
 from volcli.views.parts import Column, heading, line
 from volcli.views.smiles import miss_chart, smile_chart, term_chart
+from volcli.views.text import for_the_terminal
 
 _COLUMNS = [
     Column("model"),
@@ -52,7 +52,7 @@ class ModelsView(ExpiryControls):
 
     def __init__(self, host: Host) -> None:
         super().__init__(host)
-        self._fits, self._models = Memo[dict[str, DayFit | str]](), Memo[Model](2 * len(MODELS))
+        self._fits = Memo[dict[str, DayFit | str]]()
 
     def draw(self, width: int, height: int) -> RenderableType:
         dataset, hide = self.dataset(), list(HIDING)[self.hide]
@@ -66,7 +66,8 @@ class ModelsView(ExpiryControls):
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
         title = one_line(heading(f"Models on {day.date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
         legend = ["calendar and butterfly count the grid points that violate no-arbitrage"]
-        legend += ["linear only joins the quotes, so its 0.00 is no win: h hides some to test on"] * (hide == "none")
+        if hide == "none":
+            legend.append("linear only joins the quotes, so its 0.00 is no win: h hides some to test on")
         rows = Group(listing(table, _COLUMNS, width, self.cursor), *(line(f"  {words}", "dim") for words in legend))
         chosen, size = fits.get(name, "Fitting."), 1 + len(MODELS) + len(legend)
         if isinstance(chosen, str):
@@ -86,13 +87,10 @@ class ModelsView(ExpiryControls):
 
     def _fit(self, dataset: Dataset, day: Snapshot, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
         try:
-            model = self._models.get(
-                (version(dataset), model_key(dataset, name, day.date)),
-                lambda: model_for(dataset, day.date, name, None, 1, self.watch),
-            )
-            fits[name] = fit_day(dataset, day, model, name, hide)
+            _, trained = day_and_model(dataset, day.date, name, None, 1, self.watch)
+            fits[name] = fit_day(dataset, day, trained, hide)
         except (DataError, FitError, UsageError) as error:
-            fits[name] = str(error)
+            fits[name] = for_the_terminal(str(error))
         finally:
             fits.setdefault(name, "It could not be fitted.")
             self._fitting = False

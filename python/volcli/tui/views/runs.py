@@ -10,8 +10,8 @@ from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.api import runs as api
-from volcli.api.specs import feasible_split
 from volcli.charts.palette import BLUE, GREEN, ORANGE
+from volcli.core.notes import counted
 from volcli.models.mlp.spec import TrainSpec
 from volcli.store.catalogue import DEMO
 from volcli.store.jobs import JobStatus, dismiss_jobs
@@ -23,7 +23,7 @@ from volcli.tui.labels import short_id, telling_fields
 from volcli.tui.layout import Part, fixed_height, one_line, stacked, wrapped
 from volcli.tui.listing import listing
 from volcli.tui.stored import Row
-from volcli.views.parts import Column, count, heading, line, page
+from volcli.views.parts import Column, heading, line, page
 from volcli.views.progress import job_line
 
 _GROUPS = ("data", "split")
@@ -84,7 +84,7 @@ class RunsView(StopControls):
         ]
         self._jobs, self._rows = stored.jobs, _sorted(_matching(runs, self.words), _ORDERS[order])
         hidden = len(stored.runs) - len(runs)
-        rows, helpers = self._rows, f"{count(hidden, 'helper run')} hidden; h shows." * bool(hidden)
+        rows, helpers = self._rows, f"{counted(hidden, 'helper run')} hidden; h shows." if hidden else ""
         if not runs:
             return stacked(self._welcome(), one_line(line(helpers, "dim")), *self._job_lines(width))
         self._offer, footer = (), list[Part]()
@@ -92,7 +92,7 @@ class RunsView(StopControls):
             footer.append(wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
         elif row and row["status"] != "finished" and row["epoch"]:
             footer.append(one_line(line("Unfinished: its errors are the last epoch's, with members pooled.", "dim")))
-        place = f"Row {self._cursor() + 1:,} of {len(rows):,}. " * bool(rows)
+        place = f"Row {self._cursor() + 1:,} of {len(rows):,}. " if rows else ""
         footer += [one_line(line(f"{place}RMSE in vol points. {helpers}", "dim")), *self._job_lines(width)]
         title = wrapped(self._heading(len(runs), order), width)
         return stacked(title, self._table(width, height - fixed_height([title, *footer])), *footer)
@@ -105,14 +105,17 @@ class RunsView(StopControls):
         rows, datasets = self._rows, self._values("dataset")
         groups = " and ".join(name for name in _GROUPS if name in _ORDERS[order] and len(self._values(name)) > 1)
         return heading(
-            (f"{len(rows)} of {total} runs match {self.words!r}" if self.words else count(total, "run"))
+            (f"{len(rows)} of {total} runs match {self.words!r}" if self.words else counted(total, "run"))
             + (f" on {datasets.pop()}" if len(datasets) == 1 else ""),
-            f"{sum(row['status'] == 'running' for row in rows)} training; by {order}" + f" per {groups}" * bool(groups),
+            f"{sum(row['status'] == 'running' for row in rows)} training; by {order}"
+            + (f" per {groups}" if groups else ""),
             simulated=any(row["simulated"] for row in rows),
         )
 
     def _table(self, width: int, height: int) -> RenderableType:
-        telling = telling_fields(self._rows, _TELLING) + ["run"] * any(row["problem"] for row in self._rows)
+        telling = telling_fields(self._rows, _TELLING)
+        if any(row["problem"] for row in self._rows):
+            telling.append("run")
         spares = dict.fromkeys(telling, 0) | {
             name: len(_COLUMNS) + place for place, name in enumerate(_DULL_IF_ALIKE) if len(self._values(name)) < 2
         }
@@ -133,13 +136,15 @@ class RunsView(StopControls):
             for job in jobs
         ]
         has_failures = any(job.status != "running" for job in jobs)
-        return lines + [one_line(line("c clears failed and dead jobs.", "dim"))] * has_failures
+        if has_failures:
+            lines.append(one_line(line("c clears failed and dead jobs.", "dim")))
+        return lines
 
     def _welcome(self) -> RenderableType:
         data = self.session.data
         source = "the simulated demo, which needs no download" if data == DEMO else f"data set {data}"
         spec = TrainSpec()
-        split = spec.split if data == DEMO else feasible_split(spec, len(self.session.dataset(self.watch).dates()))
+        split = spec.split if data == DEMO else spec.feasible_split(len(self.session.dataset(self.watch).dates()))
         is_short = split != spec.split
         is_starting = any(job.status == "running" for job in self._jobs)
         self._offer = () if is_starting else ("train", "--split", split) if is_short else ("train",)
@@ -207,7 +212,7 @@ class RunsView(StopControls):
         self.ask_to_stop(self._current(), self._jobs)
 
     def action_dismiss_jobs(self) -> None:
-        self.host.in_background(lambda: f"Cleared {count(dismiss_jobs(), 'job')}.")
+        self.host.in_background(lambda: f"Cleared {counted(dismiss_jobs(), 'job')}.")
 
     def action_remove(self) -> None:
         if row := self._current():
@@ -238,6 +243,6 @@ def _cells(row: Row, marked: Sequence[str]) -> Row:
         "arch": row["arch"] or arch,
         "act": row["act"] or act,
         "run": short_id(row["run"]),
-        "mark": "*" * (row["run"] in marked),
+        "mark": "*" if row["run"] in marked else "",
         "state": f"{row['epoch']}/{row['epochs']}" if row["status"] == "running" else row["status"],
     }

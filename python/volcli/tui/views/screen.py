@@ -14,6 +14,7 @@ from volcli.charts.palette import BLUE, ORANGE
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
+from volcli.core.notes import counted
 from volcli.store.export import check_path, write_table
 from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
 from volcli.tui.dialogs import Form
@@ -22,19 +23,18 @@ from volcli.tui.layout import WIDE, Part, fixed_height, one_line, side_by_side, 
 from volcli.tui.listing import listing
 from volcli.tui.session import version
 from volcli.tui.view import Host
-from volcli.views.parts import count, line
+from volcli.views.parts import line
 from volcli.views.screen import (
-    PICK_COLUMNS,
     chain_charts,
     nothing_line,
     pick_charts,
+    pick_columns,
     pick_reason,
     pick_rows,
     screen_header,
 )
 
 _MOST_PICKS = 200
-_COLUMNS = PICK_COLUMNS[2:]
 
 
 class ScreenView(DayControls):
@@ -80,7 +80,9 @@ class ScreenView(DayControls):
             size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, room // 2 - 1)), 1)
             pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
             table = (
-                listing(part, _COLUMNS, width, pointed, height=size) if len(part) else line("  nothing today", "dim")
+                listing(part, pick_columns(result)[2:], width, pointed, height=size)
+                if len(part)
+                else line("  nothing today", "dim")
             )
             tables += [one_line(line(title, f"bold {colour}")), (table, size)]
         left = height - header[1] - fixed_height(tables)
@@ -97,7 +99,7 @@ class ScreenView(DayControls):
     def action_export(self) -> None:
         def write(result: Screen, path: Path) -> str:
             write_table(result.picks, path, simulated=result.simulated)
-            return f"Wrote {count(len(result.picks), 'pick')} to {path.resolve()}."
+            return f"Wrote {counted(len(result.picks), 'pick')} to {path.resolve()}."
 
         def accept(values: dict[str, str]) -> None:
             check_path(path := user_path(values["file"]))

@@ -9,15 +9,15 @@ from rich.console import RenderableType
 from textual.binding import Binding
 
 from volcli.api.fit import fit
-from volcli.api.models import MODELS
-from volcli.api.replay import Replay
 from volcli.core.errors import StoreError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.network import ACTIVATIONS
+from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
+from volcli.training.replay import Replay
 from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, ExpiryControls, PlayControls
 from volcli.tui.keys import key
 from volcli.tui.labels import run_labels
@@ -86,7 +86,7 @@ class SurfaceView(ExpiryControls, PlayControls):
         label = run_labels([replay.run])[0]
         with suppress(StoreError):  # Damage to another marked run need not hide this one.
             label = run_labels([replay.run, *map(Run, runs[1:])])[0]
-        elsewhere = f"{replay.dataset.name}, " * (replay.dataset.name != self.session.data)
+        elsewhere = "" if replay.dataset.name == self.session.data else f"{replay.dataset.name}, "
         seen = f"a {use} day" if (use := replay.use_of(day.date)) else "a day it never saw"
         about = f"{elsewhere}epoch {epochs[position]}/{replay.record.spec.epochs}, {seen}"
         return replay.surface(day, position), label, about
@@ -127,7 +127,8 @@ class SurfaceView(ExpiryControls, PlayControls):
                     return f"There is no run on {self.session.data} to vary. Press n to train one."
                 replay = self._replay(runs[0])
                 spec, widths = replay.record.spec, replay.record.spec.arch.split("x")
-                widths = widths[:1] if depth and len(widths) >= _MOST_DEPTH else widths + widths[-1:] * depth
+                if depth:
+                    widths = widths[:1] if len(widths) >= _MOST_DEPTH else [*widths, widths[-1]]
                 activation = ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)]
                 name = replay.variant("x".join(widths), activation, self.watch)
                 self._variant, self.source = (runs[0], name), 0

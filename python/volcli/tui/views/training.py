@@ -87,7 +87,7 @@ class TrainingView(StopControls):
         title = runs_heading("Training", runs, len(names), len(SERIES))
         columns = [replace(column, title=_POOLED_TITLES.get(column.name, column.title)) for column in _COLUMNS]
         rows = listing(table, columns if pooled else _COLUMNS, width, styles=SERIES)
-        below = [line(_POOLED_NOTE, "dim")] * pooled
+        below = [line(_POOLED_NOTE, "dim")] if pooled else []
         texts: list[RenderableType] = [*below, *(notes([problem]) for problem in problems)]
         return stacked(one_line(title), charts, (rows, len(runs) + 1), *(wrapped(text, width) for text in texts))
 

@@ -1,16 +1,16 @@
-"""Fits networks on a Dask cluster. Workers need volcli and no store: arrays go out and weights come back."""
+"""Training on a Dask cluster. Workers need volcli and no store: arrays go out and weights come back."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from volcli.api.training import Fitter
 from volcli.core.errors import FitError, VolcliError
 from volcli.core.extras import require_extra
 from volcli.core.watch import Watch
-from volcli.models.fitting import Epoch, Fitted, Problem, fit_networks
+from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
 from volcli.models.network import Network, Schedule
+from volcli.training.trainer import Fitter
 
 _CONNECT_SECONDS = 10
 _LARGE_TASK_WARNING = "distributed.admin.large-graph-warning-threshold"
@@ -20,7 +20,7 @@ def _held(problem: Problem) -> Problem:
     return problem
 
 
-def _fit_on_worker(problem: Problem, network: Network, schedules: list[Schedule]) -> tuple[Fitted, list[Epoch]]:
+def _fit_on_worker(problem: Problem, network: Network, schedules: list[Schedule]) -> tuple[Weights, list[Epoch]]:
     epochs: list[Epoch] = []
     return fit_networks(problem, network, schedules, 1, epochs.extend), epochs
 
@@ -28,7 +28,7 @@ def _fit_on_worker(problem: Problem, network: Network, schedules: list[Schedule]
 @contextmanager
 def cluster(address: str) -> Iterator[tuple[Fitter, int]]:
     """A stand-in for `fit_networks`, and how many fits the cluster can run at once."""
-    distributed = require_extra("distributed", "dask", "--scheduler")
+    distributed = require_extra("distributed", "dask", "`scheduler`")
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -45,7 +45,7 @@ def cluster(address: str) -> Iterator[tuple[Fitter, int]]:
         _: int,
         on_epochs: Callable[[list[Epoch]], object],
         watch: Watch,
-    ) -> Fitted:
+    ) -> Weights:
         with sending:
             # A task, which the scheduler runs again if its workers die. `scatter` would lose the data, or hang.
             if id(problem) not in copies:
@@ -67,7 +67,7 @@ def cluster(address: str) -> Iterator[tuple[Fitter, int]]:
         on_epochs(epochs)
         return fitted
 
-    with client, require_extra("dask.config", "dask", "--scheduler").set({_LARGE_TASK_WARNING: "4 GiB"}):
+    with client, require_extra("dask.config", "dask", "`scheduler`").set({_LARGE_TASK_WARNING: "4 GiB"}):
         if not (slots := sum(client.nthreads().values())):
             raise VolcliError(
                 f"The Dask scheduler at {address} has no workers.", "Start some with `dask worker ADDRESS`."

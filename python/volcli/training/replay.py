@@ -7,41 +7,37 @@ from functools import cached_property
 import polars as pl
 
 from volcli.analysis.metrics import by_region
-from volcli.api.run_names import data_key, name_prefix, run_for
-from volcli.api.training import TrainingSet
 from volcli.core.checks import date_range
 from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
 from volcli.core.memo import Memo
-from volcli.core.units import Floats
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import Past
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Fit, Surface
-from volcli.models.mlp.daily import points_on
-from volcli.models.mlp.inputs import Encoded
-from volcli.models.mlp.model import encode
-from volcli.models.mlp.preparation import split_of
+from volcli.market.surface import Surface
+from volcli.models.mlp.inputs import DayStates, Encoded
+from volcli.models.mlp.model import MlpShape, encode, recipe_from_json
+from volcli.models.mlp.training import split_of
 from volcli.store.datasets import Dataset
-from volcli.store.model_file import recipe_from_json
-from volcli.store.runs import Run, all_runs
+from volcli.store.runs import Run, all_runs, name_prefix, run_for
+from volcli.store.series import history_of
+from volcli.training.trainer import TrainingSet
 
 
 class Replay:
-    """Inputs are worked out once, so that stepping through epochs costs only the network.
+    """A run's stored epochs. The market's state is worked out once, so that stepping through them is quick.
 
-    `position` counts snapshots.
+    `position` counts the stored epochs.
     """
 
     def __init__(self, name: str) -> None:
         self.run = Run(name)
         self.record = self.run.record
         self.dataset = Dataset(self.record.dataset)
-        self._recipe, self._past = recipe_from_json(self.record.recipe), Past(self.dataset)
-        self._grids = Memo[Encoded]()
+        self._recipe, self._history = recipe_from_json(self.record.recipe), history_of(self.dataset)
+        self._states = Memo[DayStates]()
 
     def epochs(self) -> list[int]:
-        """Those with a snapshot, so far."""
+        """The epochs whose weights are stored so far."""
         if not (epochs := self.run.snapshot_epochs()):
             status = self.run.status()
             step = "Wait a moment, or choose another." if status == "running" else "Choose another."
@@ -58,15 +54,9 @@ class Replay:
         return self.run.days()
 
     def surface(self, day: Snapshot, position: int) -> Surface:
-        model = self.run.snapshot(position)
-
-        def iv(k: Floats, tau: Floats) -> Floats:
-            key = day.date, k.tobytes(), tau.tobytes()
-            return model.vols(
-                self._grids.get(key, lambda: self._recipe.encode(self._past, points_on(day, k, tau))), threads=1
-            )
-
-        return Fit(iv)
+        """The day's surface, as the network had it then."""
+        state = self._states.get(day.date, lambda: self._recipe.states(self._history, pl.Series("date", [day.date])))
+        return Surface.of(day, MlpShape(self.run.snapshot(position), state, day.spot, day.carry))
 
     def regions(self, position: int) -> pl.DataFrame:
         """Errors on the validation part."""
@@ -75,13 +65,13 @@ class Replay:
 
     @cached_property
     def _validation(self) -> tuple[pl.DataFrame, Encoded]:
-        if not self.record.is_unchanged(self.dataset):
+        if not self.record.is_unchanged(self._history):
             raise DataError(
                 f"Data set {self.dataset.name!r} has changed since run {self.run.name} was trained.", "Train it again."
             )
-        split, past = split_of(self.dataset, self.record.spec)
-        quotes = past.take(split.first, split.last, split.validation)
-        return quotes, encode(self._recipe, past, quotes)
+        split, history = split_of(self._history, self.record.spec)
+        quotes = history.take(split.first, split.last, split.validation)
+        return quotes, encode(self._recipe, history, quotes)
 
     def variant(self, arch: str, act: str, watch: Watch = UNWATCHED) -> str:
         """The run that differs from this one only in shape and activation. Failing one, a helper is trained."""
@@ -94,6 +84,7 @@ class Replay:
             ):
                 return other.name
         # The purpose is in the name, or a later sweep would take this hidden run for one of its own.
-        run, threads = run_for(spec, data_key(self._past, date_range(None, spec.until)[1]), "tui"), thread_count()
-        TrainingSet(self.dataset, spec, threads, watch).run(run, spec, "tui", threads, watch)
+        read = self._history.between(*date_range(None, spec.until))
+        run, threads = run_for(spec, read.fingerprint(), "tui"), thread_count()
+        TrainingSet(self._history, spec, threads, watch).run(run, spec, "tui", threads, watch)
         return run.name

@@ -1,0 +1,33 @@
+"""`train`: one run."""
+
+import secrets
+from dataclasses import replace
+
+import polars as pl
+
+from volcli.api.data import open_dataset
+from volcli.api.runs import RunSummary, summarise
+from volcli.core.machine import thread_count
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.models.fitting import fit_networks
+from volcli.models.mlp.spec import TrainSpec
+from volcli.store.runs import Run, name_prefix
+from volcli.store.series import history_of
+from volcli.training.trainer import TrainingSet
+
+
+def train(
+    spec: TrainSpec | None = None, *, data: str | None = None, threads: int | None = None, watch: Watch = UNWATCHED
+) -> RunSummary:
+    """Trains a network and stores it as a run. With a tail weight, its unweighted twin is trained too, to compare."""
+    spec, threads = (spec or TrainSpec()).completed(), thread_count(threads)
+    training_set = TrainingSet(history_of(open_dataset(data, watch)), spec, threads, watch)
+    twin = None
+    if spec.tail_weight:
+        plain, network = training_set.prepared.problem(0.0), training_set.prepared.network(spec)
+        watch.report("Training an unweighted twin")
+        fitted = fit_networks(plain, network, spec.schedules(), threads, watch=watch)
+        twin = training_set.finish(network, fitted, threads)[1]
+    run = Run(name_prefix(spec) + secrets.token_hex(3))
+    training_set.run(run, spec, "train", threads, watch)
+    return replace(summarise(run), regions_unweighted=pl.DataFrame(twin.regions) if twin else None)

@@ -1,0 +1,82 @@
+"""The shape of each day's chain: its level, term structure, skew and curvature."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.features.history import History
+from volcli.market.quotes import FORWARD_MONEYNESS
+
+SHAPE_SCHEMA = pl.Schema(
+    {"date": pl.Date} | dict.fromkeys(("atm_30", "atm_90", "skew", "curvature", "mean_vol"), pl.Float64)
+)
+_RIDGE = np.diag([1e-9, 1e-3, 3e-2])
+"""The penalty that keeps the slope and the curvature tame where an expiry has only a few strikes."""
+
+
+def daily_shapes(history: History, first: dt.date, last: dt.date) -> pl.DataFrame:
+    """The shape of the chain on each day of a range."""
+    return pl.concat(
+        [SHAPE_SCHEMA.to_frame(), *(shapes_of(history.quotes(*block)) for block in history.blocks(first, last))]
+    )
+
+
+def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
+    """Each day's shape, from a parabola near the money in each expiry, in standard deviations.
+
+    At 30 days, `skew` is the vol one deviation below the forward less that one above, and `curvature`
+    is their mean less the vol at the money.
+    """
+    if quotes.is_empty():
+        return SHAPE_SCHEMA.to_frame()
+    expiry = ["date", "tau"]
+    scale = pl.col("iv").gather(FORWARD_MONEYNESS.abs().arg_min()).first().over(expiry)
+    z = pl.col("z")
+    # A vol several times its expiry's lowest, near the money, is a vendor's junk.
+    weight = ((-0.5 * z**2).exp() + 1e-9) * pl.when(pl.col("iv") < 3 * pl.col("iv").min().over(expiry)).then(
+        1
+    ).otherwise(1e-6)
+    sums = (
+        quotes.with_columns(z=(FORWARD_MONEYNESS / (scale * pl.col("tau").sqrt())).clip(-6, 6))
+        .with_columns(weight=weight)
+        .group_by(expiry, maintain_order=True)
+        .agg(
+            *((pl.col("weight") * z**power).sum().alias(f"z{power}") for power in range(5)),
+            *((pl.col("weight") * z**power * pl.col("iv")).sum().alias(f"y{power}") for power in range(3)),
+            low=pl.min("iv"),
+            high=pl.max("iv"),
+        )
+        .sort(expiry)
+    )
+    moments = sums.select(f"z{power}" for power in range(5)).to_numpy()[:, np.add.outer(range(3), range(3))]
+    terms = np.linalg.solve(moments + _RIDGE * moments[:, :1, :1], sums.select("y0", "y1", "y2").to_numpy()[..., None])[
+        ..., 0
+    ]
+    terms[:, 0] = terms[:, 0].clip(0.9 * sums["low"].to_numpy(), sums["high"].to_numpy())
+    days = sums["date"].rle().struct.unnest()
+    bounds = days["len"].cum_sum().to_numpy()[:-1]
+    roots = np.sqrt(np.array([30, 90]) / DAYS_PER_YEAR)
+    rows = []
+    for root_taus, support, day in zip(
+        *(np.split(array, bounds) for array in (sums["tau"].sqrt().to_numpy(), sums["z0"].to_numpy(), terms)),
+        strict=True,
+    ):
+        sure = support >= min(0.5, support.max())
+        level, slope, bend = (np.interp(roots, root_taus[sure], day[sure, power]) for power in range(3))
+        rows.append((level[0], level[1], -2 * slope[0], bend[0]))
+    shapes = pl.DataFrame(np.array(rows), ["atm_30", "atm_90", "skew", "curvature"], orient="row").with_columns(
+        date=days["value"]
+    )
+    means = quotes.group_by("date").agg(mean_vol=pl.mean("iv"))
+    return shapes.join(means, on="date", maintain_order="left").select(SHAPE_SCHEMA.names())
+
+
+def chain_shapes(history: History, days: pl.Series) -> pl.DataFrame:
+    """The shape of the chain on each of the days, in their order; null where a day is."""
+    known = days.drop_nulls()
+    shapes = (
+        daily_shapes(history, known[0], known[-1]) if len(known) else daily_shapes(history, dt.date.max, dt.date.max)
+    )
+    return days.to_frame("date").join(shapes, on="date", how="left", maintain_order="left").drop("date")

@@ -1,0 +1,99 @@
+"""The model protocol: `model.train(history)` gives a fitted model, whose `calibrate(snapshot)` gives a surface."""
+
+import dataclasses
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, ClassVar, Protocol, Self
+
+import polars as pl
+
+from volcli import _core
+from volcli.core.errors import DataError, FitError
+from volcli.features.history import History
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+
+_LEAST_DAYS = 10
+
+
+class Fitted(Protocol):
+    """A model that has learned what it needs.
+
+    One that also reads the days just before a snapshot has a method `following(history)`. It is called before each
+    calibration with what is known on that day without its quotes, and returns the fitted model to calibrate.
+    """
+
+    def calibrate(self, snapshot: Snapshot, /) -> Surface:
+        """The surface of the snapshot's `quotes`. Raises `FitError` if it cannot fit them."""
+
+
+class Model:
+    """The base of every model. One that learns nothing defines `calibrate`, and one that learns defines `train`.
+
+    Its options are its dataclass fields. Those named as in `ModelOptions`, and `threads` and `watch`, are filled in
+    from the call that is given the class.
+    """
+
+    name: ClassVar[str] = "model"
+    """What results call it: by default, the class's name in lower case."""
+    caveat: ClassVar[str] = ""
+    """What a comparison should say about it, after its name."""
+
+    def __init_subclass__(cls) -> None:
+        if "name" not in vars(cls):
+            cls.name = cls.__name__.lower()
+
+    @classmethod
+    def option_names(cls) -> tuple[str, ...]:
+        """The options that it reads."""
+        return tuple(field.name for field in dataclasses.fields(cls)) if dataclasses.is_dataclass(cls) else ()
+
+    @classmethod
+    def with_options(cls, **options: Any) -> Self:  # noqa: ANN401
+        """The model with some of its options."""
+        return cls(**options)
+
+    @property
+    def learns(self) -> bool:
+        """Whether it reads earlier days before it can calibrate."""
+        return type(self).train is not Model.train
+
+    def train(self, history: History, /) -> Fitted:
+        """The model fitted to a history, which ends before any day that it will be used on."""
+        return self
+
+    def calibrate(self, snapshot: Snapshot, /) -> Surface:
+        """The surface of the snapshot's `quotes`. Raises `FitError` if it cannot fit them."""
+        raise NotImplementedError(f"{type(self).__name__} defines neither calibrate nor a train that returns a model")
+
+    def save(self, fitted: Any, /) -> object:  # noqa: ANN401
+        """What to store of a fitted model: arrays, numbers, text, dates, lists and dicts. None stores nothing."""
+        return None
+
+    def load(self, saved: Any, /) -> Fitted:  # noqa: ANN401
+        """The fitted model again, from what `save` gave."""
+        return saved
+
+
+def days_to_learn_from(history: History, model: str) -> pl.Series:
+    """The history's dates, of which a model that learns needs some."""
+    if len(dates := history.dates()) < _LEAST_DAYS:
+        raise DataError(
+            f"{model} learns from earlier days, and needs {_LEAST_DAYS}; there are {len(dates)} up to {history.last}.",
+            "Import earlier days, choose a later date, or use a model that needs none, such as mixture.",
+        )
+    return dates
+
+
+@contextmanager
+def fitting(model: str, snapshot: Snapshot) -> Iterator[None]:
+    """A block in which the core's failure to fit becomes a `FitError`."""
+    try:
+        yield
+    except _core.NoFit as error:
+        raise failed(model, snapshot, str(error)) from None
+
+
+def failed(model: str, snapshot: Snapshot, reason: str) -> FitError:
+    """The error of a fit that failed."""
+    return FitError(f"{model} could not be fitted on {snapshot.date}: {reason}.", "Try another `model`.")

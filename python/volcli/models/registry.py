@@ -1,0 +1,98 @@
+"""The built-in models, and how a name, a class or an instance becomes a model with its options."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from volcli.core.checks import check_seed, one_of, within
+from volcli.core.errors import UsageError
+from volcli.core.watch import Watch
+from volcli.features.history import History
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.models.day_network import DayNetwork
+from volcli.models.heston import Heston, HestonSlices
+from volcli.models.mixture import Mixture
+from volcli.models.mlp.training import Mlp
+from volcli.models.network import ACTIVATIONS, parse_arch
+from volcli.models.nowcast import Nowcast
+from volcli.models.pca import Pca
+from volcli.models.protocol import Fitted, Model
+from volcli.models.slices import Linear, Svi
+
+_CLASSES: tuple[type[Model], ...] = (Mixture, Svi, Heston, HestonSlices, Nowcast, DayNetwork, Pca, Linear, Mlp)
+MODELS = {kind.name: kind for kind in _CLASSES}
+
+ModelLike = str | Model | type[Model]
+"""A built-in model's name, or any model's class or instance."""
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Options for the models that declare them. Whatever is None takes the model's default."""
+
+    arch: str | None = None
+    act: str | None = None
+    factors: int | None = None
+    seed: int = 0
+    classic: bool = False
+    """The nowcasting study's own setting: a 20x20 decoder, with nothing added to its output."""
+
+    def given(self) -> dict[str, Any]:
+        """The options that are set, checked."""
+        parse_arch("1" if self.arch is None else self.arch)
+        within("factors", 1 if self.factors is None else self.factors, 1, 64)
+        check_seed(self.seed)
+        checked = replace(self, act=self.act and one_of("act", self.act, ACTIVATIONS))
+        return {name: value for name, value in vars(checked).items() if value}
+
+
+class _Adopted(Model):
+    """A user's object that has `train` or `calibrate`, and is no subclass of `Model`."""
+
+    def __init__(self, own: Any) -> None:  # noqa: ANN401
+        self.own = own
+        vars(self)["name"] = getattr(own, "name", type(own).__name__.lower())
+
+    @property
+    def learns(self) -> bool:
+        return hasattr(self.own, "train")
+
+    def train(self, history: History, /) -> Fitted:
+        return self.own.train(history)
+
+    def calibrate(self, snapshot: Snapshot, /) -> Surface:
+        return self.own.calibrate(snapshot)
+
+
+def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, threads: int, watch: Watch) -> list[Model]:
+    """The models, each with the options that it declares. An instance keeps its own.
+
+    An option that none of them reads is refused, as it would seem to have had an effect.
+    """
+    given, models, read = (options or ModelOptions()).given(), [], {"seed"}
+    for model in wanted:
+        model = MODELS[one_of("model", model, MODELS)] if isinstance(model, str) else model
+        if isinstance(model, type) and issubclass(model, Model):
+            offered = given | {"threads": threads, "watch": watch}
+            read.update(model.option_names())
+            models.append(model.with_options(**{name: offered[name] for name in model.option_names() & offered.keys()}))
+        else:
+            models.append(_as_model(model))
+    for option in sorted(given.keys() - read):
+        readers = [name for name, kind in MODELS.items() if option in kind.option_names()]
+        raise UsageError(
+            f"`{option}` has no effect on {', '.join(model.name for model in models)}.",
+            f"Leave it out, or choose {' or '.join(readers)}.",
+        )
+    return models
+
+
+def _as_model(own: object) -> Model:
+    if isinstance(own, Model):
+        return own
+    if not (hasattr(own, "train") or hasattr(own, "calibrate")):
+        raise UsageError(
+            f"{own!r} is not a model.", f"Give a subclass of volcli.Model, or choose from {', '.join(MODELS)}."
+        )
+    return _Adopted(own() if isinstance(own, type) else own)

@@ -1,0 +1,1 @@
+"""Training: runs, sweeps, and the models that commands train for themselves on earlier days."""

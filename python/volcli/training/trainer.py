@@ -1,0 +1,108 @@
+"""Training one run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.metrics import Errors, by_region
+from volcli.core.watch import Watch
+from volcli.features.history import History
+from volcli.features.splits import Split
+from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
+from volcli.models.mlp.model import FittedMlp, recipe_to_json
+from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.training import prepare
+from volcli.models.network import Network, Schedule
+from volcli.store.home import locked
+from volcli.store.run_writer import now, writing
+from volcli.store.runs import Outcome, Record, Run, Span
+
+Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Weights]
+"""`fit_networks`, or what stands in for it on a cluster."""
+
+
+@dataclass(frozen=True)
+class Training:
+    """The `detail` of the progress of a run."""
+
+    simulated: bool
+    epochs: list[Epoch]
+
+
+class TrainingSet:
+    """Data prepared for one recipe, feature set and split, on which any number of runs can train."""
+
+    def __init__(self, history: History, spec: TrainSpec, threads: int, watch: Watch) -> None:
+        watch.report("Preparing the quotes")
+        self._history = history
+        self.prepared = prepare(history, spec, threads)
+        self.problem = self.prepared.problem(spec.tail_weight)
+        self._days = _days_of(self.prepared.split, history)
+
+    def run(
+        self, run: Run, spec: TrainSpec, purpose: str, threads: int, watch: Watch, fit: Fitter = fit_networks
+    ) -> None:
+        """Trains a run, unless another process has done so by the time its lock is free."""
+        history, split, network = self._history, self.prepared.split, self.prepared.network(spec)
+        record = Record(
+            dataset=history.name,
+            symbol=history.symbol,
+            simulated=history.simulated,
+            fingerprint=history.between(split.first, split.last).quotes_fingerprint(),
+            spec=replace(spec, since=split.first, until=split.last),
+            parts=_spans_of(self._days),
+            inputs=network.inputs,
+            parameters=network.size,
+            reads=self.prepared.recipe.reads,
+            recipe=recipe_to_json(self.prepared.recipe),
+            purpose=purpose,
+            started=now(),
+        )
+        so_far: list[Epoch] = []
+        with locked(run.lock, watch):
+            if run.is_finished:
+                return
+            with writing(run, record, self._days) as writer:
+
+                def on_epochs(epochs: list[Epoch]) -> None:
+                    writer.log(epochs)
+                    so_far.extend(replace(epoch, members=None) for epoch in epochs)
+                    watch.report("Training", len(so_far), spec.epochs, Training(history.simulated, so_far))
+
+                fitted = fit(self.problem, network, spec.schedules(), threads, on_epochs, watch)
+                writer.finish(*self.finish(network, fitted, threads))
+
+    def finish(self, network: Network, fitted: Weights, threads: int) -> tuple[FittedMlp, Outcome]:
+        """The model with its error bars, and how it did."""
+        model, vols = self.prepared.model(network, fitted.members, threads)
+        parts = {"train": self.prepared.training, "validation": self.prepared.validation}
+        scored = {
+            name: part.quotes.with_columns(model_iv=values)
+            for (name, part), values in zip(parts.items(), vols, strict=True)
+        }
+        errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
+        rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
+        return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts())
+
+
+def _days_of(split: Split, history: History) -> pl.DataFrame:
+    """For each day, its quotes in each part. Where a day is only partly in the test, `test_rows` says which."""
+    days = history.counts(split.first, split.last)
+    edges = np.concatenate([[0], days["kept"].cum_sum().to_numpy()])
+    cuts = {name: np.searchsorted(getattr(split, name), edges) for name in ("train", "validation", "test")}
+    days = days.with_columns(**{name: np.diff(cut) for name, cut in cuts.items()})
+    rows = split.test if split.name == "random" else split.test[:0]
+    day = np.searchsorted(edges, rows, "right") - 1
+    by_day = pl.DataFrame({"date": days["date"].gather(day), "test_rows": rows - edges[day].astype(np.int64)})
+    days = days.join(by_day.group_by("date").agg("test_rows"), on="date", how="left", maintain_order="left")
+    return days.with_columns(pl.col("test_rows").fill_null([]))
+
+
+def _spans_of(days: pl.DataFrame) -> dict[str, Span]:
+    def span(name: str) -> Span:
+        dates = days.filter(pl.col(name) > 0)["date"].cast(pl.String).to_list() or [None]
+        return Span(int(days[name].sum()), dates[0], dates[-1])
+
+    return {name: span(name) for name in ("train", "validation", "test")}

@@ -1,0 +1,144 @@
+"""Walking forward: each period is forecast by a model that was trained before it."""
+
+import datetime as dt
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from volcli.core.checks import date_range
+from volcli.core.errors import DataError, FitError
+from volcli.core.notes import Note, counted
+from volcli.core.units import Floats
+from volcli.core.watch import Watch
+from volcli.features.history import LONGEST_MEMORY, History
+from volcli.market.quotes import SPOT_MONEYNESS
+from volcli.market.series import as_known_on
+from volcli.market.surface import Slices
+from volcli.models.grid import spot_moneyness
+from volcli.models.mlp.model import FittedMlp, recent_bound
+from volcli.models.mlp.training import Mlp
+from volcli.models.protocol import Model
+from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, opening_of, periods
+
+
+@dataclass(frozen=True)
+class Walk:
+    """The scored periods of a walk."""
+
+    table: pl.DataFrame
+    models: list[Trained]
+    """The model of each period."""
+    notes: list[Note]
+
+
+def walk(
+    trainer: Trainer,
+    model: Model,
+    span: tuple[dt.date, dt.date],
+    score: Callable[[Trained, pl.Series], pl.DataFrame],
+    *,
+    every: str = "year",
+    window: int | None = None,
+    task: str,
+) -> Walk:
+    """Scores each period's dates with the model trained on the days before, or on the last `window` years of them."""
+    history, quiet = trainer.history, replace(trainer, watch=trainer.watch.quietly())
+    since = date_range(model.spec.since if isinstance(model, Mlp) else None, None)[0]
+    least_days = len(history.dates(last=since)) + DAYS_FOR_A_PERIOD if model.learns else 0
+    if not (spans := periods(history, *span, every, least_days)):
+        history.span(*span)
+        raise DataError(
+            f"No {every} in that range has {DAYS_FOR_A_PERIOD} days of quotes before it to train on.",
+            "Choose later dates, or import earlier days.",
+        )
+    tables, models, notes, failures, left_out = [], [], [], [], 0
+    for done, (first, last) in enumerate(spans):
+        trainer.watch.report(task, done, len(spans))
+        opening, dates = opening_of(first, every), history.dates(first, last)
+        start = max(since, opening.replace(year=opening.year - window)) if window else None
+        left_out += len(dates)
+        try:
+            trained = quiet.before(model, opening, start)
+            if len(served := dates.filter(history.has_series(dates, trained.required))):
+                tables.append(score(trained, served))
+                models.append(trained)
+                notes += trained.stale_notes(served)
+                left_out -= len(served)
+            history.series_on(dates, trained.required)
+        except DataError as error:
+            failures.append(error)
+    if not tables:
+        raise failures[0]
+    if failures:
+        notes.append(Note(f"{left_out:,} days are left out. {failures[0]}", "days left out", days=left_out))
+    return Walk(pl.concat(tables), models, notes)
+
+
+def with_predictions(
+    network: FittedMlp, history: History, quotes: pl.DataFrame, threads: int | None, watch: Watch
+) -> pl.DataFrame:
+    """The quotes with the network's vols beside them, worked out a year at a time."""
+    years = quotes.with_columns(year=pl.col("date").dt.year()).partition_by("year", include_key=False)
+    scored: list[pl.DataFrame] = []
+    for year in years:
+        watch.report("Scoring", len(scored), len(years))
+        scored.append(year.hstack(network.predict(history, year, threads)))
+    return pl.concat(scored)
+
+
+def carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch: Watch) -> pl.DataFrame:
+    """The quotes with `model_iv`, the vol at the same strike over spot and term on the previous day's surface.
+
+    The model is never shown the day that it is scored on. Days whose previous one it cannot fit have nulls.
+    """
+
+    def forecast(day: pl.DataFrame) -> Floats:
+        watch.check()
+        tau, before = day["tau"].to_numpy(), history.previous(day["date"][0])
+        if before is None:
+            return np.full(len(day), np.nan)
+        try:
+            surface = trained.calibrate(before)
+        except FitError:
+            return np.full(len(day), np.nan)
+        return surface.iv_at_strike(before.spot * np.exp(spot_moneyness(day)), tau)
+
+    vols = np.concatenate([forecast(day) for day in quotes.partition_by("date")])
+    model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
+    return quotes.with_columns(model_iv=model_iv, baseline_iv=pl.lit(None, pl.Float64))
+
+
+def with_recent_intervals(walked: Walk) -> Walk:
+    """A walk of carried-over vols, with 90% intervals from its own earlier errors, less the quotes not forecast."""
+    table, notes = walked.table.drop_nulls("model_iv"), walked.notes
+    if table.is_empty():
+        raise DataError("No day in that range has a previous one that could be fitted.", "Widen the dates.")
+    if missed := walked.table["date"].n_unique() - table["date"].n_unique():
+        words = f"Left out, for want of a fit on the day before: {counted(missed, 'day')}."
+        notes = [*notes, Note(words, "days not forecast", days=missed)]
+    dates, vol = table["date"].to_numpy(), pl.col("model_iv")
+    errors = (table["iv"] / table["model_iv"]).log().abs().to_numpy()
+    factor = pl.Series(np.exp(recent_bound(dates, dates, errors)), nan_to_null=True)
+    return Walk(table.with_columns(model_low=vol / factor, model_high=vol * factor), walked.models, notes)
+
+
+def naive_vols(history: History, quotes: pl.DataFrame) -> pl.DataFrame:
+    """The forecasts that a model has to beat, for all the quotes of a range.
+
+    `yesterday` is the previous day's vol at the same strike over spot and term, and `yesterday_vix` is that scaled by
+    VIX's change.
+    """
+    first = quotes["date"][0]
+    earlier = history.before(first).quotes(history.days_before(first, 1))
+    rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(k=SPOT_MONEYNESS)
+    days = rows.partition_by("date")
+    vix = as_known_on(rows["date"].unique(maintain_order=True), history.series, ["vix"])["vix"].to_numpy()
+    forecasts = [np.full(len(days[0]), np.nan)]
+    for before, today in pairwise(days):
+        vols = Slices.through(before)(today["k"].to_numpy(), today["tau"].to_numpy())
+        forecasts.append(np.where(today["date"][0] - before["date"][0] <= LONGEST_MEMORY, vols, np.nan))
+    yesterday, change = np.concatenate(forecasts), (vix / np.roll(vix, 1))[rows["date"].rle_id().to_numpy()]
+    return pl.DataFrame({"yesterday": yesterday, "yesterday_vix": yesterday * change}).fill_nan(None)[len(earlier) :]
