@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 import volcli
 from chains import black_chain, store
 from volcli import DataError, FitError, TrainSpec
-from volcli.features.splits import make_split
+from volcli.models.mlp.splits import make_split
 from volcli.store.runs import Run
 
 QUICK = TrainSpec(arch="8x8", epochs=4, members=1)

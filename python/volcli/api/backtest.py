@@ -10,8 +10,14 @@ from typing import Any
 import polars as pl
 
 from volcli.analysis.performance import STRATEGIES, by_year, equity_of, totals_of, with_controls, with_later_gaps
-from volcli.analysis.picks import PickFilters
-from volcli.analysis.screen import best_first, judge, quotes_to_judge, with_held_out_vols, with_network_vols
+from volcli.analysis.screen import (
+    PickFilters,
+    best_first,
+    judge,
+    quotes_to_judge,
+    with_held_out_vols,
+    with_network_vols,
+)
 from volcli.analysis.trades import ADVERSE_VOL, ASSUMED_HALF_SPREAD, Rules, trade
 from volcli.api.data import open_dataset
 from volcli.api.result import FromData, origin, unlisted

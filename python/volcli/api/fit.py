@@ -11,7 +11,7 @@ import polars as pl
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
-from volcli.analysis.picks import checked_root
+from volcli.analysis.screen import checked_root
 from volcli.api.data import open_dataset
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults

@@ -13,7 +13,7 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import ONE_DAY
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
 from volcli.store.series import history_of
 from volcli.studies.raw_screen import GAP_MEASURES, month_ends_of, ranked_by_gap

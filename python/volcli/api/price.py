@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import check_market
-from volcli.analysis.picks import checked_root
+from volcli.analysis.screen import checked_root
 from volcli.api.data import open_dataset
 from volcli.api.fit import day_and_model, fit_notes
 from volcli.api.result import FromData, origin

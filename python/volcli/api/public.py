@@ -1,6 +1,6 @@
 """Everything that `import volcli` offers."""
 
-from volcli.analysis.picks import PickFilters
+from volcli.analysis.screen import PickFilters
 from volcli.analysis.trades import Rules
 from volcli.api.backtest import Backtest, backtest
 from volcli.api.compare import Comparison, compare
@@ -38,7 +38,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.market.venue import Venue
 from volcli.models.heston import HestonParameters
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Fitted, Model
 from volcli.models.registry import ModelOptions
 from volcli.store.export import write_table

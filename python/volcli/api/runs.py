@@ -10,7 +10,7 @@ import polars as pl
 from volcli.api.result import FromData, unlisted
 from volcli.core.checks import as_names, user_path
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.store import run_bundle as bundle
 from volcli.store.export import check_path
 from volcli.store.jobs import DetachedJob, JobStatus, open_jobs

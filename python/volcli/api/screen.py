@@ -5,8 +5,15 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.picks import PickFilters, checked_root
-from volcli.analysis.screen import best_first, judge, quotes_to_judge, with_held_out_vols, with_network_vols
+from volcli.analysis.screen import (
+    PickFilters,
+    best_first,
+    checked_root,
+    judge,
+    quotes_to_judge,
+    with_held_out_vols,
+    with_network_vols,
+)
 from volcli.api.data import open_dataset
 from volcli.api.result import FromData, unlisted
 from volcli.core import defaults

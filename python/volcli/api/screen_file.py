@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from volcli.analysis.picks import PickFilters
+from volcli.analysis.screen import PickFilters
 from volcli.api.data import open_whole
 from volcli.api.screen import Request, Screen, screen_snapshot
 from volcli.core import defaults

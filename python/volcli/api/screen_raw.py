@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.picks import PickFilters
+from volcli.analysis.screen import PickFilters
 from volcli.api.data import open_dataset, resolve_day
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.screen import Request

@@ -8,7 +8,7 @@ from volcli.api.data import open_dataset
 from volcli.api.result import FromData, origin
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.series import history_of
 from volcli.training.sweeps import Grid, across_seeds, train_grid
 

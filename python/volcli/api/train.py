@@ -10,7 +10,7 @@ from volcli.api.runs import RunSummary, summarise
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.models.fitting import fit_networks
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.runs import Run, name_prefix
 from volcli.store.series import history_of
 from volcli.training.trainer import TrainingSet

@@ -14,7 +14,7 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import POINT_COLUMNS
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model
 from volcli.models.registry import ModelLike, ModelOptions, models_for

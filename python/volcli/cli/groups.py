@@ -10,7 +10,7 @@ from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from volcli.analysis.picks import PickFilters
+    from volcli.analysis.screen import PickFilters
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.market.filters import FilterOptions
     from volcli.models.registry import ModelOptions
@@ -38,7 +38,7 @@ _MAPS = Annotated[str, option("--maps", "Heat maps: rmse, bias, quotes, share (d
 Measures = Annotated[list[str], Group(_measures, {"maps": _MAPS})]
 
 TRAINING = Group(
-    lazily("volcli.models.mlp.spec:TrainSpec"),
+    lazily("volcli.models.mlp.recipe:TrainSpec"),
     {
         "arch": Annotated[str, option("--arch", "Hidden layers' widths (default 16x16x16).", "SHAPE", MODEL)],
         "act": Annotated[str, option("--act", "relu, tanh (default) or softplus.", "NAME", MODEL)],
@@ -77,7 +77,7 @@ MODEL_OPTIONS = Group(
 ForModels = Annotated["ModelOptions", MODEL_OPTIONS]
 
 _PICKS = Group(
-    lazily("volcli.analysis.picks:PickFilters"),
+    lazily("volcli.analysis.screen:PickFilters"),
     {
         "min_days": Annotated[int, option("--min-days", "Days to expiry, at least.", "N", FILTERS)],
         "max_days": Annotated[int, option("--max-days", "Days to expiry, at most.", "N", FILTERS)],

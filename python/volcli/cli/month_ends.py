@@ -8,7 +8,7 @@ from volcli.cli.options import ClassicFirst, Data, Last, Threads, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
-    from volcli.models.mlp.spec import TrainSpec
+    from volcli.models.mlp.recipe import TrainSpec
 
 
 def command(

@@ -9,7 +9,7 @@ from volcli.cli.options import ClassicFirst, Data, Detach, Threads, Tui, listed,
 from volcli.core import defaults
 
 if TYPE_CHECKING:
-    from volcli.models.mlp.spec import TrainSpec
+    from volcli.models.mlp.recipe import TrainSpec
 
 _GRID = "Grid"
 

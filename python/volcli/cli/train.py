@@ -7,7 +7,7 @@ from volcli.cli.groups import TRAINING, ChartOutput
 from volcli.cli.options import Data, Detach, Threads, Tui
 
 if TYPE_CHECKING:
-    from volcli.models.mlp.spec import TrainSpec
+    from volcli.models.mlp.recipe import TrainSpec
 
 
 def command(

@@ -35,7 +35,7 @@ def command(
     volcli walkforward --model pca
     """
     from volcli.api.walkforward import walk_forward
-    from volcli.models.mlp.spec import TrainSpec
+    from volcli.models.mlp.recipe import TrainSpec
     from volcli.models.registry import ModelOptions
     from volcli.views.walkforward import walk_view
 

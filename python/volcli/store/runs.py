@@ -19,7 +19,7 @@ from volcli.core.errors import DataError, StoreError
 from volcli.features.history import History
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.model import FittedMlp, recipe_from_json
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.home import Format, checked_name, home, is_locked, lock_for
 from volcli.store.process import ask_to_stop
 

@@ -16,7 +16,7 @@ from volcli.core.errors import FitError, UsageError
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.models.fitting import fit_networks
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.network import ACTIVATIONS
 from volcli.store.runs import RUNS_SCHEMA, Run, run_for, run_row
 from volcli.training.cluster import cluster

@@ -9,10 +9,10 @@ import polars as pl
 from volcli.analysis.metrics import Errors, by_region
 from volcli.core.watch import Watch
 from volcli.features.history import History
-from volcli.features.splits import Split
 from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
 from volcli.models.mlp.model import FittedMlp, recipe_to_json
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
+from volcli.models.mlp.splits import Split
 from volcli.models.mlp.training import prepare
 from volcli.models.network import Network, Schedule
 from volcli.store.home import locked

@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from volcli.api.runs import RunSummary
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
-from volcli.features.splits import SPLITS
 from volcli.models.fitting import Epoch
+from volcli.models.mlp.recipe import SPLITS
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, page
 
 _MEASURES = {

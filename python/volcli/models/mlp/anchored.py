@@ -17,8 +17,16 @@ from volcli.features.shapes import chain_shapes
 from volcli.market.pricing import Options, cent_of
 from volcli.market.venue import Venue
 from volcli.models.grid import SURFACE, Residuals, session_share, spot_moneyness, wing
-from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, as_columns, day_index, first_outside
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import (
+    Columns,
+    DayStates,
+    Encoded,
+    Scaler,
+    TrainSpec,
+    as_columns,
+    day_index,
+    first_outside,
+)
 from volcli.models.network import LogRatio, thinning
 
 _FOLLOW_VIX = (None, "SPX", "SPY", "XSP", "ES", "VOO", "IVV", "SPLG")

@@ -9,8 +9,17 @@ from volcli.core.units import Floats
 from volcli.features.history import History
 from volcli.features.shapes import chain_shapes
 from volcli.models.grid import spot_moneyness, wing
-from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, as_columns, day_index, first_outside
-from volcli.models.mlp.spec import GEOMETRIES, TrainSpec
+from volcli.models.mlp.recipe import (
+    GEOMETRIES,
+    Columns,
+    DayStates,
+    Encoded,
+    Scaler,
+    TrainSpec,
+    as_columns,
+    day_index,
+    first_outside,
+)
 
 CLASSIC_SERIES = (
     "vix", "vix3m", "yield_3m", "yield_2y", "yield_5y", "yield_10y", "yield_30y", "credit", "nfci", "funding",

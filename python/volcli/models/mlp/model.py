@@ -26,7 +26,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.anchored import Anchored, Anchors
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.inputs import DayStates, Encoded, Recipe, Scaler, day_index
+from volcli.models.mlp.recipe import DayStates, Encoded, Recipe, Scaler, day_index
 from volcli.models.network import Network, thinning
 
 COVERAGE = 0.9

@@ -10,14 +10,13 @@ from volcli.core.checks import date_range
 from volcli.core.units import POINTS, Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
-from volcli.features.splits import Split, make_split
 from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.mlp.anchored import Anchored, Anchors
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.inputs import Encoded
 from volcli.models.mlp.model import FittedMlp, InformedMlp, Intervals, encode
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import Encoded, TrainSpec
+from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
 from volcli.models.protocol import Model, days_to_learn_from
 

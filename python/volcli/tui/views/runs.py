@@ -12,7 +12,7 @@ from textual.binding import Binding
 from volcli.api import runs as api
 from volcli.charts.palette import BLUE, GREEN, ORANGE
 from volcli.core.notes import counted
-from volcli.models.mlp.spec import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.catalogue import DEMO
 from volcli.store.jobs import JobStatus, dismiss_jobs
 from volcli.store.runs import is_users_own

@@ -8,12 +8,8 @@ import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.units import Ints
+from volcli.models.mlp.recipe import least_days
 
-SPLITS = {
-    "time": "later days than it was trained on",
-    "days": "whole days held out between its training days",
-    "random": "other quotes of its training days, which measures interpolation only",
-}
 HELD_OUT_SHARE = 0.1
 """The share of the days that is held out for validation, and again for the test."""
 RANDOM_HELD_OUT = 20_000
@@ -30,11 +26,6 @@ class Split:
     train: Ints
     validation: Ints
     test: Ints
-
-
-def least_days(with_test: bool) -> int:
-    """The days that a split by days needs: one for each part."""
-    return 3 if with_test else 2
 
 
 def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int], *, with_test: bool = True) -> Split:
