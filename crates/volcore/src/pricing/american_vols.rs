@@ -7,7 +7,7 @@ use crate::robust;
 use crate::simd::{Level, MAX_LANES};
 
 /// A secant step's own error is far below its length.
-const LAST_STEP: f64 = 3e-4;
+const LAST_STEP: f64 = 1e-3;
 const MOST_ITERATIONS: usize = 40;
 const HIGHEST_VOL: f64 = 20.0;
 /// A bid this near to what exercise pays, as a share of the spot, may be nothing more.
@@ -42,10 +42,11 @@ pub fn bands(carry: &Carry, quotes: &[Quote], level: Level) -> Vec<Band> {
         return bands;
     }
     let vol = robust::median(european.iter().flatten().map(|band| band[1]));
-    let exercise = EarlyExercise::new(carry, steps(carry, vol), level);
+    let steps = steps(carry, vol);
+    let lattices = [steps / 8 * 2, steps].map(|steps| EarlyExercise::new(carry, steps, level));
     let solve_exactly = |indices: &[usize], bands: &mut [Band]| {
         let quotes: Vec<_> = indices.iter().map(|&index| quotes[index]).collect();
-        indices.iter().zip(exact_bands(&exercise, carry, &quotes)).for_each(|(&index, band)| bands[index] = band);
+        indices.iter().zip(exact_bands(&lattices, carry, &quotes)).for_each(|(&index, band)| bands[index] = band);
     };
     if count <= MAX_LANES {
         solve_exactly(&sides.concat(), &mut bands);
@@ -77,7 +78,7 @@ fn steps(carry: &Carry, vol: f64) -> usize {
     let borrow = carry.borrow;
     let pace = ((rate - borrow) / vol).powi(2) * tau;
     let gain = rate.abs().max(borrow.abs()) * tau;
-    2 * (24.0 + (1000.0 * gain).min(100.0) + (30.0 * pace).min(1000.0)) as usize
+    2 * (32.0 + (1500.0 * gain).min(150.0) + (30.0 * pace).min(1000.0)) as usize
 }
 
 /// Up to `count` of one side's quotes, from its first to its last, and closest together near the money.
@@ -121,7 +122,7 @@ impl Knot {
     }
 }
 
-/// The American vols of a quote among knots, by a parabola through the nearest. None if they cannot vouch for it.
+/// The American vols of a quote among knots, by a cubic through the nearest. None if they cannot vouch for it.
 fn interpolate(knots: &[Knot], contract: Contract, european: [f64; 3]) -> Option<[f64; 3]> {
     let after = knots.partition_point(|knot| knot.strike < contract.strike).clamp(2, knots.len() - 2);
     let near = &knots[after - 2..after + 2];
@@ -136,10 +137,10 @@ fn interpolate(knots: &[Knot], contract: Contract, european: [f64; 3]) -> Option
     is_sound.then(|| european.map(|vol| ratio.min(1.0) * usual + slope * (vol - usual)))
 }
 
-fn exact_bands(exercise: &EarlyExercise, carry: &Carry, quotes: &[Quote]) -> Vec<Band> {
+fn exact_bands(lattices: &[EarlyExercise], carry: &Carry, quotes: &[Quote]) -> Vec<Band> {
     let mids: Vec<_> = quotes.iter().map(|&(contract, [_, mid, _])| (contract, mid)).collect();
     let prices: Vec<_> = quotes.iter().flat_map(|&(contract, prices)| prices.map(|price| (contract, price))).collect();
-    let gauges = gauge(carry, &prices, exercise.level);
+    let gauges = gauge(carry, &prices, lattices[0].level);
     let band = |(mid, gauges): (Result<Implied, NoVol>, &[f64])| {
         let Implied { vol, slope } = mid?;
         Ok([0, 1, 2].map(|side| {
@@ -148,7 +149,7 @@ fn exact_bands(exercise: &EarlyExercise, carry: &Carry, quotes: &[Quote]) -> Vec
                 .unwrap_or(f64::NAN)
         }))
     };
-    solve(exercise, carry, &mids).into_iter().zip(gauges.chunks_exact(3)).map(band).collect()
+    solve(lattices, carry, &mids).into_iter().zip(gauges.chunks_exact(3)).map(band).collect()
 }
 
 /// A measure of American prices that is nearly linear in their vols: the vol of an undiscounted European option that
@@ -165,11 +166,12 @@ fn gauge(carry: &Carry, quotes: &[(Contract, f64)], level: Level) -> Vec<f64> {
     vols.map(|vol| vol.unwrap_or_else(|reason| if reason == NoVol::AboveMaximum { HIGHEST_VOL } else { 0.0 })).collect()
 }
 
-/// The vol of each price, by safeguarded secant steps from the European vol, which is an upper bound.
-pub fn solve(exercise: &EarlyExercise, carry: &Carry, quotes: &[(Contract, f64)]) -> Vec<Result<Implied, NoVol>> {
-    let (matters, level) = (can_pay_for(carry), exercise.level);
+/// The vol of each price, by safeguarded secant steps from the European vol, which is an upper bound. The `lattices`
+/// grow finer, and each starts from where the one before ended, so the dearest is mostly needed only once.
+pub fn solve(lattices: &[EarlyExercise], carry: &Carry, quotes: &[(Contract, f64)]) -> Vec<Result<Implied, NoVol>> {
+    let (matters, level) = (can_pay_for(carry), lattices[0].level);
     let (european, targets) = (smile::implied_vols(&carry.expiry, quotes, level), gauge(carry, quotes, level));
-    let (mut results, mut open) = (Vec::with_capacity(quotes.len()), Vec::with_capacity(quotes.len()));
+    let (mut results, mut searches) = (Vec::with_capacity(quotes.len()), Vec::with_capacity(quotes.len()));
     for (index, &(contract, price)) in quotes.iter().enumerate() {
         let highest = match european[index] {
             _ if price <= contract.payoff(carry.spot) => Err(NoVol::BelowIntrinsic),
@@ -178,33 +180,44 @@ pub fn solve(exercise: &EarlyExercise, carry: &Carry, quotes: &[(Contract, f64)]
         };
         if let (Ok(highest), true) = (highest, matters(contract)) {
             let (target, vol) = (targets[index], highest.min(2.0 * targets[index]).max(1e-4));
-            open.push(Search { index, target, vol, bracket: (0.0, highest * 1.001), last: None });
+            let bracket = (0.0, highest * 1.001);
+            searches.push(Search { index, target, vol, bracket, last: None, slope: None });
             results.push(Err(NoVol::Undetermined));
         } else {
             results.push(highest.map(|vol| Implied { vol, slope: 1.0 }));
         }
     }
-    for _ in 0..MOST_ITERATIONS {
-        if open.is_empty() {
-            break;
-        }
-        let mut options: Vec<_> = open.iter().map(|search| (quotes[search.index].0, search.vol)).collect();
-        let european = smile::prices(&carry.expiry, &options, level).into_iter().map(|option| option.price);
-        let prices = exercise.with_premiums(carry, &options, european);
-        options.iter_mut().zip(prices).for_each(|(option, price)| option.1 = price);
-        let mut gauges = gauge(carry, &options, level).into_iter();
-        open.retain_mut(|search| {
-            let found = gauges.next().and_then(|gauge| search.advance(gauge));
-            if let Some(slope) = found {
-                results[search.index] = Ok(Implied { vol: search.vol, slope });
+    for exercise in lattices {
+        let mut open = searches.clone();
+        for search in &mut open {
+            if let Ok(Implied { vol, slope }) = std::mem::replace(&mut results[search.index], Err(NoVol::Undetermined))
+            {
+                (search.vol, search.slope) = (vol, Some(slope));
             }
-            found.is_none() && search.bracket.1 > 1e-4
-        });
+        }
+        for _ in 0..MOST_ITERATIONS {
+            if open.is_empty() {
+                break;
+            }
+            let mut options: Vec<_> = open.iter().map(|search| (quotes[search.index].0, search.vol)).collect();
+            let european = smile::prices(&carry.expiry, &options, level).into_iter().map(|option| option.price);
+            let prices = exercise.with_premiums(carry, &options, european);
+            options.iter_mut().zip(prices).for_each(|(option, price)| option.1 = price);
+            let mut gauges = gauge(carry, &options, level).into_iter();
+            open.retain_mut(|search| {
+                let found = gauges.next().and_then(|gauge| search.advance(gauge));
+                if let Some(slope) = found {
+                    results[search.index] = Ok(Implied { vol: search.vol, slope });
+                }
+                found.is_none() && search.bracket.1 > 1e-4
+            });
+        }
     }
     results
 }
 
 /// The search for the vol at which a price's gauge is the `target`.
+#[derive(Clone)]
 struct Search {
     index: usize,
     target: f64,
@@ -212,6 +225,8 @@ struct Search {
     bracket: (f64, f64),
     /// The vol tried before this one, and its gauge.
     last: Option<(f64, f64)>,
+    /// The vol's slope in the gauge, if a coarser lattice has found it.
+    slope: Option<f64>,
 }
 
 impl Search {
@@ -220,14 +235,14 @@ impl Search {
         let (vol, gap) = (self.vol, self.target - gauge);
         *(if gap > 0.0 { &mut self.bracket.0 } else { &mut self.bracket.1 }) = vol;
         let (last_vol, last_gauge) = self.last.unwrap_or((0.0, 0.0));
-        let slope = (vol - last_vol) / (gauge - last_gauge);
+        let tolerance = LAST_STEP * if self.last.is_some() || self.slope.is_some() { 1.0 } else { 0.2 };
+        let slope = self.slope.take().unwrap_or((vol - last_vol) / (gauge - last_gauge));
         let next = vol + slope * gap;
         let is_inside = self.bracket.0 <= next && next <= self.bracket.1 && slope > 0.0;
-        let tolerance = LAST_STEP * if self.last.is_some() { 1.0 } else { 0.2 };
         self.vol = if is_inside { next } else { 0.5 * (self.bracket.0 + self.bracket.1) };
         self.last = Some((vol, gauge));
         let has_converged = (self.vol - vol).abs() < tolerance * if is_inside { 1.0 } else { 0.05 };
         let slope = if slope > 0.0 { slope.min(100.0) } else { 1.0 };
-        (has_converged && gap.abs() < 10.0 * LAST_STEP).then_some(slope)
+        (has_converged && gap.abs() < 3.0 * LAST_STEP).then_some(slope)
     }
 }

@@ -35,7 +35,10 @@ impl Options<'_> {
 
     pub fn implied_vols(&self, prices: &[f64]) -> Vec<Result<f64, NoVol>> {
         self.apply(prices, Err(NoVol::Undetermined), black::implied_vol, |exercise, carry, quotes| {
-            american_vols::solve(exercise, carry, quotes).into_iter().map(|found| Ok(found?.vol)).collect()
+            american_vols::solve(std::slice::from_ref(exercise), carry, quotes)
+                .into_iter()
+                .map(|found| Ok(found?.vol))
+                .collect()
         })
     }
 

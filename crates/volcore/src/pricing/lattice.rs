@@ -6,7 +6,7 @@
 
 use super::stopping::{Choice, Stops, Trace};
 use super::{Carry, Contract};
-use crate::simd::{Level, math::exp};
+use crate::simd::{Level, load, math::exp, store};
 use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 
@@ -69,14 +69,7 @@ impl Lattice {
 
         let spacing = (3.0 / steps as f64).sqrt();
         let nodes = 2 * (REACH / spacing).ceil() as usize + 1;
-        let (mut arrival, mut next) = (vec![0.0; nodes], vec![0.0; nodes]);
-        arrival[nodes / 2] = 1.0;
-        for moment in &moments {
-            for (next, near) in next[1..].iter_mut().zip(arrival.windows(3)) {
-                *next = near[1] + moment.chance * (near[0] + near[2] - 2.0 * near[1]);
-            }
-            std::mem::swap(&mut arrival, &mut next);
-        }
+        let arrival = dispatch!(level, simd => arrival(simd, &moments, nodes));
         Self { level, moments, spacing: spacing as f32, arrival }
     }
 
@@ -90,6 +83,25 @@ impl Lattice {
         let mut stops = Stops::new(options.len(), carry.dividends.len());
         (dispatch!(self.level, simd => induct(simd, self, carry, options, Some(&mut stops))), stops)
     }
+}
+
+/// The probability of ending at each node.
+#[simd]
+fn arrival<S: Simd>(simd: S, moments: &[Moment], nodes: usize) -> Vec<f32> {
+    let room = nodes.next_multiple_of(S::f32s::LEN) + 2;
+    let (mut chances, mut next) = (vec![0.0; room], vec![0.0; room]);
+    chances[nodes / 2] = 1.0;
+    for moment in moments {
+        for at in (0..nodes).step_by(S::f32s::LEN) {
+            let (around, here) =
+                (load(simd, &chances, at) + load(simd, &chances, at + 2), load(simd, &chances, at + 1));
+            store::<S>(here.mul_add(-2.0, around).mul_add(moment.chance, here), &mut next, at + 1);
+        }
+        next[nodes - 1] = 0.0;
+        std::mem::swap(&mut chances, &mut next);
+    }
+    chances.truncate(nodes);
+    chances
 }
 
 #[simd]
@@ -112,7 +124,7 @@ fn induct<S: Simd>(
     let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
     let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
     let mut results = Vec::with_capacity(options.len());
-    let mut trace = Trace::<S>::new(stops.is_some(), lattice.moments.len() + dividends.len(), nodes);
+    let mut trace = Trace::<S>::new(stops.is_some(), (lattice.moments.len(), dividends.len()), nodes);
 
     for options in options.chunks(S::f32s::LEN) {
         let (mut sign, mut per_strike, mut deviation) = (zero, zero, zero);
@@ -130,22 +142,19 @@ fn induct<S: Simd>(
             // Exercise pays `slope * level + offset`, grown to the expiry.
             let drift = exp::<S>(deviation * deviation * (-0.5 * moment.time));
             let share = per_strike * (expiry.forward as f32 * leaked[step]);
-            let [cum, ex] = [moment.dividends.0, moment.dividends.1].map(
-                #[inline(always)]
-                |first| {
-                    let cash = per_strike * (to_come[first] * leaked[step]) - sign * compounding[step];
-                    (in_shares.select(cash, share) * drift, in_shares.select(share, cash))
-                },
-            );
+            let terms = (share, drift, in_shares);
+            let cash = sign * -compounding[step];
+            let cum = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.0] * leaked[step], cash), terms);
+            let ex = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.1] * leaked[step], cash), terms);
             let choice = |is_cum: bool, is_kinked: bool| Choice { step, is_cum, is_kinked };
             if step + 1 == lattice.moments.len() {
-                trace.record(choice(false, true), ex, &worth);
+                trace.record(choice(false, true), ex, &levels, &worth);
                 take_larger::<S>(&mut worth, &levels, ex);
                 for (&value, &arrival) in worth.iter().zip(&lattice.arrival) {
                     european = value.mul_add(arrival, european);
                 }
                 if moment.dividends.0 < moment.dividends.1 {
-                    trace.record(choice(true, true), cum, &worth);
+                    trace.record(choice(true, true), cum, &levels, &worth);
                     worth.fill(zero);
                     take_larger::<S>(&mut worth, &levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
                 }
@@ -155,9 +164,9 @@ fn induct<S: Simd>(
             let skipped = (nodes / 2).saturating_sub(step + 2);
             step_back::<S>(&mut worth[skipped..nodes - skipped], &levels[skipped..], moment.chance, ex);
             let reached = &worth[skipped..nodes - skipped];
-            trace.record(choice(false, false), ex, reached);
+            trace.record(choice(false, false), ex, &levels, reached);
             if moment.dividends.0 < moment.dividends.1 {
-                trace.record(choice(true, step > 0), cum, reached);
+                trace.record(choice(true, step > 0), cum, &levels, reached);
             }
             if moment.dividends.0 < moment.dividends.1 && step > 0 {
                 take_larger::<S>(&mut worth, &levels, cum);
@@ -176,6 +185,12 @@ fn induct<S: Simd>(
         }));
     }
     results
+}
+
+/// What exercise pays, as a slope and an offset in the level. The numeraire's part is the offset.
+#[inline(always)]
+fn exchange<S: Simd>(cash: S::f32s, (share, drift, in_shares): (S::f32s, S::f32s, S::mask32s)) -> (S::f32s, S::f32s) {
+    (in_shares.select(cash, share) * drift, in_shares.select(share, cash))
 }
 
 /// For each moment, what one grows to by the expiry, at a rate that adds up to `total` from today.

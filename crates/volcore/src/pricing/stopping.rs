@@ -5,7 +5,7 @@
 
 use super::smile::Priced;
 use super::{Carry, Contract, Dividend, Lattice};
-use crate::simd::{MAX_LANES, store};
+use crate::simd::{MAX_LANES, math::exp, store};
 use fearless_simd::prelude::*;
 
 /// The slopes of some options' discounted prices. Each is taken with the others' variables held still.
@@ -145,27 +145,49 @@ impl Stops {
     }
 }
 
-/// The choices of one backward pass, from the expiry to today, with the values among which they were made.
+/// The choices of one backward pass, from the expiry to today.
 pub(super) struct Trace<S: Simd> {
     is_wanted: bool,
-    /// With what exercise pays, as a slope and an offset in the level, and the number of nodes.
-    choices: Vec<(Choice, (S::f32s, S::f32s), usize)>,
-    worths: Vec<S::f32s>,
+    /// With the slope in the level of what exercise pays, and the number of nodes.
+    choices: Vec<(Choice, S::f32s, usize)>,
+    /// For each node of a smooth choice, whether to exercise.
+    exercised: Vec<S::mask32s>,
+    /// For each node of a kinked one, what exercise gains.
+    gains: Vec<S::f32s>,
 }
 
 impl<S: Simd> Trace<S> {
     #[inline(always)]
-    pub fn new(is_wanted: bool, choices: usize, nodes: usize) -> Self {
-        let room = if is_wanted { choices } else { 0 };
-        Self { is_wanted, choices: Vec::with_capacity(room), worths: Vec::with_capacity(room * nodes) }
+    pub fn new(is_wanted: bool, (steps, dividends): (usize, usize), nodes: usize) -> Self {
+        let (steps, kinks) = if is_wanted { (steps + dividends, 1 + dividends) } else { (0, 0) };
+        let (exercised, gains) = (Vec::with_capacity(steps * nodes), Vec::with_capacity(kinks * nodes));
+        Self { is_wanted, choices: Vec::with_capacity(steps), exercised, gains }
     }
 
-    /// Keeps the values at the middle nodes of the lattice.
+    /// Keeps a choice between a payoff and `worth`, which is that of the lattice's middle nodes.
     #[inline(always)]
-    pub fn record(&mut self, choice: Choice, payoff: (S::f32s, S::f32s), worth: &[S::f32s]) {
-        if self.is_wanted {
-            self.choices.push((choice, payoff, worth.len()));
-            self.worths.extend_from_slice(worth);
+    pub fn record(
+        &mut self,
+        choice: Choice,
+        (slope, offset): (S::f32s, S::f32s),
+        levels: &[S::f32s],
+        worth: &[S::f32s],
+    ) {
+        if !self.is_wanted {
+            return;
+        }
+        self.choices.push((choice, slope, worth.len()));
+        let nodes = levels[(levels.len() - worth.len()) / 2..].iter().zip(worth);
+        if choice.is_kinked {
+            for (level, &worth) in nodes {
+                self.gains.push(level.mul_add(slope, offset) - worth);
+            }
+        } else {
+            let start = self.exercised.len();
+            self.exercised.resize(start + worth.len(), slope.simd_lt(slope));
+            for (exercised, (level, &worth)) in self.exercised[start..].iter_mut().zip(nodes) {
+                *exercised = level.mul_add(slope, offset).simd_ge(worth);
+            }
         }
     }
 
@@ -185,33 +207,32 @@ impl<S: Simd> Trace<S> {
         alive[nodes / 2] = zero + 1.0;
         let [mut shares, mut share_times, mut cash_times, mut vega, mut taken, mut taken_times] = [zero; 6];
         let mut exchanged_now = (zero, zero, zero);
-        while let Some((choice, (slope, offset), count)) = self.choices.pop() {
+        while let Some((choice, slope, count)) = self.choices.pop() {
             let (moment, skipped) = (lattice.moments[choice.step], (nodes - count) / 2);
             let (alive, levels) = (&mut alive[skipped..skipped + count], &levels[skipped..skipped + count]);
-            let worth = &self.worths[self.worths.len() - count..];
-            let [mut mass, mut level_mass, mut node_mass, mut kink] = [zero; 4];
-            for node in 0..count {
-                let gain = levels[node].mul_add(slope, offset) - worth[node];
-                let exercised = if choice.is_kinked {
-                    let (below, above) = (node.saturating_sub(1), (node + 1).min(count - 1));
-                    let change = (levels[above] - levels[below]).mul_add(slope, worth[below] - worth[above]);
-                    let rise = (change.abs() * 0.5).max(1e-20);
-                    kink = (rise - gain.abs()).max(0.0).mul_add(alive[node], kink);
-                    alive[node] * (gain / rise + 0.5).max(0.0).min(1.0)
-                } else {
-                    gain.simd_ge(0.0).select(alive[node], zero)
-                };
-                alive[node] -= exercised;
-                mass += exercised;
-                level_mass = exercised.mul_add(levels[node], level_mass);
-                // Summing the running total weighs each node by its distance from the top.
-                node_mass += level_mass;
+            let (mut sums, mut kink) = ([zero; 3], zero);
+            if choice.is_kinked {
+                let gains = &self.gains[self.gains.len() - count..];
+                for node in 0..count {
+                    let rise =
+                        ((gains[(node + 1).min(count - 1)] - gains[node.saturating_sub(1)]).abs() * 0.5).max(1e-20);
+                    kink = (rise - gains[node].abs()).max(0.0).mul_add(alive[node], kink);
+                    let exercised = alive[node] * (gains[node] / rise + 0.5).max(0.0).min(1.0);
+                    stop::<S>(&mut alive[node], exercised, levels[node], &mut sums);
+                }
+                self.gains.truncate(self.gains.len() - count);
+            } else {
+                let choices = &self.exercised[self.exercised.len() - count..];
+                for ((alive, &level), is_exercised) in alive.iter_mut().zip(levels).zip(choices) {
+                    stop::<S>(alive, is_exercised.select(*alive, zero), level, &mut sums);
+                }
+                self.exercised.truncate(self.exercised.len() - count);
             }
-            self.worths.truncate(self.worths.len() - count);
 
+            let [mass, level_mass, node_mass] = sums;
             let motion = (level_mass * (count / 2 + 1) as f32 - node_mass) * lattice.spacing;
             vega = slope.mul_add(motion - level_mass * deviation * moment.time, vega);
-            let level_mass = level_mass * crate::simd::math::exp::<S>(deviation * deviation * (-0.5 * moment.time));
+            let level_mass = level_mass * exp::<S>(deviation * deviation * (-0.5 * moment.time));
             let (cash, share) = (in_shares.select(level_mass, mass), in_shares.select(mass, level_mass));
             taken = cash.mul_add(leaked[choice.step], taken);
             taken_times = cash.mul_add(leaked[choice.step] * moment.time, taken_times);
@@ -246,6 +267,15 @@ impl<S: Simd> Trace<S> {
         store::<S>(cash_times, &mut stops.cash_times, first);
         store::<S>(vega, &mut stops.vega, first);
     }
+}
+
+/// Takes what is exercised at a node, and sums it: plainly, by its level, and by its level and its distance from the top.
+#[inline(always)]
+fn stop<S: Simd>(alive: &mut S::f32s, exercised: S::f32s, level: S::f32s, sums: &mut [S::f32s; 3]) {
+    *alive -= exercised;
+    sums[0] += exercised;
+    sums[1] = exercised.mul_add(level, sums[1]);
+    sums[2] += sums[1];
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use super::priors::QUARTER;
 use super::probes::Evidence;
 use crate::pricing::{Dividend, present_value};
 
-const SEARCH: Effort = Effort { steps: (12, 40), iterations: 7, tolerance: 0.7 };
+const SEARCH: Effort = Effort { steps: (12, 40), iterations: 7, tolerance: 0.7, small_shift: 0.0 };
 /// How fast, in a year, a shortfall drifts from its steady growth without any dividend.
 const DRIFT: f64 = 1.5e-3;
 /// A shortfall of this many standard errors needs explaining.
@@ -53,9 +53,14 @@ impl Search<'_> {
         }
         let variance = variance + (DRIFT * (term.tau - start)).powi(2);
         let steady = self.curve.shortfalls[index];
+        let before = self.curve.payouts.clone();
+        let is_foreseen = self.has_rhythm() && due.iter().all(|payout| payout.dividend.time < term.tau - LEEWAY);
+        if is_foreseen {
+            self.curve.add(due.iter().copied());
+        }
         let seen = glance(self.chain, &mut self.curve, index, SEARCH);
         let notable = LEAST_DIVIDEND.max(NOTABLE * (variance + seen.variance).sqrt());
-        if due.is_empty() && seen.shift.abs() < notable && seen.scatter < POOR_FIT {
+        if (due.is_empty() || is_foreseen) && seen.shift.abs() < notable && seen.scatter < POOR_FIT {
             let gain = variance / (variance + seen.variance);
             self.curve.shortfalls[index] = steady + gain * seen.shift;
             // An expiry that could not have shown a dividend does not rule one out.
@@ -64,6 +69,7 @@ impl Search<'_> {
             }
             return 0.0;
         }
+        self.curve.payouts = before;
         let stretch = Stretch::new(self, index, start, notable);
         let mut trials = stretch.trials(&due);
         trials.sort_by(|a, b| a.cost.total_cmp(&b.cost));
@@ -72,6 +78,11 @@ impl Search<'_> {
         self.adopt(index, &best.curve);
         self.anchor = Some((index, seen.variance));
         doubt
+    }
+
+    /// Whether a dividend has come when it was due.
+    fn has_rhythm(&self) -> bool {
+        self.curve.payouts.iter().any(|payout| matches!(payout.origin, Origin::Regular | Origin::Listed))
     }
 
     /// Takes a stretch's fit, and leaves the forwards before it where they are.
@@ -151,8 +162,7 @@ impl<'a> Stretch<'a> {
             payouts: curve.payouts.iter().filter(|payout| payout.dividend.time <= end).map(hold).collect(),
             vols: indices.iter().map(|&term| curve.vols[term].clone()).collect(),
         };
-        let has_rhythm = curve.payouts.iter().any(|payout| matches!(payout.origin, Origin::Regular | Origin::Listed));
-        Self { whole, chain, steady, start, end, notable, has_rhythm }
+        Self { whole, chain, steady, start, end, notable, has_rhythm: search.has_rhythm() }
     }
 
     fn last(&self) -> usize {

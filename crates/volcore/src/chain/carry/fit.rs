@@ -1,6 +1,6 @@
 //! The likeliest curve near a given one, by Gauss and Newton's method, and how well it explains the chain.
 
-use super::curve::{Chain, Curve, DAY, Origin, Payout, RATE, SPOT};
+use super::curve::{BORROW, Chain, Curve, DAY, Origin, Payout, RATE, SPOT};
 use super::posterior::Posterior;
 use super::priors::priors;
 use super::probes::{Evidence, SMILE_TERMS};
@@ -17,6 +17,10 @@ const SCATTER_BELIEF: f64 = 1.0;
 /// An implied dividend below this share of the spot is noise or financing.
 pub const LEAST_DIVIDEND: f64 = 3e-4;
 
+/// The range of a rate that is implied, and of a steady borrow.
+const RATES: (f64, f64) = (-0.02, 0.6);
+const BORROWS: (f64, f64) = (-0.2, 10.0);
+
 /// How much work a fit may do.
 #[derive(Clone, Copy)]
 pub struct Effort {
@@ -25,6 +29,8 @@ pub struct Effort {
     pub iterations: usize,
     /// The fit ends with a step that moves the equations by less than this, in units of their scatter.
     pub tolerance: f64,
+    /// Or with one that moves no forward by more than this many of its standard deviations.
+    pub small_shift: f64,
 }
 
 pub struct Fit {
@@ -65,7 +71,11 @@ impl Fit {
                 (0..chain.terms.len()).for_each(|term| curve.reach(chain, term, fit.curve.forward(chain, term)));
                 (reach, last_step) = (curve.payouts.iter().map(full_reach).collect(), Vec::new());
             }
-            if moved < effort.tolerance && !has_lost_one {
+            let shift =
+                |term: usize| fit.posterior.mean[SPOT].abs() + fit.posterior.mean[Curve::shortfall_place(term)].abs();
+            let is_small =
+                (0..chain.terms.len()).all(|term| shift(term) < effort.small_shift * chain.terms[term].deviation);
+            if (moved < effort.tolerance || is_small) && !has_lost_one {
                 return Some(fit);
             }
             let is_beaten = fit.cost - rival > 2.0 + 3.0 * (last_cost - fit.cost).max(0.0);
@@ -216,8 +226,9 @@ fn weigh(chain: &Chain, misses: &[f64]) -> (Vec<f64>, f64, f64) {
 fn confine(chain: &Chain, curve: &Curve, reach: &[f64], posterior: &mut Posterior) -> bool {
     let mut pass = || {
         let rate = curve.shared[RATE];
-        let mut has_moved = posterior.confine(RATE, (-0.02 - rate).max(-0.1), (0.6 - rate).min(0.1));
+        let mut has_moved = posterior.confine(RATE, (RATES.0 - rate).max(-0.1), (RATES.1 - rate).min(0.1));
         has_moved |= posterior.confine(SPOT, -0.3, 0.3);
+        has_moved |= posterior.confine(BORROW, BORROWS.0 - curve.shared[BORROW], BORROWS.1 - curve.shared[BORROW]);
         for term in 0..chain.terms.len() {
             has_moved |= posterior.confine(Curve::shortfall_place(term), -0.7, 0.7);
         }

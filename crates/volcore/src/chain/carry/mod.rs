@@ -21,8 +21,10 @@ use curve::{Chain, Curve, Origin, SPOT};
 use fit::{Effort, Fit};
 use probes::{Evidence, Term};
 
-const ROUGH: Effort = Effort { steps: (8, 12), iterations: 5, tolerance: 3.0 };
-const FINE: Effort = Effort { steps: (12, 96), iterations: 6, tolerance: 1.0 };
+const ROUGH: Effort = Effort { steps: (8, 12), iterations: 6, tolerance: 3.0, small_shift: 0.1 };
+const FINE: Effort = Effort { steps: (12, 96), iterations: 6, tolerance: 1.0, small_shift: 0.0 };
+/// How far a rate that is given may lie below the market's without counting against the dividends.
+const RATE_LEEWAY: f64 = 0.02;
 /// The cost, as minus the logarithm of its chance, of supposing that the listed dividends are wrong.
 const WRONG_LIST: f64 = 12.0;
 
@@ -50,7 +52,14 @@ pub fn estimate(day: &Day, settings: Settings) -> Estimate {
         (0..day.slices.len()).filter(|&at| day.slices[at].live && day.slices[at].tau > 0.0).collect();
     order.sort_by(|&a, &b| day.slices[a].tau.total_cmp(&day.slices[b].tau));
     let implies_rate = order.iter().any(|&at| day.slices[at].rate.is_nan());
-    let terms: Vec<_> = order.iter().map(|&at| term(day, day.slices[at], implies_rate)).collect();
+    let read = |reference: f64| -> Vec<_> {
+        order.iter().map(|&at| term(day, day.slices[at], reference, implies_rate)).collect()
+    };
+    let mut terms = read(day.spot);
+    if !terms.iter().any(|term| term.evidence == Evidence::Pairs) {
+        // If no pair fits the spot, it is the spot that is in doubt.
+        terms = read(f64::NAN);
+    }
     let Some(known) = terms.iter().map(|term| term.forward).find(|&forward| forward > 0.0) else { return estimate };
     let (spot, terms) = (if day.spot > 0.0 { day.spot } else { known }, terms.iter().collect());
     let chain = Chain { spot, american: day.american, on_futures: day.on_futures, implies_rate, terms, settings };
@@ -89,17 +98,17 @@ pub fn estimate(day: &Day, settings: Settings) -> Estimate {
     }
 }
 
-fn term(day: &Day, mut slice: Slice, implies_rate: bool) -> Term {
+fn term(day: &Day, mut slice: Slice, reference: f64, implies_rate: bool) -> Term {
     let rate = if implies_rate { 0.0 } else { slice.rate };
     if implies_rate {
         slice.rate = f64::NAN;
     }
     if day.on_futures {
-        return Term::new(&slice, f64::NAN, day.spot, day.american);
+        return Term::new(&slice, f64::NAN, f64::NAN, day.spot, day.american);
     }
     let escrowed = day.spot - present_value(paid_by(&day.dividends, slice.tau), rate);
     let expected = if escrowed > 0.0 { escrowed } else { day.spot } * (rate * slice.tau).exp();
-    Term::new(&slice, day.spot, expected, day.american)
+    Term::new(&slice, day.spot, reference, expected, day.american)
 }
 
 fn paid_by(dividends: &[Dividend], time: f64) -> &[Dividend] {
@@ -114,10 +123,13 @@ fn explain(chain: &Chain, day: &Day) -> Option<(Explanation, bool)> {
     let last = chain.terms[chain.terms.len() - 1].tau;
     let listed = if chain.on_futures { &[] } else { paid_by(&day.dividends, last) };
     let with = fit(chain, listed);
-    // Wrong dividends leave misses, or forwards that rise where they should fall.
+    // Dividends that are too small leave room for implied ones. Too large, they must be given back.
     let is_troubled = |(fit, _): &Explanation| {
-        fit.scatter > 1.0
-            || fit.curve.shortfalls.iter().any(|&shortfall| -shortfall * chain.spot > 0.3 * listed[0].amount)
+        chain.terms.iter().zip(&fit.curve.shortfalls).any(|(term, shortfall)| {
+            let paid = present_value(paid_by(listed, term.tau), 0.0) / chain.spot;
+            let returned = (fit.curve.spot() / chain.spot).ln() - shortfall;
+            paid > 0.0 && returned > (paid / 3.0).max(RATE_LEEWAY * term.tau)
+        })
     };
     if !listed.is_empty()
         && with.as_ref().is_none_or(is_troubled)

@@ -117,7 +117,7 @@ fn dividends(chain: &Chain, curve: &Curve, priors: &mut Vec<Prior>) {
         let (amount, (start, end)) = (curve.amount_place(index), payout.window);
         let time = amount + 1;
         priors.extend(match (payout.origin, predecessor(curve, index)) {
-            (Origin::Listed, _) => [known(amount, payout.dividend.amount), Prior::on(time, start, &[(1.0, DAY)])],
+            (Origin::Listed, _) => [known(amount, payout.dividend.amount), Prior::on(time, end, &[(1.0, DAY)])],
             (Origin::Settled, _) => [known(amount, payout.dividend.amount), known(time, payout.dividend.time)],
             (Origin::Expected(expected), _) => [
                 Prior::on(amount, expected.amount, &[(1.0, 0.2 * expected.amount)]),

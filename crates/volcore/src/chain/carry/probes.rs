@@ -57,10 +57,11 @@ pub struct Term {
 
 impl Term {
     /// `spot` is NaN for an option on a future. `expected` is the forward that the spot and the listed dividends give.
-    pub fn new(slice: &Slice, spot: f64, expected: f64, american: bool) -> Self {
+    /// Pairs that cannot be on an underlying near `reference` are left out, unless that is NaN.
+    pub fn new(slice: &Slice, spot: f64, reference: f64, expected: f64, american: bool) -> Self {
         let Slice { tau, rate, stated_forward, .. } = *slice;
         let growth = if rate.is_nan() { 1.0 } else { (rate * tau).exp() };
-        let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth) {
+        let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth, plausible(reference, tau)) {
             Some(found) => (Evidence::Pairs, found),
             None if stated_forward > 0.0 => (Evidence::Stated, from_smile(slice, stated_forward)),
             None => (Evidence::Smile, from_smile(slice, expected)),
@@ -125,23 +126,40 @@ fn has_bid(probe: &Probe) -> bool {
     probe.mid > probe.half_spread
 }
 
+/// The widest range of what a share delivered at the expiry may be worth today. Beyond it a pair is of another
+/// deliverable, such as a contract that was adjusted for a split.
+fn plausible(spot: f64, tau: f64) -> (f64, f64) {
+    if spot > 0.0 { (0.6 * spot * (-1.2 * tau).exp(), 1.6 * spot * (0.1 * tau).exp()) } else { (f64::MIN, f64::MAX) }
+}
+
 /// The probes, the forward that they give if they are European, and the deviation.
-fn from_pairs(slice: &Slice, growth: f64) -> Option<(Vec<Probe>, f64, f64)> {
+fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Option<(Vec<Probe>, f64, f64)> {
     let pair = |second: usize| {
         let (call, put) = if slice.is_call[second] { (second, second - 1) } else { (second - 1, second) };
         Some([probe(slice, call)?, probe(slice, put)?])
     };
-    let (bids, asks) = (slice.bids, slice.asks);
-    let (mut pairs, mut calls_dearer) = (Vec::with_capacity(asks.len() / 2), 0);
-    for second in 1..asks.len() {
-        let first = second - 1;
-        let is_pair = slice.strikes[first] == slice.strikes[second] && slice.is_call[first] != slice.is_call[second];
-        // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
-        let dearer = if asks[first] > asks[second] { first } else { second };
-        if is_pair && bids[dearer] > 0.0 && pair(second).is_some() {
-            pairs.push(second);
-            calls_dearer += usize::from(slice.is_call[dearer]);
+    let count = slice.asks.len();
+    let (strikes, is_call, bids, asks) =
+        (&slice.strikes[..count], &slice.is_call[..count], &slice.bids[..count], slice.asks);
+    let (mut pairs, mut calls_dearer, mut second) = (Vec::with_capacity(count / 2), 0, 1);
+    let discount = growth.recip().min(1.0);
+    while second < count {
+        let (first, strike) = (second - 1, strikes[second]);
+        if strikes[first] != strike || is_call[first] == is_call[second] {
+            second += 1;
+            continue;
         }
+        let (call, put) = if is_call[second] { (second, first) } else { (first, second) };
+        // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
+        let (dearer, cheaper) = if asks[call] > asks[put] { (call, put) } else { (put, call) };
+        let difference = asks[call] - asks[put];
+        let is_sound = (0.0 < bids[dearer]) & (bids[dearer] <= asks[dearer]) & (0.0 < asks[cheaper]);
+        let is_crossed = bids[cheaper] > asks[cheaper];
+        if is_sound & !is_crossed & (difference + strike > lowest) & (difference + discount * strike < highest) {
+            pairs.push(second);
+            calls_dearer += usize::from(dearer == call);
+        }
+        second += 2;
     }
     // Calls cost more than puts below the forward, so counting them finds the money whatever a few pairs say.
     let near = &pairs[calls_dearer.saturating_sub(2)..pairs.len().min(calls_dearer + 2)];
