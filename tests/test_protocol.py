@@ -229,7 +229,7 @@ def test_the_root_is_named_and_chosen():
     assert default.bid < default.price < default.ask < chosen.bid < chosen.price < chosen.ask
     assert volcli.fit(DAY).expiries["root"].to_list() == ["SPX", "SPXW"]
     assert volcli.fit(DAY, root="SPXW").table["root"].unique().to_list() == ["SPXW"]
-    with pytest.raises(UsageError, match="Choose from SPX.*SPXW"):
+    with pytest.raises(UsageError, match=r"Choose from SPX.*SPXW"):
         volcli.price(DAY, strike=450, expiry="2023-10-20", root="SPY")
 
 
