@@ -367,7 +367,7 @@ def test_the_strikes_show_a_split_of_any_size(ratio, move):
         store(days_of([listed] * 3 + [lambda date: listed(date, 120 * move / ratio, strikes)]), rate=0.0, replace=True)
         return history_of(Dataset("test")).returns()["daily_return"][-1]
 
-    assert after((STRIKES / ratio).round(2)) is None
+    assert after((STRIKES / ratio).round(2)) == pytest.approx(np.log(move), abs=1e-4)
     assert after(STRIKES) == pytest.approx(np.log(move / ratio))
 
 

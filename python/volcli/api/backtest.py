@@ -32,8 +32,8 @@ from volcli.features.stock_splits import split_notes
 from volcli.market.pricing import cent_of
 from volcli.market.quotes import PLACE_IN_DAY, QUOTE_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
-from volcli.models.protocol import Model
-from volcli.models.registry import ModelLike, ModelOptions, models_for
+from volcli.models.protocol import Model, ModelLike, ModelOptions
+from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import PERIODS, Trained, Trainer, screening_cutoff

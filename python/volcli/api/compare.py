@@ -25,8 +25,8 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History, StaleSeries
 from volcli.market.snapshot import Snapshot
 from volcli.models.heston import Heston, HestonSlices
-from volcli.models.protocol import Model
-from volcli.models.registry import ModelLike, ModelOptions, models_for
+from volcli.models.protocol import Model, ModelLike, ModelOptions
+from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.studies.heston_reading import Reading, read_heston

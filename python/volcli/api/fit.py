@@ -22,8 +22,8 @@ from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
-from volcli.models.protocol import failed
-from volcli.models.registry import ModelLike, ModelOptions, models_for
+from volcli.models.protocol import ModelLike, ModelOptions, failed
+from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, yearly_window

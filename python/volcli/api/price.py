@@ -21,8 +21,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.pricing import FUTURES_NOTE, Options, cent_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, years_to
-from volcli.models.protocol import failed
-from volcli.models.registry import ModelLike, ModelOptions
+from volcli.models.protocol import ModelLike, ModelOptions, failed
 
 _FAR_FROM_QUOTE = 0.03
 """The share of a quoted vol by which the fitted one may miss it without a note."""

@@ -39,8 +39,7 @@ from volcli.market.surface import Surface
 from volcli.market.venue import Venue
 from volcli.models.heston import HestonParameters
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.protocol import Fitted, Model
-from volcli.models.registry import ModelOptions
+from volcli.models.protocol import Fitted, Model, ModelOptions
 from volcli.store.export import write_table
 from volcli.store.jobs import dismiss_jobs
 from volcli.training.sweeps import Grid

@@ -26,8 +26,7 @@ from volcli.features.history import History
 from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.snapshot import Snapshot
 from volcli.models.mlp.training import Mlp
-from volcli.models.protocol import Model
-from volcli.models.registry import ModelLike, ModelOptions, models_for
+from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, outside_notes, screening_cutoff
 
@@ -102,6 +101,8 @@ class Request:
         if model is not None or options not in (None, ModelOptions()):
             if run:
                 raise UsageError("`run` names a model already.", "Leave out `run`, or `model` and its options.")
+            from volcli.models.registry import models_for  # The default screen need not wait for every model to load.
+
             [chosen] = models_for([model or "mlp"], options, threads, watch)
         return cls(top, run, (filters or PickFilters()).checked(), threads, chosen)
 

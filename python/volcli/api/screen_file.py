@@ -18,7 +18,7 @@ from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.files.sources import Source
 from volcli.market.snapshot import Snapshot
-from volcli.models.registry import ModelLike, ModelOptions
+from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.catalogue import names
 from volcli.store.datasets import Dataset, open_catalogue
 from volcli.store.series import history_of

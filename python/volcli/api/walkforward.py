@@ -16,8 +16,8 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import POINT_COLUMNS
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
-from volcli.models.protocol import Model
-from volcli.models.registry import ModelLike, ModelOptions, models_for
+from volcli.models.protocol import Model, ModelLike, ModelOptions
+from volcli.models.registry import models_for
 from volcli.store.series import history_of
 from volcli.training.retraining import PERIODS, Trained, Trainer
 from volcli.training.walks import carried_over, naive_vols, walk, with_predictions, with_recent_intervals

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from volcli.analysis.screen import PickFilters
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.market.filters import FilterOptions
-    from volcli.models.registry import ModelOptions
+    from volcli.models.protocol import ModelOptions
 
 _OUTPUT = Group(
     Output,
@@ -65,7 +65,7 @@ TRAINING = Group(
 )
 
 MODEL_OPTIONS = Group(
-    lazily("volcli.models.registry:ModelOptions"),
+    lazily("volcli.models.protocol:ModelOptions"),
     {
         "arch": Annotated[str, option("--arch", "Layers of nowcast, snapshot or mlp.", "SHAPE", MODEL)],
         "act": Annotated[str, option("--act", "Their activation.", "NAME", MODEL)],
@@ -94,7 +94,7 @@ _PICKS = Group(
 ForPicks = Annotated["PickFilters", _PICKS]
 
 
-def _import_options(mapping: list[str] | None = None, **given: Any) -> "ImportOptions":  # noqa: ANN401
+def import_options(mapping: list[str] | None = None, **given: Any) -> "ImportOptions":  # noqa: ANN401
     """The import's options. `mapping` is from `--map a=A --map b=B`, or `--map a=A,b=B`."""
     from volcli.ingest.cleaning.options import ImportOptions
 
@@ -120,7 +120,7 @@ FILTERING = Group(
 Filtering = Annotated["FilterOptions", FILTERING]
 
 IMPORTING = Group(
-    _import_options,
+    import_options,
     {
         "name": Annotated[str, option("--name", "Data set to make or add to (default: the symbol).", "NAME")],
         "replace": Annotated[bool, option("--replace", "Overwrite days that are already stored.")],

@@ -2,15 +2,13 @@
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
-from volcli.cli.groups import IMPORTING, ChartOutput, ForModels, ForPicks
+from volcli.cli.expansion import Group
+from volcli.cli.groups import IMPORTING, ChartOutput, ForModels, ForPicks, import_options
 from volcli.cli.options import Data, OtherModel, Threads, argument, option
 from volcli.core import defaults
 from volcli.core.errors import UsageError
-
-if TYPE_CHECKING:
-    from volcli.ingest.cleaning.options import ImportOptions
 
 _READING = IMPORTING.only(
     "symbol", "venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate"
@@ -32,7 +30,7 @@ def command(
     model: OtherModel = None,
     options: ForModels,
     filters: ForPicks,
-    reading: Annotated["ImportOptions", _READING],
+    reading: Annotated[dict[str, Any], Group(dict, _READING.options)],
     data: Data = None,
     threads: Threads = None,
     output: ChartOutput,
@@ -45,15 +43,8 @@ def command(
     volcli screen latest --model svi
     volcli screen spy_quotedata.csv
     """
-    from volcli.api.screen import screen
-    from volcli.api.screen_file import screen_file
-    from volcli.api.screen_raw import screen_raw
-    from volcli.ingest.cleaning.options import ImportOptions
-    from volcli.views.raw_screen import raw_view
-    from volcli.views.screen import pick_view, screen_view
-
     is_day = len(what) == 1 and _names_a_day(what[0])
-    if is_day and reading != ImportOptions():
+    if is_day and any(reading.values()):
         raise UsageError(
             "--spot, --rate and the like describe a file, and a stored day was asked for.", "Leave them out."
         )
@@ -65,21 +56,30 @@ def command(
     if output.plot and pick is None:
         step = "Leave out --plot." if raw else "Add --pick 1, or leave out --plot."
         raise UsageError("--plot saves the charts of one pick, and a list has none.", step)
-    if not is_day:
-        output.check_spares(*what, reading.spot, reading.dividends)
     top = max(top, pick or top)
     shared: dict[str, Any] = {"top": top, "run": run, "filters": filters, "data": data, "threads": threads}
+    # Each kind of screen loads only what it needs: the readers of files alone would add a tenth to a day's.
     if raw:
+        from volcli.api.screen_raw import screen_raw
+        from volcli.views.raw_screen import raw_view
+
         with output.watching() as watch:
             ranked = screen_raw(what[0], **shared, watch=watch)
         output.show(ranked, lambda: raw_view(ranked), ranked.picks)
         return
-    with output.watching() as watch:
-        result = (
-            screen(what[0], model=model, options=options, **shared, watch=watch)
-            if is_day
-            else screen_file(what, reading, model=model, model_options=options, **shared, watch=watch)
-        )
+    from volcli.api.screen import screen
+    from volcli.views.screen import pick_view, screen_view
+
+    if is_day:
+        with output.watching() as watch:
+            result = screen(what[0], model=model, options=options, **shared, watch=watch)
+    else:
+        from volcli.api.screen_file import screen_file
+
+        output.check_spares(*what, reading.get("spot"), reading.get("dividends"))
+        described = import_options(**reading)
+        with output.watching() as watch:
+            result = screen_file(what, described, model=model, model_options=options, **shared, watch=watch)
     if pick is not None and not 1 <= pick <= len(result.picks):
         raise UsageError(
             f"There is no pick {pick}: this screen has {len(result.picks)}.", "Run it without --pick to see them."

@@ -36,7 +36,7 @@ def command(
     """
     from volcli.api.walkforward import walk_forward
     from volcli.models.mlp.recipe import TrainSpec
-    from volcli.models.registry import ModelOptions
+    from volcli.models.protocol import ModelOptions
     from volcli.views.walkforward import walk_view
 
     is_network = (model or "mlp").lower() == "mlp"

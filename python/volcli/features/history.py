@@ -24,8 +24,6 @@ REALIZED_WINDOW = 20
 LONGEST_MEMORY = dt.timedelta(days=35)
 """The age beyond which quotes say little about today."""
 ONE_DAY = dt.timedelta(days=1)
-_RETURNS_REACH = dt.timedelta(days=70)
-"""How far back a day's returns and realized vol reach."""
 _INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 
 
@@ -218,15 +216,21 @@ class History:
     def returns(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
         """Each `date` of a range with its `daily_return`, `realized` vol, and spot `unsplit`, as if never split.
 
-        A return over a gap is scaled to one session's, and the day of a split has none. Realized vol is that of
-        the last 20 returns, and early on of as few as five.
+        A return over a gap is scaled to one session's. On the day of a split it is what is left after the strikes'
+        ratio, or null if that is unknown. `realized` and `unsplit` pass over that day. Realized vol is that of the
+        last 20 days, and early on of as few as five.
         """
-        closes = self._closes
-        is_split, move = self._split_days(closes, first, last), pl.col("spot").log().diff()
-        daily = pl.when(~is_split).then(move / pl.col("sessions").sqrt())
-        unsplit = pl.col("spot") / pl.when(is_split).then(move).otherwise(0).cum_sum().exp()
-        realized = daily.rolling_std(REALIZED_WINDOW, min_samples=5) * SESSIONS_PER_YEAR**0.5
-        table = closes.select("date", daily_return=daily, realized=realized, unsplit=unsplit)
+        closes, move, scale = self._closes, pl.col("spot").log().diff(), pl.col("sessions").sqrt()
+        splits = self._splits(closes, first, last)
+        is_split = pl.col("date").is_in(list(splits))
+        adjustment = pl.col("date").replace_strict(splits, default=1.0, return_dtype=pl.Float64).log() if splits else 0
+        table = closes.select(
+            "date",
+            daily_return=(move - adjustment) / scale,
+            realized=pl.when(~is_split).then(move / scale).rolling_std(REALIZED_WINDOW, min_samples=5)
+            * SESSIONS_PER_YEAR**0.5,
+            unsplit=pl.col("spot") / pl.when(is_split).then(move).otherwise(0).cum_sum().exp(),
+        )
         return table.filter(pl.col("date").is_between(first, last))
 
     def moves(self, dates: pl.Series) -> pl.DataFrame:
@@ -314,19 +318,23 @@ class History:
         dates = closes["date"].to_numpy()
         return closes.with_columns(sessions=np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar).clip(1))
 
-    def _split_days(self, closes: pl.DataFrame, first: dt.date, last: dt.date) -> pl.Series:
-        """Whether each close is the first after a split that bears on the range: the greatest move across it."""
-        reach, known = (max(first, dt.date.min + _RETURNS_REACH) - _RETURNS_REACH, last), self._loaded.jumps
-        covering = next((span for span in list(known) if span[0] <= reach[0] and reach[1] <= span[1]), reach)
-        if covering not in known:
-            known[covering] = jumps(self._loaded.source, *covering)
-        days: list[dt.date] = []
-        for jump in known[covering]:
-            if jump.is_split and reach[0] <= jump.after <= min(last, self._known_on):
+    def _splits(self, closes: pl.DataFrame, first: dt.date, last: dt.date) -> dict[dt.date, float | None]:
+        """The strikes' ratio at each split that bears on a range, by the day of the greatest move across it."""
+        earlier, known = closes["date"].filter(closes["date"] < first), self._loaded.jumps
+        # More than is needed is read, as the next question is as a rule about the days just before.
+        start, further = (
+            earlier[-rows] if len(earlier) >= rows else dt.date.min for rows in (REALIZED_WINDOW, 2 * REALIZED_WINDOW)
+        )
+        span = next((span for span in list(known) if span[0] <= start and last <= span[1]), (further, last))
+        if span not in known:
+            known[span] = jumps(self._loaded.source, *span)
+        splits: dict[dt.date, float | None] = {}
+        for jump in known[span]:
+            if jump.is_split and start <= jump.after <= min(last, self._known_on):
                 moves = closes.with_columns(move=pl.col("spot").log().diff().abs())
                 across = moves.filter(pl.col("date").is_between(jump.before, jump.after, "right"))
-                days.extend(across.top_k(1, by="move")["date"])
-        return closes["date"].is_in(days)
+                splits |= dict.fromkeys(across.top_k(1, by="move")["date"], jump.strike_ratio)
+        return splits
 
     def _within(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
         return max(first, self.first), min(last, self.last)

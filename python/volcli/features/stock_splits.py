@@ -20,6 +20,7 @@ _LEAST_JUMP = 0.03
 _LARGE_JUMP = np.log(1.2)
 _STEADY_VOL = 1.3
 _HALF_A_CENT = 0.0051
+_LEAST_RELISTED = 0.7
 _MOST_NOTES = 3
 
 
@@ -31,6 +32,8 @@ class Jump(NamedTuple):
     ratio: float
     strikes_follow: bool
     vol_is_steady: bool
+    strike_ratio: float | None
+    """The new strikes over the old, where each old one can be found again."""
 
     @property
     def is_split(self) -> bool:
@@ -71,10 +74,10 @@ def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.dat
     for earlier, before, after, move in moves.rows():
         # In a grid by moneyness the strikes follow the spot every day, and show nothing.
         are_listed = earlier is not None and _share_among(strikes[earlier], strikes[before]) >= 0.5
-        are_adjusted = are_listed and _are_adjusted(strikes[before], strikes[after], move)
-        if are_adjusted or abs(move) > _LARGE_JUMP:
+        adjusted_by = _strike_ratio(strikes[before], strikes[after], move) if are_listed else None
+        if adjusted_by or abs(move) > _LARGE_JUMP:
             follow, steady = _chain_changes(source, before, after, move)
-            found.append(Jump(before, after, float(np.exp(move)), are_adjusted or follow, steady))
+            found.append(Jump(before, after, float(np.exp(move)), bool(adjusted_by) or follow, steady, adjusted_by))
     return found
 
 
@@ -94,20 +97,21 @@ def _share_among(strikes: Floats, listed: Floats) -> float:
     return float(np.mean(np.abs(listed[nearest] - strikes) <= _HALF_A_CENT))
 
 
-def _are_adjusted(old: Floats, new: Floats, move: float) -> bool:
-    """Whether the old strikes are gone from where they were, and are listed again at some ratio near the spot's."""
+def _strike_ratio(old: Floats, new: Floats, move: float) -> float | None:
+    """The ratio, near the spot's, at which the old strikes are listed again, if they are gone from where they were."""
     # Only where both days have strikes, since a file may hold just those near the money.
     shared = old[(old >= new[0]) & (old <= new[-1])]
     if len(old) < 3 or (len(shared) and _share_among(shared, new) >= 0.5):
-        return False
+        return None
     middle = old[len(old) // 2]
-    ratios = new[np.abs(np.log(new / middle) - move) < _LARGE_JUMP] / middle
-    for ratio in ratios:
-        # The ratio is known only as well as the strike that it came from was rounded.
-        nearby = ratio + np.linspace(-1, 1, 9) * _HALF_A_CENT / middle
-        if max(_share_among(old * one, new) for one in nearby) >= 0.7:
-            return True
-    return False
+    images = new[np.abs(np.log(new / middle) - move) < _LARGE_JUMP]
+    # A ratio is known only as well as the strike that shows it was rounded.
+    ratios = ((images[:, None] + np.linspace(-1, 1, 9) * _HALF_A_CENT) / middle).ravel()
+    shares = np.array([_share_among(old * ratio, new) for ratio in ratios])
+    if not len(shares) or shares.max() < _LEAST_RELISTED:
+        return None
+    best = ratios[shares == shares.max()]
+    return float(best[np.argmin(np.abs(np.log(best) - move))])
 
 
 def _chain_changes(source: "Source", before: dt.date, after: dt.date, move: float) -> tuple[bool, bool]:

@@ -3,15 +3,18 @@
 import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, Self
 
 import polars as pl
 
 from volcli import _core
+from volcli.core.checks import check_seed, one_of, within
 from volcli.core.errors import DataError, FitError
 from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.models.network import ACTIVATIONS, parse_arch
 
 _LEAST_DAYS = 10
 
@@ -73,6 +76,30 @@ class Model:
     def load(self, saved: Any, /) -> Fitted:  # noqa: ANN401
         """The fitted model again, from what `save` gave."""
         return saved
+
+
+ModelLike = str | Model | type[Model]
+"""A built-in model's name, or any model's class or instance."""
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """Options for the models that declare them. Whatever is None takes the model's default."""
+
+    arch: str | None = None
+    act: str | None = None
+    factors: int | None = None
+    seed: int = 0
+    classic: bool = False
+    """The nowcasting study's own setting: a 20x20 decoder, with nothing added to its output."""
+
+    def given(self) -> dict[str, Any]:
+        """The options that are set, checked."""
+        parse_arch("1" if self.arch is None else self.arch)
+        within("factors", 1 if self.factors is None else self.factors, 1, 64)
+        check_seed(self.seed)
+        checked = replace(self, act=self.act and one_of("act", self.act, ACTIVATIONS))
+        return {name: value for name, value in vars(checked).items() if value}
 
 
 def days_to_learn_from(history: History, model: str) -> pl.Series:

@@ -1,10 +1,9 @@
 """The built-in models, and how a name, a class or an instance becomes a model with its options."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
-from volcli.core.checks import check_seed, one_of, within
+from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 from volcli.core.watch import Watch
 from volcli.features.history import History
@@ -14,37 +13,13 @@ from volcli.models.day_network import DayNetwork
 from volcli.models.heston import Heston, HestonSlices
 from volcli.models.mixture import Mixture
 from volcli.models.mlp.training import Mlp
-from volcli.models.network import ACTIVATIONS, parse_arch
 from volcli.models.nowcast import Nowcast
 from volcli.models.pca import Pca
-from volcli.models.protocol import Fitted, Model
+from volcli.models.protocol import Fitted, Model, ModelLike, ModelOptions
 from volcli.models.slices import Linear, Svi
 
 _CLASSES: tuple[type[Model], ...] = (Mixture, Svi, Heston, HestonSlices, Nowcast, DayNetwork, Pca, Linear, Mlp)
 MODELS = {kind.name: kind for kind in _CLASSES}
-
-ModelLike = str | Model | type[Model]
-"""A built-in model's name, or any model's class or instance."""
-
-
-@dataclass(frozen=True)
-class ModelOptions:
-    """Options for the models that declare them. Whatever is None takes the model's default."""
-
-    arch: str | None = None
-    act: str | None = None
-    factors: int | None = None
-    seed: int = 0
-    classic: bool = False
-    """The nowcasting study's own setting: a 20x20 decoder, with nothing added to its output."""
-
-    def given(self) -> dict[str, Any]:
-        """The options that are set, checked."""
-        parse_arch("1" if self.arch is None else self.arch)
-        within("factors", 1 if self.factors is None else self.factors, 1, 64)
-        check_seed(self.seed)
-        checked = replace(self, act=self.act and one_of("act", self.act, ACTIVATIONS))
-        return {name: value for name, value in vars(checked).items() if value}
 
 
 class _Adopted(Model):
