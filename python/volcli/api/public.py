@@ -6,6 +6,7 @@ from volcli.api.backtest import Backtest, backtest
 from volcli.api.compare import Comparison, compare
 from volcli.api.correlate import Correlations, correlate
 from volcli.api.data import list_datasets, quotes, remove_dataset, set_filters
+from volcli.api.data_events import EventCalendar, clear_events, event_calendar, load_events
 from volcli.api.data_fetch import fetch_market, fetch_spy
 from volcli.api.data_import import import_chains, make_demo, write_demo
 from volcli.api.data_info import dataset_info
@@ -54,6 +55,7 @@ __all__ = [
     "DataError",
     "DayFit",
     "Evaluation",
+    "EventCalendar",
     "FilterOptions",
     "FitError",
     "Fitted",
@@ -89,11 +91,13 @@ __all__ = [
     "WalkForward",
     "Watch",
     "backtest",
+    "clear_events",
     "compare",
     "correlate",
     "dataset_info",
     "dismiss_jobs",
     "evaluate",
+    "event_calendar",
     "export_run",
     "fetch_market",
     "fetch_spy",
@@ -105,6 +109,7 @@ __all__ = [
     "import_run",
     "list_datasets",
     "list_runs",
+    "load_events",
     "load_market",
     "make_demo",
     "market_series",

@@ -81,6 +81,35 @@ def market(
     output.show(result, lambda: page(series_view(result.series, result.missing), notes(result.notes)), result.series)
 
 
+def events(
+    *,
+    paths: Annotated[list[Path] | None, argument(help="Files or a folder. With none, lists what is loaded.")] = None,
+    symbol: Annotated[str | None, option("--symbol", "The underlying of rows that name none.", "SYMBOL")] = None,
+    clear: Annotated[bool, option("--clear", "Forget the events that were loaded before.")] = False,
+    date_order: DateOrder = None,
+    output: TableOutput,
+) -> None:
+    """Load earnings dates and other events: date, and where known symbol, when and name.
+
+    \b
+    volcli data events earnings.csv
+    volcli data events trial_results.csv --symbol MRNA
+    """
+    from volcli.api.data_events import clear_events, event_calendar, load_events
+    from volcli.views.data import calendar_view
+    from volcli.views.parts import notes, page
+
+    if not paths and (symbol or date_order):
+        raise UsageError("--symbol and --date-order describe a file, and none was given.", "Name the file.")
+    if paths:
+        output.check_spares(*paths)
+        with output.watching() as watch:
+            result = load_events(paths, symbol=symbol, date_order=date_order, clear=clear, watch=watch)
+    else:
+        result = clear_events() if clear else event_calendar()
+    output.show(result, lambda: page(calendar_view(result.kinds), notes(result.notes)), result.table)
+
+
 def fetch(
     *,
     what: Annotated[str, argument("spy|market")],
@@ -237,6 +266,7 @@ def demo(
 COMMANDS: dict[str, Callable[..., None]] = {
     "import": import_,
     "market": market,
+    "events": events,
     "fetch": fetch,
     "list": list_,
     "info": info,

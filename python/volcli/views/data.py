@@ -120,6 +120,12 @@ def _terms(info: Info) -> dict[str, str]:
     return {"underlyings": venues, "stale": f"{len(stale):,}, such as {named}" if len(stale) else "none"}
 
 
+def calendar_view(kinds: pl.DataFrame) -> RenderableType:
+    """The most frequent kinds of event in the calendar."""
+    shown = Rows(kinds.head(20), list(map(Column, kinds.columns)))
+    return Group(shown, line(f"And {len(kinds) - 20:,} more names.", "dim")) if len(kinds) > 20 else shown
+
+
 def series_view(series: pl.DataFrame, missing: list[str]) -> RenderableType:
     if series.is_empty():
         return line(

@@ -12,6 +12,7 @@ _COMMANDS = {
     "import_chains": "data import",
     "load_market": "data market",
     "market_series": "data market",
+    "load_events": "data events",
     "fetch_market": "data fetch market",
     "fetch_spy": "data fetch spy",
     "list_datasets": "data list",

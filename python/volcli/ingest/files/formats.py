@@ -218,7 +218,7 @@ def _open_text(file: File, knows: Knows) -> Table:
         key=lambda choice: _merit(splits[choice[0]][choice[1]], knows),
     )
     header = splits[separator][position]
-    if not 2 <= len(header) <= MOST_COLUMNS:
+    if len(header) > MOST_COLUMNS or (len(header) < 2 and not any(map(knows, header))):
         raise WrongTable(
             f"{file.name} holds no table with a header.",
             "Give a CSV (with commas, semicolons, tabs or bars), parquet, Arrow, JSON or workbook file.",

@@ -1,0 +1,90 @@
+"""Events: earnings, Fed decisions and other dates on which an underlying moves more than on an ordinary day."""
+
+from collections.abc import Collection
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from volcli.market.venue import Venue
+
+BEFORE_OPEN, AFTER_CLOSE = "before open", "after close"
+EVENT_SCHEMA = pl.Schema(
+    {
+        "symbol": pl.String(),
+        "date": pl.Date(),
+        "when": pl.String(),
+        "zone": pl.String(),
+        "name": pl.String(),
+        "scheduled": pl.Boolean(),
+    }
+)
+"""A calendar's columns.
+
+An event without a `symbol` is the whole market's. `when` is `before open`, `after close`, a time such as `14:00`, or
+null where unknown. A time is on the clock of `zone`, or without one on the venue's.
+"""
+FED_DECISION = "Fed decision"
+_MOMENT = np.timedelta64(1, "ms")
+
+
+@cache
+def fed_decisions() -> pl.DataFrame:
+    """The Federal Reserve's scheduled rate decisions, as a calendar."""
+    dates = pl.read_csv(Path(__file__).with_name("fed_decisions.csv"), schema={"date": pl.Date})
+    terms = {"when": "14:00", "zone": "America/New_York", "name": FED_DECISION, "scheduled": True}
+    return as_calendar(dates.with_columns(**{name: pl.lit(value) for name, value in terms.items()}))
+
+
+def as_calendar(events: pl.DataFrame) -> pl.DataFrame:
+    """A table of events with all of a calendar's columns. An event is scheduled unless the table says otherwise."""
+    whole = pl.concat([EVENT_SCHEMA.to_frame(), events], how="diagonal_relaxed").select(EVENT_SCHEMA.names())
+    return whole.with_columns(pl.col("scheduled").fill_null(True))
+
+
+def scheduled_events(calendar: pl.DataFrame, venue: Venue, symbols: Collection[str]) -> pl.DataFrame:
+    """The events that are known in advance to some underlyings of one venue, in order of time.
+
+    The columns are `symbol` (null for the whole market's), `date`, `when`, `name`, the moment `at` which prices take
+    the news in, and `is_vague`, which is true where that might also have been a session sooner.
+    """
+    spelling = pl.col("symbol").str.replace_all(r"[^A-Z0-9]", "")
+    ours = pl.DataFrame({"symbol": list(symbols)}, {"symbol": pl.String}).select(key=spelling, ours="symbol")
+    known = calendar.filter("scheduled").with_columns(key=spelling).join(ours, on="key", how="left")
+    is_foreign = (pl.col("name") == FED_DECISION) & (venue.currency != "USD")
+    known = known.filter(pl.col("ours").is_not_null() | (pl.col("symbol").is_null() & ~is_foreign))
+    # A company that names no hour may report as late as the evening. The market's own news comes by the close.
+    is_vague = pl.col("when").is_null() & pl.col("symbol").is_not_null()
+    placed = known.select("date", "when", "name", symbol="ours", is_vague=is_vague, at=_moments(known, venue))
+    return placed.unique(["symbol", "name", "at"], keep="first", maintain_order=True).sort("at", "symbol", "name")
+
+
+def _moments(events: pl.DataFrame, venue: Venue) -> pl.Series:
+    """When each event reaches the prices: at its time in a session, or else just before the next one opens."""
+    if events.is_empty():
+        return pl.Series(dtype=pl.Datetime("ms"))
+    dates = events["date"].to_numpy()
+    clock_time = pl.col("date").dt.combine(pl.col("when").str.to_time("%H:%M", strict=False), "ms")
+    local = clock_time
+    for zone in events["zone"].drop_nulls().unique():
+        zoned = clock_time.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+        local = (
+            pl.when(pl.col("zone") == zone)
+            .then(zoned.dt.convert_time_zone(venue.zone).dt.replace_time_zone(None))
+            .otherwise(local)
+        )
+    is_early = (pl.col("when") == BEFORE_OPEN) | (pl.col("when").is_null() & pl.col("symbol").is_null())
+    untimed = pl.when(is_early).then(pl.Series(venue.open_of(dates))).otherwise(pl.Series(venue.close_of(dates)))
+    moments = events.select(pl.coalesce(local, untimed)).to_series().to_numpy()
+    if venue.never_stops:
+        return pl.Series(moments + _MOMENT)
+    days = moments.astype("datetime64[D]")
+    sessions = np.busday_offset(
+        days + (moments >= venue.close_of(days)).astype(np.int64),
+        0,
+        "forward",
+        busdaycal=venue.sessions(days.min().item(), days.max().item()),
+    )
+    opens = venue.open_of(sessions)
+    return pl.Series(np.where(moments > opens, moments, opens - _MOMENT))

@@ -1,0 +1,44 @@
+"""The calendar of events that all real data sets share."""
+
+from pathlib import Path
+
+import polars as pl
+
+from volcli.core.watch import Watch
+from volcli.market.events import EVENT_SCHEMA, as_calendar, fed_decisions
+from volcli.store.catalogue import Catalogue
+from volcli.store.home import Format, home, lock_for, locked
+
+_FORMAT = Format(1, "Delete it, and load the events again with `load_events(FILE)`.")
+
+
+def _path() -> Path:
+    return home() / "events.parquet"
+
+
+def loaded_events() -> pl.DataFrame:
+    """The events that the user has loaded."""
+    return _FORMAT.read_table(_path()) if _path().exists() else EVENT_SCHEMA.to_frame()
+
+
+def events_for(catalogue: Catalogue) -> pl.DataFrame:
+    """A data set's calendar: the loaded events and the Fed's decisions, or a simulated data set's own."""
+    if not catalogue.settings.simulated:
+        return pl.concat([fed_decisions(), loaded_events()])
+    own = catalogue.table("events")
+    return EVENT_SCHEMA.to_frame() if own is None else as_calendar(own)
+
+
+def update_events(added: pl.DataFrame, *, replace: bool, watch: Watch) -> None:
+    """Stores events, beside the loaded ones or with `replace` in their place.
+
+    Companies move their dates, so a loaded event gives way to one of its symbol and name within three weeks of it.
+    The whole market's events can come weekly, and give way only on the same day.
+    """
+    with locked(lock_for("events"), watch):
+        stored = EVENT_SCHEMA.to_frame() if replace else loaded_events()
+        pairs = stored.with_row_index().join(added, on=["symbol", "name"], nulls_equal=True, suffix="_added")
+        reach = pl.when(pl.col("symbol").is_null()).then(0).otherwise(21)
+        moved = pairs.filter((pl.col("date") - pl.col("date_added")).dt.total_days().abs() <= reach)["index"]
+        kept = stored.filter(~pl.int_range(pl.len()).is_in(moved.implode()))
+        _FORMAT.write_table(_path(), pl.concat([kept, added]).sort("date", "symbol", "name"))

@@ -1,0 +1,154 @@
+"""Calendars of events, the session clock, and the variance that term structures imply for events."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+import pytest
+
+import volcli
+from volcli.market.clock import STEP, at_the_money, implied_events, session_years
+from volcli.market.events import as_calendar, fed_decisions, scheduled_events
+from volcli.market.venue_files import shipped_exchanges
+
+US = shipped_exchanges()["us"].venue(None)
+TODAY = dt.datetime(2024, 4, 9, 16)
+FRIDAYS = [dt.datetime(2024, 4, 12, 16) + dt.timedelta(weeks=weeks) for weeks in (0, 1, 2, 3, 4, 5, 10, 14, 23)]
+
+
+@pytest.fixture
+def own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / "home"))
+
+
+def moments(*times):
+    return np.array(times, "datetime64[ms]")
+
+
+def term_of(symbol, move=0.0, at=TODAY, *, vol=0.3, slope=0.0, by_sessions=True):
+    """A term structure whose ordinary variance reverts to its mean, with one event."""
+    tau = np.array([(end - TODAY) / dt.timedelta(days=365) for end in FRIDAYS])
+    years = session_years(US, moments(*[TODAY] * len(tau)), moments(*FRIDAYS)) if by_sessions else tau
+    total = vol**2 * (years + slope * (1 - np.exp(-4 * years)) / 4) + move**2 * (np.array(FRIDAYS) > at)
+    rows = {"symbol": symbol, "date": TODAY.date(), "time": TODAY, "expiry": [end.date() for end in FRIDAYS]}
+    return pl.DataFrame(rows | {"tau": tau, "atm": np.sqrt(total / tau)}).cast({"time": pl.Datetime("ms")})
+
+
+def calendar_of(symbol, date, when="after close", scheduled=True):
+    row = {"symbol": symbol, "date": date, "when": when, "name": "earnings", "scheduled": scheduled}
+    return as_calendar(pl.DataFrame([row]))
+
+
+def test_session_time_is_a_year_over_a_year_and_little_over_a_weekend():
+    starts = moments("2024-01-02T16:00", "2024-04-09T16:00", "2024-04-12T16:00", "2024-03-28T16:00")
+    ends = moments("2025-01-02T16:00", "2024-04-10T16:00", "2024-04-15T16:00", "2024-04-01T16:00")
+    year, day, weekend, easter = session_years(US, starts, ends)
+    assert year == pytest.approx(1, abs=0.005)
+    assert day < weekend < easter < 2 * day
+    assert session_years(US, starts[1:2], ends[1:2])[0] == day
+    coin = shipped_exchanges()["deribit"].venue(None)
+    assert session_years(coin, starts[2:3], ends[2:3])[0] == pytest.approx(3 / 365)
+
+
+@pytest.mark.parametrize("slope", [-0.3, 0.0, 0.3])
+@pytest.mark.parametrize("days", [1, 8, 15, 29])
+@pytest.mark.parametrize("is_listed", [True, False])
+def test_a_planted_event_is_recovered_within_3_percent(days, slope, is_listed):
+    at = TODAY + dt.timedelta(days=days, hours=1)
+    calendar = calendar_of("ACME" if is_listed else "OTHER", at.date())
+    implied = implied_events(term_of("ACME", 0.07, at, slope=slope), calendar, {"ACME": US})
+    (event,) = implied.events.iter_rows(named=True)
+    assert event["move"] == pytest.approx(0.07, rel=0.03)
+    assert event["name"] == ("earnings" if is_listed else STEP)
+    assert event["after"] <= at + dt.timedelta(days=is_listed) and at <= event["at"]
+    assert np.allclose(implied.term["ordinary"], term_of("ACME", slope=slope)["atm"], rtol=0.03)
+
+
+def test_an_event_is_recovered_where_variance_runs_on_calendar_time():
+    at = TODAY + dt.timedelta(days=15, hours=1)
+    term = term_of("ACME", 0.05, at, by_sessions=False)
+    assert implied_events(term, calendar_of("ACME", at.date()), {"ACME": US}).events["move"][0] == pytest.approx(
+        0.05, rel=0.03
+    )
+
+
+@pytest.mark.parametrize("slope", [-0.6, 0.0, 1.0, 5.0])
+def test_a_smooth_term_structure_shows_no_event(slope):
+    assert implied_events(term_of("ACME", slope=slope), fed_decisions().clear(), {"ACME": US}).events.is_empty()
+
+
+def test_a_fed_decision_is_priced_on_an_index():
+    term = term_of("SPX", 0.012, dt.datetime(2024, 5, 1, 14), vol=0.13)
+    first = implied_events(term, fed_decisions(), {"SPX": US}).events.row(0, named=True)
+    assert (first["event_date"], first["is_own"]) == (dt.date(2024, 5, 1), False)
+    assert first["move"] == pytest.approx(0.012, rel=0.03)
+
+
+def test_each_underlying_gets_alone_what_it_gets_in_company():
+    at = TODAY + dt.timedelta(days=8, hours=1)
+    terms = [term_of("A", 0.04, at), term_of("B", 0.1, at, vol=0.6).head(5), term_of("C").head(1)]
+    calendar = pl.concat([fed_decisions(), calendar_of("A", at.date()), calendar_of("C", TODAY.date())])
+    together = implied_events(pl.concat(terms), calendar, dict.fromkeys("ABC", US))
+    for symbol, term in zip("ABC", terms, strict=True):
+        alone = implied_events(term, calendar, {symbol: US})
+        assert together.events.filter(symbol=symbol).equals(alone.events)
+        assert together.term.filter(symbol=symbol).equals(alone.term)
+    assert together.events.filter(symbol="C")["move"].to_list() == [None]
+    assert implied_events(terms[0].clear(), calendar, {"A": US}).events.is_empty()
+
+
+def test_an_unscheduled_date_is_never_known_in_advance():
+    calendar = calendar_of("ACME", dt.date(2024, 4, 17), scheduled=False)
+    assert implied_events(term_of("ACME"), calendar, {"ACME": US}).events.is_empty()
+
+
+def test_news_out_of_hours_reaches_the_next_open():
+    rows = [("BRK-B", 12, "after close"), ("BRK-B", 16, "before open"), ("BRK-B", 17, "16:05"), (None, 19, "10:00")]
+    calendar = pl.concat(calendar_of(symbol, dt.date(2024, 4, day), when) for symbol, day, when in rows)
+    placed = scheduled_events(calendar, US, ["BRK.B"])["at"].dt.round("1s").dt.strftime("%d %H:%M")
+    assert placed.to_list() == ["15 09:30", "16 09:30", "18 09:30", "19 10:00"]
+
+
+def test_the_vol_at_the_money_is_interpolated_at_the_forward():
+    quotes = term_of("ACME").head(1).join(pl.DataFrame({"strike": [90.0, 99.0, 102.0]}), how="cross")
+    quotes = quotes.with_columns(forward=100.0, iv=0.3 - 0.5 * (pl.col("strike") / 100).log())
+    assert at_the_money(quotes)["atm"].to_list() == pytest.approx([0.3])
+
+
+@pytest.mark.usefixtures("own_home")
+def test_calendars_are_read_as_people_write_them(tmp_path):
+    path = tmp_path / "calendar.csv"
+    path.write_text(
+        "Ticker,Earnings Date,Time,Scheduled\n"
+        "aapl,2024-05-02,AMC,\nKO,2024-04-30,time-pre-market,yes\nXOM,2024-04-26,6:30 am,\nGME,2024-06-07,,false\n"
+        "MSFT,2024-04-25 16:05:00-04:00,,\n"
+    )
+    events = volcli.load_events(path).table.drop_nulls("symbol")
+    assert events.select("symbol", "when", "zone", "scheduled").rows() == [
+        ("MSFT", "20:05", "UTC", True),
+        ("XOM", "06:30", None, True),
+        ("KO", "before open", None, True),
+        ("AAPL", "after close", None, True),
+        ("GME", None, None, False),
+    ]
+    moved = volcli.load_events(pl.DataFrame({"date": [dt.date(2024, 5, 7)]}), symbol="aapl")
+    assert moved.loaded == 5
+    assert moved.table.filter(symbol="AAPL")["date"].to_list() == [dt.date(2024, 5, 7)]
+    assert volcli.clear_events().table.equals(fed_decisions())
+
+
+@pytest.mark.usefixtures("own_home")
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("symbol,when\nA,amc\n", "no date column"),
+        ("date,when\n2024-05-02,teatime\n", "teatime"),
+        ("date,scheduled\n2024-05-02,maybe\n", "maybe"),
+        ("date\n2024-05-02\n2024-05-03\n2024-05-06\n2024-13-45\n", "2024-13-45"),
+    ],
+)
+def test_a_bad_calendar_is_refused(tmp_path, text, cause):
+    (tmp_path / "bad.csv").write_text(text)
+    with pytest.raises(volcli.DataError, match=cause):
+        volcli.load_events(tmp_path / "bad.csv")
+    assert volcli.event_calendar().loaded == 0
