@@ -137,9 +137,11 @@ def judge(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFrame:
     It adds the fair vol and price with their intervals; the gap to the model as `day_move`, `usual_bias` and `left`;
     and the `side`, `edge` (all four in vol points), `edge_money`, `score` and `is_pick`.
     """
-    quotes = quotes.sort("date", "expiry", "root", "k", maintain_order=True).with_columns(
+    quotes = quotes.sort(
+        pl.col("symbol").to_physical(), "date", "expiry", "root", "k", maintain_order=True
+    ).with_columns(
         *(pl.lit(None, pl.Float64).alias(name) for name in _MODEL_COLUMNS if name not in quotes),
-        smile=pl.struct("date", "expiry", "root").rle_id(),
+        smile=pl.struct("symbol", "date", "expiry", "root").rle_id(),
     )
     fit = _leave_each_out(quotes, np.ones(len(quotes)), threads)
     if quotes["model_iv"].count():
@@ -197,7 +199,7 @@ def _leave_each_out(quotes: pl.DataFrame, base: Floats, threads: int) -> pl.Data
 def _with_error_bars(quotes: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     miss, noise = (pl.col("iv") - pl.col("fair_iv")).abs(), pl.col("noise")
     # A few quotes can agree by chance, so no expiry counts as tidier than the day's typical one.
-    scatter = pl.max_horizontal("scatter", pl.median("scatter").over("date"))
+    scatter = pl.max_horizontal("scatter", pl.median("scatter").over("symbol", "date"))
     # Where the curve misses the neighbours too, as in a crash's wings, it is the curve that is in doubt.
     nearby = _core.DEVIATIONS_PER_MEDIAN * miss.rolling_median(_NEIGHBOURS, min_samples=1, center=True).over("smile")
     own_noise = pl.when(pl.col("ask").is_null()).then(1.5).otherwise(0.3) * scatter * noise

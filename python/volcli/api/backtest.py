@@ -19,12 +19,13 @@ from volcli.analysis.screen import (
     with_network_vols,
 )
 from volcli.analysis.trades import ADVERSE_VOL, ASSUMED_HALF_SPREAD, Rules, trade
-from volcli.api.data import open_dataset
+from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.screen import NO_HISTORY, PER_UNIT
+from volcli.api.universe import each_underlying, skipped_notes
 from volcli.core import defaults
 from volcli.core.checks import DateLike, check_seed, check_top, date_range, one_of
-from volcli.core.errors import DataError, FitError
+from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
@@ -45,6 +46,8 @@ class Backtest(FromData):
 
     first: dt.date
     last: dt.date
+    symbols: int
+    """The number of underlyings, of which each has its own picks every day."""
     model: str
     currency: str
     rules: Rules
@@ -69,6 +72,18 @@ class _Tally:
     """Days judged without a model, by the reason."""
 
 
+@dataclass(frozen=True)
+class _Traded:
+    """The trades of one underlying."""
+
+    dataset: Dataset
+    first: dt.date
+    last: dt.date
+    table: pl.DataFrame
+    tally: _Tally
+    splits: list[Note]
+
+
 def backtest(
     rules: Rules | None = None,
     *,
@@ -81,6 +96,7 @@ def backtest(
     filters: PickFilters | None = None,
     seed: int = 0,
     data: str | None = None,
+    symbol: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Backtest:
@@ -89,32 +105,56 @@ def backtest(
     check_top(top)
     check_seed(seed)
     [chosen] = models_for([model], options, threads, watch.quietly())
-    every, dataset = one_of("every", every, PERIODS), open_dataset(data, watch)
-    if dataset.settings.prices == "none":
+    every, catalogue = one_of("every", every, PERIODS), open_whole(data, watch)
+    if catalogue.settings.prices == "none":
         raise DataError(
-            f"Data set {dataset.name!r} has vols and no prices to trade at.", "Backtest a chain with bids and asks."
+            f"Data set {catalogue.name!r} has vols and no prices to trade at.", "Backtest a chain with bids and asks."
         )
-    start, end = dataset.span(*date_range(first, last))
-    dates = dataset.dates(start, end)
-    trades, gaps, tally = [], [], _Tally(len(dates))
-    trainer = Trainer(history_of(dataset), "screen", threads, watch)
-    for judged in _judged_blocks(dataset, trainer, chosen, dates, every, tally):
-        picks = best_first(filters.apply(judged)).filter(PLACE_IN_DAY.lt(top))
-        trades.append(trade(with_controls(picks, judged, seed), dataset, rules))
-        gaps.append(judged.select(*QUOTE_KEY, pl.col("left").cast(pl.Float32)))
-    table = with_later_gaps(pl.concat(trades).sort("date", maintain_order=True), gaps)
+    several = catalogue.covers_several(symbol)
+
+    def traded(dataset: Dataset) -> _Traded:
+        dates = dataset.dates(*dataset.span(*date_range(first, last)))
+        trades, gaps, tally = [], [], _Tally(len(dates))
+        trainer = Trainer(history_of(dataset), "screen", threads, watch.quietly() if several else watch)
+        for judged in _judged_blocks(dataset, trainer, chosen, dates, every, tally):
+            picks = best_first(filters.apply(judged)).filter(PLACE_IN_DAY.lt(top))
+            trades.append(trade(with_controls(picks, judged, seed), dataset, rules))
+            gaps.append(judged.select(*QUOTE_KEY, pl.col("left").cast(pl.Float32)))
+        table = with_later_gaps(pl.concat(trades), gaps).with_columns(symbol=pl.lit(dataset.symbol, pl.String))
+        splits = split_notes(dataset, dates[0], max([dates[-1], *table["exit_date"].drop_nulls()]))
+        return _Traded(dataset, dates[0], dates[-1], table, tally, splits)
+
+    if not several:
+        return _summed([traded(Dataset(catalogue, symbol))], chosen.name, rules, [])
+    if len(currencies := sorted({venue.currency for venue in catalogue.venues.values()})) > 1:
+        raise UsageError(f"Profits in {' and '.join(currencies)} cannot be added up.", "Choose one `symbol`.")
+    results, skipped = each_underlying(catalogue, None, traded, "Backtesting underlyings", watch)
+    return _summed(list(results.values()), chosen.name, rules, skipped_notes(skipped))
+
+
+def _summed(results: list[_Traded], model: str, rules: Rules, notes: list[Note]) -> Backtest:
+    """The backtest of one or more underlyings, whose money is in one currency."""
+    dataset = results[0].dataset
+    table = pl.concat((result.table for result in results), how="diagonal_relaxed").sort("date", maintain_order=True)
+    tallies = [result.tally for result in results]
+    tally = _Tally(
+        sum(one.days for one in tallies),
+        sum(one.older for one in tallies),
+        sum((one.alone for one in tallies), Counter()),
+    )
     size = pl.col("multiplier").median().fill_null(dataset.venue.multiplier or 1)
     return Backtest(
         **origin(dataset),
-        first=start,
-        last=end,
-        model=chosen.name,
+        first=min(result.first for result in results),
+        last=max(result.last for result in results),
+        symbols=len(results),
+        model=model,
         currency=dataset.venue.currency,
         rules=replace(rules, fee=table.select(rules.fee_for(dataset.venue, size)).item()),
         picks=len(table.filter(strategy="screen")),
         totals={name: totals_of(table.filter(strategy=name)) for name in STRATEGIES},
         years=by_year(table).sort("year", pl.col("strategy").cast(pl.Enum(STRATEGIES))),
-        notes=_notes(dataset, table, tally) + split_notes(dataset, start, max([end, *table["exit_date"].drop_nulls()])),
+        notes=[*notes, *_notes(dataset, table, tally), *(note for result in results for note in result.splits)],
         equity=equity_of(table),
         table=table.select("strategy", pl.exclude("strategy", "spot", "forward", "tau", "rate")),
     )

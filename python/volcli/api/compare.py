@@ -23,6 +23,7 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History, StaleSeries
+from volcli.market.filters import FilterOptions
 from volcli.market.snapshot import Snapshot
 from volcli.models.heston import Heston, HestonSlices
 from volcli.models.protocol import Model, ModelLike, ModelOptions
@@ -65,6 +66,8 @@ def compare(
     last: DateLike | None = None,
     retrain: str = defaults.COMPARE_RETRAIN,
     data: str | None = None,
+    symbol: str | None = None,
+    filters: FilterOptions | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Comparison:
@@ -75,7 +78,7 @@ def compare(
     hide, retrain = one_of("hide", hide, HIDING), one_of("retrain", retrain, ("yearly", "once"))
     threads, seed = thread_count(threads), options.seed if options else 0
     entrants = _entrants(models or defaults.COMPARE_MODELS, options, threads, watch)
-    dataset = open_dataset(data, watch)
+    dataset = open_dataset(data, watch, symbol=symbol, filters=filters)
     history, dates = history_of(dataset), dataset.dates(*dataset.span(*date_range(first, last)))
     dates = dates[int((1 - _SCORED_SHARE) * len(dates)) :] if first is None else dates
     spans = periods(history, dates[0], dates[-1], "year") if retrain == "yearly" else [(dates[0], dates[-1])]

@@ -54,11 +54,12 @@ def correlate(
     window: int = defaults.CORRELATION_WINDOW,
     first: DateLike | None = None,
     data: str | None = None,
+    symbol: str | None = None,
     watch: Watch = UNWATCHED,
 ) -> Correlations:
     """Correlations of the eight daily features over the `window` days with quotes that end on the date."""
     within("window", window, 5, 1000)
-    dataset = open_dataset(data, watch)
+    dataset = open_dataset(data, watch, symbol=symbol)
     history, (start, day) = history_of(dataset), date_range(first, resolve_day(dataset, date))
     watch.report("Measuring each day's surface")
     features = daily_features(history, history.days_before(start, window - 1), day)

@@ -12,9 +12,10 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions, Filters
 from volcli.market.quotes import ALL_COLUMNS
 from volcli.store import catalogue as store
-from volcli.store.catalogue import DEMO, Catalogue
+from volcli.store.catalogue import DEMO, DEMO_STOCKS, DEMOS, Catalogue
 from volcli.store.datasets import Dataset, Universe, open_catalogue
 from volcli.store.home import lock_for, locked
+from volcli.store.runs import Record
 
 _EXPORTED_FIRST = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv"]
 _LISTED = {
@@ -63,13 +64,15 @@ def dataset_name(name: str | None) -> str:
 
 
 def _is_yet_to_be_made(name: str) -> bool:
-    return name.lower() == DEMO and not store.exists(DEMO)
+    return name.lower() in DEMOS and not store.exists(name)
 
 
-def require_dataset(name: str | None) -> None:
-    """Refuses at once a name that `open_dataset` would refuse later."""
-    if name is not None and not _is_yet_to_be_made(name):
-        open_catalogue(name)
+def require_dataset(name: str | None, symbol: str | None) -> None:
+    """Refuses at once a name or a symbol that `open_dataset` would refuse later."""
+    if (name or symbol) and not _is_yet_to_be_made(dataset_name(name)):
+        catalogue = open_catalogue(dataset_name(name))
+        if symbol:
+            Dataset(catalogue, symbol)
 
 
 def open_whole(name: str | None = None, watch: Watch = UNWATCHED) -> Catalogue:
@@ -80,7 +83,7 @@ def open_whole(name: str | None = None, watch: Watch = UNWATCHED) -> Catalogue:
 
         with locked(lock_for("making-demo"), watch):
             if _is_yet_to_be_made(name):
-                make_demo(watch=watch)
+                make_demo(stocks=name == DEMO_STOCKS, watch=watch)
     return open_catalogue(name)
 
 
@@ -94,6 +97,17 @@ def open_dataset(
     """One underlying of a data set, through the data set's filters with any changes. One alone needs no `symbol`."""
     catalogue = open_whole(name, watch)
     return Dataset(catalogue, symbol, (filters or FilterOptions()).applied_to(catalogue.settings.filters))
+
+
+def open_for_run(
+    record: Record, name: str | None, watch: Watch, symbol: str | None = None, filters: FilterOptions | None = None
+) -> Dataset:
+    """The underlying that a run is used on: by default its own, through the filters that it was trained with."""
+    catalogue = open_whole(name or record.dataset, watch)
+    if symbol is None and record.symbol in catalogue.venues:
+        symbol = record.symbol
+    own = record.filters if catalogue.name == record.dataset else None
+    return Dataset(catalogue, symbol, (filters or FilterOptions()).applied_to(own or catalogue.settings.filters))
 
 
 def resolve_day(dataset: Dataset, date: DateLike) -> dt.date:
@@ -143,7 +157,7 @@ def quotes(
     """
     catalogue, columns = open_whole(data, watch), [*ALL_COLUMNS, "symbol"]
     wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
-    if symbol is None and len(catalogue.venues) > 1:
+    if catalogue.covers_several(symbol):
         universe = Universe(catalogue, wanted)
         table = universe.kept_quotes(universe.closing(*date_range(first, last)), columns)
         if table.is_empty():

@@ -13,7 +13,7 @@ from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import ImportReport
 from volcli.ingest.files.sources import Source
-from volcli.store.catalogue import DEMO
+from volcli.store.catalogue import DEMO, DEMO_STOCKS
 from volcli.store.datasets import Dataset
 from volcli.store.home import scratch_folder
 
@@ -40,19 +40,24 @@ def import_chains(
     return replace(report, assumptions=[*report.assumptions, *map(Note, splits)])
 
 
-def make_demo(*, seed: int = 0, threads: int | None = None, watch: Watch = UNWATCHED) -> ImportReport:
-    """Simulates a market, and imports it as `demo` in place of any earlier one."""
+def make_demo(
+    *, stocks: bool = False, seed: int = 0, threads: int | None = None, watch: Watch = UNWATCHED
+) -> ImportReport:
+    """Simulates a market, and imports its index as `demo` or its `stocks` as `demo-stocks`, over earlier ones."""
     from volcli.demo.market import simulate_market
+    from volcli.demo.stocks import dividends_paid, write_stocks
 
+    check_seed(seed)
     with scratch_folder() as scratch:
-        files = write_demo(scratch, seed=seed, full=False, threads=threads, watch=watch).files
-        simulate_market(seed).dividends.write_csv(scratch / "dividends.csv")
-        return import_chains(
-            files,
-            ImportOptions(name=DEMO, dividends=scratch / "dividends.csv", replace=True),
-            threads=threads,
-            watch=watch,
-        )
+        if stocks:
+            watch.report("Simulating stocks")
+            files = [scratch / "stocks.parquet"]
+            write_stocks(files[0], seed, thread_count(threads))
+        else:
+            files = write_demo(scratch, seed=seed, full=False, threads=threads, watch=watch).files
+        (dividends_paid() if stocks else simulate_market(seed).dividends).write_csv(paid := scratch / "dividends.csv")
+        options = ImportOptions(name=DEMO_STOCKS if stocks else DEMO, dividends=paid, replace=True)
+        return import_chains(files, options, threads=threads, watch=watch)
 
 
 def write_demo(

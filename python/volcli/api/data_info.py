@@ -54,7 +54,7 @@ class Info(FromData):
 def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: Watch = UNWATCHED) -> Info:
     """Coverage, gaps and drop reasons, in all and by year, of one underlying or of all."""
     catalogue = open_whole(data, watch)
-    dataset = Dataset(catalogue, symbol) if symbol or len(catalogue.venues) == 1 else None
+    dataset = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol)
     snapshots = dataset.index if dataset else catalogue.snapshots()
     snapshots = snapshots.with_columns(pl.col(pl.UInt32).cast(pl.Int64))
     usable = snapshots.filter(pl.col("sound") > 0)

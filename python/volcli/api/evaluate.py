@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.analysis.metrics import COVERED, Errors, by_region
-from volcli.api.data import open_dataset
+from volcli.api.data import open_for_run
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
+from volcli.market.filters import FilterOptions
 from volcli.market.regions import COARSE, FINE
 from volcli.store.run_writer import note_test_scored
 from volcli.store.runs import Record, Run, find_run
@@ -53,6 +54,8 @@ def evaluate(
     first: DateLike | None = None,
     last: DateLike | None = None,
     data: str | None = None,
+    symbol: str | None = None,
+    filters: FilterOptions | None = None,
     fine: bool = False,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
@@ -64,13 +67,14 @@ def evaluate(
     start, end = date_range(first, last)
     stored = find_run(run)
     model, record, days = stored.model(), stored.record, stored.days()
-    dataset = open_dataset(data or record.dataset, watch)
-    whole_range = first is not None or last is not None or dataset.name != record.dataset
+    dataset = open_for_run(record, data, watch, symbol, filters)
+    is_own = (dataset.name, dataset.symbol) == (record.dataset, record.symbol)
+    whole_range = first is not None or last is not None or not is_own or filters not in (None, FilterOptions())
     history = history_of(dataset)
     quotes = history.quotes(*history.span(start, end), _READ) if whole_range else _test_part(stored, history, days)
     table = with_predictions(model, history, quotes, threads, watch).drop("baseline_iv")
 
-    same_market = dataset.name == record.dataset or record.is_of_the_market(history)
+    same_market = is_own or record.is_of_the_market(history)
     shared = days.join(table.select("date").unique(), on="date", how="semi").filter(same_market)
     trained_on = int((shared["train"] > 0).sum())
     trained = Trained.of_run(stored, history)

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,8 @@ from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market,
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
 from volcli.analysis.screen import checked_root
-from volcli.api.data import open_dataset
+from volcli.api.data import open_whole
+from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of
@@ -20,8 +21,10 @@ from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.filters import FilterOptions
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
+from volcli.models.mixture import Mixture
 from volcli.models.protocol import ModelLike, ModelOptions, failed
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
@@ -33,7 +36,7 @@ INSIDE = (
 )
 _COLUMNS = [
     "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",
-    "scored", "root",
+    "scored", "root", "symbol",
 ]  # fmt: skip
 
 
@@ -41,7 +44,10 @@ _COLUMNS = [
 class DayFit(FromData):
     """A day's surface, with its errors in vol points and its arbitrage."""
 
+    symbol: str | None
     date: dt.date
+    time: dt.time
+    """The snapshot's time of day, on its venue's clock."""
     model: str
     hide: str
     spot: float
@@ -72,17 +78,25 @@ def fit_notes(surface: Surface, market: MarketArbitrage) -> list[Note]:
 
 
 def day_and_model(
-    dataset: Dataset, when: DateLike, model: ModelLike, options: ModelOptions | None, threads: int | None, watch: Watch
+    dataset: Dataset,
+    when: DateLike,
+    model: ModelLike,
+    options: ModelOptions | None,
+    threads: int | None,
+    watch: Watch,
+    days: FilterOptions | None = None,
 ) -> tuple[Snapshot, Trained]:
     """A snapshot, and the model that fits it.
 
     One that learns has done so from earlier days, and is shown quotes of the same kind. Others get every sound quote.
     """
-    threads, history = thread_count(threads), history_of(dataset)
+    threads = thread_count(threads)
     [chosen] = models_for([model], options, threads, watch)
+    filters = dataset.filters if chosen.learns else dataset.filters.every_sound_quote()
+    day = dataset.through((days or FilterOptions()).applied_to(filters)).snapshot(when)
+    history = history_of(dataset, day)
     if not chosen.learns:
-        return dataset.through(dataset.filters.every_sound_quote()).snapshot(when), Trained.as_it_is(chosen, history)
-    day = dataset.snapshot(when)
+        return day, Trained.as_it_is(chosen, history)
     cutoff, since = yearly_window(history, day.date)
     return day, Trainer(history, "fit", threads, watch).for_day(chosen, cutoff, day.date, since)
 
@@ -114,7 +128,9 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
     taus = expiries["tau"].to_numpy()
     return DayFit(
         **origin(dataset, model.run),
+        symbol=day.symbol,
         date=day.date,
+        time=day.instant.time(),
         model=model.name,
         hide=hide,
         spot=day.spot,
@@ -142,15 +158,34 @@ def fit(
     hide: str = defaults.FIT_HIDE,
     root: str | None = None,
     data: str | None = None,
+    symbol: str | None = None,
+    min_days: int | None = None,
+    max_days: int | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
-) -> DayFit:
-    """Fits a day's surface, and checks it and the market for arbitrage.
+) -> DayFit | UniverseFit:
+    """Fits a snapshot's surface, and checks it and the market for arbitrage. Without a `symbol`, it fits them all.
 
     A model that learns does so from earlier days. All roots are fitted together, unless `root` names one.
     """
-    hide, dataset = one_of("hide", hide, HIDING), open_dataset(data, watch)
-    day, trained = day_and_model(dataset, date, model, options, threads, watch)
+    hide, catalogue = one_of("hide", hide, HIDING), open_whole(data, watch)
+    days = FilterOptions(min_days=min_days, max_days=max_days)
+
+    def fit_one(dataset: Dataset, when: DateLike) -> DayFit:
+        day, trained = day_and_model(
+            dataset, when, model, options, threads, watch.quietly() if several else watch, days
+        )
+        if root:
+            day = day.showing((day.quotes["root"] == checked_root(root, day.quotes["root"])).to_numpy())
+        found = fit_day(dataset, day, trained, hide, options.seed if options else 0)
+        return replace(found, notes=[*dataset.stale_notes(when), *found.notes])
+
+    if not (several := catalogue.covers_several(symbol)):
+        return fit_one(Dataset(catalogue, symbol), date)
     if root:
-        day = day.showing((day.quotes["root"] == checked_root(root, day.quotes["root"])).to_numpy())
-    return fit_day(dataset, day, trained, hide, options.seed if options else 0)
+        raise UsageError("`root` is a series of one underlying.", "Give its `symbol` too.")
+    filters = days.applied_to(catalogue.settings.filters.every_sound_quote())
+    [chosen] = models_for([model], options, thread_count(threads), watch)
+    if isinstance(chosen, Mixture) and hide == "none":
+        return fit_mixtures(catalogue, date, filters, thread_count(threads), watch)
+    return fit_each(catalogue, date, filters, fit_one, watch)

@@ -43,6 +43,7 @@ def screen_month_ends(
     last: DateLike | None = None,
     top: int = defaults.MONTH_ENDS_TOP,
     data: str | None = None,
+    symbol: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> MonthEnds:
@@ -51,7 +52,7 @@ def screen_month_ends(
     spec.check_unset("Leave it out, and give `train_until`.", "until")
     check_top(top)
     threads, first = thread_count(threads), to_date(train_until) + ONE_DAY
-    dataset = open_dataset(data, watch)
+    dataset = open_dataset(data, watch, symbol=symbol)
     history = history_of(dataset)
     ends = month_ends_of(history, *date_range(first, last))
     model = Mlp(replace(spec, recipe=spec.recipe or "classic"))

@@ -2,14 +2,17 @@
 
 import polars as pl
 
-from volcli.api.data import open_dataset
+from volcli.api.data import open_for_run
 from volcli.core.checks import check_years
 from volcli.core.errors import DataError, UsageError
+from volcli.core.watch import UNWATCHED
 from volcli.store.runs import find_run
 from volcli.store.series import history_of
 
 
-def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads: int | None = None) -> pl.DataFrame:
+def predict(
+    run: str, points: pl.DataFrame, *, data: str | None = None, symbol: str | None = None, threads: int | None = None
+) -> pl.DataFrame:
     """A run's vols for any contracts, in the order given.
 
     `points` has `date`, `strike`, and `expiry` or `tau`. Each date's spot and earlier quotes come from the data set,
@@ -17,7 +20,7 @@ def predict(run: str, points: pl.DataFrame, *, data: str | None = None, threads:
     whether the run or the data set is `simulated`.
     """
     stored = find_run(run)
-    model, dataset = stored.model(), open_dataset(data or stored.record.dataset)
+    model, dataset = stored.model(), open_for_run(stored.record, data, UNWATCHED, symbol)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
     rows = pl.DataFrame([_read_column(points, "date", pl.Date), _read_column(points, "strike", pl.Float64)])

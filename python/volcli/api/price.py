@@ -18,6 +18,7 @@ from volcli.core.errors import UsageError
 from volcli.core.notes import Note
 from volcli.core.units import POINTS
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE, Options, cent_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, years_to
@@ -35,7 +36,9 @@ class Price(FromData):
     Vega is for a vol point, theta for a day, and rho for 1%.
     """
 
+    symbol: str | None
     date: dt.date
+    time: dt.time
     model: str
     root: str | None
     expiry: dt.date
@@ -93,6 +96,9 @@ def price(
     model: ModelLike = defaults.MODEL,
     options: ModelOptions | None = None,
     data: str | None = None,
+    symbol: str | None = None,
+    min_days: int | None = None,
+    max_days: int | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Price | Prices:
@@ -101,8 +107,10 @@ def price(
     Where two roots share the expiry, the default is the one that is named as the underlying: SPX, and not SPXW.
     """
     right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
-    ends, dataset = to_date(expiry), open_dataset(data, watch)
-    day, trained = day_and_model(dataset, date, model, options, threads, watch)
+    ends, dataset = to_date(expiry), open_dataset(data, watch, symbol=symbol)
+    day, trained = day_and_model(
+        dataset, date, model, options, threads, watch, FilterOptions(min_days=min_days, max_days=max_days)
+    )
     strikes = np.asarray(strike, np.float64).ravel()
     if not len(strikes):
         raise UsageError("`strike` is empty.", "Give at least one.")
@@ -112,7 +120,12 @@ def price(
     surface = trained.calibrate(day)
     if not np.isfinite(vols := surface.iv_at_strike(strikes, terms.tau)).all():
         raise failed(trained.name, day, "its surface has no vol at this contract")
-    shared = [*terms.notes, *_futures_notes(day, terms.tau), *fit_notes(surface, check_market(day))]
+    shared = [
+        *dataset.stale_notes(date),
+        *terms.notes,
+        *_futures_notes(day, terms.tau),
+        *fit_notes(surface, check_market(day)),
+    ]
     greeks = pl.DataFrame(vars(surface.greeks(strikes, terms.tau, right)))
 
     def priced(position: int) -> Price:
@@ -123,7 +136,9 @@ def price(
         quote = at_strike.filter(right=right)
         return Price(
             **origin(dataset, trained.run),
+            symbol=day.symbol,
             date=day.date,
+            time=day.instant.time(),
             model=trained.name,
             root=terms.root,
             expiry=ends,

@@ -13,6 +13,7 @@ from volcli.api.data_info import dataset_info
 from volcli.api.data_market import load_market, market_series, remove_series
 from volcli.api.evaluate import Evaluation, evaluate
 from volcli.api.fit import DayFit, fit
+from volcli.api.fit_universe import UniverseFit
 from volcli.api.heston import HestonSurface, heston_surface
 from volcli.api.month_ends import MonthEnds, screen_month_ends
 from volcli.api.predict import predict
@@ -85,6 +86,7 @@ __all__ = [
     "Sweep",
     "Timing",
     "TrainSpec",
+    "UniverseFit",
     "UsageError",
     "Venue",
     "VolcliError",

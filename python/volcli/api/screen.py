@@ -1,7 +1,7 @@
 """`screen`: quotes that are out of line by more than their spread and their error bar."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -14,7 +14,7 @@ from volcli.analysis.screen import (
     with_held_out_vols,
     with_network_vols,
 )
-from volcli.api.data import open_dataset
+from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, check_top
@@ -27,14 +27,21 @@ from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.snapshot import Snapshot
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset
+from volcli.store.runs import find_run
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, outside_notes, screening_cutoff
 
 _PICK_FIELDS = [
     "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "fair_price", "price_low", "price_high",
     "iv", "fair_iv", "fair_low", "fair_high", "edge", "edge_money", "error", "score",
-    "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest", "multiplier",
+    "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest", "multiplier", "symbol",
 ]  # fmt: skip
+_OF_ONE_UNDERLYING = (
+    "symbol", "time", "spot", "trained_from", "trained_until", "reads", "surface_gap", "above_interval",
+    "below_interval", "verdict",
+)  # fmt: skip
 _SHARE_FOR_A_VERDICT = 0.35
 """The share of quotes beyond one end of the model's interval, where 5% are expected, that makes a verdict."""
 NO_HISTORY = "There is no recent history."
@@ -49,8 +56,12 @@ _HELD_OUT = "the day's other quotes, never the one that is judged"
 class Screen(FromData):
     """One snapshot's picks, and what they were judged with."""
 
+    symbol: str | None
+    symbols: int
+    """The number of underlyings. For several, whatever is of one alone is None."""
     date: dt.date
-    spot: float
+    time: dt.time | None
+    spot: float | None
     currency: str
     """The currency of prices, and of `edge_money`, which is for one contract of its `multiplier`."""
     model: str | None
@@ -116,14 +127,52 @@ def screen(
     options: ModelOptions | None = None,
     filters: PickFilters | None = None,
     data: str | None = None,
+    symbol: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Screen:
     """The screen of a stored day, or `latest`. Its model has seen only earlier days, and is trained if not stored."""
     request = Request.checked(top, run, filters, threads, model, options, watch)
-    dataset = open_dataset(data, watch)
-    snapshot = dataset.through(dataset.filters.every_sound_quote()).snapshot(date)
-    return screen_snapshot(snapshot, history_of(dataset), request, watch, dataset.name, dataset.simulated)
+    catalogue = open_whole(data, watch)
+    if catalogue.covers_several(symbol):
+        return _screen_all(catalogue, date, request, watch)
+    return _screen_one(Dataset(catalogue, symbol), date, request, watch)
+
+
+def _screen_one(dataset: Dataset, when: DateLike, request: Request, watch: Watch) -> Screen:
+    snapshot = dataset.through(dataset.filters.every_sound_quote()).snapshot(when)
+    found = screen_snapshot(snapshot, history_of(dataset, snapshot), request, watch, dataset.name, dataset.simulated)
+    return replace(found, notes=[*dataset.stale_notes(when), *found.notes])
+
+
+def _screen_all(catalogue: Catalogue, when: DateLike, request: Request, watch: Watch) -> Screen:
+    """The picks of all underlyings, ranked together by their scores."""
+    from volcli.api.screen_universe import judged_market
+
+    def with_model(dataset: Dataset, moment: DateLike) -> pl.DataFrame:
+        return _screen_one(dataset, moment, replace(request, filters=PickFilters()), watch.quietly()).chain
+
+    has_model = bool(request.model or request.run)
+    market, judged, notes = judged_market(catalogue, when, with_model if has_model else None, request.threads, watch)
+    picks = request.filters.apply(judged).filter("is_pick").sort("score", descending=True, maintain_order=True)
+    currencies = {symbol: catalogue.venues[symbol].currency for symbol in market.snapshots["symbol"]}
+    currency = pl.col("symbol").cast(pl.String).replace_strict(currencies, return_dtype=pl.String)
+    run = find_run(request.run) if request.run else None
+    return Screen(
+        **dict.fromkeys(_OF_ONE_UNDERLYING),
+        dataset=catalogue.name,
+        simulated=catalogue.settings.simulated or bool(run and run.record.simulated),
+        symbols=judged["symbol"].n_unique(),
+        date=market.date,
+        currency=", ".join(sorted(set(currencies.values()))),
+        model=request.model.name if request.model else ("mlp" if run else None),
+        run=run.name if run else None,
+        quotes=len(judged),
+        flagged=int(judged["is_pick"].sum()),
+        notes=notes + _quote_notes(judged, on_futures=market.snapshots["on_futures"].all()),
+        picks=picks.head(request.top).select(*_PICK_FIELDS, currency=currency),
+        chain=judged,
+    )
 
 
 def screen_snapshot(
@@ -149,7 +198,10 @@ def screen_snapshot(
     return Screen(
         dataset=name,
         simulated=simulated or bool(run and run.record.simulated),
+        symbol=snapshot.symbol,
+        symbols=1,
         date=snapshot.date,
+        time=snapshot.instant.time(),
         spot=snapshot.spot,
         currency=snapshot.venue.currency,
         model=trained.name if trained else None,
@@ -163,7 +215,7 @@ def screen_snapshot(
         above_interval=above,
         below_interval=below,
         verdict=_verdict(above, below),
-        notes=notes + _quote_notes(snapshot, judged),
+        notes=notes + _quote_notes(judged, on_futures=snapshot.venue.on_futures),
         picks=best_first(request.filters.apply(judged)).head(request.top).select(_PICK_FIELDS),
         chain=judged,
     )
@@ -195,11 +247,11 @@ def _alone(reason: str) -> Note:
     return Note(f"Judged against this day's own surface alone, without a model. {reason}", "no model")
 
 
-def _quote_notes(snapshot: Snapshot, judged: pl.DataFrame) -> list[Note]:
+def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:
     notes = []
     if not judged["ask"].count():
         notes.append(_AT_MID)
-    if snapshot.venue.on_futures:
+    if on_futures:
         notes.append(FUTURES_NOTE)
     if judged["multiplier"].has_nulls():
         notes.append(PER_UNIT)

@@ -66,7 +66,9 @@ def screen_file(
             dividends = dividends.with_columns(symbol=pl.lit(snapshot.symbol or ""))
             snapshot, assumptions = last_snapshot(reading, dividends, request.threads)
             notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
-    result = screen_snapshot(snapshot, history_of(lender) if lender else None, request, watch, reading.name, simulated)
+    result = screen_snapshot(
+        snapshot, history_of(lender, snapshot) if lender else None, request, watch, reading.name, simulated
+    )
     return replace(result, notes=[*result.notes, *notes, *assumptions])
 
 

@@ -44,12 +44,13 @@ def screen_raw(
     run: str | None = None,
     filters: PickFilters | None = None,
     data: str | None = None,
+    symbol: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> RawScreen:
     """Ranks a day's chain by market less model vol. Most of that gap is the model's own error: prefer `screen`."""
     request = Request.checked(top, run, filters, threads)
-    dataset = open_dataset(data, watch)
+    dataset = open_dataset(data, watch, symbol=symbol)
     day, history = resolve_day(dataset, date), history_of(dataset)
     trainer, dates = Trainer(history, "screen", request.threads, watch), pl.Series("date", [day])
     cutoff = screening_cutoff(history.dates(), day) or day

@@ -41,11 +41,12 @@ def timing(
     first: DateLike | None = None,
     last: DateLike | None = None,
     data: str | None = None,
+    symbol: str | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Timing:
     """The gains of being long the 30-day vol while it is below a model from before its year, and short while above."""
-    dataset, threads = open_dataset(data, watch), thread_count(threads)
+    dataset, threads = open_dataset(data, watch, symbol=symbol), thread_count(threads)
     trainer, span = Trainer(history_of(dataset), "walkforward", threads, watch), date_range(first, last)
     timed = time_the_market(trainer, dataset.expiries(*span), span)
     table = timed.table

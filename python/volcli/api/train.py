@@ -9,6 +9,7 @@ from volcli.api.data import open_dataset
 from volcli.api.runs import RunSummary, summarise
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.filters import FilterOptions
 from volcli.models.fitting import fit_networks
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.runs import Run, name_prefix
@@ -17,11 +18,19 @@ from volcli.training.trainer import TrainingSet
 
 
 def train(
-    spec: TrainSpec | None = None, *, data: str | None = None, threads: int | None = None, watch: Watch = UNWATCHED
+    spec: TrainSpec | None = None,
+    *,
+    data: str | None = None,
+    symbol: str | None = None,
+    filters: FilterOptions | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
 ) -> RunSummary:
     """Trains a network and stores it as a run. With a tail weight, its unweighted twin is trained too, to compare."""
     spec, threads = (spec or TrainSpec()).completed(), thread_count(threads)
-    training_set = TrainingSet(history_of(open_dataset(data, watch)), spec, threads, watch)
+    training_set = TrainingSet(
+        history_of(open_dataset(data, watch, symbol=symbol, filters=filters)), spec, threads, watch
+    )
     twin = None
     if spec.tail_weight:
         plain, network = training_set.prepared.problem(0.0), training_set.prepared.network(spec)

@@ -1,12 +1,13 @@
 """`walkforward`: each period scored with the model from before it, beside two naive forecasts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
 from volcli.analysis.metrics import COVERED, by_region, rmse_of
-from volcli.api.data import open_dataset
-from volcli.api.result import FromData, origin, unlisted
+from volcli.api.data import open_whole
+from volcli.api.result import FromData, unlisted
+from volcli.api.universe import each_underlying, skipped_notes
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of, within
 from volcli.core.errors import UsageError
@@ -14,18 +15,20 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import POINT_COLUMNS
+from volcli.market.filters import FilterOptions
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
+from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import PERIODS, Trained, Trainer
-from volcli.training.walks import carried_over, naive_vols, walk, with_predictions, with_recent_intervals
+from volcli.training.walks import Walk, carried_over, naive_vols, walk, with_predictions, with_recent_intervals
 
 _LEAST_VIX_SHARE = 0.9
 _COLUMNS = [
     "date", "expiry", "root", "strike", "right", "iv", "model_iv", "model_low", "model_high", "baseline_iv",
-    "yesterday", "yesterday_vix",
+    "yesterday", "yesterday_vix", "symbol",
 ]  # fmt: skip
 _CARRIED_OVER = "the previous day's quotes, whose surface is read at the same strike over spot and term"
 
@@ -34,6 +37,8 @@ _CARRIED_OVER = "the previous day's quotes, whose surface is read at the same st
 class WalkForward(FromData):
     """A model's errors on days after its training, in vol points."""
 
+    symbols: int
+    """The number of underlyings."""
     model: str
     split: str
     """The split, which is always `time`: however a model was validated, it is scored on later days."""
@@ -60,6 +65,8 @@ def walk_forward(
     first: DateLike | None = None,
     last: DateLike | None = None,
     data: str | None = None,
+    symbol: str | None = None,
+    filters: FilterOptions | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> WalkForward:
@@ -70,21 +77,33 @@ def walk_forward(
     every, threads = one_of("every", every, PERIODS), thread_count(threads)
     within("window", 1 if window is None else window, 1, 100)
     walker = _model_of(spec, model, options, threads, watch.quietly())
-    dataset = open_dataset(data, watch)
-    history = history_of(dataset)
+    catalogue = open_whole(data, watch)
+    wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
+    several = catalogue.covers_several(symbol)
 
-    def forecasts(trained: Trained, dates: pl.Series) -> pl.DataFrame:
-        quotes = history.quotes(dates[0], dates[-1], [*POINT_COLUMNS, "expiry", "root", "right"])
-        quotes = quotes.hstack(naive_vols(history, quotes)).filter(pl.col("date").is_in(dates.implode()))
-        if trained.network:
-            return with_predictions(trained.network, history, quotes, threads, watch.quietly()).drop("outside")
-        return carried_over(trained, history, quotes, watch)
+    def walked_on(dataset: Dataset) -> Walk:
+        history = history_of(dataset)
 
-    trainer, span = Trainer(history, "walkforward", threads, watch), date_range(first, last)
-    walked = walk(trainer, walker, span, forecasts, every=every, window=window, task="Walking forward")
-    run = walked.models[-1].run
-    walked = walked if run else with_recent_intervals(walked)
-    table, notes = walked.table, one_of_each_kind(walked.notes)
+        def forecasts(trained: Trained, dates: pl.Series) -> pl.DataFrame:
+            quotes = history.quotes(dates[0], dates[-1], [*POINT_COLUMNS, "expiry", "root", "right"])
+            quotes = quotes.hstack(naive_vols(history, quotes)).filter(pl.col("date").is_in(dates.implode()))
+            if trained.network:
+                return with_predictions(trained.network, history, quotes, threads, watch.quietly()).drop("outside")
+            return carried_over(trained, history, quotes, watch)
+
+        trainer = Trainer(history, "walkforward", threads, watch.quietly() if several else watch)
+        span = date_range(first, last)
+        walked = walk(trainer, walker, span, forecasts, every=every, window=window, task="Walking forward")
+        walked = walked if walked.models[-1].run else with_recent_intervals(walked)
+        return replace(walked, table=walked.table.with_columns(symbol=pl.lit(dataset.symbol, pl.Categorical())))
+
+    if several:
+        results, skipped = each_underlying(catalogue, wanted, walked_on, "Walking forward", watch)
+        walks = list(results.values())
+    else:
+        walks, skipped = [walked_on(Dataset(catalogue, symbol, wanted))], {}
+    table, run = pl.concat(walked.table for walked in walks), walks[-1].models[-1].run
+    notes = one_of_each_kind([*skipped_notes(skipped), *(note for walked in walks for note in walked.notes)])
     # All three are scored on the same quotes, or the comparison would not be fair.
     compared = table.drop_nulls("yesterday") if table["yesterday"].count() else table
     has_vix = pl.col("yesterday_vix").is_not_null()
@@ -103,11 +122,13 @@ def walk_forward(
         notes.append(Note(words, "no change of VIX", days=days))
     years = compared.group_by(year=pl.col("date").dt.year())
     return WalkForward(
-        **origin(dataset),
+        catalogue.name,
+        catalogue.settings.simulated,
+        symbols=len(walks),
         model=walker.name,
         split="time",
         every=every,
-        models=len(walked.models),
+        models=sum(len(walked.models) for walked in walks),
         reads=run.record.reads if run else _CARRIED_OVER,
         rmse=compared.select(measures).row(0, named=True),
         coverage=compared.select(COVERED).item(),

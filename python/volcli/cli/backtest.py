@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.groups import ChartOutput, ForModels, ForPicks
-from volcli.cli.options import Data, First, Last, OtherModel, Threads, option
+from volcli.cli.options import Data, First, Last, OtherModel, Symbol, Threads, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -41,6 +41,7 @@ def command(
     options: ForModels,
     filters: ForPicks,
     data: Data = None,
+    symbol: Symbol = None,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -65,6 +66,7 @@ def command(
             filters=filters,
             seed=options.seed,
             data=data,
+            symbol=symbol,
             threads=threads,
             watch=watch,
         )

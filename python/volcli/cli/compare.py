@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, ForModels
-from volcli.cli.options import Data, Last, Threads, listed, option
+from volcli.cli.groups import ChartOutput, Filtering, ForModels
+from volcli.cli.options import Data, Last, Symbol, Threads, listed, option
 from volcli.core import defaults
 
 
@@ -21,6 +21,8 @@ def command(
     ] = defaults.COMPARE_RETRAIN,
     options: ForModels,
     data: Data = None,
+    symbol: Symbol = None,
+    filters: Filtering,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -36,6 +38,16 @@ def command(
     names = None if models is None else listed(models)
     with output.watching() as watch:
         result = compare(
-            names, options, hide=hide, first=first, last=last, retrain=retrain, data=data, threads=threads, watch=watch
+            names,
+            options,
+            hide=hide,
+            first=first,
+            last=last,
+            retrain=retrain,
+            data=data,
+            symbol=symbol,
+            filters=filters,
+            threads=threads,
+            watch=watch,
         )
     output.show(result, lambda: comparison_view(result), result.table)

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from volcli.cli.groups import ChartOutput
-from volcli.cli.options import Data, Day, First, Threads, option
+from volcli.cli.options import Data, Day, First, Symbol, Threads, option
 from volcli.core import defaults
 
 
@@ -16,6 +16,7 @@ def command(
         int, option("--window", f"Days with quotes in a map (default {defaults.CORRELATION_WINDOW}).", "N")
     ] = defaults.CORRELATION_WINDOW,
     data: Data = None,
+    symbol: Symbol = None,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -29,5 +30,5 @@ def command(
     from volcli.views.correlate import correlation_view
 
     with output.watching() as watch:
-        result = correlate(date, window=window, first=first, data=data, watch=watch)
+        result = correlate(date, window=window, first=first, data=data, symbol=symbol, watch=watch)
     output.show(result, lambda: correlation_view(result, monthly=monthly), result.table)

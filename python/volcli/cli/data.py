@@ -237,6 +237,7 @@ def demo(
         Path | None, option("--write", "Write it here instead, as the Kaggle set's files.", "FOLDER")
     ] = None,
     small: Annotated[bool, option("--small", "With --write: the demo's size, not 9.5 million rows.")] = False,
+    stocks: Annotated[bool, option("--stocks", "Make demo-stocks: eight stocks with earnings.")] = False,
     seed: Seed = 0,
     threads: Threads = None,
     output: PlainOutput,
@@ -245,12 +246,15 @@ def demo(
 
     \b
     volcli data demo --seed 7
+    volcli data demo --stocks
     volcli data demo --write simulated/
     """
     from volcli.api.data_import import make_demo, write_demo
     from volcli.views.data import import_view
     from volcli.views.parts import heading
 
+    if folder and stocks:
+        raise UsageError("--write writes the index alone.", "Leave out --stocks.")
     if folder:
         with output.watching() as watch:
             files = write_demo(folder, seed=seed, full=not small, threads=threads, watch=watch)
@@ -259,7 +263,7 @@ def demo(
     if small:
         raise UsageError("--small has no effect without --write.", "Add --write FOLDER, or leave it out.")
     with output.watching() as watch:
-        report = make_demo(seed=seed, threads=threads, watch=watch)
+        report = make_demo(stocks=stocks, seed=seed, threads=threads, watch=watch)
     output.show(report, lambda: import_view(report))
 
 

@@ -8,7 +8,7 @@ from volcli.cli.output import Output
 from volcli.cli.terminal import require_terminal
 
 
-def run_detached(output: Output, data: str | None, view: int | None) -> None:
+def run_detached(output: Output, data: str | None, symbol: str | None, view: int | None) -> None:
     from volcli.api.data import require_dataset
     from volcli.api.runs import start_job
     from volcli.cli.tui import open_dashboard
@@ -17,11 +17,11 @@ def run_detached(output: Output, data: str | None, view: int | None) -> None:
 
     if view:
         require_terminal()
-    require_dataset(data)
+    require_dataset(data, symbol)
     job = start_job(sys.argv[1:])
     code, words = 0, f"Started {job.job}."
     if view:
-        code = open_dashboard(data, view, job.job)
+        code = open_dashboard(data, symbol, view, job.job)
         if not (detached := DetachedJob(job.job)).exists:
             raise typer.Exit(code)
         job = detached.status()

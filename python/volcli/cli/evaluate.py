@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Measures
-from volcli.cli.options import First, Last, RunName, Threads, option
+from volcli.cli.groups import ChartOutput, Filtering, Measures
+from volcli.cli.options import First, Last, RunName, Symbol, Threads, option
 
 
 def command(
@@ -12,6 +12,8 @@ def command(
     first: First = None,
     last: Last = None,
     data: Annotated[str | None, option("--data", "Data set (default: the run's own).", "NAME")] = None,
+    symbol: Symbol = None,
+    filters: Filtering,
     fine: Annotated[bool, option("--fine", "Map errors on the finer grid.")] = False,
     measures: Measures,
     threads: Threads = None,
@@ -27,5 +29,15 @@ def command(
     from volcli.views.evaluate import evaluation_view
 
     with output.watching() as watch:
-        result = evaluate(run, first=first, last=last, data=data, fine=fine, threads=threads, watch=watch)
+        result = evaluate(
+            run,
+            first=first,
+            last=last,
+            data=data,
+            symbol=symbol,
+            filters=filters,
+            fine=fine,
+            threads=threads,
+            watch=watch,
+        )
     output.show(result, lambda: evaluation_view(result, measures), result.table)

@@ -118,6 +118,11 @@ FILTERING = Group(
     },
 )
 Filtering = Annotated["FilterOptions", FILTERING]
+_DAYS = {
+    "min_days": Annotated[int, option("--min-days", "Days to expiry, at least.", "N", FILTERS)],
+    "max_days": Annotated[int, option("--max-days", "Days to expiry, at most.", "N", FILTERS)],
+}
+Days = Annotated["FilterOptions", Group(FILTERING.build, _DAYS)]
 
 IMPORTING = Group(
     import_options,

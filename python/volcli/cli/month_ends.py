@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.groups import TRAINING, ChartOutput
-from volcli.cli.options import ClassicFirst, Data, Last, Threads, option
+from volcli.cli.options import ClassicFirst, Data, Last, Symbol, Threads, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -23,6 +23,7 @@ def command(
     recipe: ClassicFirst = None,
     spec: Annotated["TrainSpec", TRAINING.only("arch", "act", "since", "seed")],
     data: Data = None,
+    symbol: Symbol = None,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -37,5 +38,7 @@ def command(
 
     spec = replace(spec, recipe=recipe)
     with output.watching() as watch:
-        result = screen_month_ends(spec, train_until=until, last=last, top=top, data=data, threads=threads, watch=watch)
+        result = screen_month_ends(
+            spec, train_until=until, last=last, top=top, data=data, symbol=symbol, threads=threads, watch=watch
+        )
     output.show(result, lambda: month_ends_view(result), result.picks)

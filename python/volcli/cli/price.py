@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ForModels, TableOutput
-from volcli.cli.options import Data, Day, ModelName, Threads, option
+from volcli.cli.groups import Days, ForModels, TableOutput
+from volcli.cli.options import Data, Day, ModelName, Symbol, Threads, option
 from volcli.core import defaults
 
 
@@ -21,6 +21,8 @@ def command(
     model: ModelName = defaults.MODEL,
     options: ForModels,
     data: Data = None,
+    symbol: Symbol = None,
+    days: Days,
     threads: Threads = None,
     output: TableOutput,
 ) -> None:
@@ -43,6 +45,9 @@ def command(
             model=model,
             options=options,
             data=data,
+            symbol=symbol,
+            min_days=days.min_days,
+            max_days=days.max_days,
             threads=threads,
             watch=watch,
         )

@@ -6,13 +6,11 @@ from typing import Annotated, Any
 
 from volcli.cli.expansion import Group
 from volcli.cli.groups import IMPORTING, ChartOutput, ForModels, ForPicks, import_options
-from volcli.cli.options import Data, OtherModel, Threads, argument, option
+from volcli.cli.options import Data, OtherModel, Symbol, Threads, argument, option
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 
-_READING = IMPORTING.only(
-    "symbol", "venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate"
-)
+_READING = IMPORTING.only("venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate")
 
 
 def _names_a_day(text: str) -> bool:
@@ -32,6 +30,7 @@ def command(
     filters: ForPicks,
     reading: Annotated[dict[str, Any], Group(dict, _READING.options)],
     data: Data = None,
+    symbol: Symbol = None,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -64,7 +63,7 @@ def command(
         from volcli.views.raw_screen import raw_view
 
         with output.watching() as watch:
-            ranked = screen_raw(what[0], **shared, watch=watch)
+            ranked = screen_raw(what[0], **shared, symbol=symbol, watch=watch)
         output.show(ranked, lambda: raw_view(ranked), ranked.picks)
         return
     from volcli.api.screen import screen
@@ -72,12 +71,12 @@ def command(
 
     if is_day:
         with output.watching() as watch:
-            result = screen(what[0], model=model, options=options, **shared, watch=watch)
+            result = screen(what[0], model=model, options=options, **shared, symbol=symbol, watch=watch)
     else:
         from volcli.api.screen_file import screen_file
 
         output.check_spares(*what, reading.get("spot"), reading.get("dividends"))
-        described = import_options(**reading)
+        described = import_options(**reading, symbol=symbol)
         with output.watching() as watch:
             result = screen_file(what, described, model=model, model_options=options, **shared, watch=watch)
     if pick is not None and not 1 <= pick <= len(result.picks):

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.detach import run_detached
-from volcli.cli.groups import TRAINING, TableOutput
-from volcli.cli.options import ClassicFirst, Data, Detach, Threads, Tui, listed, option
+from volcli.cli.groups import TRAINING, Filtering, TableOutput
+from volcli.cli.options import ClassicFirst, Data, Detach, Symbol, Threads, Tui, listed, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -29,6 +29,8 @@ def command(
     detach: Detach = False,
     tui: Tui = False,
     data: Data = None,
+    symbol: Symbol = None,
+    filters: Filtering,
     threads: Threads = None,
     output: TableOutput,
 ) -> None:
@@ -48,8 +50,10 @@ def command(
     base = replace(spec, recipe=recipe)
     if detach or tui:
         grid.specs(base)  # A mistake shows here, and not in the job's log.
-        run_detached(output, data, view=1 if tui else None)
+        run_detached(output, data, symbol, view=1 if tui else None)
         return
     with output.watching() as watch:
-        result = sweep(grid, base, data=data, scheduler=scheduler, threads=threads, watch=watch)
+        result = sweep(
+            grid, base, data=data, symbol=symbol, filters=filters, scheduler=scheduler, threads=threads, watch=watch
+        )
     output.show(result, lambda: sweep_view(result), result.runs)

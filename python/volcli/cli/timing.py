@@ -1,7 +1,7 @@
 """`volcli timing`."""
 
 from volcli.cli.groups import ChartOutput
-from volcli.cli.options import Data, First, Last, Threads
+from volcli.cli.options import Data, First, Last, Symbol, Threads
 
 
 def command(
@@ -9,6 +9,7 @@ def command(
     first: First = None,
     last: Last = None,
     data: Data = None,
+    symbol: Symbol = None,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -17,5 +18,5 @@ def command(
     from volcli.views.timing import timing_view
 
     with output.watching() as watch:
-        result = timing(first=first, last=last, data=data, threads=threads, watch=watch)
+        result = timing(first=first, last=last, data=data, symbol=symbol, threads=threads, watch=watch)
     output.show(result, lambda: timing_view(result), result.table)

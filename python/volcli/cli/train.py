@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.detach import run_detached
-from volcli.cli.groups import TRAINING, ChartOutput
-from volcli.cli.options import Data, Detach, Threads, Tui
+from volcli.cli.groups import TRAINING, ChartOutput, Filtering
+from volcli.cli.options import Data, Detach, Symbol, Threads, Tui
 
 if TYPE_CHECKING:
     from volcli.models.mlp.recipe import TrainSpec
@@ -16,6 +16,8 @@ def command(
     detach: Detach = False,
     tui: Tui = False,
     data: Data = None,
+    symbol: Symbol = None,
+    filters: Filtering,
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
@@ -31,8 +33,8 @@ def command(
 
     if detach or tui:
         spec.completed()  # A mistake shows here, and not in the job's log.
-        run_detached(output, data, view=2 if tui else None)
+        run_detached(output, data, symbol, view=2 if tui else None)
         return
     with output.watching() as watch:
-        result = train(spec, data=data, threads=threads, watch=watch)
+        result = train(spec, data=data, symbol=symbol, filters=filters, threads=threads, watch=watch)
     output.show(result, lambda: run_view(result), result.regions)

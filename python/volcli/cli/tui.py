@@ -6,20 +6,20 @@ import sys
 
 import typer
 
-from volcli.cli.options import Data
+from volcli.cli.options import Data, Symbol
 from volcli.cli.terminal import require_terminal
 
 
-def command(data: Data = None) -> None:
+def command(data: Data = None, symbol: Symbol = None) -> None:
     """Open the live dashboard. Keys 1 to 7 switch views, ? is help, and q quits."""
     from volcli.api.data import require_dataset
 
     require_terminal()
-    require_dataset(data)
-    raise typer.Exit(open_dashboard(data, 1, None))
+    require_dataset(data, symbol)
+    raise typer.Exit(open_dashboard(data, symbol, 1, None))
 
 
-def open_dashboard(data: str | None, view: int, job: str | None) -> int:
+def open_dashboard(data: str | None, symbol: str | None, view: int, job: str | None) -> int:
     """Runs the dashboard, and returns its exit code."""
     # Textual reads this on import, and holds a repaint back for up to two frames. The dashboard paces itself.
     os.environ.setdefault("TEXTUAL_FPS", "500")
@@ -27,7 +27,7 @@ def open_dashboard(data: str | None, view: int, job: str | None) -> int:
 
     # Views draw in threads, and a key must not wait its turn behind them.
     sys.setswitchinterval(0.0005)
-    dashboard = Dashboard(data, view, job)
+    dashboard = Dashboard(data, view, job, symbol)
     gc.freeze()  # A full collection over all that was imported would stall a key.
     dashboard.run(mouse=False)
     return dashboard.return_code or 0

@@ -3,8 +3,8 @@
 from typing import Annotated, Any
 
 from volcli.cli.expansion import Group
-from volcli.cli.groups import MODEL_OPTIONS, TRAINING, ChartOutput, Measures
-from volcli.cli.options import Data, First, Last, OtherModel, Threads, option
+from volcli.cli.groups import MODEL_OPTIONS, TRAINING, ChartOutput, Filtering, Measures
+from volcli.cli.options import Data, First, Last, OtherModel, Symbol, Threads, option
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 
@@ -23,6 +23,8 @@ def command(
     model: OtherModel = None,
     given: Annotated[dict[str, Any], _GIVEN],
     data: Data = None,
+    symbol: Symbol = None,
+    filters: Filtering,
     threads: Threads = None,
     measures: Measures,
     output: ChartOutput,
@@ -47,6 +49,15 @@ def command(
     )
     with output.watching() as watch:
         result = walk_forward(
-            **chosen, every=every, window=window, first=first, last=last, data=data, threads=threads, watch=watch
+            **chosen,
+            every=every,
+            window=window,
+            first=first,
+            last=last,
+            data=data,
+            symbol=symbol,
+            filters=filters,
+            threads=threads,
+            watch=watch,
         )
     output.show(result, lambda: walk_view(result, measures), result.table)

@@ -9,12 +9,13 @@ import numpy as np
 import polars as pl
 
 from volcli.core.atomic import replacing
-from volcli.core.units import DAYS_PER_YEAR, Floats
+from volcli.core.units import Floats
 from volcli.demo.market import FIRST_DAY, LAST_DAY, Market, atm_vol, rate, simulate_market
 from volcli.ingest.underlying import YEARS, schedule
 from volcli.market.pricing import American, Options, escrowed_forward
 from volcli.market.quotes import FORWARD_MONEYNESS, SEED_KEY
 from volcli.market.venue import sessions, third_fridays
+from volcli.market.venue_files import shipped_exchanges
 
 YEARS_SIMULATED = range(FIRST_DAY.year, LAST_DAY.year + 1)
 
@@ -46,23 +47,28 @@ def write_chains(folder: Path, seed: int, size: Size, threads: int) -> Iterator[
         yield path
 
 
-def _listed(market: Market, year: int, size: Size) -> pl.DataFrame:
-    days = market.days.filter(pl.col("date").dt.year() == year)
+def listed_expiries(days: pl.DataFrame, *, weeklies: int, monthlies: int, quarterlies: int) -> pl.DataFrame:
+    """Each day once for each `expiry` that is listed on it, with its `tau`."""
     after = days["date"].to_numpy()[:, None] + 1
-
     month = after.astype("datetime64[M]")
     month = month + (third_fridays(month) < after)
-    beyond = month + size.monthlies
-    quarters = beyond + (2 - beyond.astype(np.int64)) % 3 + 3 * np.arange(size.quarterlies)
-    weekly = np.busday_offset(after, np.arange(size.weeklies), "forward", weekmask="Fri")
-    expiries = np.hstack([weekly, third_fridays(month + np.arange(size.monthlies)), third_fridays(quarters)])
+    beyond = month + monthlies
+    quarters = beyond + (2 - beyond.astype(np.int64)) % 3 + 3 * np.arange(quarterlies)
+    weekly = np.busday_offset(after, np.arange(weeklies), "forward", weekmask="Fri")
+    expiries = np.hstack([weekly, third_fridays(month + np.arange(monthlies)), third_fridays(quarters)])
     expiries = np.busday_offset(
         expiries, 0, "backward", busdaycal=sessions("nyse", FIRST_DAY, dt.date(LAST_DAY.year + 3, 1, 1))
     )
     slices = days[np.repeat(np.arange(len(days)), expiries.shape[1])].with_columns(expiry=expiries.ravel())
     slices = slices.unique(["date", "expiry"]).filter(pl.col("expiry") > pl.col("date")).sort("date", "expiry")
-    tau = (pl.col("expiry") - pl.col("date")).dt.total_days() / DAYS_PER_YEAR
-    slices = slices.with_columns(tau=tau, atm=atm_vol(tau), rate=rate(tau), today=YEARS)
+    venue = shipped_exchanges()["us"].venue(None)
+    return slices.with_columns(tau=venue.years_from_close(slices["date"].to_numpy(), slices["expiry"].to_numpy(), ""))
+
+
+def _listed(market: Market, year: int, size: Size) -> pl.DataFrame:
+    days = market.days.filter(pl.col("date").dt.year() == year)
+    slices = listed_expiries(days, weeklies=size.weeklies, monthlies=size.monthlies, quarterlies=size.quarterlies)
+    slices = slices.with_columns(atm=atm_vol(pl.col("tau")), rate=rate(pl.col("tau")), today=YEARS)
     dividends = schedule(market.dividends.filter(pl.col("date").dt.year().is_between(year, year + 3)))
     slices = slices.with_columns(
         forward=escrowed_forward(slices["spot"], slices["tau"], slices["rate"], dividends, slices["today"])
@@ -78,7 +84,8 @@ def _listed(market: Market, year: int, size: Size) -> pl.DataFrame:
     return rows.with_columns(strike=((pl.col("first") + pl.int_range(pl.len()) % count) * pl.col("step")).round(3))
 
 
-def _true_vols(rows: pl.DataFrame) -> Floats:
+def smile_vols(rows: pl.DataFrame, generator: np.random.Generator) -> Floats:
+    """The vol that each contract is quoted at, from its `atm` vol and its day's `skew` and `smile`."""
     atm, tau = rows["atm"].to_numpy(), rows["tau"].to_numpy()
     z = rows.select(FORWARD_MONEYNESS).to_series().to_numpy() / (atm * np.sqrt(tau))
 
@@ -91,24 +98,31 @@ def _true_vols(rows: pl.DataFrame) -> Floats:
     shape = rows["skew"].to_numpy() * (put_wing(z) - put_wing(0.0)) + 2 * rows["smile"].to_numpy() * (
         call_wing(z) - call_wing(0.0)
     )
-    return np.asarray(atm * (1 + shape / (1 + 0.35 * tau)))
+    # A few quotes are off by more than their spread, so that the screen has something to find.
+    errors = np.where(generator.random(len(rows)) < 0.004, generator.choice([-0.008, 0.008], len(rows)), 0)
+    return np.asarray(atm * (1 + shape / (1 + 0.35 * tau)) + errors)
+
+
+def quoted_sides(rows: pl.DataFrame, prices: Floats, generator: np.random.Generator) -> tuple[Floats, Floats]:
+    """A bid and an ask around each price, in cents."""
+    half_spread = (0.004 + 0.004 * prices**0.9) * rows["atm"].to_numpy() / 0.16 * (1 + rows["tau"].to_numpy())
+    centre = prices + half_spread * generator.uniform(-0.4, 0.4, len(rows))
+    bids = np.maximum(np.floor(100 * (centre - half_spread) + 0.3), 0) / 100
+    return bids, np.maximum(np.ceil(100 * (centre + half_spread) - 0.3), 1) / 100
 
 
 def _quoted(rows: pl.DataFrame, market: Market, generator: np.random.Generator, threads: int) -> pl.DataFrame:
-    count, vols = len(rows), _true_vols(rows)
-    # A few quotes are off by more than their spread, so that the screen has something to find.
-    vols = vols + np.where(generator.random(count) < 0.004, generator.choice([-0.008, 0.008], count), 0)
+    count, vols = len(rows), smile_vols(rows, generator)
     early = American(rows["spot"], schedule(market.dividends), rows["today"], steps=32)
     columns: dict[str, Floats] = {}
     for side in "CP":
         prices = Options(rows["strike"], side == "C", rows["tau"], rows["forward"], rows["rate"], early).prices(
             vols, threads
         )
-        half_spread = (0.004 + 0.004 * prices**0.9) * rows["atm"].to_numpy() / 0.16 * (1 + rows["tau"].to_numpy())
-        centre = prices + half_spread * generator.uniform(-0.4, 0.4, count)
+        bids, asks = quoted_sides(rows, prices, generator)
         columns |= {
-            f"{side}_BID": np.maximum(np.floor(100 * (centre - half_spread) + 0.3), 0) / 100,
-            f"{side}_ASK": np.maximum(np.ceil(100 * (centre + half_spread) - 0.3), 1) / 100,
+            f"{side}_BID": bids,
+            f"{side}_ASK": asks,
             f"{side}_IV": (vols + generator.normal(0, 0.002, count)).round(5),
             f"{side}_VOLUME": np.floor(generator.lognormal(3, 2, count)),
         }

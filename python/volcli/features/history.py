@@ -14,6 +14,7 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.core.units import SESSIONS_PER_YEAR, Flags, Ints
 from volcli.features.stock_splits import Jump, jumps
+from volcli.market.filters import Filters
 from volcli.market.series import INDICES, TIMINGS, as_known_on
 from volcli.market.snapshot import Snapshot
 from volcli.market.venue import Venue
@@ -41,6 +42,9 @@ class Source(Protocol):
 
     @property
     def venue(self) -> Venue: ...
+
+    @property
+    def filters(self) -> Filters: ...
 
     @property
     def closes(self) -> pl.DataFrame: ...
@@ -137,6 +141,10 @@ class History:
     @property
     def venue(self) -> Venue:
         return self._loaded.source.venue
+
+    @property
+    def filters(self) -> Filters:
+        return self._loaded.source.filters
 
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.Series:
         """The days that have quotes to read."""

@@ -15,8 +15,9 @@ from volcli.market.pricing import with_greeks
 from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS
 from volcli.market.venue import Venue
 
-CHAIN_COLUMNS = [*ALL_COLUMNS, "time", "forward_error"]
+CHAIN_COLUMNS = [*ALL_COLUMNS, "symbol", "time", "forward_error"]
 """The columns of a snapshot's `chain`, beside its `status`."""
+_AS_GOOD_AS_THE_CLOSE = dt.timedelta(minutes=15)
 _ROUNDING = 1e-9
 _LEAST_NOISE = 1e-4
 _NOISE_WITHOUT_SPREADS = 1e-3
@@ -42,6 +43,12 @@ class Snapshot:
     """The quotes to fit, in order of `tau` and `k`, with `noise`, about half the spread in vol."""
     chain: pl.DataFrame
     """Every quote, with its `status`: `kept`, or the reason why it is not among `quotes`."""
+
+    @property
+    def is_intraday(self) -> bool:
+        """Whether it is from so long before the close that the day's closing series were not yet known."""
+        close = self.venue.close_of(np.array([self.date], "datetime64[D]"))[0].item()
+        return bool(self.instant.replace(tzinfo=None) < close - _AS_GOOD_AS_THE_CLOSE)
 
     def showing(self, visible: Flags) -> "Snapshot":
         """The snapshot with only some of its `quotes`. The carry stays, and nothing else tells of the hidden ones."""

@@ -1,12 +1,14 @@
 """Venues: the hours, calendar and contract terms under which an underlying's options trade."""
 
 import datetime as dt
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
+import polars as pl
 
 from volcli.core.units import DAYS_PER_YEAR, Floats
 
@@ -149,6 +151,16 @@ class Venue:
         years = np.unique(dates.astype("datetime64[Y]")).astype(np.int64) + 1970
         short = np.array([day for year in years for day in _half_days(self.calendar, int(year))], "datetime64[D]")
         return np.where(np.isin(dates, short), dates + since_midnight(self.half_day_closes), moments)
+
+
+def symbols_by_venue(symbols: pl.Series, venues: Mapping[str, Venue]) -> dict[Venue, pl.Expr]:
+    """Each distinct set of terms among the symbols, with the test for its rows."""
+    groups: dict[Venue, list[str]] = {}
+    for symbol in sorted(symbols.unique()):
+        groups.setdefault(venues[symbol], []).append(symbol)
+    if len(groups) == 1:
+        return dict.fromkeys(groups, pl.repeat(True, pl.len()))
+    return {venue: pl.col("symbol").is_in(names) for venue, names in groups.items()}
 
 
 def since_midnight(time: dt.time) -> np.timedelta64:

@@ -21,7 +21,8 @@ from volcli.market.venue import Venue
 from volcli.store.home import Format, checked_name, home, lock_for, locked
 from volcli.store.parts import QUOTE_FILES, Contents, Part, read_rows
 
-DEMO = "demo"
+DEMO, DEMO_STOCKS = DEMOS = ("demo", "demo-stocks")
+"""The simulated data sets, which are made on first use: an index, and several stocks."""
 MANIFEST = "dataset.json"
 FORMAT = 2
 
@@ -78,6 +79,10 @@ class Catalogue:
     def venues(self) -> dict[str, Venue]:
         """Each underlying's terms, by its symbol. One that nothing names has the empty symbol."""
         return {symbol: self._venues[number] for symbol, number in self.underlyings.select("symbol", "venue").rows()}
+
+    def covers_several(self, symbol: str | None) -> bool:
+        """Whether a job that is given this symbol, or none, is for more than one underlying."""
+        return symbol is None and len(self.underlyings) > 1
 
     def stale_symbols(self) -> list[str]:
         """The underlyings whose quotes end before the last day of the others on their venue."""
@@ -152,7 +157,7 @@ def last_imported() -> str:
             # Passing over it could silently answer from another underlying, so it is chosen and then reported.
             return dt.datetime.max.isoformat()
 
-    return max((name for name in names() if name != DEMO), key=imported_at, default=DEMO)
+    return max((name for name in names() if name not in DEMOS), key=imported_at, default=DEMO)
 
 
 def remove(name: str) -> None:

@@ -9,6 +9,7 @@ import polars as pl
 
 from volcli.core.checks import DateLike, to_moment
 from volcli.core.errors import DataError, UsageError
+from volcli.core.notes import Note
 from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
 from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, stored_columns
@@ -41,6 +42,26 @@ class Universe:
     def closing(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         """The row of each underlying's closing snapshot on each day of a range, in order of date."""
         return self._nearest_the_close(self.catalogue.snapshots(None, first, last)).sort("date", "symbol")
+
+    def at(self, when: DateLike) -> pl.DataFrame:
+        """A row for each underlying that has one: its `latest` snapshot, a day's close, or its last by a time."""
+        underlyings = self.catalogue.underlyings
+        if when == "latest":
+            current = underlyings.filter(~pl.col("symbol").is_in(self.catalogue.stale_symbols()))
+            rows = self.catalogue.snapshots(None, current.select(pl.min("last")).item())
+            rows = rows.filter(pl.col("sound") > 0, pl.col("symbol").is_in(current["symbol"].implode()))
+            return rows.unique("symbol", keep="last", maintain_order=True)
+        date, time = to_moment(when)
+        rows = self.catalogue.snapshots(None, date - _LONGEST_CLOSURE if time else date, date).filter(
+            pl.col("sound") > 0
+        )
+        if time:
+            rows = rows.filter(pl.col("time") <= dt.datetime.combine(date, time))
+            rows = rows.filter(date=pl.max("date")).unique("symbol", keep="last", maintain_order=True)
+        if rows.is_empty():
+            first, last = underlyings.select(pl.min("first"), pl.max("last")).row(0)
+            raise DataError(f"Data set {self.name!r} has no quotes on {when}.", f"Its days run from {first} to {last}.")
+        return self._nearest_the_close(rows)
 
     def kept_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
         """The kept quotes of some snapshots, which are in order of date."""
@@ -213,6 +234,17 @@ class Dataset(Universe):
             f"{self._title} has no quotes on {date}.",
             f"The nearest {'dates are' if len(nearest) > 1 else 'date is'} {' and '.join(map(str, nearest))}.",
         )
+
+    def stale_notes(self, when: DateLike) -> list[Note]:
+        """A note if the `latest` snapshot is asked for, and the other underlyings have later ones."""
+        if when != "latest" or self._key not in self.catalogue.stale_symbols():
+            return []
+        last, others = self.find(when)["date"][0], self.catalogue.underlyings["last"].max()
+        return [
+            Note(
+                f"{self.symbol} is stale: its quotes end on {last}, and others' on {others!s}.", "stale", last=str(last)
+            )
+        ]
 
     @property
     def _title(self) -> str:

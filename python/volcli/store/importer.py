@@ -13,6 +13,7 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note, counted, one_of_each_kind
 from volcli.core.watch import Watch
 from volcli.demo.market import simulate_market
+from volcli.demo.stocks import earnings_dates
 from volcli.ingest.cleaning.batches import Batch, Batcher
 from volcli.ingest.cleaning.carry import Surroundings, describe_carry
 from volcli.ingest.cleaning.cleaning import clean
@@ -25,7 +26,7 @@ from volcli.ingest.files.sources import Source
 from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
-from volcli.store.catalogue import DEMO, exists
+from volcli.store.catalogue import DEMO_STOCKS, DEMOS, exists
 from volcli.store.datasets import open_catalogue
 from volcli.store.home import home, scratch_folder
 from volcli.store.overlap import against_stored
@@ -94,8 +95,8 @@ def _name(options: ImportOptions, symbols: list[str], first: ChainFile) -> str:
     else:
         named = next(iter(symbols), options.symbol) or first.stem or "frame"
         name = re.sub(r"[^\w-]+", "-", named, flags=re.ASCII)[:60].strip("-_") or "chain"
-    if name.lower() == DEMO and not is_simulated(first):
-        raise UsageError("The name 'demo' is kept for the simulated market.", "Give another `name`.")
+    if name.lower() in DEMOS and not is_simulated(first):
+        raise UsageError(f"The name {name!r} is kept for the simulated market.", "Give another `name`.")
     return name
 
 
@@ -210,6 +211,8 @@ class _Import:
             tables["dividends"] = around.dividends
         if self._settings.simulated:
             tables["series"] = around.series
+        if change.name == DEMO_STOCKS:
+            tables["events"] = earnings_dates()
         change.tables |= {kind: change.write_table(kind, table) for kind, table in tables.items()}
         if around.rate is not None:
             currencies = {venue.currency for venue in self.reading.underlyings.venues.values()}

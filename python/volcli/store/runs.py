@@ -17,6 +17,7 @@ from volcli.core.atomic import discard_folder
 from volcli.core.checks import date_range
 from volcli.core.errors import DataError, StoreError
 from volcli.features.history import History
+from volcli.market.filters import Filters
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.model import FittedMlp, recipe_from_json
 from volcli.models.mlp.recipe import TrainSpec
@@ -51,11 +52,15 @@ class Record:
     purpose: str
     """The command that made it."""
     started: str
+    filters: Filters | None = None
+    """The filters that its quotes passed. None, in a run of format 1, means its data set's."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
         parts = {name: Span(**span) for name, span in stored["parts"].items()}
         fields: dict[str, Any] = {**stored, "spec": TrainSpec(**stored["spec"]).completed(), "parts": parts}
+        if fields.get("filters"):
+            fields["filters"] = Filters(**fields["filters"])
         return cls(**fields)
 
     @property

@@ -8,10 +8,11 @@ from volcli.core.errors import DataError
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.market.series import SERIES_SCHEMA
+from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
 from volcli.store.home import Format, home, lock_for, locked
 
-_FORMAT = Format(1, "Delete it, and load the series again with `volcli data market PATH`.")
+_FORMAT = Format(1, "Delete it, and load the series again with `load_market(PATH)`.")
 
 
 def _path() -> Path:
@@ -33,8 +34,10 @@ def series_for(dataset: Dataset) -> pl.DataFrame:
     return load_series() if own is None else own
 
 
-def history_of(dataset: Dataset) -> History:
-    """All of a data set's days and series, as models read them."""
+def history_of(dataset: Dataset, at: Snapshot | None = None) -> History:
+    """All of a data set's days and series, as models read them. `at` a snapshot, its day's closes may be unknown."""
+    if at and at.is_intraday:
+        return History.of(dataset, lambda: series_for(dataset).filter(pl.col("public") < at.date))
     return History.of(dataset, lambda: series_for(dataset))
 
 

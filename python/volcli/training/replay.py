@@ -32,7 +32,7 @@ class Replay:
     def __init__(self, name: str) -> None:
         self.run = Run(name)
         self.record = self.run.record
-        self.dataset = Dataset(self.record.dataset)
+        self.dataset = Dataset(self.record.dataset, self.record.symbol, self.record.filters)
         self._recipe, self._history = recipe_from_json(self.record.recipe), history_of(self.dataset)
         self._states = Memo[DayStates]()
 

@@ -49,6 +49,7 @@ class TrainingSet:
         record = Record(
             dataset=history.name,
             symbol=history.symbol,
+            filters=history.filters,
             simulated=history.simulated,
             fingerprint=history.between(split.first, split.last).quotes_fingerprint(),
             spec=replace(spec, since=split.first, until=split.last),

@@ -57,11 +57,13 @@ class Dashboard(App[None]):
     ENABLE_COMMAND_PALETTE = False
     CSS_PATH = "style.tcss"
 
-    def __init__(self, data: str | None = None, view: int = 1, job: str | None = None) -> None:
+    def __init__(
+        self, data: str | None = None, view: int = 1, job: str | None = None, symbol: str | None = None
+    ) -> None:
         # Left to itself, Textual answers NO_COLOR with greys on its own background.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.animation_level = "none"
-        self.session = Session(dataset_name(data), job)
+        self.session = Session(dataset_name(data), job, symbol)
         encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
         self._tabs, self._data = Static(id="tabs"), Static(id="data", markup=False)
         self._status, self._hints = Status(), KeyHints()
@@ -134,7 +136,8 @@ class Dashboard(App[None]):
 
     def start(self, arguments: Sequence[str]) -> None:
         def start() -> str:
-            job = start_job([*arguments, "--data", self.session.data])
+            underlying = ["--symbol", self.session.symbol] if self.session.symbol else []
+            job = start_job([*arguments, "--data", self.session.data, *underlying])
             self.session.job, self.session.selected = job.job, None
             return f"Started {job.job}. It goes on if you quit."
 
@@ -169,7 +172,7 @@ class Dashboard(App[None]):
             if names == [session.data]:
                 return "There is no other data set. Add one with `volcli data import PATH`."
             session.data = next((name for name in names if name > session.data), names[0])
-            session.selected, session.marked = None, []
+            session.symbol, session.selected, session.marked = None, None, []
             self._background.to_ui(self._show_data)
             return f"Using data set {session.data}."
 

@@ -4,24 +4,24 @@ import datetime as dt
 import threading
 from dataclasses import dataclass, field
 
-from volcli.api.data import open_dataset
+from volcli.api.data import open_whole
 from volcli.core.errors import DataError
 from volcli.core.memo import Memo
 from volcli.core.watch import Watch
 from volcli.market.snapshot import Snapshot
-from volcli.store.datasets import Dataset
+from volcli.store.datasets import Dataset, Universe
 from volcli.store.runs import Run, is_users_own
 from volcli.store.series import stored_at
 from volcli.training.replay import Replay
 from volcli.tui.stored import Stored
 from volcli.tui.when import When
 
-Version = tuple[str, str, int]
+Version = tuple[str, str | None, str, int]
 
 
 def version(dataset: Dataset) -> Version:
     """What results are kept under, as the data set and the market series may change while the dashboard is open."""
-    return dataset.name, dataset.catalogue.imported_at, stored_at()
+    return dataset.name, dataset.symbol, dataset.catalogue.imported_at, stored_at()
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Session:
     data: str
     job: str | None
     """The job that the dashboard was opened on, or that it last started."""
+    symbol: str | None = None
     when: When = field(default_factory=When)
     selected: str | None = None
     marked: list[str] = field(default_factory=list)
@@ -38,7 +39,11 @@ class Session:
     _replays: Memo[Replay] = field(default_factory=Memo)
 
     def dataset(self, watch: Watch) -> Dataset:
-        return open_dataset(self.data, watch)
+        """The chosen underlying, or else the one with the most quotes."""
+        catalogue = open_whole(self.data, watch)
+        if catalogue.covers_several(self.symbol):
+            self.symbol = Universe(catalogue).at("latest").sort("sound", "symbol")["symbol"][-1]
+        return Dataset(catalogue, self.symbol)
 
     def date(self, dataset: Dataset) -> dt.date:
         return self.when.among(dataset.dates())
@@ -87,4 +92,6 @@ class Session:
         return names
 
     def replay(self, name: str) -> Replay:
-        return self._replays.get((name, version(Dataset(Run(name).record.dataset))), lambda: Replay(name))
+        return self._replays.get(
+            (name, version(Dataset((record := Run(name).record).dataset, record.symbol))), lambda: Replay(name)
+        )

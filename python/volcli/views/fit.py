@@ -9,9 +9,11 @@ from rich.console import Group, RenderableType
 from volcli.analysis.arbitrage import Violations
 from volcli.analysis.hiding import HIDING
 from volcli.api.fit import DayFit
-from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, notes, page
+from volcli.api.fit_universe import UniverseFit
+from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page
 from volcli.views.smiles import extent, mesh, miss_chart, smile_chart, taus_to_draw, term_chart, wireframe
 
+_WORST_SHOWN = 10
 _FORMS = {"explained": ".2%", "cumulative": ".2%", "score": "+.2f"}
 
 
@@ -77,18 +79,45 @@ def fit_view(result: DayFit, expiry: dt.date | None = None) -> RenderableType:
         ]
     charts += [term_chart(day, surface, result.model), wireframe("Surface", mesh(surface.iv, *extent(day), (25, 33)))]
     components = result.parameters.get("components")
+    title = f"{result.model} of {moment(result.symbol, result.date, result.time)}"
     return page(
-        heading(
-            f"{result.model} on {result.date}", f"{result.dataset}, spot {result.spot:,.2f}", simulated=result.simulated
-        ),
+        heading(title, f"{result.dataset}, spot {result.spot:,.2f}", simulated=result.simulated),
         Beside(charts, 38),
         _by_expiry(result),
         Rows(pl.DataFrame(components), [Column(name, form=_FORMS.get(name, "")) for name in components[0]])
         if components
         else None,
         Group(
-            heading(f"{result.model} on {result.date}", simulated=result.simulated),
+            heading(title, simulated=result.simulated),
             fit_facts(result),
             notes(result.notes),
         ),
+    )
+
+
+def universe_view(result: UniverseFit) -> RenderableType:
+    """The fits of many underlyings: the worst of them, and the sum of all."""
+    table = result.table
+    worst = table.sort("inside_spread", "rmse", descending=[False, True], nulls_last=True).head(_WORST_SHOWN)
+    columns = [
+        Column("symbol"),
+        Column("quotes"),
+        Column("atm", "ATM", "vol"),
+        Column("atm_error", "+-", spare=1),
+        Column("rmse", "RMSE"),
+        Column("inside_spread", "inside", ".0%"),
+    ]
+    about = {
+        "error": f"RMSE {result.median_rmse:.2f} vol points for the median underlying, {result.rmse:.2f} in all",
+        "quotes": f"{result.quotes:,}; fitted in {1000 * result.fit_seconds:,.0f} ms",
+        "arbitrage": violations(Violations(**result.arbitrage, checked=0)),
+    }
+    if result.inside_spread is not None:
+        close = (table["inside_spread"] >= 0.9).sum() / len(table)
+        about["inside"] = f"{result.inside_spread:.1%} of quotes; {close:.0%} of underlyings have nine in ten"
+    title = f"{result.model} of {result.symbols:,} underlyings on {result.date}"
+    order = f"The {len(worst)} furthest from their markets. -o writes all, and --symbol draws one."
+    return page(
+        Group(heading(title, result.dataset, simulated=result.simulated), facts(about), notes(result.notes)),
+        Group(Rows(worst, columns), line(order, "dim")),
     )

@@ -35,6 +35,12 @@ def notes(lines: Iterable[str], style: str = ORANGE) -> Group:
     return Group(*(Text(for_the_terminal(words), style) for words in lines))
 
 
+def moment(symbol: str | None, date: dt.date, time: dt.time | None) -> str:
+    """A snapshot's name, such as `SPX on 2016-04-29 10:30`."""
+    when = f"{date} {time:%H:%M}" if time else str(date)
+    return f"{symbol} on {when}" if symbol else when
+
+
 def facts(pairs: Mapping[str, str]) -> Table:
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)

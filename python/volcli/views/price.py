@@ -4,7 +4,7 @@ from rich.console import Group, RenderableType
 
 from volcli.api.price import Price, Prices
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import Column, Rows, cell, facts, heading, line, notes
+from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
 
 _COLUMNS = [
     Column("strike", form=".6g"),
@@ -22,7 +22,7 @@ _COLUMNS = [
 
 def _title(one: Price, strike: str, right: str) -> RenderableType:
     words = " ".join(filter(None, [one.root, str(one.expiry), strike, one.exercise.title(), right]))
-    return heading(words, f"on {one.date}, {one.dataset}", simulated=one.simulated)
+    return heading(words, f"{moment(None, one.date, one.time)}, {one.dataset}", simulated=one.simulated)
 
 
 def _forward(one: Price) -> str:

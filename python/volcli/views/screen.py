@@ -12,7 +12,7 @@ from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE, PINK
 from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, notes, page
+from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page
 from volcli.views.smiles import expiry_title, miss_chart, quote_dots
 
 _PICK_COLUMNS = [
@@ -36,8 +36,10 @@ _NEAR_STRIKES = 12
 
 def pick_columns(result: Screen) -> list[Column]:
     """The columns of a table of picks, with money in the screen's currency."""
-    money = Column("edge_money", result.currency, _money_form(result))
-    return [money if column.name == money.name else column for column in _PICK_COLUMNS]
+    money = [Column("edge_money", result.currency, _money_form(result))]
+    if "," in result.currency:
+        money = [Column("edge_money", "money", _money_form(result)), Column("currency", "")]
+    return [shown for column in _PICK_COLUMNS for shown in (money if column.name == "edge_money" else [column])]
 
 
 def _money_form(result: Screen) -> str:
@@ -87,12 +89,14 @@ def screen_header(result: Screen) -> RenderableType:
     model = result.model or "none"
     if result.trained_until:
         model = f"trained on {result.trained_from} to {result.trained_until} ({result.run or model})"
+    holds = f"spot {result.spot:,.2f}" if result.spot else counted(result.symbols, "underlying")
     title = heading(
-        f"Screen of {result.date}",
-        f"{result.dataset}, spot {result.spot:,.2f}, {result.flagged} of {counted(result.quotes, 'quote')} flagged",
+        f"Screen of {moment(result.symbol, result.date, result.time)}",
+        f"{result.dataset}, {holds}, {result.flagged} of {counted(result.quotes, 'quote')} flagged",
         simulated=result.simulated,
     )
-    return Group(title, facts({"model": model, "surface": surface_line(result)}), notes(result.notes))
+    about = {"model": model, "surface": surface_line(result)} if result.spot else {"model": model}
+    return Group(title, facts(about), notes(result.notes))
 
 
 def nothing_line(result: Screen) -> RenderableType:
@@ -136,7 +140,7 @@ def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
 
 def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
     pick = result.picks.row(position, named=True)
-    smile = result.chain.filter(pl.col("root").eq_missing(pick["root"]), expiry=pick["expiry"])
+    smile = result.chain.filter(symbol=pick["symbol"], root=pick["root"], expiry=pick["expiry"])
     place = int(
         smile.select((pl.col("strike") == pick["strike"]) & (pl.col("right") == pick["right"])).to_series().arg_max()
         or 0
@@ -165,7 +169,7 @@ def pick_reason(result: Screen, position: int) -> RenderableType:
         ),
         "edge": (
             f"the {traded} is {pick['edge']:.2f} points {'above' if sells else 'below'} fair: "
-            f"{pick['edge_money']:{_money_form(result)}} {result.currency} "
+            f"{pick['edge_money']:{_money_form(result)}} {pick.get('currency', result.currency)} "
             f"{'a contract' if pick['multiplier'] else 'a unit'}, {pick['score']:.1f} error bars"
         ),
     }

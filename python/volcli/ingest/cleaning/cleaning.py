@@ -59,7 +59,7 @@ def clean(
     threads: int = 1,
 ) -> Cleaned:
     """Whole days of quotes, placed on their venues, as snapshots: each day's closing one, or with `keep_all` each."""
-    quotes, notes = with_spots_and_strikes(quotes, around.spot)
+    quotes, notes = with_spots_and_strikes(quotes, around.spot, keep_all=keep_all)
     quotes, repeats = in_order(quotes, venues, keep_all=keep_all)
     expiries = find_expiries(quotes, venues)
     expiries = with_rates(expiries.with_columns(in_coin=are_in_coin(quotes, expiries)), around)

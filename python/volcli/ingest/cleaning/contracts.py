@@ -7,8 +7,7 @@ import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.ingest.cleaning.reasons import REASON, first_that_applies
-from volcli.ingest.cleaning.sessions import symbols_by_venue
-from volcli.market.venue import Venue
+from volcli.market.venue import Venue, symbols_by_venue
 
 MOST_SNAPSHOTS_A_DAY = 1500
 _SNAPSHOT_HOURS = 10 / 60

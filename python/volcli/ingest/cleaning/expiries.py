@@ -7,8 +7,7 @@ import polars as pl
 
 from volcli.ingest.cleaning.contracts import changes, series_key
 from volcli.ingest.cleaning.reasons import first_that_applies
-from volcli.ingest.cleaning.sessions import symbols_by_venue
-from volcli.market.venue import Times, Venue, since_midnight
+from volcli.market.venue import Times, Venue, since_midnight, symbols_by_venue
 
 _STATED = {
     "hour": pl.Float64,

@@ -13,7 +13,7 @@ from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.pricing import Options
-from volcli.market.venue import Venue, last_sessions
+from volcli.market.venue import Venue, last_sessions, symbols_by_venue
 
 _EVENING = 17.0
 """The hour from which a session of the next day can have begun, on any venue."""
@@ -28,16 +28,6 @@ _PRE_MARKET = dt.timedelta(hours=3)
 
 Carrying = Callable[[str, dt.date], tuple[float | None, float | None]]
 """A function from a symbol and a day to the spot given and the short rate, as far as they are known."""
-
-
-def symbols_by_venue(symbols: pl.Series, venues: Mapping[str, Venue]) -> dict[Venue, pl.Expr]:
-    """Each distinct set of terms among the symbols, with the test for its rows."""
-    groups: dict[Venue, list[str]] = {}
-    for symbol in sorted(symbols.unique()):
-        groups.setdefault(venues[symbol], []).append(symbol)
-    if len(groups) == 1:
-        return dict.fromkeys(groups, pl.repeat(True, pl.len()))
-    return {venue: pl.col("symbol").is_in(names) for venue, names in groups.items()}
 
 
 @dataclass

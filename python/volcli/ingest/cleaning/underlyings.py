@@ -149,7 +149,7 @@ class Underlyings:
             words = f"The venue is {venue.name} ({choice.exchange.title}), going by {choice.reason}."
             self.notes.append(Note(words, f"venue {venue.name}", "venue", symbol=symbol, venue=venue.name))
         if not (options.exercise or stated):
-            basis = f"for {symbol} on" if symbol in choice.exchange.products else "on"
+            basis = "on" if exercise == choice.exchange.terms["exercise"] else f"for {symbol} on"
             words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
             words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))

@@ -9,7 +9,9 @@ _STRIKE, _SPOT = pl.col("strike"), pl.col("spot")
 _NEAREST_PAIRS = 5
 
 
-def with_spots_and_strikes(quotes: pl.DataFrame, given: float | pl.DataFrame | None) -> tuple[pl.DataFrame, list[Note]]:
+def with_spots_and_strikes(
+    quotes: pl.DataFrame, given: float | pl.DataFrame | None, *, keep_all: bool
+) -> tuple[pl.DataFrame, list[Note]]:
     """The quotes with `spot`, `strike` and `is_call`, and what was assumed to get them.
 
     Where a spot is given, the file's own becomes `own_spot`.
@@ -28,7 +30,9 @@ def with_spots_and_strikes(quotes: pl.DataFrame, given: float | pl.DataFrame | N
     elif given is not None:
         quotes = quotes.with_columns(own_spot=_SPOT, spot=float(given))
     if 0 < quotes["spot"].null_count() < len(quotes):
-        for group in (["symbol", "date", "expiry"], ["symbol", "date"]):
+        # Within a day, a missing spot must not be taken from a later snapshot.
+        snapshot = ["symbol", "date", "hour"] if keep_all and "hour" in quotes else ["symbol", "date"]
+        for group in ([*snapshot, "expiry"], snapshot):
             quotes = quotes.with_columns(_SPOT.fill_null(_SPOT.quantile(0.5, "lower").over(group)))
     if "strike_ratio" in quotes:
         # Without a spot the day is dropped, and the ratio only has to keep its quotes apart.

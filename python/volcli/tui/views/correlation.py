@@ -67,14 +67,14 @@ class CorrelationView(DayControls, PlayControls):
 
     def _correlate(self, data: str) -> Correlations:
         try:
-            return correlate(data=data, watch=self.watch)
+            return correlate(data=data, symbol=self.session.symbol, watch=self.watch)
         except TooFewDays as error:
             step = "Press d for another data set, or use `volcli correlate` with a shorter --window."
             raise DataError(error.cause, step) from error
 
     def _time(self, kept_as: Version) -> str:
         try:
-            self._timings[kept_as] = timing(data=kept_as[0], threads=1, watch=self.watch)
+            self._timings[kept_as] = timing(data=kept_as[0], symbol=kept_as[1], threads=1, watch=self.watch)
         except DataError as error:
             self._timings[kept_as] = for_the_terminal(f"No timing illustration. {error}")
         return ""

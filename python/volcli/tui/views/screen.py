@@ -58,7 +58,7 @@ class ScreenView(DayControls):
         date = self.session.date(dataset)
         result = self._screens.get(
             (version(dataset), date),
-            lambda: screen(date, top=_MOST_PICKS, data=dataset.name, watch=self.watch),
+            lambda: screen(date, top=_MOST_PICKS, data=dataset.name, symbol=dataset.symbol, watch=self.watch),
         )
         self._result = result = replace(result, picks=result.picks.sort("side", maintain_order=True))
         header = wrapped(screen_header(result), width)

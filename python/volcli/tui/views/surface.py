@@ -8,7 +8,7 @@ from typing import ClassVar
 from rich.console import RenderableType
 from textual.binding import Binding
 
-from volcli.api.fit import fit
+from volcli.api.fit import day_and_model
 from volcli.core.errors import StoreError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
@@ -94,7 +94,7 @@ class SurfaceView(ExpiryControls, PlayControls):
     def _fitted(self, dataset: Dataset, day: Snapshot, model: str) -> Surface:
         return self._fits.get(
             (version(dataset), day.date, model),
-            lambda: fit(day.date, model, data=dataset.name, watch=self.watch).surface,
+            lambda: day_and_model(dataset, day.date, model, None, None, self.watch)[1].calibrate(day),
         )
 
     def _picture(self, charts: SurfaceCharts, width: int, height: int) -> RenderableType:

@@ -1,0 +1,132 @@
+"""`fit` for all the underlyings of a data set at once."""
+
+import datetime as dt
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from volcli.api.result import FromData, unlisted
+from volcli.api.universe import Market, each_underlying, skipped_notes
+from volcli.core.checks import DateLike
+from volcli.core.errors import FitError
+from volcli.core.notes import Note
+from volcli.core.watch import Watch
+from volcli.market.filters import Filters
+from volcli.market.snapshot import with_noise
+from volcli.models.bounds import bounds_in
+from volcli.models.mixture import fit_many
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset
+
+if TYPE_CHECKING:
+    from volcli.api.fit import DayFit
+
+_TYPICAL_DAYS = 30
+_MEASURES = ["symbol", "quotes", "rmse", "inside_spread", "calendar", "butterfly"]
+
+
+@dataclass(frozen=True)
+class UniverseFit(FromData):
+    """The surfaces of many underlyings, with their errors in vol points."""
+
+    date: dt.date
+    model: str
+    symbols: int
+    """The number of underlyings that were fitted."""
+    quotes: int
+    rmse: float
+    """The error over all their quotes, and `median_rmse` that of the typical underlying."""
+    median_rmse: float
+    inside_spread: float | None
+    fit_seconds: float
+    arbitrage: dict[str, int]
+    """The points of all their grids that allow a `calendar` or a `butterfly` arbitrage."""
+    skipped: dict[str, str]
+    """For each underlying that could not be fitted, the reason."""
+    stale: dict[str, dt.date]
+    """For each underlying whose quotes had ended by then, its last day."""
+    notes: list[Note]
+    table: pl.DataFrame = unlisted()
+    """A row for each underlying. `atm` is its vol at the expiry nearest 30 days, and `atm_error` how sure that is."""
+
+
+def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads: int, watch: Watch) -> UniverseFit:
+    """The default fit of every underlying, in one call of the core."""
+    watch.report("Reading the market")
+    market = Market.at(catalogue, when, filters)
+    chain = market.chain.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot"))
+    watch.report("Fitting surfaces")
+    start = time.perf_counter()
+    # Delta is not read here, so it does not matter what it is measured against.
+    quotes = with_noise(market.chain.filter(status="kept"), on_futures=False, threads=threads)
+    columns = ["symbol", "tau", "k", "iv", "noise", "iv_bid", "iv_ask", "on_futures"]
+    bounds = bounds_in(chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode())), threads)
+    fits = fit_many(quotes.select(columns), bounds, threads)
+    seconds = time.perf_counter() - start
+    typical = fits.expiries.sort((365 * pl.col("tau") / _TYPICAL_DAYS).log().abs(), "tau").unique(
+        "symbol", keep="first"
+    )
+    table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
+    table = table.cast({"symbol": pl.String}).sort("symbol")
+    unquoted = sorted(set(market.snapshots["symbol"]) - set(quotes["symbol"].unique()))
+    skipped = dict.fromkeys(unquoted, "No quote passes the filters.")
+    skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
+    return _summed(catalogue, market, "mixture", table, seconds, skipped)
+
+
+def fit_each(
+    catalogue: Catalogue, when: DateLike, filters: Filters, fit: "Callable[[Dataset, DateLike], DayFit]", watch: Watch
+) -> UniverseFit:
+    """Any other fit of every underlying, one after another."""
+    market = Market.at(catalogue, when, filters)
+    moments = dict(market.snapshots["symbol", "time"].rows())
+
+    def measured(dataset: Dataset) -> dict[str, object] | None:
+        if dataset.symbol not in moments:
+            return None
+        found = fit(dataset, moments[dataset.symbol])
+        nearest = found.expiries.sort((365 * pl.col("tau") / _TYPICAL_DAYS).log().abs())
+        row = {**vars(found), **vars(found.arbitrage), "atm": nearest["atm"][0], "atm_error": None}
+        return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds")}
+
+    rows, skipped = each_underlying(catalogue, None, measured, "Fitting surfaces", watch)
+    table = pl.DataFrame(
+        list(filter(None, rows.values())), schema_overrides={"atm_error": pl.Float64}, infer_schema_length=None
+    )
+    if table.is_empty():
+        return _summed(catalogue, market, "", table, 0.0, skipped)
+    seconds = float(table["fit_seconds"].sum())
+    return _summed(catalogue, market, table["model"][0], table.drop("model", "fit_seconds"), seconds, skipped)
+
+
+def _summed(
+    catalogue: Catalogue, market: Market, model: str, table: pl.DataFrame, seconds: float, skipped: dict[str, str]
+) -> UniverseFit:
+    if table.is_empty():
+        raise FitError(
+            f"No underlying could be fitted on {market.date}. {next(iter(skipped.values()))}", "Try another day."
+        )
+    quotes, inside = pl.col("quotes"), pl.col("inside_spread").cast(pl.Float64)
+    sums = table.select(
+        quotes.sum(),
+        ((pl.col("rmse") ** 2 * quotes).sum() / quotes.sum()).sqrt(),
+        ((inside * quotes).sum() / quotes.filter(inside.is_not_null()).sum()).fill_nan(None),
+        median_rmse=pl.median("rmse"),
+    )
+    return UniverseFit(
+        catalogue.name,
+        catalogue.settings.simulated,
+        date=market.date,
+        model=model,
+        symbols=len(table),
+        **sums.row(0, named=True),
+        fit_seconds=seconds,
+        arbitrage=table.select(pl.sum("calendar", "butterfly")).row(0, named=True),
+        skipped=skipped,
+        stale=market.stale,
+        notes=[*skipped_notes(skipped), *market.notes],
+        table=table,
+    )

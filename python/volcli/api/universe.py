@@ -1,0 +1,81 @@
+"""What the commands share when they cover all the underlyings of a data set."""
+
+import datetime as dt
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import polars as pl
+
+from volcli.core.checks import DateLike
+from volcli.core.errors import DataError, FitError, VolcliError
+from volcli.core.notes import Note, counted
+from volcli.core.watch import Watch
+from volcli.market.filters import Filters
+from volcli.market.snapshot import CHAIN_COLUMNS
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset, Universe
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Market:
+    """One snapshot of each underlying that has one at some moment."""
+
+    date: dt.date
+    snapshots: pl.DataFrame
+    chain: pl.DataFrame
+    """Every quote with its `status`, in order of `symbol` and `tau`, and with what its snapshot says of carry."""
+    stale: dict[str, dt.date]
+    """For each underlying whose quotes had ended by then, its last day."""
+
+    @classmethod
+    def at(cls, catalogue: Catalogue, when: DateLike, filters: Filters) -> "Market":
+        """The snapshots of a day, of a day and time, or the `latest`."""
+        universe = Universe(catalogue, filters)
+        snapshots = universe.at(when)
+        carries = snapshots.select(pl.col("symbol").cast(pl.Categorical), "implied_spot", "is_american", "on_futures")
+        chain = universe.all_quotes(snapshots, CHAIN_COLUMNS).join(carries, on="symbol", maintain_order="left")
+        number = pl.col("symbol").replace_strict(carries["symbol"], pl.int_range(len(carries), eager=True))
+        date = snapshots.select(pl.max("date")).item()
+        ended = catalogue.underlyings.filter(
+            pl.col("last") < date, ~pl.col("symbol").is_in(snapshots["symbol"].implode())
+        )
+        return cls(
+            date, snapshots, chain.sort(number, "tau", maintain_order=True), dict(ended["symbol", "last"].rows())
+        )
+
+    @property
+    def notes(self) -> list[Note]:
+        """A note on the stale underlyings, if there are any."""
+        if not self.stale:
+            return []
+        symbol, last = max(self.stale.items(), key=lambda item: item[1])
+        words = f"Left out as stale: {counted(len(self.stale), 'underlying')}, such as {symbol}, last quoted on {last}."
+        return [Note(words, "stale underlyings", count=len(self.stale))]
+
+
+def each_underlying(
+    catalogue: Catalogue, filters: Filters | None, job: Callable[[Dataset], Result], task: str, watch: Watch
+) -> tuple[dict[str, Result], dict[str, str]]:
+    """The job's result for each underlying, and for each that it fails on, the cause. One must succeed."""
+    results: dict[str, Result] = {}
+    failures: dict[str, VolcliError] = {}
+    for done, symbol in enumerate(catalogue.venues):
+        watch.report(task, done, len(catalogue.venues))
+        try:
+            results[symbol] = job(Dataset(catalogue, symbol, filters))
+        except (DataError, FitError) as error:
+            failures[symbol] = error
+    if not results:
+        raise next(iter(failures.values()))
+    return results, {symbol: error.cause for symbol, error in failures.items()}
+
+
+def skipped_notes(skipped: dict[str, str]) -> list[Note]:
+    """A note on the underlyings that a job failed on, if there are any."""
+    if not skipped:
+        return []
+    symbol, cause = next(iter(skipped.items()))
+    return [Note(f"Skipped: {counted(len(skipped), 'underlying')}, such as {symbol}. {cause}", "skipped underlyings")]
