@@ -16,6 +16,7 @@ from volcli.analysis.performance import totals_of
 from volcli.analysis.trades import trade
 from volcli.api.screen import Request, screen_snapshot
 from volcli.core.watch import UNWATCHED
+from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import screening_cutoff
@@ -418,7 +419,21 @@ def test_what_the_forward_cannot_tell_is_no_pick():
         quotes["strike"], quotes["tau"], quotes["right"], forward=quotes["forward"] * 1.001, rate=0.05
     )
     worth = 100 * np.abs(volcli.implied_vol(contracts, quotes["mid"]).iv - quotes["iv"].to_numpy())
-    assert (unsure.chain["error"] ** 2 - quotes["error"] ** 2).sqrt().to_numpy() == pytest.approx(worth, rel=0.05)
+    added, is_central = (unsure.chain["error"] ** 2 - quotes["error"] ** 2).sqrt().to_numpy(), quotes["k"].abs() < 0.015
+    assert added[is_central] == pytest.approx(worth[is_central], rel=0.05)
+    assert ((added > 0) & (added < 1.05 * worth)).all()
+
+
+@pytest.mark.parametrize("error", [-3e-3, 1e-3, 1e-2])
+def test_a_forward_that_is_off_by_its_error_makes_no_pick(error):
+    chain = black_chain(strikes=np.arange(410.0, 480, 2), half_spread=0.005)
+    snapshot = volcli.read_snapshot(chain, volcli.ImportOptions(exercise="european", rate=0.05))
+    quotes = snapshot.quotes.with_columns(pl.col("forward") * (1 + error))
+    contracts = volcli.Contracts(quotes["strike"], quotes["tau"], quotes["right"], forward=quotes["forward"], rate=0.05)
+    sides = {"iv": "mid", "iv_bid": "bid", "iv_ask": "ask"}
+    quotes = quotes.with_columns(**{vol: volcli.implied_vol(contracts, quotes[side]).iv for vol, side in sides.items()})
+    carry = replace(snapshot.carry, forward_errors=np.full(2, abs(error)))
+    assert screened(replace(snapshot, quotes=with_noise(quotes, False), carry=carry)).flagged == 0
 
 
 def test_no_fair_price_is_under_exercise_value():

@@ -207,16 +207,26 @@ def _with_error_bars(quotes: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     error = (curve**2 + pl.max_horizontal(nearby, own_noise) ** 2 + (_METHOD_ERROR * pl.col("iv")) ** 2).sqrt()
     # The outermost quotes have neighbours on one side only, and a wing can turn where no curve foresees it.
     error *= pl.when(pl.col("smile").is_first_distinct() | pl.col("smile").is_last_distinct()).then(3).otherwise(1)
-    # What the carry cannot tell: the vol that the forward's own error is worth at this quote.
-    underlying = pl.col("forward" if venue.on_futures else "spot")
-    carry = pl.col("delta") * underlying * pl.col("forward_error") / (POINTS * pl.col("vega").clip(1e-12))
-    error = (error**2 + carry**2).sqrt()
+    error = (error**2 + _carry_error(venue) ** 2).sqrt()
     judged = (pl.len().over("smile") >= _LEAST_QUOTES) & pl.col("fair_iv").is_between(
         pl.col("iv") / 10, pl.col("iv") * 10
     )
     return quotes.with_columns(error=pl.when(judged).then(error), fair_iv=pl.when(judged).then("fair_iv")).drop(
         "curve_error", "scatter", "smile"
     )
+
+
+def _carry_error(venue: Venue) -> pl.Expr:
+    """The vol that the forward's own error is worth at each quote, as far as its neighbours do not share it.
+
+    A wrong forward moves calls and puts opposite ways, so where they meet all of it counts. Further out it moves a
+    quote's neighbours alike, and with them its fair vol.
+    """
+    underlying = pl.col("forward" if venue.on_futures else "spot")
+    worth = pl.col("delta") * underlying * pl.col("forward_error") / (POINTS * pl.col("vega").clip(1e-12))
+    highest = worth.rolling_max(_NEIGHBOURS, min_samples=1, center=True).over("smile")
+    lowest = worth.rolling_min(_NEIGHBOURS, min_samples=1, center=True).over("smile")
+    return pl.min_horizontal(worth.abs(), highest - lowest)
 
 
 def _with_edges(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFrame:

@@ -299,7 +299,7 @@ class History:
 
     def fingerprint(self) -> str:
         """A digest that changes when anything that a model could learn from it does."""
-        terms = self.name, self.symbol, self.venue.calendar, self.venue.tick, self.quotes_fingerprint()
+        terms = self.name, self.symbol, self.venue, self.quotes_fingerprint()
         digest = hashlib.sha256(repr(terms).encode())
         for known in (self.series, self._closes):
             digest.update(known.write_csv().encode())

@@ -40,6 +40,7 @@ _SHAPING = ("level", "term", "skew", "vvix", "move")
 _KNOTS = (-3.0, -2.0, -1.0, 0.0, 0.6, 1.2)
 _RIDGE, _HUBER, _MOST_ROWS = 1e-5, 0.08, 100_000
 _DAYS_REMEMBERED = 10
+_SWING_DAYS = 20
 _JUNK = 0.3
 """The log residual beyond which a quote is more likely bad than a market, and fades from the average."""
 _IN_THE_HISTORY = ("realized", "skew", "vvix", "near", "far")
@@ -72,8 +73,11 @@ class Anchors:
     series: list[str]
     """The optional series."""
     with_changes: bool
-    bridges_gaps: bool = False
-    """Whether a stale optional input keeps its last value. In runs of format 1 it takes its training mean."""
+    betas: dict[str, float] | None = None
+    """How each optional input moves with the level, by which a stale one is carried on from its last value.
+
+    Runs of format 1 have none, and take the training mean.
+    """
 
     @classmethod
     def choose(cls, history: History, dates: pl.Series, spec: TrainSpec) -> "Anchors":
@@ -90,7 +94,13 @@ class Anchors:
             wanted += _SLOW_SERIES
         coverage = {name: history.has_series(dates, [name]) for name in wanted}
         usable = [name for name, known in coverage.items() if known.mean() > 0.25 and known[-_DAYS_REMEMBERED:].any()]
-        return cls(source, usable, spec.features == "history", bridges_gaps=True)
+        anchors = cls(source, usable, spec.features == "history")
+        changes = anchors._ratios(history, dates, []).drop("date").select(pl.all().diff())
+        betas = dict.fromkeys((name for name in changes.columns if name != "level"), 0.0)
+        for name in betas if source == "vix" else ():
+            level, own = changes.select("level", name).drop_nulls().to_numpy().T
+            betas[name] = float(level @ own / (level @ level + 1e-3))
+        return replace(anchors, betas=betas)
 
     @property
     def required(self) -> list[str]:
@@ -134,15 +144,20 @@ class Anchors:
         return as_columns(table.drop("vix", strict=False)) | weekends
 
     def _indices(self, history: History, dates: pl.Series, required: list[str] | None = None) -> pl.DataFrame:
-        """The inputs that come from series. A stale one keeps its last ratio to VIX, so that one model serves on."""
-        table = self._ratios(history, dates, required or [])
-        gapped = [name for name in table.columns if name != "level" and table[name].has_nulls()]
-        if not (gapped and self.bridges_gaps):
+        """The inputs that come from series. A stale one is carried on, so that one model serves all days."""
+        table, betas = self._ratios(history, dates, required or []), self.betas or {}
+        if not (gapped := [name for name in betas if table[name].has_nulls()]):
             return table
-        published = history.series["public"].unique().sort()
-        last_known = self._ratios(history, published, []).select("date", pl.col(gapped).forward_fill())
-        held = table.select("date").join_asof(last_known, on="date")
-        return table.with_columns(pl.col(name).fill_null(held[name]) for name in gapped)
+        # An input follows the level's swings about its recent average, and not the level's drift.
+        swing = pl.lit(0.0)
+        if self.source == "vix":
+            level = pl.col("level").forward_fill()
+            swing = level - level.ewm_mean(half_life=_SWING_DAYS, ignore_nulls=True)
+        carried = self._ratios(history, history.series["public"].unique().sort(), []).select(
+            "date", *((pl.col(name) - betas[name] * swing).forward_fill() + betas[name] * swing for name in gapped)
+        )
+        carried = table.select("date").join_asof(carried, on="date")
+        return table.with_columns(pl.col(name).fill_null(carried[name]) for name in gapped)
 
     def _ratios(self, history: History, dates: pl.Series, required: list[str]) -> pl.DataFrame:
         optional = [name for name in (*self.required, *self.series) if name not in required]
