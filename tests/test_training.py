@@ -14,8 +14,11 @@ from safetensors.numpy import load_file
 import volcli
 from chains import black_chain, store
 from volcli import DataError, FitError, TrainSpec
+from volcli.core.watch import UNWATCHED
 from volcli.models.mlp.splits import make_split
+from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
+from volcli.store.series import history_of, update_series
 
 QUICK = TrainSpec(arch="8x8", epochs=4, members=1)
 
@@ -155,3 +158,25 @@ def test_walk_forward_beats_the_naive_forecasts_with_honest_intervals(small):
     assert result.rmse["model"] < min(result.rmse["yesterday_vix"], result.rmse["yesterday"])
     assert 0.85 < result.coverage < 0.95
     assert volcli.walk_forward(QUICK, every="month", first="2021-11-01").models == 2
+
+
+def test_one_model_serves_on_when_its_optional_series_end(small):
+    series = Dataset("small").table("series")
+    store(volcli.quotes().table.select("date", "expiry", "strike", "right", "iv", "spot"), symbol="SPY")
+
+    def walked(rows):
+        update_series([rows], series["series"].unique().to_list(), UNWATCHED)
+        return volcli.walk_forward(replace(QUICK, epochs=15), first="2021-02-01", last="2021-06-30")
+
+    fresh = walked(series)
+    stale = walked(series.filter((pl.col("series") == "vix") | (pl.col("date") < dt.date(2021, 2, 1))))
+    assert len(volcli.list_runs().runs.filter(purpose="walkforward")) == 1
+    assert fresh.rmse["model"] != stale.rmse["model"] < min(1.25 * fresh.rmse["model"], stale.rmse["yesterday"])
+    assert "VIX3M is stale" in stale.notes[0]
+
+
+def test_vix_is_not_read_where_it_closes_later_than_the_venue():
+    store(black_chain(), "here", symbol="SPY")
+    store(black_chain(date=dt.date(2023, 10, 3)), "there", symbol="NIFTY", venue="nse")
+    volcli.load_market(pl.DataFrame({"date": [dt.date(2023, 10, 2)], "value": 17.0}), name="vix")
+    assert [len(history_of(Dataset(name)).series) for name in ("here", "there")] == [1, 0]

@@ -106,6 +106,8 @@ class History:
     """That day's spot, where it is not the stored close."""
     _hidden: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     """The quotes that cannot be read, by their sorted positions among all."""
+    _gaps: pl.Expr | None = None
+    """The values of series that cannot be read."""
 
     @classmethod
     def of(cls, source: Source, load_series: Callable[[], pl.DataFrame]) -> "History":
@@ -124,6 +126,10 @@ class History:
     def hiding(self, first: dt.date, rows: Ints) -> "History":
         """The history without some quotes, given by their sorted positions from a day on."""
         return replace(self, _hidden=rows + self._position_of(first))
+
+    def with_gaps(self, names: Sequence[str], dates: pl.Series) -> "History":
+        """The history as if these series had not been published on these dates."""
+        return replace(self, _gaps=pl.col("series").is_in(names) & pl.col("public").is_in(dates.implode()))
 
     @property
     def name(self) -> str:
@@ -259,7 +265,8 @@ class History:
     @cached_property
     def series(self) -> pl.DataFrame:
         """The market series: each one's name as `series`, and its `value` by `date`, `public` from that day on."""
-        return self._loaded.series.filter(pl.col("public") <= self._known_on)
+        series = self._loaded.series.filter(pl.col("public") <= self._known_on)
+        return series if self._gaps is None else series.remove(self._gaps)
 
     def series_begun_by(self, date: dt.date) -> set[str]:
         """The names of the series that had a public value by the date."""

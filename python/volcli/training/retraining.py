@@ -108,7 +108,7 @@ class Trained:
         for known in self.history.series_on(dates, optional=self.network.recipe.optional).drop("date"):
             if len(stale := dates.filter(known.is_null())):
                 when = f"{stale[0]}" if len(stale) == 1 else f"{counted(len(stale), 'day')} from {stale[0]}"
-                words = f"{known.name.upper()} is stale on {when}, so the model makes do with its earlier values."
+                words = f"{known.name.upper()} is stale on {when}, so the model carries on from its earlier values."
                 notes.append(Note(words, f"stale {known.name}", series=known.name, days=len(stale)))
         return notes
 

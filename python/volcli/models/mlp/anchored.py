@@ -106,6 +106,11 @@ class Anchors:
     def required(self) -> list[str]:
         return ["vix"] if self.source == "vix" else []
 
+    @property
+    def indices(self) -> list[str]:
+        """The optional series that shape VIX's level curve and smile."""
+        return [name for name in self.series if name in _INDICES]
+
     def __str__(self) -> str:
         named = [name.upper() if name in ("vix", *_INDICES) else name for name in self.series]
         return ", ".join(["VIX" if self.source == "vix" else "the previous day's chain (in place of VIX)", *named])
@@ -141,6 +146,9 @@ class Anchors:
             )
             for days in (9, 30)
         }
+        if self.betas and self.indices:
+            stale = np.mean([~history.has_series(dates, [name]) for name in self.indices], axis=0)
+            table = table.with_columns(pl.Series("share stale", stale))
         return as_columns(table.drop("vix", strict=False)) | weekends
 
     def _indices(self, history: History, dates: pl.Series, required: list[str] | None = None) -> pl.DataFrame:
@@ -259,7 +267,8 @@ class Anchored:
         state = self.scaler.filled(days.state)
         level = _level_curve(state, day, points["tau"].to_numpy())
         contract = _contract(days.venue, points, level)
-        beyond = self.scaler.outside({name: values for name, values in state.items() if "sessions" not in name})
+        market = [name for name in state if "sessions" not in name and name != "share stale"]
+        beyond = self.scaler.outside({name: state[name] for name in market})
         # The training mean stands in for a missing input, which must not pass unnoticed.
         strange = {"previous day": np.isnan(days.state["level"])} | {
             name: flags | np.isnan(days.state[name]) for name, flags in beyond.items()

@@ -20,6 +20,7 @@ from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
 from volcli.models.protocol import Model, days_to_learn_from
 
+_GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
 """The share of days that may lack a required series and be left out, as publishers miss the odd day."""
 
@@ -112,6 +113,13 @@ def split_of(history: History, spec: TrainSpec) -> tuple[Split, History]:
     return split, history.hiding(split.first, split.test)
 
 
+def _days_with_gaps(training: pl.Series, validation: pl.Series, spec: TrainSpec) -> pl.Series:
+    """The training days on which the optional indices are withheld, so that one network learns to do without them."""
+    stretch = np.arange(len(training)) // _GAP_DAYS
+    is_gap = np.random.default_rng([spec.split_seed or 0, 2]).random(stretch[-1] + 1) < _GAP_SHARE
+    return training.filter(is_gap[stretch] & (stretch > 0) & ~training.is_in(validation.unique().implode()).to_numpy())
+
+
 def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
     """The split's training and validation parts, with the recipe fitted to the first."""
     split, history = split_of(history, spec)
@@ -126,6 +134,8 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
     if 0 < quotes["date"].filter(~known).n_unique() <= _FEW_DAYS * quotes["date"].n_unique():
         quotes, is_training = quotes.filter(known), is_training[known]
     training = quotes.filter(is_training)
+    if isinstance(inputs, Anchors):
+        history = history.with_gaps(inputs.indices, _days_with_gaps(dates, quotes["date"].filter(~is_training), spec))
     recipe = (
         inputs.fit(history, training) if isinstance(inputs, Classic) else Anchored.fit(history, training, spec, inputs)
     )
