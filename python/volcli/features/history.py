@@ -268,6 +268,12 @@ class History:
         series = self._loaded.series.filter(pl.col("public") <= self._known_on)
         return series if self._gaps is None else series.remove(self._gaps)
 
+    @cached_property
+    def series_by_day(self) -> pl.DataFrame:
+        """Each `date` on which a value became public, with a column for each series as it was known then."""
+        names = self._loaded.series["series"].unique().sort().to_list()
+        return self.series_on(self.series["public"].unique().sort(), optional=names)
+
     def series_begun_by(self, date: dt.date) -> set[str]:
         """The names of the series that had a public value by the date."""
         return set(self.series.filter(pl.col("public") <= date)["series"].unique())

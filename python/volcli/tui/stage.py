@@ -36,6 +36,7 @@ class Stage(Widget):
         self._drawing: set[View] = set()
         self._is_wanted = self._is_stale = False
         self._rested_at = 0.0
+        self._colours: Any = "standard"
         self._dialog: RenderableType | None = None
         self._dialog_lines: dict[int, Strip] = {}
 
@@ -72,6 +73,8 @@ class Stage(Widget):
         self._is_stale |= self.view.FOLLOWS_RUNS
 
     def on_mount(self) -> None:
+        # Noted here, as a worker that draws while the dashboard closes can no longer reach the app.
+        self._colours = self.app.console.color_system or "standard"
         self.set_interval(_TICK_SECONDS, self._tick)
 
     def on_resize(self) -> None:
@@ -128,8 +131,9 @@ class Stage(Widget):
             self.refresh(*(Region(0, y, self.size.width, 1) for y in lines))
 
     def _console_for(self, width: int, height: int | None) -> tuple[Console, ConsoleOptions]:
-        colours: Any = self.app.console.color_system or "standard"
-        console = Console(file=io.StringIO(), width=width, height=height, color_system=colours, force_terminal=True)
+        console = Console(
+            file=io.StringIO(), width=width, height=height, color_system=self._colours, force_terminal=True
+        )
         options = console.options.update(width=width, height=height)
         options.encoding = self._encoding
         return console, options

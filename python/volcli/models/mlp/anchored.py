@@ -95,7 +95,11 @@ class Anchors:
         coverage = {name: history.has_series(dates, [name]) for name in wanted}
         usable = [name for name, known in coverage.items() if known.mean() > 0.25 and known[-_DAYS_REMEMBERED:].any()]
         anchors = cls(source, usable, spec.features == "history")
-        changes = anchors._ratios(history, dates, []).drop("date").select(pl.all().diff())
+        changes = (
+            anchors._ratios(history.series_on(dates, optional=[*anchors.required, *usable]))
+            .drop("date")
+            .select(pl.all().diff())
+        )
         betas = dict.fromkeys((name for name in changes.columns if name != "level"), 0.0)
         for name in betas if source == "vix" else ():
             level, own = changes.select("level", name).drop_nulls().to_numpy().T
@@ -147,13 +151,14 @@ class Anchors:
             for days in (9, 30)
         }
         if self.betas and self.indices:
-            stale = np.mean([~history.has_series(dates, [name]) for name in self.indices], axis=0)
+            stale = np.isnan(history.series_on(dates, optional=self.indices).drop("date").to_numpy()).mean(axis=1)
             table = table.with_columns(pl.Series("share stale", stale))
         return as_columns(table.drop("vix", strict=False)) | weekends
 
     def _indices(self, history: History, dates: pl.Series, required: list[str] | None = None) -> pl.DataFrame:
         """The inputs that come from series. A stale one is carried on, so that one model serves all days."""
-        table, betas = self._ratios(history, dates, required or []), self.betas or {}
+        optional = self.series if required else [*self.required, *self.series]
+        table, betas = self._ratios(history.series_on(dates, required or [], optional)), self.betas or {}
         if not (gapped := [name for name in betas if table[name].has_nulls()]):
             return table
         # An input follows the level's swings about its recent average, and not the level's drift.
@@ -161,15 +166,15 @@ class Anchors:
         if self.source == "vix":
             level = pl.col("level").forward_fill()
             swing = level - level.ewm_mean(half_life=_SWING_DAYS, ignore_nulls=True)
-        carried = self._ratios(history, history.series["public"].unique().sort(), []).select(
+        carried = self._ratios(history.series_by_day).select(
             "date", *((pl.col(name) - betas[name] * swing).forward_fill() + betas[name] * swing for name in gapped)
         )
         carried = table.select("date").join_asof(carried, on="date")
         return table.with_columns(pl.col(name).fill_null(carried[name]) for name in gapped)
 
-    def _ratios(self, history: History, dates: pl.Series, required: list[str]) -> pl.DataFrame:
-        optional = [name for name in (*self.required, *self.series) if name not in required]
-        table, vix = history.series_on(dates, required, optional), pl.col("vix")
+    def _ratios(self, series: pl.DataFrame) -> pl.DataFrame:
+        """`date`, and the inputs that its series give."""
+        table, vix = series.select("date", *self.required, *self.series), pl.col("vix")
         derived = {
             "vix": (vix / 100).log().alias("level" if self.source == "vix" else "vix"),
             "vix3m": (pl.col("vix3m") / vix).log().alias("term"),
@@ -300,8 +305,9 @@ class Anchored:
             trust = 1 / (1 + np.square(np.square(errors / _JUNK)))
             axes = placed.contract["wing"], placed.contract["log tau"]
             binned = SURFACE.binned(*axes, errors, trust, day.astype(np.int64), len(earlier))
+        binned = binned.astype(np.float32)
         faded = {
-            half_life: _faded(binned.astype(np.float32), earlier.to_numpy(), dates.to_numpy(), half_life)
+            half_life: _faded(binned, earlier.to_numpy(), dates.to_numpy(), half_life)
             for half_life in {smoother.half_life for smoother in _SMOOTHERS}
         }
         return [Residuals.of(faded[one.half_life], one.widths, one.prior_weight) for one in _SMOOTHERS]
