@@ -19,5 +19,11 @@ pub(crate) fn quantile(weighted: impl Iterator<Item = (f64, f64)>, share: f64) -
 }
 
 pub(crate) fn median(values: impl Iterator<Item = f64>) -> f64 {
-    quantile(values.map(|value| (value, 1.0)), 0.5)
+    let mut values: Vec<_> = values.filter(|value| value.is_finite()).collect();
+    let count = values.len();
+    if count == 0 {
+        return f64::NAN;
+    }
+    let (below, &mut upper, _) = values.select_nth_unstable_by(count / 2, f64::total_cmp);
+    if count % 2 == 1 { upper } else { 0.5 * (below.iter().copied().fold(f64::NEG_INFINITY, f64::max) + upper) }
 }

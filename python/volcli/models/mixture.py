@@ -9,6 +9,7 @@ import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
+from volcli.core.machine import simd_level
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.snapshot import Snapshot
@@ -37,7 +38,7 @@ class Mixtures:
 
     def vols(self, k: Floats, tau: Floats, threads: int = 1) -> Floats:
         """The implied vols at any points, given as two vectors of one length."""
-        return _core.mixture_vols(self, k, tau, threads)
+        return _core.mixture_vols(self, k, tau, simd_level(), threads)
 
     __call__ = vols
 
@@ -132,7 +133,9 @@ def _fit(
 ) -> dict[str, Any]:
     """The core's columns, for underlyings that are runs of `sizes` rows."""
     columns = {name: np.asarray(quotes[name].to_numpy(), np.float64) for name in _NUMBERS}
-    return _core.fit_mixtures(SimpleNamespace(sizes=sizes, on_futures=on_futures, **columns), reviewed, threads)
+    return _core.fit_mixtures(
+        SimpleNamespace(sizes=sizes, on_futures=on_futures, **columns), reviewed, simd_level(), threads
+    )
 
 
 def _scores(quotes: pl.DataFrame) -> pl.DataFrame:

@@ -4,11 +4,17 @@
 use super::envelope::{Envelope, dot};
 use crate::robust;
 
+/// The segments of the first curve that is tried.
 const MOST_SEGMENTS: usize = 24;
+/// Finer curves are tried if there are outliers or the loss for each point is above this, and must gain this much.
+const GOOD_LOSS: f64 = 0.4;
+const LEAST_GAIN: f64 = 3.0;
 /// Powers of ten of the penalty, against the weight of the points in one segment.
 const STIFFNESSES: [f64; 6] = [-2.5, -1.5, -0.5, 0.5, 2.0, 3.5];
 /// A point this many standard errors from the others' curve keeps half its weight.
 const OUTLIER: f64 = 4.0;
+/// The share of its neighbours' surprise that counts as the scatter about an outlier.
+const NEIGHBOURS_SHARE: f64 = 0.7;
 /// Points never count as more exact than this share of their stated noise.
 const LEAST_SCATTER: f64 = 0.35;
 
@@ -19,6 +25,8 @@ pub struct Smoothed {
     pub points: Vec<Point>,
     /// The points' true noise over their stated noise.
     pub scatter: f64,
+    /// How badly it predicts the points left out.
+    loss: f64,
 }
 
 #[derive(Clone, Copy)]
@@ -81,20 +89,24 @@ pub fn smooth(x: &[f64], y: &[f64], noise: &[f64]) -> Option<Smoothed> {
     if x.is_empty() || ![x, y, noise].into_iter().flatten().all(|value| value.is_finite()) {
         return None;
     }
-    let data = Data::new(x, y, noise);
+    let segments = (x.len() / 2).clamp(1, MOST_SEGMENTS);
+    let data = Data::new(x, y, noise, segments);
     // Outliers stand out best from a stiff curve, which cannot bend toward them.
     let all = data.weigh(vec![1.0; x.len()]);
-    let mut best = data.judge(data.fit(&all, STIFFNESSES[3])?, &all);
-    for _ in 0..2 {
-        let weighed = data.weigh(data.settle(best, STIFFNESSES[2])?.trusts());
-        let fits = STIFFNESSES.iter().filter_map(|&stiffness| Some((stiffness, data.fit(&weighed, stiffness)?)));
-        let scored = fits.map(|(stiffness, fit)| (data.misprediction(&fit, &weighed.trust), stiffness, fit));
-        let (_, stiffness, fit) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
-        best = data.judge(fit, &weighed);
-        if best.agrees_with(&weighed.trust) {
+    let mut best = data.search(data.judge(data.fit(&all, STIFFNESSES[3])?, &all), &STIFFNESSES)?;
+    // A curve that still misses may be too coarse, as at the sharp turn of a merger's smile.
+    for finer in [2, 4, 8].map(|times| times * segments) {
+        let is_good = best.loss < GOOD_LOSS * x.len() as f64 && best.points.iter().all(|point| point.trust > 0.5);
+        if is_good || finer > 4 * x.len() {
             break;
         }
-        best = data.settle(best, stiffness)?;
+        let data = Data::new(x, y, noise, finer);
+        let all = data.weigh(vec![1.0; x.len()]);
+        let fit = data.search(data.judge(data.fit(&all, STIFFNESSES[1])?, &all), &STIFFNESSES[..3])?;
+        if fit.loss > best.loss - LEAST_GAIN {
+            break;
+        }
+        best = fit;
     }
     Some(best)
 }
@@ -120,8 +132,7 @@ struct Weighed {
 }
 
 impl<'a> Data<'a> {
-    fn new(x: &[f64], y: &'a [f64], noise: &[f64]) -> Self {
-        let segments = (x.len() / 2).clamp(1, MOST_SEGMENTS);
+    fn new(x: &[f64], y: &'a [f64], noise: &[f64], segments: usize) -> Self {
         let basis = Basis { start: x[0], step: (x[x.len() - 1] - x[0]).max(1e-9) / segments as f64, segments };
         let precisions: Vec<_> = noise.iter().map(|noise| noise.powi(-2)).collect();
         let typical = robust::median(precisions.iter().copied()) * x.len() as f64 / segments as f64;
@@ -145,6 +156,23 @@ impl<'a> Data<'a> {
             right[*first..].iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value * self.y[index]);
         }
         Weighed { trust, matrix, right }
+    }
+
+    /// The best fit among some stiffnesses, from a first one.
+    fn search(&self, mut best: Smoothed, stiffnesses: &[f64]) -> Option<Smoothed> {
+        for _ in 0..2 {
+            let weighed = self.weigh(self.settle(best, stiffnesses[stiffnesses.len() / 3])?.trusts());
+            let fits = stiffnesses.iter().filter_map(|&stiffness| Some((stiffness, self.fit(&weighed, stiffness)?)));
+            let scored = fits.map(|(stiffness, fit)| (self.misprediction(&fit, &weighed.trust), stiffness, fit));
+            let (_, stiffness, fit) = scored.min_by(|a, b| a.0.total_cmp(&b.0))?;
+            best = self.judge(fit, &weighed);
+            if best.agrees_with(&weighed.trust) {
+                break;
+            }
+            best = self.settle(best, stiffness)?;
+        }
+        best.loss = self.misprediction(&best, &vec![1.0; self.y.len()]);
+        Some(best)
     }
 
     /// Fits and judges in turn, until the trust in each point stays as it is.
@@ -178,7 +206,7 @@ impl<'a> Data<'a> {
             Point { expected, variance: variance * inflation, trust: 1.0 }
         };
         let points = self.rows.iter().enumerate().map(left_out).collect();
-        Some(Smoothed { basis: self.basis, coefficients, covariance, points, scatter: 1.0 })
+        Some(Smoothed { basis: self.basis, coefficients, covariance, points, scatter: 1.0, loss: 0.0 })
     }
 
     /// The fit with its scatter, and the trust that each point deserves.
@@ -193,7 +221,12 @@ impl<'a> Data<'a> {
             let near = &surprises[index.saturating_sub(2)..surprises.len().min(index + 3)];
             let worst_near = near.iter().copied().fold(1e-9, f64::max);
             let blame = if weighed.trust[index] < 0.5 { 1.0 } else { (surprises[index] / worst_near).powi(2) };
-            point.trust = trust_at(blame * surprises[index] / fit.scatter);
+            // Where the curve misses the neighbours on both sides too, it is the curve that is wrong.
+            let worst = |side: &[f64]| side.iter().copied().reduce(f64::max);
+            let (left, right) = near.split_at(index.min(2));
+            let local = [worst(left), worst(&right[1..])].into_iter().flatten().reduce(f64::min).unwrap_or(0.0);
+            let local = if weighed.trust[index] < 0.5 { local * NEIGHBOURS_SHARE } else { 0.0 };
+            point.trust = trust_at(blame * surprises[index] / fit.scatter.max(local));
         }
         fit
     }

@@ -1,7 +1,7 @@
 //! The default fit, and the check of a surface for arbitrage.
 
 use super::calibrate::{Counts, by_expiry, runs};
-use super::{Flags, Floats, Out, same_length, values};
+use super::{Flags, Floats, Out, level, same_length, values};
 use crate::calibrate::arbitrage;
 use crate::calibrate::mixture::batch::{Batch, Review, Underlying};
 use crate::calibrate::mixture::{Fitted, Mixture};
@@ -29,6 +29,7 @@ pub fn fit_mixtures<'py>(
     py: Python<'py>,
     quotes: Quotes,
     reviewed: bool,
+    simd: &str,
     threads: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
     let (rows, on_futures) = (runs(values(&quotes.sizes)?), values(&quotes.on_futures)?);
@@ -46,7 +47,8 @@ pub fn fit_mixtures<'py>(
     ])?;
     let underlyings: Vec<_> =
         rows.into_iter().zip(on_futures).map(|(rows, &on_futures)| Underlying { rows, on_futures }).collect();
-    let results = py.detach(|| Batch { taus, ks, vols, noise, bids, asks }.fit(&underlyings, reviewed, threads));
+    let review = reviewed.then_some(level(simd)?);
+    let results = py.detach(|| Batch { taus, ks, vols, noise, bids, asks }.fit(&underlyings, review, threads));
 
     let columns = PyDict::new(py);
     let failures: Vec<_> = results.iter().map(|result| result.as_ref().err().map(ToString::to_string)).collect();
@@ -88,7 +90,13 @@ pub struct Mixtures<'py> {
 
 /// The implied vols of one underlying's mixtures, at any points.
 #[pyfunction]
-pub fn mixture_vols<'py>(mixtures: Mixtures, k: Floats<'py>, tau: Floats, threads: usize) -> PyResult<Out<'py>> {
+pub fn mixture_vols<'py>(
+    mixtures: Mixtures,
+    k: Floats<'py>,
+    tau: Floats,
+    simd: &str,
+    threads: usize,
+) -> PyResult<Out<'py>> {
     let (taus, kernels, rows) = (values(&mixtures.taus)?, values(&mixtures.kernels)?, runs(values(&mixtures.counts)?));
     let (means, weights) = (values(&mixtures.values)?, values(&mixtures.weights)?);
     same_length(&[taus.len(), kernels.len(), rows.len()])?;
@@ -99,7 +107,8 @@ pub fn mixture_vols<'py>(mixtures: Mixtures, k: Floats<'py>, tau: Floats, thread
         atoms: rows.map(|row| (means[row], weights[row])).collect(),
     };
     let expiries: Vec<_> = rows.into_iter().enumerate().map(expiry).collect();
-    by_expiry(&k, &tau, threads, |tau, ks| Mixture::at(&expiries, tau).vols(ks))
+    let level = level(simd)?;
+    by_expiry(&k, &tau, threads, |tau, ks| Mixture::at(&expiries, tau, level).vols(ks, level))
 }
 
 /// The log-moneyness and the times at which to check a surface, for quotes in order of `tau`.

@@ -3,6 +3,7 @@
 use super::{Expiry, Fitted, Mixture, Quote};
 use crate::calibrate::{Error, arbitrage};
 use crate::parallel;
+use crate::simd::Level;
 use std::ops::Range;
 
 /// Columns of one length. Each underlying's rows are together, in order of `tau` and `k`. What is missing is NaN.
@@ -30,17 +31,17 @@ pub struct Review {
 }
 
 impl Batch<'_> {
-    /// Each underlying's surface, with its review if `reviewed`. No result depends on the number of threads.
+    /// Each underlying's surface, with its review if an instruction set is given for that. No result depends on the number of threads.
     pub fn fit(
         &self,
         underlyings: &[Underlying],
-        reviewed: bool,
+        review: Option<Level>,
         threads: usize,
     ) -> Vec<Result<(Fitted, Option<Review>), Error>> {
         let each = (threads / underlyings.len().max(1)).max(1);
         parallel::map(threads, underlyings.iter(), |underlying| {
             let fitted = self.fit_one(underlying, each)?;
-            let review = reviewed.then(|| self.review(underlying, &fitted.mixtures, each));
+            let review = review.map(|level| self.review(underlying, &fitted.mixtures, level, each));
             Ok((fitted, review))
         })
     }
@@ -70,22 +71,29 @@ impl Batch<'_> {
         is_sound.then_some(Quote { k, vol, noise, bid, ask })
     }
 
-    fn review(&self, Underlying { rows, on_futures }: &Underlying, mixtures: &[Mixture], threads: usize) -> Review {
+    fn review(
+        &self,
+        Underlying { rows, on_futures }: &Underlying,
+        mixtures: &[Mixture],
+        level: Level,
+        threads: usize,
+    ) -> Review {
         let (taus, ks) = (&self.taus[rows.clone()], &self.ks[rows.clone()]);
         let vols = parallel::map(threads, mixtures.iter(), |mixture| {
             mixture.vols(
                 &ks[taus.partition_point(|&tau| tau < mixture.tau)..taus.partition_point(|&tau| tau <= mixture.tau)],
+                level,
             )
         });
         let vols = vols.concat();
         let (across, times) = arbitrage::grid(ks, taus, &vols);
         let strikes: Vec<_> = across.iter().map(|k| k.exp()).collect();
         let calls = parallel::map(threads, times.into_iter(), |tau| {
-            let mut calls = Mixture::at(mixtures, tau).time_values(&across, &strikes);
+            let mut calls = Mixture::at(mixtures, tau, level).time_values(&across, &strikes, level);
             calls.iter_mut().zip(&strikes).for_each(|(call, strike)| *call += (1.0 - strike).max(0.0));
             calls
         });
-        let atm_vols = mixtures.iter().map(|mixture| mixture.vols(&[0.0])[0]).collect();
+        let atm_vols = mixtures.iter().map(|mixture| mixture.vols(&[0.0], level)[0]).collect();
         Review { vols, atm_vols, violations: arbitrage::count(&strikes, &calls.concat(), *on_futures) }
     }
 }

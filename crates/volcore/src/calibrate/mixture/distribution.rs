@@ -1,7 +1,14 @@
 //! A fitted mixture: its prices and vols, and how it is carried to any time.
 
-use super::lognormal::{Lognormal, REACH};
 use crate::pricing::black;
+use crate::simd::Level;
+use crate::simd::double::{exp, mills_ratio};
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
+
+/// The deviations beyond which a lognormal adds nothing to a time value, and the least time value with a vol of its own.
+const REACH: f64 = 8.0;
+const FAINTEST: f64 = 1e-15;
 
 /// The distribution of the underlying over its forward at one time.
 #[derive(Clone, Debug)]
@@ -15,27 +22,15 @@ pub struct Mixture {
 
 impl Mixture {
     /// The prices of the options that are out of the money, at strikes `exp(ks)` in any order.
-    pub fn time_values(&self, ks: &[f64], strikes: &[f64]) -> Vec<f64> {
-        let (lognormal, reach) = (Lognormal::new(self.kernel), REACH * self.kernel + 0.5 * self.kernel.powi(2));
-        let logs: Vec<_> = self.atoms.iter().map(|atom| atom.0.ln()).collect();
-        let value = |(&k, &strike): (&f64, &f64)| {
-            let above = logs.partition_point(|&log| log < k);
-            let paying = if k >= 0.0 { &self.atoms[above..] } else { &self.atoms[..above] };
-            let intrinsic: f64 = paying.iter().map(|(mean, probability)| probability * (mean - strike).abs()).sum();
-            let first = logs.partition_point(|&log| log < k - reach);
-            let near = self.atoms[first..].iter().zip(&logs[first..]).take_while(|&(_, &log)| log < k + reach);
-            near.fold(intrinsic, |sum, (&(mean, probability), log)| {
-                sum + probability * lognormal.time_value(mean, strike, k - log)
-            })
-        };
-        ks.iter().zip(strikes).map(value).collect()
+    pub fn time_values(&self, ks: &[f64], strikes: &[f64], level: Level) -> Vec<f64> {
+        dispatch!(level, simd => time_values(simd, self, ks, strikes))
     }
 
     /// The implied vols. Far beyond the last atom only the lognormal is left, and its vol is the floor.
-    pub fn vols(&self, ks: &[f64]) -> Vec<f64> {
-        let values = self.time_values(ks, &ks.iter().map(|k| k.exp()).collect::<Vec<_>>());
+    pub fn vols(&self, ks: &[f64], level: Level) -> Vec<f64> {
+        let values = self.time_values(ks, &ks.iter().map(|k| k.exp()).collect::<Vec<_>>(), level);
         let deviation = |k: f64, value: f64| match black::deviation(k, value) {
-            Ok(deviation) if value > FAINTEST * k.exp().max(1.0) => deviation.max(self.kernel),
+            Ok(deviation) if value > FAINTEST => deviation.max(self.kernel),
             _ => self.kernel,
         };
         ks.iter().zip(values).map(|(&k, value)| deviation(k, value) / self.tau.sqrt()).collect()
@@ -45,12 +40,12 @@ impl Mixture {
     ///
     /// Between two, each quantile moves in a straight line, which keeps the convex order and the smile's
     /// shape. Before the first they start from the forward. After the last, the lognormal takes up the variance.
-    pub fn at(mixtures: &[Self], tau: f64) -> Self {
+    pub fn at(mixtures: &[Self], tau: f64, level: Level) -> Self {
         let split = mixtures.partition_point(|mixture| mixture.tau < tau);
         let today = Self { tau: 0.0, atoms: vec![(1.0, 1.0)], kernel: 0.0 };
         let before = split.checked_sub(1).map_or(&today, |index| &mixtures[index]);
         let deviation =
-            |mixture: &Self| if mixture.tau > 0.0 { mixture.vols(&[0.0])[0] * mixture.tau.sqrt() } else { 0.0 };
+            |mixture: &Self| if mixture.tau > 0.0 { mixture.vols(&[0.0], level)[0] * mixture.tau.sqrt() } else { 0.0 };
         let Some(after) = mixtures.get(split) else {
             let kernel = before.kernel.hypot(deviation(before) * (tau / before.tau - 1.0).sqrt());
             return Self { tau, kernel, ..before.clone() };
@@ -67,8 +62,35 @@ impl Mixture {
     }
 }
 
-/// The least price that has a vol of its own, near the end of the table of the normal tail.
-const FAINTEST: f64 = 1e-18;
+/// Strikes that are close together share their atoms, and so are quickest.
+#[simd]
+fn time_values<S: Simd>(simd: S, mixture: &Mixture, ks: &[f64], strikes: &[f64]) -> Vec<f64> {
+    let (Mixture { atoms, kernel, .. }, zero) = (mixture, S::f64s::splat(simd, 0.0));
+    let (half, reciprocal, reach) = (0.5 * kernel, 1.0 / kernel, kernel * (REACH + 0.5 * kernel));
+    let logs: Vec<_> = atoms.iter().map(|atom| atom.0.ln()).collect();
+    let mut values = Vec::with_capacity(ks.len());
+    for (ks, strikes) in ks.chunks(S::f64s::LEN).zip(strikes.chunks(S::f64s::LEN)) {
+        let k = S::f64s::from_fn(simd, |lane| ks[lane.min(ks.len() - 1)]);
+        let strike = S::f64s::from_fn(simd, |lane| strikes[lane.min(ks.len() - 1)]);
+        let (lowest, highest) = ks.iter().fold((ks[0], ks[0]), |(low, high), &k| (k.min(low), k.max(high)));
+        let (sign, mut sum) = (k.simd_lt(zero).select(zero + 1.0, zero - 1.0), zero);
+        for (&(mean, probability), &log) in atoms.iter().zip(&logs) {
+            let mut value = ((strike - mean) * sign).max(0.0);
+            if lowest - reach <= log && log <= highest + reach {
+                // Black's two terms share one density, which leaves a difference of Mills's ratios.
+                let distance = (k - log).abs();
+                let (near, far) = (distance * reciprocal - half, distance * reciprocal + half);
+                let density = exp::<S>(near * near * -0.5) * (1.0 / std::f64::consts::TAU.sqrt());
+                let (first, second) = (density * mills_ratio::<S>(near.abs()), density * mills_ratio::<S>(far));
+                let share = near.simd_lt(zero).select(-first + 1.0, first) - second;
+                value += distance.simd_lt(zero + 0.999 * reach).select(strike.min(mean) * share, zero);
+            }
+            sum += value * probability;
+        }
+        values.extend_from_slice(&sum.as_slice()[..ks.len()]);
+    }
+    values
+}
 
 /// An atom `between` the two values at each quantile of two distributions.
 ///

@@ -14,6 +14,8 @@ const LEAST_REACH: f64 = 0.9;
 const BORROWED_REACH: f64 = 1.5;
 /// How much a log vol may bend away from the broad shape, for each unit of the wing coordinate beyond the quotes.
 const UNFORESEEN: f64 = 0.03;
+/// A tail's power as a share of that at which the smile ends. Quoted wings fall ever more slowly.
+const FATTENING: f64 = 0.85;
 
 pub(super) struct Guide<'a> {
     pub expiry: &'a Expiry<'a>,
@@ -49,6 +51,7 @@ impl<'a> Guide<'a> {
         }
         let quoted = [points.wings.first(), points.wings.last()].map(|wing| wing.copied().unwrap_or(0.0));
         let mut guide = Self { expiry, shape, spline, quoted, tails: Default::default(), trust };
+
         guide.tails = [(0, -1.0), (1, 1.0)].map(|(end, sign): (usize, f64)| {
             let borrowed = (sign * reach[end]).clamp(LEAST_REACH, BORROWED_REACH);
             guide.tail(sign * shape.scale * borrowed.max(sign * quoted[end]).sinh() * (1.0 + 1e-9))
@@ -68,7 +71,12 @@ impl<'a> Guide<'a> {
         // A put must fall faster than its strike. The wider the distribution, the more slowly a tail may set out.
         let margin = (0.25 / self.shape.scale).min(0.5);
         let slowest = if start < 0.0 { 1.0 + margin } else { margin * (6.0 * margin).min(3.0) };
-        Tail { start, value, power: ((inner / value).ln() / (0.1 * start.abs())).max(slowest) }
+        Tail { start, value, power: (FATTENING * (inner / value).ln() / (0.1 * start.abs())).max(slowest) }
+    }
+
+    /// Whether the quotes have more in them than the broad shape.
+    pub fn is_detailed(&self) -> bool {
+        self.spline.is_some()
     }
 
     /// The quotes' true noise over their stated noise.
@@ -79,6 +87,12 @@ impl<'a> Guide<'a> {
     pub fn lowest_deviation(&self) -> f64 {
         let wings = self.shape.points.wings.iter().chain(&[-LEAST_REACH, 0.0, LEAST_REACH]);
         wings.map(|&wing| self.log_vol(wing)).fold(f64::INFINITY, f64::min).exp() * self.expiry.tau.sqrt()
+    }
+
+    /// Whether there are quotes with two sides both below and above `k`.
+    pub fn is_quoted_around(&self, k: f64) -> bool {
+        let at = |row: Option<&usize>| row.map_or(f64::NAN, |&row| self.expiry.quotes[row].k);
+        (at(self.shape.points.rows.first())..=at(self.shape.points.rows.last())).contains(&k)
     }
 
     /// Whether `k` lies on the smile, and not in a tail.
@@ -119,8 +133,8 @@ impl<'a> Guide<'a> {
 
     /// Beyond the quotes, a spline goes on along the broad shape.
     fn log_vol(&self, wing: f64) -> f64 {
-        let Some(spline) = &self.spline else { return self.shape.log_vol(wing) };
         let nearest = wing.clamp(self.quoted[0], self.quoted[1]);
-        spline.at(nearest) + self.shape.log_vol(wing) - self.shape.log_vol(nearest)
+        let detail = self.spline.as_ref().map_or(0.0, |spline| spline.at(nearest) - self.shape.log_vol(nearest));
+        self.shape.log_vol(wing) + detail
     }
 }

@@ -1,11 +1,11 @@
-//! Black's time value from a table of the normal tail. A market's fit takes a hundred million of them, at a fifth
+//! Black's time value from a table of the normal tail. A market's fit takes ten million of them, at a fifth
 //! of the cost of `black::time_value`, and needs nothing beyond nine deviations.
 
 use implied_vol::{DefaultSpecialFn, SpecialFn};
 use std::sync::LazyLock;
 
 /// The deviations beyond which the tail counts as zero.
-pub(super) const REACH: f64 = 9.0;
+const REACH: f64 = 9.0;
 const STEPS: f64 = 32.0;
 const ROWS: usize = (REACH * STEPS) as usize;
 

@@ -9,13 +9,13 @@ use crate::calibrate::Error;
 use crate::calibrate::envelope::Envelope;
 
 /// A condition's weight over that of the best known of its unknowns, and at most over that of the least known.
-const STIFFNESS: (f64, f64) = (1e1, 1e8);
+const STIFFNESS: (f64, f64) = (300.0, 1e4);
+/// If broken conditions then still add more than this to the objective, their weights are raised once by this factor.
+const MOST_STRAIN: f64 = 0.05;
+const STIFFENING: f64 = 30.0;
 /// The search ends when the terms that a step wrongly counted or left out come to less than this.
-const TOLERANCE: f64 = 0.1;
-/// The first steps are taken whole, which is quickest. The later ones only as far as the objective falls, which is sure.
-const BOLD_STEPS: usize = 3;
-const MOST_STEPS: usize = 60;
-const MOST_REWEIGHINGS: usize = 4;
+const TOLERANCE: f64 = 1.0;
+const MOST_STEPS: usize = 30;
 
 /// `constant + sum(slopes * values[unknowns]) >= 0`, with the unknowns in increasing order.
 struct Condition {
@@ -39,20 +39,10 @@ impl Condition {
     }
 }
 
-/// Solves again until the quotes that cannot be met have lost their weight.
-pub(super) fn solve_robustly(slices: &mut [Slice]) -> Result<(), Error> {
-    for _ in 0..MOST_REWEIGHINGS {
-        if slices.iter_mut().map(Slice::reweigh).filter(|&changed| changed).count() == 0 {
-            break;
-        }
-        solve(slices)?;
-    }
-    Ok(())
-}
-
 /// Sets the slices' values, starting from those that they have.
 pub(super) fn solve(slices: &mut [Slice]) -> Result<(), Error> {
-    let program = Program::new(slices);
+    let mut program = Program::new(slices);
+    let mut is_stiffened = false;
     let mut values: Vec<_> = slices.iter().flat_map(|slice| slice.values.iter().copied()).collect();
     let mut slacks = if values.is_empty() { vec![0.0; program.weights.len()] } else { program.slacks(&values) };
     for step in 0..MOST_STEPS {
@@ -69,10 +59,15 @@ pub(super) fn solve(slices: &mut [Slice]) -> Result<(), Error> {
         };
         let error: f64 = crossed().map(|((_, to), weight)| weight * to * to).sum();
         if error < TOLERANCE {
-            values = next;
-            break;
+            (values, slacks) = (next, next_slacks);
+            if is_stiffened || program.strain(&slacks) < MOST_STRAIN {
+                break;
+            }
+            program.stiffen();
+            is_stiffened = true;
+            continue;
         }
-        if step < BOLD_STEPS {
+        if step == 0 {
             (values, slacks) = (next, next_slacks);
             continue;
         }
@@ -124,10 +119,21 @@ impl<'a> Program<'a> {
         let conditions = conditions(slices, &offsets);
         let mut weights: Vec<_> = conditions.iter().map(|condition| condition.weight).collect();
         for slice in slices {
-            weights
-                .extend(slice.rows.iter().flat_map(|row| [row.bid, row.ask].map(|side| row.weight * side.precision)));
+            weights.extend(slice.rows.iter().flat_map(|row| [row.bid, row.ask].map(|side| side.precision)));
         }
         Self { slices, offsets, conditions, weights }
+    }
+
+    /// What the broken conditions add to the objective.
+    fn strain(&self, slacks: &[f64]) -> f64 {
+        self.conditions.iter().zip(slacks).map(|(condition, slack)| condition.weight * slack.min(0.0).powi(2)).sum()
+    }
+
+    fn stiffen(&mut self) {
+        for (condition, weight) in self.conditions.iter_mut().zip(&mut self.weights) {
+            condition.weight *= STIFFENING;
+            *weight = condition.weight;
+        }
     }
 
     /// How far each term is from counting, which it does when this is negative.
@@ -154,7 +160,7 @@ impl<'a> Program<'a> {
             for (row, slacks) in slice.rows.iter().zip(&mut sides) {
                 for (side, &slack) in [row.bid, row.ask].into_iter().zip(slacks) {
                     if slack < 0.0 {
-                        normal.add(offset, &row.price, side, row.weight);
+                        normal.add(offset, &row.price, side);
                     }
                 }
             }

@@ -52,6 +52,10 @@ impl Shape {
         dot(&self.coefficients, &powers(wing))
     }
 
+    pub fn vol(&self, k: f64) -> f64 {
+        self.log_vol(wing(k, self.scale)).exp()
+    }
+
     pub fn variance(&self, wing: f64) -> f64 {
         self.covariance.square(0, &powers(wing))
     }
@@ -66,9 +70,9 @@ impl Shape {
 pub(super) fn fit(expiries: &[Expiry]) -> Option<Vec<Shape>> {
     let mut shapes = starting_shapes(expiries)?;
     let limits: Vec<_> = expiries.iter().zip(&shapes).map(|(expiry, shape)| limits(expiry, shape.scale)).collect();
-    let prior = prior(expiries);
+
     for round in 1..=ROUNDS {
-        let (mut matrix, mut right) = (prior.clone(), vec![0.0; 3 * shapes.len()]);
+        let (mut matrix, mut right) = (prior(expiries, &shapes), vec![0.0; 3 * shapes.len()]);
         for (index, (shape, limits)) in shapes.iter().zip(&limits).enumerate() {
             // Cauchy's weights, which begin wide because the first shapes are flat.
             let mut add = |wing: f64, log: f64, error: f64| {
@@ -143,14 +147,18 @@ fn starting_shapes(expiries: &[Expiry]) -> Option<Vec<Shape>> {
     Some(expiries.iter().zip(vols).map(shape).collect())
 }
 
-/// The precision of the coefficients before any quote is seen.
-fn prior(expiries: &[Expiry]) -> Envelope {
+/// The precision of the coefficients apart from the quotes, given the shapes so far.
+fn prior(expiries: &[Expiry], shapes: &[Shape]) -> Envelope {
     let mut matrix = Envelope::banded(3 * expiries.len(), 3);
     for (index, pair) in expiries.windows(2).enumerate() {
         let elapsed = (pair[1].tau / pair[0].tau).ln();
-        for order in 0..3 {
-            let variance = JUMPS[order].powi(2) + DRIFTS[order].powi(2) * elapsed;
-            matrix.add_square(3 * index + order, &[1.0, 0.0, 0.0, -1.0], 1.0 / variance);
+        let variances = [0, 1, 2].map(|order| JUMPS[order].powi(2) + DRIFTS[order].powi(2) * elapsed);
+        // Student's weights: across an event that changes the smile out of all measure, little is borrowed.
+        let step = |order: usize| shapes[index + 1].coefficients[order] - shapes[index].coefficients[order];
+        let surprise: f64 = (0..3).map(|order| step(order).powi(2) / variances[order]).sum();
+        let loosened = (surprise / 4.0).max(1.0);
+        for (order, variance) in variances.into_iter().enumerate() {
+            matrix.add_square(3 * index + order, &[1.0, 0.0, 0.0, -1.0], 1.0 / (loosened * variance));
         }
     }
     for index in 0..expiries.len() {

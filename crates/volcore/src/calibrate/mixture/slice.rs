@@ -8,15 +8,18 @@ use crate::calibrate::envelope::Envelope;
 use crate::pricing::black;
 
 /// The least deviation of the smile from its guide, as a share of the vol, and that of a tail, as a share of its price.
-const GUIDE_NOISE: f64 = 0.025;
-const TAIL_NOISE: f64 = 0.7;
+const GUIDE_NOISE: f64 = 0.05;
+const TAIL_NOISE: f64 = 2.0;
 /// The correlation of those deviations at neighbouring nodes, which keeps the fit from denting at one quote.
 const PERSISTENCE: f64 = 0.75;
-/// A bid or an ask begins to push this far inside the spread, and has this noise. Both are shares of the half spread,
-/// which for this purpose is at most `WIDEST` of the vol.
-const MARGIN: f64 = 0.2;
-const SIDE_NOISE: f64 = 0.15;
-const WIDEST: f64 = 0.06;
+/// A bid or an ask begins to push this far inside the spread, and has this noise. Both are shares of its `edge`.
+const MARGIN: f64 = 0.12;
+const SIDE_NOISE: f64 = 0.08;
+
+/// The least noise of a mid, as a share of the noise stated for it.
+const LEAST_SCATTER: f64 = 0.8;
+/// The weight of a bound against a kept quote.
+const BOUND_WEIGHT: f64 = 0.05;
 
 /// A time value that a price is drawn to, and the precision of that.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,8 +34,6 @@ pub(super) struct Row {
     mid: Target,
     pub bid: Target,
     pub ask: Target,
-    /// The share of its weight that the quote keeps, given the other quotes' prices.
-    pub weight: f64,
 }
 
 impl Row {
@@ -52,7 +53,7 @@ impl Row {
     fn cost(&self, values: &[f64]) -> f64 {
         let price = self.price.at(values);
         let square = |target: Target| target.precision * (price - target.value).powi(2);
-        self.weight * (square(self.mid) + self.broken_side(price).map_or(0.0, square))
+        square(self.mid) + self.broken_side(price).map_or(0.0, square)
     }
 }
 
@@ -65,8 +66,8 @@ pub(super) struct Normal {
 
 impl Normal {
     /// Adds the square of a price's distance from a target, for unknowns that begin at `offset`.
-    pub fn add(&mut self, offset: usize, price: &Price, target: Target, weight: f64) {
-        let (first, precision) = (offset + price.first, weight * target.precision);
+    pub fn add(&mut self, offset: usize, price: &Price, target: Target) {
+        let (first, precision) = (offset + price.first, target.precision);
         self.matrix.add_square(first, price.slopes(), precision);
         let pull = precision * (target.value - price.constant);
         self.right[first..].iter_mut().zip(price.slopes()).for_each(|(sum, slope)| *sum += pull * slope);
@@ -76,9 +77,7 @@ impl Normal {
 pub(super) struct Slice {
     pub grid: Grid,
     pub rows: Vec<Row>,
-    /// The pull toward the guide.
-    prior: Normal,
-    /// The prior and the mids.
+    /// The pulls toward the guide and the mids.
     pub normal: Normal,
     /// The discrete variable's time value at each node, once it is solved for.
     pub values: Vec<f64>,
@@ -93,38 +92,17 @@ impl Slice {
             let reached = &mut firsts[price.first..price.first + price.slopes().len()];
             reached.iter_mut().for_each(|first| *first = price.first.min(*first));
         }
-        let mut prior = Normal { matrix: Envelope::new(firsts.into_iter()), right: vec![0.0; size] };
-        pulls.iter().for_each(|(price, target)| prior.add(0, price, *target, 1.0));
+        let mut normal = Normal { matrix: Envelope::new(firsts.into_iter()), right: vec![0.0; size] };
+        pulls.iter().for_each(|(price, target)| normal.add(0, price, *target));
+        rows.iter().filter(|row| row.mid.precision > 0.0).for_each(|row| normal.add(0, &row.price, row.mid));
         // No price depends on the two ends, so this holds them at zero.
-        [0, size - 1].into_iter().for_each(|end| prior.matrix.add(end, end, 1.0));
-        Self { normal: with_mids(&prior, &rows), grid, rows, prior, values: vec![] }
-    }
-
-    /// Multiplies the weight of every quote and of the guide.
-    pub fn weaken(&mut self, weight: f64) {
-        self.prior.matrix.add_multiple(&self.prior.matrix.clone(), weight - 1.0);
-        self.prior.right.iter_mut().for_each(|sum| *sum *= weight);
-        for row in &mut self.rows {
-            [&mut row.mid, &mut row.bid, &mut row.ask].into_iter().for_each(|target| target.precision *= weight);
-        }
-        self.normal = with_mids(&self.prior, &self.rows);
-    }
-
-    /// Weighs down the quotes that the fit leaves far outside their spreads, and says whether any weight changed much.
-    pub fn reweigh(&mut self) -> bool {
-        let weight = |row: &Row| 1.0 / (1.0 + row.excess(&self.values) * SIDE_NOISE.powi(2) * 4.0);
-        let weights: Vec<_> = self.rows.iter().map(weight).collect();
-        let changed = self.rows.iter().zip(&weights).any(|(row, new)| !(0.6..1.6).contains(&(new / row.weight)));
-        if changed {
-            self.rows.iter_mut().zip(weights).for_each(|(row, weight)| row.weight = weight);
-            self.normal = with_mids(&self.prior, &self.rows);
-        }
-        changed
+        [0, size - 1].into_iter().for_each(|end| normal.matrix.add(end, end, 1.0));
+        Self { grid, rows, normal, values: vec![] }
     }
 
     /// How badly the fit misses the spreads: about the number of quotes that are well outside theirs.
-    pub fn misses(&self) -> f64 {
-        self.rows.iter().map(|row| row.excess(&self.values).ln_1p()).sum()
+    pub fn misses(&self, values: &[f64]) -> f64 {
+        self.rows.iter().filter(|row| row.mid.precision > 0.0).map(|row| row.excess(values).ln_1p()).sum()
     }
 
     /// The quotes' part of the objective.
@@ -133,26 +111,22 @@ impl Slice {
     }
 }
 
-fn with_mids(prior: &Normal, rows: &[Row]) -> Normal {
-    let mut normal = prior.clone();
-    rows.iter().filter(|row| row.mid.precision > 0.0).for_each(|row| normal.add(0, &row.price, row.mid, row.weight));
-    normal
-}
-
 /// The guide's pull at each inner node, on the part of the deviation from it that the node before does not explain.
 fn pulls(guide: &Guide, grid: &Grid, floor: impl Fn(f64) -> f64) -> Vec<(Price, Target)> {
     let mut pulls = Vec::with_capacity(grid.nodes.len());
     let mut before: Option<(Price, f64, f64)> = None;
     for node in 1..grid.nodes.len() - 1 {
         let (k, strike) = (grid.ks[node], grid.nodes[node]);
-        let (value, noise) = if guide.covers(k) {
+        let least = if guide.is_quoted_around(k) { 0.0 } else { floor(k) };
+        let on_smile = guide.covers(k).then(|| {
             let deviation = guide.deviation(k);
             let noise = (GUIDE_NOISE + guide.error(k)) * deviation * black::time_value_slope(k, deviation);
             (Lognormal::new(deviation).time_value(1.0, strike, k), noise)
-        } else {
-            let value = guide.time_value(k).max(floor(k));
+        });
+        let (value, noise) = on_smile.filter(|smile| smile.0 >= least).unwrap_or_else(|| {
+            let value = guide.time_value(k).max(least);
             (value, TAIL_NOISE * value)
-        };
+        });
         let (price, noise) = (grid.price(k, strike), noise + NEGLIGIBLE * strike.min(1.0));
         let (earlier, earlier_value, share, unexplained) = match &before {
             Some((price, value, its_noise)) => {
@@ -180,20 +154,24 @@ fn rows(guide: &Guide, grid: &Grid) -> Vec<Row> {
         let unseen = |value: f64| Target { value, precision: 0.0 };
         let (mut mid, mut bid, mut ask) = (unseen(0.0), unseen(-1.0), unseen(2.0));
         if quote.vol.is_finite() {
-            let precision = trust * precision(quote.vol, quote.noise * guide.scatter().max(1.0));
+            let precision = trust * precision(quote.vol, quote.noise * guide.scatter().max(LEAST_SCATTER));
             mid = Target { value: value(quote.vol), precision };
         }
+        let standing = if quote.vol.is_finite() { guide.scatter().max(1.0).powi(-2) } else { BOUND_WEIGHT };
         for (vol, side) in quote.sides() {
-            let half_spread = (0.5 * (quote.ask - quote.bid)).max(quote.least_noise()).min(WIDEST * vol);
-            let inside = vol - side * MARGIN * half_spread.min(0.5 * (quote.ask - quote.bid));
-            let target =
-                Target { value: value(inside), precision: trust * trust * precision(vol, SIDE_NOISE * half_spread) };
+            let (inside, edge) = (vol - side * MARGIN * quote.edge(vol), quote.edge(vol));
+            // A locked market is not exact.
+            let half_spread = edge.max(if quote.vol.is_finite() { quote.noise.min(0.01 * vol) } else { 0.01 * vol });
+            let target = Target {
+                value: value(inside),
+                precision: standing * trust * trust * precision(vol, SIDE_NOISE * half_spread),
+            };
             *(if side > 0.0 { &mut ask } else { &mut bid }) = target;
         }
         // An ask alone, far above the guide, will never be reached.
         let is_idle = quote.centre().is_none() && quote.bid == 0.0 && ask.value > 30.0 * guide.time_value(k);
         let is_on_grid = grid.ks[0] < k && k < grid.ks[grid.ks.len() - 1];
-        (is_on_grid && !is_idle).then(|| Row { price: grid.price(k, strike), mid, bid, ask, weight: 1.0 })
+        (is_on_grid && !is_idle && !quote.is_blank()).then(|| Row { price: grid.price(k, strike), mid, bid, ask })
     };
     let mut rows = Vec::with_capacity(quotes.len());
     rows.extend(quotes.iter().zip(&guide.trust).filter_map(row));
