@@ -21,6 +21,7 @@ from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.contradictions import contradiction_notes, without_contradictions
 from volcli.market.filters import FilterOptions
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
@@ -53,6 +54,8 @@ class DayFit(FromData):
     spot: float
     quotes: int
     """The number of quotes scored: all of them, or the hidden ones."""
+    contradicted: int
+    """The number left out of the fit, as other strikes contradict them."""
     rmse: float
     mae: float
     inside_spread: float | None
@@ -115,8 +118,10 @@ def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Sur
 
 def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none", seed: int = 0) -> DayFit:
     """A trained model's fit of a snapshot."""
+    market, quoted = check_market(day), len(day.quotes)
+    day = without_contradictions(day)
     surface, table, seconds = calibrated(model, day, hide, seed)
-    scored, market = table.filter("scored"), check_market(day)
+    scored, contradicted = table.filter("scored"), quoted - len(day.quotes)
     if scored.is_empty():
         raise UsageError(
             f"`hide={hide!r}` leaves nothing to score on {day.date}.", "Hide fewer quotes, or choose a fuller day."
@@ -135,6 +140,7 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
         hide=hide,
         spot=day.spot,
         quotes=errors.quotes,
+        contradicted=contradicted,
         rmse=errors.rmse,
         mae=errors.mae,
         inside_spread=scored.select(INSIDE).item(),
@@ -143,7 +149,7 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
         arbitrage=check_surface(surface, day),
         market_arbitrage=market,
         expiries=expiries.with_columns(atm=surface.iv(np.zeros(len(taus)), taus)),
-        notes=fit_notes(surface, market),
+        notes=fit_notes(surface, market) + contradiction_notes(contradicted),
         table=table.select(_COLUMNS),
         day=day,
         surface=surface,

@@ -14,6 +14,7 @@ from volcli.core.checks import DateLike
 from volcli.core.errors import FitError
 from volcli.core.notes import Note
 from volcli.core.watch import Watch
+from volcli.market.contradictions import contradiction_notes, is_contradicted
 from volcli.market.filters import Filters
 from volcli.market.snapshot import with_noise
 from volcli.models.bounds import bounds_in
@@ -37,6 +38,8 @@ class UniverseFit(FromData):
     symbols: int
     """The number of underlyings that were fitted."""
     quotes: int
+    contradicted: int
+    """The number of quotes left out of the fits, as other strikes contradict them."""
     rmse: float
     """The error over all their quotes, and `median_rmse` that of the typical underlying."""
     median_rmse: float
@@ -57,12 +60,14 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     """The default fit of every underlying, in one call of the core."""
     watch.report("Reading the market")
     market = Market.at(catalogue, when, filters)
-    chain = market.chain.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot"))
+    marks = is_contradicted(market.chain)
+    contradicted, chain = int((marks & (market.chain["status"] == "kept")).sum()), market.chain.filter(~marks)
     watch.report("Fitting surfaces")
     start = time.perf_counter()
     # Delta is not read here, so it does not matter what it is measured against.
-    quotes = with_noise(market.chain.filter(status="kept"), on_futures=False, threads=threads)
+    quotes = with_noise(chain.filter(status="kept"), on_futures=False, threads=threads)
     columns = ["symbol", "tau", "k", "iv", "noise", "iv_bid", "iv_ask", "on_futures"]
+    chain = chain.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot"))
     bounds = bounds_in(chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode())), threads)
     fits = fit_many(quotes.select(columns), bounds, threads)
     seconds = time.perf_counter() - start
@@ -72,9 +77,9 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
     table = table.cast({"symbol": pl.String}).sort("symbol")
     unquoted = sorted(set(market.snapshots["symbol"]) - set(quotes["symbol"].unique()))
-    skipped = dict.fromkeys(unquoted, "No quote passes the filters.")
+    skipped = dict.fromkeys(unquoted, "No quote passes the filters and agrees with the others.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
-    return _summed(catalogue, market, "mixture", table, seconds, skipped)
+    return _summed(catalogue, market, "mixture", table, seconds, skipped, contradicted)
 
 
 def fit_each(
@@ -90,20 +95,27 @@ def fit_each(
         found = fit(dataset, moments[dataset.symbol])
         nearest = found.expiries.sort((365 * pl.col("tau") / _TYPICAL_DAYS).log().abs())
         row = {**vars(found), **vars(found.arbitrage), "atm": nearest["atm"][0], "atm_error": None}
-        return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds")}
+        return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds", "contradicted")}
 
     rows, skipped = each_underlying(catalogue, None, measured, "Fitting surfaces", watch)
     table = pl.DataFrame(
         list(filter(None, rows.values())), schema_overrides={"atm_error": pl.Float64}, infer_schema_length=None
     )
     if table.is_empty():
-        return _summed(catalogue, market, "", table, 0.0, skipped)
-    seconds = float(table["fit_seconds"].sum())
-    return _summed(catalogue, market, table["model"][0], table.drop("model", "fit_seconds"), seconds, skipped)
+        return _summed(catalogue, market, "", table, 0.0, skipped, 0)
+    model, seconds, contradicted = table.select(pl.first("model"), pl.sum("fit_seconds", "contradicted")).row(0)
+    table = table.drop("model", "fit_seconds", "contradicted")
+    return _summed(catalogue, market, model, table, seconds, skipped, contradicted)
 
 
 def _summed(
-    catalogue: Catalogue, market: Market, model: str, table: pl.DataFrame, seconds: float, skipped: dict[str, str]
+    catalogue: Catalogue,
+    market: Market,
+    model: str,
+    table: pl.DataFrame,
+    seconds: float,
+    skipped: dict[str, str],
+    contradicted: int,
 ) -> UniverseFit:
     if table.is_empty():
         raise FitError(
@@ -123,10 +135,11 @@ def _summed(
         model=model,
         symbols=len(table),
         **sums.row(0, named=True),
+        contradicted=contradicted,
         fit_seconds=seconds,
         arbitrage=table.select(pl.sum("calendar", "butterfly")).row(0, named=True),
         skipped=skipped,
         stale=market.stale,
-        notes=[*skipped_notes(skipped), *market.notes],
+        notes=[*contradiction_notes(contradicted), *skipped_notes(skipped), *market.notes],
         table=table,
     )

@@ -63,7 +63,7 @@ mod _core {
     #[pymodule_export]
     use super::pricing::{dividend_values, implied_vols, option_prices};
     #[pymodule_export]
-    use super::sift::sift_quotes;
+    use super::sift::{contradicted_quotes, sift_quotes};
     #[pymodule_export]
     use super::{cores, fma_peak, simd_levels};
 
