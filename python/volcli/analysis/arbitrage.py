@@ -43,7 +43,7 @@ def calls(k: Floats, tau: Floats | float, vols: Floats) -> Floats:
 
 
 def butterflies(k: Floats, wings: Floats, bodies: Floats) -> Flags:
-    """For each inner strike: whether its call costs more than a mix of its neighbours, or than the one below."""
+    """Whether each inner strike's call costs more than a mix of its neighbours, or than the one below."""
     return _core.butterflies(np.exp(k), wings, bodies)
 
 

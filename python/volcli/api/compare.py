@@ -124,7 +124,7 @@ def _entrants(
 def _contest(
     models: dict[str, Trained], hide: str, seed: int, day: Snapshot
 ) -> dict[str, tuple[dict[str, Any], pl.DataFrame | None]]:
-    """For each model, what `Tally.add` takes."""
+    """Each model's result on a day, as `Tally.add` takes it."""
     places = places_of(day.quotes)
 
     def attempt(model: Trained) -> tuple[dict[str, Any], pl.DataFrame | None]:

@@ -26,7 +26,7 @@ class Axis:
         return cls(low - pad, high + pad, kind)
 
     def place(self, values: np.ndarray) -> np.ndarray:
-        """From 0 at the low end to 1 at the high end."""
+        """The values' places, from 0 at the low end to 1 at the high end."""
         if self.kind == "log":
             return np.asarray(np.log(np.where(values > 0, values, np.nan) / self.low) / math.log(self.high / self.low))
         return (values - self.low) / (self.high - self.low)

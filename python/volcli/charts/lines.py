@@ -37,7 +37,7 @@ class LineChart:
     series: Sequence[Series]
     log_y: bool = False
     height: int = 14
-    """In lines, with the title, the axis and the legend. A height that the layout sets wins."""
+    """The height in lines, with the title, the axis and the legend. A height that the layout sets wins."""
     y_range: tuple[float, float] | None = None
 
     def colour(self, index: int) -> str:

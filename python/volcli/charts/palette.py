@@ -8,7 +8,7 @@ from rich.console import Console, ConsoleOptions
 from rich.style import Style
 
 SERIES = ("#2b8fd9", "#e08a00", "#00a878", "#cc6fa7", "#d55e00", "#56b4e9", "#a89f1f", "#8a8a8a")
-"""After Okabe and Ito, darkened where white would wash them out."""
+"""The colours of Okabe and Ito, darkened where white would wash them out."""
 BLUE, ORANGE, GREEN, PINK, *_, GREY = SERIES
 MARKERS = "*o+x#@%="
 

@@ -18,7 +18,7 @@ _BANDS = ("#2b6fd9", "#2b9fc9", "#00a878", "#8fae20", "#e0a000", "#d55e00")
 """Low to high. A filled map can use very dark and very light colours; thin lines would vanish in them."""
 _LETTERS = ".:+*#@"
 _HEIGHT = 0.6
-"""Of the box, whose floor is a unit square."""
+"""The height of the box, whose floor is a unit square."""
 _MARGIN = 6
 """Columns kept for labels on each side."""
 

@@ -29,7 +29,7 @@ def one_of(option: str, value: str, choices: Iterable[str]) -> str:
 
 
 def as_names(names: Iterable[str]) -> list[str]:
-    """A lone string is one name, and not its letters."""
+    """The names as a list. A lone string is one name, and not its letters."""
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -112,5 +112,5 @@ def to_rate(value: float | str) -> float:
 
 
 def user_path(path: Path | str) -> Path:
-    """With `~` expanded. `Path.expanduser` would raise on a name such as `~draft.csv`."""
+    """The path with `~` expanded. `Path.expanduser` would raise on a name such as `~draft.csv`."""
     return Path(os.path.expanduser(path))  # noqa: PTH111

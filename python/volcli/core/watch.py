@@ -9,7 +9,7 @@ from volcli.core.errors import Cancelled
 
 @dataclass(frozen=True)
 class Progress:
-    """`done` of `total` steps of `task`, with whatever the task has to show so far."""
+    """A report of `done` of `total` steps of `task`, with whatever the task has to show so far."""
 
     task: str
     done: float = 0
@@ -19,7 +19,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Watch:
-    """Pass one to any long call. Setting `cancel`, from any thread, makes the call raise `Cancelled`."""
+    """A caller's hold on any long call. Setting `cancel`, from any thread, makes the call raise `Cancelled`."""
 
     on_progress: Callable[[Progress], object] | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
@@ -34,7 +34,7 @@ class Watch:
             self.on_progress(Progress(task, done, total, detail))
 
     def quietly(self) -> "Watch":
-        """For a step inside a larger job: it can be cancelled, and reports nothing."""
+        """A watch for a step inside a larger job: it can be cancelled, and reports nothing."""
         return Watch(cancel=self.cancel)
 
 

@@ -89,7 +89,7 @@ class TrainingSet:
 
 
 def _days_of(split: Split, history: History) -> pl.DataFrame:
-    """For each day, its quotes in each part. Where a day is only partly in the test, `test_rows` says which."""
+    """Each day's number of quotes in each part. Where a day is only partly in the test, `test_rows` says which."""
     days = history.counts(split.first, split.last)
     edges = np.concatenate([[0], days["kept"].cum_sum().to_numpy()])
     cuts = {name: np.searchsorted(getattr(split, name), edges) for name in ("train", "validation", "test")}

@@ -85,7 +85,7 @@ class DayControls(View):
 
 class ExpiryControls(DayControls):
     _expiry = 0
-    """In steps from the one that the commands draw first."""
+    """The expiry shown, in steps from the one that the commands draw first."""
 
     def tau(self, day: Snapshot) -> float:
         taus: list[float] = day.quotes["tau"].unique(maintain_order=True).to_list()

@@ -7,7 +7,7 @@ from textual.binding import Binding
 
 
 def key(keys: str, action: str, label: str = "", help: str = "", shown: str | None = None) -> Binding:
-    """With a `label` it is in the footer, and with `help` in the help."""
+    """A key's binding. With a `label` it is in the footer, and with `help` in the help."""
     return Binding(keys, action, label, show=bool(label), tooltip=help, key_display=shown)
 
 

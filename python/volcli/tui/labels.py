@@ -44,7 +44,7 @@ def run_labels(runs: Sequence[Run], named_beside: str = "") -> list[str]:
 
 
 def runs_heading(title: str, runs: Sequence[Run], chosen: int, most: int) -> Text:
-    """It names the runs' data sets, which need not be the dashboard's, and says if there is no room for some runs."""
+    """A heading that names the runs' own data sets, and says if there is no room for some runs."""
     datasets = {run.record.dataset: run.record.simulated for run in runs}
     is_mixed = len(set(datasets.values())) > 1
     names = " and ".join(

@@ -11,7 +11,7 @@ from rich.text import Text
 from volcli.charts.titles import OneLine
 
 Part = RenderableType | tuple[RenderableType, int]
-"""With a number, its fixed height. The others share what is left."""
+"""A piece of a layout, with its fixed height if it has one. The others share what is left."""
 Lines = list[list[Segment]]
 
 WIDE = 130
@@ -59,7 +59,7 @@ def _shares(total: int, ratios: Sequence[int]) -> list[int]:
 
 
 def lines_of(picture: RenderableType, console: Console, options: ConsoleOptions) -> Lines:
-    """They fill the room that `options` gives, exactly."""
+    """The lines of a picture, which fill the room that `options` gives, exactly."""
     return picture.lines(console, options) if isinstance(picture, _Layout) else console.render_lines(picture, options)
 
 

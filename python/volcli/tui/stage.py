@@ -102,7 +102,7 @@ class Stage(Widget):
             self.redraw()
 
     def _draw(self, view: View, width: int, height: int) -> tuple[list[Strip], list[int]]:
-        """In a worker. The picture, and which of its lines are new; the others keep what Textual made of them."""
+        """The picture, drawn in a worker, and which of its lines are new. The others keep what Textual made of them."""
         console, options = self._console_for(width, height)
 
         def strips_of(picture: RenderableType) -> list[Strip]:

@@ -16,11 +16,11 @@ Row = Mapping[str, Any]
 @dataclass(frozen=True)
 class Stored:
     runs: Mapping[str, Row] = field(default_factory=dict)
-    """By name, oldest first. Not a table, as polars hands each query to its threads, which a sweep keeps waiting."""
+    """The runs by name, oldest first. It is no table, as a sweep would keep polars' threads waiting."""
     jobs: Sequence[JobStatus] = ()
 
     def status(self, run: Run) -> str:
-        """As last polled where it can be, since asking a live run's lock takes a while."""
+        """A run's status, as last polled where it can be, since asking a live run's lock takes a while."""
         return self.runs[run.name]["status"] if run.name in self.runs and not run.is_finished else run.status()
 
     def reread(self) -> "Stored":

@@ -16,7 +16,7 @@ class Host(Protocol):
 
     session: Session
     work_watch: Watch
-    """For what its workers do. Textual has taken the name `watch`."""
+    """The watch on what its workers do. Textual has taken the name `watch`."""
 
     def say(self, message: str) -> None: ...
 
@@ -30,7 +30,7 @@ class Host(Protocol):
 
 
 class View:
-    """Not a widget: to show another of those, Textual styles and lays out the screen again, which a key would feel."""
+    """One of the dashboard's pages. It is no widget, as Textual would lay out the whole screen again to show it."""
 
     TITLE: ClassVar[str]
     KEYS: ClassVar[Sequence[Binding]]

@@ -34,7 +34,7 @@ _INDICES = ("vix3m", "vix9d", "vix6m", "skew", "vvix")
 _SLOW_SERIES = ("yield_3m", "yield_2y", "yield_10y", "credit", "nfci", "funding")
 """Series that drift, and so mislead out of time. Between training days they help to tell those apart."""
 _STRETCHES = {"near": (30, 9, 0.0, 1.1), "term": (30, 93, 0.0, 1.0), "far": (93, 182, 0.0, 1.4)}
-"""For each log ratio of the level curve, the days that it runs from and to, and how far it is followed."""
+"""The days that each log ratio of the level curve runs from and to, and how far it is followed."""
 _SHAPING = ("level", "term", "skew", "vvix", "move")
 """The state that bends the baseline smile."""
 _KNOTS = (-3.0, -2.0, -1.0, 0.0, 0.6, 1.2)
@@ -293,7 +293,7 @@ class Anchored:
         return [((state[name] - self.scaler.figures[name][1]) * scales.get(name, 1))[day] for name in names]
 
     def _residuals(self, history: History, dates: pl.Series) -> list[Residuals]:
-        """For each date, the residuals of the days before it against their baseline, under each smoother."""
+        """The residuals of the days before each date against their baseline, under each smoother."""
         quotes = history.quotes(history.days_before(dates[0], _DAYS_REMEMBERED), dates[-1] - ONE_DAY)
         quotes = quotes.filter(history.has_series(quotes["date"], self.required))
         earlier, binned = dates.clear(), np.zeros((2, 0, *SURFACE.shape))
@@ -363,7 +363,7 @@ def _fit_baseline(contract: Columns, shaping: list[Floats], log_ratios: Floats) 
 
 
 def _faded(binned: np.ndarray, earlier: np.ndarray, dates: np.ndarray, half_life: float) -> np.ndarray:
-    """For each date, the sum of the recent days' layers before it, with the older ones faded."""
+    """The sum of the recent days' layers before each date, with the older ones faded."""
     sums = np.zeros((2, len(dates), *binned.shape[2:]), np.float32)
     fading = 0.5 ** (np.arange(_DAYS_REMEMBERED, dtype=np.float32) / half_life)
     starts = np.searchsorted(earlier, dates - np.timedelta64(LONGEST_MEMORY.days, "D"))

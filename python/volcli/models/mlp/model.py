@@ -76,7 +76,7 @@ class Intervals:
 
 
 def recent_bound(dates: np.ndarray, error_dates: np.ndarray, errors: Floats, prior: float | None = None) -> Floats:
-    """For each sorted date, the size that 90% of its errors should stay under, from those of the days before it.
+    """The size that 90% of each sorted date's errors should stay under, from those of the days before it.
 
     Where those days are few it leans on the `prior`, or without one is NaN.
     """

@@ -250,7 +250,7 @@ def as_columns(table: pl.DataFrame) -> Columns:
 
 
 def first_outside(contract: Mapping[str, Flags], state: Mapping[str, Flags], day: np.ndarray) -> pl.Series:
-    """For each point, the first thing that lies outside the training data, or null."""
+    """The first thing about each point that lies outside the training data, or null."""
     names = ["contract", *state]
     codes = np.full(day.max(initial=0) + 1, len(names), np.uint8)
     for code, flags in reversed(list(enumerate(state.values(), 1))):

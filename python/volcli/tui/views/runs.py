@@ -101,7 +101,7 @@ class RunsView(StopControls):
         return {row[name] for row in self._rows} - {None}
 
     def _heading(self, total: int, order: str) -> RenderableType:
-        """It names a data set that all rows share, as their column may be dropped."""
+        """The title, which names a data set that all rows share, as their column may be dropped."""
         rows, datasets = self._rows, self._values("dataset")
         groups = " and ".join(name for name in _GROUPS if name in _ORDERS[order] and len(self._values(name)) > 1)
         return heading(

@@ -18,7 +18,7 @@ class SurfaceCharts:
     day: Snapshot
     surface: Surface
     market: Surface
-    """It sets the scales, so that they stay put while a network converges."""
+    """The market's own surface, which sets the scales so that they stay put while a network converges."""
 
     def solid(self, turn: int, tilt: int) -> Wireframe:
         low, high = self._market_range()
