@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import store
 from volcli import TrainSpec
+from volcli.api.screen import Request, screen_snapshot
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
@@ -163,3 +164,11 @@ def test_a_series_reloaded_with_another_lag_or_name_is_other_data(with_series):
         fingerprints.add(history_of(Dataset("test")).between(dt.date.min, DAY).fingerprint())
         volcli.remove_series([name])
     assert len(fingerprints) == 3
+
+
+def test_a_morning_snapshot_is_not_judged_with_that_days_closing_vix(small):
+    dataset = Dataset("small")
+    close, request = dataset.snapshot(DAY), Request.checked(5, None, None, None)
+    morning = replace(close, instant=close.instant.replace(hour=10))
+    late, early = (screen_snapshot(one, history_of(dataset), request, UNWATCHED, "", True) for one in (close, morning))
+    assert ("in place of VIX" in late.reads, "in place of VIX" in early.reads) == (False, True)

@@ -19,6 +19,8 @@ import volcli
 from chains import DAY, black_chain, store
 from volcli import Carry, DataError, ModelOptions, Surface, UsageError
 from volcli.models.registry import MODELS
+from volcli.store.datasets import Dataset
+from volcli.store.series import history_of
 
 JUNE = dt.date(2021, 6, 30)
 DECEMBER = {"first": "2021-12-20"}
@@ -246,3 +248,12 @@ def test_a_forked_worker_fails_at_once():
     code = "import multiprocessing, volcli; volcli.fit('latest')\n"
     code += "with multiprocessing.get_context('fork').Pool(1) as pool: pool.map(volcli.fit, ['latest'])"
     assert "spawn" in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120).stderr
+
+
+def test_the_network_trains_and_calibrates_without_the_store(small):
+    dataset = Dataset("small")
+    history, day = history_of(dataset), dataset.snapshot(JUNE)
+    fitted = MODELS["mlp"].with_options(arch="4").train(history.between(dt.date(2021, 1, 1), dt.date(2021, 5, 31)))
+    vols = fitted.following(history.before(day)).calibrate(day).iv(day.column("k"), day.column("tau"))
+    assert 100 * np.median(np.abs(vols - day.column("iv"))) < 0.8
+    assert len(volcli.list_runs().runs) == 1

@@ -101,7 +101,7 @@ def day_and_model(
     if not chosen.learns:
         return day, Trained.as_it_is(chosen, history)
     cutoff, since = yearly_window(history, day.date)
-    return day, Trainer(history, "fit", threads, watch).for_day(chosen, cutoff, day.date, since)
+    return day, Trainer(history.before(day), "fit", threads, watch).for_day(chosen, cutoff, day.date, since)
 
 
 def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Surface, pl.DataFrame, float]:

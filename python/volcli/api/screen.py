@@ -181,7 +181,7 @@ def screen_snapshot(
     """The screen of a snapshot that need not be stored. Only the days of the history before its own are read."""
     if request.filters.root:
         checked_root(request.filters.root, snapshot.quotes["root"])
-    history = history and history.before(snapshot.date, snapshot.spot)
+    history = history and history.before(snapshot)
     trained, notes = _model_for(snapshot.date, history, request, watch)
     quotes = quotes_to_judge(snapshot)
     if trained and trained.network and history:

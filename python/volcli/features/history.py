@@ -25,6 +25,8 @@ REALIZED_WINDOW = 20
 LONGEST_MEMORY = dt.timedelta(days=35)
 """The age beyond which quotes say little about today."""
 ONE_DAY = dt.timedelta(days=1)
+_NEAR_THE_CLOSE = dt.timedelta(minutes=15)
+"""How long before the close a snapshot may be taken, and still be read with that day's closing indices."""
 _INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 
 
@@ -119,9 +121,15 @@ class History:
         first, last = max(first, self.first), min(last, self.last)
         return replace(self, first=first, last=last, _known_on=last, _spot=None)
 
-    def before(self, date: dt.date, spot: float | None = None) -> "History":
-        """What is known on a day without its quotes: the earlier days, and that day's spot and series."""
-        return replace(self, last=min(date - ONE_DAY, self.last), _known_on=min(date, self._known_on), _spot=spot)
+    def before(self, snapshot: Snapshot) -> "History":
+        """What is known at a snapshot without its quotes: the earlier days, its spot, and the series public by then."""
+        if (date := snapshot.date) > self._known_on:
+            return self
+        known = replace(self, last=min(date - ONE_DAY, self.last), _known_on=date, _spot=snapshot.spot)
+        [close] = snapshot.venue.close_of(np.array([date], "datetime64[D]")).astype(dt.datetime)
+        if close - snapshot.instant.replace(tzinfo=None) > _NEAR_THE_CLOSE:
+            return known.with_gaps(INDICES, pl.Series([date]))
+        return known
 
     def hiding(self, first: dt.date, rows: Ints) -> "History":
         """The history without some quotes, given by their sorted positions from a day on."""
@@ -314,8 +322,10 @@ class History:
         """A digest that changes when anything that a model could learn from it does."""
         terms = self.name, self.symbol, self.venue, self.quotes_fingerprint()
         digest = hashlib.sha256(repr(terms).encode())
-        for known in (self.series, self._closes):
-            digest.update(known.write_csv().encode())
+        digest.update(self.series["series"].rle().struct.unnest().write_csv().encode())
+        closes = self._loaded.source.closes.filter(pl.col("date") <= self._known_on)
+        for column in (*self.series["date", "public", "value"], *closes["date", "spot"]):
+            digest.update(column.to_physical().to_numpy().tobytes())
         return digest.hexdigest()[:16]
 
     @cached_property

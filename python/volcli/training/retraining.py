@@ -77,7 +77,7 @@ class Trained:
     def calibrate(self, snapshot: Snapshot) -> Surface:
         fitted = self.fitted
         if self.history and hasattr(fitted, "following"):
-            fitted = fitted.following(self.history.before(snapshot.date, snapshot.spot))
+            fitted = fitted.following(self.history.before(snapshot))
         surface = fitted.calibrate(snapshot)
         if not isinstance(surface, Surface):
             raise UsageError(

@@ -13,7 +13,7 @@ from volcli.core.errors import DataError, FitError
 from volcli.core.notes import Note, counted
 from volcli.core.units import Floats
 from volcli.core.watch import Watch
-from volcli.features.history import LONGEST_MEMORY, History
+from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
 from volcli.market.quotes import SPOT_MONEYNESS
 from volcli.market.series import as_known_on
 from volcli.market.surface import Slices
@@ -132,7 +132,7 @@ def naive_vols(history: History, quotes: pl.DataFrame) -> pl.DataFrame:
     VIX's change.
     """
     first = quotes["date"][0]
-    earlier = history.before(first).quotes(history.days_before(first, 1))
+    earlier = history.quotes(history.days_before(first, 1), first - ONE_DAY)
     rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(k=SPOT_MONEYNESS)
     days = rows.partition_by("date")
     vix = as_known_on(rows["date"].unique(maintain_order=True), history.series, ["vix"])["vix"].to_numpy()

@@ -146,12 +146,11 @@ class RunsView(StopControls):
         spec = TrainSpec()
         split = spec.split if data == DEMO else spec.feasible_split(len(self.session.dataset(self.watch).dates()))
         is_short = split != spec.split
+        caveat = ", with a random split as it has few days" if is_short else ""
         is_starting = any(job.status == "running" for job in self._jobs)
         self._offer = () if is_starting else ("train", "--split", split) if is_short else ("train",)
         offer = [
-            "A job is starting."
-            if is_starting
-            else f"Press Enter to train a network on {source}{', with a random split as it has few days' * is_short}.",
+            "A job is starting." if is_starting else f"Press Enter to train a network on {source}{caveat}.",
             "Press n to choose a run or a sweep yourself.",
             "Views 3 and 5 to 7 work without a run.",
         ]
