@@ -7,12 +7,13 @@ import numpy as np
 import polars as pl
 
 from volcli.api.data import open_whole
-from volcli.api.result import FromData
+from volcli.api.result import FromData, unlisted
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.reasons import count_dropped
 from volcli.market.filters import Settings
+from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
@@ -33,6 +34,7 @@ class Info(FromData):
 
     settings: Terms
     venue: Venue | None
+    symbols: int
     first: dt.date
     last: dt.date
     days: int
@@ -49,6 +51,8 @@ class Info(FromData):
     """Each one's `symbol`, `venue`, `first` and `last` day, `days`, quotes `kept`, and whether it is `stale`."""
     assumptions: list[Note]
     """Those of the imports whose days are stored. Counts in them are of the latest."""
+    times: pl.DataFrame = unlisted()
+    """The `symbol`, `date` and `time` of each snapshot. A `time` is on its venue's clock, and can be a DATE."""
 
 
 def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: Watch = UNWATCHED) -> Info:
@@ -83,6 +87,8 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
         catalogue.settings.simulated,
         settings=Terms(*vars(catalogue.settings).values(), *terms),
         venue=venue,
+        symbols=usable["symbol"].n_unique(),
+        times=usable.select(SNAPSHOT_KEY),
         first=dates[0],
         last=dates[-1],
         days=len(dates),

@@ -44,5 +44,7 @@ def without_contradictions(snapshot: Snapshot) -> Snapshot:
 
 def contradiction_notes(count: int) -> list[Note]:
     """A note on the quotes that a fit left out as contradicted, if there are any."""
-    words = f"Left out as stale: {counted(count, 'quote')} that other strikes of the same expiry contradict."
+    words = (
+        f"Left out of the fit: {counted(count, 'quote')} that other strikes contradict. Such quotes are often stale."
+    )
     return [Note(words, "contradicted quotes", quotes=count)] if count else []

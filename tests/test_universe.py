@@ -1,0 +1,147 @@
+"""Many underlyings in one data set, and many snapshots in a day."""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import DAY, black_chain, store
+from volcli import UsageError
+
+VOLS = {"AAA": 0.2, "BBB": 0.35, "CCC": 0.6}
+NEXT_DAY = DAY + dt.timedelta(1)
+
+
+def flat(symbol, date=DAY, spot=100.0, vol=None):
+    return black_chain(date=date, spot=spot, vol=lambda *_: vol or VOLS[symbol]).with_columns(symbol=pl.lit(symbol))
+
+
+def market(date=DAY, symbols=VOLS):
+    return pl.concat(flat(symbol, date) for symbol in symbols)
+
+
+def scaled(chain, factor, **contract):
+    return chain.with_columns(pl.col("bid", "ask") * pl.when(**contract).then(factor).otherwise(1))
+
+
+def at(time, vol):
+    """A chain stamped with a time of day. Its prices are those of a close, so only its vol's level tells it apart."""
+    return flat("AAA", vol=vol).with_columns(date=dt.datetime.combine(DAY, dt.time.fromisoformat(time)))
+
+
+def test_one_import_takes_every_underlying_and_a_bad_chain_stops_none():
+    dead = flat("DEAD", vol=0.3).with_columns(bid=0.0)
+    wrong_spot = flat("OFF", vol=0.3).with_columns(spot=1000.0)
+    report = store(pl.concat([market(), dead, wrong_spot]))
+    assert (report.symbols, report.symbol, sorted(report.skipped)) == (3, None, ["DEAD", "OFF"])
+    assert "zero bid" in report.skipped["DEAD"]
+    assert "spot is 1000" in report.skipped["OFF"]
+    assert report.read == 5 * len(dead) == report.kept + sum(report.dropped.values())
+    fits = volcli.fit("latest")
+    assert dict(fits.table["symbol", "atm"].rows()) == pytest.approx(VOLS, abs=1e-3)
+    assert fits.arbitrage == {"calendar": 0, "butterfly": 0}
+
+
+def test_an_underlying_is_the_same_among_others_as_alone():
+    store(market())
+    store(flat("BBB"), "alone")
+    among, alone = volcli.fit(DAY, data="test", symbol="bbb"), volcli.fit(DAY, data="alone")
+    assert_frame_equal(among.table, alone.table, check_exact=True)
+    assert volcli.fit(DAY, data="test").table.filter(symbol="BBB")["rmse"][0] == pytest.approx(alone.rmse, abs=1e-6)
+
+
+def test_a_command_for_one_underlying_asks_which():
+    store(market())
+    with pytest.raises(UsageError, match="symbol"):
+        volcli.price(DAY, strike=100, expiry=DAY + dt.timedelta(30))
+    with pytest.raises(volcli.VolcliError, match="ZZZ"):
+        volcli.fit(DAY, symbol="ZZZ")
+
+
+def test_days_and_underlyings_are_added_and_stale_ones_are_marked():
+    store(market(symbols=["AAA", "BBB"]))
+    assert store(market(NEXT_DAY, ["AAA", "CCC"])).new_days == 1
+    latest = volcli.fit("latest")
+    assert (latest.date, latest.table["symbol"].to_list(), latest.stale) == (NEXT_DAY, ["AAA", "CCC"], {"BBB": DAY})
+    assert volcli.fit(DAY).table["symbol"].to_list() == ["AAA", "BBB"]
+    assert any("stale" in note.kind for note in volcli.fit("latest", symbol="BBB").notes)
+
+
+def test_a_screen_of_all_finds_the_one_planted_quote():
+    dense = black_chain(spot=100.0, vol=lambda *_: 0.35, strikes=np.arange(80.0, 121)).with_columns(
+        symbol=pl.lit("DDD")
+    )
+    planted = scaled(dense, 1.2, strike=95, right="put", expiry=DAY + dt.timedelta(30))
+    store(pl.concat([market(), planted]))
+    found = volcli.screen("latest")
+    assert (found.symbols, found.picks["symbol", "strike", "side"].rows()) == (4, [("DDD", 95, "sell")])
+
+
+@pytest.mark.parametrize("factor", [0.4, 2.5])
+def test_a_fit_leaves_out_a_stale_quote_and_says_so(factor):
+    stale = scaled(flat("BBB"), factor, strike=95, right="put", expiry=DAY + dt.timedelta(30))
+    store(pl.concat([flat("AAA"), stale]))
+    one, both = volcli.fit(DAY, symbol="BBB"), volcli.fit(DAY)
+    assert (one.contradicted, both.contradicted, one.inside_spread) == (1, 1, 1)
+    assert one.table.filter(strike=95)["expiry"].to_list() == [DAY + dt.timedelta(60)]
+    assert "contradicted quotes" in [note.kind for note in one.notes]
+    assert one.market_arbitrage.tradable.butterfly > 0
+    assert volcli.fit(DAY, symbol="AAA").contradicted == 0
+
+
+def test_a_day_keeps_its_close_unless_all_snapshots_are_asked_for():
+    day = pl.concat([at("10:00", 0.2), at("13:00", 0.3), at("16:00", 0.4)])
+    assert (store(day, "close").snapshots, store(day, snapshots="all").snapshots) == (1, 3)
+    for data, when, time, vol in [
+        ("close", DAY, "16:00", 0.4),
+        ("test", DAY, "16:00", 0.4),
+        ("test", f"{DAY} 13:00", "13:00", 0.3),
+        ("test", f"{DAY}T12:59", "10:00", 0.2),
+    ]:
+        found = volcli.fit(when, data=data)
+        assert (f"{found.time:%H:%M}", found.expiries["atm"][-1]) == (time, pytest.approx(vol, abs=2e-3))
+    with pytest.raises(volcli.VolcliError, match="10:00"):
+        volcli.fit(f"{DAY} 09:45", data="test")
+
+
+def test_a_later_snapshot_joins_a_stored_day_and_changes_no_earlier_one():
+    store(at("10:00", 0.2), snapshots="all")
+    before = volcli.fit("latest").table
+    store(at("11:00", 0.5), snapshots="all")
+    assert volcli.fit("latest").time == dt.time(11)
+    assert_frame_equal(volcli.fit(f"{DAY} 10:00").table, before, check_exact=True)
+
+
+def test_every_real_snapshot_fits_inside_its_own_market_whatever_comes_later(real):
+    path, options = real / "chains/spxw_2016_15min.parquet", {"snapshots": "all", "rate": 0.004}
+    report = volcli.import_chains(path, volcli.ImportOptions(name="all", **options))
+    moments = volcli.dataset_info("all").times["time"]
+    assert report.snapshots == len(moments) == 81
+    assert min(volcli.fit(moment, data="all").inside_spread for moment in moments) > 0.9
+    cut, frame = moments[40], pl.read_parquet(path)
+    is_later = pl.col("quote_datetime") > cut
+    changed = frame.with_columns(pl.when(is_later).then(pl.col(side) * 1.02).otherwise(side) for side in ("bid", "ask"))
+    volcli.import_chains(changed, volcli.ImportOptions(name="changed", **options))
+    for call, table in ((volcli.fit, "table"), (volcli.screen, "chain")):
+        results = (getattr(call(cut, data=name), table) for name in ("all", "changed"))
+        assert_frame_equal(*results, check_exact=True)
+
+
+def test_a_real_market_is_fitted_without_arbitrage(real):
+    options = volcli.ImportOptions(rate=0.038)
+    report = volcli.import_chains(real / "universes/us_market_2026-07-10.parquet", options)
+    assert report.symbols + len(report.skipped) > 4900
+    fits = volcli.fit("latest")
+    assert (fits.symbols >= 3000, fits.arbitrage) == (True, {"calendar": 0, "butterfly": 0})
+    assert (fits.table["inside_spread"] >= 0.9).mean() >= 0.9
+
+
+def test_the_demos_stocks_are_marked_and_every_command_covers_them(cli):
+    stocks = volcli.make_demo(stocks=True).symbols
+    for command in ("fit latest", "screen latest", "data info"):
+        found = cli(*command.split(), "--data", "demo-stocks", "--json").json
+        assert (found["symbols"], found["simulated"]) == (stocks, True)
+        assert "SIMULATED" in cli(*command.split(), "--data", "demo-stocks").out.upper()
