@@ -172,7 +172,9 @@ def test_compare_scores_every_model_on_the_same_quotes(small):
     assert result.models["mixture"].rmse < result.models["heston"].rmse
     assert (result.models["mixture"].butterfly_days, result.models["linear"].butterfly_days > 0) == (0, True)
     worst = result.models["heston"]
-    assert volcli.fit(worst.worst_day, "heston", hide="half").rmse == pytest.approx(worst.worst_rmse)
+    assert volcli.fit(worst.worst_day, "heston", hide="half", min_days=7, max_days=365).rmse == pytest.approx(
+        worst.worst_rmse
+    )
     assert result.heston_reading.parameters["rho"] < 0
 
 
