@@ -5,7 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from dataclasses import MISSING, dataclass, fields
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -50,7 +50,14 @@ class Exchange:
 
     def venue(self, symbol: str | None) -> Venue:
         """The terms of one underlying, which need not be a listed product."""
-        terms = self.terms | self.products.get(symbol or "", {})
+        return self._venue(self.products[symbol]) if symbol in self.products else self._usual_venue
+
+    @cached_property
+    def _usual_venue(self) -> Venue:
+        return self._venue({})
+
+    def _venue(self, own_terms: dict[str, Any]) -> Venue:
+        terms = self.terms | own_terms
         terms.pop("aliases", None)
         return Venue.from_record({"name": self.name, "ends": terms["closes"], "multiplier": None} | terms)
 

@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from volcli.core.atomic import discard_folder
@@ -19,12 +20,13 @@ from volcli.market.filters import Filters, Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.venue import Venue
 from volcli.store.home import Format, checked_name, home, lock_for, locked
-from volcli.store.parts import QUOTE_FILES, Contents, Part, read_rows
+from volcli.store.parts import QUOTE_FILES, Contents, Part
 
 DEMO, DEMO_STOCKS = DEMOS = ("demo", "demo-stocks")
 """The simulated data sets, which are made on first use: an index, and several stocks."""
 MANIFEST = "dataset.json"
 FORMAT = 2
+_SHORT_GAP = 65_536
 
 
 def folder_of(name: str) -> Path:
@@ -126,8 +128,30 @@ class Catalogue:
         quotes = pl.concat((self._rows(*run, kind, columns) for run in self._by_part(snapshots)), how="diagonal")
         return PackedQuotes(expiries.with_columns(size=kind).drop(QUOTE_FILES), quotes)
 
-    def _rows(self, part: Part, rows: pl.DataFrame, kind: str, columns: Collection[str] | None = None) -> pl.DataFrame:
-        return read_rows(self.folder / getattr(part, kind), self.format, rows, kind, columns)
+    def _rows(
+        self, part: Part, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None
+    ) -> pl.DataFrame:
+        """The rows that some of a part's snapshots have in one of its files."""
+        path = self.folder / getattr(part, kind)
+        starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
+        starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+        # A row group is decoded whole, so short gaps are read along and dropped afterwards.
+        ends = starts + lengths
+        gaps = starts - np.append(starts[:1], ends)[:-1]
+        is_head = (gaps < 0) | (gaps > _SHORT_GAP) | (np.arange(len(gaps)) == 0)
+        gaps[is_head] = 0
+        heads = np.flatnonzero(is_head)
+        runs = list(zip(starts[heads].tolist(), np.add.reduceat(gaps + lengths, heads).tolist(), strict=True))
+        with self.format.reading(path):
+            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            if columns is not None:
+                scan = scan.select(pl.selectors.by_name(columns, require_all=False))
+            rows = pl.concat(scan.slice(*run) for run in runs or [(0, 0)]).collect()
+            if len(rows) != (gaps + lengths).sum():
+                raise ValueError("the part's files do not match")
+        if not gaps.any():
+            return rows
+        return rows.filter(np.repeat(np.tile([False, True], len(gaps)), np.column_stack([gaps, lengths]).ravel()))
 
     def _by_part(self, snapshots: pl.DataFrame) -> Iterator[tuple[Part, pl.DataFrame]]:
         """Runs of snapshots that are in one part."""

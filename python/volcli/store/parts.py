@@ -4,7 +4,7 @@ Rows are in order of symbol, day and instant, so one underlying's history is one
 """
 
 import secrets
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,21 +113,3 @@ def with_positions(snapshots: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFr
         positions, on=SNAPSHOT_KEY, how="left", maintain_order="left"
     )
     return snapshots.with_columns(pl.col(*lengths, *starts).fill_null(0))
-
-
-def read_rows(
-    path: Path, stored_as: Format, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None
-) -> pl.DataFrame:
-    """The rows that some of a part's snapshots have in one of its files."""
-    starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
-    starts, lengths = starts[lengths > 0], lengths[lengths > 0]
-    heads = np.flatnonzero(starts != np.append(-1, starts + lengths)[:-1])
-    runs = list(zip(starts[heads].tolist(), np.add.reduceat(lengths, heads).tolist(), strict=True))
-    with stored_as.reading(path):
-        scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        if columns is not None:
-            scan = scan.select(pl.selectors.by_name(columns, require_all=False))
-        rows = pl.concat(scan.slice(*run) for run in runs or [(0, 0)]).collect()
-        if len(rows) != lengths.sum():
-            raise ValueError("the part's files do not match")
-    return rows

@@ -153,7 +153,8 @@ class Underlyings:
             words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
             words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
-        return replace(venue, exercise=exercise, calendar=options.calendar or venue.calendar)
+        terms = {"exercise": exercise, "calendar": options.calendar or venue.calendar}
+        return venue if terms.items() <= vars(venue).items() else replace(venue, **terms)
 
     def _with_roots(self, quotes: pl.DataFrame) -> pl.DataFrame:
         """The quotes with one root for each series of contracts, and `is_adjusted` where a root shows that."""

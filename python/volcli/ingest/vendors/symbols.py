@@ -76,7 +76,8 @@ def exchange_of_contracts(cells: pl.Series) -> str | None:
 def parse_contracts(cells: pl.Series, sample: pl.Series) -> pl.DataFrame:
     """The `root`, `expiry`, `is_call` and `strike` of symbols like the sample's, and null for other cells."""
     form = _form_of(sample) or _FORMS[0]
-    parts = _in_capitals(cells).str.extract_groups(form.pattern).struct.unnest()
+    groups = pl.first().str.extract_groups(form.pattern).struct.unnest()
+    parts = _in_capitals(cells).to_frame().lazy().select(groups).collect(engine="streaming")
     # The OCC gives thousandths in eight digits. Brokers' short forms give the strike as it is.
     in_thousandths = form is _FORMS[0] and parts["strike"].str.contains(r"^\d{6,}$").any()
     strike = pl.col("strike").str.replace("D", ".", literal=True).cast(pl.Float64)
