@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.api.result import FromData, unlisted
+from volcli.api.result import FromData, Result, unlisted
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError, StoreError
 from volcli.core.watch import UNWATCHED, Watch
@@ -34,7 +34,7 @@ _LISTED = {
 
 
 @dataclass(frozen=True)
-class Listing:
+class Listing(Result):
     """The stored data sets."""
 
     default: str

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from volcli.api.result import Result
 from volcli.core.checks import one_of
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
@@ -16,7 +17,7 @@ from volcli.store.home import scratch_folder
 
 
 @dataclass(frozen=True)
-class EventCalendar:
+class EventCalendar(Result):
     """The events that real data sets share, with the Fed's decisions, which are built in."""
 
     simulated: bool

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
+from volcli.api.result import Result
 from volcli.core.checks import check_seed, user_path
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
@@ -19,7 +20,7 @@ from volcli.store.home import scratch_folder
 
 
 @dataclass(frozen=True)
-class DemoFiles:
+class DemoFiles(Result):
     """The simulated market, written as files."""
 
     simulated: bool

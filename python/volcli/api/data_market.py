@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from volcli.api.result import Result
 from volcli.core.checks import as_names, one_of, within
 from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
@@ -25,7 +26,7 @@ _TAKEN = (
 
 
 @dataclass(frozen=True)
-class MarketSeries:
+class MarketSeries(Result):
     """The market series that are loaded."""
 
     simulated: bool

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.api.result import unlisted
+from volcli.api.result import Result, unlisted
 from volcli.core import defaults
 from volcli.core.checks import within
 from volcli.core.units import DAYS_PER_YEAR
@@ -16,7 +16,7 @@ from volcli.models.heston import NAMES, HestonParameters
 
 
 @dataclass(frozen=True)
-class HestonSurface:
+class HestonSurface(Result):
     """A Heston surface over a forward of 1, and what each parameter does to it."""
 
     simulated: bool

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
+from volcli.api.result import Result
 from volcli.core.checks import check_years, common_shape, to_rate
 from volcli.core.errors import UsageError
 from volcli.core.units import Floats
@@ -98,7 +99,7 @@ def _pairs(dividends: Dividends) -> Dividends:
 
 
 @dataclass(frozen=True)
-class ImpliedVols:
+class ImpliedVols(Result):
     """Vols, and for each price that has none, the reason."""
 
     iv: Floats

@@ -3,6 +3,7 @@
 from volcli.analysis.screen import PickFilters
 from volcli.analysis.trades import Rules
 from volcli.api.backtest import Backtest, backtest
+from volcli.api.chain import Chain, chain
 from volcli.api.compare import Comparison, compare
 from volcli.api.correlate import Correlations, correlate
 from volcli.api.data import list_datasets, quotes, remove_dataset, set_filters
@@ -24,6 +25,7 @@ from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs,
 from volcli.api.screen import Screen, screen
 from volcli.api.screen_file import read_snapshot, screen_file
 from volcli.api.screen_raw import RawScreen, screen_raw
+from volcli.api.surface import SurfaceGrid, surface
 from volcli.api.sweep import Sweep, sweep
 from volcli.api.timing import Timing, timing
 from volcli.api.train import train
@@ -50,6 +52,7 @@ __all__ = [
     "Backtest",
     "Cancelled",
     "Carry",
+    "Chain",
     "Comparison",
     "Contracts",
     "Correlations",
@@ -83,6 +86,7 @@ __all__ = [
     "Snapshot",
     "StoreError",
     "Surface",
+    "SurfaceGrid",
     "Sweep",
     "Timing",
     "TrainSpec",
@@ -93,6 +97,7 @@ __all__ = [
     "WalkForward",
     "Watch",
     "backtest",
+    "chain",
     "clear_events",
     "compare",
     "correlate",
@@ -131,6 +136,7 @@ __all__ = [
     "show_run",
     "start_job",
     "stop",
+    "surface",
     "sweep",
     "timing",
     "to_json",

@@ -5,19 +5,32 @@ import datetime as dt
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
+from volcli.core.brief import Brief
 from volcli.store.datasets import Dataset
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from volcli.store.runs import Run
 
 
+class Result(Brief):
+    """What a command's function returns: a dataclass that has a short repr, pickles, and draws itself."""
+
+    def plot(self, path: Path | str | None = None) -> "Figure":
+        """Its charts as a matplotlib figure, which is also saved if a .png or .svg is named. Needs the `plot` extra."""
+        # Views are built on results, so they are found by name, and only when one is drawn.
+        return resolve_name("volcli.views.notebook:plot")(self, path)
+
+
 @dataclass(frozen=True)
-class FromData:
+class FromData(Result):
     """A result that rests on a data set."""
 
     dataset: str

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
-from volcli.api.result import FromData, unlisted
+from volcli.api.result import FromData, Result, unlisted
 from volcli.core.checks import as_names, user_path
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.recipe import TrainSpec
@@ -43,7 +43,7 @@ class RunSummary(FromData):
 
 
 @dataclass(frozen=True)
-class Runs:
+class Runs(Result):
     """The stored runs, and the jobs that need attention."""
 
     simulated: bool

@@ -1,6 +1,7 @@
 """The same charts as PNG or SVG."""
 
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,28 @@ from volcli.charts.wireframe import Wireframe
 Chart = LineChart | HeatMap | Wireframe
 
 
-def save_charts(charts: Sequence[Chart], path: Path, caption: str) -> None:
+# Labels hold users' names, in which a dollar sign must not start a formula.
+_SETTINGS: Any = {"text.parse_math": False, "svg.fonttype": "none"}
+
+
+class _Picture(Figure):
+    """A figure that a notebook shows without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := BytesIO(), format="png")
+        return picture.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    with rc_context(_SETTINGS):
+        figure.savefig(path, dpi=120)
+
+
+def figure_of(charts: Sequence[Chart], caption: str) -> Figure:
     columns = 1 if len(charts) == 1 else 2
     rows = -(-len(charts) // columns)
-    # Labels hold users' names, in which a dollar sign must not start a formula.
-    with rc_context({"text.parse_math": False, "svg.fonttype": "none"}):
-        figure = Figure(figsize=(7 * columns, 4.4 * rows + 0.4), layout="constrained")
+    with rc_context(_SETTINGS):
+        figure = _Picture(figsize=(7 * columns, 4.4 * rows + 0.4), layout="constrained")
         figure.suptitle(caption)
         for position, chart in enumerate(charts, 1):
             axes = figure.add_subplot(
@@ -34,7 +51,7 @@ def save_charts(charts: Sequence[Chart], path: Path, caption: str) -> None:
                 _heat_map(axes, chart)
             else:
                 _surface(axes, chart)
-        figure.savefig(path, dpi=120)
+    return figure
 
 
 def _lines(axes: Any, chart: LineChart) -> None:  # noqa: ANN401

@@ -15,6 +15,7 @@ import typer
 
 from volcli.cli import (
     backtest,
+    chain,
     compare,
     correlate,
     data,
@@ -25,6 +26,7 @@ from volcli.cli import (
     price,
     runs,
     screen,
+    surface,
     sweep,
     timing,
     train,
@@ -38,7 +40,7 @@ from volcli.views.text import for_the_terminal
 
 _SECTIONS = {
     "Networks": [train, evaluate, sweep, walkforward, tui],
-    "Surfaces": [fit, price, compare, heston],
+    "Surfaces": [fit, surface, chain, price, compare, heston],
     "Trading": [screen, backtest, month_ends, correlate, timing],
 }
 """The modules of the commands, each of which has a function `command` and is named after it."""

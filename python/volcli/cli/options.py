@@ -8,9 +8,11 @@ import typer
 
 from volcli import _core
 from volcli.core import defaults
+from volcli.core.errors import UsageError
 
 OUTPUT, MODEL, FILTERS, FILES = "Output", "Model", "Filters", "What the files lack"
 """The panels of the help."""
+_LONGEST_RANGE = 100_000
 
 
 def option(name: str, help: str, metavar: str | None = None, panel: str | None = None, *aliases: str) -> Any:  # noqa: ANN401
@@ -23,6 +25,25 @@ def argument(metavar: str | None = None, help: str | None = None) -> Any:  # noq
 
 def listed(text: str) -> list[str]:
     return [item.strip() for item in text.split(",")]
+
+
+def numbers(name: str, text: str | None) -> list[float] | None:
+    """The numbers of a list such as `7,30:90:30`, whose ranges include both ends."""
+    if text is None:
+        return None
+    found = []
+    try:
+        for item in listed(text):
+            first, *rest = (float(part.rstrip("d%")) for part in item.split(":"))
+            last, step = rest or (first, 1)
+            if not 0 <= (count := (last - first) / step) <= _LONGEST_RANGE:
+                raise ValueError(item)
+            found += [round(first + place * step, 10) for place in range(int(count + 1e-9) + 1)]
+    except (ValueError, ZeroDivisionError):
+        raise UsageError(
+            f"`{name}` cannot be {text!r}.", "Give numbers with commas between, or a range as FIRST:LAST:STEP."
+        ) from None
+    return found
 
 
 def _limit_polars(threads: int | None) -> int | None:

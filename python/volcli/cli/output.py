@@ -54,7 +54,14 @@ class Output:
 
         return watching()
 
-    def show(self, result: object, view: "Callable[[], RenderableType]", table: "pl.DataFrame | None" = None) -> None:
+    def show(
+        self,
+        result: object,
+        view: "Callable[[], RenderableType]",
+        table: "pl.DataFrame | None" = None,
+        charts: "Callable[[], RenderableType] | None" = None,
+    ) -> None:
+        """Writes and prints a result. `charts` are what is saved as a picture, where the view has no room for them."""
         from volcli.api.result import to_json
 
         view, simulated = cache(view), bool(getattr(result, "simulated", False))
@@ -67,7 +74,7 @@ class Output:
         if self.plot:
             from volcli.views.images import save_view
 
-            save_view(view(), self.plot, simulated=simulated)
+            save_view((charts or view)(), self.plot, simulated=simulated)
         if self.as_json:
             print(json.dumps(to_json(result), allow_nan=False))
         else:

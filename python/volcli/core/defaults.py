@@ -3,6 +3,7 @@
 MODEL = "mixture"
 FIT_HIDE = "none"
 PRICE_RIGHT = "call"
+CHAIN_EXPIRY = "30d"
 HESTON_DAYS = 90
 
 COMPARE_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")

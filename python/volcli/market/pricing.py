@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 
 import numpy as np
@@ -168,12 +169,12 @@ class Sensitivities:
         return Greeks(self.delta(), self.gamma(), self.vega(), self.theta(), self.rho())
 
     def delta(self) -> Floats:
-        step = self._move()
-        return (self._price(move=step) - self._price(move=-step)) / (2 * step)
+        below, above = self._beside
+        return (above - below) / (2 * self._move())
 
     def gamma(self) -> Floats:
-        step = self._move()
-        return (self._price(move=step) - 2 * self._price() + self._price(move=-step)) / step**2
+        below, above = self._beside
+        return (above - 2 * self.value + below) / self._move() ** 2
 
     def vega(self) -> Floats:
         step = self._bump() * self.vols / 2
@@ -182,14 +183,23 @@ class Sensitivities:
 
     def theta(self) -> Floats:
         """The change over the next day, or at the rate of the first half of what is left where that is less."""
-        spans, now = np.minimum(1 / DAYS_PER_YEAR, np.asarray(self.options.tau) / 2), self._price()
+        spans, now = np.minimum(1 / DAYS_PER_YEAR, np.asarray(self.options.tau) / 2), self.value
         later = now
         for span in np.unique(spans):
-            later = np.where(spans == span, self._price(elapsed=float(span)), later)
+            later = np.where(spans == span, self.price(elapsed=float(span)), later)
         return (later - now) / (spans * DAYS_PER_YEAR)
 
     def rho(self) -> Floats:
-        return (self._price(rate_bump=_RATE_BUMP) - self._price(rate_bump=-_RATE_BUMP)) / (2 * _RATE_BUMP * 100)
+        return (self.price(rate_bump=_RATE_BUMP) - self.price(rate_bump=-_RATE_BUMP)) / (2 * _RATE_BUMP * 100)
+
+    @cached_property
+    def value(self) -> Floats:
+        """The prices as things stand."""
+        return self.price()
+
+    @cached_property
+    def _beside(self) -> tuple[Floats, Floats]:
+        return self.price(move=-self._move()), self.price(move=self._move())
 
     def _bump(self) -> float:
         return _AMERICAN_BUMP if self.options.american else _EUROPEAN_BUMP
@@ -198,7 +208,8 @@ class Sensitivities:
         underlying = np.asarray(self.options.forward if self.on_futures else self.spot)
         return self._bump() * underlying * np.minimum(self.vols * np.sqrt(self.options.tau), 1)
 
-    def _price(self, move: Floats | float = 0.0, elapsed: float = 0.0, rate_bump: float = 0.0) -> Floats:
+    def price(self, move: Floats | float = 0.0, elapsed: float = 0.0, rate_bump: float = 0.0) -> Floats:
+        """The prices once the underlying has moved, some years have passed, or the rate has changed."""
         now = self.options
         tau, rate = np.asarray(now.tau) - elapsed, np.asarray(now.rate) + rate_bump
         # No dividend drops out as time passes, since the spot does not drop with it here.

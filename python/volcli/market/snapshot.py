@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import polars as pl
 
+from volcli.core.brief import Brief
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Flags, Floats
 from volcli.market.carry import Carry
 from volcli.market.pricing import with_greeks
@@ -26,7 +27,7 @@ _PRICE_NOISE_WITHOUT_SPREADS = 2e-5
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Brief):
     """One underlying at one instant, as models see it."""
 
     symbol: str | None

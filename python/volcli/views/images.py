@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Group
 from rich.text import Text
@@ -12,6 +13,9 @@ from volcli.core.extras import require_extra
 from volcli.store.export import check_path
 from volcli.views.parts import Beside
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 def check_image_path(path: Path) -> None:
     check_path(path, (".png", ".svg"))
@@ -19,15 +23,22 @@ def check_image_path(path: Path) -> None:
 
 
 def save_view(view: object, path: Path, *, simulated: bool) -> None:
-    from volcli.charts.image import Chart, save_charts
+    from volcli.charts.image import save_figure
+
+    figure = figure_of_view(view, simulated=simulated)
+    with replacing(path) as draft:
+        save_figure(figure, draft)
+
+
+def figure_of_view(view: object, *, simulated: bool) -> "Figure":
+    from volcli.charts.image import Chart, figure_of
 
     pieces = list(_pieces(view))
     charts = [piece for piece in pieces if isinstance(piece, Chart)]
     if not charts:
-        raise UsageError("This result has no chart to save.", "Leave out --plot.")
+        raise UsageError("This result has no chart to save.", "Leave out `plot`.")
     title = next((piece.plain for piece in pieces if isinstance(piece, Text)), "")
-    with replacing(path) as draft:
-        save_charts(charts, draft, f"{title} (simulated)" if simulated and "simulated" not in title else title)
+    return figure_of(charts, f"{title} (simulated)" if simulated and "simulated" not in title else title)
 
 
 def _pieces(view: object) -> Iterator[object]:

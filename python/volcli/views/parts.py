@@ -64,6 +64,13 @@ def cell(value: object, form: str = "") -> str:
     return format(value, form) if isinstance(value, dt.date) else clean(str(value))
 
 
+def price_form(underlying: float) -> str:
+    """The format of options' prices on an underlying of this price: whole units for a coin, and pips for a currency."""
+    if underlying >= 20_000:
+        return ".0f"
+    return ".2f" if underlying >= 5 else ".4f"
+
+
 @dataclass(frozen=True)
 class Column:
     """How a column of a frame is shown."""

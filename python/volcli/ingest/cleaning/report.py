@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from volcli.core.brief import Brief
 from volcli.core.errors import DataError
 from volcli.core.notes import Note, counted
 from volcli.ingest.cleaning.cleaning import Cleaned
@@ -17,7 +18,7 @@ _MOST_FAULTY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class ImportReport:
+class ImportReport(Brief):
     """The outcome of an import. Counts are of quotes in the files given: `read` is `kept` plus all in `dropped`."""
 
     dataset: str

@@ -1,0 +1,101 @@
+"""Marks: the fair values and Greeks of any contracts on one snapshot, beside their markets."""
+
+import datetime as dt
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.core.checks import DateLike, to_date
+from volcli.core.notes import Note
+from volcli.core.units import Flags, Floats
+from volcli.market.pricing import Sensitivities, cent_of
+from volcli.market.quotes import IS_CALL, values_of
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface, years_to
+
+GREEKS = ("delta", "gamma", "vega", "theta", "rho")
+LONGEST_YEARS = 30
+_ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the contracts of one expiry and root share. `tau` is not positive for those that have settled."""
+
+    root: str | None
+    tau: float
+    multiplier: float | None
+    notes: list[Note]
+
+
+def terms_of(day: Snapshot, series: Sequence[tuple[dt.date, str | None]]) -> list[Terms]:
+    """The terms of pairs of an expiry and a root, listed or not.
+
+    Without a root, it is the one listed, and of two the one that is named as the underlying: SPX, and not SPXW.
+    """
+    rows = day.expiries.select("expiry", "root", "tau", "multiplier").rows()
+    listed = {(expiry, root or None): (tau, multiplier) for expiry, root, tau, multiplier in rows}
+    found = []
+    for expiry, root in series:
+        roots, notes = sorted(other for date, other in listed if date == expiry and other), []
+        if not root:
+            root = roots[0] if roots and day.symbol not in roots else day.symbol
+            if others := [other for other in roots if other != root]:
+                words = f"{' and '.join(others)} options expire on {expiry} too. This is the {root} contract."
+                notes.append(Note(words, "several roots", "root", roots=roots))
+        if known := listed.get((expiry, root)) or listed.get((expiry, None)):
+            tau, multiplier = known
+        else:
+            tau = float(years_to(day.venue, day.date, day.instant, np.datetime64(expiry), root or ""))
+            multiplier = day.expiries["multiplier"][-1]
+        found.append(Terms(root, tau, multiplier, notes))
+    return found
+
+
+def listed_expiry(date: dt.date, wanted: DateLike, expiries: pl.Series) -> dt.date:
+    """A date as it is, or for a term such as `30d`, the nearest of the sorted expiries."""
+    if not (term := re.fullmatch(r"(\d{1,5}) ?d?", str(wanted).strip().lower())):
+        return to_date(wanted)
+    return min(expiries, key=lambda expiry: abs((expiry - date).days - int(term[1])))
+
+
+def is_extrapolated(day: Snapshot, k: Floats, tau: Floats) -> Flags:
+    """Whether each point lies outside the quoted expiries, or beyond the strikes of the two around it."""
+    taus, starts = np.unique(day.column("tau"), return_index=True)
+    scaled, wanted = day.column("k") / np.sqrt(day.column("tau")), k / np.sqrt(tau)
+    lowest, highest = np.minimum.reduceat(scaled, starts), np.maximum.reduceat(scaled, starts)
+    before, after = np.searchsorted(taus, tau, "right") - 1, np.searchsorted(taus, tau)
+    around = np.clip([before, after], 0, len(taus) - 1)
+    is_beyond = (wanted < lowest[around].min(0) - _ROUNDING) | (wanted > highest[around].max(0) + _ROUNDING)
+    return is_beyond | (before < 0) | (after == len(taus))
+
+
+def pricer_of(surface: Surface, contracts: pl.DataFrame, threads: int) -> Sensitivities:
+    """The pricer of a table with `strike`, `right` and `tau`, at the surface's vols."""
+    strike, tau = contracts["strike"].to_numpy(), contracts["tau"].to_numpy()
+    options, carry = surface.options(strike, tau, values_of(contracts, IS_CALL)), surface.carry
+    vols = surface.iv_at_strike(strike, tau)
+    return Sensitivities(options, vols, carry.spot, carry.dividends, carry.on_futures, threads)
+
+
+def marked(contracts: pl.DataFrame, pricer: Sensitivities) -> pl.DataFrame:
+    """The contracts with `forward`, `model_iv`, and the `price` and Greeks of one unit of the underlying."""
+    columns = {"forward": pricer.options.forward, "model_iv": pricer.vols, "price": pricer.value, **vars(pricer.all())}
+    return contracts.with_columns(pl.DataFrame(columns).fill_nan(None))
+
+
+def with_markets(contracts: pl.DataFrame, day: Snapshot) -> pl.DataFrame:
+    """Contracts that have `tau`, `strike` and `right`, with the `bid` and `ask` of those that are listed."""
+    key = ["tau", "strike", "right"]
+    quotes = day.chain.select(*key, pl.when(pl.col("ask") > 0).then(pl.col("bid").fill_null(0)), "ask")
+    quotes = quotes.filter(pl.col("bid") <= pl.col("ask")).unique(key, keep="first", maintain_order=True)
+    return contracts.join(quotes, on=key, how="left", maintain_order="left")
+
+
+def is_inside_market(day: Snapshot) -> pl.Expr:
+    """Whether `price`, to the last decimal that the venue quotes, lies from `bid` to `ask`."""
+    slack = cent_of(day.venue) / 2
+    return pl.col("price").is_between(pl.col("bid") - slack, pl.col("ask") + slack)

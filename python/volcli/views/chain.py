@@ -1,0 +1,89 @@
+"""One expiry's chain: calls on the left, and puts on the right."""
+
+import numpy as np
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.chain import Chain
+from volcli.core.units import DAYS_PER_YEAR, POINTS
+from volcli.views.parts import Beside, Column, Rows, heading, line, moment, notes, price_form
+from volcli.views.smiles import miss_chart, smile_chart
+
+_LEAST_DELTA = 0.05
+_SIDED = ["bid", "price", "ask", "delta", "theta", "open_interest"]
+
+
+def _title(result: Chain) -> RenderableType:
+    words = f"{result.root or ''} {result.expiry}, {DAYS_PER_YEAR * result.tau:.1f} days".lstrip()
+    return heading(words, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
+
+
+def _by_strike(table: pl.DataFrame, forward: float) -> pl.DataFrame:
+    """A row for each strike. Its vols, gamma and vega are those of the option that is out of the money."""
+    is_outside = (pl.col("strike") >= forward) == (pl.col("right") == "call")
+    shared = pl.col("iv", "model_iv", "gamma", "vega").sort_by(is_outside).last()
+    sides = [pl.col(_SIDED).filter(right=right).first().name.prefix(f"{right}_") for right in ("call", "put")]
+    size = pl.min_horizontal(pl.col("delta").abs(), 1 - pl.col("delta").abs()).sort_by(is_outside).last()
+    return table.group_by("strike").agg(shared, *sides, size=size).sort("strike")
+
+
+def _shown(strikes: pl.DataFrame, forward: float, count: int) -> pl.DataFrame:
+    """Those nearest the money, or if more than that many have some delta, an even choice of them."""
+    distance = (pl.col("strike") - forward).abs()
+    lively = strikes.filter(pl.col("size") >= _LEAST_DELTA)
+    if len(lively) <= count or count == 1:
+        return strikes.sort(distance).head(count).sort("strike")
+    return lively[np.linspace(0, len(lively) - 1, count).round().astype(int)]
+
+
+def chain_view(result: Chain, count: int) -> RenderableType:
+    """Up to `count` strikes, with the one nearest the forward in bold."""
+    strikes = _by_strike(result.table, result.forward)
+    shown = _shown(strikes, result.forward, count)
+    form = price_form(result.forward)
+
+    def side(right: str) -> list[Column]:
+        return [
+            Column(f"{right}_bid", "bid", form),
+            Column(f"{right}_price", right, form),
+            Column(f"{right}_ask", "ask", form),
+            Column(f"{right}_delta", "delta", "+.2f"),
+            Column(f"{right}_theta", "theta", "+.3f", 4),
+            Column(f"{right}_open_interest", "open", "", 5),
+        ]
+
+    columns = [
+        *side("call"),
+        Column("strike", form=".8g"),
+        *side("put"),
+        Column("iv", "mid vol", "vol", 3),
+        Column("model_iv", "vol", "vol"),
+        Column("gamma", form=".4f" if result.forward < 2000 else ".6f", spare=2),
+        Column("vega", form=".3f" if result.forward < 2000 else ".1f", spare=1),
+    ]
+    central = (shown["strike"] - result.forward).abs().arg_min()
+    about = (
+        f"Spot {result.spot:,.2f}, forward {result.forward:,.2f}, rate {result.rate:.2%}, "
+        f"ATM {POINTS * result.atm:.2f}%. {result.exercise.title()}."
+    )
+    units = f"in {result.currency} " if result.currency else ""
+    return Group(
+        _title(result),
+        line(about),
+        Rows(shown, columns, ["bold" if row == central else "" for row in range(len(shown))]),
+        line(
+            f"Fair values {units}from {result.model}. {len(shown)} of {len(strikes)} strikes: --rows shows more.", "dim"
+        ),
+        notes(result.notes),
+    )
+
+
+def chain_charts(result: Chain) -> RenderableType:
+    """The expiry's smile, and how far its quotes are from it. One that was not fitted has neither."""
+    if result.tau not in result.day.quotes["tau"]:
+        return _title(result)
+    charts = [
+        smile_chart(result.day, result.surface, result.tau, result.model),
+        miss_chart(result.table.filter(status="kept"), "model_iv", result.model),
+    ]
+    return Group(_title(result), Beside(charts, 38))
