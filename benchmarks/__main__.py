@@ -9,7 +9,7 @@ import tempfile
 from volcli import _core
 from volcli.core.machine import simd_level, thread_count
 
-SPEED = ("training", "pricing", "commands", "dashboard", "scale")
+SPEED = ("training", "pricing", "commands", "market", "dashboard", "scale")
 NAMES = (*SPEED, "accuracy")
 
 if _core.DEBUG_BUILD:

@@ -26,7 +26,7 @@ _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,78}[A-Za-z0-9_-])?")
 def home() -> Path:
     refuse_a_fork()
     override = os.environ.get("VOLCLI_HOME")
-    return Path(override).expanduser() if override else user_data_path("volcli", appauthor=False)
+    return Path(override).expanduser().absolute() if override else user_data_path("volcli", appauthor=False)
 
 
 def checked_name(kind: str, name: str) -> str:

@@ -18,7 +18,7 @@ from volcli.ingest.cleaning.batches import Batch, Batcher
 from volcli.ingest.cleaning.carry import Surroundings, describe_carry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.reading import Reading, first_underlyings
+from volcli.ingest.cleaning.reading import Origin, Reading, first_underlyings
 from volcli.ingest.cleaning.report import ImportReport, Tally
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
@@ -122,7 +122,9 @@ class _Import:
         else:
             self._settings, self._notes = new_settings(options, first, seen.venues.values())
         underlyings = Underlyings(options, seen.exchanges, change.name, self._stored.venues if self._stored else {})
-        self.reading = Reading(options, self._settings, underlyings, series_of(first), Batcher(scratch))
+        self.reading = Reading(
+            options, self._settings, underlyings, series_of(first), Batcher(scratch), Origin.of(first)
+        )
 
     def has_several_underlyings(self) -> bool:
         return not self._settings.simulated and len(self.reading.underlyings.met) > 1

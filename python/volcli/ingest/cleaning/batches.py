@@ -68,6 +68,11 @@ class Batcher:
         self._pieces += pieces
         return True
 
+    def add_written(self, name: str, sizes: list[tuple[str, int]]) -> None:
+        """Takes a file that a `SharedBatcher` has `written` in the same folder."""
+        days = pl.DataFrame(sizes, {"date": pl.String, "len": pl.UInt32}, orient="row")
+        self._pieces.append(_piece(_scan(self._scratch / name), days.cast({"date": pl.Date})))
+
     def batches(self) -> list[Batch]:
         """The batches, in order of date."""
         groups: list[list[_Piece]] = []
@@ -103,19 +108,46 @@ class Batcher:
         return [between(*span) for span in in_blocks(days["date"], days["len"], BATCH_QUOTES)]
 
     def _set_aside(self, quotes: pl.DataFrame) -> _Piece:
-        sizes = quotes.group_by("date").len().sort("date")
-        content = quotes.lazy()
         self._held += len(quotes)
         # A whole market's day is a little over one batch, and is not worth a trip to the disk.
-        if self._held > 2 * BATCH_QUOTES:
-            path = self._scratch / f"{secrets.token_hex(6)}.parquet"
-            try:
-                ordered = quotes if quotes["date"].is_sorted() else quotes.sort("date", maintain_order=True)
-                ordered.write_parquet(path, compression="lz4", row_group_size=50_000)
-            except (OSError, pl.exceptions.ComputeError) as error:
-                raise cannot_write(path, error) from error
-            content = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-        return _Piece(sizes["date"][0], sizes["date"][-1], len(quotes), content, sizes)
+        content = _scan(self._write(quotes)) if self._held > 2 * BATCH_QUOTES else quotes.lazy()
+        return _piece(content, _sizes_by_day(quotes))
+
+    def _write(self, quotes: pl.DataFrame) -> Path:
+        path = self._scratch / f"{secrets.token_hex(6)}.parquet"
+        try:
+            ordered = quotes if quotes["date"].is_sorted() else quotes.sort("date", maintain_order=True)
+            ordered.write_parquet(path, compression="lz4", row_group_size=50_000)
+        except (OSError, pl.exceptions.ComputeError) as error:
+            raise cannot_write(path, error) from error
+        return path
+
+
+class SharedBatcher(Batcher):
+    """A batcher that writes all quotes into its folder, for another process to clean."""
+
+    def __init__(self, scratch: Path) -> None:
+        super().__init__(scratch)
+        self.written: dict[str, list[tuple[dt.date, int]]] = {}
+        """For each file, the number of its quotes on each day."""
+
+    def add(self, quotes: pl.DataFrame) -> None:
+        self.written[self._write(quotes).name] = _sizes_by_day(quotes).rows()
+
+    def add_in_place(self, *_: object, **__: object) -> bool:
+        return False
+
+
+def _sizes_by_day(quotes: pl.DataFrame) -> pl.DataFrame:
+    return quotes.group_by("date").len().sort("date")
+
+
+def _scan(path: Path) -> pl.LazyFrame:
+    return pl.scan_parquet(path, glob=False, hive_partitioning=False)
+
+
+def _piece(content: pl.LazyFrame, sizes: pl.DataFrame) -> _Piece:
+    return _Piece(sizes["date"][0], sizes["date"][-1], int(sizes["len"].sum()), content, sizes)
 
 
 def _frames(piece: _Piece) -> Iterable[pl.DataFrame]:

@@ -15,7 +15,7 @@ from volcli.ingest.cleaning.batches import Batcher
 from volcli.ingest.cleaning.carry import describe_carry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.reading import Reading, SeriesOf, first_underlyings
+from volcli.ingest.cleaning.reading import Origin, Reading, SeriesOf, first_underlyings
 from volcli.ingest.cleaning.report import Tally
 from volcli.ingest.cleaning.settings import new_settings
 from volcli.ingest.cleaning.underlyings import Underlyings
@@ -35,9 +35,8 @@ def read_alone(
         files = open_chains(source, options.hints(), scratch, watch)
         first = next(files)
         settings, notes = new_settings(options, first, first_underlyings(first, options, exchanges).venues.values())
-        reading = Reading(
-            options, settings, Underlyings(options, exchanges, notes=notes), series_of(first), Batcher(scratch)
-        )
+        underlyings = Underlyings(options, exchanges, notes=notes)
+        reading = Reading(options, settings, underlyings, series_of(first), Batcher(scratch), Origin.of(first))
         for file in chain([first], files):
             for _ in reading.add(file):
                 watch.check()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import polars as pl
 
-from volcli.core.checks import one_of, to_date, to_moment, to_rate, within
+from volcli.core.checks import one_of, to_date, to_moment, to_rate, user_path, within
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.numbers import decimal_mark, to_numbers
 from volcli.ingest.vendors.hints import Hints
@@ -68,6 +68,12 @@ class ImportOptions:
             within("spot", spot, 1e-6, 1e9)
         rate = None if self.rate is None else to_rate(self.rate)
         return replace(self, **chosen, spot=spot, rate=rate, symbol=self.symbol and clean_symbol(self.symbol))  # type: ignore[arg-type]
+
+    def files(self) -> dict[str, Path]:
+        """Those of the checked options that name a file or a folder, with its whole path."""
+        given = {name: getattr(self, name) for name in ("spot", "dividends", "venue")}
+        paths = {name: user_path(value).absolute() for name, value in given.items() if isinstance(value, Path | str)}
+        return {name: path for name, path in paths.items() if path.is_file() or (name != "venue" and path.is_dir())}
 
     def hints(self) -> Hints:
         """What the reader of files needs of these."""

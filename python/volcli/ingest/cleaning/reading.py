@@ -42,6 +42,18 @@ def first_underlyings(file: ChainFile, options: ImportOptions, exchanges: Mappin
     return underlyings
 
 
+@dataclass(frozen=True)
+class Origin:
+    """A file's name, and the market that its quotes are of: the real one, or one that is simulated."""
+
+    name: str
+    market: tuple[bool, str | None]
+
+    @classmethod
+    def of(cls, file: ChainFile) -> "Origin":
+        return cls(file.name, (is_simulated(file), file.metadata.get(SEED_KEY)))
+
+
 @dataclass
 class Reading:
     """The files of one import, read so far. `batcher` holds their quotes."""
@@ -51,10 +63,11 @@ class Reading:
     underlyings: Underlyings
     series: pl.DataFrame
     batcher: Batcher
+    first: Origin
     dropped: Counter[str] = field(default_factory=Counter)
     """The quotes that belong to no snapshot."""
-    _first: ChainFile | None = None
-    _notes: list[list[Note]] = field(default_factory=list)
+    file_notes: list[list[Note]] = field(default_factory=list)
+    """What was assumed in each file. A list may grow until its file's last batch is read."""
     _of_given: list[Note] = field(default_factory=list)
     """The notes on the files of closes and dividends."""
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -62,25 +75,24 @@ class Reading:
     @property
     def name(self) -> str:
         """The name of the first file, without its folder."""
-        return PurePath(self._first.name).name if self._first else ""
+        return PurePath(self.first.name).name
 
     @property
     def notes(self) -> list[Note]:
         """What was assumed in reading."""
         return one_of_each_kind(
-            [*self.underlyings.notes, *(note for notes in self._notes for note in notes), *self._of_given]
+            [*self.underlyings.notes, *(note for notes in self.file_notes for note in notes), *self._of_given]
         )
 
     def add(self, file: ChainFile) -> Iterator[None]:
         """Reads a file, and yields after each step. A long history in parquet is only looked at, and read later."""
         check_file(file, self.settings)
-        self._first = first = self._first or file
-        if len({(is_simulated(one), one.metadata.get(SEED_KEY)) for one in (file, first)}) > 1:
+        if Origin.of(file).market != self.first.market:
             raise DataError(
-                f"{file.name} and {first.name} hold different kinds of data.", "Import each under its own `name`."
+                f"{file.name} and {self.first.name} hold different kinds of data.", "Import each under its own `name`."
             )
         sessions = Sessions(file, self.options.hints(), self.underlyings.venues, self._carrying)
-        self._notes += [file.notes, sessions.notes]
+        self.file_notes += [file.notes, sessions.notes]
         runs = file.runs_of_days() if file.names_one_underlying() else None
         if runs is not None and runs["date"].drop_nulls().n_unique() > 1:
             sessions.has_one_day = False

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import polars as pl
 
@@ -82,6 +83,40 @@ class Underlyings:
                 quotes = quotes.filter(~is_unwanted)
         return self._with_roots(quotes) if written else quotes
 
+    def as_record(self) -> dict[str, Any]:
+        """What has been met, which `join` reads again from JSON."""
+        by_venue: dict[Venue, list[str]] = {}
+        for symbol, venue in self.venues.items():
+            by_venue.setdefault(venue, []).append(symbol)
+        return {
+            "venues": [(venue.as_record(), symbols) for venue, symbols in by_venue.items()],
+            "refused": {symbol: error.args for symbol, error in self.refused.items()},
+            "others": sorted(self.others),
+            "notes": [note.as_record() for note in self.notes],
+            "are_named_by_files": self.are_named_by_files,
+            "symbols": self._symbols,
+        }
+
+    def join(self, record: dict[str, Any]) -> bool:
+        """Adds what a copy of this met in a later file. False, and no change, if it settled something otherwise."""
+        groups = [(Venue.from_record(terms), symbols) for terms, symbols in record["venues"]]
+        venues = {symbol: venue for venue, symbols in groups for symbol in symbols}
+        refused = {symbol: DataError(*words) for symbol, words in record["refused"].items()}
+        if (
+            any(self.venues.get(symbol, venue) != venue or symbol in self.refused for symbol, venue in venues.items())
+            or any(self._symbols.get(name, symbol) != symbol for name, symbol in record["symbols"].items())
+            or self.venues.keys() & refused.keys()
+        ):
+            return False
+        known = {*self.notes, *self.venues}
+        self.notes += [Note(**note) for note in record["notes"] if not {note["text"], note.get("symbol")} & known]
+        self.venues |= venues
+        self.refused = refused | self.refused
+        self.others |= set(record["others"])
+        self.are_named_by_files |= record["are_named_by_files"]
+        self._symbols |= record["symbols"]
+        return True
+
     def _with_blanks_filled(self, quotes: pl.DataFrame, dropped: Counter[str]) -> pl.DataFrame:
         """Rows without a symbol belong to the others' underlying, if they all have the same."""
         names = sorted(quotes["symbol"].unique().drop_nulls())
@@ -153,8 +188,9 @@ class Underlyings:
             words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
             words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
-        terms = {"exercise": exercise, "calendar": options.calendar or venue.calendar}
-        return venue if terms.items() <= vars(venue).items() else replace(venue, **terms)
+        if exercise == venue.exercise and not options.calendar:
+            return venue
+        return replace(venue, exercise=exercise, calendar=options.calendar or venue.calendar)
 
     def _with_roots(self, quotes: pl.DataFrame) -> pl.DataFrame:
         """The quotes with one root for each series of contracts, and `is_adjusted` where a root shows that."""

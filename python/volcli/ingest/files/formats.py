@@ -66,7 +66,7 @@ def read_tables(
 
     What a folder, an archive or a workbook holds beside the tables wanted is named in `notes`, before the last comes.
     """
-    if not isinstance(source, str | os.PathLike | Sequence):
+    if not isinstance(source, str | os.PathLike | Sequence | File):
         yield read(_open_frame(source))
         return
     unpacker, refusals = Unpacker(scratch, watch), list[WrongTable]()
@@ -83,12 +83,17 @@ def read_tables(
             held = file, outcome
     if held is None:
         raise refusals[0]
-    if names := sorted(unpacker.passed_over):
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        text = f"Passed over, as volcli finds no such data there: {', '.join(names[:_MOST_NAMED])}{more}."
-        notes.append(Note(text, "passed over", files=names))
+    notes += passed_over_notes(unpacker.passed_over)
     yield held[1]
     held[0].discard()
+
+
+def passed_over_notes(names: list[str]) -> list[Note]:
+    """A note on the files that are not read, if there are any."""
+    names = sorted(names)
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    text = f"Passed over, as volcli finds no such data there: {', '.join(names[:_MOST_NAMED])}{more}."
+    return [Note(text, "passed over", files=names)] if names else []
 
 
 def _outcomes(file: File, knows: Knows, read: Callable[[Table], Read]) -> list[tuple[str, Read | WrongTable]]:

@@ -68,8 +68,6 @@ class PandasFrame(Protocol):
 
 Frame = pl.DataFrame | pl.LazyFrame | PandasFrame
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
-Source = Frame | Paths
-"""Where tables come from: a file or a folder, several of those, "-" for standard input, or a frame."""
 
 
 @dataclass(frozen=True)
@@ -108,6 +106,10 @@ class File:
             self.path.unlink(missing_ok=True)
 
 
+Source = Frame | Paths | File
+"""Where tables come from: a file or a folder, several of those, "-" for standard input, or a frame."""
+
+
 @dataclass
 class Unpacker:
     """The way from paths to plain files. Copies are made in `scratch`, and last until they are discarded."""
@@ -117,14 +119,19 @@ class Unpacker:
     passed_over: list[str] = field(default_factory=list)
     """The names of the files in folders and archives that are not read."""
 
-    def files(self, paths: Paths) -> Iterator[File]:
-        """Each plain file that the paths hold."""
+    def listed(self, paths: Paths) -> list[File]:
+        """Each file that the paths name or hold, still packed."""
         given = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
         if not given:
             raise DataError("No files were given.", "Name at least one file or folder.")
         found = _find([user_path(path) for path in given if path != STANDARD_INPUT], self.passed_over)
         if STANDARD_INPUT in given:
             found.append(self._copy(sys.stdin.buffer, "standard input", MOST_FILE_BYTES))
+        return found
+
+    def files(self, paths: Paths | File) -> Iterator[File]:
+        """Each plain file that the paths hold."""
+        found = [paths] if isinstance(paths, File) else self.listed(paths)
         for done, file in enumerate(found):
             self.watch.report("Reading files", done, len(found))
             limit = min(MOST_FILE_BYTES, max(2**26, MOST_UNPACKED_RATIO * file.path.stat().st_size))
