@@ -108,15 +108,15 @@ class Mixture(Model):
 
     threads: int = 1
 
-    def calibrate(self, day: Snapshot) -> Surface:
-        quotes = day.quotes.select(_NUMBERS)
-        if not day.chain.is_empty():
-            bounds = bounds_of(day, self.threads).drop("symbol", "on_futures")
+    def calibrate(self, snapshot: Snapshot) -> Surface:
+        quotes = snapshot.quotes.select(_NUMBERS)
+        if not snapshot.chain.is_empty():
+            bounds = bounds_of(snapshot, self.threads).drop("symbol", "on_futures")
             quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("tau", "k", maintain_order=True)
-        sizes, on_futures = np.array([len(quotes)], np.uint32), np.array([day.carry.on_futures])
+        sizes, on_futures = np.array([len(quotes)], np.uint32), np.array([snapshot.carry.on_futures])
         found = _fit(quotes, sizes, on_futures, False, self.threads)
         if reason := found["failure"][0]:
-            raise failed("mixture", day, reason)
+            raise failed("mixture", snapshot, reason)
         mixtures = Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)})
         trust = found["trust"][quotes["iv"].is_not_null().to_numpy()]
         notes = []
@@ -125,7 +125,7 @@ class Mixture(Model):
                 f"{distrusted} of {len(trust):,} quotes are out of line with their neighbours, and carry little weight."
             )
             notes.append(Note(text, "outliers", outliers=distrusted, quotes=len(trust)))
-        return Surface.of(day, mixtures, {"expiries": _described(day, mixtures, found["atm_errors"])}, notes)
+        return Surface.of(snapshot, mixtures, {"expiries": _described(snapshot, mixtures, found["atm_errors"])}, notes)
 
 
 def _fit(
