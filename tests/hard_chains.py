@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from volcli.market.pricing import Options
+from volcli.market.quotes import RIGHT, STATUS
 from volcli.models.bounds import bounds_in
 
 _normal = np.vectorize(lambda x: 0.5 * math.erfc(-x / math.sqrt(2)))
@@ -98,7 +99,8 @@ def with_vols(chain):
         .otherwise(pl.lit("kept"))
     )
     return chain.with_columns(vols).with_columns(
-        status=status,
+        status=status.cast(STATUS),
+        right=pl.col("right").cast(RIGHT),
         k=(pl.col("strike") / 100).log(),
         noise=((pl.col("iv_ask") - pl.col("iv_bid")) / 2).clip(1e-4, pl.col("iv") / 5),
         spot=100.0,

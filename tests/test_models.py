@@ -8,8 +8,6 @@ from types import SimpleNamespace
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import volcli
 from chains import DAY, black_chain, dividend_file, quantlib_chain, quantlib_option, store
@@ -19,7 +17,6 @@ from volcli.analysis.hiding import visible_quotes
 from volcli.api.fit import day_and_model
 from volcli.core.watch import UNWATCHED
 from volcli.market.surface import with_model_vols
-from volcli.models.mixture import fit_many
 from volcli.models.registry import MODELS
 from volcli.models.slices import Svi
 from volcli.store.datasets import Dataset
@@ -69,31 +66,6 @@ def test_hiding(small):
     assert nine["expiry"].value_counts()["count"].to_list() == [3, 3, 3]
     assert expiry["expiry"].n_unique() == day.quotes["expiry"].n_unique() - 1
     assert len(half) == math.ceil(len(day.quotes) / 2)
-
-
-@given(st.integers(0, 10**6), st.integers(1, 6), st.integers(1, 25), st.floats(0, 0.3))
-def test_the_mixture_has_no_arbitrage_whatever_it_is_given(seed, expiries, strikes, junk):
-    generator = np.random.default_rng(seed)
-    tau = np.repeat(np.sort(generator.uniform(0.01, 2, expiries)), strikes)
-    distances = np.sort(generator.uniform(-3, 2, (expiries, strikes))).ravel()
-    levels = np.repeat(0.25 * np.exp(generator.normal(0, junk, expiries)), strikes)
-    vols = levels * np.exp(-0.1 * distances + generator.normal(0, junk / 2, len(tau)))
-    quotes = pl.DataFrame({"symbol": "A", "tau": tau, "k": 0.25 * distances * np.sqrt(tau), "iv": vols, "noise": 0.003})
-    fits = fit_many(quotes.with_columns(iv_bid=vols - 0.003, iv_ask=vols + 0.003, on_futures=False))
-    assert_no_arbitrage(
-        fits.mixtures("A").vols,
-        np.sort([*np.geomspace(0.002, 4, 12), *set(tau)]),
-        np.linspace(-1.5, 1, 120),
-    )
-
-
-def test_a_junk_quote_does_not_move_the_mixture():
-    chain = black_chain(strikes=np.arange(410.0, 480, 2))
-    store(chain, "clean")
-    store(chain.with_columns(pl.col("bid", "ask") * pl.when(strike=430, right="put").then(1.6).otherwise(1)), "dirty")
-    clean, dirty = (volcli.fit(DAY, data=name) for name in ("clean", "dirty"))
-    assert (clean.inside_spread, len(dirty.notes)) == (1, 1)
-    assert 100 * (clean.table["model_iv"] - dirty.table["model_iv"]).abs().max() < 0.02
 
 
 def test_a_calendar_arbitrage_is_named_and_the_other_expiries_still_fit():

@@ -9,8 +9,10 @@ import polars as pl
 
 from volcli.core.units import Flags, Floats
 from volcli.market.pricing import Options
-from volcli.market.quotes import IS_CALL
+from volcli.market.quotes import RIGHT, STATUS
 from volcli.market.snapshot import Snapshot
+
+_Array = npt.NDArray[Any]
 
 _BOUNDING = ["zero bid", "wide spread", "in the money", "below intrinsic"]
 _ENOUGH_ON_A_SIDE = 4
@@ -29,50 +31,62 @@ def bounds_in(chain: pl.DataFrame, threads: int = 1) -> pl.DataFrame:
     `iv_bid`, `iv_ask`, `status`, `spot`, `forward`, `forward_error`, `rate`, `is_american` and `on_futures`.
     An expiry's rows are together. A side that bounds nothing is null.
     """
-    rows, is_outside = _useful_rows(chain)
-    names = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "spot", "forward", "forward_error", "rate"]
-    quotes = {name: chain[name].to_numpy()[rows] for name in (*names, "is_american", "on_futures")}
-    quotes["is_call"] = (quotes["strike"] >= quotes["forward"]) == is_outside
-    slack = np.where(is_outside, 0, _FORWARD_ERRORS * np.nan_to_num(quotes["forward_error"]) * quotes["forward"])
+    underlying = chain["symbol"].rle_id().to_numpy()
+    terms = {name: chain[name].to_numpy() for name in ("spot", "is_american", "on_futures")}
+    rows, bounds = _bounds(chain, underlying, terms, threads)
+    columns = {"symbol": chain["symbol"].gather(rows), **bounds, "on_futures": terms["on_futures"][rows]}
+    return pl.DataFrame(columns, nan_to_null=True)
+
+
+def bounds_of(snapshot: Snapshot, threads: int = 1) -> dict[str, Floats]:
+    """`tau`, `k`, `iv_bid` and `iv_ask` of the bounds among one snapshot's quotes, with NaN for null."""
+    carry, size = snapshot.carry, len(snapshot.chain)
+    shared = {"spot": carry.spot, "is_american": carry.is_american, "on_futures": carry.on_futures}
+    terms = {name: np.full(size, value) for name, value in shared.items()}
+    return _bounds(snapshot.chain, np.zeros(size), terms, threads)[1]
+
+
+def _bounds(
+    chain: pl.DataFrame, underlying: _Array, terms: Mapping[str, _Array], threads: int
+) -> tuple[_Array, dict[str, Floats]]:
+    """The rows that are bounds, and their columns."""
+    names = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "forward", "forward_error", "rate"]
+    quotes = {name: chain[name].to_numpy() for name in names}
+    quotes |= {**terms, "is_call": _is_among(chain["right"], RIGHT, ["call"])}
+    quotes["is_outside"] = (quotes["strike"] >= quotes["forward"]) == quotes["is_call"]
+    rows = np.flatnonzero(_is_useful(quotes, chain["status"], underlying))
+    quotes = {name: column[rows] for name, column in quotes.items()}
+    forward_error = np.nan_to_num(quotes["forward_error"]) * quotes["forward"]
+    slack = np.where(quotes["is_outside"], 0, _FORWARD_ERRORS * forward_error)
     # A European option is worth no more than the American, and no less than that without the most that exercise gains.
     prices = {"iv_bid": quotes["bid"] - slack - _most_exercise_gain(quotes), "iv_ask": quotes["ask"] + slack}
     for side, price in prices.items():
         unknown = np.flatnonzero(np.isnan(quotes[side]) & (price > 0))
-        options = Options(*(quotes[name][unknown] for name in ("strike", "is_call", "tau", "forward", "rate")))
+        options = Options(
+            **{name: quotes[name][unknown] for name in ("strike", "is_call", "tau", "forward", "rate")}, american=None
+        )
         quotes[side][unknown] = options.implied_vols(price[unknown], threads)[0]
     quotes["k"] = np.log(quotes["strike"] / quotes["forward"])
     has_side = np.isfinite(quotes["iv_bid"]) | np.isfinite(quotes["iv_ask"])
-    columns = {name: quotes[name][has_side] for name in ("tau", "k", "iv_bid", "iv_ask", "on_futures")}
-    return pl.DataFrame({"symbol": chain["symbol"].gather(rows[has_side]), **columns}, nan_to_null=True)
+    return rows[has_side], {name: quotes[name][has_side] for name in ("tau", "k", "iv_bid", "iv_ask")}
 
 
-def bounds_of(snapshot: Snapshot, threads: int = 1) -> pl.DataFrame:
-    """The bounds among one snapshot's quotes."""
-    carry = snapshot.carry
-    shared = {"symbol": 0, "spot": carry.spot, "is_american": carry.is_american, "on_futures": carry.on_futures}
-    return bounds_in(snapshot.chain.with_columns(**shared), threads)
+def _is_useful(quotes: Mapping[str, _Array], status: pl.Series, underlying: _Array) -> Flags:
+    """Whether each quote bounds a part of the smile where little else is quoted."""
+    expiry = np.cumsum((np.diff(quotes["tau"], prepend=0) != 0) | (np.diff(underlying, prepend=0) != 0))
+    side = 2 * expiry + (quotes["strike"] >= quotes["forward"])
+    kept = np.bincount(side, _is_among(status, STATUS, ["kept"]))[side]
+    is_telling = (kept < _PLENTY_ON_A_SIDE) | ((quotes["bid"] > 0) & (quotes["ask"] > _TINY_PRICE * quotes["forward"]))
+    is_needed = np.where(quotes["is_outside"], is_telling, kept < _ENOUGH_ON_A_SIDE)
+    return np.asarray(_is_among(status, STATUS, _BOUNDING) & (quotes["ask"] > 0) & is_needed)
 
 
-def _useful_rows(chain: pl.DataFrame) -> tuple[npt.NDArray[np.intp], Flags]:
-    """The rows that bound a part of the smile where little else is quoted, and whether each is out of the money."""
-    tau, strike, forward, bid, ask = (chain[name].to_numpy() for name in ("tau", "strike", "forward", "bid", "ask"))
-    flags = chain.select(
-        IS_CALL,
-        is_kept=pl.col("status") == "kept",
-        is_bounding=pl.col("status").is_in(_BOUNDING),
-        underlying=pl.col("symbol").rle_id(),
-    )
-    is_call, is_kept, is_bounding, underlying = (column.to_numpy() for column in flags)
-    expiry = np.cumsum((np.diff(tau, prepend=0) != 0) | (np.diff(underlying, prepend=0) != 0))
-    is_above = strike >= forward
-    side, is_outside = 2 * expiry + is_above, is_above == is_call
-    kept = np.bincount(side, is_kept)[side]
-    is_telling = (kept < _PLENTY_ON_A_SIDE) | ((bid > 0) & (ask > _TINY_PRICE * forward))
-    rows = np.flatnonzero(is_bounding & (ask > 0) & np.where(is_outside, is_telling, kept < _ENOUGH_ON_A_SIDE))
-    return rows, is_outside[rows]
+def _is_among(column: pl.Series, kind: pl.Enum, wanted: list[str]) -> Flags:
+    """Whether each value of an enum is wanted. On one chain, a query would cost more than all the rest."""
+    return np.array([name in wanted for name in kind.categories])[column.to_physical().to_numpy()]
 
 
-def _most_exercise_gain(quotes: Mapping[str, npt.NDArray[Any]]) -> Floats:
+def _most_exercise_gain(quotes: Mapping[str, _Array]) -> Floats:
     """The most that early exercise can add to each price: the carry on what is received, and on what is given up."""
     forward, discount = quotes["forward"], np.exp(-quotes["rate"] * quotes["tau"])
     interest = quotes["strike"] * (1 - discount)

@@ -77,7 +77,9 @@ def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: 
         quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("symbol", "tau", "k", maintain_order=True)
     runs = quotes["symbol"].rle().struct.unnest().rename({"value": "symbol"})
     sizes = runs["len"].to_numpy()
-    found = _fit(quotes, sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes).to_numpy(), True, threads)
+    found = _fit(
+        _numbers(quotes), sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes).to_numpy(), True, threads
+    )
     runs = runs.with_columns(reason=pl.Series(found["failure"], dtype=pl.String))
     is_fitted = runs["reason"].is_null().to_numpy()
     symbols = runs["symbol"].filter(is_fitted)
@@ -109,16 +111,17 @@ class Mixture(Model):
     threads: int = 1
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
-        quotes = snapshot.quotes.select(_NUMBERS)
-        if not snapshot.chain.is_empty():
-            bounds = bounds_of(snapshot, self.threads).drop("symbol", "on_futures")
-            quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("tau", "k", maintain_order=True)
-        sizes, on_futures = np.array([len(quotes)], np.uint32), np.array([snapshot.carry.on_futures])
+        quotes, bounds = _numbers(snapshot.quotes), bounds_of(snapshot, self.threads)
+        missing = np.full(len(bounds["k"]), np.nan)
+        quotes = {name: np.append(column, bounds.get(name, missing)) for name, column in quotes.items()}
+        order = np.lexsort((quotes["k"], quotes["tau"]))
+        quotes = {name: column[order] for name, column in quotes.items()}
+        sizes, on_futures = np.array([len(order)], np.uint32), np.array([snapshot.carry.on_futures])
         found = _fit(quotes, sizes, on_futures, False, self.threads)
         if reason := found["failure"][0]:
             raise failed("mixture", snapshot, reason)
         mixtures = Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)})
-        trust = found["trust"][quotes["iv"].is_not_null().to_numpy()]
+        trust = found["trust"][np.isfinite(quotes["iv"])]
         notes = []
         if distrusted := int(np.sum(trust < _LITTLE_TRUST)):
             text = (
@@ -128,14 +131,17 @@ class Mixture(Model):
         return Surface.of(snapshot, mixtures, {"expiries": _described(snapshot, mixtures, found["atm_errors"])}, notes)
 
 
+def _numbers(quotes: pl.DataFrame) -> dict[str, Floats]:
+    """The columns that the core reads, with NaN for null."""
+    return {name: np.asarray(quotes[name].to_numpy(), np.float64) for name in _NUMBERS}
+
+
 def _fit(
-    quotes: pl.DataFrame, sizes: npt.NDArray[np.uint32], on_futures: Flags, reviewed: bool, threads: int
+    quotes: dict[str, Floats], sizes: npt.NDArray[np.uint32], on_futures: Flags, reviewed: bool, threads: int
 ) -> dict[str, Any]:
-    """The core's columns, for underlyings that are runs of `sizes` rows."""
-    columns = {name: np.asarray(quotes[name].to_numpy(), np.float64) for name in _NUMBERS}
-    return _core.fit_mixtures(
-        SimpleNamespace(sizes=sizes, on_futures=on_futures, **columns), reviewed, simd_level(), threads
-    )
+    """The core's results, for underlyings that are runs of `sizes` rows."""
+    batch = SimpleNamespace(sizes=sizes, on_futures=on_futures, **quotes)
+    return _core.fit_mixtures(batch, reviewed, simd_level(), threads)
 
 
 def _scores(quotes: pl.DataFrame) -> pl.DataFrame:

@@ -13,6 +13,8 @@ const LEAST_GAIN: f64 = 3.0;
 const STIFFNESSES: [f64; 6] = [-2.5, -1.5, -0.5, 0.5, 2.0, 3.5];
 /// A point this many standard errors from the others' curve keeps half its weight.
 const OUTLIER: f64 = 4.0;
+/// A point within this many keeps all of it.
+const UNREMARKABLE: f64 = 1.5;
 /// The share of its neighbours' surprise that counts as the scatter about an outlier.
 const NEIGHBOURS_SHARE: f64 = 0.7;
 /// Points never count as more exact than this share of their stated noise.
@@ -82,6 +84,22 @@ impl Smoothed {
 /// The share of its weight that a point keeps, when it lies this many standard errors from where it was expected.
 pub fn trust_at(surprise: f64) -> f64 {
     1.0 / (1.0 + (surprise / OUTLIER).powi(6))
+}
+
+/// The trust that one point deserves, given how surprising its neighbours are.
+fn trust_among(surprises: &[f64], index: usize, scatter: f64, is_left_out: bool) -> f64 {
+    let worst = |side: &[f64]| side.iter().copied().reduce(f64::max);
+    let (own, after) = (surprises[index], &surprises[index + 1..]);
+    let sides = [worst(&surprises[index.saturating_sub(2)..index]), worst(&after[..after.len().min(2)])];
+    if is_left_out {
+        // Where the curve still misses the neighbours on both sides, it is the curve that is wrong.
+        let local = sides.into_iter().flatten().reduce(f64::min).unwrap_or(0.0);
+        trust_at(own / scatter.max(NEIGHBOURS_SHARE * local))
+    } else {
+        // An outlier makes its neighbours look wrong too, so only the worst of a neighbourhood is judged in full.
+        let blame = (own / sides.into_iter().flatten().fold(own, f64::max)).powi(2);
+        trust_at(blame * own / scatter)
+    }
 }
 
 /// Smooths finite points in order of `x`. The stiffness is the one that best predicts points left out.
@@ -216,17 +234,10 @@ impl<'a> Data<'a> {
         };
         let surprises: Vec<_> = fit.points.iter().enumerate().map(surprise).collect();
         fit.scatter = (robust::DEVIATIONS_PER_MEDIAN * robust::median(surprises.iter().copied())).max(LEAST_SCATTER);
-        // An outlier makes its neighbours look wrong too, so only the worst of a neighbourhood is judged in full.
         for (index, point) in fit.points.iter_mut().enumerate() {
-            let near = &surprises[index.saturating_sub(2)..surprises.len().min(index + 3)];
-            let worst_near = near.iter().copied().fold(1e-9, f64::max);
-            let blame = if weighed.trust[index] < 0.5 { 1.0 } else { (surprises[index] / worst_near).powi(2) };
-            // Where the curve misses the neighbours on both sides too, it is the curve that is wrong.
-            let worst = |side: &[f64]| side.iter().copied().reduce(f64::max);
-            let (left, right) = near.split_at(index.min(2));
-            let local = [worst(left), worst(&right[1..])].into_iter().flatten().reduce(f64::min).unwrap_or(0.0);
-            let local = if weighed.trust[index] < 0.5 { local * NEIGHBOURS_SHARE } else { 0.0 };
-            point.trust = trust_at(blame * surprises[index] / fit.scatter.max(local));
+            if surprises[index] > UNREMARKABLE * fit.scatter {
+                point.trust = trust_among(&surprises, index, fit.scatter, weighed.trust[index] < 0.5);
+            }
         }
         fit
     }

@@ -7,6 +7,7 @@
 use super::lognormal::Lognormal;
 use super::shapes::Shape;
 use super::{Expiry, Quote};
+use crate::parallel;
 use crate::pricing::black;
 use crate::robust::median;
 use std::collections::HashSet;
@@ -53,8 +54,8 @@ impl Conflict {
 }
 
 /// For each expiry that had to give way, its quotes without those in arbitrage with more credible ones.
-pub(super) fn resolved(expiries: &[Expiry], shapes: &[Shape]) -> Vec<Option<Vec<Quote>>> {
-    let mut sides: Vec<_> = expiries.iter().enumerate().map(|(index, expiry)| sides(index, expiry)).collect();
+pub(super) fn resolved(expiries: &[Expiry], shapes: &[Shape], threads: usize) -> Vec<Option<Vec<Quote>>> {
+    let mut sides = parallel::map(threads, expiries.iter().enumerate(), |(index, expiry)| sides(index, expiry));
     let (mut changed, mut agreement) = (vec![None::<Vec<Quote>>; expiries.len()], None);
     for _ in 0..MOST_ROUNDS {
         let conflicts = conflicts(&sides);

@@ -62,7 +62,7 @@ impl Mixture {
     }
 }
 
-/// Strikes that are close together share their atoms, and so are quickest.
+/// The time values. Strikes that are close together share their atoms, and so are quickest.
 #[simd]
 fn time_values<S: Simd>(simd: S, mixture: &Mixture, ks: &[f64], strikes: &[f64]) -> Vec<f64> {
     let (Mixture { atoms, kernel, .. }, zero) = (mixture, S::f64s::splat(simd, 0.0));

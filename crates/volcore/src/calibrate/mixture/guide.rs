@@ -37,7 +37,7 @@ struct Tail {
 }
 
 impl<'a> Guide<'a> {
-    /// `reach` holds the outermost wing coordinates that any expiry is quoted at.
+    /// The guide of an expiry. `reach` holds the outermost wing coordinates that any expiry is quoted at.
     pub fn new(expiry: &'a Expiry, shape: &'a Shape, reach: [f64; 2]) -> Self {
         let points = &shape.points;
         let misses = |point: usize| {
@@ -131,7 +131,7 @@ impl<'a> Guide<'a> {
         Lognormal::new(self.deviation(k)).time_value(1.0, k.exp(), k)
     }
 
-    /// Beyond the quotes, a spline goes on along the broad shape.
+    /// The log vol. Beyond the quotes, a spline goes on along the broad shape.
     fn log_vol(&self, wing: f64) -> f64 {
         let nearest = wing.clamp(self.quoted[0], self.quoted[1]);
         let detail = self.spline.as_ref().map_or(0.0, |spline| spline.at(nearest) - self.shape.log_vol(nearest));

@@ -4,9 +4,9 @@
 //! independent lognormal (after "SANOS", arXiv:2601.11209). Any distribution is free of
 //! butterfly arbitrage. Both factors increase in convex order with time, which rules out calendar arbitrage.
 //!
-//! `shapes` finds the broad smiles together, and a `guide` adds each one's detail. Each expiry is then a `slice` of
-//! one quadratic `program`, on its own `grid` of atoms. It is solved alone, and with its neighbours only where they
-//! get in each other's way.
+//! `shapes` finds the broad smiles together, `conflicts` drops the quotes that are in arbitrage, and a `guide` adds each
+//! smile's detail. Each expiry is then a `slice` of one quadratic `program`, on a `grid` of atoms that `refinement`
+//! chooses.
 
 pub mod batch;
 mod conflicts;
@@ -22,7 +22,6 @@ mod slice;
 use super::Error;
 use crate::parallel;
 pub use distribution::Mixture;
-
 use guide::Guide;
 
 /// The most that the `edge` of a quote is, as a share of its vol.
@@ -76,7 +75,6 @@ pub struct Expiry<'a> {
 }
 
 /// One underlying's surface.
-#[derive(Default)]
 pub struct Fitted {
     pub mixtures: Vec<Mixture>,
     /// For each expiry, the standard error of the vol at the money as a share of it.
@@ -90,9 +88,9 @@ pub struct Fitted {
 /// Fits expiries in order. Those `on_futures` need not be in convex order, and as a rule are not in a crisis.
 pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitted, Error> {
     let mut shapes = shapes::fit(expiries).ok_or(Error::NoTwoSidedQuote)?;
-    let together = if on_futures { 1 } else { expiries.len() };
+    let (together, each) = if on_futures { (1, 1) } else { (expiries.len(), threads) };
     let runs = expiries.chunks(together).zip(shapes.chunks(together));
-    let changed: Vec<_> = runs.flat_map(|(expiries, shapes)| conflicts::resolved(expiries, shapes)).collect();
+    let changed: Vec<_> = runs.flat_map(|(expiries, shapes)| conflicts::resolved(expiries, shapes, each)).collect();
     let left = expiries
         .iter()
         .zip(&changed)
@@ -104,7 +102,7 @@ pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitt
     let wings = || shapes.iter().flat_map(|shape| shape.points.wings.iter().copied());
     let quoted = [wings().fold(0.0, f64::min), wings().fold(0.0, f64::max)];
     let guides = parallel::map(threads, left.iter().zip(&shapes), |(expiry, shape)| Guide::new(expiry, shape, quoted));
-    let each = if on_futures { 1 } else { threads };
+
     let mixtures = parallel::map(threads, guides.chunks(together), |guides| refinement::mixtures(guides, each));
     let mixtures = mixtures.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
     let quotes =

@@ -96,7 +96,7 @@ struct Solution {
 }
 
 impl Solution {
-    /// From slices that have been solved alone.
+    /// The solution, from slices that have been solved alone.
     fn of(guides: &[Guide], slices: &mut [Slice], threads: usize) -> Result<Self, Error> {
         let mut tied = vec![false; slices.len()];
         loop {

@@ -15,14 +15,13 @@ const PERSISTENCE: f64 = 0.75;
 /// A bid or an ask begins to push this far inside the spread, and has this noise. Both are shares of its `edge`.
 const MARGIN: f64 = 0.12;
 const SIDE_NOISE: f64 = 0.08;
-
 /// The least noise of a mid, as a share of the noise stated for it.
 const LEAST_SCATTER: f64 = 0.8;
 /// The weight of a bound against a kept quote.
 const BOUND_WEIGHT: f64 = 0.05;
 
 /// A time value that a price is drawn to, and the precision of that.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) struct Target {
     pub value: f64,
     pub precision: f64,
@@ -43,7 +42,7 @@ impl Row {
     }
 
     /// The square of the distance outside the spread, in the noise of that side.
-    pub fn excess(&self, values: &[f64]) -> f64 {
+    fn excess(&self, values: &[f64]) -> f64 {
         let price = self.price.at(values);
         let distance =
             |side: Target| ((price - side.value).abs() * side.precision.sqrt() - MARGIN / SIDE_NOISE).max(0.0);
@@ -84,7 +83,7 @@ pub(super) struct Slice {
 }
 
 impl Slice {
-    /// `floor` gives the least time value that earlier expiries leave to the tails.
+    /// The slice of a guide on a grid. `floor` gives the least time value that earlier expiries leave to the tails.
     pub fn new(guide: &Guide, grid: Grid, floor: impl Fn(f64) -> f64) -> Self {
         let (size, pulls, rows) = (grid.nodes.len(), pulls(guide, &grid, floor), rows(guide, &grid));
         let mut firsts: Vec<_> = (0..size).map(|node| node.saturating_sub(2)).collect();
@@ -100,7 +99,7 @@ impl Slice {
         Self { grid, rows, normal, values: vec![] }
     }
 
-    /// How badly the fit misses the spreads: about the number of quotes that are well outside theirs.
+    /// How badly the fit misses the spreads: about the number of kept quotes that are well outside theirs.
     pub fn misses(&self, values: &[f64]) -> f64 {
         self.rows.iter().filter(|row| row.mid.precision > 0.0).map(|row| row.excess(values).ln_1p()).sum()
     }
@@ -141,6 +140,7 @@ fn pulls(guide: &Guide, grid: &Grid, floor: impl Fn(f64) -> f64) -> Vec<(Price, 
     pulls
 }
 
+/// A row for each quote that can matter.
 fn rows(guide: &Guide, grid: &Grid) -> Vec<Row> {
     let (quotes, root) = (guide.expiry.quotes, guide.expiry.tau.sqrt());
     let row = |(quote, &trust): (&Quote, &f64)| {
@@ -157,6 +157,7 @@ fn rows(guide: &Guide, grid: &Grid) -> Vec<Row> {
             let precision = trust * precision(quote.vol, quote.noise * guide.scatter().max(LEAST_SCATTER));
             mid = Target { value: value(quote.vol), precision };
         }
+        // Where mids scatter beyond their spreads, bids and asks mean less too.
         let standing = if quote.vol.is_finite() { guide.scatter().max(1.0).powi(-2) } else { BOUND_WEIGHT };
         for (vol, side) in quote.sides() {
             let (inside, edge) = (vol - side * MARGIN * quote.edge(vol), quote.edge(vol));
