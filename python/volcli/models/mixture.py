@@ -146,11 +146,11 @@ def _fit(
 
 def _scores(quotes: pl.DataFrame) -> pl.DataFrame:
     """How closely each underlying's surface follows its quotes."""
-    is_inside = pl.col("model_iv").is_between("iv_bid", "iv_ask")
+    vol, is_inside = pl.col("iv").fill_nan(None), pl.col("model_iv").is_between("iv_bid", "iv_ask")
     scored = quotes.select(
         "symbol",
-        square=(POINTS * (pl.col("model_iv") - pl.col("iv"))) ** 2,
-        is_inside=pl.when(pl.col("iv").is_not_null()).then(is_inside),
+        square=(POINTS * (pl.col("model_iv") - vol)) ** 2,
+        is_inside=pl.when(vol.is_not_null()).then(is_inside),
     )
     return scored.group_by("symbol", maintain_order=True).agg(
         quotes=pl.count("square"), rmse=pl.mean("square").sqrt(), inside_spread=pl.mean("is_inside")

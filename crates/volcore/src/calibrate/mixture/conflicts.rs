@@ -10,7 +10,7 @@ use super::{Expiry, Quote};
 use crate::parallel;
 use crate::pricing::black;
 use crate::robust::median;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 const MOST_ROUNDS: usize = 50;
 /// The share of its `edge` by which each side is moved into the spread, since no smooth surface just touches it.
@@ -46,10 +46,9 @@ struct Conflict {
 }
 
 impl Conflict {
-    /// The place of each quote in it, with -1 for the bid or 1 for an ask, and its worth.
-    fn parties(&self) -> impl Iterator<Item = (Place, f64, f64)> {
-        let sides = [(self.bid, -1.0)].into_iter().chain(self.asks.into_iter().flatten().map(|ask| (ask, 1.0)));
-        sides.filter_map(|(quote, side)| Some((quote.place?, side, quote.worth)))
+    /// The place and the worth of each ask that is a quote.
+    fn asks(&self) -> impl Iterator<Item = (Place, f64)> {
+        self.asks.into_iter().flatten().filter_map(|ask| Some((ask.place?, ask.worth)))
     }
 }
 
@@ -63,26 +62,31 @@ pub(super) fn resolved(expiries: &[Expiry], shapes: &[Shape], threads: usize) ->
             break;
         }
         let agreeing = agreement.get_or_insert_with(|| agreeing(expiries, shapes));
-        // For each quote, the worth of the quotes that it stands in the way of.
-        let mut blocked: Vec<_> = expiries.iter().map(|expiry| vec![0.0; expiry.quotes.len()]).collect();
+        // For each ask, the worth of the bids that it stands in the way of.
+        let mut blocked: HashMap<Place, f64> = HashMap::new();
         for conflict in &conflicts {
-            for ((expiry, row), side, _) in conflict.parties() {
-                blocked[expiry][row] += if side < 0.0 { conflict.opposition } else { conflict.bid.worth };
-            }
+            conflict.asks().for_each(|(place, _)| *blocked.entry(place).or_default() += conflict.bid.worth);
         }
-        let suspicion = |((expiry, row), side, worth): (Place, f64, f64)| {
+        // A side is the more suspect, the more it is outweighed by the other and the further it is beyond the smile.
+        let suspicion = |(expiry, row): Place, side: f64, outweighed: f64| {
             let quote = expiries[expiry].quotes[row];
             let beyond = side * (shapes[expiry].vol(quote.k) / if side > 0.0 { quote.ask } else { quote.bid }).ln();
             let odd = if agreeing[expiry] { 1.0 } else { ODD_SUSPICION };
-            (odd * blocked[expiry][row] / worth * beyond.clamp(-1.0, 1.0).exp(), (expiry, row))
+            (odd * outweighed * beyond.clamp(-1.0, 1.0).exp(), (expiry, row))
         };
-        let culprit =
-            |conflict| Some((Conflict::parties(conflict).map(suspicion).max_by(|a, b| a.0.total_cmp(&b.0))?, conflict));
-        let mut culprits: Vec<_> = conflicts.iter().filter_map(culprit).collect();
+        let culprit = |conflict: &Conflict| {
+            let allies = conflict.asks().map(|(place, _)| blocked[&place]).fold(conflict.bid.worth, f64::max);
+            let bid = conflict.bid.place.map(|place| suspicion(place, -1.0, conflict.opposition / allies));
+            let ask =
+                |(place, worth): (Place, f64)| suspicion(place, 1.0, blocked[&place] / conflict.opposition.max(worth));
+            conflict.asks().map(ask).chain(bid).max_by(|one, other| one.0.total_cmp(&other.0))
+        };
+        let mut culprits: Vec<_> =
+            conflicts.iter().filter_map(|conflict| Some((culprit(conflict)?, conflict))).collect();
         culprits.sort_by(|one, other| other.0.0.total_cmp(&one.0.0));
         let mut gone = HashSet::new();
         for ((_, (expiry, row)), conflict) in culprits {
-            if conflict.parties().all(|(place, ..)| !gone.contains(&place)) {
+            if conflict.asks().map(|ask| ask.0).chain(conflict.bid.place).all(|place| !gone.contains(&place)) {
                 gone.insert((expiry, row));
                 let quotes = changed[expiry].get_or_insert_with(|| expiries[expiry].quotes.to_vec());
                 quotes[row] = given_up(quotes[row], expiries[expiry].tau, conflict.excess);
