@@ -88,7 +88,7 @@ def with_noise(quotes: pl.DataFrame, on_futures: bool, threads: int = 1) -> pl.D
 def snapshots_of(
     index: pl.DataFrame, expiries: pl.DataFrame, chains: pl.DataFrame, venue: Venue, dividends: pl.DataFrame | None
 ) -> Iterator[Snapshot]:
-    """Those of one underlying's snapshots that have a kept quote.
+    """One underlying's snapshots, but for any without a kept quote.
 
     `index` has a row for each, `chains` has all their quotes, and `dividends` those given, by `date` and `amount`.
     """

@@ -74,7 +74,7 @@ class Universe:
         return self._with_verdicts(self.catalogue.contents(snapshots), columns)
 
     def _nearest_the_close(self, snapshots: pl.DataFrame) -> pl.DataFrame:
-        """Of each underlying's day, the snapshot with sound quotes that an import of closes alone would keep."""
+        """The snapshot of each underlying's day that an import of closes alone would keep, if it has sound quotes."""
         if not snapshots.select(pl.struct("symbol", "date").is_duplicated().any()).item():
             return snapshots
         best = {
@@ -205,7 +205,7 @@ class Dataset(Universe):
         return self.snapshots_at(self._chosen(first, last, None))
 
     def snapshots_at(self, rows: pl.DataFrame) -> Iterator[Snapshot]:
-        """Those of some rows of `index` that have kept quotes."""
+        """The snapshots of some rows of `index`, but for any without a kept quote."""
         dividends = self.table("dividends")
         for block in _blocks(rows.filter(pl.col("sound") > 0)):
             contents = self.catalogue.contents(block)

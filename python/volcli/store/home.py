@@ -79,7 +79,7 @@ _SECONDS_TO_TAKE_THE_LOCK = 60
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
-    """Also clears away the folders of processes that were killed."""
+    """A temporary folder in the store. Those of processes that were killed are cleared away."""
     root = home() / "scratch"
     root.mkdir(parents=True, exist_ok=True)
     for other in root.iterdir():

@@ -63,7 +63,7 @@ class Contents:
         return cls(snapshots, kept, rest)
 
     def only(self, snapshots: pl.DataFrame) -> "Contents":
-        """Those of its snapshots whose keys are given."""
+        """The contents of the snapshots whose keys are given."""
         keys = snapshots.select(pl.struct(SNAPSHOT_KEY)).to_series().implode()
         is_wanted = pl.struct(SNAPSHOT_KEY).is_in(keys)
         wanted = self.kept.expiries.select(is_wanted).to_series()

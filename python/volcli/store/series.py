@@ -24,7 +24,7 @@ def load_series() -> pl.DataFrame:
 
 
 def stored_at() -> int:
-    """Changes whenever the series do."""
+    """A stamp that changes whenever the series do."""
     return _path().stat().st_mtime_ns if _path().exists() else 0
 
 

@@ -59,7 +59,7 @@ def in_order(quotes: pl.DataFrame, venues: Mapping[str, Venue], *, keep_all: boo
 
 
 def _sorted(quotes: pl.DataFrame, key: list[str]) -> pl.DataFrame:
-    """By the key, with a call before its put. Names are ranked first, as numbers sort several times faster."""
+    """The quotes in order of the key, calls first. Names are ranked, as numbers sort several times faster."""
 
     def comparable(name: str) -> pl.Expr:
         if quotes.schema[name] != pl.Categorical:

@@ -98,7 +98,7 @@ def _on_venue(expiries: pl.DataFrame, venue: Venue) -> pl.DataFrame:
 
 
 def _with_flagged_roots(expiries: pl.DataFrame, venue: Venue) -> pl.DataFrame:
-    """Where a vendor tells SPX from SPXW by a flag alone, the evening's contracts get their own root."""
+    """The expiries, with the evening's own root where a vendor tells SPX from SPXW by a flag alone."""
     if not (venue.roots and any(rule.roots for rule in venue.settlement)):
         return expiries
     is_evening = (~pl.col("in_the_morning")).fill_null(pl.col("is_weekly")) & (pl.col("root") == pl.col("symbol"))

@@ -70,7 +70,7 @@ class ImportOptions:
         return replace(self, **chosen, spot=spot, rate=rate, symbol=self.symbol and clean_symbol(self.symbol))  # type: ignore[arg-type]
 
     def files(self) -> dict[str, Path]:
-        """Those of the checked options that name a file or a folder, with its whole path."""
+        """The whole path of each checked option that names a file or a folder."""
         given = {name: getattr(self, name) for name in ("spot", "dividends", "venue")}
         paths = {name: user_path(value).absolute() for name, value in given.items() if isinstance(value, Path | str)}
         return {name: path for name, path in paths.items() if path.is_file() or (name != "venue" and path.is_dir())}

@@ -77,7 +77,7 @@ class DateReader:
         return _each_distinct(cells, self._stamps)
 
     def times(self, cells: pl.Series, dates: pl.Series) -> pl.DataFrame:
-        """Like `stamps`, for a column beside `dates` that holds clock times, decimal hours or whole stamps."""
+        """The stamps of a column beside `dates` that holds clock times, decimal hours or whole stamps."""
         first = _tidy(cells.drop_nulls().head(1))
         if first.str.contains(r"^\d\d?:\d\d.*[a-z]{2}$").any():
             # The offset of a zone such as ET depends on the day.

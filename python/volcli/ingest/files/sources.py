@@ -221,7 +221,7 @@ def _find(paths: Sequence[Path], passed_over: list[str]) -> list[File]:
 
 
 def _tables_among(holder: str, names: list[str], passed_over: list[str]) -> list[str]:
-    """Those of a folder's or an archive's files that may be tables, in order. The others join `passed_over`."""
+    """The files of a folder or an archive that may be tables, in order. The others join `passed_over`."""
     tables, others = [], set()
     for name in sorted(names):
         if hidden := re.match(r"(.*?/)??(\.[^./]|__MACOSX|~\$)[^/]*", name):

@@ -232,7 +232,7 @@ def _is_blank(table: Table, position: int) -> bool:
 
 
 def _drop_superseded(layout: Layout, mapped: Layout) -> None:
-    """Of fields that say the same thing, keeps the mapped one, or else the most exact."""
+    """Keeps one of the fields that say the same thing: the mapped one, or else the most exact."""
     if has(layout, "contract") and "moneyness" not in mapped:
         layout.pop("moneyness", None)
     for rivals in (
