@@ -310,7 +310,7 @@ def test_the_daily_features_of_a_known_smile():
     store(days_of([smile(number) for number in range(11)]), rate=0.0)
     features = volcli.correlate(window=5).table.row(-1, named=True)
     assert (features["atm"], features["term"], features["curve"]) == pytest.approx((0.2, 0, 0), abs=5e-4)
-    assert features["skew"] == pytest.approx(2 * 0.3 * 0.2 * np.sqrt(30 / 365), rel=0.03)
+    assert features["skew"] == pytest.approx(2 * 0.6745 * 0.3 * 0.2 * np.sqrt(30 / 365), rel=0.03)
 
 
 def test_timing_trades_a_day_after_its_signal(small):

@@ -5,48 +5,48 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
+from volcli.analysis.figures.columns import unnested
+from volcli.analysis.figures.table import Figures
+from volcli.analysis.figures.tenors import smile_figures
 from volcli.core.notes import Note
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
-from volcli.features.history import REALIZED_WINDOW, History
-from volcli.features.shapes import daily_shapes
-from volcli.store.datasets import Dataset
+from volcli.core.units import DAYS_PER_YEAR, Floats
+from volcli.market.quotes import SNAPSHOT_KEY
 
 FEATURES = ("atm", "skew", "term", "curve", "level", "realized", "return", "breadth")
 
 
-def daily_features(history: History, first: dt.date, last: dt.date) -> pl.DataFrame:
-    """The features of each day that has a return. Realized vol is null until there are 20 of those."""
-    realized = pl.col("daily_return").rolling_std(REALIZED_WINDOW) * SESSIONS_PER_YEAR**0.5
-    returns = history.returns(last=last).drop_nulls("daily_return").with_columns(realized=realized)
-    table = (
-        daily_shapes(history, first, last)
-        .join(returns, on="date", maintain_order="left")
-        .join(history.counts(), on="date", maintain_order="left")
-    )
-    return table.select(
+def daily_rows(figures: Figures, first: dt.date, last: dt.date, earlier: int) -> pl.DataFrame:
+    """The closing rows that have a smile and a return, of a range and of so many days before it."""
+    columns = [*SNAPSHOT_KEY, "smiles", "realized_20", "return", "sessions", "quotes"]
+    rows = figures.rows(pl.col("is_close") & (pl.col("date") <= last), columns).drop_nulls(["smiles", "return"])
+    return rows[max(int((rows["date"] < first).sum()) - earlier, 0) :]
+
+
+def daily_features(rows: pl.DataFrame) -> pl.DataFrame:
+    """The features of each day. A map needs them all, so the nearest expiry stands in however far off it is."""
+    return smile_figures(rows, unnested(rows, "smiles"), strict=False).select(
         "date",
         pl.col("atm_30").alias("atm"),
-        "skew",
+        (-pl.col("risk_reversal_30")).alias("skew"),
         (pl.col("atm_90") - pl.col("atm_30")).alias("term"),
-        pl.col("curvature").alias("curve"),
-        pl.col("mean_vol").alias("level"),
-        "realized",
-        pl.col("daily_return").alias("return"),
-        pl.col("kept").cast(pl.Float64).alias("breadth"),
+        pl.col("butterfly_30").alias("curve"),
+        pl.col("variance_swap_30").alias("level"),
+        pl.col("realized_20").alias("realized"),
+        pl.col("return") / pl.col("sessions").sqrt(),
+        pl.col("quotes").cast(pl.Float64).alias("breadth"),
     )
 
 
-def reach_notes(dataset: Dataset, dates: pl.Series) -> list[Note]:
-    """Notes on the dates on which the nearest expiry has to stand in for 30 or 90 days."""
+def reach_notes(rows: pl.DataFrame) -> list[Note]:
+    """Notes on the days on which the nearest expiry has to stand in for 30 or 90 days."""
     days = (pl.col("tau") * DAYS_PER_YEAR).round()
-    expiries = dataset.expiries(dates[0], dates[-1]).filter(pl.col("kept") > 0, pl.col("date").is_in(dates.implode()))
-    reach = expiries.group_by("date").agg(short=days.max() < 90, late=days.min() > 30)
+    reach = unnested(rows, "smiles").group_by("date").agg(short=days.max() < 90, late=days.min() > 30)
     causes = {
         "short": "no expiry reaches 90 days, so the last stands in for it in term",
-        "late": "no expiry is within 30 days, so the first stands in for it in atm, skew, term and curve",
+        "late": "no expiry is within 30 days, so the first stands in for it in atm, skew, term, curve and level",
     }
     return [
-        Note(f"On {count:,} of {len(dates):,} days {cause}.", f"expiries too {name}", days=count)
+        Note(f"On {count:,} of {len(rows):,} days {cause}.", f"expiries too {name}", days=count)
         for name, cause in causes.items()
         if (count := reach[name].sum())
     ]

@@ -6,16 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.analysis.correlation import FEATURES, daily_features, reach_notes, rolling_correlations, tightness
+from volcli.analysis.correlation import (
+    FEATURES,
+    daily_features,
+    daily_rows,
+    reach_notes,
+    rolling_correlations,
+    tightness,
+)
+from volcli.analysis.figures.table import Figures
 from volcli.api.data import open_dataset, resolve_day
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, within
 from volcli.core.errors import DataError
+from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import Floats
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.store.series import history_of
 
 
 class TooFewDays(DataError):
@@ -55,14 +63,16 @@ def correlate(
     first: DateLike | None = None,
     data: str | None = None,
     symbol: str | None = None,
+    threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> Correlations:
     """Correlations of the eight daily features over the `window` days with quotes that end on the date."""
     within("window", window, 5, 1000)
     dataset = open_dataset(data, watch, symbol=symbol)
-    history, (start, day) = history_of(dataset), date_range(first, resolve_day(dataset, date))
-    watch.report("Measuring each day's surface")
-    features = daily_features(history, history.days_before(start, window - 1), day)
+    start, day = date_range(first, resolve_day(dataset, date))
+    figures = Figures(dataset.catalogue, dataset.symbol or "", thread_count(threads), watch)
+    rows = daily_rows(figures, start, day, window - 1)
+    features = daily_features(rows)
     if len(features) < window:
         raise TooFewDays(
             f"A map needs {window} days of features, and there are {len(features)} up to {day}.",
@@ -83,6 +93,6 @@ def correlate(
         matrix=matrices[-1],
         tightness=float(tight[-1]),
         months=months,
-        notes=reach_notes(dataset, features["date"]),
+        notes=reach_notes(rows),
         table=table,
     )

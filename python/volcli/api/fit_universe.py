@@ -16,9 +16,7 @@ from volcli.core.notes import Note
 from volcli.core.watch import Watch
 from volcli.market.contradictions import contradiction_notes, is_contradicted
 from volcli.market.filters import Filters
-from volcli.market.snapshot import with_noise
-from volcli.models.bounds import bounds_in
-from volcli.models.mixture import fit_many
+from volcli.models.mixture import fit_chains
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 
@@ -64,19 +62,14 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     contradicted, chain = int((marks & (market.chain["status"] == "kept")).sum()), market.chain.filter(~marks)
     watch.report("Fitting surfaces")
     start = time.perf_counter()
-    # Delta is not read here, so it does not matter what it is measured against.
-    quotes = with_noise(chain.filter(status="kept"), on_futures=False, threads=threads)
-    columns = ["symbol", "tau", "k", "iv", "noise", "iv_bid", "iv_ask", "on_futures"]
-    chain = chain.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot"))
-    bounds = bounds_in(chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode())), threads)
-    fits = fit_many(quotes.select(columns), bounds, threads)
+    fits = fit_chains(chain, threads)
     seconds = time.perf_counter() - start
     typical = fits.expiries.sort((365 * pl.col("tau") / _TYPICAL_DAYS).log().abs(), "tau").unique(
         "symbol", keep="first"
     )
     table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
     table = table.cast({"symbol": pl.String}).sort("symbol")
-    unquoted = sorted(set(market.snapshots["symbol"]) - set(quotes["symbol"].unique()))
+    unquoted = sorted(set(market.snapshots["symbol"]) - set(chain.filter(status="kept")["symbol"].unique()))
     skipped = dict.fromkeys(unquoted, "No quote passes the filters and agrees with the others.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
     return _summed(catalogue, market, "mixture", table, seconds, skipped, contradicted)

@@ -13,9 +13,11 @@ from volcli.api.data_import import import_chains, make_demo, write_demo
 from volcli.api.data_info import dataset_info
 from volcli.api.data_market import load_market, market_series, remove_series
 from volcli.api.evaluate import Evaluation, evaluate
+from volcli.api.events import Events, events
 from volcli.api.fit import DayFit, fit
 from volcli.api.fit_universe import UniverseFit
 from volcli.api.heston import HestonSurface, heston_surface
+from volcli.api.history import VolHistory, history
 from volcli.api.month_ends import MonthEnds, screen_month_ends
 from volcli.api.predict import predict
 from volcli.api.price import Price, Prices, price
@@ -28,6 +30,7 @@ from volcli.api.screen_raw import RawScreen, screen_raw
 from volcli.api.surface import SurfaceGrid, surface
 from volcli.api.sweep import Sweep, sweep
 from volcli.api.timing import Timing, timing
+from volcli.api.today import Today, today
 from volcli.api.train import train
 from volcli.api.walkforward import WalkForward, walk_forward
 from volcli.core.errors import Cancelled, DataError, FitError, StoreError, UsageError, VolcliError
@@ -60,6 +63,7 @@ __all__ = [
     "DayFit",
     "Evaluation",
     "EventCalendar",
+    "Events",
     "FilterOptions",
     "FitError",
     "Fitted",
@@ -89,10 +93,12 @@ __all__ = [
     "SurfaceGrid",
     "Sweep",
     "Timing",
+    "Today",
     "TrainSpec",
     "UniverseFit",
     "UsageError",
     "Venue",
+    "VolHistory",
     "VolcliError",
     "WalkForward",
     "Watch",
@@ -105,12 +111,14 @@ __all__ = [
     "dismiss_jobs",
     "evaluate",
     "event_calendar",
+    "events",
     "export_run",
     "fetch_market",
     "fetch_spy",
     "fit",
     "heston_price",
     "heston_surface",
+    "history",
     "implied_vol",
     "import_chains",
     "import_run",
@@ -140,6 +148,7 @@ __all__ = [
     "sweep",
     "timing",
     "to_json",
+    "today",
     "train",
     "walk_forward",
     "write_demo",

@@ -39,21 +39,30 @@ class Market:
         chain = universe.all_quotes(snapshots, CHAIN_COLUMNS).join(carries, on="symbol", maintain_order="left")
         number = pl.col("symbol").replace_strict(carries["symbol"], pl.int_range(len(carries), eager=True))
         date = snapshots.select(pl.max("date")).item()
-        ended = catalogue.underlyings.filter(
-            pl.col("last") < date, ~pl.col("symbol").is_in(snapshots["symbol"].implode())
-        )
         return cls(
-            date, snapshots, chain.sort(number, "tau", maintain_order=True), dict(ended["symbol", "last"].rows())
+            date, snapshots, chain.sort(number, "tau", maintain_order=True), stale_underlyings(catalogue, snapshots)
         )
 
     @property
     def notes(self) -> list[Note]:
         """A note on the stale underlyings, if there are any."""
-        if not self.stale:
-            return []
-        symbol, last = max(self.stale.items(), key=lambda item: item[1])
-        words = f"Left out as stale: {counted(len(self.stale), 'underlying')}, such as {symbol}, last quoted on {last}."
-        return [Note(words, "stale underlyings", count=len(self.stale))]
+        return stale_notes(self.stale)
+
+
+def stale_underlyings(catalogue: Catalogue, snapshots: pl.DataFrame) -> dict[str, dt.date]:
+    """For each underlying whose quotes had ended before these snapshots of the others, its last day."""
+    date = snapshots.select(pl.max("date")).item()
+    ended = catalogue.underlyings.filter(pl.col("last") < date, ~pl.col("symbol").is_in(snapshots["symbol"].implode()))
+    return dict(ended["symbol", "last"].rows())
+
+
+def stale_notes(stale: dict[str, dt.date]) -> list[Note]:
+    """A note on the stale underlyings, if there are any."""
+    if not stale:
+        return []
+    symbol, last = max(stale.items(), key=lambda item: item[1])
+    words = f"Left out as stale: {counted(len(stale), 'underlying')}, such as {symbol}, last quoted on {last}."
+    return [Note(words, "stale underlyings", count=len(stale))]
 
 
 def each_underlying(

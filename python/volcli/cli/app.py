@@ -20,8 +20,10 @@ from volcli.cli import (
     correlate,
     data,
     evaluate,
+    events,
     fit,
     heston,
+    history,
     month_ends,
     price,
     runs,
@@ -29,6 +31,7 @@ from volcli.cli import (
     surface,
     sweep,
     timing,
+    today,
     train,
     tui,
     walkforward,
@@ -39,6 +42,7 @@ from volcli.core.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import for_the_terminal
 
 _SECTIONS = {
+    "The morning": [today, events, history],
     "Networks": [train, evaluate, sweep, walkforward, tui],
     "Surfaces": [fit, surface, chain, price, compare, heston],
     "Trading": [screen, backtest, month_ends, correlate, timing],

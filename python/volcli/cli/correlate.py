@@ -30,5 +30,5 @@ def command(
     from volcli.views.correlate import correlation_view
 
     with output.watching() as watch:
-        result = correlate(date, window=window, first=first, data=data, symbol=symbol, watch=watch)
+        result = correlate(date, window=window, first=first, data=data, symbol=symbol, threads=threads, watch=watch)
     output.show(result, lambda: correlation_view(result, monthly=monthly), result.table)

@@ -15,7 +15,9 @@ from volcli.ingest.underlying import YEARS, schedule
 from volcli.market.pricing import American, Options, escrowed_forward
 from volcli.market.quotes import SEED_KEY
 
-_FIRST_DAY, _DELISTED = dt.date(LAST_DAY.year, 1, 1), dt.date(LAST_DAY.year, 12, 8)
+_NEW_YEAR, _DELISTED = dt.date(LAST_DAY.year, 1, 1), dt.date(LAST_DAY.year, 12, 8)
+_FIRST_DAY = _NEW_YEAR - dt.timedelta(days=31)
+"""A month early, so that the last month has the year behind it that a rank needs."""
 _STRIKES = 17
 _QUARTER = np.timedelta64(91, "D")
 
@@ -49,7 +51,7 @@ _STOCKS = {
 
 def earnings_dates() -> pl.DataFrame:
     """Each stock's `symbol`, and the `date` of its reports, which come after the close and are known ahead."""
-    firsts = np.datetime64(_FIRST_DAY) + 23 + 7 * (np.arange(len(_STOCKS)) // 3) + np.arange(len(_STOCKS)) % 3
+    firsts = np.datetime64(_NEW_YEAR) + 23 + 7 * (np.arange(len(_STOCKS)) // 3) + np.arange(len(_STOCKS)) % 3
     dates = firsts[:, None] + _QUARTER * np.arange(7)
     table = pl.DataFrame({"symbol": np.repeat(list(_STOCKS), dates.shape[1]), "date": dates.ravel()})
     return table.with_columns(when=pl.lit("after close"), name=pl.lit("earnings"), scheduled=True)

@@ -1,6 +1,7 @@
 """Stock splits, told from real moves by what happens to the strikes."""
 
 import datetime as dt
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -79,6 +80,25 @@ def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.dat
             follow, steady = _chain_changes(source, before, after, move)
             found.append(Jump(before, after, float(np.exp(move)), bool(adjusted_by) or follow, steady, adjusted_by))
     return found
+
+
+def suspects(closes: pl.DataFrame, read_strikes: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
+    """Of many underlyings' days, the few on which `jumps` may find a split.
+
+    `closes` has `symbol`, `date`, the day `before` it and the log `move` since then. `read_strikes` gives the `symbol`,
+    `date` and `strike` of the quotes of some days.
+    """
+    moves, day = closes.filter(pl.col("move").abs() > _LEAST_JUMP), ["symbol", "date"]
+    if moves.is_empty():
+        return moves
+    both = pl.concat([moves.select(day), moves.select("symbol", date="before")]).unique()
+    strikes = read_strikes(both).with_columns(pl.col("strike").round(2)).unique()
+    spans = strikes.group_by(day).agg(low=pl.min("strike"), high=pl.max("strike"))
+    old = moves.join(strikes.rename({"date": "before"}), on=["symbol", "before"]).join(spans, on=day)
+    old = old.filter(pl.col("strike").is_between("low", "high"))
+    old = old.join(strikes.with_columns(stays=True), on=[*day, "strike"], how="left")
+    steady = old.group_by(day).agg(pl.col("stays").fill_null(False).mean(), pl.first("move"))
+    return moves.join(steady.filter(pl.col("stays") >= 0.5, pl.col("move").abs() <= _LARGE_JUMP), on=day, how="anti")
 
 
 def split_notes(source: "Source", first: dt.date, last: dt.date) -> list[Note]:

@@ -10,7 +10,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR, Floats
+from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
 
 Dates = npt.NDArray[np.datetime64]
 """An array of days."""
@@ -81,6 +81,10 @@ class Venue:
         """The hour of the day whose quotes stand for its close. Spreads gape in the minute of the close itself."""
         return self.closes.hour + self.closes.minute / 60 + 0.25
 
+    @property
+    def sessions_a_year(self) -> int:
+        return int(DAYS_PER_YEAR) if self.calendar == "everyday" else SESSIONS_PER_YEAR
+
     def sessions(self, first: dt.date, last: dt.date) -> np.busdaycalendar:
         """The days on which it trades. Valid a year beyond both dates."""
         return sessions(self.calendar, first, last)
@@ -88,6 +92,11 @@ class Venue:
     def close_of(self, dates: Dates) -> Times:
         """The moment of each day's close."""
         return self._on(dates, self.closes)
+
+    def closing_days(self, moments: pl.Series) -> pl.Series:
+        """The day of the first close at or after each moment of a session."""
+        days = moments.cast(pl.Date).to_numpy()
+        return pl.Series(days + (moments.to_numpy() > self.close_of(days)).astype(np.int64), dtype=pl.Date)
 
     def end_of(self, dates: Dates) -> Times:
         """The moment at which each day's trading stops."""

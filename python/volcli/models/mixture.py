@@ -12,9 +12,9 @@ from volcli import _core
 from volcli.core.machine import simd_level
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Flags, Floats
-from volcli.market.snapshot import Snapshot
+from volcli.market.snapshot import Snapshot, with_noise
 from volcli.market.surface import Surface
-from volcli.models.bounds import bounds_of
+from volcli.models.bounds import bounds_in, bounds_of
 from volcli.models.protocol import Model, failed
 
 _LITTLE_TRUST = 0.1
@@ -102,6 +102,15 @@ def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: 
         lognormals=pl.DataFrame({"value": found["values"], "weight": found["weights"]}),
         quotes=quotes,
     )
+
+
+def fit_chains(chain: pl.DataFrame, threads: int = 1) -> Fits:
+    """The same from every quote with its `status` and its snapshot's carry, in order of `symbol` and `tau`."""
+    # Delta is not read here, so it does not matter what it is measured against.
+    quotes = with_noise(chain.filter(status="kept"), on_futures=False, threads=threads)
+    quoted = chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode()))
+    bounds = bounds_in(quoted.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot")), threads)
+    return fit_many(quotes.select("symbol", *_NUMBERS, "on_futures"), bounds, threads)
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ from volcli.store.parts import QUOTE_FILES, Contents, Part
 DEMO, DEMO_STOCKS = DEMOS = ("demo", "demo-stocks")
 """The simulated data sets, which are made on first use: an index, and several stocks."""
 MANIFEST = "dataset.json"
+DERIVED = "derived"
+"""The folder, within a data set's, of what can be computed again from its quotes."""
 FORMAT = 2
 _SHORT_GAP = 65_536
 

@@ -14,7 +14,7 @@ from volcli.core.watch import Watch
 from volcli.market.filters import Settings
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue
-from volcli.store.catalogue import MANIFEST, Catalogue, exists, folder_of, format_of, lock_of, read_manifest
+from volcli.store.catalogue import DERIVED, MANIFEST, Catalogue, exists, folder_of, format_of, lock_of, read_manifest
 from volcli.store.home import locked
 from volcli.store.parts import Contents, Part, write_part
 
@@ -94,7 +94,7 @@ def sweep(name: str, before: Catalogue | None) -> None:
     if not exists(name):
         shutil.rmtree(folder, ignore_errors=True)
         return
-    used = {MANIFEST}
+    used = {MANIFEST, DERIVED}
     for version in filter(None, (before, Catalogue(name, read_manifest(name)))):
         used = used.union(version.tables.values(), *(part.files for part in version.parts))
     for path in folder.iterdir():

@@ -51,13 +51,13 @@ def facts(pairs: Mapping[str, str]) -> Table:
 
 
 def cell(value: object, form: str = "") -> str:
-    """A value as text. `form` is a format specification, or `vol` for a decimal vol shown in points."""
+    """A value as text. `form` is a format specification, or `vol` or `+vol` for a decimal vol in points."""
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return "-"
     if isinstance(value, float | int) and not isinstance(value, bool):
         text = (
-            f"{POINTS * value:.2f}"
-            if form == "vol"
+            format(POINTS * value, form.replace("vol", ".2f"))
+            if form.endswith("vol")
             else format(value, form or ("," if isinstance(value, int) else ".2f"))
         )
         return re.sub(r"^-(?=[0.]+%?$)", "+" if form.startswith("+") else "", text)

@@ -1,0 +1,1 @@
+"""The table of figures: a row for each underlying and snapshot."""

@@ -1,0 +1,49 @@
+"""Reading the table of figures, which is first brought up to date."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import polars as pl
+
+from volcli.core.errors import StoreError
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.store.catalogue import Catalogue
+from volcli.store.events import events_for
+from volcli.store.figures import read_figures, stamp_of, write_figures
+
+
+class Figures:
+    """The figures of one version of a data set, for all its underlyings or for one, by its stored `symbol`."""
+
+    def __init__(self, catalogue: Catalogue, symbol: str | None, threads: int, watch: Watch = UNWATCHED) -> None:
+        self.catalogue, self._symbol, self._threads, self._watch = catalogue, symbol, threads, watch
+        self._is_ours = pl.lit(True) if symbol is None else pl.col("symbol") == symbol
+        self._calendar = events_for(catalogue)
+        self._stamp = stamp_of(catalogue, self._calendar)
+        self._computed: pl.DataFrame | None = None
+        held = read_figures(catalogue, self._is_ours & (pl.col("stamp") == self._stamp), ["symbol"])
+        if held is None or held["symbol"].n_unique() < (len(catalogue.underlyings) if symbol is None else 1):
+            self._computed = self._updated()
+
+    def rows(self, wanted: pl.Expr, columns: Sequence[str]) -> pl.DataFrame:
+        """Some columns, with the snapshots' key among them, of the rows that meet a condition, in order of that key."""
+        if self._computed is None:
+            stored = read_figures(self.catalogue, wanted & self._is_ours, [*columns, "stamp"])
+            # Another process may have stored the figures of another version since.
+            if stored is not None and (stored["stamp"] == self._stamp).all():
+                return stored.drop("stamp").sort(SNAPSHOT_KEY)
+            self._computed = self._updated()
+        return self._computed.filter(wanted).select(columns)
+
+    def _updated(self) -> pl.DataFrame:
+        from volcli.analysis.figures.updating import updated  # It loads the fit, which a stored table does not need.
+
+        stored = read_figures(self.catalogue)
+        ours = None if stored is None else stored.filter(self._is_ours)
+        rows = updated(self.catalogue, self._symbol, ours, self._calendar, self._threads, self._watch)
+        # A store that cannot be written only makes the next call as slow as this one.
+        with suppress(StoreError):
+            others = [] if stored is None else [stored.filter(~self._is_ours)]
+            write_figures(self.catalogue, pl.concat([*others, rows], how="diagonal_relaxed"))
+        return rows

@@ -1,0 +1,169 @@
+"""Figures that look back: realized vol, its forecast, and the rank of implied vol.
+
+A snapshot reads the closes of the days before its own, and then its own spot and vol, as if it were the day's close.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS
+from volcli.core.units import Floats, Ints
+from volcli.market.events import scheduled_events
+from volcli.market.venue import Venue
+
+TRAILING = r"^(realized_.*|.*_rank|.*_percentile|variance_premium_30|return|sessions)$"
+"""A pattern for the names of these figures."""
+_FORECAST_WEIGHTS = {5: 0.15, 20: 0.4, 60: 0.15, 252: 0.3}
+"""The weight of the mean squared return of so many days (Corsi, 2009), fitted once to the S&P 500 of 1953 to 2002."""
+_SPARSEST = 2
+"""The sessions that there may be for each close in a window."""
+_ROWS_AT_ONCE = 10_000
+_RANKED = {"atm_30": "iv", "ex_events_30": "ex_events"}
+
+
+def trailing_figures(rows: pl.DataFrame, closes: pl.DataFrame, venue: Venue, calendar: pl.DataFrame) -> pl.DataFrame:
+    """The rows of underlyings that keep one venue's hours, with the figures that read earlier days.
+
+    `closes` has `symbol`, `date` and `spot`. `rows` has `is_close`, and `split`, the log of the strikes' ratio at a
+    split since the last day with quotes: 0 without one, and NaN where it is unknown.
+    """
+    per_year = venue.sessions_a_year
+    first, last = closes.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+    sessions = venue.sessions(first, last)
+
+    def numbered(table: pl.DataFrame) -> pl.DataFrame:
+        return table.with_columns(session=np.busday_count(first, table["date"].to_numpy(), busdaycal=sessions))
+
+    events = _event_days(calendar, venue, rows["symbol"].unique(), sessions).filter(
+        pl.col("date").is_between(first, last)
+    )
+    events, rows = numbered(events), numbered(rows)
+    days = numbered(closes.filter(np.is_busday(closes["date"].to_numpy(), busdaycal=sessions))).sort("symbol", "date")
+    days = days.join(
+        rows.filter("is_close").select("symbol", "date", *_RANKED),
+        on=["symbol", "date"],
+        how="left",
+        maintain_order="left",
+    )
+    days = _with_splits(days, rows).with_row_index("day")
+    days, rows = _with_returns(days, days, events), _with_returns(_left_of_split(rows, days), days, events)
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A window may hold nothing but NaN.
+        figures = pl.concat(_looking_back(block, days, per_year) for block in rows.iter_slices(_ROWS_AT_ONCE))
+    event_variance = (pl.col("atm_30") ** 2 - pl.col("ex_events_30") ** 2).clip(0).fill_null(0)
+    rows = rows.hstack(figures.fill_nan(None))
+    rows = rows.with_columns(realized_forecast_30=(pl.col("ordinary_forecast") + event_variance).sqrt())
+    return rows.with_columns(variance_premium_30=pl.col("variance_swap_30") - pl.col("realized_forecast_30"))
+
+
+def _event_days(calendar: pl.DataFrame, venue: Venue, symbols: pl.Series, sessions: np.busdaycalendar) -> pl.DataFrame:
+    """The `symbol`, null for all, and the `date` of each close that takes in a scheduled event, or may."""
+    events = scheduled_events(calendar, venue, symbols.to_list())
+    events = events.with_columns(date=venue.closing_days(events["at"]))
+    vague = events.filter("is_vague")
+    sooner = np.busday_offset(vague["date"].to_numpy(), -1, "forward", busdaycal=sessions)
+    return pl.concat([events, vague.with_columns(date=pl.Series(sooner, dtype=pl.Date))]).select("symbol", "date")
+
+
+def _with_splits(days: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """The closes with `ratio`, a split's log ratio. Between two days with quotes it falls on the greatest move."""
+    splits = rows.filter("is_close").select("symbol", "date", "split", quoted="date").sort("symbol", "date")
+    days = days.join_asof(splits, on="date", by="symbol", strategy="forward", check_sortedness=False)
+    size = pl.col("spot").log().diff().abs().over("symbol")
+    days = days.with_columns(size=size).with_columns(
+        is_greatest=pl.col("size") == pl.max("size").over("symbol", "quoted")
+    )
+    return days.with_columns(ratio=pl.when("is_greatest").then("split").fill_null(0)).drop(
+        "size", "is_greatest", "split"
+    )
+
+
+def _left_of_split(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
+    """The rows with `ratio`, that of a split since the close before."""
+    ratios = days.select("symbol", "date", "ratio")
+    rows = rows.join(ratios, on=["symbol", "date"], how="left", maintain_order="left")
+    return rows.with_columns(pl.col("ratio").fill_null(0))
+
+
+def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+    """The rows with the place of the close `before` them among the days, and the log `return` since that one.
+
+    `scaled` is one session's share of it, and `ordinary` is the same unless it holds an event.
+    """
+    start = pl.min("day").over("symbol")
+    earlier = days.select("symbol", start=start, before="day", earlier_session="session", earlier_spot="spot")
+    rows = rows.join_asof(
+        earlier,
+        left_on="session",
+        right_on="earlier_session",
+        by="symbol",
+        allow_exact_matches=False,
+        coalesce=False,
+        check_sortedness=False,
+    )
+    own = events.drop_nulls("symbol").select("symbol", own_event="session").sort("own_event")
+    rows = rows.join_asof(own, left_on="session", right_on="own_event", by="symbol", check_sortedness=False)
+    shared = events.filter(pl.col("symbol").is_null())["session"].sort().to_numpy()
+    passed = [np.searchsorted(shared, rows[name].to_numpy(), "right") for name in ("earlier_session", "session")]
+    has_event = (pl.col("own_event") > pl.col("earlier_session")).fill_null(False) | pl.Series(passed[1] > passed[0])
+    move = ((pl.col("spot") / pl.col("earlier_spot")).log() - pl.col("ratio")).fill_nan(None)
+    sessions = pl.col("session") - pl.col("earlier_session")
+    scaled = move / sessions.sqrt()
+    return rows.with_columns(
+        move.alias("return"), sessions=sessions, scaled=scaled, ordinary=pl.when(~has_event).then(scaled)
+    )
+
+
+def _looking_back(rows: pl.DataFrame, days: pl.DataFrame, per_year: int) -> pl.DataFrame:
+    """The figures of some rows, from a matrix of each one's own value and those of the closes before, latest first."""
+    before, start = (
+        rows[name].cast(pl.Int64).fill_null(fill).to_numpy() for name, fill in (("before", -1), ("start", 0))
+    )
+    places: Ints = before[:, None] - np.arange(per_year - 1)
+
+    def window(name: str) -> Floats:
+        own, earlier = (table[name].cast(pl.Float64).to_numpy() for table in (rows, days))
+        return np.column_stack([own, np.where(places >= start[:, None], earlier[places.clip(0)], np.nan)])
+
+    age = window("session")[:, :1] - window("session")
+    figures = dict(_realized(window("scaled"), age, per_year))
+    figures["ordinary_forecast"] = per_year * _forecast(window("ordinary"), window("scaled"), age)
+    for name, prefix in _RANKED.items():
+        began = days.select(pl.when(pl.col(name).is_not_null()).then("session").min().over("symbol")).to_series()
+        has_a_year = rows["session"].to_numpy() - began.to_numpy()[start] >= per_year - 1
+        rank, percentile = _ranks(np.where((age < per_year) & has_a_year[:, None], window(name), np.nan))
+        figures |= {f"{prefix}_rank": rank, f"{prefix}_percentile": percentile}
+    return pl.DataFrame(figures)
+
+
+def _realized(returns: Floats, age: Floats, per_year: int) -> Iterator[tuple[str, Floats]]:
+    """The sample deviation of each window's returns, as a yearly vol. An unknown return is passed over."""
+    is_known = np.isfinite(returns)
+    count = is_known.cumsum(axis=1)
+    for size in WINDOWS:
+        is_inside = is_known & (count <= size) & (age < _SPARSEST * size)
+        vol = np.nanstd(np.where(is_inside, returns, np.nan)[:, : _SPARSEST * size], axis=1, ddof=1) * per_year**0.5
+        yield f"realized_{size}", np.where(is_inside.sum(axis=1) == size, vol, np.nan)
+
+
+def _forecast(ordinary: Floats, returns: Floats, age: Floats) -> Floats:
+    """The variance of an ordinary day in the coming month. A window of which a part is known stands for all of it."""
+    total, weights = np.zeros(len(age)), np.zeros(len(age))
+    for size, weight in _FORECAST_WEIGHTS.items():
+        mean = np.nanmean(np.where(age[:, :size] < size, ordinary[:, :size] ** 2, np.nan), axis=1)
+        total, weights = total + weight * np.nan_to_num(mean), weights + weight * np.isfinite(mean)
+    recent = (np.isfinite(returns) & (age < _SPARSEST * LEAST_FOR_A_FORECAST)).sum(axis=1)
+    return np.where(recent >= LEAST_FOR_A_FORECAST, total / weights, np.nan)
+
+
+def _ranks(year: Floats) -> tuple[Floats, Floats]:
+    """Where the first column lies between each row's least and greatest, and the share of the others below it."""
+    now, low, high = year[:, 0], np.nanmin(year, axis=1), np.nanmax(year, axis=1)
+    count = np.isfinite(year).sum(axis=1)
+    is_told = np.isfinite(now) & (_SPARSEST * count >= year.shape[1])
+    below = (year < now[:, None]).sum(axis=1)
+    return np.where(is_told, 100 * (now - low) / (high - low), np.nan), np.where(
+        is_told, 100 * below / (count - 1), np.nan
+    )

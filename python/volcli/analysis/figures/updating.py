@@ -1,0 +1,134 @@
+"""Bringing the table of figures up to date, with as little as possible done again.
+
+A snapshot is fitted once. Its events are implied again when the calendar changes, and the figures that look back
+are always made again, as they cost little.
+"""
+
+import datetime as dt
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.figures.columns import COLUMNS, unnested
+from volcli.analysis.figures.smiles import measure_smiles
+from volcli.analysis.figures.tenors import event_figures, smile_figures
+from volcli.analysis.figures.trailing import TRAILING, trailing_figures
+from volcli.core.watch import Watch
+from volcli.features.stock_splits import jumps, suspects
+from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.venue import symbols_by_venue
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset, Universe
+from volcli.store.figures import digest_of, stamp_of
+
+_QUOTES_AT_ONCE = 400_000
+_DAY = ["symbol", "date"]
+
+
+def updated(
+    catalogue: Catalogue,
+    symbol: str | None,
+    stored: pl.DataFrame | None,
+    calendar: pl.DataFrame,
+    threads: int,
+    watch: Watch,
+) -> pl.DataFrame:
+    """The up-to-date rows of one underlying or of all, given those that were `stored` for them."""
+    universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
+    snapshots = _fingerprinted(universe, catalogue.snapshots(symbol).filter(pl.col("sound") > 0))
+    closing = universe.closing(dt.date.min, dt.date.max).join(snapshots, on="symbol", how="semi")
+    identity, parts, new = [*SNAPSHOT_KEY, "fingerprint"], [], snapshots
+    if stored is not None:
+        parts.append(stored.drop(TRAILING).join(snapshots, on=identity, how="semi"))
+        new = snapshots.join(stored, on=identity, how="anti")
+    blocks = new.sort("part", *SNAPSHOT_KEY).with_columns(
+        block=pl.col("read").cast(pl.Int64).cum_sum() // _QUOTES_AT_ONCE
+    )
+    done = 0
+    for block in blocks.partition_by("block"):
+        watch.report("Fitting each new snapshot, once", done, len(new))
+        parts.append(_measured(universe, block, threads))
+        done += len(block)
+    watch.check()
+    rows = _with_events(pl.concat(parts, how="diagonal_relaxed"), catalogue, calendar)
+    closes = closing.select(*SNAPSHOT_KEY, is_close=True)
+    rows = rows.drop("is_close", strict=False).join(closes, on=SNAPSHOT_KEY, how="left").sort(SNAPSHOT_KEY)
+    rows = _with_splits(rows.with_columns(pl.col("is_close").fill_null(False)), catalogue)
+    rows = _with_trailing(rows, catalogue, closing, calendar)
+    kept = ["smiles", "events", "fingerprint", "calendar", "split", "split_basis"]
+    return rows.select(*COLUMNS, *kept, stamp=pl.lit(stamp_of(catalogue, calendar))).sort(SNAPSHOT_KEY)
+
+
+def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
+    """The snapshots with a `fingerprint`, which changes with their quotes, their carry or the filters."""
+    carries = universe.catalogue.expiries(snapshots.sort("part", *SNAPSHOT_KEY))
+    carries = carries.group_by(SNAPSHOT_KEY).agg(pl.max("forward", "rate", "tau"))
+    terms = ["digest", "digest_as_read", "sound", "spot", "implied_spot", "is_american", "forward", "rate", "tau"]
+    fingerprint = pl.concat_str(pl.lit(digest_of(universe.filters)), *terms, separator=" ", ignore_nulls=True)
+    return snapshots.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_columns(fingerprint=fingerprint)
+
+
+def _measured(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl.DataFrame:
+    """The rows of snapshots that have none yet. One that cannot be fitted has a row too, with no smiles."""
+    smiles = measure_smiles(universe, snapshots, threads)
+    lists = smiles.group_by(SNAPSHOT_KEY).agg(smiles=pl.struct(pl.exclude(SNAPSHOT_KEY)))
+    unknown = {"calendar": pl.String, "split": pl.Float64, "split_basis": pl.String}
+    rows = snapshots.select(*SNAPSHOT_KEY, "spot", "fingerprint", quotes="sound")
+    rows = rows.with_columns(pl.lit(None, kind).alias(name) for name, kind in unknown.items())
+    return smile_figures(rows.join(lists, on=SNAPSHOT_KEY, how="left"), smiles)
+
+
+def _with_events(rows: pl.DataFrame, catalogue: Catalogue, calendar: pl.DataFrame) -> pl.DataFrame:
+    """The rows with the events of this calendar."""
+    digest = digest_of(calendar)
+    is_current = pl.col("calendar").eq_missing(digest)
+    if (stale := rows.filter(~is_current)).is_empty():
+        return rows
+    venues = {symbol: catalogue.venues[symbol] for symbol in stale["symbol"].unique()}
+    stale = stale.drop("^(ex_events_|event).*$").with_columns(calendar=pl.lit(digest))
+    fresh = event_figures(stale, unnested(stale, "smiles"), calendar, venues)
+    return pl.concat([rows.filter(is_current), fresh], how="diagonal_relaxed")
+
+
+def _with_splits(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
+    """The rows with `split`. The verdict on a day stands while `split_basis`, the days that it rests on, stays."""
+    basis = pl.concat_str([pl.col("fingerprint").shift(days).over("symbol") for days in range(3)], ignore_nulls=True)
+    days = rows.filter("is_close").select(
+        *_DAY,
+        "split",
+        "split_basis",
+        basis=basis,
+        before=pl.col("date").shift().over("symbol"),
+        move=pl.col("spot").log().diff().over("symbol"),
+    )
+    is_judged, universe = pl.col("basis").eq_missing(pl.col("split_basis")), Universe(catalogue)
+
+    def read_strikes(wanted: pl.DataFrame) -> pl.DataFrame:
+        snapshots = universe.closing(*wanted.select(pl.min("date").alias("first"), pl.max("date")).row(0))
+        snapshots = snapshots.join(wanted, on=_DAY, how="semi").sort("part", *SNAPSHOT_KEY)
+        return universe.kept_quotes(snapshots, [*_DAY, "strike"]).cast({"symbol": pl.String})
+
+    found = [
+        (symbol, jump.after, np.log(jump.strike_ratio or np.nan))
+        for symbol, dates in suspects(days.filter(~is_judged), read_strikes).group_by("symbol").agg("date").rows()
+        for jump in jumps(Dataset(catalogue, symbol), min(dates), max(dates))
+        if jump.is_split
+    ]
+    splits = pl.DataFrame(found, {"symbol": pl.String, "date": pl.Date, "found": pl.Float64}, orient="row")
+    verdicts = days.join(splits, on=_DAY, how="left").select(
+        *_DAY, split=pl.when(is_judged).then("split").otherwise(pl.col("found").fill_null(0)), split_basis="basis"
+    )
+    return rows.drop("split", "split_basis").join(verdicts, on=_DAY, how="left", maintain_order="left")
+
+
+def _with_trailing(
+    rows: pl.DataFrame, catalogue: Catalogue, closing: pl.DataFrame, calendar: pl.DataFrame
+) -> pl.DataFrame:
+    """The rows with the figures that look back, over their own spots and any closes that were given with them."""
+    closes = closing.select(*_DAY, "spot").drop_nulls()
+    if (given := catalogue.table("closes")) is not None:
+        closes = pl.concat([given.select(*_DAY, "spot"), closes]).unique(_DAY, keep="last")
+    return pl.concat(
+        trailing_figures(rows.filter(is_on_it), closes.filter(is_on_it), venue, calendar)
+        for venue, is_on_it in symbols_by_venue(rows["symbol"], catalogue.venues).items()
+    )

@@ -1,0 +1,27 @@
+"""`volcli history`."""
+
+from volcli.cli.groups import ChartOutput
+from volcli.cli.options import Data, First, Last, Symbol, Threads
+
+
+def command(
+    *,
+    first: First = None,
+    last: Last = None,
+    data: Data = None,
+    symbol: Symbol = None,
+    threads: Threads = None,
+    output: ChartOutput,
+) -> None:
+    """Give each day's vols, skew, realized vol, rank and next event.
+
+    \b
+    volcli history --from 2023-01-01
+    volcli history --data demo-stocks -o history.csv
+    """
+    from volcli.api.history import history
+    from volcli.views.history import history_view
+
+    with output.watching() as watch:
+        result = history(first=first, last=last, data=data, symbol=symbol, threads=threads, watch=watch)
+    output.show(result, lambda: history_view(result), result.table)

@@ -1,0 +1,152 @@
+"""A day's figures: a page for one underlying, and a watch list for several."""
+
+from typing import Any
+
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST
+from volcli.api.today import Today
+from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import SERIES
+from volcli.core.notes import counted
+from volcli.core.units import POINTS
+from volcli.views.events import SHORT_NAME
+from volcli.views.parts import Beside, Column, Rows, cell, heading, line, moment, notes, page
+
+_HALF_WIDTH, _CHART_LINES, _LONGEST_DRAWN = 38, 11, 400
+_IMPLIED = {
+    "atm_30": "30 days",
+    "ex_events_30": "  without events",
+    "atm_60": "60 days",
+    "atm_90": "90 days",
+    "forward_30_60": "30 to 60 days",
+    "risk_reversal_30": "25d risk reversal",
+    "butterfly_30": "25d butterfly",
+}
+_COMPARED = {
+    "iv_rank": "rank in a year",
+    "iv_percentile": "percentile",
+    "variance_swap_30": "variance swap",
+    "realized_20": "realized, 20 days",
+    "realized_forecast_30": "forecast, 30 days",
+    "variance_premium_30": "swap less forecast",
+    "borrow_30": "borrow, %",
+}
+_WATCHED = [
+    Column("symbol"),
+    Column("spot", form=",.2f", spare=4),
+    Column("return", "move", "+.1%", 3),
+    Column("atm_30", "30d", "vol"),
+    Column("atm_30_change", "change", "+vol", 1),
+    Column("iv_rank", "rank", ".0f", 1),
+    Column("risk_reversal_30", "RR", "vol", 5),
+    Column("realized_20", "realized", "vol", 2),
+    Column("variance_premium_30", "premium", "vol", 6),
+    Column("event_days", "event in", spare=2),
+    Column("event_move", "priced", ".1%", 2),
+]
+
+
+def today_view(result: Today, top: int) -> RenderableType:
+    """The page or the watch list. Where nothing meets the condition, one line says so."""
+    if result.matched == 0:
+        title = heading(f"Nothing meets {result.when} on {result.date}", result.dataset, simulated=result.simulated)
+        return Group(title, notes(result.notes))
+    if result.term is None or result.cone is None or result.events is None:
+        return _watch_list(result, top)
+    row = result.underlyings.row(0, named=True)
+    time = None if row["is_close"] else row["time"].time()
+    about = f"spot {cell(row['spot'], ',.2f')}"
+    if row["return"] is not None:
+        about += f" ({cell(row['return'], '+.2%')})"
+    return Group(
+        heading(moment(row["symbol"], result.date, time), f"{result.dataset}, {about}", simulated=result.simulated),
+        Beside([_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "against")], _HALF_WIDTH),
+        Beside([_term_chart(result.term), _cone_chart(result.cone)], _HALF_WIDTH),
+        line(_next_event(result.events)),
+        line(_lacking(row), "dim"),
+        notes(result.notes),
+    )
+
+
+def _watch_list(result: Today, top: int) -> RenderableType:
+    rows, columns = result.underlyings, list(_WATCHED)
+    if result.sort is None:
+        rows = rows.sort("quotes", descending=True, maintain_order=True)
+    elif result.sort not in ("symbol", "atm_30"):
+        listed = next(
+            (column for column in columns if column.name == result.sort),
+            Column(result.sort, form=_form(rows, result.sort)),
+        )
+        columns = [column for column in columns if column != listed]
+        columns.insert(1, Column(listed.name, listed.title, listed.form))
+    name = counted(result.symbols, "underlying")
+    if result.when is not None:
+        name = f"{result.matched:,} of {name} with {result.when}"
+    order = f"by {result.sort}" if result.sort else "the most quoted first"
+    words = f"{min(top, len(rows)):,} of {len(rows):,}, {order}. Vols in points. --symbol gives a page."
+    return page(
+        heading(f"{name} on {result.date}", result.dataset, simulated=result.simulated),
+        Group(Rows(rows.head(top), columns), line(words, "dim"), notes(result.notes)),
+    )
+
+
+def _form(rows: pl.DataFrame, name: str) -> str:
+    return ".4g" if rows.schema[name].is_float() else ""
+
+
+def _figures(row: dict[str, Any], labels: dict[str, str], title: str) -> Rows:
+    """Some figures in points, with their changes. A rank is in points already."""
+    scales = {name: 1 if name.startswith("iv_") else POINTS for name in labels}
+    table = pl.DataFrame(
+        [(label, row[name], row[f"{name}_change"], scales[name]) for name, label in labels.items()],
+        {"label": pl.String, "now": pl.Float64, "change": pl.Float64, "scale": pl.Float64},
+        orient="row",
+    )
+    since = f"since {row['previous']:%m-%d}" if row["previous"] else "change"
+    columns = [Column("label", title), Column("now"), Column("change", since, "+.2f", 1)]
+    return Rows(table.with_columns(pl.col("now", "change") * pl.col("scale")), columns)
+
+
+def _term_chart(term: pl.DataFrame) -> RenderableType:
+    near = term.filter(pl.col("days") <= _LONGEST_DRAWN)
+    series = [
+        Series(str(date), day["days"], POINTS * day["atm"], "line" if len(day) > 1 else "dots")
+        for (date,), day in (near if len(near) else term).partition_by("date", as_dict=True).items()
+    ]
+    if not series:
+        return line("\nNo expiry has quotes near the money.", "dim")
+    return LineChart("Term structure", "days", "at the money", series, height=_CHART_LINES)
+
+
+def _cone_chart(cone: pl.DataFrame) -> RenderableType:
+    """The cone's edges and median in grey, under the realized and implied vols of now."""
+    known = cone.drop_nulls("median")
+    if len(known) < 2:
+        return line("\nToo few days for a vol cone.", "dim")
+    edges = {"low": "range, median", "median": "", "high": ""}
+    series = [Series(label, known["window"], POINTS * known[name], colour="#808080") for name, label in edges.items()]
+    for name, colour in zip(("implied", "realized"), SERIES, strict=False):
+        now = known.drop_nulls(name)
+        series.append(Series(name, now["window"], POINTS * now[name], colour=colour))
+    return LineChart("Vol cone", "sessions", "up to two years", series, height=_CHART_LINES)
+
+
+def _next_event(events: pl.DataFrame) -> str:
+    if events.is_empty():
+        return "No event is priced before the last expiry."
+    event = events.with_columns(SHORT_NAME).sort("is_own", descending=True, maintain_order=True).row(0, named=True)
+    day = f"from {event['after']} to {event['date']}" if event["after"] else f"on {event['date']} {event['when'] or ''}"
+    priced = "its move cannot be told" if event["move"] is None else f"a move of {event['move']:.1%} is priced"
+    return f"Next event: {event['name']} {day.strip()}; {priced}."
+
+
+def _lacking(row: dict[str, Any]) -> str:
+    needs = {
+        "realized_20": "realized 20 returns",
+        "realized_forecast_30": f"forecast {LEAST_FOR_A_FORECAST}",
+        "iv_rank": "rank a year",
+    }
+    lacking = [words for name, words in needs.items() if row[name] is None]
+    return "Vols in points." + (f" History needed: {', '.join(lacking)}." if lacking else "")

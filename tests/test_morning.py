@@ -1,0 +1,267 @@
+"""The table of figures, and `history`, `today` and `events`, which read it."""
+
+import datetime as dt
+import json
+import subprocess
+import sys
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import DAY, black_chain, store
+from volcli.analysis.figures import updating
+from volcli.analysis.figures.cboe import cboe_variances
+from volcli.market.series import as_known_on
+from volcli.store.series import load_series
+
+SESSIONS = np.busday_offset(DAY, np.arange(30)).tolist()
+FRIDAYS = [dt.date(2023, 10, 6) + dt.timedelta(weeks=weeks) for weeks in (*range(10), 15, 24)]
+STRIKES = np.arange(60.0, 170, 2.5)
+REPORT = dt.date(2023, 10, 24)
+
+
+def chain(date, spot=100.0, vol=0.3, move=0.0, strikes=STRIKES, expiries=FRIDAYS, symbol="ACME"):
+    """A flat smile, with a report after the close of `REPORT`."""
+
+    def one(expiry):
+        days = (expiry - date).days
+        total = np.sqrt(vol**2 + (date <= REPORT < expiry) * move**2 * 365 / days)
+        return black_chain((days,), date, spot, 0.05, lambda *_: total, 0.002, strikes)
+
+    return pl.concat(one(expiry) for expiry in expiries if expiry > date).with_columns(symbol=pl.lit(symbol))
+
+
+def walk(days, **options):
+    spots = 100 * np.exp(np.cumsum(np.random.default_rng(0).normal(0, 0.01, days)))
+    days = zip(SESSIONS, spots, strict=False)
+    return spots, [chain(date, spot, expiries=FRIDAYS[6::2], **options) for date, spot in days]
+
+
+@pytest.fixture
+def stocks(shared_store):
+    def build():
+        volcli.make_demo(stocks=True)
+        volcli.history(data="demo-stocks")
+
+    shared_store("stock-figures", build)
+    return "demo-stocks"
+
+
+@pytest.fixture
+def fitted(monkeypatch):
+    """The days of the snapshots that are fitted."""
+    days, measure = [], updating.measure_smiles
+
+    def counting(universe, snapshots, threads):
+        days.extend(snapshots["date"])
+        return measure(universe, snapshots, threads)
+
+    monkeypatch.setattr(updating, "measure_smiles", counting)
+    return days
+
+
+def test_a_flat_surface_has_one_vol_and_no_skew():
+    store(chain(DAY))
+    row = volcli.history().table.row(0, named=True)
+    for name in ("atm_30", "atm_90", "ex_events_30", "variance_swap_30", "put_30", "forward_30_60"):
+        assert row[name] == pytest.approx(0.3, abs=1e-3), name
+    assert row["cboe_30"] == pytest.approx(0.3, abs=3e-3)
+    assert (row["risk_reversal_30"], row["butterfly_30"], row["borrow_30"]) == pytest.approx((0, 0, 0), abs=5e-4)
+    lacking = ("atm_365", "realized_20", "realized_forecast_30", "iv_rank", "event_move", "return")
+    assert [row[name] for name in lacking] == [None] * 6
+
+
+def test_the_figures_are_those_of_the_fitted_surface():
+    def smile(strike, spot):
+        return 0.25 - 0.1 * np.tanh(4 * np.log(strike / spot))
+
+    store(black_chain((18, 30, 95), vol=smile, half_spread=0.001, strikes=np.arange(250.0, 650, 5)))
+    row, surface, tau = volcli.history().table.row(0, named=True), volcli.fit(DAY).surface, 30 / 365
+    put, call = surface.iv_at_delta([-0.25, 0.25], tau)
+    assert row["atm_30"] == pytest.approx(surface.iv(0, tau), abs=5e-4)
+    assert (row["put_30"], row["call_30"], row["risk_reversal_30"]) == pytest.approx((put, call, call - put), abs=6e-4)
+    strikes = np.linspace(200, 700, 2001)
+    prices = surface.price(strikes, tau, strikes > surface.carry.forward(tau)) * np.exp(0.05 * tau)
+    assert row["variance_swap_30"] == pytest.approx(
+        np.sqrt(2 / tau * np.trapezoid(prices / strikes**2, strikes)), abs=6e-4
+    )
+
+
+def test_wings_that_no_quote_reaches_are_null():
+    store(chain(DAY, strikes=np.array([99.0, 100.0, 101.0, 102.0])))
+    row = volcli.history().table.row(0, named=True)
+    assert row["atm_30"] == pytest.approx(0.3, abs=1e-3)
+    assert (row["risk_reversal_30"], row["variance_swap_30"], row["cboe_30"]) == (None, None, None)
+
+
+def test_cboes_formula_gives_the_white_papers_index(real):
+    wide = pl.read_csv(real / "chains/vix_white_paper.csv")
+    minutes, rates = {"near": 35_924, "next": 46_394}, {"near": 0.000305, "next": 0.000286}
+    terms = {"tau": pl.col("term").replace_strict(minutes) / 525_600, "rate": pl.col("term").replace_strict(rates)}
+    quotes = pl.concat(
+        wide.select("strike", right=pl.lit(right), bid=f"{right}_bid", ask=f"{right}_ask", **terms)
+        for right in ("call", "put")
+    )
+    tau, variance = cboe_variances(quotes, ["tau"]).sort("tau")
+    assert 100 * np.sqrt(np.interp(30 / 365, tau, tau * variance) * 365 / 30) == pytest.approx(13.6858, abs=5e-5)
+
+
+def test_spys_variance_swap_is_near_the_vix(real_store):
+    table = volcli.history(data="october").table
+    vix = table.select(as_known_on(table["date"], load_series(), ["vix"])).to_series()
+    assert (100 * table["variance_swap_30"] - vix).abs().median() < 0.3
+
+
+def test_the_forecast_beats_trailing_vol_on_yum(real):
+    volcli.load_events(real / "events/earnings_yum.csv")
+    volcli.import_chains(real / "chains/yum_2017_2018.parquet", volcli.ImportOptions(rate="1.5%"))
+    later = (252 * (pl.col("return") ** 2).rolling_mean(21).shift(-21)).sqrt()
+    table = volcli.history().table.select(pl.col("realized_forecast_30", "realized_20") - later).drop_nulls()
+    forecast, trailing = table.select((pl.all() ** 2).mean().sqrt()).row(0)
+    assert forecast < 0.85 * trailing
+
+
+def test_realized_vol_waits_for_twenty_returns_and_passes_over_a_split():
+    spots, chains = walk(22)
+    chains[-1] = chain(SESSIONS[21], spots[-1] / 1.25, strikes=STRIKES / 1.25, expiries=FRIDAYS[6::2])
+    store(pl.concat(chains))
+    realized = volcli.history().table["realized_20"]
+    assert realized.count() == 2
+    assert realized[-1] == pytest.approx(np.diff(np.log(spots))[-20:].std(ddof=1) * 252**0.5, rel=1e-3)
+
+
+def test_given_closes_fill_the_days_without_quotes():
+    spots, chains = walk(25)
+    pl.DataFrame({"Date": SESSIONS[:25], "Close": spots}).write_csv("closes.csv")
+    store(chains[-1].drop("spot"), spot="closes.csv")
+    expected = np.diff(np.log(spots))[-20:].std(ddof=1) * 252**0.5
+    assert volcli.history().table["realized_20"].to_list() == pytest.approx([expected])
+
+
+def test_rank_and_percentile_need_a_year(small):
+    table = volcli.history().table
+    assert table["iv_rank"][:251].count() == 0
+    vols = table["atm_30"].to_numpy()
+    for day in (251, 300, len(vols) - 1):
+        year = vols[day - 251 : day + 1]
+        assert table["iv_rank"][day] == pytest.approx(100 * (year[-1] - year.min()) / np.ptp(year))
+        assert table["iv_percentile"][day] == pytest.approx(100 * np.mean(year[:-1] < year[-1]))
+
+
+def test_only_new_days_are_fitted_and_later_days_change_nothing(fitted):
+    _, chains = walk(24)
+    store(pl.concat(chains[:22]))
+    assert not fitted
+    before = volcli.history().table
+    volcli.today()
+    store(pl.concat(chains[22:]))
+    after = volcli.history().table
+    assert fitted == SESSIONS[:24]
+    assert_frame_equal(before, after.head(22), rel_tol=1e-12)
+    store(pl.concat(chains), "whole")
+    assert_frame_equal(after, volcli.history().table, rel_tol=1e-9)
+
+
+def test_a_replaced_day_new_filters_and_new_events_are_taken_in(fitted):
+    store(pl.concat(chain(date, move=0.05) for date in SESSIONS[:3]))
+    volcli.history()
+    store(chain(SESSIONS[1], vol=0.4, move=0.05), replace=True)
+    assert volcli.history().table["atm_7"].to_list() == pytest.approx([0.3, 0.4, 0.3], abs=1e-3)
+    volcli.load_events(pl.DataFrame({"date": [REPORT], "when": "amc"}), symbol="ACME")
+    assert volcli.history().table["event_date"].to_list() == [REPORT] * 3
+    assert fitted == [*SESSIONS[:3], SESSIONS[1]]
+    quotes = volcli.history().table["quotes"]
+    volcli.set_filters(None, volcli.FilterOptions(max_spread=0.01))
+    assert (volcli.history().table["quotes"] < quotes).all()
+
+
+def test_one_underlying_is_fitted_alone_and_a_damaged_table_is_made_again(fitted, home):
+    store(pl.concat([chain(DAY), chain(DAY, vol=0.5, symbol="BETA")]))
+    alone = volcli.history(symbol="beta").table
+    assert len(fitted) == 1
+    assert_frame_equal(volcli.history().table.tail(1), alone)
+    assert len(fitted) == 2
+    [path] = home.glob("datasets/test/derived/*")
+    path.write_bytes(path.read_bytes()[:200])
+    assert_frame_equal(volcli.history().table.tail(1), alone)
+
+
+def test_a_snapshot_within_the_day_reads_no_later_one():
+    def at(date, hour, spot):
+        return chain(date, spot).with_columns(date=dt.datetime.combine(date, dt.time(hour)))
+
+    store(
+        pl.concat([at(DAY, 11, 99.0), at(DAY, 16, 100.0), at(SESSIONS[1], 11, 101.0), at(SESSIONS[1], 16, 98.0)]),
+        snapshots="all",
+    )
+    assert volcli.history().table["return"].to_list() == [None, None, *map(pytest.approx, np.log([1.01, 0.98]))]
+    row = volcli.today(f"{SESSIONS[1]} 12:00").underlyings.row(0, named=True)
+    assert (row["spot"], row["spot_change"], row["previous"]) == (101, 1, DAY)
+
+
+@pytest.mark.parametrize("symbol", ["ACME", None, "OTHER"])
+def test_a_planted_event_is_recovered_within_3_percent(symbol):
+    store(chain(DAY, move=0.06))
+    volcli.load_events(pl.DataFrame({"date": [REPORT], "when": "after close"}), symbol=symbol)
+    event = volcli.events().events.row(0, named=True)
+    assert event["move"] == pytest.approx(0.06, rel=0.03)
+    assert event["date"] == (dt.date(2023, 10, 27) if symbol == "OTHER" else REPORT)
+    assert volcli.today().underlyings["ex_events_30"][0] == pytest.approx(0.3, abs=0.005)
+
+
+@pytest.mark.parametrize(("when", "realized"), [("after close", 1.1 / 1.01), (None, 1.1)])
+def test_a_past_event_has_its_price_and_its_outcome(when, realized):
+    days = zip(SESSIONS[15:18], (100.0, 101.0, 110.0), strict=True)
+    store(pl.concat(chain(date, spot, move=0.06) for date, spot in days))
+    volcli.load_events(
+        pl.DataFrame({"date": [REPORT], "when": when}, {"date": pl.Date, "when": pl.String}), symbol="ACME"
+    )
+    assert volcli.events(REPORT).past.is_empty()
+    (past,) = volcli.events().past.filter("is_own").iter_rows(named=True)
+    assert (past["move"], past["realized"]) == (pytest.approx(0.06, rel=0.05), pytest.approx(np.log(realized)))
+
+
+def test_the_demos_earnings_are_recovered(stocks):
+    table = volcli.history(data=stocks).table.filter(pl.col("event_days") <= 21, event_name="earnings")
+    moves = dict(table.group_by("symbol").agg(pl.median("event_move")).rows())
+    assert (moves["SIM.A"], moves["SIM.C"], moves["SIM.G"]) == pytest.approx((0.04, 0.08, 0.11), rel=0.03)
+
+
+def test_a_watch_list_is_sorted_and_filtered_with_its_own_exit_code(stocks, cli):
+    today = ("today", "--data", stocks)
+    rows = cli(*today, "--sort", "atm_30", "--json").json["underlyings"]
+    assert [row["atm_30"] for row in rows] == sorted((row["atm_30"] for row in rows), reverse=True)
+    assert rows[0]["borrow_30"] == pytest.approx(0.18, abs=0.02)
+    earlier = volcli.history(data=stocks, symbol=rows[0]["symbol"]).table["atm_30"]
+    assert rows[0]["atm_30_change"] == pytest.approx(earlier[-1] - earlier[-2])
+    matched = cli(*today, "--when", "borrow_30 > 0.1 and iv_rank >= 0", "--json")
+    assert (matched.code, [row["symbol"] for row in json.loads(matched.out)["underlyings"]]) == (3, ["SIM.G"])
+    assert cli(*today, "--when", "atm_30 > 5").code == 0
+    assert "cannot be told for 8 of 8" in cli(*today, "2023-03-01", "--when", "iv_rank > 80").out
+
+
+@pytest.mark.parametrize(
+    "when", ["iv_rnk > 80", "iv_rank >", "iv_rank", "symbol > 3", "__import__('os')", "", "spot > 1 spot"]
+)
+def test_a_wrong_condition_is_a_wrong_call(stocks, cli, when):
+    assert cli("today", "--data", stocks, "--when", when).code == 2
+
+
+@pytest.mark.parametrize("command", ["today", "history", "events", "events --past"])
+@pytest.mark.parametrize("symbol", [(), ("--symbol", "SIM.A")])
+def test_each_view_fits_a_small_screen(stocks, cli, monkeypatch, command, symbol):
+    monkeypatch.setenv("COLUMNS", "80")
+    shown = cli(*command.split(), "--data", stocks, *symbol, "-o", "table.csv")
+    lines = shown.out.splitlines()
+    assert (shown.code, "simulated" in lines[0]) == (0, True)
+    assert len(lines) < 24 and max(map(len, lines)) <= 80
+    assert pl.read_csv("table.csv").columns[:2] == ["symbol", "date"]
+
+
+def test_a_stored_table_is_read_without_the_fit_or_a_calendar(stocks):
+    code = f"import sys; from volcli.api.today import today; today(data={stocks!r}); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"holidays", "volcli.models.mixture"} & set(loaded)
