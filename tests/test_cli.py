@@ -17,7 +17,7 @@ from rich.console import Console
 import volcli
 from chains import black_chain, start, store
 from volcli.charts.heatmap import HeatMap
-from volcli.charts.image import save_charts
+from volcli.charts.image import figure_of
 from volcli.charts.lines import LineChart, Series
 from volcli.store.series import load_series
 
@@ -201,12 +201,10 @@ def test_charts_can_be_saved(small, cli, name, start):
     assert name.endswith("png") or "simulated" in Path(name).read_text()
 
 
-def test_a_saved_heat_map_marks_the_end_of_its_scale_that_cells_pass(monkeypatch):
-    figures = []
-    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda figure, *_, **__: figures.append(figure))
+def test_a_saved_heat_map_marks_the_end_of_its_scale_that_cells_pass():
     limits = [(0, 40), (10, 40), (0, 30), (10, 30)]
-    save_charts([HeatMap("", "", np.array([[9, 31.5]]), "a", "bc", "", limits=ends) for ends in limits], Path(), "")
-    marks = [image.colorbar.extend for axes in figures[0].axes for image in axes.images]
+    figure = figure_of([HeatMap("", "", np.array([[9, 31.5]]), "a", "bc", "", limits=ends) for ends in limits], "")
+    marks = [image.colorbar.extend for axes in figure.axes for image in axes.images]
     assert marks == ["neither", "min", "max", "both"]
 
 

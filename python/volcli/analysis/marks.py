@@ -18,6 +18,9 @@ from volcli.market.surface import Surface, years_to
 
 GREEKS = ("delta", "gamma", "vega", "theta", "rho")
 LONGEST_YEARS = 30
+MANY_CONTRACTS = 1000
+"""The number of American contracts beyond which bumps and shocks, but never marks, use a coarser lattice."""
+_COARSE_STEPS = 256
 _ROUNDING = 1e-9
 
 
@@ -83,7 +86,8 @@ def pricer_of(surface: Surface, contracts: pl.DataFrame, threads: int) -> Sensit
 
 def marked(contracts: pl.DataFrame, pricer: Sensitivities) -> pl.DataFrame:
     """The contracts with `forward`, `model_iv`, and the `price` and Greeks of one unit of the underlying."""
-    columns = {"forward": pricer.options.forward, "model_iv": pricer.vols, "price": pricer.value, **vars(pricer.all())}
+    greeks = (pricer.with_steps(_COARSE_STEPS) if len(contracts) > MANY_CONTRACTS else pricer).all()
+    columns = {"forward": pricer.options.forward, "model_iv": pricer.vols, "price": pricer.value, **vars(greeks)}
     return contracts.with_columns(pl.DataFrame(columns).fill_nan(None))
 
 

@@ -23,6 +23,7 @@ from volcli.api.predict import predict
 from volcli.api.price import Price, Prices, price
 from volcli.api.pricing import Contracts, ImpliedVols, heston_price, implied_vol, option_price
 from volcli.api.result import to_json
+from volcli.api.risk import Risk, risk
 from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
 from volcli.api.screen import Screen, screen
 from volcli.api.screen_file import read_snapshot, screen_file
@@ -83,6 +84,7 @@ __all__ = [
     "Prices",
     "Progress",
     "RawScreen",
+    "Risk",
     "Rules",
     "RunSummary",
     "Runs",
@@ -136,6 +138,7 @@ __all__ = [
     "remove_dataset",
     "remove_runs",
     "remove_series",
+    "risk",
     "screen",
     "screen_file",
     "screen_month_ends",

@@ -26,6 +26,7 @@ from volcli.cli import (
     history,
     month_ends,
     price,
+    risk,
     runs,
     screen,
     surface,
@@ -45,7 +46,7 @@ _SECTIONS = {
     "The morning": [today, events, history],
     "Networks": [train, evaluate, sweep, walkforward, tui],
     "Surfaces": [fit, surface, chain, price, compare, heston],
-    "Trading": [screen, backtest, month_ends, correlate, timing],
+    "Trading": [screen, risk, backtest, month_ends, correlate, timing],
 }
 """The modules of the commands, each of which has a function `command` and is named after it."""
 

@@ -4,6 +4,9 @@ MODEL = "mixture"
 FIT_HIDE = "none"
 PRICE_RIGHT = "call"
 CHAIN_EXPIRY = "30d"
+SPOT_SHOCKS = (-10, -5, -2, 0, 2, 5, 10)
+VOL_SHOCKS = (-5, 0, 5)
+SMILE = "strike"
 HESTON_DAYS = 90
 
 COMPARE_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
 
@@ -138,6 +138,7 @@ FUTURES_NOTE = Note(
 _EUROPEAN_BUMP, _AMERICAN_BUMP = 3e-4, 0.06
 """The sizes of bumps, as shares of a standard deviation or of the vol. A lattice's price is slightly rough."""
 _RATE_BUMP = 0.002
+_LAST_INSTANT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -167,6 +168,12 @@ class Sensitivities:
 
     def all(self) -> Greeks:
         return Greeks(self.delta(), self.gamma(), self.vega(), self.theta(), self.rho())
+
+    def with_steps(self, steps: int) -> "Sensitivities":
+        """The same options on a lattice of another size."""
+        if not (early := self.options.american):
+            return self
+        return replace(self, options=replace(self.options, american=replace(early, steps=steps)))
 
     def delta(self) -> Floats:
         below, above = self._beside
@@ -202,7 +209,9 @@ class Sensitivities:
         return self.price(move=-self._move()), self.price(move=self._move())
 
     def _bump(self) -> float:
-        return _AMERICAN_BUMP if self.options.american else _EUROPEAN_BUMP
+        early = self.options.american
+        # A bump spans about one of the lattice's nodes.
+        return _AMERICAN_BUMP * math.sqrt(American.steps / early.steps) if early else _EUROPEAN_BUMP
 
     def _move(self) -> Floats:
         underlying = np.asarray(self.options.forward if self.on_futures else self.spot)
@@ -211,7 +220,7 @@ class Sensitivities:
     def price(self, move: Floats | float = 0.0, elapsed: float = 0.0, rate_bump: float = 0.0) -> Floats:
         """The prices once the underlying has moved, some years have passed, or the rate has changed."""
         now = self.options
-        tau, rate = np.asarray(now.tau) - elapsed, np.asarray(now.rate) + rate_bump
+        tau, rate = np.maximum(np.asarray(now.tau) - elapsed, _LAST_INSTANT), np.asarray(now.rate) + rate_bump
         # No dividend drops out as time passes, since the spot does not drop with it here.
         dividends = [(max(time, elapsed + 2e-9), amount) for time, amount in self.dividends]
         if self.on_futures:

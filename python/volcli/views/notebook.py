@@ -21,6 +21,7 @@ _VIEWS: dict[str, tuple[str, dict[str, Any]]] = {
     "Evaluation": ("evaluate:evaluation_view", {"measures": ("rmse", "bias")}),
     "HestonSurface": ("heston:heston_view", {}),
     "MonthEnds": ("month_ends:month_ends_view", {}),
+    "Risk": ("risk:risk_charts", {}),
     "RunSummary": ("runs:run_view", {}),
     "Screen": ("screen:pick_view", {"position": 0}),
     "SurfaceGrid": ("surface:surface_charts", {}),

@@ -1,9 +1,13 @@
 """Contract symbols and tickers, as vendors spell them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import polars as pl
+
+from volcli.ingest.files.dates import DateReader
 
 _ROOT = r"(?<root>[A-Z][A-Z0-9.]{0,5}?)"
 _STRIKE = r"(?<strike>\d+(?:\.\d+)?)"
@@ -75,7 +79,48 @@ def exchange_of_contracts(cells: pl.Series) -> str | None:
 
 def parse_contracts(cells: pl.Series, sample: pl.Series) -> pl.DataFrame:
     """The `root`, `expiry`, `is_call` and `strike` of symbols like the sample's, and null for other cells."""
-    form = _form_of(sample) or _FORMS[0]
+    return _parsed(cells, _form_of(sample) or _FORMS[0])
+
+
+def parse_mixed_contracts(cells: pl.Series, dates: DateReader) -> pl.DataFrame:
+    """The same for cells that each have their own form, or that spell a contract out, as brokers' statements do."""
+    unread = _in_capitals(cells).rename("cell").to_frame().with_row_index().drop_nulls()
+    # The OCC's strikes in thousandths are read apart from brokers' short forms.
+    readers: list[Callable[[pl.Series], pl.DataFrame]] = [
+        lambda cells: _parsed(cells.set(~cells.str.contains(r"[CP]\d{6,}$"), None), _FORMS[0]),
+        *(partial(_parsed, form=form) for form in _FORMS),
+        partial(_spelt_out, dates=dates),
+    ]
+    found = []
+    for read in readers:
+        parts = unread.hstack(read(unread["cell"]))
+        is_read = pl.col("strike").is_not_null()
+        found.append(parts.filter(is_read).drop("cell"))
+        if (unread := parts.filter(~is_read).select("index", "cell")).is_empty():
+            break
+    places = cells.to_frame("cell").with_row_index()
+    return places.join(pl.concat(found), on="index", how="left", maintain_order="left").drop("index", "cell")
+
+
+def _spelt_out(cells: pl.Series, dates: DateReader) -> pl.DataFrame:
+    """Contracts such as `SPY 11/17/2023 420.00 P`, `SPY 17NOV23 420 P` and `SPY Nov 17 '23 Put $420`."""
+    strike, right = r"\$?(?<strike>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?)", r"(?<right>C|P|CALL|PUT)S?"
+    start = rf"^{_ROOT} +(?<expiry>\S.*\d) +"
+    one, other = (
+        cells.str.extract_groups(f"{start}{end}$").struct.unnest()
+        for end in (f"{strike} *{right}", f"{right} *{strike}")
+    )
+    parts = one.select(pl.col(name).fill_null(other[name]) for name in one.columns)
+    written = parts["expiry"].str.replace(r"^([A-Z]{3}) ?(\d\d?) ?'", "$1 $2 ")
+    return parts.select(
+        "root",
+        expiry=dates.dates(written) if written.count() else pl.lit(None, pl.Date),
+        is_call=pl.col("right").str.starts_with("C"),
+        strike=pl.col("strike").str.replace_all(",", "").cast(pl.Float64),
+    )
+
+
+def _parsed(cells: pl.Series, form: _Form) -> pl.DataFrame:
     groups = pl.first().str.extract_groups(form.pattern).struct.unnest()
     parts = _in_capitals(cells).to_frame().lazy().select(groups).collect(engine="streaming")
     # The OCC gives thousandths in eight digits. Brokers' short forms give the strike as it is.

@@ -1,0 +1,210 @@
+"""Positions in one underlying: their marks and Greeks, their profit under shocks, and where a profit came from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.marks import (
+    GREEKS,
+    LONGEST_YEARS,
+    MANY_CONTRACTS,
+    is_extrapolated,
+    is_inside_market,
+    marked,
+    pricer_of,
+    terms_of,
+    with_markets,
+)
+from volcli.core.notes import Note
+from volcli.core.units import DAYS_PER_YEAR, Floats
+from volcli.market.pricing import Sensitivities
+from volcli.market.quotes import IS_CALL, values_of
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+
+PARTS = ("delta", "gamma", "vega", "theta", "smile", "rest")
+"""The parts of a profit, which add up to it."""
+SMILES = ("strike", "moneyness")
+"""What a vol sticks to when the underlying is shocked."""
+_KEY = ["tau", "strike", "right"]
+_JUST_SETTLED = 0.5 / 24 / DAYS_PER_YEAR
+"""For how long after its settlement the spot still tells what an option paid."""
+_FURTHEST_STRIKE = 100
+_LOWEST_VOL = 0.01
+_SHOCK_STEPS = 64
+_IS_OPTION, _IS_PRICED = pl.col("kind") == "option", pl.col("problem").is_null()
+
+
+@dataclass(frozen=True)
+class Valuation:
+    """Positions in one underlying, valued on one snapshot."""
+
+    day: Snapshot
+    surface: Surface
+    positions: pl.DataFrame
+    """Each with the `price` and Greeks of one unit, the `units` held, and its place among the `contracts`, if any.
+
+    `level` is the price of what its delta is against. A position with a `problem` has no price.
+    """
+    contracts: pl.DataFrame
+    """The distinct options that have yet to settle."""
+    pricer: Sensitivities
+    notes: list[Note]
+
+    @classmethod
+    def of(cls, day: Snapshot, surface: Surface, positions: pl.DataFrame, threads: int) -> "Valuation":
+        """The valuation of rows such as `read_positions` gives."""
+        positions, notes = _with_terms(positions, day)
+        is_live = _IS_OPTION & _IS_PRICED & (pl.col("tau") > 0)
+        contracts = positions.filter(is_live).select(_KEY).unique().sort("tau", "right", "strike")
+        pricer = pricer_of(surface, contracts, threads)
+        k = np.log(contracts["strike"].to_numpy() / pricer.options.forward)
+        contracts = with_markets(marked(contracts, pricer), day).with_columns(
+            inside=is_inside_market(day), extrapolated=is_extrapolated(day, k, contracts["tau"].to_numpy())
+        )
+        positions = positions.join(contracts.with_row_index("contract"), on=_KEY, how="left", maintain_order="left")
+        return cls(day, surface, _with_linear_marks(positions, day), contracts, pricer, notes)
+
+    def shocked(self, spot_shocks: Sequence[float], vol_shocks: Sequence[float], smile: str) -> Floats:
+        """The profit for each vol shock, by each spot shock, with every option priced again at once."""
+        priced = self.positions.filter(_IS_PRICED)
+        held, others = priced.drop_nulls("contract"), priced.filter(pl.col("contract").is_null())
+        units = np.bincount(held["contract"].to_numpy(), held["units"].to_numpy(), len(self.contracts))
+        linear = others.select((pl.col("units") * pl.col("delta") * pl.col("level")).sum()).item()
+        pricer = self.pricer.with_steps(_SHOCK_STEPS) if len(units) > MANY_CONTRACTS else self.pricer
+        strike, tau = self.contracts["strike"].to_numpy(), self.contracts["tau"].to_numpy()
+        profits = np.zeros((len(vol_shocks), len(spot_shocks)))
+        for column, move in enumerate(spot_shocks):
+            vols = pricer.vols if smile == "strike" else self.surface.iv_at_strike(strike / (1 + move), tau)
+            for row, shift in enumerate(vol_shocks):
+                prices = replace(pricer, vols=_shifted(vols, shift)).price(move * self._levels())
+                profits[row, column] = units @ (prices - pricer.value) + move * linear
+        return profits
+
+    def explained(self, before: "Valuation") -> pl.DataFrame:
+        """Each position's `profit` since an earlier valuation of the same rows, and its `PARTS`.
+
+        Options are priced again after each change in turn: time, the underlying, the vol at the money, and their own
+        vol. So gamma and vega hold their higher orders, and the rest is what rates, borrow and dividends did.
+        """
+        now = self.positions.select(
+            price_now="price", tau_now="tau", vol_now="model_iv", move=pl.col("level") - before.positions["level"]
+        )
+        rows = before.positions.hstack(now)
+        changes = rows.filter(pl.col("price_now").is_not_null()).unique("contract", keep="first")
+        contracts = before.contracts.with_row_index("contract").join(
+            changes.select("contract", "tau_now", "vol_now"), on="contract", how="left", maintain_order="left"
+        )
+        parts = pl.DataFrame(before._option_parts(self, contracts)).select(pl.all().name.suffix("_profit"))
+        rows = rows.join(parts.with_row_index("contract"), on="contract", how="left", maintain_order="left")
+        known = [pl.col(f"{part}_profit") for part in PARTS[:-1]]
+        rows = rows.with_columns(
+            known[0].fill_null(pl.col("delta") * pl.col("move")), *(part.fill_null(0) for part in known[1:])
+        )
+        profit = pl.col("price_now") - pl.col("price")
+        each = rows.select(profit.alias("profit"), *known, rest_profit=profit - pl.sum_horizontal(known))
+        return each.select(pl.when(pl.col("profit").is_not_null()).then(pl.all() * self.positions["units"])).fill_nan(
+            None
+        )
+
+    def dividends_until(self, later: Snapshot) -> float:
+        """The dividends that go ex after this snapshot, and by the day of another."""
+        days = (later.date - self.day.date).days
+        return sum(amount for time, amount in self.day.carry.dividends if round(time * DAYS_PER_YEAR) <= days)
+
+    def _option_parts(self, later: "Valuation", contracts: pl.DataFrame) -> dict[str, Floats]:
+        """All parts but the rest, for one unit of each contract, which has its `tau_now` and `vol_now`."""
+        pricer, carry, tau = self.pricer, later.day.carry, contracts["tau"].to_numpy()
+        elapsed = float(contracts.select((pl.col("tau") - pl.col("tau_now")).median()).item() or 0)
+        is_live = contracts["vol_now"].is_not_null().to_numpy()
+        tau_now, forward = np.where(is_live, contracts["tau_now"].to_numpy(), tau), contracts["forward"].to_numpy()
+        if carry.on_futures:
+            move = np.where(is_live, carry.forward(tau_now), later.day.spot) - forward
+        else:
+            move = np.full(len(tau), carry.spot + self.dividends_until(later.day) - self.day.carry.spot)
+        # Both days' vols are read at the earlier forward, so that a slide along an unchanged smile is no change.
+        shift = is_live * (later.surface.iv_at_strike(forward, tau_now) - self.surface.iv(0, tau))
+        vols = (pricer.vols, _shifted(pricer.vols, shift), np.where(is_live, contracts["vol_now"], pricer.vols))
+        aged = pricer.price(elapsed=elapsed)
+        moved, shifted, reshaped = (replace(pricer, vols=each).price(move, elapsed) for each in vols)
+        delta = contracts["delta"].to_numpy() * move
+        return {
+            "delta": delta,
+            "gamma": moved - aged - delta,
+            "vega": shifted - moved,
+            "theta": aged - pricer.value,
+            "smile": reshaped - shifted,
+        }
+
+    def _levels(self) -> Floats:
+        return np.asarray(self.pricer.options.forward if self.pricer.on_futures else self.pricer.spot)
+
+
+def _shifted(vols: Floats, shift: Floats | float) -> Floats:
+    return np.maximum(vols + shift, np.minimum(vols, _LOWEST_VOL))
+
+
+def _with_terms(positions: pl.DataFrame, day: Snapshot) -> tuple[pl.DataFrame, list[Note]]:
+    """The positions with `tau`, `root` and `multiplier`, and a `problem` for those that this day cannot price."""
+    is_far = pl.col("expiry").dt.year() > day.date.year + LONGEST_YEARS
+    series = (
+        positions.filter(pl.col("expiry") >= day.date, ~is_far).select("expiry", "root").unique(maintain_order=True)
+    )
+    terms = terms_of(day, series.rows())
+    found = pl.DataFrame(
+        [(one.root, one.tau, one.multiplier) for one in terms],
+        {"listed_root": pl.String, "tau": pl.Float64, "usual": pl.Float64},
+        orient="row",
+    )
+    positions = positions.join(
+        series.hstack(found), on=["expiry", "root"], how="left", nulls_equal=True, maintain_order="left"
+    )
+    is_held = pl.col("kind") == "underlying"
+    has_own_future = day.venue.underlying == "futures"
+    has_no_spot = has_own_future and day.venue.prices != "coin"
+    settled = pl.lit(0.0) if has_own_future else pl.when(_IS_OPTION).then(-_JUST_SETTLED).otherwise(0.0)
+    multiplier = pl.when(is_held).then(1.0).otherwise(pl.coalesce("multiplier", "usual"))
+    problems = {
+        f"its expiry is over {LONGEST_YEARS} years away": is_far,
+        "it has expired": ~is_held & (pl.col("tau") <= settled).fill_null(True),
+        f"its strike is too far from the spot, {day.spot:,.6g}": ~(pl.col("strike") / day.spot).is_between(
+            1 / _FURTHEST_STRIKE, _FURTHEST_STRIKE
+        ),
+        "a future needs the kind future, and the expiry of its options": is_held & has_no_spot,
+        "its multiplier is unknown, and needs a column": multiplier.is_null(),
+    }
+    problem = pl.coalesce("problem", *(pl.when(test).then(pl.lit(words)) for words, test in problems.items()))
+    positions = positions.with_columns(problem=problem, multiplier=multiplier, root=pl.coalesce("listed_root", "root"))
+    return positions.drop("listed_root", "usual"), [note for one in terms for note in one.notes]
+
+
+def _with_linear_marks(positions: pl.DataFrame, day: Snapshot) -> pl.DataFrame:
+    """The positions with marks for what needs no vol: the underlying, futures, and options that have just settled."""
+    tau = values_of(positions, pl.col("tau").fill_null(0).clip(0))
+    is_future, is_settled = pl.col("kind") == "future", _IS_OPTION & (pl.col("tau") <= 0)
+    forward, sign = pl.lit(pl.Series(day.carry.forward(tau))), pl.when(IS_CALL).then(1.0).otherwise(-1.0)
+    payoff = (sign * (day.spot - pl.col("strike"))).clip(0)
+    # An American option that ends in the money is delivered. A European one is taken to pay cash.
+    delivered = pl.when((payoff > 0) & day.venue.is_american).then(sign).otherwise(0.0)
+    is_linear = ~_IS_OPTION | is_settled
+    follows_forward = is_future | (~is_linear & day.carry.on_futures)
+    positions = positions.with_columns(
+        *(pl.when(is_linear).then(0.0).otherwise(name).alias(name) for name in GREEKS[1:]),
+        price=pl.when(is_settled)
+        .then(payoff)
+        .when(is_future)
+        .then(forward)
+        .when(is_linear)
+        .then(day.spot)
+        .otherwise("price"),
+        delta=pl.when(is_settled).then(delivered).when(is_linear).then(1.0).otherwise("delta"),
+        level=pl.when(follows_forward).then(forward).when(is_linear).then(day.spot).otherwise(day.carry.spot),
+        units=pl.col("quantity") * pl.col("multiplier"),
+    )
+    is_unknown = pl.any_horizontal(pl.col("price", *GREEKS).is_null())
+    positions = positions.with_columns(
+        problem=pl.coalesce("problem", pl.when(is_unknown).then(pl.lit("the surface gives it no price")))
+    )
+    return positions.with_columns(pl.when(_IS_PRICED).then(pl.col("price", *GREEKS, "contract")))

@@ -1,0 +1,208 @@
+"""Files of positions, as brokers export them and as people type them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from volcli.core.notes import Note
+from volcli.core.watch import Watch
+from volcli.ingest.files.dates import DateReader
+from volcli.ingest.files.formats import read_tables
+from volcli.ingest.files.numbers import decimal_mark, to_numbers, unreadable
+from volcli.ingest.files.sources import Source
+from volcli.ingest.files.table import Table, WrongTable, plain
+from volcli.ingest.files.times import as_plain_dates
+from volcli.ingest.vendors.fields import NAMES, SIDE_WORDS
+from volcli.ingest.vendors.symbols import clean_symbol, parse_mixed_contracts
+from volcli.market.quotes import RIGHT
+
+_COLUMNS = {
+    "quantity": (
+        "quantity", "qty", "qtyquantity", "netquantity", "netqty", "position", "netposition", "pos", "contracts",
+        "size", "lots", "shares", "units", "amount",
+    ),
+    "contract": ("optioncode", "financialinstrument", *(name for name in NAMES["contract"] if name != "index")),
+    "description": ("description", "securitydescription", "name"),
+    "symbol": NAMES["symbol"],
+    "root": NAMES["root"],
+    "expiry": (*NAMES["expiry"], "maturity"),
+    "strike": NAMES["strike"],
+    "kind": (*NAMES["right"], "securitytype", "sectype", "assetclass", "assetcategory", "assettype", "instrumenttype"),
+    "side": ("side", "longshort", "ls", "direction", "buysell", "bs", "action", "position", "positiontype"),
+    "multiplier": (*NAMES["multiplier"], "mult"),
+}  # fmt: skip
+_KNOWN = frozenset(name for names in _COLUMNS.values() for name in names)
+_RIGHTS = {word: right for right, words in SIDE_WORDS.items() for word in words}
+_UNDERLYING = r"^(stocks?|stk|shares?|equity|equities|etfs?\b.*|underlying|spot|index|coin)$"
+_UNNAMED = ["STOCK", "SHARES", "UNDERLYING"]
+"""Words that stand for the underlying in place of its ticker."""
+_FUTURE, _OPTION = r"^(futures?|fut)$", r"^(opt|fop)$|option"
+_SHORT = r"^(short|sell|sold|sld|s|sto|written)\b"
+_TOTAL = r"^((grand|account|overall|positions?|portfolio) |sub-?)?totals?\b"
+_BLANK = r"^(|-+|n/?a|nan|none|null)$"
+
+
+def read_positions(source: Source, date_order: str | None, notes: list[Note], watch: Watch) -> pl.DataFrame:
+    """A row for each position, in the source's order, without its totals and lines of text.
+
+    `position` is its name as written, and `kind` is `option`, `underlying` or `future`. It also has `symbol`, `root`,
+    `expiry`, `strike`, `right`, `quantity` and `multiplier` where they are given, and a `problem` if it cannot be read.
+    """
+    with TemporaryDirectory() as scratch:
+        tables = read_tables(
+            source,
+            lambda cell: plain(cell) in _KNOWN,
+            lambda table: _read(table, date_order),
+            Path(scratch),
+            notes,
+            watch,
+        )
+        return pl.concat(tables)
+
+
+@dataclass(frozen=True)
+class _Cells:
+    """A table's cells, by what their columns may mean."""
+
+    table: Table
+    frame: pl.DataFrame
+
+    def columns(self, field: str) -> list[pl.Series]:
+        """All that have one of the field's names, the likeliest first."""
+        header = [plain(cell) for cell in self.table.header]
+        return [self.frame[str(header.index(name))] for name in dict.fromkeys(_COLUMNS[field]) if name in header]
+
+    def texts(self, *fields: str) -> list[pl.Expr]:
+        """The same as text, with null for blanks, and one column of nulls."""
+        texts = [
+            pl.col(column.name).cast(pl.String).str.strip_chars() for field in fields for column in self.columns(field)
+        ]
+        return [*(pl.when(~text.str.contains(f"(?i){_BLANK}")).then(text) for text in texts), pl.lit(None, pl.String)]
+
+    def say(self, pattern: str, *fields: str) -> pl.Expr:
+        """Whether any of the fields' columns matches."""
+        return pl.any_horizontal(text.str.contains(f"(?i){pattern}") for text in self.texts(*fields)).fill_null(False)
+
+    def first(self, field: str) -> pl.Series:
+        """The likeliest column that holds a digit, or else an empty one."""
+        filled = (column for column in self.columns(field) if column.cast(pl.String).str.contains(r"\d").any())
+        return next(filled, pl.Series(dtype=pl.String).extend_constant(None, len(self.frame)))
+
+
+def _read(table: Table, date_order: str | None) -> pl.DataFrame:
+    header, step = {plain(cell) for cell in table.header}, "Give quantity, and contract or expiry, strike and right."
+    for fields in (("quantity",), ("contract", "symbol", "strike", "description")):
+        if not any(header & set(_COLUMNS[field]) for field in fields):
+            has = ", ".join(filter(None, table.header[:12]))
+            raise WrongTable(f"{table.name} has no {fields[0]} column; it has {has}.", step)
+    chunks = list(table.chunks(range(len(table.header))))
+    cells = _Cells(table, pl.concat(chunks)) if chunks else None
+    if cells:
+        is_heading = pl.any_horizontal(text.is_in(table.header) for text in cells.texts("quantity")).fill_null(False)
+        is_total = cells.say(_TOTAL, "contract", "symbol", "expiry", "strike", "kind")
+        cells = _Cells(table, cells.frame.filter(~is_heading & ~is_total))
+    if cells is None or (positions := _positions(cells, DateReader(table.name, date_order))).is_empty():
+        raise WrongTable(f"{table.name} has no positions.", step)
+    return positions
+
+
+def _positions(cells: _Cells, dates: DateReader) -> pl.DataFrame:
+    table, count = cells.table, len(cells.frame)
+    written = {field: cells.first(field) for field in ("quantity", "strike", "multiplier")}
+    # Any column of prices may tell what the comma means in a quantity of 1,000.
+    has_marks = any(column.cast(pl.String).str.contains(",", literal=True).any() for column in written.values())
+    mark = decimal_mark(cells.frame if has_marks else [], table.name)
+    numbers = {
+        field: to_numbers(column, mark, f"The {field} column of {table.name}") for field, column in written.items()
+    }
+    expiries = cells.first("expiry")
+    named = _named_contracts(cells.columns("contract") + cells.columns("description"), dates, count)
+    rights = pl.coalesce(
+        text.str.to_lowercase().replace_strict(_RIGHTS, default=None, return_dtype=RIGHT)
+        for text in cells.texts("kind")
+    )
+    rows = cells.frame.with_columns(
+        **numbers,
+        expiry=as_plain_dates([dates.stamps(expiries)])[0]["date"] if expiries.count() else pl.lit(None, pl.Date),
+        right=rights,
+        root=pl.coalesce(cells.texts("root")).str.to_uppercase(),
+        own=pl.coalesce(cells.texts("contract")),
+        ticker=pl.coalesce(cells.texts("symbol", "contract")),
+        terms=pl.concat_str(cells.texts("expiry", "strike"), separator=" ", ignore_nulls=True).replace("", None),
+        is_garbled=written["quantity"]
+        .cast(pl.String)
+        .str.strip_chars()
+        .is_in(unreadable(written["quantity"], numbers["quantity"]).implode()),
+    )
+    is_named = pl.lit(named["strike"].is_not_null())
+    tickers = rows["ticker"].filter(named["strike"].is_null()).drop_nulls().unique()
+    rows = rows.with_columns(
+        *(pl.when(is_named).then(column).otherwise(column.name).alias(column.name) for column in named),
+        symbol=pl.coalesce(named["root"], pl.col("ticker").replace({name: clean_symbol(name) for name in tickers})),
+        position=pl.when(is_named)
+        .then(pl.coalesce("own", *cells.texts("description")))
+        .otherwise(
+            pl.concat_str(
+                pl.coalesce("own", "ticker"), "terms", pl.col("right").cast(pl.String), separator=" ", ignore_nulls=True
+            )
+        ),
+    )
+    return _classified(rows, cells)
+
+
+def _named_contracts(columns: Sequence[pl.Series], dates: DateReader, count: int) -> pl.DataFrame:
+    """The `root`, `expiry`, `strike` and `right` of each row that names an option in any of the columns."""
+    schema = pl.Schema({"root": pl.String(), "expiry": pl.Date(), "is_call": pl.Boolean(), "strike": pl.Float64()})
+    found = schema.to_frame().clear(count)
+    for column in columns:
+        unread = column.cast(pl.String).set(found["strike"].is_not_null(), None)
+        if unread.str.contains(r"\d").any():
+            parsed = parse_mixed_contracts(unread, dates)
+            found = found.select(pl.col(name).fill_null(parsed[name]) for name in schema)
+    right = pl.col("is_call").replace_strict({True: "call", False: "put"}, default=None, return_dtype=RIGHT)
+    return found.select("root", "expiry", "strike", right=right)
+
+
+def _classified(rows: pl.DataFrame, cells: _Cells) -> pl.DataFrame:
+    """Each row's kind and problem. Whatever looks like an option must never pass for shares."""
+    has_strike, has_right = (pl.col("strike") != 0).fill_null(False), pl.col("right").is_not_null()
+    is_coded = (pl.col("own").str.contains(r"\d") & (pl.col("own") != pl.col("ticker").fill_null(""))).fill_null(False)
+    has_terms = pl.col("terms").str.contains("[^0., ]").fill_null(False)
+    kind = (
+        pl.when(has_right)
+        .then(pl.lit("option"))
+        .when(cells.say(_UNDERLYING, "kind") & ~has_strike)
+        .then(pl.lit("underlying"))
+        .when(cells.say(_FUTURE, "kind") & ~has_strike)
+        .then(pl.lit("future"))
+        .when(has_strike | has_terms | is_coded | cells.say(_OPTION, "kind"))
+        .then(pl.lit("option"))
+        .otherwise(pl.lit("underlying"))
+    )
+    is_option = pl.col("kind") == "option"
+    problems = {
+        "its quantity cannot be read": pl.col("quantity").is_null(),
+        "its contract cannot be read": is_option & is_coded & ~has_strike,
+        "its expiry cannot be read": (pl.col("kind") != "underlying") & pl.col("expiry").is_null(),
+        "its strike cannot be read": is_option & ~has_strike,
+        "it is neither a call nor a put": is_option & ~has_right,
+        "its multiplier is not positive": is_option & (pl.col("multiplier") <= 0),
+    }
+    rows = rows.with_columns(kind=kind).filter(
+        pl.col("quantity").is_not_null() | has_right | (pl.col("is_garbled") & pl.col("position").ne(""))
+    )
+    return rows.select(
+        "kind",
+        "root",
+        "right",
+        position=pl.when(pl.col("position") != "").then("position").otherwise("kind"),
+        symbol=pl.when(~pl.col("symbol").is_in(_UNNAMED)).then("symbol"),
+        expiry=pl.when(pl.col("kind") != "underlying").then("expiry"),
+        strike=pl.when(is_option).then("strike"),
+        quantity=pl.when(cells.say(_SHORT, "side")).then(-pl.col("quantity").abs()).otherwise("quantity"),
+        multiplier=pl.when(pl.col("kind") != "underlying", pl.col("multiplier") > 0).then("multiplier"),
+        problem=pl.coalesce(pl.when(test).then(pl.lit(words)) for words, test in problems.items()),
+    )

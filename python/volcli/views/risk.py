@@ -1,0 +1,117 @@
+"""A book's risk. Its sums come last, where they stay on a small screen."""
+
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.analysis.risk import PARTS
+from volcli.api.risk import Risk
+from volcli.charts.lines import LineChart, Series
+from volcli.core.notes import counted
+from volcli.core.units import POINTS
+from volcli.views.parts import Beside, Column, Rows, cell, heading, line, notes, price_form
+
+_LINES = 23
+_LEAST_ROWS, _MOST_NAMED, _MOST_SHOCKS = 3, 3, 9
+_SMILES = {"strike": "each strike keeps its vol", "moneyness": "the smile moves with the spot"}
+_MONEY = [Column("value", form=",.0f")]
+_DECAY = [Column("vega", form="+,.0f"), Column("theta", form="+,.0f")]
+_SHARES = [Column("delta", form="+,.1f"), Column("gamma", form="+,.4g", spare=1)]
+
+
+def _title(result: Risk) -> RenderableType:
+    title = f"{counted(result.positions, 'position')} on {result.date}"
+    return heading(title, f"{result.dataset}, {result.model}", simulated=result.simulated)
+
+
+def _by_position(result: Risk) -> Rows:
+    form = price_form(result.underlyings["spot"].to_numpy().min())
+    market = [Column("bid", form=form, spare=3), Column("price", form=form), Column("ask", form=form, spare=3)]
+    columns = [Column("position"), Column("quantity", "held", "+,.10g"), *market, *_MONEY, _SHARES[0]]
+    spare = [Column("gamma", form="+,.4g", spare=4), Column("vega", form="+,.0f", spare=1)]
+    return Rows(result.table, [*columns, *spare, Column("theta", form="+,.0f", spare=2)])
+
+
+def _by_group(result: Risk, room: int) -> Group:
+    """Sums by expiry, or by underlying where there are several and too many expiries. Those with most vega stay."""
+    is_by_expiry = len(result.underlyings) == 1 or len(result.expiries) <= room
+    rows = result.expiries if is_by_expiry else result.underlyings
+    columns = [Column("symbol", spare=0 if rows["symbol"].count() else 9)]
+    if is_by_expiry:
+        rows = rows.with_columns(pl.col("expiry").cast(pl.String).fill_null("underlying"))
+        columns.append(Column("expiry"))
+    if len(result.totals) > 1:
+        columns.append(Column("currency", ""))
+    columns += [*_MONEY, *_SHARES, *_DECAY, *([Column("profit", form="+,.0f")] if "profit" in rows else [])]
+    if len(rows) <= room:
+        return Group(Rows(rows, columns))
+    shown = rows.filter(pl.col("vega").abs().rank("ordinal", descending=True) < room)
+    more = f"And {len(rows) - len(shown):,} more with less vega: --json has all, and -o each position."
+    return Group(Rows(shown, columns), line(more, "dim"))
+
+
+def _shocks(scenarios: pl.DataFrame) -> Rows:
+    wide = scenarios.pivot("spot_shock", index="vol_shock", values="profit")
+    moves = [
+        Column(name, f"{100 * float(name):+.4g}%", "+,.0f", spare=place % 2 if len(wide.columns) > _MOST_SHOCKS else 0)
+        for place, name in enumerate(wide.columns[1:])
+    ]
+    shifts = Column("vol_shock", f"{scenarios['currency'][0]} vol".strip(), "+.4g")
+    return Rows(wide.with_columns(pl.col("vol_shock") * POINTS), [shifts, *moves])
+
+
+def _total_lines(result: Risk) -> list[RenderableType]:
+    lines: list[RenderableType] = []
+    for total in result.totals.iter_rows(named=True):
+        figures = {name: cell(total[name], "+,.0f") for name in total if name != "currency"}
+        words = "Value" if result.complete else "Incomplete value"
+        lines += [
+            line(f"{words} {cell(total['value'], ',.0f')} {total['currency']}".strip(), "bold")
+            + line(f", vega {figures['vega']} a point, theta {figures['theta']} a day"),
+            line(
+                ("" if result.delta is None else f"Delta {cell(result.delta, '+,.1f')}. ")
+                + f"Cash delta {figures['cash_delta']}, cash gamma {figures['cash_gamma']} for 1%"
+            ),
+        ]
+        if "profit" in total:
+            lines += [
+                line(f"Profit since {result.since}: {figures['profit']} {total['currency']}".strip(), "bold"),
+                line(", ".join(f"{part} {figures[f'{part}_profit']}" for part in PARTS)),
+            ]
+    return lines
+
+
+def risk_view(result: Risk, *, each: bool = False) -> RenderableType:
+    """The sums by expiry, or `each` position, above the shocks and the totals."""
+    left_out = [
+        f"Left out: {cell(quantity, '+,.10g')} {name}: {problem.rstrip('.')}."
+        for name, quantity, problem in result.unpriced.head(len(result.unpriced) if each else _MOST_NAMED).rows()
+    ]
+    if others := len(result.unpriced) - len(left_out):
+        left_out.append(f"Left out: {others:,} more, which --positions names.")
+    grids, totals = result.scenarios.partition_by("currency", maintain_order=True), _total_lines(result)
+    words = [*left_out, *result.notes]
+    taken = 5 + sum(grid["vol_shock"].n_unique() + 1 for grid in grids) + len(totals)
+    room = max(_LINES - taken - sum(1 + len(note) // 80 for note in words), _LEAST_ROWS)
+    return Group(
+        _title(result),
+        _by_position(result) if each else _by_group(result, room),
+        line(""),
+        line(f"Profit at once, by spot and vol points, where {_SMILES[result.smile]}:", "dim"),
+        *map(_shocks, grids),
+        line(""),
+        *totals,
+        notes(words),
+    )
+
+
+def risk_charts(result: Risk) -> RenderableType:
+    """Each currency's profit by the spot, for each shock to vol."""
+    charts = []
+    for grid in result.scenarios.partition_by("currency", maintain_order=True):
+        series = [
+            Series(f"vol {POINTS * rows['vol_shock'][0]:+g}", 100 * rows["spot_shock"], rows["profit"])
+            for rows in grid.partition_by("vol_shock", maintain_order=True)
+        ]
+        title = f"Profit where {_SMILES[result.smile]}" + ("" if result.complete else ", incomplete")
+        charts.append(LineChart(title, "spot %", grid["currency"][0], series))
+    return Group(_title(result), Beside(charts))
