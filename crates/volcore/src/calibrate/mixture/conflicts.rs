@@ -202,3 +202,36 @@ fn agreeing(expiries: &[Expiry], shapes: &[Shape]) -> Vec<bool> {
     std::iter::successors(last, |&index| chains[index].1).for_each(|index| agreeing[index] = true);
     agreeing
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::shapes;
+    use super::*;
+
+    /// The places of the quotes that give way, in three flat smiles where `vol` gives the level at each place.
+    fn given_way(vol: impl Fn(Place) -> f64) -> Vec<Place> {
+        let quote = |place: Place| {
+            let vol = vol(place);
+            Quote { k: 0.02 * (place.1 as f64 - 10.0), vol, noise: 0.002, bid: vol - 0.002, ask: vol + 0.002 }
+        };
+        let quotes: Vec<Vec<_>> = (0..3).map(|expiry| (0..21).map(|row| quote((expiry, row))).collect()).collect();
+        let expiries: Vec<_> = quotes.iter().zip([0.2, 0.3, 0.4]).map(|(quotes, tau)| Expiry { tau, quotes }).collect();
+        let left = resolved(&expiries, &shapes::fit(&expiries).unwrap(), 1);
+        let places = (0..3).flat_map(|expiry| (0..21).map(move |row| (expiry, row)));
+        places.filter(|&(expiry, row)| left[expiry].as_ref().is_some_and(|left| left[row].bid == 0.0)).collect()
+    }
+
+    #[test]
+    fn only_a_stale_quote_gives_way() {
+        assert_eq!(given_way(|_| 0.3), []);
+        for stale in [0.15, 0.5] {
+            assert_eq!(given_way(|place| if place == (1, 7) { stale } else { 0.3 }), [(1, 7)]);
+        }
+    }
+
+    #[test]
+    fn an_expiry_at_odds_with_the_others_gives_way_alone() {
+        let places = given_way(|(expiry, _)| if expiry == 0 { 0.6 } else { 0.3 });
+        assert_eq!(places, (0..21).map(|row| (0, row)).collect::<Vec<_>>());
+    }
+}
