@@ -83,7 +83,7 @@ def _is_useful(quotes: Mapping[str, _Array], status: pl.Series, underlying: _Arr
 
 def _is_among(column: pl.Series, kind: pl.Enum, wanted: list[str]) -> Flags:
     """Whether each value of an enum is wanted. On one chain, a query would cost more than all the rest."""
-    return np.array([name in wanted for name in kind.categories])[column.to_physical().to_numpy()]
+    return np.array([name in wanted for name in kind.categories])[column.cast(kind).to_physical().to_numpy()]
 
 
 def _most_exercise_gain(quotes: Mapping[str, _Array]) -> Floats:
