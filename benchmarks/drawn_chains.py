@@ -97,7 +97,7 @@ def quantlib_price(market: Market, days: int, strike: float, is_call: bool, vol:
     payoff = ql.PlainVanillaPayoff(ql.Option.Call if is_call else ql.Option.Put, strike)
     option = ql.VanillaOption(payoff, ql.AmericanExercise(_TODAY, date(days)))
     paid = [(day, amount) for day, amount in market.dividends if day <= days]
-    if not paid and market.rate >= 0:
+    if not paid and max(market.rate, borrow) > 0:
         option.setPricingEngine(ql.QdFpAmericanEngine(process, ql.QdFpAmericanEngine.accurateScheme()))
         return option.NPV()
 
@@ -113,7 +113,7 @@ def quantlib_price(market: Market, days: int, strike: float, is_call: bool, vol:
 
     # Exercise only at the grid's times errs in proportion to their gaps, most where the carry outruns the vol.
     pace = ((market.rate - borrow) / vol) ** 2 * market.years(days)
-    times, nodes = round(min(40 + 30 * pace, 400)), round(min(200 + 60 * pace, 800))
+    times, nodes = round(min(25 + 25 * pace, 200)), round(min(150 + 40 * pace, 500))
     return 2 * on_grid(2 * times, nodes) - on_grid(times, nodes)
 
 

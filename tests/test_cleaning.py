@@ -190,8 +190,8 @@ SWAPPED = pl.col("right").replace({"call": "put", "put": "call"})
         (SWAPPED, "rights look swapped"),
         (pl.col("bid", "ask") / 450, "not in coin"),
         (pl.col("bid", "ask") * 100, "not per contract"),
-        (pl.col("spot") * 1.9, "nearest forward is 45"),
-        (pl.col("spot") * 0.6, "nearest forward is 45"),
+        (pl.col("spot") * 1.9, "quotes show one of 45"),
+        (pl.col("spot") * 0.6, "quotes show one of 45"),
     ],
 )
 def test_a_chain_that_makes_no_sense_is_refused_with_its_cause(change, message):
@@ -279,25 +279,10 @@ def test_of_several_tickers_only_the_data_sets_own_dividends_are_taken():
 
 @pytest.mark.parametrize("ex_day", [10, 40])
 def test_dividends_that_the_forwards_contradict_are_reported(ex_day):
-    assert "cents" in str(store(black_chain(), dividends=dividend_file([(ex_day, 4.0)])).assumptions)
+    assert "cents" in str(store(black_chain((7, 30, 60)), dividends=dividend_file([(ex_day, 4.0)])).assumptions)
     assert "cents" not in str(store(black_chain(), "other", dividends=dividend_file([(ex_day, 0.04)])).assumptions)
 
 
 def test_a_given_spot_that_is_contradicted_is_reported():
-    assert "430, but the file's own is 450;" in str(store(black_chain(), spot=430).assumptions)
-    assert "parity implies about 450;" in str(store(black_chain().drop("spot"), "bare", spot=430).assumptions)
-    assert "spot given" not in str(store(black_chain(), "close", spot=450.5).assumptions)
-
-
-@pytest.mark.parametrize(
-    ("chain", "options"),
-    [
-        (black_chain().filter(right="put"), {}),
-        (black_chain(days=(88, 182)), {"exercise": "american"}),
-        (black_chain(days=(88, 182)).drop("spot"), {"exercise": "american"}),
-        (black_chain(days=(30,)), {"exercise": "american", "rate": None}),
-    ],
-)
-def test_a_contradicted_spot_is_refused_where_the_vols_rest_on_it(chain, options):
-    with pytest.raises(DataError, match="vols rest on it"):
-        store(chain, spot=440, **options)
+    assert "the spot was 450, not 430" in str(store(black_chain(), spot=430).assumptions)
+    assert "the spot was" not in str(store(black_chain(), "close", spot=450.5).assumptions)

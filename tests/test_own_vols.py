@@ -126,7 +126,7 @@ def test_real_calls_and_puts_meet_at_the_forward(real_store):
     gaps, dataset = [], Dataset("october")
     for day in dataset.snapshots(dt.date.min, dt.date.max):
         nearest = day.quotes.filter(pl.col("k").abs() == pl.col("k").abs().min().over("tau", "right"))
-        twins = dataset.read(day.date, day.date, kind="rest").join(nearest, on=["expiry", "strike"], suffix="_kept")
+        twins = day.chain.filter(status="in the money").join(nearest, on=["expiry", "strike"], suffix="_kept")
         options = day.carry.options(
             twins["strike"].to_numpy(), (twins["right"] == "call").to_numpy(), twins["tau"].to_numpy()
         )

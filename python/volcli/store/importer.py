@@ -4,7 +4,7 @@ import datetime as dt
 import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import polars as pl
@@ -21,6 +21,7 @@ from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.reading import Origin, Reading, first_underlyings
 from volcli.ingest.cleaning.report import ImportReport, Tally
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
+from volcli.ingest.cleaning.solving import Sightings
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
 from volcli.ingest.files.sources import Source
 from volcli.ingest.vendors.reader import ChainFile, open_chains
@@ -135,16 +136,24 @@ class _Import:
         around = self.reading.surroundings(self._stored.table("dividends") if self._stored else None)
         around = replace(around, last_rates=self._change.last_rates)
         batches, outcomes = self.reading.batcher.batches(), []
+        sightings = [
+            Sightings.among(self._stored.snapshots() if self._stored else None),
+            *(Sightings() for _ in batches),
+        ]
+
+        def process(batch: Batch, relay: tuple[Sightings, Sightings]) -> _Outcome | None:
+            with relay[1].following(relay[0]):
+                return self._process(batch, around, threads, relay)
+
         pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if threads > 1 else 1)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
-            # Chains grow over the years, so going backward leaves the small batches for the end.
-            for outcome in pool.map(lambda batch: self._process(batch, around, threads), reversed(batches)):
+            for outcome in pool.map(process, batches, pairwise(sightings)):
                 outcomes.append(outcome)
                 watch.report("Cleaning quotes", len(outcomes), len(batches))
         finally:
             pool.shutdown(cancel_futures=True)
-        return self._commit([outcome for outcome in reversed(outcomes) if outcome], around)
+        return self._commit([outcome for outcome in outcomes if outcome], around)
 
     def _check_named(self) -> None:
         """Refuses an underlying without a name beside others, as it could be any of them."""
@@ -159,11 +168,13 @@ class _Import:
             "Import each underlying's files on their own, with `symbol`.",
         )
 
-    def _process(self, batch: Batch, around: Surroundings, threads: int) -> _Outcome | None:
+    def _process(
+        self, batch: Batch, around: Surroundings, threads: int, relay: tuple[Sightings, Sightings]
+    ) -> _Outcome | None:
         if (quotes := batch()).is_empty():
             return None
         keep_all, venues = self._options.snapshots == "all", self.reading.underlyings.venues
-        cleaned = clean(quotes, self._settings, venues, around, keep_all=keep_all, threads=threads)
+        cleaned = clean(quotes, self._settings, venues, around, keep_all=keep_all, threads=threads, relay=relay)
         contents, superseded = Contents.split(cleaned.snapshots, cleaned.quotes, cleaned.verdicts), None
         if self._stored:
             overlap = against_stored(contents, self._stored, keep_all=keep_all, replacing=self._options.replace)

@@ -7,7 +7,7 @@ mod judge;
 mod sift;
 mod solve;
 
-pub use carry::Estimate;
+pub use carry::{Estimate, Sighting};
 pub use contradictions::mark_contradicted;
 pub use judge::Verdict;
 pub use sift::{Filters, JudgedSlice, Sifted, sift};
@@ -48,6 +48,10 @@ impl Slice<'_> {
 
 /// One underlying's chain at one moment.
 pub struct Day<'a> {
+    /// A number that it shares with the other chains on its underlying.
+    pub underlying: u32,
+    /// Its date, in years on some clock.
+    pub time: f64,
     /// NaN if it is unknown, which only options on futures may leave it.
     pub spot: f64,
     pub american: bool,

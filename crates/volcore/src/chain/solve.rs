@@ -1,6 +1,7 @@
 //! Many days at once, with their results in flat columns.
 
-use super::{Day, Estimate, Judged, Settings, Slice, carry, cut, digest, judge};
+use super::carry::{History, estimate};
+use super::{Day, Estimate, Judged, Settings, Sighting, Slice, cut, digest, judge};
 use crate::parallel;
 use crate::pricing::Carry;
 use fearless_simd::dispatch;
@@ -31,8 +32,30 @@ impl Solved {
     }
 }
 
-pub fn solve(days: &[Day], settings: Settings, threads: usize) -> Solved {
-    let estimates = parallel::map(threads, days.iter(), |day| carry::estimate(day, settings));
+/// Each day's carry from its own quotes, and again with what earlier days foretell where those leave the dividends in
+/// doubt. `earlier` are the sightings of days that are not among these.
+fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Vec<Estimate> {
+    let mut estimates = parallel::map(threads, days.iter(), |day| estimate(day, None, settings));
+    for (day, own) in days.iter().zip(&estimates).filter(|(_, own)| own.shows_dividend) {
+        earlier.extend(own.found_dividend.map(|dividend| Sighting {
+            underlying: day.underlying,
+            seen: day.time,
+            dividend,
+        }));
+    }
+    let history = History::new(earlier);
+    let doubtful = days.iter().zip(&mut estimates).filter(|(day, own)| !own.shows_dividend && day.dividends.is_empty());
+    let foretold: Vec<_> = doubtful.filter_map(|(day, own)| Some((day, own, history.foretell(day)?))).collect();
+    parallel::map(threads, foretold.into_iter(), |(day, own, expected)| {
+        if day.slices.iter().any(|slice| slice.live && slice.tau >= expected.time) {
+            *own = estimate(day, Some(expected), settings);
+        }
+    });
+    estimates
+}
+
+pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Solved {
+    let estimates = estimates(days, earlier, settings, threads);
     let slices: Vec<(&Day, &Slice)> =
         days.iter().flat_map(|day| day.slices.iter().map(move |slice| (day, slice))).collect();
     let sizes = || slices.iter().map(|(_, slice)| slice.strikes.len());

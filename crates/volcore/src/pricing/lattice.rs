@@ -13,6 +13,9 @@ use fearless_simd_macros::simd;
 /// Standard deviations on each side of the centre.
 const REACH: f64 = 5.5;
 
+/// A share of a step.
+const SLIVER: f64 = 0.05;
+
 /// Beyond this deviation the nodes that are cut off would hold part of a call's value. It is then valued with the
 /// share as numeraire, in which it pays little there, like a put.
 const WIDE: f32 = 0.5;
@@ -49,8 +52,11 @@ pub(super) struct Moment {
 impl Lattice {
     /// Each stretch between dividends is divided evenly, so that every ex-date is a moment of the grid.
     pub fn new(carry: &Carry, steps: usize, level: Level) -> Self {
-        // Rounded, so that an ex-date on the expiry is not taken for one an instant before it.
-        let date = |time: f64| ((time / carry.expiry.tau * 1e5).round() / 1e5).clamp(0.0, 1.0);
+        // An ex-date a sliver of a step before the expiry is put on it, as two kinks so near would blur each other.
+        let date = |time: f64| match ((time / carry.expiry.tau * 1e5).round() / 1e5).max(0.0) {
+            date if (1.0 - date) * (steps as f64) < SLIVER => 1.0,
+            date => date,
+        };
         let dates: Vec<f64> = carry.dividends.iter().map(|dividend| date(dividend.time)).collect();
         let moment = |time: f64, length: f64| Moment {
             time: time as f32,

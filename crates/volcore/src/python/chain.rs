@@ -1,9 +1,9 @@
 use super::{Flags, Floats, Out, level, same_length, values};
-use crate::chain::{self, Day, Estimate, Forward, Settings, Slice};
-use crate::pricing::Schedule;
+use crate::chain::{self, Day, Estimate, Forward, Settings, Sighting, Slice};
+use crate::pricing::{Dividend, Schedule};
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
-use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use std::collections::HashMap;
 
 /// Quotes in order of chain, slice and strike. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
@@ -26,9 +26,12 @@ pub struct Chains<'py> {
     on_futures: Flags<'py>,
     /// The chains' dates and the ex-dates, in years on one clock.
     times: Floats<'py>,
-    /// For each chain, its place among `schedules`.
-    schedule_numbers: PyReadonlyArray1<'py, u32>,
-    schedules: Vec<Vec<(f64, f64)>>,
+    /// For each chain, the number of its underlying.
+    underlyings: PyReadonlyArray1<'py, u32>,
+    /// The dividends that are given for some of the underlyings.
+    schedules: HashMap<u32, Vec<(f64, f64)>>,
+    /// Dividends that earlier days showed: the underlying, the day, the years from it to the ex-date, and the amount.
+    sightings: Vec<(u32, f64, f64, f64)>,
 }
 
 #[derive(IntoPyObject)]
@@ -55,6 +58,9 @@ pub struct Solution<'py> {
     rate_error: Out<'py>,
     rate_effect: Out<'py>,
     refutes_dividends: Out<'py, bool>,
+    found_dividend_time: Out<'py>,
+    found_dividend_amount: Out<'py>,
+    shows_dividend: Out<'py, bool>,
 }
 
 fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
@@ -65,7 +71,7 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
     let (slice_sizes, chain_sizes) = (values(&chains.slice_sizes)?, values(&chains.chain_sizes)?);
     let (taus, rates) = (values(&chains.taus)?, values(&chains.rates)?);
     let (stated, live) = (values(&chains.stated_forwards)?, values(&chains.live)?);
-    let (spots, times, numbers) = (values(&chains.spots)?, values(&chains.times)?, values(&chains.schedule_numbers)?);
+    let (spots, times, numbers) = (values(&chains.spots)?, values(&chains.times)?, values(&chains.underlyings)?);
     let (american, on_futures) = (values(&chains.american)?, values(&chains.on_futures)?);
     let total = |sizes: &[u32]| sizes.iter().map(|&size| size as usize).sum();
     let [bid_count, ask_count, vol_count] = [bids, asks, vols].map(|column| column.unwrap_or(strikes).len());
@@ -73,9 +79,6 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
     same_length(&[total(slice_sizes), strikes.len(), is_call.len(), bid_count, ask_count, vol_count, priced])?;
     same_length(&[total(chain_sizes), slice_sizes.len(), taus.len(), rates.len(), stated.len(), live.len()])?;
     same_length(&[chain_sizes.len(), spots.len(), times.len(), numbers.len(), american.len(), on_futures.len()])?;
-    if numbers.iter().any(|&number| number as usize >= chains.schedules.len()) {
-        return Err(PyValueError::new_err("a chain names no schedule"));
-    }
 
     let mut end = 0;
     let mut slices = slice_sizes.iter().enumerate().map(|(index, &size)| {
@@ -88,11 +91,14 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
         Slice { tau, rate, stated_forward, live, strikes, is_call, bids, asks, vendor_vols }
     });
     let day = |(index, &size): (usize, &u32)| Day {
+        underlying: numbers[index],
+        time: times[index],
         spot: spots[index],
         american: american[index],
         on_futures: on_futures[index],
         slices: slices.by_ref().take(size as usize).collect(),
-        dividends: Schedule(&chains.schedules[numbers[index] as usize]).within(times[index], f64::INFINITY),
+        dividends: Schedule(chains.schedules.get(&numbers[index]).map_or(&[], Vec::as_slice))
+            .within(times[index], f64::INFINITY),
     };
     Ok(chain_sizes.iter().enumerate().map(day).collect())
 }
@@ -101,13 +107,19 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
 pub fn solve_chains<'py>(py: Python<'py>, chains: Chains<'py>, simd: &str, threads: usize) -> PyResult<Solution<'py>> {
     let settings = Settings { vols: chains.vendor_vols.is_none(), is_grid: chains.is_grid, level: level(simd)? };
     let days = days(&chains)?;
-    let solved = py.detach(|| chain::solve(&days, settings, threads));
+    let sighting =
+        |&(underlying, seen, time, amount)| Sighting { underlying, seen, dividend: Dividend { time, amount } };
+    let earlier = chains.sightings.iter().map(sighting).collect();
+    let solved = py.detach(|| chain::solve(&days, earlier, settings, threads));
     let forwards = || solved.estimates.iter().flat_map(|day| &day.forwards).map(Option::as_ref);
     let column =
         |value: fn(&Forward) -> f64| PyArray1::from_iter(py, forwards().map(|one| one.map_or(f64::NAN, value)));
     let dividends = || solved.longest_carries().map(|carry| carry.into_iter().flat_map(|carry| &carry.dividends));
     let by_chain = |value: fn(&Estimate) -> f64| PyArray1::from_iter(py, solved.estimates.iter().map(value));
     Ok(Solution {
+        found_dividend_time: by_chain(|found| found.found_dividend.map_or(f64::NAN, |dividend| dividend.time)),
+        found_dividend_amount: by_chain(|found| found.found_dividend.map_or(f64::NAN, |dividend| dividend.amount)),
+        shows_dividend: PyArray1::from_iter(py, solved.estimates.iter().map(|found| found.shows_dividend)),
         spot_error: by_chain(|found| found.spot_error),
         borrow: by_chain(|found| found.borrow),
         borrow_error: by_chain(|found| found.borrow_error),

@@ -16,7 +16,7 @@ from volcli.ingest.cleaning.contracts import in_order
 from volcli.ingest.cleaning.expiries import find_expiries
 from volcli.ingest.cleaning.plausibility import find_faults
 from volcli.ingest.cleaning.reasons import IMPLAUSIBLE, NO_FORWARD, first_that_applies
-from volcli.ingest.cleaning.solving import solve
+from volcli.ingest.cleaning.solving import Sightings, solve
 from volcli.ingest.cleaning.units import are_in_coin, in_cash, with_spots_and_strikes
 from volcli.market.filters import Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
@@ -57,13 +57,14 @@ def clean(
     *,
     keep_all: bool = False,
     threads: int = 1,
+    relay: tuple[Sightings, Sightings] | None = None,
 ) -> Cleaned:
     """Whole days of quotes, placed on their venues, as snapshots: each day's closing one, or with `keep_all` each."""
     quotes, notes = with_spots_and_strikes(quotes, around.spot, keep_all=keep_all)
     quotes, repeats = in_order(quotes, venues, keep_all=keep_all)
     expiries = find_expiries(quotes, venues)
     expiries = with_rates(expiries.with_columns(in_coin=are_in_coin(quotes, expiries)), around)
-    solved = solve(in_cash(quotes, expiries), expiries, around.dividends, settings, threads)
+    solved = solve(in_cash(quotes, expiries), expiries, around.dividends, settings, threads, relay)
     has_no_forward = first_that_applies({NO_FORWARD: pl.col("forward").is_null()})
     # Where a file gives no price of the underlying, the nearest future stands for it.
     spot = pl.col("spot").fill_null(pl.col("forward").drop_nulls().first().over("snapshot"))

@@ -6,8 +6,6 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.market.filters import Settings
 
-_FORWARD_GAP, _FORWARD_GAP_A_YEAR = 0.1, 0.3
-"""The most that a forward may differ from the spot, in logs: a stale spot in a crash, and a steep borrow fee."""
 _LEAST_EVIDENCE = 4
 _FAULTS = {
     "beyond": (
@@ -26,10 +24,6 @@ _FAULTS = {
         "options in the money cost under half of what exercise would pay at a spot of {spot:g}",
         "Give prices in the strike's currency, not in coin or as a share of the spot, and check the spot.",
     ),
-    "astray": (
-        "the spot is {spot:g}, but the chain's nearest forward is {forward:.5g}",
-        "Give `spot` this underlying's price as it was quoted, not adjusted. For options on futures, give `venue`.",
-    ),
 }
 
 
@@ -44,12 +38,8 @@ def find_faults(quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings
         beyond=~spot.is_between(pl.min("lowest") / 2, pl.max("highest") * 2) & (pl.sum("size") > 10),
     )
     if settings.prices != "none" and not settings.is_grid:
-        gap = (pl.col("forward") / pl.col("spot")).log().abs()
-        astray = (gap > _FORWARD_GAP + _FORWARD_GAP_A_YEAR * pl.col("tau")) & ~pl.col("on_futures")
-        nearest = live.filter(pl.col("forward_source").is_in(["parity", "file"])).unique("snapshot", keep="first")
-        snapshots = snapshots.join(
-            _judge_prices(quotes, live, "mid" if settings.prices == "mid" else "ask"), on="snapshot"
-        ).join(nearest.select("snapshot", "forward", astray=astray), on="snapshot", how="left")
+        prices = _judge_prices(quotes, live, "mid" if settings.prices == "mid" else "ask")
+        snapshots = snapshots.join(prices, on="snapshot")
     tests = [name for name in _FAULTS if name in snapshots]
     faults: dict[int, DataError] = {}
     for row in snapshots.filter(pl.any_horizontal(tests)).sort("snapshot").iter_rows(named=True):

@@ -1,5 +1,8 @@
 """Forwards, statuses and vols for a batch, by the core."""
 
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -13,6 +16,48 @@ from volcli.market.filters import Settings
 
 _UNTRADED = _core.VERDICTS.index("untraded")
 _CARRY = {"implied_spot": pl.Float64(), "dividend_times": pl.List(pl.Float64), "dividend_amounts": pl.List(pl.Float64)}
+_FINDINGS = (
+    "spot_error", "borrow", "borrow_error", "rate_error", "rate_effect", "refutes_dividends", "found_dividend_time",
+    "found_dividend_amount", "shows_dividend",
+)  # fmt: skip
+_SIGHTINGS = {
+    "symbol": pl.String(),
+    "date": pl.Date(),
+    "seen_dividend_time": pl.Float64(),
+    "seen_dividend": pl.Float64(),
+}
+_KNOWN_RATE = 0.01
+"""The largest standard error at which a rate counts as implied."""
+
+
+class Sightings:
+    """The dividends that days' own quotes showed, as one batch hands them to the next."""
+
+    def __init__(self) -> None:
+        self._table = Future[pl.DataFrame]()
+
+    @classmethod
+    def among(cls, snapshots: pl.DataFrame | None) -> "Sightings":
+        """Those of stored snapshots."""
+        sightings = cls()
+        sightings.settle(_seen(snapshots))
+        return sightings
+
+    def settle(self, table: pl.DataFrame) -> None:
+        self._table.set_result(table)
+
+    def table(self) -> pl.DataFrame:
+        """`symbol`, `date`, and the years to each ex-date and its amount. It waits for the batch before."""
+        return self._table.result()
+
+    @contextmanager
+    def following(self, earlier: "Sightings") -> Iterator[None]:
+        """A batch's work, after which the next batch never waits, even if this one was empty or failed."""
+        try:
+            yield
+        finally:
+            if not self._table.done():
+                earlier._table.add_done_callback(lambda done: self.settle(done.result()))
 
 
 @dataclass(frozen=True)
@@ -24,18 +69,35 @@ class Solved:
     expiries: pl.DataFrame
     """With `forward` (null where there is none), its error and source, the `rate` used, and `digest_as_read`."""
     carries: pl.DataFrame
-    """For each `snapshot`: the spot that its forwards imply, and the dividends ahead."""
+    """For each `snapshot`, what is stored: the spot that it implies, the dividends ahead, and any that it shows."""
+    findings: pl.DataFrame
+    """For each `snapshot`, its `symbol`, `date`, `spot` and `implied_spot`, and the rest of the core's estimate."""
 
 
 def solve(
-    quotes: pl.DataFrame, expiries: pl.DataFrame, dividends: pl.DataFrame | None, settings: Settings, threads: int
+    quotes: pl.DataFrame,
+    expiries: pl.DataFrame,
+    dividends: pl.DataFrame | None,
+    settings: Settings,
+    threads: int,
+    relay: tuple[Sightings, Sightings] | None = None,
 ) -> Solved:
-    """Solves each expiry that has no `reason` to be dropped. `dividends` has `symbol`, `date` and `amount`."""
+    """Solves each expiry that has no `reason` to be dropped. `dividends` has `symbol`, `date` and `amount`.
+
+    `relay` has the sightings of the days before, and those that the days after wait for.
+    """
     snapshots = expiries.group_by("snapshot", maintain_order=True).agg(
         pl.len(), pl.first("symbol", "date", "spot", "is_american", "on_futures")
     )
+    numbers = {symbol: number for number, symbol in enumerate(snapshots["symbol"].unique(maintain_order=True))}
     paying = {} if dividends is None else dividends.partition_by("symbol", as_dict=True)
-    numbers = {symbol: number for number, (symbol,) in enumerate(paying, 1)}
+    # Only American vols depend on when dividends fall, so no other batch waits for the one before.
+    if settings.iv != "recomputed" or not snapshots["is_american"].any():
+        relay = None
+    earlier = relay[0].table() if relay else _seen(None)
+    # A stored day that is imported again speaks for itself.
+    earlier = earlier.join(snapshots.cast({"symbol": pl.String}), on=["symbol", "date"], how="anti")
+    recent = earlier.filter(pl.col("symbol").is_in(list(numbers))).with_columns(YEARS)
     sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     prices = sides and tuple(quotes[side].to_numpy() for side in sides)
     untraded = quotes["untraded"].fill_null(False).to_numpy() if "untraded" in quotes else None
@@ -57,12 +119,23 @@ def solve(
         american=snapshots["is_american"].to_numpy(),
         on_futures=snapshots["on_futures"].to_numpy(),
         times=snapshots.select(YEARS).to_series().to_numpy(),
-        schedule_numbers=np.array([numbers.get(symbol, 0) for symbol in snapshots["symbol"]], np.uint32),
-        schedules=[[], *map(schedule, paying.values())],
+        underlyings=np.array([numbers[symbol] for symbol in snapshots["symbol"]], np.uint32),
+        schedules={numbers[symbol]: schedule(paid) for (symbol,), paid in paying.items() if symbol in numbers},
+        sightings=[(numbers[symbol], *sighting) for symbol, *sighting in recent.iter_rows()],
     )
     found = _core.solve_chains(chains, simd_level(), threads)
     if untraded is not None:
         found["status"][untraded] = _UNTRADED
+    findings = snapshots.hstack(
+        pl.DataFrame({name: found[name] for name in (*_CARRY, *_FINDINGS)}, schema_overrides=_CARRY)
+    )
+    shown = pl.when("shows_dividend")
+    findings = findings.with_columns(
+        seen_dividend_time=shown.then("found_dividend_time"), seen_dividend=shown.then("found_dividend_amount")
+    )
+    if relay:
+        relay[1].settle(pl.concat([earlier, _seen(findings)]))
+    is_unknown = pl.Series(np.repeat(found["rate_error"] > _KNOWN_RATE, chains.chain_sizes))
     computed = ("iv", "iv_bid", "iv_ask") if settings.iv == "recomputed" else ()
     return Solved(
         quotes.with_columns(pl.Series(name, found[name]) for name in ("status", *computed)),
@@ -70,6 +143,15 @@ def solve(
             *(pl.Series(name, found[name], nan_to_null=True) for name in ("forward", "forward_error", "rate")),
             digest_as_read=found["digest_as_read"],
             forward_source=pl.Series(_core.FORWARD_SOURCES).gather(found["source"]),
+            rate_source=pl.when(is_unknown).then(pl.lit("unknown")).otherwise("rate_source"),
         ),
-        pl.DataFrame({name: found[name] for name in _CARRY}, _CARRY).with_columns(snapshots["snapshot"]),
+        findings.select("snapshot", *_CARRY, "seen_dividend_time", "seen_dividend"),
+        findings,
     )
+
+
+def _seen(snapshots: pl.DataFrame | None) -> pl.DataFrame:
+    """The sightings among some snapshots. Those that an earlier release stored have none."""
+    if snapshots is None or "seen_dividend" not in snapshots:
+        return pl.DataFrame(schema=_SIGHTINGS)
+    return snapshots.select(pl.col(name).cast(kind) for name, kind in _SIGHTINGS.items()).drop_nulls()

@@ -148,7 +148,8 @@ impl Curve {
         };
     }
 
-    pub fn add(&mut self, payouts: impl Iterator<Item = Payout>) {
+    /// Adds dividends, and puts all in order of time.
+    pub fn add(&mut self, payouts: impl IntoIterator<Item = Payout>) {
         self.payouts.extend(payouts);
         self.payouts.sort_by(|a, b| a.dividend.time.total_cmp(&b.dividend.time));
     }
@@ -165,6 +166,6 @@ impl Curve {
                 payout.dividend.amount = (payout.dividend.amount + step[0]).max(0.0);
             }
         }
-        self.add(std::iter::empty());
+        self.add([]);
     }
 }

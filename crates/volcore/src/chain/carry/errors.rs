@@ -1,9 +1,9 @@
 //! What a fit leaves in doubt.
 
-use super::curve::{BORROW, Chain, Curve, RATE, RATE_SLOPE, SPOT};
+use super::curve::{BORROW, Chain, Curve, DAY, Origin, Payout, RATE, RATE_SLOPE, SPOT};
 use super::fit::Fit;
 use super::priors::priors;
-use super::probes::Term;
+use super::probes::{Probe, Term};
 use super::reading::forward_slopes;
 
 /// A vol that is off by less than this is right.
@@ -21,15 +21,31 @@ pub struct Errors {
     pub rate: f64,
     /// How far the rate's error moves a vol near the money, over the larger of its half spread and `VOL_TOLERANCE`.
     pub rate_effect: f64,
+    /// Whether the first dividend that was not listed is beyond doubt, in size and in date.
+    pub shows_dividend: bool,
 }
 
 /// `doubts` are the variances that rival sets of dividends leave.
 pub fn of(chain: &Chain, best: &Fit, doubts: &[f64]) -> Errors {
     let mut posterior = best.posterior.clone();
     posterior.allow_for_other_tiers(&priors(chain, &best.curve));
+    posterior.release(&[SPOT, RATE, BORROW]);
     let error = |place: usize| posterior.variance(&[(place, 1.0)]).sqrt();
     let rate = if chain.implies_rate { error(RATE) } else { 0.0 };
-    let mut errors = Errors { forwards: Vec::new(), spot: error(SPOT), borrow: error(BORROW), rate, rate_effect: 0.0 };
+    let first_found = best.curve.payouts.iter().position(|payout| payout.origin != Origin::Listed);
+    let shows_dividend = first_found.is_some_and(|index| {
+        let (Payout { dividend, origin, .. }, place) = (best.curve.payouts[index], best.curve.amount_place(index));
+        let doubt = doubts[chain.terms.partition_point(|term| term.tau < dividend.time)].sqrt() * chain.spot;
+        origin == Origin::Implied && error(place).max(doubt) < 0.2 * dividend.amount && error(place + 1) < 5.0 * DAY
+    });
+    let mut errors = Errors {
+        forwards: Vec::new(),
+        spot: error(SPOT),
+        borrow: error(BORROW),
+        rate,
+        rate_effect: 0.0,
+        shows_dividend,
+    };
     for (index, (term, reading)) in chain.terms.iter().zip(&best.readings).enumerate() {
         let carry = best.curve.carry(chain, index);
         let forward = carry.expiry.forward;
@@ -41,7 +57,10 @@ pub fn of(chain: &Chain, best: &Fit, doubts: &[f64]) -> Errors {
             if chain.implies_rate {
                 let rate = [(RATE, 1.0), (RATE_SLOPE, Curve::slope_share(term.tau))];
                 let shift = posterior.covariance(&slopes, &rate).abs() / posterior.variance(&rate).sqrt();
-                let tolerance = term.probes[at].half_spread.max(VOL_TOLERANCE * reading.vegas[at]).max(1e-5 * forward);
+                // A quote without a spread is as good as the chain's others agree.
+                let Probe { half_spread, noise, .. } = term.probes[at];
+                let spread = if half_spread > 0.0 { half_spread } else { 2.0 * best.scatter * noise };
+                let tolerance = spread.max(VOL_TOLERANCE * reading.vegas[at]);
                 errors.rate_effect = errors.rate_effect.max(shift / tolerance);
             }
         }
@@ -50,15 +69,15 @@ pub fn of(chain: &Chain, best: &Fit, doubts: &[f64]) -> Errors {
     errors
 }
 
-/// The variance, as a forward's, that rival fits leave at a chain's last expiry. The best comes first.
-pub fn rivalry(chain: &Chain, fits: &[Fit]) -> f64 {
-    let (best, last) = (&fits[0], chain.terms.len() - 1);
-    let forward = best.curve.forward(chain, last);
+/// The variance, as a forward's, that rival fits leave at an expiry. The best comes first.
+pub fn rivalry(chain: &Chain, fits: &[Fit], term: usize) -> f64 {
+    let best = &fits[0];
+    let forward = best.curve.forward(chain, term);
     let distance = |rival: &Fit| {
         let moved =
-            |at: usize| best.readings[last].vegas[at] * (rival.curve.vols[last][at] - best.curve.vols[last][at]);
-        let prices = nearest_outside(chain.terms[last], forward).map(|at| moved(at).abs() / (USUAL_DELTA * forward));
-        prices.fold((rival.curve.forward(chain, last) / forward).ln().abs(), f64::max)
+            |at: usize| best.readings[term].vegas[at] * (rival.curve.vols[term][at] - best.curve.vols[term][at]);
+        let prices = nearest_outside(chain.terms[term], forward).map(|at| moved(at).abs() / (USUAL_DELTA * forward));
+        prices.fold((rival.curve.forward(chain, term) / forward).ln().abs(), f64::max)
     };
     let odds = |fit: &Fit| (best.cost - fit.cost).exp();
     fits.iter().map(|fit| odds(fit) * distance(fit).powi(2)).sum::<f64>() / fits.iter().map(odds).sum::<f64>()

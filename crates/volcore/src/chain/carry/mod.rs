@@ -4,25 +4,31 @@
 //! borrow or the rate is lower than thought. Each leaves American options other premiums, so each leaves another pattern
 //! of misses between calls and puts across the strikes. All of them are fitted at once to a few quotes of every expiry
 //! (`probes`, `reading`, `fit`), under priors that favour the plain explanation (`priors`). Sets of dividends compete
-//! by their evidence (`dividends`), and what stays in doubt becomes the forwards' errors (`errors`).
+//! by their evidence (`dividends`, `rivals`, `history`), and what stays in doubt becomes the forwards' errors (`errors`).
 
 mod curve;
 mod dividends;
 mod errors;
 mod fit;
+mod history;
+mod misses;
 mod posterior;
 mod priors;
 mod probes;
 mod reading;
+mod rivals;
+mod stretch;
+
+pub use history::{History, Sighting};
 
 use super::{Day, Forward, Settings, Slice, Source};
 use crate::pricing::{Carry, Dividend, Expiry, present_value};
-use curve::{Chain, Curve, Origin, SPOT};
+use curve::{BORROW, Chain, Curve, Origin, RATE, SPOT};
 use fit::{Effort, Fit};
 use probes::{Evidence, Term};
 
 const ROUGH: Effort = Effort { steps: (8, 12), iterations: 6, tolerance: 3.0, small_shift: 0.1 };
-const FINE: Effort = Effort { steps: (12, 96), iterations: 6, tolerance: 1.0, small_shift: 0.0 };
+const FINE: Effort = Effort { steps: (12, 96), iterations: 8, tolerance: 1.0, small_shift: 0.0 };
 /// How far a rate that is given may lie below the market's without counting against the dividends.
 const RATE_LEEWAY: f64 = 0.02;
 /// The cost, as minus the logarithm of its chance, of supposing that the listed dividends are wrong.
@@ -44,9 +50,13 @@ pub struct Estimate {
     pub rate_effect: f64,
     /// Whether the quotes contradict the listed dividends, which are then not used.
     pub refutes_dividends: bool,
+    /// The first dividend that was not listed, and whether the day's own quotes show it beyond doubt.
+    pub found_dividend: Option<Dividend>,
+    pub shows_dividend: bool,
 }
 
-pub fn estimate(day: &Day, settings: Settings) -> Estimate {
+/// `expected` is the next dividend, as earlier days foretell it.
+pub fn estimate(day: &Day, expected: Option<Dividend>, settings: Settings) -> Estimate {
     let mut estimate = Estimate { forwards: vec![None; day.slices.len()], ..Estimate::default() };
     let mut order: Vec<_> =
         (0..day.slices.len()).filter(|&at| day.slices[at].live && day.slices[at].tau > 0.0).collect();
@@ -63,7 +73,7 @@ pub fn estimate(day: &Day, settings: Settings) -> Estimate {
     let Some(known) = terms.iter().map(|term| term.forward).find(|&forward| forward > 0.0) else { return estimate };
     let (spot, terms) = (if day.spot > 0.0 { day.spot } else { known }, terms.iter().collect());
     let chain = Chain { spot, american: day.american, on_futures: day.on_futures, implies_rate, terms, settings };
-    let Some(((best, doubts), refutes_dividends)) = explain(&chain, day) else { return estimate };
+    let Some(((best, doubts), refutes_dividends)) = explain(&chain, day, expected) else { return estimate };
     let errors = errors::of(&chain, &best, &doubts);
     let is_anchored = chain.terms.iter().any(|term| matches!(term.evidence, Evidence::Pairs | Evidence::Stated));
     for (index, term) in chain.terms.iter().enumerate() {
@@ -83,17 +93,24 @@ pub fn estimate(day: &Day, settings: Settings) -> Estimate {
             };
         }
         // No carry ties a future to the others.
-        if !(chain.on_futures && term.evidence == Evidence::Nothing) {
+        if !(chain.on_futures && source != Source::Parity && source != Source::File) {
             estimate.forwards[order[index]] = Some(Forward { carry, source, error: errors.forwards[index] });
         }
     }
     Estimate {
         spot_error: errors.spot,
-        borrow: best.curve.shared[curve::BORROW],
+        borrow: best.curve.shared[BORROW],
         borrow_error: errors.borrow,
         rate_error: errors.rate,
         rate_effect: errors.rate_effect,
         refutes_dividends,
+        found_dividend: best
+            .curve
+            .payouts
+            .iter()
+            .find(|payout| payout.origin != Origin::Listed)
+            .map(|found| found.dividend),
+        shows_dividend: errors.shows_dividend && expected.is_none(),
         ..estimate
     }
 }
@@ -119,10 +136,10 @@ fn paid_by(dividends: &[Dividend], time: f64) -> &[Dividend] {
 type Explanation = (Fit, Vec<f64>);
 
 /// The best explanation, and whether it does without the listed dividends.
-fn explain(chain: &Chain, day: &Day) -> Option<(Explanation, bool)> {
+fn explain(chain: &Chain, day: &Day, expected: Option<Dividend>) -> Option<(Explanation, bool)> {
     let last = chain.terms[chain.terms.len() - 1].tau;
     let listed = if chain.on_futures { &[] } else { paid_by(&day.dividends, last) };
-    let with = fit(chain, listed);
+    let with = fit(chain, listed, expected);
     // Dividends that are too small leave room for implied ones. Too large, they must be given back.
     let is_troubled = |(fit, _): &Explanation| {
         chain.terms.iter().zip(&fit.curve.shortfalls).any(|(term, shortfall)| {
@@ -133,7 +150,7 @@ fn explain(chain: &Chain, day: &Day) -> Option<(Explanation, bool)> {
     };
     if !listed.is_empty()
         && with.as_ref().is_none_or(is_troubled)
-        && let Some(without) = fit(chain, &[])
+        && let Some(without) = fit(chain, &[], None)
         && with.as_ref().is_none_or(|with| without.0.cost + WRONG_LIST < with.0.cost)
     {
         return Some((without, true));
@@ -142,21 +159,29 @@ fn explain(chain: &Chain, day: &Day) -> Option<(Explanation, bool)> {
 }
 
 /// The fit with the listed dividends and any others that the quotes show.
-fn fit(chain: &Chain, listed: &[Dividend]) -> Option<Explanation> {
+fn fit(chain: &Chain, listed: &[Dividend], expected: Option<Dividend>) -> Option<Explanation> {
     let mut plain = first_curve(chain, listed)?;
-    let finish = |mut curve: Curve| {
+    let finish = |mut curve: Curve, rival: f64| {
         for (index, term) in chain.terms.iter().enumerate() {
             if curve.vols[index].is_empty() {
-                curve.vols[index] = term.first_vols(&curve.carry(chain, index).expiry, chain.settings.level);
+                curve.vols[index] = term.first_vols(&curve.carry(chain, index), chain.settings.level);
             }
         }
-        Fit::new(chain, curve, if chain.settings.vols { FINE } else { ROUGH }, f64::INFINITY)
+        Fit::new(chain, curve, if chain.settings.vols { FINE } else { ROUGH }, rival)
     };
-    if chain.shows_dividends() {
-        let (curve, doubts) = dividends::search(chain, plain.clone(), &[]);
-        if let Some(fit) = finish(curve) {
-            return Some((fit, doubts));
+    if chain.shows_dividends()
+        && let (curve, mut doubts) = dividends::search(chain, plain.clone(), expected)
+        && let Some(found) = finish(curve, f64::INFINITY)
+    {
+        let (starts, mut fits) = (rivals::rivals(chain, &found.curve), vec![found]);
+        for start in starts {
+            fits.extend(finish(start, fits[0].cost));
+            fits.sort_by(|a, b| a.cost.total_cmp(&b.cost));
         }
+        for (term, doubt) in doubts.iter_mut().enumerate() {
+            *doubt += rivals::unseen(chain, &fits[0].curve, term) + errors::rivalry(chain, &fits, term);
+        }
+        return Some((fits.swap_remove(0), doubts));
     }
     for (index, term) in chain.terms.iter().enumerate() {
         if matches!(term.evidence, Evidence::Pairs | Evidence::Stated) {
@@ -165,7 +190,7 @@ fn fit(chain: &Chain, listed: &[Dividend]) -> Option<Explanation> {
             plain.shortfalls[index] = plain.shortfalls[index - 1];
         }
     }
-    Some((finish(plain)?, Vec::new()))
+    Some((finish(plain, f64::INFINITY)?, Vec::new()))
 }
 
 /// The curve with the listed dividends and no borrow. None if they would leave nothing of the spot.
@@ -177,5 +202,13 @@ fn first_curve(chain: &Chain, listed: &[Dividend]) -> Option<Curve> {
     let nearest = chain.terms.iter().find(|term| term.probes.len() > 3).filter(|_| chain.american && !chain.on_futures);
     let spot = nearest.map_or(chain.spot, |term| chain.spot.max(term.lowest_spot()).min(term.highest_spot()));
     curve.shared[SPOT] = spot.ln();
+    // At a rate of zero no put is exercised early, so a fit could not see what a higher one would do.
+    curve.shared[RATE] = if chain.implies_rate { 0.03 } else { 0.0 };
+    // Options on one side alone would let their vols make up for a spot that is far out.
+    let first = chain.terms[0];
+    let gap = (first.forward / curve.forward(chain, 0)).ln();
+    if first.evidence == Evidence::Smile && gap.abs() > first.deviation.min(0.01 + 0.1 * first.tau) {
+        curve.shared[SPOT] += gap;
+    }
     (curve.forward(chain, count - 1) > 0.0).then_some(curve)
 }

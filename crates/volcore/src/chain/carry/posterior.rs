@@ -19,8 +19,15 @@ pub struct Posterior {
     beliefs: Vec<(f64, Tier)>,
     /// Half the logarithm of the determinant of the precision.
     sharpness: f64,
-    /// The places of the unknowns that are held at a bound.
-    confined: Vec<usize>,
+    confined: Vec<Confined>,
+}
+
+/// An unknown that is held at a bound, and the update that put it there.
+#[derive(Clone)]
+struct Confined {
+    place: usize,
+    along: Vec<f64>,
+    gain: f64,
 }
 
 /// What the equations and the other priors say of one prior's sum, as a distance from its centre.
@@ -126,15 +133,22 @@ impl Posterior {
     /// Holds one unknown's step within bounds, and moves the others to suit. Returns whether it had to.
     pub fn confine(&mut self, place: usize, least: f64, most: f64) -> bool {
         let excess = self.mean[place] - self.mean[place].max(least).min(most);
-        if excess == 0.0 || self.confined.contains(&place) {
+        if excess == 0.0 || self.confined.iter().any(|held| held.place == place) {
             self.mean[place] -= excess;
             return false;
         }
         // A trace of variance is left, to keep the covariance positive.
         let gain = (1.0 - 1e-4) / self.variance(&[(place, 1.0)]);
+        self.confined.push(Confined { place, along: self.along(&[(place, 1.0)]), gain });
         self.correct(&[(place, 1.0)], gain * excess, gain);
-        self.confined.push(place);
         true
+    }
+
+    /// Gives back the variance that `confine` took at these places, whose bounds are no knowledge.
+    pub fn release(&mut self, places: &[usize]) {
+        for held in self.confined.iter().filter(|held| places.contains(&held.place)) {
+            dispatch!(self.level, simd => subtract_square(simd, &mut self.covariance, &held.along, -held.gain));
+        }
     }
 
     /// Minus the logarithm of the priors' density after the step, and of the volume that the equations leave them.

@@ -7,6 +7,8 @@ pub const QUARTER: f64 = 91.0 * DAY;
 /// How many dividends a year come without a pattern that foretells them: the first of a stock's, or a special one.
 const FIRST_DIVIDENDS: f64 = 2.0;
 const SURPRISES: f64 = 0.3;
+/// The years' worth of them that go ex on an expiry itself, as those of index funds do.
+const ON_AN_EXPIRY: f64 = 0.02;
 /// The standard deviation of an unknown that is in fact known.
 const FIXED: f64 = 1e-7;
 
@@ -99,8 +101,8 @@ fn shortfalls(chain: &Chain, curve: &Curve, priors: &mut Vec<Prior>) {
         let (place, years) = (Curve::shortfall_place(index), term.tau - start);
         let terms = [(place, 1.0), (BORROW, -years), (place - 1, if index == 0 { 0.0 } else { -1.0 })];
         let tiers = [
-            (0.5, 1e-5 + 2e-4 * years),
-            (0.45, 1e-4 + (4e-3 + 0.1 * fee) * years),
+            (0.25, 1e-5 + 2e-4 * years),
+            (0.75, 1e-4 + (4e-3 + 0.1 * fee) * years),
             (unlisted, 2e-3 + (0.03 + fee) * years),
             (0.03 * unlisted, 0.2 + (0.3 + 2.0 * fee) * years),
         ];
@@ -135,12 +137,20 @@ fn dividends(chain: &Chain, curve: &Curve, priors: &mut Vec<Prior>) {
                 ]
             }
             (_, None) => {
-                let frequency = if index == 0 { FIRST_DIVIDENDS } else { SURPRISES };
+                let frequency =
+                    if index == 0 || curve.payouts.get(index + 1).is_some_and(|next| next.origin == Origin::Regular) {
+                        FIRST_DIVIDENDS
+                    } else {
+                        SURPRISES
+                    };
                 let width = (end - start).max(0.1 * DAY);
-                [
-                    Prior::on(amount, 0.0, &[(0.8, 8e-3 * spot), (0.2, 0.1 * spot)]),
-                    Prior::on(time, 0.5 * (start + end), &[((frequency * width).min(0.5), 0.5 * width)]),
-                ]
+                let anywhere = ((frequency * width).min(0.5), 0.5 * width);
+                let when = if end - payout.dividend.time < 2.0 * DAY && width > 3.0 * DAY {
+                    Prior::on(time, end, &[(ON_AN_EXPIRY * frequency, 0.4 * DAY), anywhere])
+                } else {
+                    Prior::on(time, 0.5 * (start + end), &[anywhere])
+                };
+                [Prior::on(amount, 0.0, &[(0.8, 8e-3 * spot), (0.2, 0.1 * spot)]), when]
             }
         });
     }

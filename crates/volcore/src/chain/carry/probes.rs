@@ -1,7 +1,7 @@
 //! The few quotes of each expiry against which a carry curve is weighed.
 
 use crate::chain::Slice;
-use crate::pricing::{Contract, Expiry, smile};
+use crate::pricing::{Carry, Contract, smile};
 use crate::robust;
 use crate::simd::Level;
 
@@ -13,9 +13,11 @@ const SMILE_PLACES: [f64; 14] = [0.0, 0.0, -0.3, 0.3, -0.6, 0.6, -0.9, 0.9, -1.3
 /// The terms of the polynomial that stands for a smile.
 pub const SMILE_TERMS: usize = 5;
 /// How far a smile strays from that polynomial near the money, as a share of the straddle's price.
-const SMILE_ERROR: f64 = 1e-3;
+const SMILE_ERROR: f64 = 2e-3;
+/// The half spread, as a share of the price, of a quote that has only a mid.
+const USUAL_HALF_SPREAD: f64 = 4e-3;
 /// How far the market's financing may lie from the rate that is given. It tilts call minus put across strikes.
-const RATE_ERROR: f64 = 3e-3;
+const RATE_ERROR: f64 = 1.5e-3;
 /// The lattice's error, and the escrowed model's, as a share of what early exercise could gain.
 const PREMIUM_ERROR: f64 = 5e-4;
 
@@ -64,27 +66,38 @@ impl Term {
         let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth, plausible(reference, tau)) {
             Some(found) => (Evidence::Pairs, found),
             None if stated_forward > 0.0 => (Evidence::Stated, from_smile(slice, stated_forward)),
-            None => (Evidence::Smile, from_smile(slice, expected)),
+            None => (Evidence::Smile, from_smile(slice, unpaired_forward(slice, growth).unwrap_or(expected))),
         };
-        let is_thin = evidence == Evidence::Smile && probes.len() < SMILE_TERMS + 3;
+        let is_thin = evidence == Evidence::Smile && (probes.len() < SMILE_TERMS + 3 || spot.is_nan());
         let evidence = if is_thin { Evidence::Nothing } else { evidence };
         let mut term = Self { tau, rate, stated_forward, evidence, probes, forward, deviation };
-        let shortfall = if spot > 0.0 { (spot * growth / forward).ln().abs() } else { 0.0 };
-        let gain = if american { (growth.ln().abs() + shortfall).min(1.0) } else { 0.0 };
-        // Where the carry outruns the vol, exercise is decided within the lattice's first steps.
-        let gain = gain * (1.0 + ((forward / spot).ln().abs() / deviation).max(0.0).min(3.0));
-        for probe in &mut term.probes {
-            let strike = probe.contract.strike;
-            let mut error = 2e-5 * forward + PREMIUM_ERROR * gain * strike;
-            if !rate.is_nan() {
-                error += RATE_ERROR * tau * probe.contract.payoff(forward);
-            }
-            if evidence == Evidence::Smile {
-                error += SMILE_ERROR * deviation * forward;
-            }
-            probe.noise = (0.25 * probe.half_spread.powi(2) + error * error).sqrt();
-        }
+        term.set_noise(if american { term.exercise_gain(spot, growth) } else { 0.0 });
         term
+    }
+
+    /// Roughly what early exercise could gain, as a share of the strike, weighted by how hard the lattice finds it.
+    fn exercise_gain(&self, spot: f64, growth: f64) -> f64 {
+        let drift = if spot > 0.0 { (self.forward / spot).ln() } else { 0.0 };
+        let gain = growth.ln().abs() + if spot > 0.0 { (growth.ln() - drift).abs() } else { 0.0 };
+        // Where the carry outruns the vol, exercise is decided within the lattice's first steps.
+        gain.min(1.0) * (1.0 + (drift.abs() / self.deviation).min(3.0))
+    }
+
+    fn set_noise(&mut self, exercise_gain: f64) {
+        for probe in &mut self.probes {
+            let (depth, premium) = (probe.contract.payoff(self.forward), exercise_gain * probe.contract.strike);
+            let mut error = 2e-5 * self.forward + PREMIUM_ERROR * premium;
+            if !self.rate.is_nan() {
+                error += RATE_ERROR * self.tau * depth;
+            }
+            if self.evidence == Evidence::Smile {
+                error += SMILE_ERROR * self.deviation * self.forward;
+                // No twin vouches for an option in the money, where the lattice's error is largest.
+                error += if depth > 0.0 { 10.0 * PREMIUM_ERROR * premium } else { 0.0 };
+            }
+            let half_spread = if probe.half_spread > 0.0 { probe.half_spread } else { USUAL_HALF_SPREAD * probe.mid };
+            probe.noise = (0.25 * half_spread * half_spread + error * error).sqrt();
+        }
     }
 
     /// The spot above which one of the calls, if American, would cost less than its exercise value.
@@ -99,12 +112,21 @@ impl Term {
         puts.map(|put| put.contract.strike - put.mid - put.half_spread).fold(0.0, f64::max)
     }
 
-    /// A first vol for each probe: its own or, of a pair, the cheaper option's.
-    pub fn first_vols(&self, expiry: &Expiry, level: Level) -> Vec<f64> {
+    /// A first vol for each probe. A pair takes that of its cheaper option.
+    pub fn first_vols(&self, carry: &Carry, level: Level) -> Vec<f64> {
+        let (expiry, spot) = (&carry.expiry, carry.spot);
+        let distance = |index: usize| (self.probes[index].contract.strike - spot).abs();
+        let nearest = (0..self.probes.len()).min_by(|&a, &b| distance(a).total_cmp(&distance(b))).unwrap_or(0);
         let usual = self.deviation / self.tau.sqrt();
         let source = |index: usize| {
-            let twin = if self.evidence == Evidence::Pairs { index ^ 1 } else { index };
-            let probe = self.probes[if self.probes[twin].mid < self.probes[index].mid { twin } else { index }];
+            let own = self.probes[index];
+            let probe = match self.evidence {
+                Evidence::Pairs if self.probes[index ^ 1].mid < own.mid => self.probes[index ^ 1],
+                Evidence::Pairs => own,
+                // Alone, an option in the money may be all premium, so the nearest to the money speaks for it.
+                _ if own.contract.payoff(spot) > 0.0 => self.probes[nearest],
+                _ => own,
+            };
             (probe.contract, probe.mid)
         };
         let quotes: Vec<_> = (0..self.probes.len()).map(source).collect();
@@ -178,6 +200,26 @@ fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Opti
     let width = |second: usize| pair(second).map_or(0.0, spread) / straddle;
     let chosen = choose(slice, pairs, &PAIR_PLACES, (forward, deviation), width);
     Some((chosen.into_iter().filter_map(pair).flatten().collect(), forward, deviation))
+}
+
+/// A rough forward from quotes without pairs: where the puts end and the calls begin, or else from the deepest option,
+/// if its price moves one for one with the strike.
+fn unpaired_forward(slice: &Slice, growth: f64) -> Option<f64> {
+    let sound: Vec<_> = (0..slice.asks.len()).filter_map(|index| probe(slice, index).filter(has_bid)).collect();
+    let turns = || sound.windows(2).filter(|next| next[0].contract.is_call != next[1].contract.is_call);
+    let forward = match (turns().next(), turns().count()) {
+        (Some([put, call]), 1) if call.contract.is_call => {
+            0.5 * (put.contract.strike + call.contract.strike) + growth * (call.mid - put.mid)
+        }
+        (None, _) if sound.len() > 2 => {
+            let (last, is_call) = (sound.len() - 1, sound[0].contract.is_call);
+            let (deepest, next) = if is_call { (sound[0], sound[2]) } else { (sound[last], sound[last - 2]) };
+            let is_deep = deepest.mid - next.mid > 0.85 * (deepest.contract.strike - next.contract.strike).abs();
+            is_deep.then(|| deepest.contract.strike + deepest.contract.sign() * growth * deepest.mid)?
+        }
+        _ => return None,
+    };
+    (forward > 0.0).then_some(forward)
 }
 
 fn from_smile(slice: &Slice, forward: f64) -> (Vec<Probe>, f64, f64) {

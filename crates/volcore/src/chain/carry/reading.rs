@@ -10,6 +10,9 @@ use crate::pricing::{Carry, Slopes, smile};
 
 /// The error of a stated forward, in logarithms.
 const STATED_NOISE: f64 = 1e-4;
+/// The usual sizes of a smile's slope and higher terms, over its level. As each is an equation, a smile cannot take any
+/// shape just to make up for a wrong forward.
+const SHAPES: [f64; SMILE_TERMS - 1] = [1.5, 2.0, 2.5, 3.0];
 
 pub struct Reading {
     /// The places of the unknowns that this expiry depends on. Its own shortfall comes first.
@@ -90,7 +93,8 @@ impl Reading {
         if term.evidence == Evidence::Smile {
             let basis = self.smile_basis(term);
             let target = |at: usize| (misses[at] + self.vegas[at] * vols[at]) / term.probes[at].noise;
-            let along = |axis: &Axis| axis.prices.iter().enumerate().map(|(at, part)| part * target(at)).sum();
+            let along =
+                |axis: &Axis| axis.prices[..vols.len()].iter().enumerate().map(|(at, part)| part * target(at)).sum();
             let sizes: Vec<f64> = basis.iter().map(along).collect();
             for (at, vol) in vols.iter_mut().enumerate() {
                 *vol = held(*vol, basis.iter().zip(&sizes).map(|(axis, size)| axis.vols[at] * size).sum());
@@ -130,6 +134,7 @@ impl Reading {
             entry[0] += self.vegas[at] * vols[at];
             entry.iter_mut().for_each(|value| *value /= term.probes[at].noise);
         }
+        equations.resize(equations.len() + SHAPES.len() * width, 0.0);
         for axis in self.smile_basis(term) {
             for column in 0..width {
                 let size: f64 = equations[column..].iter().step_by(width).zip(&axis.prices).map(|(a, b)| a * b).sum();
@@ -147,7 +152,10 @@ impl Reading {
         let mut basis: Vec<Axis> = Vec::with_capacity(SMILE_TERMS);
         for power in 0..SMILE_TERMS as i32 {
             let vols: Vec<_> = places.iter().map(|place| place.powi(power)).collect();
-            let prices = (0..vols.len()).map(|at| vols[at] * self.vegas[at] / term.probes[at].noise).collect();
+            let mut prices: Vec<_> =
+                (0..vols.len()).map(|at| vols[at] * self.vegas[at] / term.probes[at].noise).collect();
+            let usual = term.deviation / term.tau.sqrt();
+            prices.extend((1..).zip(SHAPES).map(|(own, size)| if own == power { 1.0 / (size * usual) } else { 0.0 }));
             let mut axis = Axis { vols, prices };
             for earlier in &basis {
                 let overlap: f64 = axis.prices.iter().zip(&earlier.prices).map(|(a, b)| a * b).sum();
@@ -161,7 +169,7 @@ impl Reading {
     }
 }
 
-/// A smile, and its effect on each probe's price.
+/// A smile, and its effect on each probe's price and then on each of `SHAPES`.
 struct Axis {
     vols: Vec<f64>,
     prices: Vec<f64>,
