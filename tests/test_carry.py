@@ -86,18 +86,17 @@ def test_a_random_chain_gives_the_true_vols_or_asks_for_the_rate(seed):
         ("a stale spot", IS_CALL),
         ("a steady yield", IS_OUTSIDE),
         ("a stale spot", IS_OUTSIDE),
-        ("a special dividend", IS_OUTSIDE),
     ],
 )
 def test_chains_without_pairs_show_their_carry_too(name, side):
     assert_right(MARKETS[name], chain_of(MARKETS[name]).filter(side))
 
 
+@pytest.mark.parametrize("side", [IS_CALL, IS_OUTSIDE])
 @pytest.mark.parametrize("name", ["hard to borrow", "high dividends", "a special dividend"])
-def test_what_calls_alone_cannot_tell_is_in_the_errors_and_makes_no_pick(name):
+def test_what_unpaired_quotes_cannot_tell_is_in_the_errors_and_makes_no_pick(name, side):
     market = MARKETS[name]
-    calls = chain_of(market).filter(IS_CALL)
-    carry = import_drawn(market, calls, "test", rate=0.05).carry
+    carry = import_drawn(market, chain_of(market).filter(side), "test", rate=0.05).carry
     misses = np.abs(np.log(carry.forwards / [market.forward(days) for days in market.days]))
     assert np.all(misses < 4 * carry.forward_errors + 1e-3)
     assert volcli.screen(DAY).flagged == 0

@@ -2,7 +2,6 @@
 
 use super::curve::{BORROW, Chain, Curve, DAY, Origin, Payout, RATE, RATE_SLOPE, SPOT};
 use super::fit::Fit;
-use super::priors::priors;
 use super::probes::{Probe, Term};
 use super::reading::forward_slopes;
 
@@ -28,7 +27,7 @@ pub struct Errors {
 /// `doubts` are the variances that rival sets of dividends leave.
 pub fn of(chain: &Chain, best: &Fit, doubts: &[f64]) -> Errors {
     let mut posterior = best.posterior.clone();
-    posterior.allow_for_other_tiers(&priors(chain, &best.curve));
+    posterior.allow_for_other_tiers(&best.priors);
     posterior.release(&[SPOT, RATE, BORROW]);
     let error = |place: usize| posterior.variance(&[(place, 1.0)]).sqrt();
     let rate = if chain.implies_rate { error(RATE) } else { 0.0 };

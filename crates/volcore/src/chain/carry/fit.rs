@@ -3,7 +3,7 @@
 use super::curve::{BORROW, Chain, Curve, DAY, Origin, RATE, SPOT};
 use super::misses::{own_steps, weigh};
 use super::posterior::Posterior;
-use super::priors::priors;
+use super::priors::{Prior, priors};
 use super::probes::Term;
 use super::reading::Reading;
 use crate::pricing::Carry;
@@ -35,6 +35,7 @@ pub struct Fit {
     pub scatter: f64,
     /// Of the last step, which the curve has taken.
     pub posterior: Posterior,
+    pub priors: Vec<Prior>,
     pub readings: Vec<Reading>,
     pub weights: Vec<f64>,
 }
@@ -158,7 +159,7 @@ fn step(
     }
     curve.advance(&posterior.mean);
     let is_sound = cost.is_finite() && curve.forward(chain, chain.terms.len() - 1) > 0.0;
-    is_sound.then_some((Fit { curve, cost, scatter, posterior, readings, weights: next_weights }, moved))
+    is_sound.then_some((Fit { curve, cost, scatter, posterior, priors, readings, weights: next_weights }, moved))
 }
 
 /// Enough steps to keep the lattice's error well below the probes' noise. None if no premium could show through it.

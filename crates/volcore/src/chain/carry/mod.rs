@@ -32,7 +32,7 @@ const FINE: Effort = Effort { steps: (12, 96), iterations: 8, tolerance: 1.0, sm
 /// How far a rate that is given may lie below the market's without counting against the dividends.
 const RATE_LEEWAY: f64 = 0.02;
 /// The cost, as minus the logarithm of its chance, of supposing that the listed dividends are wrong.
-const WRONG_LIST: f64 = 12.0;
+const WRONG_LIST: f64 = 4.0;
 
 /// What a chain says of its carry.
 #[derive(Default)]
@@ -211,4 +211,73 @@ fn first_curve(chain: &Chain, listed: &[Dividend]) -> Option<Curve> {
         curve.shared[SPOT] += gap;
     }
     (curve.forward(chain, count - 1) > 0.0).then_some(curve)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chain::solve;
+    use crate::simd::Level;
+    use rand::{RngExt, SeedableRng};
+    use rand_pcg::Pcg64Mcg;
+
+    /// Strikes, rights, bids and asks: roughly those of options, with any share of them missing or wild.
+    fn junk(random: &mut Pcg64Mcg, wild: f64) -> (Vec<f64>, Vec<bool>, Vec<f64>, Vec<f64>) {
+        let (mut strikes, mut is_call, mut bids, mut asks) = (vec![], vec![], vec![], vec![]);
+        let (count, width) = (random.random_range(0..30), random.random_range(0.01..3.0));
+        for (step, call) in (0..count).flat_map(|step| [(step, true), (step, false)]) {
+            let strike = 50.0 * (width * (f64::from(step) / f64::from(count) - 0.5)).exp();
+            let usual = (if call { 50.0 - strike } else { strike - 50.0 }).max(0.0) + 2.0 * width;
+            let odd = [f64::NAN, 0.0, -1.0, 1e-9, 1e9, f64::INFINITY, 0.3 * usual, 4.0 * usual];
+            let mut price =
+                |usual: f64| if random.random_bool(wild) { odd[random.random_range(0..odd.len())] } else { usual };
+            let (bid, ask) = (price(0.98 * usual), price(1.02 * usual));
+            if !random.random_bool(wild) {
+                strikes.push(strike);
+                is_call.push(call);
+                bids.push(bid);
+                asks.push(ask);
+            }
+        }
+        (strikes, is_call, bids, asks)
+    }
+
+    #[test]
+    fn junk_gives_a_positive_forward_or_none() {
+        for seed in 0..400 {
+            let random = &mut Pcg64Mcg::seed_from_u64(seed);
+            let (wild, rate) = (random.random_range(0.0..0.7), [f64::NAN, -0.01, 0.0, 0.15][random.random_range(0..4)]);
+            let quotes: Vec<_> = (0..random.random_range(0..7)).map(|_| junk(random, wild)).collect();
+            let mut slices = Vec::new();
+            for (strikes, is_call, bids, asks) in &quotes {
+                let tau = [1e-6, 0.01, 0.1, 0.3, 1.0, 5.0][random.random_range(0..6)];
+                let stated_forward = if random.random_bool(0.2) { 51.0 } else { f64::NAN };
+                slices.push(Slice {
+                    tau,
+                    rate,
+                    stated_forward,
+                    live: true,
+                    strikes,
+                    is_call,
+                    bids,
+                    asks,
+                    vendor_vols: &[],
+                });
+            }
+            let dividend = Dividend { time: 0.05, amount: random.random_range(0.0..8.0_f64).powi(2) };
+            let day = Day {
+                underlying: 0,
+                time: 0.0,
+                spot: [50.0, 50.0, 47.0, 500.0][random.random_range(0..4)],
+                american: random.random_bool(0.8),
+                on_futures: random.random_bool(0.2),
+                slices,
+                dividends: random.random_bool(0.3).then_some(dividend).into_iter().collect(),
+            };
+            let solved = solve(&[day], Vec::new(), Settings { vols: true, is_grid: false, level: Level::new() }, 1);
+            for Forward { carry, error, .. } in solved.estimates[0].forwards.iter().flatten() {
+                assert!(carry.expiry.forward > 0.0 && carry.expiry.forward.is_finite() && *error >= 0.0, "seed {seed}");
+            }
+        }
+    }
 }

@@ -4,11 +4,11 @@ use super::curve::{BORROW, Chain, Curve, DAY, Origin, RATE, RATE_SLOPE, SPOT};
 
 /// Regular dividends come a whole number of these apart.
 pub const QUARTER: f64 = 91.0 * DAY;
-/// How many dividends a year come without a pattern that foretells them: the first of a stock's, or a special one.
+/// How many dividends a year come without a pattern that foretells them: the first of a run, and special ones.
 const FIRST_DIVIDENDS: f64 = 2.0;
 const SURPRISES: f64 = 0.3;
-/// The years' worth of them that go ex on an expiry itself, as those of index funds do.
-const ON_AN_EXPIRY: f64 = 0.02;
+/// A date near an expiry is likelier to be that very day, as for index funds. The wide tier weighs nothing.
+const ON_AN_EXPIRY: [(f64, f64); 2] = [(0.008, 0.3 * DAY), (1.0, 1.0)];
 /// The standard deviation of an unknown that is in fact known.
 const FIXED: f64 = 1e-7;
 
@@ -68,7 +68,7 @@ pub fn priors(chain: &Chain, curve: &Curve) -> Vec<Prior> {
     // Exact, a moment apart from the quotes, from after hours, or another's altogether.
     let spot = [(0.4, 2e-5), (0.4, 1e-3), (0.19, 0.03), (0.01, 0.5)];
     // None, the usual spread of financing, a fee or a dividend yield, or a squeeze.
-    let borrow = [(0.4, 2e-4), (0.45, 6e-3), (0.1, 0.05), (0.05, 0.7)];
+    let borrow = [(0.4, 2e-4), (0.45, 6e-3), (0.1, 0.06), (0.05, 1.5)];
     priors.push(Prior::on(SPOT, chain.spot.ln(), if chain.on_futures { &known } else { &spot }));
     priors.push(Prior::on(BORROW, 0.0, if chain.on_futures { &known } else { &borrow }));
     priors
@@ -137,22 +137,17 @@ fn dividends(chain: &Chain, curve: &Curve, priors: &mut Vec<Prior>) {
                 ]
             }
             (_, None) => {
-                let frequency =
-                    if index == 0 || curve.payouts.get(index + 1).is_some_and(|next| next.origin == Origin::Regular) {
-                        FIRST_DIVIDENDS
-                    } else {
-                        SURPRISES
-                    };
+                let starts_run = curve.payouts.get(index + 1).is_some_and(|next| next.origin == Origin::Regular);
+                let frequency = if index == 0 || starts_run { FIRST_DIVIDENDS } else { SURPRISES };
                 let width = (end - start).max(0.1 * DAY);
-                let anywhere = ((frequency * width).min(0.5), 0.5 * width);
-                let when = if end - payout.dividend.time < 2.0 * DAY && width > 3.0 * DAY {
-                    Prior::on(time, end, &[(ON_AN_EXPIRY * frequency, 0.4 * DAY), anywhere])
-                } else {
-                    Prior::on(time, 0.5 * (start + end), &[anywhere])
-                };
-                [Prior::on(amount, 0.0, &[(0.8, 8e-3 * spot), (0.2, 0.1 * spot)]), when]
+                let anywhere = [((frequency * width).min(0.5), 0.5 * width)];
+                let size = [(0.8, 8e-3 * spot), (0.2, 0.1 * spot)];
+                [Prior::on(amount, 0.0, &size), Prior::on(time, 0.5 * (start + end), &anywhere)]
             }
         });
+        if !payout.has_known_amount() && end - payout.dividend.time < 2.0 * DAY && end - start > 3.0 * DAY {
+            priors.push(Prior::on(time, end, &ON_AN_EXPIRY));
+        }
     }
 }
 
