@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
 from volcli.core.brief import Brief
 from volcli.store.datasets import Dataset
@@ -52,7 +53,7 @@ def to_json(value: object) -> Any:  # noqa: ANN401
     if dataclasses.is_dataclass(value):
         return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr}
     if isinstance(value, pl.DataFrame):
-        return to_json(value.to_dicts())
+        return _rows_as_json(value)
     if isinstance(value, np.ndarray | np.generic):
         return to_json(value.tolist())
     if isinstance(value, dict):
@@ -62,3 +63,10 @@ def to_json(value: object) -> Any:  # noqa: ANN401
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return str(value) if isinstance(value, dt.date | dt.time | Path) else value
+
+
+def _rows_as_json(table: pl.DataFrame) -> list[dict[str, Any]]:
+    """A frame's rows. Numbers and text, which are most of a large one, are converted a column at a time."""
+    others = table.select(~(cs.numeric() | cs.string() | cs.boolean())).columns
+    rows = table.with_columns(pl.when(cs.float().is_finite()).then(cs.float())).to_dicts()
+    return [row | {name: to_json(row[name]) for name in others} for row in rows]

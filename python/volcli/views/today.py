@@ -25,8 +25,8 @@ _IMPLIED = {
     "butterfly_30": "25d butterfly",
 }
 _COMPARED = {
-    "iv_rank": "rank in a year",
-    "iv_percentile": "percentile",
+    "iv_rank": "30-day rank, 1 year",
+    "iv_percentile": "  percentile",
     "variance_swap_30": "variance swap",
     "realized_20": "realized, 20 days",
     "realized_forecast_30": "forecast, 30 days",
@@ -62,7 +62,7 @@ def today_view(result: Today, top: int) -> RenderableType:
         about += f" ({cell(row['return'], '+.2%')})"
     return Group(
         heading(moment(row["symbol"], result.date, time), f"{result.dataset}, {about}", simulated=result.simulated),
-        Beside([_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "against")], _HALF_WIDTH),
+        Beside([_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "context")], _HALF_WIDTH),
         Beside([_term_chart(result.term), _cone_chart(result.cone)], _HALF_WIDTH),
         line(_next_event(result.events)),
         line(_lacking(row), "dim"),

@@ -1,5 +1,7 @@
 """Figures at constant maturities, and the events that a snapshot prices, each from that snapshot's smiles alone."""
 
+import datetime as dt
+
 import polars as pl
 
 from volcli.analysis.figures.columns import IS_PRICED, TENORS
@@ -14,6 +16,10 @@ _LATEST_FIRST, _EARLIEST_LAST = 1.5, 0.9
 """How late the first expiry and how early the last may be, as shares of a tenor that it has to stand in for."""
 _LATEST_PAIRED = 4.0
 """How late an expiry may be, in the same terms, for the tenor to be interpolated up to it."""
+_LEAST_TOLD, _LEAST_QUOTES = 0.25, 3
+"""What an underlying's own event needs for a move: its variance in standard errors, and the quotes of its expiry."""
+_LONGEST_STEP = dt.timedelta(days=45)
+"""The span between two expiries beyond which an unlisted step may as well be a change in the level of vol."""
 _ROUNDING_DAYS = 0.1
 
 
@@ -69,10 +75,7 @@ def event_figures(
     implied = implied_events(smiles.select(*SNAPSHOT_KEY, "expiry", "tau", "atm"), calendar, venues)
     for days in (30, 60, 90):
         rows = _with_figure(rows, f"ex_events_{days}", at_tenor(implied.term, "ordinary", days))
-    events = _with_listed_causes(implied.events, calendar, venues)
-    # Far off, between expiries that are months apart, an event is lost in the bends of the term structure.
-    is_lost = pl.col("is_own") & (pl.col("variance") < pl.col("error"))
-    events = events.with_columns(move=pl.when(~is_lost).then("move"))
+    events = _believable(_with_listed_causes(implied.events, calendar, venues), smiles)
     lists = events.group_by(SNAPSHOT_KEY).agg(events=pl.struct(_EVENT_FIELDS))
     nearest = events.filter(IS_PRICED).sort(~pl.col("is_own"), "at", "name").unique(SNAPSHOT_KEY, keep="first")
     nearest = nearest.select(
@@ -85,6 +88,24 @@ def event_figures(
     for more in (lists, nearest):
         rows = rows.join(more, on=SNAPSHOT_KEY, how="left", maintain_order="left")
     return rows
+
+
+def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
+    """The events, each with its expiry's error added to its own, and without the moves that are lost in that."""
+    left = pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).ceil(), time_unit="ms")
+    expiries = smiles.select(
+        *SNAPSHOT_KEY,
+        "quotes",
+        settles=pl.col("time") + left,
+        noise=2 * pl.col("atm") * pl.col("atm_error") * pl.col("tau"),
+    )
+    events = events.filter(pl.col("at") - pl.col("after") <= _LONGEST_STEP).join_asof(
+        expiries, left_on="at", right_on="settles", by=SNAPSHOT_KEY, strategy="forward", check_sortedness=False
+    )
+    events = events.with_columns((pl.col("error") ** 2 + pl.col("noise") ** 2).sqrt())
+    is_lost = (pl.col("variance") < _LEAST_TOLD * pl.col("error")) | (pl.col("quotes") < _LEAST_QUOTES)
+    is_step = pl.col("name") == STEP
+    return events.filter(~(is_lost & is_step)).with_columns(move=pl.when(~(is_lost & pl.col("is_own"))).then("move"))
 
 
 def _with_listed_causes(events: pl.DataFrame, calendar: pl.DataFrame, venues: dict[str, Venue]) -> pl.DataFrame:
