@@ -29,12 +29,20 @@ class DemoFiles(Result):
 
 
 def import_chains(
-    source: Source, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
+    source: Source,
+    options: ImportOptions | None = None,
+    *,
+    scheduler: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
 ) -> ImportReport:
-    """Reads option chains, from files, folders or a frame, into a data set, or adds their days to one that exists."""
+    """Reads option chains, from files, folders or a frame, into a data set, or adds their days to one that exists.
+
+    With the address of a Dask `scheduler`, its workers do the work.
+    """
     from volcli.store import importer
 
-    report = importer.import_chains(source, options or ImportOptions(), thread_count(threads), watch)
+    report = importer.import_chains(source, options or ImportOptions(), thread_count(threads), watch, scheduler)
     if report.symbols > 1 or report.unchanged_days == report.days:
         return report
     splits = split_notes(Dataset(report.dataset, report.symbol), report.first, report.last)

@@ -28,6 +28,7 @@ def import_(
     *,
     paths: Annotated[list[Path], argument(help="CSV, parquet, JSON, workbooks, archives, folders, or - for a pipe.")],
     options: Annotated["ImportOptions", IMPORTING],
+    scheduler: Annotated[str | None, option("--scheduler", "Share the work on this Dask cluster.", "ADDRESS")] = None,
     threads: Threads = None,
     output: PlainOutput,
 ) -> None:
@@ -43,7 +44,7 @@ def import_(
     from volcli.views.data import import_view
 
     with output.watching() as watch:
-        report = import_chains(paths, options, threads=threads, watch=watch)
+        report = import_chains(paths, options, scheduler=scheduler, threads=threads, watch=watch)
     output.show(report, lambda: import_view(report))
 
 

@@ -94,7 +94,11 @@ class Catalogue:
         return self.underlyings.filter(pl.col("last") < pl.max("last").over(names))["symbol"].to_list()
 
     def snapshots(
-        self, symbol: str | None = None, first: dt.date = dt.date.min, last: dt.date = dt.date.max
+        self,
+        symbol: str | None = None,
+        first: dt.date = dt.date.min,
+        last: dt.date = dt.date.max,
+        columns: Collection[str] = (),
     ) -> pl.DataFrame:
         """A row for each snapshot in a range, in order, with its counts, its carry and the number of its `part`."""
         wanted = pl.col("date").is_between(first, last) & (
@@ -108,6 +112,8 @@ class Catalogue:
             path = self.folder / self.parts[number].snapshots
             with self.format.reading(path):
                 rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted)
+                if columns:
+                    rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
                 tables.append(rows.with_columns(part=number).collect())
         return pl.concat(tables, how="diagonal_relaxed").sort(SNAPSHOT_KEY)
 

@@ -2,13 +2,17 @@
 
 import datetime as dt
 import re
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from pathlib import Path
+from typing import cast
 
 import polars as pl
 
+from volcli.core.cluster import Cluster, connected
 from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note, counted, one_of_each_kind
 from volcli.core.watch import Watch
@@ -16,22 +20,21 @@ from volcli.demo.market import simulate_market
 from volcli.demo.stocks import earnings_dates
 from volcli.ingest.cleaning.batches import Batch, Batcher
 from volcli.ingest.cleaning.carry import Surroundings, describe_carry
-from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.reading import Origin, Reading, first_underlyings
 from volcli.ingest.cleaning.report import ImportReport, Tally
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
 from volcli.ingest.cleaning.solving import Sightings
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
-from volcli.ingest.files.sources import Source
+from volcli.ingest.files.sources import Paths, Source, are_files
 from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
+from volcli.store.batch_writer import BatchWriter, Outcome
 from volcli.store.catalogue import DEMO_STOCKS, DEMOS, exists
+from volcli.store.cluster_import import ClusterImport
 from volcli.store.datasets import open_catalogue
 from volcli.store.home import home, scratch_folder
-from volcli.store.overlap import against_stored
-from volcli.store.parts import Contents, Part
 from volcli.store.series import load_series
 from volcli.store.transaction import Transaction, changing, spans_of
 
@@ -60,30 +63,41 @@ def series_of(file: ChainFile) -> pl.DataFrame:
     return load_series() if seed is None else simulate_market(int(seed)).series
 
 
-def import_chains(source: Source, options: ImportOptions, threads: int, watch: Watch) -> ImportReport:
+def import_chains(
+    source: Source, options: ImportOptions, threads: int, watch: Watch, scheduler: str | None = None
+) -> ImportReport:
     """Reads the source into the data set that the options name, or else into that of its underlying."""
-    try:
-        return _import(source, options.checked(), threads, watch)
-    except _SeveralUnderlyings:
-        return _import(source, replace(options.checked(), name=MARKET), threads, watch)
+    options = options.checked()
+    if scheduler and not are_files(source):
+        raise UsageError("A cluster reads files, and no frame or pipe.", "Give files, or leave out `scheduler`.")
+    with connected(scheduler) if scheduler else nullcontext() as cluster:
+        try:
+            return _import(source, options, cluster, threads, watch)
+        except _SeveralUnderlyings:
+            return _import(source, replace(options, name=MARKET), cluster, threads, watch)
 
 
-def _import(source: Source, options: ImportOptions, threads: int, watch: Watch) -> ImportReport:
+def _import(
+    source: Source, options: ImportOptions, cluster: Cluster | None, threads: int, watch: Watch
+) -> ImportReport:
     with scratch_folder() as scratch:
         files, exchanges = open_chains(source, options.hints(), scratch, watch), known_exchanges()
         first = next(files)
-        seen = first_underlyings(first, options, exchanges)
+        seen, series = first_underlyings(first, options, exchanges), series_of(first)
         name = _name(options, seen.met, first)
         if exists(name):
             open_catalogue(name)
         with changing(name, watch) as change:
-            job = _Import(change, options, first, seen, scratch)
-            for file in chain([first], files):
-                for _ in job.reading.add(file):
-                    watch.check()
-                    if options.name is None and name != MARKET and job.has_several_underlyings():
-                        raise _SeveralUnderlyings
-            return job.finish(threads, watch)
+            steps: _OneMachine | ClusterImport = _OneMachine(chain([first], files), scratch, threads)
+            if cluster:
+                steps = ClusterImport(cluster, cast(Paths, source), options, change, series)
+            try:
+                report = _Import(change, options, first, seen, series, steps).run(watch)
+            except (DataError, _SeveralUnderlyings):
+                steps.discard()
+                raise
+            steps.discard()
+            return report
 
 
 def _name(options: ImportOptions, symbols: list[str], first: ChainFile) -> str:
@@ -102,58 +116,69 @@ def _name(options: ImportOptions, symbols: list[str], first: ChainFile) -> str:
 
 
 @dataclass(frozen=True)
-class _Outcome:
-    """What became of one batch."""
+class _OneMachine:
+    """The steps of an import, in this process. Quotes that do not fit in memory wait in `folder`."""
 
-    tally: Tally
-    part: Part | None
-    written: pl.DataFrame
-    """The rows of the snapshots in that part."""
-    superseded: pl.DataFrame | None
+    files: Iterator[ChainFile]
+    folder: Path
+    threads: int
+
+    def read(self, reading: Reading, watch: Watch) -> Iterator[None]:
+        """Reads the files into `reading`, and yields after each piece."""
+        for file in self.files:
+            for _ in reading.add(file):
+                watch.check()
+                yield
+
+    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[Outcome]:
+        """Makes a part of each batch."""
+        sightings, outcomes = [writer.stored_sightings(), *(Sightings() for _ in batches)], []
+        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if self.threads > 1 else 1)
+        try:
+            watch.report("Cleaning quotes", 0, len(batches))
+            for outcome in pool.map(writer.write, batches, pairwise(sightings), repeat(self.threads)):
+                outcomes.append(outcome)
+                watch.report("Cleaning quotes", len(outcomes), len(batches))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return list(filter(None, outcomes))
+
+    def discard(self) -> None:
+        """Nothing is kept to resume from."""
 
 
 class _Import:
     def __init__(
-        self, change: Transaction, options: ImportOptions, first: ChainFile, seen: Underlyings, scratch: Path
+        self,
+        change: Transaction,
+        options: ImportOptions,
+        first: ChainFile,
+        seen: Underlyings,
+        series: pl.DataFrame,
+        steps: _OneMachine | ClusterImport,
     ) -> None:
-        self._change, self._options, self._stored = change, options, change.before
+        self._change, self._options, self._stored, self._steps = change, options, change.before, steps
         if self._stored:
             check_continues(self._stored.settings, change.name, options, first)
             self._settings, self._notes = self._stored.settings, list[Note]()
         else:
             self._settings, self._notes = new_settings(options, first, seen.venues.values())
         underlyings = Underlyings(options, seen.exchanges, change.name, self._stored.venues if self._stored else {})
-        self.reading = Reading(
-            options, self._settings, underlyings, series_of(first), Batcher(scratch), Origin.of(first)
-        )
+        self.reading = Reading(options, self._settings, underlyings, series, Batcher(steps.folder), Origin.of(first))
 
-    def has_several_underlyings(self) -> bool:
-        return not self._settings.simulated and len(self.reading.underlyings.met) > 1
-
-    def finish(self, threads: int, watch: Watch) -> ImportReport:
-        """Cleans and writes what was read, and commits it."""
+    def run(self, watch: Watch) -> ImportReport:
+        """Reads, cleans and writes the quotes, and commits them."""
+        change, reading, stored = self._change, self.reading, self._stored
+        is_named_after_one = self._options.name is None and change.name != MARKET and not self._settings.simulated
+        for _ in self._steps.read(reading, watch):
+            if is_named_after_one and len(reading.underlyings.met) > 1:
+                raise _SeveralUnderlyings
         self._check_named()
-        around = self.reading.surroundings(self._stored.table("dividends") if self._stored else None)
-        around = replace(around, last_rates=self._change.last_rates)
-        batches, outcomes = self.reading.batcher.batches(), []
-        sightings = [
-            Sightings.among(self._stored.snapshots() if self._stored else None),
-            *(Sightings() for _ in batches),
-        ]
-
-        def process(batch: Batch, relay: tuple[Sightings, Sightings]) -> _Outcome | None:
-            with relay[1].following(relay[0]):
-                return self._process(batch, around, threads, relay)
-
-        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if threads > 1 else 1)
-        try:
-            watch.report("Cleaning quotes", 0, len(batches))
-            for outcome in pool.map(process, batches, pairwise(sightings)):
-                outcomes.append(outcome)
-                watch.report("Cleaning quotes", len(outcomes), len(batches))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return self._commit([outcome for outcome in outcomes if outcome], around)
+        around = reading.surroundings(stored.table("dividends") if stored else None)
+        around = replace(around, last_rates=change.last_rates)
+        venues, days = reading.underlyings.venues, reading.batcher.span()
+        writer = BatchWriter(self._options, self._settings, venues, around, stored, days, change.folder, change.format)
+        return self._commit(self._steps.write(writer, reading.batcher.batches(), watch), around)
 
     def _check_named(self) -> None:
         """Refuses an underlying without a name beside others, as it could be any of them."""
@@ -168,21 +193,7 @@ class _Import:
             "Import each underlying's files on their own, with `symbol`.",
         )
 
-    def _process(
-        self, batch: Batch, around: Surroundings, threads: int, relay: tuple[Sightings, Sightings]
-    ) -> _Outcome | None:
-        if (quotes := batch()).is_empty():
-            return None
-        keep_all, venues = self._options.snapshots == "all", self.reading.underlyings.venues
-        cleaned = clean(quotes, self._settings, venues, around, keep_all=keep_all, threads=threads, relay=relay)
-        contents, superseded = Contents.split(cleaned.snapshots, cleaned.quotes, cleaned.verdicts), None
-        if self._stored:
-            overlap = against_stored(contents, self._stored, keep_all=keep_all, replacing=self._options.replace)
-            contents, superseded = overlap.contents, overlap.superseded
-        part = self._change.write_part(contents) if len(contents.snapshots) else None
-        return _Outcome(Tally.of(cleaned), part, contents.snapshots, superseded)
-
-    def _commit(self, outcomes: list[_Outcome], around: Surroundings) -> ImportReport:
+    def _commit(self, outcomes: list[Outcome], around: Surroundings) -> ImportReport:
         change, reading, tally = self._change, self.reading, Tally.sum([outcome.tally for outcome in outcomes])
         left_out = tally.checked(reading)
         written = pl.concat((outcome.written for outcome in outcomes), how="diagonal_relaxed")

@@ -126,6 +126,7 @@ fn compute_vols(slice: &Slice, carry: &Carry, american: bool, settings: Settings
     };
     for (index, band) in indices.into_iter().zip(bands) {
         match band {
+            Ok([_, mid, _]) if mid.is_nan() => judged.statuses[index] = Verdict::NoVolFound as u8,
             Ok([bid, mid, ask]) => {
                 (judged.bid_vols[index], judged.mid_vols[index], judged.ask_vols[index]) =
                     (bid as f32, mid, ask as f32);

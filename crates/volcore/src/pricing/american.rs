@@ -89,8 +89,8 @@ pub(super) fn ceiling(carry: &Carry, contract: Contract) -> f64 {
 
 /// Whether exercising early could be worth enough to move a vol.
 fn can_pay(carry: &Carry, is_call: bool) -> bool {
-    let (rate, leak) = (carry.expiry.rate, carry.borrow);
-    let (received, given_up) = if is_call { (leak, rate) } else { (rate, leak) };
+    let (rate, payout) = (carry.expiry.rate, carry.borrow);
+    let (received, given_up) = if is_call { (payout, rate) } else { (rate, payout) };
     let gain = (received.max(0.0) - given_up.min(0.0)) * carry.expiry.tau;
     gain > NEGLIGIBLE_GAIN || (is_call && !carry.dividends.is_empty())
 }

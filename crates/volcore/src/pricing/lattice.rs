@@ -119,14 +119,14 @@ fn induct<S: Simd>(
     mut stops: Option<&mut Stops>,
 ) -> Vec<Values> {
     let Carry { expiry, dividends, .. } = carry;
-    let (interest, leak) = ((expiry.rate * expiry.tau) as f32, (carry.borrow * expiry.tau) as f32);
+    let (interest, payout) = ((expiry.rate * expiry.tau) as f32, (carry.borrow * expiry.tau) as f32);
     // What the dividends from each one on are worth at the expiry.
     let mut to_come = vec![0.0; dividends.len() + 1];
     for (index, dividend) in dividends.iter().enumerate().rev() {
         to_come[index] =
             to_come[index + 1] + (dividend.amount * (carry.growth() * (expiry.tau - dividend.time)).exp()) as f32;
     }
-    let (compounding, leaked) = (growth(simd, lattice, interest), growth(simd, lattice, leak));
+    let (compounding, paid_out) = (growth(simd, lattice, interest), growth(simd, lattice, payout));
     let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
     let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
     let mut results = Vec::with_capacity(options.len());
@@ -147,11 +147,11 @@ fn induct<S: Simd>(
         for (step, moment) in lattice.moments.iter().enumerate().rev() {
             // Exercise pays `slope * level + offset`, grown to the expiry.
             let drift = exp::<S>(deviation * deviation * (-0.5 * moment.time));
-            let share = per_strike * (expiry.forward as f32 * leaked[step]);
+            let share = per_strike * (expiry.forward as f32 * paid_out[step]);
             let terms = (share, drift, in_shares);
             let cash = sign * -compounding[step];
-            let cum = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.0] * leaked[step], cash), terms);
-            let ex = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.1] * leaked[step], cash), terms);
+            let cum = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.0] * paid_out[step], cash), terms);
+            let ex = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.1] * paid_out[step], cash), terms);
             let choice = |is_cum: bool, is_kinked: bool| Choice { step, is_cum, is_kinked };
             if step + 1 == lattice.moments.len() {
                 trace.record(choice(false, true), ex, &levels, &worth);
@@ -181,7 +181,7 @@ fn induct<S: Simd>(
             }
         }
         if let Some(stops) = stops.as_deref_mut() {
-            trace.follow(lattice, &levels, (deviation, in_shares), (&compounding, &leaked), stops, results.len());
+            trace.follow(lattice, &levels, (deviation, in_shares), (&compounding, &paid_out), stops, results.len());
         }
         let american = worth[nodes / 2].max(payoff);
         results.extend((0..options.len()).map(|lane| Values {

@@ -71,7 +71,12 @@ class Batcher:
     def add_written(self, name: str, sizes: list[tuple[str, int]]) -> None:
         """Takes a file that a `SharedBatcher` has `written` in the same folder."""
         days = pl.DataFrame(sizes, {"date": pl.String, "len": pl.UInt32}, orient="row")
-        self._pieces.append(_piece(_scan(self._scratch / name), days.cast({"date": pl.Date})))
+        self._pieces.append(_piece(_scan(self._scratch / name), days.with_columns(pl.col("date").str.to_date())))
+
+    def span(self) -> tuple[dt.date, dt.date]:
+        """The first and the last day of the quotes."""
+        days = [day for piece in self._pieces for day in (piece.first, piece.last)]
+        return min(days, default=dt.date.max), max(days, default=dt.date.min)
 
     def batches(self) -> list[Batch]:
         """The batches, in order of date."""

@@ -55,6 +55,7 @@ def _judge_prices(quotes: pl.DataFrame, live: pl.DataFrame, column: str) -> pl.D
     group = np.repeat(np.arange(len(chosen)), sizes)
     rows = np.arange(len(group)) + (chosen["start"].to_numpy() - (sizes.cumsum() - sizes))[group]
     strike, is_call, price = (quotes[name].gather(rows).to_numpy() for name in ("strike", "is_call", column))
+    least = quotes["bid" if column == "ask" else column].gather(rows).to_numpy()
     spot, forward = (chosen[name].to_numpy()[group] for name in ("spot", "forward"))
     sign, priced = np.where(is_call, 1, -1), price > 0
     step = np.zeros(len(group))
@@ -68,6 +69,6 @@ def _judge_prices(quotes: pl.DataFrame, live: pl.DataFrame, column: str) -> pl.D
 
     return chosen.select("snapshot").with_columns(
         swapped=prevails(step > 0, step != 0, 0.75),
-        dear=prevails(price > np.maximum(spot, strike), priced, 0.25),
+        dear=prevails(least > np.maximum(spot, strike), priced, 0.25),
         cheap=prevails(price < payoff / 2, priced & (payoff > 0), 0.75),
     )

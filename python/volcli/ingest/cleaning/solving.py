@@ -20,7 +20,7 @@ _FINDINGS = (
     "spot_error", "borrow", "borrow_error", "rate_error", "rate_effect", "refutes_dividends", "found_dividend_time",
     "found_dividend_amount", "shows_dividend",
 )  # fmt: skip
-_SIGHTINGS = {
+SIGHTING_COLUMNS = {
     "symbol": pl.String(),
     "date": pl.Date(),
     "seen_dividend_time": pl.Float64(),
@@ -153,5 +153,5 @@ def solve(
 def _seen(snapshots: pl.DataFrame | None) -> pl.DataFrame:
     """The sightings among some snapshots. Those that an earlier release stored have none."""
     if snapshots is None or "seen_dividend" not in snapshots:
-        return pl.DataFrame(schema=_SIGHTINGS)
-    return snapshots.select(pl.col(name).cast(kind) for name, kind in _SIGHTINGS.items()).drop_nulls()
+        return pl.DataFrame(schema=SIGHTING_COLUMNS)
+    return snapshots.select(pl.col(name).cast(kind) for name, kind in SIGHTING_COLUMNS.items()).drop_nulls()

@@ -198,6 +198,12 @@ class Unpacker:
         return File(Path(copy), name, is_copy=True)
 
 
+def are_files(source: Source) -> bool:
+    """Whether the source is files and folders, which another process can read too."""
+    paths = [source] if isinstance(source, str | os.PathLike) else source
+    return isinstance(paths, Sequence) and STANDARD_INPUT not in map(str, paths)
+
+
 def find_files(paths: Sequence[Path]) -> list[Path]:
     """Each path that is a file, and every table in each that is a folder, once."""
     return [file.path for file in _find(paths, [])]

@@ -1,0 +1,73 @@
+"""The step of an import that makes a part of each batch of days."""
+
+import datetime as dt
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from volcli.ingest.cleaning.batches import Batch
+from volcli.ingest.cleaning.carry import Surroundings
+from volcli.ingest.cleaning.cleaning import clean
+from volcli.ingest.cleaning.options import ImportOptions
+from volcli.ingest.cleaning.report import Tally
+from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, Sightings
+from volcli.market.filters import Settings
+from volcli.market.venue import Venue
+from volcli.store.catalogue import Catalogue
+from volcli.store.home import Format
+from volcli.store.overlap import against_stored
+from volcli.store.parts import Contents, Part, write_part
+
+SIGHTINGS_LAST = dt.timedelta(days=365)
+"""A time beyond which the core has forgotten a dividend that it saw."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one batch."""
+
+    tally: Tally
+    part: Part | None
+    written: pl.DataFrame
+    """The rows of the snapshots in that part."""
+    superseded: pl.DataFrame | None
+
+
+@dataclass(frozen=True)
+class BatchWriter:
+    """All that is needed to clean a batch and write it into `folder`, in any thread or on any machine."""
+
+    options: ImportOptions
+    settings: Settings
+    venues: Mapping[str, Venue]
+    around: Surroundings
+    stored: Catalogue | None
+    days: tuple[dt.date, dt.date]
+    """The first and the last of all the batches."""
+    folder: Path
+    format: Format
+
+    def stored_sightings(self) -> Sightings:
+        """The dividends that the data set's own days showed."""
+        if not (self.stored and any(venue.is_american for venue in self.venues.values())):
+            return Sightings.among(None)
+        first, last = self.days
+        return Sightings.among(self.stored.snapshots(None, first - SIGHTINGS_LAST, last, columns=SIGHTING_COLUMNS))
+
+    def write(self, batch: Batch, relay: tuple[Sightings, Sightings], threads: int) -> Outcome | None:
+        """Writes what is new in a batch as a part. None if the batch is empty."""
+        with relay[1].following(relay[0]):
+            if (quotes := batch()).is_empty():
+                return None
+            keep_all = self.options.snapshots == "all"
+            cleaned = clean(
+                quotes, self.settings, self.venues, self.around, keep_all=keep_all, threads=threads, relay=relay
+            )
+        contents, superseded = Contents.split(cleaned.snapshots, cleaned.quotes, cleaned.verdicts), None
+        if self.stored:
+            overlap = against_stored(contents, self.stored, keep_all=keep_all, replacing=self.options.replace)
+            contents, superseded = overlap.contents, overlap.superseded
+        part = write_part(self.folder, self.format, contents) if len(contents.snapshots) else None
+        return Outcome(Tally.of(cleaned), part, contents.snapshots, superseded)
