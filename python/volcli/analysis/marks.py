@@ -58,11 +58,13 @@ def terms_of(day: Snapshot, series: Sequence[tuple[dt.date, str | None]]) -> lis
     return found
 
 
-def listed_expiry(date: dt.date, wanted: DateLike, expiries: pl.Series) -> dt.date:
-    """A date as it is, or for a term such as `30d`, the nearest of the sorted expiries."""
-    if not (term := re.fullmatch(r"(\d{1,5}) ?d?", str(wanted).strip().lower())):
+def listed_expiry(day: Snapshot, wanted: DateLike, root: str | None) -> dt.date:
+    """A date as it is, or for a term such as `30d`, the nearest listed expiry: of the root, if that has any."""
+    if not (term := re.fullmatch(r"(\d{1,4}) ?d?", str(wanted).strip().lower())):
         return to_date(wanted)
-    return min(expiries, key=lambda expiry: abs((expiry - date).days - int(term[1])))
+    listed = day.expiries.select("expiry", "root").rows()
+    expiries = [expiry for expiry, own in listed if root and own == root] or [expiry for expiry, _ in listed]
+    return min(expiries, key=lambda expiry: abs((expiry - day.date).days - int(term[1])))
 
 
 def is_extrapolated(day: Snapshot, k: Floats, tau: Floats) -> Flags:

@@ -1,6 +1,6 @@
 """Positions in one underlying: their marks and Greeks, their profit under shocks, and where a profit came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,7 +17,7 @@ from volcli.analysis.marks import (
     terms_of,
     with_markets,
 )
-from volcli.core.notes import Note
+from volcli.core.notes import Note, counted
 from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.market.pricing import Sensitivities
 from volcli.market.quotes import IS_CALL, values_of
@@ -67,11 +67,14 @@ class Valuation:
         positions = positions.join(contracts.with_row_index("contract"), on=_KEY, how="left", maintain_order="left")
         return cls(day, surface, _with_linear_marks(positions, day), contracts, pricer, notes)
 
+    def units(self) -> Floats:
+        """The net units of the underlying that are held in each of the contracts."""
+        held = self.positions.drop_nulls("contract")
+        return np.bincount(held["contract"].to_numpy(), held["units"].to_numpy(), len(self.contracts)).astype(float)
+
     def shocked(self, spot_shocks: Sequence[float], vol_shocks: Sequence[float], smile: str) -> Floats:
         """The profit for each vol shock, by each spot shock, with every option priced again at once."""
-        priced = self.positions.filter(_IS_PRICED)
-        held, others = priced.drop_nulls("contract"), priced.filter(pl.col("contract").is_null())
-        units = np.bincount(held["contract"].to_numpy(), held["units"].to_numpy(), len(self.contracts))
+        units, others = self.units(), self.positions.filter(_IS_PRICED, pl.col("contract").is_null())
         linear = others.select((pl.col("units") * pl.col("delta") * pl.col("level")).sum()).item()
         pricer = self.pricer.with_steps(_SHOCK_STEPS) if len(units) > MANY_CONTRACTS else self.pricer
         strike, tau = self.contracts["strike"].to_numpy(), self.contracts["tau"].to_numpy()
@@ -140,6 +143,20 @@ class Valuation:
 
     def _levels(self) -> Floats:
         return np.asarray(self.pricer.options.forward if self.pricer.on_futures else self.pricer.spot)
+
+
+def mark_notes(priced: pl.DataFrame) -> Iterator[Note]:
+    """Notes on the valued positions whose marks deserve a second look."""
+    doubts = {
+        "Marked outside the market": ~pl.col("inside"),
+        "Unquoted, and marked beyond the fitted quotes": pl.col("extrapolated") & pl.col("ask").is_null(),
+        "Just settled, and marked at the payoff": (pl.col("kind") == "option") & (pl.col("tau") <= 0),
+    }
+    for words, test in doubts.items():
+        if len(names := priced.filter(test)["position"]):
+            yield Note(
+                f"{words}: {counted(len(names), 'position')}, such as {names[0]}.", words.lower(), count=len(names)
+            )
 
 
 def _shifted(vols: Floats, shift: Floats | float) -> Floats:

@@ -75,7 +75,7 @@ def chain(
     day, trained = day_and_model(dataset, date, model, options, threads, watch, narrowed)
     root = root and checked_root(root, day.expiries["root"])
     expiries = (day.expiries.filter(root=root) if root else day.expiries)["expiry"].unique().sort()
-    ends = listed_expiry(day.date, expiry, expiries)
+    ends = listed_expiry(day, expiry, root)
     if ends not in expiries:
         nearest = [*expiries.filter(expiries < ends).tail(1), *expiries.filter(expiries > ends).head(1)]
         raise DataError(

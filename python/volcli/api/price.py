@@ -8,12 +8,15 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import check_market
+from volcli.analysis.legs import parse_legs
+from volcli.analysis.marks import LONGEST_YEARS, Terms, is_extrapolated, listed_expiry, terms_of
 from volcli.analysis.screen import checked_root
 from volcli.api.data import open_dataset
 from volcli.api.fit import day_and_model, fit_notes
 from volcli.api.result import FromData, origin
+from volcli.api.spread import Spread, price_spread
 from volcli.core import defaults
-from volcli.core.checks import DateLike, one_of, to_date, within
+from volcli.core.checks import DateLike, one_of, within
 from volcli.core.errors import UsageError
 from volcli.core.notes import Note
 from volcli.core.units import POINTS
@@ -21,12 +24,10 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE, Options, cent_of
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Surface, years_to
 from volcli.models.protocol import ModelLike, ModelOptions, failed
 
 _FAR_FROM_QUOTE = 0.03
 """The share of a quoted vol by which the fitted one may miss it without a note."""
-_LONGEST_YEARS = 30
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,9 @@ def _table(prices: list[Price]) -> pl.DataFrame:
 def price(
     date: DateLike,
     *,
-    strike: float | Sequence[float],
-    expiry: DateLike,
+    strike: float | Sequence[float] | None = None,
+    expiry: DateLike | None = None,
+    legs: str | None = None,
     right: str = defaults.PRICE_RIGHT,
     root: str | None = None,
     model: ModelLike = defaults.MODEL,
@@ -101,22 +103,32 @@ def price(
     max_days: int | None = None,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
-) -> Price | Prices:
+) -> Price | Prices | Spread:
     """The vol, price and Greeks of any contract, listed or not, or of a list of strikes, from the day's surface.
 
+    `legs`, such as `+1 400P, -1 25dP`, make it a spread. An `expiry` such as `30d` is the nearest that is listed.
     Where two roots share the expiry, the default is the one that is named as the underlying: SPX, and not SPXW.
     """
     right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
-    ends, dataset = to_date(expiry), open_dataset(data, watch, symbol=symbol)
+    if (strike is None) == (legs is None):
+        raise UsageError("A price needs either `strike` or `legs`.", "Give one of them.")
+    dataset = open_dataset(data, watch, symbol=symbol)
     day, trained = day_and_model(
         dataset, date, model, options, threads, watch, FilterOptions(min_days=min_days, max_days=max_days)
     )
+    root = _checked_root(day, root)
+    if legs is not None:
+        spread = price_spread(dataset, day, trained, parse_legs(legs), expiry, root)
+        return replace(spread, notes=[*dataset.stale_notes(date), *spread.notes])
+    if expiry is None:
+        raise UsageError("`expiry` is missing.", "Give a date, or a term such as 30d.")
+    ends = listed_expiry(day, expiry, root)
     strikes = np.asarray(strike, np.float64).ravel()
     if not len(strikes):
         raise UsageError("`strike` is empty.", "Give at least one.")
     for one in strikes:
         within("strike", one, day.spot / 100, day.spot * 100)
-    terms = _Terms.of(day, ends, root)
+    terms = _live_terms(day, ends, root)
     surface = trained.calibrate(day)
     if not np.isfinite(vols := surface.iv_at_strike(strikes, terms.tau)).all():
         raise failed(trained.name, day, "its surface has no vol at this contract")
@@ -159,55 +171,34 @@ def price(
             ask=quote["ask"][0] if len(quote) else None,
             notes=[
                 *_disagreement(at_strike, quote, option, vol, cent_of(day.venue)),
-                *_extrapolation(day, surface, strike, terms.tau),
+                *_extrapolation(day, strike, terms.tau),
                 *shared,
             ],
         )
 
     prices = list(map(priced, range(len(strikes))))
-    return Prices(**origin(dataset, trained.run), prices=prices) if np.ndim(strike) else prices[0]
+    return Prices(**origin(dataset, trained.run), prices=prices) if np.asarray(strike).ndim else prices[0]
 
 
-@dataclass(frozen=True)
-class _Terms:
-    """What the contracts of one expiry and root share."""
-
-    root: str | None
-    tau: float
-    multiplier: float | None
-    notes: list[Note]
-
-    @classmethod
-    def of(cls, day: Snapshot, expiry: dt.date, root: str | None) -> "_Terms":
-        listed, notes = day.expiries.filter(expiry=expiry).cast({"root": pl.String}), []
-        roots = sorted(listed["root"].drop_nulls())
-        if root:
-            known = pl.Series([*day.expiries["root"], *day.venue.roots, day.symbol], dtype=pl.String)
-            root = checked_root(root, known)
-        else:
-            root = roots[0] if roots and day.symbol not in roots else day.symbol
-            if others := [other for other in roots if other != root]:
-                words = f"{' and '.join(others)} options expire that day too. This is the {root} contract."
-                notes.append(Note(words, "several roots", "root", roots=roots))
-        listed = listed.filter(root=root or "")
-        if len(listed):
-            tau, multiplier = listed.select("tau", "multiplier").row(0)
-        else:
-            tau = float(years_to(day.venue, day.date, day.instant, expiry, root or ""))  # type: ignore[arg-type]
-            multiplier = day.expiries["multiplier"][-1]
-        if not 0 < tau <= _LONGEST_YEARS:
-            when = f"is over {_LONGEST_YEARS} years after" if tau > 0 else "has expired by"
-            raise UsageError(f"`expiry={expiry}` {when} {day.date}.", "Give another expiry.")
-        return cls(root or None, tau, multiplier, notes)
+def _checked_root(day: Snapshot, root: str | None) -> str | None:
+    return root and checked_root(
+        root, pl.Series([*day.expiries["root"], *day.venue.roots, day.symbol], dtype=pl.String)
+    )
 
 
-def _extrapolation(day: Snapshot, surface: Surface, strike: float, tau: float) -> list[Note]:
-    taus, scaled = day.column("tau"), day.column("k") / np.sqrt(day.column("tau"))
-    if not taus[0] <= tau <= taus[-1]:
+def _live_terms(day: Snapshot, expiry: dt.date, root: str | None) -> Terms:
+    [terms] = terms_of(day, [(expiry, root)])
+    if not 0 < terms.tau <= LONGEST_YEARS:
+        when = f"is over {LONGEST_YEARS} years after" if terms.tau > 0 else "has expired by"
+        raise UsageError(f"`expiry={expiry}` {when} {day.date}.", "Give another expiry.")
+    return terms
+
+
+def _extrapolation(day: Snapshot, strike: float, tau: float) -> list[Note]:
+    if not day.column("tau")[0] <= tau <= day.column("tau")[-1]:
         dividends = "" if day.carry.on_futures else ", and any later dividend not given,"
         return [Note(f"The expiry lies outside the fitted ones, so its vol{dividends} is a guess.", "beyond expiries")]
-    near = scaled[(taus >= taus[taus <= tau].max()) & (taus <= taus[taus >= tau].min())]
-    if near.min() - 1e-9 <= np.log(strike / surface.carry.forward(tau)) / np.sqrt(tau) <= near.max() + 1e-9:
+    if not is_extrapolated(day, np.log(strike / day.carry.forward([tau])), np.array([tau]))[0]:
         return []
     return [Note(f"The strike {strike:g} lies beyond the quoted ones, so its vol is extrapolated.", "beyond strikes")]
 

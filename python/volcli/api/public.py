@@ -28,6 +28,7 @@ from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs,
 from volcli.api.screen import Screen, screen
 from volcli.api.screen_file import read_snapshot, screen_file
 from volcli.api.screen_raw import RawScreen, screen_raw
+from volcli.api.spread import Spread
 from volcli.api.surface import SurfaceGrid, surface
 from volcli.api.sweep import Sweep, sweep
 from volcli.api.timing import Timing, timing
@@ -90,6 +91,7 @@ __all__ = [
     "Runs",
     "Screen",
     "Snapshot",
+    "Spread",
     "StoreError",
     "Surface",
     "SurfaceGrid",

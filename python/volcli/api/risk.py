@@ -1,7 +1,7 @@
 """`risk`: what a book of positions is worth, what moves it, and what did."""
 
 import datetime as dt
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.marks import GREEKS
-from volcli.analysis.risk import PARTS, SMILES, Valuation
+from volcli.analysis.risk import PARTS, SMILES, Valuation, mark_notes
 from volcli.api.data import open_whole
 from volcli.api.fit import day_and_model
 from volcli.api.result import FromData, unlisted
@@ -17,7 +17,7 @@ from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of, within
 from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.machine import thread_count
-from volcli.core.notes import Note, counted, one_of_each_kind
+from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import jumps
 from volcli.ingest.files.dates import DATE_ORDERS
@@ -267,19 +267,6 @@ def _sums(table: pl.DataFrame, notes: list[Note]) -> dict[str, Any]:
         "underlyings": underlyings,
         "expiries": summed("symbol", "expiry", "currency", also=GREEKS[:2]),
         "unpriced": unpriced,
-        "notes": one_of_each_kind([*_mark_notes(priced), *notes]),
+        "notes": one_of_each_kind([*mark_notes(priced), *notes]),
         "table": table.select(*_COLUMNS, *profits, "problem"),
     }
-
-
-def _mark_notes(priced: pl.DataFrame) -> Iterator[Note]:
-    doubts = {
-        "Marked outside the market": ~pl.col("inside"),
-        "Unquoted, and marked beyond the fitted quotes": pl.col("extrapolated") & pl.col("ask").is_null(),
-        "Just settled, and marked at the payoff": (pl.col("kind") == "option") & (pl.col("tau") <= 0),
-    }
-    for words, test in doubts.items():
-        if len(names := priced.filter(test)["position"]):
-            yield Note(
-                f"{words}: {counted(len(names), 'position')}, such as {names[0]}.", words.lower(), count=len(names)
-            )

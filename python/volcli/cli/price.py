@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import Days, ForModels, TableOutput
+from volcli.cli.groups import ChartOutput, Days, ForModels
 from volcli.cli.options import Data, Day, ModelName, Symbol, Threads, option
 from volcli.core import defaults
 
@@ -10,8 +10,11 @@ from volcli.core import defaults
 def command(
     *,
     date: Day,
-    strike: Annotated[list[float], option("--strike", "Any strike. May be repeated.", "PRICE")],
-    expiry: Annotated[str, option("--expiry", "Any later day.", "DATE")],
+    strike: Annotated[list[float] | None, option("--strike", "Any strike. May be repeated.", "PRICE")] = None,
+    legs: Annotated[str | None, option("--legs", "A spread, as '+1 400P, -1 25dP, +100 shares'.", "LEGS")] = None,
+    expiry: Annotated[
+        str | None, option("--expiry", "Any later day, or the nearest to a term, as 30d.", "DATE")
+    ] = None,
     right: Annotated[
         str, option("--right", f"call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
     ] = defaults.PRICE_RIGHT,
@@ -24,13 +27,14 @@ def command(
     symbol: Symbol = None,
     days: Days,
     threads: Threads = None,
-    output: TableOutput,
+    output: ChartOutput,
 ) -> None:
-    """Give the vol, price and Greeks of any contract.
+    """Give the vol, price and Greeks of any contract or spread.
 
     \b
     volcli price 2021-06-30 --strike 400 --expiry 2021-09-17 --right put
     volcli price latest --strike 400 --strike 410 --expiry 2024-03-15
+    volcli price latest --legs "-1 25dP, -1 25dC" --expiry 30d
     """
     from volcli.api.price import price
     from volcli.views.price import price_view
@@ -38,7 +42,8 @@ def command(
     with output.watching() as watch:
         result = price(
             date,
-            strike=strike if len(strike) > 1 else strike[0],
+            strike=strike[0] if strike and len(strike) == 1 else strike or None,
+            legs=legs,
             root=root,
             expiry=expiry,
             right=right,

@@ -24,6 +24,7 @@ _VIEWS: dict[str, tuple[str, dict[str, Any]]] = {
     "Risk": ("risk:risk_charts", {}),
     "RunSummary": ("runs:run_view", {}),
     "Screen": ("screen:pick_view", {"position": 0}),
+    "Spread": ("spread:spread_view", {}),
     "SurfaceGrid": ("surface:surface_charts", {}),
     "Sweep": ("sweep:sweep_view", {}),
     "Timing": ("timing:timing_view", {}),

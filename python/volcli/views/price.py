@@ -3,8 +3,10 @@
 from rich.console import Group, RenderableType
 
 from volcli.api.price import Price, Prices
+from volcli.api.spread import Spread
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
+from volcli.views.spread import spread_view
 
 _COLUMNS = [
     Column("strike", form=".6g"),
@@ -29,8 +31,10 @@ def _forward(one: Price) -> str:
     return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {DAYS_PER_YEAR * one.tau:.1f} days"
 
 
-def price_view(result: Price | Prices) -> RenderableType:
-    """One contract in full, or a row for each of several strikes."""
+def price_view(result: Price | Prices | Spread) -> RenderableType:
+    """One contract in full, or a row for each of several strikes, or a spread."""
+    if isinstance(result, Spread):
+        return spread_view(result)
     if isinstance(result, Prices):
         first = result.prices[0]
         return Group(

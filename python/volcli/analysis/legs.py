@@ -1,0 +1,44 @@
+"""The legs of a spread, as traders type them: `+1 400P, -1 25dP 60d`."""
+
+import re
+from dataclasses import dataclass
+
+from volcli.core.errors import UsageError
+
+_LEG = re.compile(
+    r"(?:(?P<quantity>[-+] ?\d*\.?\d+|\d*\.?\d+)(?: ?x ?| )|(?P<sign>[-+]) ?)?"
+    r"(?:(?:(?P<delta>\d*\.?\d+) ?d|(?P<strike>\d*\.?\d+)|atm) ?(?P<right>c|p|calls?|puts?)(?: (?P<expiry>\S+))?"
+    r"|shares?|stock|underlying)"
+)
+
+
+@dataclass(frozen=True)
+class Leg:
+    """Options at a `strike`, at a `delta`, or with neither, at the money. Without a `right`, it is the underlying."""
+
+    quantity: float
+    right: str | None
+    strike: float | None
+    delta: float | None
+    """Black's forward delta, which is negative for a put."""
+    expiry: str | None
+    """A date or a term, if the leg has its own."""
+
+
+def parse_legs(text: str) -> list[Leg]:
+    """The legs in a text that has commas between them."""
+    return [_parsed(" ".join(item.split())) for item in text.replace("\u2212", "-").split(",")]
+
+
+def _parsed(item: str) -> Leg:
+    match = _LEG.fullmatch(item.lower())
+    quantity = float((match["quantity"] or f"{match['sign'] or ''}1").replace(" ", "")) if match else 0
+    if not match or not quantity or not 0 < float(match["delta"] or 50) < 100:
+        raise UsageError(
+            f"A leg cannot be {item!r}.", "Write legs such as '+1 400P, -1 25dP, -1 atmC 60d, +100 shares'."
+        )
+    right, delta = match["right"] and ("call" if match["right"][0] == "c" else "put"), None
+    if match["delta"]:
+        size = float(match["delta"])
+        delta = (size if size < 1 else size / 100) * (1 if right == "call" else -1)
+    return Leg(quantity, right, float(match["strike"]) if match["strike"] else None, delta, match["expiry"])

@@ -1,0 +1,168 @@
+"""`price` of a spread: its net market, fair value, Greeks and payoff."""
+
+import datetime as dt
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.legs import Leg
+from volcli.analysis.marks import GREEKS, listed_expiry, terms_of
+from volcli.analysis.risk import Valuation, mark_notes
+from volcli.api.result import FromData, origin, unlisted
+from volcli.core.checks import DateLike
+from volcli.core.errors import UsageError
+from volcli.core.notes import Note, one_of_each_kind
+from volcli.core.units import Flags, Floats
+from volcli.market.pricing import FUTURES_NOTE
+from volcli.market.quotes import IS_CALL, RIGHT, values_of
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.store.datasets import Dataset
+from volcli.training.retraining import Trained
+
+_SCHEMA = pl.Schema(
+    {"kind": pl.String(), "root": pl.String(), "expiry": pl.Date(), "strike": pl.Float64(), "right": RIGHT}
+    | {"quantity": pl.Float64()}
+)
+_COLUMNS = ["root", "expiry", "strike", "right", "quantity", "bid", "ask", "price", "model_iv", *GREEKS, "tau"]
+_DEVIATIONS, _LEVELS = 2.5, 201
+"""How far the payoff is drawn beyond the money, and at how many prices."""
+
+
+@dataclass(frozen=True)
+class Spread(FromData):
+    """Several legs as one trade. Prices and Greeks are net, for one unit of the underlying: a credit is negative."""
+
+    symbol: str | None
+    date: dt.date
+    time: dt.time
+    model: str
+    currency: str
+    multiplier: float | None
+    spot: float
+    price: float
+    bid: float | None
+    """What selling it at each leg's market brings. Like `ask` and `mid`, it is None unless every leg is quoted."""
+    ask: float | None
+    mid: float | None
+    delta: float
+    gamma: float
+    vega: float
+    theta: float
+    rho: float
+    expiry: dt.date
+    """The first of the legs' expiries, which is that of the payoff."""
+    break_evens: list[float]
+    max_profit: float | None
+    """Like `max_loss`, it is None where there is no limit."""
+    max_loss: float | None
+    legs: pl.DataFrame
+    notes: list[Note]
+    payoff: pl.DataFrame = unlisted()
+    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs keep today's vols."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each leg, with the price and Greeks of one option."""
+        return self.legs.with_columns(symbol=pl.lit(self.symbol, pl.String), date=self.date)
+
+
+def price_spread(
+    dataset: Dataset, day: Snapshot, model: Trained, legs: list[Leg], expiry: DateLike | None, root: str | None
+) -> Spread:
+    """The legs priced on a snapshot. `expiry` is that of those without their own."""
+    if not any(leg.right for leg in legs):
+        raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
+    surface, multiplier = model.calibrate(day), day.expiries["multiplier"][0]
+    rows = pl.DataFrame([_row(leg, day, surface, expiry, root, multiplier) for leg in legs], _SCHEMA, orient="row")
+    name = pl.concat_str("expiry", "strike", pl.col("right").cast(pl.String), separator=" ").fill_null("the underlying")
+    rows = rows.with_columns(position=name, multiplier=1.0, problem=pl.lit(None, pl.String))
+    valued = Valuation.of(day, surface, rows, 1)
+    for position, problem in valued.positions.drop_nulls("problem").select("position", "problem").rows():
+        raise UsageError(f"The leg {position} cannot be priced: {problem}.", "Change that leg.")
+    table = valued.positions.with_columns(
+        pl.when(kind="underlying").then("price").otherwise(side).alias(side) for side in ("bid", "ask")
+    )
+    quantity, first = pl.col("quantity"), table.drop_nulls("tau").sort("tau").row(0, named=True)
+    net = table.select((pl.col("price", *GREEKS) * quantity).sum()).row(0, named=True)
+    market: dict[str, Any] = dict.fromkeys(("bid", "ask", "mid"))
+    if not table["ask"].has_nulls():
+        mid = table.select((quantity * (pl.col("bid") + pl.col("ask"))).sum() / 2).item()
+        half = table.select((quantity.abs() * (pl.col("ask") - pl.col("bid"))).sum() / 2).item()
+        market = {"bid": mid - half, "ask": mid + half, "mid": mid}
+    levels, drawn = _levels(valued, first["tau"])
+    profits = _worth(valued, first["tau"], levels) - net["price"]
+    levels, drawn, profits = (values[np.isfinite(profits)] for values in (levels, drawn, profits))
+    upside = round(table.filter(IS_CALL.fill_null(True)).select(quantity.sum()).item(), 9)
+    notes = [*valued.notes, *mark_notes(table), *([FUTURES_NOTE] if day.carry.on_futures else [])]
+    return Spread(
+        **origin(dataset, model.run),
+        symbol=day.symbol,
+        date=day.date,
+        time=day.instant.time(),
+        model=model.name,
+        currency=day.venue.currency,
+        multiplier=multiplier,
+        spot=day.spot,
+        **net,
+        **market,
+        expiry=first["expiry"],
+        break_evens=_zeros(levels, profits),
+        max_profit=None if upside > 0 else float(profits.max()),
+        max_loss=None if upside < 0 else float(-profits.min()),
+        legs=table.select(_COLUMNS).rename({"model_iv": "iv"}),
+        notes=one_of_each_kind(notes),
+        payoff=pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
+    )
+
+
+def _row(
+    leg: Leg, day: Snapshot, surface: Surface, expiry: DateLike | None, root: str | None, multiplier: float | None
+) -> tuple[object, ...]:
+    """A leg as a position. A delta, or the money, means the nearest strike that is listed."""
+    if leg.right is None:
+        return "underlying", None, None, None, None, leg.quantity / (multiplier or 1)
+    if not (wanted := leg.expiry or expiry):
+        raise UsageError("A leg has no expiry.", "Give `expiry`, as a date or a term such as 30d.")
+    ends, strike = listed_expiry(day, wanted, root), leg.strike
+    [terms] = terms_of(day, [(ends, root)])
+    if terms.tau <= 0:
+        raise UsageError(f"The options of {ends} have expired by {day.date}.", "Give another expiry.")
+    if strike is None:
+        strike = float(surface.strike_at_delta(leg.delta, terms.tau) if leg.delta else day.carry.forward(terms.tau))
+        strikes = day.chain.filter(tau=terms.tau, right=leg.right)["strike"].to_numpy()
+        strike = float(strikes[np.abs(strikes - strike).argmin()]) if len(strikes) else strike
+    return "option", root, ends, strike, leg.right, leg.quantity
+
+
+def _levels(valued: Valuation, tau: float) -> tuple[Floats, Flags]:
+    """Prices of the underlying, from zero to far above the strikes, and whether each is worth drawing."""
+    strikes, forward = valued.contracts["strike"].to_numpy(), float(valued.day.carry.forward(tau))
+    width = np.exp(_DEVIATIONS * float(valued.surface.iv(0, tau)) * np.sqrt(tau))
+    low, high = min(forward / width, strikes.min() / width**0.25), max(forward * width, strikes.max() * width**0.25)
+    levels = np.unique(
+        [1e-9 * low, *np.linspace(0, low, 20)[1:], *np.linspace(low, high, _LEVELS), *strikes, 2 * high, 10 * high]
+    )
+    return levels, (levels >= low) & (levels <= high)
+
+
+def _worth(valued: Valuation, tau: float, levels: Floats) -> Floats:
+    """What the legs are worth after `tau`, at each level of the underlying. Other futures move in proportion."""
+    contracts, carry, level = valued.contracts, valued.day.carry, levels[:, None]
+    sign = np.where(values_of(contracts, IS_CALL), 1, -1)
+    prices = np.maximum(sign * (level - contracts["strike"].to_numpy()), 0)
+    if (is_later := contracts["tau"].to_numpy() > tau).any():
+        if carry.on_futures:
+            move = contracts["forward"].to_numpy() * (level / carry.forward(tau) - 1)
+        else:
+            move = level + sum(amount for time, amount in carry.dividends if time <= tau) - carry.spot
+        prices = np.where(is_later, valued.pricer.price(move, tau), prices)
+    return prices @ valued.units() + levels * float(valued.positions.filter(kind="underlying")["quantity"].sum())
+
+
+def _zeros(levels: Floats, profits: Floats) -> list[float]:
+    """Where the profit changes its sign, by straight lines between the levels."""
+    at = np.flatnonzero(np.diff(profits.round(9) > 0))
+    return (levels[at] - profits[at] * np.diff(levels)[at] / np.diff(profits)[at]).tolist()

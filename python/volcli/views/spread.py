@@ -1,0 +1,65 @@
+"""A spread: its legs, its net figures and its payoff."""
+
+import numpy as np
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.spread import Spread
+from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import BLUE, GREY, ORANGE
+from volcli.views.parts import Column, Rows, cell, facts, heading, moment, notes, price_form
+
+_LINES, _LEAST_HEIGHT = 17, 8
+"""The lines that the legs, the chart and the notes share, and the least of them for the chart."""
+
+
+def spread_view(result: Spread) -> RenderableType:
+    """The legs above their net row, what the trade costs and can make, and the chart."""
+    form, payoff = price_form(result.spot), result.payoff
+    net = {name: getattr(result, name) for name in ("bid", "price", "ask", "delta", "gamma", "vega", "theta")}
+    legs = result.legs.with_columns(pl.col("right").cast(pl.String).fill_null("shares"))
+    rows = pl.concat([legs, pl.DataFrame(net | {"right": "net"})], how="diagonal_relaxed")
+    columns = [
+        Column("quantity", "held", "+.4g"),
+        Column("expiry", spare=0 if legs["expiry"].drop_nulls().n_unique() > 1 else 4),
+        Column("strike", form=".8g"),
+        Column("right", ""),
+        Column("bid", form=form),
+        Column("price", "fair", form),
+        Column("ask", form=form),
+        Column("iv", "vol", "vol", 3),
+        Column("delta", form="+.2f"),
+        Column("gamma", form="+.2g", spare=2),
+        Column("vega", form="+.3g"),
+        Column("theta", form="+.3g"),
+    ]
+    cost = f"{abs(result.price):,{form}} {result.currency}".strip() + (" debit" if result.price >= 0 else " credit")
+    if result.multiplier not in (None, 1):
+        cost += f", or {abs(result.price) * (result.multiplier or 1):,.2f} for the contracts"
+    profit, loss = (
+        "unlimited" if most is None else cell(most, f",{form}") for most in (result.max_profit, result.max_loss)
+    )
+    evens = " and ".join(f"{level:,{form}}" for level in result.break_evens)
+    about = {
+        "fair value": f"{cost}, from {result.model}",
+        "at expiry": f"most profit {profit}, most loss {loss}" + (f", even at {evens}" if evens else ""),
+    }
+    series = [
+        Series("", payoff["underlying"], np.zeros(len(payoff)), colour=GREY),
+        Series("profit", payoff["underlying"], payoff["profit"], colour=BLUE),
+        Series(
+            "spot", [result.spot], [np.interp(result.spot, payoff["underlying"], payoff["profit"])], "marks", ORANGE
+        ),
+    ]
+    height = max(_LINES - len(legs) - 2 * len(result.notes), _LEAST_HEIGHT)
+    return Group(
+        heading(
+            f"Spread of {moment(result.symbol, result.date, result.time)}",
+            f"{result.dataset}, spot {result.spot:,.2f}",
+            simulated=result.simulated,
+        ),
+        Rows(rows, columns, [""] * len(legs) + ["bold"]),
+        facts(about),
+        LineChart(f"Profit on {result.expiry}", "underlying", result.currency, series, height=height),
+        notes(result.notes),
+    )
