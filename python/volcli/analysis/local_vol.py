@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from volcli.core.units import Floats
+from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.market.pricing import Options
 from volcli.market.surface import Surface
 
@@ -22,6 +22,10 @@ _FAINTEST = 1e-9
 """The probability of a cell below which prices tell no local vol."""
 _MOST_RATIO = 4.0
 """The highest local vol over the implied. Far in a wing a surface may jump, which takes an infinite vol."""
+_AT_ONCE = 1e-6
+"""The share of a span that stands for no time at all, at which a surface has no vol."""
+_HALF_A_WEEK = 3.5
+"""The most days to each side over which a local vol is averaged. A whole week holds one weekend, wherever it starts."""
 _GAUSS_POINTS = 4
 
 
@@ -62,12 +66,13 @@ class Slopes:
         return np.exp(-(self._d2() ** 2) / 2) / np.sqrt(2 * np.pi * self.variance)
 
 
-def local_vols(surface: Surface, k: Floats, tau: Floats, reach: Floats) -> Floats:
-    """The local vol of the underlying over its forward, from `reach` before each `tau` to `reach` after it.
+def local_vols(surface: Surface, k: Floats, start: Floats, end: Floats) -> Floats:
+    """The local vol of the underlying over its forward, over the time from each `start` to its `end`.
 
     Local vol steps at every listed expiry, so a grid of its values at instants would not add up to the variance
     between them. It is NaN where the surface has an arbitrage.
     """
+    tau, reach = (start + end) / 2, (end - start) / 2
     vols, strike = surface.iv(k, tau), np.exp(k)
     step = strike * np.minimum(_CELL * vols * np.sqrt(tau), _CELL)
     strikes = strike + np.outer([-1, 0, 1], step)
@@ -79,10 +84,23 @@ def local_vols(surface: Surface, k: Floats, tau: Floats, reach: Floats) -> Float
     meanwhile = sum(weight / 2 * prices(tau + point * reach) for point, weight in zip(points, weights, strict=True))
     butterfly = np.array([1, -2, 1]) @ meanwhile
     # Numerov's weights average the calendar spread over the strikes that the butterfly spans.
-    calendar = np.array([1, 10, 1]) / 12 @ ((prices(tau + reach) - prices(tau - reach)) * (step / strikes) ** 2)
+    calendar = (
+        np.array([1, 10, 1]) / 12 @ ((prices(end) - prices(np.maximum(start, _AT_ONCE * end))) * (step / strikes) ** 2)
+    )
     is_sound = (butterfly >= _FAINTEST * step) & (calendar > -_ROUNDING * butterfly * reach)
     local = np.sqrt(np.maximum(calendar, 0) / (reach * np.where(is_sound, butterfly, np.nan)))
     return np.where(np.abs(butterfly) < _FAINTEST * step, vols, np.minimum(local, _MOST_RATIO * vols))
+
+
+def spans_around(tenors: Floats) -> tuple[Floats, Floats]:
+    """The start and end, in years, of the time that each tenor of a grid stands for. `tenors` are sorted days.
+
+    The spans meet half-way, so that no variance is lost between them, and the first starts now.
+    """
+    halves = np.diff(tenors) / 2
+    before = np.minimum(np.append(tenors[0], halves), _HALF_A_WEEK)
+    after = np.minimum(np.append(halves, before[-1]), _HALF_A_WEEK)
+    return (tenors - before) / DAYS_PER_YEAR, (tenors + after) / DAYS_PER_YEAR
 
 
 def _variance(surface: Surface, k: Floats, tau: Floats) -> Floats:

@@ -115,7 +115,9 @@ def chain(
         rate=float(day.carry.rate(terms.tau)),
         atm=float(surface.iv(0, terms.tau)),
         expiries=expiries.to_list(),
-        table=table.select(_COLUMNS),
+        table=table.with_columns(symbol=pl.lit(day.symbol, pl.String), root=pl.lit(terms.root, pl.String)).select(
+            _COLUMNS
+        ),
         notes=notes,
         day=day,
         surface=surface,

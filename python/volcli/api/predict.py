@@ -6,12 +6,14 @@ from volcli.api.data import open_for_run
 from volcli.core.checks import check_years
 from volcli.core.errors import DataError, UsageError
 from volcli.core.watch import UNWATCHED
+from volcli.ingest.files.formats import as_polars
+from volcli.ingest.files.sources import Frame
 from volcli.store.runs import find_run
 from volcli.store.series import history_of
 
 
 def predict(
-    run: str, points: pl.DataFrame, *, data: str | None = None, symbol: str | None = None, threads: int | None = None
+    run: str, points: Frame, *, data: str | None = None, symbol: str | None = None, threads: int | None = None
 ) -> pl.DataFrame:
     """A run's vols for any contracts, in the order given.
 
@@ -19,7 +21,7 @@ def predict(
     by default the run's own. The result adds `model_iv`, its 90% interval `model_low` to `model_high`, `outside`, and
     whether the run or the data set is `simulated`.
     """
-    stored = find_run(run)
+    stored, points = find_run(run), as_polars(points)
     model, dataset = stored.model(), open_for_run(stored.record, data, UNWATCHED, symbol)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")

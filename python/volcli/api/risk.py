@@ -27,7 +27,7 @@ from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE
 from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset
+from volcli.store.datasets import Dataset, stored_symbol
 
 _MONEY = ["value", "cash_delta", "cash_gamma", "vega", "theta", "rho"]
 """The columns that add up within a currency."""
@@ -164,19 +164,19 @@ def _with_underlyings(
 ) -> pl.DataFrame:
     """The positions that are asked for, with the stored symbol of each one's `underlying`, or else a `problem`."""
     names = positions["symbol"].unique(maintain_order=True).drop_nulls()
-    roots = {root: stored for stored, venue in catalogue.venues.items() for root in venue.roots}
-    known = roots | {stored: stored for stored in catalogue.venues}
+    known = {name: stored_symbol(catalogue, name.lstrip("/")) for name in names}
+    roots = [name for name, stored in known.items() if stored and name in catalogue.venues[stored].roots]
     if list(catalogue.venues) == [""] and len(names) == 1:
         known[names[0]] = ""
         notes.append(Note(f"The data set names no underlying, and is taken to hold {names[0]}.", "unnamed underlying"))
     default = None
     if symbol is not None or len(catalogue.venues) == 1 or not len(names):
         default = Dataset(catalogue, symbol).symbol or ""
-    name = pl.col("symbol").str.strip_chars_start("/")
+    name = pl.col("symbol")
     stored = name.replace_strict(known, default=None, return_dtype=pl.String)
     positions = positions.with_columns(
         underlying=pl.when(name.is_null()).then(pl.lit(default, pl.String)).otherwise(stored),
-        root=pl.coalesce("root", pl.when(name.is_in(list(roots))).then(name)),
+        root=pl.coalesce("root", pl.when(name.is_in(roots)).then(name)),
     )
     if symbol is not None:
         # What cannot be read, or has a root like SPY1, may be of this underlying, and so stays to be named.

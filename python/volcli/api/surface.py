@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.analysis.local_vol import Slopes, local_vols
+from volcli.analysis.local_vol import Slopes, local_vols, spans_around
 from volcli.analysis.marks import is_extrapolated
 from volcli.api.data import open_whole
 from volcli.api.fit import day_and_model
@@ -30,8 +30,6 @@ _TENORS = np.array([7.0, 14, 30, 60, 90, 180, 365, 730])
 _DELTAS = (10, 25, 50)
 _LONGEST_DAYS = 30 * DAYS_PER_YEAR
 _MOST_POINTS = 2_000_000
-_WEEK = 7.0
-"""The most days over which a local vol is averaged. A whole week holds one weekend, wherever it starts."""
 _LEAST_PERCENT = 10
 """The moneyness from which a whole list is read as percentages."""
 
@@ -158,10 +156,8 @@ def _usual_tenors(day: Snapshot) -> Floats:
 
 
 def _table(day: Snapshot, fitted: Surface, tenors: Floats, axis: str, points: Floats) -> pl.DataFrame:
-    gaps = np.diff(tenors, prepend=0, append=np.inf)
-    spans = np.minimum(np.minimum(gaps[:-1], gaps[1:]), _WEEK)
     days, across = np.repeat(tenors, len(points)), np.tile(points, len(tenors))
-    tau, reach = days / DAYS_PER_YEAR, np.repeat(spans, len(points)) / 2 / DAYS_PER_YEAR
+    tau, (start, end) = days / DAYS_PER_YEAR, np.repeat(spans_around(tenors), len(points), axis=1)
     forward, rate = fitted.carry.forward(tau), fitted.carry.rate(tau)
     if axis == "delta":
         strike = fitted.strike_at_delta(across, tau)
@@ -179,7 +175,7 @@ def _table(day: Snapshot, fitted: Surface, tenors: Floats, axis: str, points: Fl
             "strike": strike,
             "delta": across if axis == "delta" else outside.delta(),
             "iv": vols,
-            "local_vol": local_vols(fitted, k, tau, reach),
+            "local_vol": local_vols(fitted, k, start, end),
             "density": slopes.density() / strike,
             "probability_below": slopes.probability_below(),
             "moneyness": across if axis == "moneyness" else strike / forward,

@@ -183,7 +183,10 @@ def _classified(rows: pl.DataFrame, cells: _Cells) -> pl.DataFrame:
         .otherwise(pl.lit("underlying"))
     )
     is_option = pl.col("kind") == "option"
+    # A row with nothing but a quantity is shares only where no row names its underlying. It may be a total.
+    is_bare = pl.col("position").eq("") & ~cells.say(_UNDERLYING, "kind")
     problems = {
+        "it names no contract": is_bare & (pl.col("ticker").is_not_null().any() | (not cells.columns("strike"))),
         "its quantity cannot be read": pl.col("quantity").is_null(),
         "its contract cannot be read": is_option & is_coded & ~has_strike,
         "its expiry cannot be read": (pl.col("kind") != "underlying") & pl.col("expiry").is_null(),
@@ -198,7 +201,7 @@ def _classified(rows: pl.DataFrame, cells: _Cells) -> pl.DataFrame:
         "kind",
         "root",
         "right",
-        position=pl.when(pl.col("position") != "").then("position").otherwise("kind"),
+        position=pl.when(pl.col("position") != "").then("position").otherwise(pl.lit("(unnamed)")),
         symbol=pl.when(~pl.col("symbol").is_in(_UNNAMED)).then("symbol"),
         expiry=pl.when(pl.col("kind") != "underlying").then("expiry"),
         strike=pl.when(is_option).then("strike"),

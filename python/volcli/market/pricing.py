@@ -215,7 +215,9 @@ class Sensitivities:
 
     def _move(self) -> Floats:
         underlying = np.asarray(self.options.forward if self.on_futures else self.spot)
-        return self._bump() * underlying * np.minimum(self.vols * np.sqrt(self.options.tau), 1)
+        deviation = np.minimum(self.vols * np.sqrt(self.options.tau), 1)
+        # Options share a lattice only if they share a spot, so bumps come in few sizes: the powers of root two.
+        return self._bump() * underlying * 2 ** (np.round(2 * np.log2(deviation)) / 2)
 
     def price(self, move: Floats | float = 0.0, elapsed: float = 0.0, rate_bump: float = 0.0) -> Floats:
         """The prices once the underlying has moved, some years have passed, or the rate has changed."""

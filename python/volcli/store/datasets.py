@@ -275,6 +275,19 @@ def _blocks(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield snapshots.filter(pl.col("date").is_between(first, last))
 
 
+def stored_symbol(catalogue: Catalogue, name: str) -> str | None:
+    """The underlying that a symbol, a root such as SPXW or an alias such as ODAX stands for, if it is stored."""
+    if name in catalogue.venues:
+        return name
+    from volcli.market.venue_files import shipped_exchanges  # Only another name than the stored one needs the files.
+
+    aliases = {(exchange.name, exchange.symbols.get(name)) for exchange in shipped_exchanges().values()}
+    found = (
+        stored for stored, venue in catalogue.venues.items() if name in venue.roots or (venue.name, stored) in aliases
+    )
+    return next(found, None)
+
+
 def _find_underlying(catalogue: Catalogue, symbol: str | None) -> str:
     """The stored symbol that the user means, who may give a root such as SPXW."""
     venues = catalogue.venues
@@ -286,10 +299,7 @@ def _find_underlying(catalogue: Catalogue, symbol: str | None) -> str:
             f"Data set {catalogue.name!r} holds {len(venues):,} underlyings: {listed}.", "Choose one with `symbol`."
         )
     wanted = symbol.strip().upper().lstrip("^$/")
-    if wanted in venues:
-        return wanted
-    for stored, venue in venues.items():
-        if wanted in venue.roots:
-            return stored
+    if (stored := stored_symbol(catalogue, wanted)) is not None:
+        return stored
     step = f"It holds {listed}." if listed else "Its underlying has no name: leave out `symbol`."
     raise DataError(f"Data set {catalogue.name!r} has no underlying {wanted!r}.", step)

@@ -28,6 +28,8 @@ _VIEWS: dict[str, tuple[str, dict[str, Any]]] = {
     "SurfaceGrid": ("surface:surface_charts", {}),
     "Sweep": ("sweep:sweep_view", {}),
     "Timing": ("timing:timing_view", {}),
+    "Today": ("today:today_view", {"top": 15}),
+    "VolHistory": ("history:history_view", {}),
     "WalkForward": ("walkforward:walk_view", {"measures": ("rmse", "bias")}),
 }
 """For each type of result, the view that holds its charts, with that view's other arguments."""

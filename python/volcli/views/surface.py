@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.analysis.local_vol import Slopes, local_vols
+from volcli.analysis.local_vol import Slopes, local_vols, spans_around
 from volcli.api.surface import SurfaceGrid
 from volcli.charts.lines import LineChart, Series
 from volcli.core.errors import UsageError
@@ -81,10 +81,9 @@ def surface_charts(result: SurfaceGrid) -> RenderableType:
         lowest, highest = surface.strike_at_delta([-0.02, 0.02], tau[0])
         strikes = np.linspace(lowest, highest, len(tau))
         k, label = np.log(strikes / surface.carry.forward(tau)), f"{days:g}d"
+        start, end = np.repeat(spans_around(np.array([days])), len(tau), axis=1)
         smiles.append(Series(label, strikes, POINTS * surface.iv(k, tau)))
-        local.append(
-            Series(label, strikes, POINTS * local_vols(surface, k, tau, np.minimum(tau, 7 / DAYS_PER_YEAR) / 2))
-        )
+        local.append(Series(label, strikes, POINTS * local_vols(surface, k, start, end)))
         densities.append(Series(label, strikes, Slopes.at(surface, k, tau).density() / strikes * surface.carry.spot))
     days = np.linspace(0, result.table["days"][-1], 200)[1:]
     forwards = Series("forward", days, surface.carry.forward(days / DAYS_PER_YEAR))

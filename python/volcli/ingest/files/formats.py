@@ -16,7 +16,7 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.files.records import next_page, parse_documents, to_columns
-from volcli.ingest.files.sources import GIB, File, Source, Unpacker
+from volcli.ingest.files.sources import GIB, File, Frame, Source, Unpacker
 from volcli.ingest.files.table import OVERFLOW, Knows, Table, WrongTable, plain, reading
 
 MOST_JSON_BYTES = GIB // 4
@@ -163,6 +163,13 @@ def _open_frame(frame: Any) -> Table:  # noqa: ANN401
             for at, (_, column) in enumerate(flat.items())
         ]
         return Table(name, list(map(str, flat.columns)), pl.LazyFrame(columns))
+
+
+def as_polars(frame: Frame) -> pl.DataFrame:
+    """A polars or pandas frame as a polars one. A pandas index becomes a column if it has a name."""
+    table = _open_frame(frame)
+    whole = table.frame.collect().rename({str(at): name for at, name in enumerate(table.header)})
+    return whole.drop("index") if "index" in whole and "index" not in getattr(frame, "columns", ["index"]) else whole
 
 
 def _open_parquet(file: File) -> Table:
