@@ -1,5 +1,6 @@
 """Forwards, statuses and vols for a batch, by the core."""
 
+import datetime as dt
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ SIGHTING_COLUMNS = {
     "seen_dividend_time": pl.Float64(),
     "seen_dividend": pl.Float64(),
 }
+_MEMORY = dt.timedelta(days=365)
+"""Longer than the core recalls any sighting."""
 _KNOWN_RATE = 0.01
 """The largest standard error at which a rate counts as implied."""
 
@@ -97,7 +100,8 @@ def solve(
     earlier = relay[0].table() if relay else _seen(None)
     # A stored day that is imported again speaks for itself.
     earlier = earlier.join(snapshots.cast({"symbol": pl.String}), on=["symbol", "date"], how="anti")
-    recent = earlier.filter(pl.col("symbol").is_in(list(numbers))).with_columns(YEARS)
+    is_recent = pl.col("date") > pl.lit(snapshots["date"].min()) - _MEMORY
+    recent = earlier.filter(is_recent, pl.col("symbol").is_in(list(numbers))).with_columns(YEARS)
     sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     prices = sides and tuple(quotes[side].to_numpy() for side in sides)
     untraded = quotes["untraded"].fill_null(False).to_numpy() if "untraded" in quotes else None

@@ -145,7 +145,9 @@ fn dividends(chain: &Chain, curve: &Curve, priors: &mut Vec<Prior>) {
                 [Prior::on(amount, 0.0, &size), Prior::on(time, 0.5 * (start + end), &anywhere)]
             }
         });
-        if !payout.has_known_amount() && end - payout.dividend.time < 2.0 * DAY && end - start > 3.0 * DAY {
+        // Further out than half a year, quotes cannot tell one day from the next.
+        let is_near_expiry = end - payout.dividend.time < 2.0 * DAY && end - start > 3.0 * DAY && end < 0.55;
+        if is_near_expiry && !payout.has_known_amount() {
             priors.push(Prior::on(time, end, &ON_AN_EXPIRY));
         }
     }

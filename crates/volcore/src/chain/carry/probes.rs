@@ -198,7 +198,9 @@ fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Opti
     let straddle = near().map(|[call, put]| call.mid + put.mid).reduce(f64::min).filter(|_| forward > 0.0)?;
     let deviation = (straddle / (0.8 * forward)).min(2.0);
     let width = |second: usize| pair(second).map_or(0.0, spread) / straddle;
-    let chosen = choose(slice, pairs, &PAIR_PLACES, (forward, deviation), width);
+    // Beside a vendor's vols and a known rate, the forward is all that is wanted.
+    let count = if slice.vendor_vols.is_empty() || slice.rate.is_nan() { PAIR_PLACES.len() } else { 4 };
+    let chosen = choose(slice, pairs, &PAIR_PLACES[..count], (forward, deviation), width);
     Some((chosen.into_iter().filter_map(pair).flatten().collect(), forward, deviation))
 }
 
