@@ -207,7 +207,7 @@ def _with_error_bars(quotes: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     error = (curve**2 + pl.max_horizontal(nearby, own_noise) ** 2 + (_METHOD_ERROR * pl.col("iv")) ** 2).sqrt()
     # The outermost quotes have neighbours on one side only, and a wing can turn where no curve foresees it.
     error *= pl.when(pl.col("smile").is_first_distinct() | pl.col("smile").is_last_distinct()).then(3).otherwise(1)
-    error = (error**2 + _carry_error(venue) ** 2).sqrt()
+    error = (error**2 + _carry_error(venue) ** 2 + _exercise_error(quotes, venue) ** 2).sqrt()
     judged = (pl.len().over("smile") >= _LEAST_QUOTES) & pl.col("fair_iv").is_between(
         pl.col("iv") / 10, pl.col("iv") * 10
     )
@@ -227,6 +227,18 @@ def _carry_error(venue: Venue) -> pl.Expr:
     highest = worth.rolling_max(_NEIGHBOURS, min_samples=1, center=True).over("smile")
     lowest = worth.rolling_min(_NEIGHBOURS, min_samples=1, center=True).over("smile")
     return pl.min_horizontal(worth.abs(), highest - lowest)
+
+
+def _exercise_error(quotes: pl.DataFrame, venue: Venue) -> pl.Expr:
+    """The doubt in a vol whose price is largely early-exercise premium, and so hangs on when dividends and fees fall.
+
+    It is next to nothing at the usual premium of a few percent, and the whole vol where the price is all premium.
+    """
+    if not venue.is_american:
+        return pl.lit(0.0)
+    european = pl.Series(european_options(quotes).prices(quotes["iv"].to_numpy()))
+    share = (1 - european / pl.col("mid")).fill_nan(0).fill_null(0).clip(0, 1)
+    return pl.col("iv") * share**3
 
 
 def _with_edges(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFrame:
