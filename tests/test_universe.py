@@ -141,7 +141,8 @@ def test_a_real_market_is_fitted_without_arbitrage(real):
 
 def test_the_demos_stocks_are_marked_and_every_command_covers_them(cli):
     stocks = volcli.make_demo(stocks=True).symbols
-    for command in ("fit latest", "screen latest", "data info"):
+    # One of them is delisted in the last month.
+    for command in ("fit 2023-06-30", "screen 2023-06-30", "data info"):
         found = cli(*command.split(), "--data", "demo-stocks", "--json").json
         assert (found["symbols"], found["simulated"]) == (stocks, True)
         assert "SIMULATED" in cli(*command.split(), "--data", "demo-stocks").out.upper()

@@ -9,7 +9,7 @@ import polars as pl
 
 from volcli.core.checks import DateLike
 from volcli.core.errors import DataError, FitError, VolcliError
-from volcli.core.notes import Note, counted
+from volcli.core.notes import Note
 from volcli.core.watch import Watch
 from volcli.market.filters import Filters
 from volcli.market.snapshot import CHAIN_COLUMNS
@@ -61,7 +61,7 @@ def stale_notes(stale: dict[str, dt.date]) -> list[Note]:
     if not stale:
         return []
     symbol, last = max(stale.items(), key=lambda item: item[1])
-    words = f"Left out as stale: {counted(len(stale), 'underlying')}, such as {symbol}, last quoted on {last}."
+    words = f"Left out as stale: {_among(symbol, len(stale))}, last quoted on {last}."
     return [Note(words, "stale underlyings", count=len(stale))]
 
 
@@ -87,4 +87,8 @@ def skipped_notes(skipped: dict[str, str]) -> list[Note]:
     if not skipped:
         return []
     symbol, cause = next(iter(skipped.items()))
-    return [Note(f"Skipped: {counted(len(skipped), 'underlying')}, such as {symbol}. {cause}", "skipped underlyings")]
+    return [Note(f"Skipped: {_among(symbol, len(skipped))}. {cause}", "skipped underlyings")]
+
+
+def _among(symbol: str, count: int) -> str:
+    return symbol if count == 1 else f"{count:,} underlyings, such as {symbol}"

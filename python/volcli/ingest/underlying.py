@@ -19,7 +19,7 @@ from volcli.market.pricing import Dividends
 
 # Never "Adj Close": strikes are not adjusted for later dividends.
 CLOSE_NAMES = ("close", "closelast", "closeprice", "last", "pxlast", "spot", "price", "value")
-_DIVIDEND_NAMES = ("dividend", "dividends", "amount", "cashamount", "cash", "value")
+_DIVIDEND_NAMES = ("dividend", "dividends", "div", "amount", "cashamount", "cash", "value")
 
 YEARS = pl.col("date").cast(pl.Int32) / DAYS_PER_YEAR
 """A date on the clock that dividends are timed by."""

@@ -12,7 +12,7 @@ from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.files.times import as_plain_dates
 
 DATE_NAMES = (
-    "exdate", "exdividenddate", "exeffdate", "exdivdate", "date", "day", "timeperiod", "fridayofweek",
+    "exdate", "exdividenddate", "exeffdate", "exdivdate", "ex", "date", "day", "timeperiod", "fridayofweek",
     "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time", "index",
 )  # fmt: skip
 MOST_ROWS = 50_000_000
