@@ -147,7 +147,9 @@ def test_the_surface_turns_steps_and_varies(small, size):
 
 
 def test_the_screen_draws_and_exports_a_pick(small):
-    [pick] = volcli.screen("2021-06-30").picks.to_dicts()
+    result = volcli.screen("2021-06-30", top=50)
+    [pick], listed = result.picks.to_dicts(), pl.concat([result.cheap, result.rich])
+    to_the_pick = "down " * listed["number"].index_of(pick["number"])
 
     async def script(app):
         await app.shows("Screen of 2021-12-31", after="5")
@@ -157,12 +159,12 @@ def test_the_screen_draws_and_exports_a_pick(small):
             f"{pick['expiry']} {pick['strike']:g}",
             after="g " + " ".join("2021-06-30") + " enter",
         )
-        await app.shows("error bars", "usual bias", "X pick", after="enter")
-        await app.shows("Wrote 1 pick ", after="e enter")
+        await app.shows("error bars", "usual bias", "X pick", "greeks", after=to_the_pick + "enter")
+        await app.shows(f"Wrote {len(listed)} rows ", after="e enter")
         await app.shows("exists already", after="e enter")
 
     drive(script)
-    assert pl.read_csv("screen-2021-06-30.csv")["strike"].to_list() == [pick["strike"]]
+    assert pl.read_csv("screen-2021-06-30.csv")["strike"].to_list() == listed["strike"].to_list()
 
 
 def test_correlation_and_models(small):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from volcli.analysis.screen import ASSUMED_HALF_SPREAD, FEE_IN_CENTS
 from volcli.core.checks import within
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.features.stock_splits import jumps
@@ -16,12 +17,8 @@ from volcli.store.datasets import Dataset
 
 ADVERSE_VOL = 0.25
 """The share by which the vol is taken to have moved against a position that has no sound quote to close on."""
-ASSUMED_HALF_SPREAD = (2.5, 0.02)
-"""Half the spread of a quote with only a mid: a number of the venue's cents, plus a share of the price."""
 _WIDEST_PENNY_SPREAD = 10.1
 """The cents of spread beyond which a quote is no price, if its spread is also wider than its mid."""
-_FEE_IN_CENTS = 0.65
-"""The default fee for each unit of the underlying, which is $0.65 for a contract of 100 shares."""
 _LONGEST_WAIT = dt.timedelta(days=7)
 _SIGN = pl.when(pl.col("side") == "buy").then(1).otherwise(-1)
 
@@ -45,7 +42,7 @@ class Rules:
 
     def fee_for(self, venue: Venue, multiplier: pl.Expr) -> pl.Expr:
         """The fee for one contract, each way."""
-        return pl.lit(self.fee) if self.fee is not None else (_FEE_IN_CENTS * cent_of(venue) * multiplier).round(10)
+        return pl.lit(self.fee) if self.fee is not None else (FEE_IN_CENTS * cent_of(venue) * multiplier).round(10)
 
 
 def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame:

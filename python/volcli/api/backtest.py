@@ -11,6 +11,7 @@ import polars as pl
 
 from volcli.analysis.performance import STRATEGIES, by_year, equity_of, totals_of, with_controls, with_later_gaps
 from volcli.analysis.screen import (
+    ASSUMED_HALF_SPREAD,
     PickFilters,
     best_first,
     judge,
@@ -18,7 +19,7 @@ from volcli.analysis.screen import (
     with_held_out_vols,
     with_network_vols,
 )
-from volcli.analysis.trades import ADVERSE_VOL, ASSUMED_HALF_SPREAD, Rules, trade
+from volcli.analysis.trades import ADVERSE_VOL, Rules, trade
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
 from volcli.api.screen import NO_HISTORY, PER_UNIT

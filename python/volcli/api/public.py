@@ -28,6 +28,7 @@ from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs,
 from volcli.api.screen import Screen, screen
 from volcli.api.screen_file import read_snapshot, screen_file
 from volcli.api.screen_raw import RawScreen, screen_raw
+from volcli.api.screen_trade import Proposal, propose
 from volcli.api.spread import Spread
 from volcli.api.surface import SurfaceGrid, surface
 from volcli.api.sweep import Sweep, sweep
@@ -84,6 +85,7 @@ __all__ = [
     "Price",
     "Prices",
     "Progress",
+    "Proposal",
     "RawScreen",
     "Risk",
     "Rules",
@@ -135,6 +137,7 @@ __all__ = [
     "option_price",
     "predict",
     "price",
+    "propose",
     "quotes",
     "read_snapshot",
     "remove_dataset",

@@ -1,16 +1,22 @@
-"""`screen`: quotes that are out of line by more than their spread and their error bar."""
+"""`screen`: the cheapest and richest strikes, expiries and surfaces, with what such gaps were worth before."""
 
 import datetime as dt
-from dataclasses import dataclass, replace
+import hashlib
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import polars as pl
 
+from volcli import _core
 from volcli.analysis.screen import (
+    CONTEXT_FORMAT,
+    Context,
     PickFilters,
-    best_first,
     checked_root,
     judge,
     quotes_to_judge,
+    ranked,
     with_held_out_vols,
     with_network_vols,
 )
@@ -18,7 +24,7 @@ from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, check_top
-from volcli.core.errors import DataError, UsageError
+from volcli.core.errors import DataError, StoreError, UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, counted
 from volcli.core.watch import UNWATCHED, Watch
@@ -27,8 +33,10 @@ from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.snapshot import Snapshot
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions
-from volcli.store.catalogue import Catalogue
+from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.datasets import Dataset
+from volcli.store.events import EVENTS_FILE
+from volcli.store.home import home
 from volcli.store.runs import find_run
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, outside_notes, screening_cutoff
@@ -37,6 +45,10 @@ _PICK_FIELDS = [
     "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "fair_price", "price_low", "price_high",
     "iv", "fair_iv", "fair_low", "fair_high", "edge", "edge_money", "error", "score",
     "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest", "multiplier", "symbol",
+]  # fmt: skip
+_RANK_FIELDS = [
+    "number", "is_pick", "gap_money", "size", "cost", "cost_money", "closes", "earns", "expected", "worth", "limit",
+    "event",
 ]  # fmt: skip
 _OF_ONE_UNDERLYING = (
     "symbol", "time", "spot", "trained_from", "trained_until", "reads", "surface_gap", "above_interval",
@@ -54,7 +66,7 @@ _HELD_OUT = "the day's other quotes, never the one that is judged"
 
 @dataclass(frozen=True)
 class Screen(FromData):
-    """One snapshot's picks, and what they were judged with."""
+    """The ranking of one snapshot, or of one for each underlying, and what it was judged with."""
 
     symbol: str | None
     symbols: int
@@ -72,15 +84,29 @@ class Screen(FromData):
     quotes: int
     flagged: int
     """The number of picks before the filters and `top`."""
+    stale: int
+    """The number of quotes that were set aside as frozen, or as contracts from before a split."""
     surface_gap: float | None
     """The median of market less model, in vol points."""
     above_interval: float | None
     below_interval: float | None
     """The share of quotes under the network's 90% interval, as `above_interval` is of those over it."""
     verdict: str | None
-    """Whether the whole surface is `rich`, `cheap` or `in line`. Only the network can say."""
+    """Whether the whole surface is `rich`, `cheap` or `in line` against the network's fair value."""
     notes: list[Note]
     picks: pl.DataFrame
+    """The quotes that clear their spread, the fee and three error bars, best first."""
+    cheap: pl.DataFrame
+    """The strikes that are best bought, against their smile, as `rich` has those that are best sold."""
+    rich: pl.DataFrame
+    expiries: pl.DataFrame
+    """The cheapest and richest expiries against their term structure, by as much as no event can explain."""
+    surfaces: pl.DataFrame
+    """The cheapest and richest underlyings against their own history, and against forecast realized vol."""
+    evidence: pl.DataFrame
+    """What became of each kind and size of gap on earlier days."""
+    ranking: pl.DataFrame = unlisted()
+    """Every quote with a gap that passes the filters, in order of `number`."""
     chain: pl.DataFrame = unlisted()
     """Every quote with its verdict."""
 
@@ -141,61 +167,139 @@ def screen(
 
 def _screen_one(dataset: Dataset, when: DateLike, request: Request, watch: Watch) -> Screen:
     snapshot = dataset.through(dataset.filters.every_sound_quote()).snapshot(when)
-    found = screen_snapshot(snapshot, history_of(dataset, snapshot), request, watch, dataset.name, dataset.simulated)
+    history = history_of(dataset, snapshot)
+    context = _context(dataset.catalogue, dataset.symbol or "", dataset.find(when), None, request.threads, watch)
+    found = screen_snapshot(snapshot, history, request, watch, dataset.name, dataset.simulated, context)
     return replace(found, notes=[*dataset.stale_notes(when), *found.notes])
 
 
 def _screen_all(catalogue: Catalogue, when: DateLike, request: Request, watch: Watch) -> Screen:
-    """The picks of all underlyings, ranked together by their scores."""
+    """The quotes of all underlyings, ranked together."""
     from volcli.api.screen_universe import judged_market
 
     def with_model(dataset: Dataset, moment: DateLike) -> pl.DataFrame:
-        return _screen_one(dataset, moment, replace(request, filters=PickFilters()), watch.quietly()).chain
+        snapshot = dataset.through(dataset.filters.every_sound_quote()).snapshot(moment)
+        return _judged(snapshot, history_of(dataset, snapshot), request, watch.quietly())[0]
 
     has_model = bool(request.model or request.run)
-    market, judged, notes = judged_market(catalogue, when, with_model if has_model else None, request.threads, watch)
-    picks = request.filters.apply(judged).filter("is_pick").sort("score", descending=True, maintain_order=True)
-    currencies = {symbol: catalogue.venues[symbol].currency for symbol in market.snapshots["symbol"]}
+    snapshots, judged, notes = judged_market(catalogue, when, with_model if has_model else None, request.threads, watch)
+    context = _context(catalogue, None, snapshots, None if has_model else judged, request.threads, watch)
+    currencies = {symbol: catalogue.venues[symbol].currency for symbol in snapshots["symbol"]}
     currency = pl.col("symbol").cast(pl.String).replace_strict(currencies, return_dtype=pl.String)
     run = find_run(request.run) if request.run else None
+    absent: dict[str, Any] = dict.fromkeys(_OF_ONE_UNDERLYING)
     return Screen(
-        **dict.fromkeys(_OF_ONE_UNDERLYING),
+        **absent,
+        **_lists(judged, context, request, ["symbol"], currency),
         dataset=catalogue.name,
         simulated=catalogue.settings.simulated or bool(run and run.record.simulated),
         symbols=judged["symbol"].n_unique(),
-        date=market.date,
+        date=snapshots.select(pl.max("date")).item(),
         currency=", ".join(sorted(set(currencies.values()))),
         model=request.model.name if request.model else ("mlp" if run else None),
         run=run.name if run else None,
-        quotes=len(judged),
-        flagged=int(judged["is_pick"].sum()),
-        notes=notes + _quote_notes(judged, on_futures=market.snapshots["on_futures"].all()),
-        picks=picks.head(request.top).select(*_PICK_FIELDS, currency=currency),
-        chain=judged,
+        notes=notes + _quote_notes(judged, on_futures=snapshots["on_futures"].all()),
     )
 
 
+def _context(
+    catalogue: Catalogue,
+    key: str | None,
+    snapshots: pl.DataFrame,
+    judged: pl.DataFrame | None,
+    threads: int,
+    watch: Watch,
+) -> Context:
+    """The context of some snapshots, of the underlying with this key or of all. It is stored once it is computed."""
+    calendar = home() / EVENTS_FILE
+    version = (
+        _core.VERSION,
+        catalogue.parts,
+        catalogue.tables,
+        catalogue.settings,
+        calendar.exists() and calendar.stat().st_mtime_ns,
+    )
+    scope, stamp = (
+        hashlib.sha256(repr(what).encode()).hexdigest()[:16]
+        for what in (key, (version, snapshots["symbol", "time"].rows()))
+    )
+    folder = catalogue.folder / DERIVED / f"screen-{CONTEXT_FORMAT.version}-{scope}"
+    path = folder / f"context-{snapshots['time'].sort()[-1]:%Y-%m-%d-%H%M%S}.parquet"
+    with suppress(StoreError):
+        if ((stored := CONTEXT_FORMAT.read_table(path))["stamp"] == stamp).all():
+            return Context(*(stored[field.name].explode().drop_nulls().struct.unnest() for field in fields(Context)))
+    from volcli.api.screen_context import context_of  # It loads the clock and the figures, as a stored one need not.
+
+    context = context_of(catalogue, key, snapshots, judged, folder, threads, watch)
+    # A store that cannot be written only makes the next call as slow as this one.
+    with suppress(StoreError):
+        tables = {name: table.to_struct().implode() for name, table in vars(context).items()}
+        CONTEXT_FORMAT.write_table(path, pl.DataFrame(tables).with_columns(stamp=pl.lit(stamp)))
+    return context
+
+
+def _lists(
+    judged: pl.DataFrame, context: Context, request: Request, story: list[str], currency: pl.Expr
+) -> dict[str, Any]:
+    """The fields of a screen that count and rank its quotes, expiries and underlyings."""
+    filters, top = request.filters, request.top
+    symbol = pl.col("symbol").cast(pl.String).replace("", None)
+    events = context.surfaces.select(pl.col("symbol").cast(pl.Categorical), "event")
+    wanted = filters.apply(judged.join(events, on="symbol", how="left", maintain_order="left"))
+    ranking = ranked(wanted, context.evidence, story)
+    ranking = ranking.select(*_PICK_FIELDS, *_RANK_FIELDS, "turn", currency=currency)
+    listed = ranking.drop_nulls("turn").sort("turn", maintain_order=True).drop("turn")
+    expiries = context.expiries.with_columns(pl.col("symbol").cast(pl.Categorical))
+    expiries = expiries.join(wanted, on=["symbol", "expiry"], how="semi", maintain_order="left")
+    surfaces = context.surfaces.drop_nulls("size").filter(
+        pl.col("symbol").cast(pl.Categorical).is_in(wanted["symbol"].unique().implode())
+    )
+
+    def best(rows: pl.DataFrame) -> pl.DataFrame:
+        rows = rows.filter(side=filters.side) if filters.side else rows
+        return rows.with_row_index("number", 1).filter(pl.int_range(pl.len()).over("side") < top).with_columns(symbol)
+
+    return {
+        "quotes": len(judged),
+        "flagged": int(judged["is_pick"].sum()),
+        "stale": int(judged["is_stale"].sum()),
+        "picks": ranking.filter("is_pick").head(top).drop("turn"),
+        "cheap": listed.filter(side="buy").head(top).sort("number"),
+        "rich": listed.filter(side="sell").head(top).sort("number"),
+        "expiries": best(expiries),
+        "surfaces": best(surfaces),
+        "evidence": context.evidence,
+        "ranking": ranking.drop("turn"),
+        "chain": judged,
+    }
+
+
 def screen_snapshot(
-    snapshot: Snapshot, history: History | None, request: Request, watch: Watch, name: str, simulated: bool
+    snapshot: Snapshot,
+    history: History | None,
+    request: Request,
+    watch: Watch,
+    name: str,
+    simulated: bool,
+    context: Context | None = None,
 ) -> Screen:
     """The screen of a snapshot that need not be stored. Only the days of the history before its own are read."""
     if request.filters.root:
         checked_root(request.filters.root, snapshot.quotes["root"])
-    history = history and history.before(snapshot)
-    trained, notes = _model_for(snapshot.date, history, request, watch)
-    quotes = quotes_to_judge(snapshot)
-    if trained and trained.network and history:
-        quotes = with_network_vols(quotes, trained.network, history, request.threads)
-        notes += trained.transfer_notes() + trained.stale_notes(quotes["date"][:1])
-        notes += outside_notes(quotes.drop_nulls("model_iv")["outside"])
-    elif trained:
-        quotes = with_held_out_vols(snapshot, trained.calibrate)
-    judged, iv = judge(quotes, snapshot.venue, request.threads), pl.col("iv")
-    gap, above, below = judged.select(
-        pl.median("gap"), above=(iv > pl.col("model_high")).mean(), below=(iv < pl.col("model_low")).mean()
-    ).row(0)
+    judged, trained, notes = _judged(snapshot, history, request, watch)
+    if context is None:
+        from volcli.api.screen_context import context_alone
+
+        context = context_alone(judged, snapshot.venue, simulated=simulated)
+    iv = pl.col("iv")
+    gap, above, below = (
+        judged.filter(~pl.col("is_stale"))
+        .select(pl.median("gap"), above=(iv > pl.col("model_high")).mean(), below=(iv < pl.col("model_low")).mean())
+        .row(0)
+    )
     run = trained and trained.run
     return Screen(
+        **_lists(judged, context, request, ["expiry"], pl.lit(snapshot.venue.currency)),
         dataset=name,
         simulated=simulated or bool(run and run.record.simulated),
         symbol=snapshot.symbol,
@@ -209,16 +313,28 @@ def screen_snapshot(
         trained_from=trained.first if trained else None,
         trained_until=trained.last if trained else None,
         reads=(run.record.reads if run else _HELD_OUT) if trained else None,
-        quotes=len(judged),
-        flagged=int(judged["is_pick"].sum()),
         surface_gap=gap,
         above_interval=above,
         below_interval=below,
         verdict=_verdict(above, below),
         notes=notes + _quote_notes(judged, on_futures=snapshot.venue.on_futures),
-        picks=best_first(request.filters.apply(judged)).head(request.top).select(_PICK_FIELDS),
-        chain=judged,
     )
+
+
+def _judged(
+    snapshot: Snapshot, history: History | None, request: Request, watch: Watch
+) -> tuple[pl.DataFrame, Trained | None, list[Note]]:
+    """The snapshot's quotes with their verdicts, the model that had a part in them, and notes on that."""
+    history = history and history.before(snapshot)
+    trained, notes = _model_for(snapshot.date, history, request, watch)
+    quotes = quotes_to_judge(snapshot)
+    if trained and trained.network and history:
+        quotes = with_network_vols(quotes, trained.network, history, request.threads)
+        notes += trained.transfer_notes() + trained.stale_notes(quotes["date"][:1])
+        notes += outside_notes(quotes.drop_nulls("model_iv")["outside"])
+    elif trained:
+        quotes = with_held_out_vols(snapshot, trained.calibrate)
+    return judge(quotes, snapshot.venue, request.threads), trained, notes
 
 
 def _model_for(
@@ -255,7 +371,10 @@ def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:
         notes.append(FUTURES_NOTE)
     if judged["multiplier"].has_nulls():
         notes.append(PER_UNIT)
-    if unjudged := judged["fair_iv"].null_count():
+    if stale := int(judged["is_stale"].sum()):
+        words = f"Set aside as stale: {counted(stale, 'quote')}. Some may remain, so check a row against a live market."
+        notes.append(Note(words, "stale quotes", quotes=stale))
+    if unjudged := judged["fair_iv"].null_count() - stale:
         words = f"{counted(unjudged, 'quote')} cannot be judged, with too few neighbours in the same expiry."
         notes.append(Note(words, "too few neighbours", quotes=unjudged))
     return notes

@@ -89,6 +89,8 @@ _PICKS = Group(
         "min_edge": Annotated[float, option("--min-edge", "Edge in vol points, at least.", "POINTS", FILTERS)],
         "side": Annotated[str, option("--side", "Only buy or only sell.", "SIDE", FILTERS)],
         "root": Annotated[str, option("--root", "Only this root, such as SPXW.", "ROOT", FILTERS)],
+        "symbols": Annotated[str, option("--symbols", "Only these underlyings, as AAPL,MSFT.", "LIST", FILTERS)],
+        "events": Annotated[str, option("--events", "with or without earnings before expiry.", "WHICH", FILTERS)],
     },
 )
 ForPicks = Annotated["PickFilters", _PICKS]

@@ -8,6 +8,7 @@ from volcli.cli.expansion import Group
 from volcli.cli.groups import IMPORTING, ChartOutput, ForModels, ForPicks, import_options
 from volcli.cli.options import Data, OtherModel, Symbol, Threads, argument, option
 from volcli.core import defaults
+from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 
 _READING = IMPORTING.only("venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate")
@@ -21,8 +22,12 @@ def _names_a_day(text: str) -> bool:
 def command(
     *,
     what: Annotated[list[str], argument("DATE|FILE...", "A day, `latest`, or chain files.")],
-    top: Annotated[int, option("--top", f"Picks to show (default {defaults.SCREEN_TOP}).", "N")] = defaults.SCREEN_TOP,
-    pick: Annotated[int | None, option("--pick", "Draw this pick on its smile, with the reason.", "N")] = None,
+    top: Annotated[
+        int | None, option("--top", f"Rows of each side (up to {defaults.SCREEN_TOP} that fit).", "N")
+    ] = None,
+    level: Annotated[str, option("--level", "Rank by strike (the default), expiry or surface.", "LEVEL")] = "strike",
+    ranking: Annotated[bool, option("--ranking", "With -o, write every ranked strike, not the picks.")] = False,
+    pick: Annotated[int | None, option("--pick", "Draw this row, with the spread that trades it.", "N")] = None,
     raw: Annotated[bool, option("--raw", "The classic ranking, by market less model vol.")] = False,
     run: Annotated[str | None, option("--run", "Use this run as the model.", "RUN")] = None,
     model: OtherModel = None,
@@ -34,11 +39,12 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """List the options that are cheap or rich by more than their spread.
+    """Rank the cheapest and richest options, and say what such gaps were worth.
 
     \b
     volcli screen 2021-06-30
     volcli screen latest --min-delta 0.1 --side sell --pick 1
+    volcli screen latest --level surface --events without
     volcli screen latest --model svi
     volcli screen spy_quotedata.csv
     """
@@ -55,8 +61,14 @@ def command(
     if output.plot and pick is None:
         step = "Leave out --plot." if raw else "Add --pick 1, or leave out --plot."
         raise UsageError("--plot saves the charts of one pick, and a list has none.", step)
-    top = max(top, pick or top)
-    shared: dict[str, Any] = {"top": top, "run": run, "filters": filters, "data": data, "threads": threads}
+    level = one_of("level", level, ("strike", "expiry", "surface"))
+    if raw and (level != "strike" or ranking):
+        raise UsageError("--raw has one ranking, of strikes.", "Leave out --level and --ranking.")
+    if ranking and not output.table:
+        raise UsageError("--ranking chooses the table that -o writes.", "Add -o FILE.")
+    rows = defaults.SCREEN_TOP if top is None else top
+    rows = max(rows, pick or rows)
+    shared: dict[str, Any] = {"top": rows, "run": run, "filters": filters, "data": data, "threads": threads}
     # Each kind of screen loads only what it needs: the readers of files alone would add a tenth to a day's.
     if raw:
         from volcli.api.screen_raw import screen_raw
@@ -67,7 +79,7 @@ def command(
         output.show(ranked, lambda: raw_view(ranked), ranked.picks)
         return
     from volcli.api.screen import screen
-    from volcli.views.screen import pick_view, screen_view
+    from volcli.views.screen import ScreenPage
 
     if is_day:
         with output.watching() as watch:
@@ -79,8 +91,15 @@ def command(
         described = import_options(**reading, symbol=symbol)
         with output.watching() as watch:
             result = screen_file(what, described, model=model, model_options=options, **shared, watch=watch)
-    if pick is not None and not 1 <= pick <= len(result.picks):
-        raise UsageError(
-            f"There is no pick {pick}: this screen has {len(result.picks)}.", "Run it without --pick to see them."
-        )
-    output.show(result, lambda: pick_view(result, pick - 1) if pick else screen_view(result), result.picks)
+    table = {"strike": result.picks, "expiry": result.expiries, "surface": result.surfaces}[level]
+    if ranking:
+        table = result.ranking
+    if pick is None:
+        output.show(result, lambda: ScreenPage(result, level, fits=top is None), table)
+        return
+    from volcli.api.screen_trade import PickedScreen, propose
+    from volcli.views.screen_row import pick_view
+
+    proposal = propose(result, pick, level)
+    picked = PickedScreen(**vars(result), proposal=proposal)
+    output.show(picked, lambda: pick_view(result, pick, level, proposal), table)

@@ -40,6 +40,7 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
 
 
 def in_blocks(dates: pl.Series, sizes: pl.Series, about: int) -> list[tuple[dt.date, dt.date]]:
-    """Days in order, cut into spans whose sizes add up to about so much."""
-    spans = dates.to_frame("date").group_by((sizes.cum_sum() // about).alias("span"), maintain_order=True)
+    """Days in order, cut into spans whose sizes add up to about so much. The rows of one day stay together."""
+    days = pl.DataFrame({"date": dates, "size": sizes}).group_by("date", maintain_order=True).agg(pl.sum("size"))
+    spans = days.group_by(span=pl.col("size").cum_sum() // about, maintain_order=True)
     return spans.agg(first=pl.min("date"), last=pl.max("date")).drop("span").rows()

@@ -18,7 +18,7 @@ def is_contradicted(chain: pl.DataFrame) -> pl.Series:
 
     Each expiry's rows are together. No model is involved, and quotes without a spread are never contradicted.
     """
-    expiry = pl.struct(pl.col("symbol", "root").to_physical(), "tau").rle_id()
+    expiry = pl.struct(pl.col("symbol", "root").to_physical(), "time", "tau").rle_id()
     columns = chain.select(
         "strike",
         is_call=IS_CALL,

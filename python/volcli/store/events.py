@@ -9,11 +9,12 @@ from volcli.market.events import EVENT_SCHEMA, as_calendar, fed_decisions
 from volcli.store.catalogue import Catalogue
 from volcli.store.home import Format, home, lock_for, locked
 
+EVENTS_FILE = "events.parquet"
 _FORMAT = Format(1, "Delete it, and load the events again with `load_events(FILE)`.")
 
 
 def _path() -> Path:
-    return home() / "events.parquet"
+    return home() / EVENTS_FILE
 
 
 def loaded_events() -> pl.DataFrame:

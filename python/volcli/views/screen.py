@@ -1,186 +1,229 @@
-"""The screen, and one pick with its reason."""
+"""The screen: a verdict at each level, the ranking of one level, and what such gaps were worth before."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import polars as pl
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 
 from volcli.api.screen import Screen
-from volcli.charts.lines import LineChart, Series
-from volcli.charts.palette import BLUE, GREY, ORANGE, PINK
+from volcli.charts.palette import BLUE, ORANGE
 from volcli.core.notes import counted
-from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page
-from volcli.views.smiles import expiry_title, miss_chart, quote_dots
+from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
 
-_PICK_COLUMNS = [
-    Column("number", "#", spare=3),
+_FEWEST_ROWS = 3
+"""The rows of each side that are shown however low the terminal is."""
+_FEWEST_CASES = 20
+_SIZE, _COST = Column("size", "x usual", ".1f"), Column("cost")
+_EXPIRY_COLUMNS = [
+    Column("number", "#"),
     Column("side"),
-    Column("contract"),
-    Column("market", "bid/ask"),
-    Column("fair", "fair (90%)"),
-    Column("edge", "pts"),
-    Column("edge_money"),
-    Column("score", form=".1f", spare=2),
-    Column("delta", form="+.2f", spare=1),
-    Column("vega", spare=4),
-    Column("volume", spare=5),
-    Column("open_interest", "open int.", spare=6),
-    Column("iv", "vol", "vol", 7),
-    Column("fair_iv", "fair vol", "vol", 8),
+    Column("symbol", spare=1),
+    Column("expiry"),
+    Column("atm", "vol", "vol"),
+    Column("fair_atm", "fair", "vol", 2),
+    Column("gap", form="+.2f"),
+    _SIZE,
+    _COST,
+    Column("verdict"),
+    Column("earns", form=".0%", spare=3),
 ]
-_NEAR_STRIKES = 12
+_SURFACE_COLUMNS = [
+    Column("number", "#"),
+    Column("side"),
+    Column("symbol", spare=1),
+    Column("level", "vol", ".1f"),
+    Column("usual_level", "usual", ".1f"),
+    Column("history_verdict", "history"),
+    Column("premium", form="+.1f"),
+    Column("usual_premium", "usual", "+.1f"),
+    Column("forecast_verdict", "forecast"),
+    Column("size", "x usual", ".1f", 2),
+    Column("event", spare=3),
+    Column("iv_rank", form=".0f", spare=4),
+]
+_TITLES = {
+    "strike": "Strikes against their smile",
+    "expiry": "Expiries against their term structure, after events",
+    "surface": "30-day vol without events, and its premium over forecast realized vol",
+}
+_NOTHING = {
+    "expiry": "No expiry is off by more than an event or a slope can explain.",
+    "surface": "Nothing to rank: this needs five earlier closes with a 30-day vol.",
+}
+_KINDS = {"strike": ["strike"], "expiry": ["expiry"], "surface": ["history", "forecast"]}
 
 
-def pick_columns(result: Screen) -> list[Column]:
-    """The columns of a table of picks, with money in the screen's currency."""
-    money = [Column("edge_money", result.currency, _money_form(result))]
-    if "," in result.currency:
-        money = [Column("edge_money", "money", _money_form(result)), Column("currency", "")]
-    return [shown for column in _PICK_COLUMNS for shown in (money if column.name == "edge_money" else [column])]
-
-
-def _money_form(result: Screen) -> str:
+def money_form(result: Screen) -> str:
     """Whole amounts for contracts, and cents where a contract is one unit or its size is unknown."""
-    return ",.0f" if (result.picks["multiplier"].fill_null(1) >= 10).all() else ",.2f"
+    return ",.0f" if (result.ranking["multiplier"].fill_null(1) >= 10).all() else ",.2f"
 
 
-def _contract(row: dict[str, Any]) -> str:
-    return f"{row['root'] or ''} {row['expiry']} {row['strike']:g}".lstrip()
+def strike_columns(result: Screen) -> list[Column]:
+    """The columns of a table of strikes, with money in the screen's currency."""
+    money = [Column("gap_money", result.currency, f"+{money_form(result)}")]
+    if "," in result.currency:
+        money = [Column("gap_money", "money", f"+{money_form(result)}"), Column("currency", "")]
+    return [
+        Column("label", "#"),
+        Column("side"),
+        Column("contract"),
+        Column("touch", "price"),
+        Column("limit"),
+        Column("left", "gap", "+.2f"),
+        *money,
+        _SIZE,
+        _COST,
+        Column("earns", form=".0%", spare=1),
+        Column("delta", form="+.2f", spare=2),
+        Column("market", "bid/ask", spare=3),
+        Column("fair_price", "fair", spare=4),
+        Column("volume", spare=5),
+        Column("open_interest", "open int.", spare=6),
+        Column("iv", "vol", "vol", 7),
+        Column("vega", spare=8),
+    ]
 
 
-def _margin(money: float) -> str:
-    """A price's error bar. It is never zero, which would pass for certainty."""
-    return f"{money:.2f}" if money >= 0.005 else f"{max(money, 0.001):.3f}"
+def contract_of(row: dict[str, Any]) -> str:
+    """A contract's name, such as `SPXW 2016-05-06 2050P`."""
+    return f"{row['root'] or row['symbol'] or ''} {row['expiry']} {row['strike']:g}{row['right'][0].upper()}".lstrip()
 
 
-def side_styles(picks: pl.DataFrame) -> list[str]:
-    return [BLUE if side == "buy" else ORANGE for side in picks["side"]]
+def market_of(row: dict[str, Any]) -> str:
+    """A quote's bid and ask, or its mid where it has no more."""
+    return f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"])
 
 
-def pick_rows(picks: pl.DataFrame) -> pl.DataFrame:
-    rows = picks.to_dicts()
-    texts = {
-        "contract": [_contract(row) + row["right"][0].upper() for row in rows],
-        "market": [
-            f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"]) for row in rows
-        ],
-        "fair": [f"{row['fair_price']:.2f} +-{_margin((row['price_high'] - row['price_low']) / 2)}" for row in rows],
-    }
-    return picks.with_row_index("number", 1).with_columns(
-        pl.Series(name, values, pl.String) for name, values in texts.items()
+def strike_rows(ranked: pl.DataFrame) -> pl.DataFrame:
+    """Ranked strikes with the texts that their table shows. `touch` is the price that would be paid or had."""
+    rows = ranked.to_dicts()
+    return ranked.with_columns(
+        label=pl.format("{}{}", "number", pl.when("is_pick").then(pl.lit("*")).otherwise(pl.lit(""))),
+        contract=pl.Series(map(contract_of, rows), dtype=pl.String),
+        market=pl.Series(map(market_of, rows), dtype=pl.String),
+        touch=pl.when(side="buy").then("ask").otherwise("bid").fill_null(pl.col("mid")),
     )
 
 
-def surface_line(result: Screen) -> str:
-    if result.verdict is None:
-        return (
-            "no network to say whether it is rich or cheap"
-            if result.model
-            else "no model to say whether it is rich or cheap"
-        )
-    beyond = f"{result.above_interval:.0%} over and {result.below_interval:.0%} under its interval"
-    return f"{result.verdict}: {result.surface_gap:+.2f} points on the model, {beyond}"
+def side_styles(rows: pl.DataFrame) -> list[str]:
+    """The colour of each row, by its `side`."""
+    return [BLUE if side == "buy" else ORANGE for side in rows["side"]]
+
+
+def _one_surface(result: Screen) -> Iterator[tuple[str, str]]:
+    if result.verdict:
+        yield "network", f"{result.verdict}: {cell(result.surface_gap, '+.2f')} points to its fair value for this day"
+    for row in result.surfaces.to_dicts():
+        if verdict := row["history_verdict"]:
+            yield (
+                "history",
+                f"{verdict}: 30-day vol without events is {row['level']:.1f}, lately {row['usual_level']:.1f}",
+            )
+        if verdict := row["forecast_verdict"]:
+            premium = f"{row['premium']:+.1f} points to forecast realized vol, lately {row['usual_premium']:+.1f}"
+            yield "forecast", f"{verdict}: {premium}"
+
+
+def _extremes(rows: pl.DataFrame, name: pl.Expr) -> str:
+    """The first row of each side."""
+    firsts = rows.unique("side", keep="first", maintain_order=True).sort("side").select("side", "size", name=name)
+    words = {"buy": "cheapest", "sell": "richest"}
+    return ", ".join(f"{words[side]} {name} ({size:.1f}x)" for side, size, name in firsts.rows())
 
 
 def screen_header(result: Screen) -> RenderableType:
-    model = result.model or "none"
-    if result.trained_until:
-        model = f"trained on {result.trained_from} to {result.trained_until} ({result.run or model})"
+    """The title, a verdict for each measure of the levels above a strike, and the notes."""
     holds = f"spot {result.spot:,.2f}" if result.spot else counted(result.symbols, "underlying")
     title = heading(
         f"Screen of {moment(result.symbol, result.date, result.time)}",
-        f"{result.dataset}, {holds}, {result.flagged} of {counted(result.quotes, 'quote')} flagged",
+        f"{result.dataset}, {holds}",
         simulated=result.simulated,
     )
-    about = {"model": model, "surface": surface_line(result)} if result.spot else {"model": model}
+    about = {}
+    if result.trained_until:
+        about["model"] = f"trained on {result.trained_from} to {result.trained_until} ({result.run or result.model})"
+    elif result.model:
+        about["model"] = result.model
+    expiry = pl.col("expiry").cast(pl.String)
+    if result.spot:
+        about |= _one_surface(result)
+    else:
+        expiry = pl.format("{} {}", "symbol", expiry)
+        if len(result.surfaces):
+            about["surfaces"] = f"against their own past: {_extremes(result.surfaces, pl.col('symbol'))}"
+    if len(off := result.expiries.filter(pl.col("verdict") != "in line")):
+        about["expiries"] = _extremes(off, expiry)
+    elif result.chain["tau"].n_unique() > 2:
+        about["expiries"] = "in line with their term structure, after events"
     return Group(title, facts(about), notes(result.notes))
 
 
-def nothing_line(result: Screen) -> RenderableType:
-    return line(
-        "Nothing today that passes the filters."
-        if result.flagged
-        else "Nothing today: no quote is out of line by more than its spread and its error bar."
-    )
-
-
-def screen_view(result: Screen) -> RenderableType:
-    if result.picks.is_empty():
-        return page(screen_header(result), nothing_line(result))
-    key = (
-        "Edge after crossing the spread, in vol points and for a contract; "
-        "score is the edge over its error bar. --pick N draws one."
-    )
-    return page(
-        screen_header(result),
-        Rows(pick_rows(result.picks), pick_columns(result), side_styles(result.picks)),
-        line(key, "dim"),
-    )
-
-
-def chain_charts(result: Screen) -> tuple[LineChart, LineChart]:
-    """The expiry nearest 30 days, for a day without picks."""
-    distance = (pl.col("tau") - 30 / DAYS_PER_YEAR).abs()
-    smile = result.chain.filter(distance == distance.min())
-    return _smile_chart(smile, []), miss_chart(smile, "fair_iv", "fair")
-
-
-def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
-    curves = (("model", "model_iv", GREY), ("fair", "fair_iv", BLUE))
-    lines = [
-        Series(label, smile["strike"], POINTS * smile[name], colour=colour)
-        for label, name, colour in curves
-        if smile[name].count()
-    ]
-    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *quote_dots(smile), *marks], height=12)
-
-
-def pick_charts(result: Screen, position: int) -> tuple[LineChart, LineChart]:
-    pick = result.picks.row(position, named=True)
-    smile = result.chain.filter(symbol=pick["symbol"], root=pick["root"], expiry=pick["expiry"])
-    place = int(
-        smile.select((pl.col("strike") == pick["strike"]) & (pl.col("right") == pick["right"])).to_series().arg_max()
-        or 0
-    )
-    mark = Series("pick", [pick["strike"]], [POINTS * pick["iv"]], "marks", PINK)
-    close_up = miss_chart(smile[max(place - _NEAR_STRIKES, 0) : place + _NEAR_STRIKES + 1], "fair_iv", "fair")
-    return (
-        _smile_chart(smile, [mark]),
-        replace(close_up, series=[*close_up.series, replace(mark, y=np.array([pick["left"]]))]),
-    )
-
-
-def pick_reason(result: Screen, position: int) -> RenderableType:
-    pick = result.picks.row(position, named=True)
-    sells = pick["side"] == "sell"
-    traded = ("bid" if sells else "ask") if pick["ask"] is not None else "mid"
-    about = {
-        "market": (
-            f"{pick_rows(result.picks)['market'][position]}, vol {POINTS * pick['iv']:.2f}; "
-            f"delta {pick['delta']:+.2f}, vega {pick['vega']:.2f}, volume {cell(pick['volume'])}, "
-            f"open interest {cell(pick['open_interest'])}"
-        ),
-        "fair": (
-            f"{pick['fair_price']:.2f} ({pick['price_low']:.2f} to {pick['price_high']:.2f}), "
-            f"vol {POINTS * pick['fair_iv']:.2f}, from the other quotes of its expiry"
-        ),
-        "edge": (
-            f"the {traded} is {pick['edge']:.2f} points {'above' if sells else 'below'} fair: "
-            f"{pick['edge_money']:{_money_form(result)}} {pick.get('currency', result.currency)} "
-            f"{'a contract' if pick['multiplier'] else 'a unit'}, {pick['score']:.1f} error bars"
-        ),
-    }
-    if pick["gap"] is not None:
-        about["gap"] = (
-            f"{pick['gap']:+.2f} to the model = {pick['day_move']:+.2f} day's move "
-            f"{pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
+def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
+    """For each kind of gap at a level, what became of those over their usual size on earlier days."""
+    for row in result.evidence.filter(pl.col("kind").is_in(_KINDS[level]), pl.col("band").is_null()).to_dicts():
+        gaps = f"earlier {row['kind']} gap"
+        if row["cases_next"] < _FEWEST_CASES:
+            yield line(f"No edge is shown: there are too few {gaps}s to tell ({row['cases_next']}).")
+            continue
+        closed = (
+            f"{cell(row['closed_next'], '.0%')} closed by the next snapshot, {cell(row['closed_five'], '.0%')} in five"
         )
-    title = f"{pick['side'].title()} {_contract(pick)} {pick['right']}"
-    return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about))
+        made = ", ".join(
+            f"{cell(row[name + '_next'], '+.2f')} {words}"
+            for name, words in (("mid", "at mid"), ("net", "after costs"))
+        )
+        verdict = "An edge" if row["has_edge"] else "No edge"
+        yield line(f"{counted(row['cases_next'], gaps)}: {closed}.")
+        yield line(f"{verdict}: they made {made} ({cell(row['net_five'], '+.2f')} in five).")
 
 
-def pick_view(result: Screen, position: int) -> RenderableType:
-    return page(pick_reason(result, position), Beside(pick_charts(result, position), 38))
+def nothing_line(result: Screen) -> RenderableType:
+    """Why a list is empty."""
+    return line("Nothing to rank: no quote passes the filters." if result.chain["left"].count() else "Nothing to rank.")
+
+
+def strikes_key(result: Screen) -> str:
+    """The count of picks, which explains their mark."""
+    return f"* {result.flagged:,} of {counted(result.quotes, 'quote')} clear all costs"
+
+
+@dataclass(frozen=True)
+class ScreenPage:
+    """The screen with one level's ranking. If it `fits` the terminal, it shows only the rows that there is room for."""
+
+    result: Screen
+    level: str = "strike"
+    fits: bool = False
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        result, level = self.result, self.level
+        about, key = "", "Gaps and costs are in vol points. --pick N proposes a calendar."
+        if level == "strike":
+            rows, columns = strike_rows(pl.concat([result.cheap, result.rich])), strike_columns(result)
+            about, key = (
+                strikes_key(result),
+                "In vol points. --pick N proposes a spread. Also --level expiry or surface.",
+            )
+        elif level == "expiry":
+            rows, columns = result.expiries, _EXPIRY_COLUMNS
+        else:
+            rows, columns, key = (
+                result.surfaces,
+                _SURFACE_COLUMNS,
+                "In vol points. Usual is the mean of the last 60 closes.",
+            )
+        above = Group(screen_header(result), line(""), heading(_TITLES[level], about))
+        below = Group(*evidence_lines(result, level), line(key, "dim"))
+        if self.fits:
+            # The table's own header and the shell's prompt take a line each.
+            room = options.size.height - len(console.render_lines(Group(above, below), options)) - 2
+            rows = rows.filter(pl.int_range(pl.len()).over("side") < max(room // 2, _FEWEST_ROWS))
+        rows = rows.sort("side", maintain_order=True)
+        yield above
+        if len(rows):
+            yield Rows(rows, columns, side_styles(rows))
+        else:
+            yield nothing_line(result) if level == "strike" else line(_NOTHING[level])
+        yield below

@@ -1,15 +1,16 @@
 """View 5: the day's cheap and rich options."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
-from rich.console import RenderableType
+import polars as pl
+from rich.console import Group, RenderableType
 from rich.padding import Padding
 from textual.binding import Binding
 
 from volcli.api.screen import Screen, screen
+from volcli.api.screen_trade import propose
 from volcli.charts.palette import BLUE, ORANGE
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
@@ -24,17 +25,10 @@ from volcli.tui.listing import listing
 from volcli.tui.session import version
 from volcli.tui.view import Host
 from volcli.views.parts import line
-from volcli.views.screen import (
-    chain_charts,
-    nothing_line,
-    pick_charts,
-    pick_columns,
-    pick_reason,
-    pick_rows,
-    screen_header,
-)
+from volcli.views.screen import evidence_lines, nothing_line, screen_header, strike_columns, strike_rows, strikes_key
+from volcli.views.screen_row import chain_charts, pick_charts, pick_reason
 
-_MOST_PICKS = 200
+_MOST_ROWS = 50
 
 
 class ScreenView(DayControls):
@@ -42,9 +36,9 @@ class ScreenView(DayControls):
     KEYS: ClassVar[Sequence[Binding]] = [
         *CURSOR_KEYS,
         *DAY_KEYS,
-        key("enter", "open(True)", "Draw", "Draw the pick on its smile", "enter"),
+        key("enter", "open(True)", "Draw", "Draw the row on its smile, with a spread", "enter"),
         key("escape", "open(False)", help="Back to the tables"),
-        key("e", "export", "Export", "Write the picks to a file"),
+        key("e", "export", "Export", "Write the rows to a file"),
     ]
     cursor, is_open = 0, False
     _result: Screen | None = None
@@ -52,54 +46,56 @@ class ScreenView(DayControls):
     def __init__(self, host: Host) -> None:
         super().__init__(host)
         self._screens = Memo[Screen]()
+        self._rows = pl.DataFrame()
 
     def draw(self, width: int, height: int) -> RenderableType:
         dataset = self.dataset()
         date = self.session.date(dataset)
         result = self._screens.get(
             (version(dataset), date),
-            lambda: screen(date, top=_MOST_PICKS, data=dataset.name, symbol=dataset.symbol, watch=self.watch),
+            lambda: screen(date, top=_MOST_ROWS, data=dataset.name, symbol=dataset.symbol, watch=self.watch),
         )
-        self._result = result = replace(result, picks=result.picks.sort("side", maintain_order=True))
+        ranked, cheap = pl.concat([result.cheap, result.rich]), len(result.cheap)
+        self._result, self._rows = result, ranked
         header = wrapped(screen_header(result), width)
-        if result.picks.is_empty():
+        if ranked.is_empty():
             return stacked(
                 header, wrapped(Padding(nothing_line(result), (1, 0)), width), side_by_side(*chain_charts(result))
             )
-        cursor = min(self.cursor, len(result.picks) - 1)
-        detail = stacked(wrapped(pick_reason(result, cursor), width), side_by_side(*pick_charts(result, cursor)))
+        cursor = min(self.cursor, len(ranked) - 1)
+        pick = ranked.row(cursor, named=True)
+        charts = side_by_side(*pick_charts(result, pick))
+        detail = stacked(wrapped(pick_reason(result, pick, propose(result, pick["number"])), width), charts)
         if self.is_open:
             return detail
-        room = (height - header[1]) // (2 if width >= WIDE else 1)
-        rows, cheap = pick_rows(result.picks), int((result.picks["side"] == "buy").sum())
+        evidence = wrapped(Group(*evidence_lines(result, "strike")), width)
+        room = (height - header[1] - evidence[1]) // (2 if width >= WIDE else 1)
+        rows, columns = strike_rows(ranked), [column for column in strike_columns(result) if column.name != "side"]
         tables: list[Part] = []
         for title, part, offset, colour in (
-            ("Cheap: buy at the ask", rows[:cheap], 0, BLUE),
-            ("Rich: sell at the bid", rows[cheap:], cheap, ORANGE),
+            (f"Cheap against their smile  {strikes_key(result)}", rows[:cheap], 0, BLUE),
+            ("Rich against their smile", rows[cheap:], cheap, ORANGE),
         ):
             size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, room // 2 - 1)), 1)
             pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
-            table = (
-                listing(part, pick_columns(result)[2:], width, pointed, height=size)
-                if len(part)
-                else line("  nothing today", "dim")
-            )
+            table = listing(part, columns, width, pointed, height=size) if len(part) else line("  none", "dim")
             tables += [one_line(line(title, f"bold {colour}")), (table, size)]
-        left = height - header[1] - fixed_height(tables)
-        below = detail if left >= 20 else side_by_side(*pick_charts(result, cursor)) if left >= 10 else line("")
-        return stacked(header, *tables, one_line(line("")), below)
+        left = height - header[1] - evidence[1] - fixed_height(tables)
+        return stacked(header, *tables, evidence, detail if left >= 22 else charts if left >= 10 else line(""))
 
     def action_move(self, by: int) -> None:
-        last = len(self._result.picks) - 1 if self._result else 0
+        last = len(self._rows) - 1
         self.cursor = max(min(min(self.cursor, last) + by, last), 0)
 
     def action_open(self, is_open: bool) -> None:
         self.is_open = is_open
 
     def action_export(self) -> None:
+        rows = self._rows
+
         def write(result: Screen, path: Path) -> str:
-            write_table(result.picks, path, simulated=result.simulated)
-            return f"Wrote {counted(len(result.picks), 'pick')} to {path.resolve()}."
+            write_table(rows, path, simulated=result.simulated)
+            return f"Wrote {counted(len(rows), 'row')} to {path.resolve()}."
 
         def accept(values: dict[str, str]) -> None:
             check_path(path := user_path(values["file"]))
@@ -109,4 +105,4 @@ class ScreenView(DayControls):
 
         if result := self._result:
             shown: Screen = result
-            self.host.ask(Form("Export the picks", {"file": (f"screen-{shown.date}.csv", ".csv or .parquet")}, accept))
+            self.host.ask(Form("Export the rows", {"file": (f"screen-{shown.date}.csv", ".csv or .parquet")}, accept))

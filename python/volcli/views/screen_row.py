@@ -1,0 +1,120 @@
+"""One row of the screen: its reason, the spread that trades it, and its charts."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+from rich.console import Group, RenderableType
+
+from volcli.api.screen import Screen
+from volcli.api.screen_trade import Proposal, numbered
+from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import BLUE, GREY, PINK
+from volcli.core.units import DAYS_PER_YEAR, POINTS
+from volcli.market.clock import at_the_money
+from volcli.views.parts import Beside, cell, facts, heading, page
+from volcli.views.screen import contract_of, market_of, money_form
+from volcli.views.smiles import expiry_title, miss_chart, quote_dots
+
+_NEAR_STRIKES = 12
+
+
+def chain_charts(result: Screen) -> tuple[LineChart, LineChart]:
+    """The expiry nearest 30 days, for a day with nothing to rank."""
+    distance = (pl.col("tau") - 30 / DAYS_PER_YEAR).abs()
+    smile = result.chain.filter(distance == distance.min())
+    return _smile_chart(smile, []), miss_chart(smile, "fair_iv", "fair")
+
+
+def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
+    curves = (("model", "model_iv", GREY), ("fair", "fair_iv", BLUE))
+    lines = [
+        Series(label, smile["strike"], POINTS * smile[name], colour=colour)
+        for label, name, colour in curves
+        if smile[name].count()
+    ]
+    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *quote_dots(smile), *marks], height=12)
+
+
+def pick_charts(result: Screen, pick: dict[str, Any]) -> tuple[LineChart, LineChart]:
+    """A strike on its smile, and close up among its neighbours' gaps."""
+    is_own = pl.col("root").eq_missing(pick["root"]) & ~pl.col("is_stale")
+    smile = result.chain.filter(is_own, symbol=pick["symbol"], expiry=pick["expiry"])
+    place = int((smile["strike"] == pick["strike"]).arg_max() or 0)
+    mark = Series("pick", [pick["strike"]], [POINTS * pick["iv"]], "marks", PINK)
+    close_up = miss_chart(smile[max(place - _NEAR_STRIKES, 0) : place + _NEAR_STRIKES + 1], "fair_iv", "fair")
+    return (
+        _smile_chart(smile, [mark]),
+        replace(close_up, series=[*close_up.series, replace(mark, y=np.array([pick["left"]]))]),
+    )
+
+
+def pick_reason(result: Screen, pick: dict[str, Any], proposal: Proposal) -> RenderableType:
+    """What is known of a strike's gap, and how to trade it."""
+    sells = pick["side"] == "sell"
+    traded = ("bid" if sells else "ask") if pick["ask"] is not None else "mid"
+    money = f"{abs(pick['edge_money']):{money_form(result)}} {pick['currency']}"
+    edge = f"the {traded} is {abs(pick['edge']):.2f} points {'above' if sells == (pick['edge'] > 0) else 'below'} fair"
+    if pick["edge"] > 0:
+        edge += f": {money} {'a contract' if pick['multiplier'] else 'a unit'}, {pick['score']:.1f} error bars"
+    else:
+        edge = f"none: {edge}"
+    about = {
+        "market": (
+            f"{market_of(pick)}, vol {POINTS * pick['iv']:.2f}, delta {pick['delta']:+.2f}, "
+            f"volume {cell(pick['volume'])}, open int. {cell(pick['open_interest'])}"
+        ),
+        "fair": (
+            f"{pick['fair_price']:.2f} ({pick['price_low']:.2f} to {pick['price_high']:.2f}), "
+            f"vol {POINTS * pick['fair_iv']:.2f}, from the rest of its smile"
+        ),
+        "edge": edge,
+        "limit": (
+            f"{pick['limit']:.2f} or {'more' if sells else 'less'} pays the fee, "
+            f"if it earns {pick['earns']:.0%} of its {abs(pick['left']):.2f} points"
+        ),
+    }
+    if pick["gap"] is not None:
+        about["gap"] = (
+            f"{pick['gap']:+.2f} to model = {pick['day_move']:+.2f} day's move "
+            f"{pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
+        )
+    title = f"{pick['side'].title()} {contract_of(pick)}"
+    return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | _spread(proposal)))
+
+
+def _spread(proposal: Proposal) -> dict[str, str]:
+    legs = []
+    for leg in proposal.legs.to_dicts():
+        expiry = f"{leg['expiry']} " if proposal.kind == "calendar" else ""
+        legs.append(f"{leg['quantity']:+d} {expiry}{leg['strike']:g}{leg['right'][0].upper()}")
+    market = f"mid {proposal.mid:.2f}"
+    if proposal.ask is not None:
+        market = f"{proposal.bid:.2f}/{proposal.ask:.2f}, {market}"
+    greeks = f"delta {proposal.delta:+.3f}, gamma {proposal.gamma:+.4f}, vega {proposal.vega:+.3f}"
+    return {
+        proposal.kind: ", ".join(legs),
+        "net": f"{market}, fair {proposal.fair:.2f} (a credit is negative)",
+        "greeks": f"{greeks}, theta {proposal.theta:+.3f}",
+    }
+
+
+def pick_view(result: Screen, number: int, level: str, proposal: Proposal) -> RenderableType:
+    """A strike or an expiry, with its reason, its spread and its charts."""
+    row = numbered(result, number, level)
+    if level == "strike":
+        return page(pick_reason(result, row, proposal), Beside(pick_charts(result, row), 38))
+    term = at_the_money(result.chain.filter(~pl.col("is_stale"), symbol=row["symbol"] or ""))
+    series = [
+        Series("at the money", DAYS_PER_YEAR * term["tau"], POINTS * term["atm"], colour=BLUE),
+        Series("pick", [DAYS_PER_YEAR * row["tau"]], [POINTS * row["atm"]], "marks", PINK),
+    ]
+    about = {
+        "market": f"vol {POINTS * row['atm']:.2f} at the money",
+        "fair": f"vol {POINTS * row['fair_atm']:.2f}, from the expiries on both sides, after events",
+        "gap": f"{row['gap']:+.2f} points, {row['size']:.1f} times the usual; trading costs {row['cost']:.2f}",
+    }
+    title = " ".join(filter(None, (row["side"].title(), row["symbol"], str(row["expiry"]))))
+    reason = Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | _spread(proposal)))
+    return page(reason, LineChart("Term structure", "days", "vol %", series, height=12))
