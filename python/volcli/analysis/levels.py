@@ -19,6 +19,8 @@ FIGURES = ["ex_events_30", "atm_30", "realized_forecast_30", "iv_rank", "is_clos
 _LEAST_CLOSES = 5
 _SURFACE_SCORE = 2.0
 """The usual sizes by which a surface must be off to be called cheap or rich."""
+_CALM = 1.4
+"""The ratio of two spans' variances a year beyond which one may hold an event."""
 _TERM_ERROR, _BEND_ERROR, _LEAST_DRIFT = 0.007, 0.15, 0.02
 """What an expiry is usually off by, as shares of its vol and of its neighbours' difference; and the least that a
 surface is, as a share of its vol."""
@@ -58,8 +60,11 @@ def expiry_gaps(judged: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFra
     ).with_columns(rate=pl.col("added") / pl.col("span"))
     between = (pl.col("added") + at("added", 1)) / (pl.col("span") + at("span", 1))
     nearby = pl.concat_list(at("rate", step) for step in (-2, -1, 2, 3)).list.median()
-    # A span must be low beside both that flank the pair, or else the term structure slopes or those hold events.
-    ordinary = pl.min_horizontal(between, nearby, at("rate", -1), at("rate", 2))
+    lower, higher = (extreme(at("rate", -1), at("rate", 2)) for extreme in (pl.min_horizontal, pl.max_horizontal))
+    # The two spans about an expiry are ordinary on average if they fit in with those that flank them. Otherwise some
+    # hold events, and a span is low only as far as it is under them all.
+    is_calm = between.is_between(lower, higher) & (higher < _CALM * lower)
+    ordinary = pl.when(is_calm).then(between).otherwise(pl.min_horizontal(between, nearby, lower))
     term = term.with_columns(
         rich=(ordinary * at("span", 1) - at("added", 1)).clip(0),
         cheap=(ordinary * pl.col("span") - pl.col("added")).clip(0),

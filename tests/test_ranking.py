@@ -1,0 +1,202 @@
+"""The screen's ranking: its three levels, stale quotes, the evidence, and the spreads that it proposes."""
+
+import datetime as dt
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+import QuantLib as ql
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import DAY, black_chain, skewed, store
+from volcli import PickFilters
+from volcli.api import screen_context
+from volcli.store.catalogue import DERIVED, folder_of
+from volcli.store.datasets import Dataset
+
+STRIKES = np.arange(80.0, 121)
+TERMS = (18, 32, 46, 74, 109)
+DATES = np.busday_offset(DAY, np.arange(12)).tolist()
+
+
+def stock(symbol, vol=lambda _: 0.3, date=DAY, terms=TERMS, bump=lambda _: 0, spot=100.0):
+    """A chain of fixed expiries, with a `vol` for each term and a `bump` for each strike."""
+    return pl.concat(
+        black_chain(
+            ((DAY - date).days + days,), date, spot, 0.0, lambda k, _, days=days: vol(days) + bump(k), 0.02, STRIKES
+        )
+        for days in terms
+    ).with_columns(symbol=pl.lit(symbol))
+
+
+def scaled(chain, factor, strikes, days=32):
+    chosen = (
+        pl.col("strike").cast(int).is_in(strikes)
+        & (pl.col("right") == "put")
+        & (pl.col("expiry") == DAY + dt.timedelta(days))
+    )
+    return chain.with_columns(pl.col("bid", "ask") * pl.when(chosen).then(factor).otherwise(1))
+
+
+def test_a_day_without_picks_still_has_both_lists_and_no_story_fills_them():
+    generator = np.random.default_rng(0)
+    store(stock("AAA", bump=lambda strike: generator.normal(0, 0.001, np.shape(strike))), rate=0.0)
+    result = volcli.screen(DAY, top=10)
+    assert result.picks.is_empty()
+    for rows, sign in ((result.cheap, -1), (result.rich, 1)):
+        assert rows["expiry"].value_counts()["count"].to_list() == [2] * 5
+        assert (sign * rows["left"] > 0).all()
+        assert rows["delta"].abs().min() >= 0.05
+        assert rows["worth"].is_sorted(descending=True)
+        assert rows["cost_money"].to_list() == pytest.approx([2.65] * 10)
+        gain = sign * (rows["limit"] - rows["mid"]) + rows["earns"] * rows["gap_money"].abs() / 100
+        assert gain.is_between(0.0065, 0.0165).all()
+    assert_frame_equal(volcli.screen(DAY, top=3).rich, result.rich.head(3))
+
+
+@pytest.mark.parametrize("slope", [-0.01, 0, 0.01])
+@pytest.mark.parametrize(("days", "points"), [(32, 3), (46, 2), (74, 3), (46, -3)])
+def test_a_planted_expiry_is_found_at_its_own_level(days, points, slope):
+    store(stock("AAA", lambda term: 0.3 + slope * np.log(term / 46) + points / 100 * (term == days)), rate=0.0)
+    result = volcli.screen(DAY)
+    [found] = result.expiries.filter(pl.col("verdict") != "in line").to_dicts()
+    assert (found["expiry"], found["verdict"]) == (DAY + dt.timedelta(days), "rich" if points > 0 else "cheap")
+    assert 0.5 < found["gap"] / points < 1.2
+    assert result.flagged == 0
+    calendar = volcli.propose(result, found["number"], "expiry")
+    assert calendar.legs.filter(expiry=found["expiry"])["quantity"].item() == -np.sign(points)
+    assert (calendar.kind, calendar.legs["strike"].n_unique(), calendar.fair > calendar.ask) == ("calendar", 1, True)
+
+
+@pytest.mark.parametrize("events", [(1,), (25,), (40,), (60,), (25, 60), (10, 100)])
+def test_an_event_is_no_mispricing(events):
+    store(stock("AAA", lambda days: np.sqrt(0.09 + 0.08**2 * 365 / days * sum(day < days for day in events))), rate=0.0)
+    assert set(volcli.screen(DAY).expiries["verdict"]) <= {"in line"}
+
+
+def test_a_planted_underlying_is_found_at_its_own_level_and_filters_apply():
+    generator = np.random.default_rng(1)
+    levels = {
+        (symbol, date): 0.3 + generator.normal(0, 0.004) for symbol in ("AAA", "BBB", "CCC") for date in DATES[:8]
+    }
+    levels["BBB", DATES[7]] += 0.05
+    store(pl.concat(stock(name, lambda _, vol=vol: vol, date) for (name, date), vol in levels.items()), rate=0.0)
+    pl.DataFrame({"symbol": "CCC", "date": DAY + dt.timedelta(80)}).write_csv("events.csv")
+    result = volcli.screen("latest")
+    assert result.surfaces["symbol", "history_verdict"].rows()[0] == ("BBB", "rich")
+    assert result.surfaces["history_verdict"].to_list()[1:] == ["in line"] * 2
+    assert (result.flagged, set(result.expiries["verdict"]) <= {"in line"}) == (0, True)
+    assert set(volcli.screen("latest", filters=PickFilters(symbols="aaa, ccc")).ranking["symbol"]) == {"AAA", "CCC"}
+    volcli.load_events("events.csv")
+    reporting, quiet = (volcli.screen("latest", filters=PickFilters(events=which)) for which in ("with", "without"))
+    assert set(reporting.ranking["symbol", "expiry"].rows()) == {("CCC", DAY + dt.timedelta(109))}
+    assert len(reporting.ranking) + len(quiet.ranking) == len(result.ranking)
+
+
+def test_an_absurd_quote_is_stale_and_a_planted_one_beside_it_is_a_pick():
+    store(scaled(scaled(stock("AAA"), 4, [92]), 1.15, [96]), rate=0.0)
+    result = volcli.screen(DAY)
+    assert (result.chain.filter("is_stale")["strike"].to_list(), result.picks["strike"].to_list()) == ([92], [96])
+    assert (result.stale, 92.0 in result.ranking.filter(expiry=DAY + dt.timedelta(32))["strike"]) == (1, False)
+    assert [note.facts for note in result.notes if note.kind == "stale quotes"] == [{"quotes": 1}]
+
+
+@pytest.mark.parametrize(("volume", "picks"), [(1, []), (500, ["BBB"])])
+def test_where_a_feed_freezes_quotes_only_one_that_has_traded_is_a_pick(volume, picks):
+    frozen, planted = scaled(stock("AAA"), 2.5, [88, 92, 96]), scaled(stock("BBB"), 1.05, [97])
+    store(pl.concat([frozen, planted]).with_columns(volume=volume), rate=0.0)
+    result = volcli.screen(DAY)
+    assert result.picks["symbol"].to_list() == picks
+    assert (result.chain.filter(symbol="AAA", expiry=DAY + dt.timedelta(32))["fair_iv"] - 0.3).abs().max() < 1e-3
+
+
+def days_with_bumps(persistence, dates=DATES, terms=(74,)):
+    """Two stocks whose strikes are off by bumps, of which a share is left the next day."""
+    generator, chains = np.random.default_rng(2), []
+    for symbol in ("AAA", "BBB"):
+        bumps = generator.normal(0, 0.003, len(STRIKES))
+        for date in DATES:
+            bumps = persistence * bumps + generator.normal(0, 0.003 * (1 - persistence**2) ** 0.5, len(STRIKES))
+            chain = stock(symbol, date=date, terms=terms, bump=lambda k, bumps=bumps: np.interp(k, STRIKES, bumps))
+            chains.append(chain.filter(pl.col("date").is_in(dates)))
+    return pl.concat(chains)
+
+
+@pytest.mark.parametrize("persistence", [0, 0.8])
+def test_the_evidence_recovers_how_fast_gaps_close(persistence):
+    store(days_with_bumps(persistence), rate=0.0)
+    found = volcli.screen("latest").evidence.filter(pl.col("band").is_null(), kind="strike").row(0, named=True)
+    assert found["closed_next"] == pytest.approx(1 - persistence, abs=0.12)
+    assert found["closed_five"] == pytest.approx(1 - persistence**5, abs=0.25)
+    assert found["earned_next"] == pytest.approx(1 - persistence, abs=0.2)
+    # Two half spreads and fees, over a vega of about 0.13.
+    assert found["mid_next"] - found["net_next"] == pytest.approx(0.053 / 0.13, rel=0.3)
+    assert not found["has_edge"]
+
+
+def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch):
+    store(days_with_bumps(0.5, DATES[:8]), rate=0.0)
+    early = volcli.screen(DATES[7])
+    store(days_with_bumps(0.5, DATES[8:]), rate=0.0)
+    judged, judged_alone = [], screen_context.judged_alone
+
+    def counting(catalogue, snapshots, threads):
+        judged.extend(snapshots["date"].unique().sort())
+        return judged_alone(catalogue, snapshots, threads)
+
+    monkeypatch.setattr(screen_context, "judged_alone", counting)
+    volcli.screen(DATES[10])
+    assert judged == DATES[8:10]
+    extended = volcli.screen(DATES[7])
+    shutil.rmtree(folder_of("test") / DERIVED)
+    for other in (extended, volcli.screen(DATES[7]), volcli.screen(DATES[7])):
+        for name in ("evidence", "surfaces", "expiries", "ranking"):
+            assert_frame_equal(getattr(early, name), getattr(other, name))
+
+
+def test_a_butterfly_holds_the_gap_and_has_its_legs_market_and_greeks(cli):
+    store(scaled(stock("AAA", bump=lambda strike: skewed(strike, 100) - skewed(100, 100)), 1.15, [95]), rate=0.0)
+    result = volcli.screen(DAY)
+    fly = volcli.propose(result, 1)
+    low, body, high = fly.legs.to_dicts()
+    assert (fly.kind, fly.legs["quantity"].to_list(), low["strike"] + high["strike"]) == ("butterfly", [1, -2, 1], 190)
+    assert fly.ask == pytest.approx(low["ask"] - 2 * body["bid"] + high["ask"])
+    assert fly.fair - fly.mid == pytest.approx(2 * result.picks["gap_money"][0] / 100, abs=0.005)
+    legs = [
+        ql.BlackCalculator(ql.PlainVanillaPayoff(ql.Option.Put, leg["strike"]), 100, leg["iv"] * (32 / 365) ** 0.5)
+        for leg in (low, body, high)
+    ]
+    assert fly.delta == pytest.approx(np.dot([1, -2, 1], [leg.delta(100) for leg in legs]), abs=2e-4)
+    assert fly.vega == pytest.approx(np.dot([1, -2, 1], [leg.vega(32 / 365) for leg in legs]) / 100, abs=1e-4)
+    assert cli("screen", str(DAY), "--pick", "1", "--json").json["proposal"]["ask"] == fly.ask
+    nearest = result.ranking.filter(right="put", expiry=body["expiry"]).sort("strike")["number"][-1]
+    assert volcli.propose(result, nearest).kind == "vertical"
+
+
+@pytest.mark.parametrize("level", ["strike", "expiry", "surface"])
+def test_a_universe_fits_a_small_terminal_with_its_numbers(cli, monkeypatch, level):
+    store(
+        pl.concat(
+            [days_with_bumps(0, terms=(32, 74)), stock("CCC", lambda days: 0.3 + 0.03 * (days == 46), DATES[-1])]
+        ),
+        rate=0.0,
+    )
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setenv("LINES", "24")
+    lines = cli("screen", "latest", "--level", level).out.splitlines()
+    assert len(lines) < 24
+    assert any(line.split()[:2] == ["#", "side"] for line in lines)
+
+
+def test_the_real_market_offers_no_frozen_quote(real):
+    volcli.import_chains(
+        real / "universes/us_market_2026-07-10.parquet", volcli.ImportOptions(date="2026-07-10", rate=0.038)
+    )
+    result = volcli.screen("latest")
+    listed = pl.concat([result.cheap, result.rich, result.picks])
+    assert result.stale > 5000
+    assert result.flagged < 10
+    assert (listed["iv"] / listed["fair_iv"]).is_between(0.75, 1.33).all()
+    assert result.quotes == Dataset("market", "SPY").catalogue.snapshots()["sound"].sum()
