@@ -54,7 +54,6 @@ pub fn bands(carry: &Carry, quotes: &[Quote], level: Level) -> Vec<Band> {
     }
     let each = if sides.iter().any(Vec::is_empty) { MAX_LANES } else { MAX_LANES / 2 };
     let knots = sides.each_ref().map(|side| knots(quotes, side, each, carry.expiry.forward));
-    let mut sides = sides;
     solve_exactly(&knots.concat(), &mut bands);
     for (side, knots) in sides.iter_mut().zip(&knots) {
         let known: Vec<_> = knots.iter().map(|&knot| Knot::new(quotes[knot].0, european[knot], bands[knot])).collect();
