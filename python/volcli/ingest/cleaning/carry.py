@@ -138,7 +138,7 @@ def _largest_dividend(row: _Finding, expiries: pl.DataFrame, dividends: pl.DataF
 
 def _spot_found(row: _Finding) -> Note:
     spot, given = row["implied_spot"], row["spot"]
-    words = f"{_opening(row)} show that the spot was {spot:.4g}, not {given:g}, and vols and prices use that."
+    words = f"{_opening(row)} show that the spot was {round(spot, 2):g}, not {given:g}, and vols and prices use that."
     return Note(words, "spot found", symbol=row["symbol"], date=str(row["date"]), spot=spot, given=given)
 
 

@@ -11,7 +11,7 @@ const STEEP_BORROWS: [f64; 2] = [0.2, 0.7];
 /// With more expiries than this, dividends stand out as steps between them.
 const FEW_EXPIRIES: usize = 9;
 /// With wider half spreads than this near the money, as shares of the price, quotes cannot choose among dividends.
-const TIGHT: f64 = 0.02;
+const TIGHT: f64 = 0.04;
 /// A first guess at a quarterly dividend, and the most that one may be, as shares of the spot.
 const QUARTERLY: (f64, f64) = (6e-3, 0.022);
 /// The farthest apart that the first ex-dates of two trials may be.
