@@ -129,18 +129,17 @@ def _surfaces(dates: list[dt.date]) -> None:
 
 
 def _marks(dates: list[dt.date]) -> None:
-    table("200 random contracts a day", "Day", "Inside", "Strictly", "Rest over profit", "Rest over the parts")
+    table("200 random contracts a day", "Day", "Inside", "Strictly", "Rest over profit", "Rest, cents a share")
     for before, date in pairwise(dates):
         book = listed(date, "october").sample(200, seed=date.day)
         rows = volcli.risk(book, date, since=before, data="october").table
-        rest, parts = pl.col("rest_profit").abs().sum(), pl.sum_horizontal(pl.col("^.*_profit$").abs()).sum()
+        rest = pl.col("rest_profit").abs()
         shares = rows.select(
             pl.mean("inside"),
             strictly=pl.col("price").is_between("bid", "ask").mean(),
-            of_profit=rest / pl.col("profit").abs().sum(),
-            of_parts=rest / parts,
+            of_profit=rest.sum() / pl.col("profit").abs().sum(),
         )
-        row(str(date), *(f"{share:.1%}" for share in shares.row(0)))
+        row(str(date), *(f"{share:.1%}" for share in shares.row(0)), rows.select(rest.mean()).item())
 
 
 def _greeks(date: dt.date) -> None:
@@ -154,6 +153,10 @@ def _greeks(date: dt.date) -> None:
     for size, book in zip((200, len(whole)), books, strict=True):
         gaps = [(book[name if name == "price" else f"unit_{name}"] - truths[name]).abs() for name in truths.columns]
         row(size, *(" / ".join(f"{gap.quantile(share):.1g}" for share in (0.5, 0.95, 1)) for gap in gaps))
+    # Parts of the book are small enough for the fine lattice.
+    parts = (volcli.risk(part, date, data="october").scenarios["profit"].to_numpy() for part in whole.iter_slices(1000))
+    fine, coarse = sum(parts), volcli.risk(whole, date, data="october").scenarios["profit"].to_numpy()
+    print(f"\nIts shocks are off by at most {np.abs(coarse - fine).max() / np.abs(fine).max():.3%} of the largest.")
 
 
 def _speed(date: dt.date) -> None:

@@ -20,7 +20,7 @@ GREEKS = ("delta", "gamma", "vega", "theta", "rho")
 LONGEST_YEARS = 30
 MANY_CONTRACTS = 1000
 """The number of American contracts beyond which bumps and shocks, but never marks, use a coarser lattice."""
-_COARSE_STEPS = 192
+_COARSE_STEPS = 128
 _ROUNDING = 1e-9
 
 

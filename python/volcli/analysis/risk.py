@@ -33,7 +33,7 @@ _JUST_SETTLED = 0.5 / 24 / DAYS_PER_YEAR
 """For how long after its settlement the spot still tells what an option paid."""
 _FURTHEST_STRIKE = 100
 _LOWEST_VOL = 0.01
-_SHOCK_STEPS = 64
+_SHOCK_STEPS = 32
 _IS_OPTION, _IS_PRICED = pl.col("kind") == "option", pl.col("problem").is_null()
 
 

@@ -10,7 +10,7 @@ from volcli.views.parts import Beside, Column, Rows, heading, line, moment, note
 from volcli.views.smiles import miss_chart, smile_chart
 
 _LEAST_DELTA = 0.05
-_SIDED = ["bid", "price", "ask", "delta", "theta", "open_interest"]
+_SIDED = ["bid", "price", "ask", "mid", "delta", "theta", "open_interest"]
 
 
 def _title(result: Chain) -> RenderableType:
@@ -43,10 +43,10 @@ def chain_view(result: Chain, count: int) -> RenderableType:
     form = price_form(result.forward)
 
     def side(right: str) -> list[Column]:
+        bid, ask, mid = (Column(f"{right}_{name}", name, form) for name in ("bid", "ask", "mid"))
+        fair = Column(f"{right}_price", right, form)
         return [
-            Column(f"{right}_bid", "bid", form),
-            Column(f"{right}_price", right, form),
-            Column(f"{right}_ask", "ask", form),
+            *([bid, fair, ask] if result.table["ask"].count() else [mid, fair]),
             Column(f"{right}_delta", "delta", "+.2f"),
             Column(f"{right}_theta", "theta", "+.3f", 4),
             Column(f"{right}_open_interest", "open", "", 5),

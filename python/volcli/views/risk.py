@@ -15,7 +15,7 @@ _LEAST_ROWS, _MOST_NAMED, _MOST_SHOCKS = 3, 3, 9
 _SMILES = {"strike": "each strike keeps its vol", "moneyness": "the smile moves with the spot"}
 _MONEY = [Column("value", form=",.0f")]
 _DECAY = [Column("vega", form="+,.0f"), Column("theta", form="+,.0f")]
-_SHARES = [Column("delta", form="+,.1f"), Column("gamma", form="+,.4g", spare=1)]
+_SHARES = [Column("delta", form="+,.2f"), Column("gamma", form="+,.4g", spare=1)]
 
 
 def _title(result: Risk) -> RenderableType:
@@ -63,18 +63,18 @@ def _total_lines(result: Risk) -> list[RenderableType]:
     lines: list[RenderableType] = []
     for total in result.totals.iter_rows(named=True):
         figures = {name: cell(total[name], "+,.0f") for name in total if name != "currency"}
-        words = "Value" if result.complete else "Incomplete value"
+        value, profit = ("Value", "Profit") if result.complete else ("Incomplete value", "Incomplete profit")
         lines += [
-            line(f"{words} {cell(total['value'], ',.0f')} {total['currency']}".strip(), "bold")
+            line(f"{value} {cell(total['value'], ',.0f')} {total['currency']}".strip(), "bold")
             + line(f", vega {figures['vega']} a point, theta {figures['theta']} a day"),
             line(
-                ("" if result.delta is None else f"Delta {cell(result.delta, '+,.1f')}. ")
+                ("" if result.delta is None else f"Delta {cell(result.delta, '+,.2f')}. ")
                 + f"Cash delta {figures['cash_delta']}, cash gamma {figures['cash_gamma']} for 1%"
             ),
         ]
         if "profit" in total:
             lines += [
-                line(f"Profit since {result.since}: {figures['profit']} {total['currency']}".strip(), "bold"),
+                line(f"{profit} since {result.since}: {figures['profit']} {total['currency']}".strip(), "bold"),
                 line(", ".join(f"{part} {figures[f'{part}_profit']}" for part in PARTS)),
             ]
     return lines
