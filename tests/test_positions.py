@@ -254,8 +254,9 @@ def test_results_are_brief_pickle_and_draw_themselves(small):
     drawn = [
         volcli.surface(day), volcli.chain(day), volcli.risk(book, day), volcli.price(day, legs="1 atmC 30d"),
         volcli.fit(day), volcli.show_run("latest"), volcli.evaluate("latest"), volcli.today(day),
+        volcli.screen(day, filters=volcli.PickFilters(min_edge=50)), volcli.price(day, strike=[400, 410], expiry="30d"),
     ]  # fmt: skip
-    for result in (*drawn, volcli.price(day, strike=[400, 410], expiry="30d"), volcli.quotes(), volcli.dataset_info()):
+    for result in (*drawn, volcli.quotes(), volcli.dataset_info()):
         assert len(repr(result)) < 400
         assert "\n" not in repr(result)
         assert volcli.to_json(pickle.loads(pickle.dumps(result))) == volcli.to_json(result)

@@ -6,12 +6,12 @@ from volcli.api.backtest import Backtest, backtest
 from volcli.api.chain import Chain, chain
 from volcli.api.compare import Comparison, compare
 from volcli.api.correlate import Correlations, correlate
-from volcli.api.data import list_datasets, quotes, remove_dataset, set_filters
+from volcli.api.data import Filtered, Listing, Quotes, list_datasets, quotes, remove_dataset, set_filters
 from volcli.api.data_events import EventCalendar, clear_events, event_calendar, load_events
-from volcli.api.data_fetch import fetch_market, fetch_spy
-from volcli.api.data_import import import_chains, make_demo, write_demo
-from volcli.api.data_info import dataset_info
-from volcli.api.data_market import load_market, market_series, remove_series
+from volcli.api.data_fetch import Fetched, FetchedChains, fetch_market, fetch_spy
+from volcli.api.data_import import DemoFiles, import_chains, make_demo, write_demo
+from volcli.api.data_info import Info, dataset_info
+from volcli.api.data_market import MarketSeries, load_market, market_series, remove_series
 from volcli.api.evaluate import Evaluation, evaluate
 from volcli.api.events import Events, events
 from volcli.api.fit import DayFit, fit
@@ -41,6 +41,7 @@ from volcli.core.notes import Note
 from volcli.core.watch import Progress, Watch
 from volcli.features.history import History
 from volcli.ingest.cleaning.options import ImportOptions
+from volcli.ingest.cleaning.report import ImportReport
 from volcli.market.carry import Carry
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import Greeks
@@ -51,7 +52,7 @@ from volcli.models.heston import HestonParameters
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Fitted, Model, ModelOptions
 from volcli.store.export import write_table
-from volcli.store.jobs import dismiss_jobs
+from volcli.store.jobs import JobStatus, dismiss_jobs
 from volcli.training.sweeps import Grid
 
 __all__ = [
@@ -64,10 +65,14 @@ __all__ = [
     "Correlations",
     "DataError",
     "DayFit",
+    "DemoFiles",
     "Evaluation",
     "EventCalendar",
     "Events",
+    "Fetched",
+    "FetchedChains",
     "FilterOptions",
+    "Filtered",
     "FitError",
     "Fitted",
     "Greeks",
@@ -77,6 +82,11 @@ __all__ = [
     "History",
     "ImpliedVols",
     "ImportOptions",
+    "ImportReport",
+    "Info",
+    "JobStatus",
+    "Listing",
+    "MarketSeries",
     "Model",
     "ModelOptions",
     "MonthEnds",
@@ -86,6 +96,7 @@ __all__ = [
     "Prices",
     "Progress",
     "Proposal",
+    "Quotes",
     "RawScreen",
     "Risk",
     "Rules",

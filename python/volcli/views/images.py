@@ -16,6 +16,8 @@ from volcli.views.parts import Beside
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from volcli.charts.image import Chart
+
 
 def check_image_path(path: Path) -> None:
     check_path(path, (".png", ".svg"))
@@ -30,14 +32,18 @@ def save_view(view: object, path: Path, *, simulated: bool) -> None:
         save_figure(figure, draft)
 
 
-def figure_of_view(view: object, *, simulated: bool) -> "Figure":
-    from volcli.charts.image import Chart, figure_of
+def charts_in(view: object) -> "list[Chart]":
+    from volcli.charts.image import Chart
 
-    pieces = list(_pieces(view))
-    charts = [piece for piece in pieces if isinstance(piece, Chart)]
-    if not charts:
+    return [piece for piece in _pieces(view) if isinstance(piece, Chart)]
+
+
+def figure_of_view(view: object, *, simulated: bool) -> "Figure":
+    from volcli.charts.image import figure_of
+
+    if not (charts := charts_in(view)):
         raise UsageError("This result has no chart to save.", "Leave out `plot`.")
-    title = next((piece.plain for piece in pieces if isinstance(piece, Text)), "")
+    title = next((piece.plain for piece in _pieces(view) if isinstance(piece, Text)), "")
     return figure_of(charts, f"{title} (simulated)" if simulated and "simulated" not in title else title)
 
 
