@@ -4,6 +4,7 @@ import datetime as dt
 import pickle
 import re
 import shlex
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import pytest
 
 import volcli
 from benchmarks.positions import GREEKS, listed, local_vol_misses, quantlib_greeks
-from chains import DAY, ROOT, black_chain, store
+from chains import DAY, ROOT, black_chain, dividend_file, store
 
 NEXT = DAY + dt.timedelta(1)
 NEAR, FAR = DAY + dt.timedelta(30), DAY + dt.timedelta(60)
@@ -167,6 +168,19 @@ def test_a_profit_is_put_down_to_what_changed(change, moved):
     assert {part for part in PARTS if abs(risk.explained[part]) > 5} == {"theta", *moved}
     with pytest.raises(volcli.UsageError, match="not before"):
         volcli.risk(BOOK, DAY, since=NEXT)
+
+
+def test_a_dividend_is_no_move_for_options_on_its_eve_or_its_day():
+    days = [DAY + dt.timedelta(offset) for offset in range(3)]
+    chains = [
+        chain_of(date=day, spot=447.0).with_columns(spot=spot)
+        for day, spot in zip(days, (450.0, 450.0, 447.0), strict=True)
+    ]
+    store(pl.concat(chains), dividends=dividend_file([(2, 3.0)]))
+    for since, date in pairwise(days):
+        explained = volcli.risk(BOOK[:1], date, since=since).explained
+        assert abs(explained["delta"]) + abs(explained["rest"]) < 10
+    assert "dividend paid" in [note.kind for note in volcli.risk(BOOK, since=NEXT).notes]
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,7 @@ SMILES = ("strike", "moneyness")
 _KEY = ["tau", "strike", "right"]
 _JUST_SETTLED = 0.5 / 24 / DAYS_PER_YEAR
 """For how long after its settlement the spot still tells what an option paid."""
+_HALF_A_DAY = 0.5 / DAYS_PER_YEAR
 _FURTHEST_STRIKE = 100
 _LOWEST_VOL = 0.01
 _SHOCK_STEPS = 32
@@ -113,9 +114,12 @@ class Valuation:
         )
 
     def dividends_until(self, later: Snapshot) -> float:
-        """The dividends that go ex after this snapshot, and by the day of another."""
-        days = (later.date - self.day.date).days
-        return sum(amount for time, amount in self.day.carry.dividends if round(time * DAYS_PER_YEAR) <= days)
+        """The dividends that went ex between this snapshot and a later one."""
+        # A dividend's time may be that of a close, on either side of which the later snapshot can fall.
+        elapsed = (later.instant - self.day.instant).total_seconds() / 86_400 / DAYS_PER_YEAR
+        due = sum(amount for time, amount in self.day.carry.dividends if time <= elapsed + _HALF_A_DAY)
+        still_ahead = sum(amount for time, amount in later.carry.dividends if time <= _HALF_A_DAY)
+        return max(due - still_ahead, 0)
 
     def _option_parts(self, later: "Valuation", contracts: pl.DataFrame) -> dict[str, Floats]:
         """All parts but the rest, for one unit of each contract, which has its `tau_now` and `vol_now`."""
