@@ -31,7 +31,7 @@ _CASE: dict[str, Any] = {
     "time": pl.Datetime("ms"),
     "gap": pl.Float64,
     "usual": pl.Float64,
-    "own_profit": pl.Float64,
+    "profit_next": pl.Float64,
 } | {f"{name}_{horizon}": pl.Float64 for horizon in HORIZONS for name in ("gap", "profit", "cost")}
 
 
@@ -53,7 +53,7 @@ def cases_of(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> pl.DataFrame:
     """A row for each gap of each kind, with that gap later, and the `profit` and `cost` of a hedged long by then.
 
     All are in vol points. An expiry is traded by its option nearest the money, and a surface by that at 30 days.
-    `own_profit` is that by the next snapshot, less the mean of the strike's smile or of the expiry's term structure.
+    A strike's profit is less the mean of its smile, and an expiry's less that of its term structure, as in a spread.
     """
     whole = surfaces.select(*SNAPSHOT_KEY, "^(history|forecast)_(gap|usual)$")
     steps = gaps.select(SNAPSHOT_KEY).unique().sort(SNAPSHOT_KEY).with_row_index("step")
@@ -67,22 +67,21 @@ def cases_of(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> pl.DataFrame:
     for horizon, ahead in HORIZONS.items():
         entries = entries.hstack(_outcomes(entries, rows, ahead).select(pl.all().name.suffix(f"_{horizon}")))
     distance = (pl.col("tau") - 30 / DAYS_PER_YEAR).abs()
-    profit = pl.col("profit_next")
-    entries = entries.with_columns(own_profit=profit - profit.mean().over("step", "tau"))
-    central = entries.filter("is_central").with_columns(own_profit=profit - profit.mean().over("step"))
-    monthly = central.filter(distance == distance.min().over("step")).with_columns(own_profit=profit)
+    profit, central = pl.col("^profit_.*$"), entries.filter("is_central")
+    monthly = central.filter(distance == distance.min().over("step"))
+    strikes = entries.with_columns(profit - profit.mean().over("step", "tau"))
+    expiries = central.with_columns(profit - profit.mean().over("step"))
     return pl.concat(
         traded.filter(pl.col(f"{kind}_gap") != 0).select(
             "symbol",
             "time",
-            "own_profit",
             *(pl.col(f"{name}_{horizon}") for horizon in HORIZONS for name in ("profit", "cost")),
             *(pl.col(f"{kind}_gap_{horizon}").alias(f"gap_{horizon}") for horizon in HORIZONS),
             kind=pl.lit(kind),
             gap=f"{kind}_gap",
             usual=f"{kind}_usual",
         )
-        for kind, traded in zip(KINDS, (entries, central, monthly, monthly), strict=True)
+        for kind, traded in zip(KINDS, (strikes, expiries, monthly, monthly), strict=True)
     )
 
 
@@ -110,7 +109,7 @@ def evidence_of(cases: pl.DataFrame | None) -> pl.DataFrame:
     """A row for each kind of gap and `band` of size, and one with no band for all that are over their usual size.
 
     For each horizon it has the number of `cases`, the share `closed`, and the mean profit in vol points at `mid` and
-    `net` of both spreads and fees. `earned_next` is the slope of a case's own profit on its gap: a gap also closes when
+    `net` of both spreads and fees. `earned_next` is the slope of profit on its gap: a gap also closes when
     the fair value moves, which pays nothing. `closes` and `earns` are these shares, shrunk toward a first guess.
     `has_edge` is whether the net profit at either horizon is over two standard errors, by snapshots.
     """
@@ -118,8 +117,8 @@ def evidence_of(cases: pl.DataFrame | None) -> pl.DataFrame:
     cases = (pl.DataFrame(schema=_CASE) if cases is None else cases).with_columns(band=band_of(size).cast(pl.Int64))
     cases = pl.concat([cases, cases.filter(size >= 1).with_columns(band=pl.lit(None, pl.Int64))])
     weight = 1 / pl.max_horizontal("usual", pl.col("gap").abs() / _LARGEST_SIZE)
-    lever = pl.when(pl.col("own_profit").is_not_null()).then(pl.col("gap").clip(-_LARGEST_LEVER, _LARGEST_LEVER))
-    sums = {"won": (-lever * pl.col("own_profit")).sum(), "staked": (lever * pl.col("gap")).sum()}
+    lever = pl.when(pl.col("profit_next").is_not_null()).then(pl.col("gap").clip(-_LARGEST_LEVER, _LARGEST_LEVER))
+    sums = {"won": (-lever * pl.col("profit_next")).sum(), "staked": (lever * pl.col("gap")).sum()}
     figures, edges = {"earned_next": pl.sum("won") / pl.sum("staked")}, []
     for horizon, ahead in HORIZONS.items():
         later, profit, cost = (pl.col(f"{name}_{horizon}") for name in ("gap", "profit", "cost"))
