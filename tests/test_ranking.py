@@ -200,3 +200,19 @@ def test_the_real_market_offers_no_frozen_quote(real):
     assert result.flagged < 10
     assert (listed["iv"] / listed["fair_iv"]).is_between(0.75, 1.33).all()
     assert result.quotes == Dataset("market", "SPY").catalogue.snapshots()["sound"].sum()
+
+
+def test_a_screen_fits_only_the_days_that_it_needs_and_agrees_with_the_whole_history():
+    generator, dates = np.random.default_rng(4), np.busday_offset(DAY, np.arange(-700, 1, 2)).tolist()
+    spots = 100 * np.exp(generator.normal(0, 0.01, len(dates)).cumsum())
+    days = [
+        black_chain((21, 49), date, spot, 0.0, lambda *_, vol=vol: vol, strikes=np.round(spot) + np.arange(-8.0, 9, 2))
+        for date, spot, vol in zip(dates, spots, generator.normal(0.3, 0.01, len(dates)), strict=True)
+    ]
+    store(pl.concat(days), rate=0.0, exercise="european")
+    part = volcli.screen(dates[70], model="linear")
+    assert pl.read_parquet(folder_of("test") / DERIVED / "figures-*.parquet")["date"].max() == dates[70]
+    assert volcli.history().last == DAY
+    shutil.rmtree(next((folder_of("test") / DERIVED).glob("screen-*")))
+    assert part.surfaces["history_gap"].count() == 1
+    assert_frame_equal(part.surfaces, volcli.screen(dates[70], model="linear").surfaces)

@@ -51,9 +51,9 @@ def context_of(
     if len(earlier := _recalled(index.filter(pl.col("date") < first))):
         if first == last and len(index.filter(date=last)) == len(snapshots):
             _store(folder, snapshots, gaps_of(judged, expiries))
-        since = earlier["date"].min() - dt.timedelta(days=3 * CLOSES_RECALLED)  # type: ignore[operator]
+        since = earlier["date"].min() - dt.timedelta(days=2 * CLOSES_RECALLED)  # type: ignore[operator]
         wanted = pl.col("date").is_between(since, last)
-        figures = Figures(catalogue, key, threads, watch).rows(wanted, [*SNAPSHOT_KEY, *FIGURES])
+        figures = Figures(catalogue, key, threads, watch, (since, last)).rows(wanted, [*SNAPSHOT_KEY, *FIGURES])
     surfaces = surface_gaps(figures)
     if len(earlier):
         cases = cases_of(stored_gaps(catalogue, earlier, folder, threads, watch), surfaces)

@@ -1,5 +1,6 @@
 """Reading the table of figures, which is first brought up to date."""
 
+import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -12,11 +13,26 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.events import events_for
 from volcli.store.figures import read_figures, stamp_of, write_figures
 
+_EVERY_DAY = (dt.date.min, dt.date.max)
+_LOOKING_BACK = dt.timedelta(days=380)
+"""How far before its own day a figure reads."""
+
 
 class Figures:
-    """The figures of one version of a data set, for all its underlyings or for one, by its stored `symbol`."""
+    """The figures of one version of a data set, for all its underlyings or for one, by its stored `symbol`.
 
-    def __init__(self, catalogue: Catalogue, symbol: str | None, threads: int, watch: Watch = UNWATCHED) -> None:
+    If only those `within` a range of days will be asked for, the rest of a long history is not fitted yet.
+    """
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        symbol: str | None,
+        threads: int,
+        watch: Watch = UNWATCHED,
+        within: tuple[dt.date, dt.date] | None = None,
+    ) -> None:
+        self._span = _EVERY_DAY if within is None else _span_to_fit(catalogue, *within)
         self.catalogue, self._symbol, self._threads, self._watch = catalogue, symbol, threads, watch
         self._is_ours = pl.lit(True) if symbol is None else pl.col("symbol") == symbol
         self._calendar = events_for(catalogue)
@@ -41,9 +57,20 @@ class Figures:
 
         stored = read_figures(self.catalogue)
         ours = None if stored is None else stored.filter(self._is_ours)
-        rows = updated(self.catalogue, self._symbol, ours, self._calendar, self._threads, self._watch)
+        rows = updated(self.catalogue, self._symbol, ours, self._calendar, self._threads, self._watch, self._span)
+        if self._span != _EVERY_DAY:
+            # These rows lend their fits to the next update, and must not pass for the whole table.
+            rows = rows.with_columns(stamp=pl.lit(""))
         # A store that cannot be written only makes the next call as slow as this one.
         with suppress(StoreError):
-            others = [] if stored is None else [stored.filter(~self._is_ours)]
+            others = [] if stored is None else [stored.filter(~self._is_ours | ~pl.col("date").is_between(*self._span))]
             write_figures(self.catalogue, pl.concat([*others, rows], how="diagonal_relaxed"))
         return rows
+
+
+def _span_to_fit(catalogue: Catalogue, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
+    """The days that the figures of a range rest on, or every day where that is little more."""
+    start, end = catalogue.underlyings.select(pl.min("first"), pl.max("last")).row(0)
+    first -= _LOOKING_BACK
+    spared = max(first - start, dt.timedelta(0)) + (end - last)
+    return (first, last) if spared > 2 * _LOOKING_BACK else _EVERY_DAY

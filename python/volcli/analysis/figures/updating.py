@@ -32,11 +32,12 @@ def updated(
     calendar: pl.DataFrame,
     threads: int,
     watch: Watch,
+    span: tuple[dt.date, dt.date],
 ) -> pl.DataFrame:
-    """The up-to-date rows of one underlying or of all, given those that were `stored` for them."""
+    """The up-to-date rows of one underlying or of all in a span of days, given those that were `stored` for them."""
     universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
-    snapshots = _fingerprinted(universe, catalogue.snapshots(symbol).filter(pl.col("sound") > 0))
-    closing = universe.closing(dt.date.min, dt.date.max).join(snapshots, on="symbol", how="semi")
+    snapshots = _fingerprinted(universe, catalogue.snapshots(symbol, *span).filter(pl.col("sound") > 0))
+    closing = universe.closing(*span).join(snapshots, on="symbol", how="semi")
     identity, parts, new = [*SNAPSHOT_KEY, "fingerprint"], [], snapshots
     if stored is not None:
         parts.append(stored.drop(TRAILING).join(snapshots, on=identity, how="semi"))
