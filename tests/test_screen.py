@@ -13,7 +13,6 @@ from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
 from volcli.analysis.performance import totals_of
-from volcli.analysis.trades import trade
 from volcli.api.screen import Request, screen_snapshot
 from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
@@ -113,64 +112,11 @@ def days_of(chains):
     return pl.concat(chain(date) for chain, date in zip(chains, dates, strict=True))
 
 
-def one_trade(later, side="buy"):
-    """A put at 1.00 / 1.10 on the signal's day and the next, and then as given, with the spot standing still."""
-
-    def quoted(bid, ask):
-        row = {"expiry": dt.date(2023, 11, 17), "strike": 420.0, "right": "put", "spot": 450.0}
-        return lambda date: pl.DataFrame(
-            [row | {"bid": bid, "ask": ask}, row | {"strike": 400.0, "bid": 0.5, "ask": 0.6}],
-            schema_overrides={"bid": pl.Float64, "ask": pl.Float64},
-        ).with_columns(date=date)
-
-    store(days_of([quoted(1.0, 1.1), quoted(1.0, 1.1), quoted(*later)]), rate=0.0, replace=True)
-    signal = Dataset("test").read(DAY, DAY).filter(strike=420).with_columns(side=pl.lit(side))
-    return trade(signal, Dataset("test"), Rules(hold=1, fee=0, hedge_cost=0)).row(0, named=True)
-
-
-@pytest.mark.parametrize("side", ["buy", "sell"])
-def test_a_round_trip_loses_the_spread_and_a_bad_quote_is_settled_for_less(side):
-    closed = one_trade((1.0, 1.1), side)
-    assert (closed["outcome"], closed["profit"]) == ("closed", pytest.approx(-10))
-    for bad in ((None, None), (1.3, 1.0), (0.03, 4.84)):
-        settled = one_trade(bad, side)
-        assert settled["outcome"] == "settled"
-        assert settled["profit"] < -30
-
-
-def test_a_quote_that_the_filters_left_out_still_closes_a_trade():
-    assert one_trade((0.0, 0.05))["exit_price"] == 0
-
-
 STRIKES = np.arange(60.0, 185, 5)
 
 
 def listed(date, spot=120.0, strikes=STRIKES, vol=0.4):
     return black_chain(((dt.date(2023, 11, 17) - date).days,), date, spot, 0.0, lambda *_: vol, strikes=strikes)
-
-
-def sold_through(later, first=listed):
-    """A put near the money, signalled and sold on the `first` chain, and held through the later ones."""
-    store(days_of([first, first, *later]), rate=0.0, replace=True)
-    signal = Dataset("test").read(DAY, DAY).filter(strike=115).with_columns(side=pl.lit("sell"))
-    return trade(signal, Dataset("test"), Rules(hold=len(later))).row(0, named=True)
-
-
-@pytest.mark.parametrize(
-    ("spot", "strikes", "vol", "is_split"),
-    [
-        pytest.param(30.0, STRIKES / 4, 0.4, True, id="four for one"),
-        pytest.param(81.0, np.arange(45.0, 125, 5), 0.42, True, id="three for two, with new strikes"),
-        pytest.param(1200.0, STRIKES * 10, 0.4, True, id="reverse"),
-        pytest.param(60.0, np.arange(30.0, 185, 5), 0.4, False, id="crash"),
-        pytest.param(60.0, STRIKES / 2, 0.9, False, id="crash, with only strikes near the money"),
-        pytest.param(180.0, np.arange(60.0, 275, 5), 0.4, False, id="takeover"),
-    ],
-)
-def test_a_split_has_no_profit_and_a_crash_keeps_its_loss(spot, strikes, vol, is_split):
-    result = sold_through([lambda date: listed(date, spot, strikes, vol)] * 2)
-    assert (result["outcome"] == "split") == is_split
-    assert result["profit"] is None if is_split else result["profit"] < -1000
 
 
 @pytest.mark.parametrize(("strikes", "realized", "move"), [(STRIKES * 2 / 3, 0, 0), (STRIKES, 2.15, np.log(2 / 3))])
@@ -250,7 +196,7 @@ def every_tenth_day(monkeypatch):
     def cutoff(dates, date, *_):
         return screening_cutoff(dates, dates[dates.index(date) // 10 * 10])
 
-    monkeypatch.setattr("volcli.api.backtest.screening_cutoff", cutoff)
+    monkeypatch.setattr("volcli.api.backtest_screen.screening_cutoff", cutoff)
 
 
 def market_with_bumps(lasting):

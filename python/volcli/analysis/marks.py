@@ -58,13 +58,19 @@ def terms_of(day: Snapshot, series: Sequence[tuple[dt.date, str | None]]) -> lis
     return found
 
 
+def days_in(wanted: DateLike) -> int | None:
+    """The days of a term such as `30d`, or None for anything else."""
+    term = re.fullmatch(r"(\d{1,4}) ?d?", str(wanted).strip().lower())
+    return int(term[1]) if term else None
+
+
 def listed_expiry(day: Snapshot, wanted: DateLike, root: str | None) -> dt.date:
     """A date as it is, or for a term such as `30d`, the nearest listed expiry: of the root, if that has any."""
-    if not (term := re.fullmatch(r"(\d{1,4}) ?d?", str(wanted).strip().lower())):
+    if (days := days_in(wanted)) is None:
         return to_date(wanted)
     listed = day.expiries.select("expiry", "root").rows()
     expiries = [expiry for expiry, own in listed if root and own == root] or [expiry for expiry, _ in listed]
-    return min(expiries, key=lambda expiry: abs((expiry - day.date).days - int(term[1])))
+    return min(expiries, key=lambda expiry: abs((expiry - day.date).days - days))
 
 
 def is_extrapolated(day: Snapshot, k: Floats, tau: Floats) -> Flags:

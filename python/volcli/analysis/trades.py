@@ -1,187 +1,202 @@
-"""What signals would have made, traded on later quotes and delta-hedged."""
+"""What a table of legs would have made, at mid and across the spread, hedged or not."""
 
-import datetime as dt
 from dataclasses import dataclass, replace
 
-import numpy as np
 import polars as pl
 
-from volcli.analysis.screen import ASSUMED_HALF_SPREAD, FEE_IN_CENTS
-from volcli.core.checks import within
-from volcli.core.units import DAYS_PER_YEAR
-from volcli.features.stock_splits import jumps
-from volcli.market.pricing import cent_of, european_options, with_greeks
-from volcli.market.quotes import CONTRACT, QUOTE_KEY, SLICE_KEY, values_of
-from volcli.market.venue import Venue, last_sessions
-from volcli.store.datasets import Dataset
+from volcli.analysis.paths import IS_OPTION, paths_of
+from volcli.analysis.screen import FEE_IN_CENTS
+from volcli.analysis.timeline import SERIES, Timeline
+from volcli.core.checks import one_of, within
+from volcli.core.errors import UsageError
+from volcli.market.pricing import cent_of
+from volcli.market.venue import Venue
 
-ADVERSE_VOL = 0.25
-"""The share by which the vol is taken to have moved against a position that has no sound quote to close on."""
-_WIDEST_PENNY_SPREAD = 10.1
-"""The cents of spread beyond which a quote is no price, if its spread is also wider than its mid."""
-_LONGEST_WAIT = dt.timedelta(days=7)
-_SIGN = pl.when(pl.col("side") == "buy").then(1).otherwise(-1)
+HEDGES = ("daily", "snapshot", "none")
+TO_EXPIRY = "expiry"
+LEFT_OUT = ("unfilled", "split", "cut_short", "too_late")
+"""The outcomes of trades that have no `profit`."""
+_MONEY = ["profit_at_mid", "spread_cost", "hedge", "dividends", "fees", "profit"]
+_LONGEST_HOLD = 100_000
 
 
 @dataclass(frozen=True)
 class Rules:
-    """How a backtest trades."""
+    """How a backtest trades. Whatever is None has a default that depends on the source of the trades."""
 
-    hold: int = 5
-    """Days with quotes from entry to exit. A position is closed on its last such day before expiry at the latest."""
+    hold: int | str | None = None
+    """The snapshots from entry to exit, or `expiry`. By default 5 for the screen, and `expiry` for a rule."""
     fee: float | None = None
     """The fee for a contract, each way. By default 0.65 for a US one, and in proportion to tick and size for others."""
     hedge_cost: float = 0.5
-    """The cost of hedging, in basis points of the underlying traded."""
+    """The cost of trading the underlying, in basis points."""
+    hedge: str | None = None
+    """When delta is brought to zero: `daily`, as is the default for the screen, at each `snapshot`, or `none`."""
+    delay: int | None = None
+    """The snapshots from a signal to its entry, by default 1."""
+    exit_days: int | None = None
+    """The days to expiry at which a position is closed, if it is still open."""
+    snapshots: str = "all"
+    """Those that are traded on: `all` that the data set has, or each day's `close`."""
 
     def checked(self) -> "Rules":
-        within("hold", self.hold, 1, 250)
+        hold = self.hold
+        if isinstance(hold, str):
+            hold = int(hold) if hold.isdecimal() else hold.lower()
+        if isinstance(hold, str) and hold != TO_EXPIRY:
+            raise UsageError(f"`hold` cannot be {self.hold!r}.", f"Give a number of snapshots, or {TO_EXPIRY}.")
+        if isinstance(hold, int):
+            within("hold", hold, 1, _LONGEST_HOLD)
         within("fee", self.fee or 0, 0, 10**6)
         within("hedge_cost", self.hedge_cost, 0, 1000)
-        return self
+        within("delay", self.delay or 0, 0, 250)
+        within("exit_days", self.exit_days or 0, 0, 10_000)
+        hedge = None if self.hedge is None else one_of("hedge", self.hedge, HEDGES)
+        return replace(self, hold=hold, hedge=hedge, snapshots=one_of("snapshots", self.snapshots, ("all", "close")))
+
+    def or_else(self, **defaults: int | str) -> "Rules":
+        """The same rules, with defaults for whatever is None."""
+        return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})  # type: ignore[arg-type]
 
     def fee_for(self, venue: Venue, multiplier: pl.Expr) -> pl.Expr:
         """The fee for one contract, each way."""
         return pl.lit(self.fee) if self.fee is not None else (FEE_IN_CENTS * cent_of(venue) * multiplier).round(10)
 
 
-def trade(signals: pl.DataFrame, dataset: Dataset, rules: Rules) -> pl.DataFrame:
-    """Each signal, a kept quote with a `side` and a `multiplier`, with its `outcome` and its `profit` for one contract.
+@dataclass(frozen=True)
+class Traded:
+    """What some legs made."""
 
-    The outcome is `closed`, `settled` for want of a quote to close on, or `unfilled` for want of one to open on.
-    Where the data ends first, it is `too_late` to open, or `cut_short`, with an `open_profit` in place of a `profit`.
-    It is `split`, with no profit, where a stock split replaces the contract before the exit.
+    legs: pl.DataFrame
+    """Each with its `outcome`, its dates and prices, and its money for the whole quantity."""
+    gains: pl.DataFrame
+    """The `profit` and `profit_at_mid` that each `strategy` gained by each `date` and `time`, with open legs at mid."""
+
+
+def trade(legs: pl.DataFrame, timeline: Timeline, rules: Rules, *, are_own: bool = False) -> Traded:
+    """Trades legs that have `strategy`, `trade`, a contract as it was on the day `since`, `quantity` and `multiplier`.
+
+    A leg without a `right` is the underlying. It `opens` and `closes` at steps of the timeline: it is never opened
+    where the first is null, and is held to expiry where the second is. A `trade` counts whole or not at all.
+    Legs that `are_own`, a user's, cross whatever market is listed, and open at a mark where none is.
+
+    The outcome is `closed`, `expired`, or `settled` at a mark for want of a quote to close on. Without a profit, it is
+    `unfilled`; `split`, for one of unknown ratio; or where the data ends first, `too_late` to open, or `cut_short`.
     """
-    days = (
-        dataset.counts()
-        .select("date")
-        .with_row_index("step")
-        .cast({"step": pl.Int64})
-        .join(dataset.days.select("date", "spot"), on="date", maintain_order="left")
+    legs = _with_ends(legs.with_row_index("leg").with_columns(timeline.named_root), timeline)
+    held = legs.filter("is_held")
+    path = paths_of(held, timeline, with_deltas=rules.hedge != "none", takes_wide=are_own)
+    path = _with_money(path.join(held["leg", "strategy", "quantity", "multiplier"], on="leg"), timeline.venue, rules)
+    legs = legs.join(_summed(path, are_own=are_own), on="leg", how="left", maintain_order="left")
+    legs = legs.with_columns(outcome=_outcome(len(timeline)))
+    is_counted = ~pl.col("outcome").is_in(LEFT_OUT)
+    gains = path.join(legs.filter(is_counted), on="leg", how="semi").group_by("strategy", "date", "time")
+    is_open = pl.col("outcome") == "cut_short"
+    legs = legs.with_columns(open_profit=pl.when(is_open).then("profit")).with_columns(
+        pl.when(is_counted).then(pl.col("profit", "profit_at_mid")),
+        pl.when(is_counted | is_open).then(pl.col(_FILLS).exclude("profit", "profit_at_mid")),
+        early=is_counted & pl.col("early"),
     )
-    dates, end = days["date"].to_numpy(), days["date"][-1]
-    calendar = dataset.venue.sessions(days["date"][0], max([end, *signals["expiry"].unique()]))
-    settles = last_sessions(signals["expiry"].to_numpy(), calendar)
-    last_before_expiry = pl.Series(np.searchsorted(dates, settles) - 1)
-    plans = signals.with_row_index("trade").join(days.select("date", "step"), on="date", maintain_order="left")
-    plans = plans.with_columns(
-        opens=pl.col("step") + 1, closes=pl.min_horizontal(pl.col("step") + 1 + rules.hold, last_before_expiry)
+    return Traded(legs.drop(_WORKING), gains.agg(pl.sum("profit", "profit_at_mid")))
+
+
+_FILLS = [
+    "entry_date", "entry_time", "exit_date", "exit_time", "entry_price", "exit_price", "entry_mid", "exit_mid",
+    "marked", "wide", *_MONEY,
+]  # fmt: skip
+_WORKING = [
+    "leg", "since", "opens", "closes", "ends", "last_alive", "final", "settled_at", "settled_on", "expires", "is_held",
+    "is_unfinished", "is_filled", "is_split", "exits_at_mark",
+]  # fmt: skip
+
+
+def _with_ends(legs: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The legs with the last step of each, `ends`, and whether it then `expires`.
+
+    One that should expire on a day without a price of the underlying is closed `early`, on its last step.
+    """
+    count, opens, closes = len(timeline), pl.col("opens"), pl.col("closes")
+    legs = legs.join(timeline.settlements(legs), on=SERIES, how="left", maintain_order="left")
+    legs = legs.with_columns(pl.col("last_alive").fill_null(count - 1), pl.col("final").fill_null(count))
+    outlives = closes.is_null() | (closes > pl.col("last_alive"))
+    expires = outlives & pl.col("settled_on").is_not_null()
+    is_unfinished = outlives & ~expires & (pl.col("final") == count)
+    ends = pl.min_horizontal(closes, "last_alive")
+    is_held = (opens < ends) | ((opens == ends) & (expires | ~outlives))
+    return legs.with_columns(
+        ends=ends,
+        expires=expires,
+        is_unfinished=is_unfinished,
+        early=outlives & ~expires & ~is_unfinished,
+        is_held=is_held.fill_null(False),
     )
-    is_held = pl.col("closes") > pl.col("opens")
-    is_split = is_held & _spans_a_split(plans, days, dataset)
-    held = plans.filter(is_held & ~is_split)
-    results = _results(_path(held, days, dataset), dataset.venue, rules) if len(held) else _RESULT.to_frame()
-    table = plans.join(results, on="trade", how="left", maintain_order="left")
-    lives_on = pl.Series(np.busday_count(end + dt.timedelta(days=1), settles, busdaycal=calendar) > 0)
-    unfinished = (pl.col("opens") + rules.hold >= len(days)) & lives_on
-    cut_short = unfinished & pl.col("outcome").is_not_null()
-    return table.with_columns(
-        outcome=pl.when(cut_short)
-        .then(pl.lit("cut_short"))
-        .when(is_split)
-        .then(pl.lit("split"))
-        .when(unfinished & ~is_held)
-        .then(pl.lit("too_late"))
-        .otherwise(pl.col("outcome").fill_null("unfilled")),
-        profit=pl.when(~cut_short).then("profit"),
-        open_profit=pl.when(cut_short).then("profit"),
-    ).drop("trade", "step", "opens", "closes")
 
 
-def _spans_a_split(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.Expr:
-    spanned = days.filter(pl.col("step").is_between(pl.lit(plans["step"]).min(), pl.lit(plans["closes"]).max()))["date"]
-    found = jumps(dataset, spanned[0], spanned[-1]) if len(spanned) else []
-    steps = days.filter(pl.col("date").is_in([jump.after for jump in found if jump.is_split]))["step"]
-    return pl.any_horizontal(False, *((pl.col("step") < step) & (pl.col("closes") >= step) for step in steps))
-
-
-_RESULT = pl.Schema(
-    {"trade": pl.UInt32, "outcome": pl.String, "entry_date": pl.Date, "exit_date": pl.Date}
-    | dict.fromkeys(("entry_price", "exit_price", "spread_cost", "hedge", "fees", "profit"), pl.Float64)
-)
-
-
-def _path(plans: pl.DataFrame, days: pl.DataFrame, dataset: Dataset) -> pl.DataFrame:
-    """A row for each day that a position is open, with that day's forward, delta and quote, whether kept or not."""
-    known = plans.select(
-        "trade",
-        "side",
-        *CONTRACT,
-        "rate",
-        multiplier=pl.col("multiplier").fill_null(1),
-        signalled="date",
-        signal_iv="iv",
-        signal_tau="tau",
-        growth=(pl.col("forward") / pl.col("spot")).log() / pl.col("tau"),
-        step=pl.int_ranges("opens", pl.col("closes") + 1),
+def _with_money(path: pl.DataFrame, venue: Venue, rules: Rules) -> pl.DataFrame:
+    """The path with the `price` that is traded at its ends, and the money that each row brings."""
+    is_first, is_last = pl.col("leg").is_first_distinct(), pl.col("leg").is_last_distinct()
+    units, mid, spot = pl.col("quantity") * pl.col("multiplier").fill_null(1), pl.col("mid"), pl.col("spot")
+    resets = is_first | pl.col("is_close") | (rules.hedge == "snapshot")
+    shares = pl.when(is_last | (rules.hedge == "none")).then(0.0).when(resets).then(-units * pl.col("delta"))
+    path = path.sort("leg", "step").with_columns(
+        shares=shares,
+        to_open=pl.when(units > 0).then("ask").otherwise("bid"),
+        to_close=pl.when(units > 0).then("bid").otherwise("ask"),
     )
-    path = known.explode("step").join(days, on="step").sort("trade", "step")
-    first, last = path["date"].sort().gather([0, -1])
-    columns = [*QUOTE_KEY, "bid", "ask", "mid", "iv"]
-    quotes = dataset.read_all(first, last, columns=columns, only=path["date"].unique())
-    quotes = quotes.with_columns(iv=pl.when(status="kept").then("iv")).drop("status")
-    path = path.join(quotes, on=QUOTE_KEY, how="left", maintain_order="left")
-    path = path.join(
-        dataset.expiries(first, last).select(*SLICE_KEY, "forward"), on=SLICE_KEY, how="left", maintain_order="left"
-    )
-    if dataset.settings.prices == "mid":
-        half = ASSUMED_HALF_SPREAD[0] * cent_of(dataset.venue) + ASSUMED_HALF_SPREAD[1] * pl.col("mid")
-        path = path.with_columns(bid=(pl.col("mid") - half).clip(0), ask=pl.col("mid") + half)
-    tau = (pl.col("signal_tau") - (pl.col("date") - pl.col("signalled")).dt.total_days() / DAYS_PER_YEAR).clip(1e-4)
-    path = path.with_columns(
-        tau=tau,
-        bid=pl.col("bid").fill_null(0),
-        vol=pl.col("iv").forward_fill().over("trade").fill_null(pl.col("signal_iv")),
-    )
-    path = path.with_columns(pl.col("forward").fill_null(pl.col("spot") * (pl.col("growth") * pl.col("tau")).exp()))
-    if dataset.venue.on_futures:
-        # The hedge, and what exercise delivers, is the expiry's own future.
-        path = path.with_columns(spot="forward")
-    return with_greeks(path, "vol")
-
-
-def _results(path: pl.DataFrame, venue: Venue, rules: Rules) -> pl.DataFrame:
-    """A row for each trade that could be opened, with its money for one contract."""
-    size, widest = pl.col("multiplier"), _WIDEST_PENNY_SPREAD * cent_of(venue)
-    bid, ask, buys = pl.col("bid"), pl.col("ask"), pl.col("side") == "buy"
-    options = european_options(path)
-    adverse = pl.Series(options.prices(values_of(path, pl.col("vol") * (1 - _SIGN * ADVERSE_VOL))))
-    path = path.with_columns(
-        sound=(
-            (ask > 0) & (bid >= 0) & (ask - bid).is_between(0, pl.max_horizontal((ask + bid) / 2, widest))
-        ).fill_null(False),
-        adverse=adverse,
-        intrinsic=replace(options, forward=path["spot"].to_numpy(), tau=0).prices(0),
-    )
+    path = path.with_columns(pl.col("shares").forward_fill().over("leg").fill_null(0))
+    before = pl.col("shares").shift(fill_value=0).over("leg")
+    path = path.with_columns(before=before, bought=pl.col("shares") - before)
     # Shares are financed and earn dividends, so a hedge gains what the expiry's forward does.
-    shares = -_SIGN * pl.col("delta")
-    held = pl.when(pl.int_range(pl.len()) < pl.len() - 1).then(shares).otherwise(0)
-    trades = path.group_by("trade", maintain_order=True).agg(
-        pl.first("side", "multiplier"),
-        filled=(pl.col("sound") & (buys | (bid > 0)) & (pl.col("date") - pl.col("signalled") <= _LONGEST_WAIT)).first(),
-        sound=pl.last("sound"),
+    move = (spot.shift() * (pl.col("forward") / pl.col("forward").shift() - 1)).over("leg") + pl.col("dividend")
+    # A trade's legs share one hedge, or on futures one for each expiry, and pay for what is left of it.
+    together, bought = ["trade", "time", *(["expiry"] if venue.on_futures else [])], pl.col("bought")
+    left = (bought.sum().abs() / bought.abs().sum()).over(together).fill_nan(0)
+    crossings = is_first.cast(pl.Int8) + (is_last & ~pl.col("is_payoff")).cast(pl.Int8)
+    contracts = pl.col("quantity").abs() * (1 / pl.col("scale")).clip(1)
+    for_shares = spot * rules.hedge_cost / 1e4
+    fee = pl.when(IS_OPTION).then(contracts * rules.fee_for(venue, pl.col("multiplier").fill_null(1)))
+    path = path.with_columns(
+        hedge=(pl.col("before") * move).fill_null(0),
+        dividends=units * pl.col("dividend"),
+        spread_cost=pl.when(is_first).then(units * (pl.col("to_open") - mid)).otherwise(0)
+        + pl.when(is_last).then(units * (mid - pl.col("to_close"))).otherwise(0),
+        fees=crossings * fee.otherwise(units.abs() * for_shares) + (left * bought.abs() * for_shares).fill_null(0),
+    )
+    at_mid = units * mid.forward_fill().diff().over("leg").fill_null(0) + pl.col("hedge") + pl.col("dividends")
+    return path.with_columns(profit_at_mid=at_mid, profit=at_mid - pl.col("spread_cost") - pl.col("fees"))
+
+
+def _summed(path: pl.DataFrame, *, are_own: bool) -> pl.DataFrame:
+    """A row for each leg's path."""
+    is_priced = pl.first("mid").is_not_null() & pl.last("mid").is_not_null()
+    is_offered = ~pl.first("is_marked") & (pl.first("to_open") > 0)
+    is_wide = (~pl.col("is_sound") & ~pl.col("is_marked")).fill_null(False)
+    return path.group_by("leg").agg(
         entry_date=pl.first("date"),
+        entry_time=pl.first("time"),
         exit_date=pl.last("date"),
-        entry_price=pl.when(buys).then(ask).otherwise(bid).first(),
-        quoted_exit=pl.when(buys).then(bid).otherwise(ask).last(),
-        adverse=pl.last("adverse"),
-        intrinsic=pl.last("intrinsic"),
-        entry_spread=(ask - bid).first(),
-        last_spread=(ask - bid).filter("sound").last(),
-        hedge=(shares * pl.col("spot") * (pl.col("forward").shift(-1) / pl.col("forward") - 1)).sum(),
-        turnover=((held - held.shift(fill_value=0)).abs() * pl.col("spot")).sum(),
+        exit_time=pl.last("time"),
+        entry_price=pl.first("to_open"),
+        exit_price=pl.last("to_close"),
+        entry_mid=pl.first("mid"),
+        exit_mid=pl.last("mid"),
+        marked=pl.first("is_marked") | pl.last("is_marked"),
+        wide=is_wide.any(),
+        **{name: pl.sum(name) for name in _MONEY},
+        exits_at_mark=pl.last("is_marked"),
+        is_split=pl.col("scale").has_nulls(),
+        is_filled=is_priced & (is_offered | are_own),
     )
-    worst = (
-        pl.when(buys)
-        .then((pl.col("adverse") - pl.col("last_spread")).clip(0))
-        .otherwise(pl.max_horizontal("adverse", "intrinsic") + pl.col("last_spread"))
-    )
-    trades = trades.filter("filled").with_columns(
-        outcome=pl.when("sound").then(pl.lit("closed")).otherwise(pl.lit("settled")),
-        exit_price=pl.when("sound").then("quoted_exit").otherwise(worst),
-        spread_cost=size * (pl.col("entry_spread") + pl.col("last_spread")) / 2,
-        hedge=size * pl.col("hedge"),
-        fees=2 * rules.fee_for(venue, size) + size * pl.col("turnover") * rules.hedge_cost / 1e4,
-    )
-    profit = size * _SIGN * (pl.col("exit_price") - pl.col("entry_price")) + pl.col("hedge") - pl.col("fees")
-    return trades.with_columns(profit=profit).select(_RESULT.names())
+
+
+def _outcome(steps: int) -> pl.Expr:
+    is_late = (pl.col("opens") >= steps) | (pl.col("is_unfinished") & (pl.col("opens") == steps - 1))
+    shared = {
+        "too_late": is_late & ~pl.col("is_held"),
+        "split": pl.col("is_split"),
+        "unfilled": ~pl.col("is_filled").fill_null(False),
+        "cut_short": pl.col("is_unfinished"),
+    }
+    tests = {name: test.any().over("trade") for name, test in shared.items()}
+    tests |= {"expired": pl.col("expires"), "settled": pl.col("exits_at_mark")}
+    return pl.coalesce(*(pl.when(test).then(pl.lit(name)) for name, test in tests.items()), pl.lit("closed"))

@@ -110,7 +110,7 @@ def risk(
     moves, shifts = _shocks("spot_shocks", spot_shocks, -90, 1000), _shocks("vol_shocks", vol_shocks, -500, 500)
     positions = read_positions(source, date_order and one_of("date_order", date_order, DATE_ORDERS), notes, watch)
     catalogue, narrowed = open_whole(data, watch), FilterOptions(min_days=min_days, max_days=max_days)
-    positions = _with_underlyings(positions.with_row_index(), catalogue, symbol, notes)
+    positions = with_underlyings(positions.with_row_index(), catalogue, symbol, notes)
     books = positions.drop_nulls("underlying").partition_by("underlying", maintain_order=True)
     runs, names = [], []
 
@@ -159,7 +159,7 @@ def _shocks(name: str, percents: Sequence[float], low: float, high: float) -> li
     return [percent / 100 for percent in sorted(set(percents))]
 
 
-def _with_underlyings(
+def with_underlyings(
     positions: pl.DataFrame, catalogue: Catalogue, symbol: str | None, notes: list[Note]
 ) -> pl.DataFrame:
     """The positions that are asked for, with the stored symbol of each one's `underlying`, or else a `problem`."""

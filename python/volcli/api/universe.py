@@ -1,7 +1,7 @@
 """What the commands share when they cover all the underlyings of a data set."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -66,13 +66,19 @@ def stale_notes(stale: dict[str, dt.date]) -> list[Note]:
 
 
 def each_underlying(
-    catalogue: Catalogue, filters: Filters | None, job: Callable[[Dataset], Result], task: str, watch: Watch
+    catalogue: Catalogue,
+    filters: Filters | None,
+    job: Callable[[Dataset], Result],
+    task: str,
+    watch: Watch,
+    only: Sequence[str] | None = None,
 ) -> tuple[dict[str, Result], dict[str, str]]:
-    """The job's result for each underlying, and for each that it fails on, the cause. One must succeed."""
+    """The job's result for each underlying, or `only` some, and the cause wherever it fails. One must succeed."""
     results: dict[str, Result] = {}
     failures: dict[str, VolcliError] = {}
-    for done, symbol in enumerate(catalogue.venues):
-        watch.report(task, done, len(catalogue.venues))
+    symbols = only or list(catalogue.venues)
+    for done, symbol in enumerate(symbols):
+        watch.report(task, done, len(symbols))
         try:
             results[symbol] = job(Dataset(catalogue, symbol, filters))
         except (DataError, FitError) as error:

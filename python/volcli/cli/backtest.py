@@ -5,18 +5,29 @@ from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.groups import ChartOutput, ForModels, ForPicks
-from volcli.cli.options import Data, First, Last, OtherModel, Symbol, Threads, option
+from volcli.cli.options import Data, DateOrder, First, Last, OtherModel, Symbol, Threads, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
     from volcli.analysis.trades import Rules
 
+_WHAT, _HOW = "What to trade", "How to trade it"
+_HOLD = f"Snapshots to hold, or expiry (default {defaults.BACKTEST_HOLD}; with --legs, expiry)."
+_EVERY = "Open --legs every trade (default), day, week or month; else retrain every year (default) or month."
 _RULES = Group(
     lazily("volcli.analysis.trades:Rules"),
     {
-        "hold": Annotated[int, option("--hold", "Days with quotes to hold (default 5).", "N")],
-        "fee": Annotated[float, option("--fee", "For a contract, each way (default 0.65 in the US).", "MONEY")],
-        "hedge_cost": Annotated[float, option("--hedge-cost", "Basis points of shares traded (default 0.5).", "BP")],
+        "hold": Annotated[str, option("--hold", _HOLD, "N", _HOW)],
+        "exit_days": Annotated[int, option("--exit-days", "Close at so many days to expiry.", "N", _HOW)],
+        "hedge": Annotated[
+            str, option("--hedge", "daily (the screen's default), snapshot or none (the others').", "WHEN", _HOW)
+        ],
+        "delay": Annotated[int, option("--delay", "Snapshots from a signal to its entry (default 1).", "N", _HOW)],
+        "snapshots": Annotated[str, option("--snapshots", "Trade on all (default), or each close.", "WHICH", _HOW)],
+        "fee": Annotated[float, option("--fee", "For a contract, each way (default 0.65 in the US).", "MONEY", _HOW)],
+        "hedge_cost": Annotated[
+            float, option("--hedge-cost", "Basis points of shares traded (default 0.5).", "BP", _HOW)
+        ],
     },
 )
 
@@ -25,18 +36,25 @@ def command(
     *,
     first: First = None,
     last: Last = None,
+    level: Annotated[
+        str | None, option("--level", "Of the screen: picks (default), strike, expiry or surface.", "NAME", _WHAT)
+    ] = None,
     top: Annotated[
-        int, option("--top", f"Picks to trade each day (default {defaults.BACKTEST_TOP}).", "N")
-    ] = defaults.BACKTEST_TOP,
+        int | None, option("--top", f"Rows of each screen to trade (default {defaults.BACKTEST_TOP}).", "N", _WHAT)
+    ] = None,
+    legs: Annotated[str | None, option("--legs", 'Your own rule, as "-1 25dP, -1 25dC".', "LEGS", _WHAT)] = None,
+    days: Annotated[
+        int | None, option("--days", f"Its days to expiry (default {defaults.BACKTEST_DAYS}).", "N", _WHAT)
+    ] = None,
+    when: Annotated[
+        str | None, option("--when", 'Its condition on the columns of history, as "iv_rank > 50".', "TEST", _WHAT)
+    ] = None,
+    every: Annotated[str | None, option("--every", _EVERY, "PERIOD", _WHAT)] = None,
+    trades: Annotated[
+        str | None, option("--trades", "Your own: entry, exit, expiry, strike, right, quantity.", "FILE", _WHAT)
+    ] = None,
+    date_order: DateOrder = None,
     rules: Annotated["Rules", _RULES],
-    every: Annotated[
-        str,
-        option(
-            "--every",
-            f"Retrain each year, or each month as the screen does (default {defaults.BACKTEST_EVERY}).",
-            "PERIOD",
-        ),
-    ] = defaults.BACKTEST_EVERY,
     model: OtherModel = None,
     options: ForModels,
     filters: ForPicks,
@@ -45,23 +63,31 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """Trade the screen's picks through history, across the spread.
+    """Trade the screen, your own rule or a file of trades through history.
 
     \b
     volcli backtest --from 2020-01-01
-    volcli backtest --hold 2 --min-edge 0.3 -o trades.csv
+    volcli backtest --legs "-1 25dP, -1 25dC" --days 30 --when "iv_rank > 50"
+    volcli backtest --trades trades.csv --hedge daily -o result.csv
     """
     from volcli.api.backtest import backtest
     from volcli.views.backtest import backtest_view
 
+    output.check_spares(trades)
     with output.watching() as watch:
         result = backtest(
             rules,
             first=first,
             last=last,
+            level=level,
             top=top,
+            legs=legs,
+            days=days,
+            when=when,
             every=every,
-            model=model or "mlp",
+            trades=trades,
+            date_order=date_order,
+            model=model,
             options=replace(options, seed=0),
             filters=filters,
             seed=options.seed,

@@ -123,6 +123,11 @@ def _strike_ratio(old: Floats, new: Floats, move: float) -> float | None:
     shared = old[(old >= new[0]) & (old <= new[-1])]
     if len(old) < 3 or (len(shared) and _share_among(shared, new) >= 0.5):
         return None
+    return relisting_ratio(old, new, move)
+
+
+def relisting_ratio(old: Floats, new: Floats, move: float) -> float | None:
+    """The ratio, near the spot's log move, at which most of the sorted old strikes are found among the new."""
     middle = old[len(old) // 2]
     images = new[np.abs(np.log(new / middle) - move) < _LARGE_JUMP]
     # A ratio is known only as well as the strike that shows it was rounded.

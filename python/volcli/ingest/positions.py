@@ -33,8 +33,10 @@ _COLUMNS = {
     "kind": (*NAMES["right"], "securitytype", "sectype", "assetclass", "assetcategory", "assettype", "instrumenttype"),
     "side": ("side", "longshort", "ls", "direction", "buysell", "bs", "action", "position", "positiontype"),
     "multiplier": (*NAMES["multiplier"], "mult"),
+    "entry": ("entry", "entrydate", "entrytime", "entered", "opened", "opendate", "dateopened", "tradedate", "date"),
+    "exit": ("exit", "exitdate", "exittime", "exited", "closed", "closedate", "dateclosed"),
 }  # fmt: skip
-_KNOWN = frozenset(name for names in _COLUMNS.values() for name in names)
+_KNOWN = frozenset(name for names in _COLUMNS.values() for name in names) - {"date"}
 _RIGHTS = {word: right for right, words in SIDE_WORDS.items() for word in words}
 _UNDERLYING = r"^(stocks?|stk|shares?|equity|equities|etfs?\b.*|underlying|spot|index|coin)$"
 _UNNAMED = ["STOCK", "SHARES", "UNDERLYING"]
@@ -45,17 +47,20 @@ _TOTAL = r"^((grand|account|overall|positions?|portfolio) |sub-?)?totals?\b"
 _BLANK = r"^(|-+|n/?a|nan|none|null)$"
 
 
-def read_positions(source: Source, date_order: str | None, notes: list[Note], watch: Watch) -> pl.DataFrame:
+def read_positions(
+    source: Source, date_order: str | None, notes: list[Note], watch: Watch, *, are_trades: bool = False
+) -> pl.DataFrame:
     """A row for each position, in the source's order, without its totals and lines of text.
 
     `position` is its name as written, and `kind` is `option`, `underlying` or `future`. It also has `symbol`, `root`,
     `expiry`, `strike`, `right`, `quantity` and `multiplier` where they are given, and a `problem` if it cannot be read.
+    Rows that `are_trades` have the days of `entry` and `exit` too, each with its `_hour` and its zone's `_offset`.
     """
     with TemporaryDirectory() as scratch:
         tables = read_tables(
             source,
             lambda cell: plain(cell) in _KNOWN,
-            lambda table: _read(table, date_order),
+            lambda table: _read(table, date_order, are_trades=are_trades),
             Path(scratch),
             notes,
             watch,
@@ -92,9 +97,12 @@ class _Cells:
         return next(filled, pl.Series(dtype=pl.String).extend_constant(None, len(self.frame)))
 
 
-def _read(table: Table, date_order: str | None) -> pl.DataFrame:
+def _read(table: Table, date_order: str | None, *, are_trades: bool) -> pl.DataFrame:
     header, step = {plain(cell) for cell in table.header}, "Give quantity, and contract or expiry, strike and right."
-    for fields in (("quantity",), ("contract", "symbol", "strike", "description")):
+    needed = [("quantity",), ("contract", "symbol", "strike", "description")]
+    if are_trades:
+        needed, step = [*needed, ("entry",)], "Give entry, exit, quantity, and contract or expiry, strike and right."
+    for fields in needed:
         if not any(header & set(_COLUMNS[field]) for field in fields):
             has = ", ".join(filter(None, table.header[:12]))
             raise WrongTable(f"{table.name} has no {fields[0]} column; it has {has}.", step)
@@ -104,12 +112,12 @@ def _read(table: Table, date_order: str | None) -> pl.DataFrame:
         is_heading = pl.any_horizontal(text.is_in(table.header) for text in cells.texts("quantity")).fill_null(False)
         is_total = cells.say(_TOTAL, "contract", "symbol", "expiry", "strike", "kind")
         cells = _Cells(table, cells.frame.filter(~is_heading & ~is_total))
-    if cells is None or (positions := _positions(cells, DateReader(table.name, date_order))).is_empty():
+    if cells is None or (positions := _positions(cells, DateReader(table.name, date_order), are_trades)).is_empty():
         raise WrongTable(f"{table.name} has no positions.", step)
     return positions
 
 
-def _positions(cells: _Cells, dates: DateReader) -> pl.DataFrame:
+def _positions(cells: _Cells, dates: DateReader, are_trades: bool) -> pl.DataFrame:
     table, count = cells.table, len(cells.frame)
     written = {field: cells.first(field) for field in ("quantity", "strike", "multiplier")}
     # Any column of prices may tell what the comma means in a quantity of 1,000.
@@ -119,6 +127,7 @@ def _positions(cells: _Cells, dates: DateReader) -> pl.DataFrame:
         field: to_numbers(column, mark, f"The {field} column of {table.name}") for field, column in written.items()
     }
     expiries = cells.first("expiry")
+    moments = _moments(cells, dates) if are_trades else pl.DataFrame()
     named = _named_contracts(cells.columns("contract") + cells.columns("description"), dates, count)
     rights = pl.coalesce(
         text.str.to_lowercase().replace_strict(_RIGHTS, default=None, return_dtype=RIGHT)
@@ -150,7 +159,26 @@ def _positions(cells: _Cells, dates: DateReader) -> pl.DataFrame:
             )
         ),
     )
-    return _classified(rows, cells)
+    return _classified(rows.hstack(moments), cells, moments.drop("undated", strict=False).columns)
+
+
+def _moments(cells: _Cells, dates: DateReader) -> pl.DataFrame:
+    """Each trade's entry and exit, and in `undated` the name of one that cannot be read. An exit may be blank."""
+    written = {field: cells.first(field) for field in ("entry", "exit")}
+    dates.learn_order(column for column in (*written.values(), cells.first("expiry")) if column.count())
+    parts, columns = {"date": ("", pl.Date), "hour": ("_hour", pl.Float64), "utc_offset": ("_offset", pl.Float64)}, {}
+    for field, column in written.items():
+        stamps = as_plain_dates([dates.stamps(column)])[0] if column.count() else pl.DataFrame()
+        # A time of day may have a column of its own.
+        for clock in cells.columns(field):
+            if clock.name != column.name and clock.cast(pl.String).str.contains(r"^\s*\d\d?:\d\d").any():
+                stamps = dates.stamps(column.cast(pl.String) + " " + clock.cast(pl.String).fill_null(""))
+        for part, (suffix, kind) in parts.items():
+            columns[field + suffix] = pl.lit(stamps.get_column(part, default=None)).cast(kind)
+    has_exit = pl.lit(written["exit"].cast(pl.String).str.contains(r"\d"))
+    is_unread = has_exit & pl.col("exit").is_null()
+    undated = pl.when(pl.col("entry").is_null()).then(pl.lit("entry")).when(is_unread).then(pl.lit("exit"))
+    return cells.frame.with_columns(**columns).select(*columns, undated=undated)
 
 
 def _named_contracts(columns: Sequence[pl.Series], dates: DateReader, count: int) -> pl.DataFrame:
@@ -166,7 +194,7 @@ def _named_contracts(columns: Sequence[pl.Series], dates: DateReader, count: int
     return found.select("root", "expiry", "strike", right=right)
 
 
-def _classified(rows: pl.DataFrame, cells: _Cells) -> pl.DataFrame:
+def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl.DataFrame:
     """Each row's kind and problem. Whatever looks like an option must never pass for shares."""
     has_strike, has_right = (pl.col("strike") != 0).fill_null(False), pl.col("right").is_not_null()
     is_coded = (pl.col("own").str.contains(r"\d") & (pl.col("own") != pl.col("ticker").fill_null(""))).fill_null(False)
@@ -194,6 +222,8 @@ def _classified(rows: pl.DataFrame, cells: _Cells) -> pl.DataFrame:
         "it is neither a call nor a put": is_option & ~has_right,
         "its multiplier is not positive": is_option & (pl.col("multiplier") <= 0),
     }
+    if moments:
+        problems |= {f"its {field} cannot be read": pl.col("undated") == field for field in ("entry", "exit")}
     rows = rows.with_columns(kind=kind).filter(
         pl.col("quantity").is_not_null() | has_right | (pl.col("is_garbled") & pl.col("position").ne(""))
     )
@@ -201,6 +231,7 @@ def _classified(rows: pl.DataFrame, cells: _Cells) -> pl.DataFrame:
         "kind",
         "root",
         "right",
+        *moments,
         position=pl.when(pl.col("position") != "").then("position").otherwise(pl.lit("(unnamed)")),
         symbol=pl.when(~pl.col("symbol").is_in(_UNNAMED)).then("symbol"),
         expiry=pl.when(pl.col("kind") != "underlying").then("expiry"),

@@ -11,58 +11,92 @@ from volcli.views.parts import Column, Rows, heading, line, notes, page
 _TOTALS = [
     Column("strategy"),
     Column("trades"),
-    Column("unfilled", spare=5),
-    Column("settled", spare=4),
-    Column("profit", "total", "+,.0f"),
-    Column("per_trade", "a trade", "+.2f"),
-    Column("standard_error", "+-"),
-    Column("per_trade_closed", "closed only", "+.2f", 1),
-    Column("win_rate", "wins", ".0%", 3),
-    Column("spread_cost", "spread", spare=2),
-    Column("fees", spare=6),
+    Column("unfilled", spare=7),
+    Column("marked", spare=3),
+    Column("profit_at_mid", "at mid", "+,.0f"),
+    Column("profit", "net", "+,.0f"),
+    Column("per_trade", "a trade", "+,.2f"),
+    Column("standard_error", "+-", ",.2f"),
+    Column("drawdown", form=",.0f"),
+    Column("win_rate", "wins", ".0%", 1),
+    Column("worst", form="+,.0f", spare=4),
+    Column("per_trade_closed", "quoted only", "+,.2f", 6),
+    Column("spread_cost", "spread", spare=5),
+    Column("fees", spare=8),
 ]
 _YEARS = [
     Column("year", form="d"),
     Column("trades"),
-    Column("profit", "screen", "+,.0f"),
-    Column("per_trade", "a trade", "+.2f"),
-    Column("closed_by_entry", "gap closed: entry", ".0%"),
-    Column("closed_by_exit", "exit", ".0%"),
-    Column("shuffled", form="+,.0f"),
-    Column("always_sell", form="+,.0f"),
+    Column("profit_at_mid", "at mid", "+,.0f"),
+    Column("profit", "net", "+,.0f"),
+    Column("per_trade", "a trade", "+,.2f", 2),
+    Column("closed_by_entry", "gap closed: entry", ".0%", 1),
+    Column("closed_by_exit", "exit", ".0%", 3),
 ]
+_HEDGES = {"daily": "delta-hedged daily", "snapshot": "delta-hedged at each snapshot", "none": "unhedged"}
+_NOTHING = {"screen": "The screen found nothing to trade.", "legs": "The rule opened nothing."}
 
 
 def backtest_view(result: Backtest) -> RenderableType:
+    symbols = f", {result.symbols:,} underlyings" if result.symbols > 1 else ""
     title = heading(
-        f"Backtest of {counted(result.picks, 'pick')}",
-        f"{result.first} to {result.last}, on {result.dataset}",
+        f"Backtest of {counted(result.picks, 'pick' if result.level == 'picks' else 'trade')}",
+        f"{result.first} to {result.last}, on {result.dataset}{symbols}",
         simulated=result.simulated,
     )
     if not result.picks:
-        return page(title, line("The screen found nothing to trade."), notes(result.notes))
-    curves = {name: result.equity.filter(strategy=name) for name in result.totals}
-    series = [
-        Series(name.replace("_", " "), curve["date"], curve["equity"]) for name, curve in curves.items() if len(curve)
-    ]
-    years = result.years.filter(strategy="screen").join(
-        result.years.pivot("strategy", index="year", values="profit"), on="year", maintain_order="left"
-    )
-    totals = pl.DataFrame([{"strategy": name.replace("_", " "), **row} for name, row in result.totals.items()])
-    rules = result.rules
-    method = (
-        f"{result.currency}, for one contract a pick: opened across the spread on the next quotes, delta-hedged, "
-        f"and held {counted(rules.hold, 'day')}, at {rules.fee:g} a contract each way."
-    )
-    if any(row["trades"] and row["standard_error"] is None for row in result.totals.values()):
-        method += " There is no +- where most trades were open together."
+        return page(title, line(_NOTHING[result.strategy]), notes(result.notes))
+    totals = pl.DataFrame([{"strategy": _spelt(name), **row} for name, row in result.totals.items()])
+    styles = ["bold" if name == result.strategy else "" for name in result.totals]
     return page(
         title,
-        LineChart("Equity", "exit date", result.currency, series, height=12) if series else None,
-        Rows(years, _YEARS),
-        Group(
-            Rows(totals, _TOTALS, ["bold", "", ""]),
-            line(f"{method} Simulated quotes." if result.simulated else method, "dim"),
-            notes(result.notes),
-        ),
+        _chart(result),
+        _years(result),
+        Group(Rows(totals, _TOTALS, styles), line(_method(result), "dim"), notes(result.notes)),
     )
+
+
+def _spelt(strategy: str) -> str:
+    return strategy.replace("_", " ")
+
+
+def _chart(result: Backtest) -> LineChart | None:
+    series = []
+    for name in result.totals:
+        curve = result.equity.filter(strategy=name)
+        # Within the day, nights and weekends would take up most of the axis.
+        x = result.equity["time"].unique().sort().search_sorted(curve["time"]) if result.is_intraday else curve["date"]
+        if len(curve):
+            series.append(Series(_spelt(name), x, curve["equity"]))
+        if len(curve) and name == result.strategy:
+            series.append(Series("at mid", x, curve["equity_at_mid"]))
+    axis = "snapshot" if result.is_intraday else "date"
+    return LineChart("Equity", axis, result.currency, series, height=12) if series else None
+
+
+def _years(result: Backtest) -> Rows | None:
+    """Each year's totals, beside the controls' profits, unless they would only repeat the totals."""
+    years = result.years.filter(strategy=result.strategy)
+    if len(years) < 2 and not years["closed_by_entry"].count():
+        return None
+    profits = result.years.pivot("strategy", index="year", values="profit")
+    controls = [Column(name, form="+,.0f") for name in result.totals if name != result.strategy]
+    return Rows(years.join(profits, on="year", maintain_order="left"), [*_YEARS, *controls])
+
+
+def _method(result: Backtest) -> str:
+    rules, step = result.rules, "snapshot" if result.is_intraday else "day"
+    terms = [_HEDGES[rules.hedge or "none"]]
+    if result.strategy == "screen":
+        terms.insert(0, "one contract a trade")
+    if rules.delay:
+        terms.append(f"opened {counted(rules.delay, step)} after the signal")
+    ends = [f"for {counted(rules.hold, step)}"] if isinstance(rules.hold, int) else []
+    if rules.exit_days is not None:
+        ends.append(f"until {counted(rules.exit_days, 'day')} before expiry")
+    if rules.hold:
+        terms.append(f"held {' or '.join(ends) or 'to expiry'}")
+    words = f"{result.currency}, {', '.join(terms)}. Net is after the spread and {rules.fee:g} a contract each way."
+    if any(row["trades"] > 1 and row["standard_error"] is None for row in result.totals.values()):
+        words += " There is no +- where most trades were open together."
+    return f"{words} Simulated quotes." if result.simulated else words

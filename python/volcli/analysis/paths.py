@@ -1,0 +1,162 @@
+"""Each leg's path: its market, or else its mark on the day's surface, at every step from entry to exit."""
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.timeline import SERIES, Timeline
+from volcli.core.errors import FitError
+from volcli.market.pricing import with_greeks
+from volcli.market.quotes import IS_CALL
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.models.mixture import Mixture
+
+IS_OPTION = pl.col("right").is_not_null()
+"""Whether a leg is an option, and not the underlying itself."""
+_HALF_A_CENT = 0.0051
+_NEIGHBOURS = 9
+"""The number of quotes, nearest in price, whose median spread is the typical one."""
+_FURTHEST_STRIKE = 10
+"""The ratio of strike to forward beyond which a contract without a quote is taken for a mistake."""
+_CARRIED = ["leg", "trade", *SERIES, "strike", "right", "since", "settles", "opens", "ends"]
+_MARKET = ["bid", "mid", "ask"]
+
+
+def paths_of(legs: pl.DataFrame, timeline: Timeline, *, with_deltas: bool, takes_wide: bool) -> pl.DataFrame:
+    """A row for each leg and step from `opens` to `ends`, and one more for the settlement of a leg that `expires`.
+
+    It has `bid`, `mid` and `ask`, which `is_marked` if they are the surface's; `delta`; the `forward`; the `spot`,
+    which for futures is that forward; and the `dividend` since the row before. After a split all are still for one
+    unit of the contract as it was on the day `since`, and `scale` is the new strike over the old.
+    A quote that is not sound counts only at the ends, and only if `takes_wide`.
+    """
+    steps = legs.select(*_CARRIED, step=pl.int_ranges("opens", pl.col("ends") + 1))
+    live = steps.explode("step").join(timeline.steps, on="step").with_columns(curve=_curve(timeline))
+    settled = legs.filter("expires").select(
+        *_CARRIED,
+        date=pl.col("settles").dt.date(),
+        time="settled_at",
+        spot="settled_on",
+        curve="settled_on",
+        step=pl.col("ends") + 1,
+        is_payoff=True,
+    )
+    path = pl.concat([live.with_columns(is_payoff=False), settled], how="diagonal").sort("leg", "step")
+    path = _with_forwards(_with_scales(path, timeline), timeline).with_row_index("row")
+    is_end = (pl.col("step") == pl.col("opens")) | (pl.col("step") == pl.max("step").over("leg"))
+    is_taken = pl.col("ask").is_not_null() & (pl.col("is_sound") | (is_end & takes_wide))
+    is_live = IS_OPTION & ~pl.col("is_payoff")
+    path = path.join(_quoted(path.filter(is_live), timeline), on="row", how="left", maintain_order="left")
+    path = path.with_columns(pl.when(is_taken).then(pl.col(_MARKET)), is_marked=is_live & ~is_taken)
+    lacks_delta = (pl.col("iv").is_null() | pl.col("forward").is_null()) & with_deltas
+    path = _with_marks(path, path.filter(is_live & (pl.col("is_marked") | lacks_delta)), timeline)
+    path = _with_deltas(path, is_live & with_deltas, timeline)
+    gain = (pl.col("spot") - pl.col("strike")) * pl.when(IS_CALL).then(1).otherwise(-1)
+    worth = pl.when(~IS_OPTION).then("spot").when("is_payoff").then(gain.clip(0))
+    path = path.with_columns(pl.coalesce(worth, name).alias(name) for name in _MARKET)
+    return _with_dividends(path, timeline).with_columns(
+        pl.col(*_MARKET, "spot", "forward", "dividend") / pl.col("scale")
+    )
+
+
+def _curve(timeline: Timeline) -> pl.Expr:
+    return pl.lit(timeline.curve).gather("step") if timeline.venue.on_futures else pl.lit(None, pl.Float64)
+
+
+def _with_scales(path: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The path with each strike as splits have left it. The `scale` is null after one of unknown ratio."""
+    scale = pl.lit(1.0)
+    first, last = path.select(pl.min("since"), pl.max("date")).row(0)
+    for day, ratio in timeline.splits(first, last) if len(path) else ():
+        is_after = (pl.col("since") < day) & (pl.col("date") >= day)
+        scale = scale * pl.when(is_after).then(pl.lit(ratio, pl.Float64)).otherwise(1.0)
+    return path.with_columns(scale=scale, strike=pl.col("strike") * scale)
+
+
+def _with_forwards(path: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The path with `tau`, and the `forward` and `rate` of the expiries that are listed."""
+    venue, listed = timeline.venue, timeline.expiries.select("step", *SERIES, "tau", "forward", "rate")
+    path = path.join(listed, on=["step", *SERIES], how="left", maintain_order="left")
+    years = venue.years_to(*(path[name].to_numpy() for name in ("date", "time", "settles")))
+    path = path.with_columns(pl.col("tau").fill_null(pl.Series(years)))
+    forward = pl.col("forward")
+    if venue.on_futures:
+        # A future that is not listed, as on its options' last day, moves as its nearest neighbour does.
+        forward = forward.fill_null((forward / pl.col("curve")).forward_fill().over("leg") * pl.col("curve"))
+    is_spot = ~IS_OPTION | (pl.col("is_payoff") & (venue.underlying != "futures"))
+    return path.with_columns(forward=pl.when(is_spot).then("spot").otherwise(forward))
+
+
+def _quoted(rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The quote of each `row` that has one. After a split, strikes are rounded to the cent."""
+    key = ["step", *SERIES, "right"]
+    schema = {"row": pl.UInt32, **dict.fromkeys([*_MARKET, "iv"], pl.Float64), "is_sound": pl.Boolean}
+    wanted, found = rows.select("row", *key, "strike").drop_nulls().sort("strike"), [pl.DataFrame(schema=schema)]
+    for quotes in timeline.quotes(wanted["step"]):
+        own = wanted.filter(pl.col("step").is_in(quotes["step"].unique().implode()))
+        quotes = quotes.join(own, on=key, how="semi").sort("strike")
+        own = own.join_asof(
+            quotes, on="strike", by=key, strategy="nearest", tolerance=_HALF_A_CENT, check_sortedness=False
+        )
+        found.append(own.drop_nulls("ask").select(list(schema)))
+    return pl.concat(found)
+
+
+def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The path with what some of its rows lack, from their snapshots' surfaces."""
+    wanted = rows.drop_nulls("strike").select("step", "row", "strike", IS_CALL, "tau", "forward", "is_marked")
+    by_step, marks = wanted.partition_by("step", as_dict=True, include_key=False), []
+    for done, (step, snapshot) in enumerate(timeline.snapshots(wanted["step"])):
+        timeline.watch.report("Marking contracts without a quote", done, len(by_step))
+        marks.append(_marks(by_step[step,], snapshot, timeline))
+    if not marks:
+        return path
+    mid, half = pl.col("mid"), pl.col("half_spread").fill_null(timeline.assumed_half_spread(pl.col("mid")))
+    found = pl.concat(marks).fill_nan(None).with_columns(bid=(mid - half).clip(0), ask=mid + half)
+    found = path.select("row").join(found, on="row", how="left", maintain_order="left")
+    return path.with_columns(pl.col(name).fill_null(found[name]) for name in (*_MARKET, "iv", "forward", "rate"))
+
+
+def _marks(rows: pl.DataFrame, day: Snapshot, timeline: Timeline) -> pl.DataFrame:
+    """The `mid` and typical `half_spread` of some contracts on one snapshot, with their vols and carry."""
+    try:
+        surface = Mixture(timeline.threads).calibrate(day)
+    except FitError:
+        surface = Surface.through(day, day.quotes)
+    row, strike, is_call, tau, known, is_marked = (column.to_numpy() for column in rows)
+    fitted = day.carry.forward(tau)
+    forward = np.where(np.isnan(known), fitted, known)
+    # A price scales with its strike and forward, which prices an option on a future that is off the day's curve.
+    gearing = forward / fitted
+    vols, mid = surface.iv_at_strike(strike / gearing, tau), np.full(len(row), np.nan)
+    if (priced := is_marked & (np.abs(np.log(strike / forward)) < np.log(_FURTHEST_STRIKE))).any():
+        options = surface.options((strike / gearing)[priced], tau[priced], is_call[priced])
+        mid[priced] = gearing[priced] * options.prices(vols[priced], timeline.threads)
+    half = np.full(len(row), np.nan)
+    if day.chain["ask"].count() and len(sound := timeline.markets(day.chain["bid", "ask", "mid"]).filter("is_sound")):
+        nearest = np.argsort(np.abs(np.sqrt(sound["mid"].to_numpy()) - np.sqrt(mid)[:, None]), kind="stable")
+        half = np.median((sound["ask"] - sound["bid"]).to_numpy()[nearest[:, :_NEIGHBOURS]], axis=1) / 2
+    return pl.DataFrame(
+        {"row": row, "mid": mid, "half_spread": half, "iv": vols, "forward": forward, "rate": day.carry.rate(tau)}
+    )
+
+
+def _with_deltas(path: pl.DataFrame, is_wanted: pl.Expr, timeline: Timeline) -> pl.DataFrame:
+    """The path with Black's `delta`. The hedge of an option on a future, and what it pays, is that future."""
+    if timeline.venue.on_futures:
+        path = path.with_columns(spot="forward")
+    rows = path.filter(is_wanted).drop_nulls(["iv", "forward", "rate", "strike"])
+    deltas = with_greeks(rows, "iv", threads=timeline.threads).select("row", "delta")
+    path = path.join(deltas, on="row", how="left", maintain_order="left")
+    return path.with_columns(delta=pl.when(IS_OPTION).then("delta").otherwise(1.0))
+
+
+def _with_dividends(path: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The path with what a share was paid since the row before, by the dividends that were given."""
+    given = timeline.dataset.table("dividends")
+    if given is None:
+        return path.with_columns(dividend=0.0)
+    given = given.sort("date")
+    so_far = np.append(0, given["amount"].cum_sum())[given["date"].search_sorted(path["date"], "right").to_numpy()]
+    paid = pl.col("dividend").diff().over("leg").fill_null(0)
+    return path.with_columns(dividend=so_far).with_columns(dividend=pl.when(IS_OPTION).then(0.0).otherwise(paid))

@@ -1,0 +1,148 @@
+"""The snapshots on which a backtest can trade, with the splits and the settlements that fall among them."""
+
+import datetime as dt
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.screen import ASSUMED_HALF_SPREAD
+from volcli.core.rows import in_blocks
+from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.stock_splits import Jump, jumps, relisting_ratio
+from volcli.market.pricing import cent_of
+from volcli.market.snapshot import Snapshot
+from volcli.store.datasets import Dataset
+
+SERIES = ["expiry", "root"]
+"""What the contracts that settle together share."""
+_WIDEST_PENNY_SPREAD = 10.1
+"""The cents of spread beyond which a quote is unsound, if its spread is also wider than its mid."""
+_QUOTES_AT_ONCE = 500_000
+_LARGEST_DENOMINATOR, _RATIO_ERROR = 100, 5e-4
+_BID, _ASK = pl.col("bid"), pl.col("ask")
+
+
+class Timeline:
+    """One underlying's snapshots that have a sound quote, numbered by `step`: all of them, or each day's close."""
+
+    def __init__(self, dataset: Dataset, snapshots: str = "all", threads: int = 1, watch: Watch = UNWATCHED) -> None:
+        self.dataset = dataset.through(dataset.filters.every_sound_quote())
+        self.venue, self.threads, self.watch = dataset.venue, threads, watch
+        rows = dataset.index.with_columns(is_close=pl.col("time").is_in(self.dataset.days["time"].implode()))
+        self.rows = rows.filter(pl.col("sound") > 0, pl.col("is_close") | (snapshots == "all"))
+        """Their rows of the data set's `index`."""
+        self.steps = self.rows.select("date", "time", "spot", "is_close", step=pl.int_range(pl.len()))
+        self.is_intraday = not self.steps["is_close"].all()
+
+    def __len__(self) -> int:
+        return len(self.steps)
+
+    @property
+    def named_root(self) -> pl.Expr:
+        """`root` as text. Options that name none have their underlying's symbol."""
+        return pl.col("root").cast(pl.String).replace("", None).fill_null(self.dataset.symbol or "")
+
+    @cached_property
+    def expiries(self) -> pl.DataFrame:
+        """The `tau`, `forward`, `rate` and `multiplier` of each `step`, `expiry` and `root` that is listed."""
+        listed = self.dataset.catalogue.expiries(self.rows).join(self.steps["time", "step"], on="time")
+        columns = ("step", "date", "expiry", self.named_root, "tau", "forward", "rate", "multiplier")
+        return listed.select(columns).filter(pl.col("tau") > 0).sort("step", "tau", "root")
+
+    @cached_property
+    def curve(self) -> pl.Series:
+        """For each step, an index of the futures' moves: those of the first one that the step before lists too."""
+        follows = pl.col("step").diff().over(SERIES) == 1
+        moves = self.expiries.select("step", move=pl.when(follows).then(pl.col("forward").log().diff().over(SERIES)))
+        firsts = moves.drop_nulls().unique("step", keep="first")
+        return (
+            self.steps.join(firsts, on="step", how="left", maintain_order="left")["move"].fill_null(0).cum_sum().exp()
+        )
+
+    def quotes(self, steps: pl.Series) -> Iterator[pl.DataFrame]:
+        """The uncrossed quotes of some steps, in blocks. `iv` is that of the strike's option out of the money."""
+        rows, columns = self._rows_at(steps), ["time", *SERIES, "strike", "right", "bid", "ask", "mid", "iv"]
+        for first, last in in_blocks(rows["date"], rows["read"], _QUOTES_AT_ONCE):
+            self.watch.check()
+            quotes = self.dataset.all_quotes(rows.filter(pl.col("date").is_between(first, last)), columns)
+            quotes = self.markets(quotes.join(self.steps["time", "step"], on="time")).with_columns(self.named_root)
+            vol = pl.when(status="kept").then("iv").max().over("step", *SERIES, "strike")
+            yield quotes.with_columns(iv=vol).drop("time", "status")
+
+    def markets(self, quotes: pl.DataFrame) -> pl.DataFrame:
+        """Those of the quotes that are not crossed or empty, each with a bid, an ask and whether it `is_sound`."""
+        if self.dataset.settings.prices == "mid":
+            mid, half = pl.col("mid"), self.assumed_half_spread(pl.col("mid"))
+            quotes = quotes.filter(mid > 0).with_columns(bid=(mid - half).clip(0), ask=mid + half)
+        quotes = quotes.with_columns(_BID.fill_null(0)).filter(_ASK > 0, _BID.is_between(0, _ASK))
+        widest = pl.max_horizontal("mid", _WIDEST_PENNY_SPREAD * cent_of(self.venue))
+        return quotes.with_columns(is_sound=widest >= _ASK - _BID)
+
+    def assumed_half_spread(self, price: pl.Expr) -> pl.Expr:
+        """Half the spread of an option of this price, where the quotes show none."""
+        cents, share = ASSUMED_HALF_SPREAD
+        return cents * cent_of(self.venue) + share * price
+
+    def snapshots(self, steps: pl.Series) -> Iterator[tuple[int, Snapshot]]:
+        """Some steps in order, each with its snapshot."""
+        step_of = dict(self.steps["time", "step"].rows())
+        for snapshot in self.dataset.snapshots_at(self._rows_at(steps)):
+            self.watch.check()
+            yield step_of[snapshot.instant.replace(tzinfo=None)], snapshot
+
+    def splits(self, first: dt.date, last: dt.date) -> list[tuple[dt.date, float | None]]:
+        """The first day after each split in a range, with the new strikes over the old if the quotes show that."""
+        return [(jump.after, self._ratio_of(jump)) for jump in jumps(self.dataset, first, last) if jump.is_split]
+
+    def settlements(self, series: pl.DataFrame) -> pl.DataFrame:
+        """How each distinct `expiry` and `root` ends.
+
+        It `settles` at a moment, before which `last_alive` is the last step. `settled_at` is the time of that day's
+        nearest price and `settled_on` the price, which for futures is the `curve`: both are null without one.
+        `final` is that day's nearest step, or else `last_alive`, and is past the last step if the data ends sooner.
+        """
+        series = series.select(SERIES).drop_nulls("expiry").unique().sort(SERIES)
+        dates, times = self.steps["date"].to_numpy(), self.steps["time"].to_numpy()
+        moments = np.empty(0, "datetime64[ms]")
+        if len(series):
+            moments = self.venue.settlement_of(series["expiry"].to_numpy(), series["root"].to_numpy())
+        alive = np.searchsorted(np.minimum(times, self.venue.end_of(dates)), moments) - 1
+        series = series.with_columns(settles=moments, last_alive=alive, day=moments.astype("datetime64[D]"))
+        series = _nearest(series, self._prices(), ["settled_at", "settled_on"])
+        series = _nearest(series, self.steps.with_columns(final="step"), ["final"])
+        unseen = pl.when(pl.col("day") > self.steps["date"][-1]).then(len(self)).otherwise("last_alive")
+        return series.with_columns(pl.col("final").fill_null(unseen)).drop("day")
+
+    def _ratio_of(self, split: Jump) -> float | None:
+        """A split's ratio as the fraction that it must be, since strikes show it only to the cent."""
+        old, new = (np.unique(self.dataset.read_all(day, day, columns=["strike"])["strike"]) for day in split[:2])
+        if not (ratio := split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio))):
+            return None
+        fractions = (float(Fraction(ratio).limit_denominator(most)) for most in range(1, _LARGEST_DENOMINATOR + 1))
+        return next((fraction for fraction in fractions if abs(fraction / ratio - 1) < _RATIO_ERROR), ratio)
+
+    def _prices(self) -> pl.DataFrame:
+        """Every known price of what options settle on, also from days without a sound quote."""
+        if self.venue.underlying == "futures":
+            return self.steps.select("date", "time", settled_at="time", settled_on=self.curve)
+        given = self.dataset.closes.join(self.dataset.index.drop_nulls("spot"), on="date", how="anti")
+        given = given.with_columns(time=self.venue.close_of(given["date"].to_numpy()))
+        prices = pl.concat([self.dataset.index["date", "time", "spot"].drop_nulls(), given["date", "time", "spot"]])
+        return prices.select("date", "time", settled_at="time", settled_on="spot")
+
+    def _rows_at(self, steps: pl.Series) -> pl.DataFrame:
+        return self.rows.filter(self.steps["step"].is_in(steps.implode()))
+
+
+def _nearest(series: pl.DataFrame, rows: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """The series with some columns of the row that is nearest to their settlement, among those of its day."""
+    return series.sort("settles").join_asof(
+        rows.select(*columns, day="date", settles="time").sort("settles"),
+        on="settles",
+        by="day",
+        strategy="nearest",
+        check_sortedness=False,
+    )

@@ -1,0 +1,109 @@
+"""What a backtest had to assume or leave out, in words."""
+
+import datetime as dt
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from volcli.analysis.paths import IS_OPTION
+from volcli.analysis.screen import ASSUMED_HALF_SPREAD
+from volcli.analysis.timeline import Timeline
+from volcli.analysis.trades import Traded
+from volcli.api.screen import PER_UNIT
+from volcli.core.notes import Note, counted, one_of_each_kind
+from volcli.features.stock_splits import split_notes
+from volcli.market.pricing import cent_of
+
+_NEAR_SETTLEMENT = dt.timedelta(minutes=30)
+
+
+@dataclass
+class Tally:
+    """How the screen's days were judged."""
+
+    days: int = 0
+    older: int = 0
+    """Days judged by an older model than the screen's."""
+    alone: Counter[str] = field(default_factory=Counter)
+    """Days judged without a model, by the reason."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """The trades of one underlying, from signals or entries between two days."""
+
+    timeline: Timeline
+    first: dt.date
+    last: dt.date
+    traded: Traded
+    notes: list[Note]
+    tally: Tally = field(default_factory=Tally)
+
+
+def notes_on(parts: list[Part], table: pl.DataFrame, strategy: str) -> list[Note]:
+    """The notes on a table of legs. Counts are of one strategy's trades, and not of its controls'."""
+    legs, dataset = table.filter(strategy=strategy), parts[0].timeline.dataset
+    notes = [*_model_notes([part.tally for part in parts]), *_outcome_notes(legs)]
+    if dataset.settings.prices == "mid":
+        cents, share = ASSUMED_HALF_SPREAD
+        words = (
+            f"These quotes have no bid and ask, so each trade is assumed to cost {cents * cent_of(dataset.venue):g} "
+            f"plus {share:.0%} of the price, each way."
+        )
+        notes.append(Note(words, "at mid"))
+    if table["multiplier"].has_nulls():
+        notes.append(PER_UNIT)
+    holders = [part for part in parts if len(part.traded.legs.filter(~IS_OPTION))]
+    if any(part.timeline.dataset.table("dividends") is None for part in holders):
+        notes.append(Note("Shares earn no dividends, as none were given with the quotes.", "no dividends"))
+    notes += one_of_each_kind(note for part in parts for note in part.notes)
+    for part in parts:
+        last = max([part.last, *part.traded.legs["exit_date"].drop_nulls()])
+        notes += split_notes(part.timeline.dataset, part.first, last)
+    return notes
+
+
+def _model_notes(tallies: list[Tally]) -> Iterator[Note]:
+    days, alone = sum(tally.days for tally in tallies), sum((tally.alone for tally in tallies), Counter[str]())
+    if older := sum(tally.older for tally in tallies):
+        yield Note(
+            f"{older:,} of {days:,} days were judged by a model from the start of their year, "
+            "so their picks can differ from the screen's. `every='month'` gives the screen's own models.",
+            "older model",
+        )
+    if alone:
+        yield Note(
+            f"{alone.total():,} of {days:,} days had no model, and were judged against their own surface, "
+            f"as the screen does. {alone.most_common(1)[0][0]}",
+            "no model",
+        )
+
+
+def _outcome_notes(legs: pl.DataFrame) -> Iterator[Note]:
+    outcome, is_counted = pl.col("outcome"), pl.col("profit").is_not_null()
+    is_off = (pl.col("exit_time") - pl.col("settles")).abs() > _NEAR_SETTLEMENT
+    kinds = {
+        "settled": (
+            is_counted & pl.col("marked"),
+            "Marked on the day's surface plus a typical spread, for want of a quote: {trades}, making {profit:+,.0f}.",
+        ),
+        "wide": (is_counted & pl.col("wide"), "Crossed a spread wider than its mid: {trades}."),
+        "settlement price": (
+            (outcome == "expired") & is_off,
+            "Expired on the day's nearest price of the underlying, hours from the true settlement: {trades}.",
+        ),
+        "early": (pl.col("early"), "Closed early, as the day of expiry has no price of the underlying: {trades}."),
+        "unfilled": (outcome == "unfilled", "Left out, for want of a quote to open on: {trades}, such as on {date}."),
+        "split": (outcome == "split", "Left out, for a stock split whose ratio the strikes do not show: {trades}."),
+        "cut short": (
+            outcome == "cut_short",
+            "Left out, as still open when the data ends: {trades}, which would then have made {open_profit:+,.0f}.",
+        ),
+        "too late": (outcome == "too_late", "Left out, as too late in the data to trade: {trades}."),
+    }
+    for kind, (test, words) in kinds.items():
+        if len(own := legs.filter(test.any().over("trade"))):
+            count, sums = own["trade"].n_unique(), own.select(pl.sum("profit", "open_profit")).row(0, named=True)
+            yield Note(words.format(trades=counted(count, "trade"), date=own["date"][0], **sums), kind, trades=count)

@@ -1,0 +1,144 @@
+"""A backtest of the user's own trades: those of a rule, and those of a file."""
+
+import datetime as dt
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import polars as pl
+
+from volcli.analysis.conditions import condition
+from volcli.analysis.figures.columns import COLUMNS
+from volcli.analysis.figures.table import Figures
+from volcli.analysis.legs import Leg, parse_legs
+from volcli.analysis.paths import IS_OPTION
+from volcli.analysis.plans import OPENINGS, contracts_for, of_list, of_rule
+from volcli.analysis.screen import checked_root
+from volcli.analysis.timeline import Timeline
+from volcli.analysis.trades import Rules, Traded, trade
+from volcli.api.backtest_notes import Part
+from volcli.api.risk import with_underlyings
+from volcli.core import defaults
+from volcli.core.checks import one_of, within
+from volcli.core.errors import DataError, UsageError
+from volcli.core.notes import Note, counted
+from volcli.core.watch import Watch
+from volcli.ingest.files.dates import DATE_ORDERS
+from volcli.ingest.files.sources import Source
+from volcli.ingest.positions import read_positions
+from volcli.store.catalogue import Catalogue
+
+Span = tuple[dt.date, dt.date]
+_LONGEST_TERM = 3650
+
+
+@dataclass(frozen=True)
+class Rule:
+    """What a rule opens, and when."""
+
+    legs: list[Leg]
+    days: int
+    root: str | None
+    when: str | None
+    every: str
+
+    @classmethod
+    def checked(cls, legs: str, days: int | None, root: str | None, when: str | None, every: str | None) -> "Rule":
+        parsed, days = parse_legs(legs), defaults.BACKTEST_DAYS if days is None else days
+        if not any(leg.right for leg in parsed):
+            raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
+        within("days", days, 0, _LONGEST_TERM)
+        return cls(parsed, days, root, when, one_of("every", every or "trade", OPENINGS))
+
+    @property
+    def strategies(self) -> tuple[str, ...]:
+        """The rule, and as a control for its condition the same legs without one."""
+        return ("legs",) if self.when is None else ("legs", "always")
+
+
+def rule_trader(
+    rule: Rule, rules: Rules, span: Span, catalogue: Catalogue, key: str | None, threads: int, watch: Watch
+) -> Callable[[Timeline], Part]:
+    """What trades the rule on a timeline of the underlying with this key, or of any."""
+    tested = None
+    if rule.when is not None:
+        figures = Figures(catalogue, key, threads, watch).rows(pl.col("date").is_between(*span), COLUMNS)
+        tested = figures.select("symbol", "time", holds=condition(rule.when, figures))
+
+    def traded(timeline: Timeline) -> Part:
+        first, last = timeline.dataset.span(*span)
+        steps, notes = timeline.steps.filter(pl.col("date").is_between(first, last)), []
+        if timeline.venue.on_futures and not all(leg.right for leg in rule.legs):
+            raise DataError(
+                "These options follow futures, so there are no shares to trade.", "Leave them out of `legs`."
+            )
+        root = rule.root and checked_root(rule.root, timeline.expiries["root"])
+        entries = (steps["step"] + (rules.delay or 0)).filter(steps["step"] + (rules.delay or 0) < len(timeline))
+        contracts = contracts_for(rule.legs, rule.days, root, entries, timeline)
+        if contracts.is_empty():
+            raise DataError(
+                f"No snapshot from {first} to {last} has sound quotes near all the legs.",
+                "Choose other `legs` or `days`; `chain()` shows what is listed.",
+            )
+        if lacking := len(entries) - contracts["step"].n_unique():
+            words = f"{lacking:,} of {len(entries):,} snapshots had no sound quote near a leg to open on."
+            notes.append(Note(words, "no contract", snapshots=lacking))
+        signals = {"legs": steps}
+        if tested is not None:
+            own = steps.join(tested.filter(symbol=timeline.dataset.symbol or ""), on="time", how="left")
+            signals = {"legs": own.filter("holds"), "always": own.drop_nulls("holds")}
+            if untold := own["holds"].null_count():
+                words = f"`when` could not be told on {untold:,} of {len(own):,} snapshots, for want of a figure."
+                notes.append(Note(words, "untold condition", snapshots=untold))
+        legs = pl.concat(
+            of_rule(contracts, rows, rule.every, timeline, rules).with_columns(strategy=pl.lit(name))
+            for name, rows in signals.items()
+        )
+        legs = legs.with_columns(trade=pl.struct("strategy", "trade").rle_id())
+        return Part(timeline, first, last, trade(legs, timeline, rules, are_own=True), notes)
+
+    return traded
+
+
+def read_trades(
+    source: Source, date_order: str | None, span: Span, catalogue: Catalogue, symbol: str | None, watch: Watch
+) -> tuple[pl.DataFrame, list[Note]]:
+    """The trades that are entered in a range, each with its number and the stored symbol of its `underlying`.
+
+    One that cannot be read stops the backtest, whose total would be wrong without it.
+    """
+    notes: list[Note] = []
+    order = date_order and one_of("date_order", date_order, DATE_ORDERS)
+    rows = read_positions(source, order, notes, watch, are_trades=True).with_row_index("trade")
+    rows = with_underlyings(rows, catalogue, symbol, notes)
+    on_futures = pl.col("underlying").is_in([name for name, venue in catalogue.venues.items() if venue.on_futures])
+    same_day = pl.col("exit") == pl.col("entry")
+    problems = {
+        "futures are traded only as a hedge": (pl.col("kind") == "future") | (~IS_OPTION & on_futures),
+        "its exit is before its entry": (pl.col("exit") < pl.col("entry"))
+        | (same_day & (pl.col("exit_hour") < pl.col("entry_hour"))),
+        "its entry is after its expiry": pl.col("entry") > pl.col("expiry"),
+    }
+    problem = pl.coalesce("problem", *(pl.when(test).then(pl.lit(words)) for words, test in problems.items()))
+    if len(wrong := rows.with_columns(problem).drop_nulls("problem")):
+        number, name, words = wrong.select("trade", "position", "problem").row(0)
+        others = f" {len(wrong) - 1:,} more cannot be traded." if len(wrong) > 1 else ""
+        raise DataError(f"Trade {number + 1}, {name}: {words}.{others}", "Correct its row, or take it out.")
+    if (rows := rows.filter(pl.col("entry").is_between(*span))).is_empty():
+        raise DataError("No trade is entered in that range.", "Widen it, or leave out `first` and `last`.")
+    return rows, notes
+
+
+def list_trader(rows: pl.DataFrame, rules: Rules) -> Callable[[Timeline], Part]:
+    """What trades the rows that are of a timeline's underlying."""
+
+    def traded(timeline: Timeline) -> Part:
+        own = rows.filter(underlying=timeline.dataset.symbol or "")
+        found = trade(of_list(own, timeline).with_columns(strategy=pl.lit("trades")), timeline, rules, are_own=True)
+        notes = []
+        if late := len(found.legs.filter("is_postponed", pl.col("profit").is_not_null())):
+            words = f"Closed on the next quotes, as the day of exit has none: {counted(late, 'trade')}."
+            notes.append(Note(words, "postponed", trades=late))
+        first, last = own.select(pl.min("entry").alias("first"), pl.max("entry")).row(0)
+        return Part(timeline, first, last, Traded(found.legs.drop("is_postponed"), found.gains), notes)
+
+    return traded
