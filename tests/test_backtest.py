@@ -11,6 +11,7 @@ import pytest
 import volcli
 from chains import DAY, black_chain, dividend_file, store
 from volcli import Rules
+from volcli.analysis.performance import standard_error
 from volcli.analysis.plans import of_signals
 from volcli.analysis.timeline import Timeline
 from volcli.analysis.trades import trade
@@ -99,14 +100,15 @@ def test_a_contract_without_a_quote_is_marked_on_that_days_surface(right):
     result = volcli.backtest(trades=trades_of((DAY, DAYS[1], LATER, 125, right, -1)))
     [leg] = result.table.to_dicts()
     assert (leg["outcome"], result.totals["trades"]["marked"]) == ("settled", 1)
+    assert result.totals["trades"]["per_trade_closed"] is None
     assert leg["exit_price"] == pytest.approx(quote(whole, DAYS[1], LATER, 125, right)[1], abs=0.01)
 
 
-def signalled(chains, side="sell", strike=115, **rules):
+def signalled(chains, side="sell", expiry=LATER):
     """A put of the screen's, signalled on the first chain, opened on the second and closed on the last."""
     store(pl.concat(chains, how="diagonal_relaxed"), rate=0.0, replace=True)
-    timeline, rules = Timeline(Dataset("test")), Rules(hold=len(chains) - 2, delay=1, **rules)
-    signal = Dataset("test").snapshot(DAY).quotes.filter(strike=strike, expiry=LATER)
+    timeline, rules = Timeline(Dataset("test")), Rules(hold=len(chains) - 2, delay=1)
+    signal = Dataset("test").snapshot(DAY).quotes.filter(strike=115, expiry=expiry)
     signal = signal.select("date", "time", "expiry", "root", "strike", "right", "multiplier")
     signal = signal.with_columns(side=pl.lit(side), strategy=pl.lit("screen"), trade=0)
     return trade(of_signals(signal, timeline, rules), timeline, rules).legs.row(0, named=True)
@@ -129,6 +131,14 @@ def test_the_screen_neither_opens_nor_closes_on_a_bad_quote(side, bad):
 
 def test_a_quote_that_the_filters_left_out_still_closes_a_trade():
     assert signalled([listed(DAY), listed(DAYS[1]), requoted(DAYS[2], 0.0, 0.05)], "buy")["exit_price"] == 0
+
+
+def test_the_screen_closes_an_expiry_dated_saturday_before_its_friday():
+    saturday = SOON + dt.timedelta(1)
+    chains = [listed(day).with_columns(pl.col("expiry").replace(SOON, saturday)) for day in DAYS[:11]]
+    result = signalled(chains, expiry=saturday)
+    assert (result["outcome"], result["exit_date"]) == ("closed", dt.date(2023, 10, 12))
+    assert result["profit"] == pytest.approx(signalled([listed(day) for day in DAYS[:11]], expiry=SOON)["profit"])
 
 
 def test_a_users_own_trade_crosses_a_wide_spread():
@@ -295,6 +305,39 @@ def test_arguments_that_would_have_no_effect_are_refused(arguments):
     store(market(wander(2)), rate=0.0)
     with pytest.raises(volcli.UsageError):
         volcli.backtest(**arguments)
+
+
+@pytest.mark.parametrize("hold", [1, 5, 20])
+def test_the_standard_error_allows_for_holds_that_overlap(hold):
+    generator, days = np.random.default_rng(hold), np.arange(250).astype("datetime64[D]")
+    profits = (np.convolve(generator.normal(size=249 + hold), np.ones(hold), "valid") for _ in range(50))
+    errors = [
+        standard_error(pl.DataFrame({"entry_date": days, "exit_date": days + hold, "profit": profit}), "profit", "date")
+        for profit in profits
+    ]
+    assert np.mean(errors) == pytest.approx(hold / 250**0.5, rel=0.15)
+
+
+@pytest.mark.parametrize("level", ["strike", "expiry", "surface"])
+def test_a_level_trades_what_the_screen_lists(level):
+    ends, vols = [LATER + dt.timedelta(weeks=week) for week in range(5)], 0.4 + 0.004 * (np.arange(11) % 2)
+    for symbol, rise, bump in (("AAA", 0.06, 0.02), ("BBB", -0.06, 0.0)):
+        chains = [
+            listed(day, vol=vol + (day in DAYS[7:9]) * (rise + bump * (end == ends[2])), expiries=[end])
+            for day, vol in zip(DAYS, vols, strict=False)
+            for end in ends
+        ]
+        store(pl.concat(chains), rate=0.0, symbol=symbol)
+    found = volcli.screen(DAYS[7], top=1)
+    result = volcli.backtest(Rules(hold=1, fee=0), level=level, top=1, first=DAYS[7], last=DAYS[7])
+    rows = {"strike": pl.concat([found.cheap, found.rich]), "expiry": found.expiries, "surface": found.surfaces}[level]
+    key = [name for name in ("symbol", "side", "expiry", "strike") if name in rows]
+    traded = result.table.filter(strategy="screen")
+    assert sorted(traded.select(key).rows()) == sorted(rows.select(key).rows()) != []
+    if level != "strike":
+        [sold] = traded.filter(side="sell").to_dicts()
+        assert (sold["symbol"], sold["expiry"]) == ("AAA", ends[2] if level == "expiry" else LATER)
+        assert (sold["entry_date"], sold["profit"] > 50) == (DAYS[8], True)
 
 
 def test_a_monthly_short_straddle_on_spx_agrees_with_the_raw_quotes(real):

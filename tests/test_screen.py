@@ -12,7 +12,6 @@ import volcli
 from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
-from volcli.analysis.performance import totals_of
 from volcli.api.screen import Request, screen_snapshot
 from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
@@ -140,44 +139,6 @@ def test_a_split_is_found_in_a_grid_of_constant_terms():
     ]
     store(pl.DataFrame(rows))
     assert history_of(Dataset("test")).returns()["daily_return"].is_null().to_list() == [True, False, True, False]
-
-
-@pytest.mark.parametrize("hold", [1, 5, 20])
-def test_the_standard_error_allows_for_holds_that_overlap(hold):
-    generator, days = np.random.default_rng(hold), np.arange(250).astype("datetime64[D]")
-    totals = [
-        totals_of(
-            pl.DataFrame({"entry_date": days, "exit_date": days + hold}).with_columns(
-                profit=np.convolve(generator.normal(size=249 + hold), np.ones(hold), "valid"),
-                **dict.fromkeys(("spread_cost", "fees", "left", "left_at_entry", "left_at_exit"), 1.0),
-                strategy=pl.lit("screen"),
-                outcome=pl.lit("closed"),
-            )
-        )
-        for _ in range(50)
-    ]
-    assert np.mean([total["standard_error"] for total in totals]) == pytest.approx(hold / 250**0.5, rel=0.15)
-
-
-def test_an_expiry_dated_saturday_is_closed_before_its_friday():
-    def result(expiry):
-        def quoted(date):
-            terms = (max((dt.date(2023, 10, 13) - date).days, 1),)
-            return black_chain(terms, date, 120.0, 0.0, lambda *_: 0.4, strikes=STRIKES).with_columns(expiry=expiry)
-
-        return sold_through([lambda date: pl.concat([quoted(date), listed(date)])] * 9, quoted)
-
-    friday, saturday = (result(dt.date(2023, 10, day)) for day in (13, 14))
-    assert (saturday["outcome"], saturday["exit_date"]) == ("closed", dt.date(2023, 10, 12))
-    assert saturday["profit"] == pytest.approx(friday["profit"])
-
-
-def test_the_closed_only_figure_leaves_out_settled_trades():
-    trades = pl.DataFrame([one_trade((1.0, 1.1)), one_trade((None, None))]).with_columns(
-        strategy=pl.lit("screen"), left=1.0, left_at_entry=1.0, left_at_exit=1.0
-    )
-    totals = totals_of(trades)
-    assert totals["per_trade"] < -20 < totals["per_trade_closed"] == pytest.approx(-10)
 
 
 def test_with_a_stale_vix_the_screen_and_the_backtest_fall_back_on_the_chain():

@@ -64,11 +64,11 @@ def at_the_money(quotes: pl.DataFrame, *key: str) -> pl.DataFrame:
     return quotes.filter(distance == distance.min().over(key)).unique(key, keep="first", maintain_order=True)
 
 
-def with_later_gaps(legs: pl.DataFrame, gaps: list[pl.DataFrame]) -> pl.DataFrame:
-    """The legs with `left_at_entry` and `left_at_exit`, from blocks of quotes with their `left`."""
+def with_later_gaps(legs: pl.DataFrame, gaps: pl.LazyFrame) -> pl.DataFrame:
+    """The legs with `left_at_entry` and `left_at_exit`, from quotes with their `left`."""
     for moment in ("entry", "exit"):
         time, wanted = f"{moment}_time", legs.select(*CONTRACT, time=f"{moment}_time")
-        later = pl.concat(gap.join(wanted, on=["time", *CONTRACT], how="semi") for gap in gaps)
+        later = gaps.join(wanted.lazy(), on=["time", *CONTRACT], how="semi").collect(engine="streaming")
         later = later.rename({"time": time, "left": f"left_at_{moment}"})
         legs = legs.join(later, on=[time, *CONTRACT], how="left", maintain_order="left")
     return legs
@@ -102,20 +102,20 @@ def totals_of(trades: pl.DataFrame, equity: pl.DataFrame, clock: str) -> dict[st
     return {
         **trades.select(**_MEASURES).row(0, named=True),
         **equity.select(pl.max("drawdown", "drawdown_at_mid")).row(0, named=True),
-        "standard_error": _standard_error(trades, "profit", clock),
-        "standard_error_at_mid": _standard_error(trades, "profit_at_mid", clock),
+        "standard_error": standard_error(trades, "profit", clock),
+        "standard_error_at_mid": standard_error(trades, "profit_at_mid", clock),
     }
 
 
 def by_year(trades: pl.DataFrame, clock: str) -> pl.DataFrame:
     """The same totals, but for drawdown, of each strategy and year of signal."""
     years = trades.group_by("strategy", year=pl.col("date").dt.year())
-    errors = [(*key, _standard_error(group, "profit", clock)) for key, group in years]
+    errors = [(*key, standard_error(group, "profit", clock)) for key, group in years]
     schema = {"strategy": trades["strategy"].dtype, "year": pl.Int32(), "standard_error": pl.Float64()}
     return years.agg(**_MEASURES).join(pl.DataFrame(errors, schema, orient="row"), on=["strategy", "year"])
 
 
-def _standard_error(trades: pl.DataFrame, profit: str, clock: str) -> float | None:
+def standard_error(trades: pl.DataFrame, profit: str, clock: str) -> float | None:
     """The standard error of the mean profit, or None if most trades overlap.
 
     Trades that are open together share their luck, so the products of their surprises count (Hansen and Hodrick, 1980).

@@ -14,19 +14,19 @@ from volcli.analysis.timeline import Timeline
 from volcli.analysis.trades import TO_EXPIRY, Rules
 from volcli.api.backtest_notes import Part, notes_on
 from volcli.api.backtest_own import Rule, list_trader, read_trades, rule_trader
-from volcli.api.backtest_screen import Screening, picks_trader
+from volcli.api.backtest_screen import LEVELS, Screening, screen_trader
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
+from volcli.api.screen import Request
 from volcli.api.universe import each_underlying, skipped_notes
 from volcli.core import defaults
-from volcli.core.checks import DateLike, check_seed, check_top, date_range, one_of
+from volcli.core.checks import DateLike, check_seed, date_range, one_of
 from volcli.core.errors import DataError, UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.files.sources import Source
 from volcli.models.protocol import ModelLike, ModelOptions
-from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import PERIODS
 
@@ -108,9 +108,11 @@ def backtest(
         )
     key = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
     keys, inner = (list(catalogue.venues), watch.quietly()) if key is None else ([key], watch)
+    if filters.symbols and key is None:
+        keys = [Dataset(catalogue, name).symbol or "" for name in dict.fromkeys(filters.symbols)]
     notes: list[Note] = []
     strategies: Sequence[str] = ("trades",)
-    screening = None
+    model_name = None
     if trades is not None:
         rows, notes = read_trades(trades, date_order, span, catalogue, symbol, watch)
         rules, keys = rules.or_else(hedge="none"), sorted(rows["underlying"].unique())
@@ -120,12 +122,10 @@ def backtest(
         rules, strategies = rules.or_else(hedge="none", hold=TO_EXPIRY, delay=int(when is not None)), rule.strategies
         trader = rule_trader(rule, rules, span, catalogue, key, threads, watch)
     else:
-        check_top(top := defaults.BACKTEST_TOP if top is None else top)
-        [chosen] = models_for([model or "mlp"], options, threads, watch.quietly())
-        screening = Screening(top, one_of("every", every or defaults.BACKTEST_EVERY, PERIODS), chosen, filters, seed)
+        level = one_of("level", level or "picks", LEVELS)
+        screening = _screening(level, top, every, model, options, filters, seed, threads, watch)
         rules, strategies = rules.or_else(hedge="daily", hold=defaults.BACKTEST_HOLD, delay=1), SCREEN_STRATEGIES
-        trader = picks_trader(screening, rules, span, inner)
-
+        trader, model_name = screen_trader(screening, rules, span, catalogue, key, threads, watch)
     if len(currencies := sorted({catalogue.venues[name].currency for name in keys})) > 1:
         raise UsageError(f"Profits in {' and '.join(currencies)} cannot be added up.", "Choose one `symbol`.")
 
@@ -133,7 +133,7 @@ def backtest(
         return trader(Timeline(dataset, rules.snapshots, threads, inner))
 
     parts, skipped = each_underlying(catalogue, None, traded, "Backtesting", watch, keys)
-    return _summed(list(parts.values()), strategies, screening, rules, [*notes, *skipped_notes(skipped)])
+    return _summed(list(parts.values()), strategies, level, model_name, rules, [*notes, *skipped_notes(skipped)])
 
 
 def _check_read(arguments: dict[str, object]) -> None:
@@ -147,8 +147,28 @@ def _check_read(arguments: dict[str, object]) -> None:
             raise UsageError(f"`{name}` has no effect on a backtest of {source}.", step)
 
 
+def _screening(
+    level: str,
+    top: int | None,
+    every: str | None,
+    model: ModelLike | None,
+    options: ModelOptions | None,
+    filters: PickFilters,
+    seed: int,
+    threads: int,
+    watch: Watch,
+) -> Screening:
+    """The arguments of a backtest of the screen, checked."""
+    request = Request.checked(
+        defaults.BACKTEST_TOP if top is None else top, None, filters, threads, model, options, watch.quietly()
+    )
+    if request.model and level in ("expiry", "surface"):
+        raise UsageError(f"No model has a part in `level='{level}'`.", "Leave out `model` and its options.")
+    return Screening(level, request.top, every and one_of("every", every, PERIODS), request.model, filters, seed)
+
+
 def _summed(
-    parts: list[Part], strategies: Sequence[str], screening: Screening | None, rules: Rules, notes: list[Note]
+    parts: list[Part], strategies: Sequence[str], level: str | None, model: str | None, rules: Rules, notes: list[Note]
 ) -> Backtest:
     """The backtest of one or more underlyings, whose money is in one currency."""
     dataset, strategy = parts[0].timeline.dataset, strategies[0]
@@ -175,8 +195,8 @@ def _summed(
         last=max(part.last for part in parts),
         symbols=len(parts),
         strategy=strategy,
-        level="picks" if screening else None,
-        model=screening.model.name if screening else None,
+        level=level,
+        model=model,
         currency=dataset.venue.currency,
         is_intraday=is_intraday,
         rules=replace(rules, fee=table.select(rules.fee_for(dataset.venue, size)).item()),

@@ -21,13 +21,15 @@ _NEAR_SETTLEMENT = dt.timedelta(minutes=30)
 
 @dataclass
 class Tally:
-    """How the screen's days were judged."""
+    """How the screen's days, or within the day its snapshots, were judged."""
 
     days: int = 0
     older: int = 0
     """Days judged by an older model than the screen's."""
     alone: Counter[str] = field(default_factory=Counter)
     """Days judged without a model, by the reason."""
+    unjudged: int = 0
+    """Days with too few quotes for a screen."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Part:
 def notes_on(parts: list[Part], table: pl.DataFrame, strategy: str) -> list[Note]:
     """The notes on a table of legs. Counts are of one strategy's trades, and not of its controls'."""
     legs, dataset = table.filter(strategy=strategy), parts[0].timeline.dataset
-    notes = [*_model_notes([part.tally for part in parts]), *_outcome_notes(legs)]
+    unit = "snapshots" if any(part.timeline.is_intraday for part in parts) else "days"
+    notes = [*_model_notes([part.tally for part in parts], unit), *_outcome_notes(legs)]
     if dataset.settings.prices == "mid":
         cents, share = ASSUMED_HALF_SPREAD
         words = (
@@ -65,7 +68,7 @@ def notes_on(parts: list[Part], table: pl.DataFrame, strategy: str) -> list[Note
     return notes
 
 
-def _model_notes(tallies: list[Tally]) -> Iterator[Note]:
+def _model_notes(tallies: list[Tally], unit: str) -> Iterator[Note]:
     days, alone = sum(tally.days for tally in tallies), sum((tally.alone for tally in tallies), Counter[str]())
     if older := sum(tally.older for tally in tallies):
         yield Note(
@@ -73,9 +76,11 @@ def _model_notes(tallies: list[Tally]) -> Iterator[Note]:
             "so their picks can differ from the screen's. `every='month'` gives the screen's own models.",
             "older model",
         )
+    if unjudged := sum(tally.unjudged for tally in tallies):
+        yield Note(f"{unjudged:,} of {days:,} {unit} had too few quotes to screen.", "too few quotes")
     if alone:
         yield Note(
-            f"{alone.total():,} of {days:,} days had no model, and were judged against their own surface, "
+            f"{alone.total():,} of {days:,} {unit} had no model, and were judged against their own surface, "
             f"as the screen does. {alone.most_common(1)[0][0]}",
             "no model",
         )

@@ -1,13 +1,14 @@
 """A backtest of the screen: its picks, or the best rows of one of its levels, beside two controls."""
 
 import datetime as dt
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 
 import polars as pl
 
-from volcli.analysis.performance import PLACE_IN_SNAPSHOT, with_controls, with_later_gaps
+from volcli.analysis.performance import PLACE_IN_SNAPSHOT, at_the_money, with_controls, with_later_gaps
 from volcli.analysis.plans import of_signals
 from volcli.analysis.screen import (
     PickFilters,
@@ -21,55 +22,146 @@ from volcli.analysis.timeline import Timeline
 from volcli.analysis.trades import Rules, Traded, trade
 from volcli.api.backtest_notes import Part, Tally
 from volcli.api.backtest_own import Span
-from volcli.api.screen import NO_HISTORY
-from volcli.core.errors import DataError, FitError
+from volcli.api.screen import NO_HISTORY, Screen, screen
+from volcli.core import defaults
+from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.watch import Watch
 from volcli.market.quotes import CONTRACT
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
+from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model
+from volcli.models.slices import Linear
+from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, screening_cutoff
+
+LEVELS = ("picks", "strike", "expiry", "surface")
+_Signals = tuple[pl.DataFrame, pl.DataFrame]
+"""Picks with their controls, and what is kept of all quotes to tell how much of a gap closes."""
 
 
 @dataclass(frozen=True)
 class Screening:
     """What is traded of each screen, and how that is made."""
 
+    level: str
     top: int
-    every: str
-    model: Model
+    every: str | None
+    model: Model | None
+    """The model that was asked for, in place of the screen's default."""
     filters: PickFilters
     seed: int
 
 
-def picks_trader(screening: Screening, rules: Rules, span: Span, watch: Watch) -> Callable[[Timeline], Part]:
-    """What trades each day's picks on a timeline."""
+def screen_trader(
+    screening: Screening, rules: Rules, span: Span, catalogue: Catalogue, key: str | None, threads: int, watch: Watch
+) -> tuple[Callable[[Timeline], Part], str | None]:
+    """What trades the screen on a timeline of the underlying with this key, or of any; and the name of its model."""
+    rows = catalogue.snapshots(key, *span).filter(pl.col("sound") > 0)
+    is_intraday = rules.snapshots == "all" and rows.select(pl.struct("symbol", "date").is_duplicated().any()).item()
+    if screening.level == "picks" and not is_intraday and not screening.filters.events:
+        model, inner = (
+            screening.model or Mlp(threads=threads, watch=watch.quietly()),
+            watch.quietly() if key is None else watch,
+        )
+        return _picks_trader(screening, model, rules, span, inner), model.name
+    if screening.every == "year":
+        raise UsageError("`every='year'` is only for each close's picks.", "Leave it out, for the screen's own models.")
+    moments = rows["time" if is_intraday else "date"].unique().sort().to_list()
+    signals, tally, name = _of_each_screen(screening, moments, catalogue, key, threads, watch)
+
+    def traded(timeline: Timeline) -> Part:
+        first, last = timeline.dataset.span(*span)
+        if not (own := signals.get(timeline.dataset.symbol or "")):
+            raise DataError(f"No snapshot from {first} to {last} can be screened.", "Choose a range with fuller days.")
+        is_first = own is next(iter(signals.values()))
+        return Part(timeline, first, last, _traded(own, timeline, rules), [], tally if is_first else Tally())
+
+    return traded, name
+
+
+def _of_each_screen(
+    screening: Screening, moments: list[dt.date], catalogue: Catalogue, key: str | None, threads: int, watch: Watch
+) -> tuple[dict[str, list[_Signals]], Tally, str | None]:
+    """Each underlying's signals from the screens of some days or instants, on which all are ranked together."""
+    is_of_strikes, model = screening.level in ("picks", "strike"), screening.model
+    if not is_of_strikes and key is not None:
+        # No model has a part in these levels, and this one needs no training.
+        model = Linear()
+    signals: dict[str, list[_Signals]] = defaultdict(list)
+    tally, name, seen = Tally(len(moments)), None, set()
+    for done, moment in enumerate(moments):
+        watch.report("Screening snapshots", done, len(moments))
+        try:
+            found = screen(
+                moment,
+                top=screening.top,
+                model=model,
+                filters=screening.filters,
+                data=catalogue.name,
+                symbol=key or None,
+                threads=threads,
+                watch=watch.quietly(),
+            )
+        except FitError:
+            tally.unjudged += 1
+            continue
+        if is_of_strikes:
+            name = found.model or name
+            tally.alone.update(note.facts["reason"] for note in found.notes if note.kind == "no model")
+        judged = found.chain.with_columns(pl.col("symbol", "root").cast(pl.String))
+        picks = _listed(found, judged, screening.level)
+        for (symbol, time), own in judged.group_by("symbol", "time", maintain_order=True):
+            # An underlying without newer quotes is in the next screen too.
+            if (symbol, time) not in seen:
+                seen.add((symbol, time))
+                signals[symbol].append(_signals(picks.filter(symbol=symbol), own, screening.seed))
+    return signals, tally, name
+
+
+def _listed(found: Screen, judged: pl.DataFrame, level: str) -> pl.DataFrame:
+    """The quotes that trade a level's rows: an expiry's nearest the money, and a surface's that at 30 days."""
+    lists = {"picks": [found.picks], "strike": [found.cheap, found.rich], "expiry": [found.expiries]}
+    key = {"expiry": ["symbol", "tau"], "surface": ["symbol"]}.get(level, ["symbol", *CONTRACT])
+    rows = pl.concat(lists.get(level, [found.surfaces])).select(*key, "side")
+    rows = rows.with_columns(pl.col(pl.Categorical).cast(pl.String)).with_columns(pl.col("symbol").fill_null(""))
+    if level in ("expiry", "surface"):
+        judged = at_the_money(judged.filter(~pl.col("is_stale")), *key).with_columns(pl.col("left", "score") * None)
+    return rows.drop_nulls("side").join(judged.drop("side"), on=key, nulls_equal=True, maintain_order="left")
+
+
+def _picks_trader(
+    screening: Screening, model: Model, rules: Rules, span: Span, watch: Watch
+) -> Callable[[Timeline], Part]:
+    """What trades one underlying's own picks at each close. It judges many days at once."""
+    filters, every = screening.filters, screening.every or defaults.BACKTEST_EVERY
 
     def traded(timeline: Timeline) -> Part:
         dataset = timeline.dataset.through(timeline.dataset.settings.filters)
         dates = dataset.dates(*dataset.span(*span))
         trainer, tally = Trainer(history_of(dataset), "screen", timeline.threads, watch), Tally(len(dates))
-        blocks = _judged_blocks(dataset, trainer, screening.model, dates, screening.every, tally)
-        filters, top = screening.filters, screening.top
         signals = [
-            _signals(best_first(filters.apply(judged)).filter(top > PLACE_IN_SNAPSHOT), judged, screening.seed)
-            for judged in blocks
+            _signals(
+                best_first(filters.apply(judged)).filter(screening.top > PLACE_IN_SNAPSHOT), judged, screening.seed
+            )
+            for judged in _judged_blocks(dataset, trainer, model, dates, every, tally)
         ]
         return Part(timeline, dates[0], dates[-1], _traded(signals, timeline, rules), [], tally)
 
     return traded
 
 
-def _signals(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The picks with their controls, and what is kept of all the quotes to tell how much of a gap closes."""
-    return with_controls(picks, judged, seed), judged.select("time", *CONTRACT, pl.col("left").cast(pl.Float32))
+def _signals(picks: pl.DataFrame, judged: pl.DataFrame, seed: int) -> _Signals:
+    gaps = judged.select("time", *CONTRACT, pl.col("left").cast(pl.Float32))
+    return with_controls(picks, judged.filter(~pl.col("is_stale")), seed), gaps
 
 
-def _traded(blocks: Iterable[tuple[pl.DataFrame, pl.DataFrame]], timeline: Timeline, rules: Rules) -> Traded:
+def _traded(blocks: Iterable[_Signals], timeline: Timeline, rules: Rules) -> Traded:
     signals, gaps = zip(*blocks, strict=True)
     found = trade(of_signals(pl.concat(signals).with_row_index("trade"), timeline, rules), timeline, rules)
-    return replace(found, legs=with_later_gaps(found.legs, [gap.with_columns(timeline.named_root) for gap in gaps]))
+    quotes = pl.concat(gaps, rechunk=False).lazy().with_columns(timeline.named_root)
+    return replace(found, legs=with_later_gaps(found.legs, quotes))
 
 
 def _judged_blocks(

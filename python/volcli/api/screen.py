@@ -360,7 +360,7 @@ def _model_for(
 
 
 def _alone(reason: str) -> Note:
-    return Note(f"Judged against this day's own surface alone, without a model. {reason}", "no model")
+    return Note(f"Judged against this day's own surface alone, without a model. {reason}", "no model", reason=reason)
 
 
 def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:
