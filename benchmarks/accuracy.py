@@ -191,12 +191,6 @@ def full_days() -> None:
             )
 
 
-def per_trade(total: dict[str, float | None]) -> str:
-    if not total["trades"]:
-        return "no trades"
-    return f"{total['per_trade']:+.0f}" + (f" ± {error:.0f}" if (error := total["standard_error"]) else "")
-
-
 def trading() -> None:
     table("The screen", "Measure", "Result")
     row("Moved quotes found in the top 12, in 300 trials", f"{share_found('october', 20):.1%}")
@@ -208,31 +202,8 @@ def trading() -> None:
     row("Flagged on 2020-03-16", f"{crash.flagged} of {crash.quotes:,}")
 
 
-def backtests() -> None:
-    table(
-        "The backtest: dollars a trade, with the standard error",
-        "Data",
-        "Picks",
-        "Traded",
-        "Of them settled",
-        "Gap closed by entry",
-        "Screen",
-        "Screen, closed only",
-        "Shuffled",
-        "Always sell",
-    )
-    for data in ("spx", "spy-own", "spx-2019", "october"):
-        result = volcli.backtest(data=data)
-        screen = result.totals["screen"]
-        counts = (f"{number:,}" for number in (result.picks, screen["trades"], screen["settled"]))
-        gap = f"{screen['closed_by_entry']:.0%}" if screen["trades"] else ""
-        closed = "" if screen["per_trade_closed"] is None else f"{screen['per_trade_closed']:+.0f}"
-        overall, *controls = map(per_trade, result.totals.values())
-        row(data, *counts, gap, overall, closed, *controls)
-
-
 def main() -> None:
     if has_real_data():
         load()
-        for part in (networks, findings, completion, every_year, full_days, trading, backtests):
+        for part in (networks, findings, completion, every_year, full_days, trading):
             part()

@@ -22,6 +22,8 @@ _WIDEST_PENNY_SPREAD = 10.1
 """The cents of spread beyond which a quote is unsound, if its spread is also wider than its mid."""
 _QUOTES_AT_ONCE = 500_000
 _LARGEST_DENOMINATOR, _RATIO_ERROR = 100, 5e-4
+_LEAST_STRIKES = 3
+"""The strikes that it takes to show a ratio. Fewer fit any."""
 _BID, _ASK = pl.col("bid"), pl.col("ask")
 
 
@@ -119,7 +121,9 @@ class Timeline:
     def _ratio_of(self, split: Jump) -> float | None:
         """A split's ratio as the fraction that it must be, since strikes show it only to the cent."""
         old, new = (np.unique(self.dataset.read_all(day, day, columns=["strike"])["strike"]) for day in split[:2])
-        if not (ratio := split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio))):
+        if len(old) < _LEAST_STRIKES or not (
+            ratio := split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio))
+        ):
             return None
         fractions = (float(Fraction(ratio).limit_denominator(most)) for most in range(1, _LARGEST_DENOMINATOR + 1))
         return next((fraction for fraction in fractions if abs(fraction / ratio - 1) < _RATIO_ERROR), ratio)

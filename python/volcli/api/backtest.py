@@ -111,11 +111,16 @@ def backtest(
     if filters.symbols and key is None:
         keys = [Dataset(catalogue, name).symbol or "" for name in dict.fromkeys(filters.symbols)]
     notes: list[Note] = []
+    if trades is not None:
+        rows, notes = read_trades(trades, date_order, span, catalogue, symbol, watch)
+        keys = sorted(rows["underlying"].unique())
+    if len(currencies := sorted({catalogue.venues[name].currency for name in keys})) > 1:
+        raise UsageError(f"Profits in {' and '.join(currencies)} cannot be added up.", "Choose one `symbol`.")
+
     strategies: Sequence[str] = ("trades",)
     model_name = None
     if trades is not None:
-        rows, notes = read_trades(trades, date_order, span, catalogue, symbol, watch)
-        rules, keys = rules.or_else(hedge="none"), sorted(rows["underlying"].unique())
+        rules = rules.or_else(hedge="none")
         trader = list_trader(rows, rules)
     elif legs is not None:
         rule = Rule.checked(legs, days, filters.root, when, every)
@@ -126,8 +131,6 @@ def backtest(
         screening = _screening(level, top, every, model, options, filters, seed, threads, watch)
         rules, strategies = rules.or_else(hedge="daily", hold=defaults.BACKTEST_HOLD, delay=1), SCREEN_STRATEGIES
         trader, model_name = screen_trader(screening, rules, span, catalogue, key, threads, watch)
-    if len(currencies := sorted({catalogue.venues[name].currency for name in keys})) > 1:
-        raise UsageError(f"Profits in {' and '.join(currencies)} cannot be added up.", "Choose one `symbol`.")
 
     def traded(dataset: Dataset) -> Part:
         return trader(Timeline(dataset, rules.snapshots, threads, inner))
