@@ -22,7 +22,6 @@ def load() -> None:
         "spx": ("chains/spx_2003_2013.parquet", classic),
         "spy": ("chains/spy_2020_2023.parquet", replace(classic, spot=closes)),
         "spy-own": ("chains/spy_2020_2023.parquet", ImportOptions(spot=closes)),
-        "spx-2019": ("chains/spx_2019", ImportOptions()),
         "october": ("chains/spy_2023_10", ImportOptions()),
         "days": ("chains/spy_days", ImportOptions()),
         "grid": ("grids", ImportOptions()),

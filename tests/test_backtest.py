@@ -48,7 +48,7 @@ def test_a_list_is_traded_at_its_quotes_and_expires_on_the_spot():
     spots = wander(12)
     store(chain := market(spots), rate=0.0)
     rows = trades_of(
-        (DAYS[0], DAYS[4], LATER, 120, "put", -3),
+        (DAYS[0], DAYS[4], LATER + dt.timedelta(1), 120, "put", -3),
         (DAYS[1], None, SOON, 110, "call", 2),
         (DAYS[1], SOON, SOON, 140, "put", -1),
         (DAYS[2], None, LATER, 120, "call", 1),

@@ -125,7 +125,9 @@ def of_list(trades: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     legs = trades.with_columns(opens=_steps_at(trades, "entry", timeline), closes=_steps_at(trades, "exit", timeline))
     is_due = pl.when(pl.col("exit_moment").is_null()).then(pl.col("exit") >= pl.col("last_session"))
     expires = pl.col("exit").is_null() | is_due.otherwise(pl.col("exit_moment") >= pl.col("settles")).fill_null(False)
-    legs = _with_terms(legs, timeline).with_columns(timeline.named_root, _on_venue_clock("exit", timeline))
+    legs = _with_terms(_as_listed(legs, timeline), timeline).with_columns(
+        timeline.named_root, _on_venue_clock("exit", timeline)
+    )
     legs = legs.join(timeline.settlements(legs), on=SERIES, how="left", maintain_order="left")
     legs = legs.with_columns(last_session=pl.col("settles").dt.date())
     beyond = pl.when(pl.col("entry") > timeline.steps["date"][-1]).then(len(timeline))
@@ -218,6 +220,18 @@ def _steps_at(trades: pl.DataFrame, field: str, timeline: Timeline) -> pl.Series
         pl.when(moment.is_null()).then("close").when(pl.col("first").is_not_null()).then(by_then.clip("first", "last"))
     )
     return rows.join(days, on="date", how="left", maintain_order="left").select(step).to_series()
+
+
+def _as_listed(legs: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The legs with each expiry dated as the quotes date it, which for a Friday's options may be the Saturday."""
+    listed = timeline.expiries["expiry"].unique().sort()
+    written = legs["expiry"].drop_nulls().unique()
+    written = written.filter(~written.is_in(listed.implode()))
+    calendar = timeline.venue.sessions(listed[0], listed[-1])
+    sessions, own = (last_sessions(dates.to_numpy(), calendar).tolist() for dates in (listed, written))
+    by_session = dict(zip(sessions, listed, strict=True))
+    dated = [by_session.get(session, expiry) for session, expiry in zip(own, written, strict=True)]
+    return legs.with_columns(pl.col("expiry").replace(written, pl.Series(dated, dtype=pl.Date)))
 
 
 def _with_terms(legs: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:

@@ -110,7 +110,7 @@ def _read(table: Table, date_order: str | None, *, are_trades: bool) -> pl.DataF
     cells = _Cells(table, pl.concat(chunks)) if chunks else None
     if cells:
         is_heading = pl.any_horizontal(text.is_in(table.header) for text in cells.texts("quantity")).fill_null(False)
-        is_total = cells.say(_TOTAL, "contract", "symbol", "expiry", "strike", "kind")
+        is_total = cells.say(_TOTAL, "contract", "symbol", "expiry", "strike", "kind", "entry")
         cells = _Cells(table, cells.frame.filter(~is_heading & ~is_total))
     if cells is None or (positions := _positions(cells, DateReader(table.name, date_order), are_trades)).is_empty():
         raise WrongTable(f"{table.name} has no positions.", step)
