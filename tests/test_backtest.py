@@ -340,6 +340,11 @@ def test_a_level_trades_what_the_screen_lists(level):
         assert (sold["entry_date"], sold["profit"] > 50) == (DAYS[8], True)
 
 
+def test_no_filter_keeps_every_row_of_a_large_block():
+    rows = pl.DataFrame({"strike": np.arange(200_000)})
+    assert volcli.PickFilters().apply(rows).equals(rows)
+
+
 def test_a_monthly_short_straddle_on_spx_agrees_with_the_raw_quotes(real):
     raw = pl.read_parquet(real / "chains/spx_atm_2000_2023.parquet").filter(pl.col("Date") < "2003")
     volcli.import_chains(raw, volcli.ImportOptions(symbol="SPX", mapping={"spot": "Close"}, rate=0.03))

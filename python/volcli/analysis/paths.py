@@ -133,9 +133,10 @@ def _marks(rows: pl.DataFrame, day: Snapshot, timeline: Timeline) -> pl.DataFram
         options = surface.options((strike / gearing)[priced], tau[priced], is_call[priced])
         mid[priced] = gearing[priced] * options.prices(vols[priced], timeline.threads)
     half = np.full(len(row), np.nan)
-    if day.chain["ask"].count() and len(sound := timeline.markets(day.chain["bid", "ask", "mid"]).filter("is_sound")):
-        nearest = np.argsort(np.abs(np.sqrt(sound["mid"].to_numpy()) - np.sqrt(mid)[:, None]), kind="stable")
-        half = np.median((sound["ask"] - sound["bid"]).to_numpy()[nearest[:, :_NEIGHBOURS]], axis=1) / 2
+    if len(sound := day.chain["bid", "ask", "mid"].filter(timeline.is_sound)):
+        mids, asks = sound["mid"].to_numpy(), sound["ask"].to_numpy()
+        nearest = np.argsort(np.abs(np.sqrt(mids) - np.sqrt(mid)[:, None]), kind="stable")[:, :_NEIGHBOURS]
+        half = np.median((asks - mids)[nearest], axis=1)
     return pl.DataFrame(
         {"row": row, "mid": mid, "half_spread": half, "iv": vols, "forward": forward, "rate": day.carry.rate(tau)}
     )

@@ -122,16 +122,17 @@ class PickFilters:
         ]
         spread = (pl.col("ask") - pl.col("bid")) / pl.col("mid")
         upper = [(days, self.max_days), (delta, self.max_delta), (spread, self.max_spread)]
-        return rows.filter(
-            *(value >= limit for value, limit in lower if limit),
-            *(value <= limit for value, limit in upper if limit is not None),
-            pl.col("side") == self.side if self.side else pl.lit(True),
-            pl.col("root").cast(pl.String) == self.root.upper() if self.root else pl.lit(True),
-            pl.col("symbol").cast(pl.String).is_in(self.symbols) if self.symbols else pl.lit(True),
-            (pl.col("event") <= pl.col("expiry")).fill_null(False) == (self.events == "with")
-            if self.events
-            else pl.lit(True),
-        )
+        tests = [value >= limit for value, limit in lower if limit]
+        tests += [value <= limit for value, limit in upper if limit is not None]
+        if self.side:
+            tests.append(pl.col("side") == self.side)
+        if self.root:
+            tests.append(pl.col("root").cast(pl.String) == self.root.upper())
+        if self.symbols:
+            tests.append(pl.col("symbol").cast(pl.String).is_in(self.symbols))
+        if self.events:
+            tests.append((pl.col("event") <= pl.col("expiry")).fill_null(False) == (self.events == "with"))
+        return rows.filter(tests) if tests else rows
 
 
 @dataclass(frozen=True)

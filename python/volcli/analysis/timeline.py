@@ -24,7 +24,8 @@ _QUOTES_AT_ONCE = 500_000
 _LARGEST_DENOMINATOR, _RATIO_ERROR = 100, 5e-4
 _LEAST_STRIKES = 3
 """The strikes that it takes to show a ratio. Fewer fit any."""
-_BID, _ASK = pl.col("bid"), pl.col("ask")
+_BID, _ASK = pl.col("bid").fill_null(0), pl.col("ask")
+_IS_MARKET = (_ASK > 0) & _BID.is_between(0, _ASK)
 
 
 class Timeline:
@@ -60,9 +61,8 @@ class Timeline:
         follows = pl.col("step").diff().over(SERIES) == 1
         moves = self.expiries.select("step", move=pl.when(follows).then(pl.col("forward").log().diff().over(SERIES)))
         firsts = moves.drop_nulls().unique("step", keep="first")
-        return (
-            self.steps.join(firsts, on="step", how="left", maintain_order="left")["move"].fill_null(0).cum_sum().exp()
-        )
+        steps = self.steps.join(firsts, on="step", how="left", maintain_order="left")
+        return steps["move"].fill_null(0).cum_sum().exp()
 
     def quotes(self, steps: pl.Series) -> Iterator[pl.DataFrame]:
         """The uncrossed quotes of some steps, in blocks. `iv` is that of the strike's option out of the money."""
@@ -70,18 +70,18 @@ class Timeline:
         for first, last in in_blocks(rows["date"], rows["read"], _QUOTES_AT_ONCE):
             self.watch.check()
             quotes = self.dataset.all_quotes(rows.filter(pl.col("date").is_between(first, last)), columns)
-            quotes = self.markets(quotes.join(self.steps["time", "step"], on="time")).with_columns(self.named_root)
+            if self.dataset.settings.prices == "mid":
+                mid, half = pl.col("mid"), self.assumed_half_spread(pl.col("mid"))
+                quotes = quotes.filter(mid > 0).with_columns(bid=(mid - half).clip(0), ask=mid + half)
+            quotes = quotes.filter(_IS_MARKET).join(self.steps["time", "step"], on="time")
+            quotes = quotes.with_columns(self.named_root, _BID, is_sound=self.is_sound)
             vol = pl.when(status="kept").then("iv").max().over("step", *SERIES, "strike")
             yield quotes.with_columns(iv=vol).drop("time", "status")
 
-    def markets(self, quotes: pl.DataFrame) -> pl.DataFrame:
-        """Those of the quotes that are not crossed or empty, each with a bid, an ask and whether it `is_sound`."""
-        if self.dataset.settings.prices == "mid":
-            mid, half = pl.col("mid"), self.assumed_half_spread(pl.col("mid"))
-            quotes = quotes.filter(mid > 0).with_columns(bid=(mid - half).clip(0), ask=mid + half)
-        quotes = quotes.with_columns(_BID.fill_null(0)).filter(_ASK > 0, _BID.is_between(0, _ASK))
-        widest = pl.max_horizontal("mid", _WIDEST_PENNY_SPREAD * cent_of(self.venue))
-        return quotes.with_columns(is_sound=widest >= _ASK - _BID)
+    @cached_property
+    def is_sound(self) -> pl.Expr:
+        """Whether a quote is a market, and narrow enough to be a price."""
+        return _IS_MARKET & (_ASK - _BID).le(pl.col("mid").clip(_WIDEST_PENNY_SPREAD * cent_of(self.venue)))
 
     def assumed_half_spread(self, price: pl.Expr) -> pl.Expr:
         """Half the spread of an option of this price, where the quotes show none."""
