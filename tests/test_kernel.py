@@ -33,6 +33,32 @@ def adam(parameters, loss, steps, rate=0.01):
     return parameters
 
 
+def soap(network, parameters, loss, steps, rate=0.01):
+    """The paper's algorithm in double precision, with the core's start from the identity and its carried moments."""
+    gradient = jax.jit(jax.grad(loss))
+    weights = [np.column_stack(layer).astype(np.float64) for layer in network.split(parameters)]
+    first, second = ([np.zeros_like(layer) for layer in weights] for _ in range(2))
+    bases = [[np.eye(size) for size in layer.shape] for layer in weights]
+    covariances = [[0.0, 0.0] for _ in weights]
+    for step in range(1, steps + 1):
+        for at, pair in enumerate(gradient([(layer[:, :-1], layer[:, -1]) for layer in weights])):
+            slopes = np.column_stack(pair).astype(np.float64)
+            for side, product in enumerate((slopes @ slopes.T, slopes.T @ slopes)):
+                covariance = covariances[at][side] = 0.99 * covariances[at][side] + 0.01 * product
+                if step % 10 == 0:
+                    old = bases[at][side]
+                    image = covariance @ old + 1e-6 * np.trace(covariance) * old
+                    bases[at][side] = np.linalg.qr(image[:, np.argsort(-(old * image).sum(axis=0))])[0]
+                    cosines = (bases[at][side].T @ old) ** 2
+                    second[at] = second[at] @ cosines.T if side else cosines @ second[at]
+            left, right = bases[at]
+            first[at] = 0.9 * first[at] + 0.1 * slopes
+            second[at] = 0.99 * second[at] + 0.01 * (left.T @ slopes @ right) ** 2
+            direction = left.T @ first[at] @ right / (np.sqrt(second[at] / (1 - 0.99**step)) + 1e-8)
+            weights[at] -= rate / (1 - 0.9**step) * left @ direction @ right.T
+    return np.concatenate([layer.ravel() for layer in weights])
+
+
 def problem(network, rows, width=None):
     generator = np.random.default_rng(rows)
     inputs = generator.standard_normal((rows, width or network.inputs)).astype(np.float32)
@@ -40,10 +66,9 @@ def problem(network, rows, width=None):
     return network.first_parameters(generator), inputs, np.sin(inputs[:, 0] * inputs[:, 1]), weights
 
 
-def train(network, start, samples, epochs, batch, threads=2, seed=0):
-    return network.kernel(threads).train(
-        start, _core.Samples(*samples), None, Schedule(epochs, batch, 0.01, 0.01, seed=seed), _core.Monitor()
-    )
+def train(network, start, samples, epochs, batch, threads=2, seed=0, optimiser="adam"):
+    schedule = Schedule(epochs, batch, 0.01, 0.01, seed=seed, optimiser=optimiser)
+    return network.kernel(threads).train(start, _core.Samples(*samples), None, schedule, _core.Monitor())
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -64,6 +89,27 @@ def test_twenty_adam_steps_agree_with_jax_at_every_simd_level(monkeypatch, activ
         tolerance = 1e-2 if (activation, level) == ("relu", "sse2") else 1e-4
         np.testing.assert_allclose(found, network.join(expected), atol=tolerance, err_msg=level)
         np.testing.assert_allclose(network.predict(found, x), forward(network.split(found), x, activation), atol=1e-5)
+
+
+@pytest.mark.parametrize(("inputs", "hidden"), [(7, (6, 5)), (12, (16,))])
+def test_soap_steps_through_two_renewals_agree_with_numpy(inputs, hidden):
+    network = Network(inputs, hidden, "tanh")
+    start, x, y, weights = problem(network, 1001)
+    expected = soap(network, start, lambda layers: jnp.mean(weights * (forward(layers, x, "tanh") - y) ** 2), 28)
+    found = train(network, start, (x, y, weights), epochs=28, batch=1001, optimiser="soap")
+    np.testing.assert_allclose(found, expected, atol=1e-3)
+    assert np.abs(train(network, start, (x, y, weights), epochs=28, batch=1001) - expected).max() > 0.03
+
+
+def test_soap_gets_further_than_adam_in_as_many_epochs():
+    network = Network(6, (16, 16, 16), "tanh")
+    start, x, y, weights = problem(network, 20_000)
+
+    def error(epochs, optimiser):
+        trained = train(network, start, (x, y, weights), epochs, 1024, optimiser=optimiser)
+        return np.mean((network.predict(trained, x) - y) ** 2)
+
+    assert error(30, "soap") < error(30, "adam") / 2
 
 
 def test_a_short_last_batch_is_a_step_of_its_own():
@@ -90,12 +136,13 @@ def test_a_decoder_and_its_factors_train_as_in_jax():
     np.testing.assert_allclose(found, np.concatenate([np.ravel(factors), network.join(layers)]), atol=1e-4)
 
 
-def test_the_seed_and_not_the_thread_count_decides_the_weights():
+@pytest.mark.parametrize("optimiser", ["adam", "soap"])
+def test_the_seed_and_not_the_thread_count_decides_the_weights(optimiser):
     network = Network(22, (16, 16, 16), "tanh")
     start, *samples = problem(network, 20_001)
-    alone = train(network, start, samples, 3, 8192, threads=1)
-    assert np.array_equal(alone, train(network, start, samples, 3, 8192, threads=2))
-    assert not np.array_equal(alone, train(network, start, samples, 3, 8192, seed=1))
+    alone = train(network, start, samples, 5, 8192, threads=1, optimiser=optimiser)
+    assert np.array_equal(alone, train(network, start, samples, 5, 8192, threads=2, optimiser=optimiser))
+    assert not np.array_equal(alone, train(network, start, samples, 5, 8192, seed=1, optimiser=optimiser))
 
 
 def test_wrong_arrays_are_errors_and_not_panics():

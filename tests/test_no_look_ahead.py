@@ -108,7 +108,7 @@ def with_series(small, monkeypatch, tmp_path):
     return move
 
 
-@pytest.mark.parametrize(("name", "note"), [("vix3m", "11 days from 2021-06-16"), ("vix", "days are left out")])
+@pytest.mark.parametrize(("name", "note"), [("vix3m", "11 days from 2021-06-16"), ("vix", "VIX is stale on 11 days")])
 def test_a_series_that_ends_later_changes_no_earlier_forecast(with_series, name, note):
     def forecasts(kept, last):
         with_series(kept)
@@ -129,7 +129,7 @@ def test_series_published_later_change_no_forecast(with_series, spec, kept):
     assert_frame_equal(forecasts(kept), forecasts(kept & (pl.col("public") <= DAY)), check_exact=True)
 
 
-@pytest.mark.parametrize("spec", [QUICK, replace(QUICK, recipe="classic")])
+@pytest.mark.parametrize("spec", [replace(QUICK, anchor="vix"), replace(QUICK, recipe="classic")])
 def test_a_day_without_vix_is_left_out_and_the_next_is_served(with_series, spec):
     with_series((SERIES != "vix") | ~DATE.is_in([dt.date(2021, 3, 10), DAY]))
     result = volcli.walk_forward(spec, every="month", first="2021-06-01")
@@ -171,4 +171,5 @@ def test_a_morning_snapshot_is_not_judged_with_that_days_closing_vix(small):
     close, request = dataset.snapshot(DAY), Request.checked(5, None, None, None)
     morning = replace(close, instant=close.instant.replace(hour=10))
     late, early = (screen_snapshot(one, history_of(dataset), request, UNWATCHED, "", True) for one in (close, morning))
-    assert ("in place of VIX" in late.reads, "in place of VIX" in early.reads) == (False, True)
+    assert [any(note.kind == "stale vix" for note in one.notes) for one in (late, early)] == [False, True]
+    assert (late.chain["model_iv"] != early.chain["model_iv"]).all()

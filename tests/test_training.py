@@ -135,7 +135,7 @@ def test_missing_and_stale_series_are_named():
     with pytest.raises(DataError, match=r"vix3m, yield_3m.* missing"):
         volcli.train(TrainSpec(recipe="classic"))
     with pytest.raises(DataError, match=r"vix is missing or stale on 2023-10-04.*anchor='chain'"):
-        volcli.train()
+        volcli.train(TrainSpec(anchor="vix"))
     assert volcli.list_runs().runs.is_empty()
 
 

@@ -158,7 +158,7 @@ def with_network_vols(quotes: pl.DataFrame, network: FittedMlp, history: History
     These are null in an expiry that lies mostly beyond the contracts that it was trained on.
     """
     predicted, record = network.predict_with_record(history, quotes, threads)
-    quotes = quotes.hstack(predicted.drop("baseline_iv"))
+    quotes = quotes.hstack(predicted.drop("baseline_iv", "rolled"))
     is_known = pl.col("outside").eq_missing("contract").mean().over("date", "expiry", "root") <= 0.5
     return quotes.with_columns(usual_bias=_usual_bias(quotes, record)).with_columns(
         pl.when(is_known).then(pl.col(_MODEL_COLUMNS))

@@ -47,7 +47,9 @@ def predict(
         raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
     check_years(rows["tau"].to_numpy().max())
     found = model.predict(history_of(dataset), rows, threads)[rows["index"].arg_sort()]
-    return points.with_columns(*found.drop("baseline_iv"), simulated=dataset.simulated or stored.record.simulated)
+    return points.with_columns(
+        *found.drop("baseline_iv", "rolled"), simulated=dataset.simulated or stored.record.simulated
+    )
 
 
 def _read_column(points: pl.DataFrame, name: str, kind: type[pl.DataType]) -> pl.Series:

@@ -32,6 +32,8 @@ class RunSummary(FromData):
     """The size of one network, of which `spec.members` are averaged."""
     rmse: dict[str, float]
     mae: dict[str, float]
+    baselines: dict[str, float]
+    """The validation RMSE of `baseline`, which is the same forecast without the network, and of the naive ones."""
     fit_seconds: float | None
     test_scored: list[str]
     """Each time that the test part was looked at."""
@@ -68,6 +70,7 @@ def summarise(run: Run) -> RunSummary:
         parameters=record.parameters,
         rmse=outcome.rmse if outcome else {},
         mae=outcome.mae if outcome else {},
+        baselines=outcome.baselines if outcome else {},
         fit_seconds=outcome.fit_seconds if outcome else None,
         test_scored=[event["at"] for event in run.events("test scored")],
         fingerprint=record.fingerprint,

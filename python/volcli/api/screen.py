@@ -39,7 +39,7 @@ from volcli.store.events import EVENTS_FILE
 from volcli.store.home import home
 from volcli.store.runs import find_run
 from volcli.store.series import history_of
-from volcli.training.retraining import Trained, Trainer, outside_notes, screening_cutoff
+from volcli.training.retraining import Trained, Trainer, outside_notes
 
 _PICK_FIELDS = [
     "expiry", "strike", "right", "side", "root", "bid", "ask", "mid", "fair_price", "price_low", "price_high",
@@ -348,9 +348,10 @@ def _model_for(
         if model or request.run:
             raise DataError("That model reads earlier days, and none are stored.", "Import some, or leave it out.")
         return None, [_alone(NO_HISTORY)]
-    trainer, cutoff = Trainer(history, "screen", request.threads, watch), screening_cutoff(history.dates(), date)
+    trainer = Trainer(history, "screen", request.threads, watch)
     if request.run:
         return trainer.named(request.run, date), []
+    [cutoff] = trainer.cutoffs(model or Mlp(), [date])
     if model:
         return trainer.for_day(model, cutoff or date, date), []
     try:

@@ -17,7 +17,7 @@ from volcli.market.pricing import FUTURES_NOTE
 from volcli.models.mlp.training import Mlp
 from volcli.store.series import history_of
 from volcli.studies.raw_screen import ranked_by_gap
-from volcli.training.retraining import Trainer, outside_notes, screening_cutoff
+from volcli.training.retraining import Trainer, outside_notes
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def screen_raw(
     dataset = open_dataset(data, watch, symbol=symbol)
     day, history = resolve_day(dataset, date), history_of(dataset)
     trainer, dates = Trainer(history, "screen", request.threads, watch), pl.Series("date", [day])
-    cutoff = screening_cutoff(history.dates(), day) or day
+    cutoff = trainer.cutoffs(Mlp(), [day])[0] or day
     trained = trainer.named(run, day) if run else trainer.for_day(Mlp(), cutoff, day)
     assert trained.run
     ranked, record = ranked_by_gap(trained, dates, request.threads, watch.quietly()), trained.run.record

@@ -5,15 +5,16 @@ from dataclasses import replace
 
 import polars as pl
 
-from volcli.api.data import open_dataset
+from volcli.api.data import open_whole
 from volcli.api.runs import RunSummary, summarise
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.models.fitting import fit_networks
 from volcli.models.mlp.recipe import TrainSpec
+from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, name_prefix
-from volcli.store.series import history_of
+from volcli.store.series import history_of, pooled_histories
 from volcli.training.trainer import TrainingSet
 
 
@@ -26,11 +27,18 @@ def train(
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> RunSummary:
-    """Trains a network and stores it as a run. With a tail weight, its unweighted twin is trained too, to compare."""
+    """Trains a network and stores it as a run. With a tail weight, its unweighted twin is trained too, to compare.
+
+    Without a `symbol`, one network learns from all the underlyings that keep the most common hours.
+    """
     spec, threads = (spec or TrainSpec()).completed(), thread_count(threads)
-    training_set = TrainingSet(
-        history_of(open_dataset(data, watch, symbol=symbol, filters=filters)), spec, threads, watch
-    )
+    catalogue = open_whole(data, watch)
+    wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
+    if spec.keeps_learning and catalogue.covers_several(symbol):
+        history = pooled_histories(catalogue, wanted)[0]
+    else:
+        history = history_of(Dataset(catalogue, symbol, wanted))
+    training_set = TrainingSet(history, spec, threads, watch)
     twin = None
     if spec.tail_weight:
         plain, network = training_set.prepared.problem(0.0), training_set.prepared.network(spec)

@@ -1,5 +1,6 @@
-"""`walkforward`: each period scored with the model from before it, beside two naive forecasts."""
+"""`walkforward`: each period scored with the model from before it, beside forecasts without it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -10,25 +11,27 @@ from volcli.api.result import FromData, unlisted
 from volcli.api.universe import each_underlying, skipped_notes
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of, within
-from volcli.core.errors import UsageError
+from volcli.core.errors import DataError, UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import POINT_COLUMNS
+from volcli.features.history import POINT_COLUMNS, History
+from volcli.features.naive import naive_vols
 from volcli.market.filters import FilterOptions
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.pool import pools_of
+from volcli.store.series import history_of, pooled_histories
 from volcli.training.retraining import PERIODS, Trained, Trainer
-from volcli.training.walks import Walk, carried_over, naive_vols, walk, with_predictions, with_recent_intervals
+from volcli.training.walks import Walk, carried_over, walk, with_predictions, with_recent_intervals
 
 _LEAST_VIX_SHARE = 0.9
 _COLUMNS = [
     "date", "expiry", "root", "strike", "right", "iv", "model_iv", "model_low", "model_high", "baseline_iv",
-    "yesterday", "yesterday_vix", "symbol",
+    "yesterday", "yesterday_vix", "rolled", "symbol",
 ]  # fmt: skip
 _CARRIED_OVER = "the previous day's quotes, whose surface is read at the same strike over spot and term"
 
@@ -46,7 +49,8 @@ class WalkForward(FromData):
     models: int
     reads: str
     rmse: dict[str, float | None]
-    """The errors of `model`, `yesterday` and `yesterday_vix`, on the quotes that have a previous day."""
+    """The errors on the quotes that have a previous day: of the `model`, of the `baseline`, which is the same forecast
+    without the network, and of the naive `yesterday`, `yesterday_vix` and `rolled`."""
     coverage: float | None
     """The share of quotes inside their 90% intervals."""
     years: pl.DataFrame
@@ -81,30 +85,33 @@ def walk_forward(
     wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
     several = catalogue.covers_several(symbol)
 
-    def walked_on(dataset: Dataset) -> Walk:
-        history = history_of(dataset)
-
+    def walked_on(history: History) -> Walk:
         def forecasts(trained: Trained, dates: pl.Series) -> pl.DataFrame:
-            quotes = history.quotes(dates[0], dates[-1], [*POINT_COLUMNS, "expiry", "root", "right"])
-            quotes = quotes.hstack(naive_vols(history, quotes)).filter(pl.col("date").is_in(dates.implode()))
+            quotes = history.quotes_on(dates, [*POINT_COLUMNS, "expiry", "root", "right"])
+            quotes = quotes.hstack(naive_vols(history, quotes))
             if trained.network:
                 return with_predictions(trained.network, history, quotes, threads, watch.quietly()).drop("outside")
             return carried_over(trained, history, quotes, watch)
 
-        trainer = Trainer(history, "walkforward", threads, watch.quietly() if several else watch)
+        trainer = Trainer(history, "walkforward", threads, watch.quietly() if several and not is_pooled else watch)
         span = date_range(first, last)
         walked = walk(trainer, walker, span, forecasts, every=every, window=window, task="Walking forward")
         walked = walked if walked.models[-1].run else with_recent_intervals(walked)
-        return replace(walked, table=walked.table.with_columns(symbol=pl.lit(dataset.symbol, pl.Categorical())))
+        symbol = pl.col("symbol") if history.is_pool else pl.lit(history.symbol, pl.Categorical())
+        return replace(walked, table=walked.table.with_columns(symbol=symbol).select(*_COLUMNS, "spot", "tau"))
 
-    if several:
-        results, skipped = each_underlying(catalogue, wanted, walked_on, "Walking forward", watch)
-        walks = list(results.values())
+    is_pooled, skipped = isinstance(walker, Mlp) and walker.spec.keeps_learning, dict[str, str]()
+    if not several:
+        walks = [walked_on(history_of(Dataset(catalogue, symbol, wanted)))]
+    elif is_pooled:
+        walks, skipped = _each_pool(pooled_histories(catalogue, wanted), pools_of(catalogue), walked_on)
     else:
-        walks, skipped = [walked_on(Dataset(catalogue, symbol, wanted))], {}
+        job = "Walking forward"
+        results, skipped = each_underlying(catalogue, wanted, lambda one: walked_on(history_of(one)), job, watch)
+        walks = list(results.values())
     table, run = pl.concat(walked.table for walked in walks), walks[-1].models[-1].run
     notes = one_of_each_kind([*skipped_notes(skipped), *(note for walked in walks for note in walked.notes)])
-    # All three are scored on the same quotes, or the comparison would not be fair.
+    # All are scored on the same quotes, or the comparison would not be fair.
     compared = table.drop_nulls("yesterday") if table["yesterday"].count() else table
     has_vix = pl.col("yesterday_vix").is_not_null()
     moved = pl.when(has_vix.mean() >= _LEAST_VIX_SHARE).then(rmse_of(pl.coalesce("yesterday_vix", "yesterday")))
@@ -112,6 +119,8 @@ def walk_forward(
         rmse_of("model_iv").alias("model"),
         rmse_of("yesterday").alias("yesterday"),
         moved.alias("yesterday_vix"),
+        rmse_of("rolled").alias("rolled"),
+        rmse_of("baseline_iv").alias("baseline"),
     ]
     if 0 < compared["yesterday_vix"].count() < len(compared):
         days = compared.filter(~has_vix)["date"].n_unique()
@@ -124,7 +133,7 @@ def walk_forward(
     return WalkForward(
         catalogue.name,
         catalogue.settings.simulated,
-        symbols=len(walks),
+        symbols=table["symbol"].n_unique(),
         model=walker.name,
         split="time",
         every=every,
@@ -137,6 +146,21 @@ def walk_forward(
         notes=notes,
         table=table.select(_COLUMNS),
     )
+
+
+def _each_pool(
+    histories: list[History], pools: list[tuple[str, ...]], walked_on: Callable[[History], Walk]
+) -> tuple[list[Walk], dict[str, str]]:
+    """The walk of each pool, and for each underlying of those that fail, the cause. One must succeed."""
+    walks, failures = [], dict[str, DataError]()
+    for history, symbols in zip(histories, pools, strict=True):
+        try:
+            walks.append(walked_on(history))
+        except DataError as error:
+            failures |= dict.fromkeys(symbols, error)
+    if not walks:
+        raise next(iter(failures.values()))
+    return walks, {symbol: error.cause for symbol, error in failures.items()}
 
 
 def _model_of(

@@ -45,7 +45,12 @@ TRAINING = Group(
         "recipe": Annotated[str, option("--recipe", "anchored (default) or classic.", "NAME", MODEL)],
         "features": Annotated[
             str,
-            option("--features", "history (default) or state; classic: base, smile, geometry or state.", "NAME", MODEL),
+            option(
+                "--features",
+                "history (default) or state; classic: base, smile, geometry or state. Add your series: history,macro.",
+                "NAMES",
+                MODEL,
+            ),
         ],
         "split": Annotated[str, option("--split", "time (default), days or random.", "NAME", MODEL)],
         "since": Annotated[str, option("--since", "First day that it may read.", "DATE", MODEL)],
@@ -53,6 +58,7 @@ TRAINING = Group(
         "epochs": Annotated[int, option("--epochs", "Passes over the training quotes.", "N", MODEL)],
         "batch": Annotated[int, option("--batch", "Quotes in a step.", "N", MODEL)],
         "lr": Annotated[float, option("--lr", "Learning rate.", "RATE", MODEL)],
+        "optimiser": Annotated[str, option("--optimiser", "soap (default; classic: adam).", "NAME", MODEL)],
         "members": Annotated[int, option("--members", "Networks to average (default 4; classic 1).", "N", MODEL)],
         "tail_weight": Annotated[
             float, option("--tail-weight", "Weigh sparse regions up: 0 (default) to 1, try 0.5.", "POWER", MODEL)

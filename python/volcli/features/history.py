@@ -13,17 +13,19 @@ import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.units import SESSIONS_PER_YEAR, Flags, Ints
+from volcli.features.chains import CHAIN_COLUMNS, Chains
+from volcli.features.rolled import LONGEST_MEMORY as LONGEST_MEMORY
+from volcli.features.rolled import REACH, Outlook, Recent
 from volcli.features.stock_splits import Jump, jumps
+from volcli.market.events import EVENT_SCHEMA
 from volcli.market.filters import Filters
-from volcli.market.series import INDICES, TIMINGS, as_known_on
+from volcli.market.series import INDICES, as_known_on
 from volcli.market.snapshot import Snapshot
 from volcli.market.venue import Venue
 
 POINT_COLUMNS = ("date", "strike", "tau", "spot", "forward", "iv")
 BLOCK_QUOTES = 400_000
 REALIZED_WINDOW = 20
-LONGEST_MEMORY = dt.timedelta(days=35)
-"""The age beyond which quotes say little about today."""
 ONE_DAY = dt.timedelta(days=1)
 _NEAR_THE_CLOSE = dt.timedelta(minutes=15)
 """How long before the close a snapshot may be taken, and still be read with that day's closing indices."""
@@ -76,6 +78,11 @@ class _Loaded:
 
     source: Source
     load_series: Callable[[], pl.DataFrame]
+    load_events: Callable[[], pl.DataFrame]
+    load_pool: "Callable[[], History | None] | None"
+    find_splits: Callable[[dt.date, dt.date], pl.DataFrame] | None
+    """Given for a pool of underlyings, and for nothing else."""
+    recent: dict[tuple[dt.date, dt.date], Recent] = field(default_factory=dict)
     jumps: dict[tuple[dt.date, dt.date], list[Jump]] = field(default_factory=dict)
     snapshots: dict[dt.date, Snapshot] = field(default_factory=dict)
 
@@ -88,6 +95,14 @@ class _Loaded:
         if closes >= dt.datetime.combine(day, _INDEX_CLOSE, _INDEX_ZONE):
             return series
         return series.filter(~pl.col("series").is_in(INDICES))
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        return self.load_events()
+
+    @cached_property
+    def pool(self) -> "History | None":
+        return self.load_pool() if self.load_pool else None
 
     @cached_property
     def counts(self) -> pl.DataFrame:
@@ -110,11 +125,35 @@ class History:
     """The quotes that cannot be read, by their sorted positions among all."""
     _gaps: pl.Expr | None = None
     """The values of series that cannot be read."""
+    _unclosed: dt.date | None = None
+    """A day on which it is not yet the close."""
 
     @classmethod
-    def of(cls, source: Source, load_series: Callable[[], pl.DataFrame]) -> "History":
-        """All the days of a source."""
-        return cls(_Loaded(source, load_series))
+    def of(
+        cls,
+        source: Source,
+        load_series: Callable[[], pl.DataFrame],
+        load_events: Callable[[], pl.DataFrame] = EVENT_SCHEMA.to_frame,
+        load_pool: "Callable[[], History | None] | None" = None,
+        find_splits: Callable[[dt.date, dt.date], pl.DataFrame] | None = None,
+    ) -> "History":
+        """All the days of a source. `load_pool` gives those of the underlyings that it is pooled with, itself too."""
+        return cls(_Loaded(source, load_series, load_events, load_pool, find_splits))
+
+    @property
+    def is_pool(self) -> bool:
+        """Whether it holds several underlyings, whose quotes have a `symbol`."""
+        return self._loaded.find_splits is not None
+
+    def pooled(self) -> "History":
+        """The same days of all the underlyings in its pool. One that is alone is its own pool."""
+        pool = self._loaded.pool
+        return replace(self, _loaded=pool._loaded, _hidden=pool._hidden) if pool else self
+
+    @property
+    def origin(self) -> tuple[object, ...]:
+        """What is equal for two views if they read the same of the days that both have."""
+        return id(self._loaded), self.first, len(self._hidden)
 
     def between(self, first: dt.date, last: dt.date) -> "History":
         """The part from one day to another, as it was known on the last."""
@@ -128,7 +167,7 @@ class History:
         known = replace(self, last=min(date - ONE_DAY, self.last), _known_on=date, _spot=snapshot.spot)
         [close] = snapshot.venue.close_of(np.array([date], "datetime64[D]")).astype(dt.datetime)
         if close - snapshot.instant.replace(tzinfo=None) > _NEAR_THE_CLOSE:
-            return known.with_gaps(INDICES, pl.Series([date]))
+            return replace(known.with_gaps(INDICES, pl.Series([date])), _unclosed=date)
         return known
 
     def hiding(self, first: dt.date, rows: Ints) -> "History":
@@ -270,6 +309,38 @@ class History:
         )
         return table.select("date", "realized", "previous", move=(pl.col("unsplit") / pl.col("before")).log())
 
+    @property
+    def events(self) -> pl.DataFrame:
+        """The calendar's scheduled events, which are known in advance: `symbol`, `date`, `when`, `zone` and `name`."""
+        return self._loaded.events.filter("scheduled")
+
+    def outlook(self, days: pl.DataFrame, *, pooled: bool) -> Outlook:
+        """What is known on sorted days, with `date`, `spot` and in a pool `symbol`, without their own quotes."""
+        if not self.is_pool:
+            days = days.with_columns(symbol=pl.lit(self.symbol or ""))
+        history = self.pooled() if pooled else self
+        first, last = max(days["date"][0] - REACH, self.first), min(days["date"][-1], self._known_on)
+        rows = days.select(pl.col("symbol").cast(pl.String), "date", "spot")
+        return history._recent(first, last).on(rows, self._unclosed)
+
+    def _recent(self, first: dt.date, last: dt.date) -> Recent:
+        """The chains of a range. Only a pool reads the last day's, each underlying's for the sake of the others."""
+        loaded = self._loaded
+        if not loaded.find_splits:
+            # A split on a day without quotes shows on the next day with some.
+            seen = self.dates(first, last).append(pl.Series([last]))
+            found = [
+                seen.filter(seen >= day)[0] for day in self._splits(self._closes, first, last) if first <= day <= last
+            ]
+            splits = pl.DataFrame({"date": found}, {"date": pl.Date}).with_columns(symbol=pl.lit(self.symbol or ""))
+            return Recent(Chains.of(self.quotes(first, last - ONE_DAY, CHAIN_COLUMNS), self.events, self.venue), splits)
+        if len(self._hidden) or (recent := loaded.recent.get((first, last))) is None:
+            chains = Chains.of(replace(self, last=last).quotes(first, last, CHAIN_COLUMNS), self.events, self.venue)
+            recent = Recent(chains, loaded.find_splits(first, last))
+        if not len(self._hidden):
+            loaded.recent = {**dict(list(loaded.recent.items())[-8:]), (first, last): recent}
+        return recent
+
     @cached_property
     def series(self) -> pl.DataFrame:
         """The market series: each one's name as `series`, and its `value` by `date`, `public` from that day on."""
@@ -286,17 +357,13 @@ class History:
         """The names of the series that had a public value by the date."""
         return set(self.series.filter(pl.col("public") <= date)["series"].unique())
 
-    def own_series(self) -> list[str]:
-        """The series that the user added under names of their own."""
-        return sorted(set(self.series["series"].unique()) - set(TIMINGS))
-
     def series_on(self, dates: pl.Series, required: Sequence[str] = (), optional: Sequence[str] = ()) -> pl.DataFrame:
         """`date`, and each series as it was known then. An optional one is null where it is stale."""
         names = [*required, *optional]
         table = dates.to_frame("date").with_columns(as_known_on(dates, self.series, names))
         gapped = [name for name in names if table[name].has_nulls()]
         cure = "Load newer files with `load_market()` or `fetch_market()`, narrow the dates, or use `anchor='chain'`."
-        if absent := [name for name in gapped if name not in self._loaded.series["series"]]:
+        if absent := [name for name in gapped if name in required and name not in self._loaded.series["series"]]:
             raise StaleSeries(
                 f"The market series {', '.join(absent)} {'is' if len(absent) == 1 else 'are'} missing.", cure
             )
@@ -323,6 +390,8 @@ class History:
         terms = self.name, self.symbol, self.venue, self.quotes_fingerprint()
         digest = hashlib.sha256(repr(terms).encode())
         digest.update(self.series["series"].rle().struct.unnest().write_csv().encode())
+        is_ours = pl.col("symbol").is_null() | self.is_pool | (pl.col("symbol") == (self.symbol or ""))
+        digest.update(self.events.filter(is_ours).write_csv().encode())
         closes = self._loaded.source.closes.filter(pl.col("date") <= self._known_on)
         for column in (*self.series["date", "public", "value"], *closes["date", "spot"]):
             digest.update(column.to_physical().to_numpy().tobytes())

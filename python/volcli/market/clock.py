@@ -32,6 +32,11 @@ _LEAST_STEP, _LEAST_SCORE = 2.0, 3.5
 _SETTLES = pl.col("time") + pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).round(), time_unit="ms")
 
 
+def hours_of(venue: Venue) -> tuple[object, ...]:
+    """What venues share if one clock serves them."""
+    return venue.zone, venue.calendar, venue.opens, venue.closes, venue.ends, venue.currency
+
+
 def session_years(venue: Venue, starts: Times, ends: Times) -> Floats:
     """The session time between moments on the venue's clock, in years: 1 over a year, and little over a weekend."""
     if venue.never_stops or not len(starts):
@@ -89,21 +94,22 @@ class ImpliedEvents:
     `event_date`, `when` and `name` are the calendar's, `at` is the moment, and `is_own` is false for the whole
     market's events. `variance` is that of the log return, `error` its standard error, and `move` its root. They are
     null where no expiry tells the event from ordinary days. An event named `STEP` lies between the moments `after` and
-    `at`, and its `event_date` is the first expiry that holds it. For a listed event, `after` is `at`.
+    `at`, and its `event_date` is the first expiry that holds it.
+    A listed one's `after` is its `at`, unless it has no hour.
     """
 
 
 def implied_events(term: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue]) -> ImpliedEvents:
     """The variance of each event, for any number of underlyings and days, each snapshot from its own rows alone.
 
-    `term` has the columns that `at_the_money` gives, and `venues` has each symbol's venue.
+    `term` has the columns that `at_the_money` gives, and `venues` has each symbol's venue. A column `has_step` may
+    mark the expiries before which an unlisted event is known to lie.
     """
     term = term.with_columns(pl.col("symbol").cast(pl.String)).filter(pl.col("tau") > 0, pl.col("atm") > 0)
     term = term.unique([*SNAPSHOT_KEY, "tau"], keep="first", maintain_order=True)
     by_hours: dict[tuple[object, ...], list[str]] = {}
     for symbol, venue in venues.items():
-        hours = venue.zone, venue.calendar, venue.opens, venue.closes, venue.ends, venue.currency
-        by_hours.setdefault(hours, []).append(symbol)
+        by_hours.setdefault(hours_of(venue), []).append(symbol)
     parts = []
     for symbols in by_hours.values():
         venue = venues[symbols[0]]
@@ -126,14 +132,21 @@ def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame) -> Im
     listed = _in_spans(rows, scheduled)
     row, prior = listed["row"].to_numpy(), listed["prior"].to_numpy()
     priors = np.bincount(row, prior, len(rows)).astype(np.float64)
+    is_marked = rows.get_column("has_step", default=pl.repeat(False, len(rows), eager=True)).to_numpy()
+    is_marked = is_marked & (priors < _OWN_EVENT**2)
+    priors = np.where(is_marked, _OWN_EVENT**2, priors)
     excess, error, is_step = _excess_variances(rows, priors)
+    is_step |= is_marked
     share = prior / priors[row]
     listed = listed.with_columns(variance=share * excess[row], error=np.sqrt(share) * error[row])
     # Beside an event of the underlying's own, those of the whole market are lost in its error.
     listed = listed.filter(pl.col("is_own") | ~is_step[row])
     steps = rows.with_columns(variance=excess, error=error).filter(is_step)
     steps = steps.with_columns(event_date="expiry", name=pl.lit(STEP), at="end", is_own=True)
-    events = pl.concat([listed.with_columns(after="at"), steps], how="diagonal_relaxed").select(
+    # An event without an hour may come from that day's open on.
+    opens = pl.Series(venue.open_of(listed["event_date"].to_numpy()))
+    listed = listed.with_columns(after=pl.when("is_vague").then(pl.min_horizontal(opens, "at")).otherwise("at"))
+    events = pl.concat([listed, steps], how="diagonal_relaxed").select(
         *SNAPSHOT_KEY, "event_date", "when", "name", "is_own", "after", "at", pl.col("variance", "error").fill_nan(None)
     )
     total = pl.col("atm") ** 2 * pl.col("tau")

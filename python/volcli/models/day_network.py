@@ -34,6 +34,7 @@ class DayNetwork(Model):
     """A network that is trained afresh on each snapshot."""
 
     name = "snapshot"
+    is_clocked = True
     arch: str = "16x16x16"
     act: str = "tanh"
     seed: int = 0

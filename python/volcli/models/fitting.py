@@ -95,7 +95,7 @@ def fit_networks(
     errors: list[float] = []
 
     def train(schedule: Schedule, monitor: _core.Monitor) -> tuple[Floats32, float]:
-        initial = network.first_parameters(np.random.default_rng(schedule.seed))
+        initial = network.first_parameters(np.random.default_rng(schedule.seed), schedule.first_scale)
         return kernel.train(initial, *samples, schedule, monitor), time.perf_counter()
 
     def report() -> None:

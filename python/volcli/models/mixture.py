@@ -13,11 +13,15 @@ from volcli.core.machine import simd_level
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.snapshot import Snapshot, with_noise
-from volcli.market.surface import Surface
+from volcli.market.surface import Shape, Surface
 from volcli.models.bounds import bounds_in, bounds_of
 from volcli.models.protocol import Model, failed
 
 _LITTLE_TRUST = 0.1
+_PROBED_DEVIATIONS = np.sinh(np.linspace(-3.5, 2.5, 49))
+"""Where another model's smile is read, in standard deviations at the money."""
+_SHAPE_NOISE, _SHAPE_PRICE_NOISE = 0.005, 1e-6
+"""How far the mixture may stray from it: a share of the vol, and a share of the forward in price."""
 _NUMBERS = ["tau", "k", "iv", "noise", "iv_bid", "iv_ask"]
 
 
@@ -117,6 +121,7 @@ def fit_chains(chain: pl.DataFrame, threads: int = 1) -> Fits:
 class Mixture(Model):
     """Mixtures of lognormals in convex order."""
 
+    is_clocked = True
     threads: int = 1
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
@@ -184,3 +189,22 @@ def _described(snapshot: Snapshot, mixtures: Mixtures, errors: Floats) -> list[d
         }
         for tau, kernel, count, end, error in zip(*(column.tolist() for column in columns), strict=True)
     ]
+
+
+def without_arbitrage(snapshot: Snapshot, shape: Shape, model: str) -> Mixtures:
+    """The mixtures nearest to a model's shape at the snapshot's expiries. None of its quotes is read."""
+    taus = snapshot.expiries["tau"].filter(snapshot.expiries["tau"] > 0).unique().sort().to_numpy()
+    deviations = shape(np.zeros(len(taus)), taus) * np.sqrt(taus)
+    k, tau = np.outer(deviations, _PROBED_DEVIATIONS).clip(-4, 4).ravel(), np.repeat(taus, len(_PROBED_DEVIATIONS))
+    vols = shape(k, tau)
+    total = vols * np.sqrt(tau)
+    vega = np.sqrt(tau / (2 * np.pi)) * np.exp(-0.5 * (k / total - total / 2) ** 2)
+    # Where an option is worth next to nothing, a model's vol means little.
+    noise = _SHAPE_NOISE * vols + _SHAPE_PRICE_NOISE / np.maximum(vega, 1e-12)
+    probed = (noise < vols / 5) & (np.abs(k) < 4)
+    points = {"tau": tau, "k": k, "iv": vols, "noise": noise, "iv_bid": vols - noise, "iv_ask": vols + noise}
+    sizes, on_futures = np.array([probed.sum()], np.uint32), np.array([snapshot.carry.on_futures])
+    found = _fit({name: column[probed] for name, column in points.items()}, sizes, on_futures, False, 1)
+    if reason := found["failure"][0]:
+        raise failed(model, snapshot, reason)
+    return Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)})

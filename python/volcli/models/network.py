@@ -51,7 +51,7 @@ class LogRatio:
 
 @dataclass(frozen=True)
 class Schedule:
-    """How Adam runs. The rate falls along half a cosine from `rate` to `final_rate`."""
+    """How the optimiser runs. The rate falls along half a cosine from `rate` to `final_rate`."""
 
     epochs: int
     batch: int
@@ -60,6 +60,10 @@ class Schedule:
     weight_decay: float = 0.0
     huber_threshold: float = math.inf
     seed: int = 0
+    optimiser: str = "adam"
+    """`adam`, or `soap`, which is Adam in the eigenbases of each layer's gradients."""
+    first_scale: float = 1.0
+    """A factor on the first weights of the first and the last layer. A small one starts near the anchor."""
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,10 @@ class Network:
     def size(self) -> int:
         return sum((inputs + 1) * units for inputs, units in self.layers)
 
-    def first_parameters(self, generator: np.random.Generator) -> Floats32:
+    def first_parameters(self, generator: np.random.Generator, scale: float = 1.0) -> Floats32:
         gain = 1 if self.activation == "tanh" else 2
-        draws = (generator.normal(0, math.sqrt(gain / inputs), (units, inputs)) for inputs, units in self.layers)
+        draws = [generator.normal(0, math.sqrt(gain / inputs), (units, inputs)) for inputs, units in self.layers]
+        draws[0], draws[-1] = scale * draws[0], scale * draws[-1]
         layers = self.join([(weights, np.zeros(len(weights))) for weights in draws])
         return np.concatenate([generator.normal(0, 0.1, self.groups * self.factors).astype(np.float32), layers])
 

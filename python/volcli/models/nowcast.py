@@ -21,6 +21,7 @@ from volcli.market.surface import Surface
 from volcli.market.venue import Venue
 from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
 from volcli.models.grid import SURFACE, Residuals, network_inputs, session_share, spot_moneyness, wing
+from volcli.models.mixture import without_arbitrage
 from volcli.models.network import LogRatio, Network, Schedule, parse_arch
 from volcli.models.protocol import Model, days_to_learn_from, fitting
 
@@ -143,7 +144,12 @@ class FittedNowcast:
         }
         named = ", ".join(misfits[:4]) + (f" and {len(misfits) - 4} more" if len(misfits) > 4 else "")
         note = Note(f"Quotes that do not fit the day's factors: {named}.", "misfits", count=len(misfits))
-        return Surface.of(snapshot, shape, about, [note] if misfits else [])
+        return Surface.of(
+            snapshot,
+            shape if self.is_classic else without_arbitrage(snapshot, shape, "nowcast"),
+            about,
+            [note] if misfits else [],
+        )
 
     def _binned(self, day: Snapshot, missed: Floats) -> Floats:
         """What the decoder misses, on the grid. Misfits have next to no weight."""
@@ -174,6 +180,7 @@ class Nowcast(Model):
     """The nowcasting autoencoder."""
 
     name = "nowcast"
+    is_clocked = True
     caveat = "also reads the whole of the previous day"
     arch: str | None = None
     act: str = "tanh"

@@ -62,6 +62,7 @@ class Pca(Model):
     """Principal components, whose scores are solved for on each day."""
 
     name = "pca"
+    is_clocked = True
     factors: int = 9
     watch: Watch = UNWATCHED
 

@@ -41,6 +41,8 @@ class Model:
     """What results call it: by default, the class's name in lower case."""
     caveat: ClassVar[str] = ""
     """What a comparison should say about it, after its name."""
+    is_clocked: ClassVar[bool] = False
+    """Whether the clock of sessions and events carries its vols between expiries, unless it is set to be `classic`."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

@@ -92,6 +92,10 @@ class Universe:
             for quotes in (contents.kept, contents.rest)
         )
 
+    def _recounted(self, days: pl.DataFrame) -> pl.DataFrame:
+        days = days.with_columns(digest=pl.lit(0, pl.UInt64))
+        return pl.concat(block.snapshots for block in self._refiltered(days))
+
     def _refiltered(self, snapshots: pl.DataFrame) -> Iterator[Contents]:
         for block in list(_blocks(snapshots)) or [snapshots]:
             yield self.catalogue.contents(block).refiltered(self.filters, is_grid=self.settings.is_grid)
@@ -263,10 +267,6 @@ class Dataset(Universe):
     def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
         days = self._closing.filter(pl.col("date").is_between(first, last))
         return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
-
-    def _recounted(self, days: pl.DataFrame) -> pl.DataFrame:
-        days = days.with_columns(digest=pl.lit(0, pl.UInt64))
-        return pl.concat(block.snapshots for block in self._refiltered(days))
 
 
 def _blocks(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:

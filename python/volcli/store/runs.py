@@ -3,23 +3,27 @@
 import datetime as dt
 import hashlib
 import json
+import os
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.atomic import discard_folder
+from volcli.core.atomic import discard_folder, replacing
 from volcli.core.checks import date_range
 from volcli.core.errors import DataError, StoreError
 from volcli.features.history import History
 from volcli.market.filters import Filters
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.model import FittedMlp, recipe_from_json
+from volcli.models.mlp.learning import Learned
+from volcli.models.mlp.model import RECORD_COLUMNS, FittedMlp, recipe_from_json
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.home import Format, checked_name, home, is_locked, lock_for
 from volcli.store.process import ask_to_stop
@@ -54,11 +58,14 @@ class Record:
     started: str
     filters: Filters | None = None
     """The filters that its quotes passed. None, in a run of format 1, means its data set's."""
+    pool: list[str] | None = None
+    """The underlyings that it learned from, if they are several. It then has no `symbol`."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
         parts = {name: Span(**span) for name, span in stored["parts"].items()}
-        fields: dict[str, Any] = {**stored, "spec": TrainSpec(**stored["spec"]).completed(), "parts": parts}
+        spec = TrainSpec(**{"optimiser": "adam"} | stored["spec"]).completed()
+        fields: dict[str, Any] = {**stored, "spec": spec, "parts": parts}
         if fields.get("filters"):
             fields["filters"] = Filters(**fields["filters"])
         return cls(**fields)
@@ -69,15 +76,22 @@ class Record:
         return dt.date.fromisoformat(max(self.parts[name].last or "" for name in ("train", "validation")))
 
     @property
+    def shown_symbol(self) -> str | None:
+        """The underlying to show it on."""
+        return self.pool[0] if self.pool else self.symbol
+
+    @property
     def is_ensemble(self) -> bool:
         return (self.spec.members or 1) > 1
 
     def is_of_the_market(self, history: History) -> bool:
         """Whether it was trained on that underlying."""
-        return (self.symbol, self.simulated) == (history.symbol, history.simulated)
+        is_among = bool(self.pool) and (history.is_pool or history.symbol in (self.pool or ()))
+        return self.simulated == history.simulated and (is_among or (not self.pool and self.symbol == history.symbol))
 
     def is_unchanged(self, history: History) -> bool:
         """Whether the data set still has the very quotes that the run was split from."""
+        history = history.pooled() if self.pool else history
         return history.between(*date_range(self.spec.since, self.spec.until)).quotes_fingerprint() == self.fingerprint
 
 
@@ -91,6 +105,8 @@ class Outcome:
     fit_seconds: float
     regions: list[dict[str, Any]]
     """The validation errors by region."""
+    baselines: dict[str, float] = field(default_factory=dict)
+    """The validation errors of `baseline`, which is the same forecast without the network, and of the naive ones."""
 
 
 RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
@@ -102,6 +118,7 @@ RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
     "outcome.json",
 )
 PROCESS = "process.json"
+_LEARNED, _MOST_LEARNED = "learned_", 4
 
 
 class Run:
@@ -174,6 +191,36 @@ class Run:
             raise StoreError(f"Run {self.name} is {self.status()}, and has no model.", step)
         with self.format.reading(self.folder / MODEL):
             return FittedMlp.read(self.folder / MODEL, self.format.check)
+
+    def learned(self, model: FittedMlp, history: History, date: dt.date) -> Learned | None:
+        """The furthest that its model is known to have learned on a history, without seeing the date."""
+        for path in sorted(self.folder.glob(f"{_LEARNED}*.npz"), reverse=True):
+            # It is only a copy of what the updates give, so a damaged one is passed over.
+            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile):
+                until = dt.date.fromisoformat(path.stem.split("_")[1])
+                if model.learned and until < date and path == self._learned_path(history, until):
+                    with np.load(path) as arrays:
+                        record = pl.DataFrame({name: arrays[name] for name in RECORD_COLUMNS})
+                        weights = {name: arrays[name] for name in ("members", "memory")}
+                    record = record.cast({"symbol": pl.Categorical})
+                    return replace(model.learned, until=until, record=record, **weights)
+        return None
+
+    def keep_learned(self, state: Learned, history: History) -> None:
+        """Stores how far its model has learned on a history, in place of the least recent such copy."""
+        if state.record is None:
+            return
+        record: dict[str, Any] = {name: state.record[name].to_numpy() for name in RECORD_COLUMNS}
+        record["symbol"] = record["symbol"].astype(str)
+        # A store that cannot be written to still serves.
+        with suppress(OSError, StoreError):
+            for stale in sorted(self.folder.glob(f"{_LEARNED}*.npz"), key=os.path.getmtime)[: 1 - _MOST_LEARNED]:
+                stale.unlink()
+            with replacing(self._learned_path(history, state.until)) as draft, draft.open("wb") as file:
+                np.savez(file, members=state.members, memory=state.memory, **record)
+
+    def _learned_path(self, history: History, until: dt.date) -> Path:
+        return self.folder / f"{_LEARNED}{until}_{history.between(dt.date.min, until).fingerprint()}.npz"
 
     def stop(self) -> None:
         """Stops its process, which for a run of a sweep is the whole sweep."""

@@ -1,5 +1,7 @@
 """The market series that all real data sets share."""
 
+import datetime as dt
+from functools import lru_cache
 from pathlib import Path
 
 import polars as pl
@@ -7,10 +9,14 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.core.watch import Watch
 from volcli.features.history import History
+from volcli.market.filters import Filters
 from volcli.market.series import SERIES_SCHEMA
 from volcli.market.snapshot import Snapshot
-from volcli.store.datasets import Dataset
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset, Universe
+from volcli.store.events import events_for
 from volcli.store.home import Format, home, lock_for, locked
+from volcli.store.pool import Pool, pools_of
 
 _FORMAT = Format(1, "Delete it, and load the series again with `load_market(PATH)`.")
 
@@ -28,17 +34,41 @@ def stored_at() -> int:
     return _path().stat().st_mtime_ns if _path().exists() else 0
 
 
-def series_for(dataset: Dataset) -> pl.DataFrame:
+def series_for(dataset: Universe) -> pl.DataFrame:
     """A simulated data set has its own series, and neither kind ever sees the other's."""
-    own = dataset.table("series")
+    own = dataset.catalogue.table("series")
     return load_series() if own is None else own
 
 
 def history_of(dataset: Dataset, at: Snapshot | None = None) -> History:
     """All of a data set's days and series, as models read them. `at` a snapshot, its day's closes may be unknown."""
-    if at and at.is_intraday:
-        return History.of(dataset, lambda: series_for(dataset).filter(pl.col("public") < at.date))
-    return History.of(dataset, lambda: series_for(dataset))
+    catalogue, unclosed = dataset.catalogue, at.date if at and at.is_intraday else dt.date.max
+
+    def pool() -> History | None:
+        if len(catalogue.venues) == 1:
+            return None
+        symbols = next(symbols for symbols in pools_of(catalogue) if (dataset.symbol or "") in symbols)
+        return _pooled(catalogue, symbols, dataset.filters, unclosed, stored_at()) if len(symbols) > 1 else None
+
+    return History.of(dataset, lambda: _series_before(dataset, unclosed), lambda: events_for(catalogue), pool)
+
+
+def pooled_histories(catalogue: Catalogue, filters: Filters) -> list[History]:
+    """The history of each pool of a data set's underlyings, the largest first."""
+    return [history_of(Dataset(catalogue, symbols[0], filters)).pooled() for symbols in pools_of(catalogue)]
+
+
+@lru_cache(maxsize=1)
+def _pooled(catalogue: Catalogue, symbols: tuple[str, ...], filters: Filters, unclosed: dt.date, _: int) -> History:
+    """A pool's history. A command's underlyings share it, so that it is read once."""
+    pool = Pool(catalogue, symbols, filters)
+    return History.of(
+        pool, lambda: _series_before(pool, unclosed), lambda: events_for(catalogue), find_splits=pool.splits
+    )
+
+
+def _series_before(source: Universe, date: dt.date) -> pl.DataFrame:
+    return series_for(source).filter(pl.col("public") < date)
 
 
 def check_same_series(added: pl.DataFrame) -> None:

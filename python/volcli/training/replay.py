@@ -32,8 +32,9 @@ class Replay:
     def __init__(self, name: str) -> None:
         self.run = Run(name)
         self.record = self.run.record
-        self.dataset = Dataset(self.record.dataset, self.record.symbol, self.record.filters)
-        self._recipe, self._history = recipe_from_json(self.record.recipe), history_of(self.dataset)
+        self.dataset = Dataset(self.record.dataset, self.record.shown_symbol, self.record.filters)
+        self._recipe, self._own = recipe_from_json(self.record.recipe), history_of(self.dataset)
+        self._history = self._own.pooled() if self.record.pool else self._own
         self._states = Memo[DayStates]()
 
     def epochs(self) -> list[int]:
@@ -55,7 +56,9 @@ class Replay:
 
     def surface(self, day: Snapshot, position: int) -> Surface:
         """The day's surface, as the network had it then."""
-        state = self._states.get(day.date, lambda: self._recipe.states(self._history, pl.Series("date", [day.date])))
+        state = self._states.get(
+            day.date, lambda: self._recipe.states(self._own, pl.DataFrame({"date": [day.date], "spot": [day.spot]}))
+        )
         return Surface.of(day, MlpShape(self.run.snapshot(position), state, day.spot, day.carry))
 
     def regions(self, position: int) -> pl.DataFrame:

@@ -10,7 +10,8 @@ import polars as pl
 from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note, counted
 from volcli.core.watch import Watch
-from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History, StaleSeries
+from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
+from volcli.market.clocked import on_the_clock
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.model import FittedMlp
@@ -57,17 +58,27 @@ class Trained:
     run: Run | None = None
     network: FittedMlp | None = None
     """The run's network, which gives vols without the day's quotes."""
+    is_clocked: bool = False
 
     @classmethod
     def of_run(cls, run: Run, history: History) -> "Trained":
         network, record = run.model(), run.record
-        first = dt.date.fromisoformat(str(record.spec.since))
-        return cls("mlp", network.following(history), history, first, record.trained_until, run, network)
+        first = dt.date.fromisoformat(str(record.parts["train"].first if record.spec.most_days else record.spec.since))
+        return cls(
+            "mlp",
+            network.following(history),
+            history,
+            first,
+            record.trained_until,
+            run,
+            network,
+            record.spec.recipe != "classic",
+        )
 
     @classmethod
     def as_it_is(cls, model: Model, history: History | None = None) -> "Trained":
         """A model that learns nothing."""
-        return cls(model.name, model, history)
+        return cls(model.name, model, history, is_clocked=_is_clocked(model))
 
     @property
     def required(self) -> list[str]:
@@ -84,6 +95,8 @@ class Trained:
                 f"{self.name}'s calibrate returned a {type(surface).__name__}.",
                 "Return Surface.of(snapshot, shape) or Surface.through(snapshot, points).",
             )
+        if self.is_clocked and self.history:
+            surface = on_the_clock(surface, snapshot, self.history.events)
         if self.run:
             return replace(surface, parameters={"run": self.run.name, "trained_until": self.last})
         return surface
@@ -108,9 +121,13 @@ class Trained:
         for known in self.history.series_on(dates, optional=self.network.recipe.optional).drop("date"):
             if len(stale := dates.filter(known.is_null())):
                 when = f"{stale[0]}" if len(stale) == 1 else f"{counted(len(stale), 'day')} from {stale[0]}"
-                words = f"{known.name.upper()} is stale on {when}, so the model carries on from its earlier values."
+                words = f"{known.name.upper()} is stale on {when}, so the model makes do without it."
                 notes.append(Note(words, f"stale {known.name}", series=known.name, days=len(stale)))
         return notes
+
+
+def _is_clocked(model: Model) -> bool:
+    return model.is_clocked and not getattr(model, "classic", False)
 
 
 def outside_notes(outside: pl.Series) -> list[Note]:
@@ -142,16 +159,18 @@ def periods(history: History, first: dt.date, last: dt.date, every: str, least_d
     return spans.drop("period").rows()
 
 
-def screening_cutoff(dates: "Sequence[dt.date] | pl.Series", date: dt.date, every: str = "month") -> dt.date | None:
-    """The day before which the screen's model is trained, or None where there is too little recent history for one.
+def learning_cutoff(dates: Sequence[dt.date], date: dt.date, every: str = "year") -> dt.date | None:
+    """The day before which a network that keeps learning is trained, or None where there are too few days.
 
-    It is the start of the period, or while the history is short, of the month, or else the date itself.
+    It is the start of the period. While the history is short, the network is trained anew each time that has grown by
+    half. The days from the cutoff on are learned one by one.
     """
-    earlier = bisect_left(dates, date)
-    if earlier < _DAYS_FOR_A_DAY or date - dates[earlier - 1] > LONGEST_MEMORY:
-        return None
-    openings = (opening_of(date, period) for period in (every, "month"))
-    return next((opening for opening in openings if bisect_left(dates, opening) >= DAYS_FOR_A_PERIOD), date)
+    earlier, opening, days = bisect_left(dates, date), opening_of(date, every), _DAYS_FOR_A_DAY
+    if bisect_left(dates, opening) >= DAYS_FOR_A_PERIOD:
+        return opening
+    while days + days // 2 <= earlier:
+        days += days // 2
+    return dates[days - 1] + ONE_DAY if earlier >= days else None
 
 
 def yearly_window(history: History, date: dt.date) -> tuple[dt.date, dt.date | None]:
@@ -178,7 +197,8 @@ class Trainer:
         history = self.history
         if not isinstance(model, Mlp) and not model.learns:
             return Trained.as_it_is(model, history)
-        if not len(dates := history.dates(last=cutoff - ONE_DAY)):
+        source = model.source_in(history) if isinstance(model, Mlp) else history
+        if not len(dates := source.dates(last=cutoff - ONE_DAY)):
             raise DataError(
                 f"Data set {history.name!r} has no days before {cutoff} to train {model.name} on.",
                 "Import earlier days, or choose a later date.",
@@ -186,41 +206,54 @@ class Trainer:
         if not isinstance(model, Mlp):
             earlier = history.between(since or dt.date.min, dates[-1])
             first = next(iter(earlier.dates()), None)
-            return Trained(model.name, train_once(model, earlier), history, first, dates[-1])
+            return Trained(
+                model.name, train_once(model, earlier), history, first, dates[-1], is_clocked=_is_clocked(model)
+            )
         # The network is stored as a run, which also logs its epochs.
         spec = replace(model.spec, since=since or model.spec.since).for_later_use(dates)
-        earlier = history.between(dt.date.min, dates[-1])
+        earlier = source.between(dt.date.min, dates[-1])
         run = run_for(spec, earlier.fingerprint())
         if not run.is_finished:
             TrainingSet(earlier, spec, self.threads, self.watch).run(run, spec, self.purpose, self.threads, self.watch)
         return Trained.of_run(run, history)
 
-    def serving(
-        self, model: Model, cutoff: dt.date, dates: pl.Series, since: dt.date | None = None
-    ) -> list[tuple[Trained, pl.Series]]:
-        """The trained model with the dates that it serves.
+    def cutoffs(self, model: Model, dates: Sequence[dt.date], every: str | None = None) -> list[dt.date | None]:
+        """For each date, the day before which the screen's model is trained, or None without enough recent days.
 
-        Where the network lacks VIX, one that is anchored on the chain serves the rest.
+        A model that does not keep learning is trained every month, and while the history is short, every day.
         """
-        if not (isinstance(model, Mlp) and model.spec.anchor == "auto"):
-            return [(self.before(model, cutoff, since), dates)]
-        served = []
-        try:
-            trained = self.before(model, cutoff, since)
-            is_fresh = self.history.has_series(dates, trained.required)
-            served.append((trained, dates.filter(is_fresh)))
-            dates = dates.filter(~is_fresh)
-        except StaleSeries:
-            pass
-        if len(dates):
-            on_the_chain = replace(model, spec=replace(model.spec, anchor="chain"))
-            served.append((self.before(on_the_chain, cutoff, since), dates))
-        return [(trained, days) for trained, days in served if len(days)]
+        own = self.history.dates().to_list()
+        pool = model.source_in(self.history).dates().to_list() if isinstance(model, Mlp) else own
+
+        def cutoff(date: dt.date) -> dt.date | None:
+            earlier = bisect_left(own, date)
+            if not earlier or date - own[earlier - 1] > LONGEST_MEMORY:
+                return None
+            if isinstance(model, Mlp) and model.spec.keeps_learning:
+                return learning_cutoff(pool, date, every or "year")
+            openings = (opening_of(date, period) for period in (every or "month", "month"))
+            fallback = date if earlier >= _DAYS_FOR_A_DAY else None
+            return next((opening for opening in openings if bisect_left(own, opening) >= DAYS_FOR_A_PERIOD), fallback)
+
+        return list(map(cutoff, dates))
 
     def for_day(self, model: Model, cutoff: dt.date, date: dt.date, since: dt.date | None = None) -> Trained:
         """The trained model that serves one day."""
-        [(trained, _)] = self.serving(model, cutoff, pl.Series("date", [date]), since)
-        return trained
+        return self._up_to(self.before(model, cutoff, since), date)
+
+    def _up_to(self, trained: Trained, date: dt.date) -> Trained:
+        """The model once it has learned the days before the date. The store remembers how far it has come."""
+        network, run = trained.network, trained.run
+        if not (network and run and network.learned and network.learned.until < date):
+            return trained
+        reading = network.reading(self.history)
+        if stored := run.learned(network, reading, date):
+            network.resume(self.history, stored)
+        state = network.learned_before(self.history, date, self.threads)
+        assert state
+        if state.until > (stored or network.learned).until:
+            run.keep_learned(state, reading)
+        return replace(trained, last=state.until)
 
     def named(self, run: str, date: dt.date) -> Trained:
         """A stored run, if it has seen nothing from the date on."""
@@ -230,4 +263,4 @@ class Trainer:
                 f"Run {stored.name} has seen quotes up to {stored.record.trained_until}, so it cannot judge {date}.",
                 f"Leave out `run`, or train one with `until={date - ONE_DAY}`.",
             )
-        return Trained.of_run(stored, self.history)
+        return self._up_to(Trained.of_run(stored, self.history), date)

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from volcli.analysis.metrics import Errors, by_region
+from volcli.analysis.metrics import Errors, by_region, rmse_of
 from volcli.core.watch import Watch
 from volcli.features.history import History
+from volcli.features.naive import naive_vols
 from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
 from volcli.models.mlp.model import FittedMlp, recipe_to_json
 from volcli.models.mlp.recipe import TrainSpec
@@ -46,10 +48,12 @@ class TrainingSet:
     ) -> None:
         """Trains a run, unless another process has done so by the time its lock is free."""
         history, split, network = self._history, self.prepared.split, self.prepared.network(spec)
+        training = self.prepared.training.quotes
         record = Record(
             dataset=history.name,
             symbol=history.symbol,
             filters=history.filters,
+            pool=training["symbol"].unique().cast(pl.String).sort().to_list() if history.is_pool else None,
             simulated=history.simulated,
             fingerprint=history.between(split.first, split.last).quotes_fingerprint(),
             spec=replace(spec, since=split.first, until=split.last),
@@ -85,7 +89,19 @@ class TrainingSet:
         }
         errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
         rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
-        return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts())
+        return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts(), self._baselines)
+
+    @cached_property
+    def _baselines(self) -> dict[str, float]:
+        """The validation errors without the network. A naive forecast that has no vol is given the anchor's."""
+        quotes, encoded = self.prepared.validation.quotes, self.prepared.validation.encoded
+        forecasts = pl.DataFrame({"iv": quotes["iv"], "baseline": encoded.anchor})
+        if encoded.rolled is not None:
+            forecasts = forecasts.with_columns(rolled=pl.Series(encoded.rolled).fill_nan(None))
+        if self.prepared.split.name == "time" and self.prepared.spec.with_test:
+            forecasts = forecasts.hstack(naive_vols(self._history, quotes))
+        names = [column.name for column in forecasts.drop("iv") if column.count()]
+        return forecasts.select(rmse_of(pl.coalesce(name, "baseline")).alias(name) for name in names).row(0, named=True)
 
 
 def _days_of(split: Split, history: History) -> pl.DataFrame:

@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -13,15 +13,15 @@ from volcli.core.errors import DataError, FitError
 from volcli.core.notes import Note, counted
 from volcli.core.units import Floats
 from volcli.core.watch import Watch
-from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
-from volcli.market.quotes import SPOT_MONEYNESS
-from volcli.market.series import as_known_on
-from volcli.market.surface import Slices
+from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
 from volcli.models.mlp.model import FittedMlp, recent_bound
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model
-from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, opening_of, periods
+from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, learning_cutoff, opening_of, periods
+
+_DAYS_FOR_A_WALK = 9
+"""The days of a short history that are not scored, unless they are asked for."""
 
 
 @dataclass(frozen=True)
@@ -47,18 +47,17 @@ def walk(
     """Scores each period's dates with the model trained on the days before, or on the last `window` years of them."""
     history, quiet = trainer.history, replace(trainer, watch=trainer.watch.quietly())
     since = date_range(model.spec.since if isinstance(model, Mlp) else None, None)[0]
-    least_days = len(history.dates(last=since)) + DAYS_FOR_A_PERIOD if model.learns else 0
-    if not (spans := periods(history, *span, every, least_days)):
+    if not (spans := _periods_of(trainer, model, span, every, since)):
         history.span(*span)
         raise DataError(
-            f"No {every} in that range has {DAYS_FOR_A_PERIOD} days of quotes before it to train on.",
+            f"No {every} in that range has enough days of quotes before it to train on.",
             "Choose later dates, or import earlier days.",
         )
     tables, models, notes, failures, left_out = [], [], [], [], 0
-    for done, (first, last) in enumerate(spans):
+    for done, (opening, first, last) in enumerate(spans):
         trainer.watch.report(task, done, len(spans))
-        opening, dates = opening_of(first, every), history.dates(first, last)
-        start = max(since, opening.replace(year=opening.year - window)) if window else None
+        dates = history.dates(first, last)
+        start = max(since, opening.replace(year=opening.year - window, day=min(opening.day, 28))) if window else None
         left_out += len(dates)
         try:
             trained = quiet.before(model, opening, start)
@@ -75,6 +74,26 @@ def walk(
     if failures:
         notes.append(Note(f"{left_out:,} days are left out. {failures[0]}", "days left out", days=left_out))
     return Walk(pl.concat(tables), models, notes)
+
+
+def _periods_of(
+    trainer: Trainer, model: Model, span: tuple[dt.date, dt.date], every: str, since: dt.date
+) -> list[tuple[dt.date, dt.date, dt.date]]:
+    """The cutoff of each model of a walk, with the first and last day that it serves.
+
+    A network that keeps learning also serves the days of a short history, if they are asked for or all that there is.
+    """
+    history = trainer.history
+    least_days = len(history.dates(last=since)) + DAYS_FOR_A_PERIOD if model.learns else 0
+    whole = [(opening_of(first, every), first, last) for first, last in periods(history, *span, every, least_days)]
+    if not (isinstance(model, Mlp) and model.spec.keeps_learning) or (whole and span[0] == dt.date.min):
+        return whole
+    known = model.source_in(history).dates(since).to_list()
+    days = history.dates(*span)
+    if span[0] == dt.date.min:
+        days = days.filter(days >= known[min(_DAYS_FOR_A_WALK, len(known) - 1)])
+    groups = [(cutoff, list(own)) for cutoff, own in groupby(days, lambda day: learning_cutoff(known, day, every))]
+    return [(cutoff, own[0], own[-1]) for cutoff, own in groups if cutoff]
 
 
 def with_predictions(
@@ -108,7 +127,7 @@ def carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch
 
     vols = np.concatenate([forecast(day) for day in quotes.partition_by("date")])
     model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
-    return quotes.with_columns(model_iv=model_iv, baseline_iv=pl.lit(None, pl.Float64))
+    return quotes.with_columns(model_iv=model_iv, baseline_iv=pl.lit(None, pl.Float64), rolled=pl.lit(None, pl.Float64))
 
 
 def with_recent_intervals(walked: Walk) -> Walk:
@@ -123,22 +142,3 @@ def with_recent_intervals(walked: Walk) -> Walk:
     errors = (table["iv"] / table["model_iv"]).log().abs().to_numpy()
     factor = pl.Series(np.exp(recent_bound(dates, dates, errors)), nan_to_null=True)
     return Walk(table.with_columns(model_low=vol / factor, model_high=vol * factor), walked.models, notes)
-
-
-def naive_vols(history: History, quotes: pl.DataFrame) -> pl.DataFrame:
-    """The forecasts that a model has to beat, for all the quotes of a range.
-
-    `yesterday` is the previous day's vol at the same strike over spot and term, and `yesterday_vix` is that scaled by
-    VIX's change.
-    """
-    first = quotes["date"][0]
-    earlier = history.quotes(history.days_before(first, 1), first - ONE_DAY)
-    rows = pl.concat([earlier, quotes.select(earlier.columns)]).with_columns(k=SPOT_MONEYNESS)
-    days = rows.partition_by("date")
-    vix = as_known_on(rows["date"].unique(maintain_order=True), history.series, ["vix"])["vix"].to_numpy()
-    forecasts = [np.full(len(days[0]), np.nan)]
-    for before, today in pairwise(days):
-        vols = Slices.through(before)(today["k"].to_numpy(), today["tau"].to_numpy())
-        forecasts.append(np.where(today["date"][0] - before["date"][0] <= LONGEST_MEMORY, vols, np.nan))
-    yesterday, change = np.concatenate(forecasts), (vix / np.roll(vix, 1))[rows["date"].rle_id().to_numpy()]
-    return pl.DataFrame({"yesterday": yesterday, "yesterday_vix": yesterday * change}).fill_nan(None)[len(earlier) :]

@@ -18,6 +18,13 @@ _MEASURES = {
     "quotes": ("Quotes", "count", 0),
     "share": ("Share of error", "%", 0),
 }
+FORECASTS = {
+    "baseline": "no network",
+    "yesterday": "yesterday",
+    "yesterday_vix": "yesterday x VIX",
+    "rolled": "rolled",
+}
+"""The forecasts that a model is set beside, with their labels."""
 
 
 def region_map(
@@ -86,6 +93,13 @@ def run_view(run: RunSummary) -> RenderableType:
         "reads": f"{spec.features}: {run.reads}",
         "split": f"{run.split}: validated on {SPLITS[run.split]}",
     }
+    if naive := {name: error for name, error in run.baselines.items() if name != "baseline"}:
+        best = min(naive, key=naive.__getitem__)
+        about["beside"] = (
+            f"{run.baselines['baseline']:.2f} without the network, {naive[best]:.2f} for {FORECASTS[best]}"
+        )
+    elif run.baselines:
+        about["beside"] = f"{run.baselines['baseline']:.2f} without the network"
     parts = pl.DataFrame(
         [
             {"part": name, **vars(span), "rmse": run.rmse.get(name), "mae": run.mae.get(name)}

@@ -8,11 +8,11 @@ from rich.console import Group, RenderableType
 from volcli.api.walkforward import WalkForward
 from volcli.charts.lines import LineChart, Series
 from volcli.views.parts import Column, Rows, facts, heading, notes, page
-from volcli.views.runs import region_maps
+from volcli.views.runs import FORECASTS, region_maps
 
 
 def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
-    labels = {"model": "model", "yesterday": "yesterday", "yesterday_vix": "yesterday x VIX"}
+    labels = {"model": "model"} | {name: label for name, label in FORECASTS.items() if result.rmse[name] is not None}
     total = pl.DataFrame(
         [{"year": "all", "quotes": result.years["quotes"].sum(), **result.rmse, "coverage": result.coverage}]
     )

@@ -13,6 +13,8 @@ mod predict;
 mod samples;
 mod sensitivity;
 mod shape;
+mod smiles;
+mod soap;
 mod tile;
 mod train;
 mod worker;
@@ -25,7 +27,8 @@ pub use predict::predict;
 pub use samples::Samples;
 pub use sensitivity::sensitivities;
 pub use shape::Shape;
-pub use train::{Epoch, Settings, train};
+pub use smiles::{Reading, Smiles};
+pub use train::{Epoch, Optimiser, Settings, train};
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Error {

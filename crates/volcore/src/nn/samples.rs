@@ -25,7 +25,9 @@ impl Samples {
         let width = inputs.len() / count;
         let stride = (width + 2).next_multiple_of(MAX_LANES);
         // Linux aligns a mapping to huge pages only if it is a whole number of them.
-        let bytes = (count * stride * size_of::<f32>()).next_multiple_of(HUGE_PAGE);
+        // A few samples are not worth clearing one.
+        let bytes = count * stride * size_of::<f32>();
+        let bytes = if bytes < HUGE_PAGE { bytes } else { bytes.next_multiple_of(HUGE_PAGE) };
         let mut memory = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory)?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);

@@ -65,6 +65,7 @@ impl Problem {
 
     fn train(&self, threads: usize, rate: f32, cancelled: bool) -> Result<Vec<f32>, Error> {
         let settings = Settings {
+            optimiser: Optimiser::Adam,
             epochs: 3,
             batch: 3000,
             rate,

@@ -5,6 +5,7 @@
 
 use super::adam::{self, Adam};
 use super::order::Order;
+use super::soap::Soap;
 use super::tile::TILE;
 use super::worker::{Chunk, Worker};
 use super::{Error, Samples, Shape, require};
@@ -24,7 +25,20 @@ const HANDOVER_WORK: usize = 100_000;
 const POISONED: &str = "a panic under the lock has already ended training";
 
 #[derive(Clone, Copy, Debug)]
+pub enum Optimiser {
+    Adam,
+    Soap,
+}
+
+/// An optimiser with its moments.
+enum Stepper {
+    Adam(Adam),
+    Soap(Soap),
+}
+
+#[derive(Clone, Copy, Debug)]
 pub struct Settings {
+    pub optimiser: Optimiser,
     pub epochs: usize,
     pub batch: usize,
     pub rate: f32,
@@ -63,7 +77,7 @@ struct Partial {
     squares: f64,
 }
 
-/// Trains from `initial` with Adam, reports each epoch, and returns the last parameters.
+/// Trains from `initial`, reports each epoch, and returns the last parameters.
 pub fn train(
     shape: &Shape,
     initial: &[f32],
@@ -113,7 +127,10 @@ pub fn train(
             Ok(tally.total().squares)
         };
         let mut generator = rand_pcg::Pcg64::seed_from_u64(settings.seed);
-        let mut optimiser = Adam::new(initial.len(), settings.weight_decay);
+        let mut stepper = match settings.optimiser {
+            Optimiser::Adam => Stepper::Adam(Adam::new(initial.len(), settings.weight_decay)),
+            Optimiser::Soap => Stepper::Soap(Soap::new(shape, settings.weight_decay)),
+        };
         for number in 1..=settings.epochs {
             let order = Order::shuffled(count, &mut generator);
             let mut squares = 0.0;
@@ -124,7 +141,13 @@ pub fn train(
                 let rate =
                     settings.rate_at(((number - 1) as f64 + first as f64 / count as f64) / settings.epochs as f64);
                 let parameters = &mut state.write().expect(POISONED).parameters;
-                dispatch!(level, simd => adam::step(simd, &mut optimiser, parameters, &tally.total().gradient, scale, rate));
+                let gradient = &tally.total().gradient;
+                match &mut stepper {
+                    Stepper::Adam(moments) => {
+                        dispatch!(level, simd => adam::step(simd, moments, parameters, gradient, scale, rate));
+                    }
+                    Stepper::Soap(moments) => moments.step(parameters, gradient, scale, rate),
+                }
             }
             let validate = |samples| sweep(samples, None, 0..samples.count()).map(|sum| sum / samples.count() as f64);
             let validation_loss = validation.map(validate).transpose()?;

@@ -59,7 +59,7 @@ mod _core {
     #[pymodule_export]
     use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols};
     #[pymodule_export]
-    use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
+    use super::nn::{Cancelled, Diverged, Monitor, Network, Samples, read_smiles};
     #[pymodule_export]
     use super::pricing::{dividend_values, implied_vols, option_prices};
     #[pymodule_export]

@@ -1,4 +1,4 @@
-use super::{Out, level, same_length, values};
+use super::{Floats, Out, level, same_length, values};
 use crate::calibrate::factors::{self, Observed, Prior};
 use crate::nn;
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
@@ -79,6 +79,7 @@ struct Schedule {
     weight_decay: f32,
     huber_threshold: f32,
     seed: u64,
+    optimiser: String,
 }
 
 #[pyclass(frozen)]
@@ -146,14 +147,58 @@ impl Network {
         schedule: Schedule,
         monitor: &Monitor,
     ) -> PyResult<Vector<'py>> {
-        let Schedule { epochs, batch, rate, final_rate, weight_decay, huber_threshold, seed } = schedule;
+        let Schedule { epochs, batch, rate, final_rate, weight_decay, huber_threshold, seed, optimiser } = schedule;
+        let optimiser = match optimiser.as_str() {
+            "adam" => nn::Optimiser::Adam,
+            "soap" => nn::Optimiser::Soap,
+            _ => return Err(PyValueError::new_err(format!("unknown optimiser {optimiser}"))),
+        };
         let (level, threads) = (self.level, self.threads);
-        let settings =
-            nn::Settings { epochs, batch, rate, final_rate, weight_decay, huber_threshold, seed, level, threads };
+        let settings = nn::Settings {
+            optimiser,
+            epochs,
+            batch,
+            rate,
+            final_rate,
+            weight_decay,
+            huber_threshold,
+            seed,
+            level,
+            threads,
+        };
         let (initial, samples) = (values(&initial)?, (&training.0, validation.map(|samples| &samples.0)));
         let report = |epoch| monitor.epochs.lock().unwrap_or_else(PoisonError::into_inner).push(epoch);
         let parameters =
             py.detach(|| nn::train(&self.shape, initial, samples, settings, &monitor.cancelled, report))?;
         Ok(parameters.into_pyarray(py))
     }
+}
+
+/// `quotes` is the smiles' starts, `x`, `y` and weights. Returns five columns, one after another, as in `nn::Reading`.
+#[pyfunction]
+pub fn read_smiles<'py>(
+    py: Python<'py>,
+    quotes: (PyReadonlyArray1<u32>, Floats, Floats, Floats),
+    smiles: PyReadonlyArray1<i64>,
+    at: Floats,
+    widths: Floats,
+) -> PyResult<Out<'py>> {
+    let (starts, x, y, weights) = (values(&quotes.0)?, values(&quotes.1)?, values(&quotes.2)?, values(&quotes.3)?);
+    let (all, smiles, at, widths) =
+        (nn::Smiles { starts, x, y, weights }, values(&smiles)?, values(&at)?, values(&widths)?);
+    same_length(&[smiles.len(), at.len(), widths.len()])?;
+    if !all.is_sound() || smiles.iter().any(|&smile| smile >= starts.len() as i64 - 1) {
+        return Err(PyValueError::new_err("the smiles do not match their quotes"));
+    }
+    let mut columns = vec![f64::NAN; 5 * at.len()];
+    py.detach(|| {
+        // A negative number stands for no smile.
+        for (row, &smile) in smiles.iter().enumerate().filter(|&(_, &smile)| smile >= 0) {
+            let nn::Reading { smooth, slope, quoted, support, beyond } = all.read(smile as usize, at[row], widths[row]);
+            for (column, value) in [smooth, slope, quoted, support, beyond].into_iter().enumerate() {
+                columns[column * at.len() + row] = value;
+            }
+        }
+    });
+    Ok(columns.into_pyarray(py))
 }

@@ -13,6 +13,7 @@ import polars as pl
 
 from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
 from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
+from volcli.features.rolled import SP500
 from volcli.features.shapes import chain_shapes
 from volcli.market.pricing import Options, cent_of
 from volcli.market.venue import Venue
@@ -29,7 +30,7 @@ from volcli.models.mlp.recipe import (
 )
 from volcli.models.network import LogRatio, thinning
 
-_FOLLOW_VIX = (None, "SPX", "SPY", "XSP", "ES", "VOO", "IVV", "SPLG")
+_FOLLOW_VIX = (None, *SP500)
 _INDICES = ("vix3m", "vix9d", "vix6m", "skew", "vvix")
 _SLOW_SERIES = ("yield_3m", "yield_2y", "yield_10y", "credit", "nfci", "funding")
 """Series that drift, and so mislead out of time. Between training days they help to tell those apart."""
@@ -45,7 +46,7 @@ _JUNK = 0.3
 """The log residual beyond which a quote is more likely bad than a market, and fades from the average."""
 _IN_THE_HISTORY = ("realized", "skew", "vvix", "near", "far")
 """Slow state that earlier days' residuals already carry, and that would only let the network tell days apart."""
-_OUTPUT = LogRatio(0.06)
+OUTPUT = LogRatio(0.06)
 
 
 class _Smoother(NamedTuple):
@@ -78,18 +79,24 @@ class Anchors:
 
     Runs of format 1 have none, and take the training mean.
     """
+    stand_in: list[float] | None = None
+    """What gives the level on a day without VIX: its log over the chain's vol, and its change with the spot's move."""
 
     @classmethod
     def choose(cls, history: History, dates: pl.Series, spec: TrainSpec) -> "Anchors":
         """The sources for these training dates. A series must cover a quarter of them, and some of the last."""
         follows = history.symbol in _FOLLOW_VIX and "vix" in history.series_begun_by(dates[0])
+        if spec.features == "history":
+            # This one can do without VIX, so it is not tied to a series that has ended.
+            has_vix = history.has_series(dates, ["vix"])
+            follows = follows and has_vix.mean() > 0.5 and bool(has_vix[-_DAYS_REMEMBERED:].any())
         source = spec.anchor
         if source == "auto":
             source = "vix" if follows else "chain"
         wanted = list(_INDICES) if source == "vix" else []
         if source == "chain" and spec.anchor == "auto":
             wanted.append("vix")
-        wanted += history.own_series()
+        wanted += spec.series if spec.features == "state" else ()
         if spec.split == "random" and spec.anchor != "chain":
             wanted += _SLOW_SERIES
         coverage = {name: history.has_series(dates, [name]) for name in wanted}
@@ -104,10 +111,18 @@ class Anchors:
         for name in betas if source == "vix" else ():
             level, own = changes.select("level", name).drop_nulls().to_numpy().T
             betas[name] = float(level @ own / (level @ level + 1e-3))
-        return replace(anchors, betas=betas)
+        anchors = replace(anchors, betas=betas)
+        if source == "vix" and spec.features == "history" and spec.anchor == "auto":
+            return replace(anchors, stand_in=_stand_in(history, dates))
+        return anchors
 
     @property
     def required(self) -> list[str]:
+        return [] if self.stand_in else self.levels
+
+    @property
+    def levels(self) -> list[str]:
+        """The series that gives the level, if one does."""
         return ["vix"] if self.source == "vix" else []
 
     @property
@@ -127,6 +142,10 @@ class Anchors:
             shapes = chain_shapes(history, dates if settled else underlying["previous"])
             atm = shapes["atm_30"]
             today = today.with_columns(level=atm.log(), term=(shapes["atm_90"] / atm).log(), skew=shapes["skew"] / atm)
+        level_change = None
+        if self.stand_in and today["level"].has_nulls():
+            level, level_change = self._level_without_vix(history, underlying, settled=settled)
+            today = today.with_columns(pl.col("level").fill_null(level))
         table = today.with_columns(
             realized=underlying["realized"].clip(0.01).log() - pl.col("level"),
             move=underlying["move"] * SESSIONS_PER_YEAR**0.5 / pl.col("level").exp(),
@@ -141,6 +160,8 @@ class Anchors:
             before = self._indices(history, previous.unique().sort())
             before = previous.to_frame("date").join(before, on="date", how="left", maintain_order="left")
             table = table.with_columns((today[name] - before[name]).alias(f"{name} change") for name in changing)
+            if level_change is not None:
+                table = table.with_columns(pl.col("level change").fill_null(level_change))
         elif self.source == "vix":
             table = table.drop("move")
         # The weekends that the 9-day and 30-day levels span move them through the week.
@@ -155,9 +176,20 @@ class Anchors:
             table = table.with_columns(pl.Series("share stale", stale))
         return as_columns(table.drop("vix", strict=False)) | weekends
 
+    def _level_without_vix(
+        self, history: History, underlying: pl.DataFrame, *, settled: bool
+    ) -> tuple[pl.Series, pl.Series]:
+        """Each day's level, and its change, from the day before and the spot's move, or if settled from its chain."""
+        assert self.stand_in
+        (ratio, slope), dates, previous = self.stand_in, underlying["date"], underlying["previous"]
+        before = (history.series_on(previous.fill_null(dates), optional=["vix"])["vix"] / 100).log()
+        before = before.fill_null(chain_shapes(history, previous)["atm_30"].log() + ratio)
+        change = (slope * underlying["move"] / before.exp()).clip(-0.4, 0.7)
+        return chain_shapes(history, dates)["atm_30"].log() + ratio if settled else before + change, change
+
     def _indices(self, history: History, dates: pl.Series, required: list[str] | None = None) -> pl.DataFrame:
         """The inputs that come from series. A stale one is carried on, so that one model serves all days."""
-        optional = self.series if required else [*self.required, *self.series]
+        optional = self.series if required else [*self.levels, *self.series]
         table, betas = self._ratios(history.series_on(dates, required or [], optional)), self.betas or {}
         if not (gapped := [name for name in betas if table[name].has_nulls()]):
             return table
@@ -174,7 +206,9 @@ class Anchors:
 
     def _ratios(self, series: pl.DataFrame) -> pl.DataFrame:
         """`date`, and the inputs that its series give."""
-        table, vix = series.select("date", *self.required, *self.series), pl.col("vix")
+        names = *self.levels, *self.series
+        columns = (pl.col(name) if name in series else pl.lit(None, pl.Float64).alias(name) for name in names)
+        table, vix = series.select("date", *columns), pl.col("vix")
         derived = {
             "vix": (vix / 100).log().alias("level" if self.source == "vix" else "vix"),
             "vix3m": (pl.col("vix3m") / vix).log().alias("term"),
@@ -208,7 +242,8 @@ class Anchored:
 
     @classmethod
     def fit(cls, history: History, quotes: pl.DataFrame, spec: TrainSpec, anchors: Anchors) -> "Anchored":
-        dates, day = day_index(quotes)
+        days, day = day_index(quotes)
+        dates = days["date"]
         state = anchors.state(history, dates)
         if np.isnan(state["level"]).all():
             state["level"] = np.full(len(dates), np.log(np.median(quotes["iv"].to_numpy())))
@@ -226,46 +261,50 @@ class Anchored:
 
     @property
     def optional(self) -> list[str]:
-        return self.anchors.series
+        return [*(self.anchors.levels if self.anchors.stand_in else ()), *self.anchors.series]
 
     @property
     def reads(self) -> str:
         earlier = f" and the {_DAYS_REMEMBERED} previous days' quotes, never the day's own" if self.with_history else ""
         return f"the contract, the spot, {self.anchors}{earlier}"
 
-    def states(self, history: History, dates: pl.Series) -> DayStates:
-        days = DayStates(history.venue, dates.to_numpy(), self.anchors.state(history, dates))
-        return replace(days, residuals=self._residuals(history, dates)) if self.with_history else days
+    def states(self, history: History, days: pl.DataFrame) -> DayStates:
+        dates = days["date"]
+        states = DayStates(history.venue, dates.to_numpy(), self.anchors.state(history, dates))
+        return self._with_residuals(states, history, dates) if self.with_history else states
 
     def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
         day, contract, daily, anchor, outside = self._place(days, points)
         state = {
             name: values[day] for name, values in daily.items() if not (self.with_history and name in _IN_THE_HISTORY)
         }
-        extras = []
+        extras, expected = {}, np.zeros(len(day))
         uncertainty = [contract["wing"], contract["wing"] ** 2, contract["log tau"], state["level"]]
         uncertainty += [np.abs(state[name]) for name in ("move", "level change") if name in state]
         if self.with_history:
             read = SURFACE.reader(contract["wing"], contract["log tau"], day.astype(np.int64))
-            expected, steps = np.zeros(len(day)), []
+            steps = []
             for residuals in days.residuals:
                 refined, weight = residuals.at(read, expected)
                 steps.append(refined - expected)
                 expected = refined
             anchor = anchor * np.exp(expected)
-            extras = [*((step / _OUTPUT.scale).clip(-4, 4) for step in steps), np.log(weight) / 2]
+            extras = {f"smoother {at}": (step / OUTPUT.scale).clip(-4, 4) for at, step in enumerate(steps)}
+            extras["support"] = np.log(weight) / 2
             uncertainty += [np.log(weight), np.minimum(sum(np.abs(step) for step in steps), 0.5)]
-        inputs = self.scaler.standardised(contract | state, [*extras, _cheapness(days.venue, points, anchor)])
-        return Encoded(inputs, anchor, np.column_stack(uncertainty).astype(np.float32), outside)
+        extras["cheapness"] = cheapness(days.venue, points, anchor)
+        inputs = self.scaler.standardised(contract | state, list(extras.values()))
+        names, columns = [*contract, *state, *extras], np.column_stack(uncertainty).astype(np.float32)
+        return Encoded(inputs, anchor, columns, outside, names, expected=expected)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:
-        return _OUTPUT.targets(anchor, vols)
+        return OUTPUT.targets(anchor, vols)
 
     def vols(self, anchor: Floats, outputs: Floats) -> Floats:
-        return _OUTPUT.vols(anchor, outputs)
+        return OUTPUT.vols(anchor, outputs)
 
     def sensitivity(self, anchor: Floats) -> Floats:
-        return _OUTPUT.scale * anchor
+        return OUTPUT.scale * anchor
 
     def _place(self, days: DayStates, points: pl.DataFrame) -> _Placed:
         _, day = day_index(points)
@@ -292,13 +331,14 @@ class Anchored:
         scales = {"move": 0.1}
         return [((state[name] - self.scaler.figures[name][1]) * scales.get(name, 1))[day] for name in names]
 
-    def _residuals(self, history: History, dates: pl.Series) -> list[Residuals]:
-        """The residuals of the days before each date against their baseline, under each smoother."""
+    def _with_residuals(self, states: DayStates, history: History, dates: pl.Series) -> DayStates:
+        """The states with each date's earlier days' residuals against their baseline, under each smoother."""
         quotes = history.quotes(history.days_before(dates[0], _DAYS_REMEMBERED), dates[-1] - ONE_DAY)
         quotes = quotes.filter(history.has_series(quotes["date"], self.required))
-        earlier, binned = dates.clear(), np.zeros((2, 0, *SURFACE.shape))
+        earlier, errors, binned = dates.clear(), np.zeros(0), np.zeros((2, 0, *SURFACE.shape))
         if len(quotes):
-            earlier, day = day_index(quotes)
+            days, day = day_index(quotes)
+            earlier = days["date"]
             settled = DayStates(history.venue, earlier.to_numpy(), self.anchors.state(history, earlier, settled=True))
             placed = self._place(settled, quotes)
             errors = np.log(quotes["iv"].to_numpy() / placed.baseline)
@@ -310,7 +350,18 @@ class Anchored:
             half_life: _faded(binned, earlier.to_numpy(), dates.to_numpy(), half_life)
             for half_life in {smoother.half_life for smoother in _SMOOTHERS}
         }
-        return [Residuals.of(faded[one.half_life], one.widths, one.prior_weight) for one in _SMOOTHERS]
+        residuals = [Residuals.of(faded[one.half_life], one.widths, one.prior_weight) for one in _SMOOTHERS]
+        return replace(states, residuals=residuals, error_dates=earlier.to_numpy(), errors=errors)
+
+
+def _stand_in(history: History, dates: pl.Series) -> list[float]:
+    """The log of VIX over the chain's vol on the last of these days, and its change with the spot's return over it."""
+    level = (history.series_on(dates, optional=["vix"])["vix"] / 100).log()
+    lately = dates.tail(_SWING_DAYS)
+    ratios = level.tail(_SWING_DAYS) - chain_shapes(history, lately)["atm_30"].log()
+    pairs = pl.DataFrame({"move": history.moves(dates)["move"] / level.shift().exp(), "change": level.diff()})
+    move, change = pairs.drop_nulls().to_numpy().T
+    return [ratios.to_frame().median().fill_null(0).item(), float(move @ change / (move @ move + 1e-3))]
 
 
 def _level_curve(state: Columns, day: np.ndarray, tau: Floats) -> Floats:
@@ -373,7 +424,7 @@ def _faded(binned: np.ndarray, earlier: np.ndarray, dates: np.ndarray, half_life
     return sums
 
 
-def _cheapness(venue: Venue, points: pl.DataFrame, anchor: Floats) -> Floats:
+def cheapness(venue: Venue, points: pl.DataFrame, anchor: Floats) -> Floats:
     """The log price at the anchor's vol, in hundreds of cents. Near the smallest tick, quotes stick and vols climb."""
     strike, spot = points["strike"].to_numpy(), points["spot"].to_numpy()
     prices = Options(strike, strike > spot, points["tau"].to_numpy(), spot).prices(anchor) / (100 * cent_of(venue))

@@ -46,11 +46,11 @@ class Classic:
             spec.anchor == "auto" and not history.series_begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
         )
         state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
-        added = sorted(history.series_begun_by(dates[-1]).intersection(history.own_series())) if state != "none" else []
-        return cls(GEOMETRIES.get(spec.features or "", 9), state, added, Scaler({}), 0.0)
+        return cls(GEOMETRIES.get(spec.features or "", 9), state, list(spec.series), Scaler({}), 0.0)
 
     def fit(self, history: History, quotes: pl.DataFrame) -> "Classic":
-        dates, day = day_index(quotes)
+        days, day = day_index(quotes)
+        dates = days["date"]
         columns = self._contract(quotes) | {name: values[day] for name, values in self._state(history, dates).items()}
         return replace(self, scaler=Scaler.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
 
@@ -70,8 +70,8 @@ class Classic:
             "chain": "the contract, the spot's moves and the previous day's chain, in place of market series",
         }[self.state]
 
-    def states(self, history: History, dates: pl.Series) -> DayStates:
-        return DayStates(history.venue, dates.to_numpy(), self._state(history, dates))
+    def states(self, history: History, days: pl.DataFrame) -> DayStates:
+        return DayStates(history.venue, days["date"].to_numpy(), self._state(history, days["date"]))
 
     def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
         _, day = day_index(points)

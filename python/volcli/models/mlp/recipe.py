@@ -1,14 +1,15 @@
 """What the two recipes share: the options that choose one, the state of days, and inputs with their ranges."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
-from volcli.core.checks import check_seed, date_range, one_of, within
+from volcli.core.checks import as_names, check_seed, date_range, one_of, within
 from volcli.core.errors import UsageError
 from volcli.core.units import Flags, Floats, Floats32
 from volcli.features.history import History
@@ -20,6 +21,7 @@ RECIPES = ("anchored", "classic")
 GEOMETRIES = {"base": 5, "smile": 7, "geometry": 9}
 """The feature sets without market state, and how many of the classic inputs each takes."""
 FEATURES = (*GEOMETRIES, "state", "history")
+OPTIMISERS = ("soap", "adam")
 ANCHORS = ("auto", "vix", "chain")
 SPLITS = {
     "time": "later days than it was trained on",
@@ -27,6 +29,7 @@ SPLITS = {
     "random": "other quotes of its training days, which measures interpolation only",
 }
 Columns = dict[str, Floats]
+_USUAL_DAYS, _FIRST_SCALE = 756, 0.2
 _MARGIN = 0.05
 """How far beyond a training range, as a share of it, still counts as inside."""
 
@@ -59,11 +62,23 @@ class TrainSpec:
     """The seed that draws the split, if not `seed`. A sweep varies one and holds the other."""
     with_test: bool = True
     """Whether there is a test part. Models that are scored on later days instead train on it."""
+    optimiser: str | None = None
+    most_days: int | None = None
+    """The latest days that a split by time trains on. Without `since`, one that keeps learning takes three years."""
+    series: tuple[str, ...] = ()
+    """The user's own series that it reads. `features` may name them too, as in `history,macro`."""
 
     def completed(self) -> "TrainSpec":
         """The spec, checked and with every default filled in."""
         parse_arch(self.arch)
-        features = self.features and one_of("features", self.features, FEATURES)
+        named = [name.strip().lower() for name in re.split("[,+]", self.features)] if self.features else []
+        sets = [name for name in named if name in FEATURES]
+        if len(sets) > 1 or "" in named:
+            one_of("features", self.features or "", FEATURES)
+        features = next(iter(sets), None)
+        series = tuple(dict.fromkeys([*as_names(self.series), *(name for name in named if name not in sets)]))
+        if series and features in GEOMETRIES:
+            raise UsageError(f"`features={features!r}` reads no series.", f"Use `features='state,{series[0]}'`.")
         recipe = one_of("recipe", self.recipe or ("classic" if features in GEOMETRIES else "anchored"), RECIPES)
         classic, split = recipe == "classic", one_of("split", self.split, SPLITS)
         features = features or ("state" if classic else "history")
@@ -76,13 +91,15 @@ class TrainSpec:
         first, last = date_range(self.since, self.until)
         defaults = {"epochs": 100, "batch": 8192, "lr": 0.01, "members": 1}
         if not classic:
-            defaults = {"epochs": 100 if split == "random" else 30, "batch": 256, "lr": 0.005, "members": 4}
+            defaults = {"epochs": 40 if split == "random" else 6, "batch": 512, "lr": 0.005, "members": 4}
         given = {
             name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()
         }
         limits = {"epochs": (1, 100_000), "batch": (1, 10**8), "lr": (1e-8, 1e12), "members": (1, 64)}
         for name, value in given.items():
             within(name, value, *limits[name])
+        most_days = self.most_days or (_USUAL_DAYS if features == "history" and not self.since else None)
+        within("most_days", most_days or 1, 1, 10**6)
         within("tail_weight", self.tail_weight, 0, 1)
         check_seed(self.seed)
         return replace(
@@ -93,11 +110,19 @@ class TrainSpec:
             anchor=one_of("anchor", self.anchor, ANCHORS),
             recipe=recipe,
             features=features,
+            series=series,
+            most_days=most_days,
+            optimiser=one_of("optimiser", self.optimiser or ("adam" if classic else "soap"), OPTIMISERS),
             split=split,
             split_seed=self.seed if self.split_seed is None else self.split_seed,
             since=self.since and first,
             until=self.until and last,
         )
+
+    @property
+    def keeps_learning(self) -> bool:
+        """Whether its network reads earlier days' quotes, and so pools underlyings and is updated after each day."""
+        return self.completed().features == "history"
 
     def check_unset(self, next_step: str, *fields: str) -> None:
         """Refuses a value in fields that a job sets itself, as it would seem to have had an effect."""
@@ -119,18 +144,21 @@ class TrainSpec:
 
     def schedules(self) -> list[Schedule]:
         """The schedule of each member of a completed spec."""
-        assert self.epochs and self.batch and self.lr and self.members
-        schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr)
+        assert self.epochs and self.batch and self.lr and self.members and self.optimiser
+        schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr, optimiser=self.optimiser)
         if self.recipe == "anchored":
             # Decay and a firm loss guard against days unlike any seen. A random split has none of those.
             decay, threshold = (0.004, 4.0) if self.split == "random" else (0.05, 2.0)
             schedule = replace(schedule, final_rate=0.0, weight_decay=decay, huber_threshold=threshold)
+            schedule = schedule if self.split == "random" else replace(schedule, first_scale=_FIRST_SCALE)
         return [replace(schedule, seed=self.seed << 8 | member) for member in range(self.members)]
 
     @property
     def sample_sizes(self) -> tuple[int, int]:
         """The most quotes to train and to validate on."""
-        return (80_000, 20_000) if self.recipe == "classic" else (400_000, 50_000)
+        if self.recipe == "classic":
+            return 80_000, 20_000
+        return (200_000, 30_000) if self.features == "history" else (400_000, 50_000)
 
 
 @dataclass(frozen=True)
@@ -195,6 +223,9 @@ class DayStates:
     """A value for each date, which is NaN where it is unknown."""
     residuals: Sequence[Residuals] = ()
     """The earlier days' residuals under each smoother, with a layer for each date."""
+    error_dates: np.ndarray | None = None
+    errors: Floats | None = None
+    """The residual of each quote of the earlier days, which are `error_dates`."""
 
 
 @dataclass(frozen=True)
@@ -208,6 +239,34 @@ class Encoded:
     """Columns that say how uncertain each point is."""
     outside: pl.Series
     """Null, or what lies outside the training data: the contract, or an input of the day's state."""
+    names: Sequence[str] = ()
+    """The name of each input, where the recipe has names."""
+    rolled: Floats | None = None
+    """The previous day's vols, rolled to the day on the clock of sessions and events."""
+    floor: Floats | None = None
+    """What is added in quadrature to each interval's half-width, in log vol."""
+    expected: Floats | None = None
+    """The part of the anchor's log that comes from earlier days' residuals."""
+
+    def rows(self, chosen: np.ndarray) -> "Encoded":
+        """Some of the points, given by flags or positions."""
+        arrays: dict[str, Any] = {name: getattr(self, name)[chosen] for name in self._arrays}
+        outside = self.outside.filter(chosen) if chosen.dtype == np.bool_ else self.outside.gather(chosen)
+        return replace(self, outside=outside, **arrays)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Encoded"]) -> "Encoded":
+        """The points of several blocks, one after another."""
+        if len(blocks) == 1:
+            return blocks[0]
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(block, name) for block in blocks]) for name in blocks[0]._arrays
+        }
+        return replace(blocks[0], outside=pl.concat(block.outside for block in blocks), **arrays)
+
+    @property
+    def _arrays(self) -> list[str]:
+        return [name for name, values in vars(self).items() if isinstance(values, np.ndarray)]
 
 
 class Recipe(Protocol):
@@ -225,8 +284,8 @@ class Recipe(Protocol):
     def reads(self) -> str:
         """What its inputs are made from, for the user."""
 
-    def states(self, history: History, dates: pl.Series) -> DayStates:
-        """The state of each of the sorted dates."""
+    def states(self, history: History, days: pl.DataFrame) -> DayStates:
+        """The state of each of the sorted days, which have a `date` and a `spot`, and in a pool a `symbol`."""
 
     def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
         """The inputs of points with `date`, `strike`, `spot` and `tau`, which are on those days and in order."""
@@ -239,9 +298,13 @@ class Recipe(Protocol):
         """How far the vol moves with the network's output."""
 
 
-def day_index(points: pl.DataFrame) -> tuple[pl.Series, np.ndarray]:
-    """The distinct dates of sorted points, and each point's position among them."""
-    return points["date"].rle().struct.field("value").alias("date"), points["date"].rle_id().to_numpy()
+def day_index(points: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
+    """The first row of each day of sorted points, and each point's position among them. In a pool each has its days."""
+    day = points["date"].rle_id().to_numpy()
+    if "symbol" in points:
+        day = day + points["symbol"].rle_id().to_numpy()
+    is_first = np.diff(day, prepend=-1) > 0
+    return points[np.flatnonzero(is_first)], np.cumsum(is_first) - 1
 
 
 def as_columns(table: pl.DataFrame) -> Columns:

@@ -28,8 +28,19 @@ class Split:
     test: Ints
 
 
-def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int], *, with_test: bool = True) -> Split:
-    """A split of days with `date` and `kept`. Training and validation are sampled down to `most`; the test never is."""
+def make_split(
+    name: str,
+    counts: pl.DataFrame,
+    seed: int,
+    most: tuple[int, int],
+    *,
+    with_test: bool = True,
+    most_days: int | None = None,
+) -> Split:
+    """A split of days with `date` and `kept`. Training and validation are sampled down to `most`; the test never is.
+
+    A split by time trains on no more than its latest `most_days`.
+    """
     generator = np.random.default_rng([seed, 1])
     total, held_out_parts = int(counts["kept"].sum()), least_days(with_test) - 1
     if total < LEAST_QUOTES:
@@ -45,9 +56,13 @@ def make_split(name: str, counts: pl.DataFrame, seed: int, most: tuple[int, int]
                 "Widen `since` and `until`, import more days, or use `split='random'`.",
             )
         held = max(1, round(HELD_OUT_SHARE * len(counts)))
+        if most_days and not with_test:
+            held = min(held, round(HELD_OUT_SHARE * most_days))
         part_of_day = np.repeat(
             np.arange(3, dtype=np.int8), [len(counts) - held * held_out_parts, held, held if with_test else 0]
         )
+        if name == "time" and most_days:
+            part_of_day[: max(len(counts) - held * held_out_parts - most_days, 0)] = -1
         part = np.repeat(
             generator.permutation(part_of_day) if name == "days" else part_of_day, counts["kept"].to_numpy()
         )

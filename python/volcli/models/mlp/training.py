@@ -1,12 +1,15 @@
 """The network as a model, and the data of its training, prepared once for any number of networks."""
 
+import math
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from volcli.core.checks import date_range
+from volcli.core.errors import UsageError
 from volcli.core.units import POINTS, Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
@@ -14,12 +17,16 @@ from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.mlp.anchored import Anchored, Anchors
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.model import FittedMlp, InformedMlp, Intervals, encode
-from volcli.models.mlp.recipe import Encoded, TrainSpec
+from volcli.models.mlp.learning import Learned, as_rows, targets_and_weights
+from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp, Intervals, encode
+from volcli.models.mlp.recipe import FEATURES, Encoded, TrainSpec
+from volcli.models.mlp.rolling import Rolling
 from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
 from volcli.models.protocol import Model, days_to_learn_from
 
+_LEAST_ROWS = 30_000
+"""The rows up to which a short history is repeated, with new noise, so that an epoch has enough steps."""
 _GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
 """The share of days that may lack a required series and be left out, as publishers miss the odd day."""
@@ -43,9 +50,14 @@ class Mlp(Model):
     def with_options(cls, threads: int = 1, watch: Watch = UNWATCHED, **options: Any) -> Self:  # noqa: ANN401
         return cls(TrainSpec(**options), threads, watch)
 
+    def source_in(self, history: History) -> History:
+        """What it learns from, to serve an underlying: by default, all the underlyings of its pool."""
+        return history.pooled() if self.spec.keeps_learning else history
+
     def train(self, history: History) -> InformedMlp:
-        spec = self.spec.for_later_use(days_to_learn_from(history, self.name))
-        prepared = prepare(history, spec, self.threads)
+        source = self.source_in(history)
+        spec = self.spec.for_later_use(days_to_learn_from(source, self.name))
+        prepared = prepare(source, spec, self.threads)
         problem, network = prepared.problem(spec.tail_weight), prepared.network(spec)
         weights = fit_networks(problem, network, spec.schedules(), self.threads, watch=self.watch)
         return prepared.model(network, weights.members, self.threads)[0].following(history)
@@ -64,7 +76,8 @@ class Prepared:
     """The data of a training job. It holds none of the test part's quotes, and none went into its inputs."""
 
     split: Split
-    recipe: Classic | Anchored
+    spec: TrainSpec
+    recipe: AnyRecipe
     training: Part
     validation: Part
 
@@ -73,19 +86,35 @@ class Prepared:
 
     def problem(self, tail_weight: float) -> Problem:
         """The samples, weighted so that the loss is a mean squared error in vol, whatever the network predicts."""
-        scale = float(np.sqrt(np.mean(self.recipe.sensitivity(self.training.encoded.anchor) ** 2)))
+        training, emphasis = self.training, tail_weights(self.training.quotes, tail_weight)
+        vols = training.quotes["iv"].to_numpy()
+        if isinstance(self.recipe, Rolling):
+            rows = self._augmented(self.recipe, vols, emphasis)
+        else:
+            rows = self._rows(training.encoded, vols, emphasis)
+        validation = self._rows(self.validation.encoded, self.validation.quotes["iv"].to_numpy(), 1.0)
+        return Problem(rows, validation, POINTS * self._scale)
 
-        def rows(part: Part, emphasis: Floats | float) -> Rows:
-            anchor = part.encoded.anchor
-            weights = emphasis * (self.recipe.sensitivity(anchor) / scale) ** 2
-            targets = self.recipe.targets(anchor, part.quotes["iv"].to_numpy())
-            return Rows.of(part.encoded.inputs, targets, weights)
+    @cached_property
+    def _scale(self) -> float:
+        return float(np.sqrt(np.mean(self.recipe.sensitivity(self.training.encoded.anchor) ** 2)))
 
-        return Problem(
-            rows(self.training, tail_weights(self.training.quotes, tail_weight)),
-            rows(self.validation, 1.0),
-            POINTS * scale,
+    def _rows(self, encoded: Encoded, vols: Floats, emphasis: Floats | float) -> Rows:
+        targets, weights = targets_and_weights(self.recipe, encoded, vols, self._scale)
+        return Rows.of(encoded.inputs, targets, emphasis * weights)
+
+    def _augmented(self, recipe: Rolling, vols: Floats, emphasis: Floats) -> Rows:
+        """The training rows, and some again with inputs withheld. Where whole days are held out, they are blurred."""
+        generator, encoded = np.random.default_rng([self.spec.split_seed or 0, 5]), self.training.encoded
+        again, lacking, weight = recipe.withheld(encoded, generator)
+        parts = [self._rows(encoded, vols, emphasis), self._rows(lacking, vols[again], weight * emphasis[again])]
+        copies = min(math.ceil(_LEAST_ROWS / len(vols)), 20)
+        inputs, targets, weights = (
+            np.concatenate([getattr(part, name) for _ in range(copies) for part in parts]) for name in vars(parts[0])
         )
+        if self.split.name != "random":
+            recipe.blur(inputs, generator)
+        return Rows(inputs, targets, weights)
 
     def model(self, network: Network, members: Floats32, threads: int) -> tuple[FittedMlp, list[Floats]]:
         """The finished model, and its vols for the training and the validation part."""
@@ -96,7 +125,27 @@ class Prepared:
             for part, fitted in zip(parts, vols, strict=True)
         ]
         intervals = Intervals.fit(errors[0], errors[1], self.training.quotes["date"][-1])
-        return FittedMlp(self.recipe, network, members, intervals), vols
+        return FittedMlp(self.recipe, network, members, intervals, self._learned(network, members)), vols
+
+    def _learned(self, network: Network, members: Floats32) -> Learned | None:
+        """The members fitted on to the validation days too, with a memory to learn on from."""
+        if not isinstance(recipe := self.recipe, Rolling):
+            return None
+        parts = self.training, self.validation
+        dates = pl.concat(part.quotes["date"] for part in parts)
+        order = np.argsort(dates.to_physical().to_numpy(), kind="stable")
+
+        def rows_at(positions: np.ndarray) -> Floats32:
+            chosen, count = order[positions], len(self.training.quotes)
+            own = chosen[chosen < count], chosen[chosen >= count] - count
+            return np.vstack(
+                [
+                    as_rows(recipe, part.encoded.rows(at), part.quotes["iv"].to_numpy()[at], self._scale)
+                    for part, at in zip(parts, own, strict=True)
+                ]
+            )
+
+        return Learned.after_training(recipe, network, members, rows_at, dates.gather(order), self._scale, self.spec)
 
 
 def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
@@ -109,7 +158,9 @@ def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
 def split_of(history: History, spec: TrainSpec) -> tuple[Split, History]:
     """The split, and the history with its test part hidden."""
     counts = history.counts(*history.span(*date_range(spec.since, spec.until)))
-    split = make_split(spec.split, counts, spec.split_seed or 0, spec.sample_sizes, with_test=spec.with_test)
+    split = make_split(
+        spec.split, counts, spec.split_seed or 0, spec.sample_sizes, with_test=spec.with_test, most_days=spec.most_days
+    )
     return split, history.hiding(split.first, split.test)
 
 
@@ -127,29 +178,31 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
     order = np.argsort(rows, kind="stable")
     quotes, is_training = history.take(split.first, split.last, rows[order]), order < len(split.train)
     dates = quotes["date"].filter(is_training).unique(maintain_order=True)
-    inputs: Classic | Anchors = (
-        Classic.choose(history, dates, spec) if spec.recipe == "classic" else Anchors.choose(history, dates, spec)
-    )
-    known = history.has_series(quotes["date"], inputs.required)
+    if unknown := sorted(set(spec.series) - history.series_begun_by(dates[-1])):
+        raise UsageError(
+            f"`features` cannot be {unknown[0]!r}, which is no set of features, and no series of those days.",
+            f"Choose from {', '.join(FEATURES)}, or name a series in `market_series()`.",
+        )
+    if history.is_pool and spec.features != "history":
+        raise UsageError("Only `features='history'` can learn from several underlyings.", "Choose one with `symbol`.")
+    inputs: Classic | Anchors | None = None
+    if not history.is_pool:
+        inputs = (Classic if spec.recipe == "classic" else Anchors).choose(history, dates, spec)
+    is_optional = spec.features == "history" and spec.anchor != "vix"
+    known = history.has_series(quotes["date"], inputs.required if inputs and not is_optional else [])
     if 0 < quotes["date"].filter(~known).n_unique() <= _FEW_DAYS * quotes["date"].n_unique():
         quotes, is_training = quotes.filter(known), is_training[known]
     training = quotes.filter(is_training)
-    if isinstance(inputs, Anchors):
-        history = history.with_gaps(inputs.indices, _days_with_gaps(dates, quotes["date"].filter(~is_training), spec))
-    recipe = (
-        inputs.fit(history, training) if isinstance(inputs, Classic) else Anchored.fit(history, training, spec, inputs)
-    )
+    recipe: AnyRecipe
+    if isinstance(inputs, Classic):
+        recipe = inputs.fit(history, training)
+    else:
+        withheld = _days_with_gaps(dates, quotes["date"].filter(~is_training), spec)
+        history = history.with_gaps(inputs.indices, withheld) if inputs else history
+        if inputs and spec.features == "state":
+            recipe = Anchored.fit(history, training, spec, inputs)
+        else:
+            recipe = Rolling.fit(history, training, spec, inputs)
     encoded = encode(recipe, history, quotes, threads)
-
-    def part(chosen: np.ndarray) -> Part:
-        return Part(
-            quotes.filter(chosen),
-            Encoded(
-                encoded.inputs[chosen],
-                encoded.anchor[chosen],
-                encoded.uncertainty[chosen],
-                encoded.outside.filter(chosen),
-            ),
-        )
-
-    return Prepared(split, recipe, part(is_training), part(~is_training))
+    parts = (Part(quotes.filter(chosen), encoded.rows(chosen)) for chosen in (is_training, ~is_training))
+    return Prepared(split, spec, recipe, *parts)

@@ -1,0 +1,86 @@
+"""A pool: the underlyings of a data set that keep the same hours, read as one history for one network."""
+
+import datetime as dt
+import hashlib
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
+
+import polars as pl
+
+from volcli.core.errors import UsageError
+from volcli.features.stock_splits import jumps
+from volcli.market.clock import hours_of
+from volcli.market.filters import Filters
+from volcli.market.pricing import cent_of
+from volcli.market.snapshot import Snapshot
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset, Universe
+
+_LEAST_SPLIT = 0.17
+"""The least log move that is looked into as a split. Six for five is 0.18."""
+
+
+class Pool(Universe):
+    """Closing quotes in order of date and symbol. It has no spot and no snapshots of its own."""
+
+    symbol = None
+    closes = pl.DataFrame(schema={"date": pl.Date, "spot": pl.Float64})
+
+    def __init__(self, catalogue: Catalogue, symbols: Sequence[str], filters: Filters) -> None:
+        super().__init__(catalogue, filters)
+        self.symbols, self.venue, self.simulated = symbols, catalogue.venues[symbols[0]], catalogue.settings.simulated
+
+    @cached_property
+    def _closing(self) -> pl.DataFrame:
+        days = self.closing(dt.date.min, dt.date.max).filter(pl.col("symbol").is_in(self.symbols))
+        return (days if self.filters == self.settings.filters else self._recounted(days)).filter(pl.col("kept") > 0)
+
+    def counts(self) -> pl.DataFrame:
+        """`date` and `kept`, for the days that have kept quotes."""
+        return self._closing.group_by("date").agg(pl.sum("kept")).sort("date")
+
+    def fingerprint(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> str:
+        """A checksum that changes when, and only when, the kept quotes in the range do."""
+        days = self._chosen(first, last, None).select("symbol", "date", "kept", "digest")
+        return hashlib.sha256(days.write_csv().encode()).hexdigest()[:16]
+
+    def read(
+        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """The kept quotes of a range, or of `only` some of its days. They always have their `symbol`."""
+        return self.kept_quotes(self._chosen(first, last, only), list(dict.fromkeys(["symbol", *columns])))
+
+    def read_all(
+        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """Every quote of those days, in no order, with its `status` under the filters."""
+        return self.all_quotes(self._chosen(first, last, only), columns)
+
+    def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]:
+        """Refuses, as a snapshot is of one underlying."""
+        raise UsageError(f"Data set {self.name!r} has several underlyings on {first}.", "Choose one with `symbol`.")
+
+    def splits(self, first: dt.date, last: dt.date) -> pl.DataFrame:
+        """The `symbol` and `date` of each first day after a stock split."""
+        is_large = pl.col("spot").log().diff().abs().over("symbol") > _LEAST_SPLIT
+        moved = self._closing.filter(is_large).filter(pl.col("date").is_between(first, last))
+        found = [
+            (symbol, jump.after)
+            for symbol, date in moved.select("symbol", "date").rows()
+            for jump in jumps(Dataset(self.catalogue, symbol, self.filters), date, date)
+            if jump.is_split
+        ]
+        return pl.DataFrame(found, {"symbol": pl.String, "date": pl.Date}, orient="row")
+
+    def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
+        days = self._closing.filter(pl.col("date").is_between(first, last))
+        return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
+
+
+@lru_cache(maxsize=1)
+def pools_of(catalogue: Catalogue) -> list[tuple[str, ...]]:
+    """The symbols of each pool, the largest first."""
+    pools: dict[object, list[str]] = {}
+    for symbol, venue in catalogue.venues.items():
+        pools.setdefault((hours_of(venue), cent_of(venue)), []).append(symbol)
+    return sorted(map(tuple, pools.values()), key=len, reverse=True)

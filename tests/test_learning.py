@@ -1,0 +1,150 @@
+"""The default network: through earnings, across underlyings, and day by day."""
+
+import datetime as dt
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import volcli
+from chains import black_chain, store
+from volcli import TrainSpec
+from volcli.features.naive import naive_vols
+from volcli.market.surface import Slices
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Run
+from volcli.store.series import history_of
+
+DAYS = [day for day in pl.date_range(dt.date(2023, 10, 2), dt.date(2023, 11, 3), eager=True) if day.weekday() < 5]
+FRIDAYS = [dt.date(2023, 10, 13) + dt.timedelta(weeks=weeks) for weeks in range(9)]
+REPORT, MOVE, DAY = DAYS[17], 0.08, DAYS[20]
+VOLS = {"AAA": 0.25, "BBB": 0.4, "CCC": 0.55, "TWIN": 0.25, "NEW": 0.3}
+KEY = ["date", "expiry", "strike", "right"]
+
+
+def stocks():
+    """Vols that share a daily shock. AAA reports after one close, TWIN follows it, and NEW has a short history."""
+    generator, rows = np.random.default_rng(5), []
+    common = np.exp(np.cumsum(generator.normal(0, 0.04, len(DAYS))))
+    shocks = {symbol: generator.normal(size=len(DAYS)) for symbol in VOLS}
+    shocks["TWIN"] = shocks["AAA"]
+    for symbol, vol in VOLS.items():
+        spots = 100 * np.exp(np.cumsum(shocks[symbol] * vol / 16))
+        for day, spot, level in list(zip(DAYS, spots, common, strict=True))[17 if symbol == "NEW" else 0 :]:
+            for expiry in (friday for friday in FRIDAYS if 7 <= (friday - day).days <= 45):
+                tau, strikes = (expiry - day).days / 365, np.arange(70.0, 135, 2.5)
+                ordinary = vol * level * (1 - 0.3 * np.log(strikes / spot))
+                has_report = symbol == "AAA" and day <= REPORT < expiry
+                vols = np.sqrt(ordinary**2 + has_report * MOVE**2 / tau)
+                quotes = {"symbol": symbol, "date": day, "expiry": expiry, "strike": strikes, "spot": spot, "iv": vols}
+                rows.append(pl.DataFrame(quotes | {"right": np.where(strikes > spot, "call", "put")}))
+    return pl.concat(rows)
+
+
+def load(quotes):
+    store(quotes, iv="vendor")
+    volcli.load_events(pl.DataFrame({"symbol": ["AAA"], "date": [REPORT], "when": ["after close"]}))
+
+
+@pytest.fixture
+def pool(shared_store):
+    def build():
+        load(stocks())
+        volcli.walk_forward(first=DAYS[14])
+
+    shared_store("pool", build)
+
+
+def rmse(table, name):
+    return float(np.sqrt(np.mean((table[name] - table["iv"]).to_numpy() ** 2)))
+
+
+def test_one_network_learns_from_the_other_underlyings_and_knows_when_earnings_have_passed(pool):
+    result = volcli.walk_forward(first=DAYS[14])
+    assert (result.symbols, result.models) == (5, 2)
+    assert result.rmse["model"] < 0.9 * result.rmse["rolled"]
+    after = result.table.filter(symbol="AAA", date=DAYS[18])
+    assert rmse(after, "model_iv") < 0.2 * rmse(after, "yesterday")
+    newcomer = result.table.filter(symbol="NEW").drop_nulls("yesterday")
+    assert rmse(newcomer, "model_iv") < 0.9 * rmse(newcomer, "rolled")
+
+
+def test_screen_and_walk_give_the_same_vols_whether_or_not_the_updates_were_stored(pool):
+    walked = volcli.walk_forward(first=DAYS[14]).table.filter(symbol="BBB")
+    assert_frame_equal(walked, volcli.walk_forward(first=DAYS[14], symbol="BBB").table, check_exact=True)
+    for day in (DAYS[21], DAYS[23], DAYS[23], DAYS[22]):
+        screen = volcli.screen(day, symbol="BBB")
+        both = screen.chain.join(walked, on=KEY, suffix="_walked")
+        assert len(both) == len(walked.filter(date=day))
+        assert screen.trained_until == DAYS[DAYS.index(day) - 1]
+        for name in ("model_iv", "model_low"):
+            assert both[name].equals(both[f"{name}_walked"], check_names=False)
+
+
+def test_no_forecast_reads_its_own_day_its_twins_or_a_later_one_to_the_bit(pool, monkeypatch, tmp_path):
+    plain = volcli.walk_forward(first=DAYS[14]).table
+    monkeypatch.setenv("VOLCLI_HOME", str(tmp_path / "other"))
+    quotes, date = stocks(), pl.col("date")
+    is_changed = (date > DAY) | ((date == DAY) & pl.col("symbol").is_in(["AAA", "TWIN"]))
+    factors = pl.Series(np.random.default_rng(0).uniform(1.05, 1.2, len(quotes)))
+    load(quotes.with_columns(pl.col("iv") * pl.when(is_changed).then(factors).otherwise(1)))
+    changed = volcli.walk_forward(first=DAYS[14]).table
+    is_known = (date < DAY) | ((date == DAY) & (pl.col("symbol") == "AAA"))
+    assert_frame_equal(*(table.filter(is_known).drop("iv") for table in (plain, changed)), check_exact=True)
+    others = [table.filter(date=DAY, symbol="BBB")["model_iv"] for table in (plain, changed)]
+    assert (others[0] != others[1]).all()
+
+
+def test_a_pooled_run_is_trained_scored_and_set_beside_simpler_forecasts(pool):
+    run = volcli.train(TrainSpec(epochs=2, members=1))
+    assert set(run.baselines) == {"baseline", "rolled", "yesterday"}
+    assert "others: short change" in Run(run.run).model().recipe.inputs
+    assert set(volcli.evaluate(run.run).table["symbol"]) == set(VOLS)
+    alone = volcli.evaluate(run.run, symbol="BBB", first=DAYS[-1])
+    assert [note.kind for note in alone.notes] == ["test scored before"]
+
+
+def test_a_series_enters_only_the_run_that_names_it(pool):
+    volcli.load_market(pl.DataFrame({"date": DAYS, "value": np.arange(len(DAYS), dtype=float)}), name="macro")
+    quick = TrainSpec(epochs=1, members=1)
+    plain, named = (volcli.train(replace(quick, features=features)) for features in (None, "history,macro"))
+    assert ("macro" in plain.reads, "macro" in named.reads) == (False, True)
+    with pytest.raises(volcli.UsageError, match="micro"):
+        volcli.train(replace(quick, features="micro"))
+
+
+def test_the_networks_surface_has_no_arbitrage(pool):
+    fitted = volcli.fit(DAY, "mlp", symbol="CCC")
+    assert (fitted.arbitrage.calendar, fitted.arbitrage.butterfly) == (0, 0)
+    near = fitted.table.filter(
+        (pl.col("strike") / pl.col("forward")).log().abs() < 3 * pl.col("iv") * pl.col("tau").sqrt()
+    )
+    raw = volcli.predict(fitted.parameters["run"], near.select("date", "strike", "tau", "iv"), symbol="CCC")
+    assert rmse(near, "model_iv") == pytest.approx(rmse(raw, "model_iv"), rel=0.03)
+
+
+@pytest.mark.parametrize("model", ["mixture", "linear", "svi"])
+def test_an_event_enters_a_surface_on_its_day_and_not_evenly_between_expiries(pool, model):
+    day = DAYS[5]
+    surface = volcli.fit(day, model, symbol="AAA").surface
+    taus = surface.years_to([REPORT - dt.timedelta(1), REPORT, REPORT + dt.timedelta(1)])
+    quiet, eventful = np.diff(surface.iv(0, taus) ** 2 * taus)
+    assert eventful - quiet == pytest.approx(MOVE**2, rel=0.06)
+    assert 0 < quiet < 0.1 * MOVE**2
+
+
+def test_a_flat_surface_stays_flat_between_its_expiries():
+    store(black_chain(vol=lambda *_: 0.2))
+    surface = volcli.fit("latest", "linear").surface
+    assert surface.iv(0, np.linspace(0.01, 0.3, 40)) == pytest.approx(0.2, abs=1e-3)
+
+
+def test_yesterdays_vols_are_those_of_its_interpolated_surface(pool):
+    history = history_of(Dataset("test", "AAA"))
+    before, today = (history.quotes(day, day) for day in DAYS[4:6])
+    today = pl.concat([today, today.with_columns(pl.col("tau") * 1.7, pl.col("strike") * 0.8)])
+    k = (pl.col("strike") / pl.col("spot")).log()
+    expected = Slices.through(before.with_columns(k=k))(today.select(k).to_series().to_numpy(), today["tau"].to_numpy())
+    assert naive_vols(history, today)["yesterday"].to_numpy() == pytest.approx(expected, rel=1e-12)
