@@ -135,6 +135,11 @@ def test_an_event_enters_a_surface_on_its_day_and_not_evenly_between_expiries(po
     assert 0 < quiet < 0.1 * MOVE**2
 
 
+def test_another_models_forecast_drops_an_event_that_has_passed(pool):
+    after = volcli.walk_forward(model="linear", symbol="AAA", first=DAYS[18], last=DAYS[18]).table
+    assert rmse(after, "model_iv") < 0.2 * rmse(after, "yesterday")
+
+
 def test_a_flat_surface_stays_flat_between_its_expiries():
     store(black_chain(vol=lambda *_: 0.2))
     surface = volcli.fit("latest", "linear").surface

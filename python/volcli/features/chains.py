@@ -179,6 +179,15 @@ class Chains:
             size * np.sqrt(chance * (1 - chance)),
         )
 
+    def event_change(self, day: Ints, now: Ints, tau: Floats) -> Floats:
+        """The variance of dated events in a term from `now`, less that in the same term from a day's close."""
+        close = np.append(self.days["close"].to_numpy(), 0)[day]
+        ahead, passed, before = (
+            self._variance_by(day, moments, is_dated=True)
+            for moments in (settlements(now, tau), now, settlements(close, tau))
+        )
+        return ahead - passed - before
+
     def next_own_event(self, day: Ints) -> tuple[Floats, Floats, Floats]:
         """The `variance`, `after` and `at` of the underlying's own next event on each day, or NaN."""
         own = self.events.filter("is_own").unique("day", keep="first", maintain_order=True)

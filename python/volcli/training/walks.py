@@ -16,10 +16,13 @@ from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
 from volcli.models.mlp.model import FittedMlp, recent_bound
+from volcli.models.mlp.recipe import day_index
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model
 from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, learning_cutoff, opening_of, periods
 
+_LEAST_LEFT = 0.1
+"""The share of a variance that stays, however large the event that has passed."""
 _DAYS_FOR_A_WALK = 9
 """The days of a short history that are not scored, unless they are asked for."""
 
@@ -111,6 +114,7 @@ def with_predictions(
 def carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch: Watch) -> pl.DataFrame:
     """The quotes with `model_iv`, the vol at the same strike over spot and term on the previous day's surface.
 
+    One that follows the clock loses the events that have passed, and gains those that have come within the term.
     The model is never shown the day that it is scored on. Days whose previous one it cannot fit have nulls.
     """
 
@@ -126,6 +130,11 @@ def carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch
         return surface.iv_at_strike(before.spot * np.exp(spot_moneyness(day)), tau)
 
     vols = np.concatenate([forecast(day) for day in quotes.partition_by("date")])
+    if trained.is_clocked:
+        days, day = day_index(quotes)
+        outlook, tau = history.outlook(days, pooled=False), quotes["tau"].to_numpy()
+        change = outlook.recent.chains.event_change(outlook.days.earlier[0][day], outlook.days.close[day], tau)
+        vols = np.sqrt(np.maximum(vols**2 + change / tau, _LEAST_LEFT * vols**2))
     model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
     return quotes.with_columns(model_iv=model_iv, baseline_iv=pl.lit(None, pl.Float64), rolled=pl.lit(None, pl.Float64))
 
