@@ -14,11 +14,11 @@ from volcli.models.mlp.recipe import Encoded, Recipe, TrainSpec
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network, Schedule
 
-MEMORY_ROWS = 4096
+MEMORY_ROWS = 8192
 _MEMORY_DAYS = 60
 """The mean age, in days with quotes, of what is remembered."""
 _DAILY = Schedule(epochs=1, batch=256, rate=7e-4, final_rate=0.0, huber_threshold=2.0)
-_DAILY_ROWS, _FRESH_ROWS = 2048, 384
+_DAILY_ROWS, _FRESH_ROWS = 2560, 512
 """The rows of a day's update, and how many of them are drawn from that day."""
 _FINAL_ROWS, _FINAL_RATE = 40_000, 0.0025
 
