@@ -54,8 +54,9 @@ def test_every_model_completes_a_day_from_the_quotes_it_is_shown(small, name):
 def test_nowcast_follows_a_day_far_above_any_that_it_trained_on(small):
     dataset = Dataset("small")
     calm = dataset.snapshot(dt.date(2021, 6, 30))
+    # Five times the skew is an arbitrage in the later expiries, which only the raw decoder can follow.
     day = replace(calm, quotes=calm.quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") * 5))
-    _, model = day_and_model(dataset, day.date, "nowcast", ModelOptions(arch="12x12"), None, UNWATCHED)
+    _, model = day_and_model(dataset, day.date, "nowcast", ModelOptions(arch="12x12", classic=True), None, UNWATCHED)
     scored = with_model_vols(day, model.calibrate(day))
     assert (scored["model_iv"] / scored["iv"] - 1).abs().median() < 0.03
 

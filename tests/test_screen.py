@@ -17,7 +17,6 @@ from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
-from volcli.training.retraining import screening_cutoff
 
 DIVIDENDS = ((1, 1.6), (92, 1.6))
 
@@ -150,16 +149,6 @@ def test_with_a_stale_vix_the_screen_and_the_backtest_fall_back_on_the_chain():
     assert "2 of 6 days had no model" in volcli.backtest().notes[0]
 
 
-@pytest.fixture
-def every_tenth_day(monkeypatch):
-    """When the backtest retrains. With so short a history it would do so daily."""
-
-    def cutoff(dates, date, *_):
-        return screening_cutoff(dates, dates[dates.index(date) // 10 * 10])
-
-    monkeypatch.setattr("volcli.api.backtest_screen.screening_cutoff", cutoff)
-
-
 def market_with_bumps(lasting):
     """Each third day one put is a point rich, and stays so for `lasting` days, while the spot moves at the true vol."""
     generator, strikes = np.random.default_rng(3), np.arange(380.0, 500, 2.5)
@@ -186,13 +175,13 @@ def market_with_bumps(lasting):
     return volcli.backtest(Rules(hold=2, fee=0, hedge_cost=0)).totals
 
 
-def test_the_backtest_recovers_a_planted_edge(every_tenth_day):
+def test_the_backtest_recovers_a_planted_edge():
     totals = market_with_bumps(lasting=2)
     assert totals["screen"]["per_trade"] > 3 * totals["screen"]["standard_error"] > 0 > totals["shuffled"]["per_trade"]
     assert totals["screen"]["closed_by_exit"] == pytest.approx(1, abs=0.05)
 
 
-def test_the_backtest_loses_the_spread_where_the_gap_is_gone_by_entry(every_tenth_day):
+def test_the_backtest_loses_the_spread_where_the_gap_is_gone_by_entry():
     screen = market_with_bumps(lasting=1)["screen"]
     assert screen["spread_cost"] == pytest.approx(10)
     assert screen["per_trade"] == pytest.approx(-10, abs=5)

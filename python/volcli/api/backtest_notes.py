@@ -72,8 +72,8 @@ def _model_notes(tallies: list[Tally], unit: str) -> Iterator[Note]:
     days, alone = sum(tally.days for tally in tallies), sum((tally.alone for tally in tallies), Counter[str]())
     if older := sum(tally.older for tally in tallies):
         yield Note(
-            f"{older:,} of {days:,} days were judged by a model from the start of their year, "
-            "so their picks can differ from the screen's. `every='month'` gives the screen's own models.",
+            f"{older:,} of {days:,} days were judged by a model of another age than the screen's, "
+            "so their picks can differ. The screen trains the network every year, and any other model every month.",
             "older model",
         )
     if unjudged := sum(tally.unjudged for tally in tallies):

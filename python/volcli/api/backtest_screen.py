@@ -34,7 +34,7 @@ from volcli.models.slices import Linear
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
-from volcli.training.retraining import Trained, Trainer, screening_cutoff
+from volcli.training.retraining import Trained, Trainer
 
 LEVELS = ("picks", "strike", "expiry", "surface")
 _Signals = tuple[pl.DataFrame, pl.DataFrame]
@@ -168,26 +168,24 @@ def _judged_blocks(
     dataset: Dataset, trainer: Trainer, model: Model, dates: list[dt.date], every: str, tally: Tally
 ) -> Iterator[pl.DataFrame]:
     """Days judged as the screen judges them, and counted in `tally`."""
-    known, quiet = dataset.dates(), replace(trainer, watch=trainer.watch.quietly())
-    for cutoff, group in groupby(
-        dates, lambda date: screening_cutoff(known, date, every) if model.learns else dates[0]
-    ):
-        days, reason = pl.Series("date", list(group)), NO_HISTORY
+    quiet = replace(trainer, watch=trainer.watch.quietly())
+    screens = dict(zip(dates, trainer.cutoffs(model, dates), strict=True))
+    cutoffs = dict(zip(dates, trainer.cutoffs(model, dates, every), strict=True))
+    for cutoff, group in groupby(dates, lambda date: cutoffs[date] if model.learns else dates[0]):
+        days, reason, trained = pl.Series("date", list(group)), NO_HISTORY, None
         trainer.watch.report("Screening days", dates.index(days[0]), len(dates))
-        served: list[tuple[Trained | None, pl.Series]] = [(None, days)]
         try:
-            served = list(quiet.serving(model, cutoff, days)) if cutoff else served
+            trained = quiet.before(model, cutoff) if cutoff else None
         except DataError as error:
             reason = error.cause
-        for trained, own_days in served:
-            if trained is None:
-                tally.alone[reason] += len(own_days)
-            elif model.learns:
-                tally.older += sum(screening_cutoff(known, day) != cutoff for day in own_days)
-            for first, last in trainer.history.blocks(own_days[0], own_days[-1]):
-                trainer.watch.report("Screening days", dates.index(first), len(dates))
-                if len(block := own_days.filter(own_days.is_between(first, last))):
-                    yield judge(_with_model(dataset, trainer, trained, block, tally), dataset.venue, trainer.threads)
+        if trained is None:
+            tally.alone[reason] += len(days)
+        elif model.learns:
+            tally.older += sum(screens[day] != cutoff for day in days)
+        for first, last in trainer.history.blocks(days[0], days[-1]):
+            trainer.watch.report("Screening days", dates.index(first), len(dates))
+            if len(block := days.filter(days.is_between(first, last))):
+                yield judge(_with_model(dataset, trainer, trained, block, tally), dataset.venue, trainer.threads)
 
 
 def _with_model(

@@ -236,7 +236,11 @@ def _events(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.Data
     sure = term.filter("is_sure").with_columns(time=pl.from_epoch(60 * pl.col("close")).cast(pl.Datetime("ms")))
     venues = dict.fromkeys(term["symbol"].unique(), venue) or {"": venue}
     sure = sure.select("symbol", "date", "time", "expiry", "tau", "atm")
-    found = implied_events(sure, calendar, venues).events
+
+    def implied(rows: pl.DataFrame) -> pl.DataFrame:
+        return implied_events(rows, calendar, venues).events.with_columns(after="earliest")
+
+    found = implied(sure)
     # Once its span is the first, a step looks much like a steep term structure, so the days before vouch for it.
     steps = found.filter(pl.col("name") == STEP, pl.col("after") > pl.col("time"))
     days = sure.group_by("symbol", "date", "time").agg(pl.min("expiry"))
@@ -249,7 +253,7 @@ def _events(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.Data
     if len(awaited):
         again = sure.join(awaited.select("symbol", "date"), on=["symbol", "date"], how="semi")
         is_front = pl.col("tau") == pl.min("tau").over("symbol", "date")
-        redone = implied_events(again.with_columns(has_step=is_front), calendar, venues).events
+        redone = implied(again.with_columns(has_step=is_front))
         redone = redone.join(awaited, on=["symbol", "date"], suffix="_seen")
         is_awaited = (pl.col("name") == STEP) & (pl.col("after") == pl.col("time"))
         redone = redone.with_columns(

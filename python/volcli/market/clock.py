@@ -95,7 +95,7 @@ class ImpliedEvents:
     market's events. `variance` is that of the log return, `error` its standard error, and `move` its root. They are
     null where no expiry tells the event from ordinary days. An event named `STEP` lies between the moments `after` and
     `at`, and its `event_date` is the first expiry that holds it.
-    A listed one's `after` is its `at`, unless it has no hour.
+    A listed one's `after` is its `at`. `earliest` is `after`, or for one without an hour the open of its day.
     """
 
 
@@ -145,9 +145,18 @@ def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame) -> Im
     steps = steps.with_columns(event_date="expiry", name=pl.lit(STEP), at="end", is_own=True)
     # An event without an hour may come from that day's open on.
     opens = pl.Series(venue.open_of(listed["event_date"].to_numpy()))
-    listed = listed.with_columns(after=pl.when("is_vague").then(pl.min_horizontal(opens, "at")).otherwise("at"))
+    earliest = pl.when("is_vague").then(pl.min_horizontal(opens, "at")).otherwise("at")
+    listed, steps = listed.with_columns(after="at", earliest=earliest), steps.with_columns(earliest="after")
     events = pl.concat([listed, steps], how="diagonal_relaxed").select(
-        *SNAPSHOT_KEY, "event_date", "when", "name", "is_own", "after", "at", pl.col("variance", "error").fill_nan(None)
+        *SNAPSHOT_KEY,
+        "event_date",
+        "when",
+        "name",
+        "is_own",
+        "after",
+        "at",
+        "earliest",
+        pl.col("variance", "error").fill_nan(None),
     )
     total = pl.col("atm") ** 2 * pl.col("tau")
     rows = rows.with_columns(event_variance=np.nan_to_num(excess)).with_columns(
