@@ -33,8 +33,9 @@ def with_network(catalogue: Catalogue, first: dt.date) -> pl.DataFrame:
     judged = []
     for symbol, venue in catalogue.venues.items():
         dataset = Dataset(catalogue, symbol)
-        sound, history = dataset.through(dataset.filters.every_sound_quote()), history_of(dataset)
+        sound = dataset.through(dataset.filters.every_sound_quote())
         snapshots = list(sound.snapshots_at(sound.index.filter(pl.col("date") >= first)))
+        history = history_of(dataset, snapshots[0])
         trained = Trainer(history, "screen", 1, UNWATCHED).for_day(Mlp(), first, snapshots[0].date)
         blocks = [(pl.concat(map(quotes_to_judge, snapshots)), history)]
         if any(one.is_intraday for one in snapshots):

@@ -26,6 +26,7 @@ _LARGEST_SIZE = 8
 _SPLIT_MOVE = 0.3
 """The log move of a forward beyond which its strikes may be other contracts, and the case is dropped."""
 _SNAPSHOTS_FOR_AN_ERROR = 20
+_BUMP = 1e-5
 _CASE: dict[str, Any] = {
     "kind": pl.String,
     "time": pl.Datetime("ms"),
@@ -56,14 +57,18 @@ def cases_of(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> pl.DataFrame:
     A strike's profit is less the mean of its smile, and an expiry's less that of its term structure, as in a spread.
     """
     whole = surfaces.select(*SNAPSHOT_KEY, "^(history|forecast)_(gap|usual)$")
-    steps = gaps.select(SNAPSHOT_KEY).unique().sort(SNAPSHOT_KEY).with_row_index("step")
-    steps = steps.join(whole, on=SNAPSHOT_KEY, how="left")
-    rows = gaps.join(steps, on=SNAPSHOT_KEY, maintain_order="left")
-    # One integer for a strike at a step makes the joins with later steps quick.
-    place = pl.struct(pl.col("symbol", "root").cast(pl.Categorical).to_physical(), "expiry", "strike").rank("dense")
-    rows = rows.with_columns(key=place.cast(pl.Int64) * (len(steps) + max(HORIZONS.values())) + pl.col("step"))
-    rows = rows.unique("key", keep="first", maintain_order=True)
+    rows = gaps.with_columns(snapshot=pl.struct("symbol", "time").rle_id())
+    steps = rows.filter(pl.col("snapshot").is_first_distinct()).select(SNAPSHOT_KEY)
+    steps = steps.join(whole, on=SNAPSHOT_KEY, how="left", maintain_order="left")
+    steps = steps.with_columns(step=pl.struct("symbol", "time").rank("dense").cast(pl.Int64)).drop(SNAPSHOT_KEY)
+    # One integer for a strike makes the joins with later steps quick.
+    place = pl.struct("symbol", "root", "expiry", "strike").hash()
+    rows = rows.hstack(steps[rows["snapshot"]]).with_columns(place=place)
+    rows = rows.unique(["place", "step"], keep="first", maintain_order=True)
     entries = rows.filter(~pl.col("is_wing"))
+    options, vols = european_options(entries), entries["iv"].to_numpy()
+    higher, lower = (replace(options, forward=entries["forward"] * (1 + bump)).prices(vols) for bump in (_BUMP, -_BUMP))
+    entries = entries.with_columns(price=(higher + lower) / 2, hedge=(higher - lower) / (2 * _BUMP))
     for horizon, ahead in HORIZONS.items():
         entries = entries.hstack(_outcomes(entries, rows, ahead).select(pl.all().name.suffix(f"_{horizon}")))
     distance = (pl.col("tau") - 30 / DAYS_PER_YEAR).abs()
@@ -90,13 +95,12 @@ def _outcomes(entries: pl.DataFrame, rows: pl.DataFrame, ahead: int) -> pl.DataF
 
     Both prices are Black's at the market's vols, so an option that goes into the money is followed by its twin's vol.
     """
-    later = entries.select(pl.col("key") + ahead).join(rows, on="key", how="left", maintain_order="left")
-    before, vols = european_options(entries), entries["iv"].to_numpy()
-    after = replace(before, tau=later["tau"].to_numpy(), forward=later["forward"].to_numpy())
-    price, forward = before.prices(vols), entries["forward"].to_numpy()
-    higher, lower = (replace(before, forward=forward * bump).prices(vols) for bump in (1.0001, 0.9999))
-    growth = later["forward"].to_numpy() / forward
-    gain = after.prices(later["iv"].to_numpy()) - price - (higher - lower) / 2e-4 * (growth - 1)
+    exits = rows.select("place", "step", "tau", "forward", "iv", "cost", "vega", "^.*_gap$")
+    later = entries.select("place", pl.col("step") + ahead)
+    later = later.join(exits, on=["place", "step"], how="left", maintain_order="left")
+    after = replace(european_options(entries), tau=later["tau"].to_numpy(), forward=later["forward"].to_numpy())
+    growth = (later["forward"] / entries["forward"]).to_numpy()
+    gain = after.prices(later["iv"].to_numpy()) - (entries["price"] + entries["hedge"] * (growth - 1)).to_numpy()
     outcomes = later.select(
         *(f"{kind}_gap" for kind in KINDS),
         profit=pl.Series(gain, nan_to_null=True) / entries["vega"],

@@ -50,8 +50,8 @@ def context_of(
     figures, cases = _no_figures(snapshots), None
     if len(earlier := _recalled(index.filter(pl.col("date") < first))):
         if first == last and len(index.filter(date=last)) == len(snapshots):
-            _store(folder, snapshots, gaps_of(judged, expiries))
-        since = earlier["date"].min() - dt.timedelta(days=2 * CLOSES_RECALLED)  # type: ignore[operator]
+            _store(folder, snapshots.sort(SNAPSHOT_KEY), gaps_of(judged, expiries))
+        since = earlier.select(pl.min("date")).item() - dt.timedelta(days=2 * CLOSES_RECALLED)
         wanted = pl.col("date").is_between(since, last)
         figures = Figures(catalogue, key, threads, watch, (since, last)).rows(wanted, [*SNAPSHOT_KEY, *FIGURES])
     surfaces = surface_gaps(figures)
@@ -88,7 +88,8 @@ def stored_gaps(
 
 
 def _path(folder: Path, day: pl.DataFrame) -> Path:
-    return folder / f"gaps-{day['date'][0]}-{digest_of(day.sort(SNAPSHOT_KEY).select(_IDENTITY))}.parquet"
+    """The file for the gaps of a day's snapshots, which are in order."""
+    return folder / f"gaps-{day['date'][0]}-{digest_of(day[_IDENTITY].rows())}.parquet"
 
 
 def _store(folder: Path, day: pl.DataFrame, gaps: pl.DataFrame) -> None:

@@ -76,7 +76,7 @@ class ScreenView(DayControls):
             (f"Cheap against their smile  {strikes_key(result)}", rows[:cheap], 0, BLUE),
             ("Rich against their smile", rows[cheap:], cheap, ORANGE),
         ):
-            size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, room // 2 - 1)), 1)
+            size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, (room - 1) // 2)), 1)
             pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
             table = listing(part, columns, width, pointed, height=size) if len(part) else line("  none", "dim")
             tables += [one_line(line(title, f"bold {colour}")), (table, size)]
