@@ -86,6 +86,8 @@ class Screen(FromData):
     """The number of picks before the filters and `top`."""
     stale: int
     """The number of quotes that were set aside as frozen, or as contracts from before a split."""
+    expiries_off: int
+    """The number of expiries that are cheap or rich, before the filters and `top`."""
     surface_gap: float | None
     """The median of market less model, in vol points."""
     above_interval: float | None
@@ -168,7 +170,7 @@ def screen(
 def _screen_one(dataset: Dataset, when: DateLike, request: Request, watch: Watch) -> Screen:
     snapshot = dataset.through(dataset.filters.every_sound_quote()).snapshot(when)
     history = history_of(dataset, snapshot)
-    context = _context(dataset.catalogue, dataset.symbol or "", dataset.find(when), None, request.threads, watch)
+    context = stored_context(dataset.catalogue, dataset.symbol or "", dataset.find(when), None, request.threads, watch)
     found = screen_snapshot(snapshot, history, request, watch, dataset.name, dataset.simulated, context)
     return replace(found, notes=[*dataset.stale_notes(when), *found.notes])
 
@@ -183,7 +185,7 @@ def _screen_all(catalogue: Catalogue, when: DateLike, request: Request, watch: W
 
     has_model = bool(request.model or request.run)
     snapshots, judged, notes = judged_market(catalogue, when, with_model if has_model else None, request.threads, watch)
-    context = _context(catalogue, None, snapshots, None if has_model else judged, request.threads, watch)
+    context = stored_context(catalogue, None, snapshots, None if has_model else judged, request.threads, watch)
     currencies = {symbol: catalogue.venues[symbol].currency for symbol in snapshots["symbol"]}
     currency = pl.col("symbol").cast(pl.String).replace_strict(currencies, return_dtype=pl.String)
     run = find_run(request.run) if request.run else None
@@ -202,7 +204,7 @@ def _screen_all(catalogue: Catalogue, when: DateLike, request: Request, watch: W
     )
 
 
-def _context(
+def stored_context(
     catalogue: Catalogue,
     key: str | None,
     snapshots: pl.DataFrame,
@@ -263,6 +265,7 @@ def _lists(
         "quotes": len(judged),
         "flagged": int(judged["is_pick"].sum()),
         "stale": int(judged["is_stale"].sum()),
+        "expiries_off": int((context.expiries["verdict"] != "in line").sum()),
         "picks": ranking.filter("is_pick").head(top).drop("turn"),
         "cheap": listed.filter(side="buy").head(top).sort("number"),
         "rich": listed.filter(side="sell").head(top).sort("number"),
@@ -282,15 +285,19 @@ def screen_snapshot(
     name: str,
     simulated: bool,
     context: Context | None = None,
+    evidence: pl.DataFrame | None = None,
 ) -> Screen:
-    """The screen of a snapshot that need not be stored. Only the days of the history before its own are read."""
+    """The screen of a snapshot that need not be stored. Only the days of the history before its own are read.
+
+    Without a stored `context`, it has no surface to rank, and no `evidence` but what is lent to it.
+    """
     if request.filters.root:
         checked_root(request.filters.root, snapshot.quotes["root"])
     judged, trained, notes = _judged(snapshot, history, request, watch)
     if context is None:
         from volcli.api.screen_context import context_alone
 
-        context = context_alone(judged, snapshot.venue, simulated=simulated)
+        context = context_alone(judged, snapshot.venue, evidence, simulated=simulated)
     iv = pl.col("iv")
     gap, above, below = (
         judged.filter(~pl.col("is_stale"))

@@ -57,16 +57,17 @@ def context_of(
     surfaces = surface_gaps(figures)
     if len(earlier):
         cases = cases_of(stored_gaps(catalogue, earlier, folder, threads, watch), surfaces)
-    return _assembled(snapshots, expiries, surfaces, cases, events_for(catalogue), catalogue.venues)
+    return _assembled(snapshots, expiries, surfaces, evidence_of(cases), events_for(catalogue), catalogue.venues)
 
 
-def context_alone(judged: pl.DataFrame, venue: Venue, *, simulated: bool) -> Context:
-    """The context of one snapshot that has no stored days before it."""
+def context_alone(judged: pl.DataFrame, venue: Venue, evidence: pl.DataFrame | None, *, simulated: bool) -> Context:
+    """The context of one snapshot that is not stored."""
     snapshots = judged.head(1).select(SNAPSHOT_KEY).cast({"symbol": pl.String})
     venues = dict.fromkeys(snapshots["symbol"], venue)
     calendar = EVENT_SCHEMA.to_frame() if simulated else loaded_events()
     surfaces = surface_gaps(_no_figures(snapshots))
-    return _assembled(snapshots, expiry_gaps(judged, venues), surfaces, None, calendar, venues)
+    evidence = evidence_of(None) if evidence is None else evidence
+    return _assembled(snapshots, expiry_gaps(judged, venues), surfaces, evidence, calendar, venues)
 
 
 def stored_gaps(
@@ -119,12 +120,11 @@ def _assembled(
     snapshots: pl.DataFrame,
     expiries: pl.DataFrame,
     surfaces: pl.DataFrame,
-    cases: pl.DataFrame | None,
+    evidence: pl.DataFrame,
     calendar: pl.DataFrame,
     venues: Mapping[str, Venue],
 ) -> Context:
-    """The context with its expiries in order of expected gain over cost, and its surfaces in order of size."""
-    evidence = evidence_of(cases)
+    """The context with its expiries in order of `worth`, and its surfaces in order of size."""
     expiries = with_gain(expiries.drop_nulls("side"), pl.col("gap"), evidence, "expiry")
     expiries = expiries.sort(pl.col("verdict") != "in line", "worth", descending=True, maintain_order=True)
     surfaces = next_events(snapshots.select(SNAPSHOT_KEY), calendar, venues).join(

@@ -7,13 +7,14 @@ import polars as pl
 
 from volcli.analysis.screen import PickFilters
 from volcli.api.data import open_whole
-from volcli.api.screen import Request, Screen, screen_snapshot
+from volcli.api.screen import Request, Screen, screen_snapshot, stored_context
 from volcli.core import defaults
 from volcli.core.errors import DataError, StoreError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.history import ONE_DAY
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.files.sources import Source
@@ -66,9 +67,11 @@ def screen_file(
             dividends = dividends.with_columns(symbol=pl.lit(snapshot.symbol or ""))
             snapshot, assumptions = last_snapshot(reading, dividends, request.threads)
             notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
-    result = screen_snapshot(
-        snapshot, history_of(lender, snapshot) if lender else None, request, watch, reading.name, simulated
-    )
+    history, evidence = history_of(lender, snapshot) if lender else None, None
+    if lender and (earlier := lender.dates(last=snapshot.date - ONE_DAY)):
+        last = lender.find(earlier[-1])
+        evidence = stored_context(lender.catalogue, lender.symbol or "", last, None, request.threads, watch).evidence
+    result = screen_snapshot(snapshot, history, request, watch, reading.name, simulated, evidence=evidence)
     return replace(result, notes=[*result.notes, *notes, *assumptions])
 
 

@@ -49,7 +49,7 @@ _TITLES = {
     "surface": "30-day vol without events, and its premium over forecast realized vol",
 }
 _NOTHING = {
-    "expiry": "No expiry is off by more than an event or a slope can explain.",
+    "expiry": "No expiry within the filters is off by more than an event or a slope can explain.",
     "surface": "Nothing to rank: this needs five earlier closes with a 30-day vol.",
 }
 _KINDS = {"strike": ["strike"], "expiry": ["expiry"], "surface": ["history", "forecast"]}
@@ -155,7 +155,7 @@ def screen_header(result: Screen) -> RenderableType:
             about["surfaces"] = f"against their own past: {_extremes(result.surfaces, pl.col('symbol'))}"
     if len(off := result.expiries.filter(pl.col("verdict") != "in line")):
         about["expiries"] = _extremes(off, expiry)
-    elif result.chain["tau"].n_unique() > 2:
+    elif not result.expiries_off and result.chain.drop_nulls("fair_iv")["tau"].n_unique() > 2:
         about["expiries"] = "in line with their term structure, after events"
     return Group(title, facts(about), notes(result.notes))
 
