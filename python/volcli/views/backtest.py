@@ -45,7 +45,8 @@ def backtest_view(result: Backtest) -> RenderableType:
         simulated=result.simulated,
     )
     if not result.picks:
-        return page(title, line(_NOTHING[result.strategy]), notes(result.notes))
+        hint = " --level strike trades its best rows, picks or not." if result.level == "picks" else ""
+        return page(title, line(_NOTHING[result.strategy] + hint), notes(result.notes))
     totals = pl.DataFrame([{"strategy": _spelt(name), **row} for name, row in result.totals.items()])
     styles = ["bold" if name == result.strategy else "" for name in result.totals]
     return page(
