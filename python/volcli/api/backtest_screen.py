@@ -66,8 +66,8 @@ def screen_trader(
             watch.quietly() if key is None else watch,
         )
         return _picks_trader(screening, model, rules, span, inner), model.name
-    if screening.every == "year":
-        raise UsageError("`every='year'` is only for each close's picks.", "Leave it out, for the screen's own models.")
+    if screening.every:
+        raise UsageError("`every` is only for each close's picks.", "Leave it out, for the screen's own models.")
     moments = rows["time" if is_intraday else "date"].unique().sort().to_list()
     signals, tally, name = _of_each_screen(screening, moments, catalogue, key, threads, watch)
 
