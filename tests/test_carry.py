@@ -84,6 +84,8 @@ def test_a_random_chain_gives_the_true_vols_or_asks_for_the_rate(seed):
     [
         ("plain", IS_CALL),
         ("a stale spot", IS_CALL),
+        ("plain", ~IS_CALL),
+        ("a stale spot", ~IS_CALL),
         ("a steady yield", IS_OUTSIDE),
         ("a stale spot", IS_OUTSIDE),
     ],
@@ -100,6 +102,19 @@ def test_what_unpaired_quotes_cannot_tell_is_in_the_errors_and_makes_no_pick(nam
     misses = np.abs(np.log(carry.forwards / [market.forward(days) for days in market.days]))
     assert np.all(misses < 4 * carry.forward_errors + 1e-3)
     assert volcli.screen(DAY).flagged == 0
+
+
+def test_a_fee_that_calls_cannot_size_is_not_stated_and_prices_say_how_unsure_they_are():
+    market = MARKETS["hard to borrow"]
+    import_drawn(market, chain_of(market).filter(IS_CALL), "test", rate=0.05)
+    assert "borrow found" not in notes_of()
+    assert "unsure forward" in {note.kind for note in volcli.price(DAY, strike=100, expiry="101d").notes}
+
+
+def test_a_stale_spot_is_replaced_wherever_it_shows():
+    market = MARKETS["a stale spot"]
+    snapshot = import_drawn(market, chain_of(market), "test", rate=0.05)
+    assert (snapshot.spot, volcli.quotes().table["spot"][0]) == pytest.approx((100, 100), abs=0.02)
 
 
 def test_calls_alone_ask_for_a_rate():

@@ -265,3 +265,18 @@ def test_real_files_of_other_markets_import_and_fit(real):
     quotes = volcli.quotes("btc", filters=EVERY_QUOTE).table.cast({"right": pl.String})
     both = quotes.join(marks, on=["date", "expiry", "strike", "right"])
     assert (100 * both["iv"] - both["mark_iv"]).abs().median() < 0.1
+
+
+@pytest.mark.parametrize("symbol", ["EW", "WTI", "LO"])
+def test_a_stock_whose_ticker_is_a_futures_root_is_not_taken_for_futures(symbol):
+    chain = black_chain(days=(18, 46, 165)).with_columns(symbol=pl.lit(symbol))
+    report = store(chain)
+    assert (report.venue, report.symbol) == ("us", symbol)
+
+
+@pytest.mark.parametrize(
+    "columns", [{"symbol": "0700.HK"}, {"symbol": "SOL_USDC"}, {"symbol": "SAP", "currency": "EUR"}]
+)
+def test_an_unknown_symbol_with_a_sign_of_another_market_is_asked_about(columns):
+    with pytest.raises(DataError, match="nothing says where they trade"):
+        store(black_chain().with_columns(pl.lit(value).alias(name) for name, value in columns.items()))

@@ -91,7 +91,7 @@ def chain(
         for name, side in (("iv", "mid"), ("iv_bid", "bid"), ("iv_ask", "ask"))
     }
     table = marked(quotes, pricer).with_columns(**own_vols, inside=is_inside_market(day))
-    notes = [*dataset.stale_notes(date), *terms.notes]
+    notes = [*dataset.stale_notes(date), *terms.notes, *day.carry.notes(terms.tau)]
     if terms.tau not in day.quotes["tau"]:
         notes.append(Note("No quote of this expiry was fitted, so fair values come from the others.", "not fitted"))
     if outside := int((~table["inside"]).sum()):

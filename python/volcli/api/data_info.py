@@ -50,7 +50,7 @@ class Info(FromData):
     underlyings: pl.DataFrame
     """Each one's `symbol`, `venue`, `first` and `last` day, `days`, quotes `kept`, and whether it is `stale`."""
     assumptions: list[Note]
-    """Those of the imports whose days are stored. Counts in them are of the latest."""
+    """The assumptions of the imports whose days are stored. Counts in them are of the latest."""
     times: pl.DataFrame = unlisted()
     """The `symbol`, `date` and `time` of each snapshot. A `time` is on its venue's clock, and can be a DATE."""
 

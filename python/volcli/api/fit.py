@@ -111,7 +111,7 @@ def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Sur
     surface = model.calibrate(shown)
     seconds = time.perf_counter() - start
     table = with_model_vols(day, surface).with_columns(scored=visible if hide == "none" else ~visible)
-    if not table["model_iv"].is_finite().all():
+    if not (table["model_iv"].is_finite() & (table["model_iv"] >= 0)).all():
         raise failed(model.name, day, "its surface has no vol at some quotes")
     return surface, table, seconds
 
@@ -149,7 +149,7 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
         arbitrage=check_surface(surface, day),
         market_arbitrage=market,
         expiries=expiries.with_columns(atm=surface.iv(np.zeros(len(taus)), taus)),
-        notes=fit_notes(surface, market) + contradiction_notes(contradicted),
+        notes=fit_notes(surface, market) + day.carry.notes() + contradiction_notes(contradicted),
         table=table.select(_COLUMNS),
         day=day,
         surface=surface,

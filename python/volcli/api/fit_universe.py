@@ -13,6 +13,7 @@ from volcli.api.universe import Market, each_underlying, skipped_notes
 from volcli.core.checks import DateLike
 from volcli.core.errors import FitError
 from volcli.core.notes import Note
+from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import Watch
 from volcli.market.contradictions import contradiction_notes, is_contradicted
 from volcli.market.filters import Filters
@@ -23,7 +24,7 @@ from volcli.store.datasets import Dataset
 if TYPE_CHECKING:
     from volcli.api.fit import DayFit
 
-_TYPICAL_DAYS = 30
+_FROM_A_MONTH = (DAYS_PER_YEAR * pl.col("tau") / 30).log().abs()
 _MEASURES = ["symbol", "quotes", "rmse", "inside_spread", "calendar", "butterfly"]
 
 
@@ -64,11 +65,11 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     start = time.perf_counter()
     fits = fit_chains(chain, threads)
     seconds = time.perf_counter() - start
-    typical = fits.expiries.sort((365 * pl.col("tau") / _TYPICAL_DAYS).log().abs(), "tau").unique(
-        "symbol", keep="first"
-    )
+    typical = fits.expiries.sort(_FROM_A_MONTH, "tau").unique("symbol", keep="first")
     table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
     table = table.cast({"symbol": pl.String}).sort("symbol")
+    if catalogue.settings.prices != "bid and ask":
+        table = table.with_columns(inside_spread=pl.lit(None, pl.Float64))
     unquoted = sorted(set(market.snapshots["symbol"]) - set(chain.filter(status="kept")["symbol"].unique()))
     skipped = dict.fromkeys(unquoted, "No quote passes the filters and agrees with the others.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
@@ -86,7 +87,7 @@ def fit_each(
         if dataset.symbol not in moments:
             return None
         found = fit(dataset, moments[dataset.symbol])
-        nearest = found.expiries.sort((365 * pl.col("tau") / _TYPICAL_DAYS).log().abs())
+        nearest = found.expiries.sort(_FROM_A_MONTH, "tau")
         row = {**vars(found), **vars(found.arbitrage), "atm": nearest["atm"][0], "atm_error": None}
         return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds", "contradicted")}
 

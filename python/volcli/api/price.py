@@ -119,7 +119,7 @@ def price(
     root = _checked_root(day, root)
     if legs is not None:
         spread = price_spread(dataset, day, trained, parse_legs(legs), expiry, root)
-        return replace(spread, notes=[*dataset.stale_notes(date), *spread.notes])
+        return replace(spread, notes=[*dataset.stale_notes(date), *day.carry.notes(), *spread.notes])
     if expiry is None:
         raise UsageError("`expiry` is missing.", "Give a date, or a term such as 30d.")
     ends = listed_expiry(day, expiry, root)
@@ -130,11 +130,13 @@ def price(
         within("strike", one, day.spot / 100, day.spot * 100)
     terms = _live_terms(day, ends, root)
     surface = trained.calibrate(day)
-    if not np.isfinite(vols := surface.iv_at_strike(strikes, terms.tau)).all():
+    vols = surface.iv_at_strike(strikes, terms.tau)
+    if not (np.isfinite(vols) & (vols > 0)).all():
         raise failed(trained.name, day, "its surface has no vol at this contract")
     shared = [
         *dataset.stale_notes(date),
         *terms.notes,
+        *day.carry.notes(terms.tau),
         *_futures_notes(day, terms.tau),
         *fit_notes(surface, check_market(day)),
     ]

@@ -139,7 +139,8 @@ def risk(
         grid = {"spot_shock": np.tile(moves, len(shifts)), "vol_shock": np.repeat(shifts, len(moves))}
         profits = now.shocked(moves, shifts, smile).ravel()
         grids.append(pl.DataFrame({"currency": now.day.venue.currency, **grid, "profit": profits}))
-        notes += [*dataset.stale_notes(date), *now.notes, *([FUTURES_NOTE] if now.day.carry.on_futures else [])]
+        notes += [*dataset.stale_notes(date), *now.notes, *now.day.carry.notes()]
+        notes += [FUTURES_NOTE] if now.day.carry.on_futures else []
     table = pl.concat(tables, how="diagonal_relaxed").sort("index")
     if "price" not in table or not table["price"].count():
         name, problem = table.select("position", "problem").row(0)

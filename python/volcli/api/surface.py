@@ -98,7 +98,7 @@ def surface(
             spot=day.spot,
             axis=axis,
             table=table,
-            notes=[*dataset.stale_notes(date), *_notes(day, table)],
+            notes=[*dataset.stale_notes(date), *day.carry.notes(), *_notes(day, table)],
             surface=fitted,
         )
 

@@ -5,10 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import numpy.typing as npt
 
-from volcli.core.units import Floats
+from volcli.core.notes import Note
+from volcli.core.units import POINTS, Floats
 from volcli.market.pricing import American, Dividends, Options, escrowed_forward
 
 _QUARTER = 0.25
+
+_NOTABLE_POINTS = 1.0
+_DELTA_OVER_VEGA = 1.25
+"""At the money, for a forward of one and a year to expiry."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +28,7 @@ class Carry:
     forward_errors: Floats
     """The standard error of each forward, as a share of it."""
     dividends: Dividends
-    """Those in the forwards, and then those that were given for later."""
+    """The dividends in the forwards, and then those that were given for later."""
     is_american: bool
     on_futures: bool
     """Whether each expiry has a future of its own, which no carry ties to the spot or to the others."""
@@ -66,3 +71,15 @@ class Carry:
         """
         known = max([self.taus[-1], _QUARTER, *(time for time, _ in self.dividends)])
         return sum(amount for _, amount in self.dividends) / self.spot * np.maximum(tau / known - 1, 0)
+
+    def notes(self, tau: float | None = None) -> list[Note]:
+        """A note if the doubt in the forward is worth over a vol point, at a time or else at the middle expiry."""
+        tau = float(np.median(self.taus)) if tau is None else tau
+        error = float(np.interp(tau, self.taus, self.forward_errors))
+        if not (points := POINTS * _DELTA_OVER_VEGA * error / max(tau, self.taus[0]) ** 0.5) > _NOTABLE_POINTS:
+            return []
+        words = (
+            f"The quotes leave the forward unsure by {error:.1%}, which is worth {points:.1f} vol points at the money. "
+            "Tight calls and puts of the same strikes would settle it."
+        )
+        return [Note(words, "unsure forward", error=error, points=points)]

@@ -28,7 +28,7 @@ def _title(one: Price, strike: str, right: str) -> RenderableType:
 
 
 def _forward(one: Price) -> str:
-    return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {DAYS_PER_YEAR * one.tau:.1f} days"
+    return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {_time_left(one.tau)}"
 
 
 def price_view(result: Price | Prices | Spread) -> RenderableType:
@@ -58,3 +58,8 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
         "rho": f"{result.rho:+.4f} for 1%",
     }
     return Group(_title(result, f"{result.strike:g}", result.right), facts(about), notes(result.notes))
+
+
+def _time_left(tau: float) -> str:
+    days = DAYS_PER_YEAR * tau
+    return f"{days:.1f} days" if days >= 1 else f"{24 * days:.1f} hours"

@@ -28,6 +28,8 @@ _ABSURD_DIVIDEND = 0.1
 """The share of the spot beyond which a dividend that the quotes contradict is in the wrong units."""
 _CERTAIN = 3.0
 """The standard errors by which a finding must stand out to be reported."""
+_ON_SPOT, _SPOT_GAP = ~pl.col("on_futures"), (pl.col("implied_spot") / pl.col("spot")).log().abs().fill_nan(0)
+_IS_STALE = _ON_SPOT & (pl.max_horizontal(_STALE_SPOT, _CERTAIN * pl.col("spot_error")) < _SPOT_GAP)
 _RATES = {
     "given": "The rate is the one given, on {days}.",
     "file": "Rates are the file's on {days}.",
@@ -41,7 +43,7 @@ _FORWARDS = {
     "parity": "from put-call parity",
     "neighbours": "from neighbouring expiries",
     "file": "from the file",
-    "spot": "from the spot and the rate alone",
+    "spot": "without pairs",
 }
 
 _Finding = dict[str, Any]
@@ -80,18 +82,22 @@ def with_rates(expiries: pl.DataFrame, around: Surroundings) -> pl.DataFrame:
 def judge_carry(solved: Solved, settings: Settings, around: Surroundings) -> tuple[list[Note], dict[int, DataError]]:
     """Notes on the carry that the chains show, and an error for each `snapshot` whose vols cannot be known."""
     findings = solved.findings.filter(pl.col("implied_spot").is_not_nan())
-    on_spot, gap = ~pl.col("on_futures"), (pl.col("implied_spot") / pl.col("spot")).log().abs()
-    is_stale = on_spot & (gap > _STALE_SPOT) & (gap > _CERTAIN * pl.col("spot_error"))
-    has_borrow = on_spot & (pl.col("borrow") > pl.max_horizontal(_NOTABLE_BORROW, _CERTAIN * pl.col("borrow_error")))
+    paired = solved.expiries.filter(forward_source="parity")["snapshot"].implode()
+    # Without pairs, quotes show that a fee is due but hardly its size.
+    has_borrow = _ON_SPOT & pl.col("snapshot").is_in(paired)
+    has_borrow &= pl.col("borrow") > pl.max_horizontal(_NOTABLE_BORROW, _CERTAIN * pl.col("borrow_error"))
 
     def rows(test: pl.Expr) -> Iterator[_Finding]:
         return findings.filter(test).iter_rows(named=True)
 
     doubtful = list(rows(pl.col("rate_effect") > _DOUBTFUL_RATE))
-    if len(doubtful) > _MOST_DOUBTFUL * len(findings):
+    is_alone = findings["symbol"].n_unique() == 1
+    if len(doubtful) > (_MOST_DOUBTFUL if is_alone else 0.5) * len(findings):
         raise _rate_needed(doubtful[0])
-    faults = {row["snapshot"]: _rate_needed(row) for row in doubtful if row["rate_effect"] > _USELESS_RATE}
-    faults |= {row["snapshot"]: _wrong_spot(row) for row in rows(on_spot & (gap > _WRONG_SPOT))}
+    faults = {
+        row["snapshot"]: _rate_needed(row) for row in doubtful if row["rate_effect"] > _USELESS_RATE or not is_alone
+    }
+    faults |= {row["snapshot"]: _wrong_spot(row) for row in rows(_ON_SPOT & (_SPOT_GAP > _WRONG_SPOT))}
     notes = []
     for row in rows(pl.col("refutes_dividends")):
         assert around.dividends is not None
@@ -104,10 +110,15 @@ def judge_carry(solved: Solved, settings: Settings, around: Surroundings) -> tup
             words = f"{cause}, so those are not used. Check that they are not in cents or adjusted for splits."
             notes.append(Note(words, "dividends contradicted", symbol=row["symbol"], date=str(row["date"])))
     findings = findings.filter(~pl.col("snapshot").is_in(list(faults)))
-    notes += map(_spot_found, rows(is_stale))
+    notes += map(_spot_found, rows(_IS_STALE))
     notes += (_borrow_found(row, settings) for row in rows(has_borrow))
     notes += map(_dividend_found, rows(pl.col("shows_dividend")))
     return notes, faults
+
+
+def spots_found(solved: Solved) -> dict[int, float]:
+    """For each `snapshot` whose quotes show that the spot given is stale, the spot that they show."""
+    return dict(solved.findings.filter(_IS_STALE).select("snapshot", pl.col("implied_spot").round_sig_figs(7)).rows())
 
 
 def _opening(row: _Finding) -> str:
@@ -138,7 +149,7 @@ def _largest_dividend(row: _Finding, expiries: pl.DataFrame, dividends: pl.DataF
 
 def _spot_found(row: _Finding) -> Note:
     spot, given = row["implied_spot"], row["spot"]
-    words = f"{_opening(row)} show that the spot was {round(spot, 2):g}, not {given:g}, and vols and prices use that."
+    words = f"{_opening(row)} show that the spot was {spot:,.2f}, not {given:,.2f}, and vols and prices use that."
     return Note(words, "spot found", symbol=row["symbol"], date=str(row["date"]), spot=spot, given=given)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from volcli import _core
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
-from volcli.ingest.cleaning.carry import Surroundings, judge_carry, with_rates
+from volcli.ingest.cleaning.carry import Surroundings, judge_carry, spots_found, with_rates
 from volcli.ingest.cleaning.contracts import in_order
 from volcli.ingest.cleaning.expiries import find_expiries
 from volcli.ingest.cleaning.plausibility import find_faults
@@ -71,6 +71,8 @@ def clean(
     expiries = solved.expiries.with_columns(spot, pl.col("reason").fill_null(has_no_forward))
     carry_notes, faults = judge_carry(solved, settings, around)
     faults |= find_faults(solved.quotes, expiries, settings)
+    if settings.iv == "recomputed" and (found := spots_found(solved)):
+        expiries = expiries.with_columns(spot=pl.col("snapshot").replace_strict(found, default=pl.col("spot")))
     is_faulty = pl.col("snapshot").is_in(list(faults))
     expiries = expiries.with_columns(pl.col("reason").fill_null(first_that_applies({IMPLAUSIBLE: is_faulty})))
 

@@ -41,7 +41,7 @@ class Sightings:
 
     @classmethod
     def among(cls, snapshots: pl.DataFrame | None) -> "Sightings":
-        """Those of stored snapshots."""
+        """The sightings of stored snapshots."""
         sightings = cls()
         sightings.settle(_seen(snapshots))
         return sightings

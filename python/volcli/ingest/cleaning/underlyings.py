@@ -165,7 +165,8 @@ class Underlyings:
             if venue := self.stored.get(name):
                 known[name] = Choice(self.exchanges.get(venue.name, self.exchanges[HOME]), None)
         new = [name for name in names if name not in known]
-        return known | choose_exchanges(quotes, new, self.exchanges, file.exchange)
+        has_spot = file.has_spot or self.options.spot is not None
+        return known | choose_exchanges(quotes, new, self.exchanges, file, has_spot=has_spot)
 
     def _venue(self, symbol: str, choice: Choice, file: ChainFile, *, is_alone: bool) -> Venue:
         """The underlying's terms, with whatever the user or the file says of them."""

@@ -1,6 +1,7 @@
 """Which venue an underlying's options trade on, from what the user, the file and the quotes themselves say."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,7 @@ import polars as pl
 
 from volcli.core.checks import user_path
 from volcli.core.errors import DataError, UsageError
+from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.venue import Venue, last_sessions, next_fridays
 from volcli.market.venue_files import Exchange, read_exchange
 
@@ -24,6 +26,9 @@ _ROLLED = dt.timedelta(days=100)
 """Expiries this far apart are never on the same future."""
 _A_MARKET = 10
 """So many US tickers in one file make it the US market's."""
+_COULD_BE_A_TICKER = re.compile(r"[A-Z]{1,5}")
+_NAMES_A_MARKET = re.compile(r".+(\.([A-Z]{2}|L|T)|_USD[CT]?)")
+"""A symbol with its exchange's suffix, as in SAP.DE, or with the currency of its pair."""
 
 
 @dataclass(frozen=True)
@@ -68,10 +73,10 @@ def named_exchange(venue: Path | str, exchanges: Mapping[str, Exchange]) -> Exch
 
 
 def choose_exchanges(
-    quotes: pl.DataFrame, names: list[str], exchanges: Mapping[str, Exchange], of_file: str | None
+    quotes: pl.DataFrame, names: list[str], exchanges: Mapping[str, Exchange], file: ChainFile, *, has_spot: bool
 ) -> dict[str, Choice | DataError]:
     """For each name in the `symbol` of the quotes, its exchange, or the question that has to be answered first."""
-    stated = next((one for one in exchanges.values() if of_file in one.exchanges), None)
+    stated = next((one for one in exchanges.values() if file.exchange in one.exchanges), None)
     if stated:
         return dict.fromkeys(names, Choice(stated, "the file"))
     listed = {name: [one for one in exchanges.values() if one.product_of(name)] for name in names}
@@ -79,39 +84,58 @@ def choose_exchanges(
     sure = {name: found[0] for name, found in listed.items() if found and not found[0].shares_symbols}
     unsure = [name for name in names if name not in sure]
     signs = _signs(quotes.filter(pl.col("symbol").is_in(unsure))) if unsure else {}
-    choices: dict[str, Choice | DataError] = {name: Choice(one, f"the symbol {name}") for name, one in sure.items()}
+    choices: dict[str, Choice | DataError] = {}
+    for name, one in sure.items():
+        is_in_doubt = is_market and one.name != HOME and _COULD_BE_A_TICKER.fullmatch(name)
+        choices[name] = _which(name, one) if is_in_doubt else Choice(one, f"the symbol {name}")
     for name, shown in signs.items():
-        if listed[name]:
-            choices[name] = _between(name, listed[name][0], exchanges[HOME], shown, is_market=is_market)
+        if not listed[name]:
+            choices[name] = _unlisted(name, exchanges, shown, file.currency)
+        elif not (has_spot and _COULD_BE_A_TICKER.fullmatch(name)):
+            # Only options on futures can do without a spot.
+            choices[name] = Choice(listed[name][0], f"the symbol {name}")
         else:
-            choices[name] = _unlisted(name, exchanges, shown)
+            choices[name] = _of_shared_symbol(name, listed[name][0], exchanges[HOME], shown, is_market=is_market)
     return choices
 
 
-def _between(name: str, other: Exchange, home: Exchange, signs: _Signs, *, is_market: bool) -> Choice | DataError:
+def _of_shared_symbol(
+    name: str, other: Exchange, home: Exchange, signs: _Signs, *, is_market: bool
+) -> Choice | DataError:
     """The choice for a symbol that is both another exchange's product and a US ticker."""
     expiries = np.array(signs.expiries, "datetime64[D]")
     calendar = home.venue(name).sessions(signs.expiries[0], signs.expiries[-1])
     # Until 2015, US options were dated on the Saturday after their last session.
     off_days = last_sessions(next_fridays(expiries - 1), calendar) != last_sessions(expiries, calendar)
-    if name != other.product_of(name) or signs.shows_futures or signs.in_coin or _settles_as(other, name, signs):
+    if signs.shows_futures or signs.in_coin or _settles_as(other, name, signs):
         return Choice(other, f"the symbol {name} and its prices")
     if off_days.any():
         return Choice(other, f"the symbol {name} and its expiries")
     has_rolled = other.venue(name).prices == "cash" and signs.expiries[-1] - signs.expiries[0] > _ROLLED
     if is_market or (has_rolled and signs.price_range <= _SEVERAL_PRICES):
         return Choice(home, "the file")
+    return _which(name, other)
+
+
+def _which(name: str, other: Exchange) -> DataError:
     return DataError(
-        f"{name} is both a US ticker and one of the {other.title}, and the quotes do not show which these are.",
-        f"Say which with `venue='{home.name}'` or `venue='{other.name}'`.",
+        f"{name} could be a US ticker or one of the {other.title}, and the quotes do not show which these are.",
+        f"Say which with `venue='{HOME}'` or `venue='{other.name}'`.",
     )
 
 
-def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs) -> Choice | DataError:
+def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs, currency: str | None) -> Choice | DataError:
     """The choice for a symbol that no venue file lists."""
     for exchange in exchanges.values():
         if exchange.venue(name).prices == "coin" and (signs.in_coin or _settles_as(exchange, name, signs)):
             return Choice(exchange, "the prices, which are in coin" if signs.in_coin else "the hour of expiry")
+    is_foreign = currency not in (None, exchanges[HOME].venue(name).currency)
+    if is_foreign or _NAMES_A_MARKET.fullmatch(name):
+        sign = f"are priced in {currency}" if is_foreign else f"have the symbol {name}"
+        return DataError(
+            f"The quotes {sign}, which is not of the US market, and nothing says where they trade.",
+            f"Give `venue`: {', '.join(exchanges)}, or the path of a venue file.",
+        )
     if signs.stamp and signs.stamp.utcoffset() and not _is_local_to(exchanges[HOME].venue(name), signs.stamp):
         local = [one.name for one in exchanges.values() if _is_local_to(one.venue(name), signs.stamp)]
         new_york = signs.stamp.astimezone(ZoneInfo(exchanges[HOME].venue(name).zone))
@@ -136,7 +160,7 @@ def _settles_as(exchange: Exchange, name: str, signs: _Signs) -> bool:
 def _is_local_to(venue: Venue, stamp: dt.datetime) -> bool:
     """Whether the stamp is written on the venue's clock, at an hour when its quotes would be saved."""
     local = stamp.astimezone(ZoneInfo(venue.zone))
-    return local.utcoffset() == stamp.utcoffset() and (venue.zone == "America/New_York" or local.hour >= 8)
+    return local.utcoffset() == stamp.utcoffset() and (venue.name == HOME or local.hour >= 8)
 
 
 def _signs(quotes: pl.DataFrame) -> dict[str, _Signs]:

@@ -78,6 +78,7 @@ NAMES: dict[str, tuple[str, ...]] = {
         "optcontsize",
         "in_the_morning": "amsettlement expirytod settlementtype",
         "is_adjusted": "ssflag nonstandard isnonstandard versionnumber",
+        "currency": "currency ccy",
         "exchange": "exchange venue src source",
     }.items()
 }

@@ -206,6 +206,12 @@ class ChainFile:
         return named.pop().upper() if len(named) == 1 and implied != "OPRA" else implied
 
     @cached_property
+    def currency(self) -> str | None:
+        """The three-letter currency that a column gives for all of the first rows."""
+        named = self._first_words("currency")
+        return next((word.upper() for word in named if len(named) == 1 and len(word) == 3), None)
+
+    @cached_property
     def _contract_sample(self) -> pl.Series | None:
         position = self._layout.get("contract", self._layout.get("call_contract"))
         return None if position is None else self._table.written(position)
@@ -221,7 +227,7 @@ class ChainFile:
 
     def quotes(self, *, with_vols: bool = True, only: range | None = None) -> Iterator[pl.DataFrame]:
         """Chunks in the form of `AS_READ`. Lines that are no option, such as totals and futures, are left out."""
-        unread = ("exchange", "exercise") if with_vols else ("exchange", "exercise", "iv")
+        unread = ("currency", "exchange", "exercise", *([] if with_vols else ["iv"]))
         layout = {name: at for name, at in self._layout.items() if not name.endswith(unread)}
         amounts = values.Amounts(self._table, layout, self._hints.iv_units)
         if self._title.first_section:

@@ -28,6 +28,8 @@ pub struct Chain<'a> {
     /// In order of time.
     pub terms: Vec<&'a Term>,
     pub settings: Settings,
+    /// Whether the dividends rest on the shapes of a few tight expiries, which takes finer fits to read.
+    pub is_delicate: bool,
 }
 
 impl Chain<'_> {

@@ -15,6 +15,9 @@ pub const LEAST_DIVIDEND: f64 = 3e-4;
 const RATES: (f64, f64) = (-0.02, 0.6);
 const BORROWS: (f64, f64) = (-0.2, 10.0);
 
+/// How much more than its rival a fit may cost, beyond what its pace could make up, before it is given up.
+const HOPELESS: f64 = 8.0;
+
 /// How much work a fit may do.
 #[derive(Clone, Copy)]
 pub struct Effort {
@@ -25,6 +28,17 @@ pub struct Effort {
     pub tolerance: f64,
     /// Or with one that moves no forward by more than this many of its standard deviations.
     pub small_shift: f64,
+}
+
+impl Effort {
+    /// The same job's effort on a chain. A delicate one gets more iterations.
+    fn on(self, chain: &Chain) -> Self {
+        if chain.is_delicate {
+            Self { iterations: 2 * self.iterations, tolerance: 0.4 * self.tolerance, ..self }
+        } else {
+            self
+        }
+    }
 }
 
 pub struct Fit {
@@ -45,7 +59,7 @@ impl Fit {
     /// is plain that it will cost more than a `rival`.
     pub fn new(chain: &Chain, mut curve: Curve, effort: Effort, rival: f64) -> Option<Self> {
         let (mut best, mut weights, mut reach) = (None::<Self>, None, Reach::new(&curve));
-        let mut last_cost = f64::INFINITY;
+        let (mut last_cost, effort) = (f64::INFINITY, effort.on(chain));
         for _ in 0..effort.iterations {
             let Some((mut fit, moved)) = step(chain, curve, weights.take(), &reach, effort) else { break };
             curve = without_faded_dividends(chain, &fit.curve);
@@ -56,7 +70,7 @@ impl Fit {
             } else {
                 reach.narrow(&fit);
             }
-            let is_beaten = fit.cost - rival > 2.0 + 3.0 * (last_cost - fit.cost).max(0.0);
+            let is_beaten = fit.cost - rival > HOPELESS + 3.0 * (last_cost - fit.cost).max(0.0);
             (last_cost, weights) = (fit.cost, Some(fit.weights.clone()));
             // The step's cost is only foretold, and the longer the step the less that can be believed.
             fit.cost += 0.5 * fit.weights.len() as f64 * (moved * moved / 4.0).ln_1p();
@@ -170,7 +184,8 @@ pub fn lattice_steps(chain: &Chain, index: usize, carry: &Carry, effort: Effort)
     let gain = interest.abs() * expiry.forward + (carry.spot - expiry.forward * (1.0 - interest)).abs();
     let pace = (carry.growth() * expiry.tau / chain.terms[index].deviation).powi(2);
     let most = effort.steps.1 as f64 * (1.0 + 0.1 * pace).min(4.0);
-    let steps = (3.0 * (gain / noise * (1.0 + pace)).sqrt()).min(most).max(effort.steps.0 as f64);
+    let care = if chain.is_delicate { 2.0 } else { 1.0 };
+    let steps = (care * (3.0 * (gain / noise * (1.0 + pace)).sqrt()).min(most)).max(effort.steps.0 as f64);
     (gain > 0.3 * noise).then_some(2 * (0.5 * steps) as usize)
 }
 

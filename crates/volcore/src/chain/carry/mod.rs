@@ -27,6 +27,10 @@ use curve::{BORROW, Chain, Curve, Origin, RATE, SPOT};
 use fit::{Effort, Fit};
 use probes::{Evidence, Term};
 
+/// For the winner among a delicate chain's curves.
+const FINEST: Effort = Effort { steps: (24, 200), iterations: 10, tolerance: 0.3, small_shift: 0.0 };
+/// A round's winner may have another special dividend or another size, from which new rivals start.
+const RIVAL_ROUNDS: usize = 2;
 const ROUGH: Effort = Effort { steps: (8, 12), iterations: 6, tolerance: 3.0, small_shift: 0.1 };
 const FINE: Effort = Effort { steps: (12, 96), iterations: 8, tolerance: 1.0, small_shift: 0.0 };
 /// How far a rate that is given may lie below the market's without counting against the dividends.
@@ -72,7 +76,9 @@ pub fn estimate(day: &Day, expected: Option<Dividend>, settings: Settings) -> Es
     }
     let Some(known) = terms.iter().map(|term| term.forward).find(|&forward| forward > 0.0) else { return estimate };
     let (spot, terms) = (if day.spot > 0.0 { day.spot } else { known }, terms.iter().collect());
-    let chain = Chain { spot, american: day.american, on_futures: day.on_futures, implies_rate, terms, settings };
+    let (american, on_futures) = (day.american, day.on_futures);
+    let mut chain = Chain { spot, american, on_futures, implies_rate, terms, settings, is_delicate: false };
+    chain.is_delicate = chain.shows_dividends() && day.dividends.is_empty() && rivals::can_choose(&chain);
     let Some(((best, doubts), refutes_dividends)) = explain(&chain, day, expected) else { return estimate };
     let errors = errors::of(&chain, &best, &doubts);
     let is_anchored = chain.terms.iter().any(|term| matches!(term.evidence, Evidence::Pairs | Evidence::Stated));
@@ -173,15 +179,24 @@ fn fit(chain: &Chain, listed: &[Dividend], expected: Option<Dividend>) -> Option
         && let (curve, mut doubts) = dividends::search(chain, plain.clone(), expected)
         && let Some(found) = finish(curve, f64::INFINITY)
     {
-        let (starts, mut fits) = (rivals::rivals(chain, &found.curve), vec![found]);
-        for start in starts {
-            fits.extend(finish(start, fits[0].cost));
-            fits.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+        let mut fits = vec![found];
+        for _ in 0..RIVAL_ROUNDS {
+            let to_beat = fits[0].cost;
+            for start in rivals::rivals(chain, &fits[0].curve) {
+                fits.extend(finish(start, fits[0].cost));
+                fits.sort_by(|a, b| a.cost.total_cmp(&b.cost));
+            }
+            if fits[0].cost == to_beat {
+                break;
+            }
         }
         for (term, doubt) in doubts.iter_mut().enumerate() {
             *doubt += rivals::unseen(chain, &fits[0].curve, term) + errors::rivalry(chain, &fits, term);
         }
-        return Some((fits.swap_remove(0), doubts));
+        let best = fits.swap_remove(0);
+        let is_rough = chain.is_delicate && !best.curve.payouts.is_empty();
+        let finest = is_rough.then(|| Fit::new(chain, best.curve.clone(), FINEST, f64::INFINITY)).flatten();
+        return Some((finest.unwrap_or(best), doubts));
     }
     for (index, term) in chain.terms.iter().enumerate() {
         if matches!(term.evidence, Evidence::Pairs | Evidence::Stated) {

@@ -66,7 +66,10 @@ impl Term {
         let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth, plausible(reference, tau)) {
             Some(found) => (Evidence::Pairs, found),
             None if stated_forward > 0.0 => (Evidence::Stated, from_smile(slice, stated_forward)),
-            None => (Evidence::Smile, from_smile(slice, unpaired_forward(slice, growth).unwrap_or(expected))),
+            None => (
+                Evidence::Smile,
+                from_smile(slice, unpaired_forward(slice, growth, expected, american).unwrap_or(expected)),
+            ),
         };
         let is_thin = evidence == Evidence::Smile && (probes.len() < SMILE_TERMS + 3 || spot.is_nan());
         let evidence = if is_thin { Evidence::Nothing } else { evidence };
@@ -206,7 +209,7 @@ fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Opti
 
 /// A rough forward from quotes without pairs: where the puts end and the calls begin, or else from the deepest option,
 /// if its price moves one for one with the strike.
-fn unpaired_forward(slice: &Slice, growth: f64) -> Option<f64> {
+fn unpaired_forward(slice: &Slice, growth: f64, expected: f64, american: bool) -> Option<f64> {
     let sound: Vec<_> = (0..slice.asks.len()).filter_map(|index| probe(slice, index).filter(has_bid)).collect();
     let turns = || sound.windows(2).filter(|next| next[0].contract.is_call != next[1].contract.is_call);
     let forward = match (turns().next(), turns().count()) {
@@ -217,7 +220,10 @@ fn unpaired_forward(slice: &Slice, growth: f64) -> Option<f64> {
             let (last, is_call) = (sound.len() - 1, sound[0].contract.is_call);
             let (deepest, next) = if is_call { (sound[0], sound[2]) } else { (sound[last], sound[last - 2]) };
             let is_deep = deepest.mid - next.mid > 0.85 * (deepest.contract.strike - next.contract.strike).abs();
-            is_deep.then(|| deepest.contract.strike + deepest.contract.sign() * growth * deepest.mid)?
+            let held = is_deep.then(|| deepest.contract.strike + deepest.contract.sign() * growth * deepest.mid)?;
+            // An American put may sit on its exercise value, and then shows the spot.
+            let exercised = (deepest.contract.strike - deepest.mid) * growth;
+            if american && !is_call { expected.min(exercised).max(held) } else { held }
         }
         _ => return None,
     };

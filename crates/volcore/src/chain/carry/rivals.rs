@@ -15,15 +15,14 @@ const TIGHT: f64 = 0.04;
 /// A first guess at a quarterly dividend, and the most that one may be, as shares of the spot.
 const QUARTERLY: (f64, f64) = (6e-3, 0.022);
 /// The farthest apart that the first ex-dates of two trials may be.
-const PHASE_STEP: f64 = 35.0 * DAY;
+const PHASE_STEP: f64 = 14.0 * DAY;
 
 /// Starts for further fits, given the curve that the search found.
 pub fn rivals(chain: &Chain, found: &Curve) -> Vec<Curve> {
     if has_only_calls(chain) {
         return STEEP_BORROWS.map(|borrow| with_borrow(chain, found, borrow)).into();
     }
-    let is_listed = found.payouts.iter().any(|payout| payout.origin == Origin::Listed);
-    if is_listed || chain.terms.len() > FEW_EXPIRIES || !is_tight(chain) || is_tidy(chain, found) {
+    if !chain.is_delicate || is_tidy(chain, found) {
         return Vec::new();
     }
     first_ex_dates(chain).into_iter().map(|first| with_quarterly_dividends(chain, found, first)).collect()
@@ -43,8 +42,10 @@ fn has_only_calls(chain: &Chain) -> bool {
     probes.next().is_some() && probes.all(|probe| probe.contract.is_call)
 }
 
-fn is_tight(chain: &Chain) -> bool {
-    chain.terms[chain.terms.len() - 1].probes.iter().take(4).all(|probe| probe.half_spread < TIGHT * probe.mid)
+/// Whether a chain has so few expiries that rival dividends could explain it, and quotes tight enough to choose.
+pub fn can_choose(chain: &Chain) -> bool {
+    let mut nearest = chain.terms[chain.terms.len() - 1].probes.iter().take(4);
+    chain.terms.len() <= FEW_EXPIRIES && nearest.all(|probe| probe.half_spread < TIGHT * probe.mid)
 }
 
 /// Whether a curve leaves no room for other quarterly dividends: its borrow is steady, and it has a whole run of them, or
