@@ -284,5 +284,5 @@ def test_dividends_that_the_forwards_contradict_are_reported(ex_day):
 
 
 def test_a_given_spot_that_is_contradicted_is_reported():
-    assert "the spot was 450, not 430" in str(store(black_chain(), spot=430).assumptions)
+    assert "the spot was 450.00, not 430.00" in str(store(black_chain(), spot=430).assumptions)
     assert "the spot was" not in str(store(black_chain(), "close", spot=450.5).assumptions)

@@ -10,7 +10,7 @@ import pytest
 import QuantLib as ql
 
 import volcli
-from chains import ROOT
+from chains import ROOT, black_chain, store
 from volcli import DataError, FilterOptions, ImportOptions
 
 EVERY_QUOTE = FilterOptions(min_days=0, max_days=9000, max_iv=20)
