@@ -13,7 +13,7 @@ use super::reading::Reading;
 use super::stretch::Stretch;
 use crate::pricing::Dividend;
 
-pub const SEARCH: Effort = Effort { steps: (12, 40), iterations: 7, tolerance: 0.7, small_shift: 0.0 };
+pub const SEARCH: Effort = Effort { steps: (12, 40), fineness: 1.0, iterations: 7, tolerance: 0.7, small_shift: 0.0 };
 /// How fast, in a year, a shortfall drifts from its steady growth without any dividend.
 const DRIFT: f64 = 1.5e-3;
 /// A shortfall of this many standard errors needs explaining.

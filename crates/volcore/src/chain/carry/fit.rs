@@ -23,6 +23,8 @@ const HOPELESS: f64 = 8.0;
 pub struct Effort {
     /// The fewest and the most lattice steps.
     pub steps: (usize, usize),
+    /// A factor on the steps that the probes' noise calls for, and on the most.
+    pub fineness: f64,
     pub iterations: usize,
     /// The fit ends with a step that moves the equations by less than this, in units of their scatter.
     pub tolerance: f64,
@@ -184,8 +186,7 @@ pub fn lattice_steps(chain: &Chain, index: usize, carry: &Carry, effort: Effort)
     let gain = interest.abs() * expiry.forward + (carry.spot - expiry.forward * (1.0 - interest)).abs();
     let pace = (carry.growth() * expiry.tau / chain.terms[index].deviation).powi(2);
     let most = effort.steps.1 as f64 * (1.0 + 0.1 * pace).min(4.0);
-    let care = if chain.is_delicate { 2.0 } else { 1.0 };
-    let steps = (care * (3.0 * (gain / noise * (1.0 + pace)).sqrt()).min(most)).max(effort.steps.0 as f64);
+    let steps = (effort.fineness * (3.0 * (gain / noise * (1.0 + pace)).sqrt()).min(most)).max(effort.steps.0 as f64);
     (gain > 0.3 * noise).then_some(2 * (0.5 * steps) as usize)
 }
 

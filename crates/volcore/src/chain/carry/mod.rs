@@ -28,11 +28,11 @@ use fit::{Effort, Fit};
 use probes::{Evidence, Term};
 
 /// For the winner among a delicate chain's curves.
-const FINEST: Effort = Effort { steps: (24, 200), iterations: 10, tolerance: 0.3, small_shift: 0.0 };
+const FINEST: Effort = Effort { steps: (24, 200), fineness: 2.0, iterations: 10, tolerance: 0.3, small_shift: 0.0 };
 /// A round's winner may have another special dividend or another size, from which new rivals start.
 const RIVAL_ROUNDS: usize = 2;
-const ROUGH: Effort = Effort { steps: (8, 12), iterations: 6, tolerance: 3.0, small_shift: 0.1 };
-const FINE: Effort = Effort { steps: (12, 96), iterations: 8, tolerance: 1.0, small_shift: 0.0 };
+const ROUGH: Effort = Effort { steps: (8, 12), fineness: 1.0, iterations: 6, tolerance: 3.0, small_shift: 0.1 };
+const FINE: Effort = Effort { steps: (12, 96), fineness: 1.0, iterations: 8, tolerance: 1.0, small_shift: 0.0 };
 /// How far a rate that is given may lie below the market's without counting against the dividends.
 const RATE_LEEWAY: f64 = 0.02;
 /// The cost, as minus the logarithm of its chance, of supposing that the listed dividends are wrong.
@@ -173,7 +173,8 @@ fn fit(chain: &Chain, listed: &[Dividend], expected: Option<Dividend>) -> Option
                 curve.vols[index] = term.first_vols(&curve.carry(chain, index), chain.settings.level);
             }
         }
-        Fit::new(chain, curve, if chain.settings.vols { FINE } else { ROUGH }, rival)
+        let fine = if chain.is_delicate { Effort { fineness: 2.0, ..FINE } } else { FINE };
+        Fit::new(chain, curve, if chain.settings.vols { fine } else { ROUGH }, rival)
     };
     if chain.shows_dividends()
         && let (curve, mut doubts) = dividends::search(chain, plain.clone(), expected)
