@@ -216,3 +216,17 @@ def test_a_screen_fits_only_the_days_that_it_needs_and_agrees_with_the_whole_his
     shutil.rmtree(next((folder_of("test") / DERIVED).glob("screen-*")))
     assert part.surfaces["history_gap"].count() == 1
     assert_frame_equal(part.surfaces, volcli.screen(dates[70], model="linear").surfaces)
+
+
+def test_an_events_own_price_does_not_make_the_surface_rich():
+    def chain(date, move):
+        years = {days: ((DAY - date).days + days) / 365 for days in TERMS}
+        return stock("AAA", lambda days: np.sqrt(0.09 + move**2 / years[days]), date)
+
+    store(pl.concat(chain(date, 0.05 if date == DATES[7] else 0.03) for date in DATES[:8]), rate=0.0)
+    pl.DataFrame({"symbol": "AAA", "date": DATES[8], "when": "before open"}).write_csv("events.csv")
+    volcli.load_events("events.csv")
+    result = volcli.screen("latest")
+    distant = result.chain.filter(pl.col("expiry") > DAY + dt.timedelta(60))
+    assert result.surface_gap == distant["gap"].median() < result.chain["gap"].median()
+    assert (result.surfaces["history_verdict"].item(), result.expiries_off) == ("in line", 0)

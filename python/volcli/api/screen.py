@@ -56,6 +56,8 @@ _OF_ONE_UNDERLYING = (
 )  # fmt: skip
 _SHARE_FOR_A_VERDICT = 0.35
 """The share of quotes beyond one end of the model's interval, where 5% are expected, that makes a verdict."""
+_EVENT_AHEAD, _EVENT_REACH = dt.timedelta(days=7), dt.timedelta(days=40)
+"""How near an event is when its price rules the vols, and how long after it an expiry is still ruled by it."""
 NO_HISTORY = "There is no recent history."
 PER_UNIT = Note("The size of a contract is not known, so money is for one unit of the underlying.", "no multiplier")
 _AT_MID = Note(
@@ -300,7 +302,7 @@ def screen_snapshot(
         context = context_alone(judged, snapshot.venue, evidence, simulated=simulated)
     iv = pl.col("iv")
     gap, above, below = (
-        judged.filter(~pl.col("is_stale"))
+        judged.filter(~pl.col("is_stale"), ~_is_ruled_by(context.surfaces["event"][0]))
         .select(pl.median("gap"), above=(iv > pl.col("model_high")).mean(), below=(iv < pl.col("model_low")).mean())
         .row(0)
     )
@@ -386,6 +388,13 @@ def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:
         words = f"{counted(unjudged, 'quote')} cannot be judged, with too few neighbours in the same expiry."
         notes.append(Note(words, "too few neighbours", quotes=unjudged))
     return notes
+
+
+def _is_ruled_by(event: dt.date | None) -> pl.Expr:
+    """Whether a quote's vol is mostly the price of a coming event, which is no part of a verdict on the surface."""
+    if event is None:
+        return pl.lit(False)
+    return (pl.col("date") >= event - _EVENT_AHEAD) & pl.col("expiry").is_between(event, event + _EVENT_REACH)
 
 
 def _verdict(above: float | None, below: float | None) -> str | None:
