@@ -146,3 +146,9 @@ def test_the_demos_stocks_are_marked_and_every_command_covers_them(cli):
         found = cli(*command.split(), "--data", "demo-stocks", "--json").json
         assert (found["symbols"], found["simulated"]) == (stocks, True)
         assert "SIMULATED" in cli(*command.split(), "--data", "demo-stocks").out.upper()
+
+
+def test_a_large_move_is_no_split_though_the_strikes_near_the_money_follow_it():
+    volcli.make_demo(stocks=True)
+    notes = volcli.dataset_info("demo-stocks", symbol="SIM.G").assumptions
+    assert {note.facts["is_split"] for note in notes if note.kind.startswith("jump")} == {False}

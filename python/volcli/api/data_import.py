@@ -8,7 +8,6 @@ import polars as pl
 from volcli.api.result import Result
 from volcli.core.checks import check_seed, user_path
 from volcli.core.machine import thread_count
-from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.options import ImportOptions
@@ -46,7 +45,7 @@ def import_chains(
     if report.symbols > 1 or report.unchanged_days == report.days:
         return report
     splits = split_notes(Dataset(report.dataset, report.symbol), report.first, report.last)
-    return replace(report, assumptions=[*report.assumptions, *map(Note, splits)])
+    return replace(report, assumptions=[*report.assumptions, *splits])
 
 
 def make_demo(

@@ -100,7 +100,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
         years=pl.DataFrame([in_year(number) for number in range(first_year, last_year + 1)]),
         gaps=gaps.drop("index"),
         underlyings=_underlyings(catalogue, usable),
-        assumptions=[*catalogue.notes, *map(Note, split_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
+        assumptions=[*catalogue.notes, *(split_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
     )
 
 

@@ -19,6 +19,8 @@ _SUDDEN = dt.timedelta(days=10)
 _LEAST_JUMP = 0.03
 """The least log move that is looked into. A split that hides in a smaller one passes for an ordinary day."""
 _LARGE_JUMP = np.log(1.2)
+_BEYOND_NEWS = np.log(1.4)
+"""A move that news does not make without moving the vol too."""
 _STEADY_VOL = 1.3
 _HALF_A_CENT = 0.0051
 _LEAST_RELISTED = 0.7
@@ -78,6 +80,9 @@ def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.dat
         adjusted_by = _strike_ratio(strikes[before], strikes[after], move) if are_listed else None
         if adjusted_by or abs(move) > _LARGE_JUMP:
             follow, steady = _chain_changes(source, before, after, move)
+            if follow and are_listed and abs(move) < _BEYOND_NEWS:
+                # A file of strikes near the money follows any move, but only a split lists the old ones again.
+                follow = relisting_ratio(strikes[before], strikes[after], move) is not None
             found.append(Jump(before, after, float(np.exp(move)), bool(adjusted_by) or follow, steady, adjusted_by))
     return found
 
