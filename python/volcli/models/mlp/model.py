@@ -56,6 +56,8 @@ class Intervals:
     """The half-width at the centre, in log vol."""
     unseen_after: str
     """The last training day, after which errors are out of sample."""
+    days: int | None = None
+    """The days of underlyings that it was validated on. Runs of format 1 do not say."""
 
     @classmethod
     def fit(cls, training: tuple[Floats32, Floats], validation: tuple[Floats32, Floats], last: dt.date) -> "Intervals":
@@ -74,6 +76,15 @@ class Intervals:
         shape = cls(centre.tolist(), slopes.tolist(), 1.0, last.isoformat())
         scores = np.abs(validation[1]) / shape.half_widths(validation[0])
         return replace(shape, half_width=float(np.quantile(scores, COVERAGE)))
+
+    def allowance(self, dates: np.ndarray, record: pl.DataFrame) -> Floats:
+        """The factor on each date's widths for resting on few days, whose errors each move together."""
+        if self.days is None:
+            return np.ones(len(dates))
+        scored, per_day = np.unique(day_index(record)[0]["date"].to_numpy(), return_counts=True)
+        so_far, ends = np.append(0, np.cumsum(per_day)), np.searchsorted(scored, dates)
+        count = self.days + so_far[ends] - so_far[np.maximum(ends - DAYS_RECALLED, 0)]
+        return np.asarray(1 + 3 / (count + 1) ** 1.5)
 
     def half_widths(self, uncertainty: Floats32) -> Floats:
         log_scale = np.zeros(len(uncertainty))
@@ -161,6 +172,8 @@ class FittedMlp:
         found, record = self._walk(reading, points.select(*_POINT, symbol=symbol), points["date"][-1], threads)
         scores = ((record["iv"] / record["model_iv"]).log().abs() / record["width"]).to_numpy()
         widening = recent_bound(points["date"].to_numpy(), record["date"].to_numpy(), scores, prior=1.0)
+        assert self.intervals
+        widening *= self.intervals.allowance(points["date"].to_numpy(), record)
         vol, factor = pl.col("model_iv"), (pl.col("width") * widening).exp()
         bounds = (vol / factor).alias("model_low"), (vol * factor).alias("model_high")
         own = record.filter(symbol=history.symbol) if reading.is_pool and not history.is_pool else record

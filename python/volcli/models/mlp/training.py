@@ -1,7 +1,7 @@
 """The network as a model, and the data of its training, prepared once for any number of networks."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -19,7 +19,7 @@ from volcli.models.mlp.anchored import Anchored, Anchors
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.learning import Learned, as_rows, targets_and_weights
 from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp, Intervals, encode
-from volcli.models.mlp.recipe import FEATURES, Encoded, TrainSpec
+from volcli.models.mlp.recipe import FEATURES, Encoded, TrainSpec, day_index
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
@@ -125,6 +125,8 @@ class Prepared:
             for part, fitted in zip(parts, vols, strict=True)
         ]
         intervals = Intervals.fit(errors[0], errors[1], self.training.quotes["date"][-1])
+        if self.split.name != "random":
+            intervals = replace(intervals, days=len(day_index(self.validation.quotes)[0]))
         return FittedMlp(self.recipe, network, members, intervals, self._learned(network, members)), vols
 
     def _learned(self, network: Network, members: Floats32) -> Learned | None:
