@@ -202,8 +202,9 @@ class Run:
                     with np.load(path) as arrays:
                         record = pl.DataFrame({name: arrays[name] for name in RECORD_COLUMNS})
                         weights = {name: arrays[name] for name in ("members", "memory")}
+                        days = int(arrays["days"])
                     record = record.cast({"symbol": pl.Categorical})
-                    return replace(model.learned, until=until, record=record, **weights)
+                    return replace(model.learned, until=until, record=record, days=days, **weights)
         return None
 
     def keep_learned(self, state: Learned, history: History) -> None:
@@ -217,7 +218,7 @@ class Run:
             for stale in sorted(self.folder.glob(f"{_LEARNED}*.npz"), key=os.path.getmtime)[: 1 - _MOST_LEARNED]:
                 stale.unlink()
             with replacing(self._learned_path(history, state.until)) as draft, draft.open("wb") as file:
-                np.savez(file, members=state.members, memory=state.memory, **record)
+                np.savez(file, members=state.members, memory=state.memory, days=state.days, **record)
 
     def _learned_path(self, history: History, until: dt.date) -> Path:
         return self.folder / f"{_LEARNED}{until}_{history.between(dt.date.min, until).fingerprint()}.npz"

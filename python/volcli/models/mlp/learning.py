@@ -17,6 +17,8 @@ from volcli.models.network import Network, Schedule
 MEMORY_ROWS = 8192
 _MEMORY_DAYS = 60
 """The mean age, in days with quotes, of what is remembered."""
+_FEW_DAYS = 15
+"""The days of underlyings after which half of the network's correction is applied."""
 _DAILY = Schedule(epochs=1, batch=256, rate=7e-4, final_rate=0.0, huber_threshold=2.0)
 _DAILY_ROWS, _FRESH_ROWS = 2560, 512
 """The rows of a day's update, and how many of them are drawn from that day."""
@@ -34,6 +36,8 @@ class Learned:
     """A sample of recent quotes, a row for each: the inputs, the target and the weight."""
     scale: float
     """The sensitivity at which a quote has the weight of one."""
+    days: int
+    """The days of underlyings that it has learned from."""
     record: pl.DataFrame | None = None
     """A sample of the last days' quotes, with the vols that it gave them before it had seen them."""
 
@@ -46,6 +50,7 @@ class Learned:
         rows_at: Callable[[np.ndarray], Floats32],
         dates: pl.Series,
         scale: float,
+        seen: int,
         spec: TrainSpec,
     ) -> "Learned":
         """The trained members, fitted on to all the days allowed. `rows_at` takes positions in the sorted `dates`."""
@@ -61,9 +66,15 @@ class Learned:
         rate = min(spec.lr or _FINAL_RATE, _FINAL_RATE)
         schedule = replace(spec.schedules()[0], epochs=1, batch=512, rate=rate)
         members = _stepped(recipe, network, members, rows_at(drawn), schedule, generator)
-        return cls(dates[-1], members, rows_at(recent(MEMORY_ROWS)), scale)
+        return cls(dates[-1], members, rows_at(recent(MEMORY_ROWS)), scale, seen)
 
-    def after(self, date: dt.date, recipe: Rolling, network: Network, rows: Floats32) -> "Learned":
+    def serving(self, network: Network) -> Floats32:
+        """The members as they forecast. After a few days they know mostly those days' accidents, so they say less."""
+        members = self.members.copy()
+        members[:, -network.hidden[-1] - 1 :] *= self.days**2 / (self.days**2 + _FEW_DAYS**2)
+        return members
+
+    def after(self, date: dt.date, recipe: Rolling, network: Network, rows: Floats32, underlyings: int) -> "Learned":
         """The ensemble once it has seen the rows of the next day."""
         generator = np.random.default_rng([date.toordinal(), 4])
         fresh = rows[generator.integers(len(rows), size=_FRESH_ROWS)]
@@ -71,7 +82,7 @@ class Learned:
         members = _stepped(recipe, network, self.members, np.vstack([fresh, recalled]), _DAILY, generator)
         memory, count = self.memory.copy(), len(self.memory) // _MEMORY_DAYS
         memory[generator.choice(len(memory), count, replace=False)] = fresh[:count]
-        return replace(self, until=date, members=members, memory=memory)
+        return replace(self, until=date, members=members, memory=memory, days=self.days + underlyings)
 
 
 def targets_and_weights(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float) -> tuple[Floats, Floats]:

@@ -197,7 +197,11 @@ class FittedMlp:
         }
         if self.learned:
             tensors |= {"learned.members": self.learned.members, "learned.memory": self.learned.memory}
-            about["learned"] = {"until": self.learned.until.isoformat(), "scale": self.learned.scale}
+            about["learned"] = {
+                "until": self.learned.until.isoformat(),
+                "scale": self.learned.scale,
+                "days": self.learned.days,
+            }
         return save(tensors, {"volcli": json.dumps(about)})
 
     @classmethod
@@ -220,7 +224,7 @@ class FittedMlp:
         learned = None
         if stored := about.get("learned"):
             arrays = tensors["learned.members"].reshape(members.shape), tensors["learned.memory"]
-            learned = Learned(dt.date.fromisoformat(stored["until"]), *arrays, stored["scale"])
+            learned = Learned(dt.date.fromisoformat(stored["until"]), *arrays, stored["scale"], stored["days"])
         return cls(recipe_from_json(about["recipe"]), network, members, Intervals(**about["intervals"]), learned)
 
     def _vols(self, members: Floats32, inputs: Floats32, anchor: Floats, threads: int | None) -> Floats:
@@ -276,15 +280,17 @@ class FittedMlp:
         """The vols of some days' rows, and the ensemble after it has learned from each day's probes."""
         if not (state and self.learned and isinstance(self.recipe, Rolling)):
             return self.vols(encoded, threads), state
-        days = rows.group_by("date", maintain_order=True).agg(pl.len(), pl.count("iv"))
+        quoted = pl.col("symbol").filter(pl.col("iv").is_not_null())
+        days = rows.group_by("date", maintain_order=True).agg(pl.len(), pl.count("iv"), quoted.n_unique())
         is_probe = rows["iv"].is_not_null().to_numpy()
         lessons = as_rows(self.recipe, encoded.rows(is_probe), rows["iv"].drop_nulls().to_numpy(), state.scale)
         vols, start, taught = np.empty(len(rows)), 0, 0
-        for date, count, probes in days.iter_rows():
-            own, members = slice(start, start + count), self.members if date <= self.learned.until else state.members
+        for date, count, probes, underlyings in days.iter_rows():
+            own = slice(start, start + count)
+            members = self.members if date <= self.learned.until else state.serving(self.network)
             vols[own] = self._vols(members, encoded.inputs[own], encoded.anchor[own], 1)
             if probes:
-                state = state.after(date, self.recipe, self.network, lessons[taught : taught + probes])
+                state = state.after(date, self.recipe, self.network, lessons[taught : taught + probes], underlyings)
             start, taught = start + count, taught + probes
         return vols, state
 
@@ -328,7 +334,7 @@ class InformedMlp:
     def calibrate(self, snapshot: Snapshot) -> Surface:
         model, days = self.model, pl.DataFrame({"date": [snapshot.date], "spot": [snapshot.spot]})
         if state := model.learned_before(self.history, snapshot.date):
-            model = replace(model, members=state.members)
+            model = replace(model, members=state.serving(model.network))
         shape = MlpShape(
             FittedMlp(model.recipe, model.network, model.members),
             model.recipe.states(self.history, days),

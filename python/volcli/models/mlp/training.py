@@ -147,7 +147,8 @@ class Prepared:
                 ]
             )
 
-        return Learned.after_training(recipe, network, members, rows_at, dates.gather(order), self._scale, self.spec)
+        days, seen = dates.gather(order), sum(len(day_index(part.quotes)[0]) for part in parts)
+        return Learned.after_training(recipe, network, members, rows_at, days, self._scale, seen, self.spec)
 
 
 def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
