@@ -152,3 +152,8 @@ def test_a_bad_calendar_is_refused(tmp_path, text, cause):
     with pytest.raises(volcli.DataError, match=cause):
         volcli.load_events(tmp_path / "bad.csv")
     assert volcli.event_calendar().loaded == 0
+
+
+def test_an_event_may_have_a_time_on_a_24_hour_clock():
+    loaded = volcli.load_events(pl.DataFrame({"date": ["2024-04-25"], "symbol": ["AAA"], "when": ["14:00"]}))
+    assert loaded.table.filter(symbol="AAA").select("date", "when").rows() == [(dt.date(2024, 4, 25), "14:00")]

@@ -279,3 +279,12 @@ def test_results_are_brief_pickle_and_draw_themselves(small):
     assert drawn[2].plot("risk.svg")._repr_png_().startswith(b"\x89PNG")
     assert "simulated" in Path("risk.svg").read_text()
     assert volcli.predict("latest", points).columns[:4] == ["date", "tau", "strike", "model_iv"]
+
+
+def test_a_conversion_earns_its_dividend_and_a_term_needs_an_expiry_near_it():
+    Path("paid.csv").write_text(f"date,dividend\n{DAY + dt.timedelta(10)},3\n")
+    store(black_chain(spot=447.0).with_columns(spot=447 + 3 * np.exp(-0.05 * 10 / 365)), dividends="paid.csv")
+    spread = volcli.price(DAY, legs="+100 shares, +1 447P, -1 447C", expiry="60d")
+    assert spread.max_profit == pytest.approx(-447 * np.expm1(-0.05 * 60 / 365), abs=0.01)
+    with pytest.raises(volcli.UsageError, match="No expiry is listed near 365 days"):
+        volcli.price(DAY, legs="-1 25dP", expiry="365d")

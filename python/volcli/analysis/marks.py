@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.checks import DateLike, to_date
+from volcli.core.errors import UsageError
 from volcli.core.notes import Note
 from volcli.core.units import Flags, Floats
 from volcli.market.pricing import Sensitivities, cent_of
@@ -22,6 +23,8 @@ MANY_CONTRACTS = 1000
 """The number of American contracts beyond which bumps and shocks, but never marks, use a coarser lattice."""
 _COARSE_STEPS = 128
 _ROUNDING = 1e-9
+
+_TERM_RATIO, _TERM_SLACK = 2, 3
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,17 @@ def listed_expiry(day: Snapshot, wanted: DateLike, root: str | None) -> dt.date:
         return to_date(wanted)
     listed = day.expiries.select("expiry", "root").rows()
     expiries = [expiry for expiry, own in listed if root and own == root] or [expiry for expiry, _ in listed]
-    return min(expiries, key=lambda expiry: abs((expiry - day.date).days - days))
+    nearest = min(expiries, key=lambda expiry: abs((expiry - day.date).days - days))
+    shortest, longest = term_range(days)
+    if not shortest <= (nearest - day.date).days <= longest:
+        raise UsageError(f"No expiry is listed near {days} days: the nearest is {nearest}.", "Give a date.")
+    return nearest
+
+
+def term_range(days: int) -> tuple[float, float]:
+    """The fewest and the most days to an expiry that may stand for a term."""
+    slack = min(days, _TERM_SLACK)
+    return days / _TERM_RATIO - slack, days * _TERM_RATIO + slack
 
 
 def is_extrapolated(day: Snapshot, k: Floats, tau: Floats) -> Flags:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.legs import Leg
-from volcli.analysis.marks import days_in, terms_of
+from volcli.analysis.marks import days_in, term_range, terms_of
 from volcli.analysis.paths import IS_OPTION
 from volcli.analysis.timeline import SERIES, Timeline
 from volcli.analysis.trades import Rules
@@ -19,8 +19,6 @@ from volcli.market.venue import last_sessions
 OPENINGS = {"trade": None, "day": "1d", "week": "1w", "month": "1mo"}
 """How often a rule may open a position: when its last `trade` has ended, or once in a period."""
 _LONGEST_WAIT = dt.timedelta(days=7)
-_TERM_RATIO, _TERM_SLACK = 2, 3
-"""An expiry stands for a term if it is within this ratio of it, give or take these days, or the term if less."""
 _DELTA_SHARE, _DELTA_SLACK = 0.4, 0.05
 """A strike stands for a delta if it is within this share of it, or this distance."""
 _PLAN = ["step", "place", *SERIES, "strike", "right", "quantity", "multiplier"]
@@ -178,8 +176,7 @@ def _expiries_for(wanted: str, listed: pl.DataFrame, timeline: Timeline) -> pl.D
     if term is None:
         listed, term = listed.filter(expiry=to_date(wanted)), 0
     else:
-        slack = min(term, _TERM_SLACK)
-        listed = listed.filter(days.is_between(term / _TERM_RATIO - slack, term * _TERM_RATIO + slack))
+        listed = listed.filter(days.is_between(*term_range(term)))
     ranked = listed.sort("step", (days - term).abs(), "expiry", pl.col("root") != (timeline.dataset.symbol or ""))
     return ranked.unique("step", keep="first", maintain_order=True)
 

@@ -55,15 +55,6 @@ _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES, _LARGEST_LOG_ERROR = (0.25, 0.3), 5, 0.3
 _MODEL_COLUMNS = ("model_iv", "model_low", "model_high", "usual_bias")
 
 
-def checked_root(root: str, listed: pl.Series) -> str:
-    """The root in capitals, if it is among those listed."""
-    roots = sorted(listed.drop_nulls().unique().cast(pl.String))
-    if root.upper() not in roots:
-        step = f"Choose from {', '.join(roots)}." if roots else "Leave it out."
-        raise UsageError(f"`root` cannot be {root!r}: no such options are quoted.", step)
-    return root.upper()
-
-
 @dataclass(frozen=True)
 class PickFilters:
     """Limits on the picks that are listed. Deltas are absolute, and `min_edge` is in vol points."""

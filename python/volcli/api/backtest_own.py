@@ -12,7 +12,6 @@ from volcli.analysis.figures.table import Figures
 from volcli.analysis.legs import Leg, parse_legs
 from volcli.analysis.paths import IS_OPTION
 from volcli.analysis.plans import OPENINGS, contracts_for, of_list, of_rule
-from volcli.analysis.screen import checked_root
 from volcli.analysis.timeline import Timeline
 from volcli.analysis.trades import Rules, Traded, trade
 from volcli.api.backtest_notes import Part
@@ -25,6 +24,7 @@ from volcli.core.watch import Watch
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.positions import read_positions
+from volcli.market.quotes import checked_root
 from volcli.store.catalogue import Catalogue
 
 Span = tuple[dt.date, dt.date]

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.analysis.marks import GREEKS, is_inside_market, listed_expiry, marked, pricer_of, terms_of
-from volcli.analysis.screen import checked_root
 from volcli.api.data import open_dataset
 from volcli.api.fit import day_and_model
 from volcli.api.result import FromData, origin, unlisted
@@ -18,6 +17,7 @@ from volcli.core.notes import Note, counted
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE
+from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.protocol import ModelLike, ModelOptions

@@ -11,7 +11,6 @@ import polars as pl
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.analysis.metrics import MAE, RMSE, Errors
-from volcli.analysis.screen import checked_root
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromData, origin, unlisted
@@ -23,6 +22,7 @@ from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.contradictions import contradiction_notes, without_contradictions
 from volcli.market.filters import FilterOptions
+from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
 from volcli.models.mixture import Mixture

@@ -10,7 +10,6 @@ import polars as pl
 from volcli.analysis.arbitrage import check_market
 from volcli.analysis.legs import parse_legs
 from volcli.analysis.marks import LONGEST_YEARS, Terms, is_extrapolated, listed_expiry, terms_of
-from volcli.analysis.screen import checked_root
 from volcli.api.data import open_dataset
 from volcli.api.fit import day_and_model, fit_notes
 from volcli.api.result import FromData, origin
@@ -23,6 +22,7 @@ from volcli.core.units import POINTS
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE, Options, cent_of
+from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.models.protocol import ModelLike, ModelOptions, failed
 

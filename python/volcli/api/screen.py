@@ -13,7 +13,6 @@ from volcli.analysis.screen import (
     CONTEXT_FORMAT,
     Context,
     PickFilters,
-    checked_root,
     judge,
     quotes_to_judge,
     ranked,
@@ -30,6 +29,7 @@ from volcli.core.notes import Note, counted
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
 from volcli.market.pricing import FUTURES_NOTE
+from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions

@@ -61,7 +61,8 @@ class Spread(FromData):
     legs: pl.DataFrame
     notes: list[Note]
     payoff: pl.DataFrame = unlisted()
-    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs keep today's vols."""
+    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs keep today's vols,
+    and shares earn the dividends until then."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -77,6 +78,8 @@ def price_spread(
         raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
     surface, multiplier = model.calibrate(day), day.expiries["multiplier"][0]
     rows = pl.DataFrame([_row(leg, day, surface, expiry, root, multiplier) for leg in legs], _SCHEMA, orient="row")
+    if rows.group_by(pl.exclude("quantity")).agg(pl.sum("quantity"))["quantity"].eq(0).any():
+        raise UsageError("Two legs are the same contract, and cancel each other.", "Give each its date and strike.")
     name = pl.concat_str("expiry", "strike", pl.col("right").cast(pl.String), separator=" ").fill_null("the underlying")
     rows = rows.with_columns(position=name, multiplier=1.0, problem=pl.lit(None, pl.String))
     valued = Valuation.of(day, surface, rows, 1)
@@ -111,7 +114,7 @@ def price_spread(
         expiry=first["expiry"],
         break_evens=_zeros(levels, profits),
         max_profit=None if upside > 0 else float(profits.max()),
-        max_loss=None if upside < 0 else float(-profits.min()),
+        max_loss=None if upside < 0 else max(float(-profits.min()), 0.0),
         legs=table.select(_COLUMNS).rename({"model_iv": "iv"}),
         notes=one_of_each_kind(notes),
         payoff=pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
@@ -153,13 +156,15 @@ def _worth(valued: Valuation, tau: float, levels: Floats) -> Floats:
     contracts, carry, level = valued.contracts, valued.day.carry, levels[:, None]
     sign = np.where(values_of(contracts, IS_CALL), 1, -1)
     prices = np.maximum(sign * (level - contracts["strike"].to_numpy()), 0)
+    paid = 0 if carry.on_futures else sum(amount for time, amount in carry.dividends if time <= tau)
     if (is_later := contracts["tau"].to_numpy() > tau).any():
         if carry.on_futures:
             move = contracts["forward"].to_numpy() * (level / carry.forward(tau) - 1)
         else:
-            move = level + sum(amount for time, amount in carry.dividends if time <= tau) - carry.spot
+            move = level + paid - carry.spot
         prices = np.where(is_later, valued.pricer.price(move, tau), prices)
-    return prices @ valued.units() + levels * float(valued.positions.filter(kind="underlying")["quantity"].sum())
+    shares = float(valued.positions.filter(kind="underlying")["quantity"].sum())
+    return prices @ valued.units() + (levels + paid) * shares
 
 
 def _zeros(levels: Floats, profits: Floats) -> list[float]:

@@ -103,7 +103,10 @@ def _with_changes(rows: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
     """The rows with each figure less its earlier value."""
     earlier = before.select("symbol", pl.col("date").alias("previous"), pl.col(_CHANGING).name.suffix("_change"))
     rows = rows.join(earlier, on="symbol", how="left", maintain_order="left")
-    return rows.with_columns((pl.col(name) - pl.col(f"{name}_change")).alias(f"{name}_change") for name in _CHANGING)
+    changes = {f"{name}_change": pl.col(name) - pl.col(f"{name}_change") for name in _CHANGING}
+    # The return is net of any split, which is no change in value.
+    in_new_shares = (pl.col("spot") * (1 - (-pl.col("return")).exp())).round(8)
+    return rows.with_columns(**changes | {"spot_change": pl.when(pl.col("previous").is_not_null()).then(in_new_shares)})
 
 
 def _term_structures(moment: Moment) -> pl.DataFrame:

@@ -62,6 +62,8 @@ def command(
         step = "Leave out --plot." if raw else "Add --pick 1, or leave out --plot."
         raise UsageError("--plot saves the charts of one pick, and a list has none.", step)
     level = one_of("level", level, ("strike", "expiry", "surface"))
+    if pick is not None and level == "surface":
+        raise UsageError("--pick draws a strike or an expiry, and no surface.", "See `volcli today --symbol NAME`.")
     if raw and (level != "strike" or ranking):
         raise UsageError("--raw has one ranking, of strikes.", "Leave out --level and --ranking.")
     if ranking and not output.table:

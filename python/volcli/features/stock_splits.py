@@ -46,8 +46,8 @@ class Jump(NamedTuple):
         """
         return self.strikes_follow and self.vol_is_steady
 
-    def note(self) -> Note:
-        words = f"The spot moves by {self.ratio - 1:+.0%} from {self.before} to {self.after}. "
+    def note(self, symbol: str | None) -> Note:
+        words = f"{symbol or 'The spot'} moves by {self.ratio - 1:+.0%} from {self.before} to {self.after}. "
         if self.is_split:
             words += "The strikes move with it, so it is taken for a split, and is no return."
         elif self.strikes_follow:
@@ -110,7 +110,7 @@ def split_notes(source: "Source", first: dt.date, last: dt.date) -> list[Note]:
     """Notes on the largest jumps in a range, and on what each was taken for."""
     found = [jump for jump in jumps(source, first, last) if jump.is_split or jump.after - jump.before <= _SUDDEN]
     largest = sorted(found, key=lambda jump: -abs(np.log(jump.ratio)))[:_MOST_NOTES]
-    notes = [jump.note() for jump in sorted(largest)]
+    notes = [jump.note(source.symbol) for jump in sorted(largest)]
     if others := len(found) - len(largest):
         notes.append(Note(f"There are {others:,} smaller jumps.", "more jumps", count=others))
     return notes

@@ -103,6 +103,7 @@ def _timed(stamps: pl.DataFrame, words: pl.Series, reader: DateReader, file: str
             "Write `before open`, `after close` or a time such as 14:00, or leave it blank.",
         )
     clocks = reader.times(words.set(~is_clock, None), stamps["date"]) if is_clock.any() else stamps
+    clocks = clocks.with_columns(clocks.get_column("date", default=stamps["date"]))
     as_named = pl.struct("date", "when", zone=pl.lit(None, pl.String))
     timed = pl.when(is_clock).then(_as_time(clocks)).otherwise(_as_time(stamps))
     return named.select(pl.when(pl.col("when").is_not_null()).then(as_named).otherwise(timed).struct.unnest())

@@ -24,6 +24,7 @@ _CLOSED_DAY = 0.15
 _SESSION = 1 / SESSIONS_PER_YEAR
 _OWN_EVENT, _MARKET_EVENT = 200.0, 4.0
 """How large an underlying's own event and one of the whole market may be, in sessions of ordinary variance."""
+_MOST_OF_THE_MARKET = 2.5 * _MARKET_EVENT
 _BEND, _BEND_LENGTH, _JITTER, _QUOTE_ERROR = 0.4, 2.0, 0.1, 0.005
 """How ordinary forward variance strays, as shares of it: smoothly, over this length in log time; from one expiry to
 the next; and by the error of an at-the-money vol."""
@@ -237,6 +238,8 @@ def _separate(years: Floats, tau: Floats, total: Floats, priors: Floats) -> tupl
     # A ragged term structure, as in a crash or from wide quotes, asks for a larger step.
     raggedness = np.sqrt((left**2 / left_spread).sum(axis=1, keepdims=True) / max(count - 2, 1)).clip(1)
     is_step = is_best & (scores > _LEAST_SCORE * raggedness) & (residual > _LEAST_STEP * session)
+    # However ragged, a step that no event of the whole market could make is not one of those.
+    is_step |= is_best & (priors > 0) & (residual > _MOST_OF_THE_MARKET * session) & (scores > _LEAST_SCORE)
     is_step &= (~is_own).sum(axis=1, keepdims=True) > 2
     has_step = is_step.any(axis=1, keepdims=True)
     prior, spread = np.where(has_step, tried, prior), np.where(has_step, left_spread, spread)

@@ -9,6 +9,7 @@ import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
+from volcli.core.errors import UsageError
 from volcli.core.rows import repeated
 from volcli.core.units import Flags, Floats
 from volcli.market.filters import Filters
@@ -24,7 +25,6 @@ SNAPSHOT_KEY = ["symbol", "date", "time"]
 """What tells snapshots apart. `date` is the trading day, and `time` the instant on the venue's clock."""
 CONTRACT = ["expiry", "root", "strike", "right"]
 """What tells two contracts of one underlying apart. SPX and SPXW options of one expiry differ in `root`."""
-QUOTE_KEY = ["date", *CONTRACT]
 SLICE_KEY = ["date", "expiry", "root"]
 
 _PRICES = ["strike", "right", "bid", "ask", "mid"]
@@ -37,6 +37,15 @@ FORWARD_MONEYNESS = (pl.col("strike") / pl.col("forward")).log()
 SPOT_MONEYNESS = (pl.col("strike") / pl.col("spot")).log()
 PLACE_IN_DAY = pl.int_range(pl.len()).over("date")
 """Each row's place within its day, from 0."""
+
+
+def checked_root(root: str, listed: pl.Series) -> str:
+    """The root in capitals, if it is among those listed."""
+    roots = sorted(listed.drop_nulls().unique().cast(pl.String))
+    if root.upper() not in roots:
+        step = f"Choose from {', '.join(roots)}." if roots else "Leave it out."
+        raise UsageError(f"`root` cannot be {root!r}: no such options are quoted.", step)
+    return root.upper()
 
 
 def values_of(quotes: pl.DataFrame, expression: pl.Expr) -> Floats:

@@ -54,5 +54,5 @@ def _past(past: pl.DataFrame, most: int) -> RenderableType:
     if past.is_empty():
         return line("No listed event has passed since the quotes began.")
     shown = past.head(most).with_columns(deviations=pl.col("realized") / pl.col("expected"))
-    words = f"{len(shown)} of {len(past):,} past. Expected adds that session's ordinary vol to the move."
+    words = f"{len(shown)} of {len(past):,} past, as log returns. Expected adds that session's ordinary vol."
     return Group(Rows(shown, _PAST), line(words, "dim"))

@@ -63,7 +63,8 @@ def _total_lines(result: Risk) -> list[RenderableType]:
     lines: list[RenderableType] = []
     for total in result.totals.iter_rows(named=True):
         figures = {name: cell(total[name], "+,.0f") for name in total if name != "currency"}
-        value, profit = ("Value", "Profit") if result.complete else ("Incomplete value", "Incomplete profit")
+        value = "Incomplete value" if result.table["price"].has_nulls() else "Value"
+        profit = "Profit" if result.complete else "Incomplete profit"
         lines += [
             line(f"{value} {cell(total['value'], ',.0f')} {total['currency']}".strip(), "bold")
             + line(f", vega {figures['vega']} a point, theta {figures['theta']} a day"),

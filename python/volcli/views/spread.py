@@ -42,7 +42,7 @@ def spread_view(result: Spread) -> RenderableType:
     evens = " and ".join(f"{level:,{form}}" for level in result.break_evens)
     about = {
         "fair value": f"{cost}, from {result.model}",
-        "at expiry": f"most profit {profit}, most loss {loss}" + (f", even at {evens}" if evens else ""),
+        f"on {result.expiry}": f"most profit {profit}, most loss {loss}" + (f", even at {evens}" if evens else ""),
     }
     series = [
         Series("", payoff["underlying"], np.zeros(len(payoff)), colour=GREY),

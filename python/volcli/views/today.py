@@ -1,5 +1,6 @@
 """A day's figures: a page for one underlying, and a watch list for several."""
 
+import math
 from typing import Any
 
 import polars as pl
@@ -59,7 +60,7 @@ def today_view(result: Today, top: int) -> RenderableType:
     time = None if row["is_close"] else row["time"].time()
     about = f"spot {cell(row['spot'], ',.2f')}"
     if row["return"] is not None:
-        about += f" ({cell(row['return'], '+.2%')})"
+        about += f" ({cell(math.expm1(row['return']), '+.2%')})"
     return Group(
         heading(moment(row["symbol"], result.date, time), f"{result.dataset}, {about}", simulated=result.simulated),
         Beside([_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "context")], _HALF_WIDTH),
@@ -71,7 +72,7 @@ def today_view(result: Today, top: int) -> RenderableType:
 
 
 def _watch_list(result: Today, top: int) -> RenderableType:
-    rows, columns = result.underlyings, list(_WATCHED)
+    rows, columns = result.underlyings.with_columns(pl.col("return").exp() - 1), list(_WATCHED)
     if result.sort is None:
         rows = rows.sort("quotes", descending=True, maintain_order=True)
     elif result.sort not in ("symbol", "atm_30"):
