@@ -58,7 +58,7 @@ TRAINING = Group(
         "epochs": Annotated[int, option("--epochs", "Passes over the training quotes.", "N", MODEL)],
         "batch": Annotated[int, option("--batch", "Quotes in a step.", "N", MODEL)],
         "lr": Annotated[float, option("--lr", "Learning rate.", "RATE", MODEL)],
-        "optimiser": Annotated[str, option("--optimiser", "soap (default; classic: adam).", "NAME", MODEL)],
+        "optimiser": Annotated[str, option("--optimiser", "soap or adam (default: by recipe).", "NAME", MODEL)],
         "members": Annotated[int, option("--members", "Networks to average (default 4; classic 1).", "N", MODEL)],
         "tail_weight": Annotated[
             float, option("--tail-weight", "Weigh sparse regions up: 0 (default) to 1, try 0.5.", "POWER", MODEL)

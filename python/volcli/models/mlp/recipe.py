@@ -92,6 +92,11 @@ class TrainSpec:
         defaults = {"epochs": 100, "batch": 8192, "lr": 0.01, "members": 1}
         if not classic:
             defaults = {"epochs": 40 if split == "random" else 6, "batch": 512, "lr": 0.005, "members": 4}
+        # On the day's state alone, SOAP fits the training days better than Adam, and later days worse.
+        prefers_adam = features == "state" and split != "random"
+        optimiser = one_of("optimiser", self.optimiser or ("adam" if classic or prefers_adam else "soap"), OPTIMISERS)
+        if not classic and optimiser == "adam":
+            defaults |= {"epochs": 100 if split == "random" else 30, "batch": 256}
         given = {
             name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()
         }
@@ -112,7 +117,7 @@ class TrainSpec:
             features=features,
             series=series,
             most_days=most_days,
-            optimiser=one_of("optimiser", self.optimiser or ("adam" if classic else "soap"), OPTIMISERS),
+            optimiser=optimiser,
             split=split,
             split_seed=self.seed if self.split_seed is None else self.split_seed,
             since=self.since and first,
@@ -150,7 +155,8 @@ class TrainSpec:
             # Decay and a firm loss guard against days unlike any seen. A random split has none of those.
             decay, threshold = (0.004, 4.0) if self.split == "random" else (0.05, 2.0)
             schedule = replace(schedule, final_rate=0.0, weight_decay=decay, huber_threshold=threshold)
-            schedule = schedule if self.split == "random" else replace(schedule, first_scale=_FIRST_SCALE)
+            if self.features == "history" and self.split != "random":
+                schedule = replace(schedule, first_scale=_FIRST_SCALE)
         return [replace(schedule, seed=self.seed << 8 | member) for member in range(self.members)]
 
     @property
