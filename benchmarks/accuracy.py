@@ -122,12 +122,6 @@ def findings() -> None:
                 axis=0,
             ),
         )
-    table(
-        "Walk-forward, retrained yearly", "Data", "Model", "Yesterday", "Yesterday moved by VIX", "In the 90% interval"
-    )
-    for data in ("spx", "spy-own"):
-        result = volcli.walk_forward(data=data)
-        row(data, *result.rmse.values(), f"{result.coverage:.0%}")
 
 
 def completion() -> None:
