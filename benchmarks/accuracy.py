@@ -122,6 +122,11 @@ def findings() -> None:
                 axis=0,
             ),
         )
+    table("Walk-forward", "Data", "Network", "Without it", "Yesterday", "Moved by VIX", "In the 90% interval")
+    for data in ("spx", "spy-own"):
+        result = volcli.walk_forward(data=data)
+        errors = (result.rmse[name] for name in ("model", "baseline", "yesterday", "yesterday_vix"))
+        row(data, *errors, f"{result.coverage:.0%}")
 
 
 def completion() -> None:

@@ -20,7 +20,7 @@ def test_the_classic_recipe_reproduces_the_article(real_store):
 
 @pytest.mark.parametrize(
     ("data", "year", "features", "target"),
-    [("spx", 2013, "history", 0.75), ("spx", 2013, "state", 1.15), ("spy", 2023, "history", 1.8)],
+    [("spx", 2013, "history", 0.71), ("spx", 2013, "state", 1.15), ("spy", 2023, "history", 1.8)],
 )
 def test_the_default_recipe_out_of_time(real_store, data, year, features, target):
     result = out_of_time(data, year, TrainSpec(features=features))
