@@ -17,6 +17,7 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset, Universe
 
 Result = TypeVar("Result")
+_FITTED = [name for name in CHAIN_COLUMNS if name not in ("date", "expiry", "volume", "open_interest", "multiplier")]
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Market:
         universe = Universe(catalogue, filters)
         snapshots = universe.at(when)
         carries = snapshots.select(pl.col("symbol").cast(pl.Categorical), "implied_spot", "is_american", "on_futures")
-        chain = universe.all_quotes(snapshots, CHAIN_COLUMNS).join(carries, on="symbol", maintain_order="left")
+        chain = universe.all_quotes(snapshots, _FITTED).join(carries, on="symbol", maintain_order="left")
         number = pl.col("symbol").replace_strict(carries["symbol"], pl.int_range(len(carries), eager=True))
         date = snapshots.select(pl.max("date")).item()
         return cls(

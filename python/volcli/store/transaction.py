@@ -20,7 +20,7 @@ from volcli.store.parts import Contents, Part, write_part
 
 _SMALL_PART = 400_000
 """The number of quotes under which a part costs more to open than to read."""
-_MOST_SMALL_PARTS = 6
+_MOST_SMALL_PARTS = 2
 
 
 class Transaction:

@@ -25,7 +25,7 @@ from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import find_layout, has, is_wide, missing_fields, name_of, prices_in, with_true_header
 from volcli.ingest.vendors.melting import melted
 from volcli.ingest.vendors.stamps import Stamps
-from volcli.ingest.vendors.symbols import clean_symbol, exchange_of_contracts, parse_contracts
+from volcli.ingest.vendors.symbols import clean_symbol, exchange_of_contracts, parse_contracts, roots_of
 from volcli.ingest.vendors.title import read_title, spot_from_moneyness, terms_by_section
 
 AS_READ: dict[str, pl.DataType] = {
@@ -255,11 +255,16 @@ class ChainFile:
         columns = {}
         if self._contract_sample is not None:
             named = cells["contract" if "contract" in cells else "call_contract"]
-            parsed = parse_contracts(named, self._contract_sample).to_dict()
-            columns = {name: column for name, column in parsed.items() if name not in known}
-            if "expiry" in known:
-                columns["expiry"] = known["expiry"].fill_null(parsed["expiry"])
-            if "strike" in known and (known["strike"] == (1000 * parsed["strike"]).round()).fill_null(False).any():
+            has_terms = "right" in cells and {"expiry", "strike"} <= set(known) and not known["expiry"].has_nulls()
+            parsed = parse_contracts(named.head(1000) if has_terms else named, self._contract_sample)
+            if has_terms:
+                columns = {"root": roots_of(named, self._contract_sample)}
+            else:
+                columns = {name: column for name, column in parsed.to_dict().items() if name not in known}
+                if "expiry" in known:
+                    columns["expiry"] = known["expiry"].fill_null(parsed["expiry"])
+            thousandths = (1000 * parsed["strike"]).round()
+            if "strike" in known and (known["strike"].head(len(parsed)) == thousandths).fill_null(False).any():
                 columns["strike"] = (known["strike"] / 1000).round(3)
         if "right" in cells:
             columns["is_call"] = values.to_is_call(cells["right"])

@@ -7,6 +7,7 @@ from functools import partial
 
 import polars as pl
 
+from volcli.core.rows import by_distinct
 from volcli.ingest.files.dates import DateReader
 
 _ROOT = r"(?<root>[A-Z][A-Z0-9.]{0,5}?)"
@@ -80,6 +81,14 @@ def exchange_of_contracts(cells: pl.Series) -> str | None:
 def parse_contracts(cells: pl.Series, sample: pl.Series) -> pl.DataFrame:
     """The `root`, `expiry`, `is_call` and `strike` of symbols like the sample's, and null for other cells."""
     return _parsed(cells, _form_of(sample) or _FORMS[0])
+
+
+def roots_of(cells: pl.Series, sample: pl.Series) -> pl.Series:
+    """The `root` alone. The OCC's symbols end in their strike, and without it few are distinct."""
+    if (form := _form_of(sample) or _FORMS[0]) is not _FORMS[0]:
+        return _parsed(cells, form)["root"]
+    stems = cells.cast(pl.String).str.strip_chars_end("0123456789. ")
+    return by_distinct(stems, lambda distinct: _parsed(distinct + "1", form)["root"])
 
 
 def parse_mixed_contracts(cells: pl.Series, dates: DateReader) -> pl.DataFrame:

@@ -31,6 +31,9 @@ _GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
 """The share of days that may lack a required series and be left out, as publishers miss the odd day."""
 
+_LARGEST_POOL = 100
+"""Beyond this, a command on one underlying would spend seconds and gigabytes on reading the others."""
+
 
 @dataclass(frozen=True)
 class Mlp(Model):
@@ -51,8 +54,8 @@ class Mlp(Model):
         return cls(TrainSpec(**options), threads, watch)
 
     def source_in(self, history: History) -> History:
-        """What it learns from, to serve an underlying: by default, all the underlyings of its pool."""
-        return history.pooled() if self.spec.keeps_learning else history
+        """What it learns from, to serve an underlying: by default, all the underlyings of a pool that is not huge."""
+        return history.pooled() if self.spec.keeps_learning and history.pool_size <= _LARGEST_POOL else history
 
     def train(self, history: History) -> InformedMlp:
         source = self.source_in(history)
@@ -63,12 +66,20 @@ class Mlp(Model):
         return prepared.model(network, weights.members, self.threads)[0].following(history)
 
 
+_LARGEST_POOL = 100
+"""Beyond this, a command on one underlying would spend seconds and gigabytes on reading the others."""
+
+
 @dataclass(frozen=True)
 class Part:
     """Quotes with their inputs."""
 
     quotes: pl.DataFrame
     encoded: Encoded
+
+
+_LARGEST_POOL = 100
+"""Beyond this, a command on one underlying would spend seconds and gigabytes on reading the others."""
 
 
 @dataclass(frozen=True)
