@@ -1,5 +1,7 @@
 """Implied vols beside the fastest package, and a day's fits beside QuantLib."""
 
+from typing import Any
+
 import numpy as np
 import py_vollib_vectorized
 import pyvolr
@@ -57,9 +59,12 @@ def main() -> None:
             "QuantLib's",
         )
         for date in ("2023-10-02", "2023-10-17"):
-            theirs, their_error = peers.quantlib_heston(volcli.quotes(first=date, last=date).table)
+            terms: dict[str, Any] = {"min_days": 7, "max_days": 365}
+            fitted = volcli.fit(date, **terms).table.select("expiry", "strike", "right")
+            quotes = volcli.quotes(first=date, last=date).table.join(fitted, on=fitted.columns, how="semi")
+            theirs, their_error = peers.quantlib_heston(quotes)
             for model in ("heston", "mixture"):
-                fit = min((volcli.fit(date, model) for _ in range(5)), key=lambda fit: fit.fit_seconds)
+                fit = min((volcli.fit(date, model, **terms) for _ in range(5)), key=lambda fit: fit.fit_seconds)
                 row(
                     date,
                     model,
