@@ -56,7 +56,7 @@ def events(
     coming = coming.join(records, on=["symbol", "name"], how="left", nulls_equal=True, maintain_order="left")
     notes = list(moment.notes)
     if steps := len(coming.filter(name=STEP)):
-        words = f"No calendar lists {steps:,} of these, which bear an expiry's date. See `load_events()`."
+        words = f"No calendar lists {steps:,} of these: each falls by the expiry shown. See `load_events()`."
         notes.append(Note(words, "unlisted events", count=steps))
     if untold := coming["move"].null_count():
         notes.append(Note(f"The expiries cannot tell {untold:,} of these from ordinary days.", "untold", count=untold))

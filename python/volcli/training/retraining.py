@@ -137,7 +137,7 @@ def outside_notes(outside: pl.Series) -> list[Note]:
         if name == "contract":
             words = f"{counted(count, 'contract')} have terms or strikes beyond those that the model was trained on."
         elif name == "previous day":
-            words = "There is no recent day of quotes to anchor the model on."
+            words = "The model has no recent day of quotes to start from."
         else:
             what = _INPUTS.get(plain := name.removesuffix(" change"), plain.upper())
             what = what if plain == name else f"the change in {what}"
