@@ -59,8 +59,9 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     """The default fit of every underlying, in one call of the core."""
     watch.report("Reading the market")
     market = Market.at(catalogue, when, filters)
-    marks = is_contradicted(market.chain)
-    contradicted, chain = int((marks & (market.chain["status"] == "kept")).sum()), market.chain.filter(~marks)
+    chain = market.read_chain()
+    marks = is_contradicted(chain)
+    contradicted, chain = int((marks & (chain["status"] == "kept")).sum()), chain.filter(~marks)
     watch.report("Fitting surfaces")
     start = time.perf_counter()
     fits = fit_chains(chain, threads)

@@ -10,7 +10,7 @@ from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.table import Figures
 from volcli.api.data import open_whole
 from volcli.api.result import FromData
-from volcli.api.universe import stale_notes, stale_underlyings
+from volcli.api.universe import Market
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
@@ -18,7 +18,7 @@ from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Dataset
 
 NAMED = pl.col("symbol").replace("", None)
 """The symbol as results give it: null for an underlying that nothing names."""
@@ -78,8 +78,8 @@ class Moment:
         """The snapshots of a day, of a day and time, or the `latest`."""
         cores, catalogue = thread_count(threads), open_whole(data, watch)
         if catalogue.covers_several(symbol):
-            key, snapshots = None, Universe(catalogue).at(when)
-            notes = stale_notes(stale_underlyings(catalogue, snapshots))
+            market = Market.at(catalogue, when)
+            key, snapshots, notes = None, market.snapshots, market.notes
         else:
             dataset = Dataset(catalogue, symbol)
             key, snapshots, notes = dataset.symbol or "", dataset.find(when), dataset.stale_notes(when)

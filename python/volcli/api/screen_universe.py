@@ -5,7 +5,7 @@ from collections.abc import Callable
 import polars as pl
 
 from volcli.analysis.screen import judge
-from volcli.api.universe import each_underlying, skipped_notes, stale_notes, stale_underlyings
+from volcli.api.universe import Market, each_underlying, skipped_notes
 from volcli.core.checks import DateLike
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
@@ -36,8 +36,8 @@ def judged_market(
     watch: Watch,
 ) -> tuple[pl.DataFrame, pl.DataFrame, list[Note]]:
     """A snapshot's row for each underlying that has one at that moment, their quotes with verdicts, and notes."""
-    snapshots = Universe(catalogue).at(when)
-    notes = stale_notes(stale_underlyings(catalogue, snapshots))
+    market = Market.at(catalogue, when)
+    snapshots, notes = market.snapshots, market.notes
     if with_model is None:
         watch.report("Judging quotes")
         return snapshots, judged_alone(catalogue, snapshots, threads), notes

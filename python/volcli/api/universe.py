@@ -24,46 +24,44 @@ _FITTED = [name for name in CHAIN_COLUMNS if name not in ("date", "expiry", "vol
 class Market:
     """One snapshot of each underlying that has one at some moment."""
 
-    date: dt.date
+    universe: Universe
     snapshots: pl.DataFrame
-    chain: pl.DataFrame
-    """Every quote with its `status`, in order of `symbol` and `tau`, and with what its snapshot says of carry."""
-    stale: dict[str, dt.date]
-    """For each underlying whose quotes had ended by then, its last day."""
 
     @classmethod
-    def at(cls, catalogue: Catalogue, when: DateLike, filters: Filters) -> "Market":
+    def at(cls, catalogue: Catalogue, when: DateLike, filters: Filters | None = None) -> "Market":
         """The snapshots of a day, of a day and time, or the `latest`."""
         universe = Universe(catalogue, filters)
-        snapshots = universe.at(when)
-        carries = snapshots.select(pl.col("symbol").cast(pl.Categorical), "implied_spot", "is_american", "on_futures")
-        chain = universe.all_quotes(snapshots, _FITTED).join(carries, on="symbol", maintain_order="left")
-        number = pl.col("symbol").replace_strict(carries["symbol"], pl.int_range(len(carries), eager=True))
-        date = snapshots.select(pl.max("date")).item()
-        return cls(
-            date, snapshots, chain.sort(number, "tau", maintain_order=True), stale_underlyings(catalogue, snapshots)
-        )
+        return cls(universe, universe.at(when))
+
+    @property
+    def date(self) -> dt.date:
+        """The last of the snapshots' days."""
+        date: dt.date = self.snapshots.select(pl.max("date")).item()
+        return date
+
+    @property
+    def stale(self) -> dict[str, dt.date]:
+        """For each underlying whose quotes had ended by then, its last day."""
+        is_quoted = pl.col("symbol").is_in(self.snapshots["symbol"].implode())
+        ended = self.universe.catalogue.underlyings.filter(pl.col("last") < self.date, ~is_quoted)
+        return dict(ended["symbol", "last"].rows())
 
     @property
     def notes(self) -> list[Note]:
         """A note on the stale underlyings, if there are any."""
-        return stale_notes(self.stale)
+        if not (stale := self.stale):
+            return []
+        symbol, last = max(stale.items(), key=lambda item: item[1])
+        words = f"Left out as stale: {_among(symbol, len(stale))}, last quoted on {last}."
+        return [Note(words, "stale underlyings", count=len(stale))]
 
-
-def stale_underlyings(catalogue: Catalogue, snapshots: pl.DataFrame) -> dict[str, dt.date]:
-    """For each underlying whose quotes had ended before these snapshots of the others, its last day."""
-    date = snapshots.select(pl.max("date")).item()
-    ended = catalogue.underlyings.filter(pl.col("last") < date, ~pl.col("symbol").is_in(snapshots["symbol"].implode()))
-    return dict(ended["symbol", "last"].rows())
-
-
-def stale_notes(stale: dict[str, dt.date]) -> list[Note]:
-    """A note on the stale underlyings, if there are any."""
-    if not stale:
-        return []
-    symbol, last = max(stale.items(), key=lambda item: item[1])
-    words = f"Left out as stale: {_among(symbol, len(stale))}, last quoted on {last}."
-    return [Note(words, "stale underlyings", count=len(stale))]
+    def read_chain(self) -> pl.DataFrame:
+        """Every quote with its `status`, in order of `symbol` and `tau`, and with what its snapshot says of carry."""
+        snapshots = self.snapshots
+        carries = snapshots.select(pl.col("symbol").cast(pl.Categorical), "implied_spot", "is_american", "on_futures")
+        chain = self.universe.all_quotes(snapshots, _FITTED).join(carries, on="symbol", maintain_order="left")
+        number = pl.col("symbol").replace_strict(carries["symbol"], pl.int_range(len(carries), eager=True))
+        return chain.sort(number, "tau", maintain_order=True)
 
 
 def each_underlying(

@@ -27,8 +27,6 @@ POINT_COLUMNS = ("date", "strike", "tau", "spot", "forward", "iv")
 BLOCK_QUOTES = 400_000
 REALIZED_WINDOW = 20
 ONE_DAY = dt.timedelta(days=1)
-_NEAR_THE_CLOSE = dt.timedelta(minutes=15)
-"""How long before the close a snapshot may be taken, and still be read with that day's closing indices."""
 _INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 
 
@@ -170,8 +168,7 @@ class History:
         if (date := snapshot.date) > self._known_on:
             return self
         known = replace(self, last=min(date - ONE_DAY, self.last), _known_on=date, _spot=snapshot.spot)
-        [close] = snapshot.venue.close_of(np.array([date], "datetime64[D]")).astype(dt.datetime)
-        if close - snapshot.instant.replace(tzinfo=None) > _NEAR_THE_CLOSE:
+        if snapshot.is_intraday:
             return replace(known.with_gaps(INDICES, pl.Series([date])), _unclosed=date)
         return known
 

@@ -19,6 +19,7 @@ from volcli.market.venue import Venue
 CHAIN_COLUMNS = [*ALL_COLUMNS, "symbol", "time", "forward_error"]
 """The columns of a snapshot's `chain`, beside its `status`."""
 _AS_GOOD_AS_THE_CLOSE = dt.timedelta(minutes=15)
+"""How long before the close a snapshot may be taken, and still be read with that day's closing indices."""
 _ROUNDING = 1e-9
 _LEAST_NOISE = 1e-4
 _NOISE_WITHOUT_SPREADS = 1e-3
