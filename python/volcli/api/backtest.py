@@ -51,6 +51,13 @@ class Backtest(FromData):
     strategy: str
     """`screen`, `legs` or `trades`. The other strategies are its controls."""
     level: str | None
+    """What is traded of each screen.
+
+    - `picks`: each underlying's best picks, among the quotes that pass the data set's filters.
+    - `strike`: the lists `cheap` and `rich`.
+    - `expiry`: the option nearest the money in the cheapest and the richest expiries.
+    - `surface`: the option nearest the money at 30 days, in the cheapest and the richest underlyings.
+    """
     model: str | None
     currency: str
     is_intraday: bool
@@ -58,13 +65,29 @@ class Backtest(FromData):
     picks: int
     """The number of trades that were tried, without the controls."""
     totals: dict[str, dict[str, Any]]
-    """The totals of `screen`, `shuffled` and `always_sell`; of `legs`, and `always` for a condition; or of `trades`."""
+    """The totals of `screen`, `shuffled` and `always_sell`; of `legs`, and `always` for a condition; or of `trades`.
+
+    `shuffled` takes each side on a random quote of the same snapshot, and `always_sell` sells the option nearest the
+    money at 30 days. A `standard_error` allows for trades that are open together, and is None where most overlap.
+    """
     years: pl.DataFrame
     notes: list[Note]
     equity: pl.DataFrame = unlisted()
     """Each strategy's profit so far and its drawdown, across the spread and at mid, with open legs at mid."""
     table: pl.DataFrame = unlisted()
-    """Every leg of every strategy, also those that could not be filled."""
+    """Every leg of every `strategy`, also those that could not be filled. Legs of one trade share a `trade` number.
+
+    `profit` is for the whole `quantity`, and is `profit_at_mid` less `spread_cost` and `fees`. `profit_at_mid` holds
+    the `hedge` and `dividends`. A leg is `marked` if it had no quote and traded at the day's fit, less or plus a
+    typical half spread, and `wide` if it crossed a quote that is not sound. Its `outcome` is `closed`, or one of these.
+
+    - `expired`: at its exercise value, on that day's price nearest to the settlement.
+    - `settled`: closed at a mark. `per_trade_closed` in the totals leaves such trades out.
+    - `unfilled`: there was no quote to open on. Like the next three, it is in no total.
+    - `split`: the strikes did not show the ratio of a stock split.
+    - `cut_short`: the data ended first. `open_profit` is that of closing it then.
+    - `too_late`: the data ended before it could be opened.
+    """
 
 
 def backtest(

@@ -46,6 +46,15 @@ class Correlations(FromData):
     date: dt.date
     window: int
     features: tuple[str, ...]
+    """The names of the daily features, in the order of `matrix`, which holds their Pearson correlations.
+
+    - `atm`, `term`: the vol at the forward at 30 days, and that at 90 days less it.
+    - `skew`, `curve`: at 30 days, the 25-delta put's vol less the call's, and their mean less `atm`.
+    - `level`: the 30-day variance swap.
+    - `realized`: the realized vol of the last 20 returns.
+    - `return`: the spot's log return, scaled to one session.
+    - `breadth`: the number of sound quotes.
+    """
     matrix: Floats
     tightness: float
     """The mean absolute correlation between different features."""

@@ -48,6 +48,9 @@ class Quotes(FromData):
 
     quotes: int
     table: pl.DataFrame = unlisted()
+    """Each quote's `symbol`, `date`, `expiry`, `root`, `strike`, `right`, `bid`, `ask`, `mid`, `spot`, `forward`,
+    `tau`, `rate`, `iv`, `iv_bid`, `iv_ask`, `volume`, `open_interest` and `multiplier`.
+    """
 
 
 @dataclass(frozen=True)

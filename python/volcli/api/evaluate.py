@@ -46,6 +46,10 @@ class Evaluation(FromData):
     notes: list[Note]
     regions: pl.DataFrame
     table: pl.DataFrame = unlisted()
+    """Each quote's `date`, `expiry`, `strike`, `right` and `iv`, with the forecast `model_iv`.
+
+    `model_low` and `model_high` are its 90% interval, and `outside` names whatever lies beyond the training data.
+    """
 
 
 def evaluate(

@@ -66,6 +66,7 @@ class DayFit(FromData):
     expiries: pl.DataFrame
     notes: list[Note]
     table: pl.DataFrame = unlisted()
+    """Each quote, with its own `iv`, the fitted `model_iv`, and whether it was `scored`."""
     day: Snapshot = unlisted()
     surface: Surface = unlisted()
     """The surface, which gives the vols, prices and Greeks of any contracts."""

@@ -33,7 +33,29 @@ class VolHistory(FromData):
     symbols: int
     """The number of underlyings."""
     table: pl.DataFrame
-    """The rows, in order of symbol and time. A figure without enough quotes or history is null."""
+    """The rows, in order of `symbol`, `date` and `time`. A figure without enough quotes or history is null.
+
+    - `spot`, `quotes`, `is_close`: the snapshot's spot, its number of sound quotes, and whether it is the day's close.
+    - `atm_7`, `atm_14`, `atm_30`, `atm_60`, `atm_90`, `atm_180`, `atm_365`: the vol at the forward at so many calendar
+      days, linear in total variance between expiries. `atm_error_30` is a standard error.
+    - `ex_events_30`, `ex_events_60`, `ex_events_90`: the same without the variance of events.
+    - `forward_30_60`, `forward_60_90`: forward vols.
+    - `put_30`, `call_30`: the vols at a forward delta of 0.25.
+    - `risk_reversal_30`, `butterfly_30`: that call's vol less the put's, and their mean less `atm_30`.
+    - `variance_swap_30`: from the fitted smile, which is held flat beyond the quoted strikes.
+    - `cboe_30`: Cboe's VIX formula on the raw mids.
+    - `borrow_30`: the yield in the forward beyond cash dividends. On an index it holds the dividend yield.
+    - `return`, `sessions`: the log return since the close before, net of a split and without dividends, and the
+      sessions that it spans. It holds the roll where the spot is a front future.
+    - `realized_5`, `realized_10`, `realized_20`, `realized_60`: the vol of so many returns, each scaled to one session.
+    - `realized_forecast_30`: the forecast of realized vol with events, which needs 40 returns.
+    - `variance_premium_30`: the variance swap less that forecast, as vols.
+    - `iv_rank`, `iv_percentile`: where `atm_30` lies between its low and high of 252 sessions, and the share of them
+      below it. They need a history that began that long ago, and has half of those days.
+    - `ex_events_rank`, `ex_events_percentile`: the same without events.
+    - `event_date`, `event_days`, `event_name`, `event_move`: the underlying's own next event, or else the market's next
+      that is priced.
+    """
 
 
 def history(

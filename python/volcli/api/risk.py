@@ -71,7 +71,14 @@ class Risk(FromData):
     """The `profit` of each `currency`, `spot_shock` and `vol_shock`. Shocks are decimals."""
     since: dt.date | None
     explained: dict[str, float] | None
-    """The `profit` since then, and its parts: `delta`, `gamma`, `vega`, `theta`, `smile` and `rest`."""
+    """The `profit` since then, and its parts. Options are priced again after each change, so the parts add up.
+
+    - `theta`: time passes.
+    - `delta`, `gamma`: the underlying moves. These are the earlier delta times the move, and all the remainder.
+    - `vega`: every vol of an expiry moves as its vol at the earlier forward did.
+    - `smile`: each strike moves on to its own new vol.
+    - `rest`: rates, borrow and dividends change.
+    """
     totals: pl.DataFrame
     """The sums of each currency."""
     underlyings: pl.DataFrame
@@ -105,6 +112,11 @@ def risk(
 
     `spot_shocks` are in percent, and `vol_shocks` in points. `symbol` picks one underlying, and names the rows that
     name none. With `since`, the same positions are valued then too.
+
+    A position has a `quantity`, which is negative if short or has a `side` beside it. An option has `expiry`, `strike`
+    and `right`, or a `contract` such as SPY231117P00420000, .SPY231117P420, SPY 17NOV23 420 P or BTC-25SEP26-80000-C.
+    Shares and coins have none of these. A future has `future` as its `type`, the `expiry` of the options on it, and no
+    `value`. A `multiplier` column gives another size.
     """
     smile, notes = one_of("smile", smile, SMILES), list[Note]()
     moves, shifts = _shocks("spot_shocks", spot_shocks, -90, 1000), _shocks("vol_shocks", vol_shocks, -500, 500)

@@ -101,14 +101,40 @@ class Screen(FromData):
     picks: pl.DataFrame
     """The quotes that clear their spread, the fee and three error bars, best first."""
     cheap: pl.DataFrame
-    """The strikes that are best bought, against their smile, as `rich` has those that are best sold."""
+    """The strikes that are best bought, against their smile, as `rich` has those that are best sold.
+
+    - `number`: the row's place in the ranking of both sides. Picks lead by `score`, and the others follow by `worth`.
+    - `gap`: market less model, in vol points. It is the sum of the next three.
+    - `usual_bias`: the model's mean error at that place on the surface, over the 30 days before.
+    - `day_move`: the day's move in level and shape, from the other quotes of the expiry.
+    - `left`, `gap_money`: the rest, which is the mid less fair value, in vol points and for one contract.
+    - `error`, `size`: the error bar, which is the usual miss at that place, and `left` over it.
+    - `edge`, `edge_money`, `score`: what is left after crossing the spread, and that over the error bar.
+    - `cost`, `cost_money`: half the spread and the fee, one way.
+    - `closes`, `earns`: the shares of such a gap that closed, and that a trade earned, by the next snapshot.
+    - `expected`, `worth`: `earns` times `left`, less the cost; and over the cost plus the error bar.
+    - `limit`: the worst price at which the expected gain pays the fee.
+    """
     rich: pl.DataFrame
     expiries: pl.DataFrame
     """The cheapest and richest expiries against their term structure, by as much as no event can explain."""
     surfaces: pl.DataFrame
     """The cheapest and richest underlyings against their own history, and against forecast realized vol."""
     evidence: pl.DataFrame
-    """What became of each kind and size of gap on earlier days."""
+    """What became of each `kind` and `band` of size of gap, by the `next` snapshot and in `five`.
+
+    It reads the last 60 snapshots before the screen's, or fewer once they hold 500,000 quotes. The row without a band
+    is for all gaps over their usual size.
+
+    - `cases_`: the gaps whose strike was still quoted.
+    - `closed_`: the share of the gap that had gone.
+    - `mid_`: the profit in vol points, delta-hedged once. A strike's is less the mean of its smile, and an expiry's
+      less that of its term structure.
+    - `net_`: that, less the option's own spread and fee, both ways. Hedges are not charged.
+    - `earned_next`: the slope of that profit on the gap. A gap also closes when fair value moves, which pays nothing.
+    - `closes`, `earns`: those shares, shrunk toward a first guess that weighs as much as 100 cases.
+    - `has_edge`: whether the net profit is over two standard errors, on 20 snapshots or more.
+    """
     ranking: pl.DataFrame = unlisted()
     """Every quote with a gap that passes the filters, in order of `number`."""
     chain: pl.DataFrame = unlisted()

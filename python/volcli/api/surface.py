@@ -48,7 +48,17 @@ class SurfaceGrid(FromData):
     axis: str
     """`delta`, `moneyness` or `strike`."""
     table: pl.DataFrame
-    """A row for each point, in order of `symbol`, `days` and `strike`."""
+    """A row for each point, in order of `symbol`, `days` and `strike`.
+
+    - `tau`, `forward`, `rate`: the days over 365, and the forward and the continuous rate to then.
+    - `moneyness`, `delta`: the strike over the forward, and Black's forward delta. That is negative for a put, and of
+      the option out of the money unless deltas were asked for.
+    - `iv`, `call`, `put`: the implied vol, and the European prices at it.
+    - `density`, `probability_below`: the underlying's distribution at that tenor, for one unit of its price.
+    - `local_vol`: Dupire's, with dividends as a yield, averaged over the point's surroundings. It is at most four times
+      `iv`, equals `iv` where there is next to no probability, and is null where the model has an arbitrage.
+    - `extrapolated`: whether the point lies beyond the quoted strikes or expiries.
+    """
     notes: list[Note]
     surface: Surface | None = unlisted()
 

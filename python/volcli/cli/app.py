@@ -127,6 +127,14 @@ def _fail(cause: str, next_step: str, code: int, as_json: bool) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """The program, which ends with one of these exit codes.
+
+    - `0`: success.
+    - `1`: a failure, such as a file that cannot be read.
+    - `2`: a wrong call.
+    - `3`: a row met the condition of `today --when`.
+    - `130`: it was stopped.
+    """
     # A request to stop is cleaned up after like Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     # The core does the heavy sums. Idle BLAS threads would only spin against it, and take time to start.

@@ -8,6 +8,7 @@ from volcli.core.checks import one_of, within
 from volcli.core.errors import UsageError
 
 MOST_THREADS = 1024
+"""The threads that a call may ask for."""
 _cores = cache(_core.cores)
 _first_process = cache(os.getpid)
 

@@ -52,15 +52,20 @@ class Venue:
     """Units of the underlying in a contract. None where only the file can tell."""
     tick: float
     exercise: str
+    """`american` or `european`."""
     underlying: str = "spot"
     """`spot`; `futures`, of which each expiry has its own; or `index`, which cannot be held and so follows futures."""
     prices: str = "cash"
     """`cash`, or `coin` where prices are quoted in units of the underlying."""
     half_day_closes: dt.time | None = None
+    """The close of a shortened session."""
     last_day_ends: dt.time | None = None
     """When an option stops trading on its own last day, if that is after the close."""
     settlement: tuple[Settlement, ...] = ()
-    """The first rule that fits an expiry holds."""
+    """Rules for the time of settlement, of which the first that fits an expiry holds.
+
+    Each has the time `at`, and any of `on` (`friday` or `third friday`), `months` and `roots`.
+    """
     roots: tuple[str, ...] = ()
     """The underlying's other option roots, such as SPXW."""
 

@@ -74,7 +74,12 @@ def read_exchanges(paths: Iterable[Path]) -> dict[str, Exchange]:
 
 
 def read_exchange(path: Path) -> Exchange:
-    """A venue file, with every key checked: a misspelt one would otherwise leave a wrong default in force."""
+    """A venue file, with every key checked: a misspelt one would otherwise leave a wrong default in force.
+
+    Its keys are the fields of `Venue`, and for the whole file a `title`, the `exchanges` that vendors call it, and
+    `shares_symbols` if its symbols may also be US tickers. A table such as `[products."HSI HSCEI"]` may give any field
+    again, and `aliases`, which are other spellings of its symbol.
+    """
     try:
         if path.stat().st_size > _MOST_BYTES:
             raise DataError(f"{path} is over the limit of 1 MiB for a venue file.", "Check the path.")

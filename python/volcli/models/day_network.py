@@ -31,7 +31,7 @@ class NetworkShape:
 
 @dataclass(frozen=True)
 class DayNetwork(Model):
-    """A network that is trained afresh on each snapshot."""
+    """A network that is trained afresh on each snapshot, and so needs many quotes."""
 
     name = "snapshot"
     is_clocked = True

@@ -66,7 +66,7 @@ class HestonSmile:
 
 @dataclass(frozen=True)
 class Heston(Model):
-    """One unweighted fit of Heston's model to all the vols."""
+    """One unweighted fit of Heston's model to all the vols, within bounds. It is too stiff for short expiries."""
 
     name = "heston"
     threads: int = 1
@@ -87,7 +87,7 @@ class Heston(Model):
 
 
 class HestonSlices(SliceModel):
-    """Heston's model, fitted to each expiry apart."""
+    """Heston's model, fitted to each expiry apart. One expiry does not identify kappa."""
 
     name, formula, caveats = "heston-slices", "heston", (_ONE_EXPIRY,)
 

@@ -119,7 +119,10 @@ def fit_chains(chain: pl.DataFrame, threads: int = 1) -> Fits:
 
 @dataclass(frozen=True)
 class Mixture(Model):
-    """Mixtures of lognormals in convex order."""
+    """Mixtures of lognormals in convex order, free of static arbitrage at every strike and time.
+
+    Beyond the quotes its tails are power laws, and it cannot follow an arbitrage in the market itself.
+    """
 
     is_clocked = True
     threads: int = 1

@@ -14,7 +14,12 @@ from volcli.core.machine import simd_level, thread_count
 from volcli.core.units import Floats, Floats32
 
 ACTIVATIONS = ("relu", "tanh", "softplus")
-MOST_WIDTH, MOST_DEPTH, MOST_PARAMETERS = 2048, 32, 2_000_000
+MOST_WIDTH = 2048
+"""The units in one layer of a network."""
+MOST_DEPTH = 32
+"""The hidden layers of a network."""
+MOST_PARAMETERS = 2_000_000
+"""The parameters of a network."""
 
 
 def parse_arch(arch: str) -> tuple[int, ...]:

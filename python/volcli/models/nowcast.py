@@ -177,7 +177,11 @@ class FittedNowcast:
 
 @dataclass(frozen=True)
 class Nowcast(Model):
-    """The nowcasting autoencoder."""
+    """The nowcasting autoencoder: a decoder learned from history, whose factors are solved for on each day.
+
+    It also reads the whole previous day. Unless it is `classic`, it passes through the mixture, and so is free of
+    arbitrage.
+    """
 
     name = "nowcast"
     is_clocked = True

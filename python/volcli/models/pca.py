@@ -59,7 +59,7 @@ class Components:
 
 @dataclass(frozen=True)
 class Pca(Model):
-    """Principal components, whose scores are solved for on each day."""
+    """Principal components of log vol on a fixed grid, whose scores are solved for on each day."""
 
     name = "pca"
     is_clocked = True

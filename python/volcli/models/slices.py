@@ -13,7 +13,7 @@ from volcli.models.protocol import Model, failed
 
 
 class Linear(Model):
-    """Interpolation, done fairly: in total variance, with wings that carry on at a tempered slope."""
+    """Interpolation in total variance, with wings that carry on at a tempered slope. It follows every quote's noise."""
 
     name = "linear"
     is_clocked = True
@@ -67,7 +67,7 @@ class SviSmile:
 
 
 class Svi(SliceModel):
-    """Raw SVI, fitted to each expiry."""
+    """Raw SVI, fitted to each expiry of five quotes or more. It is not free of arbitrage."""
 
     name = formula = "svi"
 

@@ -24,6 +24,7 @@ from volcli.training.trainer import Fitter, TrainingSet
 
 CELL = ["split", "features", "arch", "act"]
 MOST_RUNS = 5000
+"""The runs of a sweep."""
 
 
 @dataclass(frozen=True)

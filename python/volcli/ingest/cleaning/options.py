@@ -35,7 +35,16 @@ class ImportOptions:
     symbol: str | None = None
     date: dt.date | str | None = None
     spot: float | Path | str | None = None
+    """A number, or a file of daily closes, whose `Close` is read and never its `Adj Close`.
+
+    For several underlyings it needs a ticker on each row, or is a folder of files named by ticker. So is `dividends`.
+    """
     iv: str | None = None
+    """`recomputed`, the default where there are prices, or `vendor`.
+
+    With `vendor`, no dividends are implied, so an expiry on an ex-date can have its forward off by most of one unless
+    `dividends` are given. The American vols of a file that volcli exported are kept too, unless they are.
+    """
     exercise: str | None = None
     dividends: Path | str | None = None
     rate: float | str | None = None

@@ -16,6 +16,28 @@ REASONS = (
     "market closed", "adjusted contract", "no spot", "expired", IMPLAUSIBLE, NO_FORWARD,
     *_TERMS, *(verdict for verdict in _core.VERDICTS if verdict not in (KEPT, *_TERMS)),
 )  # fmt: skip
+"""The reasons for leaving a quote out.
+
+- `unreadable row`: it has no date, expiry, strike or right.
+- `other symbol`: it is not of the symbol that was asked for.
+- `skipped underlying`: its underlying could not be used, as when its venue is in doubt.
+- `other snapshot`: the day has several, and only the one nearest the options' close is wanted.
+- `duplicate`, `conflicting duplicate`: one copy of equal rows is kept, and none of unequal ones.
+- `market closed`: the venue's calendar has no session that day.
+- `adjusted contract`: it no longer delivers the standard shares, as under a root such as AAPL1.
+- `no spot`: nothing gives the underlying's price that day.
+- `expired`: it had settled by the time of the quote.
+- `implausible day`: calls rise with the strike, or the prices cannot be those of options on the spot given.
+- `no forward`: neither the quotes nor the file show the future of its expiry.
+- `expiry too near`, `expiry too far`: it is outside `min_days` to `max_days`. This and all later kinds are stored.
+- `no price`, `crossed`, `zero bid`: it lacks a price, its bid is above its ask, or nobody bids.
+- `wide spread`: its spread over its mid is above `max_spread`.
+- `below intrinsic`, `above maximum`, `no vol found`: its mid has no implied vol.
+- `in the money`: judged against the forward, or with the classic filters against the spot.
+- `vol missing`, `vol negative`: the vendor's vol cannot be used.
+- `vol too low`, `vol too high`: it is outside `min_iv` to `max_iv`.
+- `untraded`: it is a settlement price with no trade behind it, and so a model's output.
+"""
 REASON = pl.Enum(REASONS)
 
 _UNITS = "Check that the prices, the strikes and the spot are in one currency and per share."

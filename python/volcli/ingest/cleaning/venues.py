@@ -1,4 +1,8 @@
-"""Which venue an underlying's options trade on, from what the user, the file and the quotes themselves say."""
+"""Which venue an underlying's options trade on, from what the user, the file and the quotes themselves say.
+
+The first of these decides: the venue given or stored; the file's exchange column, layout or contract symbols; a symbol
+that one venue lists; prices in coin, or a price that differs by expiry as futures do; and else the US.
+"""
 
 import datetime as dt
 import re

@@ -20,6 +20,7 @@ from volcli.market.series import INDICES, TENORS
 
 ATTEMPTS = 3
 MOST_BYTES = 2**26
+"""The bytes of a downloaded series."""
 _TIMEOUT = httpx.Timeout(30, connect=10)
 _FIRST_PAUSE_SECONDS = 0.5
 _WORTH_RETRYING = (408, 425, 429, 500, 502, 503, 504)

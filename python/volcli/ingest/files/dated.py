@@ -16,6 +16,7 @@ DATE_NAMES = (
     "observationdate", "tradedate", "quotedate", "datetime", "timestamp", "time", "index",
 )  # fmt: skip
 MOST_ROWS = 50_000_000
+"""The rows in a file of closes, dividends or a series."""
 
 
 @dataclass(frozen=True)

@@ -20,8 +20,9 @@ from volcli.ingest.files.sources import GIB, File, Frame, Source, Unpacker
 from volcli.ingest.files.table import OVERFLOW, Knows, Table, WrongTable, plain, reading
 
 MOST_JSON_BYTES = GIB // 4
-"""JSON is read whole, at about ten times its size in memory."""
+"""The bytes of a JSON file, which is read whole, at about ten times its size in memory."""
 MOST_COLUMNS = 1000
+"""The columns of a file."""
 NEXT_PAGE = "next page"
 """The key, in a table's metadata, of the field that points to more of the reply."""
 

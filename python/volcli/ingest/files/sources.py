@@ -28,9 +28,11 @@ else:
 
 GIB = 2**30
 MOST_FILE_BYTES = 32 * GIB
+"""The bytes of a file, also once it is unpacked."""
 MOST_UNPACKED_RATIO = 200
-"""Chains pack about ten to one. An archive that unpacks to far more is a bomb."""
+"""An archive's unpacked size over its own. Chains pack about ten to one, so far more is a bomb."""
 MOST_ARCHIVE_MEMBERS = 50_000
+"""The files in an archive."""
 STANDARD_INPUT = "-"
 
 _DEEPEST_PACKING = 3

@@ -143,6 +143,12 @@ MAPPABLE = (
     *(field for field in NAMES if field not in (*UNSETTLED, "security", "index_spot")),
     *(f"{side}_{field}" for side in SIDE_WORDS for field in SIDED if field not in UNSETTLED),
 )
+"""The fields that a column can be named as.
+
+`tau` is in years or a tenor such as 3M, and `moneyness` is strike over spot. `contract` is an OCC symbol, a Bloomberg
+ticker or a Deribit instrument. `in_the_morning` flags settlement at the open, and `is_adjusted` a contract changed by a
+split or a merger. A file with vols, no prices and no right is a grid.
+"""
 
 
 def _listed_meanings() -> dict[str, list[tuple[str, int]]]:
