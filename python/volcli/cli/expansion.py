@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import update_wrapper
 from pkgutil import resolve_name
 from typing import Any, get_args
 
@@ -45,7 +46,7 @@ def expanded(command: Callable[..., None]) -> Callable[..., None]:
             built[name] = group.build(**given)
         command(**values, **built)
 
-    call.__name__, call.__doc__ = command.__name__, command.__doc__
+    update_wrapper(call, command)
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return call
