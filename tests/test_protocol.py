@@ -106,6 +106,26 @@ def test_any_object_that_calibrates_is_a_model(small):
             volcli.fit(JUNE, model, options)
 
 
+def test_a_model_owns_its_options(small):
+    @dataclass(frozen=True)
+    class Level(volcli.Model):
+        vol: float = 0.2
+
+        def calibrate(self, snapshot):
+            return Surface.of(snapshot, lambda k, tau: self.vol)
+
+    assert volcli.fit(JUNE, Level, ModelOptions(vol=0.31, classic=False)).surface.iv(0, 0.5) == 0.31
+    for model, options, words in [
+        ("svi", ModelOptions(vol=0.3), "`vol` has no effect on svi"),
+        ("pca", ModelOptions(factors=0), "`factors` cannot be 0"),
+        ("nowcast", ModelOptions(act="sine"), "`act` cannot be 'sine'"),
+        ("snapshot", ModelOptions(arch="4y4"), "`arch` cannot be '4y4'"),
+    ]:
+        with pytest.raises(UsageError, match=words):
+            volcli.fit(JUNE, model, options)
+    assert replace(ModelOptions(arch="4", act=None, seed=1), arch="8") == ModelOptions(seed=1, arch="8")
+
+
 def test_no_quote_has_a_part_in_its_own_model_vol():
     chain, moved = (
         black_chain(strikes=np.arange(410.0, 480, 2)),

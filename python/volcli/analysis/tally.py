@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.analysis.metrics import ERROR
+from volcli.analysis.vol_errors import ERROR
 from volcli.market.regions import FINE
 
 _MONEYNESS_RANKS = 9

@@ -120,7 +120,7 @@ def backtest(
     rules, filters, threads = (rules or Rules()).checked(), (filters or PickFilters()).checked(), thread_count(threads)
     _check_read(
         {"level": level, "top": top, "legs": legs, "days": days, "when": when, "every": every, "trades": trades}
-        | {"date_order": date_order, "model": model, "options": None if options == ModelOptions() else options}
+        | {"date_order": date_order, "model": model, "options": options or None}
         | {"hold": rules.hold, "delay": rules.delay, "exit_days": rules.exit_days, **vars(filters)}
     )
     check_seed(seed)

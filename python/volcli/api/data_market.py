@@ -13,7 +13,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.series import read_series
-from volcli.market.series import TIMINGS
+from volcli.market.series import PUBLICATIONS
 from volcli.models.mlp.classic import CLASSIC_SERIES
 from volcli.store.home import checked_name, scratch_folder
 from volcli.store.series import check_same_series, load_series, update_series
@@ -40,7 +40,9 @@ class MarketSeries(Result):
 def market_series() -> MarketSeries:
     """The series that are loaded, and their dates."""
     table = load_series().group_by(name="series").agg(first=pl.min("date"), last=pl.max("date"), values=pl.len())
-    order = pl.col("name").replace_strict({name: rank for rank, name in enumerate(TIMINGS)}, default=len(TIMINGS))
+    order = pl.col("name").replace_strict(
+        {name: rank for rank, name in enumerate(PUBLICATIONS)}, default=len(PUBLICATIONS)
+    )
     return MarketSeries(
         False, table.sort(order, "name"), [name for name in CLASSIC_SERIES if name not in table["name"]], []
     )

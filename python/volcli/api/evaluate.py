@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.metrics import COVERED, Errors, by_region
+from volcli.analysis.vol_errors import COVERED, Errors, by_region
 from volcli.api.data import open_for_run
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core.checks import DateLike, date_range
@@ -73,7 +73,8 @@ def evaluate(
     model, record, days = stored.model(), stored.record, stored.days()
     on_pool = record.pool and symbol is None and data in (None, record.dataset)
     dataset = open_for_run(record, data, watch, record.shown_symbol if on_pool else symbol, filters)
-    history = history_of(dataset).pooled() if on_pool else history_of(dataset)
+    history = history_of(dataset, pooled_with=record.pool)
+    history = history.pooled() if on_pool else history
     is_own = (history.name, history.symbol) == (record.dataset, record.symbol)
     whole_range = first is not None or last is not None or not is_own or filters not in (None, FilterOptions())
     quotes = history.quotes(*history.span(start, end), _READ) if whole_range else _test_part(stored, history, days)

@@ -10,7 +10,7 @@ import polars as pl
 
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
-from volcli.analysis.metrics import MAE, RMSE, Errors
+from volcli.analysis.vol_errors import MAE, RMSE, Errors
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromData, origin, unlisted

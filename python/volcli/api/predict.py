@@ -46,7 +46,7 @@ def predict(
     ).item():
         raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
     check_years(rows["tau"].to_numpy().max())
-    found = model.predict(history_of(dataset), rows, threads)[rows["index"].arg_sort()]
+    found = model.predict(history_of(dataset, pooled_with=stored.record.pool), rows, threads)[rows["index"].arg_sort()]
     return points.with_columns(
         *found.drop("baseline_iv", "rolled"), simulated=dataset.simulated or stored.record.simulated
     )

@@ -165,7 +165,7 @@ class Request:
     ) -> "Request":
         check_top(top)
         threads, chosen = thread_count(threads), None
-        if model is not None or options not in (None, ModelOptions()):
+        if model is not None or options:
             if run:
                 raise UsageError("`run` names a model already.", "Leave out `run`, or `model` and its options.")
             from volcli.models.registry import models_for  # The default screen need not wait for every model to load.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.analysis.metrics import COVERED, by_region, rmse_of
+from volcli.analysis.vol_errors import COVERED, by_region, rmse_of
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
 from volcli.api.universe import each_underlying, skipped_notes
@@ -26,7 +26,7 @@ from volcli.store.datasets import Dataset
 from volcli.store.pool import pools_of
 from volcli.store.series import history_of, pooled_histories
 from volcli.training.retraining import PERIODS, Trained, Trainer
-from volcli.training.walks import Walk, carried_over, walk, with_predictions, with_recent_intervals
+from volcli.training.walks import Walk, walk, with_forecasts, with_recent_intervals
 
 _LEAST_VIX_SHARE = 0.9
 _COLUMNS = [
@@ -88,19 +88,16 @@ def walk_forward(
     def walked_on(history: History) -> Walk:
         def forecasts(trained: Trained, dates: pl.Series) -> pl.DataFrame:
             quotes = history.quotes_on(dates, [*POINT_COLUMNS, "expiry", "root", "right"])
-            quotes = quotes.hstack(naive_vols(history, quotes))
-            if trained.network:
-                return with_predictions(trained.network, history, quotes, threads, watch.quietly()).drop("outside")
-            return carried_over(trained, history, quotes, watch)
+            return with_forecasts(trained, history, quotes.hstack(naive_vols(history, quotes)), threads, watch)
 
         trainer = Trainer(history, "walkforward", threads, watch.quietly() if several and not is_pooled else watch)
         span = date_range(first, last)
         walked = walk(trainer, walker, span, forecasts, every=every, window=window, task="Walking forward")
-        walked = walked if walked.models[-1].run else with_recent_intervals(walked)
+        walked = with_recent_intervals(walked)
         symbol = pl.col("symbol") if history.is_pool else pl.lit(history.symbol, pl.Categorical())
         return replace(walked, table=walked.table.with_columns(symbol=symbol).select(*_COLUMNS, "spot", "tau"))
 
-    is_pooled, skipped = isinstance(walker, Mlp) and walker.spec.keeps_learning, dict[str, str]()
+    is_pooled, skipped = walker.keeps_learning, dict[str, str]()
     if not several:
         walks = [walked_on(history_of(Dataset(catalogue, symbol, wanted)))]
     elif is_pooled:
@@ -175,5 +172,4 @@ def _model_of(
     if not isinstance(spec, TrainSpec):
         return models_for([spec or model or "mlp"], options, threads, watch)[0]
     spec.check_unset("Leave it out, and end the walk with `last`.", "until")
-    spec.completed()
-    return Mlp(spec)
+    return Mlp(spec).checked()

@@ -29,7 +29,7 @@ PlainOutput = Annotated[Output, _OUTPUT.only("as_json")]
 
 
 def _measures(maps: str = "rmse,bias") -> list[str]:
-    from volcli.analysis.metrics import REGION_MEASURES
+    from volcli.analysis.vol_errors import REGION_MEASURES
 
     return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
 

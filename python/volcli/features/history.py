@@ -143,11 +143,6 @@ class History:
         """Whether it holds several underlyings, whose quotes have a `symbol`."""
         return self._loaded.find_splits is not None
 
-    @property
-    def pool_size(self) -> int:
-        """The number of underlyings in its pool."""
-        return len(getattr(self.pooled()._loaded.source, "symbols", [self.symbol]))
-
     def pooled(self) -> "History":
         """The same days of all the underlyings in its pool. One that is alone is its own pool."""
         pool = self._loaded.pool

@@ -13,7 +13,7 @@ from volcli.ingest.files.formats import read_tables
 from volcli.ingest.files.sources import Source
 from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.underlying import CLOSE_NAMES
-from volcli.market.series import INDICES, TENORS, TIMINGS, with_public_dates
+from volcli.market.series import INDICES, PUBLICATIONS, TENORS, with_public_dates
 
 _PUBLISHERS_NAMES = r"\d+ (Mo|Yr)|Friday_of_Week|CLOSE|VVIX|SKEW"
 """Columns as the Treasury, the Chicago Fed and Cboe spell them. All three write the month before the day."""
@@ -44,7 +44,7 @@ def _read(table: Table, name: str | None, lag: int | None, date_order: str | Non
     columns = {series: position for position in range(len(header)) if (series := _series_of_column(header, position))}
     # Cboe's files of opens and closes say what they hold only in their names.
     if not name and not columns:
-        name = next((word for word in re.split(r"[^a-z0-9]+", table.stem.lower()) if word in TIMINGS), None)
+        name = next((word for word in re.split(r"[^a-z0-9]+", table.stem.lower()) if word in PUBLICATIONS), None)
     if name:
         columns = {name: dated.value_column((plain(name), *CLOSE_NAMES), "value")}
     if not columns:
@@ -91,4 +91,4 @@ def _series_of_column(header: list[str], position: int) -> str | None:
     # The Chicago Fed's file has a `Credit` column too, which is something else.
     if name in ("credit", "funding") and "nfci" in map(plain, header):
         return None
-    return name if name in TIMINGS else None
+    return name if name in PUBLICATIONS else None

@@ -54,7 +54,7 @@ def values_of(quotes: pl.DataFrame, expression: pl.Expr) -> Floats:
 
 
 @dataclass(frozen=True)
-class Sifted:
+class Verdicts:
     """What a set of filters makes of packed quotes."""
 
     verdicts: npt.NDArray[np.uint8]
@@ -75,7 +75,7 @@ class PackedQuotes:
     Without that column, every quote is sound.
     """
 
-    def sifted(self, filters: Filters, *, is_grid: bool, threads: int = 1) -> Sifted:
+    def sifted(self, filters: Filters, *, is_grid: bool, threads: int = 1) -> Verdicts:
         """Each quote's verdict under the filters."""
         expiries, quotes = self.expiries, self.quotes
         judged = SimpleNamespace(
@@ -96,7 +96,7 @@ class PackedQuotes:
         )
         verdicts, counts, sound, digests = _core.sift_quotes(judged, wanted, widest, threads)
         tallies = pl.from_numpy(counts.reshape(len(expiries), len(_core.VERDICTS)), _core.VERDICTS, orient="row")
-        return Sifted(verdicts, tallies.with_columns(sound=sound, digest=digests))
+        return Verdicts(verdicts, tallies.with_columns(sound=sound, digest=digests))
 
     def only(self, wanted: Flags) -> "PackedQuotes":
         """The same expiries with some of their quotes."""

@@ -19,21 +19,23 @@ SERIES_SCHEMA = pl.Schema({"series": pl.String, "date": pl.Date, "public": pl.Da
 
 
 @dataclass(frozen=True)
-class Timing:
+class Publication:
+    """When the values of a series become public, and how long they last."""
+
     lag: int
     """Business days from a value's date to its publication."""
     stale_after: int
     """Calendar days for which a value may stand in for a missing one."""
 
 
-TIMINGS = (
-    dict.fromkeys(INDICES, Timing(0, 5))
-    | dict.fromkeys(TENORS, Timing(1, 35))
-    | dict.fromkeys(("credit", "funding"), Timing(2, 14))
+PUBLICATIONS = (
+    dict.fromkeys(INDICES, Publication(0, 5))
+    | dict.fromkeys(TENORS, Publication(1, 35))
+    | dict.fromkeys(("credit", "funding"), Publication(2, 14))
     # From a Friday, that is the next Wednesday, or the Thursday in a week with a holiday.
-    | {"nfci": Timing(3, 21)}
+    | {"nfci": Publication(3, 21)}
 )
-OWN_SERIES = Timing(1, 45)
+OWN_SERIES = Publication(1, 45)
 
 
 def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFrame:
@@ -41,7 +43,7 @@ def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFr
     dates = values["date"].to_numpy()
     lags = (
         values["series"]
-        .replace_strict({name: timing.lag for name, timing in TIMINGS.items()}, default=OWN_SERIES.lag)
+        .replace_strict({name: publication.lag for name, publication in PUBLICATIONS.items()}, default=OWN_SERIES.lag)
         .to_numpy()
     )
     lags = lags if lag is None else np.full_like(lags, lag)
@@ -54,18 +56,18 @@ def as_known_on(dates: pl.Series, series: pl.DataFrame, names: Sequence[str]) ->
     """For each name, the latest value that was public on each date, or null if there is none or it is stale."""
     by_name = series.filter(pl.col("series").is_in(names)).partition_by("series", as_dict=True)
     days = dates.to_numpy()
-    values = {name: _latest(days, by_name.get((name,)), TIMINGS.get(name, OWN_SERIES)) for name in names}
+    values = {name: _latest(days, by_name.get((name,)), PUBLICATIONS.get(name, OWN_SERIES)) for name in names}
     return pl.DataFrame(values, nan_to_null=True)
 
 
-def _latest(days: np.ndarray, known: pl.DataFrame | None, timing: Timing) -> Floats:
+def _latest(days: np.ndarray, known: pl.DataFrame | None, publication: Publication) -> Floats:
     if known is None:
         return np.full(len(days), np.nan)
     order = np.lexsort([known[name].to_physical().to_numpy() for name in ("date", "public")])
     public, values = (known[name].to_numpy()[order] for name in ("public", "value"))
     latest = np.searchsorted(public, days, "right") - 1
-    holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(timing.stale_after, "D"))
-    if timing.lag == 0 and holds.any():
+    holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(publication.stale_after, "D"))
+    if publication.lag == 0 and holds.any():
         # An index moves with the market, so its value stands in only while its own exchange is shut.
         holds &= public[latest] >= last_sessions(days, sessions("nyse", days.min().item(), days.max().item()))
     return np.where(holds, values[latest], np.nan)

@@ -1,16 +1,18 @@
 """A small network fitted to one snapshot's quotes alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from volcli.core.checks import one_of
 from volcli.core.units import Floats, Floats32
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.grid import network_inputs
-from volcli.models.network import LogRatio, Network, Schedule, parse_arch
+from volcli.models.network import ACTIVATIONS, LogRatio, Network, Schedule, parse_arch
 from volcli.models.protocol import Model
 
 _STEPS, _BATCH = 6000, 256
@@ -38,6 +40,10 @@ class DayNetwork(Model):
     arch: str = "16x16x16"
     act: str = "tanh"
     seed: int = 0
+
+    def checked(self) -> Self:
+        parse_arch(self.arch)
+        return replace(self, act=one_of("act", self.act, ACTIVATIONS))
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
         vols = snapshot.column("iv")

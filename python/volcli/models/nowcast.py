@@ -8,9 +8,11 @@ What the decoder misses is persistent, so it is smoothed and added back.
 import datetime as dt
 import math
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from volcli.core.checks import one_of, within
 from volcli.core.notes import Note
 from volcli.core.units import Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
@@ -22,11 +24,11 @@ from volcli.market.venue import Venue
 from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
 from volcli.models.grid import SURFACE, Residuals, network_inputs, session_share, spot_moneyness, wing
 from volcli.models.mixture import without_arbitrage
-from volcli.models.network import LogRatio, Network, Schedule, parse_arch
+from volcli.models.network import ACTIVATIONS, LogRatio, Network, Schedule, parse_arch
 from volcli.models.protocol import Model, days_to_learn_from, fitting
 
 DEFAULT_ARCH, CLASSIC_ARCH = "48x48", "20x20"
-_MOST_QUOTES = 250_000
+_MOST_QUOTES, _MOST_FACTORS = 250_000, 64
 _SAMPLES_TO_SEE, _BATCH = 16_000_000, 1024
 _RATE, _DECAY = 0.01, 0.02
 _OUTPUT = LogRatio(0.3)
@@ -190,9 +192,15 @@ class Nowcast(Model):
     act: str = "tanh"
     factors: int = 15
     classic: bool = False
+    """The nowcasting study's own setting: a 20x20 decoder, with nothing added to its output."""
     seed: int = 0
     threads: int = 1
     watch: Watch = UNWATCHED
+
+    def checked(self) -> Self:
+        parse_arch(DEFAULT_ARCH if self.arch is None else self.arch)
+        within("factors", self.factors, 1, _MOST_FACTORS)
+        return replace(self, act=one_of("act", self.act, ACTIVATIONS))
 
     def train(self, history: History) -> FittedNowcast:
         dates, total = days_to_learn_from(history, self.name), int(history.counts()["kept"].sum())

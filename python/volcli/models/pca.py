@@ -1,9 +1,11 @@
 """Principal components of the log vol surface, on a fixed grid."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
+from volcli.core.checks import within
 from volcli.core.units import Floats
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
@@ -14,7 +16,7 @@ from volcli.models.grid import Grid, moneyness_of, wing
 from volcli.models.network import thinning
 from volcli.models.protocol import Model, days_to_learn_from
 
-_MOST_DAYS = 1000
+_MOST_DAYS, _MOST_FACTORS = 1000, 64
 _LOG_VOL_NOISE = 0.02
 _SHAPE = (25, 12)
 
@@ -65,6 +67,10 @@ class Pca(Model):
     is_clocked = True
     factors: int = 9
     watch: Watch = UNWATCHED
+
+    def checked(self) -> Self:
+        within("factors", self.factors, 1, _MOST_FACTORS)
+        return self
 
     def train(self, history: History) -> Components:
         dates = days_to_learn_from(history, self.name)

@@ -1,20 +1,19 @@
 """The model protocol: `model.train(history)` gives a fitted model, whose `calibrate(snapshot)` gives a surface."""
 
 import dataclasses
-from collections.abc import Iterator
+import datetime as dt
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Protocol, Self
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import polars as pl
 
 from volcli import _core
-from volcli.core.checks import check_seed, one_of, within
 from volcli.core.errors import DataError, FitError
 from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.network import ACTIVATIONS, parse_arch
 
 _LEAST_DAYS = 10
 
@@ -30,11 +29,27 @@ class Fitted(Protocol):
         """The surface of the snapshot's `quotes`. Raises `FitError` if it cannot fit them."""
 
 
+@runtime_checkable
+class Forecaster(Protocol):
+    """A fitted model that also gives a day's vols without its quotes, for many days at once.
+
+    Any other model forecasts a day by calibrating to the one before.
+    """
+
+    def forecast_with_record(
+        self, history: History, points: pl.DataFrame, threads: int | None, /
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The points' `model_iv`, `model_low`, `model_high` and `outside`, and some earlier quotes with its vols.
+
+        A point's vol must rest on no quote of its own underlying from its own day on.
+        """
+
+
 class Model:
     """The base of every model. One that learns nothing defines `calibrate`, and one that learns defines `train`.
 
-    Its options are its dataclass fields. Those named as in `ModelOptions`, and `threads` and `watch`, are filled in
-    from the call that is given the class.
+    Its options are its dataclass fields. A call that is given the class fills them in from its `ModelOptions`, and
+    fills in `threads` and `watch`.
     """
 
     name: ClassVar[str] = "model"
@@ -58,10 +73,28 @@ class Model:
         """The model with some of its options."""
         return cls(**options)
 
+    def checked(self) -> Self:
+        """The model, if its options are sound. Raises `UsageError` for one that is not."""
+        return self
+
     @property
     def learns(self) -> bool:
         """Whether it reads earlier days before it can calibrate."""
         return type(self).train is not Model.train
+
+    @property
+    def keeps_learning(self) -> bool:
+        """Whether it learns from each day after its training, and from all the underlyings of a pool at once."""
+        return False
+
+    @property
+    def since(self) -> dt.date:
+        """The first day that it may learn from."""
+        return dt.date.min
+
+    def source_in(self, history: History) -> History:
+        """What it learns from, to serve the underlying of a history."""
+        return history.pooled() if self.keeps_learning else history
 
     def train(self, history: History, /) -> Fitted:
         """The model fitted to a history, which ends before any day that it will be used on."""
@@ -84,24 +117,24 @@ ModelLike = str | Model | type[Model]
 """A built-in model's name, or any model's class or instance."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class ModelOptions:
-    """Options for the models that declare them. Whatever is None takes the model's default."""
+    """Options by name, each for the models that declare it, such as `ModelOptions(arch="12x12", seed=1)`.
 
-    arch: str | None = None
-    act: str | None = None
-    factors: int | None = None
-    seed: int = 0
-    classic: bool = False
-    """The nowcasting study's own setting: a 20x20 decoder, with nothing added to its output."""
+    One that is None takes the model's default. The `seed` is also that of whatever the job itself draws.
+    """
 
-    def given(self) -> dict[str, Any]:
-        """The options that are set, checked."""
-        parse_arch("1" if self.arch is None else self.arch)
-        within("factors", 1 if self.factors is None else self.factors, 1, 64)
-        check_seed(self.seed)
-        checked = replace(self, act=self.act and one_of("act", self.act, ACTIVATIONS))
-        return {name: value for name, value in vars(checked).items() if value}
+    seed: int
+    named: tuple[tuple[str, object], ...]
+    """The other options, in order of their names."""
+
+    def __init__(self, *, seed: int = 0, named: Iterable[tuple[str, object]] = (), **options: object) -> None:
+        given = sorted((name, value) for name, value in (dict(named) | options).items() if value is not None)
+        vars(self).update(given, seed=seed, named=tuple(given))
+
+    def __bool__(self) -> bool:
+        """Whether it changes anything."""
+        return bool(self.seed or self.named)
 
 
 def days_to_learn_from(history: History, model: str) -> pl.Series:

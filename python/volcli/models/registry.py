@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from volcli.core.checks import one_of
+from volcli.core.checks import check_seed, one_of
 from volcli.core.errors import UsageError
 from volcli.core.watch import Watch
 from volcli.features.history import History
@@ -45,7 +45,9 @@ def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, thread
 
     An option that none of them reads is refused, as it would seem to have had an effect.
     """
-    given, models, read = (options or ModelOptions()).given(), [], {"seed"}
+    options = options or ModelOptions()
+    check_seed(options.seed)
+    given, models, read = dict(options.named, seed=options.seed), [], {"seed"}
     for model in wanted:
         model = MODELS[one_of("model", model, MODELS)] if isinstance(model, str) else model
         if isinstance(model, type) and issubclass(model, Model):
@@ -54,13 +56,13 @@ def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, thread
             models.append(model.with_options(**{name: offered[name] for name in model.option_names() & offered.keys()}))
         else:
             models.append(_as_model(model))
-    for option in sorted(given.keys() - read):
+    for option in sorted(name for name, value in given.items() if name not in read and value is not False):
         readers = [name for name, kind in MODELS.items() if option in kind.option_names()]
         raise UsageError(
             f"`{option}` has no effect on {', '.join(model.name for model in models)}.",
-            f"Leave it out, or choose {' or '.join(readers)}.",
+            f"Leave it out, or choose {' or '.join(readers)}." if readers else "Leave it out.",
         )
-    return models
+    return [model.checked() for model in models]
 
 
 def _as_model(own: object) -> Model:

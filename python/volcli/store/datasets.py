@@ -101,7 +101,37 @@ class Universe:
             yield self.catalogue.contents(block).refiltered(self.filters, is_grid=self.settings.is_grid)
 
 
-class Dataset(Universe):
+class Closes(Universe):
+    """Some underlyings' closing snapshots, which are read by the day."""
+
+    @cached_property
+    def _closing(self) -> pl.DataFrame:
+        """The row of each, in order of date."""
+        raise NotImplementedError
+
+    def read(
+        self,
+        first: dt.date = dt.date.min,
+        last: dt.date = dt.date.max,
+        *,
+        columns: Sequence[str] = ALL_COLUMNS,
+        only: pl.Series | None = None,
+    ) -> pl.DataFrame:
+        """The kept quotes of a range, or of `only` some of its days, in order of date, expiry, root and strike."""
+        return self.kept_quotes(self._chosen(first, last, only), columns)
+
+    def read_all(
+        self, first: dt.date, last: dt.date, *, columns: Sequence[str] = ALL_COLUMNS, only: pl.Series | None = None
+    ) -> pl.DataFrame:
+        """Every quote of those days, in no order, with its `status` under the filters."""
+        return self.all_quotes(self._chosen(first, last, only), columns)
+
+    def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
+        days = self._closing.filter(pl.col("date").is_between(first, last))
+        return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
+
+
+class Dataset(Closes):
     """The history of one underlying. Whatever is read by the day is that day's closing snapshot."""
 
     def __init__(self, source: str | Catalogue, symbol: str | None = None, filters: Filters | None = None) -> None:
@@ -175,23 +205,6 @@ class Dataset(Universe):
         days = days if "digest" in days else self._recounted(days)
         return hashlib.sha256(days.select("date", "kept", "digest").write_csv().encode()).hexdigest()[:16]
 
-    def read(
-        self,
-        first: dt.date = dt.date.min,
-        last: dt.date = dt.date.max,
-        *,
-        columns: Sequence[str] = ALL_COLUMNS,
-        only: pl.Series | None = None,
-    ) -> pl.DataFrame:
-        """The kept quotes of a range, or of `only` some of its days, in order of date, expiry, root and strike."""
-        return self.kept_quotes(self._chosen(first, last, only), columns)
-
-    def read_all(
-        self, first: dt.date, last: dt.date, *, columns: Sequence[str] = ALL_COLUMNS, only: pl.Series | None = None
-    ) -> pl.DataFrame:
-        """Every quote of those days, in no order, with its `status` under the filters."""
-        return self.all_quotes(self._chosen(first, last, only), columns)
-
     def expiries(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         """Every expiry of a range that has a forward, also those without a kept quote."""
         expiries = self.catalogue.expiries(self._chosen(first, last, None))
@@ -263,10 +276,6 @@ class Dataset(Universe):
 
     def _between(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         return self.days.filter(pl.col("date").is_between(first, last), pl.col("kept") > 0)
-
-    def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
-        days = self._closing.filter(pl.col("date").is_between(first, last))
-        return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
 
 
 def _blocks(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:

@@ -12,15 +12,18 @@ from volcli.features.stock_splits import jumps
 from volcli.market.clock import hours_of
 from volcli.market.filters import Filters
 from volcli.market.pricing import cent_of
+from volcli.market.quotes import ALL_COLUMNS
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Closes, Dataset
 
+_MOST_PEERS = 100
+"""The underlyings that are read for the sake of one. A whole market would take seconds and gigabytes."""
 _LEAST_SPLIT = 0.17
 """The least log move that is looked into as a split. Six for five is 0.18."""
 
 
-class Pool(Universe):
+class Pool(Closes):
     """Closing quotes in order of date and symbol. It has no spot and no snapshots of its own."""
 
     symbol = None
@@ -45,16 +48,15 @@ class Pool(Universe):
         return hashlib.sha256(days.write_csv().encode()).hexdigest()[:16]
 
     def read(
-        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = None
+        self,
+        first: dt.date = dt.date.min,
+        last: dt.date = dt.date.max,
+        *,
+        columns: Sequence[str] = ALL_COLUMNS,
+        only: pl.Series | None = None,
     ) -> pl.DataFrame:
-        """The kept quotes of a range, or of `only` some of its days. They always have their `symbol`."""
-        return self.kept_quotes(self._chosen(first, last, only), list(dict.fromkeys(["symbol", *columns])))
-
-    def read_all(
-        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = None
-    ) -> pl.DataFrame:
-        """Every quote of those days, in no order, with its `status` under the filters."""
-        return self.all_quotes(self._chosen(first, last, only), columns)
+        """The kept quotes, which always have their `symbol`."""
+        return super().read(first, last, columns=list(dict.fromkeys(["symbol", *columns])), only=only)
 
     def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]:
         """Refuses, as a snapshot is of one underlying."""
@@ -72,10 +74,6 @@ class Pool(Universe):
         ]
         return pl.DataFrame(found, {"symbol": pl.String, "date": pl.Date}, orient="row")
 
-    def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
-        days = self._closing.filter(pl.col("date").is_between(first, last))
-        return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
-
 
 @lru_cache(maxsize=1)
 def pools_of(catalogue: Catalogue) -> list[tuple[str, ...]]:
@@ -84,3 +82,18 @@ def pools_of(catalogue: Catalogue) -> list[tuple[str, ...]]:
     for symbol, venue in catalogue.venues.items():
         pools.setdefault((hours_of(venue), cent_of(venue)), []).append(symbol)
     return sorted(map(tuple, pools.values()), key=len, reverse=True)
+
+
+@lru_cache(maxsize=1)
+def peers_of(catalogue: Catalogue) -> dict[str, tuple[str, ...]]:
+    """For each underlying, the part of its pool that a command on it alone reads, itself included.
+
+    A pool is divided in the order in which its underlyings began, so a later import changes no earlier day's peers.
+    """
+    began, peers = dict(catalogue.underlyings["symbol", "first"].rows()), dict[str, tuple[str, ...]]()
+    for pool in pools_of(catalogue):
+        ordered = sorted(pool, key=began.__getitem__)
+        for start in range(0, len(ordered), _MOST_PEERS):
+            group = tuple(sorted(ordered[start : start + _MOST_PEERS]))
+            peers |= dict.fromkeys(group, group)
+    return peers

@@ -1,6 +1,7 @@
 """The market series that all real data sets share."""
 
 import datetime as dt
+from collections.abc import Collection
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset, Universe
 from volcli.store.events import events_for
 from volcli.store.home import Format, home, lock_for, locked
-from volcli.store.pool import Pool, pools_of
+from volcli.store.pool import Pool, peers_of, pools_of
 
 _FORMAT = Format(1, "Delete it, and load the series again with `load_market(PATH)`.")
 
@@ -40,14 +41,19 @@ def series_for(dataset: Universe) -> pl.DataFrame:
     return load_series() if own is None else own
 
 
-def history_of(dataset: Dataset, at: Snapshot | None = None) -> History:
-    """All of a data set's days and series, as models read them. `at` a snapshot, its day's closes may be unknown."""
+def history_of(dataset: Dataset, at: Snapshot | None = None, pooled_with: Collection[str] | None = None) -> History:
+    """All of a data set's days and series, as models read them. `at` a snapshot, its day's closes may be unknown.
+
+    Its pool is its peers, or all that keep its hours if it must be `pooled_with` others, as for a run on them all.
+    """
     catalogue, unclosed = dataset.catalogue, at.date if at and at.is_intraday else dt.date.max
 
     def pool() -> History | None:
         if len(catalogue.venues) == 1:
             return None
-        symbols = next(symbols for symbols in pools_of(catalogue) if (dataset.symbol or "") in symbols)
+        symbols = peers_of(catalogue)[dataset.symbol or ""]
+        if not set(symbols).issuperset(pooled_with or ()):
+            symbols = next(whole for whole in pools_of(catalogue) if symbols[0] in whole)
         return _pooled(catalogue, symbols, dataset.filters, unclosed, stored_at()) if len(symbols) > 1 else None
 
     return History.of(dataset, lambda: _series_before(dataset, unclosed), lambda: events_for(catalogue), pool)
@@ -55,7 +61,7 @@ def history_of(dataset: Dataset, at: Snapshot | None = None) -> History:
 
 def pooled_histories(catalogue: Catalogue, filters: Filters) -> list[History]:
     """The history of each pool of a data set's underlyings, the largest first."""
-    return [history_of(Dataset(catalogue, symbols[0], filters)).pooled() for symbols in pools_of(catalogue)]
+    return [history_of(Dataset(catalogue, pool[0], filters), pooled_with=pool).pooled() for pool in pools_of(catalogue)]
 
 
 @lru_cache(maxsize=1)

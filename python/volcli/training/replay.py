@@ -6,7 +6,7 @@ from functools import cached_property
 
 import polars as pl
 
-from volcli.analysis.metrics import by_region
+from volcli.analysis.vol_errors import by_region
 from volcli.core.checks import date_range
 from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
@@ -33,7 +33,8 @@ class Replay:
         self.run = Run(name)
         self.record = self.run.record
         self.dataset = Dataset(self.record.dataset, self.record.shown_symbol, self.record.filters)
-        self._recipe, self._own = recipe_from_json(self.record.recipe), history_of(self.dataset)
+        self._recipe = recipe_from_json(self.record.recipe)
+        self._own = history_of(self.dataset, pooled_with=self.record.pool)
         self._history = self._own.pooled() if self.record.pool else self._own
         self._states = Memo[DayStates]()
 

@@ -16,7 +16,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.model import FittedMlp
 from volcli.models.mlp.training import Mlp
-from volcli.models.protocol import Fitted, Model
+from volcli.models.protocol import Fitted, Forecaster, Model
 from volcli.store.models import train_once
 from volcli.store.runs import Run, find_run, run_for
 from volcli.training.trainer import TrainingSet
@@ -79,6 +79,11 @@ class Trained:
     def as_it_is(cls, model: Model, history: History | None = None) -> "Trained":
         """A model that learns nothing."""
         return cls(model.name, model, history, is_clocked=_is_clocked(model))
+
+    @property
+    def forecaster(self) -> Forecaster | None:
+        """The fitted model, if it gives vols without the day's quotes."""
+        return self.fitted if isinstance(self.fitted, Forecaster) else None
 
     @property
     def required(self) -> list[str]:
@@ -195,9 +200,9 @@ class Trainer:
     def before(self, model: Model, cutoff: dt.date, since: dt.date | None = None) -> Trained:
         """The model, trained on the days from `since` up to the cutoff, or loaded if that was done before."""
         history = self.history
-        if not isinstance(model, Mlp) and not model.learns:
+        if not model.learns:
             return Trained.as_it_is(model, history)
-        source = model.source_in(history) if isinstance(model, Mlp) else history
+        source = model.source_in(history)
         if not len(dates := source.dates(last=cutoff - ONE_DAY)):
             raise DataError(
                 f"Data set {history.name!r} has no days before {cutoff} to train {model.name} on.",
@@ -223,13 +228,13 @@ class Trainer:
         A model that does not keep learning is trained every month, and while the history is short, every day.
         """
         own = self.history.dates().to_list()
-        pool = model.source_in(self.history).dates().to_list() if isinstance(model, Mlp) else own
+        pool = model.source_in(self.history).dates().to_list()
 
         def cutoff(date: dt.date) -> dt.date | None:
             earlier = bisect_left(own, date)
             if not earlier or date - own[earlier - 1] > LONGEST_MEMORY:
                 return None
-            if isinstance(model, Mlp) and model.spec.keeps_learning:
+            if model.keeps_learning:
                 return learning_cutoff(pool, date, every or "year")
             openings = (opening_of(date, period) for period in (every or "month", "month"))
             fallback = date if earlier >= _DAYS_FOR_A_DAY else None

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.analysis.metrics import Errors, by_region, rmse_of
+from volcli.analysis.vol_errors import Errors, by_region, rmse_of
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.features.naive import naive_vols

@@ -8,7 +8,6 @@ from itertools import groupby
 import numpy as np
 import polars as pl
 
-from volcli.core.checks import date_range
 from volcli.core.errors import DataError, FitError
 from volcli.core.notes import Note, counted
 from volcli.core.units import Floats
@@ -17,7 +16,6 @@ from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
 from volcli.models.mlp.model import FittedMlp, recent_bound
 from volcli.models.mlp.recipe import day_index
-from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model
 from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, learning_cutoff, opening_of, periods
 
@@ -49,7 +47,7 @@ def walk(
 ) -> Walk:
     """Scores each period's dates with the model trained on the days before, or on the last `window` years of them."""
     history, quiet = trainer.history, replace(trainer, watch=trainer.watch.quietly())
-    since = date_range(model.spec.since if isinstance(model, Mlp) else None, None)[0]
+    since = model.since
     if not (spans := _periods_of(trainer, model, span, every, since)):
         history.span(*span)
         raise DataError(
@@ -89,7 +87,7 @@ def _periods_of(
     history = trainer.history
     least_days = len(history.dates(last=since)) + DAYS_FOR_A_PERIOD if model.learns else 0
     whole = [(opening_of(first, every), first, last) for first, last in periods(history, *span, every, least_days)]
-    if not (isinstance(model, Mlp) and model.spec.keeps_learning) or (whole and span[0] == dt.date.min):
+    if not model.keeps_learning or (whole and span[0] == dt.date.min):
         return whole
     known = model.source_in(history).dates(since).to_list()
     days = history.dates(*span)
@@ -111,7 +109,16 @@ def with_predictions(
     return pl.concat(scored)
 
 
-def carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch: Watch) -> pl.DataFrame:
+def with_forecasts(
+    trained: Trained, history: History, quotes: pl.DataFrame, threads: int, watch: Watch
+) -> pl.DataFrame:
+    """The quotes with any model's vols, which rest on none of their own day's."""
+    if trained.network:
+        return with_predictions(trained.network, history, quotes, threads, watch.quietly()).drop("outside")
+    return _carried_over(trained, history, quotes, watch)
+
+
+def _carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch: Watch) -> pl.DataFrame:
     """The quotes with `model_iv`, the vol at the same strike over spot and term on the previous day's surface.
 
     One that follows the clock loses the events that have passed, and gains those that have come within the term.
@@ -140,7 +147,9 @@ def carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch
 
 
 def with_recent_intervals(walked: Walk) -> Walk:
-    """A walk of carried-over vols, with 90% intervals from its own earlier errors, less the quotes not forecast."""
+    """A walk whose model gave no 90% intervals, with some from its earlier errors, less the quotes not forecast."""
+    if "model_low" in walked.table:
+        return walked
     table, notes = walked.table.drop_nulls("model_iv"), walked.notes
     if table.is_empty():
         raise DataError("No day in that range has a previous one that could be fitted.", "Widen the dates.")

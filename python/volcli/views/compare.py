@@ -4,7 +4,7 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.analysis.hiding import HIDING
-from volcli.analysis.metrics import ERROR
+from volcli.analysis.vol_errors import ERROR
 from volcli.api.compare import Comparison
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series

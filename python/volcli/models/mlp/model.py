@@ -331,6 +331,11 @@ class InformedMlp:
     def following(self, history: History) -> "InformedMlp":
         return InformedMlp(self.model, history)
 
+    def forecast_with_record(
+        self, history: History, points: pl.DataFrame, threads: int | None
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        return self.model.predict_with_record(history, points, threads)
+
     def calibrate(self, snapshot: Snapshot) -> Surface:
         model, days = self.model, pl.DataFrame({"date": [snapshot.date], "spot": [snapshot.spot]})
         if state := model.learned_before(self.history, snapshot.date):

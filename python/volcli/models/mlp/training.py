@@ -1,5 +1,6 @@
 """The network as a model, and the data of its training, prepared once for any number of networks."""
 
+import datetime as dt
 import math
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,9 +32,6 @@ _GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
 """The share of days that may lack a required series and be left out, as publishers miss the odd day."""
 
-_LARGEST_POOL = 100
-"""Beyond this, a command on one underlying would spend seconds and gigabytes on reading the others."""
-
 
 @dataclass(frozen=True)
 class Mlp(Model):
@@ -53,9 +51,17 @@ class Mlp(Model):
     def with_options(cls, threads: int = 1, watch: Watch = UNWATCHED, **options: Any) -> Self:  # noqa: ANN401
         return cls(TrainSpec(**options), threads, watch)
 
-    def source_in(self, history: History) -> History:
-        """What it learns from, to serve an underlying: by default, all the underlyings of a pool that is not huge."""
-        return history.pooled() if self.spec.keeps_learning and history.pool_size <= _LARGEST_POOL else history
+    def checked(self) -> Self:
+        self.spec.completed()
+        return self
+
+    @property
+    def keeps_learning(self) -> bool:
+        return self.spec.keeps_learning
+
+    @property
+    def since(self) -> dt.date:
+        return date_range(self.spec.since, None)[0]
 
     def train(self, history: History) -> InformedMlp:
         source = self.source_in(history)
@@ -66,20 +72,12 @@ class Mlp(Model):
         return prepared.model(network, weights.members, self.threads)[0].following(history)
 
 
-_LARGEST_POOL = 100
-"""Beyond this, a command on one underlying would spend seconds and gigabytes on reading the others."""
-
-
 @dataclass(frozen=True)
 class Part:
     """Quotes with their inputs."""
 
     quotes: pl.DataFrame
     encoded: Encoded
-
-
-_LARGEST_POOL = 100
-"""Beyond this, a command on one underlying would spend seconds and gigabytes on reading the others."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import polars as pl
 from rich.console import RenderableType
 from textual.binding import Binding
 
-from volcli.analysis.metrics import REGION_MEASURES
+from volcli.analysis.vol_errors import REGION_MEASURES
 from volcli.charts.heatmap import HeatMap
 from volcli.core.memo import Memo
 from volcli.training.replay import Replay
