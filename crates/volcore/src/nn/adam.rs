@@ -1,13 +1,12 @@
 //! Adam (Kingma and Ba, 2015) with decoupled weight decay (Loshchilov and Hutter, 2019).
 
+use super::matrix::flush;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
 const FIRST_DECAY: f64 = 0.9;
 const SECOND_DECAY: f64 = 0.999;
 const EPSILON: f32 = 1e-8;
-/// A dead unit's moments would decay into subnormal numbers, which are a hundred times slower.
-const NEGLIGIBLE: f32 = 1e-30;
 
 pub(super) struct Adam {
     first: Vec<f32>,
@@ -36,7 +35,6 @@ pub(super) fn step<S: Simd>(
     let stride = rate / (1.0 - adam.decayed.0) as f32;
     let unbias = (1.0 / (1.0 - adam.decayed.1)) as f32;
     let kept = 1.0 - rate * adam.weight_decay;
-    let flush = |value: f32| if value.abs() < NEGLIGIBLE { 0.0 } else { value };
     let moments = adam.first.iter_mut().zip(&mut adam.second);
     for ((parameter, gradient), (first, second)) in parameters.iter_mut().zip(gradient).zip(moments) {
         let slope = scale * gradient;

@@ -7,6 +7,7 @@
 mod activation;
 mod adam;
 mod dense;
+mod matrix;
 mod order;
 mod pass;
 mod predict;

@@ -146,7 +146,9 @@ pub fn train(
                     Stepper::Adam(moments) => {
                         dispatch!(level, simd => adam::step(simd, moments, parameters, gradient, scale, rate));
                     }
-                    Stepper::Soap(moments) => moments.step(parameters, gradient, scale, rate),
+                    Stepper::Soap(moments) => {
+                        dispatch!(level, simd => moments.step(simd, parameters, gradient, scale, rate))
+                    }
                 }
             }
             let validate = |samples| sweep(samples, None, 0..samples.count()).map(|sum| sum / samples.count() as f64);
