@@ -1,4 +1,4 @@
-"""Every table of docs/accuracy.md, from real quotes. It takes about a quarter of an hour."""
+"""The errors of the networks, the fits and the screen on real quotes. It takes about a quarter of an hour."""
 
 from dataclasses import replace
 

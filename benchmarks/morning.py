@@ -1,4 +1,4 @@
-"""The measured tables of docs/morning.md, from real quotes."""
+"""Variance swaps, the forecast of realized vol and earnings moves on real quotes, and the speed of `today`."""
 
 import sys
 from functools import partial

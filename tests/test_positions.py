@@ -2,7 +2,6 @@
 
 import datetime as dt
 import pickle
-import re
 import shlex
 from itertools import pairwise
 from pathlib import Path
@@ -14,7 +13,7 @@ import pytest
 
 import volcli
 from benchmarks.positions import GREEKS, listed, local_vol_misses, quantlib_greeks
-from chains import DAY, ROOT, black_chain, dividend_file, store
+from chains import DAY, black_chain, dividend_file, store
 
 NEXT = DAY + dt.timedelta(1)
 NEAR, FAR = DAY + dt.timedelta(30), DAY + dt.timedelta(60)
@@ -76,17 +75,23 @@ def test_quantlibs_pde_on_the_local_vol_returns_the_vanillas(demo):
     assert local_vol_misses("2021-06-30", "demo", range(1, 32), (30,)).max() < 0.1
 
 
-def test_the_manuals_examples_run_and_fit_the_screen(demo, cli, monkeypatch):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/positions.md").read_text(), re.S))
-    exec(blocks["python"], {})
-    Path("book.csv").write_text(blocks["csv"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "surface 2021-06-30 --tenors 30,60 --deltas 10,25,50",
+        "chain 2021-06-30 --expiry 30d",
+        "price 2021-06-30 --legs '-1 25dP, -1 25dC' --expiry 30d",
+        "risk book.csv 2021-06-30 --since 2021-06-29",
+    ],
+)
+def test_the_commands_fit_the_screen(small, cli, monkeypatch, command):
+    book = ["quantity,expiry,strike,right", "-10,2021-09-17,400,put", "5,2021-12-17,440,call", "-300,,,"]
+    Path("book.csv").write_text("\n".join(book))
     monkeypatch.setenv("COLUMNS", "80")
-    for command in blocks["sh"].splitlines():
-        arguments = shlex.split(command)[1:]
-        outcome = cli(*arguments, "-o", "table.csv")
-        assert outcome.code == 0, outcome.err
-        assert len(outcome.out.splitlines()) < 24
-        assert cli(*arguments, "--json").json["simulated"]
+    outcome = cli(*shlex.split(command), "-o", "table.csv")
+    assert outcome.code == 0, outcome.err
+    assert len(outcome.out.splitlines()) < 24
+    assert cli(*shlex.split(command), "--json").json["simulated"]
 
 
 def test_a_chain_has_every_quote_with_the_figures_of_price(flat):

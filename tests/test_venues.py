@@ -202,7 +202,7 @@ def test_settlements_without_a_trade_set_no_curve():
 
 
 def test_the_manuals_venue_serves_by_path_and_from_the_store(home):
-    [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/venues.md").read_text(), re.S)
+    [text] = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/data.md").read_text(), re.S)
     assert len(text.splitlines()) < 25
     Path("asx.toml").write_text(text)
     expiries = {"2025-03-20": 45 - 6 / 24, "2025-04-17": 73 - 6 / 24}
