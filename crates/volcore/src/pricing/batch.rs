@@ -1,13 +1,14 @@
 //! Columns of options, shared out among threads. All the columns of a call have one length.
 
 use super::american::EarlyExercise;
-use super::american_vols;
-use super::{Carry, Contract, Expiry, NoVol, Schedule, black, present_value};
+use super::{Carry, Contract, Expiry, NoVol, Schedule, american_vols, black, present_value, smile};
 use crate::parallel;
 use crate::simd::Level;
 
 /// Options that a thread takes at a time.
 const SHARE: usize = 512;
+/// The same for European vols, of which fewer would take less time than a thread does to start.
+const VECTOR_SHARE: usize = 4096;
 
 pub struct Options<'a> {
     pub strikes: &'a [f64],
@@ -16,6 +17,7 @@ pub struct Options<'a> {
     pub rates: &'a [f64],
     pub forwards: &'a [f64],
     pub american: Option<American<'a>>,
+    pub level: Level,
     pub threads: usize,
 }
 
@@ -25,55 +27,67 @@ pub struct American<'a> {
     pub times: &'a [f64],
     pub dividends: Schedule<'a>,
     pub steps: usize,
-    pub level: Level,
 }
 
 impl Options<'_> {
     pub fn prices(&self, vols: &[f64]) -> Vec<f64> {
-        self.apply(vols, f64::NAN, black::price, EarlyExercise::prices)
+        if let Some(american) = &self.american {
+            return self.by_carry(american, vols, f64::NAN, EarlyExercise::prices);
+        }
+        let mut prices = vec![f64::NAN; vols.len()];
+        parallel::map(self.threads, prices.chunks_mut(SHARE).enumerate(), |(share, prices)| {
+            for (price, row) in prices.iter_mut().zip(share * SHARE..) {
+                *price = black::price(&self.expiry(row), self.contract(row), vols[row]);
+            }
+        });
+        prices
     }
 
     pub fn implied_vols(&self, prices: &[f64]) -> Vec<Result<f64, NoVol>> {
-        self.apply(prices, Err(NoVol::Undetermined), black::implied_vol, |exercise, carry, quotes| {
-            american_vols::solve(std::slice::from_ref(exercise), carry, quotes)
-                .into_iter()
-                .map(|found| Ok(found?.vol))
-                .collect()
-        })
+        if let Some(american) = &self.american {
+            return self.by_carry(american, prices, Err(NoVol::Undetermined), |exercise, carry, quotes| {
+                let found = american_vols::solve(std::slice::from_ref(exercise), carry, quotes);
+                found.into_iter().map(|found| Ok(found?.vol)).collect()
+            });
+        }
+        let mut vols = vec![Err(NoVol::Undetermined); prices.len()];
+        parallel::map(self.threads, vols.chunks_mut(VECTOR_SHARE).enumerate(), |(share, vols)| {
+            let option = |row: usize| (self.expiry(row), self.contract(row), prices[row]);
+            smile::invert(vols, |index| option(share * VECTOR_SHARE + index), self.level);
+        });
+        vols
     }
 
-    /// Applies `european` to each option and its number in `given`, or `american` to each group of options that
-    /// share an expiry. American options without a spot above their dividends are `unknown`.
-    fn apply<R: Copy + Send + Sync>(
+    fn expiry(&self, row: usize) -> Expiry {
+        Expiry { tau: self.taus[row], rate: self.rates[row], forward: self.forwards[row] }
+    }
+
+    fn contract(&self, row: usize) -> Contract {
+        Contract { strike: self.strikes[row], is_call: self.is_call[row] }
+    }
+
+    /// Applies `solve` to each group of American options that share an expiry, with their numbers in `given`. Those
+    /// without a spot above their dividends are `unknown`.
+    fn by_carry<R: Copy + Send + Sync>(
         &self,
+        &American { spots, times, dividends, steps }: &American,
         given: &[f64],
         unknown: R,
-        european: impl Fn(&Expiry, Contract, f64) -> R + Sync,
-        american: impl Fn(&EarlyExercise, &Carry, &[(Contract, f64)]) -> Vec<R> + Sync,
+        solve: impl Fn(&EarlyExercise, &Carry, &[(Contract, f64)]) -> Vec<R> + Sync,
     ) -> Vec<R> {
-        let Self { strikes, is_call, taus, rates, forwards, threads, .. } = *self;
-        let expiry = |row: usize| Expiry { tau: taus[row], rate: rates[row], forward: forwards[row] };
-        let contract = |row: usize| Contract { strike: strikes[row], is_call: is_call[row] };
+        let Self { taus, rates, forwards, threads, level, .. } = *self;
         let mut results = vec![unknown; given.len()];
-        let Some(American { spots, times, dividends, steps, level }) = self.american else {
-            parallel::map(threads, results.chunks_mut(SHARE).enumerate(), |(share, results)| {
-                for (result, row) in results.iter_mut().zip(share * SHARE..) {
-                    *result = european(&expiry(row), contract(row), given[row]);
-                }
-            });
-            return results;
-        };
         let key = |row: usize| [times[row], taus[row], rates[row], forwards[row], spots[row]].map(f64::to_bits);
         in_groups(&mut results, (0..given.len()).collect(), key, SHARE / 2, threads, |rows| {
-            let expiry = expiry(rows[0]);
+            let expiry = self.expiry(rows[0]);
             let (spot, dividends) = (spots[rows[0]], dividends.within(times[rows[0]], expiry.tau));
             let is_sound = spot.is_finite() && spot > present_value(&dividends, expiry.rate);
             let carry = Carry::to_forward(expiry, spot, dividends);
             if !is_sound {
                 return vec![unknown; rows.len()];
             }
-            let options: Vec<_> = rows.iter().map(|&row| (contract(row), given[row])).collect();
-            american(&EarlyExercise::new(&carry, steps.max(4), level), &carry, &options)
+            let options: Vec<_> = rows.iter().map(|&row| (self.contract(row), given[row])).collect();
+            solve(&EarlyExercise::new(&carry, steps.max(4), level), &carry, &options)
         });
         results
     }

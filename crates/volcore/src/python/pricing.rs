@@ -30,8 +30,8 @@ impl Options<'_> {
     fn columns(&self, count: usize) -> PyResult<batch::Options<'_>> {
         let column = |array| values(array).and_then(|column| same_length(&[count, column.len()]).map(|()| column));
         let american = self.american.as_ref().map(|American { spots, times, dividends, steps }| -> PyResult<_> {
-            let (dividends, level) = (Schedule(dividends), level(&self.simd)?);
-            Ok(batch::American { spots: column(spots)?, times: column(times)?, dividends, steps: *steps, level })
+            let dividends = Schedule(dividends);
+            Ok(batch::American { spots: column(spots)?, times: column(times)?, dividends, steps: *steps })
         });
         let is_call = values(&self.is_call)?;
         same_length(&[count, is_call.len()])?;
@@ -42,6 +42,7 @@ impl Options<'_> {
             rates: column(&self.rates)?,
             forwards: column(&self.forwards)?,
             american: american.transpose()?,
+            level: level(&self.simd)?,
             threads: self.threads,
         })
     }
