@@ -9,6 +9,7 @@ use super::{Carry, Contract};
 use crate::simd::{Level, load, math::exp, store};
 use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
+use std::cell::Cell;
 
 /// Standard deviations on each side of the centre.
 const REACH: f64 = 5.5;
@@ -129,8 +130,9 @@ fn induct<S: Simd>(
     let (compounding, paid_out) = (growth(simd, lattice, interest), growth(simd, lattice, payout));
     let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
     let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
+    let mut drifts = vec![zero; lattice.moments.len()];
     let mut results = Vec::with_capacity(options.len());
-    let mut trace = Trace::<S>::new(stops.is_some(), (lattice.moments.len(), dividends.len()), nodes);
+    let mut trace = Trace::new(simd, stops.is_some(), (lattice.moments.len(), dividends.len()), nodes);
 
     for options in options.chunks(S::f32s::LEN) {
         let (mut sign, mut per_strike, mut deviation) = (zero, zero, zero);
@@ -142,11 +144,14 @@ fn induct<S: Simd>(
         for (node, level) in levels.iter_mut().enumerate() {
             *level = exp::<S>(deviation * ((node as f32 - (nodes / 2) as f32) * lattice.spacing));
         }
+        for (drift, moment) in drifts.iter_mut().zip(&lattice.moments) {
+            *drift = exp::<S>(deviation * deviation * (-0.5 * moment.time));
+        }
         worth.fill(zero);
         let (mut european, mut payoff, in_shares) = (zero, zero, (sign * deviation).simd_gt(WIDE));
         for (step, moment) in lattice.moments.iter().enumerate().rev() {
             // Exercise pays `slope * level + offset`, grown to the expiry.
-            let drift = exp::<S>(deviation * deviation * (-0.5 * moment.time));
+            let drift = drifts[step];
             let share = per_strike * (expiry.forward as f32 * paid_out[step]);
             let terms = (share, drift, in_shares);
             let cash = sign * -compounding[step];
@@ -166,11 +171,20 @@ fn induct<S: Simd>(
                 }
                 continue;
             }
-            // Nodes that today cannot reach are left alone, but for the two that `take_larger` reads.
-            let skipped = (nodes / 2).saturating_sub(step + 2);
-            step_back::<S>(&mut worth[skipped..nodes - skipped], &levels[skipped..], moment.chance, ex);
-            let reached = &worth[skipped..nodes - skipped];
-            trace.record(choice(false, false), ex, &levels, reached);
+            // Nodes that today can hardly reach are left alone, but for the two that `take_larger` reads.
+            let reach = step.min((REACH as f32 / lattice.spacing * moment.time.sqrt()) as usize);
+            let skipped = (nodes / 2).saturating_sub(reach + 2);
+            let (reached, reached_levels) = (&mut worth[skipped..nodes - skipped], &levels[skipped..]);
+            match trace.room(choice(false, false), ex.0, reached.len()) {
+                Some(exercised) => {
+                    let nodes = reached_levels[1..].iter().zip(&mut exercised[1..]);
+                    step_back::<S, _>(reached, nodes, moment.chance, ex, |slot, mask| *slot = mask);
+                }
+                None => {
+                    let nodes = reached_levels[1..].iter().map(|level| (level, ()));
+                    step_back::<S, _>(reached, nodes, moment.chance, ex, |(), _| ());
+                }
+            }
             if moment.dividends.0 < moment.dividends.1 {
                 trace.record(choice(true, step > 0), cum, &levels, reached);
             }
@@ -181,7 +195,14 @@ fn induct<S: Simd>(
             }
         }
         if let Some(stops) = stops.as_deref_mut() {
-            trace.follow(lattice, &levels, (deviation, in_shares), (&compounding, &paid_out), stops, results.len());
+            trace.follow(
+                lattice,
+                (&levels, &drifts),
+                (deviation, in_shares),
+                (&compounding, &paid_out),
+                stops,
+                results.len(),
+            );
         }
         let american = worth[nodes / 2].max(payoff);
         results.extend((0..options.len()).map(|lane| Values {
@@ -210,14 +231,23 @@ fn growth<S: Simd>(simd: S, lattice: &Lattice, total: f32) -> Vec<f32> {
     factors
 }
 
+/// Takes all but the outermost nodes one moment back. `nodes` has each one's level, and what `note` needs to keep
+/// whether it is exercised.
 #[inline(always)]
-fn step_back<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], chance: f32, (slope, offset): (S::f32s, S::f32s)) {
+fn step_back<'a, S: Simd, Slot>(
+    worth: &mut [S::f32s],
+    nodes: impl Iterator<Item = (&'a S::f32s, Slot)>,
+    chance: f32,
+    (slope, offset): (S::f32s, S::f32s),
+    note: impl Fn(Slot, S::mask32s),
+) {
     let (mut below, mut here) = (worth[0], worth[1]);
-    let levels = &levels[..worth.len()];
-    for node in 1..worth.len() - 1 {
-        let above = worth[node + 1];
-        let held = here.mul_add(-2.0, below + above).mul_add(chance, here);
-        worth[node] = held.max(levels[node].mul_add(slope, offset));
+    let worth = Cell::from_mut(worth).as_slice_of_cells();
+    for ((node, above), (level, slot)) in worth[1..].iter().zip(&worth[2..]).zip(nodes) {
+        let above = above.get();
+        let (held, payoff) = (here.mul_add(-2.0, below + above).mul_add(chance, here), level.mul_add(slope, offset));
+        note(slot, payoff.simd_ge(held));
+        node.set(held.max(payoff));
         (below, here) = (here, above);
     }
 }

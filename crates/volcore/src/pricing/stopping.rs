@@ -5,8 +5,9 @@
 
 use super::smile::Priced;
 use super::{Carry, Contract, Dividend, Lattice};
-use crate::simd::{MAX_LANES, math::exp, store};
+use crate::simd::{MAX_LANES, store};
 use fearless_simd::prelude::*;
+use std::cell::Cell;
 
 /// The slopes of some options' discounted prices. Each is taken with the others' variables held still.
 #[derive(Default)]
@@ -150,18 +151,31 @@ pub(super) struct Trace<S: Simd> {
     is_wanted: bool,
     /// With the slope in the level of what exercise pays, and the number of nodes.
     choices: Vec<(Choice, S::f32s, usize)>,
-    /// For each node of a smooth choice, whether to exercise.
+    /// For each node of a smooth choice, whether to exercise, and how many of these entries are in use.
     exercised: Vec<S::mask32s>,
+    used: usize,
     /// For each node of a kinked one, what exercise gains.
     gains: Vec<S::f32s>,
 }
 
 impl<S: Simd> Trace<S> {
     #[inline(always)]
-    pub fn new(is_wanted: bool, (steps, dividends): (usize, usize), nodes: usize) -> Self {
+    pub fn new(simd: S, is_wanted: bool, (steps, dividends): (usize, usize), nodes: usize) -> Self {
         let (steps, kinks) = if is_wanted { (steps + dividends, 1 + dividends) } else { (0, 0) };
-        let (exercised, gains) = (Vec::with_capacity(steps * nodes), Vec::with_capacity(kinks * nodes));
-        Self { is_wanted, choices: Vec::with_capacity(steps), exercised, gains }
+        let (exercised, gains) =
+            (vec![S::mask32s::splat(simd, false); steps * nodes], Vec::with_capacity(kinks * nodes));
+        Self { is_wanted, choices: Vec::with_capacity(steps), exercised, used: 0, gains }
+    }
+
+    /// Keeps a smooth choice at the lattice's `count` middle nodes, for the caller to mark. None if no trace is wanted.
+    #[inline(always)]
+    pub fn room(&mut self, choice: Choice, slope: S::f32s, count: usize) -> Option<&mut [S::mask32s]> {
+        if !self.is_wanted {
+            return None;
+        }
+        self.choices.push((choice, slope, count));
+        self.used += count;
+        Some(&mut self.exercised[self.used - count..self.used])
     }
 
     /// Keeps a choice between a payoff and `worth`, which is that of the lattice's middle nodes.
@@ -173,19 +187,14 @@ impl<S: Simd> Trace<S> {
         levels: &[S::f32s],
         worth: &[S::f32s],
     ) {
-        if !self.is_wanted {
-            return;
-        }
-        self.choices.push((choice, slope, worth.len()));
         let nodes = levels[(levels.len() - worth.len()) / 2..].iter().zip(worth);
-        if choice.is_kinked {
+        if self.is_wanted && choice.is_kinked {
+            self.choices.push((choice, slope, worth.len()));
             for (level, &worth) in nodes {
                 self.gains.push(level.mul_add(slope, offset) - worth);
             }
-        } else {
-            let start = self.exercised.len();
-            self.exercised.resize(start + worth.len(), slope.simd_lt(slope));
-            for (exercised, (level, &worth)) in self.exercised[start..].iter_mut().zip(nodes) {
+        } else if let Some(exercised) = self.room(choice, slope, worth.len()) {
+            for (exercised, (level, &worth)) in exercised.iter_mut().zip(nodes) {
                 *exercised = level.mul_add(slope, offset).simd_ge(worth);
             }
         }
@@ -196,7 +205,7 @@ impl<S: Simd> Trace<S> {
     pub fn follow(
         &mut self,
         lattice: &Lattice,
-        levels: &[S::f32s],
+        (levels, drifts): (&[S::f32s], &[S::f32s]),
         (deviation, in_shares): (S::f32s, S::mask32s),
         (compounding, leaked): (&[f32], &[f32]),
         stops: &mut Stops,
@@ -222,17 +231,17 @@ impl<S: Simd> Trace<S> {
                 }
                 self.gains.truncate(self.gains.len() - count);
             } else {
-                let choices = &self.exercised[self.exercised.len() - count..];
+                self.used -= count;
+                let choices = &self.exercised[self.used..];
                 for ((alive, &level), is_exercised) in alive.iter_mut().zip(levels).zip(choices) {
                     stop::<S>(alive, is_exercised.select(*alive, zero), level, &mut sums);
                 }
-                self.exercised.truncate(self.exercised.len() - count);
             }
 
             let [mass, level_mass, node_mass] = sums;
             let motion = (level_mass * (count / 2 + 1) as f32 - node_mass) * lattice.spacing;
             vega = slope.mul_add(motion - level_mass * deviation * moment.time, vega);
-            let level_mass = level_mass * exp::<S>(deviation * deviation * (-0.5 * moment.time));
+            let level_mass = level_mass * drifts[choice.step];
             let (cash, share) = (in_shares.select(level_mass, mass), in_shares.select(mass, level_mass));
             taken = cash.mul_add(leaked[choice.step], taken);
             taken_times = cash.mul_add(leaked[choice.step] * moment.time, taken_times);
@@ -256,9 +265,10 @@ impl<S: Simd> Trace<S> {
                 store::<S>(exchanged_now.2, &mut at.waiting, first);
             }
             let (mut below, mut here) = (zero, alive[0]);
-            for node in 0..count - 1 {
-                let above = alive[node + 1];
-                alive[node] = here.mul_add(-2.0, below + above).mul_add(moment.chance, here);
+            let alive = Cell::from_mut(alive).as_slice_of_cells();
+            for (node, above) in alive.iter().zip(&alive[1..]) {
+                let above = above.get();
+                node.set(here.mul_add(-2.0, below + above).mul_add(moment.chance, here));
                 (below, here) = (here, above);
             }
         }

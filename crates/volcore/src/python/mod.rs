@@ -50,6 +50,10 @@ fn fma_peak(py: Python, simd: &str, threads: usize) -> PyResult<f64> {
     Ok(py.detach(|| simd::peak::fma_peak(level, threads)))
 }
 
+/// The search for carry makes many small vectors, on which the system's allocator spends a sixth of an import's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[pymodule]
 mod _core {
     #[pymodule_export]
