@@ -98,12 +98,15 @@ class PackedQuotes:
         tallies = pl.from_numpy(counts.reshape(len(expiries), len(_core.VERDICTS)), _core.VERDICTS, orient="row")
         return Verdicts(verdicts, tallies.with_columns(sound=sound, digest=digests))
 
-    def only(self, wanted: Flags) -> "PackedQuotes":
-        """The same expiries with some of their quotes."""
-        so_far = np.append(0, np.cumsum(wanted, dtype=np.uint32))
-        ends = so_far[np.append(0, self.expiries["size"].cum_sum().to_numpy())]
-        sizes = pl.Series(np.diff(ends), dtype=pl.UInt32)
-        return PackedQuotes(self.expiries.with_columns(size=sizes), self.quotes.filter(wanted))
+    def divided(self, sifted: Sifted, wanted: Flags) -> tuple["PackedQuotes", "PackedQuotes"]:
+        """The quotes that are kept and all the others, of the `wanted` expiries."""
+        is_kept, is_wanted = sifted.verdicts == 0, np.repeat(wanted, self.expiries["size"].to_numpy())
+        kept = self.expiries.with_columns(size=sifted.expiries["kept"])
+        rest = self.expiries.with_columns(size=pl.col("size") - sifted.expiries["kept"])
+        return (
+            PackedQuotes(kept.filter(wanted), self.quotes.drop("status").filter(is_kept & is_wanted)),
+            PackedQuotes(rest.filter(wanted), self.quotes.filter(~is_kept & is_wanted)),
+        )
 
     def of_expiries(self, wanted: pl.Series) -> "PackedQuotes":
         """Some of the expiries, with all their quotes."""

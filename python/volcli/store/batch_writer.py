@@ -65,7 +65,7 @@ class BatchWriter:
             cleaned = clean(
                 quotes, self.settings, self.venues, self.around, keep_all=keep_all, threads=threads, relay=relay
             )
-        contents, superseded = Contents.split(cleaned.snapshots, cleaned.quotes, cleaned.verdicts), None
+        contents, superseded = Contents(cleaned.snapshots, cleaned.kept, cleaned.rest), None
         if self.stored:
             overlap = against_stored(contents, self.stored, keep_all=keep_all, replacing=self.options.replace)
             contents, superseded = overlap.contents, overlap.superseded

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
@@ -49,13 +48,6 @@ class Contents:
     rest: PackedQuotes
 
     @classmethod
-    def split(cls, snapshots: pl.DataFrame, quotes: PackedQuotes, verdicts: npt.NDArray[np.uint8]) -> "Contents":
-        """Snapshots with their quotes divided by their verdicts."""
-        is_kept = verdicts == 0
-        sound = PackedQuotes(quotes.expiries, quotes.quotes.drop("status"))
-        return cls(snapshots, sound.only(is_kept), quotes.only(~is_kept))
-
-    @classmethod
     def merged(cls, parts: Sequence["Contents"]) -> "Contents":
         """Several parts' contents as one, in order."""
         snapshots = pl.concat((part.snapshots for part in parts), how="diagonal_relaxed").sort(SNAPSHOT_KEY)
@@ -85,7 +77,8 @@ class Contents:
         snapshots = self.snapshots.with_columns(
             pl.lit(0, pl.UInt32).alias(name) for name in _core.VERDICTS if name not in self.snapshots
         )
-        return Contents.split(snapshots.update(counts, on=SNAPSHOT_KEY, maintain_order="left"), whole, sifted.verdicts)
+        snapshots = snapshots.update(counts, on=SNAPSHOT_KEY, maintain_order="left")
+        return Contents(snapshots, *whole.divided(sifted, np.ones(len(expiries), np.bool_)))
 
 
 def write_part(folder: Path, stored_as: Format, contents: Contents) -> Part:

@@ -48,49 +48,86 @@ pub struct Sifted {
 }
 
 pub fn sift(slices: &[JudgedSlice], filters: Filters, widest: Filters, threads: usize) -> Sifted {
+    let (sieve, widest) = (Sieve::new(filters), Sieve::new(widest));
     let mut verdicts = vec![0; slices.iter().map(|slice| slice.strikes.len()).sum()];
     let parts = super::cut(&mut verdicts, slices.iter().map(|slice| slice.strikes.len()));
     let tallies = parallel::map(threads, slices.iter().zip(parts), |(slice, verdicts)| {
-        let (mut tally, mut sound) = ([0; Verdict::NAMES.len()], 0);
-        for (index, result) in verdicts.iter_mut().enumerate() {
-            *result = verdict(slice, index, filters);
-            tally[usize::from(*result)] += 1;
-            let has_vol = slice.statuses[index] == Verdict::Kept as u8;
-            sound += u32::from(has_vol && verdict(slice, index, widest) == Verdict::Kept as u8);
-        }
+        widest.judge(slice, verdicts);
+        let sound = verdicts.iter().filter(|&&verdict| verdict == Verdict::Kept as u8).count() as u32;
+        sieve.judge(slice, verdicts);
+        let mut tally = [0; Verdict::NAMES.len()];
+        verdicts.iter().for_each(|&verdict| tally[usize::from(verdict)] += 1);
         (tally, (sound, digest::as_kept(slice, verdicts)))
     });
     let (counts, (sound, digests)): (Vec<_>, _) = tallies.into_iter().unzip();
     Sifted { verdicts, counts: counts.into_flattened(), sound, digests }
 }
 
-/// The first reason that applies.
-fn verdict(slice: &JudgedSlice, index: usize, filters: Filters) -> u8 {
+/// The tests that a quote can fail, as bits above those of its status.
+const WIDE: u8 = 1 << 4;
+const IN_THE_MONEY: u8 = 1 << 5;
+const TOO_LOW: u8 = 1 << 6;
+const TOO_HIGH: u8 = 1 << 7;
+const _: () = assert!(Verdict::NAMES.len() <= WIDE as usize);
+
+/// Filters, with the verdict for each status and set of failed tests. Quotes alternate between verdicts, so branches
+/// would cost several times as much.
+struct Sieve {
+    filters: Filters,
+    verdicts: [u8; 256],
+}
+
+impl Sieve {
+    fn new(filters: Filters) -> Self {
+        Self { filters, verdicts: std::array::from_fn(|case| first_reason(case as u8, filters)) }
+    }
+
+    fn judge(&self, slice: &JudgedSlice, cases: &mut [u8]) {
+        let filters = self.filters;
+        if slice.days < filters.min_days {
+            return cases.fill(Verdict::ExpiryTooNear as u8);
+        }
+        if slice.days > filters.max_days {
+            return cases.fill(Verdict::ExpiryTooFar as u8);
+        }
+        let bit = |bit: u8, fails: bool| if fails { bit } else { 0 };
+        for ((case, &status), &vol) in cases.iter_mut().zip(slice.statuses).zip(slice.vols) {
+            *case = status | bit(TOO_LOW, vol < filters.min_vol) | bit(TOO_HIGH, vol > filters.max_vol);
+        }
+        for ((case, &bid), &ask) in cases.iter_mut().zip(slice.bids).zip(slice.asks) {
+            *case |= bit(WIDE, ask - bid > (filters.max_spread + 1e-9) * 0.5 * (bid + ask));
+        }
+        for ((case, &strike), &is_call) in cases.iter_mut().zip(slice.strikes).zip(slice.is_call) {
+            let contract = Contract { strike, is_call };
+            let is_outside = match filters.against_spot {
+                true => is_beyond_spot(contract, slice.spot),
+                false => is_beyond_forward(contract, slice.forward),
+            };
+            *case |= bit(IN_THE_MONEY, !is_outside);
+        }
+        cases.iter_mut().for_each(|case| *case = self.verdicts[usize::from(*case)]);
+    }
+}
+
+/// The first reason that applies to a status with the bits of its failed tests.
+fn first_reason(case: u8, filters: Filters) -> u8 {
     use Verdict::*;
-    let status = slice.statuses[index];
+    let (status, fails) = (case % WIDE, |test: u8| case & test != 0);
     let is_any = |verdicts: &[Verdict]| verdicts.iter().any(|&verdict| verdict as u8 == status);
-    let contract = Contract { strike: slice.strikes[index], is_call: slice.is_call[index] };
-    let is_wide = |(&bid, &ask): (&f64, &f64)| ask - bid > (filters.max_spread + 1e-9) * 0.5 * (bid + ask);
-    let outside = if filters.against_spot {
-        is_beyond_spot(contract, slice.spot)
-    } else {
-        is_beyond_forward(contract, slice.forward)
-    };
-    let verdict = if slice.days < filters.min_days {
-        ExpiryTooNear
-    } else if slice.days > filters.max_days {
-        ExpiryTooFar
-    } else if is_any(&[NoPrice, Crossed, ZeroBid, Untraded]) {
+    let verdict = if is_any(&[NoPrice, Crossed, ZeroBid, Untraded]) {
         return status;
-    } else if slice.bids.get(index).zip(slice.asks.get(index)).is_some_and(is_wide) {
+    } else if fails(WIDE) {
         WideSpread
-    } else if !(outside || filters.is_grid) && (filters.against_spot || !is_any(&[BelowIntrinsic, AboveMaximum])) {
+    } else if fails(IN_THE_MONEY)
+        && !filters.is_grid
+        && (filters.against_spot || !is_any(&[BelowIntrinsic, AboveMaximum]))
+    {
         InTheMoney
     } else if !is_any(&[Kept]) {
         return status;
-    } else if slice.vols[index] < filters.min_vol {
+    } else if fails(TOO_LOW) {
         VolTooLow
-    } else if slice.vols[index] > filters.max_vol {
+    } else if fails(TOO_HIGH) {
         VolTooHigh
     } else {
         Kept

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
-import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
@@ -38,10 +36,10 @@ class Cleaned:
 
     `read` is `kept` plus a column for each reason to drop a quote. `sound` counts those of any expiry and vol.
     """
-    quotes: PackedQuotes
-    """Every quote of the expiries that have a forward."""
-    verdicts: npt.NDArray[np.uint8]
-    """What the data set's filters make of each of those."""
+    kept: PackedQuotes
+    """The quotes that pass the data set's filters."""
+    rest: PackedQuotes
+    """All other quotes of the expiries that have a forward."""
     lost: Counter[str]
     """Quotes that were dropped with the whole of their snapshot, as its conflicting copies are."""
     notes: list[Note]
@@ -78,15 +76,15 @@ def clean(
 
     unwanted = {"bid and ask": ["mid"], "mid": ["bid", "ask"], "none": ["bid", "ask", "mid"]}[settings.prices]
     own = solved.quotes.select(name for name in _OF_A_QUOTE if name in solved.quotes and name not in unwanted)
-    live = PackedQuotes(expiries, own).of_expiries(expiries["reason"].is_null())
-    sifted = live.sifted(settings.filters, is_grid=settings.is_grid, threads=threads)
-    snapshots, lost = _tallied(expiries, live.expiries.hstack(sifted.expiries), repeats)
+    packed, is_live = PackedQuotes(expiries.select(_OF_AN_EXPIRY), own), expiries["reason"].is_null()
+    sifted = packed.sifted(settings.filters, is_grid=settings.is_grid, threads=threads)
+    live = expiries.hstack(sifted.expiries).filter(is_live)
+    snapshots, lost = _tallied(expiries, live, repeats)
     return Cleaned(
         snapshots.join(solved.carries, on="snapshot", maintain_order="left"),
-        PackedQuotes(live.expiries.select(_OF_AN_EXPIRY), live.quotes),
-        sifted.verdicts,
+        *packed.divided(sifted, is_live.to_numpy()),
         lost,
-        notes + _terms_assumed(live.expiries, venues) + carry_notes,
+        notes + _terms_assumed(live, venues) + carry_notes,
         faults,
     )
 

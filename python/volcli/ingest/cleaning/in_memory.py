@@ -21,6 +21,7 @@ from volcli.ingest.cleaning.settings import new_settings
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.sources import Source
 from volcli.ingest.vendors.reader import open_chains
+from volcli.market.quotes import SLICE_KEY, PackedQuotes
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
 from volcli.market.venue_files import Exchange
 
@@ -62,8 +63,11 @@ def last_snapshot(reading: Reading, dividends: pl.DataFrame | None, threads: int
     left_out = tally.checked(reading)
     assert cleaned
     row = tallies[-1].usable.tail(1)
-    packed = cleaned.quotes.of_expiries(cleaned.quotes.expiries["snapshot"] == row["snapshot"][0])
+    is_last = cleaned.kept.expiries["snapshot"] == row["snapshot"][0]
+    kept, rest = cleaned.kept.of_expiries(is_last), cleaned.rest.of_expiries(is_last)
+    packed = PackedQuotes.joined([kept, rest])
     quotes = packed.with_verdicts(settings.filters.every_sound_quote(), is_grid=settings.is_grid, columns=CHAIN_COLUMNS)
-    snapshot = next(snapshots_of(row, packed.expiries, quotes, venues[row["symbol"][0]], around.dividends))
+    quotes = quotes.sort(*SLICE_KEY, "strike", "right")
+    snapshot = next(snapshots_of(row, kept.expiries, quotes, venues[row["symbol"][0]], around.dividends))
     carry = describe_carry(row, tally.forwards, settings, dividends_given=around.dividends is not None)
     return snapshot, one_of_each_kind([*reading.notes, *tally.notes, *carry, *left_out])

@@ -61,7 +61,7 @@ class Tally:
     @classmethod
     def of(cls, cleaned: Cleaned) -> "Tally":
         symbols = cleaned.snapshots["symbol"]
-        forwards = Counter(dict(cleaned.quotes.expiries["forward_source"].value_counts().rows()))
+        forwards = Counter(dict(cleaned.kept.expiries["forward_source"].value_counts().rows()))
         faults = [(symbols[number], fault) for number, fault in cleaned.faults.items()]
         return cls(cleaned.snapshots, forwards, cleaned.lost, cleaned.notes, faults)
 
