@@ -98,7 +98,7 @@ class PackedQuotes:
         tallies = pl.from_numpy(counts.reshape(len(expiries), len(_core.VERDICTS)), _core.VERDICTS, orient="row")
         return Verdicts(verdicts, tallies.with_columns(sound=sound, digest=digests))
 
-    def divided(self, sifted: Sifted, wanted: Flags) -> tuple["PackedQuotes", "PackedQuotes"]:
+    def divided(self, sifted: Verdicts, wanted: Flags) -> tuple["PackedQuotes", "PackedQuotes"]:
         """The quotes that are kept and all the others, of the `wanted` expiries."""
         is_kept, is_wanted = sifted.verdicts == 0, np.repeat(wanted, self.expiries["size"].to_numpy())
         kept = self.expiries.with_columns(size=sifted.expiries["kept"])
