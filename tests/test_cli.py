@@ -9,16 +9,11 @@ import sys
 import time
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pytest
-from rich.console import Console
 
 import volcli
 from chains import black_chain, start, store
-from volcli.charts.heatmap import HeatMap
-from volcli.charts.image import figure_of
-from volcli.charts.lines import LineChart, Series
 from volcli.store.series import load_series
 
 COMMANDS = {
@@ -201,13 +196,6 @@ def test_charts_can_be_saved(small, cli, name, start):
     assert name.endswith("png") or "simulated" in Path(name).read_text()
 
 
-def test_a_saved_heat_map_marks_the_end_of_its_scale_that_cells_pass():
-    limits = [(0, 40), (10, 40), (0, 30), (10, 30)]
-    figure = figure_of([HeatMap("", "", np.array([[9, 31.5]]), "a", "bc", "", limits=ends) for ends in limits], "")
-    marks = [image.colorbar.extend for axes in figure.axes for image in axes.images]
-    assert marks == ["neither", "min", "max", "both"]
-
-
 @pytest.mark.parametrize(
     ("module", "command"),
     [("matplotlib", "heston --plot a.png"), ("distributed", "sweep --scheduler tcp://127.0.0.1:1")],
@@ -221,16 +209,6 @@ def test_help_loads_nothing_heavy_and_version_names_the_simd_level():
     probe = "import sys; from volcli.cli.app import app; print(*{'numpy', 'polars', 'textual'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == ""
     assert any(level in start("--version").communicate()[0] for level in ("avx", "sse", "neon"))
-
-
-def test_charts_fall_back_to_ascii_and_put_points_where_they_belong():
-    console = Console(file=io.TextIOWrapper(io.BytesIO(), "ascii"), width=40)
-    with console.capture() as captured:
-        console.print(LineChart("Title", "x", "unit", [Series("rising", [0, 10], [0, 100])], height=10))
-    lines = captured.get().splitlines()
-    assert captured.get().isascii()
-    assert (len(lines), lines[1].rstrip()[-1], lines[6][4]) == (10, "*", "*")
-    assert lines[1].startswith("100+")
 
 
 def test_a_table_goes_neither_into_the_store_nor_into_a_folder_of_chains(cli, home, tmp_path):

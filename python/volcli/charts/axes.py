@@ -1,71 +1,142 @@
-"""An axis: its range, and round values to label."""
+"""An axis: its range, and the round numbers or dates that label it."""
 
 import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
+import numpy.typing as npt
+
+Kind = Literal["linear", "whole", "root", "log", "date"]
+"""How values are spaced and labelled. `whole` labels only integers, and `root` spaces by the square root."""
+
+_PERIODS = [("D", 1), ("D", 2), ("W", 1), ("W", 2), *(("M", count) for count in (1, 2, 3, 6))]
+_PERIODS += [("Y", count) for count in (1, 2, 5, 10, 20, 50)]
+_FIRST_MONDAY = 4
+"""The first Monday, in days since 1970."""
+_LEAST_SPREAD = 1e-9
+"""The range, as a share of the values' size, below which they are one value with rounding errors."""
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Dates count as days since 1970."""
+    """A range of values along one side of a chart. Dates count as days since 1970."""
 
     low: float
     high: float
-    kind: str = "linear"
-    """Or `log`, or `date`."""
+    kind: Kind = "linear"
+    names: Mapping[float, str] | None = None
+    """Labels in place of round numbers, the most needed first."""
 
     @classmethod
-    def around(cls, values: np.ndarray, kind: str = "linear", margin: float = 0.0) -> "Axis":
+    def around(cls, values: np.ndarray, kind: Kind = "linear", margin: float = 0.0) -> "Axis":
+        """The axis that holds the values, with a share of their range to spare at each end."""
         known = values[np.isfinite(values) & ((values > 0) | (kind != "log"))]
         low, high = (float(known.min()), float(known.max())) if len(known) else (1.0, 1.0)
+        is_spread = high - low > _LEAST_SPREAD * max(abs(high), _LEAST_SPREAD)
         if kind == "log":
-            factor = (high / low) ** margin if high > low else 1.1
+            factor = (high / low) ** margin if is_spread else 1.1
             return cls(low / factor, high * factor, kind)
-        pad = margin * (high - low) if high > low else 1.0 if kind == "date" else 0.05 * abs(low) or 1.0
+        if is_spread:
+            pad = margin * (high - low)
+        elif kind in ("date", "whole") or abs(low) < _LEAST_SPREAD:
+            pad = 1.0
+        else:
+            pad = 0.05 * abs(low)
         return cls(low - pad, high + pad, kind)
 
-    def place(self, values: np.ndarray) -> np.ndarray:
+    def place(self, values: npt.ArrayLike) -> np.ndarray:
         """The values' places, from 0 at the low end to 1 at the high end."""
+        low, high = self._spaced(np.array([self.low, self.high]))
+        return np.asarray((self._spaced(np.asarray(values, np.float64)) - low) / (high - low))
+
+    def spread(self, count: int) -> np.ndarray:
+        """Values from end to end, whose places are evenly spaced."""
         if self.kind == "log":
-            return np.asarray(np.log(np.where(values > 0, values, np.nan) / self.low) / math.log(self.high / self.low))
-        return (values - self.low) / (self.high - self.low)
+            return np.geomspace(self.low, self.high, count)
+        if self.kind == "root":
+            return np.linspace(math.sqrt(self.low), math.sqrt(self.high), count) ** 2
+        return np.linspace(self.low, self.high, count)
 
-    def ticks(self, most: int) -> list[tuple[float, str]]:
-        """Places from 0 to 1, with their labels."""
+    def ticks(self, most: int) -> dict[float, str]:
+        """Up to `most` values in order, with their labels. There are two at least, as one gives no scale."""
         most = max(most, 2)
+        if self.names is not None:
+            return self._named(self.names, most)
         if self.kind == "date":
-            values, labels = self._dates(most)
-        else:
-            values = (
-                self._decades(most) if self.kind == "log" and self.high > 5 * self.low else self._round_numbers(most)
-            )
-            labels = [f"{value + 0.0:,.6g}" for value in values]
-        return list(zip(self.place(np.array(values)).tolist(), labels, strict=True))
+            return _finest([self._dates(unit, count) for unit, count in _PERIODS], most)
+        if self.kind == "log" and self.high > 5 * self.low:
+            return _finest([self._decades(digits) for digits in ((1, 2, 5), (1, 3), (1,))], most)
+        return _finest([self._multiples(step) for step in self.steps(most)], most)
 
-    def _round_numbers(self, most: int) -> list[float]:
+    def steps(self, most: int) -> Iterator[float]:
+        """Round steps, rising from one that cuts the range into more than `most` parts."""
         decade = 10.0 ** math.floor(math.log10((self.high - self.low) / most))
-        choices = [
-            [round(count * step, 12) for count in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)]
-            for step in (decade * factor for factor in (0.5, 1, 2, 2.5, 5, 10, 20))
-        ]
-        # One label gives no scale, so where no step leaves few enough, the coarsest keeps its ends.
-        choices = [values for values in choices if len(values) > 1]
-        return next((values for values in choices if len(values) <= most), [choices[-1][0], choices[-1][-1]])
+        for factor in (0.5, 1, 2, 2.5, 5, 10, 20, 25, 50):
+            if self.kind != "whole" or (decade * factor) % 1 == 0:
+                yield decade * factor
+        if self.kind == "whole" and decade < 0.1:
+            yield 1
 
-    def _decades(self, most: int) -> list[float]:
+    def in_rows(self, rows: int) -> "Axis":
+        """The axis, widened until its ticks fall on the middles of rows of text, and are evenly spaced there."""
+        least_apart = 2 if rows < 14 else 3
+        choices = []
+        for step in self.steps(rows) if self.kind == "linear" else ():
+            for apart in range(least_apart, rows):
+                row = step / apart
+                first, last = round(self.low / row), round(self.high / row)
+                if (spare := rows - (last - first + 1)) >= 0:
+                    low = (first - spare // 2 - 0.5) * row
+                    # The tightest scale wins, unless one that is nearly as tight has more labels.
+                    choices.append((row * (1 + 0.8 * apart / rows), low, low + rows * row, step))
+        for _, low, high, step in sorted(choices):
+            if len(names := Axis(low, high)._multiples(step)) > 1:
+                return Axis(low, high, names=names)
+        return Axis(self.low, self.high, self.kind, self.ticks((rows + 1) // least_apart))
+
+    def _spaced(self, values: np.ndarray) -> np.ndarray:
+        if self.kind == "log":
+            return np.log(np.where(values > 0, values, np.nan))
+        return np.sqrt(np.where(values >= 0, values, np.nan)) if self.kind == "root" else values
+
+    def _named(self, names: Mapping[float, str], most: int) -> dict[float, str]:
+        places: dict[float, float] = {}
+        for value, place in zip(names, self.place(list(names)).tolist(), strict=True):
+            if 0 <= place <= 1 and all(abs(place - other) >= 0.8 / most for other in places.values()):
+                places[value] = place
+        if len(places) < 2:
+            return Axis(self.low, self.high, self.kind).ticks(most)
+        return {value: names[value] for value in sorted(list(places)[:most])}
+
+    def _multiples(self, step: float) -> dict[float, str]:
+        digits = len(f"{step:.12f}".rstrip("0").partition(".")[2])
+        # A year is a whole number, and takes no comma.
+        comma = "" if self.kind == "whole" and self.high < 10_000 else ","
+        counts = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
+        return {round(count * step, digits): f"{count * step:{comma}.{digits}f}" for count in counts}
+
+    def _decades(self, digits: Sequence[int]) -> dict[float, str]:
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-        values = [
-            value for power in powers for digit in (1, 2, 5) if self.low <= (value := digit * 10.0**power) <= self.high
-        ]
-        return values[:: math.ceil(len(values) / most)]
+        values = [digit * 10.0**power for power in powers for digit in digits]
+        return {value: f"{value:,.6g}" for value in values if self.low <= value <= self.high}
 
-    def _dates(self, most: int) -> tuple[list[float], list[str]]:
-        first, last = (np.datetime64(int(day), "D") for day in (math.ceil(self.low), self.high))
-        for unit in ("Y", "M", "D"):
-            starts = np.arange(first.astype(f"datetime64[{unit}]"), last.astype(f"datetime64[{unit}]") + 1)
-            starts = starts[starts.astype("datetime64[D]") >= first]
-            if len(starts) >= 3:
-                break
-        starts = starts[:: math.ceil(len(starts) / most) or 1]
-        return starts.astype("datetime64[D]").astype(np.float64).tolist(), list(map(str, starts))
+    def _dates(self, unit: str, count: int) -> dict[float, str]:
+        """The starts of every `count` days, weeks, months or years."""
+        days = np.arange(math.ceil(self.low), math.floor(self.high) + 1)
+        if unit == "W":
+            starts = days[(days - _FIRST_MONDAY) % (7 * count) == 0].astype("datetime64[D]")
+        else:
+            dates = days.astype("datetime64[D]")
+            periods = dates.astype(f"datetime64[{unit}]")
+            number = periods.astype(np.int64) + (1970 if unit == "Y" else 0)
+            starts = periods[(periods == dates) & (number % count == 0)]
+        return dict(zip(starts.astype("datetime64[D]").astype(np.float64).tolist(), map(str, starts), strict=True))
+
+
+def _finest(choices: Sequence[dict[float, str]], most: int) -> dict[float, str]:
+    """The first set of ticks that is small enough. Failing one, the last that gives a scale is thinned."""
+    scales = [ticks for ticks in choices if len(ticks) > 1] or [choices[0]]
+    ticks = next((ticks for ticks in scales if len(ticks) <= most), scales[-1])
+    return dict(list(ticks.items())[:: math.ceil(len(ticks) / most) or 1])

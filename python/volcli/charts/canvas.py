@@ -8,29 +8,32 @@ from rich.style import Style
 
 from volcli.charts.palette import Abilities
 
+UPPER, LOWER, FULL = "\u2580\u2584\u2588"
+"""The blocks that fill half of a cell, or all of it."""
 _BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 _UPPER_HALF = int(_BRAILLE_BITS[:2].sum())
 
 
 class Canvas:
-    """Coordinates run from 0 to 1, rightward and upward. What is drawn later covers what was there."""
+    """A drawing whose coordinates run from 0 to 1, rightward and upward. What is drawn later covers what was there."""
 
     def __init__(self, width: int, height: int, abilities: Abilities) -> None:
         self.width, self.height, self._glyphs = width, height, abilities.glyphs
         self._dots = np.zeros((height, width), np.int64)
         self._letters = np.full((height, width), "", "<U1")
+        self._is_label = np.zeros((height, width), bool)
         self._pen_of = np.zeros((height, width), np.int64)
         self._pens: list[Style] = [Style()]
 
     def points(self, x: np.ndarray, y: np.ndarray, style: Style, letter: str | None = None) -> None:
+        """Draws a dot at each point, or a letter in its cell."""
         inside = (x >= 0) & (x <= 1) & (y >= 0) & (y <= 1)
         across = np.minimum((x[inside] * 2 * self.width).astype(np.int64), 2 * self.width - 1)
         down = np.minimum(((1 - y[inside]) * 4 * self.height).astype(np.int64), 4 * self.height - 1)
         cells = (down // 4, across // 2)
         np.bitwise_or.at(self._dots, cells, _BRAILLE_BITS[down % 4, across % 2])
         self._letters[cells] = letter or ("." if self._glyphs == "ascii" else "")
-        self._pens.append(style)
-        self._pen_of[cells] = len(self._pens) - 1
+        self._pen_of[cells] = self._new_pen(style)
 
     def trace(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points along the line through the given ones, close enough to leave no gaps. NaN breaks the line."""
@@ -41,23 +44,38 @@ class Canvas:
         across, up = (np.append(values[segment] + along * np.diff(values)[segment], values[-1:]) for values in (x, y))
         return across, up
 
-    def write(self, x: float, y: float, label: str, style: Style, anchor: float = 0.5) -> None:
-        """Moved to fit. The point is at its left end for an `anchor` of 0, and at its right end for 1."""
+    def underlay(self, x: np.ndarray, y: np.ndarray, style: Style, letter: str) -> None:
+        """Draws a letter at each point whose cell is still empty."""
+        is_empty = self.is_empty(x, y)
+        self.points(x[is_empty], y[is_empty], style, letter)
+
+    def is_empty(self, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Whether nothing has been drawn in each point's cell."""
+        return np.asarray(self._pen_of[self.cells(x, y)] == 0)
+
+    def cells(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The row and the column of each point, or of the nearest cell to it."""
+        rows, columns = ((1 - y) * self.height).astype(np.int64), (x * self.width).astype(np.int64)
+        return rows.clip(0, self.height - 1), columns.clip(0, self.width - 1)
+
+    def write(self, x: float, y: float, label: str, style: Style, anchor: float = 0.5) -> bool:
+        """Writes a label, moved to lie inside, unless it would touch another. Returns whether it did.
+
+        The point is at its left end for an `anchor` of 0, and at its right end for 1.
+        """
         label = label[: self.width]
-        row = int(np.clip((1 - y) * self.height, 0, self.height - 1))
-        start = int(np.clip(x * self.width - anchor * len(label), 0, self.width - len(label)))
-        self._letters[row, start : start + len(label)] = list(label)
-        self._pens.append(style)
-        self._pen_of[row, start : start + len(label)] = len(self._pens) - 1
+        row = min(max(int((1 - y) * self.height), 0), self.height - 1)
+        start = min(max(round(x * self.width - anchor * len(label)), 0), self.width - len(label))
+        end = start + len(label)
+        if self._is_label[row, max(start - 1, 0) : end + 1].any():
+            return False
+        self._letters[row, start:end], self._is_label[row, start:end] = list(label), True
+        self._pen_of[row, start:end] = self._new_pen(style)
+        return True
 
     def rows(self) -> list[list[Segment]]:
-        if self._glyphs == "blocks":
-            drawn = np.array(list(" \u2580\u2584\u2588"))[
-                ((self._dots & _UPPER_HALF) > 0) + 2 * ((self._dots & ~_UPPER_HALF) > 0)
-            ]
-        else:
-            drawn = np.where(self._dots > 0, 0x2800 + self._dots, ord(" ")).astype(np.uint32).view("<U1")
-        texts = np.where(self._letters != "", self._letters, drawn).view(f"<U{self.width}").ravel().tolist()
+        """The drawing as lines of styled text."""
+        texts = self._characters().view(f"<U{self.width}").ravel().tolist()
         # A blank takes the pen before it, as each change of pen is an escape sequence to send.
         last_drawn = np.maximum.accumulate(np.where(self._pen_of > 0, np.arange(self.width), 0), axis=1)
         pens = np.take_along_axis(self._pen_of, last_drawn, axis=1)
@@ -68,3 +86,15 @@ class Canvas:
             [Segment(text[start:end], self._pens[pen[start]]) for start, end in pairwise([*edges, self.width])]
             for text, pen, edges in zip(texts, pens.tolist(), starts, strict=True)
         ]
+
+    def _new_pen(self, style: Style) -> int:
+        self._pens.append(style)
+        return len(self._pens) - 1
+
+    def _characters(self) -> np.ndarray:
+        if self._glyphs == "blocks":
+            halves = ((self._dots & _UPPER_HALF) > 0) + 2 * ((self._dots & ~_UPPER_HALF) > 0)
+            drawn = np.array([" ", UPPER, LOWER, FULL])[halves]
+        else:
+            drawn = np.where(self._dots > 0, 0x2800 + self._dots, ord(" ")).astype(np.uint32).view("<U1")
+        return np.where(self._letters != "", self._letters, drawn)

@@ -1,7 +1,7 @@
 """Lines and points on two axes."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import numpy.typing as npt
@@ -10,27 +10,38 @@ from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
 
-from volcli.charts.axes import Axis
+from volcli.charts.axes import Axis, Kind
 from volcli.charts.canvas import Canvas
-from volcli.charts.palette import MARKERS, SERIES, Abilities
+from volcli.charts.palette import DIM, MARKERS, SERIES, Abilities
 from volcli.charts.titles import title_line
 
-_WIDEST = 140
-_DIM = Style(dim=True)
+_WIDEST = 160
+_FRAME, _ASCII_FRAME = tuple("\u2502\u2524\u2514\u2500\u252c\u2502"), tuple("|++-+:")
+"""The side, its tick, the corner, the floor, its tick, and a guide."""
 
 
 @dataclass(frozen=True)
 class Series:
+    """Points that are drawn alike. One without a label stays out of the legend."""
+
     label: str
     x: npt.ArrayLike
     y: npt.ArrayLike
     kind: str = "line"
-    """Or `dots`, or `marks` for a few points that must stand out."""
+    """`line`, `dots`, or `marks` for a few points that must stand out."""
     colour: str | None = None
+
+    def numbers(self) -> tuple[np.ndarray, np.ndarray]:
+        """The x and y as floats, with dates in days since 1970."""
+        x = np.asarray(self.x)
+        days = (x - np.datetime64("1970-01-01")) / np.timedelta64(1, "D") if x.dtype.kind == "M" else x
+        return days.astype(np.float64), np.asarray(self.y).astype(np.float64)
 
 
 @dataclass(frozen=True)
 class LineChart:
+    """Series over one pair of axes."""
+
     title: str
     x_label: str
     y_label: str
@@ -39,74 +50,122 @@ class LineChart:
     height: int = 14
     """The height in lines, with the title, the axis and the legend. A height that the layout sets wins."""
     y_range: tuple[float, float] | None = None
+    x_axis: Axis | None = None
+    """The part of x to show, and its scale. By default it is all of it."""
+    guides: Mapping[str, float] = field(default_factory=dict)
+    """Upright lines: the x of each, by its label."""
 
     def colour(self, index: int) -> str:
+        """The colour of one of the series."""
         return self.series[index].colour or SERIES[index % len(SERIES)]
+
+    def axes(self) -> tuple[Axis, Axis]:
+        """The x axis, and the y axis that holds what lies along it."""
+        x, y = np.concatenate([np.empty((2, 0)), *(series.numbers() for series in self.series)], axis=1)
+        x_axis = self.x_axis or Axis.around(x, self._x_kind())
+        shown = np.array(self.y_range, np.float64) if self.y_range else y[(x >= x_axis.low) & (x <= x_axis.high)]
+        return x_axis, Axis.around(shown, "log" if self.log_y else "linear", 0.02)
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         abilities = Abilities.of(console, options)
         width = min(options.max_width, _WIDEST) if options.height is None else options.max_width
         letters = self._letters(abilities)
-        legend = self._legend(letters).wrap(console, width)[:3]
+        title = title_line(self.title, f"{self.y_label}, log scale" if self.log_y else self.y_label)
+        legend = self._legend(letters, width)
+        if len(legend) == 1 and title.text.cell_len + 3 + legend[0].cell_len <= width:
+            title.text.append("   ").append(legend.pop())
         rows = max((options.height or self.height) - 3 - len(legend), 3)
-        xs, ys = ([np.asarray(getattr(series, name)) for series in self.series] or [np.empty(0)] for name in "xy")
-        x_axis = Axis.around(np.concatenate(xs).astype(np.float64), "date" if xs[0].dtype.kind == "M" else "linear")
-        y_axis = Axis.around(
-            np.array(self.y_range or np.concatenate(ys), np.float64), "log" if self.log_y else "linear", 0.03
-        )
+        x_axis, y_axis = self.axes()
+        y_axis = y_axis.in_rows(rows)
         y_labels = {
-            min(int((1 - place) * rows), rows - 1): label
-            for place, label in y_axis.ticks((rows + 1) // 2 if rows < 14 else rows // 3)
+            min(int((1 - y_axis.place(value)) * rows), rows - 1): label for value, label in y_axis.ticks(rows).items()
         }
         gutter = max(map(len, y_labels.values()), default=0)
+        is_ascii = abilities.glyphs == "ascii"
+        side, side_tick, corner, floor, floor_tick, guide = _ASCII_FRAME if is_ascii else _FRAME
+
         canvas = Canvas(max(width - gutter - 1, 4), rows, abilities)
         for index, series in enumerate(self.series):
-            x, y = x_axis.place(xs[index].astype(np.float64)), y_axis.place(ys[index].astype(np.float64))
+            x, y = series.numbers()
+            x, y = x_axis.place(x), y_axis.place(y)
             style = Style(color=self.colour(index), bold=series.kind == "marks")
             canvas.points(*(canvas.trace(x, y) if series.kind == "line" else (x, y)), style, letters[index])
+        for label, value in self.guides.items():
+            _draw_guide(canvas, float(x_axis.place(value)), label, guide)
+        x_labels, columns = _x_labels(x_axis, canvas.width)
+        rule = "".join(floor_tick if column in columns else floor for column in range(canvas.width))
+        caption = f" {self.x_label}" if self.x_label else ""
 
-        side, tick, corner, floor = "|++-" if abilities.glyphs == "ascii" else "\u2502\u2524\u2514\u2500"
-        yield title_line(self.title, f"{self.y_label}, log scale" if self.log_y else self.y_label)
+        yield title
         for position, row in enumerate(canvas.rows()):
-            yield Segment(f"{y_labels.get(position, ''):>{gutter}}{tick if position in y_labels else side}", _DIM)
+            yield Segment(f"{y_labels.get(position, ''):>{gutter}}{side_tick if position in y_labels else side}", DIM)
             yield from (*row, Segment.line())
-        caption = f" {self.x_label} "
-        yield Text(" " * gutter + corner + f"{caption:{floor}>{canvas.width}}", "dim", no_wrap=True, overflow="crop")
-        yield Text(" " * (gutter + 1) + _x_labels(x_axis, canvas.width), "dim", no_wrap=True)
+        rule = rule[: max(canvas.width - len(caption), 0)] + caption
+        yield Text(" " * gutter + corner + rule, "dim", no_wrap=True, overflow="crop")
+        yield Text(" " * (gutter + 1) + x_labels, "dim", no_wrap=True, overflow="crop")
         yield from legend
+
+    def _x_kind(self) -> Kind:
+        kinds = {np.asarray(series.x).dtype.kind for series in self.series}
+        if "M" in kinds:
+            return "date"
+        return "whole" if kinds and kinds <= set("iu") else "linear"
 
     def _letters(self, abilities: Abilities) -> list[str | None]:
         """What each series is drawn with, or None for dots. Without colour, only letters tell them apart."""
         colours = [self.colour(index) for index in range(len(self.series))]
         # A letter goes with a colour, so that a series has the same one in every chart.
-        own = [colour for colour, series in zip(colours, self.series, strict=True) if series.kind != "marks"]
-        by_colour = len(set(own)) == len(own) and set(colours) <= set(SERIES)
+        by_colour = set(colours) <= set(SERIES)
+        order = SERIES if by_colour else list(dict.fromkeys(colours))
 
         def letter(index: int) -> str | None:
             if self.series[index].kind == "marks":
                 return "X"
-            place = SERIES.index(colours[index]) if by_colour else index
+            place = order.index(colours[index]) if len(self.series) <= len(SERIES) else index
             is_needed = abilities.glyphs == "ascii" or (place and not abilities.colours and len(self.series) > 1)
             return MARKERS[place % len(MARKERS)] if is_needed else None
 
         return [letter(index) for index in range(len(self.series))]
 
-    def _legend(self, letters: list[str | None]) -> Text:
-        entries = (
-            Text.assemble(
-                (letters[index] or ("\u2501" if series.kind == "line" else "\u2022"), self.colour(index)),
-                f" {series.label}",
-            )
-            for index, series in enumerate(self.series)
-            if series.label
-        )
-        return Text("  ").join(entries)
+    def _legend(self, letters: list[str | None], width: int) -> list[Text]:
+        """Up to three lines, which break only between entries."""
+        lines: list[Text] = []
+        for index, series in enumerate(self.series):
+            if series.label:
+                sign = letters[index] or ("\u2501" if series.kind == "line" else "\u2022")
+                entry = Text.assemble((sign, self.colour(index)), f" {series.label}", no_wrap=True, overflow="crop")
+                if lines and lines[-1].cell_len + 2 + entry.cell_len <= width:
+                    lines[-1].append("  ").append(entry)
+                else:
+                    lines.append(entry)
+        return lines[:3]
 
 
-def _x_labels(axis: Axis, width: int) -> str:
-    line = ""
-    for place, label in axis.ticks(width // (12 if axis.kind == "date" else 8)):
-        start = int(np.clip(place * width - len(label) / 2 + 0.5, 0, width - len(label)))
+def _draw_guide(canvas: Canvas, x: float, label: str, letter: str) -> None:
+    """Draws an upright line behind the series, with its label at the top, on the side that has more room."""
+    if not 0 <= x <= 1:
+        return
+    middles = (np.arange(canvas.height) + 0.5) / canvas.height
+    canvas.underlay(np.full(canvas.height, x), middles, DIM, letter)
+    column = min(int(x * canvas.width), canvas.width - 1)
+    starts = [start for start in (column + 1, column - len(label)) if 0 <= start <= canvas.width - len(label)]
+    for y in middles[::-1]:
+        for start in starts:
+            if canvas.is_empty(np.arange(start + 0.5, start + len(label)) / canvas.width, np.full(len(label), y)).all():
+                canvas.write(start / canvas.width, y, label, DIM, 0)
+                return
+
+
+def _x_labels(axis: Axis, width: int) -> tuple[str, set[int]]:
+    """The line of labels, and the columns that they stand for."""
+    ticks = axis.ticks(width // 6)
+    while len(ticks) > 2 and len(ticks) * (max(map(len, ticks.values())) + 3) > width:
+        ticks = axis.ticks(len(ticks) - 1)
+    line, columns = "", set()
+    for place, label in zip(axis.place(list(ticks)).tolist(), ticks.values(), strict=True):
+        column = min(int(place * width), width - 1)
+        start = max(min(column - len(label) // 2, width - len(label)), 0)
         if not line or start > len(line):
             line = line.ljust(start) + label
-    return line
+            columns.add(column)
+    return line, columns

@@ -11,18 +11,25 @@ SERIES = ("#2b8fd9", "#e08a00", "#00a878", "#cc6fa7", "#d55e00", "#56b4e9", "#a8
 """The colours of Okabe and Ito, darkened where white would wash them out."""
 BLUE, ORANGE, GREEN, PINK, *_, GREY = SERIES
 MARKERS = "*o+x#@%="
+DIM = Style(dim=True)
 
 SEQUENTIAL = ("#440154", "#3b528b", "#21918c", "#5ec962", "#fde725")
 """Viridis."""
 DIVERGING = ("#2166ac", "#7fb6d6", "#e8e8e8", "#f0a860", "#b35806")
+RELIEF = ("#3d7be0", "#25b0cf", "#3cc489", "#c5cf3a", "#f5a623", "#ea5f3a")
+"""Low to high, for a lit surface. They are about equally bright, as light and shade must show its slopes."""
 _BASIC: dict[tuple[str, ...], tuple[str, ...]] = {
     SEQUENTIAL: ("blue", "blue", "cyan", "green", "yellow", "bright_yellow"),
     DIVERGING: ("blue", "cyan", "white", "yellow", "red"),
+    RELIEF: ("blue", "cyan", "green", "yellow", "red"),
 }
+_DARKEST, _BRIGHTEST = 0.6, 1.15
 
 
 @dataclass(frozen=True)
 class Abilities:
+    """What a terminal can draw."""
+
     glyphs: str
     """`braille`, `blocks` or `ascii`."""
     colours: int
@@ -38,6 +45,7 @@ class Abilities:
 
 
 def wants_ascii() -> bool:
+    """Whether the user has asked for ASCII alone."""
     return os.environ.get("VOLCLI_GLYPHS") == "ascii"
 
 
@@ -48,6 +56,14 @@ def shade(ramp: tuple[str, ...], position: float, colours: int) -> Color:
     below = min(int(place := position * (len(ramp) - 1)), len(ramp) - 2)
     low, high = (Color.parse(stop).get_truecolor() for stop in ramp[below : below + 2])
     return Color.from_rgb(*(start + (end - start) * (place - below) for start, end in zip(low, high, strict=True)))
+
+
+def lit(colour: Color, light: float) -> Color:
+    """A colour in light from 0 to 1. One of the basic eight has only its bright twin."""
+    if colour.number is not None:
+        return Color.from_ansi(colour.number + 8) if light > 0.5 else colour
+    strength = _DARKEST + light * (_BRIGHTEST - _DARKEST)
+    return Color.from_rgb(*(min(strength * part, 255) for part in colour.get_truecolor()))
 
 
 def filled(colour: Color) -> Style:

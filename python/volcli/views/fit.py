@@ -11,7 +11,8 @@ from volcli.analysis.hiding import HIDING
 from volcli.api.fit import DayFit
 from volcli.api.fit_universe import UniverseFit
 from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page
-from volcli.views.smiles import extent, mesh, miss_chart, smile_chart, taus_to_draw, term_chart, wireframe
+from volcli.views.smiles import miss_chart, smile_chart, taus_to_draw, term_chart
+from volcli.views.solids import quoted_solid
 
 _WORST_SHOWN = 10
 _FORMS = {"explained": ".2%", "cumulative": ".2%", "score": "+.2f"}
@@ -77,7 +78,7 @@ def fit_view(result: DayFit, expiry: dt.date | None = None) -> RenderableType:
             smile_chart(day, surface, tau, result.model),
             miss_chart(result.table.filter(tau=tau), "model_iv", result.model),
         ]
-    charts += [term_chart(day, surface, result.model), wireframe("Surface", mesh(surface.iv, *extent(day), (25, 33)))]
+    charts += [term_chart(day, surface, result.model), quoted_solid(day, surface)]
     components = result.parameters.get("components")
     title = f"{result.model} of {moment(result.symbol, result.date, result.time)}"
     return page(

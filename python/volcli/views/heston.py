@@ -6,10 +6,10 @@ from volcli.api.heston import HestonSurface
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
 from volcli.core.notes import counted
-from volcli.core.units import DAYS_PER_YEAR, POINTS
+from volcli.core.units import POINTS
 from volcli.views.fit import scalars
 from volcli.views.parts import Beside, heading, line, page
-from volcli.views.smiles import k_range, mesh, wireframe
+from volcli.views.solids import Extent, solid
 
 _MEANINGS = {
     "v0": "variance today",
@@ -21,8 +21,7 @@ _MEANINGS = {
 
 
 def heston_view(result: HestonSurface) -> RenderableType:
-    grid = mesh(result.surface.iv, (14 / DAYS_PER_YEAR, 1), k_range(result.typical_vol), (25, 33))
-    charts: list[RenderableType] = [wireframe("Surface", grid, 16)]
+    charts: list[RenderableType] = [solid(result.surface, Extent.at_vol(result.typical_vol, 14, 365))]
     for (name,), moves in result.moves.group_by("parameter", maintain_order=True):
         smiles = moves.partition_by("value")
         series = [

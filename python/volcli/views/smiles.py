@@ -1,63 +1,131 @@
-"""Smiles and surfaces."""
+"""Smiles, and the term structure at the money."""
 
 import datetime as dt
-from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from volcli.charts.heatmap import HeatMap
+from volcli.charts.axes import Axis
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREEN, ORANGE
-from volcli.charts.wireframe import Wireframe
+from volcli.core.checks import one_of, within
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 
-_STRIKE, _VOL = "strike", "vol %"
+VOL = "vol %"
 _HEIGHT = 12
+_TRADED_D1 = 1.88
+"""The d1 of a 3-delta option. Quotes further out are a tick or two, and their vols would flatten the rest."""
+_LEAST_QUOTES = 5
+_DELTAS = {0.0: "50d"} | {
+    sign * d1: f"{delta}d{right}"
+    for delta, d1 in ((10, 1.2816), (25, 0.6745), (1, 2.3263), (5, 1.6449), (0.1, 3.0902), (40, 0.2533), (45, 0.1257))
+    for sign, right in ((-1, "P"), (1, "C"))
+}
+"""The labels of an axis of -d1, which is how a smile by delta is spaced."""
+_TERMS = (30, 365, 90, 7, 180, 730, 1, 60, 14, 1095, 1825, 270, 3, 120, 21, 45)
+"""The days to label on an axis of terms, the most needed first."""
 
 
-def quote_dots(quotes: pl.DataFrame) -> list[Series]:
-    if quotes["iv_bid"].count():
-        return [
-            Series(side, quotes["strike"], POINTS * quotes[f"iv_{side}"], "dots", colour)
-            for side, colour in (("bid", GREEN), ("ask", ORANGE))
-        ]
-    return [Series("market", quotes["strike"], POINTS * quotes["iv"], "dots", ORANGE)]
+@dataclass(frozen=True)
+class SmileWindow:
+    """The part of a smile to draw, and what runs across it."""
+
+    by: str = "strike"
+    """`strike` or `delta`."""
+    zoom: float = 1.0
+    """1 shows the range that trades, between the 3-delta options. 2 shows half as much, and 0.5 twice as much."""
+
+    def __post_init__(self) -> None:
+        one_of("by", self.by, ("strike", "delta"))
+        within("zoom", self.zoom, 0.01, 100)
+
+    def limits(self, quotes: pl.DataFrame) -> tuple[float, float]:
+        """The lowest and highest log-moneyness to draw. They rest on one expiry's quotes, and not on any model."""
+        k = np.log((quotes["strike"] / quotes["forward"]).to_numpy())
+        d1 = np.abs(_d1(k, quotes["iv"].to_numpy(), quotes["tau"][0]))
+        traded = k[np.argsort(d1)[: max(int((d1 <= _TRADED_D1).sum()), _LEAST_QUOTES)]]
+        low, high = min(traded.min(), 0) / self.zoom, max(traded.max(), 0) / self.zoom
+        low, high = max(low, min(k.min(), 0)), min(high, max(k.max(), 0))
+        margin = max(0.02 * (high - low), 1e-4)
+        return low - margin, high + margin
+
+
+TRADED = SmileWindow()
+
+
+def term_axis(first: float, last: float) -> Axis:
+    """An axis of days to expiry, spaced by their square root, as vols change fastest at the short end."""
+    if last <= first:
+        first, last = 0.8 * first, 1.25 * last
+    return Axis(first, last, "root", {days: f"{days}" for days in _TERMS})
+
+
+def time_left(tau: float, digits: int = 0) -> str:
+    """The time to an expiry, in days, or in hours on its last day."""
+    days = DAYS_PER_YEAR * tau
+    number, unit = (f"{days:.{digits}f}", "day") if days >= 1 else (f"{24 * days:.1f}", "hour")
+    return f"{number} {unit}" if number == "1" else f"{number} {unit}s"
 
 
 def expiry_title(quotes: pl.DataFrame) -> str:
     """The root, date and term of one expiry's quotes."""
-    return f"{quotes['root'][0] or ''} {quotes['expiry'][0]}, {quotes['tau'][0] * DAYS_PER_YEAR:.0f} days".lstrip()
+    return f"{quotes['root'][0] or ''} {quotes['expiry'][0]}, {time_left(quotes['tau'][0])}".lstrip()
 
 
-def smile_chart(day: Snapshot, surface: Surface, tau: float, label: str) -> LineChart:
+def quote_dots(quotes: pl.DataFrame, across: Floats | None = None) -> list[Series]:
+    """The vols of the bids and asks, or else of the mids. They are drawn by strike, or at the places `across`."""
+    x = quotes["strike"].to_numpy() if across is None else across
+    if quotes["iv_bid"].count():
+        sides = (("bid", GREEN), ("ask", ORANGE))
+        return [Series(side, x, POINTS * quotes[f"iv_{side}"], "dots", colour) for side, colour in sides]
+    return [Series("market", x, POINTS * quotes["iv"], "dots", ORANGE)]
+
+
+def forward_guide(forward: float) -> dict[str, float]:
+    """The mark of the forward on a chart by strike."""
+    digits = max(4 - int(np.log10(forward) // 1), 0)
+    return {f"forward {forward:,.{min(digits, 4 if forward < 5 else 2)}f}": forward}
+
+
+def smile_chart(day: Snapshot, surface: Surface, tau: float, label: str, window: SmileWindow = TRADED) -> LineChart:
+    """One expiry's quotes, and the surface through them."""
     quotes = day.quotes.filter(tau=tau)
-    k = np.linspace(quotes["k"][0] - 1e-3, quotes["k"][-1] + 1e-3, 120)
-    fitted = Series(label, quotes["forward"][0] * np.exp(k), POINTS * surface.iv(k, np.full(len(k), tau)), colour=BLUE)
-    return LineChart(expiry_title(quotes), _STRIKE, _VOL, [fitted, *quote_dots(quotes)], height=_HEIGHT)
+    k = np.linspace(*window.limits(quotes), 120)
+    vols = surface.iv(k, tau)
+    scale = _Scale(window, quotes, k, vols)
+    series = [Series(label, scale.place(k), POINTS * vols, colour=BLUE), *quote_dots(quotes, scale.of_quotes())]
+    return scale.chart(expiry_title(quotes), VOL, series)
 
 
-def miss_chart(quotes: pl.DataFrame, vol: str, label: str) -> LineChart:
+def miss_chart(quotes: pl.DataFrame, vol: str, label: str, window: SmileWindow = TRADED) -> LineChart:
     """One expiry's quotes less a fitted vol. On the smile itself a spread is thinner than a line."""
-    quotes = quotes.drop_nulls(vol).with_columns(pl.col("iv", "iv_bid", "iv_ask") - pl.col(vol))
-    zero = Series(label, quotes["strike"], np.zeros(len(quotes)), colour=BLUE)
-    return LineChart(f"Market less {label}", _STRIKE, "vol points", [zero, *quote_dots(quotes)], height=_HEIGHT)
+    quotes = quotes.drop_nulls([vol, "iv"]).sort("strike")
+    k = np.linspace(*window.limits(quotes), 120)
+    fitted = np.interp(k, np.log(quotes["strike"] / quotes["forward"]), quotes[vol])
+    scale = _Scale(window, quotes, k, fitted)
+    misses = quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") - pl.col(vol))
+    series = [Series("", scale.place(k), np.zeros(len(k)), colour=BLUE), *quote_dots(misses, scale.of_quotes())]
+    return scale.chart(f"Market less {label}", "vol points", series)
 
 
 def term_chart(day: Snapshot, surface: Surface, label: str) -> LineChart:
+    """The surface's vols at the forward, with those of the market's expiries."""
     quoted = day.quotes.group_by("tau", maintain_order=True).agg(pl.col("k", "iv"))
-    tau = np.linspace(0.8 * quoted["tau"][0], 1.05 * quoted["tau"][-1], 80)
+    days = DAYS_PER_YEAR * quoted["tau"].to_numpy()
+    axis = term_axis(0.9 * days[0], 1.05 * days[-1])
     market = [POINTS * np.interp(0, k, iv, np.nan, np.nan) for _, k, iv in quoted.rows()]
     series = [
-        Series(label, DAYS_PER_YEAR * tau, POINTS * surface.iv(np.zeros(len(tau)), tau), colour=BLUE),
-        Series("market", DAYS_PER_YEAR * quoted["tau"], market, "marks", ORANGE),
+        Series(label, axis.spread(120), POINTS * surface.iv(0, axis.spread(120) / DAYS_PER_YEAR), colour=BLUE),
+        Series("market", days, market, "marks" if len(days) <= 12 else "dots", ORANGE),
     ]
-    return LineChart("At the money", "days", _VOL, series, height=_HEIGHT)
+    return LineChart("At the money", "days", VOL, series, height=_HEIGHT, x_axis=axis)
 
 
 def taus_to_draw(day: Snapshot, expiry: dt.date | None, count: int) -> list[float]:
+    """The expiry nearest to the one given, or else up to two: those nearest a month and half a year."""
     listed = day.quoted_expiries()
     if expiry:
         return [listed["tau"][int((listed["expiry"] - expiry).abs().arg_min() or 0)]]
@@ -65,38 +133,30 @@ def taus_to_draw(day: Snapshot, expiry: dt.date | None, count: int) -> list[floa
     return sorted({float(taus[np.argmin(np.abs(taus * DAYS_PER_YEAR - days))]) for days in (30, 180)[:count]})
 
 
-def mesh(
-    vols: Callable[[Floats, Floats], Floats], taus: tuple[float, float], ks: tuple[float, float], shape: tuple[int, int]
-) -> tuple[Floats, Floats, Floats]:
-    """Strikes in percent of the forward, days, and vols in percent."""
-    ratio, tau = np.linspace(np.exp(ks[0]), np.exp(ks[1]), shape[1]), np.linspace(taus[0], taus[1], shape[0])
-    across, down = np.meshgrid(np.log(ratio), tau)
-    return 100 * ratio, DAYS_PER_YEAR * tau, POINTS * vols(across.ravel(), down.ravel()).reshape(shape)
+def _d1(k: Floats, vols: Floats, tau: float) -> Floats:
+    deviation = np.maximum(vols, 1e-4) * np.sqrt(tau)
+    return deviation / 2 - k / deviation
 
 
-def k_range(vol: float) -> tuple[float, float]:
-    """The log-moneyness to draw at this level of vol. Puts are quoted further out than calls."""
-    return -0.9 * vol, 0.45 * vol
+@dataclass(frozen=True)
+class _Scale:
+    """What runs across one expiry's chart. Deltas are those of the fitted `vols`, so a strike has only one."""
 
+    window: SmileWindow
+    quotes: pl.DataFrame
+    k: Floats
+    vols: Floats
 
-def extent(day: Snapshot) -> tuple[tuple[float, float], tuple[float, float]]:
-    """The part of a surface worth drawing: where even the nearest expiries are about quoted."""
-    tau, k = day.column("tau"), day.column("k")
-    low, high = k_range(float(np.median(day.column("iv"))))
-    return (tau[0], max(tau[-1], 1.2 * tau[0])), (max(min(k.min(), -0.01), low), min(max(k.max(), 0.01), high))
+    def place(self, k: Floats) -> Floats:
+        if self.window.by == "strike":
+            return np.asarray(self.quotes["forward"][0] * np.exp(k))
+        return np.interp(k, self.k, -_d1(self.k, self.vols, self.quotes["tau"][0]), np.nan, np.nan)
 
+    def of_quotes(self) -> Floats:
+        return self.place(np.log((self.quotes["strike"] / self.quotes["forward"]).to_numpy()))
 
-def wireframe(title: str, grid: tuple[Floats, Floats, Floats], height: int = 18) -> Wireframe:
-    return Wireframe(title, *grid, ("strike %", "days", _VOL), height=height)
-
-
-def vol_map(title: str, grid: tuple[Floats, Floats, Floats]) -> HeatMap:
-    return HeatMap(
-        title,
-        _VOL,
-        grid[2],
-        [f"{days:.0f}d" for days in grid[1]],
-        [f"{ratio:.0f}%" for ratio in grid[0]],
-        "days by strike / forward",
-        digits=1,
-    )
+    def chart(self, title: str, unit: str, series: list[Series]) -> LineChart:
+        ends, is_by_strike = Axis.around(self.place(self.k)), self.window.by == "strike"
+        axis = ends if is_by_strike else Axis(ends.low, ends.high, names=_DELTAS)
+        guides = forward_guide(self.quotes["forward"][0]) if is_by_strike else {"forward": self.place(np.zeros(1))[0]}
+        return LineChart(title, self.window.by, unit, series, height=_HEIGHT, x_axis=axis, guides=guides)

@@ -9,6 +9,7 @@ from rich.console import RenderableType
 from textual.binding import Binding
 
 from volcli.api.fit import day_and_model
+from volcli.charts.solid import TILT, TURN
 from volcli.core.errors import StoreError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
@@ -48,7 +49,7 @@ class SurfaceView(ExpiryControls, PlayControls):
         *DAY_KEYS,
     ]
     mode = source = 0
-    turn, tilt = 35, 25
+    turn, tilt = TURN, TILT
     _shows_run = False
     _variant: tuple[str, str] | None = None
     """The run that was varied, and its variant."""
