@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
 import numpy as np
 import pytest
@@ -99,10 +99,11 @@ def test_light_is_even_on_a_facet_and_graded_on_a_curve():
     def lights(z):
         """The number of colours that each cover a twentieth of the top, which lies in one band of height."""
         areas = Counter()
-        for text, style, _ in Console(color_system="truecolor", no_color=False).render(solid(z, z_range=(0, 100))):
-            if style and style.bgcolor and len(set(style.bgcolor.triplet)) > 1:
-                areas[style.bgcolor] += text.count(" ")
-                areas[style.color] += text.count(FULL)
+        lines = Console(color_system="truecolor", no_color=False).render_lines(solid(z, z_range=(0, 100)))
+        for text, style, _ in chain(*lines[:-1]):
+            for colour, glyph in ((style.bgcolor, " "), (style.color, FULL)) if style else ():
+                if colour and len(set(colour.triplet)) > 1:
+                    areas[colour] += text.count(glyph)
         return sum(area > areas.total() / 20 for area in areas.values())
 
     assert lights(1 + 18 * X) == 1

@@ -13,6 +13,8 @@ from volcli.charts.palette import Abilities
 
 BARE = -1
 """The pixel that has no paint, and shows the terminal's own background."""
+_MOST_FULL = 6
+"""The longest run of full blocks. Blanks are fewer bytes, and show no stripes where a font's lines are spaced."""
 
 
 class Painting(Canvas):
@@ -69,7 +71,7 @@ class _Line:
 
     def fill(self, count: int, upper: int, lower: int) -> None:
         if upper == lower:
-            if upper == self._ink:
+            if upper == self._ink and count <= _MOST_FULL:
                 self._text += FULL * count
             else:
                 self.add(" " * count, None, upper)
