@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import resource
 import subprocess
 import sys
 import time
@@ -114,6 +115,11 @@ def start(*arguments, **options):
         text=True,
         **options,
     )
+
+
+def small_disk(size):
+    """A `preexec_fn` after which no file can grow beyond so many bytes."""
+    return lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
 
 def wait_for(condition, what="the condition"):

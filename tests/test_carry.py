@@ -202,4 +202,10 @@ def test_real_vols_at_ex_dates_need_no_dividend_file(real):
     both = volcli.quotes("implied").table.join(volcli.quotes("given").table, on=["date", "expiry", "strike", "right"])
     assert ((both["iv"] - both["iv_right"]).abs() > 0.004).sum() <= 10
     call = both.filter(IS_CALL, date=dt.date(2023, 12, 4), expiry=dt.date(2023, 12, 15), strike=457)
-    assert 100 * call["iv"].item() == pytest.approx(11.87, abs=0.25)
+    assert 100 * call["iv_right"].item() == pytest.approx(11.87, abs=0.05)
+    # The quotes expect last December's 1.78. The 1.906 that was paid was not yet public, so the error must cover it.
+    [day] = Dataset("implied").snapshots(dt.date(2023, 12, 4), dt.date(2023, 12, 4))
+    assert day.carry.dividends[0][1] == pytest.approx(1.781, abs=0.03)
+    greeks = day.quotes.filter(IS_CALL, expiry=dt.date(2023, 12, 15), strike=457).row(0, named=True)
+    error = day.carry.forward_errors[0] * greeks["forward"] * greeks["delta"] / greeks["vega"]
+    assert abs(100 * call["iv"].item() - 11.87) < 2 * error < 0.4

@@ -15,7 +15,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import volcli
-from chains import ROOT, black_chain, start, store, wait_for
+from chains import ROOT, black_chain, small_disk, start, store, wait_for
 from volcli import StoreError
 
 LONG_TRAINING = ("train", "--epochs", "50000", "--members", "1")
@@ -86,13 +86,13 @@ def test_killing_a_writing_command_loses_nothing(small, cli, command):
     "command", ["data import {} --name small", "train --epochs 100 --members 1 --arch 32x32", "data export -o out.csv"]
 )
 def test_a_full_disk_changes_nothing(small, years, command):
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
-
     Path("out.csv").write_text("mine")
     quarter = pl.read_parquet(years[2010]).filter(pl.col("[QUOTE_DATE]") < "2010-04")
     quarter.write_parquet("quarter.parquet", metadata=pl.read_parquet_metadata(years[2010]))
-    before, process = volcli.quotes().table, start(*command.format("quarter.parquet").split(), preexec_fn=limit)
+    before, process = (
+        volcli.quotes().table,
+        start(*command.format("quarter.parquet").split(), preexec_fn=small_disk(60_000)),
+    )
     error = process.communicate()[1]
     assert (process.returncode, "Could not write" in error, "Traceback" in error) == (1, True, False), error
     assert_frame_equal(volcli.quotes().table, before)

@@ -1,6 +1,7 @@
 """The store: filters that change on reading, parts that are merged, and data sets of earlier formats."""
 
 import datetime as dt
+import json
 import shutil
 import time
 
@@ -9,7 +10,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import volcli
-from chains import DAY, ROOT, black_chain, start, store
+from chains import DAY, ROOT, black_chain, small_disk, start, store
+from volcli.store.datasets import Dataset
 
 TERMS = (2, 30, 60, 800)
 
@@ -75,3 +77,63 @@ def test_a_migration_that_is_killed_at_any_point_loses_nothing(home):
         process.kill()
         process.communicate()
         assert_frame_equal(volcli.quotes().table, expected, check_exact=True)
+
+
+def test_a_migration_on_a_full_disk_or_beside_another_loses_nothing(home):
+    shutil.copytree(ROOT / "tests/stores/format-1", home)
+    process = start("data", "info", preexec_fn=small_disk(4000))
+    assert "Could not write" in process.communicate()[1]
+    processes = [start("data", "export", "-o", f"{number}.parquet") for number in range(3)]
+    assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
+    expected = json.loads((home / "expected.json").read_text())["sum_of_vols"]
+    for number in range(3):
+        assert pl.read_parquet(f"{number}.parquet")["iv"].sum() == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.fixture
+def due_to_merge():
+    """A data set of two small parts, the arguments that import a third, and its quotes before and after."""
+    days = [black_chain(date=DAY + dt.timedelta(later), days=range(14, 280, 7)) for later in range(3)]
+    store(pl.concat(days), "bulk")
+    for day in days[:2]:
+        store(day)
+    days[2].write_csv("third.csv")
+    return (
+        ("data", "import", "third.csv", "--name", "test", "--rate", "5%"),
+        volcli.quotes("test").table,
+        volcli.quotes("bulk").table,
+    )
+
+
+def test_a_merge_that_is_killed_at_any_point_loses_nothing(due_to_merge, home):
+    (importing, before, after), folder = due_to_merge, home / "datasets/test"
+    shutil.copytree(folder, "copy")
+    for new_files in (6, 7, 9, 10):
+        shutil.rmtree(folder)
+        shutil.copytree("copy", folder)
+        known, process = set(folder.iterdir()), start(*importing)
+        while process.poll() is None and len(set(folder.iterdir()) - known) < new_files:
+            time.sleep(0.0001)
+        process.kill()
+        process.communicate()
+        assert any(volcli.quotes("test").table.equals(whole) for whole in (before, after))
+    store(pl.read_csv("third.csv"))
+    assert_frame_equal(volcli.quotes("test").table, after, check_exact=True)
+
+
+def test_a_merge_on_a_full_disk_changes_nothing(due_to_merge, home):
+    importing, before, _ = due_to_merge
+    files = set((home / "datasets/test").iterdir())
+    room_for_one_day = max(path.stat().st_size for path in files) + 500
+    assert "Could not write" in start(*importing, preexec_fn=small_disk(room_for_one_day)).communicate()[1]
+    assert_frame_equal(volcli.quotes("test").table, before, check_exact=True)
+    assert set((home / "datasets/test").iterdir()) <= files
+
+
+def test_a_reader_outlives_a_merge_and_is_never_told_of_damage(due_to_merge):
+    reader, before = Dataset("test"), due_to_merge[1]
+    store(pl.read_csv("third.csv"))
+    assert reader.read()["iv"].equals(before["iv"])
+    store(black_chain(date=DAY + dt.timedelta(3)))
+    with pytest.raises(volcli.StoreError, match=r"was changed.*Try again"):
+        reader.read()

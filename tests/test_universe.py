@@ -40,9 +40,21 @@ def test_one_import_takes_every_underlying_and_a_bad_chain_stops_none():
     assert "zero bid" in report.skipped["DEAD"]
     assert "spot is 1000" in report.skipped["OFF"]
     assert report.read == 5 * len(dead) == report.kept + sum(report.dropped.values())
+    assert volcli.dataset_info().skipped == report.skipped
     fits = volcli.fit("latest")
     assert dict(fits.table["symbol", "atm"].rows()) == pytest.approx(VOLS, abs=1e-3)
     assert fits.arbitrage == {"calendar": 0, "butterfly": 0}
+
+
+def test_a_long_unreadable_chain_at_the_top_of_a_file_stops_no_other():
+    others = pl.concat(flat(f"S{letter}", vol=0.3).with_columns(pl.col("expiry").cast(pl.String)) for letter in "ABC")
+    others = pl.concat(
+        others.with_columns(pl.col("symbol") + first + second) for first in "ABCDEFGH" for second in "ABCDEF"
+    )
+    report = store(pl.concat([others.head(5000).with_columns(symbol=pl.lit("BAD"), expiry=pl.lit("soon")), others]))
+    assert (report.symbols, list(report.skipped), report.dropped["unreadable row"]) == (144, ["BAD"], 5000)
+    store(flat("BAD", vol=0.3))
+    assert volcli.dataset_info().skipped == {}
 
 
 def test_an_underlying_is_the_same_among_others_as_alone():

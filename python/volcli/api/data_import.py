@@ -53,31 +53,36 @@ def make_demo(
 ) -> ImportReport:
     """Simulates a market, and imports its index as `demo` or its `stocks` as `demo-stocks`, over earlier ones."""
     from volcli.demo.market import simulate_market
-    from volcli.demo.stocks import dividends_paid, write_stocks
+    from volcli.demo.stocks import dividends_paid
 
-    check_seed(seed)
     with scratch_folder() as scratch:
-        if stocks:
-            watch.report("Simulating stocks")
-            files = [scratch / "stocks.parquet"]
-            write_stocks(files[0], seed, thread_count(threads))
-        else:
-            files = write_demo(scratch, seed=seed, full=False, threads=threads, watch=watch).files
+        files = write_demo(scratch, stocks=stocks, seed=seed, full=False, threads=threads, watch=watch).files
         (dividends_paid() if stocks else simulate_market(seed).dividends).write_csv(paid := scratch / "dividends.csv")
         options = ImportOptions(name=DEMO_STOCKS if stocks else DEMO, dividends=paid, replace=True)
         return import_chains(files, options, threads=threads, watch=watch)
 
 
 def write_demo(
-    folder: Path | str, *, seed: int = 0, full: bool = True, threads: int | None = None, watch: Watch = UNWATCHED
+    folder: Path | str,
+    *,
+    stocks: bool = False,
+    seed: int = 0,
+    full: bool = True,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
 ) -> DemoFiles:
-    """Writes the simulated market in the Kaggle set's layout, by default at its full size."""
+    """Writes the simulated index in the Kaggle set's layout, at its `full` size, or a file for each of the `stocks`."""
     from volcli.demo.chains import FULL, SMALL, YEARS_SIMULATED, write_chains
+    from volcli.demo.stocks import write_stocks
 
     check_seed(seed)
     files: list[Path] = []
-    watch.report("Simulating a market", 0, len(YEARS_SIMULATED))
-    for path in write_chains(user_path(folder), seed, FULL if full else SMALL, thread_count(threads)):
-        files.append(path)
-        watch.report("Simulating a market", len(files), len(YEARS_SIMULATED))
+    if stocks:
+        watch.report("Simulating stocks")
+        files = write_stocks(user_path(folder), seed, thread_count(threads))
+    else:
+        watch.report("Simulating a market", 0, len(YEARS_SIMULATED))
+        for path in write_chains(user_path(folder), seed, FULL if full else SMALL, thread_count(threads)):
+            files.append(path)
+            watch.report("Simulating a market", len(files), len(YEARS_SIMULATED))
     return DemoFiles(True, pl.scan_parquet(files, glob=False).select(pl.len()).collect().item(), files)

@@ -49,6 +49,8 @@ class Info(FromData):
     """Runs of sessions without quotes."""
     underlyings: pl.DataFrame
     """Each one's `symbol`, `venue`, `first` and `last` day, `days`, quotes `kept`, and whether it is `stale`."""
+    skipped: dict[str, str]
+    """For each underlying of which no import could use anything, the reason."""
     assumptions: list[Note]
     """The assumptions of the imports whose days are stored. Counts in them are of the latest."""
     times: pl.DataFrame = unlisted()
@@ -82,6 +84,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
 
     first_year, last_year = snapshots.select(year.min().alias("first"), year.max()).row(0)
     terms = (dataset.symbol, dataset.venue.exercise, dataset.venue.calendar) if dataset else (None, None, None)
+    skipped = catalogue.table("skipped")
     return Info(
         catalogue.name,
         catalogue.settings.simulated,
@@ -100,6 +103,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
         years=pl.DataFrame([in_year(number) for number in range(first_year, last_year + 1)]),
         gaps=gaps.drop("index"),
         underlyings=_underlyings(catalogue, usable),
+        skipped={} if symbol or skipped is None else dict(skipped.rows()),
         assumptions=[*catalogue.notes, *(split_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
     )
 

@@ -234,9 +234,7 @@ def remove(
 
 def demo(
     *,
-    folder: Annotated[
-        Path | None, option("--write", "Write it here instead, as the Kaggle set's files.", "FOLDER")
-    ] = None,
+    folder: Annotated[Path | None, option("--write", "Write its chains here as files instead.", "FOLDER")] = None,
     small: Annotated[bool, option("--small", "With --write: the demo's size, not 9.5 million rows.")] = False,
     stocks: Annotated[bool, option("--stocks", "Make demo-stocks: eight stocks with earnings.")] = False,
     seed: Seed = 0,
@@ -254,15 +252,13 @@ def demo(
     from volcli.views.data import import_view
     from volcli.views.parts import heading
 
-    if folder and stocks:
-        raise UsageError("--write writes the index alone.", "Leave out --stocks.")
+    if small and (stocks or not folder):
+        raise UsageError("--small has an effect only where --write writes the index.", "Leave it out.")
     if folder:
         with output.watching() as watch:
-            files = write_demo(folder, seed=seed, full=not small, threads=threads, watch=watch)
+            files = write_demo(folder, stocks=stocks, seed=seed, full=not small, threads=threads, watch=watch)
         output.show(files, lambda: heading(f"Wrote {files.rows:,} rows to {folder}", simulated=True))
         return
-    if small:
-        raise UsageError("--small has no effect without --write.", "Add --write FOLDER, or leave it out.")
     with output.watching() as watch:
         report = make_demo(stocks=stocks, seed=seed, threads=threads, watch=watch)
     output.show(report, lambda: import_view(report))

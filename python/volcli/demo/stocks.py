@@ -64,16 +64,16 @@ def dividends_paid() -> pl.DataFrame:
     return table.filter(pl.col("amount") > 0)
 
 
-def write_stocks(path: Path, seed: int, threads: int) -> None:
-    """Writes the chains of all the stocks as one parquet file, a row for each quote."""
+def write_stocks(folder: Path, seed: int, threads: int) -> list[Path]:
+    """Writes a parquet file for each stock, with a row for each quote, and returns their paths."""
     days = simulate_market(seed).days.with_columns(index_return=pl.col("spot").log().diff())
     days = days.filter(pl.col("date") >= _FIRST_DAY)
-    chains = [
-        _chains(symbol, days, np.random.default_rng([seed, 1, number]), threads)
-        for number, symbol in enumerate(_STOCKS)
-    ]
-    with replacing(path) as draft:
-        pl.concat(chains).write_parquet(draft, metadata={SEED_KEY: str(seed)})
+    paths = [folder / f"simulated_{symbol}.parquet" for symbol in _STOCKS]
+    for number, (symbol, path) in enumerate(zip(_STOCKS, paths, strict=True)):
+        chains = _chains(symbol, days, np.random.default_rng([seed, 1, number]), threads)
+        with replacing(path, pl.exceptions.ComputeError) as draft:
+            chains.write_parquet(draft, metadata={SEED_KEY: str(seed)})
+    return paths
 
 
 def _chains(symbol: str, days: pl.DataFrame, generator: np.random.Generator, threads: int) -> pl.DataFrame:

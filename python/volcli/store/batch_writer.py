@@ -8,11 +8,11 @@ from pathlib import Path
 import polars as pl
 
 from volcli.ingest.cleaning.batches import Batch
-from volcli.ingest.cleaning.carry import Surroundings
+from volcli.ingest.cleaning.carry import GivenCarry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import Tally
-from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, Sightings
+from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SeenDividends
 from volcli.market.filters import Settings
 from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue
@@ -25,7 +25,7 @@ SIGHTINGS_LAST = dt.timedelta(days=365)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class WrittenBatch:
     """What became of one batch."""
 
     tally: Tally
@@ -42,32 +42,32 @@ class BatchWriter:
     options: ImportOptions
     settings: Settings
     venues: Mapping[str, Venue]
-    around: Surroundings
+    given_carry: GivenCarry
     stored: Catalogue | None
     days: tuple[dt.date, dt.date]
     """The first and the last of all the batches."""
     folder: Path
     format: Format
 
-    def stored_sightings(self) -> Sightings:
+    def stored_sightings(self) -> SeenDividends:
         """The dividends that the data set's own days showed."""
         if not (self.stored and any(venue.is_american for venue in self.venues.values())):
-            return Sightings.among(None)
+            return SeenDividends.among(None)
         first, last = self.days
-        return Sightings.among(self.stored.snapshots(None, first - SIGHTINGS_LAST, last, columns=SIGHTING_COLUMNS))
+        return SeenDividends.among(self.stored.snapshots(None, first - SIGHTINGS_LAST, last, columns=SIGHTING_COLUMNS))
 
-    def write(self, batch: Batch, relay: tuple[Sightings, Sightings], threads: int) -> Outcome | None:
+    def write(self, batch: Batch, relay: tuple[SeenDividends, SeenDividends], threads: int) -> WrittenBatch | None:
         """Writes what is new in a batch as a part. None if the batch is empty."""
         with relay[1].following(relay[0]):
             if (quotes := batch()).is_empty():
                 return None
             keep_all = self.options.snapshots == "all"
             cleaned = clean(
-                quotes, self.settings, self.venues, self.around, keep_all=keep_all, threads=threads, relay=relay
+                quotes, self.settings, self.venues, self.given_carry, keep_all=keep_all, threads=threads, relay=relay
             )
         contents, superseded = Contents(cleaned.snapshots, cleaned.kept, cleaned.rest), None
         if self.stored:
             overlap = against_stored(contents, self.stored, keep_all=keep_all, replacing=self.options.replace)
             contents, superseded = overlap.contents, overlap.superseded
         part = write_part(self.folder, self.format, contents) if len(contents.snapshots) else None
-        return Outcome(Tally.of(cleaned), part, contents.snapshots, superseded)
+        return WrittenBatch(Tally.of(cleaned), part, contents.snapshots, superseded)

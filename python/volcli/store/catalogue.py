@@ -6,6 +6,7 @@ reader sees one whole version even while an import runs.
 
 import datetime as dt
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -71,13 +72,17 @@ class Catalogue:
             self._venues = [Venue.from_record(record) for record in manifest["venues"]]
 
     def table(self, kind: str) -> pl.DataFrame | None:
-        """`underlyings`, or where the data set has them, the `closes` and `dividends` given and its own `series`."""
-        return self.format.read_table(self.folder / self.tables[kind]) if kind in self.tables else None
+        """One of `underlyings`, `skipped`, `closes`, `dividends`, `series` and `events`, if the data set has it."""
+        if kind not in self.tables:
+            return None
+        with self._still_stored():
+            return self.format.read_table(self.folder / self.tables[kind])
 
     @cached_property
     def underlyings(self) -> pl.DataFrame:
         """Each one's `symbol`, the number of its `venue`, and its `first` and `last` day with a sound quote."""
-        return self.format.read_table(self.folder / self.tables["underlyings"])
+        with self._still_stored():
+            return self.format.read_table(self.folder / self.tables["underlyings"])
 
     @cached_property
     def venues(self) -> dict[str, Venue]:
@@ -110,7 +115,7 @@ class Catalogue:
         tables = []
         for number in numbers or [0]:
             path = self.folder / self.parts[number].snapshots
-            with self.format.reading(path):
+            with self._still_stored(), self.format.reading(path):
                 rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted)
                 if columns:
                     rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
@@ -150,7 +155,7 @@ class Catalogue:
         gaps[is_head] = 0
         heads = np.flatnonzero(is_head)
         runs = list(zip(starts[heads].tolist(), np.add.reduceat(gaps + lengths, heads).tolist(), strict=True))
-        with self.format.reading(path):
+        with self._still_stored(), self.format.reading(path):
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
             if columns is not None:
                 scan = scan.select(pl.selectors.by_name(columns, require_all=False))
@@ -160,6 +165,17 @@ class Catalogue:
         if not gaps.any():
             return rows
         return rows.filter(np.repeat(np.tile([False, True], len(gaps)), np.column_stack([gaps, lengths]).ravel()))
+
+    @contextmanager
+    def _still_stored(self) -> Iterator[None]:
+        """A read that must not pass for damage if later changes have cleared this version's files away."""
+        try:
+            yield
+        except StoreError as error:
+            if read_manifest(self.name)["tables"] == self.tables:
+                raise
+            cause = f"Data set {self.name!r} was changed more than once while this was reading it."
+            raise StoreError(cause, "Try again. Nothing is lost.") from error
 
     def _by_part(self, snapshots: pl.DataFrame) -> Iterator[tuple[Part, pl.DataFrame]]:
         """Runs of snapshots that are in one part."""

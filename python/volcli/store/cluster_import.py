@@ -22,17 +22,17 @@ from volcli.core.errors import DataError, VolcliError
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.cleaning.batches import Batch, SharedBatcher
+from volcli.ingest.cleaning.intake import Intake, Origin
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.reading import Origin, Reading
 from volcli.ingest.cleaning.report import Tally
-from volcli.ingest.cleaning.solving import Sightings
+from volcli.ingest.cleaning.solving import SeenDividends
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.formats import passed_over_notes
 from volcli.ingest.files.sources import File, Paths, Unpacker, find_files
 from volcli.ingest.files.table import WrongTable
 from volcli.ingest.vendors.reader import open_chains
 from volcli.market.filters import Settings
-from volcli.store.batch_writer import SIGHTINGS_LAST, BatchWriter, Outcome
+from volcli.store.batch_writer import SIGHTINGS_LAST, BatchWriter, WrittenBatch
 from volcli.store.home import Format, home
 from volcli.store.parts import Part
 from volcli.store.transaction import Transaction
@@ -66,26 +66,26 @@ class ClusterImport:
         """Forgets the finished steps."""
         shutil.rmtree(self.folder.parent, ignore_errors=True)
 
-    def read(self, reading: Reading, watch: Watch) -> Iterator[None]:
-        """Reads the files into `reading`, and yields after each. The first is read alone, and settles the venues."""
+    def read(self, intake: Intake, watch: Watch) -> Iterator[None]:
+        """Reads the files into `intake`, and yields after each. The first is read alone, and settles the venues."""
         steps = [(f"file-{number}", file) for number, file in enumerate(self._files)]
         passed_over, done = list(self._passed_over), 0
         for wave in (steps[:1], steps[1:]):
-            for (name, file), record in zip(wave, self._run(_read, _Reader.of(reading), wave, watch), strict=True):
-                if not reading.underlyings.join(record["underlyings"]):
+            for (name, file), record in zip(wave, self._run(_read, _Reader.of(intake), wave, watch), strict=True):
+                if not intake.underlyings.join(record["underlyings"]):
                     # An earlier file has settled a venue otherwise, as it would on one machine.
-                    [record] = self._run(_read, _Reader.of(reading), [(f"{name}-again", file)], watch)
-                    reading.underlyings.join(record["underlyings"])
+                    [record] = self._run(_read, _Reader.of(intake), [(f"{name}-again", file)], watch)
+                    intake.underlyings.join(record["underlyings"])
                 for piece, sizes in record["pieces"].items():
-                    reading.batcher.add_written(piece, sizes)
-                reading.dropped.update(record["dropped"])
-                reading.file_notes.append([Note(**note) for note in record["notes"]])
+                    intake.batcher.add_written(piece, sizes)
+                intake.dropped.update(record["dropped"])
+                intake.file_notes.append([Note(**note) for note in record["notes"]])
                 passed_over += record["passed_over"]
                 watch.report("Reading files", done := done + 1, len(steps))
                 yield
-        reading.file_notes.append(passed_over_notes(passed_over))
+        intake.file_notes.append(passed_over_notes(passed_over))
 
-    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[Outcome]:
+    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch, in the writer's folder.
 
         No batch waits for the dividends that earlier ones show. Those that have some to learn of are solved again.
@@ -99,7 +99,7 @@ class ClusterImport:
                 seen = seen.join(days, on=["symbol", "date"], how="anti")
                 if len(earlier := seen.filter(pl.col("date") < days["date"].max()).join(days, on="symbol", how="semi")):
                     again[name] = f"{name}-again", (batch, earlier)
-                seen = pl.concat([seen, Sightings.among(days).table()])
+                seen = pl.concat([seen, SeenDividends.among(days).table()])
         solved = self._outcomes(shared, list(again.values()), "Solving with earlier dividends", watch)
         outcomes |= dict(zip(again, solved.values(), strict=True))
         writer.folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ class ClusterImport:
 
     def _outcomes(
         self, writer: BatchWriter, steps: Sequence[tuple[str, object]], task: str, watch: Watch
-    ) -> dict[str, Outcome | None]:
+    ) -> dict[str, WrittenBatch | None]:
         outcomes = {}
         for (name, _), record in zip(steps, self._run(_write, writer, steps, watch), strict=True):
             outcomes[name] = _outcome_of(record, self.folder) if record["tables"] else None
@@ -149,7 +149,7 @@ def _recorded(path: Path, step: Callable[..., _Record], worker: object, item: ob
 
 @dataclass(frozen=True)
 class _Reader:
-    """What a worker needs to go on with a `Reading`."""
+    """What a worker needs to go on with an `Intake`."""
 
     options: ImportOptions
     settings: Settings
@@ -158,33 +158,33 @@ class _Reader:
     first: Origin
 
     @classmethod
-    def of(cls, reading: Reading) -> "_Reader":
-        options = replace(reading.options, **reading.options.files())  # type: ignore[arg-type]
-        underlyings = replace(deepcopy(reading.underlyings), options=options)
-        return cls(options, reading.settings, underlyings, reading.series, reading.first)
+    def of(cls, intake: Intake) -> "_Reader":
+        options = replace(intake.options, **intake.options.files())  # type: ignore[arg-type]
+        underlyings = replace(deepcopy(intake.underlyings), options=options)
+        return cls(options, intake.settings, underlyings, intake.series, intake.first)
 
 
 def _read(reader: _Reader, file: File, path: Path) -> _Record:
     batcher, passed_over = SharedBatcher(path.parent), []
     underlyings = deepcopy(reader.underlyings)
-    reading = Reading(reader.options, reader.settings, underlyings, reader.series, batcher, reader.first)
+    intake = Intake(reader.options, reader.settings, underlyings, reader.series, batcher, reader.first)
     if not file.path.exists():
         raise VolcliError(f"A worker does not see {file.path}.", "Keep the files in a folder that all workers share.")
     with TemporaryDirectory() as scratch:
         try:
             for chain in open_chains(file, reader.options.hints(), Path(scratch), UNWATCHED):
-                list(reading.add(chain))
+                list(intake.add(chain))
         except WrongTable:
             if not file.was_found:
                 raise
             passed_over.append(file.name)
-    notes = [note for notes in reading.file_notes for note in notes]
+    notes = [note for notes in intake.file_notes for note in notes]
     passed_over += [name for note in notes if note.kind == "passed over" for name in note.facts["files"]]
     return {
         "files": list(batcher.written),
         "pieces": batcher.written,
         "underlyings": underlyings.as_record(),
-        "dropped": reading.dropped,
+        "dropped": intake.dropped,
         "notes": [note.as_record() for note in notes if note.kind != "passed over"],
         "passed_over": passed_over,
     }
@@ -192,7 +192,7 @@ def _read(reader: _Reader, file: File, path: Path) -> _Record:
 
 def _write(writer: BatchWriter, item: tuple[Batch, pl.DataFrame], path: Path) -> _Record:
     batch, seen = item
-    if not (outcome := writer.write(batch, (Sightings.among(seen), Sightings()), 1)):
+    if not (outcome := writer.write(batch, (SeenDividends.among(seen), SeenDividends()), 1)):
         return {"files": [], "tables": {}}
     tally = outcome.tally
     tables = {"snapshots": tally.snapshots, "written": outcome.written, "superseded": outcome.superseded}
@@ -211,9 +211,9 @@ def _write(writer: BatchWriter, item: tuple[Batch, pl.DataFrame], path: Path) ->
     }
 
 
-def _outcome_of(record: _Record, folder: Path) -> Outcome:
+def _outcome_of(record: _Record, folder: Path) -> WrittenBatch:
     tables = {kind: _FORMAT.read_table(folder / name) for kind, name in record["tables"].items()}
     notes = [Note(**note) for note in record["notes"]]
     faults = [(symbol, DataError(*words)) for symbol, *words in record["faults"]]
     tally = Tally(tables["snapshots"], Counter(record["forwards"]), Counter(record["lost"]), notes, faults)
-    return Outcome(tally, record["part"] and Part(**record["part"]), tables["written"], tables.get("superseded"))
+    return WrittenBatch(tally, record["part"] and Part(**record["part"]), tables["written"], tables.get("superseded"))

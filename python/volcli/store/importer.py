@@ -19,19 +19,19 @@ from volcli.core.watch import Watch
 from volcli.demo.market import simulate_market
 from volcli.demo.stocks import earnings_dates
 from volcli.ingest.cleaning.batches import Batch, Batcher
-from volcli.ingest.cleaning.carry import Surroundings, describe_carry
+from volcli.ingest.cleaning.carry import GivenCarry, describe_carry
+from volcli.ingest.cleaning.intake import Intake, Origin, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.reading import Origin, Reading, first_underlyings
 from volcli.ingest.cleaning.report import ImportReport, Tally
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
-from volcli.ingest.cleaning.solving import Sightings
+from volcli.ingest.cleaning.solving import SeenDividends
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
 from volcli.ingest.files.sources import Paths, Source, are_files
 from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
-from volcli.store.batch_writer import BatchWriter, Outcome
-from volcli.store.catalogue import DEMO_STOCKS, DEMOS, exists
+from volcli.store.batch_writer import BatchWriter, WrittenBatch
+from volcli.store.catalogue import DEMOS, exists
 from volcli.store.cluster_import import ClusterImport
 from volcli.store.datasets import open_catalogue
 from volcli.store.home import home, scratch_folder
@@ -123,16 +123,16 @@ class _OneMachine:
     folder: Path
     threads: int
 
-    def read(self, reading: Reading, watch: Watch) -> Iterator[None]:
-        """Reads the files into `reading`, and yields after each piece."""
+    def read(self, intake: Intake, watch: Watch) -> Iterator[None]:
+        """Reads the files into `intake`, and yields after each piece."""
         for file in self.files:
-            for _ in reading.add(file):
+            for _ in intake.add(file):
                 watch.check()
                 yield
 
-    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[Outcome]:
+    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch."""
-        sightings, outcomes = [writer.stored_sightings(), *(Sightings() for _ in batches)], []
+        sightings, outcomes = [writer.stored_sightings(), *(SeenDividends() for _ in batches)], []
         pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if self.threads > 1 else 1)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
@@ -164,38 +164,40 @@ class _Import:
         else:
             self._settings, self._notes = new_settings(options, first, seen.venues.values())
         underlyings = Underlyings(options, seen.exchanges, change.name, self._stored.venues if self._stored else {})
-        self.reading = Reading(options, self._settings, underlyings, series, Batcher(steps.folder), Origin.of(first))
+        self.intake = Intake(options, self._settings, underlyings, series, Batcher(steps.folder), Origin.of(first))
 
     def run(self, watch: Watch) -> ImportReport:
         """Reads, cleans and writes the quotes, and commits them."""
-        change, reading, stored = self._change, self.reading, self._stored
+        change, intake, stored = self._change, self.intake, self._stored
         is_named_after_one = self._options.name is None and change.name != MARKET and not self._settings.simulated
-        for _ in self._steps.read(reading, watch):
-            if is_named_after_one and len(reading.underlyings.met) > 1:
+        for _ in self._steps.read(intake, watch):
+            if is_named_after_one and len(intake.underlyings.met) > 1:
                 raise _SeveralUnderlyings
         self._check_named()
-        around = reading.surroundings(stored.table("dividends") if stored else None)
-        around = replace(around, last_rates=change.last_rates)
-        venues, days = reading.underlyings.venues, reading.batcher.span()
-        writer = BatchWriter(self._options, self._settings, venues, around, stored, days, change.folder, change.format)
-        return self._commit(self._steps.write(writer, reading.batcher.batches(), watch), around)
+        given_carry = intake.given_carry(stored.table("dividends") if stored else None)
+        given_carry = replace(given_carry, last_rates=change.last_rates)
+        venues, days = intake.underlyings.venues, intake.batcher.span()
+        writer = BatchWriter(
+            self._options, self._settings, venues, given_carry, stored, days, change.folder, change.format
+        )
+        return self._commit(self._steps.write(writer, intake.batcher.batches(), watch), given_carry)
 
     def _check_named(self) -> None:
         """Refuses an underlying without a name beside others, as it could be any of them."""
-        symbols = {*self.reading.underlyings.venues, *self.reading.underlyings.stored}
+        symbols = {*self.intake.underlyings.venues, *self.intake.underlyings.stored}
         if UNNAMED not in symbols or len(symbols) == 1:
             return
         named = min(symbols - {UNNAMED})
-        if UNNAMED in self.reading.underlyings.stored:
+        if UNNAMED in self.intake.underlyings.stored:
             raise differs(self._change.name, "the symbol", "(none)", named)
         raise DataError(
             f"Some of the files hold {named}, and others do not say which underlying they hold.",
             "Import each underlying's files on their own, with `symbol`.",
         )
 
-    def _commit(self, outcomes: list[Outcome], around: Surroundings) -> ImportReport:
-        change, reading, tally = self._change, self.reading, Tally.sum([outcome.tally for outcome in outcomes])
-        left_out = tally.checked(reading)
+    def _commit(self, outcomes: list[WrittenBatch], given_carry: GivenCarry) -> ImportReport:
+        change, intake, tally = self._change, self.intake, Tally.sum([outcome.tally for outcome in outcomes])
+        left_out = tally.checked(intake)
         written = pl.concat((outcome.written for outcome in outcomes), how="diagonal_relaxed")
         added, notes, stored_days = written.filter(pl.col("sound") > 0), list[Note](), set[dt.date]()
         underlyings = self._stored.underlyings.drop("venue") if self._stored else spans_of(added)
@@ -203,47 +205,61 @@ class _Import:
             if self._stored:
                 stored_days = self._supersede([outcome.superseded for outcome in outcomes], added)
             change.parts += [outcome.part for outcome in outcomes if outcome.part]
-            carry = describe_carry(added, tally.forwards, self._settings, dividends_given=around.dividends is not None)
-            notes = one_of_each_kind([*reading.notes, *self._notes, *tally.notes, *carry, *left_out])
+            carry = describe_carry(
+                added, tally.forwards, self._settings, dividends_given=given_carry.dividends is not None
+            )
+            notes = one_of_each_kind([*intake.notes, *self._notes, *tally.notes, *carry, *left_out])
             change.notes = list({note.kind: note for note in [*change.notes, *notes]}.values())
-            self._keep_what_was_given(around, added)
+            self._keep_what_was_given(given_carry, added)
             spans = pl.concat([underlyings, spans_of(added)])
             underlyings = spans.group_by("symbol").agg(pl.min("first"), pl.max("last")).sort("symbol")
-        change.commit(self._settings, underlyings, {**reading.underlyings.stored, **reading.underlyings.venues})
-        return self._report(tally, set(added["date"]), stored_days, notes)
+        skipped = tally.skipped(intake)
+        self._keep_skipped(skipped, underlyings)
+        change.commit(self._settings, underlyings, {**intake.underlyings.stored, **intake.underlyings.venues})
+        return self._report(tally, set(added["date"]), stored_days, notes, skipped)
 
     def _supersede(self, superseded: list[pl.DataFrame | None], added: pl.DataFrame) -> set[dt.date]:
         """Forgets the stored snapshots that new ones take the place of, and returns the days that had quotes."""
         assert self._stored
-        if not (self._options.replace or self.reading.underlyings.are_named_by_files):
+        if not (self._options.replace or self.intake.underlyings.are_named_by_files):
             for (symbol,), own in added.partition_by("symbol", as_dict=True).items():
                 _check_joins_up(own, self._stored.snapshots(str(symbol)))
         gone = pl.concat((rows for rows in superseded if rows is not None), how="diagonal_relaxed")
         self._change.forget(gone)
         return set(gone.filter(pl.col("sound") > 0)["date"])
 
-    def _keep_what_was_given(self, around: Surroundings, added: pl.DataFrame) -> None:
+    def _keep_what_was_given(self, given_carry: GivenCarry, added: pl.DataFrame) -> None:
         change, tables = self._change, {}
         first, last = added.select(pl.min("date").alias("first"), pl.max("date")).row(0)
-        if isinstance(around.spot, pl.DataFrame):
+        if isinstance(given_carry.spot, pl.DataFrame):
             # Realized vol then has every session, also where the chain has only some.
-            closes = [around.spot.filter(pl.col("date").is_between(first - _CLOSES_KEPT_BEFORE, last))]
+            closes = [given_carry.spot.filter(pl.col("date").is_between(first - _CLOSES_KEPT_BEFORE, last))]
             if self._stored and (earlier := self._stored.table("closes")) is not None:
                 closes.insert(0, earlier)
             tables["closes"] = pl.concat(closes).unique(["symbol", "date"], keep="last").sort("symbol", "date")
-        if self._options.dividends and around.dividends is not None:
-            tables["dividends"] = around.dividends
+        if self._options.dividends and given_carry.dividends is not None:
+            tables["dividends"] = given_carry.dividends
         if self._settings.simulated:
-            tables["series"] = around.series
-        if change.name == DEMO_STOCKS:
-            tables["events"] = earnings_dates()
+            tables["series"] = given_carry.series
+            if earnings_dates()["symbol"].is_in(list(self.intake.underlyings.venues)).any():
+                tables["events"] = earnings_dates()
         change.tables |= {kind: change.write_table(kind, table) for kind, table in tables.items()}
-        if around.rate is not None:
-            currencies = {venue.currency for venue in self.reading.underlyings.venues.values()}
-            change.last_rates |= dict.fromkeys(sorted(currencies), (last, around.rate))
+        if given_carry.rate is not None:
+            currencies = {venue.currency for venue in self.intake.underlyings.venues.values()}
+            change.last_rates |= dict.fromkeys(sorted(currencies), (last, given_carry.rate))
 
-    def _report(self, tally: Tally, added: set[dt.date], stored: set[dt.date], notes: list[Note]) -> ImportReport:
-        usable, underlyings = tally.usable, self.reading.underlyings
+    def _keep_skipped(self, skipped: dict[str, str], underlyings: pl.DataFrame) -> None:
+        """Keeps the latest reason for each underlying of which no import could use anything."""
+        earlier = self._stored.table("skipped") if self._stored else None
+        if reasons := (dict(earlier.rows()) if earlier is not None else {}) | skipped:
+            table = pl.DataFrame(sorted(reasons.items()), ["symbol", "reason"], orient="row")
+            table = table.join(underlyings, on="symbol", how="anti", maintain_order="left")
+            self._change.tables["skipped"] = self._change.write_table("skipped", table)
+
+    def _report(
+        self, tally: Tally, added: set[dt.date], stored: set[dt.date], notes: list[Note], skipped: dict[str, str]
+    ) -> ImportReport:
+        usable, underlyings = tally.usable, self.intake.underlyings
         symbols, days = usable["symbol"].unique().sort(), usable["date"].unique().sort()
         if unchanged := len(days) - len(added):
             start = "The data set" if added else "Nothing changed: the data set"
@@ -265,11 +281,11 @@ class _Import:
             new_days=len(added - stored),
             replaced_days=len(added & stored),
             unchanged_days=unchanged,
-            read=tally.read(self.reading),
+            read=tally.read(self.intake),
             kept=int(usable["kept"].cast(pl.Int64).sum()),
             sound=int(usable["sound"].cast(pl.Int64).sum()),
-            dropped=tally.dropped(self.reading),
-            skipped=tally.skipped(self.reading),
+            dropped=tally.dropped(self.intake),
+            skipped=skipped,
             assumptions=notes,
         )
 

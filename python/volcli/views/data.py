@@ -103,6 +103,7 @@ def info_view(info: Info) -> RenderableType:
         Group(heading(f"Data set {info.dataset}", settings.symbol or "", simulated=info.simulated), facts(about)),
         Rows(info.years, columns),
         Beside([_tally(info), gaps if len(info.gaps) else line("No gaps.")], 44),
+        _skipped(info.skipped),
         notes(info.assumptions, "dim"),
     )
 

@@ -51,7 +51,7 @@ _Finding = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class GivenCarry:
     """What an import knows beside the chains. The tables have a `symbol` and a `date`."""
 
     series: pl.DataFrame
@@ -62,24 +62,24 @@ class Surroundings:
     """For each currency, the rate that the data set was last given, and the day that it was for."""
 
 
-def with_rates(expiries: pl.DataFrame, around: Surroundings) -> pl.DataFrame:
+def with_rates(expiries: pl.DataFrame, given_carry: GivenCarry) -> pl.DataFrame:
     """The expiries with `rate`, continuously compounded, and `rate_source`. Null is for the chain to imply."""
     is_stated = pl.col("stated_rate").is_between(-0.5, 1).fill_null(False).all().over("snapshot")
-    known = {"given": pl.lit(around.rate, pl.Float64), "file": pl.when(is_stated).then("stated_rate")}
-    if around.rate is None:
+    known = {"given": pl.lit(given_carry.rate, pl.Float64), "file": pl.when(is_stated).then("stated_rate")}
+    if given_carry.rate is None:
         known["coin"] = pl.when("in_coin").then(0.0)
-        treasury = treasury_rates(expiries["date"], expiries["tau"].to_numpy(), around.series)
+        treasury = treasury_rates(expiries["date"], expiries["tau"].to_numpy(), given_carry.series)
         known["treasury"] = pl.when(pl.col("currency") == "USD").then(pl.Series(treasury, nan_to_null=True))
-    if around.rate is None and around.last_rates:
+    if given_carry.rate is None and given_carry.last_rates:
         known["remembered"] = pl.coalesce(
             pl.when(pl.col("date").is_between(day, day + _REMEMBERED_FOR), currency=currency).then(rate)
-            for currency, (day, rate) in around.last_rates.items()
+            for currency, (day, rate) in given_carry.last_rates.items()
         )
     sources = (pl.when(rate.is_not_null()).then(pl.lit(source)) for source, rate in known.items())
     return expiries.with_columns(rate=pl.coalesce(known.values()), rate_source=pl.coalesce(*sources, pl.lit("chain")))
 
 
-def judge_carry(solved: Solved, settings: Settings, around: Surroundings) -> tuple[list[Note], dict[int, DataError]]:
+def judge_carry(solved: Solved, settings: Settings, given_carry: GivenCarry) -> tuple[list[Note], dict[int, DataError]]:
     """Notes on the carry that the chains show, and an error for each `snapshot` whose vols cannot be known."""
     findings = solved.findings.filter(pl.col("implied_spot").is_not_nan())
     paired = solved.expiries.filter(forward_source="parity")["snapshot"].implode()
@@ -100,8 +100,8 @@ def judge_carry(solved: Solved, settings: Settings, around: Surroundings) -> tup
     faults |= {row["snapshot"]: _wrong_spot(row) for row in rows(_ON_SPOT & (_SPOT_GAP > _WRONG_SPOT))}
     notes = []
     for row in rows(pl.col("refutes_dividends")):
-        assert around.dividends is not None
-        date, amount = _largest_dividend(row, solved.expiries, around.dividends)
+        assert given_carry.dividends is not None
+        date, amount = _largest_dividend(row, solved.expiries, given_carry.dividends)
         cause = f"{_opening(row)} contradict the dividends given, such as {amount:g} on {date}"
         if amount > _ABSURD_DIVIDEND * row["spot"]:
             step = "Give `dividends` per share in the spot's currency, not in cents and not adjusted for splits."

@@ -9,12 +9,12 @@ import polars as pl
 from volcli import _core
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
-from volcli.ingest.cleaning.carry import Surroundings, judge_carry, spots_found, with_rates
+from volcli.ingest.cleaning.carry import GivenCarry, judge_carry, spots_found, with_rates
 from volcli.ingest.cleaning.contracts import in_order
 from volcli.ingest.cleaning.expiries import find_expiries
 from volcli.ingest.cleaning.plausibility import find_faults
 from volcli.ingest.cleaning.reasons import IMPLAUSIBLE, NO_FORWARD, first_that_applies
-from volcli.ingest.cleaning.solving import Sightings, solve
+from volcli.ingest.cleaning.solving import SeenDividends, solve
 from volcli.ingest.cleaning.units import are_in_coin, in_cash, with_spots_and_strikes
 from volcli.market.filters import Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
@@ -51,23 +51,23 @@ def clean(
     quotes: pl.DataFrame,
     settings: Settings,
     venues: Mapping[str, Venue],
-    around: Surroundings,
+    given_carry: GivenCarry,
     *,
     keep_all: bool = False,
     threads: int = 1,
-    relay: tuple[Sightings, Sightings] | None = None,
+    relay: tuple[SeenDividends, SeenDividends] | None = None,
 ) -> Cleaned:
     """Whole days of quotes, placed on their venues, as snapshots: each day's closing one, or with `keep_all` each."""
-    quotes, notes = with_spots_and_strikes(quotes, around.spot, keep_all=keep_all)
+    quotes, notes = with_spots_and_strikes(quotes, given_carry.spot, keep_all=keep_all)
     quotes, repeats = in_order(quotes, venues, keep_all=keep_all)
     expiries = find_expiries(quotes, venues)
-    expiries = with_rates(expiries.with_columns(in_coin=are_in_coin(quotes, expiries)), around)
-    solved = solve(in_cash(quotes, expiries), expiries, around.dividends, settings, threads, relay)
+    expiries = with_rates(expiries.with_columns(in_coin=are_in_coin(quotes, expiries)), given_carry)
+    solved = solve(in_cash(quotes, expiries), expiries, given_carry.dividends, settings, threads, relay)
     has_no_forward = first_that_applies({NO_FORWARD: pl.col("forward").is_null()})
     # Where a file gives no price of the underlying, the nearest future stands for it.
     spot = pl.col("spot").fill_null(pl.col("forward").drop_nulls().first().over("snapshot"))
     expiries = solved.expiries.with_columns(spot, pl.col("reason").fill_null(has_no_forward))
-    carry_notes, faults = judge_carry(solved, settings, around)
+    carry_notes, faults = judge_carry(solved, settings, given_carry)
     faults |= find_faults(solved.quotes, expiries, settings)
     if settings.iv == "recomputed" and (found := spots_found(solved)):
         expiries = expiries.with_columns(spot=pl.col("snapshot").replace_strict(found, default=pl.col("spot")))

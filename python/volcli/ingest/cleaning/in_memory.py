@@ -14,8 +14,8 @@ from volcli.core.watch import Watch
 from volcli.ingest.cleaning.batches import Batcher
 from volcli.ingest.cleaning.carry import describe_carry
 from volcli.ingest.cleaning.cleaning import clean
+from volcli.ingest.cleaning.intake import Intake, Origin, SeriesOf, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.reading import Origin, Reading, SeriesOf, first_underlyings
 from volcli.ingest.cleaning.report import Tally
 from volcli.ingest.cleaning.settings import new_settings
 from volcli.ingest.cleaning.underlyings import Underlyings
@@ -29,7 +29,7 @@ from volcli.market.venue_files import Exchange
 @contextmanager
 def read_alone(
     source: Source, options: ImportOptions, exchanges: Mapping[str, Exchange], series_of: SeriesOf, watch: Watch
-) -> Iterator[Reading]:
+) -> Iterator[Intake]:
     """The files of one underlying, read. The system's temporary folder holds whatever has to be unpacked."""
     with TemporaryDirectory() as folder:
         options, scratch = options.checked(), Path(folder)
@@ -37,30 +37,30 @@ def read_alone(
         first = next(files)
         settings, notes = new_settings(options, first, first_underlyings(first, options, exchanges).venues.values())
         underlyings = Underlyings(options, exchanges, notes=notes)
-        reading = Reading(options, settings, underlyings, series_of(first), Batcher(scratch), Origin.of(first))
+        intake = Intake(options, settings, underlyings, series_of(first), Batcher(scratch), Origin.of(first))
         for file in chain([first], files):
-            for _ in reading.add(file):
+            for _ in intake.add(file):
                 watch.check()
-        if len(symbols := sorted(reading.underlyings.met)) > 1:
+        if len(symbols := sorted(intake.underlyings.met)) > 1:
             raise UsageError(
                 f"The files hold {len(symbols):,} underlyings, such as {', '.join(symbols[:6])}.",
                 "Choose one with `symbol`, or import them all first.",
             )
-        yield reading
+        yield intake
 
 
-def last_snapshot(reading: Reading, dividends: pl.DataFrame | None, threads: int) -> tuple[Snapshot, list[Note]]:
+def last_snapshot(intake: Intake, dividends: pl.DataFrame | None, threads: int) -> tuple[Snapshot, list[Note]]:
     """The last day's closing snapshot, with every sound quote, and what was assumed to make it."""
-    settings, venues, around = reading.settings, reading.underlyings.venues, reading.surroundings(dividends)
+    settings, venues, given_carry = intake.settings, intake.underlyings.venues, intake.given_carry(dividends)
     cleaned, tallies = None, []
-    for batch in reversed(reading.batcher.batches()):
+    for batch in reversed(intake.batcher.batches()):
         if not (quotes := batch()).is_empty():
-            cleaned = clean(quotes, settings, venues, around, threads=threads)
+            cleaned = clean(quotes, settings, venues, given_carry, threads=threads)
             tallies.append(Tally.of(cleaned))
             if len(tallies[-1].usable):
                 break
     tally = Tally.sum(tallies)
-    left_out = tally.checked(reading)
+    left_out = tally.checked(intake)
     assert cleaned
     row = tallies[-1].usable.tail(1)
     is_last = cleaned.kept.expiries["snapshot"] == row["snapshot"][0]
@@ -68,6 +68,6 @@ def last_snapshot(reading: Reading, dividends: pl.DataFrame | None, threads: int
     packed = PackedQuotes.joined([kept, rest])
     quotes = packed.with_verdicts(settings.filters.every_sound_quote(), is_grid=settings.is_grid, columns=CHAIN_COLUMNS)
     quotes = quotes.sort(*SLICE_KEY, "strike", "right")
-    snapshot = next(snapshots_of(row, kept.expiries, quotes, venues[row["symbol"][0]], around.dividends))
-    carry = describe_carry(row, tally.forwards, settings, dividends_given=around.dividends is not None)
-    return snapshot, one_of_each_kind([*reading.notes, *tally.notes, *carry, *left_out])
+    snapshot = next(snapshots_of(row, kept.expiries, quotes, venues[row["symbol"][0]], given_carry.dividends))
+    carry = describe_carry(row, tally.forwards, settings, dividends_given=given_carry.dividends is not None)
+    return snapshot, one_of_each_kind([*intake.notes, *tally.notes, *carry, *left_out])

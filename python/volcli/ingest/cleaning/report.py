@@ -10,7 +10,7 @@ from volcli.core.brief import Brief
 from volcli.core.errors import DataError
 from volcli.core.notes import Note, counted
 from volcli.ingest.cleaning.cleaning import Cleaned
-from volcli.ingest.cleaning.reading import Reading
+from volcli.ingest.cleaning.intake import Intake
 from volcli.ingest.cleaning.reasons import REASONS, check_readable, count_dropped, nothing_usable
 
 _MOST_FAULTY_SHARE = 0.05
@@ -81,24 +81,24 @@ class Tally:
         """The snapshots with a sound quote."""
         return self.snapshots.filter(pl.col("sound") > 0)
 
-    def dropped(self, reading: Reading) -> dict[str, int]:
+    def dropped(self, intake: Intake) -> dict[str, int]:
         """The quotes that are not kept, by reason."""
-        return count_dropped(self.snapshots, reading.dropped + self.lost)
+        return count_dropped(self.snapshots, intake.dropped + self.lost)
 
-    def read(self, reading: Reading) -> int:
+    def read(self, intake: Intake) -> int:
         """The number of quotes in the files."""
-        return int(self.snapshots["read"].cast(pl.Int64).sum()) + reading.dropped.total() + self.lost.total()
+        return int(self.snapshots["read"].cast(pl.Int64).sum()) + intake.dropped.total() + self.lost.total()
 
-    def checked(self, reading: Reading) -> list[Note]:
+    def checked(self, intake: Intake) -> list[Note]:
         """Notes on what is left out. An import that leaves too little, or that looks misread, is refused."""
-        underlyings, dropped = reading.underlyings, self.dropped(reading)
+        underlyings, dropped = intake.underlyings, self.dropped(intake)
         is_alone = len(underlyings.venues) + len(underlyings.refused) == 1
         if self.faults and (self.usable.is_empty() or (is_alone and self._is_often_faulty())):
             raise self.faults[0][1]
         if self.usable.is_empty():
             raise next(iter(underlyings.refused.values()), nothing_usable(dropped, underlyings.others))
-        check_readable(dropped, self.read(reading))
-        if isinstance(reading.options.spot, float | int) and len(self.usable) > 1:
+        check_readable(dropped, self.read(intake))
+        if isinstance(intake.options.spot, float | int) and len(self.usable) > 1:
             what = counted(len(self.usable), "day" if is_alone else "chain")
             raise DataError(f"One `spot` cannot hold for {what}.", "Give `spot` a file of daily closes.")
         usable = set(self.usable["symbol"].unique())
@@ -109,7 +109,7 @@ class Tally:
         words = f"Implausible days are left out: {len(faults):,} in all. {about}{fault}"
         return [Note(words, "implausible days", count=len(faults))]
 
-    def skipped(self, reading: Reading) -> dict[str, str]:
+    def skipped(self, intake: Intake) -> dict[str, str]:
         """For each underlying of which nothing can be used, the reason."""
         reasons = [reason for reason in REASONS if reason in self.snapshots]
         unusable = self.snapshots.filter(pl.sum("sound").over("symbol") == 0).group_by("symbol").agg(pl.sum(*reasons))
@@ -120,7 +120,9 @@ class Tally:
             for row in unusable.iter_rows(named=True)
         }
         errors |= {symbol: fault for symbol, fault in reversed(self.faults) if symbol in errors}
-        return {symbol: error.cause for symbol, error in sorted((errors | reading.underlyings.refused).items())}
+        causes = {symbol: error.cause for symbol, error in (errors | intake.underlyings.refused).items()}
+        causes |= dict.fromkeys(intake.underlyings.unreadable, "No row has a readable date, expiry, strike and right.")
+        return dict(sorted(causes.items()))
 
     def _is_often_faulty(self) -> bool:
         return len(self.faults) > _MOST_FAULTY_SHARE * len(self.snapshots)

@@ -33,14 +33,14 @@ _KNOWN_RATE = 0.01
 """The largest standard error at which a rate counts as implied."""
 
 
-class Sightings:
+class SeenDividends:
     """The dividends that days' own quotes showed, as one batch hands them to the next."""
 
     def __init__(self) -> None:
         self._table = Future[pl.DataFrame]()
 
     @classmethod
-    def among(cls, snapshots: pl.DataFrame | None) -> "Sightings":
+    def among(cls, snapshots: pl.DataFrame | None) -> "SeenDividends":
         """The sightings of stored snapshots."""
         sightings = cls()
         sightings.settle(_seen(snapshots))
@@ -54,7 +54,7 @@ class Sightings:
         return self._table.result()
 
     @contextmanager
-    def following(self, earlier: "Sightings") -> Iterator[None]:
+    def following(self, earlier: "SeenDividends") -> Iterator[None]:
         """A batch's work, after which the next batch never waits, even if this one was empty or failed."""
         try:
             yield
@@ -83,7 +83,7 @@ def solve(
     dividends: pl.DataFrame | None,
     settings: Settings,
     threads: int,
-    relay: tuple[Sightings, Sightings] | None = None,
+    relay: tuple[SeenDividends, SeenDividends] | None = None,
 ) -> Solved:
     """Solves each expiry that has no `reason` to be dropped. `dividends` has `symbol`, `date` and `amount`.
 

@@ -39,6 +39,8 @@ class Underlyings:
     """The underlyings whose venue is in doubt, or at odds with the data set's."""
     others: set[str] = field(default_factory=set)
     """The underlyings that were not asked for."""
+    damaged: set[str] = field(default_factory=set)
+    """The names of which some stretch of a file had no readable row."""
     notes: list[Note] = field(default_factory=list)
     are_named_by_files: bool = False
     _symbols: dict[str, str] = field(default_factory=dict)
@@ -51,6 +53,11 @@ class Underlyings:
     def met(self) -> list[str]:
         """The symbols that were asked for, whether or not they can be imported."""
         return [*self.venues, *self.refused]
+
+    @property
+    def unreadable(self) -> list[str]:
+        """The names that were asked for, and of which no row at all is readable."""
+        return [name for name in self.damaged - set(self._symbols) if self.options.symbol in (None, name)]
 
     def product_of(self, name: str) -> str:
         """The underlying that a ticker, an alias or a root stands for."""
@@ -92,6 +99,7 @@ class Underlyings:
             "venues": [(venue.as_record(), symbols) for venue, symbols in by_venue.items()],
             "refused": {symbol: error.args for symbol, error in self.refused.items()},
             "others": sorted(self.others),
+            "damaged": sorted(self.damaged),
             "notes": [note.as_record() for note in self.notes],
             "are_named_by_files": self.are_named_by_files,
             "symbols": self._symbols,
@@ -113,6 +121,7 @@ class Underlyings:
         self.venues |= venues
         self.refused = refused | self.refused
         self.others |= set(record["others"])
+        self.damaged |= set(record["damaged"])
         self.are_named_by_files |= record["are_named_by_files"]
         self._symbols |= record["symbols"]
         return True

@@ -4,6 +4,7 @@ import datetime as dt
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path, PurePath
@@ -15,7 +16,7 @@ from volcli.core.checks import user_path
 from volcli.core.errors import DataError
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.ingest.cleaning.batches import Batcher
-from volcli.ingest.cleaning.carry import Surroundings
+from volcli.ingest.cleaning.carry import GivenCarry
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.sessions import Sessions
 from volcli.ingest.cleaning.settings import check_file, is_simulated
@@ -36,9 +37,11 @@ SeriesOf = Callable[[ChainFile], pl.DataFrame]
 def first_underlyings(file: ChainFile, options: ImportOptions, exchanges: Mapping[str, Exchange]) -> Underlyings:
     """The underlyings of a file's first rows, which name the data set before it can be opened."""
     underlyings = Underlyings(options, exchanges)
-    for quotes in file.quotes(with_vols=False, only=_SAMPLE):
-        if len(readable := _readable(quotes)):
-            underlyings.identified(readable, file, Counter())
+    # These rows may all be one bad chain's. Whether the file can be read is judged on the whole of it.
+    with suppress(DataError):
+        for quotes in file.quotes(with_vols=False, only=_SAMPLE):
+            if len(readable := _readable(quotes)):
+                underlyings.identified(readable, file, Counter())
     return underlyings
 
 
@@ -55,7 +58,7 @@ class Origin:
 
 
 @dataclass
-class Reading:
+class Intake:
     """The files of one import, read so far. `batcher` holds their quotes."""
 
     options: ImportOptions
@@ -107,7 +110,7 @@ class Reading:
             self.batcher.add(quotes)
             yield
 
-    def surroundings(self, dividends: pl.DataFrame | None = None) -> Surroundings:
+    def given_carry(self, dividends: pl.DataFrame | None = None) -> GivenCarry:
         """What is given beside the chains, with any `dividends` that were known before."""
         options, symbols = self.options, list(self.underlyings.venues)
         if options.dividends:
@@ -123,7 +126,7 @@ class Reading:
                 given = pl.concat([earlier.drop("start"), given]).sort("symbol", "date")
             dividends = given
         rate = None if options.rate is None else float(options.rate)
-        return Surroundings(self.series, self._given_spot(), rate, dividends)
+        return GivenCarry(self.series, self._given_spot(), rate, dividends)
 
     def _given_spot(self) -> float | pl.DataFrame | None:
         spot, underlyings = self.options.spot, self.underlyings
@@ -149,6 +152,10 @@ class Reading:
             quotes = _readable(chunk)
             with self._lock:
                 dropped["unreadable row"] += len(chunk) - len(quotes)
+                if len(quotes) < len(chunk) and "symbol" in chunk:
+                    self.underlyings.damaged |= set(chunk["symbol"].unique().drop_nulls()) - set(
+                        quotes["symbol"].unique()
+                    )
                 if len(quotes):
                     quotes = self.underlyings.identified(quotes, file, dropped)
             if len(quotes):
