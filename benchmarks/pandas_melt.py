@@ -6,10 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 SHARED = ["QUOTE_DATE", "EXPIRE_DATE", "UNDERLYING_LAST", "STRIKE", "DTE"]
+NEEDED = [*SHARED, "C_BID", "C_ASK", "C_IV", "P_BID", "P_ASK", "P_IV"]
 
 sides = []
 for path in sorted(Path(sys.argv[1]).glob("*.parquet")):
-    rows = pd.read_parquet(path)
+    rows = pd.read_parquet(path, columns=[f"[{name}]" for name in NEEDED])
     rows.columns = rows.columns.str.strip(" []")
     for side, sign in (("C", 1), ("P", -1)):
         bid, ask, iv = rows[f"{side}_BID"], rows[f"{side}_ASK"], rows[f"{side}_IV"]
