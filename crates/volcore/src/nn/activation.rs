@@ -15,6 +15,11 @@ pub(super) trait Unit {
     /// Whether `apply` is a long chain of steps that wait on each other.
     const IS_SLOW: bool = false;
     fn apply<S: Simd>(input: S::f32s) -> S::f32s;
+    /// The same to the precision of bfloat16, where that is quicker.
+    #[inline(always)]
+    fn apply_roughly<S: Simd>(input: S::f32s) -> S::f32s {
+        Self::apply::<S>(input)
+    }
     /// `error` times the derivative at the input that gave `output`.
     fn chain<S: Simd>(output: S::f32s, error: S::f32s) -> S::f32s;
 }
@@ -51,6 +56,10 @@ impl Unit for Tanh {
     #[inline(always)]
     fn apply<S: Simd>(input: S::f32s) -> S::f32s {
         math::tanh::<S>(input)
+    }
+    #[inline(always)]
+    fn apply_roughly<S: Simd>(input: S::f32s) -> S::f32s {
+        math::rough_tanh::<S>(input)
     }
     #[inline(always)]
     fn chain<S: Simd>(output: S::f32s, error: S::f32s) -> S::f32s {

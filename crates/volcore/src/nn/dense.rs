@@ -1,9 +1,10 @@
 //! The three products of a dense layer, blocked for registers.
 //!
-//! `weights` and `gradient` are `units x (inputs + 1)`, row-major, with the bias last.
+//! `gradient` is `units x (inputs + 1)`, row-major, with the bias last. So are `weights`, but in words.
 //! No position reaches `TILE`: `min(TILE)` and `% TILE` only let the compiler drop bounds checks.
 
 use super::activation::{Linear, Unit};
+use super::precision::Precision;
 use super::tile::{Line, Lookahead, TILE};
 use crate::simd::shuffle::{MOST_SUMS, lane_sums};
 use crate::simd::{load, store};
@@ -41,34 +42,35 @@ macro_rules! in_blocks {
     }};
 }
 
-/// `outputs = activation(weights . inputs + bias)` for the first `len` samples.
+/// `outputs = activation(weights . inputs + bias)` for `units` units and the first `len` samples.
 ///
-/// A slow activation runs one block late, between the next block's products, which fill its waits.
+/// In single precision a slow activation runs one block late, between the next block's products, which fill its waits.
 #[simd]
-pub(super) fn forward<S: Simd, U: Unit>(
+pub(super) fn forward<S: Simd, P: Precision, U: Unit>(
     simd: S,
-    weights: &[f32],
+    (format, weights): (P, &[f32]),
     inputs: &[Line],
-    outputs: &mut [Line],
+    (outputs, units): (&mut [Line], usize),
     len: usize,
     ahead: &mut Lookahead,
 ) {
     let width = inputs.len() + 1;
     let mut waiting = Waiting::default();
     for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
-        in_blocks!(unit, N in 0..outputs.len(), true => {
+        in_blocks!(unit, N in 0..units, true => {
             ahead.step();
             let weights = &weights[unit * width..(unit + N) * width];
             let bias = std::array::from_fn(|row| weights[row * width + width - 1]);
-            let rows = Strided { weights, row: width, line: 1 };
-            let sums = products::<S, N>(simd, bias, rows, (inputs, at), waiting.vectors, #[inline(always)] |vector| {
+            let rows = Strided { format, weights, row: width, line: 1 };
+            let sums = products::<S, P, N>(simd, bias, rows, (inputs, at), waiting.vectors, #[inline(always)] |vector| {
                 waiting.activate::<S, U>(simd, outputs, vector);
             });
-            if U::IS_SLOW {
-                activate::<S, Linear, N>(sums, &mut outputs[unit..unit + N], at);
+            let lines = &mut outputs[unit / P::PER_WORD..][..P::words(N)];
+            if U::IS_SLOW && P::PER_WORD == 1 {
+                activate::<S, P, Linear, N>(simd, sums, lines, at);
                 waiting = Waiting { unit, at, vectors: N * block_vectors::<S>() };
             } else {
-                activate::<S, U, N>(sums, &mut outputs[unit..unit + N], at);
+                activate::<S, P, U, N>(simd, sums, lines, at);
             }
         });
     }
@@ -77,34 +79,35 @@ pub(super) fn forward<S: Simd, U: Unit>(
     }
 }
 
-/// Replaces `inputs`, the outputs of the layer before, with that layer's errors.
+/// Replaces `inputs`, the outputs of the `count` units of the layer before, with that layer's errors.
 #[simd]
-pub(super) fn backward<S: Simd, U: Unit>(
+pub(super) fn backward<S: Simd, P: Precision, U: Unit>(
     simd: S,
-    weights: &[f32],
-    inputs: &mut [Line],
+    (format, weights): (P, &[f32]),
+    (inputs, count): (&mut [Line], usize),
     errors: &[Line],
     len: usize,
     ahead: &mut Lookahead,
 ) {
-    let width = inputs.len() + 1;
     for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
-        in_blocks!(input, N in 0..inputs.len(), true => {
+        in_blocks!(input, N in 0..count, true => {
             // With one unit the blocks follow each other too quickly for the fetches to keep up.
             if errors.len() > 1 {
                 ahead.step();
             }
-            let columns = Strided { weights: &weights[input..], row: 1, line: width };
-            let sums = products::<S, N>(simd, [0.0; N], columns, (errors, at), 0, |_| ());
-            chain::<S, U, N>(simd, sums, &mut inputs[input..input + N], at);
+            let columns = Strided { format, weights: &weights[input..], row: 1, line: count + 1 };
+            let sums = products::<S, P, N>(simd, [0.0; N], columns, (errors, at), 0, |_| ());
+            chain::<S, P, U, N>(simd, sums, &mut inputs[input / P::PER_WORD..][..P::words(N)], at);
         });
     }
 }
 
 /// `gradient += errors . inputs^T`, and each bias's gradient takes the sum of its errors.
+/// Here each input and unit has a line of its own, with its samples in `len` words.
 #[simd]
 pub(super) fn weight_gradient<S: Simd>(
     simd: S,
+    format: impl Precision,
     gradient: &mut [f32],
     inputs: &[Line],
     errors: &[Line],
@@ -123,14 +126,14 @@ pub(super) fn weight_gradient<S: Simd>(
                 let cells = (&mut gradient[unit * width + edge(block)..], width);
                 // A block of two or three is always the last, and so has the bias.
                 match (edge(block + 1) - edge(block), block + 1 == blocks) {
-                    (2, _) => add_dots::<S, UNITS, 2, true>(simd, cells, errors, inputs, len),
-                    (3, _) => add_dots::<S, UNITS, 3, true>(simd, cells, errors, inputs, len),
-                    (4, false) => add_dots::<S, UNITS, 4, false>(simd, cells, errors, inputs, len),
-                    (4, true) => add_dots::<S, UNITS, 4, true>(simd, cells, errors, inputs, len),
-                    (5, false) => add_dots::<S, UNITS, 5, false>(simd, cells, errors, inputs, len),
-                    (5, true) => add_dots::<S, UNITS, 5, true>(simd, cells, errors, inputs, len),
-                    (_, false) => add_dots::<S, UNITS, 6, false>(simd, cells, errors, inputs, len),
-                    (_, true) => add_dots::<S, UNITS, 6, true>(simd, cells, errors, inputs, len),
+                    (2, _) => add_dots::<S, UNITS, 2, true>(simd, format, cells, errors, inputs, len),
+                    (3, _) => add_dots::<S, UNITS, 3, true>(simd, format, cells, errors, inputs, len),
+                    (4, false) => add_dots::<S, UNITS, 4, false>(simd, format, cells, errors, inputs, len),
+                    (4, true) => add_dots::<S, UNITS, 4, true>(simd, format, cells, errors, inputs, len),
+                    (5, false) => add_dots::<S, UNITS, 5, false>(simd, format, cells, errors, inputs, len),
+                    (5, true) => add_dots::<S, UNITS, 5, true>(simd, format, cells, errors, inputs, len),
+                    (_, false) => add_dots::<S, UNITS, 6, false>(simd, format, cells, errors, inputs, len),
+                    (_, true) => add_dots::<S, UNITS, 6, true>(simd, format, cells, errors, inputs, len),
                 }
             }
         });
@@ -138,7 +141,8 @@ pub(super) fn weight_gradient<S: Simd>(
 }
 
 /// A block of weights read by rows (forward) or by columns (backward).
-struct Strided<'a> {
+struct Strided<'a, P> {
+    format: P,
     weights: &'a [f32],
     row: usize,
     line: usize,
@@ -164,10 +168,10 @@ impl Waiting {
 /// For each of `N` rows of weights, `start + sum(weight * line)` over one block of samples.
 /// Between the lines it calls `chore` with each number below `chores`.
 #[inline(always)]
-fn products<S: Simd, const N: usize>(
+fn products<S: Simd, P: Precision, const N: usize>(
     simd: S,
     start: [f32; N],
-    block: Strided,
+    block: Strided<P>,
     (lines, at): (&[Line], usize),
     chores: usize,
     mut chore: impl FnMut(usize),
@@ -186,7 +190,9 @@ fn products<S: Simd, const N: usize>(
             // SAFETY: the first assertion covers the largest row and index.
             let weight = unsafe { *block.weights.get_unchecked(row * block.row + index * block.line) };
             for vector in 0..block_vectors::<S>() {
-                sums[row][vector] = load(simd, &line.0, at + vector * S::f32s::LEN).mul_add(weight, sums[row][vector]);
+                let values = load(simd, &line.0, at + vector * S::f32s::LEN);
+                sums[row][vector] =
+                    block.format.add_products::<S>(values, S::f32s::splat(simd, weight), sums[row][vector]);
             }
         }
     }
@@ -198,21 +204,39 @@ fn products<S: Simd, const N: usize>(
 
 /// Stores the activations of one block of samples.
 #[inline(always)]
-fn activate<S: Simd, U: Unit, const N: usize>(sums: [[S::f32s; 4]; N], lines: &mut [Line], at: usize) {
-    for row in 0..N {
+fn activate<S: Simd, P: Precision, U: Unit, const N: usize>(
+    simd: S,
+    sums: [[S::f32s; 4]; N],
+    lines: &mut [Line],
+    at: usize,
+) {
+    for line in 0..P::words(N) {
         for vector in 0..block_vectors::<S>() {
-            store::<S>(U::apply::<S>(sums[row][vector]), &mut lines[row].0, at + vector * S::f32s::LEN);
+            let mut values = [S::f32s::splat(simd, 0.0); 2];
+            for part in 0..P::PER_WORD.min(N) {
+                values[part] = P::activate::<S, U>(sums[line * P::PER_WORD + part][vector]);
+            }
+            store::<S>(P::pack::<S>(values), &mut lines[line].0, at + vector * S::f32s::LEN);
         }
     }
 }
 
 /// Replaces the outputs of one block of samples with `sums` times the activation's derivative there.
 #[inline(always)]
-fn chain<S: Simd, U: Unit, const N: usize>(simd: S, sums: [[S::f32s; 4]; N], lines: &mut [Line], at: usize) {
-    for row in 0..N {
+fn chain<S: Simd, P: Precision, U: Unit, const N: usize>(
+    simd: S,
+    sums: [[S::f32s; 4]; N],
+    lines: &mut [Line],
+    at: usize,
+) {
+    for line in 0..P::words(N) {
         for vector in 0..block_vectors::<S>() {
             let at = at + vector * S::f32s::LEN;
-            store::<S>(U::chain::<S>(load(simd, &lines[row].0, at), sums[row][vector]), &mut lines[row].0, at);
+            let mut values = P::unpack::<S>(load(simd, &lines[line].0, at));
+            for part in 0..P::PER_WORD.min(N) {
+                values[part] = U::chain::<S>(values[part], sums[line * P::PER_WORD + part][vector]);
+            }
+            store::<S>(P::pack::<S>(values), &mut lines[line].0, at);
         }
     }
 }
@@ -222,6 +246,7 @@ fn chain<S: Simd, U: Unit, const N: usize>(simd: S, sums: [[S::f32s; 4]; N], lin
 #[inline(always)]
 fn add_dots<S: Simd, const A: usize, const B: usize, const BIAS: bool>(
     simd: S,
+    format: impl Precision,
     (cells, width): (&mut [f32], usize),
     left: &[Line],
     right: &[Line],
@@ -234,8 +259,11 @@ fn add_dots<S: Simd, const A: usize, const B: usize, const BIAS: bool>(
         for b in 0..B {
             for a in 0..A {
                 let (left, sum) = (load(simd, &left[a].0, at), sums[a * B + b]);
-                sums[a * B + b] =
-                    if b < right.len() { left.mul_add(load(simd, &right[b].0, at), sum) } else { left + sum };
+                sums[a * B + b] = if b < right.len() {
+                    format.add_products::<S>(left, load(simd, &right[b].0, at), sum)
+                } else {
+                    format.add::<S>(left, sum)
+                };
             }
         }
     }

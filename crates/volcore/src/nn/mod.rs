@@ -10,6 +10,7 @@ mod dense;
 mod matrix;
 mod order;
 mod pass;
+mod precision;
 mod predict;
 mod samples;
 mod sensitivity;

@@ -1,5 +1,6 @@
 //! Batch prediction, on the training kernels.
 
+use super::precision::Weights;
 use super::tile::{Line, Lookahead, Rows, TILE, Tile, gather};
 use super::{Error, Shape, pass, require};
 use crate::parallel;
@@ -39,7 +40,7 @@ pub fn predict(
             let line = dispatch!(level, simd => {
                 gather(simd, rows, &in_order[..outputs.len()], &mut tile, 0);
                 let faults = faults(simd, &tile.lines[..width]);
-                let line = pass::forward(simd, shape, parameters, &mut tile, &mut ahead);
+                let line = pass::forward(simd, shape, Weights::single(parameters), &mut tile, &mut ahead);
                 line.0.iter_mut().zip(faults).for_each(|(output, fault)| *output += fault);
                 line
             });

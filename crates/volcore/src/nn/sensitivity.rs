@@ -1,5 +1,6 @@
 //! How a network's outputs move with its last inputs.
 
+use super::precision::Weights;
 use super::tile::{Lookahead, Rows, TILE, Tile, gather};
 use super::{Shape, pass};
 use crate::simd::{Level, MAX_LANES};
@@ -18,9 +19,9 @@ pub fn sensitivities(shape: &Shape, parameters: &[f32], inputs: &[f32], factors:
         let outputs = dispatch!(level, simd => {
             gather(simd, rows, &in_order[..count], &mut tile, 0);
             tile.lines[width..].iter_mut().zip(factors).for_each(|(line, &factor)| line.0.fill(factor));
-            let line = pass::forward(simd, shape, parameters, &mut tile, &mut nothing_ahead);
+            let line = pass::forward(simd, shape, Weights::single(parameters), &mut tile, &mut nothing_ahead);
             let outputs = std::mem::replace(&mut line.0, [1.0; _]);
-            pass::backward(simd, shape, parameters, &mut tile, None, &mut nothing_ahead);
+            pass::backward(simd, shape, Weights::single(parameters), &mut tile, None, &mut nothing_ahead);
             outputs
         });
         for row in 0..count {

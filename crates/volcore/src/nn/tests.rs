@@ -1,8 +1,9 @@
 //! The kernels against a naive network in double precision, differentiated by finite differences.
 
+use super::precision::{Rounded, Weights};
 use super::worker::{Chunk, Worker};
 use super::*;
-use crate::simd::{Level, levels};
+use crate::simd::{Level, bfloat::Bfloat16, levels};
 use fearless_simd::dispatch;
 use proptest::prelude::*;
 use rand::{RngExt, SeedableRng};
@@ -32,8 +33,24 @@ impl Problem {
         }
     }
 
-    fn samples(&self) -> Samples {
-        Samples::new(&self.inputs, &self.targets, &self.weights).unwrap()
+    fn samples(&self, rounding: Option<Bfloat16>) -> Samples {
+        Samples::new(&self.inputs, &self.targets, &self.weights, rounding).unwrap()
+    }
+
+    /// Half the gradient of the loss, from the kernels.
+    fn half_gradient(&self, level: Level, rounding: Option<Bfloat16>, threshold: f32) -> Vec<f64> {
+        let (samples, mut halves) = (self.samples(rounding), vec![0.0; self.parameters.len()]);
+        let chunk = Chunk { samples: &samples, order: None, positions: 0..samples.count(), next: 0 };
+        let mut worker = Worker::new(&self.shape, threshold);
+        dispatch!(level, simd => match rounding {
+            Some(format) => {
+                let mut rounded = Rounded::new(&self.shape, format);
+                rounded.update(simd, &self.shape, &self.parameters);
+                worker.run(simd, rounded.weights(), &chunk, Some(&mut halves))
+            }
+            None => worker.run(simd, Weights::single(&self.parameters), &chunk, Some(&mut halves)),
+        });
+        widen(&halves)
     }
 
     fn naive_outputs(&self, parameters: &[f64]) -> Vec<f64> {
@@ -76,8 +93,15 @@ impl Problem {
             level: Level::new(),
             threads,
         };
-        let samples = self.samples();
-        train(&self.shape, &self.parameters, (&samples, Some(&samples)), settings, &AtomicBool::new(cancelled), drop)
+        let (training, validation) = (self.samples(Bfloat16::detect(settings.level)), self.samples(None));
+        train(
+            &self.shape,
+            &self.parameters,
+            (&training, Some(&validation)),
+            settings,
+            &AtomicBool::new(cancelled),
+            drop,
+        )
     }
 }
 
@@ -126,14 +150,24 @@ proptest! {
         };
         let expected: Vec<_> = (0..problem.parameters.len()).map(slope).collect();
         let largest = expected.iter().fold(1.0_f64, |largest, slope| largest.max(slope.abs()));
-        let samples = problem.samples();
         for (name, level) in levels() {
-            let mut halves = vec![0.0; expected.len()];
-            let chunk = Chunk { samples: &samples, order: None, positions: 0..samples.count(), next: 0 };
-            let mut worker = Worker::new(&problem.shape, threshold);
-            dispatch!(level, simd => worker.run(simd, &problem.parameters, &chunk, Some(&mut halves)));
-            for (half, want) in widen(&halves).iter().zip(&expected) {
+            for (half, want) in problem.half_gradient(level, None, threshold).iter().zip(&expected) {
                 prop_assert!((2.0 * half - want).abs() < 1e-5 * largest, "{name}: {} for {want}", 2.0 * half);
+            }
+        }
+    }
+
+    #[test]
+    fn gradients_in_mixed_precision_are_near_those_in_single(problem in problems()) {
+        let level = Level::new();
+        let [single, mixed] = [None, Bfloat16::detect(level)].map(|format| problem.half_gradient(level, format, 2.0));
+        // Rounding moves some samples across a kink, where the slope jumps.
+        let tolerance = if problem.shape.activation == Activation::Relu { 0.1 } else { 0.02 };
+        for layer in &problem.shape.layers {
+            let (single, mixed) = (&single[layer.parameters.clone()], &mixed[layer.parameters.clone()]);
+            let largest = single.iter().fold(0.0_f64, |largest, slope| largest.max(slope.abs()));
+            for (got, want) in mixed.iter().zip(single) {
+                prop_assert!((got - want).abs() <= tolerance * largest, "{got} for {want}, of up to {largest}");
             }
         }
     }
@@ -156,7 +190,7 @@ fn failures_are_errors() {
     assert!(matches!(problem.train(2, 1e30, false), Err(Error::Diverged { .. })));
     problem.inputs[7] = f32::NAN;
     assert_eq!(
-        Samples::new(&problem.inputs, &problem.targets, &problem.weights).err(),
+        Samples::new(&problem.inputs, &problem.targets, &problem.weights, None).err(),
         Some(Error::NotFinite { row: 2 })
     );
 }

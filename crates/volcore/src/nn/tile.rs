@@ -1,6 +1,7 @@
 //! A tile: one line of samples for each input and unit of a network.
 
 use super::Shape;
+use super::precision::Precision;
 use crate::simd::{MAX_LANES, load, prefetch, shuffle::transpose, store};
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
@@ -25,6 +26,8 @@ pub(super) struct Rows<'a> {
 
 pub(super) struct Tile {
     pub lines: Vec<Line>,
+    /// For one layer's inputs and errors, where its gradient needs them in another order.
+    pub room: Vec<Line>,
     /// The samples in use, rounded up to whole groups.
     pub len: usize,
 }
@@ -33,7 +36,15 @@ impl Tile {
     pub fn new(shape: &Shape) -> Self {
         // `gather` writes whole squares, which may reach past a small network's own lines.
         let count = shape.output_layer().first_unit_line() + 1 + MAX_LANES;
-        Self { lines: vec![Line([0.0; _]); count], len: 0 }
+        Self { lines: vec![Line([0.0; _]); count], room: vec![], len: 0 }
+    }
+
+    /// Makes the `room` for training in a format, if that needs any.
+    pub fn make_room<P: Precision>(&mut self, shape: &Shape) {
+        let widest = shape.layers.iter().map(|layer| P::words(layer.inputs) + P::words(layer.units)).max();
+        if P::PER_WORD > 1 {
+            self.room.resize(P::PER_WORD * widest.unwrap_or(0), Line([0.0; _]));
+        }
     }
 }
 

@@ -5,12 +5,13 @@
 
 use super::adam::{self, Adam};
 use super::order::Order;
+use super::precision::{Rounded, Weights};
 use super::soap::Soap;
 use super::tile::TILE;
 use super::worker::{Chunk, Worker};
 use super::{Error, Samples, Shape, require};
 use crate::parallel::{self, Tally, Task};
-use crate::simd::Level;
+use crate::simd::{Level, bfloat::Bfloat16};
 use fearless_simd::dispatch;
 use rand::SeedableRng;
 use std::ops::Range;
@@ -67,6 +68,8 @@ pub struct Epoch {
 /// What the threads do in the next round: a batch if there is an order, else validation.
 struct Round<'a> {
     parameters: Vec<f32>,
+    /// Their copy for a batch of rounded samples.
+    rounded: Option<Rounded>,
     samples: &'a Samples,
     order: Option<Order>,
     positions: Range<usize>,
@@ -90,6 +93,9 @@ pub fn train(
     require(settings.batch > 0, "a batch needs at least one sample")?;
     let fits = |samples: &Samples| samples.inputs() == shape.sample_width();
     require(fits(training) && validation.is_none_or(fits), "the inputs do not match the network's shape")?;
+    let can_round = shape.factors == 0 && Bfloat16::detect(settings.level).is_some();
+    require(training.rounding().is_none() || can_round, "this network cannot train in mixed precision")?;
+    require(validation.and_then(Samples::rounding).is_none(), "validation runs in single precision")?;
 
     let start = Instant::now();
     let (count, batch, level) = (training.count(), settings.batch.min(training.count()), settings.level);
@@ -98,7 +104,9 @@ pub fn train(
         .min(batch / (TILE / 2))
         .clamp(1, MOST_CHUNKS);
     let chunks = 1 << chunks.ilog2();
-    let state = RwLock::new(Round { parameters: initial.to_vec(), samples: training, order: None, positions: 0..0 });
+    let rounded = training.rounding().map(|format| Rounded::new(shape, format));
+    let state =
+        RwLock::new(Round { parameters: initial.to_vec(), rounded, samples: training, order: None, positions: 0..0 });
     let tally = Tally::new(chunks, || Partial { gradient: vec![0.0; initial.len()], squares: 0.0 });
 
     let job = |worker: &mut Worker, task: Task| {
@@ -107,7 +115,11 @@ pub fn train(
         let fill = |Partial { gradient, squares }: &mut Partial| {
             gradient[..used].fill(0.0);
             let gradient = round.order.map(|_| gradient.as_mut_slice());
-            *squares = dispatch!(level, simd => worker.run(simd, &round.parameters, &chunk, gradient));
+            *squares = match (&round.rounded, round.samples.rounding(), level) {
+                #[cfg(target_arch = "x86_64")]
+                (Some(rounded), Some(_), Level::Avx512(simd)) => worker.run(simd, rounded.weights(), &chunk, gradient),
+                _ => dispatch!(level, simd => worker.run(simd, Weights::single(&round.parameters), &chunk, gradient)),
+            };
         };
         tally.put(task.index, fill, |total, part| {
             dispatch!(level, simd => adam::accumulate(simd, &mut total.gradient[..used], &part.gradient));
@@ -122,6 +134,9 @@ pub fn train(
             }
             let mut round = state.write().expect(POISONED);
             (round.samples, round.order, round.positions) = (samples, order, positions);
+            if let (Round { parameters, rounded: Some(rounded), .. }, Some(_)) = (&mut *round, order) {
+                dispatch!(level, simd => rounded.update(simd, shape, parameters));
+            }
             drop(round);
             play();
             Ok(tally.total().squares)

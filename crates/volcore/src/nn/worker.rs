@@ -2,6 +2,7 @@
 
 use super::order::{self, Order};
 use super::pass::{self, Targets};
+use super::precision::{Precision, Weights};
 use super::tile::{Line, Lookahead, Rows, TILE, Tile, gather};
 use super::{Samples, Shape};
 use fearless_simd::prelude::*;
@@ -57,15 +58,16 @@ impl<'a> Worker<'a> {
 
     /// Returns the chunk's weighted sum of squared residuals, and adds half its loss's gradient to `gradient`.
     #[simd]
-    pub fn run<S: Simd>(
+    pub fn run<S: Simd, P: Precision>(
         &mut self,
         simd: S,
-        parameters: &[f32],
+        weights: Weights<P>,
         chunk: &Chunk,
         mut gradient: Option<&mut [f32]>,
     ) -> f64 {
         let (shape, rows, end) = (self.shape, chunk.samples.rows(), chunk.positions.end);
         let mut squares = 0.0;
+        self.tile.make_room::<P>(shape);
         for first in chunk.positions.clone().step_by(TILE) {
             let count = TILE.min(end - first);
             if self.ahead_of == Some((chunk.order, first)) {
@@ -78,18 +80,19 @@ impl<'a> Worker<'a> {
             self.ahead_of = Some((chunk.order, next));
 
             gather(simd, rows, &self.rows[..count], &mut self.tile, 0);
-            self.targets.values.clone_from(&self.tile.lines[shape.sample_width()]);
-            self.targets.root_weights.clone_from(&self.tile.lines[shape.sample_width() + 1]);
+            self.targets.values.clone_from(&self.tile.lines[rows.columns - 2]);
+            self.targets.root_weights.clone_from(&self.tile.lines[rows.columns - 1]);
             self.targets.root_weights.0[count..].fill(0.0);
-            self.look_up_factors(simd, parameters, count);
+            self.look_up_factors(simd, weights.forward, count);
 
             let pending = &self.rows_ahead[..self.rows_ahead.len().min(chunk.positions.len())];
             let mut ahead = Lookahead::new(rows, pending, pass::steps(shape) / if gradient.is_some() { 1 } else { 2 });
             let len = self.tile.len;
-            let outputs = pass::forward(simd, shape, parameters, &mut self.tile, &mut ahead);
-            squares += f64::from(pass::compare(simd, &mut outputs.0[..len], &self.targets, self.huber_threshold));
+            let outputs = pass::forward(simd, shape, weights, &mut self.tile, &mut ahead);
+            squares +=
+                f64::from(pass::compare::<S, P>(simd, &mut outputs.0[..len], &self.targets, self.huber_threshold));
             if let Some(gradient) = &mut gradient {
-                pass::backward(simd, shape, parameters, &mut self.tile, Some(gradient), &mut ahead);
+                pass::backward(simd, shape, weights, &mut self.tile, Some(gradient), &mut ahead);
                 self.add_factor_gradient(gradient);
             }
         }

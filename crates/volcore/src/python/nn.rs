@@ -1,6 +1,9 @@
+//! Networks: their samples, their training and their predictions.
+
 use super::{Floats, Out, level, same_length, values};
 use crate::calibrate::factors::{self, Observed, Prior};
 use crate::nn;
+use crate::simd::{MIXED_PRECISION, bfloat::Bfloat16};
 use numpy::{IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyArithmeticError, PyException, PyMemoryError, PyValueError};
 use pyo3::{create_exception, prelude::*};
@@ -29,16 +32,21 @@ pub struct Samples(nn::Samples);
 
 #[pymethods]
 impl Samples {
+    /// Given `round_for`, an instruction set, they are rounded to bfloat16 if that one trains faster so.
     #[new]
+    #[pyo3(signature = (inputs, targets, weights, round_for=None))]
     fn new(
         py: Python,
         inputs: PyReadonlyArray2<f32>,
         targets: PyReadonlyArray1<f32>,
         weights: PyReadonlyArray1<f32>,
+        round_for: Option<&str>,
     ) -> PyResult<Self> {
+        let rounding =
+            round_for.filter(|&name| name == MIXED_PRECISION).map(level).transpose()?.and_then(Bfloat16::detect);
         same_length(&[inputs.shape()[0], targets.len()])?;
         let (inputs, targets, weights) = (values(&inputs)?, values(&targets)?, values(&weights)?);
-        Ok(Self(py.detach(|| nn::Samples::new(inputs, targets, weights))?))
+        Ok(Self(py.detach(|| nn::Samples::new(inputs, targets, weights, rounding))?))
     }
 }
 

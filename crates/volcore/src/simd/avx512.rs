@@ -1,6 +1,6 @@
 //! Short cuts that only AVX-512 has. Each gives `None` on other instruction sets, which the compiler sees.
 
-use super::MAX_LANES;
+use super::{MAX_LANES, bfloat::Bfloat16};
 use fearless_simd::prelude::*;
 
 /// Evaluates intrinsics on the named slices, each loaded as a register, or makes the function return `None`.
@@ -30,14 +30,36 @@ macro_rules! on_avx512 {
 /// of `|x|` past that multiple. Beyond the last value nothing is left.
 #[inline(always)]
 pub(super) fn nearest_quarter<S: Simd>(x: S::f32s, values: &[f32; 2 * MAX_LANES]) -> Option<(S::f32s, S::f32s)> {
-    let (simd, (low, high)) = (x.token(), values.split_at(MAX_LANES));
-    let size = on_avx512!(simd, x = x.as_slice(), last = &[7.75; MAX_LANES] => _mm512_range_ps::<0b1010>(x, last));
+    let size = size_up_to::<S>(x, 7.75)?;
     // Adding 2^21 rounds to quarters and leaves their number in the low bits.
-    let quarters = size + 2_097_152.0;
-    let known = on_avx512!(simd, at = quarters.as_slice(), low = low, high = high => {
+    let known = look_up::<S>(values, size + 2_097_152.0)?;
+    Some((known, on_avx512!(x.token(), size = size.as_slice() => _mm512_reduce_ps::<0x28>(size))))
+}
+
+/// A function of `|x|`, from the slopes and the intercepts of its lines about 0, 0.125, ... 3.875. It ends there.
+#[inline(always)]
+pub(super) fn line_by_eighths<S: Simd>(
+    x: S::f32s,
+    [slopes, intercepts]: &[[f32; 2 * MAX_LANES]; 2],
+) -> Option<S::f32s> {
+    let size = size_up_to::<S>(x, 3.875)?;
+    let eighths = size + 1_048_576.0;
+    Some(size.mul_add(look_up::<S>(slopes, eighths)?, look_up::<S>(intercepts, eighths)?))
+}
+
+/// `min(|x|, limit)`.
+#[inline(always)]
+fn size_up_to<S: Simd>(x: S::f32s, limit: f32) -> Option<S::f32s> {
+    Some(on_avx512!(x.token(), x = x.as_slice(), limit = &[limit; MAX_LANES] => _mm512_range_ps::<0b1010>(x, limit)))
+}
+
+/// The values whose numbers are in the five low bits of `at`.
+#[inline(always)]
+fn look_up<S: Simd>(values: &[f32; 2 * MAX_LANES], at: S::f32s) -> Option<S::f32s> {
+    let (low, high) = values.split_at(MAX_LANES);
+    Some(on_avx512!(at.token(), at = at.as_slice(), low = low, high = high => {
         _mm512_permutex2var_ps(low, _mm512_castps_si512(at), high)
-    });
-    Some((known, on_avx512!(simd, size = size.as_slice() => _mm512_reduce_ps::<0x28>(size))))
+    }))
 }
 
 /// `deinterleave` inside each block of four lanes, which has twice the pipes of a shuffle across blocks.
@@ -52,4 +74,21 @@ pub(super) fn deal_within_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::
 pub(super) fn deal_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::f32s, S::f32s)> {
     let even = on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0x88>(a, b));
     Some((even, on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0xdd>(a, b))))
+}
+
+/// `sum` plus the dot products of pairs of bfloat16. It is in assembly, as the intrinsic cannot be inlined into
+/// functions that are compiled for all processors with AVX-512.
+#[inline(always)]
+pub(super) fn dot_add<S: Simd>(_proof: Bfloat16, a: S::f32s, b: S::f32s, sum: S::f32s) -> Option<S::f32s> {
+    Some(on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice(), sum = sum.as_slice() => {
+        let mut sum = sum;
+        // SAFETY: the proof says that the processor has the instruction, which touches only these registers.
+        unsafe {
+            std::arch::asm!(
+                "vdpbf16ps {}, {}, {}", inout(zmm_reg) sum, in(zmm_reg) a, in(zmm_reg) b,
+                options(pure, nomem, nostack, preserves_flags),
+            );
+        }
+        sum
+    }))
 }

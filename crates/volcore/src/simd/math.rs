@@ -41,6 +41,31 @@ pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
     x * above / below
 }
 
+/// Within 1.1e-3 of tanh, which is half of what rounding to bfloat16 may add: a straight line about each eighth.
+#[inline(always)]
+pub fn rough_tanh<S: Simd>(x: S::f32s) -> S::f32s {
+    /// The slopes of the chords, and the intercepts that leave each line no error on average, by Simpson's rule.
+    const LINES: [[f32; 32]; 2] = {
+        const fn a_sixteenth_on(tanh: f64) -> f64 {
+            const STEP: f64 = 0.062_418_746_747_512_514;
+            (tanh + STEP) / (1.0 + tanh * STEP)
+        }
+        let (mut lines, mut eighth, mut left) = ([[0.0; _]; _], 0, -a_sixteenth_on(0.0));
+        while eighth < 32 {
+            let middle = a_sixteenth_on(left);
+            let right = a_sixteenth_on(middle);
+            lines[0][eighth] = (8.0 * (right - left)) as f32;
+            lines[1][eighth] = ((left + 4.0 * middle + right) / 6.0 - eighth as f64 * (right - left)) as f32;
+            (eighth, left) = (eighth + 1, right);
+        }
+        lines
+    };
+    match avx512::line_by_eighths::<S>(x, &LINES) {
+        Some(size) => size.copysign(x),
+        None => tanh::<S>(x),
+    }
+}
+
 /// Splits `e^x` as `power * (1 + rest)`, where `power` is a power of two.
 #[inline(always)]
 fn split_exp<S: Simd>(x: S::f32s) -> (S::f32s, S::f32s) {
@@ -99,6 +124,8 @@ mod tests {
                 assert!((f64::from(got[0]) - want).abs() <= within * want.abs(), "at {x}: {} for {want}", got[0]);
             };
             near(tanh::<S>(vector), wide.tanh(), 1e-6);
+            near(rough_tanh::<S>(vector), wide.tanh(), 4e-3);
+            assert!((f64::from(rough_tanh::<S>(vector)[0]) - wide.tanh()).abs() < 1.1e-3, "at {x}");
             near(exp::<S>(vector), wide.exp(), 3e-6);
             near(exp_m1::<S>(vector), wide.exp_m1(), 3e-6);
             near(softplus::<S>(vector), wide.exp().ln_1p(), 3e-6);

@@ -1,6 +1,7 @@
 //! Vector building blocks, written once for every instruction set.
 
 mod avx512;
+pub mod bfloat;
 pub mod double;
 pub mod math;
 pub mod peak;
@@ -12,11 +13,15 @@ use fearless_simd::prelude::*;
 /// The most `f32` lanes that any supported instruction set has.
 pub const MAX_LANES: usize = 16;
 
+/// The name of AVX-512 where training may round to bfloat16. All else runs as under `avx512`.
+pub const MIXED_PRECISION: &str = "avx512bf16";
+
 /// The instruction sets that this processor runs, best first.
 pub fn levels() -> Vec<(&'static str, Level)> {
     let best = Level::new();
     #[cfg(target_arch = "x86_64")]
     let found = [
+        bfloat::Bfloat16::detect(best).map(|_| (MIXED_PRECISION, best)),
         best.as_avx512().map(|simd| ("avx512", Level::Avx512(simd))),
         best.as_avx2().map(|simd| ("avx2", Level::Avx2(simd))),
         Some(("sse2", Level::baseline())),
