@@ -1,11 +1,14 @@
 """The training kernel against JAX. Its gradients are checked by finite differences in the Rust tests."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from volcli import _core
+from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.network import Network, Schedule
 
 ACTIVATIONS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "softplus": jax.nn.softplus}
@@ -66,9 +69,10 @@ def problem(network, rows, width=None):
     return network.first_parameters(generator), inputs, np.sin(inputs[:, 0] * inputs[:, 1]), weights
 
 
-def train(network, start, samples, epochs, batch, threads=2, seed=0, optimiser="adam"):
+def train(network, start, samples, epochs, batch, threads=2, seed=0, optimiser="adam", mixed_precision=False):
     schedule = Schedule(epochs, batch, 0.01, 0.01, seed=seed, optimiser=optimiser)
-    return network.kernel(threads).train(start, _core.Samples(*samples), None, schedule, _core.Monitor())
+    packed = Rows(*samples).packed(mixed_precision=mixed_precision)
+    return network.kernel(threads).train(start, packed, None, schedule, _core.Monitor())
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -136,13 +140,43 @@ def test_a_decoder_and_its_factors_train_as_in_jax():
     np.testing.assert_allclose(found, np.concatenate([np.ravel(factors), network.join(layers)]), atol=1e-4)
 
 
+@pytest.mark.parametrize("mixed_precision", [False, True])
 @pytest.mark.parametrize("optimiser", ["adam", "soap"])
-def test_the_seed_and_not_the_thread_count_decides_the_weights(optimiser):
+def test_the_seed_and_not_the_thread_count_decides_the_weights(optimiser, mixed_precision):
     network = Network(22, (16, 16, 16), "tanh")
     start, *samples = problem(network, 20_001)
-    alone = train(network, start, samples, 5, 8192, threads=1, optimiser=optimiser)
-    assert np.array_equal(alone, train(network, start, samples, 5, 8192, threads=2, optimiser=optimiser))
-    assert not np.array_equal(alone, train(network, start, samples, 5, 8192, seed=1, optimiser=optimiser))
+    trained = partial(train, network, start, samples, 5, 8192, optimiser=optimiser, mixed_precision=mixed_precision)
+    alone = trained(threads=1)
+    assert np.array_equal(alone, trained(threads=2))
+    assert not np.array_equal(alone, trained(seed=1))
+
+
+@pytest.mark.parametrize("optimiser", ["adam", "soap"])
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_mixed_precision_trains_as_well_and_reports_the_error_of_the_stored_weights(activation, optimiser):
+    network = Network(7, (17, 9), activation)
+    _, x, y, weights = problem(network, 12_001)
+    y += np.random.default_rng(1).normal(0, 0.2, len(y)).astype(np.float32)
+    training, validation = (Rows(x[part], y[part], weights[part]) for part in (slice(9001), slice(9001, None)))
+    schedules = [Schedule(30, 256, 0.01, 0.0, seed=seed, optimiser=optimiser) for seed in range(3)]
+
+    def error(mixed_precision):
+        epochs, job = [], Problem(training, validation, mixed_precision=mixed_precision)
+        members = fit_networks(job, network, schedules, 1, epochs.extend).members
+        misses = np.array([network.predict(member, validation.inputs) - validation.targets for member in members])
+        assert epochs[-1].validation == pytest.approx(np.sqrt(np.mean(validation.weights * misses**2)), rel=1e-5)
+        return epochs[-1].validation
+
+    assert error(mixed_precision=True) == pytest.approx(error(mixed_precision=False), rel=0.03)
+
+
+def test_any_other_instruction_set_trains_in_single_precision(monkeypatch):
+    network = Network(9, (8,), "tanh")
+    start, *samples = problem(network, 500)
+    for level in _core.simd_levels():
+        monkeypatch.setenv("VOLCLI_SIMD", level)
+        single, mixed = (train(network, start, samples, 2, 100, mixed_precision=flag) for flag in (False, True))
+        assert np.array_equal(single, mixed) == (level != "avx512bf16")
 
 
 def test_wrong_arrays_are_errors_and_not_panics():

@@ -11,6 +11,7 @@ import numpy as np
 
 from volcli import _core
 from volcli.core.errors import FitError
+from volcli.core.machine import simd_level
 from volcli.core.units import Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.models.network import Network, Schedule
@@ -38,9 +39,11 @@ class Rows:
     def of(cls, inputs: np.ndarray, targets: Floats, weights: Floats) -> "Rows":
         return cls(*(np.asarray(values, np.float32) for values in (inputs, targets, weights)))
 
-    def packed(self) -> _core.Samples:
+    def packed(self, *, mixed_precision: bool = False) -> _core.Samples:
+        """The rows as the core reads them. Mixed precision rounds them, on a processor that trains faster so."""
         # Arrays from a cluster are views into a message, and may start at any byte.
-        return _core.Samples(*(np.require(values, requirements=("C", "A")) for values in vars(self).values()))
+        inputs, targets, weights = (np.require(values, requirements=("C", "A")) for values in vars(self).values())
+        return _core.Samples(inputs, targets, weights, simd_level() if mixed_precision else None)
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,17 @@ class Problem:
     validation: Rows | None = None
     error_scale: float = 1.0
     """The factor that turns the root of a loss into the unit that errors are reported in."""
+    mixed_precision: bool = False
+    """Whether training may multiply in bfloat16, which suits errors above about a hundredth of the targets' spread."""
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """The arrays alone, for a cluster, on which each worker packs its own samples."""
-        return Problem, (self.training, self.validation, self.error_scale)
+        return Problem, (self.training, self.validation, self.error_scale, self.mixed_precision)
 
     @cached_property
     def samples(self) -> tuple[_core.Samples, _core.Samples | None]:
-        return self.training.packed(), self.validation.packed() if self.validation else None
+        training = self.training.packed(mixed_precision=self.mixed_precision)
+        return training, self.validation.packed() if self.validation else None
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ class Prepared:
         else:
             rows = self._rows(training.encoded, vols, emphasis)
         validation = self._rows(self.validation.encoded, self.validation.quotes["iv"].to_numpy(), 1.0)
-        return Problem(rows, validation, POINTS * self._scale)
+        return Problem(rows, validation, POINTS * self._scale, mixed_precision=True)
 
     @cached_property
     def _scale(self) -> float:
