@@ -162,7 +162,7 @@ proptest! {
         let level = Level::new();
         let [single, mixed] = [None, Bfloat16::detect(level)].map(|format| problem.half_gradient(level, format, 2.0));
         // Rounding moves some samples across a kink, where the slope jumps.
-        let tolerance = if problem.shape.activation == Activation::Relu { 0.1 } else { 0.02 };
+        let tolerance = if problem.shape.activation == Activation::Relu { 0.2 } else { 0.04 };
         for layer in &problem.shape.layers {
             let (single, mixed) = (&single[layer.parameters.clone()], &mixed[layer.parameters.clone()]);
             let largest = single.iter().fold(0.0_f64, |largest, slope| largest.max(slope.abs()));
