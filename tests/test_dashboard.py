@@ -1,70 +1,30 @@
-"""The dashboard: each view through Textual's pilot, and the real program in tmux."""
+"""The dashboard's views of runs and models through Textual's pilot, and the real program in tmux."""
 
-import asyncio
 import datetime as dt
 import re
 import shutil
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
 from rich.console import Console
-from textual import events
 
 import volcli
 from chains import wait_for
+from piloting import drive
 from volcli.charts.axes import Axis
 from volcli.charts.heatmap import HeatMap
 from volcli.models.registry import MODELS
 from volcli.models.slices import Linear
 from volcli.store.datasets import Dataset
 from volcli.store.jobs import JobStatus
-from volcli.tui.app import Dashboard
 from volcli.tui.launching import _command
 from volcli.tui.session import version
 from volcli.tui.when import When
-
-
-class Driver:
-    def __init__(self, pilot):
-        self.pilot = pilot
-
-    @property
-    def text(self):
-        return "\n".join(strip.text for strip in self.pilot.app.screen._compositor.render_strips())
-
-    def burst(self, keys):
-        """Keys that arrive together, as over a slow connection."""
-        for key in keys.split():
-            self.pilot.app.post_message(events.Key(key, key if len(key) == 1 else None))
-
-    async def shows(self, *words, after=""):
-        """Presses the keys, and waits until the screen has all the words and nothing is being drawn."""
-        for key in after.split():
-            self.burst(key)
-            await self.pilot.pause(0)
-            await self.shows()
-        deadline = time.monotonic() + 120
-        while True:
-            is_settled, text = self.pilot.app.stage.is_settled, self.text
-            assert "Something went wrong" not in text, text
-            if is_settled and all(word in text for word in words):
-                return text
-            assert time.monotonic() < deadline, f"no {words} in\n{text}"
-            await asyncio.sleep(0.01)
-
-
-def drive(script, size=(80, 24)):
-    async def run():
-        async with Dashboard().run_test(size=size) as pilot:
-            await script(Driver(pilot))
-
-    asyncio.run(run())
 
 
 def second_run():
@@ -80,7 +40,7 @@ def test_an_empty_store_offers_the_demo():
     async def script(app):
         await app.shows("No runs yet", "simulated demo", "Help", "Quit")
         await app.shows("no runs yet", "Press n", after="2")
-        await app.shows("Switch view", "Esc closes", after="question_mark")
+        await app.shows("Switch view", "Go back to the runs", "Esc closes", after="question_mark")
 
     drive(script)
 
@@ -114,6 +74,12 @@ def test_runs_sort_filter_and_mark(small):
     drive(script)
 
 
+def test_curves_show_the_line_to_beat_before_the_run_is_finished(small, home):
+    run = volcli.show_run("latest")
+    (home / "runs" / run.run / "outcome.json").unlink()
+    drive(lambda app: app.shows("dead", f"no network {run.baselines['baseline']:.2f}", after="2"))
+
+
 def test_the_form_checks_its_values_and_starts_a_job(small):
     async def script(app):
         await app.shows("New run or sweep", after="n")
@@ -129,16 +95,19 @@ def test_the_form_checks_its_values_and_starts_a_job(small):
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
 def test_the_surface_turns_steps_and_varies(small, size):
     async def script(app):
-        first = await app.shows("8x8 tanh on 2021-12-31", "epoch 6/6", "strike %", "vol %", after="3")
+        first = await app.shows("8x8 tanh, 2021-12-31", "epoch 6/6", "strike %", "vol %", after="3")
         assert await app.shows(after="right") != first
         await app.shows("epoch 5/6", after="comma")
         await app.shows("epoch 6/6", after="space")
         await app.shows("2021-11-30", after="left_curly_bracket")
         await app.shows("days by strike / forward", after="v")
-        await app.shows("bid", "ask", "Market less model", after="v")
+        smile = await app.shows("bid", "ask", "Market less model", "forward", after="v")
+        assert await app.shows(after="plus") != smile
+        assert await app.shows(after="minus") == smile
+        await app.shows("50d", "delta", after="b")
         await app.shows("8x8 softplus", after="a")
         await app.shows("8x8x8 softplus", after="l")
-        await app.shows("mixture on", after="m")
+        await app.shows("mixture, 2021", after="m")
         await app.shows("1 run", "2 helper runs hidden", after="1")
 
     latest = volcli.show_run("latest").run
@@ -149,19 +118,22 @@ def test_the_surface_turns_steps_and_varies(small, size):
 def test_the_screen_draws_and_exports_a_pick(small):
     result = volcli.screen("2021-06-30", top=50)
     [pick], listed = result.picks.to_dicts(), pl.concat([result.cheap, result.rich])
-    to_the_pick = "down " * listed["number"].index_of(pick["number"])
+    to_the_pick = "down " * listed["number"].sort().index_of(pick["number"])
 
     async def script(app):
         await app.shows("Screen of 2021-12-31", after="5")
         await app.shows(
-            "Cheap",
-            "Rich",
+            "buy",
+            "sell",
+            "earlier strike gaps",
             f"{pick['expiry']} {pick['strike']:g}",
             after="g " + " ".join("2021-06-30") + " enter",
         )
         await app.shows("error bars", "usual bias", "X pick", "greeks", after=to_the_pick + "enter")
         await app.shows(f"Wrote {len(listed)} rows ", after="e enter")
         await app.shows("exists already", after="e enter")
+        await app.shows("Expiries against", after="escape escape v")
+        await app.shows("30-day vol without events, and", "earlier history gaps", after="v")
 
     drive(script)
     assert pl.read_csv("screen-2021-06-30.csv")["strike"].to_list() == listed["strike"].to_list()
@@ -195,7 +167,7 @@ def test_keys_in_a_burst_reach_what_the_keys_before_them_opened(small):
 def test_a_field_is_edited_and_takes_a_paste(small):
     async def script(app):
         await app.shows("Filter runs", after="slash")
-        app.pilot.app.post_message(events.Paste("8x8 tenh\n"))
+        await app.types("8x8 tenh\n")
         await app.shows("8x8 tenh")
         await app.shows("1 of 1 runs match '8x8 tanh'", after="left left backspace a enter")
         await app.shows("0 of 1 runs match 'q'", after="slash q enter")
@@ -216,17 +188,19 @@ def test_steps_by_month_land_on_its_last_day_with_quotes(months, expected):
 
 def test_stopping_asks_first_and_names_the_job(small, monkeypatch):
     stopped = []
-    monkeypatch.setattr("volcli.tui.stored.open_jobs", lambda: [JobStatus("job-1", ["sweep"], "running", "", "")])
+    monkeypatch.setattr("volcli.tui.following.open_jobs", lambda: [JobStatus("job-1", ["sweep"], "running", "", "")])
     monkeypatch.setattr("volcli.api.runs.stop", stopped.append)
 
     async def script(app):
         await app.shows("job-1 running")
         await app.shows("Stop job-1?", "volcli sweep", after="x")
-        await app.shows("Stop job-1?", "Type yes or no", after="enter")
-        assert "Stop job-1?" not in await app.shows(after="n enter")
+        assert "Stop job-1?" not in await app.shows(after="enter")
+        assert "Stop job-1?" not in await app.shows(after="x y n enter")
         assert not stopped
         await app.shows("Asked job-1 to stop.", after="x y enter")
-        assert stopped == ["job-1"]
+        await app.shows("Stop job-1?", after="x")
+        await app.clicks("Yes")
+        await app.until(lambda _: stopped == ["job-1", "job-1"])
 
     drive(script)
 
@@ -306,12 +280,13 @@ def test_enter_shows_its_run_and_the_errors_say_which_they_show(small, home):
     drive(script)
 
 
-def test_a_message_goes_away(small):
+def test_a_message_goes_away(small, monkeypatch):
+    monkeypatch.setattr("volcli.tui.app._SECONDS_TO_NOTICE", -2)
+
     async def script(app):
         await app.shows("1 run")
         await app.shows("no job is running", after="x")
-        await asyncio.sleep(6)
-        assert "no job is running" not in app.text
+        await app.until(lambda text: "no job is running" not in text)
 
     drive(script)
 
@@ -326,10 +301,10 @@ def test_a_date_without_quotes_is_explained(small):
 
 def test_a_job_shows_its_phase_and_can_be_stopped_before_its_first_epoch(monkeypatch):
     job = JobStatus("job-1", ["train", *["--seed", "1"] * 9], "running", "", "")
-    monkeypatch.setattr("volcli.tui.stored.open_jobs", lambda: [job])
+    monkeypatch.setattr("volcli.tui.following.open_jobs", lambda: [job])
 
     async def script(app):
-        app.pilot.app.session.job = job.job
+        app.dashboard.session.job = job.job
         assert re.search(r"job-1 running.*\.\.\.\n", await app.shows("job-1 running"))
         await app.shows("preparing the quotes", after="2")
         await app.shows("Stop job-1?", after="x")
@@ -390,7 +365,7 @@ def test_the_surface_says_what_the_run_made_of_the_day(small):
             (parts["train"].last, "a training day"),
             ("2020-06-30", "a day it never saw"),
         ):
-            app.pilot.app.session.when = When(dt.date.fromisoformat(day))
+            app.dashboard.session.when = When(dt.date.fromisoformat(day))
             assert words in await app.shows(day, after="3")
 
     drive(script)
@@ -407,23 +382,19 @@ def test_progress_is_shown_for_just_as_long_as_its_task_lasts(small):
     async def script(app):
         def first():
             for task in ("Warming up", "Counting"):
-                dashboard.stage.view.watch.report(task)
+                dashboard.background.watch.report(task)
             first_ends.wait()
 
-        dashboard = app.pilot.app
+        dashboard = app.dashboard
         try:
             dashboard.in_background(lambda: second_ends.wait() and "")
             dashboard.in_background(first)
             await app.shows("Counting ...")
             first_ends.set()
-            await asyncio.wait_for(gone(app), 10)
+            await app.until(lambda text: "Counting" not in text)
         finally:
             first_ends.set()
             second_ends.set()
-
-    async def gone(app):
-        while "Counting" in app.text:
-            await asyncio.sleep(0.01)
 
     drive(script)
 
@@ -445,7 +416,7 @@ def test_an_axis_has_at_least_two_labels(most):
 def test_the_dashboard_refuses_a_redirected_stderr(cli, monkeypatch):
     for stream in (sys.stdin, sys.stdout):
         monkeypatch.setattr(stream, "isatty", lambda: True)
-    monkeypatch.setattr("volcli.cli.tui.open_dashboard", lambda *_: 0)
+    monkeypatch.setattr("volcli.cli.tui.open_dashboard", lambda *_, **__: 0)
     assert "needs a terminal" in cli("tui").err
 
 

@@ -8,7 +8,7 @@ from volcli.cli.output import Output
 from volcli.cli.terminal import require_terminal
 
 
-def run_detached(output: Output, data: str | None, symbol: str | None, view: int | None) -> None:
+def run_detached(output: Output, data: str | None, symbol: str | None, view: str | None) -> None:
     from volcli.api.data import require_dataset
     from volcli.api.runs import start_job
     from volcli.cli.tui import open_dashboard

@@ -50,7 +50,7 @@ def command(
     base = replace(spec, recipe=recipe)
     if detach or tui:
         grid.specs(base)  # A mistake shows here, and not in the job's log.
-        run_detached(output, data, symbol, view=1 if tui else None)
+        run_detached(output, data, symbol, view="Runs" if tui else None)
         return
     with output.watching() as watch:
         result = sweep(

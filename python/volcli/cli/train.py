@@ -33,7 +33,7 @@ def command(
 
     if detach or tui:
         spec.completed()  # A mistake shows here, and not in the job's log.
-        run_detached(output, data, symbol, view=2 if tui else None)
+        run_detached(output, data, symbol, view="Training" if tui else None)
         return
     with output.watching() as watch:
         result = train(spec, data=data, symbol=symbol, filters=filters, threads=threads, watch=watch)

@@ -60,6 +60,8 @@ class Record:
     """The filters that its quotes passed. None, in a run of format 1, means its data set's."""
     pool: list[str] | None = None
     """The underlyings that it learned from, if they are several. It then has no `symbol`."""
+    baseline: float | None = None
+    """The validation RMSE of the same forecast without the network. Earlier runs have it only in their outcome."""
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Record":
@@ -152,6 +154,12 @@ class Run:
     def outcome(self) -> Outcome | None:
         with self.format.reading(self.folder / OUTCOME):
             return Outcome(**self.format.read_json(self.folder / OUTCOME)) if self.is_finished else None
+
+    def baseline(self) -> float | None:
+        """The validation RMSE that its network has to beat, which is known from its first epoch on."""
+        if self.record.baseline is None and (outcome := self.outcome()):
+            return outcome.baselines.get("baseline")
+        return self.record.baseline
 
     def days(self) -> pl.DataFrame:
         return self.format.read_table(self.folder / DAYS)

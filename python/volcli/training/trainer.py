@@ -64,6 +64,7 @@ class TrainingSet:
             recipe=recipe_to_json(self.prepared.recipe),
             purpose=purpose,
             started=now(),
+            baseline=self._baseline,
         )
         so_far: list[Epoch] = []
         with locked(run.lock, watch):
@@ -90,6 +91,12 @@ class TrainingSet:
         errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
         rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
         return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts(), self._baselines)
+
+    @cached_property
+    def _baseline(self) -> float:
+        """The validation RMSE of the anchor alone."""
+        part = self.prepared.validation
+        return Errors.of(part.quotes.with_columns(model_iv=part.encoded.anchor)).rmse
 
     @cached_property
     def _baselines(self) -> dict[str, float]:

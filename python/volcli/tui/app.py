@@ -1,126 +1,138 @@
-"""The dashboard: a row of tabs, one view at a time, a status line and a footer."""
+"""The dashboard: nine views, each a mode with its own stack of screens, and the keys that all of them share."""
 
+import asyncio
 import os
-import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import ClassVar
 
-from rich.text import Text
 from textual import events
-from textual.app import App, ComposeResult
-from textual.containers import Horizontal
-from textual.widgets import Static
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
 
 from volcli.api.data import dataset_name
 from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
-from volcli.charts.titles import shortened
 from volcli.store import catalogue as store
 from volcli.tui.background import Background, attempt
-from volcli.tui.bars import KeyHints, Status, tabs
-from volcli.tui.dialogs import Dialog, Form, Help
-from volcli.tui.keys import key, press
+from volcli.tui.dialogs import Field, Form, Reader, help_on
+from volcli.tui.keys import key
 from volcli.tui.launching import launch_form
+from volcli.tui.palette import Commands, Underlyings
 from volcli.tui.session import Session
-from volcli.tui.stage import Stage
 from volcli.tui.view import View
+from volcli.tui.views.book import BookView
 from volcli.tui.views.correlation import CorrelationView
 from volcli.tui.views.errors import ErrorsView
+from volcli.tui.views.market import MarketView
 from volcli.tui.views.models import ModelsView
 from volcli.tui.views.runs import RunsView
 from volcli.tui.views.screen import ScreenView
 from volcli.tui.views.surface import SurfaceView
 from volcli.tui.views.training import TrainingView
+from volcli.tui.views.underlying import UnderlyingView
+from volcli.views.parts import line, notes, page
+from volcli.views.text import clean
 
-VIEWS: tuple[type[View], ...] = (
-    RunsView,
-    TrainingView,
-    SurfaceView,
-    ErrorsView,
-    ScreenView,
-    CorrelationView,
-    ModelsView,
-)
-_KEYS = [
-    key("1", "show(1)", help="Switch view", shown="1 to 7"),
-    *(key(str(number), f"show({number})") for number in range(2, len(VIEWS) + 1)),
-    key("n", "new", "New", "Start a run or a sweep"),
-    key("d", "next_dataset", help="Use the next data set"),
-    key("t", "toggle_dark", help="Light or dark"),
-    key("question_mark", "help", "Help", shown="?"),
-    key("q", "leave", "Quit", "Quit, as does Ctrl-C. Jobs go on"),
-]
+_VIEWS: dict[str, type[View]] = {
+    "Runs": RunsView,
+    "Training": TrainingView,
+    "Surface": SurfaceView,
+    "Errors": ErrorsView,
+    "Screen": ScreenView,
+    "Correlation": CorrelationView,
+    "Models": ModelsView,
+    "Market": MarketView,
+    "Book": BookView,
+}
 _POLL_SECONDS = 0.5
-_DATA_WIDTH = 23
+_SECONDS_TO_NOTICE, _LETTERS_A_SECOND = 3, 20
 
 
-class Dashboard(App[None]):
-    ENABLE_COMMAND_PALETTE = False
+class Dashboard(App[None], inherit_bindings=False):
+    """The application, for a data set and perhaps one of its underlyings.
+
+    It opens on the `view` with that title, or else on the `book`, the watch list of several underlyings, or the runs.
+    """
+
     CSS_PATH = "style.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "narrow"), (100, "wide")]  # noqa: RUF012
+    COMMANDS = {Commands, Underlyings}  # noqa: RUF012
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("1", "show('Runs')", help="Switch view. 8 again goes back to the watch list", shown="1 to 9"),
+        *(key(str(number), f"show({title!r})") for number, title in enumerate(_VIEWS, 1) if number > 1),
+        key("u", "ask_for_symbol", help="Choose the underlying, or all"),
+        key("d", "next_dataset", help="Use the next data set"),
+        key("n", "new", help="Start a run or a sweep"),
+        key("i", "notes", help="Show the notes on this result"),
+        key("t", "toggle_dark", help="Switch between light and dark"),
+        key("ctrl+p,colon", "command_palette", "Find", "Find a view, an action or an underlying", ":"),
+        key("question_mark", "help", "Help", shown="?"),
+        key("q", "quit", "Quit", "Quit, as does Ctrl-C. Jobs go on"),
+        key("ctrl+c,ctrl+q", "leave"),
+    ]
+    titles = tuple(_VIEWS)
 
     def __init__(
-        self, data: str | None = None, view: int = 1, job: str | None = None, symbol: str | None = None
+        self,
+        data: str | None = None,
+        view: str | None = None,
+        job: str | None = None,
+        symbol: str | None = None,
+        book: str | None = None,
     ) -> None:
+        self.session, self.book = Session(dataset_name(data), symbol, job), book
+        self.DEFAULT_MODE = view or ("Book" if book else "Market" if self.session.has_several() else "Runs")  # type: ignore[misc]
         # Left to itself, Textual answers NO_COLOR with greys on its own background.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
+        # The charts' colours are chosen for white, and Textual's light grey would dull them.
+        self.register_theme(replace(self.available_themes["textual-light"], background="#ffffff", surface="#f0f0f0"))
         self.animation_level = "none"
-        self.session = Session(dataset_name(data), job, symbol)
-        encoding = "ascii" if wants_ascii() else (getattr(sys.__stdout__, "encoding", None) or "utf-8").lower()
-        self._tabs, self._data = Static(id="tabs"), Static(id="data", markup=False)
-        self._status, self._hints = Status(), KeyHints()
-        self._dialog: Dialog | None = None
-        self._background = Background(self, self._status.report)
-        self.work_watch = self._background.watch
-        self._views = [kind(self) for kind in VIEWS]
-        self.stage = Stage(self._views[view - 1], self._background, encoding)
+        self.set_class(wants_ascii(), "ascii", update=False)
+        self.background = Background(self, self._show_progress)
+        self._progress = ""
+        self._awaits_import = data is None and self.session.data == store.DEMO
+        """Whether the demo is shown only for want of other data."""
+        for title, kind in _VIEWS.items():
+            self.add_mode(title, partial(kind, self))
 
-    def compose(self) -> ComposeResult:
-        yield from (self._tabs, self.stage, Horizontal(self._status, self._data, id="bar"), self._hints)
+    @property
+    def view(self) -> View:
+        """The view in front, or the one behind a dialog."""
+        return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View))
 
     def on_mount(self) -> None:
-        self.action_show(self._views.index(self.stage.view) + 1)
-        self._show_data()
-        self._poll_later()
+        self._poll()
 
     def on_unmount(self) -> None:
-        self.work_watch.cancel.set()
+        self.background.watch.cancel.set()
 
     async def on_event(self, event: events.Event) -> None:
-        """Each key takes effect before the next is looked at, so that a burst reaches what its first keys opened."""
-        if isinstance(event, events.Key):
-            self._press(event)
-        elif isinstance(event, events.Paste) and self._dialog:
-            self._dialog.insert(event.text)
-            self._open(self._dialog)
-        else:
-            await super().on_event(event)
+        """Lets a field take in each letter before the next key is looked at, which may be Enter in the same burst."""
+        is_typed = isinstance(event, events.Key | events.Paste) and not event.is_forwarded
+        await super().on_event(event)
+        if is_typed and isinstance(field := self.focused, Field) and field.call_later((taken := asyncio.Event()).set):
+            await taken.wait()
 
-    def _press(self, event: events.Key) -> None:
-        if event.key in ("ctrl+c", "ctrl+q") or (event.key == "q" and isinstance(self._dialog, Help)):
-            self.action_leave()
-        elif dialog := self._dialog:
-            dialog.press(event.key)
-            if event.is_printable:
-                dialog.insert(event.character or "")
-            self._open(dialog)
-        elif press(self.stage.view, self.stage.view.KEYS, event.key):
-            self.stage.redraw()
-        else:
-            press(self, _KEYS, event.key)
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        """Keeps the views' keys from acting behind a dialog."""
+        if action in ("leave", "focus_next", "focus_previous"):
+            return True
+        return isinstance(self.screen, View) or (action == "quit" and isinstance(self.screen, Reader)) or None
 
-    def _open(self, dialog: Dialog) -> None:
-        self._dialog = dialog if dialog.is_open else None
-        self.stage.cover(dialog.draw() if dialog.is_open else None)
-        if not dialog.is_open:
-            self.stage.redraw()
+    async def open(self, screen: Screen[None]) -> None:
+        """Puts a dialog or a page in front, and returns once that takes keys."""
+        await self.push_screen(screen)
 
     def say(self, message: str) -> None:
-        self._status.say(message)
-
-    def ask(self, form: Form) -> None:
-        self._open(form)
+        """Shows a message for as long as it takes to read, since it may not stay true."""
+        self.clear_notifications()
+        self.notify(clean(message), timeout=_SECONDS_TO_NOTICE + len(message) / _LETTERS_A_SECOND, markup=False)
 
     def in_background(self, job: Callable[[], str]) -> None:
-        """Runs a job off the UI thread, and shows what it returns, or why it failed."""
+        """Runs a job off the UI thread, says what it returns or why it failed, and draws the view again."""
 
         def work() -> str:
             outcome = attempt(job, str)
@@ -130,11 +142,13 @@ class Dashboard(App[None]):
         def show(outcome: str) -> None:
             if outcome:
                 self.say(outcome)
-            self.stage.redraw()
+            self.view.redraw()
 
-        self._background.to_ui(self._background.run, work, show)
+        self.background.to_ui(self.background.run, work, show)
 
     def start(self, arguments: Sequence[str]) -> None:
+        """Starts a command on the chosen data, as a job that outlives the dashboard."""
+
         def start() -> str:
             underlying = ["--symbol", self.session.symbol] if self.session.symbol else []
             job = start_job([*arguments, "--data", self.session.data, *underlying])
@@ -143,37 +157,80 @@ class Dashboard(App[None]):
 
         self.in_background(start)
 
-    def _poll_later(self, has_changed: bool = False) -> None:
-        if has_changed:
-            self.stage.runs_changed()
-        self.set_timer(_POLL_SECONDS, lambda: self._background.run(self.session.poll, self._poll_later))
+    def show_status(self) -> None:
+        stored = self.session.stored_data
+        news = stored.news if stored and stored.holdings.version.dataset == self.session.data else ""
+        self.view.status.show(self._progress or news, f"data: {self.session.subject}")
 
-    def _show_data(self) -> None:
-        self._data.update(shortened(Text(f"data: {self.session.data}"), _DATA_WIDTH))
+    def _show_progress(self, progress: str) -> None:
+        self._progress = progress
+        self.show_status()
 
-    def action_show(self, number: int) -> None:
-        self.stage.show(view := self._views[number - 1])
-        self._tabs.update(tabs([kind.TITLE for kind in VIEWS], number), layout=False)
-        self._hints.show([*view.KEYS, *_KEYS])
-        self.say("")
+    def _poll(self) -> None:
+        self.background.run(self.session.poll, self._follow)
+
+    def _follow(self, changes: tuple[bool, bool]) -> None:
+        runs_differ, data_differs = changes
+        if self._awaits_import and (stored := self.session.stored_data) and stored.imports:
+            self.use_dataset(next(iter(stored.imports)))
+        elif runs_differ or data_differs:
+            self.view.store_changed(only_runs=not data_differs)
+            self.show_status()
+        self.set_timer(_POLL_SECONDS, self._poll)
+
+    def use_dataset(self, name: str) -> None:
+        self._awaits_import = False
+        self.session.use(name)
+        self.say(f"Using data set {name}.")
+        self.view.redraw()
+
+    async def show_underlying(self, symbol: str) -> None:
+        """Opens an underlying's page, over the watch list."""
+        await self.switch_mode("Market")
+        await self._close_pages()
+        await self.open(UnderlyingView(self, symbol))
+
+    async def _close_pages(self) -> None:
+        while len(self.screen_stack) > 1:
+            await self.view.run_action("back")
+
+    async def action_show(self, title: str) -> None:
+        if title == self.current_mode:
+            await self._close_pages()
+            self.view.redraw()
+        else:
+            await self.switch_mode(title)
 
     def action_leave(self) -> None:
         self.exit()
 
-    def action_help(self) -> None:
-        self._open(Help({self.stage.view.TITLE: self.stage.view.KEYS, "All views": _KEYS}))
+    async def action_help(self) -> None:
+        view = self.view
+        own = [*view.BINDINGS, *(view.table.BINDINGS if view.table.display else ())]
+        sections = {view.TITLE or "": own, "All views": self.BINDINGS}
+        await self.open(help_on({title: Binding.make_bindings(keys) for title, keys in sections.items()}))
 
-    def action_new(self) -> None:
-        self.ask(launch_form(self.start))
+    async def action_notes(self) -> None:
+        blocks = [notes([note], "") for note in self.view.notes]
+        await self.open(Reader("Notes", page(*blocks) if blocks else line("There are no notes on this result.")))
+
+    async def action_new(self) -> None:
+        await self.open(launch_form(self.start))
+
+    async def action_ask_for_symbol(self) -> None:
+        def choose(typed: str) -> str:
+            self.session.choose(typed, self.background.watch)
+            if (symbol := self.session.symbol) and self.current_mode == "Market":
+                self.background.to_ui(self.show_underlying, symbol)
+            return ""
+
+        fields = {"symbol": (self.session.symbol or "", "empty for all")}
+        await self._close_pages()
+        await self.open(Form("Underlying", fields, lambda values: self.in_background(lambda: choose(values["symbol"]))))
 
     def action_next_dataset(self) -> None:
-        def switch() -> str:
-            names, session = sorted({store.DEMO, *store.names()}), self.session
-            if names == [session.data]:
-                return "There is no other data set. Add one with `volcli data import PATH`."
-            session.data = next((name for name in names if name > session.data), names[0])
-            session.symbol, session.selected, session.marked = None, None, []
-            self._background.to_ui(self._show_data)
-            return f"Using data set {session.data}."
-
-        self.in_background(switch)
+        names, current = sorted({store.DEMO, *store.names()}), self.session.data
+        if names == [current]:
+            self.say("There is no other data set. Add one with `volcli data import PATH`.")
+        else:
+            self.use_dataset(next((name for name in names if name > current), names[0]))

@@ -19,36 +19,30 @@ _SECONDS_BETWEEN_REPORTS = 0.2
 
 
 class Background:
-    """`report` gets the progress of whatever is given `watch`, and None when that work is done."""
+    """The dashboard's thread workers. `report` gets the progress of whatever is given `watch`, and "" at its end."""
 
-    def __init__(self, app: App[None], report: Callable[[str | None], None]) -> None:
+    def __init__(self, app: App[None], report: Callable[[str], None]) -> None:
         self._app, self._report = app, report
         self.watch = Watch(self._on_progress)
-        self._running, self._reported_at = 0, 0.0
+        self._reported_at = 0.0
         self._reporter: tuple[int, str] | None = None
         """The thread and the task of the progress that is shown."""
 
-    def run(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
-        """`then` gets the result on the UI thread."""
-
-        def finish(result: T) -> None:
-            self._running -= 1
-            then(result)
-            if not self._running:
-                self._report(None)
+    def run(self, work: Callable[[], T], then: Callable[[T], object], group: str = "job") -> None:
+        """Does the work in a thread, and passes its result to `then` on the UI thread."""
 
         def in_thread() -> None:
             with suppress(Cancelled):
                 result = work()
                 if (reporter := self._reporter) and reporter[0] == threading.get_ident():
                     self._reporter = None
-                    self.to_ui(self._report, None)
-                self.to_ui(finish, result)
+                    self.to_ui(self._report, "")
+                self.to_ui(then, result)
 
-        self._running += 1
-        self._app.run_worker(in_thread, thread=True)
+        self._app.run_worker(in_thread, group=group, thread=True)
 
     def to_ui(self, action: Callable[..., object], *arguments: object) -> None:
+        """Has the UI thread call the action, unless the dashboard is closing."""
         if not self.watch.cancel.is_set():
             self._app.call_later(action, *arguments)
 
@@ -63,7 +57,7 @@ class Background:
 
 
 def attempt(work: Callable[[], T], explain: Callable[[str], T]) -> T:
-    """Its result, or what `explain` makes of its failure. Whatever goes wrong, the dashboard stays up."""
+    """The work's result, or what `explain` makes of its failure. Whatever goes wrong, the dashboard stays up."""
     try:
         return work()
     except Cancelled:

@@ -1,69 +1,53 @@
-"""The lines above and below the view."""
+"""The lines above and below a view."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
-from textual.binding import Binding
+from rich.text import Text
 from textual.content import Content
-from textual.timer import Timer
+from textual.style import Style
 from textual.widget import Widget
-from textual.widgets import Static
 
-from volcli.charts.palette import BLUE
-from volcli.views.text import clean
+from volcli.charts.titles import shortened
+from volcli.views.parts import line
 
-_SECONDS_TO_NOTICE, _LETTERS_A_SECOND = 3, 20
-
-
-def tabs(titles: Sequence[str], shown: int) -> Content:
-    return Content.assemble(
-        *(
-            (f" {number} {title} ", f"bold reverse {BLUE}" if number == shown else "")
-            for number, title in enumerate(titles, 1)
-        )
-    )
+_SHORT_TITLES = {"Correlation": "Corr."}
 
 
-class KeyHints(Widget):
-    """Textual's has a widget for each key, and mounting those would hold up each switch of view."""
+class TabBar(Widget):
+    """The views with their keys, which can be clicked."""
 
-    _keys: Sequence[Binding] = ()
-
-    def show(self, keys: Iterable[Binding]) -> None:
-        self._keys = [key for key in keys if key.show]
-        self.refresh()
+    def __init__(self, titles: Sequence[str], shown: str) -> None:
+        super().__init__()
+        self._titles, self._shown = titles, shown
+        self.auto_links = False
 
     def render(self) -> Content:
-        """Hints that do not fit are left out whole, but never the last two, for help and to quit."""
-        hints = [
-            Content.assemble((key.key_display or key.key, "bold $footer-key-foreground"), f" {key.description}")
-            for key in self._keys
-        ]
-        while len(hints) > 2 and sum(len(hint) + 2 for hint in hints) - 2 > self.size.width:
-            del hints[-3]
-        return Content("  ").join(hints)
+        labels = [f" {number} {title} " for number, title in enumerate(self._titles, 1)]
+        gap = ""
+        if sum(map(len, labels)) > self.size.width:
+            labels = [f"{number} {_SHORT_TITLES.get(title, title)}" for number, title in enumerate(self._titles, 1)]
+            gap = " "
+        return Content(gap).join(
+            Content.styled(label, "bold reverse $text-primary" if title == self._shown else "").stylize(
+                Style.from_meta({"@click": f"app.show({title!r})"})
+            )
+            for title, label in zip(self._titles, labels, strict=True)
+        )
 
 
-class Status(Static):
-    """A message for as long as it takes to read, since it may not stay true; or else the progress of any work."""
+class StatusBar(Widget):
+    """The progress of any work, or else what last changed in the store, beside the name of the data that is shown."""
 
-    _message = _progress = _shown = ""
-    _expiry: Timer | None = None
+    _texts = ("", "")
 
-    def say(self, message: str) -> None:
-        if self._expiry:
-            self._expiry.stop()
-        seconds = _SECONDS_TO_NOTICE + len(message) / _LETTERS_A_SECOND
-        self._expiry = self.set_timer(seconds, self._expire) if message else None
-        self._show(message, self._progress)
+    def show(self, status: str, subject: str) -> None:
+        if (status, subject) != self._texts:
+            self._texts = status, subject
+            self.refresh()
 
-    def report(self, progress: str | None) -> None:
-        self._show(self._message, progress or "")
-
-    def _expire(self) -> None:
-        self._show("", self._progress)
-
-    def _show(self, message: str, progress: str) -> None:
-        self._message, self._progress = message, progress
-        if (words := message or progress) != self._shown:
-            self._shown = words
-            self.update(Content(clean(words)), layout=len(words) > self.size.width or self.size.height > 1)
+    def render(self) -> Text:
+        status, subject = self._texts
+        right = shortened(line(f" {subject}", "dim"), self.size.width // 3)
+        left = shortened(line(status), room := self.size.width - right.cell_len)
+        left.align("left", room)
+        return left + right

@@ -1,37 +1,66 @@
-"""Forms and help, in front of the view. They are not Textual's screens, which take over 100 ms to open."""
+"""Forms, questions and help, in front of the view."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import ClassVar
 
-from rich.console import Group, RenderableType
-from rich.panel import Panel
+from rich.console import RenderableType
 from rich.text import Text
-from textual.binding import Binding
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widget import Widget
+from textual.widgets import Button, Input, Label, Static
 
-from volcli.charts.palette import BLUE, ORANGE
-from volcli.charts.titles import OneLine
-from volcli.core.errors import UsageError, VolcliError
-from volcli.tui.field import Field
-from volcli.views.parts import heading, line
-from volcli.views.text import for_the_terminal
-
-_LABEL_WIDTH, _FIELD_WIDTH = 10, 26
+from volcli.core.errors import VolcliError
+from volcli.tui.keys import key
+from volcli.views.parts import heading, page
+from volcli.views.text import clean, for_the_terminal
 
 
-class Dialog:
-    is_open = True
+class Dialog(ModalScreen[None]):
+    """A titled box, which Esc closes."""
 
-    def draw(self) -> RenderableType:
-        raise NotImplementedError
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("escape", "close"),
+        key("tab", "app.focus_next"),
+        key("shift+tab", "app.focus_previous"),
+    ]
 
-    def press(self, key: str) -> None:
-        raise NotImplementedError
+    def __init__(self, title: str) -> None:
+        super().__init__()
+        self._heading = title
 
-    def insert(self, text: str) -> None:
-        """What was typed or pasted."""
+    def framed(self, box: Widget, keys: str) -> Widget:
+        """The box, with the title and a word about the keys on its border."""
+        box.border_title, box.border_subtitle = Content(clean(self._heading)), keys
+        return box.add_class("box")
+
+    def action_close(self) -> None:
+        self.dismiss()
+
+
+class Field(Input):
+    """An input whose editing keys keep their place among the letters of a burst, and whose cursor does not blink."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        replace(binding, priority=True) for binding in Binding.make_bindings(Input.BINDINGS)
+    ]
+
+    def on_mount(self) -> None:
+        self.cursor_blink = False
 
 
 class Form(Dialog):
-    """Enter passes the values to `accept`, whose error, if it raises one, is shown in place."""
+    """Some fields. Enter passes their values to `accept`, whose error, if it raises one, is shown in place."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "accept"),
+        key("down", "app.focus_next"),
+        key("up", "app.focus_previous"),
+    ]
 
     def __init__(
         self,
@@ -41,79 +70,88 @@ class Form(Dialog):
         note: str = "",
     ) -> None:
         """Each field has its first value and a hint."""
-        self._title, self._accept, self._note = title, accept, line(note)
-        self._fields = {name: Field(value) for name, (value, _) in fields.items()}
-        self._hints = {name: hint for name, (_, hint) in fields.items()}
-        self._enter(0)
+        super().__init__(title)
+        self._fields, self._accept = fields, accept
+        self._note = Label(Content(clean(note)), classes="note")
+        self._note.display = bool(note)
 
-    def draw(self) -> RenderableType:
-        rows = (
-            Text.assemble(
-                name.ljust(_LABEL_WIDTH),
-                field.draw(_FIELD_WIDTH, field is self._field),
-                (f" {self._hints[name]}", "dim"),
-            )
-            for name, field in self._fields.items()
-        )
-        note = [Text(), self._note] if self._note else []
-        return _box([heading(self._title), *map(OneLine, rows), *note], "Enter accepts, Esc goes back")
+    def compose(self) -> ComposeResult:
+        with self.framed(VerticalGroup(), "Enter accepts, Esc goes back"):
+            for name, (value, hint) in self._fields.items():
+                with HorizontalGroup():
+                    yield Label(name, classes="name")
+                    yield Field(value, id=name, compact=True)
+                    yield Label(Content(hint), classes="hint")
+            yield self._note
 
-    def press(self, key: str) -> None:
-        if key == "escape":
-            self.is_open = False
-        elif key == "enter":
-            self._submit()
-        elif key in ("down", "tab", "up", "shift+tab"):
-            self._enter(self._position + (1 if key in ("down", "tab") else -1))
-        else:
-            self._field.press(key)
-
-    def insert(self, text: str) -> None:
-        self._field.insert("".join(filter(str.isprintable, text)))
-
-    def _enter(self, position: int) -> None:
-        self._position = position % len(self._fields)
-        self._field = list(self._fields.values())[self._position]
-        self._field.select()
-
-    def _submit(self) -> None:
+    def action_accept(self) -> None:
         try:
-            self._accept({name: field.text.strip() for name, field in self._fields.items()})
+            self._accept({name: self.get_widget_by_id(name, Field).value.strip() for name in self._fields})
         except VolcliError as error:
-            self._note = line(for_the_terminal(str(error)), f"bold {ORANGE}")
+            self._note.update(Content(for_the_terminal(str(error))))
+            self._note.add_class("error").display = True
         else:
-            self.is_open = False
+            self.dismiss()
 
 
-def confirmation(title: str, note: str, act: Callable[[], None]) -> Form:
-    def accept(values: dict[str, str]) -> None:
-        if (answer := values["answer"].lower()) in ("y", "yes"):
-            act()
-        elif answer not in ("n", "no"):
-            raise UsageError("It needs an answer.", "Type yes or no, then Enter.")
+class Confirmation(Dialog):
+    """A question before something that cannot be undone. No single key agrees, as it may be meant for the view."""
 
-    return Form(title, {"answer": ("", "yes or no")}, accept, note)
+    AUTO_FOCUS = "#no"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("y,left", "point('yes')"),
+        key("n,right", "point('no')"),
+        key("enter", "answer"),
+    ]
+
+    def __init__(self, question: str, note: str, act: Callable[[], None]) -> None:
+        super().__init__(question)
+        self._note, self._act = note, act
+
+    def compose(self) -> ComposeResult:
+        with self.framed(VerticalGroup(), "y then Enter agrees, Esc goes back"):
+            yield Label(Content(clean(self._note)))
+            with HorizontalGroup(classes="buttons"):
+                yield Button("Yes", id="yes", compact=True)
+                yield Button("No", id="no", compact=True)
+
+    def action_point(self, button: str) -> None:
+        self.set_focus(self.get_widget_by_id(button))
+
+    def action_answer(self) -> None:
+        self._close(self.focused)
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self._close(event.button)
+
+    def _close(self, button: Widget | None) -> None:
+        self.dismiss()
+        if button and button.id == "yes":
+            self._act()
 
 
-class Help(Dialog):
-    """Made from the bindings themselves, so that it cannot go out of date."""
+class Reader(Dialog):
+    """A text that may be too long for the screen, and scrolls."""
 
-    def __init__(self, sections: Mapping[str, Iterable[Binding]]) -> None:
-        self._first = 0
-        self._lines: list[Text] = []
-        for title, keys in sections.items():
-            self._lines.append(heading(title, "keys"))
-            self._lines += (
-                Text.assemble((f"{key.key_display or key.key:12}", "dim"), key.tooltip) for key in keys if key.tooltip
-            )
+    BINDINGS: ClassVar[list[BindingType]] = [key("question_mark,i", "close"), key("q", "app.quit")]
 
-    def draw(self) -> RenderableType:
-        return _box(self._lines[self._first :], "Esc closes this help")
+    def __init__(self, title: str, text: RenderableType) -> None:
+        super().__init__(title)
+        self._text = text
 
-    def press(self, key: str) -> None:
-        self.is_open = key not in ("escape", "question_mark")
-        self._first = min(max(self._first + (key == "down") - (key == "up"), 0), len(self._lines) - 1)
+    def compose(self) -> ComposeResult:
+        with self.framed(VerticalScroll(), "Arrows scroll, Esc closes"):
+            yield Static(self._text)
 
 
-def _box(lines: Iterable[RenderableType], keys: str) -> Panel:
-    return Panel(Group(*lines), subtitle=Text(keys), subtitle_align="right", border_style=BLUE)
+def help_on(sections: Mapping[str, Iterable[Binding]]) -> Reader:
+    """The help, which is made from the bindings themselves, so that it cannot go out of date."""
+    blocks = []
+    for title, bindings in sections.items():
+        described = {binding.action: binding for binding in reversed(list(bindings)) if binding.tooltip}
+        rows = (
+            Text.assemble((f"{binding.key_display or binding.key:12}", "bold"), binding.tooltip)
+            for binding in reversed(described.values())
+        )
+        blocks.append(Text("\n").join([heading(title, "keys"), *rows]))
+    return Reader("Help", page(*blocks))

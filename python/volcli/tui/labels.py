@@ -30,7 +30,7 @@ def telling_fields(rows: Sequence[Mapping[str, object]], fields: Sequence[str]) 
 
 
 def run_labels(runs: Sequence[Run], named_beside: str = "") -> list[str]:
-    """`named_beside` is a field that the caller shows itself."""
+    """Each run's settings, as far as they tell it from the others. `named_beside` is one that the caller shows."""
     rows = [{**vars(run.record.spec), "dataset": run.record.dataset, "id": short_id(run.name)} for run in runs]
     fields = telling_fields(rows, ["dataset", *(rows[0] if rows else ())])
     return [

@@ -18,6 +18,7 @@ _FIELDS = {
 
 
 def launch_form(start: Callable[[list[str]], None]) -> Form:
+    """The form, which passes the command's arguments to `start`."""
     return Form(
         "New run or sweep", _FIELDS, lambda values: start(_command(values)), "Lists such as relu,tanh make a sweep."
     )

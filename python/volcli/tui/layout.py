@@ -9,16 +9,23 @@ from rich.segment import Segment, SegmentLines
 from rich.text import Text
 
 from volcli.charts.titles import OneLine
+from volcli.tui.table import Listing
 
-Part = RenderableType | tuple[RenderableType, int]
-"""A piece of a layout, with its fixed height if it has one. The others share what is left."""
+Part = RenderableType | Listing | tuple[RenderableType | Listing, int]
+"""A piece of a view, with its fixed height if it has one. The others share what is left."""
 Lines = list[list[Segment]]
 
 WIDE = 130
+"""The width from which a view has room for more than one picture."""
+TALL = 30
+"""The height beyond which it has room for more than it must show."""
+BLANK = (Text(), 1)
 _GAP = Segment("  ")
 
 
 class _Layout:
+    """Pictures that fill a given room together."""
+
     def lines(self, console: Console, options: ConsoleOptions) -> Lines:
         raise NotImplementedError
 
@@ -28,16 +35,15 @@ class _Layout:
 
 @dataclass(frozen=True)
 class _Stacked(_Layout):
-    parts: Sequence[Part]
+    parts: Sequence[RenderableType]
 
     def lines(self, console: Console, options: ConsoleOptions) -> Lines:
-        height = options.height or 1
-        shares = iter(_shares(height - fixed_height(self.parts), [1 for p in self.parts if not isinstance(p, tuple)]))
-        lines: Lines = []
-        for part in self.parts:
-            picture, size = part if isinstance(part, tuple) else (part, next(shares))
-            lines += lines_of(picture, console, options.update_height(max(size, 1)))
-        return Segment.set_shape(lines, options.max_width, height) if len(lines) < height else lines[:height]
+        heights = _shares(options.height or 1, [1] * len(self.parts))
+        return [
+            line
+            for part, height in zip(self.parts, heights, strict=True)
+            for line in lines_of(part, console, options.update_height(height))
+        ][: options.height]
 
 
 @dataclass(frozen=True)
@@ -63,21 +69,33 @@ def lines_of(picture: RenderableType, console: Console, options: ConsoleOptions)
     return picture.lines(console, options) if isinstance(picture, _Layout) else console.render_lines(picture, options)
 
 
-def stacked(*parts: Part) -> RenderableType:
+def stacked(*parts: RenderableType) -> RenderableType:
+    """Pictures of one height, one above the other."""
     return _Stacked(parts)
 
 
 def side_by_side(*parts: RenderableType, ratios: Sequence[int] = ()) -> RenderableType:
+    """Pictures in a row, of one width unless `ratios` says otherwise."""
     return _SideBySide(parts, ratios or [1] * len(parts))
 
 
-def fixed_height(parts: Sequence[Part]) -> int:
-    return sum(max(part[1], 1) for part in parts if isinstance(part, tuple))
+def room_left(parts: Sequence[Part], height: int) -> int:
+    """The lines that the parts of a fixed height leave."""
+    return height - sum(part[1] for part in parts if isinstance(part, tuple))
+
+
+def with_heights(parts: Sequence[Part], height: int) -> list[tuple[RenderableType | Listing, int]]:
+    """The parts that get any lines, each with their number."""
+    shares = iter(_shares(room_left(parts, height), [1 for part in parts if not isinstance(part, tuple)]))
+    sized = [part if isinstance(part, tuple) else (part, next(shares)) for part in parts]
+    return [(part, size) for part, size in sized if size > 0]
 
 
 def one_line(text: Text) -> tuple[RenderableType, int]:
+    """A part of one line, which is cut short if need be."""
     return OneLine(text), 1
 
 
 def wrapped(text: RenderableType, width: int) -> tuple[RenderableType, int]:
+    """A part with as many lines as its text needs."""
     return text, len(Console(width=width).render_lines(text))

@@ -12,12 +12,13 @@ class When:
 
     start: dt.date = dt.date.max
     moves: tuple[tuple[int, int], ...] = ()
-    """Days and months."""
+    """The steps from there, each in days and in months."""
 
     def moved(self, days: int = 0, months: int = 0) -> "When":
         return When(self.start, (*self.moves, (days, months)))
 
     def among(self, dates: Sequence[dt.date]) -> dt.date:
+        """The day that it leads to, among those that have quotes."""
         position, last = max(bisect.bisect_right(dates, self.start) - 1, 0), len(dates) - 1
         for days, months in self.moves:
             if months > 0:

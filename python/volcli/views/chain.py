@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from volcli.api.chain import Chain
 from volcli.core.units import DAYS_PER_YEAR, POINTS
@@ -13,18 +14,19 @@ _LEAST_DELTA = 0.05
 _SIDED = ["bid", "price", "ask", "mid", "delta", "theta", "open_interest"]
 
 
-def _title(result: Chain) -> RenderableType:
+def chain_title(result: Chain) -> Text:
+    """The expiry with its term, and the snapshot."""
     words = f"{result.root or ''} {result.expiry}, {DAYS_PER_YEAR * result.tau:.1f} days".lstrip()
     return heading(words, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
 
 
-def _by_strike(table: pl.DataFrame, forward: float) -> pl.DataFrame:
+def by_strike(result: Chain) -> pl.DataFrame:
     """A row for each strike. Its vols, gamma and vega are those of the option that is out of the money."""
-    is_outside = (pl.col("strike") >= forward) == (pl.col("right") == "call")
+    is_outside = (pl.col("strike") >= result.forward) == (pl.col("right") == "call")
     shared = pl.col("iv", "model_iv", "gamma", "vega").sort_by(is_outside).last()
     sides = [pl.col(_SIDED).filter(right=right).first().name.prefix(f"{right}_") for right in ("call", "put")]
     size = pl.min_horizontal(pl.col("delta").abs(), 1 - pl.col("delta").abs()).sort_by(is_outside).last()
-    return table.group_by("strike").agg(shared, *sides, size=size).sort("strike")
+    return result.table.group_by("strike").agg(shared, *sides, size=size).sort("strike")
 
 
 def _shown(strikes: pl.DataFrame, forward: float, count: int) -> pl.DataFrame:
@@ -36,10 +38,8 @@ def _shown(strikes: pl.DataFrame, forward: float, count: int) -> pl.DataFrame:
     return lively[np.linspace(0, len(lively) - 1, count).round().astype(int)]
 
 
-def chain_view(result: Chain, count: int) -> RenderableType:
-    """Up to `count` strikes, with the one nearest the forward in bold."""
-    strikes = _by_strike(result.table, result.forward)
-    shown = _shown(strikes, result.forward, count)
+def chain_columns(result: Chain) -> list[Column]:
+    """The columns of `by_strike`."""
     form = price_form(result.forward)
 
     def side(right: str) -> list[Column]:
@@ -52,7 +52,7 @@ def chain_view(result: Chain, count: int) -> RenderableType:
             Column(f"{right}_open_interest", "open", "", 5),
         ]
 
-    columns = [
+    return [
         *side("call"),
         Column("strike", form=".8g"),
         *side("put"),
@@ -61,16 +61,26 @@ def chain_view(result: Chain, count: int) -> RenderableType:
         Column("gamma", form=".4f" if result.forward < 2000 else ".6f", spare=2),
         Column("vega", form=".3f" if result.forward < 2000 else ".1f", spare=1),
     ]
-    central = (shown["strike"] - result.forward).abs().arg_min()
-    about = (
+
+
+def chain_terms(result: Chain) -> str:
+    """What the expiry is priced with."""
+    return (
         f"Spot {result.spot:,.2f}, forward {result.forward:,.2f}, rate {result.rate:.2%}, "
         f"ATM {POINTS * result.atm:.2f}%. {result.exercise.title()}."
     )
+
+
+def chain_view(result: Chain, count: int) -> RenderableType:
+    """Up to `count` strikes, with the one nearest the forward in bold."""
+    strikes = by_strike(result)
+    shown = _shown(strikes, result.forward, count)
+    central = (shown["strike"] - result.forward).abs().arg_min()
     units = f"in {result.currency} " if result.currency else ""
     return Group(
-        _title(result),
-        line(about),
-        Rows(shown, columns, ["bold" if row == central else "" for row in range(len(shown))]),
+        chain_title(result),
+        line(chain_terms(result)),
+        Rows(shown, chain_columns(result), ["bold" if row == central else "" for row in range(len(shown))]),
         line(
             f"Fair values {units}from {result.model}. {len(shown)} of {len(strikes)} strikes: --rows shows more.", "dim"
         ),
@@ -81,9 +91,9 @@ def chain_view(result: Chain, count: int) -> RenderableType:
 def chain_charts(result: Chain) -> RenderableType:
     """The expiry's smile, and how far its quotes are from it. One that was not fitted has neither."""
     if result.tau not in result.day.quotes["tau"]:
-        return _title(result)
+        return chain_title(result)
     charts = [
         smile_chart(result.day, result.surface, result.tau, result.model),
         miss_chart(result.table.filter(status="kept"), "model_iv", result.model),
     ]
-    return Group(_title(result), Beside(charts, 38))
+    return Group(chain_title(result), Beside(charts, 38))

@@ -39,14 +39,15 @@ def history_view(result: VolHistory) -> RenderableType:
     shown = table.tail(_LAST_SHOWN)
     when = Column("time", form="%Y-%m-%d %H:%M") if table["date"].is_duplicated().any() else Column("date")
     words = f"Vols in points. -o writes {counted(len(table), 'row')}, with {table.width} columns."
-    return page(Group(title, _chart(table)), _listed(shown, [when], words))
+    return page(Group(title, history_chart(table)), _listed(shown, [when], words))
 
 
 def _listed(rows: pl.DataFrame, keys: Sequence[Column], words: str) -> Group:
     return Group(Rows(rows, [*keys, *_FIGURES]), line(words, "dim"))
 
 
-def _chart(table: pl.DataFrame) -> RenderableType:
+def history_chart(table: pl.DataFrame) -> RenderableType:
+    """One underlying's implied, realized and forecast vols at each close."""
     closes, series = table.filter("is_close"), []
     for name, label in _DRAWN.items():
         if len(known := closes.drop_nulls(name)):

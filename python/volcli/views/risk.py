@@ -2,6 +2,7 @@
 
 import polars as pl
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from volcli.analysis.risk import PARTS
 from volcli.api.risk import Risk
@@ -18,21 +19,27 @@ _DECAY = [Column("vega", form="+,.0f"), Column("theta", form="+,.0f")]
 _SHARES = [Column("delta", form="+,.2f"), Column("gamma", form="+,.4g", spare=1)]
 
 
-def _title(result: Risk) -> RenderableType:
+def risk_title(result: Risk) -> Text:
+    """The number of positions, the day, and where the marks come from."""
     title = f"{counted(result.positions, 'position')} on {result.date}"
     return heading(title, f"{result.dataset}, {result.model}", simulated=result.simulated)
 
 
-def _by_position(result: Risk) -> Rows:
+def position_rows(result: Risk) -> Rows:
+    """Each position with its market, its value and its Greeks."""
     form = price_form(result.underlyings["spot"].to_numpy().min())
     market = [Column("bid", form=form, spare=3), Column("price", form=form), Column("ask", form=form, spare=3)]
     columns = [Column("position"), Column("quantity", "held", "+,.10g"), *market, *_MONEY, _SHARES[0]]
     spare = [Column("gamma", form="+,.4g", spare=4), Column("vega", form="+,.0f", spare=1)]
-    return Rows(result.table, [*columns, *spare, Column("theta", form="+,.0f", spare=2)])
+    return Rows(result.table, [*columns, *spare, Column("theta", form="+,.0f", spare=2), *_profit(result.table)])
 
 
-def _by_group(result: Risk, room: int) -> Group:
-    """Sums by expiry, or by underlying where there are several and too many expiries. Those with most vega stay."""
+def _profit(rows: pl.DataFrame) -> list[Column]:
+    return [Column("profit", form="+,.0f")] if "profit" in rows else []
+
+
+def group_rows(result: Risk, room: int) -> Rows:
+    """Sums by expiry, or by underlying where there are several and too many expiries."""
     is_by_expiry = len(result.underlyings) == 1 or len(result.expiries) <= room
     rows = result.expiries if is_by_expiry else result.underlyings
     columns = [Column("symbol", spare=0 if rows["symbol"].count() else 9)]
@@ -41,7 +48,13 @@ def _by_group(result: Risk, room: int) -> Group:
         columns.append(Column("expiry"))
     if len(result.totals) > 1:
         columns.append(Column("currency", ""))
-    columns += [*_MONEY, *_SHARES, *_DECAY, *([Column("profit", form="+,.0f")] if "profit" in rows else [])]
+    return Rows(rows, [*columns, *_MONEY, *_SHARES, *_DECAY, *_profit(rows)])
+
+
+def _by_group(result: Risk, room: int) -> Group:
+    """The sums that there is room for. Those with most vega stay."""
+    whole = group_rows(result, room)
+    rows, columns = whole.frame, whole.columns
     if len(rows) <= room:
         return Group(Rows(rows, columns))
     shown = rows.filter(pl.col("vega").abs().rank("ordinal", descending=True) < room)
@@ -59,7 +72,22 @@ def _shocks(scenarios: pl.DataFrame) -> Rows:
     return Rows(wide.with_columns(pl.col("vol_shock") * POINTS), [shifts, *moves])
 
 
-def _total_lines(result: Risk) -> list[RenderableType]:
+def shock_tables(result: Risk) -> list[RenderableType]:
+    """A caption, and each currency's profits under the shocks."""
+    caption = line(f"Profit at once, by spot and vol points, where {_SMILES[result.smile]}:", "dim")
+    return [caption, *map(_shocks, result.scenarios.partition_by("currency", maintain_order=True))]
+
+
+def left_out(result: Risk, most: int | None = None) -> list[str]:
+    """A sentence on each position that is not in the sums, or on the first few."""
+    return [
+        f"Left out: {cell(quantity, '+,.10g')} {name}: {problem.rstrip('.')}."
+        for name, quantity, problem in result.unpriced[:most].rows()
+    ]
+
+
+def total_lines(result: Risk) -> list[RenderableType]:
+    """The sums of each currency."""
     lines: list[RenderableType] = []
     for total in result.totals.iter_rows(named=True):
         figures = {name: cell(total[name], "+,.0f") for name in total if name != "currency"}
@@ -83,29 +111,25 @@ def _total_lines(result: Risk) -> list[RenderableType]:
 
 def risk_view(result: Risk, *, each: bool = False) -> RenderableType:
     """The sums by expiry, or `each` position, above the shocks and the totals."""
-    left_out = [
-        f"Left out: {cell(quantity, '+,.10g')} {name}: {problem.rstrip('.')}."
-        for name, quantity, problem in result.unpriced.head(len(result.unpriced) if each else _MOST_NAMED).rows()
-    ]
-    if others := len(result.unpriced) - len(left_out):
-        left_out.append(f"Left out: {others:,} more, which --positions names.")
-    grids, totals = result.scenarios.partition_by("currency", maintain_order=True), _total_lines(result)
-    words = [*left_out, *result.notes]
+    named = left_out(result, None if each else _MOST_NAMED)
+    if others := len(result.unpriced) - len(named):
+        named.append(f"Left out: {others:,} more, which --positions names.")
+    grids, totals = result.scenarios.partition_by("currency", maintain_order=True), total_lines(result)
+    words = [*named, *result.notes]
     taken = 5 + sum(grid["vol_shock"].n_unique() + 1 for grid in grids) + len(totals)
     room = max(_LINES - taken - sum(1 + len(note) // 80 for note in words), _LEAST_ROWS)
     return Group(
-        _title(result),
-        _by_position(result) if each else _by_group(result, room),
+        risk_title(result),
+        position_rows(result) if each else _by_group(result, room),
         line(""),
-        line(f"Profit at once, by spot and vol points, where {_SMILES[result.smile]}:", "dim"),
-        *map(_shocks, grids),
+        *shock_tables(result),
         line(""),
         *totals,
         notes(words),
     )
 
 
-def risk_charts(result: Risk) -> RenderableType:
+def profit_charts(result: Risk) -> list[LineChart]:
     """Each currency's profit by the spot, for each shock to vol."""
     charts = []
     for grid in result.scenarios.partition_by("currency", maintain_order=True):
@@ -115,4 +139,9 @@ def risk_charts(result: Risk) -> RenderableType:
         ]
         title = f"Profit where {_SMILES[result.smile]}" + ("" if result.complete else ", incomplete")
         charts.append(LineChart(title, "spot %", grid["currency"][0], series))
-    return Group(_title(result), Beside(charts))
+    return charts
+
+
+def risk_charts(result: Risk) -> RenderableType:
+    """The charts under the title."""
+    return Group(risk_title(result), Beside(profit_charts(result)))

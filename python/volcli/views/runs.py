@@ -1,6 +1,6 @@
 """One run: its curves, and its errors by region."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import polars as pl
 from rich.console import Group, RenderableType
@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from volcli.api.runs import RunSummary
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import GREY
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.recipe import SPLITS
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, page
@@ -52,8 +53,17 @@ def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
     )
 
 
-def loss_chart(epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = False) -> LineChart:
-    """The errors by epoch. An ensemble's are `pooled`: they are its members' own."""
+def baseline_series(epochs: Sequence[Epoch], baselines: Iterable[float]) -> list[Series]:
+    """A level line across the epochs for each validation error of a forecast without the network."""
+    ends = [epochs[0].number, max(epochs[-1].number, epochs[0].number + 1)]
+    errors = {f"{FORECASTS['baseline']} {error:.2f}": error for error in baselines}
+    return [Series(label, ends, [error, error], colour=GREY) for label, error in errors.items()]
+
+
+def loss_chart(
+    epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = False, baseline: float | None = None
+) -> LineChart:
+    """The errors by epoch, with the `baseline` to beat. An ensemble's are `pooled`: they are its members' own."""
     series = [
         Series(
             part,
@@ -67,7 +77,7 @@ def loss_chart(epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = Fals
         "RMSE by epoch",
         "epoch",
         "vol points, members pooled" if pooled else "vol points",
-        series,
+        [*series, *baseline_series(epochs, [] if baseline is None else [baseline])],
         log_y=True,
         height=height,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import polars as pl
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.text import Text
 
 from volcli.api.screen import Screen
 from volcli.charts.palette import BLUE, ORANGE
@@ -51,6 +52,11 @@ _TITLES = {
 _NOTHING = {
     "expiry": "No expiry within the filters is off by more than an event or a slope can explain.",
     "surface": "Nothing to rank: this needs five earlier closes with a 30-day vol.",
+}
+_KEYS = {
+    "strike": "In vol points. --pick N proposes a spread. Also --level expiry or surface.",
+    "expiry": "Gaps and costs are in vol points. --pick N proposes a calendar.",
+    "surface": "In vol points. Usual is the mean of the last 60 closes.",
 }
 _KINDS = {"strike": ["strike"], "expiry": ["expiry"], "surface": ["history", "forecast"]}
 
@@ -179,14 +185,24 @@ def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
         yield line(f"{verdict}: they made {made} ({cell(row['net_five'], '+.2f')} in five).")
 
 
-def nothing_line(result: Screen) -> RenderableType:
-    """Why a list is empty."""
+def nothing_line(result: Screen, level: str) -> RenderableType:
+    """Why a level's list is empty."""
+    if level != "strike":
+        return line(_NOTHING[level])
     return line("Nothing to rank: no quote passes the filters." if result.chain["left"].count() else "Nothing to rank.")
 
 
-def strikes_key(result: Screen) -> str:
-    """The count of picks, which explains their mark."""
-    return f"* {result.flagged:,} of {counted(result.quotes, 'quote')} clear all costs"
+def level_title(result: Screen, level: str) -> Text:
+    """What a level ranks. For strikes, the count of picks explains their mark."""
+    picks = f"* {result.flagged:,} of {counted(result.quotes, 'quote')} clear all costs"
+    return heading(_TITLES[level], picks if level == "strike" else "")
+
+
+def level_rows(result: Screen, level: str) -> tuple[pl.DataFrame, list[Column]]:
+    """A level's cheap and rich rows, and their columns."""
+    if level == "strike":
+        return strike_rows(pl.concat([result.cheap, result.rich])), strike_columns(result)
+    return (result.expiries, _EXPIRY_COLUMNS) if level == "expiry" else (result.surfaces, _SURFACE_COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -199,23 +215,9 @@ class ScreenPage:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         result, level = self.result, self.level
-        about, key = "", "Gaps and costs are in vol points. --pick N proposes a calendar."
-        if level == "strike":
-            rows, columns = strike_rows(pl.concat([result.cheap, result.rich])), strike_columns(result)
-            about, key = (
-                strikes_key(result),
-                "In vol points. --pick N proposes a spread. Also --level expiry or surface.",
-            )
-        elif level == "expiry":
-            rows, columns = result.expiries, _EXPIRY_COLUMNS
-        else:
-            rows, columns, key = (
-                result.surfaces,
-                _SURFACE_COLUMNS,
-                "In vol points. Usual is the mean of the last 60 closes.",
-            )
-        above = Group(screen_header(result), line(""), heading(_TITLES[level], about))
-        below = Group(*evidence_lines(result, level), line(key, "dim"))
+        rows, columns = level_rows(result, level)
+        above = Group(screen_header(result), line(""), level_title(result, level))
+        below = Group(*evidence_lines(result, level), line(_KEYS[level], "dim"))
         if self.fits:
             # The table's own header and the shell's prompt take a line each.
             room = options.size.height - len(console.render_lines(Group(above, below), options)) - 2
@@ -225,5 +227,5 @@ class ScreenPage:
         if len(rows):
             yield Rows(rows, columns, side_styles(rows))
         else:
-            yield nothing_line(result) if level == "strike" else line(_NOTHING[level])
+            yield nothing_line(result, level)
         yield below

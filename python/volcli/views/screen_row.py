@@ -102,9 +102,15 @@ def _spread(proposal: Proposal) -> dict[str, str]:
 
 def pick_view(result: Screen, number: int, level: str, proposal: Proposal) -> RenderableType:
     """A strike or an expiry, with its reason, its spread and its charts."""
+    reason, charts = pick_parts(result, number, level, proposal)
+    return page(reason, Beside(charts, 38))
+
+
+def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> tuple[RenderableType, list[LineChart]]:
+    """A row's reason with its spread, and its charts."""
     row = numbered(result, number, level)
     if level == "strike":
-        return page(pick_reason(result, row, proposal), Beside(pick_charts(result, row), 38))
+        return pick_reason(result, row, proposal), list(pick_charts(result, row))
     term = at_the_money(result.chain.filter(~pl.col("is_stale"), symbol=row["symbol"] or ""))
     series = [
         Series("at the money", DAYS_PER_YEAR * term["tau"], POINTS * term["atm"], colour=BLUE),
@@ -117,4 +123,4 @@ def pick_view(result: Screen, number: int, level: str, proposal: Proposal) -> Re
     }
     title = " ".join(filter(None, (row["side"].title(), row["symbol"], str(row["expiry"]))))
     reason = Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | _spread(proposal)))
-    return page(reason, LineChart("Term structure", "days", "vol %", series, height=12))
+    return reason, [LineChart("Term structure", "days", "vol %", series, height=12)]

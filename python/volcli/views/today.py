@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST
 from volcli.api.today import Today
@@ -34,7 +35,7 @@ _COMPARED = {
     "variance_premium_30": "swap less forecast",
     "borrow_30": "borrow, %",
 }
-_WATCHED = [
+WATCHED = [
     Column("symbol"),
     Column("spot", form=",.2f", spare=4),
     Column("return", "move", "+.1%", 3),
@@ -54,25 +55,56 @@ def today_view(result: Today, top: int) -> RenderableType:
     if result.matched == 0:
         title = heading(f"Nothing meets {result.when} on {result.date}", result.dataset, simulated=result.simulated)
         return Group(title, notes(result.notes))
-    if result.term is None or result.cone is None or result.events is None:
+    if result.term is None:
         return _watch_list(result, top)
+    return Group(
+        page_title(result),
+        Beside(figure_tables(result), _HALF_WIDTH),
+        Beside(page_charts(result), _HALF_WIDTH),
+        line(event_line(result)),
+        line(lacking_line(result), "dim"),
+        notes(result.notes),
+    )
+
+
+def page_title(result: Today) -> Text:
+    """The heading of one underlying's page."""
     row = result.underlyings.row(0, named=True)
     time = None if row["is_close"] else row["time"].time()
     about = f"spot {cell(row['spot'], ',.2f')}"
     if row["return"] is not None:
         about += f" ({cell(math.expm1(row['return']), '+.2%')})"
-    return Group(
-        heading(moment(row["symbol"], result.date, time), f"{result.dataset}, {about}", simulated=result.simulated),
-        Beside([_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "context")], _HALF_WIDTH),
-        Beside([_term_chart(result.term), _cone_chart(result.cone)], _HALF_WIDTH),
-        line(_next_event(result.events)),
-        line(_lacking(row), "dim"),
-        notes(result.notes),
-    )
+    return heading(moment(row["symbol"], result.date, time), f"{result.dataset}, {about}", simulated=result.simulated)
+
+
+def figure_tables(result: Today) -> list[Rows]:
+    """One underlying's implied vols, and what they are compared with."""
+    row = result.underlyings.row(0, named=True)
+    return [_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "context")]
+
+
+def page_charts(result: Today) -> list[RenderableType]:
+    """One underlying's term structure and its vol cone."""
+    assert result.term is not None and result.cone is not None
+    return [_term_chart(result.term), _cone_chart(result.cone)]
+
+
+def expiry_rows(result: Today) -> pl.DataFrame:
+    """One underlying's expiries, each with the `change` in its vol at the money since the close before."""
+    assert result.term is not None
+    term = result.term.with_columns(turn=pl.int_range(pl.len()).over("date", "expiry"))
+    before = term.filter(pl.col("date") < result.date).select("expiry", "turn", before="atm")
+    now = term.filter(date=result.date).join(before, on=["expiry", "turn"], how="left", maintain_order="left")
+    return now.select("expiry", "days", "atm", change=pl.col("atm") - pl.col("before"))
+
+
+def watched_rows(result: Today) -> pl.DataFrame:
+    """The rows of the watch list, with each move as a share of the close before."""
+    return result.underlyings.with_columns(pl.col("return").exp() - 1)
 
 
 def _watch_list(result: Today, top: int) -> RenderableType:
-    rows, columns = result.underlyings.with_columns(pl.col("return").exp() - 1), list(_WATCHED)
+    rows, columns = watched_rows(result), list(WATCHED)
     if result.sort is None:
         rows = rows.sort("quotes", descending=True, maintain_order=True)
     elif result.sort not in ("symbol", "atm_30"):
@@ -134,8 +166,9 @@ def _cone_chart(cone: pl.DataFrame) -> RenderableType:
     return LineChart("Vol cone", "sessions", "up to two years", series, height=_CHART_LINES)
 
 
-def _next_event(events: pl.DataFrame) -> str:
-    if events.is_empty():
+def event_line(result: Today) -> str:
+    """One underlying's next event, and the move that is priced for it."""
+    if (events := result.events) is None or events.is_empty():
         return "No event is priced before the last expiry."
     event = events.with_columns(SHORT_NAME).sort("is_own", descending=True, maintain_order=True).row(0, named=True)
     day = f"from {event['after']} to {event['date']}" if event["after"] else f"on {event['date']} {event['when'] or ''}"
@@ -143,7 +176,9 @@ def _next_event(events: pl.DataFrame) -> str:
     return f"Next event: {event['name']} {day.strip()}; {priced}."
 
 
-def _lacking(row: dict[str, Any]) -> str:
+def lacking_line(result: Today) -> str:
+    """The unit, and the history that one underlying's missing figures need."""
+    row = result.underlyings.row(0, named=True)
     needs = {
         "realized_20": "realized 20 returns",
         "realized_forecast_30": f"forecast {LEAST_FOR_A_FORECAST}",

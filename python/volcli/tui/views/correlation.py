@@ -2,42 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
-from rich.console import RenderableType
 from rich.padding import Padding
-from textual.binding import Binding
+from textual.binding import BindingType
 
 from volcli.api.correlate import Correlations, TooFewDays, correlate
 from volcli.api.timing import CAVEAT, Timing, timing
 from volcli.core.errors import DataError
 from volcli.core.memo import Memo
-from volcli.tui.controls import DATE_KEY, PLAY_KEYS, DayControls, PlayControls
-from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
-from volcli.tui.session import Version, version
-from volcli.tui.view import Host
+from volcli.store.datasets import Dataset
+from volcli.tui.controls import DayControls, PlayControls
+from volcli.tui.keys import DATE_KEY, PLAY_KEYS
+from volcli.tui.layout import WIDE, Part, one_line, side_by_side
+from volcli.tui.session import version
 from volcli.tui.when import When
 from volcli.views.correlate import correlation_map, tightness_chart
 from volcli.views.parts import heading, line
 from volcli.views.text import for_the_terminal
 from volcli.views.timing import timing_chart
 
+if TYPE_CHECKING:
+    from volcli.tui.app import Dashboard
+
 
 class CorrelationView(DayControls, PlayControls):
+    """The correlations of an underlying's features, beside the timing illustration."""
+
     TITLE = "Correlation"
-    KEYS: ClassVar[Sequence[Binding]] = [*PLAY_KEYS, DATE_KEY]
+    BINDINGS: ClassVar[list[BindingType]] = [*PLAY_KEYS, DATE_KEY]
     SKIPS_FRAMES = False
     _followed: When | None = None
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+    def __init__(self, dashboard: "Dashboard") -> None:
+        super().__init__(dashboard)
         self._maps = Memo[Correlations](2)
-        self._timings: dict[Version, Timing | str] = {}
+        self._timings: dict[object, Timing | str] = {}
 
-    def draw(self, width: int, height: int) -> RenderableType:
+    def draw(self, width: int, height: int) -> Sequence[Part]:
         dataset = self.dataset()
         kept_as = version(dataset)
-        result = self._maps.get(kept_as, lambda: self._correlate(dataset.name))
+        result = self._maps.get(kept_as, lambda: self._correlate(dataset))
         if (when := self.session.when) is not self._followed:
             date, self._followed = when.among(dataset.dates()), when
             self.frame = max(sum(month.date <= date for month in result.months) - 1, 0)
@@ -46,35 +51,36 @@ class CorrelationView(DayControls, PlayControls):
         if kept_as not in self._timings:
             # It trains a model for each year, and the map need not wait for that.
             self._timings[kept_as] = "Training a model for each year, for the timing illustration."
-            self.host.in_background(lambda: self._time(kept_as))
+            self.dashboard.in_background(lambda: self._time(dataset, kept_as))
         timed = self._timings[kept_as]
         beside = Padding(line(timed, "dim"), (1, 2)) if isinstance(timed, str) else timing_chart(timed, month.date)
         title = one_line(
             heading(
-                "Correlation",
+                f"Correlation of {dataset.symbol or dataset.name}",
                 "timing is an illustration, not a track record",
                 simulated=dataset.simulated,
             )
         )
         shown, tight = replace(correlation_map(result, month), columns=result.features), tightness_chart(result, month)
         if width >= WIDE:
-            return stacked(
+            return [
                 title,
-                side_by_side(shown, stacked(beside, (line(CAVEAT, "dim"), 3)), ratios=(3, 2)),
+                side_by_side(shown, beside, ratios=(3, 2)),
                 (tight, height // 3),
-            )
-        return stacked(title, (shown, 11), side_by_side(tight, beside))
+                one_line(line(CAVEAT, "dim")),
+            ]
+        return [title, (shown, 11), side_by_side(tight, beside)]
 
-    def _correlate(self, data: str) -> Correlations:
+    def _correlate(self, dataset: Dataset) -> Correlations:
         try:
-            return correlate(data=data, symbol=self.session.symbol, watch=self.watch)
+            return correlate(data=dataset.name, symbol=dataset.symbol, watch=self.work_watch)
         except TooFewDays as error:
             step = "Press d for another data set, or use `volcli correlate` with a shorter --window."
             raise DataError(error.cause, step) from error
 
-    def _time(self, kept_as: Version) -> str:
+    def _time(self, dataset: Dataset, kept_as: object) -> str:
         try:
-            self._timings[kept_as] = timing(data=kept_as[0], symbol=kept_as[1], threads=1, watch=self.watch)
+            self._timings[kept_as] = timing(data=dataset.name, symbol=dataset.symbol, threads=1, watch=self.work_watch)
         except DataError as error:
             self._timings[kept_as] = for_the_terminal(f"No timing illustration. {error}")
         return ""

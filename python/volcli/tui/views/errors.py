@@ -3,41 +3,42 @@
 import bisect
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar
 
 import polars as pl
-from rich.console import RenderableType
-from textual.binding import Binding
+from textual.binding import BindingType
 
 from volcli.analysis.vol_errors import REGION_MEASURES
 from volcli.charts.heatmap import HeatMap
 from volcli.core.memo import Memo
 from volcli.training.replay import Replay
-from volcli.tui.controls import PLAY_KEYS, PlayControls
-from volcli.tui.keys import key
+from volcli.tui.controls import PlayControls
+from volcli.tui.keys import PLAY_KEYS, key
 from volcli.tui.labels import run_labels, runs_heading
-from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
+from volcli.tui.layout import WIDE, Part, one_line, side_by_side
 from volcli.tui.session import version
-from volcli.tui.view import Host
 from volcli.views.runs import loss_chart, region_map
 
 _MOST_RUNS = 2
 
 
 class ErrorsView(PlayControls):
+    """The validation errors of one or two runs, by term and moneyness."""
+
     TITLE = "Errors"
     FOLLOWS_RUNS = True
-    KEYS: ClassVar[Sequence[Binding]] = [
-        key("m", "measure", "Measure", "RMSE, bias, counts or share of error"),
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("m", "measure", "Measure", "Show RMSE, bias, counts or share of error"),
         *PLAY_KEYS,
     ]
     measure = 0
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._regions = Memo[pl.DataFrame](400)
+    @cached_property
+    def _regions(self) -> Memo[pl.DataFrame]:
+        return Memo(400)
 
-    def draw(self, width: int, height: int) -> RenderableType:
+    def draw(self, width: int, height: int) -> Sequence[Part]:
         names = self.session.require_runs()
         replays = [self.session.replay(name) for name in names[:_MOST_RUNS]]
         frames = [replay.epochs() for replay in replays]
@@ -47,13 +48,16 @@ class ErrorsView(PlayControls):
         if len(replays) == 1 and width >= WIDE:
             maps += self._maps(replays, frames, epoch, self.measure + 1)
         title = runs_heading("Validation errors", [replay.run for replay in replays], len(names), _MOST_RUNS)
-        curves = [loss_chart(replay.run.epochs(), pooled=replay.record.is_ensemble) for replay in replays]
+        curves = [
+            loss_chart(replay.run.epochs(), pooled=replay.record.is_ensemble, baseline=replay.run.baseline())
+            for replay in replays
+        ]
         if width >= WIDE:
-            return stacked(one_line(title), (side_by_side(*maps), min(16, height // 2)), side_by_side(*curves))
-        return stacked(one_line(title), (maps[0], 8), curves[0]) if len(maps) == 1 else stacked(one_line(title), *maps)
+            return [one_line(title), (side_by_side(*maps), min(16, height // 2)), side_by_side(*curves)]
+        return [one_line(title), (maps[0], 8), curves[0]] if len(maps) == 1 else [one_line(title), *maps]
 
     def _maps(self, replays: list[Replay], frames: list[list[int]], epoch: int, turn: int) -> list[HeatMap]:
-        """The last epochs set one scale for all, so that colours can be compared and seen to improve."""
+        """Each run's map. The last epochs set one scale, so that colours can be compared and seen to improve."""
         measure = REGION_MEASURES[turn % len(REGION_MEASURES)]
         labels = run_labels([replay.run for replay in replays], "split")
         finals = [
@@ -64,7 +68,7 @@ class ErrorsView(PlayControls):
         limits, maps = (min(finals, default=0.0), max(finals, default=0.0)), []
         for replay, epochs, label in zip(replays, frames, labels, strict=True):
             position = max(bisect.bisect_right(epochs, epoch) - 1, 0)
-            status = "" if replay.run.is_finished else f" ({self.session.stored().status(replay.run)})"
+            status = "" if replay.run.is_finished else f" ({self.session.runs().status(replay.run)})"
             title = f"{label}{status}, {replay.record.spec.split} split, epoch {epochs[position]}"
             drawn = region_map(self._at(replay, position), measure, title, limits)
             maps.append(replace(drawn, axes="days by strike / spot"))
@@ -75,3 +79,4 @@ class ErrorsView(PlayControls):
 
     def action_measure(self) -> None:
         self.measure += 1
+        self.redraw()

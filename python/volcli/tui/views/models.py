@@ -1,12 +1,13 @@
 """View 7: every model on one day."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import ClassVar
 
 import polars as pl
-from rich.console import Group, RenderableType
 from rich.padding import Padding
-from textual.binding import Binding
+from textual.binding import BindingType
 
 from volcli.analysis.hiding import HIDING
 from volcli.api.fit import DayFit, day_and_model, fit_day
@@ -15,14 +16,13 @@ from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
 from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
-from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, ExpiryControls
-from volcli.tui.keys import key
-from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
-from volcli.tui.listing import listing
+from volcli.tui.controls import SmileControls
+from volcli.tui.keys import DAY_KEYS, EXPIRY_KEYS, SMILE_KEYS, key
+from volcli.tui.layout import WIDE, Part, one_line, side_by_side
 from volcli.tui.session import version
-from volcli.tui.view import Host
+from volcli.tui.table import Listing
 from volcli.views.fit import fit_facts
-from volcli.views.parts import Column, heading, line
+from volcli.views.parts import Column, heading, line, moment
 from volcli.views.smiles import miss_chart, smile_chart, term_chart
 from volcli.views.text import for_the_terminal
 
@@ -38,69 +38,71 @@ _COLUMNS = [
 ]
 
 
-class ModelsView(ExpiryControls):
+class ModelsView(SmileControls):
+    """Each model's errors and arbitrage on one day, with the smile of the one under the cursor."""
+
     TITLE = "Models"
-    KEYS: ClassVar[Sequence[Binding]] = [
-        *CURSOR_KEYS,
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("h", "hide", "Hide", "Hide none, half, an expiry, or all but nine quotes"),
+        *EXPIRY_KEYS,
         *DAY_KEYS,
-        key("h", "hide", "Hide", "Hide none, half, an expiry, or all but nine"),
-        key("right", "expiry(1)", "Expiry", "Previous or next expiry", "left right"),
-        key("left", "expiry(-1)"),
+        *SMILE_KEYS,
     ]
-    cursor = hide = 0
-    _fitting = False
+    hide = 0
+    _is_fitting = False
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._fits = Memo[dict[str, DayFit | str]]()
+    @cached_property
+    def _fits(self) -> Memo[dict[str, DayFit | str]]:
+        return Memo()
 
-    def draw(self, width: int, height: int) -> RenderableType:
+    def draw(self, width: int, height: int) -> Sequence[Part]:
         dataset, hide = self.dataset(), list(HIDING)[self.hide]
         day = self.session.day(dataset)
-        fits = self._fits.get((version(dataset), day.date, hide), dict)
-        name = list(MODELS)[self.cursor]
+        fits = self._fits.get((version(dataset), day.instant, hide), dict)
+        name = str(self.table.chosen or next(iter(MODELS)))
         # One model at a time, the chosen one first, so that the table fills while keys are still answered.
-        if (waiting := [other for other in (name, *MODELS) if other not in fits]) and not self._fitting:
-            self._fitting = True
-            self.host.in_background(lambda: self._fit(dataset, day, waiting[0], hide, fits))
+        if (waiting := [other for other in (name, *MODELS) if other not in fits]) and not self._is_fitting:
+            self._is_fitting = True
+            self.dashboard.in_background(lambda: self._fit(dataset, day, waiting[0], hide, fits))
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
-        title = one_line(heading(f"Models on {day.date}", f"vol points; {HIDING[hide]}", simulated=dataset.simulated))
-        legend = ["calendar and butterfly count the grid points that violate no-arbitrage"]
+        listing, chosen = Listing.of(table, _COLUMNS, width, list(MODELS)), fits.get(name, "Fitting ...")
+        if isinstance(chosen, DayFit) and width >= WIDE:
+            listing = replace(listing, beside=fit_facts(chosen))
+        about = f"vol points; {HIDING[hide]}"
+        title = heading(f"Models of {moment(day.symbol, day.date, None)}", about, simulated=dataset.simulated)
+        legend = "Calendar and butterfly count arbitrages."
         if hide == "none":
-            legend.append("linear only joins the quotes, so its 0.00 is no win: h hides some to test on")
-        rows = Group(listing(table, _COLUMNS, width, self.cursor), *(line(f"  {words}", "dim") for words in legend))
-        chosen, size = fits.get(name, "Fitting."), 1 + len(MODELS) + len(legend)
+            legend += " Linear's 0.00 is no win: h tests it."
+        above: list[Part] = [one_line(title), (listing, listing.height), one_line(line(legend, "dim"))]
+        self.notes = () if isinstance(chosen, str) else chosen.notes
         if isinstance(chosen, str):
-            return stacked(title, (rows, size), Padding(line(chosen, "dim"), (1, 2)))
-        tau = self.tau(day)
+            return [*above, Padding(line(chosen, "dim"), (1, 2))]
+        tau = self.tau(chosen.day)
         charts = side_by_side(
-            smile_chart(day, chosen.surface, tau, name), miss_chart(chosen.table.filter(tau=tau), "model_iv", name)
+            smile_chart(chosen.day, chosen.surface, tau, name, self.window),
+            miss_chart(chosen.table.filter(tau=tau), "model_iv", name, self.window),
         )
         if width < WIDE:
-            return stacked(title, (rows, size), charts)
-        return stacked(
-            title,
-            (side_by_side(rows, fit_facts(chosen)), size),
-            charts,
-            (term_chart(day, chosen.surface, name), height // 4),
-        )
+            return [*above, charts]
+        return [*above, charts, (term_chart(chosen.day, chosen.surface, name), height // 4)]
 
     def _fit(self, dataset: Dataset, day: Snapshot, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
         try:
-            _, trained = day_and_model(dataset, day.date, name, None, 1, self.watch)
+            _, trained = day_and_model(dataset, day.date, name, None, 1, self.work_watch)
             fits[name] = fit_day(dataset, day, trained, hide)
         except (DataError, FitError, UsageError) as error:
             fits[name] = for_the_terminal(str(error))
         finally:
             fits.setdefault(name, "It could not be fitted.")
-            self._fitting = False
+            self._is_fitting = False
         return ""
 
-    def action_move(self, by: int) -> None:
-        self.cursor = min(max(self.cursor + by, 0), len(MODELS) - 1)
+    def cursor_moved(self) -> None:
+        self.redraw()
 
     def action_hide(self) -> None:
         self.hide = (self.hide + 1) % len(HIDING)
+        self.redraw()
 
 
 def _row(name: str, fit: DayFit | str | None) -> dict[str, object]:

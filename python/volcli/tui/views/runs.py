@@ -7,7 +7,7 @@ from typing import ClassVar
 import polars as pl
 from rich.console import Group, RenderableType
 from rich.padding import Padding
-from textual.binding import Binding
+from textual.binding import BindingType
 
 from volcli.api import runs as api
 from volcli.charts.palette import BLUE, GREEN, ORANGE
@@ -16,18 +16,18 @@ from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.catalogue import DEMO
 from volcli.store.jobs import JobStatus, dismiss_jobs
 from volcli.store.runs import is_users_own
-from volcli.tui.controls import CURSOR_KEYS, STOP_KEY, StopControls
-from volcli.tui.dialogs import Form, confirmation
-from volcli.tui.keys import key
+from volcli.tui.controls import StopControls
+from volcli.tui.dialogs import Confirmation, Form
+from volcli.tui.following import RunRow
+from volcli.tui.keys import STOP_KEY, key
 from volcli.tui.labels import short_id, telling_fields
-from volcli.tui.layout import Part, fixed_height, one_line, stacked, wrapped
-from volcli.tui.listing import listing
-from volcli.tui.stored import Row
+from volcli.tui.layout import Part, one_line, wrapped
+from volcli.tui.table import Listing
 from volcli.views.parts import Column, heading, line, page
 from volcli.views.progress import job_line
 
 _GROUPS = ("data", "split")
-"""Errors compare only within these."""
+"""The fields within which errors can be compared."""
 _ORDERS = {
     "validation error": (*_GROUPS, "validation"),
     "newest": (),
@@ -57,52 +57,53 @@ _MOST_JOB_LINES = 3
 
 
 class RunsView(StopControls):
+    """The stored runs, ranked, with the jobs that are running or have failed."""
+
     TITLE = "Runs"
     FOLLOWS_RUNS = True
-    KEYS: ClassVar[Sequence[Binding]] = [
-        *CURSOR_KEYS,
+    BINDINGS: ClassVar[list[BindingType]] = [
         key("space", "mark", "Mark", "Mark or unmark, to compare in views 2 to 4"),
-        key("enter", "open", help="Show its curves, with any marked. No runs: train the first"),
+        key("enter", "open", "Curves", "Show its curves, with any marked. No runs: train the first"),
         key("s", "sort", "Sort", "Sort by the next order"),
         key("slash", "filter", "Filter", "Keep runs that match words", "/"),
         key("escape", "filter_by('')", help="Clear the filter"),
         key("h", "helpers", help="Show or hide the runs that commands and view 3 trained"),
+        key("n", "app.new", "New"),
         STOP_KEY,
         key("c", "dismiss_jobs", help="Clear failed and dead jobs"),
         key("delete", "remove", help="Remove the run"),
     ]
     order, words, shows_helpers = 0, "", False
-    _rows: Sequence[Row] = ()
+    _runs: Sequence[RunRow] = ()
     _jobs: Sequence[JobStatus] = ()
     _offer: Sequence[str] = ()
     """The command that Enter starts while the welcome page offers it."""
 
-    def draw(self, width: int, height: int) -> RenderableType:
-        stored, order = self.session.stored(), list(_ORDERS)[self.order]
+    def draw(self, width: int, height: int) -> Sequence[Part]:
+        stored, order = self.session.runs(), list(_ORDERS)[self.order]
         runs = [
             row for row in reversed(list(stored.runs.values())) if self.shows_helpers or is_users_own(row["purpose"])
         ]
-        self._jobs, self._rows = stored.jobs, _sorted(_matching(runs, self.words), _ORDERS[order])
+        self._jobs, self._runs = stored.jobs, _sorted(_matching(runs, self.words), _ORDERS[order])
         hidden = len(stored.runs) - len(runs)
-        rows, helpers = self._rows, f"{counted(hidden, 'helper run')} hidden; h shows." if hidden else ""
+        rows, helpers = self._runs, f"{counted(hidden, 'helper run')} hidden; h shows." if hidden else ""
         if not runs:
-            return stacked(self._welcome(), one_line(line(helpers, "dim")), *self._job_lines(width))
+            return [self._welcome(), one_line(line(helpers, "dim")), *self._job_lines(width)]
         self._offer, footer = (), list[Part]()
         if (row := self._current()) and row["problem"]:
             footer.append(wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
         elif row and row["status"] != "finished" and row["epoch"]:
             footer.append(one_line(line("Unfinished: its errors are the last epoch's, with members pooled.", "dim")))
-        place = f"Row {self._cursor() + 1:,} of {len(rows):,}. " if rows else ""
+        place = f"Row {rows.index(row) + 1:,} of {len(rows):,}. " if row else ""
         footer += [one_line(line(f"{place}RMSE in vol points. {helpers}", "dim")), *self._job_lines(width)]
-        title = wrapped(self._heading(len(runs), order), width)
-        return stacked(title, self._table(width, height - fixed_height([title, *footer])), *footer)
+        return [wrapped(self._heading(len(runs), order), width), self._listing(width), *footer]
 
     def _values(self, name: str) -> set[object]:
-        return {row[name] for row in self._rows} - {None}
+        return {row[name] for row in self._runs} - {None}
 
     def _heading(self, total: int, order: str) -> RenderableType:
         """The title, which names a data set that all rows share, as their column may be dropped."""
-        rows, datasets = self._rows, self._values("dataset")
+        rows, datasets = self._runs, self._values("dataset")
         groups = " and ".join(name for name in _GROUPS if name in _ORDERS[order] and len(self._values(name)) > 1)
         return heading(
             (f"{len(rows)} of {total} runs match {self.words!r}" if self.words else counted(total, "run"))
@@ -112,20 +113,21 @@ class RunsView(StopControls):
             simulated=any(row["simulated"] for row in rows),
         )
 
-    def _table(self, width: int, height: int) -> RenderableType:
-        telling = telling_fields(self._rows, _TELLING)
-        if any(row["problem"] for row in self._rows):
+    def _listing(self, width: int) -> Listing:
+        """The table, which keeps the columns that tell its rows apart."""
+        telling = telling_fields(self._runs, _TELLING)
+        if any(row["problem"] for row in self._runs):
             telling.append("run")
         spares = dict.fromkeys(telling, 0) | {
             name: len(_COLUMNS) + place for place, name in enumerate(_DULL_IF_ALIKE) if len(self._values(name)) < 2
         }
         columns = [replace(column, spare=spares.get(column.name, column.spare)) for column in _COLUMNS]
-        rows = [_cells(row, self.session.marked) for row in self._rows]
+        rows = [_cells(row, self.session.marked) for row in self._runs]
         styles = [
             {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in rows
         ]
         table = pl.DataFrame({column.name: [row[column.name] for row in rows] for column in columns})
-        return listing(table, columns, width, self._cursor(), styles, height)
+        return Listing.of(table, columns, width, [row["run"] for row in self._runs], styles)
 
     def _job_lines(self, width: int) -> list[Part]:
         jobs = self._jobs[-_MOST_JOB_LINES:]
@@ -135,8 +137,7 @@ class RunsView(StopControls):
             else wrapped(line(job_line(job), ORANGE), width)
             for job in jobs
         ]
-        has_failures = any(job.status != "running" for job in jobs)
-        if has_failures:
+        if any(job.status != "running" for job in jobs):
             lines.append(one_line(line("c clears failed and dead jobs.", "dim")))
         return lines
 
@@ -144,7 +145,7 @@ class RunsView(StopControls):
         data = self.session.data
         source = "the simulated demo, which needs no download" if data == DEMO else f"data set {data}"
         spec = TrainSpec()
-        split = spec.split if data == DEMO else spec.feasible_split(len(self.session.dataset(self.watch).dates()))
+        split = spec.split if data == DEMO else spec.feasible_split(len(self.session.dataset(self.work_watch).dates()))
         is_short = split != spec.split
         caveat = ", with a random split as it has few days" if is_short else ""
         is_starting = any(job.status == "running" for job in self._jobs)
@@ -152,7 +153,7 @@ class RunsView(StopControls):
         offer = [
             "A job is starting." if is_starting else f"Press Enter to train a network on {source}{caveat}.",
             "Press n to choose a run or a sweep yourself.",
-            "Views 3 and 5 to 7 work without a run.",
+            "Press 8 for the market. All views but 2 and 4 work without a run.",
         ]
         return Padding(
             page(
@@ -163,78 +164,79 @@ class RunsView(StopControls):
             (1, 2),
         )
 
-    def _cursor(self) -> int:
-        return next((index for index, row in enumerate(self._rows) if row["run"] == self.session.selected), 0)
+    def _current(self) -> RunRow | None:
+        """The run that the cursor is on, or will be on once the table is drawn."""
+        rows = self._runs
+        return next((row for row in rows if row["run"] == self.table.chosen), rows[0] if rows else None)
 
-    def _current(self) -> Row | None:
-        rows = self._rows
-        return next((row for row in rows if row["run"] == self.session.selected), rows[0] if rows else None)
-
-    def action_move(self, by: int) -> None:
-        if rows := self._rows:
-            self.session.selected = rows[min(max(self._cursor() + by, 0), len(rows) - 1)]["run"]
+    def cursor_moved(self) -> None:
+        self.session.selected = str(self.table.chosen)
+        self.redraw()
 
     def action_mark(self) -> None:
         if row := self._current():
             marked, name = self.session.marked, row["run"]
             self.session.marked = [other for other in marked if other != name] if name in marked else [*marked, name]
-            self.action_move(1)
+            self.table.action_cursor_down()
 
-    def action_open(self) -> None:
+    async def action_open(self) -> None:
         if row := self._current():
             self.session.selected = row["run"]
             if row["problem"]:
-                self.host.say(f"{row['run']} is damaged, and cannot be drawn. Delete removes it.")
+                self.dashboard.say(f"{row['run']} is damaged, and cannot be drawn. Delete removes it.")
                 return
-            self.host.action_show(2)
             if (marked := self.session.marked) and row["run"] not in marked:
                 self.session.marked = [*marked, row["run"]]
-                self.host.say(f"Marked {row['run']} too.")
+                self.dashboard.say(f"Marked {row['run']} too.")
+            await self.dashboard.action_show("Training")
         elif offer := self._offer:
             self._offer = ()
-            self.host.start(offer)
+            self.dashboard.start(offer)
 
     def action_sort(self) -> None:
         self.order = (self.order + 1) % len(_ORDERS)
+        self.redraw()
 
     def action_helpers(self) -> None:
         self.shows_helpers = not self.shows_helpers
+        self.redraw()
 
-    def action_filter(self) -> None:
+    async def action_filter(self) -> None:
         fields = {"words": (self.words, "as: tanh random")}
-        self.host.ask(Form("Filter runs", fields, lambda values: self.action_filter_by(values["words"])))
+        await self.dashboard.open(Form("Filter runs", fields, lambda values: self.action_filter_by(values["words"])))
 
     def action_filter_by(self, words: str) -> None:
         self.words = words
+        self.redraw()
 
-    def action_stop(self) -> None:
-        self.ask_to_stop(self._current(), self._jobs)
+    async def action_stop(self) -> None:
+        await self.ask_to_stop(self._current(), self._jobs)
 
     def action_dismiss_jobs(self) -> None:
-        self.host.in_background(lambda: f"Cleared {counted(dismiss_jobs(), 'job')}.")
+        self.dashboard.in_background(lambda: f"Cleared {counted(dismiss_jobs(), 'job')}.")
 
-    def action_remove(self) -> None:
+    async def action_remove(self) -> None:
         if row := self._current():
             name = row["run"]
 
             def remove() -> None:
-                self.host.in_background(lambda: f"Removed {api.remove_runs([name])[0]}.")
+                self.dashboard.in_background(lambda: f"Removed {api.remove_runs([name])[0]}.")
 
-            self.host.ask(confirmation(f"Remove {name}?", "", remove))
+            await self.dashboard.open(Confirmation(f"Remove {name}?", "Its model and its log are deleted.", remove))
 
 
-def _matching(rows: Sequence[Row], words: str) -> Sequence[Row]:
+def _matching(rows: Sequence[RunRow], words: str) -> Sequence[RunRow]:
     for word in words.lower().split():
         rows = [row for row in rows if any(word in (row[name] or "") for name in _SEARCHED)]
     return rows
 
 
-def _sorted(rows: Sequence[Row], fields: Sequence[str]) -> list[Row]:
-    """What is not known yet comes last."""
+def _sorted(rows: Sequence[RunRow], fields: Sequence[str]) -> list[RunRow]:
+    """The rows in order of some fields. What is not known yet comes last."""
     return sorted(rows, key=lambda row: [(row[name] is None, row[name]) for name in fields])
 
 
-def _cells(row: Row, marked: Sequence[str]) -> Row:
+def _cells(row: RunRow, marked: Sequence[str]) -> RunRow:
     # A damaged run has only its name to go by.
     arch, act, *_ = f"{row['run']}-".split("-")
     return {

@@ -1,108 +1,171 @@
-"""View 5: the day's cheap and rich options."""
+"""View 5: the day's cheap and rich strikes, expiries and surfaces."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import polars as pl
-from rich.console import Group, RenderableType
-from rich.padding import Padding
-from textual.binding import Binding
+from rich.console import Group
+from textual.binding import BindingType
 
+from volcli.api.arrivals import Version
 from volcli.api.screen import Screen, screen
 from volcli.api.screen_trade import propose
-from volcli.charts.palette import BLUE, ORANGE
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
 from volcli.core.notes import counted
+from volcli.store.catalogue import Catalogue
+from volcli.store.datasets import Dataset
 from volcli.store.export import check_path, write_table
-from volcli.tui.controls import CURSOR_KEYS, DAY_KEYS, DayControls
+from volcli.tui.controls import DayControls, InnerPage
 from volcli.tui.dialogs import Form
-from volcli.tui.keys import key
-from volcli.tui.layout import WIDE, Part, fixed_height, one_line, side_by_side, stacked, wrapped
-from volcli.tui.listing import listing
-from volcli.tui.session import version
-from volcli.tui.view import Host
+from volcli.tui.keys import BACK_KEY, DAY_KEYS, key
+from volcli.tui.layout import BLANK, Part, one_line, room_left, side_by_side, wrapped
+from volcli.tui.table import Listing
+from volcli.tui.views.underlying import UnderlyingView
 from volcli.views.parts import line
-from volcli.views.screen import evidence_lines, nothing_line, screen_header, strike_columns, strike_rows, strikes_key
-from volcli.views.screen_row import chain_charts, pick_charts, pick_reason
+from volcli.views.screen import evidence_lines, level_rows, level_title, nothing_line, screen_header, side_styles
+from volcli.views.screen_row import chain_charts, pick_parts
+
+if TYPE_CHECKING:
+    from volcli.tui.app import Dashboard
 
 _MOST_ROWS = 50
+_LEVELS = ("strike", "expiry", "surface")
+_LEGENDS = {
+    "strike": "Gap and cost are in vol points. Earns is the share of such gaps that was made.",
+    "expiry": "Vols, gap and cost are in vol points. Enter proposes a calendar.",
+    "surface": "In vol points. Usual is the mean of earlier closes. Enter opens the underlying.",
+}
+_ROOM_FOR_DETAIL = 34
+"""The lines in which a row's reason and charts leave enough for the table."""
+
+
+@dataclass(frozen=True)
+class _Pick:
+    """A row of one ranking. Another ranking's row of the same number is another contract."""
+
+    result: Screen = field(compare=False)
+    source: Hashable
+    """The data and the moment that were screened."""
+    level: str
+    number: int
+
+    def detail(self, width: int) -> list[Part]:
+        """Its reason and its spread, above its charts."""
+        proposal = propose(self.result, self.number, self.level)
+        reason, charts = pick_parts(self.result, self.number, self.level, proposal)
+        return [wrapped(reason, width), side_by_side(*charts)]
 
 
 class ScreenView(DayControls):
+    """The ranking of `screen` with its evidence, for the chosen underlying or for all."""
+
     TITLE = "Screen"
-    KEYS: ClassVar[Sequence[Binding]] = [
-        *CURSOR_KEYS,
-        *DAY_KEYS,
-        key("enter", "open(True)", "Draw", "Draw the row on its smile, with a spread", "enter"),
-        key("escape", "open(False)", help="Back to the tables"),
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "open", "Draw", "Draw the row, with its reason and a spread"),
+        key("v", "next_level", "Level", "Rank strikes, expiries or whole surfaces"),
         key("e", "export", "Export", "Write the rows to a file"),
+        *DAY_KEYS,
     ]
-    cursor, is_open = 0, False
+    level = _LEVELS[0]
     _result: Screen | None = None
+    _has_detail = False
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
-        self._screens = Memo[Screen]()
-        self._rows = pl.DataFrame()
+    @cached_property
+    def _screens(self) -> Memo[Screen]:
+        return Memo(4)
 
-    def draw(self, width: int, height: int) -> RenderableType:
-        dataset = self.dataset()
-        date = self.session.date(dataset)
+    def source(self) -> Dataset | Catalogue:
+        return self.dataset() if self.session.symbol else self.session.catalogue(self.work_watch)
+
+    def draw(self, width: int, height: int) -> Sequence[Part]:
+        data, symbol, level = self.session.data, self.session.symbol, self.level
+        moment = self.session.moment(self.source())
         result = self._screens.get(
-            (version(dataset), date),
-            lambda: screen(date, top=_MOST_ROWS, data=dataset.name, symbol=dataset.symbol, watch=self.watch),
+            source := (Version.of(data), symbol, moment),
+            lambda: screen(moment, top=_MOST_ROWS, data=data, symbol=symbol, watch=self.work_watch),
         )
-        ranked, cheap = pl.concat([result.cheap, result.rich]), len(result.cheap)
-        self._result, self._rows = result, ranked
-        header = wrapped(screen_header(result), width)
-        if ranked.is_empty():
-            return stacked(
-                header, wrapped(Padding(nothing_line(result), (1, 0)), width), side_by_side(*chain_charts(result))
-            )
-        cursor = min(self.cursor, len(ranked) - 1)
-        pick = ranked.row(cursor, named=True)
-        charts = side_by_side(*pick_charts(result, pick))
-        detail = stacked(wrapped(pick_reason(result, pick, propose(result, pick["number"])), width), charts)
-        if self.is_open:
-            return detail
-        evidence = wrapped(Group(*evidence_lines(result, "strike")), width)
-        room = (height - header[1] - evidence[1]) // (2 if width >= WIDE else 1)
-        rows, columns = strike_rows(ranked), [column for column in strike_columns(result) if column.name != "side"]
-        tables: list[Part] = []
-        for title, part, offset, colour in (
-            (f"Cheap against their smile  {strikes_key(result)}", rows[:cheap], 0, BLUE),
-            ("Rich against their smile", rows[cheap:], cheap, ORANGE),
-        ):
-            size = max(min(len(part) + 1, room - 2 - min(len(rows) - len(part) + 1, (room - 1) // 2)), 1)
-            pointed = cursor - offset if 0 <= cursor - offset < len(part) else None
-            table = listing(part, columns, width, pointed, height=size) if len(part) else line("  none", "dim")
-            tables += [one_line(line(title, f"bold {colour}")), (table, size)]
-        left = height - header[1] - evidence[1] - fixed_height(tables)
-        return stacked(header, *tables, evidence, detail if left >= 22 else charts if left >= 10 else line(""))
+        self._result = result
+        rows, columns = level_rows(result, level)
+        above = [wrapped(screen_header(replace(result, notes=[])), width), one_line(level_title(result, level))]
+        below = [wrapped(Group(*evidence_lines(result, level)), width), self.noted(result.notes, width, height)]
+        if rows.is_empty():
+            charts = [side_by_side(*chain_charts(result))] if result.spot else [line("")]
+            return [*above, wrapped(nothing_line(result, level), width), *charts, *below]
+        rows = rows.sort("number")
+        keys = [_Pick(result, source, level, number) for number in rows["number"]]
+        listing = Listing.of(rows, columns, width, keys, side_styles(rows))
+        below.append(one_line(line(_LEGENDS[level], "dim")))
+        self._has_detail = level != "surface" and room_left([*above, *below], height) >= _ROOM_FOR_DETAIL
+        if not self._has_detail:
+            return [*above, listing, *below]
+        detail = keys[listing.position(self.table.chosen)].detail(width)
+        return [*above, (listing, min(listing.height, height // 4 + 1)), *below, BLANK, *detail]
 
-    def action_move(self, by: int) -> None:
-        last = len(self._rows) - 1
-        self.cursor = max(min(min(self.cursor, last) + by, last), 0)
+    def cursor_moved(self) -> None:
+        if self._has_detail:
+            self.redraw()
 
-    def action_open(self, is_open: bool) -> None:
-        self.is_open = is_open
+    def action_next_level(self) -> None:
+        self.level = _LEVELS[(_LEVELS.index(self.level) + 1) % len(_LEVELS)]
+        self.redraw()
 
-    def action_export(self) -> None:
-        rows = self._rows
+    async def action_open(self) -> None:
+        if not isinstance(pick := self.table.pointed, _Pick):
+            return
+        if pick.level == "surface":
+            symbol = pick.result.surfaces.filter(number=pick.number)["symbol"][0]
+            await self.dashboard.open(UnderlyingView(self.dashboard, symbol))
+        else:
+            await self.dashboard.open(PickView(self.dashboard, self))
 
-        def write(result: Screen, path: Path) -> str:
-            write_table(rows, path, simulated=result.simulated)
+    async def action_export(self) -> None:
+        if (result := self._result) is None:
+            return
+        levels = {"strike": pl.concat([result.cheap, result.rich]), "expiry": result.expiries}
+        rows, simulated = levels.get(self.level, result.surfaces), result.simulated
+
+        def write(path: Path) -> str:
+            write_table(rows, path, simulated=simulated)
             return f"Wrote {counted(len(rows), 'row')} to {path.resolve()}."
 
         def accept(values: dict[str, str]) -> None:
             check_path(path := user_path(values["file"]))
             if path.exists():
                 raise UsageError(f"{path} exists already.", "Choose another name.")
-            self.host.in_background(lambda: write(shown, path))
+            self.dashboard.in_background(lambda: write(path))
 
-        if result := self._result:
-            shown: Screen = result
-            self.host.ask(Form("Export the rows", {"file": (f"screen-{shown.date}.csv", ".csv or .parquet")}, accept))
+        fields = {"file": (f"screen-{result.date}.csv", ".csv or .parquet")}
+        await self.dashboard.open(Form("Export the rows", fields, accept))
+
+
+class PickView(InnerPage):
+    """The row under the screen's cursor: its reason, the spread that trades it, and its charts."""
+
+    TITLE = "Pick"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        BACK_KEY,
+        key("up,k", "move(-1)", "Row", "Previous or next row", "up down"),
+        key("down,j", "move(1)"),
+        key("e", "export", "Export", "Write the rows to a file"),
+    ]
+
+    def __init__(self, dashboard: "Dashboard", ranking: ScreenView) -> None:
+        super().__init__(dashboard, dashboard.session.symbol)
+        self._ranking, self.notes = ranking, ranking.notes
+
+    def draw(self, width: int, height: int) -> Sequence[Part]:
+        pick = self._ranking.table.pointed
+        return pick.detail(width) if isinstance(pick, _Pick) else [line("The ranking is empty now.")]
+
+    def action_move(self, by: int) -> None:
+        table = self._ranking.table
+        table.move_cursor(row=table.cursor_row + by)
+        self.redraw()
+
+    async def action_export(self) -> None:
+        await self._ranking.action_export()

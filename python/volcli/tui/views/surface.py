@@ -1,78 +1,94 @@
-"""View 3: a surface in three dimensions, as a heat map, or as smiles."""
+"""View 3: a surface as a solid, as a heat map, or as smiles."""
 
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import ClassVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
 
 from rich.console import RenderableType
-from textual.binding import Binding
+from textual import events
+from textual.binding import BindingType
 
 from volcli.api.fit import day_and_model
+from volcli.charts.lines import LineChart
 from volcli.charts.solid import TILT, TURN
 from volcli.core.errors import StoreError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Surface
+from volcli.market.surface import Surface, with_model_vols
 from volcli.models.network import ACTIVATIONS
 from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
 from volcli.training.replay import Replay
-from volcli.tui.controls import DAY_KEYS, PLAY_KEYS, ExpiryControls, PlayControls
-from volcli.tui.keys import key
+from volcli.tui.controls import PlayControls, SmileControls
+from volcli.tui.keys import DAY_KEYS, PLAY_KEYS, SMILE_KEYS, key
 from volcli.tui.labels import run_labels
-from volcli.tui.layout import WIDE, one_line, side_by_side, stacked
+from volcli.tui.layout import WIDE, Part, one_line, side_by_side, stacked
 from volcli.tui.session import version
-from volcli.tui.view import Host
-from volcli.tui.views.surface_charts import SurfaceCharts
-from volcli.views.parts import heading
+from volcli.views.parts import heading, moment
+from volcli.views.smiles import miss_chart, smile_chart
+from volcli.views.solids import quoted_solid, vol_map, vol_range
+
+if TYPE_CHECKING:
+    from volcli.tui.app import Dashboard
 
 _MODES = ("3D", "map", "smiles")
 _SOURCES = ("run", *(name for name in MODELS if name != "mlp"))
 _MOST_DEPTH = 4
+_DEGREES_A_COLUMN, _DEGREES_A_LINE = 2, 4
 
 
-class SurfaceView(ExpiryControls, PlayControls):
+class SurfaceView(SmileControls, PlayControls):
+    """A run's surface epoch by epoch, or another model's."""
+
     TITLE = "Surface"
     FOLLOWS_RUNS = True
-    KEYS: ClassVar[Sequence[Binding]] = [
-        key("v", "mode", "View", "3D, heat map or smiles"),
-        key("m", "source", "Model", "The selected run, or another model"),
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("v", "mode", "View", "Show the solid, the heat map or smiles"),
+        key("m", "model", "Model", "Show the selected run, or the next model"),
         *PLAY_KEYS,
         key("a", "vary(1, 0)", "Act", "Train the run again with the next activation, as a helper"),
         key("l", "vary(0, 1)", "Depth", "Train the run again with another layer, as a helper"),
-        key("right", "turn(15, 0)", help="Turn and tilt; on smiles, the expiry", shown="arrows"),
-        key("left", "turn(-15, 0)"),
-        key("up", "turn(0, 10)"),
+        key("left", "turn(-15, 0)", help="Turn, as does dragging; on smiles, the expiry", shown="left right"),
+        key("right", "turn(15, 0)"),
+        key("up", "turn(0, 10)", help="Tilt", shown="up down"),
         key("down", "turn(0, -10)"),
         *DAY_KEYS,
+        *SMILE_KEYS,
     ]
-    mode = source = 0
+    mode = model = 0
     turn, tilt = TURN, TILT
     _shows_run = False
     _variant: tuple[str, str] | None = None
     """The run that was varied, and its variant."""
 
-    def __init__(self, host: Host) -> None:
-        super().__init__(host)
+    def __init__(self, dashboard: "Dashboard") -> None:
+        super().__init__(dashboard)
         self._fits, self._varying = Memo[Surface](), threading.Lock()
 
-    def draw(self, width: int, height: int) -> RenderableType:
+    def draw(self, width: int, height: int) -> Sequence[Part]:
         runs, dataset = self._runs(), self.dataset()
         self._shows_run = bool(runs)
         day = self.session.day(dataset)
         if runs:
             surface, label, about = self._replayed(runs, day)
         else:
-            label, about = _SOURCES[self.source or 1], dataset.name
+            label, about = _SOURCES[self.model or 1], dataset.name
             surface = self._fitted(dataset, day, label)
-        charts = SurfaceCharts(day, surface, self._fitted(dataset, day, "linear"))
-        title = heading(f"{label} on {day.date}", about, simulated=dataset.simulated)
-        return stacked(one_line(title), self._picture(charts, width, height))
+        title = heading(f"{label}, {moment(day.symbol, day.date, None)}", about, simulated=dataset.simulated)
+        # The market's own surface sets the scales, so that they stay put while a network converges.
+        limits = vol_range(day, self._fitted(dataset, day, "linear"))
+        return [one_line(title), self._picture(day, surface, limits, width, height)]
 
     def _runs(self) -> list[str]:
-        return self.session.shown_runs() if _SOURCES[self.source] == "run" else []
+        """The runs to show. One that the user did not choose gives way to another underlying that they did."""
+        session = self.session
+        runs = session.shown_runs() if _SOURCES[self.model] == "run" else []
+        if runs and session.symbol and not (session.marked or session.selected):
+            return runs if self._replay(runs[0]).dataset.symbol == session.symbol else []
+        return runs
 
     def dataset(self) -> Dataset:
         return self._replay(runs[0]).dataset if (runs := self._runs()) else super().dataset()
@@ -94,31 +110,47 @@ class SurfaceView(ExpiryControls, PlayControls):
 
     def _fitted(self, dataset: Dataset, day: Snapshot, model: str) -> Surface:
         return self._fits.get(
-            (version(dataset), day.date, model),
-            lambda: day_and_model(dataset, day.date, model, None, None, self.watch)[1].calibrate(day),
+            (version(dataset), day.instant, model),
+            lambda: day_and_model(dataset, day.date, model, None, None, self.work_watch)[1].calibrate(day),
         )
 
-    def _picture(self, charts: SurfaceCharts, width: int, height: int) -> RenderableType:
+    def _picture(
+        self, day: Snapshot, surface: Surface, limits: tuple[float, float], width: int, height: int
+    ) -> RenderableType:
         if (mode := _MODES[self.mode]) == "map":
-            return charts.heat_map(width, height)
-        if mode == "3D" and width < WIDE:
-            return charts.solid(self.turn, self.tilt)
-        smile, miss = charts.smiles(self.tau(charts.day))
+            return replace(vol_map(day, surface, min(height - 4, 14), min((width - 6) // 6, 17)), limits=limits)
         if mode == "smiles":
-            return stacked(smile, (miss, 2 * height // 5))
-        return side_by_side(charts.solid(self.turn, self.tilt), stacked(smile, miss), ratios=(3, 2))
+            return stacked(*self._smiles(day, surface))
+        z_range = 0.9 * limits[0], 1.05 * limits[1]
+        solid = replace(quoted_solid(day, surface), turn=self.turn, tilt=self.tilt, z_range=z_range)
+        return solid if width < WIDE else side_by_side(solid, stacked(*self._smiles(day, surface)), ratios=(2, 1))
+
+    def _smiles(self, day: Snapshot, surface: Surface) -> tuple[LineChart, LineChart]:
+        """One expiry on the scale of its quotes, and the market less the surface there."""
+        quotes = with_model_vols(day, surface).filter(tau=(tau := self.tau(day)))
+        smile = smile_chart(day, surface, tau, "model", self.window)
+        _, vols = replace(smile, series=[series for series in smile.series if series.kind == "dots"]).axes()
+        held = replace(smile, y_range=(0.95 * vols.low, 1.03 * vols.high))
+        return held, miss_chart(quotes, "model_iv", "model", self.window)
+
+    def on_mouse_move(self, event: events.MouseMove) -> None:
+        if event.button and _MODES[self.mode] == "3D":
+            self.action_turn(_DEGREES_A_COLUMN * event.delta_x, _DEGREES_A_LINE * event.delta_y)
 
     def action_mode(self) -> None:
         self.mode = (self.mode + 1) % len(_MODES)
+        self.redraw()
 
-    def action_source(self) -> None:
-        self.source = ((self.source if self._shows_run else self.source or 1) + 1) % len(_SOURCES)
+    def action_model(self) -> None:
+        self.model = ((self.model if self._shows_run else self.model or 1) + 1) % len(_SOURCES)
+        self.redraw()
 
     def action_turn(self, turn: int, tilt: int) -> None:
         if _MODES[self.mode] == "smiles":
             self.action_expiry(1 if turn + tilt > 0 else -1)
         else:
             self.turn, self.tilt = (self.turn + turn) % 360, min(max(self.tilt + tilt, 5), 85)
+            self.redraw()
 
     def action_vary(self, act: int, depth: int) -> None:
         def vary() -> str:
@@ -131,8 +163,8 @@ class SurfaceView(ExpiryControls, PlayControls):
                 if depth:
                     widths = widths[:1] if len(widths) >= _MOST_DEPTH else [*widths, widths[-1]]
                 activation = ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)]
-                name = replay.variant("x".join(widths), activation, self.watch)
-                self._variant, self.source = (runs[0], name), 0
+                name = replay.variant("x".join(widths), activation, self.work_watch)
+                self._variant, self.model = (runs[0], name), 0
             return ""
 
-        self.host.in_background(vary)
+        self.dashboard.in_background(vary)

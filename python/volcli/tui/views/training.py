@@ -1,13 +1,13 @@
 """View 2: training curves."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
 import polars as pl
 from rich.console import RenderableType
 from rich.padding import Padding
-from textual.binding import Binding
+from textual.binding import BindingType
 
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import SERIES
@@ -15,15 +15,14 @@ from volcli.core.errors import StoreError
 from volcli.models.fitting import Epoch
 from volcli.store.jobs import JobStatus
 from volcli.store.runs import Run
-from volcli.tui.controls import STOP_KEY, StopControls
-from volcli.tui.keys import key
+from volcli.tui.controls import StopControls
+from volcli.tui.following import RunRow, StoredRuns
+from volcli.tui.keys import STOP_KEY, key
 from volcli.tui.labels import run_labels, runs_heading
-from volcli.tui.layout import one_line, side_by_side, stacked, wrapped
-from volcli.tui.listing import listing
-from volcli.tui.stored import Row, Stored
-from volcli.views.parts import Column, facts, heading, line, notes, page
+from volcli.tui.layout import Part, one_line, side_by_side, wrapped
+from volcli.views.parts import Column, Rows, facts, heading, line, notes, page
 from volcli.views.progress import job_line
-from volcli.views.runs import loss_chart, seconds_left
+from volcli.views.runs import baseline_series, loss_chart, seconds_left
 
 _COLUMNS = [
     Column("number", "#"),
@@ -31,37 +30,43 @@ _COLUMNS = [
     Column("split"),
     Column("epoch"),
     Column("validation", "valid."),
-    Column("best", spare=1),
-    Column("speed", "epochs/s", ",.0f", 2),
+    Column("baseline", "no network", spare=1),
+    Column("best", spare=2),
+    Column("speed", "epochs/s", ",.0f", 3),
     Column("status"),
-    Column("features", spare=4),
-    Column("train", spare=3),
-    Column("dataset", spare=5),
+    Column("features", spare=5),
+    Column("train", spare=4),
+    Column("dataset", spare=6),
 ]
 _POOLED_TITLES = {"validation": "pooled valid.", "best": "pooled best", "train": "pooled train"}
 _POOLED_NOTE = "Pooled errors are the members' own. View 1 scores the ensemble, their average."
 
 
 class TrainingView(StopControls):
+    """The errors of some runs by epoch, beside that of the same forecast without the network."""
+
     TITLE = "Training"
     FOLLOWS_RUNS = True
-    KEYS: ClassVar[Sequence[Binding]] = [key("escape", "back", "Back", "Back to the runs", "esc"), STOP_KEY]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("escape", "app.show('Runs')", "Back", "Go back to the runs", "esc"),
+        STOP_KEY,
+    ]
     _seen_training: str | None = None
     """A job whose curves stay up between its runs."""
-    _stoppable: tuple[Row | None, Sequence[JobStatus]] = None, ()
+    _stoppable: tuple[RunRow | None, Sequence[JobStatus]] = None, ()
 
-    def draw(self, width: int, height: int) -> RenderableType:
-        stored = self.session.stored()
+    def draw(self, width: int, height: int) -> Sequence[Part]:
+        stored = self.session.runs()
         if job := self._awaited_job(stored):
             self._stoppable = None, [job]
-            return _waiting(job, stored) if job.status == "running" else notes([job_line(job)])
+            return [_waiting(job, stored) if job.status == "running" else notes([job_line(job)])]
         self._stoppable = None, stored.jobs  # A job can be stopped even if there is no run to show.
         names, runs, curves, problems = self.session.require_runs(), [], [], []
         shown = (row for name in names if (row := stored.runs.get(name)))
         self._stoppable = next((row for row in shown if row["status"] == "running"), None), stored.jobs
         for run in map(Run, names[: len(SERIES)]):
             try:
-                _, epochs = run.record, run.epochs()
+                _, epochs = run.baseline(), run.epochs()
             except StoreError as error:
                 problems.append(f"{run.name}: {error}")
                 continue
@@ -71,7 +76,7 @@ class TrainingView(StopControls):
             else:
                 problems.append(f"{run.name} is {stored.status(run)}, and has not finished an epoch.")
         if not runs:
-            return notes(problems)
+            return [notes(problems)]
         table = pl.DataFrame(
             [
                 _row(number, stored, *run)
@@ -80,18 +85,18 @@ class TrainingView(StopControls):
         )
         pooled = any(run.record.is_ensemble for run in runs)
         charts = (
-            loss_chart(curves[0], pooled=pooled)
+            loss_chart(curves[0], pooled=pooled, baseline=runs[0].baseline())
             if len(runs) == 1
-            else side_by_side(*(_chart(part, curves) for part in ("train", "validation")))
+            else side_by_side(_chart("train", curves), _chart("validation", curves, table["baseline"].drop_nulls()))
         )
         title = runs_heading("Training", runs, len(names), len(SERIES))
         columns = [replace(column, title=_POOLED_TITLES.get(column.name, column.title)) for column in _COLUMNS]
-        rows = listing(table, columns if pooled else _COLUMNS, width, styles=SERIES)
+        rows = Rows(table, columns if pooled else _COLUMNS, SERIES)
         below = [line(_POOLED_NOTE, "dim")] if pooled else []
         texts: list[RenderableType] = [*below, *(notes([problem]) for problem in problems)]
-        return stacked(one_line(title), charts, (rows, len(runs) + 1), *(wrapped(text, width) for text in texts))
+        return [one_line(title), charts, *(wrapped(text, width) for text in (rows, *texts))]
 
-    def _awaited_job(self, stored: Stored) -> JobStatus | None:
+    def _awaited_job(self, stored: StoredRuns) -> JobStatus | None:
         """The dashboard's own job, if it failed or has nothing to draw yet, and the user chose no run."""
         job = next((job for job in stored.jobs if job.job == self.session.job), None)
         if not job or self.session.marked or self.session.selected:
@@ -100,15 +105,12 @@ class TrainingView(StopControls):
             self._seen_training = job.job
         return None if job.status == "running" and job.job == self._seen_training else job
 
-    def action_stop(self) -> None:
-        self.ask_to_stop(*self._stoppable)
-
-    def action_back(self) -> None:
-        self.host.action_show(1)
+    async def action_stop(self) -> None:
+        await self.ask_to_stop(*self._stoppable)
 
 
-def _waiting(job: JobStatus, stored: Stored) -> RenderableType:
-    """A job logs only phases that last, so the store tells the first ones."""
+def _waiting(job: JobStatus, stored: StoredRuns) -> RenderableType:
+    """The page of a job that has no curves yet. A job logs only phases that last, so the store tells the first ones."""
     has_run = any(row["status"] == "running" for row in stored.runs.values())
     phase = "Training the first epoch" if has_run else job.message or "Starting, and preparing the quotes"
     about = facts({"phase": f"{phase} ...", "job": job.job, "command": f"volcli {' '.join(job.arguments)}"})
@@ -116,15 +118,18 @@ def _waiting(job: JobStatus, stored: Stored) -> RenderableType:
     return Padding(page(heading("Training"), about, hint), (1, 2))
 
 
-def _chart(part: str, curves: list[list[Epoch]]) -> LineChart:
+def _chart(part: str, curves: list[list[Epoch]], baselines: Iterable[float] = ()) -> LineChart:
     series = [
-        Series(str(number), [epoch.number for epoch in epochs], [getattr(epoch, part) for epoch in epochs])
-        for number, epochs in enumerate(curves, 1)
+        Series(
+            str(number), [epoch.number for epoch in epochs], [getattr(epoch, part) for epoch in epochs], colour=colour
+        )
+        for number, (epochs, colour) in enumerate(zip(curves, SERIES, strict=False), 1)
     ]
+    series[:0] = baseline_series(max(curves, key=len), baselines)
     return LineChart(part.title(), "epoch", "RMSE, vol points", series, log_y=True)
 
 
-def _row(number: int, stored: Stored, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
+def _row(number: int, stored: StoredRuns, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
     spec, status = run.record.spec, stored.status(run)
     last, best = epochs[-1], min(epochs, key=lambda epoch: epoch.validation)
     return {
@@ -137,6 +142,7 @@ def _row(number: int, stored: Stored, run: Run, label: str, epochs: list[Epoch])
         "status": f"{seconds_left(last, spec.epochs or 0):.1f} s left" if status == "running" else status,
         "train": last.train,
         "validation": last.validation,
+        "baseline": run.baseline(),
         "best": f"{best.validation:.2f} at {best.number}",
         "speed": last.number / last.seconds,
     }

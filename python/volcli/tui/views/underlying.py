@@ -1,0 +1,102 @@
+"""One underlying's page, which Enter opens from the watch list."""
+
+import datetime as dt
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+import polars as pl
+from rich.console import RenderableType
+from rich.text import Text
+from textual.binding import BindingType
+
+from volcli.api.history import VolHistory, history
+from volcli.api.today import Today, today
+from volcli.core.memo import Memo
+from volcli.tui.controls import DayControls, InnerPage
+from volcli.tui.keys import BACK_KEY, DAY_KEYS, key
+from volcli.tui.layout import BLANK, TALL, WIDE, Part, one_line, side_by_side, stacked
+from volcli.tui.session import version
+from volcli.tui.table import Listing
+from volcli.tui.views.chain import ChainView
+from volcli.views.history import history_chart
+from volcli.views.parts import Column, line
+from volcli.views.today import event_line, expiry_rows, figure_tables, lacking_line, page_charts, page_title
+
+if TYPE_CHECKING:
+    from volcli.tui.app import Dashboard
+
+_COLUMNS = [
+    Column("expiry"),
+    Column("days", form=",.0f"),
+    Column("atm", "ATM", "vol"),
+    Column("change", form="+vol", spare=1),
+]
+_FIGURE_LINES, _FIGURE_WIDTH = 8, 42
+_HISTORY = dt.timedelta(days=730)
+
+
+def preview(result: Today, width: int, height: int) -> list[Part]:
+    """As much of an underlying's page as fits below the watch list."""
+    title, charts = one_line(page_title(result)), side_by_side(*_drawable(page_charts(result)))
+    if height < _FIGURE_LINES + 14:
+        return [title, charts]
+    return [title, _figures(result, width), BLANK, charts]
+
+
+def _drawable(charts: list[RenderableType]) -> list[RenderableType]:
+    """The charts that have enough to show, or else the words on why the first has not."""
+    return [chart for chart in charts if not isinstance(chart, Text)] or charts[:1]
+
+
+def _figures(result: Today, width: int) -> Part:
+    share = min(_FIGURE_WIDTH, width // 2)
+    return side_by_side(*figure_tables(result), ratios=(share, width - share)), _FIGURE_LINES
+
+
+class UnderlyingView(InnerPage, DayControls):
+    """The figures of `today`, above the expiries, the term structure, the vol cone and the vol's history."""
+
+    TITLE = "Underlying"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        key("enter", "open", "Chain", "Open the expiry's chain"),
+        BACK_KEY,
+        key("v", "next_chart", "Chart", "Show the term structure, the vol cone or the history"),
+        *DAY_KEYS,
+    ]
+    chart = 0
+
+    def __init__(self, dashboard: "Dashboard", symbol: str | None) -> None:
+        super().__init__(dashboard, symbol)
+        self._results, self._histories = Memo[Today](), Memo[VolHistory](1)
+
+    def draw(self, width: int, height: int) -> Sequence[Part]:
+        dataset, watch = self.dataset(), self.work_watch
+        moment, data, symbol = self.session.moment(dataset), dataset.name, dataset.symbol
+        result = self._results.get(
+            (version(dataset), moment), lambda: today(moment, data=data, symbol=symbol, watch=watch)
+        )
+        past = self._histories.get(version(dataset), lambda: history(data=data, symbol=symbol, watch=watch)).table
+        past = past.filter(pl.col("date").is_between(result.date - _HISTORY, result.date))
+        charts = _drawable([*page_charts(result), *([history_chart(past)] if past["date"].n_unique() > 1 else [])])
+        first, *others = charts[(turn := self.chart % len(charts)) :] + charts[:turn]
+        beside = stacked(first, side_by_side(*others)) if others and width >= WIDE and height > TALL else first
+        expiries = expiry_rows(result)
+        listing = Listing.of(expiries, _COLUMNS, width, expiries["expiry"].to_list())
+        listing = replace(listing, start=(expiries["days"] - 30).abs().arg_min() or 0, beside=beside, tinted=["change"])
+        above = [one_line(page_title(result)), _figures(result, width)]
+        below = [one_line(line(event_line(result))), self.noted(result.notes, width, height)]
+        if height <= TALL:
+            return [*above, listing, *below]
+        return [*above, BLANK, listing, *below, one_line(line(lacking_line(result), "dim"))]
+
+    def action_next_chart(self) -> None:
+        self.chart += 1
+        self.redraw()
+
+    async def action_open(self) -> None:
+        """Opens the expiry under the cursor. Without one, as no expiry has quotes near the money, any will do."""
+        expiry = self.table.pointed
+        await self.dashboard.open(
+            ChainView(self.dashboard, self.symbol, expiry if isinstance(expiry, dt.date) else None)
+        )

@@ -1,0 +1,68 @@
+"""The call and the put of one strike of a chain."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from rich.table import Table
+from rich.text import Text
+
+from volcli.api.chain import Chain
+from volcli.charts.lines import LineChart, Series
+from volcli.charts.palette import PINK
+from volcli.views.parts import cell, heading, line, moment, price_form
+from volcli.views.smiles import SmileWindow, miss_chart, smile_chart, time_left
+
+_FIGURES = {
+    "iv_bid": ("vol of bid", "vol"),
+    "iv": ("vol of mid", "vol"),
+    "iv_ask": ("vol of ask", "vol"),
+    "model_iv": ("fair vol", "vol"),
+    "delta": ("delta", "+.3f"),
+    "gamma": ("gamma", ".4g"),
+    "vega": ("vega, a point", ".4f"),
+    "theta": ("theta, a day", "+.4f"),
+    "rho": ("rho, for 1%", "+.4f"),
+    "volume": ("volume", ",.0f"),
+    "open_interest": ("open interest", ",.0f"),
+}
+
+
+def quote_title(result: Chain, strike: float) -> Text:
+    """The contract's name, with its term and the snapshot."""
+    name = f"{result.root or result.symbol or ''} {result.expiry} {strike:g}, {time_left(result.tau, 1)}".lstrip()
+    return heading(name, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
+
+
+def quote_table(result: Chain, strike: float) -> Table:
+    """A column for each right that is quoted, with its market, its fair value and its Greeks."""
+    quotes, form = result.table.filter(strike=strike).sort("right"), price_form(result.forward)
+    prices = {"bid": ("bid", form), "mid": ("mid", form), "ask": ("ask", form), "price": ("fair value", form)}
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    table.add_column(line(result.currency, "dim"), style="dim", no_wrap=True)
+    for right in quotes["right"]:
+        table.add_column(line(right), justify="right", min_width=8, overflow="fold")
+    for name, (label, own) in (prices | _FIGURES).items():
+        if quotes[name].count():
+            cells = (line(cell(value, own)) for value in quotes[name])
+            table.add_row(line(label), *cells, style="bold" if name in ("price", "model_iv") else None)
+    table.add_row(line("in the fit"), *(line("yes" if status == "kept" else status) for status in quotes["status"]))
+    return table
+
+
+def strike_charts(result: Chain, strike: float, window: SmileWindow) -> list[LineChart]:
+    """The smile with a strike marked, and the quotes' distances from it. An expiry that was not fitted has neither."""
+    kept = result.table.filter(pl.col("status") == "kept")
+    if result.tau not in result.day.quotes["tau"] or kept.is_empty():
+        return []
+    smile = smile_chart(result.day, result.surface, result.tau, result.model, window)
+    misses = miss_chart(kept := kept.drop_nulls(["model_iv", "iv"]).sort("strike"), "model_iv", result.model, window)
+    return [_marked(smile, result.day.quotes.filter(tau=result.tau), strike), _marked(misses, kept, strike)]
+
+
+def _marked(chart: LineChart, quotes: pl.DataFrame, strike: float) -> LineChart:
+    """A chart of these quotes, with a mark midway between the dots of one strike."""
+    dots = np.array([series.numbers() for series in chart.series if series.kind == "dots"])
+    own = np.ma.masked_invalid(dots[:, :, (quotes["strike"] == strike).to_numpy()])
+    x, y = own.mean(axis=0).filled(np.nan)
+    return replace(chart, series=[*chart.series, Series(f"{strike:g}", x, y, "marks", PINK)])
