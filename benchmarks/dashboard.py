@@ -1,5 +1,6 @@
-"""The real dashboard in a pseudo-terminal, with 100 runs in the store."""
+"""The real dashboard in a pseudo-terminal, on a whole market and with 100 runs in the store."""
 
+import datetime as dt
 import fcntl
 import os
 import pty
@@ -9,16 +10,25 @@ import struct
 import subprocess
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import polars as pl
+
 import volcli
+from benchmarks.market import simulated_day
 from benchmarks.measuring import VOLCLI, row, table
 
 COLUMNS, LINES = 160, 48
+_UNDERLYINGS = 5000
+_DAYS = [dt.date(2019, 1, day) for day in (8, 9, 10)]
+_TERMS = volcli.ImportOptions(name="market", rate="4%", exercise="european")
+_DOWN, _PAGE_DOWN, _ESCAPE = "\x1b[B", "\x1b[6~", "\x1b"
 
 
 class Terminal:
+    """Our end of the pseudo-terminal."""
+
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
 
@@ -42,13 +52,16 @@ class Terminal:
 
 
 @contextmanager
-def dashboard() -> Iterator[Terminal]:
+def dashboard(first_words: str, *arguments: str) -> Iterator[Terminal]:
+    """The program, once it shows its first words."""
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", LINES, COLUMNS, 0, 0))
     settings = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
-    with subprocess.Popen([*VOLCLI, "tui"], stdin=theirs, stdout=theirs, stderr=theirs, env=settings) as program:
+    with subprocess.Popen(
+        [*VOLCLI, "tui", *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=settings
+    ) as program:
         try:
-            (terminal := Terminal(ours)).read_for(60, b"by validation error")
+            (terminal := Terminal(ours)).read_for(60, first_words.encode())
             yield terminal
         finally:
             program.kill()
@@ -68,45 +81,97 @@ def sweep_seconds(terminal: Terminal | None, seed: int) -> float:
     return time.perf_counter() - start
 
 
-def main() -> None:
-    volcli.sweep(volcli.Grid(["4", "8", "4x4", "8x8", "16x16"], ["relu", "tanh"], seeds=5), volcli.TrainSpec(epochs=60))
-    table(f"The dashboard at {COLUMNS}x{LINES}, in true colour", "Measure", "Result")
-    with dashboard() as terminal:
+def delays(seconds: Sequence[float]) -> str:
+    """The median, the 90th percentile and the worst."""
+    ordered = sorted(1000 * delay for delay in seconds)
+    return f"{statistics.median(ordered):.0f} ms, {ordered[int(0.9 * len(ordered))]:.0f} ms, {ordered[-1]:.0f} ms"
+
+
+def make_market() -> None:
+    volcli.import_chains(pl.concat(simulated_day(day, _UNDERLYINGS, strikes=10) for day in _DAYS[:2]), _TERMS)
+
+
+def watch_list(data: str) -> None:
+    """Keys in the watch list of a stored data set."""
+    symbols = volcli.today(data=data, sort="quotes").underlyings["symbol"].to_list()
+    table(f"A watch list of {len(symbols):,} at {COLUMNS}x{LINES}: median, 90th percentile, worst", "Key", "Result")
+    with dashboard(f" {symbols[0]} ", "--data", data) as terminal:
         terminal.read_for(1)
-        row("Sent while idle", f"{terminal.kilobytes_a_second():.0f} kB/s")
+        row("Sent while idle", f"{terminal.kilobytes_a_second(2):.0f} kB/s")
+        row("Down, within a page", delays([terminal.answer(_DOWN, f" {symbol} ") for symbol in symbols[1:16]]))
+        page = LINES - 6
+        pages = [terminal.answer(_PAGE_DOWN, f" {symbols[15 + turn * page]} ") for turn in range(1, 16)]
+        row("Page down", delays(pages))
+        row("Sort", delays([terminal.answer(key, "first") for key in "sssssrrsssrrsss"]))
+        row("Open a dialog", delays([opened(terminal, "/", "Filter underlyings") for _ in range(5)]))
+        terminal.answer("/", "Filter underlyings")
+        row("Filter", delays([terminal.answer("S\r", " with S ")]))
+        row("Clear the filter, with the wait after Esc", delays([terminal.answer(_ESCAPE, "underlyings on")]))
+
+
+def opened(terminal: Terminal, key: str, title: str) -> float:
+    """Seconds to open a dialog, which is then closed again."""
+    seconds = terminal.answer(key, title)
+    os.write(terminal.descriptor, _ESCAPE.encode())
+    terminal.read_for(0.3)  # A terminal's Esc is told from the start of a sequence only by the silence after it.
+    return seconds
+
+
+def arrival() -> None:
+    """From the end of an import of the whole market to its figures on the screen."""
+    with dashboard("underlyings on", "--data", "market") as terminal:
+        terminal.read_for(1)
+        volcli.import_chains(simulated_day(_DAYS[2], _UNDERLYINGS, strikes=10), _TERMS)
+        start, words = time.perf_counter(), b"since the snapshot before"
+        assert words in terminal.read_for(60, words)
+        row("A new day of every underlying is fitted and shown after", f"{time.perf_counter() - start:.1f} s")
+
+
+def make_runs() -> None:
+    grid = volcli.Grid(["4", "8", "4x4", "8x8", "16x16"], ["relu", "tanh"], seeds=5)
+    volcli.sweep(grid, volcli.TrainSpec(epochs=60))
+
+
+def training() -> None:
+    """Keys and traffic while a surface replays and while a sweep runs."""
+    table(f"Runs at {COLUMNS}x{LINES}, in true colour", "Measure", "Result")
+    with dashboard("by validation error") as terminal:
+        terminal.read_for(1)
         terminal.answer("3", "strike %")
+        terminal.read_for(1)
+        row("Sent while idle", f"{terminal.kilobytes_a_second(2):.0f} kB/s")
         terminal.answer(" ", "epoch")
         row("Sent while a surface replays", f"{terminal.kilobytes_a_second():.0f} kB/s")
         terminal.answer("1", "by validation error")
         job = volcli.start_job(sweep(100, 30))
         terminal.read_for(3)
-        keys = [
-            ("s", "by newest"),
-            ("s", "by shape"),
-            ("s", "by training error"),
-            ("s", "by validation error"),
-            ("2", "epochs/s"),
-            ("1", "by validation error"),
-        ]
-        seconds = [terminal.answer(*key) for key in keys * 8]
-        for opening in [("?", "Esc closes"), ("/", "Filter runs"), ("n", "New run")] * 2:
-            seconds.append(terminal.answer(*opening))
-            terminal.answer("\x1b", "finished")
-            terminal.read_for(
-                0.3
-            )  # A terminal's Esc is told from the start of a sequence only by the silence after it.
-        delays = sorted(1000 * delay for delay in seconds)
-        row(
-            "A key during a sweep: median, 90th percentile, worst",
-            f"{statistics.median(delays):.0f} ms, {delays[int(0.9 * len(delays))]:.0f} ms, {delays[-1]:.0f} ms",
-        )
-        rates = [terminal.kilobytes_a_second(), terminal.answer("2", "epochs/s") and terminal.kilobytes_a_second()]
+        orders = ["by newest", "by shape", "by training error", "by validation error"]
+        row("Sort during a sweep", delays([terminal.answer("s", order) for order in orders * 4]))
+        views = [("2", "epochs/s"), ("1", "by validation error")]
+        row("Switch view during a sweep", delays([terminal.answer(*view) for view in views * 6]))
+        dialogs = [("?", "Esc closes"), ("/", "Filter runs"), ("n", "New run")]
+        row("Open a dialog during a sweep", delays([opened(terminal, *dialog) for dialog in dialogs * 2]))
+        rates = [terminal.kilobytes_a_second()]
+        terminal.answer("2", "epochs/s")
+        rates.append(terminal.kilobytes_a_second())
         row("Sent during a sweep: leaderboard, curves", ", ".join(f"{rate:.0f} kB/s" for rate in rates))
         volcli.stop(job.job)
+
+
+def slowdown() -> None:
     alone, watched = [], []
     for turn in range(3):
         alone.append(sweep_seconds(None, 200 + 10 * turn))
-        with dashboard() as terminal:
+        with dashboard("by validation error") as terminal:
             terminal.answer("2", "epochs/s")
             watched.append(sweep_seconds(terminal, 300 + 10 * turn))
     row("A sweep's slowdown while its curves are watched", f"{min(watched) / min(alone) - 1:.0%}")
+
+
+def main() -> None:
+    make_runs()
+    training()
+    slowdown()
+    make_market()
+    watch_list("market")
+    arrival()

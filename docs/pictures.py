@@ -1,6 +1,7 @@
-"""Makes the README's pictures from the simulated demo, in a temporary store: `python docs/pictures.py`."""
+"""Makes the README's pictures from the simulated demos, in a temporary store: `python docs/pictures.py`."""
 
 import asyncio
+import datetime as dt
 import html
 import os
 import re
@@ -12,9 +13,7 @@ from volcli.tui.app import Dashboard
 from volcli.tui.when import When
 
 IMAGES = Path(__file__).parent / "images"
-SIZE = (132, 38)
-PICTURES = {"surface": (3, "epoch"), "screen": (5, "Cheap")}
-"""Each one's view, and a word that shows once it is drawn."""
+SIZE = (132, 41)
 _RUN_OF_TEXT = re.compile(
     r'<text (class="[^"]*") x="([\d.]+)" (y="[\d.]+") textLength="([\d.]+)" ([^>]*)>([^<]*)</text>'
 )
@@ -33,15 +32,15 @@ def _pinned(run: re.Match[str]) -> str:
     )
 
 
-async def picture(view: int, word: str, when: When) -> str:
-    dashboard = Dashboard("demo", view)
+async def picture(data: str, view: str, when: When) -> str:
+    """A view as SVG, once it is drawn."""
+    dashboard = Dashboard(data, view)
     dashboard.session.when = when
     async with dashboard.run_test(size=SIZE) as pilot:
-        for _ in range(300):
-            await pilot.pause(0.2)
-            if word in (svg := dashboard.export_screenshot(title="volcli tui", simplify=True)):
-                return _RUN_OF_TEXT.sub(_pinned, svg)
-    raise SystemExit(f"View {view} never showed {word!r}.")
+        while not dashboard.view.is_settled:
+            await pilot.pause(0.1)
+        await pilot.pause(0.5)
+        return _RUN_OF_TEXT.sub(_pinned, dashboard.export_screenshot(title="volcli tui", simplify=True))
 
 
 def main() -> None:
@@ -51,11 +50,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as store:
         os.environ.update(VOLCLI_HOME=store, COLORTERM="truecolor", TERM="xterm-256color")
         volcli.train(volcli.TrainSpec(), data="demo")
-        # The latest day that has both a cheap and a rich option.
-        days = volcli.quotes("demo").table["date"].unique().sort(descending=True)[:20]
-        day = max(days, key=lambda day: volcli.screen(day, data="demo").picks["side"].n_unique())
-        for name, (view, word) in PICTURES.items():
-            (IMAGES / f"{name}.svg").write_text(asyncio.run(picture(view, word, When(day))), encoding="utf-8")
+        day = When(dt.date(2021, 6, 30))
+        pictures = {
+            "surface": ("demo", "Surface", day),
+            "screen": ("demo", "Screen", day),
+            "market": ("demo-stocks", "Market", When()),
+        }
+        for name, shown in pictures.items():
+            (IMAGES / f"{name}.svg").write_text(asyncio.run(picture(*shown)), encoding="utf-8")
 
 
 if __name__ == "__main__":
