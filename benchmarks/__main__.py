@@ -10,7 +10,7 @@ from volcli import _core
 from volcli.core.machine import simd_level, thread_count
 
 SPEED = ("training", "pricing", "commands", "market", "dashboard", "scale")
-NAMES = (*SPEED, "accuracy", "backtests", "carry", "forecasts", "morning", "positions")
+NAMES = (*SPEED, "accuracy", "backtests", "carry", "forecasts", "gaps", "morning", "positions")
 
 if _core.DEBUG_BUILD:
     sys.exit("This is a debug build, and its timings would mean nothing. Build with --release.")

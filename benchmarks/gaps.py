@@ -1,104 +1,117 @@
-"""Whether the screen's gaps pay out of time: `python -m benchmarks.gaps DATASET FIRST_DAY`.
+"""Whether the screen's gaps pay out of time, and whether they close as it predicts.
 
-The network is trained once, on the days before the first, and the days from then on are scored.
+The network is trained once, on the days before a first one, and the days from then on are scored.
 """
 
 import datetime as dt
-import sys
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 
-from volcli.analysis.evidence import cases_of, gaps_of
-from volcli.analysis.figures.table import Figures
-from volcli.analysis.levels import FIGURES, expiry_gaps, surface_gaps
-from volcli.analysis.screen import band_of, judge, quotes_to_judge, with_network_vols
-from volcli.api.screen_context import context_of
-from volcli.api.screen_universe import judged_alone
+import volcli
+from benchmarks.backtests import load
+from benchmarks.measuring import REAL_DATA, has_real_data, row, table
+from volcli.analysis.edges import judge
+from volcli.analysis.evidence import cases_of, gaps_of, steps_of
+from volcli.analysis.guides import quotes_to_judge, with_forecast_vols
+from volcli.analysis.levels import expiry_gaps
+from volcli.analysis.screen import gains_of
+from volcli.api.screen_survey import Past, stored_gaps, with_feeds
+from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
 from volcli.market.quotes import SNAPSHOT_KEY
-from volcli.models.mlp.training import Mlp
+from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset, open_catalogue
 from volcli.store.series import history_of
 from volcli.training.retraining import Trainer
 
+FIRST_DAYS = {"spx": "2012-01-01", "yum": "2018-01-01", "stocks": "2026-07-09", "spxw": "2016-05-02"}
 SIZE, SIGN = pl.col("gap").abs() / pl.col("usual"), pl.col("gap").sign()
-MOMENTS_TO_CALIBRATE = 40
 
 
 def with_network(catalogue: Catalogue, first: dt.date) -> pl.DataFrame:
     """Every snapshot from a day on, judged with its underlying's network."""
-    judged = []
+    judged, threads = [], thread_count()
     for symbol, venue in catalogue.venues.items():
         dataset = Dataset(catalogue, symbol)
         sound = dataset.through(dataset.filters.every_sound_quote())
         snapshots = list(sound.snapshots_at(sound.index.filter(pl.col("date") >= first)))
         history = history_of(dataset, snapshots[0])
-        trained = Trainer(history, "screen", 1, UNWATCHED).for_day(Mlp(), first, snapshots[0].date)
+        trained = Trainer(history, "screen", threads, UNWATCHED).for_day(default_model(), first, snapshots[0].date)
+        assert trained.forecaster
         blocks = [(pl.concat(map(quotes_to_judge, snapshots)), history)]
         if any(one.is_intraday for one in snapshots):
             blocks = [(quotes_to_judge(one), history_of(dataset, one).before(one)) for one in snapshots]
-        judged += [judge(with_network_vols(rows, trained.network, days, 1), venue, 1) for rows, days in blocks]
+        for rows, days in blocks:
+            judged.append(judge(with_forecast_vols(rows, trained.forecaster, days, threads), venue, threads))
     return pl.concat(part.drop("outside") for part in judged)
 
 
-def scores(cases: pl.DataFrame) -> pl.DataFrame:
-    """For each kind: the rank correlation of all gaps with a short's profit, and the profits of those over usual."""
-    columns = {"rank": pl.corr("gap", -pl.col("profit_next"), method="spearman"), "all": pl.len()}
-    for horizon in ("next", "five"):
-        made = (-SIGN * pl.col(f"profit_{horizon}")).filter(SIZE >= 1)
-        columns[f"cases_{horizon}"], columns[f"mid_{horizon}"] = made.count(), made.mean()
-        columns[f"net_{horizon}"] = (made - pl.col(f"cost_{horizon}").filter(SIZE >= 1)).mean()
-    return cases.drop_nulls("profit_next").group_by("kind", maintain_order=True).agg(**columns)
-
-
-def calibration(catalogue: Catalogue, snapshots: pl.DataFrame, cases: pl.DataFrame) -> pl.DataFrame:
-    """The shares that the screen predicted at some moments against those that followed, by quintile of each."""
-    times, predicted = snapshots["time"].unique().sort(), []
-    with TemporaryDirectory() as folder:
-        for time in times.gather_every(max(len(times) // MOMENTS_TO_CALIBRATE, 1)):
-            context = context_of(catalogue, None, snapshots.filter(time=time), None, Path(folder), 1, UNWATCHED)
-            predicted.append(context.evidence.select("kind", "band", "closes", "earns", time=pl.lit(time, times.dtype)))
-    known = cases.drop_nulls(["gap_next", "profit_next"]).with_columns(band=band_of(SIZE).cast(pl.Int64))
-    known = known.join(pl.concat(predicted), on=["time", "kind", "band"]).filter(kind="strike")
-    gap = pl.col("gap").abs().sum()
-    followed = {
-        "closes": 1 - (SIGN * pl.col("gap_next")).sum() / gap,
-        "earns": (-SIGN * pl.col("profit_next")).sum() / gap,
+def cases_in(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """For each kind of gap, the cases that were quoted again, each with its `symbol` and `date`."""
+    steps = steps_of(gaps)
+    return {
+        kind: cases.hstack(steps["symbol", "date"][cases["snapshot"]]).drop_nulls("profit_next")
+        for kind, cases in cases_of(gaps, steps, surfaces).items()
     }
-    return pl.concat(
-        known.group_by(quintile=(5 * (pl.col(name).rank("ordinal") - 1)) // pl.len())
-        .agg(share=pl.lit(name), predicted=pl.mean(name), followed=share)
-        .sort("quintile")
-        for name, share in followed.items()
-    )
 
 
-def main(name: str, first: dt.date) -> None:
-    """Prints the scores without the network and with it, and the calibration."""
-    catalogue = open_catalogue(name)
+def scores(cases: pl.DataFrame) -> tuple[float | None, ...]:
+    """The rank correlation of all gaps with a short's profit, and the number and profits of those over usual."""
+    made = {horizon: (-SIGN * pl.col(f"profit_{horizon}")).filter(SIZE >= 1) for horizon in ("next", "five")}
+    net = {horizon: (profit - pl.col(f"cost_{horizon}").filter(SIZE >= 1)).mean() for horizon, profit in made.items()}
+    rank = pl.corr("gap", -pl.col("profit_next"), method="spearman")
+    return cases.select(rank=rank, cases=made["next"].count(), mid=made["next"].mean(), **net).row(0)
+
+
+def with_predictions(strikes: pl.DataFrame, past: Past) -> pl.DataFrame:
+    """Strikes' cases with the shares that a screen of the whole data set predicted on their day."""
+    days = []
+    for (date,), cases in strikes.drop_nulls("gap_next").group_by("date", maintain_order=True):
+        gap, usual = cases["gap"].to_numpy(), cases["usual"].to_numpy()
+        days.append(cases.with_columns(**gains_of(gap, usual, np.zeros(len(gap)), past.evidence(None, date), "strike")))
+    return pl.concat(days)
+
+
+def quintiles(cases: pl.DataFrame, share: str) -> list[str]:
+    """The share that was predicted and the one that followed, in percent, by quintile of the prediction."""
+    gained = pl.col("gap").abs() - SIGN * pl.col("gap_next") if share == "closes" else -SIGN * pl.col("profit_next")
+    groups = cases.group_by(quintile=5 * (pl.col(share).rank("ordinal") - 1) // pl.len())
+    found = groups.agg(pl.mean(share), followed=gained.sum() / pl.col("gap").abs().sum()).sort("quintile")
+    return [f"{100 * predicted:.0f}, {100 * followed:.0f}" for _, predicted, followed in found.rows()]
+
+
+def report(name: str, first: dt.date) -> pl.DataFrame:
+    """Prints a data set's scores without the network and with it, and gives its strikes' cases with predictions."""
+    catalogue, threads = open_catalogue(name), thread_count()
     snapshots = catalogue.snapshots(None, first).filter(pl.col("sound") > 0)
-    surfaces = surface_gaps(Figures(catalogue, None, 1).rows(pl.lit(True), [*SNAPSHOT_KEY, *FIGURES]))
-    plain = judged_alone(catalogue, snapshots, 1)
-    cases = cases_of(gaps_of(plain, expiry_gaps(plain, catalogue.venues)), surfaces)
-    print("Without the network", scores(cases), calibration(catalogue, snapshots, cases), sep="\n", flush=True)
-    guided = with_network(catalogue, first)
-    whole = guided.group_by(SNAPSHOT_KEY).agg(history_gap=pl.median("gap")).cast({"symbol": pl.String})
+    days = snapshots["date"].unique().sort().to_list()
+    past = Past(catalogue, None, None, days, days[-1], threads, UNWATCHED)
+    plain = cases_in(stored_gaps(catalogue, with_feeds(catalogue, snapshots), threads, UNWATCHED), past.surfaces)
+    judged = with_network(catalogue, first)
+    whole = judged.group_by(SNAPSHOT_KEY).agg(history_gap=pl.median("gap")).cast({"symbol": pl.String})
     whole = whole.with_columns(history_usual=1e-9, forecast_gap=0.0, forecast_usual=1.0)
-    cases = cases_of(gaps_of(guided, expiry_gaps(guided, catalogue.venues)), whole)
-    print("With it", scores(cases).with_columns(pl.col("kind").replace("history", "network")), sep="\n")
+    guided = cases_in(gaps_of(judged, expiry_gaps(judged, catalogue.venues)), whole)
+    levels = {kind: [plain[kind], guided[kind]] for kind in ("strike", "expiry")}
+    levels |= {"history": [plain["history"]], "forecast": [plain["forecast"]], "network": [guided["history"]]}
+    for level, variants in levels.items():
+        if len(variants[0]):
+            rank, cases, *profits = zip(*map(scores, variants), strict=True)
+            cells = [", ".join(f"{value:.2f}" for value in values if value is not None) for values in (rank, *profits)]
+            row(name, level, cells[0], f"{cases[0]:,}", *cells[1:])
+    return with_predictions(plain["strike"], past)
 
 
-if __name__ == "__main__":
-    pl.Config(
-        tbl_rows=20,
-        tbl_cols=12,
-        float_precision=2,
-        tbl_formatting="NOTHING",
-        tbl_hide_dataframe_shape=True,
-        tbl_hide_column_data_types=True,
-        tbl_width_chars=120,
-    )
-    main(sys.argv[1], dt.date.fromisoformat(sys.argv[2]))
+def main() -> None:
+    if not has_real_data():
+        return
+    load()
+    volcli.import_chains(REAL_DATA / "chains/yum_2017_2018.parquet", volcli.ImportOptions(name="yum"))
+    profits = ("At mid", "After costs", "After costs, in five")
+    table("Gaps out of time, without and with the network", "Data", "Level", "Rank correlation", "Cases", *profits)
+    strikes = {name: report(name, dt.date.fromisoformat(first)) for name, first in FIRST_DAYS.items()}
+    table("Shares of a strike's gap: predicted, and what followed", "Share", "Data", "Lowest", "2", "3", "4", "Highest")
+    for share in ("closes", "earns"):
+        for name, cases in strikes.items():
+            row(share, name, *quintiles(cases, share))

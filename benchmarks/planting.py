@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from volcli.api.screen import Request, screen_snapshot
+from volcli.api.screen import Request
+from volcli.api.screen_file import screen_snapshot
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of

@@ -232,6 +232,8 @@ def test_a_condition_is_traded_on_the_next_quotes_and_reads_nothing_later():
         volcli.backtest(Rules(delay=0), legs="-1 30dP", when="atm_30 > 0.4").table["entry_date"].is_in([DAYS[1]]).any()
     )
     assert volcli.backtest(legs="-1 30dP", when="atm_30 > 4").picks == 0
+    fallen = volcli.backtest(rules, legs="-1 30dP", when="atm_30_change < -0.1", first=DAYS[2], last=DAYS[10])
+    assert fallen.table.filter(strategy="legs")["date"].to_list() == [DAYS[2], DAYS[7]]
 
 
 def test_within_the_day_a_time_means_the_last_snapshot_by_then():

@@ -178,6 +178,15 @@ def test_earlier_days_lend_their_dividends_however_they_were_imported(monkeypatc
     assert quotes("batches", pl.concat(days), threads=2).equals(together)
 
 
+def test_earlier_days_lend_their_dividends_to_a_file_that_is_screened():
+    (*shown, calls), last = history_with_a_last_day_of_calls()
+    options = ImportOptions("shown", rate=0.05, exercise="american")
+    volcli.import_chains(pl.concat(shown), options)
+    forwards = volcli.screen_file(calls, options, model="linear", data="shown").chain["forward"].unique().sort()
+    assert forwards.to_list() == pytest.approx([last.forward(term) for term in last.days], abs=0.3)
+    assert not volcli.screen_file(calls, options).chain["forward"].unique().sort().equals(forwards)
+
+
 def test_later_days_lend_nothing():
     (*shown, calls), _ = history_with_a_last_day_of_calls()
     calls = calls.with_columns(pl.col("date") - dt.timedelta(3))

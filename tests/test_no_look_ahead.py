@@ -12,7 +12,8 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import store
 from volcli import TrainSpec
-from volcli.api.screen import Request, screen_snapshot
+from volcli.api.screen import Request
+from volcli.api.screen_file import screen_snapshot
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run

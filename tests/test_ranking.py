@@ -12,7 +12,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
-from volcli.api import screen_context
+from volcli.api import screen_days, screen_survey
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
 
@@ -29,6 +29,21 @@ def stock(symbol, vol=lambda _: 0.3, date=DAY, terms=TERMS, bump=lambda _: 0, sp
         )
         for days in terms
     ).with_columns(symbol=pl.lit(symbol))
+
+
+def forget(pattern="*"):
+    """Deletes what earlier screens left in memory and in the store."""
+    screen_days._recent.clear()
+    for path in (folder_of("test") / DERIVED).glob(pattern):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def assert_same(first, second):
+    for name, value in vars(first).items():
+        if isinstance(value, pl.DataFrame):
+            assert_frame_equal(value, getattr(second, name), check_exact=True)
+        else:
+            assert value == getattr(second, name), name
 
 
 def scaled(chain, factor, strikes, days=32):
@@ -57,7 +72,7 @@ def test_a_day_without_picks_still_has_both_lists_and_no_story_fills_them():
 
 
 @pytest.mark.parametrize("slope", [-0.01, 0, 0.01])
-@pytest.mark.parametrize(("days", "points"), [(32, 3), (46, 2), (74, 3), (46, -3)])
+@pytest.mark.parametrize(("days", "points"), [(32, 3), (46, 2), (74, 3), (46, -3), (18, 3), (18, -3), (109, -3)])
 def test_a_planted_expiry_is_found_at_its_own_level(days, points, slope):
     store(stock("AAA", lambda term: 0.3 + slope * np.log(term / 46) + points / 100 * (term == days)), rate=0.0)
     result = volcli.screen(DAY)
@@ -70,7 +85,7 @@ def test_a_planted_expiry_is_found_at_its_own_level(days, points, slope):
     assert (calendar.kind, calendar.legs["strike"].n_unique(), calendar.fair > calendar.ask) == ("calendar", 1, True)
 
 
-@pytest.mark.parametrize("events", [(1,), (25,), (40,), (60,), (25, 60), (10, 100)])
+@pytest.mark.parametrize("events", [(1,), (25,), (40,), (60,), (25, 60), (10, 100), (25, 40), (40, 60), (100,)])
 def test_an_event_is_no_mispricing(events):
     store(stock("AAA", lambda days: np.sqrt(0.09 + 0.08**2 * 365 / days * sum(day < days for day in events))), rate=0.0)
     assert set(volcli.screen(DAY).expiries["verdict"]) <= {"in line"}
@@ -109,6 +124,10 @@ def test_where_a_feed_freezes_quotes_only_one_that_has_traded_is_a_pick(volume, 
     store(pl.concat([frozen, planted]).with_columns(volume=volume), rate=0.0)
     result = volcli.screen(DAY)
     assert result.picks["symbol"].to_list() == picks
+    for model in (None, "linear"):
+        assert volcli.screen(DAY, symbol="BBB", model=model).picks["symbol"].to_list() == picks
+    traded = volcli.backtest(symbol="BBB").table.filter(strategy="screen")
+    assert traded["symbol"].to_list() == picks
     assert (result.chain.filter(symbol="AAA", expiry=DAY + dt.timedelta(32))["fair_iv"] - 0.3).abs().max() < 1e-3
 
 
@@ -140,20 +159,63 @@ def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch
     store(days_with_bumps(0.5, DATES[:8]), rate=0.0)
     early = volcli.screen(DATES[7])
     store(days_with_bumps(0.5, DATES[8:]), rate=0.0)
-    judged, judged_alone = [], screen_context.judged_alone
+    judged, fitted_quotes = [], screen_survey.fitted_quotes
 
     def counting(catalogue, snapshots, threads):
         judged.extend(snapshots["date"].unique().sort())
-        return judged_alone(catalogue, snapshots, threads)
+        return fitted_quotes(catalogue, snapshots, threads)
 
-    monkeypatch.setattr(screen_context, "judged_alone", counting)
+    monkeypatch.setattr(screen_survey, "fitted_quotes", counting)
     volcli.screen(DATES[10])
-    assert judged == DATES[8:10]
+    assert judged == DATES[7:10]
     extended = volcli.screen(DATES[7])
-    shutil.rmtree(folder_of("test") / DERIVED)
+    forget()
     for other in (extended, volcli.screen(DATES[7]), volcli.screen(DATES[7])):
         for name in ("evidence", "surfaces", "expiries", "ranking"):
             assert_frame_equal(getattr(early, name), getattr(other, name))
+
+
+def test_a_loop_a_stored_screen_and_a_cold_one_agree_to_the_bit(monkeypatch):
+    late = pl.concat(stock("CCC", date=date, terms=(74,)) for date in DATES[10:])
+    store(pl.concat([days_with_bumps(0.5), late]), rate=0.0)
+    surveys, fitted_quotes = [], screen_days.fitted_quotes
+    monkeypatch.setattr(screen_days, "fitted_quotes", lambda *given: surveys.append(0) or fitted_quotes(*given))
+    asked = [(date, symbol) for date in DATES[9:] for symbol in ("AAA", "BBB", "CCC")]
+    asked.remove((DATES[9], "CCC"))
+    looped = [volcli.screen(date, symbol=symbol) for date, symbol in asked]
+    assert len(surveys) < len(asked) / 2
+    assert [found.run is None for found in looped].count(True) == 1
+    for (date, symbol), found in list(zip(asked, looped, strict=True))[-4:]:
+        forget()
+        assert_same(found, volcli.screen(date, symbol=symbol))
+        screen_days._recent.clear()
+        count = len(surveys)
+        assert_same(found, volcli.screen(date, symbol=symbol))
+        assert len(surveys) == count
+
+
+def test_a_stored_screen_gives_way_to_new_quotes_to_a_removed_run_and_when_damaged():
+    store(days_with_bumps(0.5, DATES[:3]).filter(symbol="AAA"), rate=0.0)
+    first = volcli.screen("latest")
+    volcli.remove_runs(first.run)
+    assert volcli.screen("latest").run == volcli.show_run(first.run).run
+    [path] = (folder_of("test") / DERIVED).glob("screen-*/findings-*")
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    screen_days._recent.clear()
+    assert_same(first, volcli.screen("latest"))
+    store(stock("AAA", date=DATES[3], terms=(74,)), rate=0.0)
+    assert volcli.screen("latest").date == DATES[3]
+
+
+@pytest.mark.parametrize(("jump", "verdict"), [(0, "in line"), (0.05, "rich"), (-0.05, "cheap")])
+def test_any_model_gives_a_verdict_against_the_day_before(jump, verdict):
+    levels = 0.3 + 0.004 * (np.arange(9) % 2) * (np.arange(9) < 7) + jump * (np.arange(9) == 8)
+    days = (stock("AAA", lambda _, vol=vol: vol, date) for vol, date in zip(levels, DATES, strict=False))
+    store(pl.concat(days), rate=0.0)
+    result = volcli.screen("latest", model="linear")
+    assert (result.verdict, result.surface_gap) == (verdict, pytest.approx(100 * jump, abs=0.05))
 
 
 def test_a_butterfly_holds_the_gap_and_has_its_legs_market_and_greeks(cli):
@@ -213,7 +275,7 @@ def test_a_screen_fits_only_the_days_that_it_needs_and_agrees_with_the_whole_his
     part = volcli.screen(dates[70], model="linear")
     assert pl.read_parquet(folder_of("test") / DERIVED / "figures-*.parquet")["date"].max() == dates[70]
     assert volcli.history().last == DAY
-    shutil.rmtree(next((folder_of("test") / DERIVED).glob("screen-*")))
+    forget("screen-*")
     assert part.surfaces["history_gap"].count() == 1
     assert_frame_equal(part.surfaces, volcli.screen(dates[70], model="linear").surfaces)
 

@@ -12,7 +12,8 @@ import volcli
 from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
-from volcli.api.screen import Request, screen_snapshot
+from volcli.api.screen import Request
+from volcli.api.screen_file import screen_snapshot
 from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset

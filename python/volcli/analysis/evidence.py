@@ -1,13 +1,14 @@
 """What became of earlier gaps: how much of them closed, and what trading them made."""
 
-from dataclasses import replace
-from typing import Any
+import datetime as dt
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from volcli.analysis.screen import IS_WING, SIZE_BANDS, band_of
-from volcli.core.units import DAYS_PER_YEAR
+from volcli.analysis.screen import SIZE_BANDS, band_of, is_wing
+from volcli.analysis.smiles import means_by
+from volcli.core.units import DAYS_PER_YEAR, Floats, Ints
 from volcli.market.pricing import european_options
 from volcli.market.quotes import SNAPSHOT_KEY
 
@@ -27,44 +28,57 @@ _SPLIT_MOVE = 0.3
 """The log move of a forward beyond which its strikes may be other contracts, and the case is dropped."""
 _SNAPSHOTS_FOR_AN_ERROR = 20
 _BUMP = 1e-5
-_CASE: dict[str, Any] = {
-    "kind": pl.String,
-    "time": pl.Datetime("ms"),
-    "gap": pl.Float64,
-    "usual": pl.Float64,
-    "profit_next": pl.Float64,
-} | {f"{name}_{horizon}": pl.Float64 for horizon in HORIZONS for name in ("gap", "profit", "cost")}
+_ROWS_OF_A_KIND = len(SIZE_BANDS) + 2
+_ROWS = [
+    # A gap that is small beside its usual size is mostly the error of the fair value, which no trade earns.
+    (kind, band, float(least), closes, earns * min(0.25 + 1.5 * least, 1))
+    for kind, (closes, earns) in _FIRST_GUESSES.items()
+    for band, least in [(None, 1), *enumerate((0, *SIZE_BANDS))]
+]
+_BANDS = pl.DataFrame(_ROWS, ["kind", "band", "least_size", "closes", "earns"], orient="row")
+"""The rows of the evidence, each with the `least_size` of its gaps and the first guesses at its shares."""
+_SUMS = ("cases", "before", "after", "mid", "net", "won", "staked")
 
 
 def gaps_of(judged: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
     """The record that is kept of some snapshots' live quotes: each one's terms, its gap and that of its expiry."""
-    rows = judged.filter(~pl.col("is_stale"), pl.col("vega") > 0).select(
-        pl.col("symbol", "root").cast(pl.String), "date", "time", "expiry", "strike", "right", "tau", "forward",
-        "rate", "iv", "vega", "cost",
+    rows = judged.select(
+        *SNAPSHOT_KEY, "root", "expiry", "strike", "right", "tau", "forward", "rate", "iv", "vega", "cost",
+        distance=pl.col("k").abs(),
         strike_gap="left",
         strike_usual="error",
-        is_wing=IS_WING,
-        is_central=pl.col("k").abs() == pl.col("k").abs().min().over(*SNAPSHOT_KEY, "tau"),
-    )  # fmt: skip
+        is_wing=is_wing(judged),
+    ).filter(~judged["is_stale"], pl.col("vega") > 0)  # fmt: skip
+    rows = rows.with_columns(smile=pl.struct("symbol", "time", "expiry", "root").rle_id())
+    rows = rows.with_columns(is_central=pl.col("distance") == pl.min("distance").over("smile"))
     own = expiries.select(*SNAPSHOT_KEY, "tau", expiry_gap="gap", expiry_usual="usual")
-    return rows.join(own, on=[*SNAPSHOT_KEY, "tau"], how="left", maintain_order="left")
+    smiles = rows.filter(pl.col("smile").diff().ne_missing(0)).select(*SNAPSHOT_KEY, "tau")
+    smiles = smiles.join(own.cast({"symbol": pl.Categorical}), on=smiles.columns, how="left", maintain_order="left")
+    return rows.hstack(smiles["expiry_gap", "expiry_usual"][rows["smile"]]).drop("distance", "smile")
 
 
-def cases_of(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> pl.DataFrame:
-    """A row for each gap of each kind, with that gap later, and the `profit` and `cost` of a hedged long by then.
+def steps_of(gaps: pl.DataFrame) -> pl.DataFrame:
+    """The snapshots of some gaps, in their order, each with its number of `rows` and its `step` in its underlying's."""
+    runs = gaps.select(pl.struct(SNAPSHOT_KEY).rle()).to_series().struct.unnest().unnest("value")
+    steps = runs.rename({"len": "rows"}).cast({"symbol": pl.String})
+    return steps.with_columns(step=pl.int_range(pl.len()).over("symbol"))
+
+
+def cases_of(gaps: pl.DataFrame, steps: pl.DataFrame, surfaces: pl.DataFrame) -> dict[str, pl.DataFrame]:
+    """For each kind, its gaps with their `snapshot`, the gap later, and the `profit` and `cost` of a hedged long.
 
     All are in vol points. An expiry is traded by its option nearest the money, and a surface by that at 30 days.
     A strike's profit is less the mean of its smile, and an expiry's less that of its term structure, as in a spread.
     """
-    whole = surfaces.select(*SNAPSHOT_KEY, "^(history|forecast)_(gap|usual)$")
-    rows = gaps.with_columns(snapshot=pl.struct("symbol", "time").rle_id())
-    steps = rows.filter(pl.col("snapshot").is_first_distinct()).select(SNAPSHOT_KEY)
-    steps = steps.join(whole, on=SNAPSHOT_KEY, how="left", maintain_order="left")
-    steps = steps.with_columns(step=pl.struct("symbol", "time").rank("dense").cast(pl.Int64)).drop(SNAPSHOT_KEY)
-    # One integer for a strike makes the joins with later steps quick.
-    place = pl.struct("symbol", "root", "expiry", "strike").hash()
-    rows = rows.hstack(steps[rows["snapshot"]]).with_columns(place=place)
-    rows = rows.unique(["place", "step"], keep="first", maintain_order=True)
+    whole = steps.join(surfaces, on=SNAPSHOT_KEY, how="left", maintain_order="left")
+    snapshot = np.repeat(np.arange(len(steps)), steps["rows"].to_numpy())
+    rows = gaps.hstack(whole.select("step", "^(history|forecast)_(gap|usual)$")[snapshot]).with_columns(
+        snapshot=snapshot, smile=pl.struct("symbol", "time", "expiry", "root").rle_id()
+    )
+    # One integer for a strike and step makes the joins with later steps quick.
+    place = pl.struct(pl.col("symbol", "root").to_physical(), "expiry", "strike").hash() // 2
+    rows = rows.with_columns(place=place.cast(pl.Int64) + pl.col("step"))
+    rows = rows.filter(pl.col("place").diff().ne_missing(0))
     entries = rows.filter(~pl.col("is_wing"))
     options, vols = european_options(entries), entries["iv"].to_numpy()
     higher, lower = (replace(options, forward=entries["forward"] * (1 + bump)).prices(vols) for bump in (_BUMP, -_BUMP))
@@ -72,22 +86,24 @@ def cases_of(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> pl.DataFrame:
     for horizon, ahead in HORIZONS.items():
         entries = entries.hstack(_outcomes(entries, rows, ahead).select(pl.all().name.suffix(f"_{horizon}")))
     distance = (pl.col("tau") - 30 / DAYS_PER_YEAR).abs()
-    profit, central = pl.col("^profit_.*$"), entries.filter("is_central")
-    monthly = central.filter(distance == distance.min().over("step"))
-    strikes = entries.with_columns(profit - profit.mean().over("step", "tau"))
-    expiries = central.with_columns(profit - profit.mean().over("step"))
-    return pl.concat(
-        traded.filter(pl.col(f"{kind}_gap") != 0).select(
-            "symbol",
-            "time",
-            *(pl.col(f"{name}_{horizon}") for horizon in HORIZONS for name in ("profit", "cost")),
+    central = entries.filter("is_central")
+    monthly = central.filter(distance == distance.min().over("snapshot"))
+    traded = _less_the_mean(entries, "smile"), _less_the_mean(central, "snapshot"), monthly, monthly
+    return {
+        kind: rows.select(
+            "snapshot",
+            "^(profit|cost)_.*$",
             *(pl.col(f"{kind}_gap_{horizon}").alias(f"gap_{horizon}") for horizon in HORIZONS),
-            kind=pl.lit(kind),
             gap=f"{kind}_gap",
             usual=f"{kind}_usual",
-        )
-        for kind, traded in zip(KINDS, (strikes, expiries, monthly, monthly), strict=True)
-    )
+        ).filter(pl.col("gap") != 0)
+        for kind, rows in zip(KINDS, traded, strict=True)
+    }
+
+
+def _less_the_mean(entries: pl.DataFrame, group: str) -> pl.DataFrame:
+    profits = (entries[f"profit_{horizon}"] for horizon in HORIZONS)
+    return entries.with_columns(profit - means_by(entries[group], profit.to_numpy()) for profit in profits)
 
 
 def _outcomes(entries: pl.DataFrame, rows: pl.DataFrame, ahead: int) -> pl.DataFrame:
@@ -95,9 +111,8 @@ def _outcomes(entries: pl.DataFrame, rows: pl.DataFrame, ahead: int) -> pl.DataF
 
     Both prices are Black's at the market's vols, so an option that goes into the money is followed by its twin's vol.
     """
-    exits = rows.select("place", "step", "tau", "forward", "iv", "cost", "vega", "^.*_gap$")
-    later = entries.select("place", pl.col("step") + ahead)
-    later = later.join(exits, on=["place", "step"], how="left", maintain_order="left")
+    exits = rows.select("place", "tau", "forward", "iv", "cost", "vega", "^.*_gap$")
+    later = entries.select(pl.col("place") + ahead).join(exits, on="place", how="left", maintain_order="left")
     after = replace(european_options(entries), tau=later["tau"].to_numpy(), forward=later["forward"].to_numpy())
     growth = (later["forward"] / entries["forward"]).to_numpy()
     gain = after.prices(later["iv"].to_numpy()) - (entries["price"] + entries["hedge"] * (growth - 1)).to_numpy()
@@ -109,7 +124,71 @@ def _outcomes(entries: pl.DataFrame, rows: pl.DataFrame, ahead: int) -> pl.DataF
     return outcomes.select(pl.when(pl.Series(np.abs(np.log(growth)) < _SPLIT_MOVE)).then(pl.all()))
 
 
-def evidence_of(cases: pl.DataFrame | None) -> pl.DataFrame:
+@dataclass(frozen=True)
+class Outcomes:
+    """What became of the gaps of some snapshots, summed for each one, so that any span's evidence is quickly had."""
+
+    symbols: np.ndarray
+    dates: np.ndarray
+    times: np.ndarray
+    known_after: np.ndarray
+    """For each snapshot and horizon, the day of the snapshot at which its gaps are looked at again."""
+    sums: Floats
+    """For each snapshot, horizon and row of the evidence, the `_SUMS`."""
+
+    @classmethod
+    def of(cls, gaps: pl.DataFrame, surfaces: pl.DataFrame) -> "Outcomes":
+        """The outcomes of the gaps of whole days in order."""
+        steps = steps_of(gaps)
+        sums = np.zeros((len(steps), len(HORIZONS), len(_BANDS), len(_SUMS)))
+        for first_row, cases in enumerate(cases_of(gaps, steps, surfaces).values()):
+            own = slice(first_row * _ROWS_OF_A_KIND, (first_row + 1) * _ROWS_OF_A_KIND)
+            for place, horizon in enumerate(HORIZONS):
+                sums[:, place, own] = _summed(cases, horizon, len(steps))
+        ends = steps.select(pl.col("date").shift(-ahead).over("symbol").alias(name) for name, ahead in HORIZONS.items())
+        known_after = np.column_stack([column.to_numpy() for column in ends])
+        symbols, dates, times = (column.to_numpy() for column in steps[SNAPSHOT_KEY])
+        return cls(symbols.astype(str), dates, times, known_after, sums)
+
+    def evidence(self, symbol: str | None, since: dt.date, day: dt.date) -> pl.DataFrame:
+        """The evidence of one underlying or of all, from the days `since` one, as far as it is known before a day."""
+        is_ours = (self.dates >= np.datetime64(since)) & (self.dates < np.datetime64(day))
+        rows: Ints = np.flatnonzero(is_ours if symbol is None else is_ours & (self.symbols == symbol))
+        rows = rows[np.argsort(self.times[rows], kind="stable")]
+        sums = self.sums[rows] * (self.known_after[rows] < np.datetime64(day))[:, :, None, None]
+        if symbol is None and len(rows):
+            sums = np.add.reduceat(sums, np.unique(self.times[rows], return_index=True)[1])
+        return _evidence_of(sums)
+
+
+def no_evidence() -> pl.DataFrame:
+    """The evidence where there are no earlier days, which has only the first guesses."""
+    return _evidence_of(np.zeros((0, len(HORIZONS), len(_BANDS), len(_SUMS))))
+
+
+def _summed(cases: pl.DataFrame, horizon: str, snapshots: int) -> Floats:
+    """For each snapshot and each of a kind's rows of the evidence, the `_SUMS` of its cases at a horizon."""
+    names = ("snapshot", "gap", "usual", f"gap_{horizon}", f"profit_{horizon}", f"cost_{horizon}")
+    snapshot, gap, usual, later, profit, cost = (cases[name].to_numpy() for name in names)
+    weight, sign = 1 / np.maximum(usual, np.abs(gap) / _LARGEST_SIZE), np.sign(gap)
+    lever = np.where(np.isnan(profit), 0, gap.clip(-_LARGEST_LEVER, _LARGEST_LEVER))
+    terms = (
+        np.isfinite(profit),
+        np.where(np.isnan(later), 0, weight * np.abs(gap)),
+        weight * sign * later,
+        -sign * profit,
+        -sign * profit - cost,
+        -lever * profit,
+        lever * gap,
+    )
+    cells = snapshot * _ROWS_OF_A_KIND + 1 + band_of(np.abs(gap) / usual)
+    columns = [np.bincount(cells, np.where(np.isnan(term), 0, term), snapshots * _ROWS_OF_A_KIND) for term in terms]
+    sums = np.column_stack(columns).astype(np.float64).reshape(snapshots, _ROWS_OF_A_KIND, len(_SUMS))
+    sums[:, 0] = sums[:, 2 + SIZE_BANDS.index(1) :].sum(axis=1)
+    return sums
+
+
+def _evidence_of(by_time: Floats) -> pl.DataFrame:
     """A row for each kind of gap and `band` of size, and one with no band for all that are over their usual size.
 
     For each horizon it has the number of `cases`, the share `closed`, and the mean profit in vol points at `mid` and
@@ -117,49 +196,28 @@ def evidence_of(cases: pl.DataFrame | None) -> pl.DataFrame:
     the fair value moves, which pays nothing. `closes` and `earns` are these shares, shrunk toward a first guess.
     `has_edge` is whether the net profit at either horizon is over two standard errors, by snapshots.
     """
-    size, sign = pl.col("gap").abs() / pl.col("usual"), pl.col("gap").sign()
-    cases = (pl.DataFrame(schema=_CASE) if cases is None else cases).with_columns(band=band_of(size).cast(pl.Int64))
-    cases = pl.concat([cases, cases.filter(size >= 1).with_columns(band=pl.lit(None, pl.Int64))])
-    weight = 1 / pl.max_horizontal("usual", pl.col("gap").abs() / _LARGEST_SIZE)
-    lever = pl.when(pl.col("profit_next").is_not_null()).then(pl.col("gap").clip(-_LARGEST_LEVER, _LARGEST_LEVER))
-    sums = {"won": (-lever * pl.col("profit_next")).sum(), "staked": (lever * pl.col("gap")).sum()}
-    figures, edges = {"earned_next": pl.sum("won") / pl.sum("staked")}, []
-    for horizon, ahead in HORIZONS.items():
-        later, profit, cost = (pl.col(f"{name}_{horizon}") for name in ("gap", "profit", "cost"))
-        sums |= {
-            f"cases_{horizon}": profit.count(),
-            f"before_{horizon}": pl.when(later.is_not_null()).then(weight * pl.col("gap").abs()).sum(),
-            f"after_{horizon}": (weight * sign * later).sum(),
-            f"mid_{horizon}": (-sign * profit).sum(),
-            f"net_{horizon}": (-sign * profit - cost).sum(),
-        }
-        count, before, after, mid, net = (pl.col(name) for name in list(sums)[-5:])
-        each = (net / count).drop_nans()
-        figures |= {
-            f"cases_{horizon}": count.sum(),
-            f"closed_{horizon}": 1 - after.sum() / before.sum(),
-            f"mid_{horizon}": mid.sum() / count.sum(),
-            f"net_{horizon}": net.sum() / count.sum(),
-        }
-        # Holds that overlap share their luck.
-        is_sure = each.mean() > 2 * each.std() * (ahead / each.len()).sqrt()
-        edges.append(is_sure & (net.sum() > 0) & (each.len() >= _SNAPSHOTS_FOR_AN_ERROR))
-    by_time = cases.group_by("kind", "band", "time", maintain_order=True).agg(**sums)
-    found = by_time.group_by("kind", "band").agg(**figures, has_edge=pl.any_horizontal(edges)).fill_nan(None)
-    table = _bands().join(found, on=["kind", "band"], how="left", nulls_equal=True, maintain_order="left")
-    table = table.with_columns(pl.col("^cases_.*$").fill_null(0), pl.col("has_edge").fill_null(False))
-    trust = pl.col("cases_next") / (pl.col("cases_next") + _GUESS_CASES)
-    return table.with_columns(
-        (trust * pl.coalesce(seen, guess).clip(0.01, 1) + (1 - trust) * pl.col(guess)).alias(guess)
-        for seen, guess in (("closed_next", "closes"), ("earned_next", "earns"))
-    )
+    cases, before, after, mid, net, won, staked = np.moveaxis(by_time.sum(axis=0), -1, 0)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        closed, earned = 1 - after / before, won[0] / staked[0]
+        shares = {"cases": cases.astype(np.uint32), "closed": closed, "mid": mid / cases, "net": net / cases}
+        has_edge = (_is_sure(by_time[..., _SUMS.index("net")], by_time[..., 0]) & (net > 0)).any(axis=0)
+    trust = cases[0] / (cases[0] + _GUESS_CASES)
+
+    def shrunk(seen: Floats, name: str) -> Floats:
+        guess = _BANDS[name].to_numpy()
+        return trust * np.where(np.isnan(seen), guess, seen).clip(0.01, 1) + (1 - trust) * guess
+
+    columns = {"closes": shrunk(closed[0], "closes"), "earns": shrunk(earned, "earns"), "earned_next": earned}
+    for place, horizon in enumerate(HORIZONS):
+        columns |= {f"{name}_{horizon}": values[place] for name, values in shares.items()}
+    figures = (pl.Series(name, values, nan_to_null=True) for name, values in columns.items())
+    return pl.DataFrame([*_BANDS.get_columns()[:3], *figures, pl.Series("has_edge", has_edge)])
 
 
-def _bands() -> pl.DataFrame:
-    """The rows of the evidence, each with the `least_size` of its gaps and the first guesses at its shares."""
-    rows = []
-    for kind, (closes, earns) in _FIRST_GUESSES.items():
-        for band, least in [(None, 1), *enumerate((0, *SIZE_BANDS))]:
-            # A gap that is small beside its usual size is mostly the error of the fair value, which no trade earns.
-            rows.append((kind, band, float(least), closes, earns * min(0.25 + 1.5 * least, 1)))
-    return pl.DataFrame(rows, ["kind", "band", "least_size", "closes", "earns"], orient="row")
+def _is_sure(profits: Floats, cases: Floats) -> np.ndarray:
+    """Whether the mean profit of a snapshot's cases is over two standard errors. Holds that overlap share luck."""
+    count, each = (cases > 0).sum(axis=0), profits / cases.clip(1)
+    mean = each.sum(axis=0) / count
+    variance = ((cases > 0) * (each - mean) ** 2).sum(axis=0) / (count - 1)
+    ahead = np.array(list(HORIZONS.values()))[:, None]
+    return np.asarray((mean > 2 * np.sqrt(variance * ahead / count)) & (count >= _SNAPSHOTS_FOR_AN_ERROR))

@@ -115,7 +115,7 @@ def backtest(
     """Trades the `top` rows of a `level` of the screen, a rule, or the `trades` of a file or frame.
 
     A rule opens `legs`, such as `-1 25dP, -1 25dC`, at about so many `days` to expiry, `when` a condition on the
-    columns of `history` holds. `every` is how often it may, or how often the screen's model is retrained.
+    columns of `today` holds. `every` is how often it may, or how often the screen's model is retrained.
     """
     rules, filters, threads = (rules or Rules()).checked(), (filters or PickFilters()).checked(), thread_count(threads)
     _check_read(

@@ -8,6 +8,7 @@ import polars as pl
 
 from volcli.analysis.conditions import condition
 from volcli.analysis.figures.columns import COLUMNS
+from volcli.analysis.figures.earlier import with_changes
 from volcli.analysis.figures.table import Figures
 from volcli.analysis.legs import Leg, parse_legs
 from volcli.analysis.paths import IS_OPTION
@@ -61,7 +62,8 @@ def rule_trader(
     """What trades the rule on a timeline of the underlying with this key, or of any."""
     tested = None
     if rule.when is not None:
-        figures = Figures(catalogue, key, threads, watch).rows(pl.col("date").is_between(*span), COLUMNS)
+        rows = Figures(catalogue, key, threads, watch).rows(pl.col("date") <= span[1], COLUMNS)
+        figures = with_changes(rows.filter(pl.col("date") >= span[0]), rows.filter("is_close"))
         tested = figures.select("symbol", "time", holds=condition(rule.when, figures))
 
     def traded(timeline: Timeline) -> Part:

@@ -4,35 +4,33 @@ import datetime as dt
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import groupby
 
 import polars as pl
 
+from volcli.analysis.edges import judge
+from volcli.analysis.guides import quotes_to_judge, with_forecast_vols, with_held_out_vols
 from volcli.analysis.performance import PLACE_IN_SNAPSHOT, at_the_money, with_controls, with_later_gaps
 from volcli.analysis.plans import of_signals
-from volcli.analysis.screen import (
-    PickFilters,
-    best_first,
-    judge,
-    quotes_to_judge,
-    with_held_out_vols,
-    with_network_vols,
-)
+from volcli.analysis.screen import PickFilters, best_first
 from volcli.analysis.timeline import Timeline
 from volcli.analysis.trades import Rules, Traded, trade
 from volcli.api.backtest_notes import Part, Tally
 from volcli.api.backtest_own import Span
-from volcli.api.screen import NO_HISTORY, Screen, screen
+from volcli.api.screen import Request, Screen, findings_for, screen_of
+from volcli.api.screen_models import NO_HISTORY
+from volcli.api.screen_survey import frozen_closes
 from volcli.core import defaults
 from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.watch import Watch
 from volcli.market.quotes import CONTRACT
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
-from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model
-from volcli.models.slices import Linear
+from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
+from volcli.store.pool import peers_of
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer
 
@@ -61,10 +59,7 @@ def screen_trader(
     rows = catalogue.snapshots(key, *span).filter(pl.col("sound") > 0)
     is_intraday = rules.snapshots == "all" and rows.select(pl.struct("symbol", "date").is_duplicated().any()).item()
     if screening.level == "picks" and not is_intraday and not screening.filters.events:
-        model, inner = (
-            screening.model or Mlp(threads=threads, watch=watch.quietly()),
-            watch.quietly() if key is None else watch,
-        )
+        model, inner = screening.model or default_model(), watch.quietly() if key is None else watch
         return _picks_trader(screening, model, rules, span, inner), model.name
     if screening.every:
         raise UsageError("`every` is only for each close's picks.", "Leave it out, for the screen's own models.")
@@ -85,28 +80,20 @@ def _of_each_screen(
     screening: Screening, moments: list[dt.date], catalogue: Catalogue, key: str | None, threads: int, watch: Watch
 ) -> tuple[dict[str, list[_Signals]], Tally, str | None]:
     """Each underlying's signals from the screens of some days or instants, on which all are ranked together."""
-    is_of_strikes, model = screening.level in ("picks", "strike"), screening.model
-    if not is_of_strikes and key is not None:
-        # No model has a part in these levels, and this one needs no training.
-        model = Linear()
+    is_of_strikes = screening.level in ("picks", "strike")
+    request = Request(screening.top, None, screening.filters, threads, screening.model)
     signals: dict[str, list[_Signals]] = defaultdict(list)
     tally, name, seen = Tally(len(moments)), None, set()
     for done, moment in enumerate(moments):
         watch.report("Screening snapshots", done, len(moments))
         try:
-            found = screen(
-                moment,
-                top=screening.top,
-                model=model,
-                filters=screening.filters,
-                data=catalogue.name,
-                symbol=key or None,
-                threads=threads,
-                watch=watch.quietly(),
+            findings = findings_for(
+                catalogue, key or None, moment, request, watch.quietly(), with_network=is_of_strikes, with_verdict=False
             )
         except FitError:
             tally.unjudged += 1
             continue
+        found = screen_of(findings, request)
         if is_of_strikes:
             name = found.model or name
             tally.alone.update(note.facts["reason"] for note in found.notes if note.kind == "no model")
@@ -136,17 +123,21 @@ def _picks_trader(
 ) -> Callable[[Timeline], Part]:
     """What trades one underlying's own picks at each close. It judges many days at once."""
     filters, every = screening.filters, screening.every or defaults.BACKTEST_EVERY
+    frozen_among = cache(frozen_closes)
 
     def traded(timeline: Timeline) -> Part:
         dataset = timeline.dataset.through(timeline.dataset.settings.filters)
         dates = dataset.dates(*dataset.span(*span))
         trainer, tally = Trainer(history_of(dataset), "screen", timeline.threads, watch), Tally(len(dates))
-        signals = [
-            _signals(
-                best_first(filters.apply(judged)).filter(screening.top > PLACE_IN_SNAPSHOT), judged, screening.seed
-            )
-            for judged in _judged_blocks(dataset, trainer, model, dates, every, tally)
-        ]
+        peers, signals = peers_of(dataset.catalogue)[dataset.symbol or ""], []
+        for quotes in _blocks_to_judge(dataset, trainer, model, dates, every, tally):
+            marks = []
+            if len(peers) > 1:
+                frozen = frozen_among(dataset.catalogue, peers, span, timeline.threads)
+                marks = [pl.col("date").is_in(frozen.implode()).alias("is_frozen")]
+            judged = judge(quotes.with_columns(marks), dataset.venue, trainer.threads)
+            picks = best_first(filters.apply(judged)).filter(screening.top > PLACE_IN_SNAPSHOT)
+            signals.append(_signals(picks, judged, screening.seed))
         return Part(timeline, dates[0], dates[-1], _traded(signals, timeline, rules), [], tally)
 
     return traded
@@ -164,10 +155,10 @@ def _traded(blocks: Iterable[_Signals], timeline: Timeline, rules: Rules) -> Tra
     return replace(found, legs=with_later_gaps(found.legs, quotes))
 
 
-def _judged_blocks(
+def _blocks_to_judge(
     dataset: Dataset, trainer: Trainer, model: Model, dates: list[dt.date], every: str, tally: Tally
 ) -> Iterator[pl.DataFrame]:
-    """Days judged as the screen judges them, and counted in `tally`."""
+    """The quotes of some days with the vols of the screen's model, which are counted in `tally`."""
     quiet = replace(trainer, watch=trainer.watch.quietly())
     screens = dict(zip(dates, trainer.cutoffs(model, dates), strict=True))
     cutoffs = dict(zip(dates, trainer.cutoffs(model, dates, every), strict=True))
@@ -185,19 +176,19 @@ def _judged_blocks(
         for first, last in trainer.history.blocks(days[0], days[-1]):
             trainer.watch.report("Screening days", dates.index(first), len(dates))
             if len(block := days.filter(days.is_between(first, last))):
-                yield judge(_with_model(dataset, trainer, trained, block, tally), dataset.venue, trainer.threads)
+                yield _with_model(dataset, trainer, trained, block, tally)
 
 
 def _with_model(
     dataset: Dataset, trainer: Trainer, trained: Trained | None, dates: pl.Series, tally: Tally
 ) -> pl.DataFrame:
     """The quotes of some days, ready to be judged, with the model's vols where there is one."""
-    if trained is None or trained.network:
+    if trained is None or trained.forecaster:
         quotes = dataset.read(dates[0], dates[-1], columns=CHAIN_COLUMNS, only=dates)
         quotes = quotes.join(dataset.days.select("date", "implied_spot"), on="date", maintain_order="left")
         quotes = with_noise(quotes, dataset.venue.on_futures, trainer.threads)
-        if trained and trained.network:
-            return with_network_vols(quotes, trained.network, trainer.history, trainer.threads)
+        if trained and trained.forecaster:
+            return with_forecast_vols(quotes, trained.forecaster, trainer.history, trainer.threads)
         return quotes
     days = []
     for snapshot in dataset.snapshots(dates[0], dates[-1]):

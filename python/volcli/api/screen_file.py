@@ -5,23 +5,34 @@ from dataclasses import replace
 
 import polars as pl
 
+from volcli.analysis.edges import judge
+from volcli.analysis.evidence import no_evidence
+from volcli.analysis.guides import quotes_to_judge
+from volcli.analysis.levels import no_figures, surface_gaps
 from volcli.analysis.screen import PickFilters
 from volcli.api.data import open_whole
-from volcli.api.screen import Request, Screen, screen_snapshot, stored_context
+from volcli.api.screen import Request, Screen, findings_for, screen_of
+from volcli.api.screen_models import Judge
+from volcli.api.screen_survey import Survey
 from volcli.core import defaults
 from volcli.core.errors import DataError, StoreError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import ONE_DAY
+from volcli.features.history import ONE_DAY, History
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
+from volcli.ingest.cleaning.solving import SeenDividends
 from volcli.ingest.files.sources import Source
+from volcli.market.events import EVENT_SCHEMA
+from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
 from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.catalogue import names
 from volcli.store.datasets import Dataset, open_catalogue
+from volcli.store.events import loaded_events
+from volcli.store.runs import find_run
 from volcli.store.series import history_of
 
 _LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
@@ -53,7 +64,8 @@ def screen_file(
 ) -> Screen:
     """The screen of the last day of a chain file or frame, which is not stored.
 
-    A data set of the same underlying lends its history, and its dividends unless others are given.
+    A data set of the same underlying lends its history. It also lends the dividends that it was given, or else
+    those that its own quotes showed, unless others are given.
     """
     from volcli.store.importer import known_exchanges, series_of
 
@@ -63,16 +75,47 @@ def screen_file(
         snapshot, assumptions = last_snapshot(reading, None, request.threads)
         simulated = reading.settings.simulated
         lender, notes = _lender(snapshot, data, simulated=simulated)
-        if lender and not options.dividends and (dividends := lender.table("dividends")) is not None:
-            dividends = dividends.with_columns(symbol=pl.lit(snapshot.symbol or ""))
-            snapshot, assumptions = last_snapshot(reading, dividends, request.threads)
-            notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
-    history, evidence = history_of(lender, snapshot) if lender else None, None
-    if lender and (earlier := lender.dates(last=snapshot.date - ONE_DAY)):
-        last = lender.find(earlier[-1])
-        evidence = stored_context(lender.catalogue, lender.symbol or "", last, None, request.threads, watch).evidence
-    result = screen_snapshot(snapshot, history, request, watch, reading.name, simulated, evidence=evidence)
+        if lender and not options.dividends:
+            symbol = pl.lit(snapshot.symbol or "").alias("symbol")
+            if (dividends := lender.table("dividends")) is not None:
+                snapshot, assumptions = last_snapshot(reading, dividends.with_columns(symbol), request.threads)
+                notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
+            elif len((seen := _dividends_seen(lender, snapshot, symbol)).table()):
+                snapshot, assumptions = last_snapshot(reading, None, request.threads, seen)
+    history, evidence = None, None
+    if lender:
+        history = history_of(lender, snapshot, find_run(run).record.pool if run else None)
+        if earlier := lender.dates(last=snapshot.date - ONE_DAY):
+            plain = replace(request, model=None, run=None)
+            found = findings_for(lender.catalogue, lender.symbol, earlier[-1], plain, watch, with_network=False)
+            evidence = found.evidence
+    result = screen_snapshot(snapshot, history, request, watch, reading.name, simulated, evidence)
     return replace(result, notes=[*result.notes, *notes, *assumptions])
+
+
+def screen_snapshot(
+    snapshot: Snapshot,
+    history: History | None,
+    request: Request,
+    watch: Watch,
+    name: str,
+    simulated: bool,
+    evidence: pl.DataFrame | None = None,
+) -> Screen:
+    """The screen of a snapshot that need not be stored. It has no surface to rank, and no `evidence` of its own."""
+    venue, symbol = snapshot.venue, snapshot.symbol or ""
+    chain = judge(quotes_to_judge(snapshot), venue, request.threads).with_columns(snapshot=pl.lit(0, pl.UInt32))
+    rows = chain.head(1).select(*SNAPSHOT_KEY, "snapshot", spot=snapshot.spot, on_futures=venue.on_futures)
+    rows, calendar = rows.cast({"symbol": pl.String}), EVENT_SCHEMA.to_frame() if simulated else loaded_events()
+    survey = Survey.of(rows, chain, surface_gaps(no_figures(rows)), calendar, {symbol: venue})
+    about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol}
+    found = survey.findings(0, 0, no_evidence() if evidence is None else evidence, about)
+    return screen_of(Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history), request)
+
+
+def _dividends_seen(lender: Dataset, snapshot: Snapshot, symbol: pl.Expr) -> SeenDividends:
+    """The dividends that a data set's quotes showed before a snapshot's day, which an import would go by too."""
+    return SeenDividends.among(lender.index.filter(pl.col("date") < snapshot.date).with_columns(symbol))
 
 
 def _lender(snapshot: Snapshot, name: str | None, *, simulated: bool) -> tuple[Dataset | None, list[Note]]:

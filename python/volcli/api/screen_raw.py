@@ -14,7 +14,8 @@ from volcli.core.checks import DateLike
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.pricing import FUTURES_NOTE
-from volcli.models.mlp.training import Mlp
+from volcli.models.registry import default_model
+from volcli.store.runs import find_run
 from volcli.store.series import history_of
 from volcli.studies.raw_screen import ranked_by_gap
 from volcli.training.retraining import Trainer, outside_notes
@@ -51,10 +52,10 @@ def screen_raw(
     """Ranks a day's chain by market less model vol. Most of that gap is the model's own error: prefer `screen`."""
     request = Request.checked(top, run, filters, threads)
     dataset = open_dataset(data, watch, symbol=symbol)
-    day, history = resolve_day(dataset, date), history_of(dataset)
+    day, history = resolve_day(dataset, date), history_of(dataset, None, find_run(run).record.pool if run else None)
     trainer, dates = Trainer(history, "screen", request.threads, watch), pl.Series("date", [day])
-    cutoff = trainer.cutoffs(Mlp(), [day])[0] or day
-    trained = trainer.named(run, day) if run else trainer.for_day(Mlp(), cutoff, day)
+    cutoff = trainer.cutoffs(default_model(), [day])[0] or day
+    trained = trainer.named(run, day) if run else trainer.for_day(default_model(), cutoff, day)
     assert trained.run
     ranked, record = ranked_by_gap(trained, dates, request.threads, watch.quietly()), trained.run.record
     notes = trained.transfer_notes() + trained.stale_notes(dates) + outside_notes(ranked["outside"])

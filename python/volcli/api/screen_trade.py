@@ -103,7 +103,8 @@ def _across_expiries(live: pl.DataFrame, row: dict[str, Any]) -> tuple[str, pl.D
     """The legs that are long the row's expiry near the money, against the one across the span that is too low."""
     tau = pl.col("tau")
     own = live.filter(tau == row["tau"]).with_columns(pl.col("fair_price") - row["gap"] * pl.col("vega"))
-    beyond = live.filter(tau > row["tau"] if row["side"] == "sell" else tau < row["tau"])
+    has_earlier = (live["tau"] < row["tau"]).any()
+    beyond = live.filter(tau < row["tau"] if row["side"] == "buy" and has_earlier else tau > row["tau"])
     other = beyond.filter((tau - row["tau"]).abs() == (tau - row["tau"]).abs().min())
     shared = own.join(other, on=["strike", "right"], how="semi", maintain_order="left")
     own = (shared if len(shared) else own).sort(pl.col("k").abs()).head(1)

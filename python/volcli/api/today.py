@@ -7,7 +7,7 @@ import polars as pl
 
 from volcli.analysis.conditions import check_column, condition
 from volcli.analysis.figures.columns import COLUMNS, unnested
-from volcli.analysis.figures.earlier import CONE_TENORS, CONE_YEARS, vol_cone
+from volcli.analysis.figures.earlier import CHANGING, CONE_TENORS, CONE_YEARS, RECENT, vol_cone, with_changes
 from volcli.api.events import coming_events
 from volcli.api.history import NAMED, Moment
 from volcli.api.result import FromData
@@ -16,14 +16,6 @@ from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.quotes import SNAPSHOT_KEY
-
-_CHANGING = [
-    "spot", "atm_30", "atm_60", "atm_90", "ex_events_30", "risk_reversal_30", "butterfly_30", "variance_swap_30",
-    "forward_30_60", "realized_20", "realized_forecast_30", "variance_premium_30", "borrow_30", "iv_rank",
-    "iv_percentile",
-]  # fmt: skip
-_RECENT = dt.timedelta(days=10)
-"""How old a close may be for changes to be counted from it."""
 
 
 @dataclass(frozen=True)
@@ -65,8 +57,7 @@ def today(
     come first unless `ascending`. Symbols and dates always run upward.
     """
     moment = Moment.at(date, data, symbol, threads, watch)
-    before = moment.earlier([*SNAPSHOT_KEY, *_CHANGING], _RECENT).unique("symbol", keep="last")
-    rows = _with_changes(moment.now(COLUMNS), before).with_columns(NAMED)
+    rows = with_changes(moment.now(COLUMNS), moment.earlier([*SNAPSHOT_KEY, *CHANGING], RECENT)).with_columns(NAMED)
     shown, notes = rows, list(moment.notes)
     if when is not None:
         test = condition(when, rows)
@@ -99,17 +90,7 @@ def today(
     )
 
 
-def _with_changes(rows: pl.DataFrame, before: pl.DataFrame) -> pl.DataFrame:
-    """The rows with each figure less its earlier value."""
-    earlier = before.select("symbol", pl.col("date").alias("previous"), pl.col(_CHANGING).name.suffix("_change"))
-    rows = rows.join(earlier, on="symbol", how="left", maintain_order="left")
-    changes = {f"{name}_change": pl.col(name) - pl.col(f"{name}_change") for name in _CHANGING}
-    # The return is net of any split, which is no change in value.
-    in_new_shares = (pl.col("spot") * (1 - (-pl.col("return")).exp())).round(8)
-    return rows.with_columns(**changes | {"spot_change": pl.when(pl.col("previous").is_not_null()).then(in_new_shares)})
-
-
 def _term_structures(moment: Moment) -> pl.DataFrame:
     columns = [*SNAPSHOT_KEY, "smiles"]
-    smiles = unnested(pl.concat([moment.now(columns), moment.earlier(columns, _RECENT).tail(1)]), "smiles")
+    smiles = unnested(pl.concat([moment.now(columns), moment.earlier(columns, RECENT).tail(1)]), "smiles")
     return smiles.select("date", "expiry", days=pl.col("tau") * DAYS_PER_YEAR, atm="atm")

@@ -49,8 +49,8 @@ class Snapshot(Brief):
     @property
     def is_intraday(self) -> bool:
         """Whether it is from so long before the close that the day's closing series were not yet known."""
-        close = self.venue.close_of(np.array([self.date], "datetime64[D]"))[0].item()
-        return bool(self.instant.replace(tzinfo=None) < close - _AS_GOOD_AS_THE_CLOSE)
+        time = np.array([self.instant.replace(tzinfo=None)], "datetime64[ms]")
+        return bool(is_before_the_close(self.venue, np.array([self.date], "datetime64[D]"), time)[0])
 
     def showing(self, visible: Flags) -> "Snapshot":
         """The snapshot with only some of its `quotes`. The carry stays, and nothing else tells of the hidden ones."""
@@ -71,6 +71,11 @@ class Snapshot(Brief):
         return SimpleNamespace(
             tau=self.column("tau"), k=self.column("k"), vols=self.column("iv"), noise=self.column("noise")
         )
+
+
+def is_before_the_close(venue: Venue, dates: np.ndarray, times: np.ndarray) -> Flags:
+    """Whether each moment is so long before its day's close that the closing series were not yet known."""
+    return np.asarray(times < venue.close_of(dates) - np.timedelta64(_AS_GOOD_AS_THE_CLOSE))
 
 
 def with_noise(quotes: pl.DataFrame, on_futures: bool, threads: int = 1) -> pl.DataFrame:

@@ -36,6 +36,9 @@ class Forecaster(Protocol):
     Any other model forecasts a day by calibrating to the one before.
     """
 
+    def reading(self, history: History, /) -> History:
+        """What it reads to serve the underlying of a history: that history, or its pool."""
+
     def forecast_with_record(
         self, history: History, points: pl.DataFrame, threads: int | None, /
     ) -> tuple[pl.DataFrame, pl.DataFrame]:

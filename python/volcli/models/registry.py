@@ -65,6 +65,11 @@ def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, thread
     return [model.checked() for model in models]
 
 
+def default_model() -> Model:
+    """The model that screens and walks forward unless another is asked for."""
+    return Mlp()
+
+
 def _as_model(own: object) -> Model:
     if isinstance(own, Model):
         return own

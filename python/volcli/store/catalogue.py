@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.atomic import discard_folder
+from volcli.core.checks import as_names
 from volcli.core.errors import DataError, StoreError
 from volcli.core.notes import Note
 from volcli.market.filters import Filters, Settings
@@ -100,15 +101,13 @@ class Catalogue:
 
     def snapshots(
         self,
-        symbol: str | None = None,
+        symbols: str | Collection[str] | None = None,
         first: dt.date = dt.date.min,
         last: dt.date = dt.date.max,
         columns: Collection[str] = (),
     ) -> pl.DataFrame:
         """A row for each snapshot in a range, in order, with its counts, its carry and the number of its `part`."""
-        wanted = pl.col("date").is_between(first, last) & (
-            pl.lit(True) if symbol is None else pl.col("symbol") == symbol
-        )
+        wanted = pl.col("date").is_between(first, last) & is_of(symbols)
         numbers = [
             number for number, part in enumerate(self.parts) if part.first <= str(last) and str(first) <= part.last
         ]
@@ -185,6 +184,11 @@ class Catalogue:
         for length, number in snapshots["part"].rle().struct.unnest().iter_rows():
             yield self.parts[number], snapshots.slice(start, length)
             start += length
+
+
+def is_of(symbols: str | Collection[str] | None) -> pl.Expr:
+    """Whether a row is of one underlying, of some, or with None of any."""
+    return pl.lit(True) if symbols is None else pl.col("symbol").is_in(as_names(symbols))
 
 
 def exists(name: str) -> bool:

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
 import polars as pl
@@ -12,7 +12,7 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
 from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
-from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, stored_columns
+from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, PackedQuotes, stored_columns
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
 from volcli.store.catalogue import Catalogue, read_manifest
 from volcli.store.parts import Contents
@@ -39,9 +39,9 @@ class Universe:
         self.catalogue, self.name, self.settings = catalogue, catalogue.name, catalogue.settings
         self.filters = filters or self.settings.filters
 
-    def closing(self, first: dt.date, last: dt.date) -> pl.DataFrame:
+    def closing(self, first: dt.date, last: dt.date, symbols: Collection[str] | None = None) -> pl.DataFrame:
         """The row of each underlying's closing snapshot on each day of a range, in order of date."""
-        return self._nearest_the_close(self.catalogue.snapshots(None, first, last)).sort("date", "symbol")
+        return self._nearest_the_close(self.catalogue.snapshots(symbols, first, last)).sort("date", "symbol")
 
     def at(self, when: DateLike) -> pl.DataFrame:
         """A row for each underlying that has one: its `latest` snapshot, a day's close, or its last by a time."""
@@ -68,6 +68,15 @@ class Universe:
         if self.filters == self.settings.filters:
             return self.catalogue.quotes(snapshots, "kept", stored_columns(columns)).unpacked(columns)
         return pl.concat(block.kept.unpacked(columns) for block in self._refiltered(snapshots))
+
+    def kept_in_any_order(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """The kept quotes of some snapshots. Under other filters than the stored ones, it spares their sorting."""
+        contents, parts = self.catalogue.contents(snapshots.sort("part", *SNAPSHOT_KEY)), []
+        for quotes in (contents.kept, contents.rest):
+            sifted = quotes.sifted(self.filters, is_grid=self.settings.is_grid)
+            kept = quotes.quotes.drop("status", strict=False).filter(sifted.verdicts == 0)
+            parts.append(PackedQuotes(quotes.expiries.with_columns(size=sifted.expiries["kept"]), kept))
+        return pl.concat(part.unpacked(columns) for part in parts)
 
     def all_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
         """Every quote of some snapshots, in no order, with its `status` under the filters."""

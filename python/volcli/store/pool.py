@@ -35,7 +35,7 @@ class Pool(Closes):
 
     @cached_property
     def _closing(self) -> pl.DataFrame:
-        days = self.closing(dt.date.min, dt.date.max).filter(pl.col("symbol").is_in(self.symbols))
+        days = self.closing(dt.date.min, dt.date.max, self.symbols)
         return (days if self.filters == self.settings.filters else self._recounted(days)).filter(pl.col("kept") > 0)
 
     def counts(self) -> pl.DataFrame:

@@ -244,9 +244,9 @@ class Trainer:
 
     def for_day(self, model: Model, cutoff: dt.date, date: dt.date, since: dt.date | None = None) -> Trained:
         """The trained model that serves one day."""
-        return self._up_to(self.before(model, cutoff, since), date)
+        return self.up_to(self.before(model, cutoff, since), date)
 
-    def _up_to(self, trained: Trained, date: dt.date) -> Trained:
+    def up_to(self, trained: Trained, date: dt.date) -> Trained:
         """The model once it has learned the days before the date. The store remembers how far it has come."""
         network, run = trained.network, trained.run
         if not (network and run and network.learned and network.learned.until < date):
@@ -268,4 +268,4 @@ class Trainer:
                 f"Run {stored.name} has seen quotes up to {stored.record.trained_until}, so it cannot judge {date}.",
                 f"Leave out `run`, or train one with `until={date - ONE_DAY}`.",
             )
-        return self._up_to(Trained.of_run(stored, self.history), date)
+        return self.up_to(Trained.of_run(stored, self.history), date)

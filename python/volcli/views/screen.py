@@ -120,7 +120,11 @@ def side_styles(rows: pl.DataFrame) -> list[str]:
 
 def _one_surface(result: Screen) -> Iterator[tuple[str, str]]:
     if result.verdict:
-        yield "network", f"{result.verdict}: {cell(result.surface_gap, '+.2f')} points to its fair value for this day"
+        gap = f"{result.verdict}: {cell(result.surface_gap, '+.2f')} points"
+        if result.run:
+            yield "network", f"{gap} to its fair value for this day"
+        else:
+            yield "day before", f"{gap} to its fit by {result.model}, carried over"
     for row in result.surfaces.to_dicts():
         if verdict := row["history_verdict"]:
             yield (

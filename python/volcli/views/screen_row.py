@@ -118,7 +118,7 @@ def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> t
     ]
     about = {
         "market": f"vol {POINTS * row['atm']:.2f} at the money",
-        "fair": f"vol {POINTS * row['fair_atm']:.2f}, from the expiries on both sides, after events",
+        "fair": f"vol {POINTS * row['fair_atm']:.2f}, from the expiries beside it, after events",
         "gap": f"{row['gap']:+.2f} points, {row['size']:.1f} times the usual; trading costs {row['cost']:.2f}",
     }
     title = " ".join(filter(None, (row["side"].title(), row["symbol"], str(row["expiry"]))))

@@ -1,10 +1,20 @@
-"""What an underlying's earlier rows add to a day's: its cone of realized vols, and the outcome of its past events."""
+"""What an underlying's earlier rows add to a day's: changes, its cone of realized vols, and its past events."""
+
+import datetime as dt
 
 import polars as pl
 
 from volcli.analysis.figures.columns import unnested
 from volcli.market.venue import Venue, symbols_by_venue
 
+CHANGING = [
+    "spot", "atm_30", "atm_60", "atm_90", "ex_events_30", "risk_reversal_30", "butterfly_30", "variance_swap_30",
+    "forward_30_60", "realized_20", "realized_forecast_30", "variance_premium_30", "borrow_30", "iv_rank",
+    "iv_percentile",
+]  # fmt: skip
+"""The figures that have a `_change`."""
+RECENT = dt.timedelta(days=10)
+"""How old a close may be for changes to be counted from it."""
 CONE_YEARS, LEAST_FOR_A_CONE = 2, 60
 """How far back a cone reads, and the days with a realized vol that each of its windows needs."""
 CONE_TENORS = {5: 7, 10: 14, 20: 30, 60: 90}
@@ -12,6 +22,28 @@ CONE_TENORS = {5: 7, 10: 14, 20: 30, 60: 90}
 _QUANTILES = {"low": 0.0, "lower_quartile": 0.25, "median": 0.5, "upper_quartile": 0.75, "high": 1.0}
 _FRESH_DAYS = 5
 """How long before an event its last price may be."""
+
+
+def with_changes(rows: pl.DataFrame, closes: pl.DataFrame) -> pl.DataFrame:
+    """The rows with each figure's `_change` since the last of some closes before its day, that of `previous`.
+
+    Both are in order of symbol and date.
+    """
+    earlier = closes.select("symbol", pl.col("date").alias("previous"), pl.col(CHANGING).name.suffix("_change"))
+    rows = rows.join_asof(
+        earlier,
+        left_on="date",
+        right_on="previous",
+        by="symbol",
+        tolerance=RECENT,
+        allow_exact_matches=False,
+        coalesce=False,
+        check_sortedness=False,
+    )
+    changes = {f"{name}_change": pl.col(name) - pl.col(f"{name}_change") for name in CHANGING}
+    # The return is net of any split, which is no change in value.
+    in_new_shares = (pl.col("spot") * (1 - (-pl.col("return")).exp())).round(8)
+    return rows.with_columns(**changes | {"spot_change": pl.when(pl.col("previous").is_not_null()).then(in_new_shares)})
 
 
 def vol_cone(closes: pl.DataFrame, now: pl.DataFrame) -> pl.DataFrame:

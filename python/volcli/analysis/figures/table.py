@@ -1,15 +1,16 @@
 """Reading the table of figures, which is first brought up to date."""
 
 import datetime as dt
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import polars as pl
 
+from volcli.core.checks import as_names
 from volcli.core.errors import StoreError
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.quotes import SNAPSHOT_KEY
-from volcli.store.catalogue import Catalogue
+from volcli.store.catalogue import Catalogue, is_of
 from volcli.store.events import events_for
 from volcli.store.figures import read_figures, stamp_of, write_figures
 
@@ -19,7 +20,7 @@ _LOOKING_BACK = dt.timedelta(days=380)
 
 
 class Figures:
-    """The figures of one version of a data set, for all its underlyings or for one, by its stored `symbol`.
+    """The figures of one version of a data set, for all its underlyings or for some, by their stored `symbol`.
 
     If only those `within` a range of days will be asked for, the rest of a long history is not fitted yet.
     """
@@ -27,19 +28,21 @@ class Figures:
     def __init__(
         self,
         catalogue: Catalogue,
-        symbol: str | None,
+        symbol: str | Collection[str] | None,
         threads: int,
         watch: Watch = UNWATCHED,
         within: tuple[dt.date, dt.date] | None = None,
     ) -> None:
         self._span = _EVERY_DAY if within is None else _span_to_fit(catalogue, *within)
         self.catalogue, self._symbol, self._threads, self._watch = catalogue, symbol, threads, watch
-        self._is_ours = pl.lit(True) if symbol is None else pl.col("symbol") == symbol
+        self._is_ours = is_of(symbol)
         self._calendar = events_for(catalogue)
         self._stamp = stamp_of(catalogue, self._calendar)
         self._computed: pl.DataFrame | None = None
         held = read_figures(catalogue, self._is_ours & (pl.col("stamp") == self._stamp), ["symbol"])
-        if held is None or held["symbol"].n_unique() < (len(catalogue.underlyings) if symbol is None else 1):
+        if held is None or held["symbol"].n_unique() < (
+            len(catalogue.underlyings) if symbol is None else len(as_names(symbol))
+        ):
             self._computed = self._updated()
 
     def rows(self, wanted: pl.Expr, columns: Sequence[str]) -> pl.DataFrame:

@@ -5,6 +5,7 @@ are always made again, as they cost little.
 """
 
 import datetime as dt
+from collections.abc import Collection
 
 import numpy as np
 import polars as pl
@@ -27,7 +28,7 @@ _DAY = ["symbol", "date"]
 
 def updated(
     catalogue: Catalogue,
-    symbol: str | None,
+    symbol: str | Collection[str] | None,
     stored: pl.DataFrame | None,
     calendar: pl.DataFrame,
     threads: int,

@@ -18,6 +18,7 @@ from volcli.ingest.cleaning.intake import Intake, Origin, SeriesOf, first_underl
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import Tally
 from volcli.ingest.cleaning.settings import new_settings
+from volcli.ingest.cleaning.solving import SeenDividends
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.sources import Source
 from volcli.ingest.vendors.reader import open_chains
@@ -49,13 +50,19 @@ def read_alone(
         yield intake
 
 
-def last_snapshot(intake: Intake, dividends: pl.DataFrame | None, threads: int) -> tuple[Snapshot, list[Note]]:
-    """The last day's closing snapshot, with every sound quote, and what was assumed to make it."""
+def last_snapshot(
+    intake: Intake, dividends: pl.DataFrame | None, threads: int, seen: SeenDividends | None = None
+) -> tuple[Snapshot, list[Note]]:
+    """The last day's closing snapshot, with every sound quote, and what was assumed to make it.
+
+    `seen` are the dividends that earlier days' quotes showed.
+    """
     settings, venues, given_carry = intake.settings, intake.underlyings.venues, intake.given_carry(dividends)
     cleaned, tallies = None, []
     for batch in reversed(intake.batcher.batches()):
         if not (quotes := batch()).is_empty():
-            cleaned = clean(quotes, settings, venues, given_carry, threads=threads)
+            relay = (seen, SeenDividends()) if seen else None
+            cleaned = clean(quotes, settings, venues, given_carry, threads=threads, relay=relay)
             tallies.append(Tally.of(cleaned))
             if len(tallies[-1].usable):
                 break

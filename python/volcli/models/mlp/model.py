@@ -331,6 +331,9 @@ class InformedMlp:
     def following(self, history: History) -> "InformedMlp":
         return InformedMlp(self.model, history)
 
+    def reading(self, history: History) -> History:
+        return self.model.reading(history)
+
     def forecast_with_record(
         self, history: History, points: pl.DataFrame, threads: int | None
     ) -> tuple[pl.DataFrame, pl.DataFrame]:

@@ -1,0 +1,237 @@
+"""A survey: snapshots judged at once without a model, at all three levels, with the evidence of the days before.
+
+What it finds of a snapshot is the same to the bit, whichever others are surveyed with it.
+"""
+
+import datetime as dt
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from volcli.analysis.edges import with_verdicts
+from volcli.analysis.evidence import HORIZONS, Outcomes, gaps_of, no_evidence
+from volcli.analysis.figures.table import Figures
+from volcli.analysis.levels import (
+    CLOSES_RECALLED,
+    FIGURES,
+    LONGEST_RECALL,
+    expiry_gaps,
+    next_events,
+    no_figures,
+    ranked_expiries,
+    surface_gaps,
+)
+from volcli.analysis.smiles import fit_smiles
+from volcli.core.notes import Note, counted
+from volcli.core.rows import in_blocks
+from volcli.core.watch import Watch
+from volcli.market.pricing import FUTURES_NOTE
+from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
+from volcli.market.venue import Venue, symbols_by_venue
+from volcli.store.catalogue import Catalogue, is_of
+from volcli.store.datasets import Universe
+from volcli.store.pool import peers_of
+from volcli.store.screens import Findings, read_gaps, write_gaps
+
+PER_UNIT = Note("The size of a contract is not known, so money is for one unit of the underlying.", "no multiplier")
+_AT_MID = Note(
+    "These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.", "at mid"
+)
+_SNAPSHOTS_RECALLED, _QUOTES_RECALLED = 60, 500_000
+"""The most snapshots of an underlying, and sound quotes of it and its peers, that evidence is drawn from."""
+_QUOTES_AT_ONCE = 1_000_000
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Some snapshots with their quotes, expiries and surfaces. Each table is in order of `snapshot`."""
+
+    snapshots: pl.DataFrame
+    """Each one's key, number, `spot`, `currency` and next `event`, and whether its options are `on_futures`."""
+    chain: pl.DataFrame
+    expiries: pl.DataFrame
+    surfaces: pl.DataFrame
+
+    @classmethod
+    def of(
+        cls,
+        snapshots: pl.DataFrame,
+        chain: pl.DataFrame,
+        surfaces: pl.DataFrame,
+        calendar: pl.DataFrame,
+        venues: Mapping[str, Venue],
+    ) -> "Survey":
+        """The survey of numbered snapshots, from their judged quotes and some gaps of surfaces."""
+        rows = next_events(snapshots.select(*SNAPSHOT_KEY, "snapshot", "spot", "on_futures"), calendar, venues)
+        rows = rows.with_columns(currency=pl.Series([venues[symbol].currency for symbol in rows["symbol"]]))
+        named = pl.col("symbol").replace("", None)
+        expiries = rows[*SNAPSHOT_KEY, "snapshot"].join(
+            expiry_gaps(chain, venues), on=SNAPSHOT_KEY, maintain_order="left_right"
+        )
+        surfaces = rows[*SNAPSHOT_KEY, "snapshot", "event"].join(surfaces, on=SNAPSHOT_KEY, maintain_order="left")
+        surfaces = surfaces.drop_nulls("size").drop("date", "time")
+        return cls(rows, with_terms(chain, rows), expiries.with_columns(named), surfaces.with_columns(named))
+
+    def findings(self, first: int, last: int, evidence: pl.DataFrame, about: dict[str, Any]) -> Findings:
+        """The findings of the snapshots with a range of numbers, which are of one moment."""
+
+        def own(table: pl.DataFrame) -> pl.DataFrame:
+            start, end = np.searchsorted(table["snapshot"].to_numpy(), [first, last + 1]).tolist()
+            part = table.slice(start, end - start)
+            part.drop_in_place("snapshot")
+            return part
+
+        rows, chain, surfaces = own(self.snapshots), own(self.chain), own(self.surfaces)
+        about = about | {
+            "symbols": len(rows),
+            "date": rows["date"].max(),
+            "currency": ", ".join(sorted(set(rows["currency"].to_list()))),
+        }
+        if "symbol" in about:
+            about |= {"time": rows["time"][0].time(), "spot": rows["spot"][0]}
+        surfaces = surfaces[np.argsort(-surfaces["size"].to_numpy(), kind="stable")]
+        notes = _quote_notes(chain, on_futures=rows["on_futures"].all())
+        return Findings(chain, ranked_expiries(own(self.expiries), evidence), surfaces, evidence, about, notes)
+
+
+def with_terms(chain: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
+    """The quotes with the `event` and `currency` of their snapshots."""
+    return chain.hstack(snapshots["event", "currency"][snapshots["snapshot"].search_sorted(chain["snapshot"])])
+
+
+def with_feeds(catalogue: Catalogue, snapshots: pl.DataFrame) -> pl.DataFrame:
+    """Stored snapshots in order of date, each with its `feed`, which it shares with its peers' of the same turn."""
+    rows, peers = snapshots.sort("date", "symbol", "time"), peers_of(catalogue)
+    first_peer = pl.Series([peers[symbol][0] for symbol in rows["symbol"].to_list()], dtype=pl.String)
+    return rows.with_columns(
+        feed=pl.format("{} {} {}", "date", first_peer, pl.int_range(pl.len()).over("symbol", "date"))
+    )
+
+
+def fitted_quotes(catalogue: Catalogue, snapshots: pl.DataFrame, threads: int) -> pl.DataFrame:
+    """The sound quotes of stored snapshots that have their `feed`, with fair vols. `snapshot` is the row of each."""
+    keys = snapshots.with_row_index("snapshot").select(
+        pl.col("symbol").cast(pl.Categorical), "time", "implied_spot", "snapshot", pl.col("feed").rank("dense")
+    )
+    universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
+    quotes = universe.kept_in_any_order(snapshots, CHAIN_COLUMNS)
+    quotes = quotes.join(keys, on=["symbol", "time"], maintain_order="left")
+    parts = (
+        with_noise(quotes.filter(is_own), venue.on_futures, threads)
+        for venue, is_own in symbols_by_venue(snapshots["symbol"], catalogue.venues).items()
+    )
+    return fit_smiles(pl.concat(parts), threads)
+
+
+def judged_quotes(catalogue: Catalogue, fitted: pl.DataFrame, threads: int) -> pl.DataFrame:
+    """Fitted quotes with their verdicts. Those of one venue are judged at once."""
+    parts = [
+        with_verdicts(fitted.filter(is_own), venue, threads)
+        for venue, is_own in symbols_by_venue(fitted["symbol"], catalogue.venues).items()
+    ]
+    return parts[0] if len(parts) == 1 else pl.concat(parts).sort("snapshot", maintain_order=True)
+
+
+def frozen_closes(
+    catalogue: Catalogue, peers: Collection[str], span: tuple[dt.date, dt.date], threads: int
+) -> pl.Series:
+    """The days of a span at whose close some underlyings together show that their feed freezes quotes."""
+    closes = with_feeds(catalogue, Universe(catalogue).closing(*span, peers).filter(pl.col("sound") > 0))
+    blocks = (
+        closes.filter(pl.col("date").is_between(*block))
+        for block in in_blocks(closes["date"], closes["read"], _QUOTES_AT_ONCE)
+    )
+    return pl.concat(fitted_quotes(catalogue, rows, threads).filter("is_frozen")["date"].unique() for rows in blocks)
+
+
+class Past:
+    """What the days before some days say of their surfaces and gaps, for some underlyings among their peers."""
+
+    def __init__(
+        self,
+        catalogue: Catalogue,
+        symbols: Collection[str] | None,
+        peers: Collection[str] | None,
+        days: list[dt.date],
+        last: dt.date,
+        threads: int,
+        watch: Watch,
+    ) -> None:
+        """Without `symbols` and `peers`, it is for all underlyings. Surfaces are measured up to the `last` day."""
+        index = catalogue.snapshots(peers, days[0] - 2 * LONGEST_RECALL, last).filter(pl.col("sound") > 0)
+        self._starts = _starts_of_recall(index, days)
+        self._outcomes: Outcomes | None = None
+        earlier = index.filter(pl.col("date").is_between(min(self._starts.values()), days[-1], "left"))
+        ours = index.filter(is_of(symbols))
+        figures = no_figures(index.clear())
+        if len(earlier):
+            first = min(self._starts.values())
+            before = (
+                ours.filter(pl.col("date") < first)
+                .group_by("symbol")
+                .agg(pl.col("date").unique().top_k(CLOSES_RECALLED).min())
+            )
+            since = min([first, *before["date"]])
+            table = Figures(catalogue, symbols, threads, watch, (since, last))
+            figures = table.rows(pl.col("date").is_between(since, last), [*SNAPSHOT_KEY, *FIGURES])
+        self.surfaces = surface_gaps(figures)
+        if len(earlier):
+            gaps = stored_gaps(catalogue, with_feeds(catalogue, earlier), threads, watch)
+            gaps = gaps.filter(is_of(symbols))
+            self._outcomes = Outcomes.of(gaps, self.surfaces) if len(gaps) else None
+
+    def evidence(self, symbol: str | None, day: dt.date) -> pl.DataFrame:
+        """The evidence of one underlying or of all, as it stands on one of the days."""
+        return self._outcomes.evidence(symbol, self._starts[day], day) if self._outcomes else no_evidence()
+
+
+def stored_gaps(catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch) -> pl.DataFrame:
+    """The gaps of some whole days in order. Each day's are judged once and stored, so a new day costs only itself."""
+    days = snapshots.partition_by("date", as_dict=True)
+    found = {date: gaps for (date,), rows in days.items() if (gaps := read_gaps(catalogue, rows)) is not None}
+    missing = snapshots.filter(~pl.col("date").is_in(list(found)))
+    for first, last in in_blocks(missing["date"], missing["read"], _QUOTES_AT_ONCE) if len(missing) else ():
+        watch.report("Judging earlier days", len(found), len(days))
+        block = missing.filter(pl.col("date").is_between(first, last))
+        judged = judged_quotes(catalogue, fitted_quotes(catalogue, block, threads), threads)
+        all_gaps = gaps_of(judged, expiry_gaps(judged, catalogue.venues))
+        by_day = all_gaps.partition_by("date", as_dict=True)
+        for date in block["date"].unique():
+            found[date] = by_day.get((date,), all_gaps.clear())
+            write_gaps(catalogue, days[date,], found[date])
+    return pl.concat((found[date] for date in sorted(found)), rechunk=True)
+
+
+def _starts_of_recall(index: pl.DataFrame, days: list[dt.date]) -> dict[dt.date, dt.date]:
+    """For each day, the first of its evidence: as far back as the limits allow, and enough for the longest horizon."""
+    sizes = index.group_by("date").agg(pl.sum("sound"), steps=pl.len() / pl.n_unique("symbol")).sort("date").rows()
+    starts = {}
+    for day in days:
+        starts[day], quotes, steps = day, 0, 0.0
+        for date, more_quotes, more_steps in reversed([row for row in sizes if row[0] < day]):
+            has_room = steps < _SNAPSHOTS_RECALLED and quotes < _QUOTES_RECALLED
+            if day - date > LONGEST_RECALL or not (has_room or steps <= max(HORIZONS.values())):
+                break
+            starts[day], quotes, steps = date, quotes + more_quotes, steps + more_steps
+    return starts
+
+
+def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:
+    notes = []
+    if not judged["ask"].count():
+        notes.append(_AT_MID)
+    if on_futures:
+        notes.append(FUTURES_NOTE)
+    if judged["multiplier"].has_nulls():
+        notes.append(PER_UNIT)
+    if stale := int(judged["is_stale"].sum()):
+        words = f"Set aside as stale: {counted(stale, 'quote')}. Some may remain, so check a row against a live market."
+        notes.append(Note(words, "stale quotes", quotes=stale))
+    if unjudged := judged["fair_iv"].null_count() - stale:
+        words = f"{counted(unjudged, 'quote')} cannot be judged, with too few neighbours in the same expiry."
+        notes.append(Note(words, "too few neighbours", quotes=unjudged))
+    return notes
