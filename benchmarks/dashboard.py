@@ -57,9 +57,8 @@ def dashboard(first_words: str, *arguments: str) -> Iterator[Terminal]:
     ours, theirs = pty.openpty()
     fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", LINES, COLUMNS, 0, 0))
     settings = os.environ | {"TERM": "xterm-256color", "COLORTERM": "truecolor", "LANG": "C.UTF-8"}
-    with subprocess.Popen(
-        [*VOLCLI, "tui", *arguments], stdin=theirs, stdout=theirs, stderr=theirs, env=settings
-    ) as program:
+    command = [*VOLCLI, "tui", *arguments]
+    with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=settings) as program:
         try:
             (terminal := Terminal(ours)).read_for(60, first_words.encode())
             yield terminal

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from typing import ClassVar
@@ -17,6 +18,7 @@ from volcli.api.runs import start_job
 from volcli.charts.palette import wants_ascii
 from volcli.store import catalogue as store
 from volcli.tui.background import Background, attempt
+from volcli.tui.controls import InnerPage
 from volcli.tui.dialogs import Field, Form, Reader, help_on
 from volcli.tui.keys import key
 from volcli.tui.launching import launch_form
@@ -48,6 +50,7 @@ _VIEWS: dict[str, type[View]] = {
     "Book": BookView,
 }
 _POLL_SECONDS = 0.5
+_THREADS = 32
 _SECONDS_TO_NOTICE, _LETTERS_A_SECOND = 3, 20
 
 
@@ -84,7 +87,7 @@ class Dashboard(App[None], inherit_bindings=False):
         book: str | None = None,
     ) -> None:
         self.session, self.book = Session(dataset_name(data), symbol, job), book
-        self.DEFAULT_MODE = view or ("Book" if book else "Market" if self.session.has_several() else "Runs")  # type: ignore[misc]
+        self.DEFAULT_MODE = view or self._first_view()  # type: ignore[misc]
         # Left to itself, Textual answers NO_COLOR with greys on its own background.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
         # The charts' colours are chosen for white, and Textual's light grey would dull them.
@@ -98,10 +101,19 @@ class Dashboard(App[None], inherit_bindings=False):
         for title, kind in _VIEWS.items():
             self.add_mode(title, partial(kind, self))
 
+    def _first_view(self) -> str:
+        if self.book:
+            return "Book"
+        return "Market" if self.session.has_several() else "Runs"
+
     @property
     def view(self) -> View:
         """The view in front, or the one behind a dialog."""
         return next(screen for screen in reversed(self.screen_stack) if isinstance(screen, View))
+
+    def on_load(self) -> None:
+        # The loop's own pool has a few threads, which long jobs could take from drawing and from following the store.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
 
     def on_mount(self) -> None:
         self._poll()
@@ -191,8 +203,8 @@ class Dashboard(App[None], inherit_bindings=False):
         await self.open(UnderlyingView(self, symbol))
 
     async def _close_pages(self) -> None:
-        while len(self.screen_stack) > 1:
-            await self.view.run_action("back")
+        while isinstance(inner := self.screen, InnerPage):
+            inner.action_back()
 
     async def action_show(self, title: str) -> None:
         if title == self.current_mode:
@@ -218,15 +230,19 @@ class Dashboard(App[None], inherit_bindings=False):
         await self.open(launch_form(self.start))
 
     async def action_ask_for_symbol(self) -> None:
-        def choose(typed: str) -> str:
-            self.session.choose(typed, self.background.watch)
-            if (symbol := self.session.symbol) and self.current_mode == "Market":
-                self.background.to_ui(self.show_underlying, symbol)
+        def find(typed: str) -> str:
+            self.background.to_ui(self._choose, self.session.find(typed, self.background.watch))
             return ""
 
         fields = {"symbol": (self.session.symbol or "", "empty for all")}
+        await self.open(Form("Underlying", fields, lambda values: self.in_background(lambda: find(values["symbol"]))))
+
+    async def _choose(self, symbol: str | None) -> None:
         await self._close_pages()
-        await self.open(Form("Underlying", fields, lambda values: self.in_background(lambda: choose(values["symbol"]))))
+        if symbol and self.current_mode == "Market":
+            await self.open(UnderlyingView(self, symbol))
+        else:
+            self.session.symbol = symbol
 
     def action_next_dataset(self) -> None:
         names, current = sorted({store.DEMO, *store.names()}), self.session.data

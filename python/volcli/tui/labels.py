@@ -1,12 +1,13 @@
-"""Naming runs by what tells them apart."""
+"""Naming snapshots, and runs by what tells them apart."""
 
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 
 from rich.text import Text
 
+from volcli.market.snapshot import Snapshot
 from volcli.store.runs import Run
-from volcli.views.parts import heading
+from volcli.views.parts import heading, moment
 
 _SPEAK_FOR_THEMSELVES = ("arch", "act", "dataset", "recipe", "features", "id")
 
@@ -41,6 +42,11 @@ def run_labels(runs: Sequence[Run], named_beside: str = "") -> list[str]:
         )
         for row in rows
     ]
+
+
+def snapshot_label(day: Snapshot) -> str:
+    """A snapshot's name, with its time if it is not a close."""
+    return moment(day.symbol, day.date, day.instant.time() if day.is_intraday else None)
 
 
 def runs_heading(title: str, runs: Sequence[Run], chosen: int, most: int) -> Text:

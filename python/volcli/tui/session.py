@@ -63,9 +63,9 @@ class Session:
         """Turns to another data set, at its latest day."""
         self.data, self.symbol, self.when, self.selected, self.marked = data, None, When(), None, []
 
-    def choose(self, symbol: str, watch: Watch) -> None:
-        """Turns to the underlying that a symbol or a root stands for, or with an empty one to all."""
-        self.symbol = Dataset(self.catalogue(watch), symbol).symbol if symbol else None
+    def find(self, symbol: str, watch: Watch) -> str | None:
+        """The underlying that a symbol or a root stands for, or None for an empty one."""
+        return Dataset(self.catalogue(watch), symbol).symbol if symbol else None
 
     def catalogue(self, watch: Watch) -> Catalogue:
         """The data set as it is now. A demo is made on first use."""
@@ -112,8 +112,10 @@ class Session:
         return self._dates.get(source, read)
 
     def day(self, dataset: Dataset) -> Snapshot:
-        """The chosen day's snapshot, through the data set's filters."""
-        moment = self.moment(dataset)
+        """The chosen day's snapshot, among those with quotes that pass the data set's filters."""
+        quoted = self.quoted_dates(dataset)
+        date = self.date(dataset.dates() or quoted)
+        moment: DateLike = "latest" if date == quoted[-1] else date
         return self._days.get((version(dataset), moment), lambda: dataset.snapshot(moment))
 
     def runs(self) -> StoredRuns:

@@ -114,7 +114,7 @@ class View(Screen[None]):
         if self._subject != (subject := self.session.subject):
             # The last picture stands in while the next is drawn, but never for another underlying's.
             self._subject = subject
-            self._show(painter.drawing([(Padding(line("Working ...", "dim"), (1, 2)), 2)]))
+            self._show(painter.drawing([(Padding(line("Working ...", "dim"), (1, 2)), 3)]))
         if not self._is_wanted:
             self._is_drawing, self._is_stale = True, False
             self.dashboard.background.run(

@@ -94,7 +94,8 @@ class BookView(DayControls):
         )
         sums = group_rows(result, height // 4)
         listing = self._listing(sums if self.shows_sums else position_rows(result), width)
-        title = one_line(risk_title(result) + line(f", {book.path.name}", "dim"))
+        about = f", {book.path.name}, only {book.symbol}" if book.symbol else f", {book.path.name}"
+        title = one_line(risk_title(result) + line(about, "dim"))
         above, shocks = [title, wrapped(Group(*total_lines(result)), width)], Group(*shock_tables(result))
         notes = self.noted([*left_out(result), *result.notes], width, height)
         if width < WIDE or height <= TALL:

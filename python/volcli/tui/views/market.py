@@ -24,7 +24,7 @@ from volcli.tui.keys import DAY_KEYS, key
 from volcli.tui.layout import Part, one_line, room_left
 from volcli.tui.table import Listing, Table
 from volcli.tui.views.underlying import UnderlyingView, preview
-from volcli.views.parts import Column, cell, heading, line
+from volcli.views.parts import Column, cell, heading, line, moment
 from volcli.views.today import WATCHED, watched_rows
 
 if TYPE_CHECKING:
@@ -79,17 +79,18 @@ class MarketView(DayControls):
     def __init__(self, dashboard: "Dashboard") -> None:
         super().__init__(dashboard)
         self._results, self._lists = Memo[Today](), Memo[_WatchList](4)
+        self.table.chosen = self.session.symbol
 
     def source(self) -> Catalogue:
         return self.session.catalogue(self.work_watch)
 
     def draw(self, width: int, height: int) -> Sequence[Part]:
         catalogue, stored = self.source(), self.session.stored_data
-        moment, version = self.session.moment(catalogue), Version.of(catalogue.name)
-        is_current = moment == "latest" and stored is not None and stored.holdings.version == version
+        day, version = self.session.moment(catalogue), Version.of(catalogue.name)
+        is_current = day == "latest" and stored is not None and stored.holdings.version == version
         holdings = stored.holdings if stored and is_current and len(stored.holdings.arrived) else None
         self._list = whole = self._lists.get(
-            (version, moment, width, holdings is None), lambda: self._listed(version, moment, holdings, width)
+            (version, day, width, holdings is None), lambda: self._listed(version, day, holdings, width)
         )
         result, (name, ascends) = whole.result, self.order
         rows = self._filtered(whole.rows).sort(name, descending=not ascends, nulls_last=True, maintain_order=True)
@@ -101,17 +102,17 @@ class MarketView(DayControls):
         if not self._has_preview:
             return [*above, listing, *below]
         symbol = rows["symbol"][listing.position(self.table.chosen)]
-        pictures = preview(self._today(version, moment, symbol), width, room)
+        pictures = preview(self._today(version, day, symbol), width, room)
         return [*above, (listing, listing.height + 1), *pictures, *below]
 
-    def _today(self, version: Version, moment: DateLike, symbol: str | None) -> Today:
+    def _today(self, version: Version, day: DateLike, symbol: str | None) -> Today:
         return self._results.get(
-            (version, moment, symbol),
-            lambda: today(moment, data=version.dataset, symbol=symbol, watch=self.work_watch),
+            (version, day, symbol),
+            lambda: today(day, data=version.dataset, symbol=symbol, watch=self.work_watch),
         )
 
-    def _listed(self, version: Version, moment: DateLike, holdings: Holdings | None, width: int) -> _WatchList:
-        result = self._today(version, moment, None)
+    def _listed(self, version: Version, day: DateLike, holdings: Holdings | None, width: int) -> _WatchList:
+        result = self._today(version, day, None)
         keys, news = result.underlyings["symbol"].fill_null(""), None
         is_new = keys.is_in(holdings.arrived["symbol"].to_list() if holdings else [])
         rows = result.underlyings.with_columns(key=keys, new=is_new)
@@ -137,7 +138,9 @@ class MarketView(DayControls):
         if filters := ", ".join(filter(None, (self.symbols, self.when))):
             name = f"{shown:,} of {name} with {filters}"
         order = f"by {column}, {'lowest' if ascends else 'highest'} first"
-        return heading(f"{name} on {result.date}", order, simulated=result.simulated)
+        times = result.underlyings.filter(~pl.col("is_close"), date=result.date)["time"].dt.time().sort()
+        when = moment(None, result.date, times[-1] if len(times) else None)
+        return heading(f"{name} on {when}", order, simulated=result.simulated)
 
     def _legend(self, whole: _WatchList) -> Text:
         words = "Vols in points. Changes are since the close before."

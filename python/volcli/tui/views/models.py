@@ -18,11 +18,12 @@ from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
 from volcli.tui.controls import SmileControls
 from volcli.tui.keys import DAY_KEYS, EXPIRY_KEYS, SMILE_KEYS, key
+from volcli.tui.labels import snapshot_label
 from volcli.tui.layout import WIDE, Part, one_line, side_by_side
 from volcli.tui.session import version
 from volcli.tui.table import Listing
 from volcli.views.fit import fit_facts
-from volcli.views.parts import Column, heading, line, moment
+from volcli.views.parts import Column, heading, line
 from volcli.views.smiles import miss_chart, smile_chart, term_chart
 from volcli.views.text import for_the_terminal
 
@@ -69,7 +70,7 @@ class ModelsView(SmileControls):
         if isinstance(chosen, DayFit) and width >= WIDE:
             listing = replace(listing, beside=fit_facts(chosen))
         about = f"vol points; {HIDING[hide]}"
-        title = heading(f"Models of {moment(day.symbol, day.date, None)}", about, simulated=dataset.simulated)
+        title = heading(f"Models of {snapshot_label(day)}", about, simulated=dataset.simulated)
         legend = "Calendar and butterfly count arbitrages."
         if hide == "none":
             legend += " Linear's 0.00 is no win: h tests it."

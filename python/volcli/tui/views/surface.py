@@ -24,10 +24,10 @@ from volcli.store.runs import Run
 from volcli.training.replay import Replay
 from volcli.tui.controls import PlayControls, SmileControls
 from volcli.tui.keys import DAY_KEYS, PLAY_KEYS, SMILE_KEYS, key
-from volcli.tui.labels import run_labels
+from volcli.tui.labels import run_labels, snapshot_label
 from volcli.tui.layout import WIDE, Part, one_line, side_by_side, stacked
 from volcli.tui.session import version
-from volcli.views.parts import heading, moment
+from volcli.views.parts import heading
 from volcli.views.smiles import miss_chart, smile_chart
 from volcli.views.solids import quoted_solid, vol_map, vol_range
 
@@ -77,7 +77,7 @@ class SurfaceView(SmileControls, PlayControls):
         else:
             label, about = _SOURCES[self.model or 1], dataset.name
             surface = self._fitted(dataset, day, label)
-        title = heading(f"{label}, {moment(day.symbol, day.date, None)}", about, simulated=dataset.simulated)
+        title = heading(f"{label}, {snapshot_label(day)}", about, simulated=dataset.simulated)
         # The market's own surface sets the scales, so that they stay put while a network converges.
         limits = vol_range(day, self._fitted(dataset, day, "linear"))
         return [one_line(title), self._picture(day, surface, limits, width, height)]
