@@ -12,6 +12,8 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
+from volcli.analysis import evidence
+from volcli.analysis.figures.table import Figures
 from volcli.api import screen_days, screen_survey
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
@@ -153,6 +155,19 @@ def test_the_evidence_recovers_how_fast_gaps_close(persistence):
     # Two half spreads and fees, over a vega of about 0.13.
     assert found["mid_next"] - found["net_next"] == pytest.approx(0.053 / 0.13, rel=0.3)
     assert not found["has_edge"]
+    assert found["closes"] == pytest.approx(1 - persistence, abs=0.15)
+
+
+def test_the_share_that_closes_is_not_taken_from_a_bands_luck():
+    """Nine tenths of every gap close on average, and each day's gaps of one band share their luck."""
+    generator, days, sizes = np.random.default_rng(5), 60, np.array([0.1, 0.4, 0.7, 1.5, 3])
+    gaps = np.tile(np.repeat(sizes, 20), days)
+    later = 0.1 * gaps + np.repeat(generator.normal(0, 0.4, days * len(sizes)), 20)
+    cases = pl.DataFrame({"snapshot": np.repeat(np.arange(days), 100), "gap": gaps, "gap_next": later})
+    sums = np.zeros((days, 2, 24, 7))
+    sums[:, 0, :6] = evidence._summed(cases.with_columns(usual=1.0, profit_next=0.0, cost_next=0.0), "next", days)
+    bands = evidence._evidence_of(sums)[1:6]
+    assert (bands["closes"] - 0.9).abs().max() < 0.05 < (bands["closed_next"] - 0.9).abs().max()
 
 
 def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch):
@@ -273,8 +288,10 @@ def test_a_screen_fits_only_the_days_that_it_needs_and_agrees_with_the_whole_his
     ]
     store(pl.concat(days), rate=0.0, exercise="european")
     part = volcli.screen(dates[70], model="linear")
-    assert pl.read_parquet(folder_of("test") / DERIVED / "figures-*.parquet")["date"].max() == dates[70]
-    assert volcli.history().last == DAY
+    assert pl.read_parquet(folder_of("test") / DERIVED / "levels-*.parquet")["date"].max() == dates[70]
+    fitted = volcli.history(first=dates[70], last=dates[70]).table
+    assert part.surfaces["atm_30"].item() == pytest.approx(fitted["atm_30"].item(), abs=2e-4)
+    Figures(Dataset("test").catalogue, None, 1, fits=False)
     forget("screen-*")
     assert part.surfaces["history_gap"].count() == 1
     assert_frame_equal(part.surfaces, volcli.screen(dates[70], model="linear").surfaces)

@@ -16,10 +16,12 @@ KINDS = ("strike", "expiry", "history", "forecast")
 """What a gap is measured against: its smile, its term structure, its surface's past, or forecast realized vol."""
 HORIZONS = {"next": 1, "five": 5}
 """The snapshots after which a gap is looked at again."""
-_GUESS_CASES = 100
-"""The number of cases that weigh as much as the first guess does."""
 _FIRST_GUESSES = {"strike": (0.9, 0.7), "expiry": (0.5, 0.2), "history": (0.1, 0.02), "forecast": (0.1, 0.02)}
 """The shares of each kind of gap that are taken to close and to be earned, until earlier days say otherwise."""
+_KIND_SPREAD, _BAND_SPREADS = 0.25, {"closes": 0.03, "earns": 0.15}
+"""How far a kind's true shares may lie from the first guess, and a band's from its kind's, in parts of that guess."""
+_LEAST_SCATTER = 0.5
+"""The least deviation of one case's share that is believed, however well a few snapshots agree."""
 _LARGEST_LEVER = 3.0
 """The vol points beyond which a gap weighs no more in the share that is earned."""
 _LARGEST_SIZE = 8
@@ -30,8 +32,8 @@ _SNAPSHOTS_FOR_AN_ERROR = 20
 _BUMP = 1e-5
 _ROWS_OF_A_KIND = len(SIZE_BANDS) + 2
 _ROWS = [
-    # A gap that is small beside its usual size is mostly the error of the fair value, which no trade earns.
-    (kind, band, float(least), closes, earns * min(0.25 + 1.5 * least, 1))
+    # A gap that is small beside its usual size is largely the error of the fair value, which no trade earns.
+    (kind, band, float(least), closes, earns * min(0.5 + 0.5 * least, 1))
     for kind, (closes, earns) in _FIRST_GUESSES.items()
     for band, least in [(None, 1), *enumerate((0, *SIZE_BANDS))]
 ]
@@ -193,7 +195,7 @@ def _evidence_of(by_time: Floats) -> pl.DataFrame:
 
     For each horizon it has the number of `cases`, the share `closed`, and the mean profit in vol points at `mid` and
     `net` of both spreads and fees. `earned_next` is the slope of profit on its gap: a gap also closes when
-    the fair value moves, which pays nothing. `closes` and `earns` are these shares, shrunk toward a first guess.
+    the fair value moves, which pays nothing. `closes` and `earns` are these shares, shrunk as far as they are unsure.
     `has_edge` is whether the net profit at either horizon is over two standard errors, by snapshots.
     """
     cases, before, after, mid, net, won, staked = np.moveaxis(by_time.sum(axis=0), -1, 0)
@@ -201,17 +203,40 @@ def _evidence_of(by_time: Floats) -> pl.DataFrame:
         closed, earned = 1 - after / before, won[0] / staked[0]
         shares = {"cases": cases.astype(np.uint32), "closed": closed, "mid": mid / cases, "net": net / cases}
         has_edge = (_is_sure(by_time[..., _SUMS.index("net")], by_time[..., 0]) & (net > 0)).any(axis=0)
-    trust = cases[0] / (cases[0] + _GUESS_CASES)
-
-    def shrunk(seen: Floats, name: str) -> Floats:
-        guess = _BANDS[name].to_numpy()
-        return trust * np.where(np.isnan(seen), guess, seen).clip(0.01, 1) + (1 - trust) * guess
-
-    columns = {"closes": shrunk(closed[0], "closes"), "earns": shrunk(earned, "earns"), "earned_next": earned}
+        soon = dict(zip(_SUMS, np.moveaxis(by_time[:, 0], -1, 0), strict=True))
+        columns = {
+            "closes": _shrunk("closes", soon["before"] - soon["after"], soon["before"], cases[0]),
+            "earns": _shrunk("earns", soon["won"], soon["staked"], cases[0]),
+            "earned_next": earned,
+        }
     for place, horizon in enumerate(HORIZONS):
         columns |= {f"{name}_{horizon}": values[place] for name, values in shares.items()}
     figures = (pl.Series(name, values, nan_to_null=True) for name, values in columns.items())
     return pl.DataFrame([*_BANDS.get_columns()[:3], *figures, pl.Series("has_edge", has_edge)])
+
+
+def _shrunk(name: str, parts: Floats, wholes: Floats, cases: Floats) -> Floats:
+    """The share to expect in each row of the evidence, from each snapshot's part and whole.
+
+    A snapshot's gaps close together, so a share is far less sure than its cases suggest, and the highest and lowest
+    of the bands are mostly luck. Each is shrunk toward its kind's by its standard error over the snapshots, and that
+    toward the first guess, as in a normal hierarchical model.
+    """
+    count, whole = (wholes > 0).sum(axis=0), wholes.sum(axis=0)
+    share = parts.sum(axis=0) / whole
+    variance = ((parts - share * wholes) ** 2).sum(axis=0) / whole**2 * count / (count - 1)
+    variance = np.where(count > 1, np.maximum(variance, _LEAST_SCATTER**2 / cases), np.inf)
+    guess = _BANDS[name].to_numpy()
+    guess, miss, variance = (
+        row.reshape(len(KINDS), -1) for row in (guess, np.where(count > 1, share - guess, 0), variance)
+    )
+    of_band, of_kind = ((spread * guess[:, :1]) ** 2 for spread in (_BAND_SPREADS[name], _KIND_SPREAD))
+    weights = 1 / (variance + of_band)
+    # A kind's first row repeats the cases of others.
+    shift = (weights * miss)[:, 1:].sum(axis=1, keepdims=True) / (
+        weights[:, 1:].sum(axis=1, keepdims=True) + 1 / of_kind
+    )
+    return np.asarray(guess + shift + of_band * weights * (miss - shift)).clip(0.01, 1).ravel()
 
 
 def _is_sure(profits: Floats, cases: Floats) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -15,7 +16,9 @@ from volcli.store import catalogue as store
 from volcli.store.catalogue import DEMO, DEMO_STOCKS, DEMOS, Catalogue
 from volcli.store.datasets import Dataset, Universe, open_catalogue
 from volcli.store.home import lock_for, locked
-from volcli.store.runs import Record
+
+if TYPE_CHECKING:
+    from volcli.store.runs import Record
 
 _EXPORTED_FIRST = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv"]
 _LISTED = {
@@ -103,7 +106,7 @@ def open_dataset(
 
 
 def open_for_run(
-    record: Record, name: str | None, watch: Watch, symbol: str | None = None, filters: FilterOptions | None = None
+    record: "Record", name: str | None, watch: Watch, symbol: str | None = None, filters: FilterOptions | None = None
 ) -> Dataset:
     """The underlying that a run is used on: by default its own, through the filters that it was trained with."""
     catalogue = open_whole(name or record.dataset, watch)

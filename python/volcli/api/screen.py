@@ -93,7 +93,7 @@ class Screen(FromData):
       less that of its term structure.
     - `net_`: that, less the option's own spread and fee, both ways. Hedges are not charged.
     - `earned_next`: the slope of that profit on the gap. A gap also closes when fair value moves, which pays nothing.
-    - `closes`, `earns`: those shares, shrunk toward a first guess that weighs as much as 100 cases.
+    - `closes`, `earns`: those shares, shrunk toward the other bands' and a first guess by their standard errors.
     - `has_edge`: whether the net profit is over two standard errors, on 20 snapshots or more.
     """
     ranking: pl.DataFrame = unlisted()

@@ -176,7 +176,7 @@ class Past:
                 .agg(pl.col("date").unique().top_k(CLOSES_RECALLED).min())
             )
             since = min([first, *before["date"]])
-            table = Figures(catalogue, symbols, threads, watch, (since, last))
+            table = Figures(catalogue, symbols, threads, watch, (since, last), fits=False)
             figures = table.rows(pl.col("date").is_between(since, last), [*SNAPSHOT_KEY, *FIGURES])
         self.surfaces = surface_gaps(figures)
         if len(earlier):

@@ -108,6 +108,22 @@ class PackedQuotes:
             PackedQuotes(rest.filter(wanted), self.quotes.filter(~is_kept & is_wanted)),
         )
 
+    def only(self, wanted: Flags) -> "PackedQuotes":
+        """The same expiries with some of their quotes, which are sound."""
+        so_far = np.append(0, np.cumsum(wanted, dtype=np.uint32))
+        sizes = np.diff(so_far[np.append(0, self.expiries["size"].cum_sum().to_numpy())]).astype(np.uint32)
+        return PackedQuotes(
+            self.expiries.with_columns(size=sizes), self.quotes.drop("status", strict=False).filter(wanted)
+        )
+
+    def near_the_money(self, count: int) -> "PackedQuotes":
+        """The same expiries with the sound quotes that are nearest their forwards: so many on each side."""
+        sizes = self.expiries["size"].to_numpy().astype(np.int64)
+        is_below = self.quotes["strike"].to_numpy() <= np.repeat(self.expiries["forward"].to_numpy(), sizes)
+        below, starts = np.append(0, np.cumsum(is_below)), sizes.cumsum() - sizes
+        places = np.arange(len(is_below)) - np.repeat(starts + below[starts + sizes] - below[starts], sizes)
+        return self.only((places >= -count) & (places < count))
+
     def of_expiries(self, wanted: pl.Series) -> "PackedQuotes":
         """Some of the expiries, with all their quotes."""
         if wanted.all():

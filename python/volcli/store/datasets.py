@@ -12,7 +12,7 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
 from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
-from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, PackedQuotes, stored_columns
+from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, stored_columns
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
 from volcli.store.catalogue import Catalogue, read_manifest
 from volcli.store.parts import Contents
@@ -69,13 +69,14 @@ class Universe:
             return self.catalogue.quotes(snapshots, "kept", stored_columns(columns)).unpacked(columns)
         return pl.concat(block.kept.unpacked(columns) for block in self._refiltered(snapshots))
 
-    def kept_in_any_order(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-        """The kept quotes of some snapshots. Under other filters than the stored ones, it spares their sorting."""
+    def kept_in_any_order(
+        self, snapshots: pl.DataFrame, columns: Sequence[str], strikes_a_side: int | None = None
+    ) -> pl.DataFrame:
+        """The kept quotes of some snapshots, or so many on each side of a forward. It spares their sorting."""
         contents, parts = self.catalogue.contents(snapshots.sort("part", *SNAPSHOT_KEY)), []
         for quotes in (contents.kept, contents.rest):
-            sifted = quotes.sifted(self.filters, is_grid=self.settings.is_grid)
-            kept = quotes.quotes.drop("status", strict=False).filter(sifted.verdicts == 0)
-            parts.append(PackedQuotes(quotes.expiries.with_columns(size=sifted.expiries["kept"]), kept))
+            kept = quotes.only(quotes.sifted(self.filters, is_grid=self.settings.is_grid).verdicts == 0)
+            parts.append(kept.near_the_money(strikes_a_side) if strikes_a_side else kept)
         return pl.concat(part.unpacked(columns) for part in parts)
 
     def all_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:

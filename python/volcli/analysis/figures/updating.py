@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.columns import COLUMNS, unnested
+from volcli.analysis.figures.quoted import read_smiles
 from volcli.analysis.figures.smiles import measure_smiles
 from volcli.analysis.figures.tenors import event_figures, smile_figures
 from volcli.analysis.figures.trailing import TRAILING, trailing_figures
@@ -34,6 +35,8 @@ def updated(
     threads: int,
     watch: Watch,
     span: tuple[dt.date, dt.date],
+    *,
+    fits: bool,
 ) -> pl.DataFrame:
     """The up-to-date rows of one underlying or of all in a span of days, given those that were `stored` for them."""
     universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
@@ -46,11 +49,13 @@ def updated(
     blocks = new.sort("part", *SNAPSHOT_KEY).with_columns(
         block=pl.col("read").cast(pl.Int64).cum_sum() // _QUOTES_AT_ONCE
     )
-    done = 0
+    done, smiles = 0, []
     for block in blocks.partition_by("block"):
-        watch.report("Fitting each new snapshot, once", done, len(new))
-        parts.append(_measured(universe, block, threads))
+        watch.report(f"{'Fitting' if fits else 'Reading'} each new snapshot, once", done, len(new))
+        smiles.append(measure_smiles(universe, block, threads) if fits else read_smiles(universe, block, threads))
         done += len(block)
+    if smiles:
+        parts.append(_measured(new, pl.concat(smiles)))
     watch.check()
     rows = _with_events(pl.concat(parts, how="diagonal_relaxed"), catalogue, calendar)
     closes = closing.select(*SNAPSHOT_KEY, is_close=True)
@@ -70,9 +75,8 @@ def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
     return snapshots.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_columns(fingerprint=fingerprint)
 
 
-def _measured(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl.DataFrame:
+def _measured(snapshots: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
     """The rows of snapshots that have none yet. One that cannot be fitted has a row too, with no smiles."""
-    smiles = measure_smiles(universe, snapshots, threads)
     lists = smiles.group_by(SNAPSHOT_KEY).agg(smiles=pl.struct(pl.exclude(SNAPSHOT_KEY)))
     unknown = {"calendar": pl.String, "split": pl.Float64, "split_basis": pl.String}
     rows = snapshots.select(*SNAPSHOT_KEY, "spot", "fingerprint", quotes="sound")
