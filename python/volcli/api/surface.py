@@ -61,6 +61,7 @@ class SurfaceGrid(FromData):
     """
     notes: list[Note]
     surface: Surface | None = unlisted()
+    day: Snapshot | None = unlisted()
 
 
 def surface(
@@ -110,6 +111,7 @@ def surface(
             table=table,
             notes=[*dataset.stale_notes(date), *day.carry.notes(), *_notes(day, table)],
             surface=fitted,
+            day=day,
         )
 
     if not several:
@@ -125,6 +127,7 @@ def surface(
         currency=None,
         spot=None,
         surface=None,
+        day=None,
         table=pl.concat(grid.table for grid in grids),
         notes=[*one_of_each_kind(note for grid in grids for note in grid.notes), *skipped_notes(skipped)],
     )

@@ -90,7 +90,7 @@ class Axis:
                 if (spare := rows - (last - first + 1)) >= 0:
                     low = (first - spare // 2 - 0.5) * row
                     # The tightest scale wins, unless one that is nearly as tight has more labels.
-                    choices.append((row * (1 + 0.8 * apart / rows), low, low + rows * row, step))
+                    choices.append((row * (1 + 1.5 * apart / rows), low, low + rows * row, step))
         for _, low, high, step in sorted(choices):
             if len(names := Axis(low, high)._multiples(step)) > 1:
                 return Axis(low, high, names=names)

@@ -1,5 +1,6 @@
 """A table of coloured numbers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -13,10 +14,12 @@ from volcli.charts.titles import OneLine, title_line
 
 @dataclass(frozen=True)
 class HeatMap:
+    """Numbers in rows and columns, each on the colour of its size."""
+
     title: str
     unit: str
     values: np.ndarray
-    """NaN leaves a cell empty."""
+    """The numbers, with NaN for an empty cell."""
     rows: Sequence[str]
     columns: Sequence[str]
     axes: str
@@ -28,10 +31,12 @@ class HeatMap:
 
     @property
     def ramp(self) -> tuple[str, ...]:
+        """The colours, from low to high."""
         return DIVERGING if self.signed else SEQUENTIAL
 
     @property
     def scale(self) -> tuple[float, float]:
+        """The values at the ends of the ramp."""
         known = self.values[np.isfinite(self.values)]
         low, high = self.limits or ((float(known.min()), float(known.max())) if len(known) else (0.0, 0.0))
         return (-max(-low, high), max(-low, high)) if self.signed else (low, high)
@@ -43,11 +48,10 @@ class HeatMap:
         return bool((values < low).any()), bool((values > high).any())
 
     def label(self, value: float) -> str:
-        return (
-            f"{round(value, self.digits) + 0.0:{'+' if self.signed else ''},.{self.digits}f}"
-            if np.isfinite(value)
-            else "."
-        )
+        """A cell's figure."""
+        if not np.isfinite(value):
+            return "."
+        return f"{round(value, self.digits) + 0.0:{'+' if self.signed else ''},.{self.digits}f}"
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         colours, (low, high) = Abilities.of(console, options).colours, self.scale
@@ -61,25 +65,37 @@ class HeatMap:
 
         def cell(text: str, value: float) -> Text:
             position = float(np.clip((value - low) / (high - low), 0, 1)) if high > low else 0.5
-            style = "dim" if not np.isfinite(value) else filled(shade(self.ramp, position, colours)) if colours else ""
-            return Text((text if len(text) <= width else "").center(width), style)
+            text = (text if len(text) <= width else "").center(width)
+            if not np.isfinite(value):
+                return Text(text, "dim")
+            return Text(text, filled(shade(self.ramp, position, colours)) if colours else "")
 
-        yield title_line(self.title, self.unit)
-        yield Text(" " * gutter + "".join(_fitted(name, width) for name in self.columns), "dim", no_wrap=True)
+        yield title_line(self.title, self.unit, options.max_width)
+        yield Text(" " * gutter + _header(self.columns, width), "dim", no_wrap=True)
         for name, texts, values in zip(self.rows, labels, self.values, strict=True):
             for line in range(tall):
                 shown = line == (tall - 1) // 2
-                cells = (cell(text * shown, value) for text, value in zip(texts, values, strict=True))
-                yield Text.assemble((f"{name * shown:>{gutter - 1}} ", "dim"), *cells, no_wrap=True)
+                cells = (cell(text if shown else "", value) for text, value in zip(texts, values, strict=True))
+                yield Text.assemble((f"{name if shown else '':>{gutter - 1}} ", "dim"), *cells, no_wrap=True)
         key = [(" ", filled(shade(self.ramp, step / 7, colours))) for step in range(8)] if colours else ["to"]
         below, above = self.clipped
         start = f"{self.label(low)} or less" if below else self.label(low)
         end = f"{self.label(high)} or more" if above else self.label(high)
-        yield OneLine(Text.assemble(f"{start} ", *key, f" {end}", (f"  {self.axes}", "dim")))
+        scale = Text.assemble(f"{start} ", *key, f" {end}")
+        if scale.cell_len + 2 + len(self.axes) <= options.max_width or options.height:
+            yield OneLine(scale.append(f"  {self.axes}", "dim"))
+        else:
+            yield from (OneLine(scale), OneLine(Text(self.axes, "dim")))
 
 
-def _fitted(name: str, width: int) -> str:
-    """A range that has no room keeps its lower end."""
-    if len(name) >= width and "-" in name[1:]:
-        name = name[: name.index("-", 1) + 1]
-    return name.center(width) if len(name) <= width and name.isalpha() else name[: width - 1].center(width)
+def _header(names: Sequence[str], width: int) -> str:
+    """The columns' names, centred. Without room, ranges lose their unit, and then their upper end."""
+
+    def fit() -> bool:
+        return all(len(name) < width for name in names)
+
+    if not fit():
+        names = [re.sub(r"(?<=\d)[%d]$", "", name) for name in names]
+    if not fit():
+        names = [re.sub(r"(?<=\d-)[\d.]+$", "", name) for name in names]
+    return "".join(name[: width - 1].center(width) for name in names)

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from volcli.charts.axes import Axis, Kind
 from volcli.charts.canvas import Canvas
-from volcli.charts.palette import DIM, MARKERS, SERIES, Abilities
+from volcli.charts.palette import DIM, GREY, MARKERS, SERIES, Abilities
 from volcli.charts.titles import title_line
 
 _WIDEST = 160
@@ -54,6 +54,8 @@ class LineChart:
     """The part of x to show, and its scale. By default it is all of it."""
     guides: Mapping[str, float] = field(default_factory=dict)
     """Upright lines: the x of each, by its label."""
+    gutter: int = 0
+    """The least width of the y labels, so that charts one above the other line up."""
 
     def colour(self, index: int) -> str:
         """The colour of one of the series."""
@@ -70,26 +72,22 @@ class LineChart:
         abilities = Abilities.of(console, options)
         width = min(options.max_width, _WIDEST) if options.height is None else options.max_width
         letters = self._letters(abilities)
-        title = title_line(self.title, f"{self.y_label}, log scale" if self.log_y else self.y_label)
+        title = title_line(self.title, f"{self.y_label}, log scale" if self.log_y else self.y_label, width)
         legend = self._legend(letters, width)
-        if len(legend) == 1 and title.text.cell_len + 3 + legend[0].cell_len <= width:
-            title.text.append("   ").append(legend.pop())
+        if len(legend) == 1 and title.text.cell_len + 2 + legend[0].cell_len <= width:
+            title.text.append("  ").append(legend.pop())
         rows = max((options.height or self.height) - 3 - len(legend), 3)
         x_axis, y_axis = self.axes()
         y_axis = y_axis.in_rows(rows)
         y_labels = {
             min(int((1 - y_axis.place(value)) * rows), rows - 1): label for value, label in y_axis.ticks(rows).items()
         }
-        gutter = max(map(len, y_labels.values()), default=0)
+        gutter = max([self.gutter, *map(len, y_labels.values())])
         is_ascii = abilities.glyphs == "ascii"
         side, side_tick, corner, floor, floor_tick, guide = _ASCII_FRAME if is_ascii else _FRAME
 
         canvas = Canvas(max(width - gutter - 1, 4), rows, abilities)
-        for index, series in enumerate(self.series):
-            x, y = series.numbers()
-            x, y = x_axis.place(x), y_axis.place(y)
-            style = Style(color=self.colour(index), bold=series.kind == "marks")
-            canvas.points(*(canvas.trace(x, y) if series.kind == "line" else (x, y)), style, letters[index])
+        self._draw_series(canvas, x_axis, y_axis, letters)
         for label, value in self.guides.items():
             _draw_guide(canvas, float(x_axis.place(value)), label, guide)
         x_labels, columns = _x_labels(x_axis, canvas.width)
@@ -104,6 +102,22 @@ class LineChart:
         yield Text(" " * gutter + corner + rule, "dim", no_wrap=True, overflow="crop")
         yield Text(" " * (gutter + 1) + x_labels, "dim", no_wrap=True, overflow="crop")
         yield from legend
+
+    def _draw_series(self, canvas: Canvas, x_axis: Axis, y_axis: Axis, letters: list[str | None]) -> None:
+        lines = []
+        for index, series in sorted(enumerate(self.series), key=_layer):
+            x, y = series.numbers()
+            x, y = x_axis.place(x), y_axis.place(y)
+            pen = Style(color=self.colour(index), bold=series.kind == "marks"), letters[index]
+            if series.kind == "line":
+                x, y = canvas.trace(x, y)
+                lines.append((x, y, pen))
+            canvas.points(x, y, *pen)
+            # Dots in most columns would hide a line that runs through them, so it takes back every other one.
+            if series.kind == "dots" and ((x >= 0) & (x <= 1)).sum() > canvas.width / 2:
+                for across, up, line_pen in lines:
+                    is_even = np.floor(across * canvas.width) % 2 == 0
+                    canvas.points(across[is_even], up[is_even], *line_pen)
 
     def _x_kind(self) -> Kind:
         kinds = {np.asarray(series.x).dtype.kind for series in self.series}
@@ -139,6 +153,14 @@ class LineChart:
                 else:
                     lines.append(entry)
         return lines[:3]
+
+
+def _layer(numbered: tuple[int, Series]) -> tuple[int, int]:
+    """A series' place in the order of drawing. A cell has one colour, so what matters most is drawn last."""
+    index, series = numbered
+    if series.kind != "line":
+        return (2 if series.kind == "dots" else 3), index
+    return (0 if series.colour == GREY else 1), -index
 
 
 def _draw_guide(canvas: Canvas, x: float, label: str, letter: str) -> None:

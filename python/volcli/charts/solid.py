@@ -16,9 +16,7 @@ from volcli.charts.canvas import Canvas
 from volcli.charts.painting import BARE, Painting
 from volcli.charts.palette import DIM, RELIEF, Abilities, lit, shade
 from volcli.charts.titles import OneLine, title_line
-
-TURN, TILT = 25, 20
-"""The angles, in degrees, that a surface is first seen from."""
+from volcli.core.defaults import TILT, TURN
 
 _MOST_BANDS, _LIGHTS = 8, 6
 """The steps of height and of light. With few, runs of cells share a style, and a frame is small to send."""
@@ -30,7 +28,7 @@ _WALLS = {16: ("bright_black", "bright_black"), 256: ("#585858", "#707070")}
 _CORNERS = np.array([[0.0, 1, 1, 0], [0, 0, 1, 1]])
 """The x and y of the floor's corners, in order round it. Edges that start at an even one lie along x."""
 _MOST_TICKS = 8
-_WIDEST = 5
+_WIDEST = 6
 """The most columns for each row."""
 _ON_PAINT = Style(color="#000000")
 
@@ -89,7 +87,7 @@ class Solid:
         self._mark_points(canvas, camera, sight, mark)
         self._label(canvas, camera, levels)
 
-        yield title_line(self.title, self.labels[2])
+        yield title_line(self.title, self.labels[2], options.max_width)
         yield SegmentLines(canvas.rows(), new_lines=True)
         yield OneLine(self._key(list(bands.values()), abilities.colours, is_painted, mark))
 

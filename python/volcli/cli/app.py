@@ -39,16 +39,19 @@ from volcli.cli import (
 )
 from volcli.cli.allocators import reuse_freed_memory
 from volcli.cli.expansion import expanded
+from volcli.cli.help import FIRST_STEP, HelpfulCommand, HelpfulGroup
 from volcli.core.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import for_the_terminal
 
+_MODELS = "Train and compare models"
 _SECTIONS = {
-    "The morning": [today, events, history],
-    "Networks": [train, evaluate, sweep, walkforward, tui],
-    "Surfaces": [fit, surface, chain, price, compare, heston],
-    "Trading": [screen, risk, backtest, month_ends, correlate, timing],
+    "See the market": [today, events, history, chain, tui],
+    "Fit, price and mark": [fit, surface, price, risk],
+    "Find and test trades": [screen, backtest],
+    _MODELS: [train, evaluate, walkforward, sweep, compare],
+    "Repeat the published studies": [month_ends, correlate, timing, heston],
 }
-"""The modules of the commands, each of which has a function `command` and is named after it."""
+"""The commands' modules, by what people use them for. Each is named after its command, and has a function `command`."""
 
 
 def _show_version(wanted: bool) -> None:
@@ -65,51 +68,51 @@ def _root(
     version: Annotated[
         bool,
         typer.Option(
-            "--version", help="Show the version and the SIMD level in use.", callback=_show_version, is_eager=True
+            "--version",
+            help="Show the version and which of the CPU's vector instructions it uses.",
+            callback=_show_version,
+            is_eager=True,
         ),
     ] = False,
 ) -> None:
-    """Implied-volatility surfaces from end-of-day option chains.
+    """Vol surfaces, rich and cheap options, and risk, from your own option chains.
 
     \b
-    volcli train --arch 16x16x16 --act tanh
-    volcli screen 2021-06-30
     volcli data import spy_eod/
+    volcli today
+    volcli screen 2021-06-30
+    volcli train --arch 16x16x16 --act tanh
 
-    Until you import quotes, commands use a simulated market.
+    Until you import quotes, commands use a simulated market. Each command has a --help of its own.
     """
 
 
 def _group(commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
-    group = typer.Typer()
+    group = typer.Typer(cls=HelpfulGroup)
     for name, command in commands.items():
-        group.command(name)(expanded(command))
+        group.command(name, cls=HelpfulCommand)(expanded(command))
     return group
 
 
 app = typer.Typer(
+    cls=HelpfulGroup,
     callback=_root,
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 for _section, _modules in _SECTIONS.items():
     for _module in _modules:
         _name = _module.__name__.rpartition(".")[2].replace("_", "-")
-        app.command(_name, rich_help_panel=_section)(expanded(_module.command))
-app.add_typer(
-    _group(data.COMMANDS),
-    name="data",
-    help="Import, fetch and inspect quotes and market series.",
-    no_args_is_help=True,
-    rich_help_panel="Store",
-)
+        app.command(_name, cls=HelpfulCommand, rich_help_panel=_section)(expanded(_module.command))
+app.add_typer(_group(data.COMMANDS), name="data", help=data.HELP, no_args_is_help=True, rich_help_panel=FIRST_STEP)
 app.add_typer(
     _group(runs.COMMANDS),
     name="runs",
     callback=expanded(runs.by_default),
     invoke_without_command=True,
-    rich_help_panel="Store",
+    rich_help_panel=_MODELS,
 )
 
 

@@ -12,21 +12,34 @@ if TYPE_CHECKING:
     from volcli.analysis.trades import Rules
 
 _WHAT, _HOW = "What to trade", "How to trade it"
-_HOLD = f"Snapshots to hold, or expiry (default {defaults.BACKTEST_HOLD}; with --legs, expiry)."
-_EVERY = "Open --legs every trade (default), day, week or month; else retrain every year (default) or month."
+_HOLD = f"How long to hold: a number of snapshots, or expiry (default {defaults.BACKTEST_HOLD}; with --legs, expiry)."
+_EVERY = (
+    "With --legs, open after each trade (default), or each day, week or month. "
+    "With the screen, retrain each year (default) or month."
+)
 _RULES = Group(
     lazily("volcli.analysis.trades:Rules"),
     {
         "hold": Annotated[str, option("--hold", _HOLD, "N", _HOW)],
         "exit_days": Annotated[int, option("--exit-days", "Close at so many days to expiry.", "N", _HOW)],
         "hedge": Annotated[
-            str, option("--hedge", "daily (the screen's default), snapshot or none (the others').", "WHEN", _HOW)
+            str,
+            option(
+                "--hedge",
+                "When to hedge delta: daily, snapshot or none (default: daily for the screen, else none).",
+                "WHEN",
+                _HOW,
+            ),
         ],
         "delay": Annotated[int, option("--delay", "Snapshots from a signal to its entry (default 1).", "N", _HOW)],
-        "snapshots": Annotated[str, option("--snapshots", "Trade on all (default), or each close.", "WHICH", _HOW)],
-        "fee": Annotated[float, option("--fee", "For a contract, each way (default 0.65 in the US).", "MONEY", _HOW)],
+        "snapshots": Annotated[
+            str, option("--snapshots", "Trade on all snapshots (default), or only at the close.", "WHICH", _HOW)
+        ],
+        "fee": Annotated[
+            float, option("--fee", "The fee for a contract, each way (default 0.65 in the US).", "MONEY", _HOW)
+        ],
         "hedge_cost": Annotated[
-            float, option("--hedge-cost", "Basis points of shares traded (default 0.5).", "BP", _HOW)
+            float, option("--hedge-cost", "The cost of trading shares, in basis points (default 0.5).", "BP", _HOW)
         ],
     },
 )
@@ -37,21 +50,26 @@ def command(
     first: First = None,
     last: Last = None,
     level: Annotated[
-        str | None, option("--level", "Of the screen: picks (default), strike, expiry or surface.", "NAME", _WHAT)
+        str | None,
+        option("--level", "The screen's list to trade: picks (default), strike, expiry or surface.", "NAME", _WHAT),
     ] = None,
     top: Annotated[
         int | None, option("--top", f"Rows of each screen to trade (default {defaults.BACKTEST_TOP}).", "N", _WHAT)
     ] = None,
     legs: Annotated[str | None, option("--legs", 'Your own rule, as "-1 25dP, -1 25dC".', "LEGS", _WHAT)] = None,
     days: Annotated[
-        int | None, option("--days", f"Its days to expiry (default {defaults.BACKTEST_DAYS}).", "N", _WHAT)
+        int | None, option("--days", f"With --legs, the days to expiry (default {defaults.BACKTEST_DAYS}).", "N", _WHAT)
     ] = None,
     when: Annotated[
-        str | None, option("--when", 'Its condition on the columns of history, as "iv_rank > 50".', "TEST", _WHAT)
+        str | None,
+        option("--when", 'With --legs, a condition on the columns of history, as "iv_rank > 50".', "TEST", _WHAT),
     ] = None,
     every: Annotated[str | None, option("--every", _EVERY, "PERIOD", _WHAT)] = None,
     trades: Annotated[
-        str | None, option("--trades", "Your own: entry, exit, expiry, strike, right, quantity.", "FILE", _WHAT)
+        str | None,
+        option(
+            "--trades", "Your own trades, with columns entry, exit, expiry, strike, right, quantity.", "FILE", _WHAT
+        ),
     ] = None,
     date_order: DateOrder = None,
     rules: Annotated["Rules", _RULES],
@@ -63,7 +81,7 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """Trade the screen, your own rule or a file of trades through history.
+    """Test the screen, your own rule or a file of trades on history.
 
     \b
     volcli backtest --from 2020-01-01

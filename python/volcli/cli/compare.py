@@ -3,21 +3,27 @@
 from typing import Annotated
 
 from volcli.cli.groups import ChartOutput, Filtering, ForModels
-from volcli.cli.options import Data, Last, Symbol, Threads, listed, option
+from volcli.cli.options import HIDING, Data, Last, Symbol, Threads, listed, option
 from volcli.core import defaults
 
 
 def command(
     *,
-    models: Annotated[str | None, option("--models", f"Default {','.join(defaults.COMPARE_MODELS)}.", "LIST")] = None,
+    models: Annotated[
+        str | None, option("--models", f"The models (default {','.join(defaults.COMPARE_MODELS)}).", "LIST")
+    ] = None,
     hide: Annotated[
-        str, option("--hide", f"none, half, expiry, or all but nine (default {defaults.COMPARE_HIDE}).", "WHICH")
+        str, option("--hide", f"The quotes to hide and score: {HIDING} (default {defaults.COMPARE_HIDE}).", "WHICH")
     ] = defaults.COMPARE_HIDE,
-    first: Annotated[str | None, option("--from", "First day (default: the last fifth of the days).", "DATE")] = None,
+    first: Annotated[
+        str | None, option("--from", "The first day (default: the last fifth of the days).", "DATE")
+    ] = None,
     last: Last = None,
     retrain: Annotated[
         str,
-        option("--retrain", f"yearly on the four years before, or once (default {defaults.COMPARE_RETRAIN}).", "WHEN"),
+        option(
+            "--retrain", f"Train yearly on the four years before, or once (default {defaults.COMPARE_RETRAIN}).", "WHEN"
+        ),
     ] = defaults.COMPARE_RETRAIN,
     options: ForModels,
     data: Data = None,

@@ -10,10 +10,10 @@ from volcli.core import defaults
 def command(
     *,
     date: Day = "latest",
-    monthly: Annotated[bool, option("--monthly", "A map for each month, not only the last.")] = False,
+    monthly: Annotated[bool, option("--monthly", "Draw a map for each month, and not only the last.")] = False,
     first: First = None,
     window: Annotated[
-        int, option("--window", f"Days with quotes in a map (default {defaults.CORRELATION_WINDOW}).", "N")
+        int, option("--window", f"The days that each map covers (default {defaults.CORRELATION_WINDOW}).", "N")
     ] = defaults.CORRELATION_WINDOW,
     data: Data = None,
     symbol: Symbol = None,

@@ -15,7 +15,14 @@ from volcli.core.errors import DataError, UsageError
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
 
-Named = Annotated[str | None, argument("[NAME]", "The same as --data.")]
+HELP = """Import chains, earnings dates and market series, and look after them.
+
+\b
+volcli data import spy_eod/
+volcli data events earnings.csv
+volcli data list
+"""
+Named = Annotated[str | None, argument("[NAME]", "The data set, which --data may name instead.")]
 
 
 def _one_name(name: str | None, data: str | None) -> str | None:
@@ -26,7 +33,9 @@ def _one_name(name: str | None, data: str | None) -> str | None:
 
 def import_(
     *,
-    paths: Annotated[list[Path], argument(help="CSV, parquet, JSON, workbooks, archives, folders, or - for a pipe.")],
+    paths: Annotated[
+        list[Path], argument("PATH...", "CSV, parquet, JSON, workbooks, archives, folders, or - for a pipe.")
+    ],
     options: Annotated["ImportOptions", IMPORTING],
     scheduler: Annotated[str | None, option("--scheduler", "Share the work on this Dask cluster.", "ADDRESS")] = None,
     threads: Threads = None,
@@ -50,10 +59,12 @@ def import_(
 
 def market(
     *,
-    paths: Annotated[list[Path] | None, argument(help="Files or a folder. With none, lists what is loaded.")] = None,
+    paths: Annotated[
+        list[Path] | None, argument("[PATH...]", "Files or a folder. With none, lists what is loaded.")
+    ] = None,
     name: Annotated[str | None, option("--as", "Load a date,value file as this series.", "NAME")] = None,
-    lag: Annotated[int | None, option("--lag", "Business days until a value is public.", "N")] = None,
-    remove: Annotated[list[str] | None, option("--remove", "Forget a series.", "NAME")] = None,
+    lag: Annotated[int | None, option("--lag", "Business days from a value's date until it is public.", "N")] = None,
+    remove: Annotated[list[str] | None, option("--remove", "Forget this series. May be repeated.", "NAME")] = None,
     date_order: DateOrder = None,
     output: TableOutput,
 ) -> None:
@@ -84,17 +95,21 @@ def market(
 
 def events(
     *,
-    paths: Annotated[list[Path] | None, argument(help="Files or a folder. With none, lists what is loaded.")] = None,
+    paths: Annotated[
+        list[Path] | None, argument("[PATH...]", "Files or a folder. With none, lists what is loaded.")
+    ] = None,
     symbol: Annotated[str | None, option("--symbol", "The underlying of rows that name none.", "SYMBOL")] = None,
     clear: Annotated[bool, option("--clear", "Forget the events that were loaded before.")] = False,
     date_order: DateOrder = None,
     output: TableOutput,
 ) -> None:
-    """Load earnings dates and other events: date, and where known symbol, when and name.
+    """Load earnings dates and other events.
 
     \b
     volcli data events earnings.csv
     volcli data events trial_results.csv --symbol MRNA
+
+    A file has the column date, and where they are known symbol, when and name.
     """
     from volcli.api.data_events import clear_events, event_calendar, load_events
     from volcli.views.data import calendar_view
@@ -113,7 +128,7 @@ def events(
 
 def fetch(
     *,
-    what: Annotated[str, argument("spy|market")],
+    what: Annotated[str, argument("spy|market", "spy for the chains, or market for VIX, yields and the rest.")],
     options: Annotated["ImportOptions", IMPORTING.only("name", "iv", "filters", "dividends")],
     threads: Threads = None,
     output: PlainOutput,
@@ -178,7 +193,11 @@ def export(
 
 
 def list_(output: TableOutput) -> None:
-    """List the data sets."""
+    """List the data sets.
+
+    \b
+    volcli data list
+    """
     from volcli.api.data import list_datasets
     from volcli.views.data import listing_view
 
@@ -187,7 +206,11 @@ def list_(output: TableOutput) -> None:
 
 
 def info(*, name: Named = None, data: Data = None, symbol: Symbol = None, output: TableOutput) -> None:
-    """Show a data set's coverage, gaps and drop reasons by year."""
+    """Show a data set's coverage, gaps, and why quotes were left out.
+
+    \b
+    volcli data info spy
+    """
     from volcli.api.data_info import dataset_info
     from volcli.views.data import info_view
 
@@ -197,10 +220,12 @@ def info(*, name: Named = None, data: Data = None, symbol: Symbol = None, output
 
 
 def filters_(*, name: Named = None, data: Data = None, filters: Filtering, output: PlainOutput) -> None:
-    """Show or change the filters through which a data set is read. No quote is lost.
+    """Show or change the filters through which a data set is read.
 
     \b
     volcli data filters spy --max-days 730
+
+    No quote is lost by a change.
     """
     from volcli.api.data import set_filters
     from volcli.views.parts import heading
@@ -218,7 +243,11 @@ def remove(
     yes: Annotated[bool, option("--yes", "Do not ask, even on a terminal.", None, None, "-y")] = False,
     output: PlainOutput,
 ) -> None:
-    """Delete a data set. Its runs stay."""
+    """Delete a data set. Its runs stay.
+
+    \b
+    volcli data remove spy
+    """
     if not (name := _one_name(name, data)):
         raise UsageError("`data remove` needs the name of a data set.", "See `volcli data list`.")
     from volcli.api.data import remove_dataset
@@ -235,7 +264,9 @@ def remove(
 def demo(
     *,
     folder: Annotated[Path | None, option("--write", "Write its chains here as files instead.", "FOLDER")] = None,
-    small: Annotated[bool, option("--small", "With --write: the demo's size, not 9.5 million rows.")] = False,
+    small: Annotated[
+        bool, option("--small", "With --write, keep to the demo's size, and not 9.5 million rows.")
+    ] = False,
     stocks: Annotated[bool, option("--stocks", "Make demo-stocks: eight stocks with earnings.")] = False,
     seed: Seed = 0,
     threads: Threads = None,

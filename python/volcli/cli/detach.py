@@ -9,6 +9,7 @@ from volcli.cli.terminal import require_terminal
 
 
 def run_detached(output: Output, data: str | None, symbol: str | None, view: str | None) -> None:
+    """Starts this command as a job, and watches it in a `view` of the dashboard if one is named."""
     from volcli.api.data import require_dataset
     from volcli.api.runs import start_job
     from volcli.cli.tui import open_dashboard

@@ -3,18 +3,18 @@
 from typing import Annotated
 
 from volcli.cli.groups import ChartOutput, Filtering, Measures
-from volcli.cli.options import First, Last, RunName, Symbol, Threads, option
+from volcli.cli.options import Last, RunName, Symbol, Threads, option
 
 
 def command(
     *,
     run: RunName,
-    first: First = None,
+    first: Annotated[str | None, option("--from", "The first day (default: the test part).", "DATE")] = None,
     last: Last = None,
-    data: Annotated[str | None, option("--data", "Data set (default: the run's own).", "NAME")] = None,
+    data: Annotated[str | None, option("--data", "The data set (default: the run's own).", "NAME")] = None,
     symbol: Symbol = None,
     filters: Filtering,
-    fine: Annotated[bool, option("--fine", "Map errors on the finer grid.")] = False,
+    fine: Annotated[bool, option("--fine", "Map the errors on a finer grid.")] = False,
     measures: Measures,
     threads: Threads = None,
     output: ChartOutput,

@@ -15,7 +15,7 @@ def command(
     threads: Threads = None,
     output: TableOutput,
 ) -> None:
-    """Give the move priced for each coming event, beside earlier ones.
+    """Give the move that is priced for each coming event.
 
     \b
     volcli events --data demo-stocks

@@ -4,7 +4,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from volcli.cli.expansion import Group, lazily
-from volcli.cli.options import FILES, FILTERS, MODEL, OUTPUT, DateOrder, Seed, listed, option
+from volcli.cli.options import (
+    CHARTS,
+    FILES,
+    FILTERS,
+    MODEL,
+    OUTPUT,
+    Data,
+    DateOrder,
+    ModelName,
+    Seed,
+    Symbol,
+    Threads,
+    listed,
+    option,
+)
 from volcli.cli.output import Output
 from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
@@ -14,13 +28,16 @@ if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.market.filters import FilterOptions
     from volcli.models.protocol import ModelOptions
+    from volcli.views.smiles import SmileWindow
 
 _OUTPUT = Group(
     Output,
     {
-        "table": Annotated[Path, option("--output", "Write the table as .csv or .parquet.", "FILE", OUTPUT, "-o")],
-        "plot": Annotated[Path, option("--plot", "Save the charts as .png or .svg.", "FILE", OUTPUT)],
-        "as_json": Annotated[bool, option("--json", "Print one JSON object.", None, OUTPUT)],
+        "table": Annotated[
+            Path, option("--output", "Write the whole table to a .csv or .parquet file.", "FILE", OUTPUT, "-o")
+        ],
+        "plot": Annotated[Path, option("--plot", "Save the charts to a .png or .svg file.", "FILE", OUTPUT)],
+        "as_json": Annotated[bool, option("--json", "Print the result as one JSON object.", None, OUTPUT)],
     },
 )
 ChartOutput = Annotated[Output, _OUTPUT]
@@ -34,37 +51,67 @@ def _measures(maps: str = "rmse,bias") -> list[str]:
     return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
 
 
-_MAPS = Annotated[str, option("--maps", "Heat maps: rmse, bias, quotes, share (default rmse,bias).", "LIST", OUTPUT)]
+_MAPS = Annotated[
+    str,
+    option("--maps", "The heat maps to draw, from rmse, bias, quotes and share (default rmse,bias).", "LIST", OUTPUT),
+]
 Measures = Annotated[list[str], Group(_measures, {"maps": _MAPS})]
 
 TRAINING = Group(
     lazily("volcli.models.mlp.recipe:TrainSpec"),
     {
-        "arch": Annotated[str, option("--arch", "Hidden layers' widths (default 16x16x16).", "SHAPE", MODEL)],
-        "act": Annotated[str, option("--act", "relu, tanh (default) or softplus.", "NAME", MODEL)],
-        "recipe": Annotated[str, option("--recipe", "anchored (default) or classic.", "NAME", MODEL)],
+        "arch": Annotated[str, option("--arch", "The widths of the hidden layers (default 16x16x16).", "SHAPE", MODEL)],
+        "act": Annotated[str, option("--act", "The activation: relu, tanh (default) or softplus.", "NAME", MODEL)],
+        "recipe": Annotated[
+            str,
+            option(
+                "--recipe", "anchored (default) corrects a forecast; classic is the published network.", "NAME", MODEL
+            ),
+        ],
         "features": Annotated[
             str,
             option(
                 "--features",
-                "history (default) or state; classic: base, smile, geometry or state. Add your series: history,macro.",
+                "What it reads: history (default) or state, and for the classic recipe base, smile, geometry or state "
+                "(default). Add series of your own by name, as history,macro.",
                 "NAMES",
                 MODEL,
             ),
         ],
-        "split": Annotated[str, option("--split", "time (default), days or random.", "NAME", MODEL)],
-        "since": Annotated[str, option("--since", "First day that it may read.", "DATE", MODEL)],
-        "until": Annotated[str, option("--until", "Last day that it may read.", "DATE", MODEL)],
-        "epochs": Annotated[int, option("--epochs", "Passes over the training quotes.", "N", MODEL)],
-        "batch": Annotated[int, option("--batch", "Quotes in a step.", "N", MODEL)],
-        "lr": Annotated[float, option("--lr", "Learning rate.", "RATE", MODEL)],
-        "optimiser": Annotated[str, option("--optimiser", "soap or adam (default: by recipe).", "NAME", MODEL)],
-        "members": Annotated[int, option("--members", "Networks to average (default 4; classic 1).", "N", MODEL)],
+        "split": Annotated[
+            str,
+            option(
+                "--split",
+                "What to validate on: later days (time, the default), random days (days) or random quotes (random).",
+                "NAME",
+                MODEL,
+            ),
+        ],
+        "since": Annotated[str, option("--since", "The first day that it may read.", "DATE", MODEL)],
+        "until": Annotated[str, option("--until", "The last day that it may read.", "DATE", MODEL)],
+        "epochs": Annotated[
+            int, option("--epochs", "Passes over the training quotes (default: by recipe).", "N", MODEL)
+        ],
+        "batch": Annotated[int, option("--batch", "Quotes in each step (default: by recipe).", "N", MODEL)],
+        "lr": Annotated[float, option("--lr", "The learning rate (default: by recipe).", "RATE", MODEL)],
+        "optimiser": Annotated[
+            str, option("--optimiser", "The optimiser: soap or adam (default: by recipe).", "NAME", MODEL)
+        ],
+        "members": Annotated[
+            int, option("--members", "The number of networks to average (default 4; classic 1).", "N", MODEL)
+        ],
         "tail_weight": Annotated[
-            float, option("--tail-weight", "Weigh sparse regions up: 0 (default) to 1, try 0.5.", "POWER", MODEL)
+            float,
+            option(
+                "--tail-weight",
+                "Give thinly quoted regions more weight, from 0 (default) to 1. Try 0.5.",
+                "POWER",
+                MODEL,
+            ),
         ],
         "anchor": Annotated[
-            str, option("--anchor", "Take the day's state from vix or from the chain (default auto).", "NAME", MODEL)
+            str,
+            option("--anchor", "Where the day's level of vol comes from: vix, chain or auto (default).", "NAME", MODEL),
         ],
         "seed": Seed,
     },
@@ -73,30 +120,47 @@ TRAINING = Group(
 MODEL_OPTIONS = Group(
     lazily("volcli.models.protocol:ModelOptions"),
     {
-        "arch": Annotated[str, option("--arch", "Layers of nowcast, snapshot or mlp.", "SHAPE", MODEL)],
-        "act": Annotated[str, option("--act", "Their activation.", "NAME", MODEL)],
-        "factors": Annotated[int, option("--factors", "Of nowcast (default 15) or pca (default 9).", "N", MODEL)],
-        "classic": Annotated[bool, option("--classic", "nowcast as in the study: 20x20, nothing added.", None, MODEL)],
+        "arch": Annotated[str, option("--arch", "The layers of nowcast, snapshot or mlp, as 16x16.", "SHAPE", MODEL)],
+        "act": Annotated[
+            str, option("--act", "The activation of those layers: relu, tanh or softplus.", "NAME", MODEL)
+        ],
+        "factors": Annotated[
+            int, option("--factors", "The number of factors of nowcast (default 15) or pca (default 9).", "N", MODEL)
+        ],
+        "classic": Annotated[
+            bool, option("--classic", "Use nowcast just as it was published, with layers of 20x20.", None, MODEL)
+        ],
         "seed": Seed,
     },
 )
 ForModels = Annotated["ModelOptions", MODEL_OPTIONS]
 
+_DAYS = {
+    "min_days": Annotated[int, option("--min-days", "Leave out expiries that are fewer days away.", "N", FILTERS)],
+    "max_days": Annotated[int, option("--max-days", "Leave out expiries that are more days away.", "N", FILTERS)],
+}
 _PICKS = Group(
     lazily("volcli.analysis.screen:PickFilters"),
     {
-        "min_days": Annotated[int, option("--min-days", "Days to expiry, at least.", "N", FILTERS)],
-        "max_days": Annotated[int, option("--max-days", "Days to expiry, at most.", "N", FILTERS)],
-        "min_delta": Annotated[float, option("--min-delta", "Absolute delta, at least, as 0.1.", "DELTA", FILTERS)],
-        "max_delta": Annotated[float, option("--max-delta", "Absolute delta, at most.", "DELTA", FILTERS)],
-        "min_volume": Annotated[int, option("--min-volume", "Contracts traded, at least.", "N", FILTERS)],
-        "min_open_interest": Annotated[int, option("--min-open-interest", "Open interest, at least.", "N", FILTERS)],
-        "max_spread": Annotated[float, option("--max-spread", "Spread over the mid, at most.", "RATIO", FILTERS)],
-        "min_edge": Annotated[float, option("--min-edge", "Edge in vol points, at least.", "POINTS", FILTERS)],
-        "side": Annotated[str, option("--side", "Only buy or only sell.", "SIDE", FILTERS)],
+        **_DAYS,
+        "min_delta": Annotated[
+            float, option("--min-delta", "The least delta, as 0.1 for a call or a put.", "DELTA", FILTERS)
+        ],
+        "max_delta": Annotated[
+            float, option("--max-delta", "The greatest delta, as 0.4 for a call or a put.", "DELTA", FILTERS)
+        ],
+        "min_volume": Annotated[int, option("--min-volume", "The fewest contracts traded that day.", "N", FILTERS)],
+        "min_open_interest": Annotated[int, option("--min-open-interest", "The least open interest.", "N", FILTERS)],
+        "max_spread": Annotated[
+            float, option("--max-spread", "The widest spread, as a share of the mid, as 0.1.", "RATIO", FILTERS)
+        ],
+        "min_edge": Annotated[float, option("--min-edge", "The least edge, in vol points.", "POINTS", FILTERS)],
+        "side": Annotated[str, option("--side", "Only one side: buy or sell.", "SIDE", FILTERS)],
         "root": Annotated[str, option("--root", "Only this root, such as SPXW.", "ROOT", FILTERS)],
         "symbols": Annotated[str, option("--symbols", "Only these underlyings, as AAPL,MSFT.", "LIST", FILTERS)],
-        "events": Annotated[str, option("--events", "with or without earnings before expiry.", "WHICH", FILTERS)],
+        "events": Annotated[
+            str, option("--events", "Only options `with` earnings before expiry, or `without`.", "WHICH", FILTERS)
+        ],
     },
 )
 ForPicks = Annotated["PickFilters", _PICKS]
@@ -117,27 +181,54 @@ def import_options(mapping: list[str] | None = None, **given: Any) -> "ImportOpt
 FILTERING = Group(
     lazily("volcli.market.filters:FilterOptions"),
     {
-        "filters": Annotated[str, option("--filters", "default or classic.", "NAME", FILTERS)],
-        "min_days": Annotated[int, option("--min-days", "Days to expiry, at least (at first 7).", "N", FILTERS)],
-        "max_days": Annotated[int, option("--max-days", "Days to expiry, at most (at first 365).", "N", FILTERS)],
-        "max_spread": Annotated[float, option("--max-spread", "Over the mid (at first 0.5).", "RATIO", FILTERS)],
-        "min_iv": Annotated[float, option("--min-iv", "The lowest vol (at first 0.03).", "VOL", FILTERS)],
-        "max_iv": Annotated[float, option("--max-iv", "The highest vol (at first 2).", "VOL", FILTERS)],
+        "filters": Annotated[
+            str, option("--filters", "A set of filters: default, or classic as published.", "NAME", FILTERS)
+        ],
+        "min_days": Annotated[
+            int, option("--min-days", "The fewest days to expiry (7 in a new data set).", "N", FILTERS)
+        ],
+        "max_days": Annotated[
+            int, option("--max-days", "The most days to expiry (365 in a new data set).", "N", FILTERS)
+        ],
+        "max_spread": Annotated[
+            float,
+            option(
+                "--max-spread", "The widest spread, as a share of the mid (0.5 in a new data set).", "RATIO", FILTERS
+            ),
+        ],
+        "min_iv": Annotated[float, option("--min-iv", "The lowest vol (0.03 in a new data set).", "VOL", FILTERS)],
+        "max_iv": Annotated[float, option("--max-iv", "The highest vol (2 in a new data set).", "VOL", FILTERS)],
     },
 )
 Filtering = Annotated["FilterOptions", FILTERING]
-_DAYS = {
-    "min_days": Annotated[int, option("--min-days", "Days to expiry, at least.", "N", FILTERS)],
-    "max_days": Annotated[int, option("--max-days", "Days to expiry, at most.", "N", FILTERS)],
+
+
+def _fitting(**given: Any) -> dict[str, Any]:  # noqa: ANN401
+    """The keywords that the API's functions on one day's surface share."""
+    of_the_model = {name: given.pop(name) for name in MODEL_OPTIONS.options if name in given}
+    return given | {"options": MODEL_OPTIONS.build(**of_the_model)}
+
+
+_SURFACE = {"data": Data, "symbol": Symbol, "threads": Threads, "model": ModelName, **MODEL_OPTIONS.options, **_DAYS}
+Fitting = Annotated[dict[str, Any], Group(_fitting, _SURFACE)]
+
+_WINDOW = {
+    "by": Annotated[str, option("--by", "Draw smiles by strike (default) or by delta.", "AXIS", CHARTS)],
+    "zoom": Annotated[
+        float,
+        option(
+            "--zoom", "1 (default) shows the 3-delta put to the 3-delta call; 2 half of it, 0.5 twice.", "X", CHARTS
+        ),
+    ],
 }
-Days = Annotated["FilterOptions", Group(FILTERING.build, _DAYS)]
+Window = Annotated["SmileWindow", Group(lazily("volcli.views.smiles:SmileWindow"), _WINDOW)]
 
 IMPORTING = Group(
     import_options,
     {
-        "name": Annotated[str, option("--name", "Data set to make or add to (default: the symbol).", "NAME")],
+        "name": Annotated[str, option("--name", "The data set to make or add to (default: the symbol).", "NAME")],
         "replace": Annotated[bool, option("--replace", "Overwrite days that are already stored.")],
-        "symbol": Annotated[str, option("--symbol", "The underlying.", "SYMBOL", FILES)],
+        "symbol": Annotated[str, option("--symbol", "The underlying's symbol.", "SYMBOL", FILES)],
         "date": Annotated[
             str, option("--date", "The day of the quotes, with or without the venue's time.", "DATE", FILES)
         ],
@@ -146,22 +237,31 @@ IMPORTING = Group(
             str, option("--venue", "Where the options trade (default: from the files).", "NAME|FILE", FILES)
         ],
         "snapshots": Annotated[
-            str, option("--snapshots", "close (default) keeps one a day, and all keeps each.", "WHICH")
+            str, option("--snapshots", "Keep each day's close (default), or all of its snapshots.", "WHICH")
         ],
         "spot": Annotated[str, option("--spot", "The underlying's price, or a file of closes.", "NUMBER|FILE", FILES)],
         "mapping": Annotated[
-            list[str], option("--map", "Name a column, as strike=K. May be repeated.", "FIELD=COLUMN", FILES)
+            list[str],
+            option("--map", "Say which column holds a field, as strike=K. May be repeated.", "FIELD=COLUMN", FILES),
         ],
         "date_order": DateOrder,
-        "iv_units": Annotated[str, option("--iv-units", "decimal or percent.", "UNITS", FILES)],
+        "iv_units": Annotated[
+            str, option("--iv-units", "The units of the files' vols: decimal or percent.", "UNITS", FILES)
+        ],
         "calendar": Annotated[
-            str, option("--calendar", "nyse, weekdays or everyday (default: the venue's).", "NAME", FILES)
+            str,
+            option("--calendar", "The trading days: nyse, weekdays or everyday (default: the venue's).", "NAME", FILES),
         ],
         "iv": Annotated[
-            str, option("--iv", "recomputed (default where there are prices) or vendor.", "SOURCE", "Vols")
+            str, option("--iv", "The vols to use: recomputed (default where there are prices) or vendor.", "SOURCE")
         ],
-        "exercise": Annotated[str, option("--exercise", "american or european.", "STYLE", FILES)],
-        "dividends": Annotated[Path, option("--dividends", "Ex-dates and amounts (default: implied).", "FILE", FILES)],
+        "exercise": Annotated[
+            str, option("--exercise", "american or european (default: as is usual on the venue).", "STYLE", FILES)
+        ],
+        "dividends": Annotated[
+            Path,
+            option("--dividends", "A file of ex-dates and amounts (default: implied by the quotes).", "FILE", FILES),
+        ],
         "rate": Annotated[str, option("--rate", "A flat rate, as 5.2% (default: the Treasury curve).", "RATE", FILES)],
         **FILTERING.options,
     },

@@ -26,11 +26,11 @@ def command(
     *,
     parameters: Annotated["HestonParameters", _PARAMETERS],
     days: Annotated[
-        int, option("--days", f"Expiry of the smiles (default {defaults.HESTON_DAYS}).", "N")
+        int, option("--days", f"The smiles' days to expiry (default {defaults.HESTON_DAYS}).", "N")
     ] = defaults.HESTON_DAYS,
     output: ChartOutput,
 ) -> None:
-    """Draw a surface from five Heston parameters, and show what each does.
+    """Draw Heston's surface, and what each parameter does to it.
 
     \b
     volcli heston --rho -0.9 --sigma 1.2

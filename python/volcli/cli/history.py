@@ -13,7 +13,7 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """Give each day's vols, skew, realized vol, rank and next event.
+    """Give each day's vols, skew, realized vol and rank.
 
     \b
     volcli history --from 2023-01-01

@@ -27,7 +27,7 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """The published screen: train up to 2016, then rank each later month-end.
+    """Train up to 2016, and screen each later month-end.
 
     \b
     volcli month-ends -o picks.csv

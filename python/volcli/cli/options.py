@@ -1,7 +1,6 @@
 """Single options that several commands share. Nothing heavy is imported here, so that `--help` stays instant."""
 
 import os
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -10,20 +9,25 @@ from volcli import _core
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 
-OUTPUT, MODEL, FILTERS, FILES = "Output", "Model", "Filters", "What the files lack"
-"""The panels of the help."""
+OUTPUT, MODEL, FILTERS, CHARTS, FILES = "Output", "Model", "Filters", "Charts", "What the files lack"
+"""The headings of the help that commands share."""
+HIDING = "none, half, expiry (one of them) or nine (all but nine)"
+"""The ways to hide quotes from a model."""
 _LONGEST_RANGE = 100_000
 
 
 def option(name: str, help: str, metavar: str | None = None, panel: str | None = None, *aliases: str) -> Any:  # noqa: ANN401
+    """An option, with the heading of the help that it stands under."""
     return typer.Option(name, *aliases, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
 
 
-def argument(metavar: str | None = None, help: str | None = None) -> Any:  # noqa: ANN401
+def argument(metavar: str, help: str) -> Any:  # noqa: ANN401
+    """An argument of a command."""
     return typer.Argument(metavar=metavar, help=help, show_default=False)
 
 
 def listed(text: str) -> list[str]:
+    """The items of a list with commas between."""
     return [item.strip() for item in text.split(",")]
 
 
@@ -53,7 +57,7 @@ def _limit_polars(threads: int | None) -> int | None:
     return threads
 
 
-Data = Annotated[str | None, option("--data", "Data set (default: the last imported, else the demo).", "NAME")]
+Data = Annotated[str | None, option("--data", "The data set (default: the last imported, else the demo).", "NAME")]
 Symbol = Annotated[str | None, option("--symbol", "The underlying, in a data set of several.", "SYMBOL")]
 Threads = Annotated[
     int | None,
@@ -62,15 +66,26 @@ Threads = Annotated[
     ),
 ]
 Detach = Annotated[bool, option("--detach", "Run in the background, where it outlives this terminal.")]
-Tui = Annotated[bool, option("--tui", "Detach, and watch it in the dashboard.")]
-Seed = Annotated[int, option("--seed", "Random seed (default 0).", "N")]
-First = Annotated[str | None, option("--from", "First day.", "DATE")]
-Last = Annotated[str | None, option("--to", "Last day.", "DATE")]
-Day = Annotated[str, argument("DATE", "A day, as 2021-06-30, or `latest`.")]
-RunName = Annotated[str, argument("RUN", "A run's name, its start or end, or `latest`.")]
-File = Annotated[Path, argument("FILE")]
-DateOrder = Annotated[str | None, option("--date-order", "For dates like 01/02/2024: mdy or dmy.", "ORDER", FILES)]
-ClassicFirst = Annotated[str | None, option("--recipe", "classic (default) or anchored.", "NAME", MODEL)]
+Tui = Annotated[bool, option("--tui", "Run in the background, and watch it in the dashboard.")]
+Details = Annotated[bool, option("--details", "Show every chart and table, and not only what fits one screen.")]
+Root = Annotated[
+    str | None, option("--root", "The series, where two share an expiry, as SPXW (default: the underlying's).", "ROOT")
+]
+Seed = Annotated[int, option("--seed", "The seed of what is drawn at random (default 0).", "N", MODEL)]
+First = Annotated[
+    str | None, option("--from", "The first day, as 2021-01-04 (default: the earliest there is).", "DATE")
+]
+Last = Annotated[str | None, option("--to", "The last day, which is included (default: the latest).", "DATE")]
+Day = Annotated[str, argument("DATE", "A day as 2021-06-30, a moment as '2021-06-30 10:30', or `latest`.")]
+RunName = Annotated[str, argument("RUN", "A run's name, the start or the end of it, or `latest`.")]
+DateOrder = Annotated[
+    str | None, option("--date-order", "How to read a date like 01/02/2024: mdy or dmy.", "ORDER", FILES)
+]
+ClassicFirst = Annotated[
+    str | None, option("--recipe", "How the network is set up: classic (default) or anchored.", "NAME", MODEL)
+]
 _MODEL_NAMES = "mixture, svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp"
-ModelName = Annotated[str, option("--model", f"{_MODEL_NAMES} (default {defaults.MODEL}).", "NAME", MODEL)]
-OtherModel = Annotated[str | None, option("--model", f"{_MODEL_NAMES} (default mlp, the network).", "NAME", MODEL)]
+ModelName = Annotated[str, option("--model", f"The model: {_MODEL_NAMES} (default {defaults.MODEL}).", "NAME", MODEL)]
+OtherModel = Annotated[
+    str | None, option("--model", f"The model: {_MODEL_NAMES} (default mlp, the network).", "NAME", MODEL)
+]

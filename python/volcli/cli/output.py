@@ -50,6 +50,7 @@ class Output:
                 raise UsageError(f"-o lies in {path}, and would be read with it next time.", "Give -o another folder.")
 
     def watching(self) -> AbstractContextManager[Watch]:
+        """A watch that shows progress on stderr."""
         from volcli.cli.progress import watching
 
         return watching()

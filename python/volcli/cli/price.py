@@ -2,31 +2,26 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Days, ForModels
-from volcli.cli.options import Data, Day, ModelName, Symbol, Threads, option
+from volcli.cli.groups import ChartOutput, Fitting
+from volcli.cli.options import Day, Root, option
 from volcli.core import defaults
 
 
 def command(
     *,
     date: Day,
-    strike: Annotated[list[float] | None, option("--strike", "Any strike. May be repeated.", "PRICE")] = None,
+    strike: Annotated[
+        list[float] | None, option("--strike", "The strike, listed or not. May be repeated.", "PRICE")
+    ] = None,
     legs: Annotated[str | None, option("--legs", "A spread, as '+1 400P, -1 25dP, +100 shares'.", "LEGS")] = None,
     expiry: Annotated[
-        str | None, option("--expiry", "Any later day, or the nearest to a term, as 30d.", "DATE")
+        str | None, option("--expiry", "Any later day, or the expiry nearest a term, as 30d.", "DATE|TERM")
     ] = None,
     right: Annotated[
-        str, option("--right", f"call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
+        str, option("--right", f"The right: call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
     ] = defaults.PRICE_RIGHT,
-    root: Annotated[
-        str | None, option("--root", "Where two share the expiry (default: the underlying's own, as SPX).", "ROOT")
-    ] = None,
-    model: ModelName = defaults.MODEL,
-    options: ForModels,
-    data: Data = None,
-    symbol: Symbol = None,
-    days: Days,
-    threads: Threads = None,
+    root: Root = None,
+    fitting: Fitting,
     output: ChartOutput,
 ) -> None:
     """Give the vol, price and Greeks of any contract or spread.
@@ -47,13 +42,7 @@ def command(
             root=root,
             expiry=expiry,
             right=right,
-            model=model,
-            options=options,
-            data=data,
-            symbol=symbol,
-            min_days=days.min_days,
-            max_days=days.max_days,
-            threads=threads,
             watch=watch,
+            **fitting,
         )
     output.show(result, lambda: price_view(result), result.table)

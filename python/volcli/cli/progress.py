@@ -16,6 +16,7 @@ _LOG_SECONDS = 1.0
 
 @contextmanager
 def watching() -> Iterator[Watch]:
+    """A watch that shows the progress of the work within."""
     console = Console(stderr=True)
     with (_animated if console.is_interactive and not console.no_color else _logged)(console) as on_progress:
         yield Watch(on_progress)

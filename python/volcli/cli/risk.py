@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Days, ForModels
-from volcli.cli.options import Data, DateOrder, ModelName, Symbol, Threads, argument, numbers, option
+from volcli.cli.groups import ChartOutput, Fitting
+from volcli.cli.options import DateOrder, argument, numbers, option
 from volcli.core import defaults
 
 _SPOT_SHOCKS, _VOL_SHOCKS = (",".join(map(str, shocks)) for shocks in (defaults.SPOT_SHOCKS, defaults.VOL_SHOCKS))
@@ -11,27 +11,26 @@ _SPOT_SHOCKS, _VOL_SHOCKS = (",".join(map(str, shocks)) for shocks in (defaults.
 
 def command(
     *,
-    file: Annotated[str, argument("FILE", "Positions: quantity, and contract or expiry, strike and right.")],
+    file: Annotated[
+        str, argument("FILE", "The positions: columns quantity, and contract or else expiry, strike and right.")
+    ],
     date: Annotated[str, argument("[DATE]", "A day, as 2021-06-30 (default: the latest).")] = "latest",
     since: Annotated[str | None, option("--since", "Explain the profit since this day.", "DATE")] = None,
     spot_shocks: Annotated[
-        str, option("--spot-shocks", f"In percent (default {_SPOT_SHOCKS}).", "LIST")
+        str, option("--spot-shocks", f"Moves of the spot, in percent (default {_SPOT_SHOCKS}).", "LIST")
     ] = _SPOT_SHOCKS,
-    vol_shocks: Annotated[str, option("--vol-shocks", f"In points (default {_VOL_SHOCKS}).", "LIST")] = _VOL_SHOCKS,
+    vol_shocks: Annotated[
+        str, option("--vol-shocks", f"Moves of vol, in points (default {_VOL_SHOCKS}).", "LIST")
+    ] = _VOL_SHOCKS,
     smile: Annotated[
         str, option("--smile", "In a shock, vols stick to their strike (default) or moneyness.", "WHICH")
     ] = defaults.SMILE,
     each: Annotated[bool, option("--positions", "List every position, in place of the sums by expiry.")] = False,
     date_order: DateOrder = None,
-    model: ModelName = defaults.MODEL,
-    options: ForModels,
-    data: Data = None,
-    symbol: Symbol = None,
-    days: Days,
-    threads: Threads = None,
+    fitting: Fitting,
     output: ChartOutput,
 ) -> None:
-    """Value a file of positions, with its Greeks, shocks and profit.
+    """Mark a book of positions, with its Greeks, shocks and profit.
 
     \b
     volcli risk positions.csv
@@ -51,13 +50,7 @@ def command(
             vol_shocks=numbers("vol_shocks", vol_shocks) or [],
             smile=smile,
             date_order=date_order,
-            model=model,
-            options=options,
-            data=data,
-            symbol=symbol,
-            min_days=days.min_days,
-            max_days=days.max_days,
-            threads=threads,
             watch=watch,
+            **fitting,
         )
     output.show(result, lambda: risk_view(result, each=each), result.table, lambda: risk_charts(result))

@@ -1,18 +1,23 @@
 """`volcli runs`."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from volcli.cli.groups import ChartOutput, PlainOutput, TableOutput
-from volcli.cli.options import File, RunName, argument
+from volcli.cli.options import Details, RunName, argument
 from volcli.cli.output import Output
 from volcli.core.errors import UsageError
 
 
 def list_(output: TableOutput) -> None:
-    """List the runs, oldest first."""
+    """List the runs, oldest first.
+
+    \b
+    volcli runs list -o runs.csv
+    """
     from volcli.api.runs import list_runs
     from volcli.views.run_list import runs_view
 
@@ -21,7 +26,14 @@ def list_(output: TableOutput) -> None:
 
 
 def by_default(context: typer.Context, output: TableOutput) -> None:
-    """List, show, stop, export and remove runs."""
+    """List, show, stop, export and remove trained networks.
+
+    \b
+    volcli runs
+    volcli runs show latest
+
+    Without a command, it lists them.
+    """
     if context.invoked_subcommand is None:
         list_(output)
     elif output != Output():
@@ -30,17 +42,28 @@ def by_default(context: typer.Context, output: TableOutput) -> None:
         )
 
 
-def show(run: RunName, output: ChartOutput) -> None:
-    """Show a run's settings, curves and errors."""
+def show(*, run: RunName, details: Details = False, output: ChartOutput) -> None:
+    """Show a run's settings, curves and errors.
+
+    \b
+    volcli runs show latest --details
+    """
     from volcli.api.runs import show_run
-    from volcli.views.runs import run_view
+    from volcli.views.runs import run_details, run_view
 
     result = show_run(run)
-    output.show(result, lambda: run_view(result), result.regions)
+    output.show(result, lambda: (run_details if details else run_view)(result), result.regions)
 
 
-def remove(runs: Annotated[list[str], argument("RUN...")], output: PlainOutput) -> None:
-    """Delete runs."""
+def remove(
+    runs: Annotated[list[str], argument("RUN...", "Each run's name, or the start or the end of it.")],
+    output: PlainOutput,
+) -> None:
+    """Delete runs.
+
+    \b
+    volcli runs remove latest
+    """
     from volcli.api.runs import remove_runs
     from volcli.views.parts import line
 
@@ -48,8 +71,14 @@ def remove(runs: Annotated[list[str], argument("RUN...")], output: PlainOutput) 
     output.show({"removed": removed}, lambda: line(f"Removed {', '.join(removed)}."))
 
 
-def stop(name: Annotated[str, argument("RUN|JOB")], output: PlainOutput) -> None:
-    """Stop a detached job, or the process that is training a run."""
+def stop(
+    name: Annotated[str, argument("RUN|JOB", "Its name, as `volcli runs` lists it.")], output: PlainOutput
+) -> None:
+    """Stop a detached job, or the process that is training a run.
+
+    \b
+    volcli runs stop latest
+    """
     from volcli.api import runs
     from volcli.views.parts import line
 
@@ -57,8 +86,14 @@ def stop(name: Annotated[str, argument("RUN|JOB")], output: PlainOutput) -> None
     output.show({"stopping": name}, lambda: line(f"Asked {name} to stop."))
 
 
-def export(run: RunName, path: File, output: PlainOutput) -> None:
-    """Write a run as one .zip file, for another machine."""
+def export(
+    run: RunName, path: Annotated[Path, argument("FILE", "The .zip file to write.")], output: PlainOutput
+) -> None:
+    """Write a run as one .zip file, for another machine.
+
+    \b
+    volcli runs export latest network.zip
+    """
     from volcli.api.runs import export_run
     from volcli.views.parts import line
 
@@ -66,8 +101,14 @@ def export(run: RunName, path: File, output: PlainOutput) -> None:
     output.show({"exported": path}, lambda: line(f"Wrote {path}."))
 
 
-def import_(path: File, output: PlainOutput) -> None:
-    """Add an exported run to this store."""
+def import_(
+    path: Annotated[Path, argument("FILE", "A .zip file from `volcli runs export`.")], output: PlainOutput
+) -> None:
+    """Add an exported run to this store.
+
+    \b
+    volcli runs import network.zip
+    """
     from volcli.api.runs import import_run
     from volcli.views.runs import run_view
 

@@ -23,12 +23,13 @@ def command(
     *,
     what: Annotated[list[str], argument("DATE|FILE...", "A day, `latest`, or chain files.")],
     top: Annotated[
-        int | None, option("--top", f"Rows of each side (up to {defaults.SCREEN_TOP} that fit).", "N")
+        int | None,
+        option("--top", f"Rows on each side (default: up to {defaults.SCREEN_TOP} that fit the screen).", "N"),
     ] = None,
     level: Annotated[str, option("--level", "Rank by strike (the default), expiry or surface.", "LEVEL")] = "strike",
     ranking: Annotated[bool, option("--ranking", "With -o, write every ranked strike, not the picks.")] = False,
     pick: Annotated[int | None, option("--pick", "Draw this row, with the spread that trades it.", "N")] = None,
-    raw: Annotated[bool, option("--raw", "The classic ranking, by market less model vol.")] = False,
+    raw: Annotated[bool, option("--raw", "Rank as published: by the market's vol less the network's.")] = False,
     run: Annotated[str | None, option("--run", "Use this run as the model.", "RUN")] = None,
     model: OtherModel = None,
     options: ForModels,
@@ -39,7 +40,7 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """Rank the cheapest and richest options, and say what such gaps were worth.
+    """Rank the cheapest and richest options, with the evidence.
 
     \b
     volcli screen 2021-06-30

@@ -2,28 +2,40 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Days, ForModels
-from volcli.cli.options import Data, Day, ModelName, Symbol, Threads, numbers, option
-from volcli.core import defaults
+from volcli.cli.groups import ChartOutput, Fitting
+from volcli.cli.options import CHARTS, Day, numbers, option
+from volcli.core.checks import within
+from volcli.core.defaults import TILT, TURN
 
 
 def command(
     *,
     date: Day,
-    tenors: Annotated[str | None, option("--tenors", "Calendar days (default: from 7 to 730).", "LIST")] = None,
-    deltas: Annotated[str | None, option("--deltas", "Of puts and calls (default 10,25,50).", "LIST")] = None,
-    moneyness: Annotated[str | None, option("--moneyness", "Strikes over the forward, as 0.9,1,1.1.", "LIST")] = None,
-    strikes: Annotated[str | None, option("--strikes", "The same strikes for every tenor.", "LIST")] = None,
-    charts: Annotated[bool, option("--charts", "Draw smiles, forwards, local vol and densities.")] = False,
-    model: ModelName = defaults.MODEL,
-    options: ForModels,
-    data: Data = None,
-    symbol: Symbol = None,
-    days: Days,
-    threads: Threads = None,
+    tenors: Annotated[
+        str | None, option("--tenors", "The grid's terms in calendar days (default: round ones from 7 to 730).", "LIST")
+    ] = None,
+    deltas: Annotated[
+        str | None, option("--deltas", "The grid's deltas, each as a put and a call (default 10,25,50).", "LIST")
+    ] = None,
+    moneyness: Annotated[
+        str | None, option("--moneyness", "In place of deltas: strikes over the forward, as 0.9,1,1.1.", "LIST")
+    ] = None,
+    strikes: Annotated[
+        str | None, option("--strikes", "In place of deltas: the same strikes for every term.", "LIST")
+    ] = None,
+    charts: Annotated[
+        bool, option("--charts", "Draw smiles, local vols, densities and forwards instead.", None, CHARTS)
+    ] = False,
+    turn: Annotated[
+        float, option("--turn", f"Degrees to turn the surface by (default {TURN}).", "ANGLE", CHARTS)
+    ] = TURN,
+    tilt: Annotated[
+        float, option("--tilt", f"Degrees above it to look from, 5 to 85 (default {TILT}).", "ANGLE", CHARTS)
+    ] = TILT,
+    fitting: Fitting,
     output: ChartOutput,
 ) -> None:
-    """Give vols, forwards, local vols and densities on a grid.
+    """Draw the surface, and give its vols and local vols on a grid.
 
     \b
     volcli surface 2021-06-30
@@ -33,23 +45,23 @@ def command(
     A LIST has commas, and may hold ranges as FIRST:LAST:STEP.
     """
     from volcli.api.surface import surface
-    from volcli.views.surface import surface_charts, surface_view
+    from volcli.views.surface import surface_charts, surface_picture, surface_view
 
+    within("turn", turn, -360, 360)
+    within("tilt", tilt, 5, 85)
     with output.watching() as watch:
         result = surface(
             date,
-            model,
-            options,
             tenors=numbers("tenors", tenors),
             deltas=numbers("deltas", deltas),
             moneyness=numbers("moneyness", moneyness),
             strikes=numbers("strikes", strikes),
-            data=data,
-            symbol=symbol,
-            min_days=days.min_days,
-            max_days=days.max_days,
-            threads=threads,
             watch=watch,
+            **fitting,
         )
-    view = surface_charts if charts else surface_view
-    output.show(result, lambda: view(result), result.table, lambda: surface_charts(result))
+    output.show(
+        result,
+        lambda: surface_charts(result) if charts else surface_view(result, turn, tilt),
+        result.table,
+        lambda: surface_picture(result, turn, tilt),
+    )

@@ -16,12 +16,20 @@ _GRID = "Grid"
 
 def command(
     *,
-    arch: Annotated[list[str] | None, option("--arch", "Default 4x4,16x16x16,128x128.", "LIST", _GRID)] = None,
-    act: Annotated[list[str] | None, option("--act", "Default relu,tanh,softplus.", "LIST", _GRID)] = None,
-    features: Annotated[list[str] | None, option("--features", "Default state.", "LIST", _GRID)] = None,
-    split: Annotated[list[str] | None, option("--split", "Default random,time.", "LIST", _GRID)] = None,
+    arch: Annotated[
+        list[str] | None, option("--arch", "The shapes to try (default 4x4,16x16x16,128x128).", "LIST", _GRID)
+    ] = None,
+    act: Annotated[
+        list[str] | None, option("--act", "The activations to try (default relu,tanh,softplus).", "LIST", _GRID)
+    ] = None,
+    features: Annotated[
+        list[str] | None, option("--features", "The sets of inputs to try (default state).", "LIST", _GRID)
+    ] = None,
+    split: Annotated[
+        list[str] | None, option("--split", "The splits to try (default random,time).", "LIST", _GRID)
+    ] = None,
     seeds: Annotated[
-        int, option("--seeds", f"Runs of each cell (default {defaults.SWEEP_SEEDS}).", "N", _GRID)
+        int, option("--seeds", f"The seeds to train each with (default {defaults.SWEEP_SEEDS}).", "N", _GRID)
     ] = defaults.SWEEP_SEEDS,
     recipe: ClassicFirst = None,
     spec: Annotated["TrainSpec", TRAINING.without("arch", "act", "recipe", "features", "split")],
@@ -34,12 +42,14 @@ def command(
     threads: Threads = None,
     output: TableOutput,
 ) -> None:
-    """Train a grid of networks and compare them. Run it again to resume.
+    """Train a grid of networks and compare them.
 
     \b
     volcli sweep
     volcli sweep --arch 8x8,32x32 --act tanh --features geometry,state
     volcli sweep --recipe anchored --split time --scheduler tcp://host:8786
+
+    Run it again to resume.
     """
     from volcli.api.sweep import sweep
     from volcli.training.sweeps import Grid

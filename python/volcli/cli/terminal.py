@@ -7,6 +7,7 @@ from volcli.core.errors import UsageError
 
 
 def has_terminal() -> bool:
+    """Whether all three streams are a terminal."""
     return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 

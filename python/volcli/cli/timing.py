@@ -13,7 +13,11 @@ def command(
     threads: Threads = None,
     output: ChartOutput,
 ) -> None:
-    """Illustrate going long vol below the model and short above it."""
+    """Illustrate going long vol below the model and short above it.
+
+    \b
+    volcli timing --from 2020-01-01
+    """
     from volcli.api.timing import timing
     from volcli.views.timing import timing_view
 

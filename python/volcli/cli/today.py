@@ -19,7 +19,9 @@ def command(
     when: Annotated[
         str | None, option("--when", f"Keep the rows that meet this, and exit with {MATCHED} if any do.", "CONDITION")
     ] = None,
-    sort: Annotated[str | None, option("--sort", "Sort by a column, greatest first.", "COLUMN")] = None,
+    sort: Annotated[
+        str | None, option("--sort", "Sort by a column, the greatest first (default: quotes).", "COLUMN")
+    ] = None,
     ascending: Annotated[bool, option("--ascending", "Sort the least first.")] = False,
     top: Annotated[int, option("--top", f"Rows to show (default {defaults.TODAY_TOP}).", "N")] = defaults.TODAY_TOP,
     data: Data = None,

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.detach import run_detached
 from volcli.cli.groups import TRAINING, ChartOutput, Filtering
-from volcli.cli.options import Data, Detach, Symbol, Threads, Tui
+from volcli.cli.options import Data, Detach, Details, Symbol, Threads, Tui
 
 if TYPE_CHECKING:
     from volcli.models.mlp.recipe import TrainSpec
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 def command(
     *,
     spec: Annotated["TrainSpec", TRAINING],
+    details: Details = False,
     detach: Detach = False,
     tui: Tui = False,
     data: Data = None,
@@ -29,7 +30,7 @@ def command(
     volcli train --until 2016-12-31 --tail-weight 0.5
     """
     from volcli.api.train import train
-    from volcli.views.runs import run_view
+    from volcli.views.runs import run_details, run_view
 
     if detach or tui:
         spec.completed()  # A mistake shows here, and not in the job's log.
@@ -37,4 +38,4 @@ def command(
         return
     with output.watching() as watch:
         result = train(spec, data=data, symbol=symbol, filters=filters, threads=threads, watch=watch)
-    output.show(result, lambda: run_view(result), result.regions)
+    output.show(result, lambda: (run_details if details else run_view)(result), result.regions)

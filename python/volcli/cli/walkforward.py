@@ -29,7 +29,7 @@ def command(
     measures: Measures,
     output: ChartOutput,
 ) -> None:
-    """Retrain as time passes, and score each period against naive forecasts.
+    """Retrain as time passes, and score against naive forecasts.
 
     \b
     volcli walkforward

@@ -8,6 +8,8 @@ SPOT_SHOCKS = (-10, -5, -2, 0, 2, 5, 10)
 VOL_SHOCKS = (-5, 0, 5)
 SMILE = "strike"
 HESTON_DAYS = 90
+TURN, TILT = 25, 20
+"""The angles, in degrees, that a surface is first seen from."""
 
 COMPARE_MODELS = ("mixture", "svi", "heston", "nowcast", "pca", "linear")
 COMPARE_HIDE = "half"

@@ -1,14 +1,18 @@
 """One expiry's chain: calls on the left, and puts on the right."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 from rich.text import Text
 
 from volcli.api.chain import Chain
-from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import Beside, Column, Rows, heading, line, moment, notes, price_form
-from volcli.views.smiles import miss_chart, smile_chart
+from volcli.charts.axes import Axis
+from volcli.core.units import POINTS
+from volcli.views.parts import Column, Rows, heading, line, moment, notes, price_form
+from volcli.views.screenful import Screenful, Stretch, chart_row
+from volcli.views.smiles import TRADED, SmileWindow, miss_chart, smile_chart, time_left
 
 _LEAST_DELTA = 0.05
 _SIDED = ["bid", "price", "ask", "mid", "delta", "theta", "open_interest"]
@@ -16,7 +20,7 @@ _SIDED = ["bid", "price", "ask", "mid", "delta", "theta", "open_interest"]
 
 def chain_title(result: Chain) -> Text:
     """The expiry with its term, and the snapshot."""
-    words = f"{result.root or ''} {result.expiry}, {DAYS_PER_YEAR * result.tau:.1f} days".lstrip()
+    words = f"{result.root or ''} {result.expiry}, {time_left(result.tau, 1)}".lstrip()
     return heading(words, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
 
 
@@ -30,12 +34,22 @@ def by_strike(result: Chain) -> pl.DataFrame:
 
 
 def _shown(strikes: pl.DataFrame, forward: float, count: int) -> pl.DataFrame:
-    """Those nearest the money, or if more than that many have some delta, an even choice of them."""
-    distance = (pl.col("strike") - forward).abs()
+    """The strikes nearest the money. Where more than that many have some delta, they are thinned to span those."""
     lively = strikes.filter(pl.col("size") >= _LEAST_DELTA)
-    if len(lively) <= count or count == 1:
-        return strikes.sort(distance).head(count).sort("strike")
-    return lively[np.linspace(0, len(lively) - 1, count).round().astype(int)]
+    if len(lively) > count > 1:
+        even = lively[np.linspace(0, len(lively) - 1, count).round().astype(int)]
+        strikes = next((rows for rows in _round_strikes(strikes, lively, count) if len(rows) >= count), even)
+    nearest = strikes.sort(-pl.col("size"), (pl.col("strike") - forward).abs(), nulls_last=True)
+    return nearest.head(count).sort("strike")
+
+
+def _round_strikes(strikes: pl.DataFrame, lively: pl.DataFrame, count: int) -> Iterator[pl.DataFrame]:
+    """The multiples of each round step that leaves few enough of the lively strikes, the finest step first."""
+    for step in Axis(lively["strike"][0], lively["strike"][-1]).steps(count):
+        multiple = pl.col("strike") / step
+        is_round = (multiple - multiple.round()).abs() < 1e-6
+        if len(lively.filter(is_round)) <= 1.25 * count:
+            yield strikes.filter(is_round)
 
 
 def chain_columns(result: Chain) -> list[Column]:
@@ -71,29 +85,32 @@ def chain_terms(result: Chain) -> str:
     )
 
 
-def chain_view(result: Chain, count: int) -> RenderableType:
-    """Up to `count` strikes, with the one nearest the forward in bold."""
-    strikes = by_strike(result)
-    shown = _shown(strikes, result.forward, count)
-    central = (shown["strike"] - result.forward).abs().arg_min()
-    units = f"in {result.currency} " if result.currency else ""
-    return Group(
+def chain_view(result: Chain, count: int | None = None) -> RenderableType:
+    """So many strikes, or those that fit the screen, with the one nearest the forward in bold."""
+    strikes, units = by_strike(result), f" in {result.currency}" if result.currency else ""
+
+    def table(lines: int) -> Group:
+        shown = _shown(strikes, result.forward, lines - 2)
+        central = (shown["strike"] - result.forward).abs().arg_min()
+        styles = ["bold" if row == central else "" for row in range(len(shown))]
+        more = f" {len(shown)} of {len(strikes)} strikes; see --rows." if len(shown) < len(strikes) else ""
+        key = f"Call and put are fair values{units} ({result.model}).{more}"
+        return Group(Rows(shown, chain_columns(result), styles), line(key, "dim"))
+
+    return Screenful(
         chain_title(result),
         line(chain_terms(result)),
-        Rows(shown, chain_columns(result), ["bold" if row == central else "" for row in range(len(shown))]),
-        line(
-            f"Fair values {units}from {result.model}. {len(shown)} of {len(strikes)} strikes: --rows shows more.", "dim"
-        ),
+        table(count + 2) if count else Stretch(table, 9, len(strikes) + 2),
         notes(result.notes),
     )
 
 
-def chain_charts(result: Chain) -> RenderableType:
+def chain_charts(result: Chain, window: SmileWindow = TRADED) -> RenderableType:
     """The expiry's smile, and how far its quotes are from it. One that was not fitted has neither."""
     if result.tau not in result.day.quotes["tau"]:
-        return chain_title(result)
-    charts = [
-        smile_chart(result.day, result.surface, result.tau, result.model),
-        miss_chart(result.table.filter(status="kept"), "model_iv", result.model),
-    ]
-    return Group(chain_title(result), Beside(charts, 38))
+        return Group(chain_title(result), line("None of this expiry's quotes was fitted, so it has no smile.", "dim"))
+    return Screenful(
+        chain_title(result),
+        chart_row([smile_chart(result.day, result.surface, result.tau, "fit", window)]),
+        chart_row([miss_chart(result.table.filter(status="kept"), "model_iv", "fit", window)]),
+    )

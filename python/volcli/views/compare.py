@@ -14,13 +14,14 @@ from volcli.core.units import POINTS
 from volcli.studies.heston_reading import Reading
 from volcli.views.fit import scalars
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
-from volcli.views.smiles import expiry_title
+from volcli.views.screenful import HALF
+from volcli.views.smiles import time_left
 
 _COLUMNS = [
     Column("model"),
     Column("rmse", "RMSE"),
     Column("mae", "MAE"),
-    Column("worst_rmse", "worst", spare=1),
+    Column("worst_rmse", "worst day", spare=1),
     Column("worst_day", "on", spare=3),
     Column("calendar_days", "calendar"),
     Column("butterfly_days", "butterfly"),
@@ -38,13 +39,15 @@ def _worst_chart(name: str, table: pl.DataFrame) -> LineChart:
     """The expiry with the most error on the model's worst day."""
     share = (ERROR**2).filter("scored").sum().over("tau")
     smile = table.filter(share == share.max())
-    series = [Series(name, smile["strike"], POINTS * smile["model_iv"], colour=BLUE)]
+    series = [Series("fit", smile["strike"], POINTS * smile["model_iv"], colour=BLUE)]
     series += [
         Series(label, part["strike"], POINTS * part["iv"], "dots", colour)
         for label, flag, colour in (("shown", False, GREY), ("scored", True, ORANGE))
         if len(part := smile.filter(scored=flag))
     ]
-    return LineChart(f"{name} on {smile['date'][0]}", f"strike, {expiry_title(smile)}", "vol %", series, height=10)
+    return LineChart(
+        f"{name} on {smile['date'][0]}", "strike", f"vol %, {time_left(smile['tau'][0])}", series, height=10
+    )
 
 
 def _reading(reading: Reading) -> RenderableType:
@@ -63,10 +66,12 @@ def _reading(reading: Reading) -> RenderableType:
         Series("market", smile["strike"], POINTS * smile["iv"], "dots", ORANGE),
     ]
     words = Group(heading("Realized 5-month returns", f"{reading.returns:,}, overlapping"), facts(about))
-    return Beside([LineChart(f"{reading.expiry} on {reading.date}", "strike", "vol %", series, height=10), words], 38)
+    title = f"heston's fit of {reading.expiry} on {reading.date}"
+    return Beside([LineChart(title, "strike", "vol %", series, height=10), words], 2 * HALF)
 
 
 def comparison_view(result: Comparison) -> RenderableType:
+    """Each model's worst day and where its errors lie. The ranking comes last, where it stays in view."""
     scores = pl.DataFrame(
         [{"model": name, **vars(score)} for name, score in result.models.items()], infer_schema_length=None
     )
@@ -85,14 +90,15 @@ def comparison_view(result: Comparison) -> RenderableType:
     return page(
         Group(
             heading("Worst days", simulated=result.simulated),
-            Beside([_worst_chart(name, table) for name, table in result.worst.items()], 38),
+            Beside([_worst_chart(name, table) for name, table in result.worst.items()], HALF),
         ),
         _reading(result.heston_reading) if result.heston_reading else None,
         Beside(maps, 66),
         Group(
             title,
             Rows(scores, _COLUMNS),
-            line(f"Vol points, with {HIDING[result.hide]}. Arbitrage and failures count days.", "dim"),
+            line(f"Errors in vol points, with {HIDING[result.hide]}.", "dim"),
+            line("Calendar and butterfly count the days with such arbitrage.", "dim"),
             notes(result.notes),
         ),
     )

@@ -6,17 +6,18 @@ from volcli.api.correlate import Correlations, Map
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import ORANGE
-from volcli.views.parts import Beside, heading, notes, page
+from volcli.views.parts import Beside, heading, notes
+from volcli.views.screenful import GAP, Screenful, chart_row
 
 
 def correlation_map(result: Correlations, month: Map) -> HeatMap:
-    short = [name[:5] for name in result.features]
+    """The features' correlations over the window that ends in one month."""
     return HeatMap(
         f"{result.window} days to {month.date}",
         f"correlation, tightness {month.tightness:.2f}",
         month.matrix,
         result.features,
-        short,
+        result.features,
         "feature by feature",
         signed=True,
         limits=(-1, 1),
@@ -24,21 +25,22 @@ def correlation_map(result: Correlations, month: Map) -> HeatMap:
 
 
 def tightness_chart(result: Correlations, marked: Map | None = None) -> LineChart:
+    """How closely the features move together, through time."""
     days = result.table.drop_nulls("tightness")
-    series = [Series("tightness", days["date"], days["tightness"], "line" if len(days) > 1 else "dots")]
-    series += (
-        [Series("shown", days["date"].filter(days["date"] == marked.date), [marked.tightness], "marks", ORANGE)]
-        if marked
-        else []
-    )
-    return LineChart("Tightness", "date", "mean absolute correlation", series, height=10)
+    series = [Series("", days["date"], days["tightness"], "line" if len(days) > 1 else "dots")]
+    if marked:
+        series.append(Series("shown", days.filter(date=marked.date)["date"], [marked.tightness], "marks", ORANGE))
+    return LineChart("Tightness", "", "mean absolute correlation", series, height=10)
 
 
 def correlation_view(result: Correlations, *, monthly: bool) -> RenderableType:
+    """The last map or each month's, above the tightness."""
     maps = [correlation_map(result, month) for month in (result.months if monthly else result.months[-1:])]
-    return page(
+    return Screenful(
         heading("Correlation map", f"on {result.dataset}", simulated=result.simulated),
-        Beside(maps, 58),
-        tightness_chart(result),
+        GAP,
+        Beside(maps, 78),
+        GAP,
+        chart_row([tightness_chart(result)], 8, 18),
         notes(result.notes),
     )

@@ -1,30 +1,48 @@
 """Imports, data sets and market series."""
 
+from collections.abc import Sequence
+
 import polars as pl
 from rich.console import Group, RenderableType
+from rich.table import Table
 
 from volcli.api.data import Listing
 from volcli.api.data_info import Info
 from volcli.core.notes import counted
 from volcli.ingest.cleaning.report import ImportReport
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
+from volcli.views.screenful import HALF
 
-_MOST_GAPS = 6
-
-
-_MOST_NAMED = 6
+_MOST_GAPS, _MOST_NAMED, _MOST_KINDS = 6, 6, 20
 
 
 def _tally(tallied: ImportReport | Info) -> Group:
-    rows = {"read": tallied.read, "kept": tallied.kept}
-    rows |= {f"left out: {reason}": quotes for reason, quotes in tallied.dropped.items()}
-    frame = pl.DataFrame({"what": list(rows), "quotes": list(rows.values())})
-    frame = frame.with_columns(share=pl.col("quotes") / tallied.read)
-    columns = [Column("what", ""), Column("quotes"), Column("share", form=".1%")]
-    table = Rows(frame, columns, ["bold" if what == "kept" else "" for what in rows])
-    if tallied.sound == tallied.kept:
-        return Group(table)
-    return Group(table, line(f"fit, price and screen use {tallied.sound:,}: any expiry and vol.", "dim"))
+    """The quotes that were read and kept, and those left out for each reason, the commonest first."""
+    words = line(f"{tallied.kept:,} quotes kept", "bold") + line(f" of {tallied.read:,} read.")
+    if tallied.sound != tallied.kept:
+        words += line(f" fit, price and screen use {tallied.sound:,}.", "dim")
+    if not tallied.dropped:
+        return Group(words)
+    frame = pl.DataFrame({"reason": list(tallied.dropped), "quotes": list(tallied.dropped.values())})
+    frame = frame.with_columns(share=pl.col("quotes") / tallied.read).sort("quotes", descending=True)
+    columns = [Column("reason", "left out"), Column("quotes"), Column("share", form=".1%")]
+    return Group(words, _in_halves(frame, columns))
+
+
+def _in_halves(frame: pl.DataFrame, columns: list[Column]) -> RenderableType:
+    """A long and narrow table, as two that stand side by side."""
+    middle = (len(frame) + 1) // 2 if len(frame) > 4 else len(frame)
+    return Beside([Rows(part, columns) for part in (frame[:middle], frame[middle:]) if len(part)], HALF)
+
+
+def _assumptions(assumptions: Sequence[str]) -> RenderableType | None:
+    """A list whose wrapped lines are indented, so that each sentence can be found."""
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column()
+    grid.add_column(overflow="fold")
+    for words in assumptions:
+        grid.add_row(line("-", "dim"), notes([words], "dim"))
+    return grid if assumptions else None
 
 
 def _skipped(skipped: dict[str, str]) -> Group:
@@ -36,6 +54,7 @@ def _skipped(skipped: dict[str, str]) -> Group:
 
 
 def import_view(report: ImportReport) -> RenderableType:
+    """What an import read, kept and assumed."""
     changes = {"new": report.new_days, "replaced": report.replaced_days, "already there": report.unchanged_days}
     about = f"{counted(report.days, 'day')}, {report.first} to {report.last}: " + ", ".join(
         f"{days:,} {what}" for what, days in changes.items() if days
@@ -48,11 +67,12 @@ def import_view(report: ImportReport) -> RenderableType:
         Group(heading(f"Data set {report.dataset}", title, simulated=report.simulated), line(about)),
         _tally(report),
         _skipped(report.skipped),
-        notes(report.assumptions, "dim"),
+        _assumptions(report.assumptions),
     )
 
 
 def listing_view(listing: Listing) -> RenderableType:
+    """A row for each data set."""
     if listing.datasets.is_empty():
         return line(
             "No data sets yet, so commands use a simulated demo. Add real quotes with `volcli data import PATH`."
@@ -68,7 +88,7 @@ def listing_view(listing: Listing) -> RenderableType:
     columns = [
         Column("default", ""),
         *map(Column, ("name", "symbol", "first", "last", "days", "quotes")),
-        Column("iv", spare=1),
+        Column("iv", "vols", spare=1),
         Column("filters", spare=2),
     ]
     return Group(
@@ -79,6 +99,7 @@ def listing_view(listing: Listing) -> RenderableType:
 
 
 def info_view(info: Info) -> RenderableType:
+    """A data set's terms, its coverage by year, and what its imports left out and assumed."""
     settings = info.settings
     commonest = sorted(info.dropped, key=lambda reason: -info.dropped[reason])
     columns = [
@@ -94,7 +115,7 @@ def info_view(info: Info) -> RenderableType:
         ),
     )
     about = {
-        "days": f"{info.days:,}, {info.first} to {info.last}",
+        "days": f"{info.days:,}, {info.first} to {info.last}" + ("" if len(info.gaps) else ", with no gaps"),
         **_terms(info),
         "vols": settings.iv,
         "filters": str(settings.filters),
@@ -102,9 +123,10 @@ def info_view(info: Info) -> RenderableType:
     return page(
         Group(heading(f"Data set {info.dataset}", settings.symbol or "", simulated=info.simulated), facts(about)),
         Rows(info.years, columns),
-        Beside([_tally(info), gaps if len(info.gaps) else line("No gaps.")], 44),
+        _tally(info),
+        gaps if len(info.gaps) else None,
         _skipped(info.skipped),
-        notes(info.assumptions, "dim"),
+        _assumptions(info.assumptions),
     )
 
 
@@ -123,18 +145,19 @@ def _terms(info: Info) -> dict[str, str]:
 
 def calendar_view(kinds: pl.DataFrame) -> RenderableType:
     """The most frequent kinds of event in the calendar."""
-    shown = Rows(kinds.head(20), list(map(Column, kinds.columns)))
-    return Group(shown, line(f"And {len(kinds) - 20:,} more names.", "dim")) if len(kinds) > 20 else shown
+    shown, others = Rows(kinds.head(_MOST_KINDS), list(map(Column, kinds.columns))), len(kinds) - _MOST_KINDS
+    return Group(shown, line(f"And {others:,} more names.", "dim")) if others > 0 else shown
 
 
 def series_view(series: pl.DataFrame, missing: list[str]) -> RenderableType:
+    """The market series that are loaded, and those that the classic recipe lacks."""
     if series.is_empty():
         return line(
             "No market series are loaded. Add them with `volcli data market PATH` or `volcli data fetch market`."
         )
     verdict = (
-        f"The classic state still lacks {', '.join(missing)}."
+        f"The classic recipe still lacks {', '.join(missing)}."
         if missing
-        else "All 13 of the classic state series can be built."
+        else "The classic recipe has all the series that it reads."
     )
     return Group(Rows(series, list(map(Column, series.columns))), line(verdict, "dim"))

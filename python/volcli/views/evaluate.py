@@ -11,22 +11,16 @@ from volcli.views.runs import region_maps
 
 
 def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableType:
+    """The errors in all, and maps of where they lie."""
     about = {
-        "scored": f"{counted(result.quotes, 'quote')}, {result.first} to {result.last}: "
-        + (
-            f"the test part of its {result.split} split"
-            if result.scored == "test part"
-            else f"a range, for a run with a {result.split} split"
-        ),
+        "scored": f"{result.scored}: {counted(result.quotes, 'quote')}, {result.first} to {result.last}",
         "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f}, bias {result.bias:+.2f} vol points",
-        "intervals": (
-            f"{result.coverage:.0%} of quotes are inside their 90% interval; "
-            f"{result.outside:.0%} lie outside the training data"
-        ),
+        "intervals": f"{result.coverage:.0%} of quotes are inside their 90% interval",
+        "unfamiliar": f"{result.outside:.0%} of quotes lie outside the training data",
     }
     return page(
         Group(
-            heading(f"Run {result.run}", f"on {result.dataset}", simulated=result.simulated),
+            heading(f"Run {result.run}", f"on {result.dataset}, {result.split} split", simulated=result.simulated),
             facts(about),
             notes(result.notes),
         ),

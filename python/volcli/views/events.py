@@ -5,11 +5,11 @@ from rich.console import Group, RenderableType
 
 from volcli.api.events import Events
 from volcli.market.clock import STEP
-from volcli.views.parts import Column, Rows, heading, line, notes, page
+from volcli.views.parts import Column, Rows, heading, line, notes
+from volcli.views.screenful import GAP, Screenful, Stretch
 
-_ROWS = 12
-"""The rows of both tables that fit a small screen."""
 SHORT_NAME = pl.col("name").replace(STEP, "unlisted")
+"""An event's name, with a short one for a step in the term structure that no calendar explains."""
 _COMING = [
     Column("symbol", spare=1),
     Column("date"),
@@ -18,7 +18,7 @@ _COMING = [
     Column("when", spare=5),
     Column("move", form=".1%"),
     Column("move_error", "+-", ".1%", 3),
-    Column("earlier", spare=2),
+    Column("earlier", "past", spare=2),
     Column("earlier_expected", "expected", ".1%", 1),
     Column("earlier_realized", "realized", ".1%", 1),
 ]
@@ -38,21 +38,28 @@ def events_view(result: Events, *, only_past: bool) -> RenderableType:
     """The nearest events, and the latest that have passed."""
     title = heading(f"Events on {result.date}", result.dataset, simulated=result.simulated)
     if only_past:
-        return page(title, _past(result.past, _ROWS + 6))
-    room = max(_ROWS - len(result.past), 2 * _ROWS // 3)
-    shown = result.events.head(room).with_columns(SHORT_NAME, pl.col("earlier").replace(0, None))
-    if shown.is_empty():
-        coming = notes(["No event is priced before the last expiry. `load_events(FILE)` adds dates."], "")
-    else:
-        words = f"{len(shown)} of {len(result.events):,}. A move is one standard deviation, of the event alone."
-        coming = Group(Rows(shown, _COMING), line(words, "dim"))
-    past = _past(result.past, _ROWS - len(shown)) if len(result.past) else None
-    return page(Group(title, coming), past, notes(result.notes))
+        return Screenful(title, GAP, _past(result.past))
+    coming: RenderableType | Stretch = notes(
+        ["No event is priced before the last expiry. `load_events(FILE)` adds dates."], ""
+    )
+    if len(result.events):
+        rows = result.events.with_columns(SHORT_NAME, pl.col("earlier").replace(0, None))
+        coming = _table("Coming", "a move is one standard deviation, of the event alone", rows, _COMING, 7)
+    return Screenful(title, GAP, coming, GAP, _past(result.past) if len(result.past) else None, notes(result.notes))
 
 
-def _past(past: pl.DataFrame, most: int) -> RenderableType:
+def _past(past: pl.DataFrame) -> RenderableType | Stretch:
     if past.is_empty():
         return line("No listed event has passed since the quotes began.")
-    shown = past.head(most).with_columns(deviations=pl.col("realized") / pl.col("expected"))
-    words = f"{len(shown)} of {len(past):,} past, as log returns. Expected adds that session's ordinary vol."
-    return Group(Rows(shown, _PAST), line(words, "dim"))
+    rows = past.with_columns(deviations=pl.col("realized") / pl.col("expected"))
+    return _table("Past", "log returns; expected adds the session's ordinary vol", rows, _PAST, 2)
+
+
+def _table(title: str, key: str, rows: pl.DataFrame, columns: list[Column], least: int) -> Stretch:
+    """The first rows that there is room for, under a line that says how many there are."""
+
+    def draw(lines: int) -> Group:
+        count = f", {lines - 2} of {len(rows):,}" if lines - 2 < len(rows) else ""
+        return Group(heading(title + count, key), Rows(rows.head(lines - 2), columns))
+
+    return Stretch(draw, least + 2, len(rows) + 2)

@@ -1,8 +1,9 @@
-"""A day's fit."""
+"""A day's fit: on one screen, in detail, or for many underlyings."""
 
 import datetime as dt
 from typing import Any
 
+import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 
@@ -10,23 +11,32 @@ from volcli.analysis.arbitrage import Violations
 from volcli.analysis.hiding import HIDING
 from volcli.api.fit import DayFit
 from volcli.api.fit_universe import UniverseFit
-from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page
-from volcli.views.smiles import miss_chart, smile_chart, taus_to_draw, term_chart
+from volcli.core.notes import counted
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page, price_form
+from volcli.views.screenful import GAP, HALF, Screenful, Stretch, chart_row
+from volcli.views.smiles import TRADED, SmileWindow, miss_chart, smile_chart, taus_to_draw, term_chart
 from volcli.views.solids import quoted_solid
 
-_WORST_SHOWN = 10
 _FORMS = {"explained": ".2%", "cumulative": ".2%", "score": "+.2f"}
+_MOST_WORST = 20
+_SHORT_END = 10 / DAYS_PER_YEAR
+"""The term below which expiries are spaced evenly, and above which by their ratios."""
+_KEY = "Skew is the 25-delta call's vol less the put's."
 
 
 def violations(found: Violations | None) -> str:
+    """The counts of arbitrages, in words."""
     if found is None:
         return "unknown"
-    return (
-        f"{found.calendar:,} calendar, {found.butterfly:,} butterfly" if found.calendar or found.butterfly else "none"
-    )
+    if found.calendar or found.butterfly:
+        return f"{found.calendar:,} calendar, {found.butterfly:,} butterfly"
+    return "none"
 
 
 def scalars(parameters: dict[str, Any]) -> str:
+    """Those of a model's parameters that are single values, in words."""
+
     def word(name: str, value: object) -> str:
         if name == "feller":
             return f"Feller condition {'holds' if value else 'fails'}"
@@ -36,10 +46,10 @@ def scalars(parameters: dict[str, Any]) -> str:
 
 
 def fit_facts(result: DayFit) -> RenderableType:
-    inside = "" if result.inside_spread is None else f"; {result.inside_spread:.1%} inside the spread"
+    """All that is known of a fit as a whole."""
     market = result.market_arbitrage
     about = {
-        "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f} vol points{inside}",
+        "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f} vol points{_inside(result)}",
         "quotes": f"{result.quotes:,}: {HIDING[result.hide]}; fitted in {1000 * result.fit_seconds:,.0f} ms",
         "arbitrage": f"{violations(result.arbitrage)} on {result.arbitrage.checked:,} grid points",
         "market's own": f"at mid {violations(market.mid)}; tradable {violations(market.tradable)}",
@@ -50,75 +60,140 @@ def fit_facts(result: DayFit) -> RenderableType:
     return facts(about | ({"parameters": words} if words else {}))
 
 
-def _by_expiry(result: DayFit) -> Rows:
-    table = result.expiries
-    columns = [
-        Column("expiry"),
-        Column("root") if table["root"].n_unique() > 1 else Column("root", spare=5),
-        Column("forward", spare=3),
-        Column("quotes", spare=4),
-        Column("atm", "ATM", "vol", 1),
-        Column("rmse", "RMSE"),
-        Column("inside_spread", "inside", ".0%", 2),
-    ]
-    if rows := result.parameters.get("expiries"):
-        own = pl.DataFrame(
-            [{name: value for name, value in row.items() if not isinstance(value, list)} for row in rows]
-        )
-        table = table.join(own.drop("expiry"), on="tau", how="left", maintain_order="left")
-        columns += [Column(name, form=".4g" if own[name].dtype.is_float() else "") for name in own.columns[2:]]
-    return Rows(table, columns)
+def fit_view(result: DayFit, expiry: dt.date | None = None, window: SmileWindow = TRADED) -> RenderableType:
+    """One smile, the level and skew of as many expiries as there is room for, and the verdict."""
+    [tau], count = taus_to_draw(result.day, expiry, 1), len(result.expiries)
+    charts = [*_smile_charts(result, tau, window), term_chart(result.day, result.surface, "fit")]
+    scored = counted(result.quotes, "quote" if result.hide == "none" else "hidden quote")
+    about = {
+        "error": f"RMSE {result.rmse:.2f} vol points on {scored}{_inside(result)}",
+        "arbitrage": f"{violations(result.arbitrage)} in the fit",
+    }
+    if (tradable := result.market_arbitrage.tradable) is not None:
+        about["arbitrage"] += f"; {violations(tradable)} tradable in the market"
+    if words := scalars(result.parameters):
+        about["model"] = words
+
+    def expiries(lines: int) -> Group:
+        rows = _with_skew(result, result.expiries[_spread_out(result.expiries["tau"].to_numpy(), tau, lines - 2)])
+        more = f"all {count} expiries" if len(rows) < count else "more"
+        styles = ["bold" if row == tau else "" for row in rows["tau"]]
+        return Group(Rows(rows, _columns(result), styles), line(f"{_KEY} --details has {more}.", "dim"))
+
+    return Screenful(
+        _title(result),
+        chart_row(charts, 8, 20),
+        GAP,
+        Stretch(expiries, 5, count + 2),
+        GAP,
+        facts(about),
+        notes(result.notes),
+    )
 
 
-def fit_view(result: DayFit, expiry: dt.date | None = None) -> RenderableType:
-    """A fit's charts and tables. The verdict comes last, where it stays on a small screen."""
-    day, surface, charts = result.day, result.surface, list[RenderableType]()
-    for tau in taus_to_draw(day, expiry, 2):
-        charts += [
-            smile_chart(day, surface, tau, result.model),
-            miss_chart(result.table.filter(tau=tau), "model_iv", result.model),
-        ]
-    charts += [term_chart(day, surface, result.model), quoted_solid(day, surface)]
-    components = result.parameters.get("components")
-    title = f"{result.model} of {moment(result.symbol, result.date, result.time)}"
+def fit_details(result: DayFit, expiry: dt.date | None = None, window: SmileWindow = TRADED) -> RenderableType:
+    """Every chart and expiry, with the model's parameters. The verdict comes last, where it stays in view."""
+    day, surface = result.day, result.surface
+    charts = [chart for tau in taus_to_draw(day, expiry, 2) for chart in _smile_charts(result, tau, window)]
     return page(
-        heading(title, f"{result.dataset}, spot {result.spot:,.2f}", simulated=result.simulated),
-        Beside(charts, 38),
-        _by_expiry(result),
-        Rows(pl.DataFrame(components), [Column(name, form=_FORMS.get(name, "")) for name in components[0]])
-        if components
-        else None,
-        Group(
-            heading(title, simulated=result.simulated),
-            fit_facts(result),
-            notes(result.notes),
-        ),
+        _title(result),
+        Beside(charts, HALF),
+        Beside([quoted_solid(day, surface), term_chart(day, surface, "fit")], 2 * HALF),
+        Group(Rows(_with_skew(result, result.expiries), _columns(result)), line(_KEY, "dim")),
+        _parameters(result),
+        Group(_title(result), fit_facts(result), notes(result.notes)),
     )
 
 
 def universe_view(result: UniverseFit) -> RenderableType:
-    """The fits of many underlyings: the worst of them, and the sum of all."""
+    """The fits of many underlyings: the sum of all, and the worst of them."""
     table = result.table
-    worst = table.sort("inside_spread", "rmse", descending=[False, True], nulls_last=True).head(_WORST_SHOWN)
+    worst = table.sort("inside_spread", "rmse", descending=[False, True], nulls_last=True).head(_MOST_WORST)
     columns = [
         Column("symbol"),
         Column("quotes"),
-        Column("atm", "ATM", "vol"),
-        Column("atm_error", "+-", spare=1),
+        Column("atm", "ATM vol", "vol"),
+        Column("atm_error", "give or take", spare=1),
         Column("rmse", "RMSE"),
-        Column("inside_spread", "inside", ".0%"),
+        Column("inside_spread", "in spread", ".0%"),
     ]
     about = {
         "error": f"RMSE {result.median_rmse:.2f} vol points for the median underlying, {result.rmse:.2f} in all",
-        "quotes": f"{result.quotes:,}; fitted in {1000 * result.fit_seconds:,.0f} ms",
+        "quotes": f"{result.quotes:,}, fitted in {result.fit_seconds:,.2f} s",
         "arbitrage": violations(Violations(**result.arbitrage, checked=0)),
     }
     if result.inside_spread is not None:
         close = (table["inside_spread"] >= 0.9).sum() / len(table)
-        about["inside"] = f"{result.inside_spread:.1%} of quotes; {close:.0%} of underlyings have nine in ten"
-    title = f"{result.model} of {result.symbols:,} underlyings on {result.date}"
-    order = f"The {len(worst)} furthest from their markets. -o writes all, and --symbol draws one."
-    return page(
-        Group(heading(title, result.dataset, simulated=result.simulated), facts(about), notes(result.notes)),
-        Group(Rows(worst, columns), line(order, "dim")),
+        about["in spread"] = f"{result.inside_spread:.1%} of quotes; {close:.0%} of underlyings have nine in ten"
+    title = f"{result.symbols:,} underlyings on {result.date}"
+    return Screenful(
+        heading(title, f"{result.dataset}, {result.model} model", simulated=result.simulated),
+        facts(about),
+        GAP,
+        Stretch(lambda lines: Rows(worst.head(lines - 1), columns), 4, len(worst) + 1),
+        line("These fit worst. -o writes all, and --symbol draws one.", "dim"),
+        notes(result.notes),
     )
+
+
+def _title(result: DayFit) -> RenderableType:
+    about = f"{result.dataset}, spot {result.spot:,.2f}, {result.model} model"
+    return heading(moment(result.symbol, result.date, result.time), about, simulated=result.simulated)
+
+
+def _inside(result: DayFit) -> str:
+    return "" if result.inside_spread is None else f"; {result.inside_spread:.1%} inside the spread"
+
+
+def _smile_charts(result: DayFit, tau: float, window: SmileWindow) -> list[RenderableType]:
+    return [
+        smile_chart(result.day, result.surface, tau, "fit", window),
+        miss_chart(result.table.filter(tau=tau), "model_iv", "fit", window),
+    ]
+
+
+def _spread_out(taus: np.ndarray, drawn: float, count: int) -> list[int]:
+    """The positions of so many expiries: the one that is drawn, and then each time the furthest from those chosen."""
+    places = np.log(taus + _SHORT_END)
+    chosen = [int(np.abs(taus - drawn).argmin())]
+    while len(chosen) < min(count, len(taus)):
+        distances = np.abs(places[:, None] - places[chosen]).min(axis=1)
+        distances[chosen] = -1
+        chosen.append(int(distances.argmax()))
+    return sorted(chosen)
+
+
+def _with_skew(result: DayFit, expiries: pl.DataFrame) -> pl.DataFrame:
+    """Some expiries with their `days`, and the surface's 25-delta risk reversal and butterfly."""
+    taus = expiries["tau"].to_numpy()
+    put, call = result.surface.iv_at_delta(np.array([[-0.25], [0.25]]), taus)
+    butterfly = (put + call) / 2 - expiries["atm"].to_numpy()
+    return expiries.with_columns(days=DAYS_PER_YEAR * taus, skew=call - put, butterfly=butterfly)
+
+
+def _columns(result: DayFit) -> list[Column]:
+    return [
+        Column("expiry"),
+        *([Column("root", spare=2)] if result.expiries["root"].n_unique() > 1 else []),
+        Column("days", form=".0f" if result.expiries["tau"][0] * DAYS_PER_YEAR > 0.5 else ".1f"),
+        Column("forward", form=f",{price_form(result.spot)}", spare=3),
+        Column("atm", "ATM vol", "vol"),
+        Column("skew", form="+vol"),
+        Column("butterfly", "fly", "+vol", 5),
+        Column("quotes", spare=4),
+        Column("rmse", "RMSE"),
+        Column("inside_spread", "in spread", ".0%", 1),
+    ]
+
+
+def _parameters(result: DayFit) -> RenderableType | None:
+    """The table of a model that has parameters for each expiry, or for each component."""
+    if not (rows := result.parameters.get("expiries") or result.parameters.get("components")):
+        return None
+    table = pl.DataFrame([{name: value for name, value in row.items() if not isinstance(value, list)} for row in rows])
+    columns = [
+        Column(name, form=_FORMS.get(name, ".4g" if kind.is_float() else ""))
+        for name, kind in table.schema.items()
+        if name != "tau"
+    ]
+    return Group(heading("Parameters"), Rows(table, columns))

@@ -1,7 +1,5 @@
 """The table of figures."""
 
-from collections.abc import Sequence
-
 import polars as pl
 from rich.console import Group, RenderableType
 
@@ -9,16 +7,17 @@ from volcli.api.history import VolHistory
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
 from volcli.core.units import POINTS
-from volcli.views.parts import Column, Rows, heading, line, page
+from volcli.views.parts import Column, Rows, heading, line
+from volcli.views.screenful import GAP, Screenful, Stretch, chart_row
 
-_LAST_SHOWN, _UNDERLYINGS_SHOWN = 7, 18
+_MOST_DAYS = 15
 _DRAWN = {"atm_30": "30-day implied", "realized_20": "20-day realized", "realized_forecast_30": "forecast"}
 _FIGURES = [
     Column("spot", form=",.2f", spare=3),
     Column("atm_30", "30d", "vol"),
     Column("atm_60", "60d", "vol", 7),
     Column("atm_90", "90d", "vol", 4),
-    Column("risk_reversal_30", "RR", "vol", 1),
+    Column("risk_reversal_30", "skew", "vol", 1),
     Column("butterfly_30", "fly", "vol", 6),
     Column("variance_swap_30", "swap", "vol", 5),
     Column("realized_20", "realized", "vol", 1),
@@ -33,17 +32,22 @@ def history_view(result: VolHistory) -> RenderableType:
     name = counted(result.symbols, "underlying") if result.symbols > 1 else table["symbol"][0] or result.dataset
     title = heading(f"History of {name}", f"{result.dataset}, {span}", simulated=result.simulated)
     if result.symbols > 1:
-        shown = table.unique("symbol", keep="last", maintain_order=True).head(_UNDERLYINGS_SHOWN)
-        words = f"The last row of {len(shown)} underlyings. -o writes all {len(table):,} rows, and --symbol draws one."
-        return page(title, _listed(shown, [Column("symbol"), Column("date")], words))
-    shown = table.tail(_LAST_SHOWN)
+        last = table.unique("symbol", keep="last", maintain_order=True)
+        columns = [Column("symbol"), Column("date"), *_FIGURES]
+        words = f"Each one's last day, in vol points. -o writes all {len(table):,} rows; --symbol draws one."
+        rows = Stretch(lambda lines: Rows(last.head(lines - 1), columns), 4, len(last) + 1)
+        return Screenful(title, GAP, rows, line(words, "dim"))
     when = Column("time", form="%Y-%m-%d %H:%M") if table["date"].is_duplicated().any() else Column("date")
-    words = f"Vols in points. -o writes {counted(len(table), 'row')}, with {table.width} columns."
-    return page(Group(title, history_chart(table)), _listed(shown, [when], words))
-
-
-def _listed(rows: pl.DataFrame, keys: Sequence[Column], words: str) -> Group:
-    return Group(Rows(rows, [*keys, *_FIGURES]), line(words, "dim"))
+    words = (
+        f"Vol points. Skew and fly are at 25 delta. -o writes {counted(len(table), 'row')} of {table.width} columns."
+    )
+    return Screenful(
+        title,
+        chart_row([history_chart(table)], 12, 28),
+        GAP,
+        Stretch(lambda lines: Rows(table.tail(lines - 1), [when, *_FIGURES]), 4, min(len(table), _MOST_DAYS) + 1),
+        line(words, "dim"),
+    )
 
 
 def history_chart(table: pl.DataFrame) -> RenderableType:
@@ -52,4 +56,4 @@ def history_chart(table: pl.DataFrame) -> RenderableType:
     for name, label in _DRAWN.items():
         if len(known := closes.drop_nulls(name)):
             series.append(Series(label, known["date"], POINTS * known[name], "line" if len(known) > 1 else "dots"))
-    return LineChart("Vol", "date", "points", series, height=12) if series else Group()
+    return LineChart("Vol", "", "%", series, height=12) if series else Group()

@@ -12,6 +12,7 @@ from volcli.core.errors import UsageError
 from volcli.core.extras import require_extra
 from volcli.store.export import check_path
 from volcli.views.parts import Beside
+from volcli.views.screenful import Across, Screenful, Stretch
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,11 +21,13 @@ if TYPE_CHECKING:
 
 
 def check_image_path(path: Path) -> None:
+    """Refuses a path that no picture can be saved to."""
     check_path(path, (".png", ".svg"))
     require_extra("matplotlib", "plot", "--plot")
 
 
 def save_view(view: object, path: Path, *, simulated: bool) -> None:
+    """Writes the charts of a view as one picture."""
     from volcli.charts.image import save_figure
 
     figure = figure_of_view(view, simulated=simulated)
@@ -33,12 +36,14 @@ def save_view(view: object, path: Path, *, simulated: bool) -> None:
 
 
 def charts_in(view: object) -> "list[Chart]":
+    """The charts of a view, in order."""
     from volcli.charts.image import Chart
 
     return [piece for piece in _pieces(view) if isinstance(piece, Chart)]
 
 
 def figure_of_view(view: object, *, simulated: bool) -> "Figure":
+    """The charts of a view, under its first line of text."""
     from volcli.charts.image import figure_of
 
     if not (charts := charts_in(view)):
@@ -48,8 +53,12 @@ def figure_of_view(view: object, *, simulated: bool) -> "Figure":
 
 
 def _pieces(view: object) -> Iterator[object]:
-    if isinstance(view, Group | Beside):
-        for item in view.renderables if isinstance(view, Group) else view.items:
-            yield from _pieces(item)
-    else:
-        yield view
+    """The texts, tables and charts of a view in order, with those that a terminal may have no room for."""
+    match view:
+        case Group(renderables=items) | Beside(items=items) | Across(items=items) | Screenful(blocks=items):
+            for item in items:
+                yield from _pieces(item)
+        case Stretch():
+            yield from _pieces(view.draw(view.most))
+        case _:
+            yield view

@@ -11,6 +11,7 @@ from volcli.views.raw_screen import CAVEAT, gap_rows
 
 
 def month_ends_view(result: MonthEnds) -> RenderableType:
+    """How far the market lay from the network at each month-end, and the last one's picks."""
     months = result.months
     series = [Series("mean gap", months["date"], months["mean_gap"]), Series("RMSE", months["date"], months["rmse"])]
     columns = [

@@ -6,12 +6,13 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
-from volcli.charts.palette import ORANGE
+from volcli.charts.palette import AMBER, ORANGE
 from volcli.core.units import POINTS
 from volcli.views.text import clean, for_the_terminal
 
@@ -19,6 +20,7 @@ SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
 
 
 def heading(title: str, about: str = "", *, simulated: bool = False) -> Text:
+    """A title in bold, the mark of simulated quotes, and a dim word about it."""
     parts = [Text(clean(title), "bold")]
     if simulated:
         parts.append(SIMULATED)
@@ -28,10 +30,12 @@ def heading(title: str, about: str = "", *, simulated: bool = False) -> Text:
 
 
 def line(words: str, style: str = "") -> Text:
+    """Words that are safe to print."""
     return Text(clean(words), style)
 
 
-def notes(lines: Iterable[str], style: str = ORANGE) -> Group:
+def notes(lines: Iterable[str], style: str = AMBER) -> Group:
+    """Notes, with the API's names spelt as flags and commands."""
     return Group(*(Text(for_the_terminal(words), style) for words in lines))
 
 
@@ -42,6 +46,7 @@ def moment(symbol: str | None, date: dt.date, time: dt.time | None) -> str:
 
 
 def facts(pairs: Mapping[str, str]) -> Table:
+    """Dim names, each beside its words."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")
@@ -64,6 +69,13 @@ def cell(value: object, form: str = "") -> str:
     return format(value, form) if isinstance(value, dt.date) else clean(str(value))
 
 
+def even_form(values: pl.Series, figures: int = 3) -> str:
+    """The signed format that gives the largest of the values so many figures, and lines up all their points."""
+    largest = np.nanmax(np.abs(values.cast(pl.Float64).to_numpy()), initial=0)
+    digits = figures - 1 - math.floor(math.log10(largest)) if 0 < largest < math.inf else figures - 1
+    return f"+,.{min(max(digits, 0), 8)}f"
+
+
 def price_form(underlying: float) -> str:
     """The format of options' prices on an underlying of this price: whole units for a coin, and pips for a currency."""
     if underlying >= 20_000:
@@ -83,6 +95,7 @@ class Column:
 
     @property
     def label(self) -> str:
+        """The heading."""
         return self.name.replace("_", " ") if self.title is None else self.title
 
 

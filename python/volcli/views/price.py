@@ -4,8 +4,9 @@ from rich.console import Group, RenderableType
 
 from volcli.api.price import Price, Prices
 from volcli.api.spread import Spread
-from volcli.core.units import DAYS_PER_YEAR, POINTS
+from volcli.core.units import POINTS
 from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
+from volcli.views.smiles import time_left
 from volcli.views.spread import spread_view
 
 _COLUMNS = [
@@ -28,7 +29,7 @@ def _title(one: Price, strike: str, right: str) -> RenderableType:
 
 
 def _forward(one: Price) -> str:
-    return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {_time_left(one.tau)}"
+    return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {time_left(one.tau, 1)}"
 
 
 def price_view(result: Price | Prices | Spread) -> RenderableType:
@@ -49,7 +50,7 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
     if result.ask is not None:
         about["market"] = f"{cell(result.bid)} / {result.ask:.2f}"
     about |= {
-        "vol": f"{POINTS * result.iv:.2f}% from {result.model}",
+        "vol": f"{POINTS * result.iv:.2f}%, from the {result.model} model",
         "forward": _forward(result),
         "delta": f"{result.delta:+.4f}",
         "gamma": f"{result.gamma:.5f}",
@@ -58,8 +59,3 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
         "rho": f"{result.rho:+.4f} for 1%",
     }
     return Group(_title(result, f"{result.strike:g}", result.right), facts(about), notes(result.notes))
-
-
-def _time_left(tau: float) -> str:
-    days = DAYS_PER_YEAR * tau
-    return f"{days:.1f} days" if days >= 1 else f"{24 * days:.1f} hours"

@@ -9,28 +9,28 @@ from volcli.api.risk import Risk
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
 from volcli.core.units import POINTS
-from volcli.views.parts import Beside, Column, Rows, cell, heading, line, notes, price_form
+from volcli.views.parts import Beside, Column, Rows, cell, even_form, heading, line, notes, price_form
+from volcli.views.screenful import GAP, Screenful, Stretch
 
-_LINES = 23
 _LEAST_ROWS, _MOST_NAMED, _MOST_SHOCKS = 3, 3, 9
 _SMILES = {"strike": "each strike keeps its vol", "moneyness": "the smile moves with the spot"}
 _MONEY = [Column("value", form=",.0f")]
 _DECAY = [Column("vega", form="+,.0f"), Column("theta", form="+,.0f")]
-_SHARES = [Column("delta", form="+,.2f"), Column("gamma", form="+,.4g", spare=1)]
+_DELTA = Column("delta", form="+,.2f")
 
 
 def risk_title(result: Risk) -> Text:
     """The number of positions, the day, and where the marks come from."""
     title = f"{counted(result.positions, 'position')} on {result.date}"
-    return heading(title, f"{result.dataset}, {result.model}", simulated=result.simulated)
+    return heading(title, f"{result.dataset}, {result.model} model", simulated=result.simulated)
 
 
 def position_rows(result: Risk) -> Rows:
     """Each position with its market, its value and its Greeks."""
     form = price_form(result.underlyings["spot"].to_numpy().min())
     market = [Column("bid", form=form, spare=3), Column("price", form=form), Column("ask", form=form, spare=3)]
-    columns = [Column("position"), Column("quantity", "held", "+,.10g"), *market, *_MONEY, _SHARES[0]]
-    spare = [Column("gamma", form="+,.4g", spare=4), Column("vega", form="+,.0f", spare=1)]
+    columns = [Column("position"), Column("quantity", "held", "+,.10g"), *market, *_MONEY, _DELTA]
+    spare = [Column("gamma", form=even_form(result.table["gamma"], 4), spare=4), Column("vega", form="+,.0f", spare=1)]
     return Rows(result.table, [*columns, *spare, Column("theta", form="+,.0f", spare=2), *_profit(result.table)])
 
 
@@ -48,7 +48,8 @@ def group_rows(result: Risk, room: int) -> Rows:
         columns.append(Column("expiry"))
     if len(result.totals) > 1:
         columns.append(Column("currency", ""))
-    return Rows(rows, [*columns, *_MONEY, *_SHARES, *_DECAY, *_profit(rows)])
+    gamma = Column("gamma", form=even_form(rows["gamma"], 4), spare=1)
+    return Rows(rows, [*columns, *_MONEY, _DELTA, gamma, *_DECAY, *_profit(rows)])
 
 
 def _by_group(result: Risk, room: int) -> Group:
@@ -68,13 +69,14 @@ def _shocks(scenarios: pl.DataFrame) -> Rows:
         Column(name, f"{100 * float(name):+.4g}%", "+,.0f", spare=place % 2 if len(wide.columns) > _MOST_SHOCKS else 0)
         for place, name in enumerate(wide.columns[1:])
     ]
-    shifts = Column("vol_shock", f"{scenarios['currency'][0]} vol".strip(), "+.4g")
+    shifts = Column("vol_shock", "vol \\ spot", "+.4g")
     return Rows(wide.with_columns(pl.col("vol_shock") * POINTS), [shifts, *moves])
 
 
 def shock_tables(result: Risk) -> list[RenderableType]:
     """A caption, and each currency's profits under the shocks."""
-    caption = line(f"Profit at once, by spot and vol points, where {_SMILES[result.smile]}:", "dim")
+    currencies = " and then ".join(name or "money" for name in result.scenarios["currency"].unique(maintain_order=True))
+    caption = line(f"Profit at once in {currencies}, where {_SMILES[result.smile]}:", "dim")
     return [caption, *map(_shocks, result.scenarios.partition_by("currency", maintain_order=True))]
 
 
@@ -114,18 +116,15 @@ def risk_view(result: Risk, *, each: bool = False) -> RenderableType:
     named = left_out(result, None if each else _MOST_NAMED)
     if others := len(result.unpriced) - len(named):
         named.append(f"Left out: {others:,} more, which --positions names.")
-    grids, totals = result.scenarios.partition_by("currency", maintain_order=True), total_lines(result)
-    words = [*named, *result.notes]
-    taken = 5 + sum(grid["vol_shock"].n_unique() + 1 for grid in grids) + len(totals)
-    room = max(_LINES - taken - sum(1 + len(note) // 80 for note in words), _LEAST_ROWS)
-    return Group(
+    sums = Stretch(lambda lines: _by_group(result, lines - 1), _LEAST_ROWS + 1, len(result.expiries) + 1)
+    return Screenful(
         risk_title(result),
-        position_rows(result) if each else _by_group(result, room),
-        line(""),
+        position_rows(result) if each else sums,
+        GAP,
         *shock_tables(result),
-        line(""),
-        *totals,
-        notes(words),
+        GAP,
+        *total_lines(result),
+        notes([*named, *result.notes]),
     )
 
 

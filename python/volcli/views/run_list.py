@@ -25,10 +25,12 @@ _COLUMNS = [
 
 
 def with_data_labels(runs: pl.DataFrame) -> pl.DataFrame:
+    """The runs with `data`: their data set's name, or that it is simulated."""
     return runs.with_columns(data=pl.when("simulated").then(pl.lit("simulated")).otherwise("dataset"))
 
 
 def runs_view(runs: pl.DataFrame, jobs: Sequence[JobStatus]) -> RenderableType:
+    """A row for each run, and a line for each job that needs attention."""
     if runs.is_empty():
         return notes([*map(job_line, jobs)] or ["No runs yet. Start one with `volcli train`."], "")
     styles = ["" if status == "finished" else "dim" for status in runs["status"]]

@@ -12,10 +12,11 @@ from volcli.charts.palette import GREY
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.recipe import SPLITS
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, page
+from volcli.views.screenful import GAP, HALF, Screenful, chart_row
 
 _MEASURES = {
     "rmse": ("RMSE", "vol points", 2),
-    "bias": ("Bias", "model less market, vol points", 2),
+    "bias": ("Bias", "vol points, model less market", 2),
     "quotes": ("Quotes", "count", 0),
     "share": ("Share of error", "%", 0),
 }
@@ -26,11 +27,14 @@ FORECASTS = {
     "rolled": "rolled",
 }
 """The forecasts that a model is set beside, with their labels."""
+_NAIVE = {"yesterday": "yesterday's vols", "yesterday_vix": "yesterday's x VIX", "rolled": "yesterday's, rolled"}
+_CURVES_WIDTH, _MAP_WIDTH = 30, 48
 
 
 def region_map(
     regions: pl.DataFrame, measure: str = "rmse", title: str = "by region", limits: tuple[float, float] | None = None
 ) -> HeatMap:
+    """One measure of the errors, by term and moneyness."""
     rows, columns = (regions[name].unique(maintain_order=True).to_list() for name in ("term", "moneyness"))
     name, unit, digits = _MEASURES[measure]
     values = regions[measure].cast(pl.Float64).to_numpy().reshape(len(rows), len(columns))
@@ -48,9 +52,8 @@ def region_map(
 
 
 def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
-    return Beside(
-        [region_map(regions, measure) for measure in measures], 52 if regions["moneyness"].n_unique() < 9 else 100
-    )
+    """A map for each measure, side by side where they fit."""
+    return Beside([region_map(regions, measure) for measure in measures], 8 + 6 * regions["moneyness"].n_unique())
 
 
 def baseline_series(epochs: Sequence[Epoch], baselines: Iterable[float]) -> list[Series]:
@@ -84,10 +87,12 @@ def loss_chart(
 
 
 def seconds_left(last: Epoch, total: float) -> float:
+    """The time that the remaining epochs will take, at the pace so far."""
     return last.seconds / last.number * (total - last.number)
 
 
 def epoch_line(last: Epoch, total: float) -> str:
+    """The progress of training, in one line."""
     return (
         f"epoch {last.number}/{total:.0f}  train {last.train:.2f}  validation "
         f"{last.validation:.2f}  {seconds_left(last, total):.1f} s left"
@@ -95,55 +100,84 @@ def epoch_line(last: Epoch, total: float) -> str:
 
 
 def run_view(run: RunSummary) -> RenderableType:
+    """What the network is, its curves beside its errors by region, and what it had to beat."""
+    maps, curves = _error_maps(run), _curves(run)
+    # The two maps of a tail-weighted run are its point, so there the curves give way.
+    charts, widths = (maps + curves, [HALF] * 3) if len(maps) > 1 else (curves + maps, [_CURVES_WIDTH, _MAP_WIDTH])
+    return Screenful(
+        _title(run),
+        facts(_about(run)),
+        GAP,
+        chart_row(charts, 8, 8 if len(maps) > 1 else 20, widths[: len(charts)]) if charts else None,
+        GAP,
+        _verdict(run),
+    )
+
+
+def run_details(run: RunSummary) -> RenderableType:
+    """Every setting, curve and map of a run."""
     spec = run.spec
-    members = f"{spec.members} x " if run.is_ensemble else ""
-    about = {
-        "network": f"{spec.arch} {spec.act}, {members}{run.parameters:,} parameters, {spec.recipe} recipe"
-        + (f", fitted in {run.fit_seconds:.2f} s" if run.fit_seconds else f", {run.status}"),
-        "reads": f"{spec.features}: {run.reads}",
+    about = _about(run) | {
         "split": f"{run.split}: validated on {SPLITS[run.split]}",
+        "training": f"{spec.epochs} epochs of {spec.optimiser}, batch {spec.batch}, rate {spec.lr}, seed {spec.seed}",
     }
-    if naive := {name: error for name, error in run.baselines.items() if name != "baseline"}:
-        best = min(naive, key=naive.__getitem__)
-        about["beside"] = (
-            f"{run.baselines['baseline']:.2f} without the network, {naive[best]:.2f} for {FORECASTS[best]}"
-        )
-    elif run.baselines:
-        about["beside"] = f"{run.baselines['baseline']:.2f} without the network"
-    parts = pl.DataFrame(
-        [
-            {"part": name, **vars(span), "rmse": run.rmse.get(name), "mae": run.mae.get(name)}
-            for name, span in run.parts.items()
-            if span.quotes
-        ]
-    )
-    columns = [
-        Column("part", ""),
-        *map(Column, ("first", "last", "quotes")),
-        Column("rmse", "RMSE"),
-        Column("mae", "MAE"),
+    if run.baselines:
+        about["forecasts"] = ", ".join(f"{FORECASTS[name]} {error:.2f}" for name, error in run.baselines.items())
+    maps = _error_maps(run)
+    if run.regions is not None:
+        maps += [region_map(run.regions, measure, "by region, validation") for measure in ("bias", "quotes")]
+    return page(Group(_title(run), facts(about)), *_curves(run), Beside(maps) if maps else None, _verdict(run))
+
+
+def _title(run: RunSummary) -> RenderableType:
+    return heading(f"Run {run.run}", f"on {run.dataset}, {run.split} split", simulated=run.simulated)
+
+
+def _about(run: RunSummary) -> dict[str, str]:
+    spec, members = run.spec, f"{run.spec.members} x " if run.is_ensemble else ""
+    outcome = f"fitted in {run.fit_seconds:.2f} s" if run.fit_seconds else run.status
+    return {
+        "network": f"{spec.arch} {spec.act}, {members}{run.parameters:,} parameters, {spec.recipe} recipe, {outcome}",
+        "reads": f"{spec.features}: {run.reads}",
+    }
+
+
+def _curves(run: RunSummary) -> list[RenderableType]:
+    if not run.epochs:
+        return []
+    return [loss_chart(run.epochs, 14, pooled=run.is_ensemble, baseline=run.baselines.get("baseline"))]
+
+
+def _error_maps(run: RunSummary) -> list[RenderableType]:
+    if run.regions is None:
+        return []
+    if run.regions_unweighted is None:
+        return [region_map(run.regions, "rmse", "by region, validation")]
+    both = pl.concat([run.regions["rmse"], run.regions_unweighted["rmse"]]).drop_nulls().to_list() or [0.0]
+    maps = ((run.regions_unweighted, "before tail weighting"), (run.regions, "after"))
+    return [region_map(regions, "rmse", title, (min(both), max(both))) for regions, title in maps]
+
+
+def _verdict(run: RunSummary) -> Group:
+    """The errors on each part, those of the forecasts that it had to beat, and the next step."""
+    rows = [
+        {"part": name, **vars(span), "rmse": run.rmse.get(name), "mae": run.mae.get(name)}
+        for name, span in run.parts.items()
+        if span.quotes
     ]
-    test = (
-        f"The test part was scored on {run.test_scored[0][:10]}."
-        if run.test_scored
-        else f"Score the test part with `volcli evaluate {run.run}`."
-    )
-    charts: list[RenderableType] = [loss_chart(run.epochs, 9, pooled=run.is_ensemble)] if run.epochs else []
-    if run.regions is not None and run.regions_unweighted is not None:
-        both = pl.concat([run.regions["rmse"], run.regions_unweighted["rmse"]]).drop_nulls().to_list() or [0.0]
-        maps = ((run.regions_unweighted, "before tail weighting"), (run.regions, "after"))
-        charts += [region_map(regions, "rmse", title, (min(both), max(both))) for regions, title in maps]
-    elif run.regions is not None:
-        charts.append(region_map(run.regions, "rmse", "by region, validation"))
-    return page(
-        Group(heading(f"Run {run.run}", f"on {run.dataset}", simulated=run.simulated), facts(about)),
-        Beside(charts),
-        Group(
-            Rows(parts, columns, ["bold" if name == "validation" else "" for name in parts["part"]]),
-            line(
-                ("Vol points, on simulated quotes. " if run.simulated else "Vol points. ")
-                + (test if run.parts["test"].quotes and run.rmse else ""),
-                "dim",
-            ),
-        ),
-    )
+    spans = map(Column, ("first", "last", "quotes"))
+    columns = [Column("part", "vol points"), *spans, Column("rmse", "RMSE"), Column("mae", "MAE")]
+    lines: list[RenderableType] = [
+        Rows(pl.DataFrame(rows), columns, ["bold" if row["part"] == "validation" else "" for row in rows])
+    ]
+    if run.baselines:
+        words = f"To beat on validation: {run.baselines['baseline']:.2f} without the network"
+        if naive := {name: error for name, error in run.baselines.items() if name != "baseline"}:
+            best = min(naive, key=naive.__getitem__)
+            words += f", {naive[best]:.2f} for {_NAIVE[best]}"
+        lines.append(line(f"{words}."))
+    if run.test_scored:
+        lines.append(line(f"The test part was scored on {run.test_scored[0][:10]}.", "dim"))
+    elif run.parts["test"].quotes and run.rmse:
+        lines.append(line(f"Score the test part with `volcli evaluate {run.run}`.", "dim"))
+    return Group(*lines)

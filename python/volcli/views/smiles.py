@@ -14,8 +14,8 @@ from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 
-VOL = "vol %"
-_HEIGHT = 12
+_VOL = "vol %"
+_HEIGHT, _GUTTER = 12, 5
 _TRADED_D1 = 1.88
 """The d1 of a 3-delta option. Quotes further out are a tick or two, and their vols would flatten the rest."""
 _LEAST_QUOTES = 5
@@ -97,7 +97,7 @@ def smile_chart(day: Snapshot, surface: Surface, tau: float, label: str, window:
     vols = surface.iv(k, tau)
     scale = _Scale(window, quotes, k, vols)
     series = [Series(label, scale.place(k), POINTS * vols, colour=BLUE), *quote_dots(quotes, scale.of_quotes())]
-    return scale.chart(expiry_title(quotes), VOL, series)
+    return scale.chart(expiry_title(quotes), _VOL, series)
 
 
 def miss_chart(quotes: pl.DataFrame, vol: str, label: str, window: SmileWindow = TRADED) -> LineChart:
@@ -121,7 +121,7 @@ def term_chart(day: Snapshot, surface: Surface, label: str) -> LineChart:
         Series(label, axis.spread(120), POINTS * surface.iv(0, axis.spread(120) / DAYS_PER_YEAR), colour=BLUE),
         Series("market", days, market, "marks" if len(days) <= 12 else "dots", ORANGE),
     ]
-    return LineChart("At the money", "days", VOL, series, height=_HEIGHT, x_axis=axis)
+    return LineChart("At the money", "days", _VOL, series, height=_HEIGHT, x_axis=axis)
 
 
 def taus_to_draw(day: Snapshot, expiry: dt.date | None, count: int) -> list[float]:
@@ -159,4 +159,6 @@ class _Scale:
         ends, is_by_strike = Axis.around(self.place(self.k)), self.window.by == "strike"
         axis = ends if is_by_strike else Axis(ends.low, ends.high, names=_DELTAS)
         guides = forward_guide(self.quotes["forward"][0]) if is_by_strike else {"forward": self.place(np.zeros(1))[0]}
-        return LineChart(title, self.window.by, unit, series, height=_HEIGHT, x_axis=axis, guides=guides)
+        return LineChart(
+            title, self.window.by, unit, series, height=_HEIGHT, x_axis=axis, guides=guides, gutter=_GUTTER
+        )

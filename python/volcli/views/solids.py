@@ -11,7 +11,7 @@ from volcli.charts.solid import Solid
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.views.smiles import VOL, term_axis
+from volcli.views.smiles import term_axis
 
 _NEAREST_DAYS, _FURTHEST_DAYS = 14, 750
 """The terms to draw, where others are quoted too. Nearer wings rise so steeply that the rest would look flat."""
@@ -52,7 +52,7 @@ class Extent:
 
 def solid(surface: Surface, extent: Extent, title: str = "Implied vol") -> Solid:
     """A surface that rests on no quotes."""
-    return Solid(title, extent.strikes, extent.days, extent.vols(surface), ("strike %", "days", VOL))
+    return Solid(title, extent.strikes, extent.days, extent.vols(surface), ("strike %", "days", "%"))
 
 
 def quoted_solid(day: Snapshot, surface: Surface, title: str = "Implied vol") -> Solid:
@@ -69,7 +69,7 @@ def vol_map(day: Snapshot, surface: Surface, rows: int, columns: int, title: str
         days = extent.days.ticks(rows)
     vols = _vols(surface, np.array(list(days)), np.array(list(strikes)))
     terms, percents = [f"{label}d" for label in days.values()], [f"{label}%" for label in strikes.values()]
-    return HeatMap(title, VOL, vols, terms, percents, "days by strike / forward", digits=1)
+    return HeatMap(title, "%", vols, terms, percents, "days by strike / forward", digits=1)
 
 
 def vol_range(day: Snapshot, surface: Surface) -> tuple[float, float]:

@@ -2,15 +2,13 @@
 
 import numpy as np
 import polars as pl
-from rich.console import Group, RenderableType
+from rich.console import RenderableType
 
 from volcli.api.spread import Spread
 from volcli.charts.lines import LineChart, Series
-from volcli.charts.palette import BLUE, GREY, ORANGE
-from volcli.views.parts import Column, Rows, cell, facts, heading, moment, notes, price_form
-
-_LINES, _LEAST_HEIGHT = 17, 8
-"""The lines that the legs, the chart and the notes share, and the least of them for the chart."""
+from volcli.charts.palette import BLUE, GREY
+from volcli.views.parts import Column, Rows, cell, even_form, facts, heading, moment, notes, price_form
+from volcli.views.screenful import GAP, Screenful, chart_row
 
 
 def spread_view(result: Spread) -> RenderableType:
@@ -29,9 +27,9 @@ def spread_view(result: Spread) -> RenderableType:
         Column("ask", form=form),
         Column("iv", "vol", "vol", 3),
         Column("delta", form="+.2f"),
-        Column("gamma", form="+.2g", spare=2),
-        Column("vega", form="+.3g"),
-        Column("theta", form="+.3g"),
+        Column("gamma", form=even_form(rows["gamma"]), spare=2),
+        Column("vega", form=even_form(rows["vega"])),
+        Column("theta", form=even_form(rows["theta"], 2)),
     ]
     cost = f"{abs(result.price):,{form}} {result.currency}".strip() + (" debit" if result.price >= 0 else " credit")
     if result.multiplier not in (None, 1):
@@ -42,17 +40,14 @@ def spread_view(result: Spread) -> RenderableType:
     evens = " and ".join(f"{level:,{form}}" for level in result.break_evens)
     about = {
         "fair value": f"{cost}, from {result.model}",
-        f"on {result.expiry}": f"most profit {profit}, most loss {loss}" + (f", even at {evens}" if evens else ""),
+        f"on {result.expiry}": f"max profit {profit}, max loss {loss}" + (f", breaks even at {evens}" if evens else ""),
     }
     series = [
+        Series("", payoff["underlying"], payoff["profit"], colour=BLUE),
         Series("", payoff["underlying"], np.zeros(len(payoff)), colour=GREY),
-        Series("profit", payoff["underlying"], payoff["profit"], colour=BLUE),
-        Series(
-            "spot", [result.spot], [np.interp(result.spot, payoff["underlying"], payoff["profit"])], "marks", ORANGE
-        ),
     ]
-    height = max(_LINES - len(legs) - 2 * len(result.notes), _LEAST_HEIGHT)
-    return Group(
+    chart = LineChart(f"Profit on {result.expiry}", "underlying", result.currency, series, guides={"spot": result.spot})
+    return Screenful(
         heading(
             f"Spread of {moment(result.symbol, result.date, result.time)}",
             f"{result.dataset}, spot {result.spot:,.2f}",
@@ -60,6 +55,7 @@ def spread_view(result: Spread) -> RenderableType:
         ),
         Rows(rows, columns, [""] * len(legs) + ["bold"]),
         facts(about),
-        LineChart(f"Profit on {result.expiry}", "underlying", result.currency, series, height=height),
+        GAP,
+        chart_row([chart], 8, 24),
         notes(result.notes),
     )

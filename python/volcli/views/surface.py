@@ -1,5 +1,7 @@
 """A surface on a grid: as a table of vols, and as charts."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
@@ -7,13 +9,19 @@ from rich.console import Group, RenderableType
 from volcli.analysis.local_vol import Slopes, local_vols, spans_around
 from volcli.api.surface import SurfaceGrid
 from volcli.charts.lines import LineChart, Series
+from volcli.charts.solid import Solid
+from volcli.core.defaults import TILT, TURN
 from volcli.core.errors import UsageError
+from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.views.parts import Beside, Column, Rows, heading, line, moment, notes, price_form
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.views.parts import Column, Rows, heading, line, moment, notes, price_form
+from volcli.views.screenful import GAP, Across, Screenful, Stretch, chart_row
+from volcli.views.solids import quoted_solid
 
-_MOST_ROWS, _MOST_COLUMNS, _MOST_CURVES = 8, 7, 3
+_MOST_ROWS, _MOST_COLUMNS, _MOST_CURVES = 12, 7, 3
 _FURTHEST_CURVE = 90
-_HEIGHT = 10
 
 
 def _evenly(values: pl.Series, most: int) -> pl.Series:
@@ -29,10 +37,11 @@ def _label(axis: str, point: float) -> str:
 
 
 def _title(result: SurfaceGrid) -> RenderableType:
-    about = result.dataset if result.spot is None else f"{result.dataset}, spot {result.spot:,.2f}"
-    return heading(
-        f"{result.model} of {moment(result.symbol, result.date, result.time)}", about, simulated=result.simulated
-    )
+    if result.spot is None:
+        title, about = f"{counted(result.table['symbol'].n_unique(), 'underlying')} on {result.date}", result.dataset
+    else:
+        title, about = moment(result.symbol, result.date, result.time), f"{result.dataset}, spot {result.spot:,.2f}"
+    return heading(title, f"{about}, {result.model} model", simulated=result.simulated)
 
 
 def _grid(rows: pl.DataFrame, axis: str, value: str, leading: list[Column]) -> Rows:
@@ -43,35 +52,66 @@ def _grid(rows: pl.DataFrame, axis: str, value: str, leading: list[Column]) -> R
     return Rows(wide, [*leading, *(Column(str(point), _label(axis, point), "vol") for point in points)])
 
 
-def surface_view(result: SurfaceGrid) -> RenderableType:
-    """Implied and local vols by tenor, or for several underlyings, each one's vols nearest a month."""
+def surface_view(result: SurfaceGrid, turn: float = TURN, tilt: float = TILT) -> RenderableType:
+    """The solid above its vols by tenor, with local vols if there is room. For several underlyings, a row each."""
     table, axis = result.table, result.axis
-    leading = [Column("days", form="g"), Column("forward", form=price_form(table["forward"][0]), spare=1)]
+    leading = [Column("days", form="g"), Column("forward", form=f",{price_form(table['forward'][0])}", spare=1)]
     leading.append(Column("rate", form=".2%", spare=2))
+    written = f"-o writes all {len(table):,} points."
     if result.surface is None:
         distance = (pl.col("days") - 30).abs()
-        rows = table.filter(pl.col("days") == pl.col("days").sort_by(distance).first().over("symbol"))
-        rows = rows.filter(
-            pl.col("symbol").is_in(rows["symbol"].unique(maintain_order=True).head(2 * _MOST_ROWS).implode())
+        month = table.filter(pl.col("days") == pl.col("days").sort_by(distance).first().over("symbol"))
+        symbols = month["symbol"].unique(maintain_order=True)
+
+        def underlyings(lines: int) -> Rows:
+            rows = month.filter(pl.col("symbol").is_in(symbols.head(lines - 1).implode()))
+            return _grid(rows, axis, "iv", [Column("symbol"), *leading])
+
+        return Screenful(
+            _title(result),
+            Stretch(underlyings, 4, len(symbols) + 1),
+            line(f"Vols in %. {written} --symbol draws one underlying.", "dim"),
+            notes(result.notes),
         )
-        blocks = [_grid(rows, axis, "iv", [Column("symbol"), *leading])]
-        more = f"--symbol shows one of the {table['symbol'].n_unique():,} in full."
-    else:
-        rows = table.filter(pl.col("days").is_in(_evenly(table["days"], _MOST_ROWS).implode()))
-        blocks = [_grid(rows, axis, "iv", leading), _grid(rows, axis, "local_vol", [Column("days", "local vol", "g")])]
-        more = "--charts draws them."
-    return Group(
+
+    def tenors(lines: int) -> Across:
+        rows = table.filter(pl.col("days").is_in(_evenly(table["days"], lines - 1).implode()))
+        local = _grid(rows, axis, "local_vol", [Column("days", "local vol: days", "g")])
+        return Across([_grid(rows, axis, "iv", leading), local], [70, 64])
+
+    return Screenful(
         _title(result),
-        *blocks,
-        line(f"Vols in %. -o writes all {len(table):,} points. {more}", "dim"),
+        chart_row([_solid(result, turn, tilt)], 14, 34),
+        Stretch(tenors, 6, min(table["days"].n_unique(), _MOST_ROWS) + 1),
+        line(f"Vols in %. {written} --charts draws local vols and densities.", "dim"),
         notes(result.notes),
     )
 
 
 def surface_charts(result: SurfaceGrid) -> RenderableType:
-    """Smiles, local vols and densities of a few tenors, between their 2-delta strikes, and the forward curve."""
-    if (surface := result.surface) is None:
+    """The curves, two above two."""
+    charts = _curves(result)
+    return Screenful(_title(result), chart_row(charts[:2]), GAP, chart_row(charts[2:]))
+
+
+def surface_picture(result: SurfaceGrid, turn: float = TURN, tilt: float = TILT) -> RenderableType:
+    """The solid and the curves, for an image file."""
+    return Group(_title(result), _solid(result, turn, tilt), *_curves(result))
+
+
+def _one_underlying(result: SurfaceGrid) -> tuple[Snapshot, Surface]:
+    if result.day is None or result.surface is None:
         raise UsageError("The charts are of one underlying.", "Choose it with `symbol`.")
+    return result.day, result.surface
+
+
+def _solid(result: SurfaceGrid, turn: float, tilt: float) -> Solid:
+    return replace(quoted_solid(*_one_underlying(result)), turn=turn, tilt=tilt)
+
+
+def _curves(result: SurfaceGrid) -> list[LineChart]:
+    """Smiles, local vols and densities of a few tenors, between their 2-delta strikes, and the forward curve."""
+    _, surface = _one_underlying(result)
     smiles, local, densities = [], [], []
     tenors = result.table["days"].unique(maintain_order=True)
     # Far tenors would flatten the near ones' curves, so they are drawn only if there are few.
@@ -86,11 +126,11 @@ def surface_charts(result: SurfaceGrid) -> RenderableType:
         local.append(Series(label, strikes, POINTS * local_vols(surface, k, start, end)))
         densities.append(Series(label, strikes, Slopes.at(surface, k, tau).density() / strikes * surface.carry.spot))
     days = np.linspace(0, result.table["days"][-1], 200)[1:]
-    forwards = Series("forward", days, surface.carry.forward(days / DAYS_PER_YEAR))
-    charts = [
-        LineChart("Implied vol", "strike", "%", smiles, height=_HEIGHT),
-        LineChart("Local vol", "strike", "%", local, height=_HEIGHT),
-        LineChart("Density", "strike", "% for 1% of spot", densities, height=_HEIGHT),
-        LineChart("Forward", "days", result.currency or "", [forwards], height=_HEIGHT),
+    forwards = Series("", days, surface.carry.forward(days / DAYS_PER_YEAR))
+    spot = {"spot": surface.carry.spot}
+    return [
+        LineChart("Implied vol", "strike", "%", smiles, guides=spot),
+        LineChart("Local vol", "strike", "%", local, guides=spot),
+        LineChart("Density", "strike", "% chance in a band 1% wide", densities, guides=spot),
+        LineChart("Forward", "days", result.currency or "", [forwards]),
     ]
-    return Group(_title(result), Beside(charts, 38))

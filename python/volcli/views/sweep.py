@@ -30,6 +30,7 @@ def _cell(row: dict[str, float | None]) -> str:
 
 
 def sweep_view(result: Sweep) -> RenderableType:
+    """A table of shapes by activations for each split and set of inputs."""
     tables: list[RenderableType] = []
     for (split, features), cells in result.cells.group_by("split", "features", maintain_order=True):
         grid = cells.with_columns(text=pl.Series(map(_cell, cells.to_dicts()))).pivot(

@@ -10,13 +10,15 @@ from rich.text import Text
 from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST
 from volcli.api.today import Today
 from volcli.charts.lines import LineChart, Series
-from volcli.charts.palette import SERIES
+from volcli.charts.palette import GREY, SERIES
 from volcli.core.notes import counted
 from volcli.core.units import POINTS
 from volcli.views.events import SHORT_NAME
-from volcli.views.parts import Beside, Column, Rows, cell, heading, line, moment, notes, page
+from volcli.views.parts import Beside, Column, Rows, cell, heading, line, moment, notes
+from volcli.views.screenful import GAP, HALF, Screenful, chart_row
+from volcli.views.smiles import term_axis
 
-_HALF_WIDTH, _CHART_LINES, _LONGEST_DRAWN = 38, 11, 400
+_CHART_LINES, _LONGEST_DRAWN = 11, 400
 _IMPLIED = {
     "atm_30": "30 days",
     "ex_events_30": "  without events",
@@ -39,10 +41,10 @@ WATCHED = [
     Column("symbol"),
     Column("spot", form=",.2f", spare=4),
     Column("return", "move", "+.1%", 3),
-    Column("atm_30", "30d", "vol"),
+    Column("atm_30", "30d vol", "vol"),
     Column("atm_30_change", "change", "+vol", 1),
     Column("iv_rank", "rank", ".0f", 1),
-    Column("risk_reversal_30", "RR", "vol", 5),
+    Column("risk_reversal_30", "skew", "vol", 5),
     Column("realized_20", "realized", "vol", 2),
     Column("variance_premium_30", "premium", "vol", 6),
     Column("event_days", "event in", spare=2),
@@ -57,10 +59,11 @@ def today_view(result: Today, top: int) -> RenderableType:
         return Group(title, notes(result.notes))
     if result.term is None:
         return _watch_list(result, top)
-    return Group(
+    return Screenful(
         page_title(result),
-        Beside(figure_tables(result), _HALF_WIDTH),
-        Beside(page_charts(result), _HALF_WIDTH),
+        Beside(figure_tables(result), HALF),
+        GAP,
+        chart_row(page_charts(result), 9),
         line(event_line(result)),
         line(lacking_line(result), "dim"),
         notes(result.notes),
@@ -119,9 +122,12 @@ def _watch_list(result: Today, top: int) -> RenderableType:
         name = f"{result.matched:,} of {name} with {result.when}"
     order = f"by {result.sort}" if result.sort else "the most quoted first"
     words = f"{min(top, len(rows)):,} of {len(rows):,}, {order}. Vols in points. --symbol gives a page."
-    return page(
+    return Screenful(
         heading(f"{name} on {result.date}", result.dataset, simulated=result.simulated),
-        Group(Rows(rows.head(top), columns), line(words, "dim"), notes(result.notes)),
+        GAP,
+        Rows(rows.head(top), columns),
+        line(words, "dim"),
+        notes(result.notes),
     )
 
 
@@ -144,13 +150,17 @@ def _figures(row: dict[str, Any], labels: dict[str, str], title: str) -> Rows:
 
 def _term_chart(term: pl.DataFrame) -> RenderableType:
     near = term.filter(pl.col("days") <= _LONGEST_DRAWN)
+    shown = near if len(near) else term
     series = [
         Series(str(date), day["days"], POINTS * day["atm"], "line" if len(day) > 1 else "dots")
-        for (date,), day in (near if len(near) else term).partition_by("date", as_dict=True).items()
+        for (date,), day in shown.partition_by("date", as_dict=True).items()
     ]
     if not series:
         return line("\nNo expiry has quotes near the money.", "dim")
-    return LineChart("Term structure", "days", "at the money", series, height=_CHART_LINES)
+    days = shown["days"].to_numpy()
+    return LineChart(
+        "Term structure", "days", "ATM vol %", series, height=_CHART_LINES, x_axis=term_axis(days.min(), days.max())
+    )
 
 
 def _cone_chart(cone: pl.DataFrame) -> RenderableType:
@@ -159,11 +169,11 @@ def _cone_chart(cone: pl.DataFrame) -> RenderableType:
     if len(known) < 2:
         return line("\nToo few days for a vol cone.", "dim")
     edges = {"low": "range, median", "median": "", "high": ""}
-    series = [Series(label, known["window"], POINTS * known[name], colour="#808080") for name, label in edges.items()]
+    series = [Series(label, known["window"], POINTS * known[name], colour=GREY) for name, label in edges.items()]
     for name, colour in zip(("implied", "realized"), SERIES, strict=False):
         now = known.drop_nulls(name)
         series.append(Series(name, now["window"], POINTS * now[name], colour=colour))
-    return LineChart("Vol cone", "sessions", "up to two years", series, height=_CHART_LINES)
+    return LineChart("Vol cone", "sessions", "vol %, up to two years", series, height=_CHART_LINES)
 
 
 def event_line(result: Today) -> str:
@@ -180,9 +190,9 @@ def lacking_line(result: Today) -> str:
     """The unit, and the history that one underlying's missing figures need."""
     row = result.underlyings.row(0, named=True)
     needs = {
-        "realized_20": "realized 20 returns",
-        "realized_forecast_30": f"forecast {LEAST_FOR_A_FORECAST}",
-        "iv_rank": "rank a year",
+        "realized_20": "20 for realized",
+        "realized_forecast_30": f"{LEAST_FOR_A_FORECAST} for a forecast",
+        "iv_rank": "a year for rank",
     }
     lacking = [words for name, words in needs.items() if row[name] is None]
-    return "Vols in points." + (f" History needed: {', '.join(lacking)}." if lacking else "")
+    return "Vols in points." + (f" Days needed: {', '.join(lacking)}." if lacking else "")

@@ -12,7 +12,7 @@ from textual.binding import BindingType
 
 from volcli.api.fit import day_and_model
 from volcli.charts.lines import LineChart
-from volcli.charts.solid import TILT, TURN
+from volcli.core.defaults import TILT, TURN
 from volcli.core.errors import StoreError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
