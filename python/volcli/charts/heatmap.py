@@ -98,4 +98,6 @@ def _header(names: Sequence[str], width: int) -> str:
         names = [re.sub(r"(?<=\d)[%d]$", "", name) for name in names]
     if not fit():
         names = [re.sub(r"(?<=\d-)[\d.]+$", "", name) for name in names]
-    return "".join(name[: width - 1].center(width) for name in names)
+    return "".join(
+        name[: width if name.isalpha() and len(name) <= width else width - 1].center(width) for name in names
+    )

@@ -15,7 +15,7 @@ from volcli.core.errors import DataError, UsageError
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
 
-HELP = """Import chains, earnings dates and market series, and look after them.
+HELP = """Import and look after chains, events and market series.
 
 \b
 volcli data import spy_eod/

@@ -16,11 +16,13 @@ def command(
     symbol: Symbol = None,
     book: Annotated[str | None, option("--book", "Positions to keep marked, as for `risk`.", "FILE")] = None,
 ) -> None:
-    """Open the live dashboard. Keys 1 to 9 switch views, ? is help, and q quits.
+    """Open the live dashboard.
 
     \b
     volcli tui
     volcli tui --book positions.csv
+
+    Keys 1 to 9 switch views, ? is help, and q quits.
     """
     from volcli.api.data import require_dataset
 

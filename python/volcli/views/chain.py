@@ -63,7 +63,7 @@ def chain_columns(result: Chain) -> list[Column]:
             *([bid, fair, ask] if result.table["ask"].count() else [mid, fair]),
             Column(f"{right}_delta", "delta", "+.2f"),
             Column(f"{right}_theta", "theta", "+.3f", 4),
-            Column(f"{right}_open_interest", "open", "", 5),
+            Column(f"{right}_open_interest", "open int", "", 5),
         ]
 
     return [

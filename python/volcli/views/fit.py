@@ -1,6 +1,7 @@
 """A day's fit: on one screen, in detail, or for many underlyings."""
 
 import datetime as dt
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,14 @@ from volcli.api.fit_universe import UniverseFit
 from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.views.parts import Beside, Column, Rows, cell, facts, heading, line, moment, notes, page, price_form
-from volcli.views.screenful import GAP, HALF, Screenful, Stretch, chart_row
+from volcli.views.screenful import GAP, HALF, Across, Screenful, Stretch, chart_row
 from volcli.views.smiles import TRADED, SmileWindow, miss_chart, smile_chart, taus_to_draw, term_chart
 from volcli.views.solids import quoted_solid
 
 _FORMS = {"explained": ".2%", "cumulative": ".2%", "score": "+.2f"}
 _MOST_WORST = 20
+_SOLID_LINES = 14
+"""The least height of the table of expiries at which the solid is worth drawing beside it."""
 _SHORT_END = 10 / DAYS_PER_YEAR
 """The term below which expiries are spaced evenly, and above which by their ratios."""
 _KEY = "Skew is the 25-delta call's vol less the put's."
@@ -74,11 +77,14 @@ def fit_view(result: DayFit, expiry: dt.date | None = None, window: SmileWindow 
     if words := scalars(result.parameters):
         about["model"] = words
 
-    def expiries(lines: int) -> Group:
+    def expiries(lines: int) -> RenderableType:
         rows = _with_skew(result, result.expiries[_spread_out(result.expiries["tau"].to_numpy(), tau, lines - 2)])
         more = f"all {count} expiries" if len(rows) < count else "more"
         styles = ["bold" if row == tau else "" for row in rows["tau"]]
-        return Group(Rows(rows, _columns(result), styles), line(f"{_KEY} --details has {more}.", "dim"))
+        table = Group(Rows(rows, _columns(result), styles), line(f"{_KEY} --details has {more}.", "dim"))
+        if lines < _SOLID_LINES:
+            return table
+        return Across([table, replace(quoted_solid(result.day, result.surface), height=lines)], [2 * HALF + 4, 60])
 
     return Screenful(
         _title(result),

@@ -16,7 +16,7 @@ from volcli.views.screenful import GAP, HALF, Screenful, chart_row
 
 _MEASURES = {
     "rmse": ("RMSE", "vol points", 2),
-    "bias": ("Bias", "vol points, model less market", 2),
+    "bias": ("Bias", "model less market, vol points", 2),
     "quotes": ("Quotes", "count", 0),
     "share": ("Share of error", "%", 0),
 }
@@ -44,7 +44,7 @@ def region_map(
         values,
         rows,
         columns,
-        "days to expiry by strike / spot",
+        "days to expiry by strike, % of spot",
         digits=digits,
         signed=measure == "bias",
         limits=limits,
