@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -81,4 +82,9 @@ class Output:
         else:
             from rich.console import Console
 
-            Console(highlight=False, color_system=None if os.environ.get("NO_COLOR") else "auto").print(view())
+            # Into a pipe, a page is cut to 24 lines whatever the size of the terminal behind it.
+            height = shutil.get_terminal_size().lines
+            console = Console(
+                highlight=False, height=height, color_system=None if os.environ.get("NO_COLOR") else "auto"
+            )
+            console.print(view())
