@@ -46,8 +46,9 @@ def earnings() -> None:
         row(name, len(past), *sizes, int((past["realized"].abs() < past["expected"]).sum()))
 
 
-def _seconds_of(command: tuple[object, ...]) -> float:
-    return process(*command).seconds
+def seconds_of(*commands: tuple[object, ...]) -> list[float]:
+    """The least time that each command takes as a whole process, when they run in turn."""
+    return best_of(*(partial(lambda command: process(*command).seconds, command) for command in commands), rounds=7)
 
 
 def speed() -> None:
@@ -58,8 +59,7 @@ def speed() -> None:
         "today": (*VOLCLI, "today", "--data", "market"),
         "today --json": (*VOLCLI, "today", "--data", "market", "--json"),
     }
-    timers = [partial(_seconds_of, command) for command in commands.values()]
-    for name, time in zip(commands, best_of(*timers, rounds=7), strict=True):
+    for name, time in zip(commands, seconds_of(*commands.values()), strict=True):
         row(name, time)
 
 

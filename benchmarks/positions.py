@@ -11,8 +11,8 @@ import polars as pl
 import QuantLib as ql
 
 import volcli
-from benchmarks.commands import best
 from benchmarks.measuring import REAL_DATA, VOLCLI, has_real_data, row, table
+from benchmarks.morning import seconds_of
 
 COUNT = ql.Actual365Fixed()
 TENORS = [*np.arange(0.125, 10, 0.125), *range(10, 91)]
@@ -57,7 +57,8 @@ def local_vol_misses(date: str, data: str, tenors: list[float], days: tuple[int,
     process, misses = process_of(grid, local=True), []
     for term in days:
         points = grid.table.filter(days=term)
-        engine = ql.FdBlackScholesVanillaEngine(process, max(4 * term, 100), 600, 2, ql.FdmSchemeDesc.Douglas(), True)
+        # The PDE takes two steps between the closest tenors, or it would see only some of them.
+        engine = ql.FdBlackScholesVanillaEngine(process, max(16 * term, 100), 600, 2, ql.FdmSchemeDesc.Douglas(), True)
         for delta in (-0.1, -0.25, 0.45, 0.25, 0.1):
             point, right = (
                 points.row((points["delta"] - delta).abs().arg_min(), named=True),
@@ -163,9 +164,9 @@ def _speed(date: dt.date) -> None:
     path, whole = Path(os.environ["VOLCLI_HOME"]) / "book.csv", listed(date, "october")
     pl.concat([whole, whole]).head(10_000).sample(fraction=1, shuffle=True, seed=0).write_csv(path)
     bare = (sys.executable, "-c", "import numpy, polars, rich, typer")
-    ours, imports = best((*VOLCLI, "risk", path, "--data", "october"), bare, rounds=10)
+    ours, imports = seconds_of((*VOLCLI, "risk", path, "--data", "october"), bare)
     table(f"10,000 positions in {len(whole):,} contracts", "Seconds", "Imports", "Ratio")
-    row(ours.seconds, imports.seconds, f"{ours.seconds / imports.seconds:.2f}")
+    row(ours, imports, f"{ours / imports:.2f}")
 
 
 def main() -> None:

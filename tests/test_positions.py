@@ -75,6 +75,11 @@ def test_quantlibs_pde_on_the_local_vol_returns_the_vanillas(demo):
     assert local_vol_misses("2021-06-30", "demo", range(1, 32), (30,)).max() < 0.1
 
 
+@pytest.mark.parametrize("date", ["2023-10-05", "2023-10-18"])
+def test_it_does_so_through_the_weekends_of_a_real_surface(real_store, date):
+    assert local_vol_misses(date, "october", range(1, 32), (7, 30)).max() < 0.1
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.analysis.local_vol import Slopes, local_vols, spans_around
+from volcli.analysis.local_vol import Slopes, local_vols
 from volcli.api.surface import SurfaceGrid
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.solid import Solid
@@ -121,9 +121,8 @@ def _curves(result: SurfaceGrid) -> list[LineChart]:
         lowest, highest = surface.strike_at_delta([-0.02, 0.02], tau[0])
         strikes = np.linspace(lowest, highest, len(tau))
         k, label = np.log(strikes / surface.carry.forward(tau)), f"{days:g}d"
-        start, end = np.repeat(spans_around(np.array([days])), len(tau), axis=1)
         smiles.append(Series(label, strikes, POINTS * surface.iv(k, tau)))
-        local.append(Series(label, strikes, POINTS * local_vols(surface, k, start, end)))
+        local.append(Series(label, strikes, POINTS * local_vols(surface, k[None], np.array([days], float))[0]))
         densities.append(Series(label, strikes, Slopes.at(surface, k, tau).density() / strikes * surface.carry.spot))
     days = np.linspace(0, result.table["days"][-1], 200)[1:]
     forwards = Series("", days, surface.carry.forward(days / DAYS_PER_YEAR))
