@@ -1,5 +1,7 @@
 """Users' conditions on the rows of a table, such as `iv_rank > 80 and event_days < 10`. They are never run as code."""
 
+import re
+from collections.abc import Iterator
 from difflib import get_close_matches
 
 import polars as pl
@@ -7,6 +9,15 @@ import polars as pl
 from volcli.core.errors import UsageError
 
 _EXAMPLE = 'Write it as in SQL, such as "iv_rank > 80 and atm_30 < 0.5".'
+_NUMBER = r"[-+]?\d*\.?\d+(?:e[-+]?\d+)?"
+_PERCENTAGE = re.compile(r"(?<![\w.])(\d*\.?\d+)\s*%(?=\s*(?:$|[-+*/<>=!),]|and\b|or\b))", re.IGNORECASE)
+_BETWEEN = re.compile(rf"\bbetween\s+({_NUMBER})\s+and\s+({_NUMBER})")
+_LEVEL = re.compile(r"(atm|ex_events|variance_swap|realized|realized_forecast|put|call|cboe|borrow|forward_\d+)_\d+")
+"""The columns that are vols or rates."""
+_DIFFERENCE = re.compile(r"(risk_reversal|butterfly|variance_premium|atm_error)_\d+|event_move|return")
+"""The other columns that are decimals. Like the changes of all these, they are far below one."""
+_RANK = re.compile(r"\w+_(rank|percentile)")
+_HIGHEST_LEVEL = 5
 
 
 def check_column(name: str, table: pl.DataFrame) -> None:
@@ -17,10 +28,14 @@ def check_column(name: str, table: pl.DataFrame) -> None:
 
 
 def condition(text: str, table: pl.DataFrame) -> pl.Expr:
-    """The test that the text describes, checked against the table. It is null in a row where it cannot be told."""
+    """The test that the text describes, checked against the table. It is null in a row where it cannot be told.
+
+    Vols are decimals, and may be written as `30%`. A number in other units than its column's is refused.
+    """
+    in_decimals = _PERCENTAGE.sub(lambda found: f"{float(found[1]) / 100:.12f}", text)
     try:
         # Without brackets, a stray word at the end would pass for an alias.
-        test = pl.sql_expr(f"({text})")
+        test = pl.sql_expr(f"({in_decimals})")
         for name in test.meta.root_names():
             check_column(name, table)
         kind = table.select(test).dtypes
@@ -28,4 +43,32 @@ def condition(text: str, table: pl.DataFrame) -> pl.Expr:
         raise UsageError(f"`when` cannot be {text!r}: {str(error).splitlines()[0].rstrip('.')}.", _EXAMPLE) from None
     if kind != [pl.Boolean]:
         raise UsageError(f"`when` cannot be {text!r}, which is neither true nor false.", _EXAMPLE)
+    for quantity, number in _comparisons(in_decimals.lower()):
+        _check_units(quantity, number, text)
     return test
+
+
+def _comparisons(text: str) -> Iterator[tuple[str, float]]:
+    """The text of each quantity that is compared with a plain number, and that number."""
+    text = re.sub(r"\b(not|abs)\b|[()\"]", " ", _BETWEEN.sub(r"= \1 = \2", text))
+    for comparison in re.split(r"\b(?:and|or)\b", text):
+        sides = [side.strip() for side in re.split(r"[<>=!]+", comparison)]
+        numbers = [side for side in sides if re.fullmatch(_NUMBER, side)]
+        yield from ((side, float(number)) for side in sides if side not in numbers for number in numbers)
+
+
+def _check_units(quantity: str, number: float, text: str) -> None:
+    """Refuses a number that a column, or a sum or difference of columns, could reach only in other units."""
+    names = re.split(r"\s*[-+]\s*", quantity.lstrip("-+ "))
+    if len(names) == 1 and _RANK.fullmatch(names[0]) and 0 < number < 1:
+        raise UsageError(f"`when` cannot be {text!r}: {names[0]} runs from 0 to 100.", f"Write {100 * number:g}.")
+    columns = [name.removesuffix("_change") for name in names]
+    if not all(_LEVEL.fullmatch(name) or _DIFFERENCE.fullmatch(name) for name in columns):
+        return
+    is_level = all(map(_LEVEL.fullmatch, names)) and "-" not in quantity
+    is_out_of_reach = abs(number) > _HIGHEST_LEVEL if is_level else abs(number) >= 1
+    if is_out_of_reach:
+        raise UsageError(
+            f"`when` cannot be {text!r}: {quantity} is a decimal, so {number:g} means {number:.0%}.",
+            f"Write {number / 100:g}, or {number:g}%.",
+        )
