@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import volcli
-from volcli.market.clock import STEP, at_the_money, implied_events, session_years
+from volcli.market.clock import STEP, implied_events, session_years, term_structure
 from volcli.market.events import as_calendar, fed_decisions, scheduled_events
 from volcli.market.venue_files import shipped_exchanges
 
@@ -64,12 +64,15 @@ def test_a_planted_event_is_recovered_within_3_percent(days, slope, is_listed):
     assert np.allclose(implied.term["ordinary"], term_of("ACME", slope=slope)["atm"], rtol=0.03)
 
 
-def test_an_event_is_recovered_where_variance_runs_on_calendar_time():
-    at = TODAY + dt.timedelta(days=15, hours=1)
-    term = term_of("ACME", 0.05, at, by_sessions=False)
-    assert implied_events(term, calendar_of("ACME", at.date()), {"ACME": US}).events["move"][0] == pytest.approx(
-        0.05, rel=0.03
-    )
+@pytest.mark.parametrize("by_sessions", [True, False])
+@pytest.mark.parametrize(("move", "vol", "slope"), [(0.015, 0.3, 0), (0.02, 0.5, 0), (0.04, 0.3, 0.2)])
+@pytest.mark.parametrize("days", [1, 8, 22, 43])
+def test_a_small_event_is_recovered_on_either_clock_beside_the_feds(days, move, vol, slope, by_sessions):
+    at = TODAY + dt.timedelta(days=days, hours=1)
+    term = term_of("ACME", move, at, vol=vol, slope=slope, by_sessions=by_sessions)
+    calendar = pl.concat([fed_decisions(), calendar_of("ACME", at.date())])
+    events = implied_events(term, calendar, {"ACME": US}).events
+    assert events.filter("is_own")["move"].to_list() == pytest.approx([move], rel=0.03)
 
 
 @pytest.mark.parametrize("slope", [-0.6, 0.0, 1.0, 5.0])
@@ -112,7 +115,7 @@ def test_news_out_of_hours_reaches_the_next_open():
 def test_the_vol_at_the_money_is_interpolated_at_the_forward():
     quotes = term_of("ACME").head(1).join(pl.DataFrame({"strike": [90.0, 99.0, 102.0]}), how="cross")
     quotes = quotes.with_columns(forward=100.0, iv=0.3 - 0.5 * (pl.col("strike") / 100).log())
-    assert at_the_money(quotes)["atm"].to_list() == pytest.approx([0.3])
+    assert term_structure(quotes)["atm"].to_list() == pytest.approx([0.3])
 
 
 @pytest.mark.usefixtures("own_home")

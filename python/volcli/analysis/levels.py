@@ -11,7 +11,7 @@ from volcli.analysis.edges import LEAST_SCORE
 from volcli.analysis.screen import gains_of
 from volcli.analysis.smiles import ABSURD
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.market.clock import at_the_money, session_years
+from volcli.market.clock import session_years, term_structure
 from volcli.market.events import scheduled_events
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue, symbols_by_venue
@@ -57,7 +57,7 @@ def expiry_gaps(judged: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFra
         live = live.filter(~pl.lit(is_stale).any().over("symbol", "time", "tau"))
     live = live.drop_nulls("iv")
     nearest = live.group_by(*SNAPSHOT_KEY, "tau").agg(pl.col("cost", "noise").get(pl.col("k").abs().arg_min()))
-    term = at_the_money(live).join(
+    term = term_structure(live).join(
         nearest.cast({"symbol": pl.String}), on=[*SNAPSHOT_KEY, "tau"], maintain_order="left"
     )
     term = _with_sessions(term, venues).with_columns(total=pl.col("atm") ** 2 * pl.col("tau"))

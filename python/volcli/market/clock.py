@@ -25,12 +25,33 @@ _SESSION = 1 / SESSIONS_PER_YEAR
 _OWN_EVENT, _MARKET_EVENT = 200.0, 4.0
 """How large an underlying's own event and one of the whole market may be, in sessions of ordinary variance."""
 _MOST_OF_THE_MARKET = 2.5 * _MARKET_EVENT
-_BEND, _BEND_LENGTH, _JITTER, _QUOTE_ERROR = 0.4, 2.0, 0.1, 0.005
-"""How ordinary forward variance strays, as shares of it: smoothly, over this length in log time; from one expiry to
-the next; and by the error of an at-the-money vol."""
+_BEND_LENGTH, _JITTER, _QUOTE_ERROR = 2.0, 0.1, 0.005
+"""How a traded market's ordinary forward variance strays: smoothly over this length in log time, by this share from one
+expiry to the next, and by this error of an at-the-money vol."""
+_TIDY_BEND_LENGTH, _TIDY_QUOTE_ERROR, _TIDY_LOG_ODDS = 2.8, 0.001, -4.0
+"""The same for a tidy term structure, and the logarithm of its odds before any quote is seen."""
 _LEAST_STEP, _LEAST_SCORE = 2.0, 3.5
 """What a step needs to count as an event: its size in sessions of ordinary variance, and in standard errors."""
 _SETTLES = pl.col("time") + pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).round(), time_unit="ms")
+
+
+@dataclass(frozen=True)
+class _Habit:
+    """A way in which a market may price ordinary days."""
+
+    on_sessions: bool
+    """Whether variance comes with sessions, or else with the calendar."""
+    is_tidy: bool
+    """Whether its term structure is as smooth as a model's, from which a small event stands out."""
+    bend: float
+    """The share by which forward variance strays smoothly from its level."""
+
+
+_HABITS = (
+    _Habit(on_sessions=True, is_tidy=False, bend=0.4),
+    *(_Habit(on_sessions, is_tidy=True, bend=bend) for on_sessions in (True, False) for bend in (0.005, 0.15)),
+)
+"""That of traded markets, and the tidy ones, with a flat or a sloping term structure on either clock."""
 
 
 def hours_of(venue: Venue) -> tuple[object, ...]:
@@ -63,7 +84,7 @@ def session_years(venue: Venue, starts: Times, ends: Times) -> Floats:
     )
 
 
-def at_the_money(quotes: pl.DataFrame) -> pl.DataFrame:
+def term_structure(quotes: pl.DataFrame) -> pl.DataFrame:
     """The term structure of quotes: `symbol`, `date`, `time`, `expiry`, `tau` and `atm`, the vol at the forward.
 
     It is interpolated between the nearest strikes. An expiry without a strike within one deviation is left out.
@@ -103,7 +124,7 @@ class ImpliedEvents:
 def implied_events(term: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue]) -> ImpliedEvents:
     """The variance of each event, for any number of underlyings and days, each snapshot from its own rows alone.
 
-    `term` has the columns that `at_the_money` gives, and `venues` has each symbol's venue. A column `has_step` may
+    `term` has the columns that `term_structure` gives, and `venues` has each symbol's venue. A column `has_step` may
     mark the expiries before which an unlisted event is known to lie.
     """
     term = term.with_columns(pl.col("symbol").cast(pl.String)).filter(pl.col("tau") > 0, pl.col("atm") > 0)
@@ -213,6 +234,19 @@ def _excess_variances(rows: pl.DataFrame, priors: Floats) -> tuple[Floats, Float
 def _separate(years: Floats, tau: Floats, total: Floats, priors: Floats) -> tuple[Floats, Floats, Flags]:
     """Events told from ordinary variance, for snapshots (rows) with equally many expiries (columns).
 
+    Each snapshot is read under the habit that makes its term structure likeliest.
+    """
+    readings = [_read_under(habit, years if habit.on_sessions else tau, tau, total, priors) for habit in _HABITS]
+    excess, error, is_step, evidence = map(np.array, zip(*readings, strict=True))
+    best = evidence.argmax(axis=0), np.arange(len(total))
+    return excess[best], error[best], is_step[best]
+
+
+def _read_under(
+    habit: _Habit, years: Floats, tau: Floats, total: Floats, priors: Floats
+) -> tuple[Floats, Floats, Flags, Floats]:
+    """The same under one habit, and the logarithm of the evidence for it.
+
     Ordinary forward variance is a Gaussian process in log time, and an event is independent noise in one span, so a
     span's excess is its leave-one-out residual (Rasmussen and Williams, 2006, section 5.4.2), shrunk by its prior.
     """
@@ -220,7 +254,7 @@ def _separate(years: Floats, tau: Floats, total: Floats, priors: Floats) -> tupl
     added, spans = np.diff(total, prepend=0), np.diff(years, prepend=0).clip(_SESSION / 100)
     level = _local_level(added / spans, (total / years).min(axis=1, keepdims=True))
     session = level * _SESSION
-    covariance = _ordinary_covariance(years, spans, np.diff(tau, prepend=0), level, total)
+    covariance = _ordinary_covariance(habit, years, spans, np.diff(tau, prepend=0), level, total)
 
     def residuals(prior: Floats) -> tuple[Floats, Floats]:
         """Each span's variance less what the others lead one to expect, and the variance of that."""
@@ -228,9 +262,10 @@ def _separate(years: Floats, tau: Floats, total: Floats, priors: Floats) -> tupl
         diagonal = np.diagonal(precision, axis1=1, axis2=2)
         return (precision * added[:, None, :]).sum(axis=2) / diagonal, 1 / diagonal
 
-    prior = priors * session**2
-    residual, spread = residuals(prior)
     is_own = priors >= _OWN_EVENT**2
+    # In a tidy term structure, an event of the whole market counts only if it shows as a step.
+    prior = np.where(habit.is_tidy & ~is_own, 1e-4, 1) * priors * session**2
+    residual, spread = residuals(prior)
     scores = np.where(is_own, 0, residual / np.sqrt(np.maximum(spread - prior, 1e-6 * spread)))
     is_best = np.arange(count) == scores.argmax(axis=1)[:, None]
     tried = np.where(is_best, (_OWN_EVENT * session) ** 2, prior)
@@ -244,9 +279,15 @@ def _separate(years: Floats, tau: Floats, total: Floats, priors: Floats) -> tupl
     has_step = is_step.any(axis=1, keepdims=True)
     prior, spread = np.where(has_step, tried, prior), np.where(has_step, left_spread, spread)
     residual = np.where(has_step, left, residual)
+    # A step that is no larger than a listed event of the whole market in its span is that event.
+    is_step &= (priors == 0) | (residual > _MARKET_EVENT * session)
     share = np.minimum(prior / spread, 1)
     is_told = np.where((~is_own).any(axis=1, keepdims=True) & (count > 1), 1.0, np.nan)
-    return is_told * (share * residual).clip(0), is_told * np.sqrt(prior * (1 - share)), is_step
+    # A leave-one-out residual over its variance is the precision matrix times the data.
+    misfit = (added * residual / spread).sum(axis=1)
+    volume = np.linalg.slogdet(covariance + np.eye(count) * prior[:, None, :])[1]
+    evidence = (_TIDY_LOG_ODDS if habit.is_tidy else 0) - (misfit + volume) / 2
+    return is_told * (share * residual).clip(0), is_told * np.sqrt(prior * (1 - share)), is_step, evidence
 
 
 def _local_level(forward: Floats, lowest: Floats) -> Floats:
@@ -259,7 +300,9 @@ def _local_level(forward: Floats, lowest: Floats) -> Floats:
     return np.maximum(middle, lowest / 4)
 
 
-def _ordinary_covariance(years: Floats, spans: Floats, calendar_spans: Floats, level: Floats, total: Floats) -> Floats:
+def _ordinary_covariance(
+    habit: _Habit, years: Floats, spans: Floats, calendar_spans: Floats, level: Floats, total: Floats
+) -> Floats:
     """The covariance of the ordinary variance that each span adds."""
 
     def outer(values: Floats) -> Floats:
@@ -267,12 +310,17 @@ def _ordinary_covariance(years: Floats, spans: Floats, calendar_spans: Floats, l
 
     count, usual = years.shape[1], level * spans
     middles = np.log(years - spans / 2 + 2 * _SESSION)
-    distance = np.abs(middles[:, :, None] - middles[:, None, :]) * 3**0.5 / _BEND_LENGTH
+    distance = np.abs(middles[:, :, None] - middles[:, None, :])
     unknown_level = outer(10 * level.max(axis=1, keepdims=True) * spans)
-    bends = outer(_BEND * usual) * (1 + distance) * np.exp(-distance)
+    # An error in one expiry's vol adds to its span what it takes from the next.
+    errors = (np.eye(count) - np.eye(count, k=-1)) * 2 * total[:, None, :]
+    errors = errors @ errors.transpose(0, 2, 1)
+    if habit.is_tidy:
+        bends = outer(habit.bend * usual) * np.exp(-((distance / _TIDY_BEND_LENGTH) ** 2) / 2)
+        return unknown_level + bends + _TIDY_QUOTE_ERROR**2 * errors
+    distance = distance * 3**0.5 / _BEND_LENGTH
+    bends = outer(habit.bend * usual) * (1 + distance) * np.exp(-distance)
     # Markets differ in what they charge for closed days.
     closed_days = outer(0.4 * level * (calendar_spans - spans))
     jitter = np.eye(count) * outer(_JITTER * level * np.sqrt(spans * 5 * _SESSION))
-    # An error in one expiry's vol adds to its span what it takes from the next.
-    errors = (np.eye(count) - np.eye(count, k=-1)) * (2 * _QUOTE_ERROR * total)[:, None, :]
-    return unknown_level + bends + closed_days + jitter + errors @ errors.transpose(0, 2, 1)
+    return unknown_level + bends + closed_days + jitter + _QUOTE_ERROR**2 * errors

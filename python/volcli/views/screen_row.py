@@ -12,7 +12,7 @@ from volcli.api.screen_trade import Proposal, numbered
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, PINK
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.market.clock import at_the_money
+from volcli.market.clock import term_structure
 from volcli.views.parts import Beside, cell, facts, heading, page
 from volcli.views.screen import contract_of, market_of, money_form
 from volcli.views.smiles import expiry_title, miss_chart, quote_dots
@@ -111,7 +111,7 @@ def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> t
     row = numbered(result, number, level)
     if level == "strike":
         return pick_reason(result, row, proposal), list(pick_charts(result, row))
-    term = at_the_money(result.chain.filter(~pl.col("is_stale"), symbol=row["symbol"] or ""))
+    term = term_structure(result.chain.filter(~pl.col("is_stale"), symbol=row["symbol"] or ""))
     series = [
         Series("at the money", DAYS_PER_YEAR * term["tau"], POINTS * term["atm"], colour=BLUE),
         Series("pick", [DAYS_PER_YEAR * row["tau"]], [POINTS * row["atm"]], "marks", PINK),

@@ -6,7 +6,7 @@ A screen measures a surface against a year of its own days, and a fit of each wo
 import polars as pl
 
 from volcli.analysis.smiles import HAS_FAIR_VOL, fit_smiles
-from volcli.market.clock import at_the_money
+from volcli.market.clock import term_structure
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Universe
@@ -25,7 +25,7 @@ def read_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl
     numbers = quotes.select("symbol", "time").unique(maintain_order=True).with_row_index("snapshot")
     quotes = quotes.join(numbers, on=["symbol", "time"], maintain_order="left")
     live = fit_smiles(quotes.with_columns(is_frozen=False), threads).filter(~pl.col("is_stale"))
-    term = at_the_money(live.with_columns(iv=pl.when(HAS_FAIR_VOL).then("fair_iv").otherwise("iv")))
+    term = term_structure(live.with_columns(iv=pl.when(HAS_FAIR_VOL).then("fair_iv").otherwise("iv")))
     term = term.unique([*SNAPSHOT_KEY, "tau"], keep="first", maintain_order=True)
     unknown = dict.fromkeys(_FITTED_ONLY, pl.lit(None, pl.Float64))
     return term.select(*SNAPSHOT_KEY, "expiry", "tau", pl.lit(None, pl.UInt32).alias("quotes"), "atm", **unknown)
