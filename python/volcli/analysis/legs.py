@@ -1,9 +1,12 @@
-"""The legs of a spread, as traders type them: `+1 400P, -1 25dP 60d`."""
+"""The legs of a spread, as traders type them (`+1 400P, -1 25dP 60d`), and the contracts that stand for them."""
 
 import re
 from dataclasses import dataclass
 
+import polars as pl
+
 from volcli.core.errors import UsageError
+from volcli.market.pricing import with_greeks
 
 _LEG = re.compile(
     r"(?:(?P<quantity>[-+] ?\d*\.?\d+|\d*\.?\d+)(?: ?x ?| )|(?P<sign>[-+]) ?)?"
@@ -28,6 +31,16 @@ class Leg:
 def parse_legs(text: str) -> list[Leg]:
     """The legs in a text that has commas between them."""
     return [_parsed(" ".join(item.split())) for item in text.replace("\u2212", "-").split(",")]
+
+
+def with_misses(contracts: pl.DataFrame) -> pl.DataFrame:
+    """Listed contracts that have an `iv`, each with its `miss` of the leg that it might stand for: the least is chosen.
+
+    That is the distance of its forward delta from `wanted_delta`, or without one, of its strike from the forward.
+    """
+    undiscounted = with_greeks(contracts.with_columns(rate=0.0), "iv", on_futures=True)
+    by_delta, by_strike = pl.col("delta") - pl.col("wanted_delta"), pl.col("strike") - pl.col("forward")
+    return contracts.with_columns(undiscounted.select(miss=pl.coalesce(by_delta, by_strike).abs()))
 
 
 def _parsed(item: str) -> Leg:

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from volcli.analysis.legs import Leg
+from volcli.analysis.legs import Leg, with_misses
 from volcli.analysis.marks import days_in, term_range, terms_of
 from volcli.analysis.paths import IS_OPTION
 from volcli.analysis.timeline import SERIES, Timeline
 from volcli.analysis.trades import Rules
 from volcli.core.checks import to_date
-from volcli.market.pricing import with_greeks
 from volcli.market.quotes import RIGHT
 from volcli.market.venue import last_sessions
 
@@ -185,13 +184,12 @@ def _strikes_for(wanted: pl.DataFrame, quotes: pl.DataFrame) -> pl.DataFrame:
     """The quote that stands for each wanted leg, where there is one that it can be opened on."""
     rows = quotes.join(wanted, on=["step", *SERIES, "right"]).sort("step", "place", "strike")
     vol = pl.col("iv").interpolate().forward_fill().backward_fill().over("step", "place")
-    rows = with_greeks(rows.with_columns(vol.fill_null(np.nan), spot="forward"), "iv")
+    rows = with_misses(rows.with_columns(vol.fill_null(np.nan)))
     strike, delta = pl.col("strike"), pl.col("wanted_delta")
-    miss = (pl.col("delta") * (pl.col("rate") * pl.col("tau")).exp() - delta).abs()
     can_open = pl.col("is_sound") & ((pl.col("quantity") > 0) | (pl.col("bid") > 0))
-    is_near = miss <= (_DELTA_SHARE * delta.abs()).clip(_DELTA_SLACK)
+    is_near = pl.col("miss") <= (_DELTA_SHARE * delta.abs()).clip(_DELTA_SLACK)
     rows = rows.filter(delta.is_null() | (can_open & is_near), (strike == pl.col("wanted_strike")).fill_null(True))
-    ranked = rows.sort("step", "place", pl.coalesce(miss, (strike - pl.col("forward")).abs()), "strike")
+    ranked = rows.sort("step", "place", "miss", "strike")
     return ranked.unique(["step", "place"], keep="first", maintain_order=True).filter(can_open)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.analysis.legs import Leg
+from volcli.analysis.legs import Leg, with_misses
 from volcli.analysis.marks import GREEKS, listed_expiry, terms_of
 from volcli.analysis.risk import Valuation, mark_notes
 from volcli.api.result import FromData, origin, unlisted
@@ -15,6 +15,7 @@ from volcli.core.checks import DateLike
 from volcli.core.errors import UsageError
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.units import Flags, Floats
+from volcli.market.contradictions import on_contradictions
 from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.quotes import IS_CALL, RIGHT, values_of
 from volcli.market.snapshot import Snapshot
@@ -99,7 +100,9 @@ def price_spread(
     profits = _worth(valued, first["tau"], levels) - net["price"]
     levels, drawn, profits = (values[np.isfinite(profits)] for values in (levels, drawn, profits))
     upside = round(table.filter(IS_CALL.fill_null(True)).select(quantity.sum()).item(), 9)
-    notes = [*valued.notes, *mark_notes(table), *([FUTURES_NOTE] if day.carry.on_futures else [])]
+    notes = [*valued.notes, *mark_notes(table), *on_contradictions(surface.notes)]
+    if day.carry.on_futures:
+        notes.append(FUTURES_NOTE)
     return Spread(
         **origin(dataset, model.run),
         symbol=day.symbol,
@@ -124,7 +127,7 @@ def price_spread(
 def _row(
     leg: Leg, day: Snapshot, surface: Surface, expiry: DateLike | None, root: str | None, multiplier: float | None
 ) -> tuple[object, ...]:
-    """A leg as a position. A delta, or the money, means the nearest strike that is listed."""
+    """A leg as a position."""
     if leg.right is None:
         return "underlying", None, None, None, None, leg.quantity / (multiplier or 1)
     if not (wanted := leg.expiry or expiry):
@@ -134,10 +137,18 @@ def _row(
     if terms.tau <= 0:
         raise UsageError(f"The options of {ends} have expired by {day.date}.", "Give another expiry.")
     if strike is None:
-        strike = float(surface.strike_at_delta(leg.delta, terms.tau) if leg.delta else day.carry.forward(terms.tau))
-        strikes = day.chain.filter(tau=terms.tau, right=leg.right)["strike"].to_numpy()
-        strike = float(strikes[np.abs(strikes - strike).argmin()]) if len(strikes) else strike
+        strike = _strike_for(leg, day, surface, terms.tau)
     return "option", root, ends, strike, leg.right, leg.quantity
+
+
+def _strike_for(leg: Leg, day: Snapshot, surface: Surface, tau: float) -> float:
+    """The listed strike that stands for a leg's delta or for the money. Where none is listed, it is the exact one."""
+    listed = day.chain.filter(tau=tau, right=leg.right).select("strike", "right", "tau", "forward")
+    if listed.is_empty():
+        return float(surface.strike_at_delta(leg.delta, tau) if leg.delta else day.carry.forward(tau))
+    vols = surface.iv_at_strike(listed["strike"].to_numpy(), tau)
+    listed = with_misses(listed.with_columns(iv=vols, wanted_delta=pl.lit(leg.delta, pl.Float64)))
+    return float(listed.sort("miss", "strike")["strike"][0])
 
 
 def _levels(valued: Valuation, tau: float) -> tuple[Floats, Flags]:
