@@ -212,6 +212,29 @@ def test_a_planted_event_is_recovered_within_3_percent(symbol):
     assert volcli.today().underlyings["ex_events_30"][0] == pytest.approx(0.3, abs=0.005)
 
 
+def test_a_small_event_in_the_first_expiry_is_recovered_from_rounded_prices():
+    day = REPORT - dt.timedelta(1)
+    store(chain(day, move=0.025, strikes=np.arange(70.0, 140)))
+    volcli.load_events(pl.DataFrame({"date": [REPORT], "when": "after close"}), symbol="ACME")
+    assert volcli.events().events["move"][0] == pytest.approx(0.025, rel=0.03)
+
+
+class Interpolation:
+    """A user's model, which knows nothing of the clock."""
+
+    def calibrate(self, snapshot):
+        return volcli.Surface.through(snapshot, snapshot.quotes)
+
+
+@pytest.mark.parametrize("model", ["mixture", "svi", "heston-slices", Interpolation])
+def test_between_expiries_an_events_variance_comes_on_its_day(model):
+    store(chain(DAY, move=0.06, expiries=[*FRIDAYS[:3], *FRIDAYS[5::2]]))
+    volcli.load_events(pl.DataFrame({"date": [REPORT], "when": "after close"}), symbol="ACME")
+    taus = ((REPORT - DAY).days + np.arange(2)) / 365
+    expected = np.sqrt(0.3**2 + np.array([0, 0.06**2]) / taus)
+    assert volcli.fit(DAY, model).surface.iv(0, taus) == pytest.approx(expected, abs=0.002)
+
+
 @pytest.mark.parametrize(("when", "realized"), [("after close", 1.1 / 1.01), (None, 1.1)])
 def test_a_past_event_has_its_price_and_its_outcome(when, realized):
     days = zip(SESSIONS[15:18], (100.0, 101.0, 110.0), strict=True)
@@ -248,6 +271,29 @@ def test_a_watch_list_is_sorted_and_filtered_with_its_own_exit_code(stocks, cli)
 )
 def test_a_wrong_condition_is_a_wrong_call(stocks, cli, when):
     assert cli("today", "--data", stocks, "--when", when).code == 2
+
+
+@pytest.mark.parametrize(
+    ("when", "meant"),
+    [
+        ("atm_30 > 30", "0.3, or 30%"),
+        ("iv_rank > 50 AND (40 <= realized_20)", "0.4, or 40%"),
+        ("atm_30 - realized_20 > 2", "0.02, or 2%"),
+        ("abs(atm_30_change) > 1.5", "0.015, or 1.5%"),
+        ("risk_reversal_30 < -3", "-0.03, or -3%"),
+        ("atm_30 between 20 and 30", "0.2, or 20%"),
+        ("iv_rank > 0.8", "Write 80"),
+    ],
+)
+def test_a_number_in_other_units_is_refused(stocks, when, meant):
+    with pytest.raises(volcli.UsageError) as refused:
+        volcli.today(data=stocks, when=when)
+    assert meant in refused.value.next_step
+
+
+@pytest.mark.parametrize("when", ["atm_30 > 30%", "100 * atm_30 > 30", "(atm_30 > 30 %) and spot_change < 500"])
+def test_a_vol_may_be_written_as_a_percentage(stocks, when):
+    assert 0 < volcli.today(data=stocks, when=when).matched == volcli.today(data=stocks, when="atm_30 > 0.3").matched
 
 
 @pytest.mark.parametrize("command", ["today", "history", "events", "events --past"])

@@ -36,7 +36,6 @@ class DayNetwork(Model):
     """A network that is trained afresh on each snapshot, and so needs many quotes."""
 
     name = "snapshot"
-    is_clocked = True
     arch: str = "16x16x16"
     act: str = "tanh"
     seed: int = 0

@@ -69,6 +69,7 @@ class Heston(Model):
     """One unweighted fit of Heston's model to all the vols, within bounds. It is too stiff for short expiries."""
 
     name = "heston"
+    interpolates = False
     threads: int = 1
 
     def calibrate(self, snapshot: Snapshot) -> Surface:

@@ -186,7 +186,6 @@ class Nowcast(Model):
     """
 
     name = "nowcast"
-    is_clocked = True
     caveat = "also reads the whole of the previous day"
     arch: str | None = None
     act: str = "tanh"

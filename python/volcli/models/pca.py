@@ -64,7 +64,6 @@ class Pca(Model):
     """Principal components of log vol on a fixed grid, whose scores are solved for on each day."""
 
     name = "pca"
-    is_clocked = True
     factors: int = 9
     watch: Watch = UNWATCHED
 

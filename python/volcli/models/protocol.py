@@ -59,8 +59,9 @@ class Model:
     """What results call it: by default, the class's name in lower case."""
     caveat: ClassVar[str] = ""
     """What a comparison should say about it, after its name."""
-    is_clocked: ClassVar[bool] = False
-    """Whether the clock of sessions and events carries its vols between expiries, unless it is set to be `classic`."""
+    interpolates: ClassVar[bool] = True
+    """Whether only its vols at the quoted expiries are its own, so that the clock of sessions and events gives those
+    between. It is false for a formula in time, whose parameters must give back every price."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

@@ -16,7 +16,6 @@ class Linear(Model):
     """Interpolation in total variance, with wings that carry on at a tempered slope. It follows every quote's noise."""
 
     name = "linear"
-    is_clocked = True
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
         return Surface.through(snapshot, snapshot.quotes)
@@ -26,7 +25,6 @@ class Linear(Model):
 class SliceModel(Model):
     """A formula of five parameters for each expiry. One that cannot be fitted is read from its neighbours."""
 
-    is_clocked = True
     formula: ClassVar[str]
     """The core's name for the formula."""
     caveats: ClassVar[tuple[Note, ...]] = ()

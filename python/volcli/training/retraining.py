@@ -4,6 +4,7 @@ import datetime as dt
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import polars as pl
 
@@ -59,6 +60,8 @@ class Trained:
     network: FittedMlp | None = None
     """The run's network, which gives vols without the day's quotes."""
     is_clocked: bool = False
+    """Whether the clock carries its vols from day to day, and if it `interpolates`, between expiries."""
+    interpolates: bool = True
 
     @classmethod
     def of_run(cls, run: Run, history: History) -> "Trained":
@@ -78,7 +81,7 @@ class Trained:
     @classmethod
     def as_it_is(cls, model: Model, history: History | None = None) -> "Trained":
         """A model that learns nothing."""
-        return cls(model.name, model, history, is_clocked=_is_clocked(model))
+        return cls(model.name, model, history, **_clock_of(model))
 
     @property
     def forecaster(self) -> Forecaster | None:
@@ -100,7 +103,7 @@ class Trained:
                 f"{self.name}'s calibrate returned a {type(surface).__name__}.",
                 "Return Surface.of(snapshot, shape) or Surface.through(snapshot, points).",
             )
-        if self.is_clocked and self.history:
+        if self.is_clocked and self.interpolates and self.history:
             surface = on_the_clock(surface, snapshot, self.history.events)
         if self.run:
             return replace(surface, parameters={"run": self.run.name, "trained_until": self.last})
@@ -131,8 +134,9 @@ class Trained:
         return notes
 
 
-def _is_clocked(model: Model) -> bool:
-    return model.is_clocked and not getattr(model, "classic", False)
+def _clock_of(model: Model) -> dict[str, Any]:
+    """How far a model follows the clock. One that is set to be `classic` stays as it was published."""
+    return {"is_clocked": not getattr(model, "classic", False), "interpolates": model.interpolates}
 
 
 def outside_notes(outside: pl.Series) -> list[Note]:
@@ -211,9 +215,7 @@ class Trainer:
         if not isinstance(model, Mlp):
             earlier = history.between(since or dt.date.min, dates[-1])
             first = next(iter(earlier.dates()), None)
-            return Trained(
-                model.name, train_once(model, earlier), history, first, dates[-1], is_clocked=_is_clocked(model)
-            )
+            return Trained(model.name, train_once(model, earlier), history, first, dates[-1], **_clock_of(model))
         # The network is stored as a run, which also logs its epochs.
         spec = replace(model.spec, since=since or model.spec.since).for_later_use(dates)
         earlier = source.between(dt.date.min, dates[-1])
