@@ -170,7 +170,7 @@ def test_expiries_on_their_own_futures_may_lose_variance():
     quotes = pl.concat([skewed(0.1, [-1, 0, 1], level=0.9), skewed(0.2, [-1, 0, 1], level=0.4)])
     apart = fit_many(quotes.with_columns(on_futures=True))
     assert apart.underlyings.select("inside_spread", "calendar", "butterfly").row(0) == (1, 0, 0)
-    assert fit_many(quotes).underlyings["inside_spread"].item() < 1
+    assert fit_many(quotes).underlyings["contradicted"].item() == 3
 
 
 def test_two_roots_that_expire_hours_apart_are_both_followed():

@@ -93,14 +93,20 @@ def test_a_screen_of_all_finds_the_one_planted_quote():
 
 
 @pytest.mark.parametrize("factor", [0.4, 2.5])
-def test_a_fit_leaves_out_a_stale_quote_and_says_so(factor):
-    stale = scaled(flat("BBB"), factor, strike=95, right="put", expiry=DAY + dt.timedelta(30))
-    store(pl.concat([flat("AAA"), stale]))
+def test_every_command_sets_the_same_stale_quote_aside_and_says_so(factor):
+    expiry = DAY + dt.timedelta(30)
+    store(pl.concat([flat("AAA"), scaled(flat("BBB"), factor, strike=95, right="put", expiry=expiry)]))
     one, both = volcli.fit(DAY, symbol="BBB"), volcli.fit(DAY)
-    assert (one.contradicted, both.contradicted, one.inside_spread) == (1, 1, 1)
-    assert one.table.filter(strike=95)["expiry"].to_list() == [DAY + dt.timedelta(60)]
-    assert "contradicted quotes" in [note.kind for note in one.notes]
+    assert (one.contradicted, both.contradicted, one.inside_spread, both.inside_spread) == (1, 1, 1, 1)
+    assert one.inside_spread_all == both.table["inside_spread_all"][1] == pytest.approx(1 - 1 / len(one.table))
     assert one.market_arbitrage.tradable.butterfly > 0
+    chain, price = volcli.chain(DAY, symbol="BBB"), volcli.price(DAY, strike=95, expiry=expiry, symbol="BBB")
+    for table in (one.table, chain.table):
+        assert table.filter("contradicted")["expiry", "strike", "right"].rows() == [(expiry, 95, "put")]
+    for result in (one, both, chain, price, volcli.surface(DAY, symbol="BBB")):
+        assert [note.facts for note in result.notes if note.kind == "contradicted quotes"] == [{"quotes": 1}]
+    vol = one.table["iv"].median()
+    assert (price.iv, volcli.history(symbol="BBB").table["put_30"][0]) == pytest.approx((vol, vol), abs=5e-4)
     assert volcli.fit(DAY, symbol="AAA").contradicted == 0
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.units import Floats
-from volcli.market.contradictions import is_contradicted
+from volcli.market.contradictions import is_grossly_contradicted
 from volcli.market.quotes import values_of
 
 _FAR, ABSURD = 1.25, 1.4
@@ -39,7 +39,7 @@ def fit_smiles(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
     quotes = quotes.with_columns(smile=pl.struct("snapshot", "expiry", "root").rle_id())
     quotes = quotes.with_columns(_curve(quotes, np.ones(len(quotes)), threads))
     contradicted = pl.col("is_contradicted")
-    marks = quotes.with_columns(is_contradicted=is_contradicted(quotes.with_columns(status=pl.lit("kept"))))
+    marks = quotes.with_columns(is_contradicted=is_grossly_contradicted(quotes, quotes["smile"], threads))
     marks = marks.with_columns(is_far=_is_beyond(_FAR), is_off=_is_beyond(1))
     if "is_frozen" not in quotes:
         signs = (

@@ -15,16 +15,19 @@ from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, counted
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.contradictions import on_contradictions
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE
-from volcli.market.quotes import checked_root
+from volcli.market.quotes import CONTRACT, checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.models.mixture import contradicted_quotes
 from volcli.models.protocol import ModelLike, ModelOptions
 
 _COLUMNS = [
     "symbol", "date", "expiry", "root", "strike", "right", "bid", "ask", "mid", "price", "inside", "iv", "iv_bid",
     "iv_ask", "model_iv", *GREEKS, "volume", "open_interest", "status", "spot", "forward", "tau", "rate",
+    "contradicted",
 ]  # fmt: skip
 
 
@@ -50,7 +53,10 @@ class Chain(FromData):
     expiries: list[dt.date]
     """All that are listed."""
     table: pl.DataFrame
-    """A row for each quote. `price` is its fair value at `model_iv`, and `iv` is the vol of its mid."""
+    """A row for each quote. `price` is its fair value at `model_iv`, and `iv` is the vol of its mid.
+
+    One that is `contradicted` is in arbitrage with others, and the default fit sets it aside.
+    """
     notes: list[Note]
     day: Snapshot = unlisted()
     surface: Surface = unlisted()
@@ -91,7 +97,10 @@ def chain(
         for name, side in (("iv", "mid"), ("iv_bid", "bid"), ("iv_ask", "ask"))
     }
     table = marked(quotes, pricer).with_columns(**own_vols, inside=is_inside_market(day))
-    notes = [*dataset.stale_notes(date), *terms.notes, *day.carry.notes(terms.tau)]
+    marks = day.quotes.select(CONTRACT).with_columns(contradicted=contradicted_quotes(day))
+    table = table.join(marks, on=CONTRACT, how="left", nulls_equal=True, maintain_order="left")
+    table = table.with_columns(pl.col("contradicted").fill_null(False))
+    notes = [*dataset.stale_notes(date), *terms.notes, *day.carry.notes(terms.tau), *on_contradictions(surface.notes)]
     if terms.tau not in day.quotes["tau"]:
         notes.append(Note("No quote of this expiry was fitted, so fair values come from the others.", "not fitted"))
     if outside := int((~table["inside"]).sum()):

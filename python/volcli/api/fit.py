@@ -10,7 +10,7 @@ import polars as pl
 
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
-from volcli.analysis.vol_errors import MAE, RMSE, Errors
+from volcli.analysis.vol_errors import MAE
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromData, origin, unlisted
@@ -20,24 +20,20 @@ from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.market.contradictions import contradiction_notes, without_contradictions
 from volcli.market.filters import FilterOptions
 from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
-from volcli.models.mixture import Mixture
+from volcli.models.mixture import SCORES, Mixture, contradicted_quotes
 from volcli.models.protocol import ModelLike, ModelOptions, failed
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, yearly_window
 
-INSIDE = (
-    pl.col("model_iv").is_between("iv_bid", "iv_ask").filter(pl.col("ask").is_not_null()).mean().alias("inside_spread")
-)
 _COLUMNS = [
     "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",
-    "scored", "root", "symbol",
+    "scored", "root", "symbol", "contradicted",
 ]  # fmt: skip
 
 
@@ -55,10 +51,12 @@ class DayFit(FromData):
     quotes: int
     """The number of quotes scored: all of them, or the hidden ones."""
     contradicted: int
-    """The number left out of the fit, as other strikes contradict them."""
+    """The number of them that no surface free of arbitrage can pass through together with the rest."""
     rmse: float
     mae: float
     inside_spread: float | None
+    """The share of the others whose spread the surface passes through, and `inside_spread_all` that of them all."""
+    inside_spread_all: float | None
     fit_seconds: float
     parameters: dict[str, Any]
     arbitrage: Violations
@@ -66,7 +64,7 @@ class DayFit(FromData):
     expiries: pl.DataFrame
     notes: list[Note]
     table: pl.DataFrame = unlisted()
-    """Each quote, with its own `iv`, the fitted `model_iv`, and whether it was `scored`."""
+    """Each quote, with its own `iv`, the fitted `model_iv`, and whether it was `scored` and is `contradicted`."""
     day: Snapshot = unlisted()
     surface: Surface = unlisted()
     """The surface, which gives the vols, prices and Greeks of any contracts."""
@@ -119,18 +117,14 @@ def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Sur
 
 def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none", seed: int = 0) -> DayFit:
     """A trained model's fit of a snapshot."""
-    market, quoted = check_market(day), len(day.quotes)
-    day = without_contradictions(day)
     surface, table, seconds = calibrated(model, day, hide, seed)
-    scored, contradicted = table.filter("scored"), quoted - len(day.quotes)
+    table = table.with_columns(contradicted=contradicted_quotes(day))
+    scored, market = table.filter("scored"), check_market(day)
     if scored.is_empty():
         raise UsageError(
             f"`hide={hide!r}` leaves nothing to score on {day.date}.", "Hide fewer quotes, or choose a fuller day."
         )
-    errors = Errors.of(scored)
-    expiries = scored.group_by("expiry", "root", "tau", maintain_order=True).agg(
-        pl.first("forward"), pl.len().alias("quotes"), RMSE, MAE, INSIDE
-    )
+    expiries = scored.group_by("expiry", "root", "tau", maintain_order=True).agg(pl.first("forward"), MAE, **SCORES)
     taus = expiries["tau"].to_numpy()
     return DayFit(
         **origin(dataset, model.run),
@@ -140,17 +134,13 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
         model=model.name,
         hide=hide,
         spot=day.spot,
-        quotes=errors.quotes,
-        contradicted=contradicted,
-        rmse=errors.rmse,
-        mae=errors.mae,
-        inside_spread=scored.select(INSIDE).item(),
+        **scored.select(MAE, **SCORES).row(0, named=True),
         fit_seconds=seconds,
         parameters=surface.parameters,
         arbitrage=check_surface(surface, day),
         market_arbitrage=market,
         expiries=expiries.with_columns(atm=surface.iv(np.zeros(len(taus)), taus)),
-        notes=fit_notes(surface, market) + day.carry.notes() + contradiction_notes(contradicted),
+        notes=fit_notes(surface, market) + day.carry.notes(),
         table=table.select(_COLUMNS),
         day=day,
         surface=surface,

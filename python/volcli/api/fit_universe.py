@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from volcli.api.result import FromData, unlisted
-from volcli.api.universe import Market, each_underlying, skipped_notes
+from volcli.api.universe import Market, skipped_notes
 from volcli.core.checks import DateLike
 from volcli.core.errors import FitError
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import Watch
-from volcli.market.contradictions import contradiction_notes, is_contradicted
+from volcli.market.contradictions import contradiction_notes
 from volcli.market.filters import Filters
 from volcli.models.mixture import fit_chains
 from volcli.store.catalogue import Catalogue
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from volcli.api.fit import DayFit
 
 _FROM_A_MONTH = (DAYS_PER_YEAR * pl.col("tau") / 30).log().abs()
-_MEASURES = ["symbol", "quotes", "rmse", "inside_spread", "calendar", "butterfly"]
+_MEASURES = ["symbol", "quotes", "rmse", "inside_spread", "calendar", "butterfly", "contradicted", "inside_spread_all"]
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,13 @@ class UniverseFit(FromData):
     """The number of underlyings that were fitted."""
     quotes: int
     contradicted: int
-    """The number of quotes left out of the fits, as other strikes contradict them."""
+    """The number of them that no surface free of arbitrage can pass through together with the rest."""
     rmse: float
     """The error over all their quotes, and `median_rmse` that of the typical underlying."""
     median_rmse: float
     inside_spread: float | None
+    """The share of the others whose spread a surface passes through, and `inside_spread_all` that of them all."""
+    inside_spread_all: float | None
     fit_seconds: float
     arbitrage: dict[str, int]
     """The points of all their grids that allow a `calendar` or a `butterfly` arbitrage."""
@@ -60,8 +62,6 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     watch.report("Reading the market")
     market = Market.at(catalogue, when, filters)
     chain = market.read_chain()
-    marks = is_contradicted(chain)
-    contradicted, chain = int((marks & (chain["status"] == "kept")).sum()), chain.filter(~marks)
     watch.report("Fitting surfaces")
     start = time.perf_counter()
     fits = fit_chains(chain, threads)
@@ -69,12 +69,10 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     typical = fits.expiries.sort(_FROM_A_MONTH, "tau").unique("symbol", keep="first")
     table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
     table = table.cast({"symbol": pl.String}).sort("symbol")
-    if catalogue.settings.prices != "bid and ask":
-        table = table.with_columns(inside_spread=pl.lit(None, pl.Float64))
-    unquoted = sorted(set(market.snapshots["symbol"]) - set(chain.filter(status="kept")["symbol"].unique()))
-    skipped = dict.fromkeys(unquoted, "No quote passes the filters and agrees with the others.")
+    unquoted = sorted(set(market.snapshots["symbol"]) - set(fits.underlyings["symbol"]))
+    skipped = dict.fromkeys(unquoted, "No quote passes the filters.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
-    return _summed(catalogue, market, "mixture", table, seconds, skipped, contradicted)
+    return _summed(catalogue, market, "mixture", table, seconds, skipped)
 
 
 def fit_each(
@@ -82,25 +80,17 @@ def fit_each(
 ) -> UniverseFit:
     """Any other fit of every underlying, one after another."""
     market = Market.at(catalogue, when, filters)
-    moments = dict(market.snapshots["symbol", "time"].rows())
 
-    def measured(dataset: Dataset) -> dict[str, object] | None:
-        if dataset.symbol not in moments:
-            return None
-        found = fit(dataset, moments[dataset.symbol])
+    def measured(dataset: Dataset, moment: DateLike) -> dict[str, object]:
+        found = fit(dataset, moment)
         nearest = found.expiries.sort(_FROM_A_MONTH, "tau")
         row = {**vars(found), **vars(found.arbitrage), "atm": nearest["atm"][0], "atm_error": None}
-        return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds", "contradicted")}
+        return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds")}
 
-    rows, skipped = each_underlying(catalogue, None, measured, "Fitting surfaces", watch)
-    table = pl.DataFrame(
-        list(filter(None, rows.values())), schema_overrides={"atm_error": pl.Float64}, infer_schema_length=None
-    )
-    if table.is_empty():
-        return _summed(catalogue, market, "", table, 0.0, skipped, 0)
-    model, seconds, contradicted = table.select(pl.first("model"), pl.sum("fit_seconds", "contradicted")).row(0)
-    table = table.drop("model", "fit_seconds", "contradicted")
-    return _summed(catalogue, market, model, table, seconds, skipped, contradicted)
+    rows, skipped = market.each(measured, "Fitting surfaces", watch)
+    table = pl.DataFrame(list(rows.values()), schema_overrides={"atm_error": pl.Float64}, infer_schema_length=None)
+    model, seconds = table.select(pl.first("model"), pl.sum("fit_seconds")).row(0)
+    return _summed(catalogue, market, model, table.drop("model", "fit_seconds"), seconds, skipped)
 
 
 def _summed(
@@ -110,31 +100,35 @@ def _summed(
     table: pl.DataFrame,
     seconds: float,
     skipped: dict[str, str],
-    contradicted: int,
 ) -> UniverseFit:
     if table.is_empty():
         raise FitError(
             f"No underlying could be fitted on {market.date}. {next(iter(skipped.values()))}", "Try another day."
         )
-    quotes, inside = pl.col("quotes"), pl.col("inside_spread").cast(pl.Float64)
+    table = table.cast(dict.fromkeys(("inside_spread", "inside_spread_all"), pl.Float64))
+
+    def mean(values: pl.Expr, weights: pl.Expr) -> pl.Expr:
+        return ((values * weights).sum() / weights.filter(values.is_not_null()).sum()).fill_nan(None)
+
+    quotes = pl.col("quotes")
     sums = table.select(
-        quotes.sum(),
-        ((pl.col("rmse") ** 2 * quotes).sum() / quotes.sum()).sqrt(),
-        ((inside * quotes).sum() / quotes.filter(inside.is_not_null()).sum()).fill_nan(None),
+        pl.sum("quotes", "contradicted"),
+        mean(pl.col("rmse") ** 2, quotes).sqrt(),
+        mean(pl.col("inside_spread"), quotes - pl.col("contradicted")),
+        mean(pl.col("inside_spread_all"), quotes),
         median_rmse=pl.median("rmse"),
-    )
+    ).row(0, named=True)
     return UniverseFit(
         catalogue.name,
         catalogue.settings.simulated,
         date=market.date,
         model=model,
         symbols=len(table),
-        **sums.row(0, named=True),
-        contradicted=contradicted,
+        **sums,
         fit_seconds=seconds,
         arbitrage=table.select(pl.sum("calendar", "butterfly")).row(0, named=True),
         skipped=skipped,
         stale=market.stale,
-        notes=[*contradiction_notes(contradicted), *skipped_notes(skipped), *market.notes],
+        notes=[*contradiction_notes(sums["contradicted"]), *skipped_notes(skipped), *market.notes],
         table=table,
     )

@@ -5,6 +5,7 @@ from volcli.analysis.trades import Rules
 from volcli.api.backtest import Backtest, backtest
 from volcli.api.chain import Chain, chain
 from volcli.api.compare import Comparison, compare
+from volcli.api.contracts import Contracts, ImpliedVols, heston_price, implied_vol, option_price
 from volcli.api.correlate import Correlations, correlate
 from volcli.api.data import Filtered, Listing, Quotes, list_datasets, quotes, remove_dataset, set_filters
 from volcli.api.data_events import EventCalendar, clear_events, event_calendar, load_events
@@ -21,7 +22,6 @@ from volcli.api.history import VolHistory, history
 from volcli.api.month_ends import MonthEnds, screen_month_ends
 from volcli.api.predict import predict
 from volcli.api.price import Price, Prices, price
-from volcli.api.pricing import Contracts, ImpliedVols, heston_price, implied_vol, option_price
 from volcli.api.result import to_json
 from volcli.api.risk import Risk, risk
 from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs, remove_runs, show_run, start_job, stop

@@ -23,6 +23,7 @@ from volcli.features.stock_splits import jumps
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.positions import read_positions
+from volcli.market.contradictions import on_contradictions
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import FUTURES_NOTE
 from volcli.models.protocol import ModelLike, ModelOptions
@@ -151,7 +152,7 @@ def risk(
         grid = {"spot_shock": np.tile(moves, len(shifts)), "vol_shock": np.repeat(shifts, len(moves))}
         profits = now.shocked(moves, shifts, smile).ravel()
         grids.append(pl.DataFrame({"currency": now.day.venue.currency, **grid, "profit": profits}))
-        notes += [*dataset.stale_notes(date), *now.notes, *now.day.carry.notes()]
+        notes += [*dataset.stale_notes(date), *now.notes, *now.day.carry.notes(), *on_contradictions(now.surface.notes)]
         notes += [FUTURES_NOTE] if now.day.carry.on_futures else []
     table = pl.concat(tables, how="diagonal_relaxed").sort("index")
     if "price" not in table or not table["price"].count():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.analysis.local_vol import Slopes, local_vols, spans_around
+from volcli.analysis.local_vol import Slopes, local_vols
 from volcli.analysis.marks import is_extrapolated
 from volcli.api.data import open_whole
 from volcli.api.fit import day_and_model
@@ -19,6 +19,7 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note, counted, one_of_each_kind
 from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.market.contradictions import on_contradictions
 from volcli.market.filters import FilterOptions
 from volcli.market.pricing import Options, Sensitivities
 from volcli.market.snapshot import Snapshot
@@ -109,7 +110,12 @@ def surface(
             spot=day.spot,
             axis=axis,
             table=table,
-            notes=[*dataset.stale_notes(date), *day.carry.notes(), *_notes(day, table)],
+            notes=[
+                *dataset.stale_notes(date),
+                *day.carry.notes(),
+                *on_contradictions(fitted.notes),
+                *_notes(day, table),
+            ],
             surface=fitted,
             day=day,
         )
@@ -170,7 +176,7 @@ def _usual_tenors(day: Snapshot) -> Floats:
 
 def _table(day: Snapshot, fitted: Surface, tenors: Floats, axis: str, points: Floats) -> pl.DataFrame:
     days, across = np.repeat(tenors, len(points)), np.tile(points, len(tenors))
-    tau, (start, end) = days / DAYS_PER_YEAR, np.repeat(spans_around(tenors), len(points), axis=1)
+    tau = days / DAYS_PER_YEAR
     forward, rate = fitted.carry.forward(tau), fitted.carry.rate(tau)
     if axis == "delta":
         strike = fitted.strike_at_delta(across, tau)
@@ -188,7 +194,7 @@ def _table(day: Snapshot, fitted: Surface, tenors: Floats, axis: str, points: Fl
             "strike": strike,
             "delta": across if axis == "delta" else outside.delta(),
             "iv": vols,
-            "local_vol": local_vols(fitted, k, start, end),
+            "local_vol": local_vols(fitted, k.reshape(len(tenors), -1), tenors).ravel(),
             "density": slopes.density() / strike,
             "probability_below": slopes.probability_below(),
             "moneyness": across if axis == "moneyness" else strike / forward,

@@ -55,6 +55,17 @@ class Market:
         words = f"Left out as stale: {_among(symbol, len(stale))}, last quoted on {last}."
         return [Note(words, "stale underlyings", count=len(stale))]
 
+    def each(
+        self, job: Callable[[Dataset, DateLike], Result], task: str, watch: Watch
+    ) -> tuple[dict[str, Result], dict[str, str]]:
+        """The job's result for each underlying at the moment of its snapshot, and the cause wherever it fails."""
+        moments = dict(self.snapshots.sort("symbol")["symbol", "time"].rows())
+
+        def at_its_moment(dataset: Dataset) -> Result:
+            return job(dataset, moments[dataset.symbol])
+
+        return each_underlying(self.universe.catalogue, None, at_its_moment, task, watch, list(moments))
+
     def read_chain(self) -> pl.DataFrame:
         """Every quote with its `status`, in order of `symbol` and `tau`, and with what its snapshot says of carry."""
         snapshots = self.snapshots

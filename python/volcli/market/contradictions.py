@@ -1,50 +1,56 @@
-"""Quotes that the others of their expiry contradict: stale ones, and those of contracts from before a split."""
+"""Quotes that others contradict, as stale ones do, and those of contracts from before a split.
 
-from dataclasses import replace
+A quote is contradicted only if no surface that is free of arbitrage passes through its spread and the spreads of the
+quotes that are not. The core has the one search for them. The default fit runs it first, for every command, and sets
+them aside. A screen must not: a true mispricing is contradicted too, and only the rest of its feed tells them apart.
+"""
 
+from collections.abc import Iterable, Mapping
+from types import SimpleNamespace
+
+import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
-from volcli.core.errors import FitError
 from volcli.core.notes import Note, counted
-from volcli.market.quotes import CONTRACT, IS_CALL
-from volcli.market.snapshot import Snapshot
+from volcli.core.units import Flags, Floats
 
-_OFFERED = ["kept", "zero bid", "wide spread", "in the money"]
-
-
-def is_contradicted(chain: pl.DataFrame) -> pl.Series:
-    """For each quote, whether its bid is over 5% above what its payoff costs from others, or its ask makes several so.
-
-    Each expiry's rows are together. No model is involved, and quotes without a spread are never contradicted.
-    """
-    expiry = pl.struct(pl.col("symbol", "root").to_physical(), "time", "tau").rle_id()
-    columns = chain.select(
-        "strike",
-        is_call=IS_CALL,
-        bid=pl.col("bid").cast(pl.Float64),
-        ask=pl.when(pl.col("status").is_in(_OFFERED)).then("ask").cast(pl.Float64),
-        expiry=expiry,
-    )
-    return pl.Series(_core.contradicted_quotes(*(column.to_numpy() for column in columns)))
+SMILE_COLUMNS = ["tau", "k", "iv", "noise", "iv_bid", "iv_ask"]
+"""What the core reads of a quote."""
+_KIND = "contradicted quotes"
+_GROSS = 0.05
+"""The arbitrage, as a share of an option's time value, beyond what seconds between two live quotes can explain."""
 
 
-def without_contradictions(snapshot: Snapshot) -> Snapshot:
-    """The snapshot without its contradicted quotes."""
-    marks = is_contradicted(snapshot.chain)
-    if not marks.any():
-        return snapshot
-    quotes = snapshot.quotes.join(snapshot.chain.filter(marks), on=CONTRACT, how="anti", maintain_order="left")
-    if quotes.is_empty():
-        raise FitError(
-            f"On {snapshot.date} other strikes contradict every quote that could be fitted.", "Choose another day."
-        )
-    return replace(snapshot, quotes=quotes, chain=snapshot.chain.filter(~marks))
+def smile_columns(quotes: pl.DataFrame) -> dict[str, Floats]:
+    """The columns that the core reads, with NaN for null."""
+    return {name: np.asarray(quotes[name].to_numpy(), np.float64) for name in SMILE_COLUMNS}
+
+
+def batch_of(quotes: Mapping[str, Floats], sizes: npt.ArrayLike, on_futures: npt.ArrayLike) -> SimpleNamespace:
+    """Such columns as the core takes them, for underlyings that are runs of `sizes` rows in order of `tau` and `k`."""
+    return SimpleNamespace(sizes=np.asarray(sizes, np.uint32), on_futures=np.asarray(on_futures, np.bool_), **quotes)
+
+
+def marks_of(rows: Mapping[str, Floats], excesses: Floats) -> Flags:
+    """Whether each row is a contradicted quote, by the core's `excesses`. A price without a spread is only rounded."""
+    return np.asarray((excesses > 0) & np.isfinite(rows["iv"]) & (rows["iv_bid"] != rows["iv_ask"]))
+
+
+def is_grossly_contradicted(quotes: pl.DataFrame, smiles: pl.Series, threads: int) -> pl.Series:
+    """For each kept quote, whether those of its own smile contradict it by much. A smile's rows are in order of `k`."""
+    sizes = smiles.rle().struct.field("len").to_numpy()
+    batch = batch_of(smile_columns(quotes), sizes, np.zeros(len(sizes)))
+    return pl.Series(_core.quote_excesses(batch, threads) > _GROSS)
 
 
 def contradiction_notes(count: int) -> list[Note]:
-    """A note on the quotes that a fit left out as contradicted, if there are any."""
-    words = (
-        f"Left out of the fit: {counted(count, 'quote')} that other strikes contradict. Such quotes are often stale."
-    )
-    return [Note(words, "contradicted quotes", quotes=count)] if count else []
+    """A note on the contradicted quotes, if there are any."""
+    words = f"Set aside as perhaps stale: {counted(count, 'quote')} in arbitrage with others."
+    return [Note(words, _KIND, quotes=count)] if count else []
+
+
+def on_contradictions(notes: Iterable[str]) -> list[Note]:
+    """The note among a surface's that counts its contradicted quotes, if it has one."""
+    return [note for note in notes if isinstance(note, Note) and note.kind == _KIND]

@@ -12,17 +12,26 @@ from volcli import _core
 from volcli.core.machine import simd_level
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Flags, Floats
+from volcli.market.contradictions import SMILE_COLUMNS, batch_of, contradiction_notes, marks_of, smile_columns
 from volcli.market.snapshot import Snapshot, with_noise
 from volcli.market.surface import Shape, Surface
 from volcli.models.bounds import bounds_in, bounds_of
 from volcli.models.protocol import Model, failed
 
+_IS_INSIDE = pl.col("model_iv").is_between("iv_bid", "iv_ask")
+SCORES = {
+    "quotes": pl.len(),
+    "contradicted": pl.sum("contradicted"),
+    "rmse": POINTS * ((pl.col("model_iv") - pl.col("iv")) ** 2).mean().sqrt(),
+    "inside_spread": pl.when(~pl.col("contradicted")).then(_IS_INSIDE).mean(),
+    "inside_spread_all": _IS_INSIDE.mean(),
+}
+"""How closely a surface follows some quotes. All of them count, but in `inside_spread` only those not contradicted."""
 _LITTLE_TRUST = 0.1
 _PROBED_DEVIATIONS = np.sinh(np.linspace(-3.5, 2.5, 49))
 """Where another model's smile is read, in standard deviations at the money."""
 _SHAPE_NOISE, _SHAPE_PRICE_NOISE = 0.005, 1e-6
 """How far the mixture may stray from it: a share of the vol, and a share of the forward in price."""
-_NUMBERS = ["tau", "k", "iv", "noise", "iv_bid", "iv_ask"]
 
 
 @dataclass(frozen=True)
@@ -52,8 +61,8 @@ class Fits:
     """The surfaces of many underlyings. Vols are decimals, and `rmse` and the standard errors are in vol points."""
 
     underlyings: pl.DataFrame
-    """A row for each one fitted: `symbol`, `quotes`, `rmse`, `inside_spread`, and `calendar` and `butterfly`, the
-    numbers of its grid's `checked` points that allow an arbitrage. Bounds count in none of the first three."""
+    """A row for each one fitted: `symbol` and `SCORES`, in which bounds do not count. If they were checked, `calendar`
+    and `butterfly` are the numbers of its grid's `checked` points that allow an arbitrage."""
     failures: pl.DataFrame
     """A row for each of the others: `symbol` and `reason`."""
     expiries: pl.DataFrame
@@ -61,7 +70,8 @@ class Fits:
     lognormals: pl.DataFrame
     """`value` and `weight`, expiry after expiry."""
     quotes: pl.DataFrame
-    """The quotes and bounds of those fitted, with `model_iv`, its `model_error`, and the `trust` that each kept."""
+    """The quotes and bounds of those fitted, with `model_iv`, its `model_error`, the `trust` that each kept, and
+    whether it is `contradicted`."""
 
     def mixtures(self, symbol: str) -> Mixtures:
         """The surface of one underlying that was fitted."""
@@ -70,8 +80,10 @@ class Fits:
         return Mixtures(*(column.to_numpy() for column in (*expiries["tau", "kernel", "count"], *lognormals)))
 
 
-def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: int = 1) -> Fits:
-    """Fits each underlying's surface, and checks it for arbitrage. One that fails does not stop the others.
+def fit_many(
+    quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: int = 1, *, checked: bool = True
+) -> Fits:
+    """Fits each underlying's surface, which may be `checked` for arbitrage. One that fails does not stop the others.
 
     `quotes` has `symbol`, `tau`, `k`, `iv`, `noise`, `iv_bid`, `iv_ask` and `on_futures`. Each symbol's rows are
     together, in order of `tau` and `k`. A row whose `iv` is null is a bound, of which either side may be null too.
@@ -81,16 +93,21 @@ def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: 
         quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("symbol", "tau", "k", maintain_order=True)
     runs = quotes["symbol"].rle().struct.unnest().rename({"value": "symbol"})
     sizes = runs["len"].to_numpy()
-    found = _fit(
-        _numbers(quotes), sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes).to_numpy(), True, threads
-    )
+    batch = batch_of(smile_columns(quotes), sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes))
+    found = _core.fit_mixtures(batch, "arbitrage" if checked else "quotes", simd_level(), threads)
     runs = runs.with_columns(reason=pl.Series(found["failure"], dtype=pl.String))
     is_fitted = runs["reason"].is_null().to_numpy()
     symbols = runs["symbol"].filter(is_fitted)
-    quotes = quotes.filter(np.repeat(is_fitted, sizes)).with_columns(
-        model_iv=found["vols"], model_error=POINTS * found["vols"] * found["errors"], trust=found["trust"]
+    quotes = quotes.filter(np.repeat(is_fitted, sizes))
+    quotes = quotes.with_columns(
+        model_iv=found["vols"],
+        model_error=POINTS * found["vols"] * found["errors"],
+        trust=found["trust"],
+        contradicted=marks_of(smile_columns(quotes), found["excesses"]),
     )
-    checks = {name: found[name] for name in ("calendar", "butterfly", "checked")}
+    scored = quotes.select("symbol", "iv", "iv_bid", "iv_ask", "model_iv", "contradicted").drop_nulls("iv")
+    scores = scored.group_by("symbol").agg(**SCORES)
+    checks = {name: found[name] for name in ("calendar", "butterfly", "checked") if checked}
     expiries = {
         "symbol": symbols.gather(np.repeat(np.arange(len(symbols)), found["expiries"])),
         "tau": found["taus"],
@@ -100,7 +117,9 @@ def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: 
         "count": found["counts"],
     }
     return Fits(
-        underlyings=_scores(quotes).with_columns(**checks),
+        underlyings=pl.DataFrame({"symbol": symbols, **checks}).join(
+            scores, on="symbol", how="left", maintain_order="left"
+        ),
         failures=runs.filter(~is_fitted).select("symbol", "reason"),
         expiries=pl.DataFrame(expiries),
         lognormals=pl.DataFrame({"value": found["values"], "weight": found["weights"]}),
@@ -108,13 +127,13 @@ def fit_many(quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: 
     )
 
 
-def fit_chains(chain: pl.DataFrame, threads: int = 1) -> Fits:
+def fit_chains(chain: pl.DataFrame, threads: int = 1, *, checked: bool = True) -> Fits:
     """The same from every quote with its `status` and its snapshot's carry, in order of `symbol` and `tau`."""
     # Delta is not read here, so it does not matter what it is measured against.
     quotes = with_noise(chain.filter(status="kept"), on_futures=False, threads=threads)
     quoted = chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode()))
     bounds = bounds_in(quoted.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot")), threads)
-    return fit_many(quotes.select("symbol", *_NUMBERS, "on_futures"), bounds, threads)
+    return fit_many(quotes.select("symbol", *SMILE_COLUMNS, "on_futures"), bounds, threads, checked=checked)
 
 
 @dataclass(frozen=True)
@@ -124,60 +143,48 @@ class Mixture(Model):
     Beyond the quotes its tails are power laws, and it cannot follow an arbitrage in the market itself.
     """
 
-    is_clocked = True
     threads: int = 1
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
-        quotes, bounds = _numbers(snapshot.quotes), bounds_of(snapshot, self.threads)
-        missing = np.full(len(bounds["k"]), np.nan)
-        quotes = {name: np.append(column, bounds.get(name, missing)) for name, column in quotes.items()}
-        order = np.lexsort((quotes["k"], quotes["tau"]))
-        quotes = {name: column[order] for name, column in quotes.items()}
-        sizes, on_futures = np.array([len(order)], np.uint32), np.array([snapshot.carry.on_futures])
-        found = _fit(quotes, sizes, on_futures, False, self.threads)
-        if reason := found["failure"][0]:
-            raise failed("mixture", snapshot, reason)
-        mixtures = Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)})
-        trust = found["trust"][np.isfinite(quotes["iv"])]
-        notes = []
+        batch = _with_bounds(snapshot, self.threads)
+        mixtures, found = _fit_one(batch, "mixture", snapshot, self.threads)
+        marks = marks_of(vars(batch), found["excesses"])
+        trust, notes = found["trust"][np.isfinite(batch.iv) & ~marks], contradiction_notes(int(marks.sum()))
         if distrusted := int(np.sum(trust < _LITTLE_TRUST)):
             text = (
                 f"{distrusted} of {len(trust):,} quotes are out of line with their neighbours, and carry little weight."
             )
             notes.append(Note(text, "outliers", outliers=distrusted, quotes=len(trust)))
-        return Surface.of(snapshot, mixtures, {"expiries": _described(snapshot, mixtures, found["atm_errors"])}, notes)
+        errors = POINTS * found["atm_errors"] * found["atm_vols"]
+        return Surface.of(snapshot, mixtures, {"expiries": _described(snapshot, mixtures, errors)}, notes)
 
 
-def _numbers(quotes: pl.DataFrame) -> dict[str, Floats]:
-    """The columns that the core reads, with NaN for null."""
-    return {name: np.asarray(quotes[name].to_numpy(), np.float64) for name in _NUMBERS}
+def contradicted_quotes(snapshot: Snapshot) -> Flags:
+    """For each of the snapshot's `quotes`, whether it is one of those that the fit sets aside as contradicted."""
+    batch = _with_bounds(snapshot, 1)
+    return marks_of(vars(batch), _core.quote_excesses(batch, 1))[np.isfinite(batch.iv)]
 
 
-def _fit(
-    quotes: dict[str, Floats], sizes: npt.NDArray[np.uint32], on_futures: Flags, reviewed: bool, threads: int
-) -> dict[str, Any]:
-    """The core's results, for underlyings that are runs of `sizes` rows."""
-    batch = SimpleNamespace(sizes=sizes, on_futures=on_futures, **quotes)
-    return _core.fit_mixtures(batch, reviewed, simd_level(), threads)
+def _with_bounds(snapshot: Snapshot, threads: int) -> SimpleNamespace:
+    """The snapshot's quotes, with its bounds among them, as the core takes them."""
+    quotes, bounds = smile_columns(snapshot.quotes), bounds_of(snapshot, threads)
+    missing = np.full(len(bounds["k"]), np.nan)
+    rows = {name: np.append(column, bounds.get(name, missing)) for name, column in quotes.items()}
+    order = np.lexsort((rows["k"], rows["tau"]))
+    return batch_of({name: column[order] for name, column in rows.items()}, [len(order)], [snapshot.carry.on_futures])
 
 
-def _scores(quotes: pl.DataFrame) -> pl.DataFrame:
-    """How closely each underlying's surface follows its quotes."""
-    vol, is_inside = pl.col("iv").fill_nan(None), pl.col("model_iv").is_between("iv_bid", "iv_ask")
-    scored = quotes.select(
-        "symbol",
-        square=(POINTS * (pl.col("model_iv") - vol)) ** 2,
-        is_inside=pl.when(vol.is_not_null()).then(is_inside),
-    )
-    return scored.group_by("symbol", maintain_order=True).agg(
-        quotes=pl.count("square"), rmse=pl.mean("square").sqrt(), inside_spread=pl.mean("is_inside")
-    )
+def _fit_one(batch: SimpleNamespace, model: str, snapshot: Snapshot, threads: int) -> tuple[Mixtures, dict[str, Any]]:
+    """The mixtures of a batch of one underlying, and all that the core found."""
+    found = _core.fit_mixtures(batch, "expiries", simd_level(), threads)
+    if reason := found["failure"][0]:
+        raise failed(model, snapshot, reason)
+    return Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)}), found
 
 
-def _described(snapshot: Snapshot, mixtures: Mixtures, errors: Floats) -> list[dict[str, Any]]:
-    """Each expiry's parameters. `errors` are those of the vols at the money, as shares of them."""
+def _described(snapshot: Snapshot, mixtures: Mixtures, atm_errors: Floats) -> list[dict[str, Any]]:
+    """Each expiry's parameters."""
     dates = dict(zip(snapshot.expiries["tau"], snapshot.expiries["expiry"], strict=True))
-    atm_errors = POINTS * errors * mixtures.vols(np.zeros(len(errors)), mixtures.taus)
     values, weights = mixtures.values.tolist(), mixtures.weights.tolist()
     columns = (mixtures.taus, mixtures.kernels, mixtures.counts, np.cumsum(mixtures.counts), atm_errors)
     return [
@@ -206,8 +213,5 @@ def without_arbitrage(snapshot: Snapshot, shape: Shape, model: str) -> Mixtures:
     noise = _SHAPE_NOISE * vols + _SHAPE_PRICE_NOISE / np.maximum(vega, 1e-12)
     probed = (noise < vols / 5) & (np.abs(k) < 4)
     points = {"tau": tau, "k": k, "iv": vols, "noise": noise, "iv_bid": vols - noise, "iv_ask": vols + noise}
-    sizes, on_futures = np.array([probed.sum()], np.uint32), np.array([snapshot.carry.on_futures])
-    found = _fit({name: column[probed] for name, column in points.items()}, sizes, on_futures, False, 1)
-    if reason := found["failure"][0]:
-        raise failed(model, snapshot, reason)
-    return Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)})
+    rows = {name: column[probed] for name, column in points.items()}
+    return _fit_one(batch_of(rows, [probed.sum()], [snapshot.carry.on_futures]), model, snapshot, 1)[0]

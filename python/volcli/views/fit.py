@@ -129,8 +129,10 @@ def universe_view(result: UniverseFit) -> RenderableType:
         "arbitrage": violations(Violations(**result.arbitrage, checked=0)),
     }
     if result.inside_spread is not None:
-        close = (table["inside_spread"] >= 0.9).sum() / len(table)
-        about["in spread"] = f"{result.inside_spread:.1%} of quotes; {close:.0%} of underlyings have nine in ten"
+        shares = {"in spread": "inside_spread"} | ({"with stale": "inside_spread_all"} if result.contradicted else {})
+        for label, name in shares.items():
+            close = (table[name] >= 0.9).sum() / len(table)
+            about[label] = f"{getattr(result, name):.1%} of quotes; {close:.1%} of underlyings have nine in ten"
     title = f"{result.symbols:,} underlyings on {result.date}"
     return Screenful(
         heading(title, f"{result.dataset}, {result.model} model", simulated=result.simulated),

@@ -1,14 +1,12 @@
 //! From a day's quoted prices to its forwards, dividends and implied vols.
 
 mod carry;
-mod contradictions;
 mod digest;
 mod judge;
 mod sift;
 mod solve;
 
 pub use carry::{Estimate, Sighting};
-pub use contradictions::mark_contradicted;
 pub use judge::Verdict;
 pub use sift::{Filters, JudgedSlice, Sifted, sift};
 pub use solve::solve;

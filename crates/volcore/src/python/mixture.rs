@@ -3,10 +3,10 @@
 use super::calibrate::{Counts, by_expiry, runs};
 use super::{Flags, Floats, Out, level, same_length, values};
 use crate::calibrate::arbitrage;
-use crate::calibrate::mixture::batch::{Batch, Review, Underlying};
+use crate::calibrate::mixture::batch::{Batch, Review, Scope, Underlying};
 use crate::calibrate::mixture::{Fitted, Mixture};
 use numpy::{Element, IntoPyArray, PyArray1};
-use pyo3::{prelude::*, types::PyDict};
+use pyo3::{exceptions::PyValueError, prelude::*, types::PyDict};
 use std::ops::Range;
 
 /// Many underlyings' quotes, read from the attributes of a Python object. `sizes` and `on_futures` have an entry for
@@ -23,37 +23,48 @@ pub struct Quotes<'py> {
     iv_ask: Floats<'py>,
 }
 
+impl Quotes<'_> {
+    fn batch(&self) -> PyResult<(Batch<'_>, Vec<Underlying>)> {
+        let (rows, on_futures) = (runs(values(&self.sizes)?), values(&self.on_futures)?);
+        let (taus, ks, vols) = (values(&self.tau)?, values(&self.k)?, values(&self.iv)?);
+        let (noise, bids, asks) = (values(&self.noise)?, values(&self.iv_bid)?, values(&self.iv_ask)?);
+        let count = rows.last().map_or(0, |rows| rows.end);
+        same_length(&[rows.len(), on_futures.len()])?;
+        same_length(&[count, taus.len(), ks.len(), vols.len(), noise.len(), bids.len(), asks.len()])?;
+        let underlyings = rows.into_iter().zip(on_futures).map(|(rows, &on_futures)| Underlying { rows, on_futures });
+        Ok((Batch { taus, ks, vols, noise, bids, asks }, underlyings.collect()))
+    }
+}
+
+/// For each quote, how far the others of its underlying contradict it.
+#[pyfunction]
+pub fn quote_excesses<'py>(py: Python<'py>, quotes: Quotes, threads: usize) -> PyResult<Out<'py>> {
+    let (batch, underlyings) = quotes.batch()?;
+    Ok(py.detach(|| batch.excesses(&underlyings, threads)).into_pyarray(py))
+}
+
 /// Columns by name. `failure` has an entry for each underlying, and the others cover only those that were fitted.
 #[pyfunction]
 pub fn fit_mixtures<'py>(
     py: Python<'py>,
     quotes: Quotes,
-    reviewed: bool,
+    scope: &str,
     simd: &str,
     threads: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let (rows, on_futures) = (runs(values(&quotes.sizes)?), values(&quotes.on_futures)?);
-    let (taus, ks, vols) = (values(&quotes.tau)?, values(&quotes.k)?, values(&quotes.iv)?);
-    let (noise, bids, asks) = (values(&quotes.noise)?, values(&quotes.iv_bid)?, values(&quotes.iv_ask)?);
-    same_length(&[rows.len(), on_futures.len()])?;
-    same_length(&[
-        rows.last().map_or(0, |rows| rows.end),
-        taus.len(),
-        ks.len(),
-        vols.len(),
-        noise.len(),
-        bids.len(),
-        asks.len(),
-    ])?;
-    let underlyings: Vec<_> =
-        rows.into_iter().zip(on_futures).map(|(rows, &on_futures)| Underlying { rows, on_futures }).collect();
-    let review = reviewed.then_some(level(simd)?);
-    let results = py.detach(|| Batch { taus, ks, vols, noise, bids, asks }.fit(&underlyings, review, threads));
+    let scope = match scope {
+        "expiries" => Scope::Expiries,
+        "quotes" => Scope::Quotes,
+        "arbitrage" => Scope::Arbitrage,
+        _ => return Err(PyValueError::new_err(format!("no review goes to {scope}"))),
+    };
+    let ((batch, underlyings), level) = (quotes.batch()?, level(simd)?);
+    let results = py.detach(|| batch.fit(&underlyings, scope, level, threads));
 
     let columns = PyDict::new(py);
     let failures: Vec<_> = results.iter().map(|result| result.as_ref().err().map(ToString::to_string)).collect();
     columns.set_item("failure", failures)?;
-    let (fits, reviews): (Vec<Fitted>, Vec<Option<Review>>) = results.into_iter().flatten().unzip();
+    let (fits, reviews): (Vec<Fitted>, Vec<Review>) = results.into_iter().flatten().unzip();
     let mixtures = || fits.iter().flat_map(|fit| &fit.mixtures);
     let atoms = || mixtures().flat_map(|mixture| &mixture.atoms);
     put(&columns, "expiries", fits.iter().map(|fit| fit.mixtures.len() as u32))?;
@@ -65,12 +76,12 @@ pub fn fit_mixtures<'py>(
     put(&columns, "atm_errors", fits.iter().flat_map(|fit| &fit.atm_errors).copied())?;
     put(&columns, "errors", fits.iter().flat_map(|fit| &fit.errors).copied())?;
     put(&columns, "trust", fits.iter().flat_map(|fit| &fit.trust).copied())?;
-    let reviews = || reviews.iter().flatten();
-    put(&columns, "vols", reviews().flat_map(|review| &review.vols).copied())?;
-    put(&columns, "atm_vols", reviews().flat_map(|review| &review.atm_vols).copied())?;
-    put(&columns, "calendar", reviews().map(|review| review.violations.calendar as u32))?;
-    put(&columns, "butterfly", reviews().map(|review| review.violations.butterfly as u32))?;
-    put(&columns, "checked", reviews().map(|review| review.violations.checked as u32))?;
+    put(&columns, "excesses", fits.iter().flat_map(|fit| &fit.excesses).copied())?;
+    put(&columns, "vols", reviews.iter().flat_map(|review| &review.vols).copied())?;
+    put(&columns, "atm_vols", reviews.iter().flat_map(|review| &review.atm_vols).copied())?;
+    put(&columns, "calendar", reviews.iter().map(|review| review.violations.calendar as u32))?;
+    put(&columns, "butterfly", reviews.iter().map(|review| review.violations.butterfly as u32))?;
+    put(&columns, "checked", reviews.iter().map(|review| review.violations.checked as u32))?;
     Ok(columns)
 }
 

@@ -61,13 +61,13 @@ mod _core {
     #[pymodule_export]
     use super::chain::solve_chains;
     #[pymodule_export]
-    use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols};
+    use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, quote_excesses};
     #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples, read_smiles};
     #[pymodule_export]
     use super::pricing::{dividend_values, implied_vols, option_prices};
     #[pymodule_export]
-    use super::sift::{contradicted_quotes, sift_quotes};
+    use super::sift::sift_quotes;
     #[pymodule_export]
     use super::{cores, fma_peak, simd_levels};
 

@@ -86,26 +86,3 @@ pub fn sift_quotes<'py>(
         py.detach(|| chain::sift(&slices, wanted.into(), widest.into(), threads));
     Ok((verdicts.into_pyarray(py), counts.into_pyarray(py), sound.into_pyarray(py), digests.into_pyarray(py)))
 }
-
-/// Whether each quote is contradicted by those beside it that have the same number in `expiries`.
-#[pyfunction]
-pub fn contradicted_quotes<'py>(
-    py: Python<'py>,
-    strikes: Floats<'py>,
-    is_call: Flags<'py>,
-    bids: Floats<'py>,
-    asks: Floats<'py>,
-    expiries: PyReadonlyArray1<'py, u32>,
-) -> PyResult<Out<'py, bool>> {
-    let (strikes, is_call, bids, asks) = (values(&strikes)?, values(&is_call)?, values(&bids)?, values(&asks)?);
-    let expiries = values(&expiries)?;
-    same_length(&[strikes.len(), is_call.len(), bids.len(), asks.len(), expiries.len()])?;
-    let (mut marks, mut end) = (vec![false; strikes.len()], 0);
-    for expiry in expiries.chunk_by(u32::eq) {
-        let start = end;
-        end += expiry.len();
-        let (strikes, is_call) = (&strikes[start..end], &is_call[start..end]);
-        chain::mark_contradicted(strikes, is_call, &bids[start..end], &asks[start..end], &mut marks[start..end]);
-    }
-    Ok(marks.into_pyarray(py))
-}

@@ -7,7 +7,6 @@ import polars as pl
 
 from volcli.analysis.figures.cboe import cboe_variances
 from volcli.core.units import POINTS, Floats
-from volcli.market.contradictions import is_contradicted
 from volcli.market.pricing import Options
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS
@@ -37,8 +36,8 @@ def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) ->
     # The fit takes each snapshot as an underlying of its own.
     chain = universe.all_quotes(snapshots, CHAIN_COLUMNS).join(carries, on=SNAPSHOT_KEY, maintain_order="left")
     chain = chain.with_columns(symbol="snapshot").sort("symbol", "tau", maintain_order=True)
-    fits = fit_chains(chain.filter(~is_contradicted(chain)), threads)
-    quoted = _over_the_quotes(fits.quotes.drop_nulls("iv"))
+    fits = fit_chains(chain, threads, checked=False)
+    quoted = _over_the_quotes(fits.quotes.filter(pl.col("iv").is_not_null(), ~pl.col("contradicted")))
     smiles = _fitted_smiles(fits, threads).join(quoted, on=["symbol", "tau"]).rename({"symbol": "snapshot"})
     deviation = pl.col("atm") * pl.col("tau").sqrt()
     has_shape = pl.col("quotes") >= _LEAST_FOR_WINGS

@@ -22,7 +22,16 @@ pub struct Underlying {
     pub on_futures: bool,
 }
 
+/// How far a review goes: to the vol at the money of each expiry, to that of each quote, or to a check for arbitrage.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Scope {
+    Expiries,
+    Quotes,
+    Arbitrage,
+}
+
 /// How a surface stands against its quotes and the conditions of no arbitrage.
+#[derive(Default)]
 pub struct Review {
     /// The surface's vol at each quote, and at the money of each expiry.
     pub vols: Vec<f64>,
@@ -31,22 +40,36 @@ pub struct Review {
 }
 
 impl Batch<'_> {
-    /// Each underlying's surface, with its review if an instruction set is given for that. No result depends on the number of threads.
+    /// Each underlying's surface with its review. No result depends on the number of threads.
     pub fn fit(
         &self,
         underlyings: &[Underlying],
-        review: Option<Level>,
+        scope: Scope,
+        level: Level,
         threads: usize,
-    ) -> Vec<Result<(Fitted, Option<Review>), Error>> {
+    ) -> Vec<Result<(Fitted, Review), Error>> {
         let each = (threads / underlyings.len().max(1)).max(1);
         parallel::map(threads, underlyings.iter(), |underlying| {
-            let fitted = self.fit_one(underlying, each)?;
-            let review = review.map(|level| self.review(underlying, &fitted.mixtures, level, each));
+            let fitted = self.on_expiries(underlying, |expiries| super::fit(expiries, underlying.on_futures, each))?;
+            let review = self.review(underlying, &fitted.mixtures, scope, level, each);
             Ok((fitted, review))
         })
     }
 
-    fn fit_one(&self, Underlying { rows, on_futures }: &Underlying, threads: usize) -> Result<Fitted, Error> {
+    /// Each quote's `excess`, as the fit finds it. That is zero in an underlying that cannot be fitted.
+    pub fn excesses(&self, underlyings: &[Underlying], threads: usize) -> Vec<f64> {
+        let found = parallel::map(threads, underlyings.iter(), |underlying| {
+            let found = self.on_expiries(underlying, |expiries| super::excess(expiries, underlying.on_futures));
+            found.unwrap_or_else(|_| vec![0.0; underlying.rows.len()])
+        });
+        found.concat()
+    }
+
+    fn on_expiries<T>(
+        &self,
+        Underlying { rows, .. }: &Underlying,
+        job: impl FnOnce(&[Expiry]) -> Result<T, Error>,
+    ) -> Result<T, Error> {
         let (taus, ks) = (&self.taus[rows.clone()], &self.ks[rows.clone()]);
         let quotes = rows.clone().map(|row| self.quote(row)).collect::<Option<Vec<_>>>();
         let quotes = quotes.filter(|_| taus.iter().zip(ks).is_sorted()).ok_or(Error::UnsoundQuotes)?;
@@ -56,7 +79,7 @@ impl Batch<'_> {
             rest = later;
             Expiry { tau: run[0], quotes }
         };
-        super::fit(&taus.chunk_by(|a, b| a == b).map(expiry).collect::<Vec<_>>(), *on_futures, threads)
+        job(&taus.chunk_by(|a, b| a == b).map(expiry).collect::<Vec<_>>())
     }
 
     /// The quote in a row, unless its numbers are out of range. A crossed quote has no sides.
@@ -75,9 +98,14 @@ impl Batch<'_> {
         &self,
         Underlying { rows, on_futures }: &Underlying,
         mixtures: &[Mixture],
+        scope: Scope,
         level: Level,
         threads: usize,
     ) -> Review {
+        let atm_vols = mixtures.iter().map(|mixture| mixture.vols(&[0.0], level)[0]).collect();
+        if scope == Scope::Expiries {
+            return Review { atm_vols, ..Review::default() };
+        }
         let (taus, ks) = (&self.taus[rows.clone()], &self.ks[rows.clone()]);
         let vols = parallel::map(threads, mixtures.iter(), |mixture| {
             mixture.vols(
@@ -86,6 +114,9 @@ impl Batch<'_> {
             )
         });
         let vols = vols.concat();
+        if scope == Scope::Quotes {
+            return Review { vols, atm_vols, ..Review::default() };
+        }
         let (across, times) = arbitrage::grid(ks, taus, &vols);
         let strikes: Vec<_> = across.iter().map(|k| k.exp()).collect();
         let calls = parallel::map(threads, times.into_iter(), |tau| {
@@ -93,7 +124,6 @@ impl Batch<'_> {
             calls.iter_mut().zip(&strikes).for_each(|(call, strike)| *call += (1.0 - strike).max(0.0));
             calls
         });
-        let atm_vols = mixtures.iter().map(|mixture| mixture.vols(&[0.0], level)[0]).collect();
         Review { vols, atm_vols, violations: arbitrage::count(&strikes, &calls.concat(), *on_futures) }
     }
 }

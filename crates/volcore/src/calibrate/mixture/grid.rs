@@ -19,6 +19,7 @@ const NEAR: f64 = 4.5;
 const WIDTH: usize = 10;
 
 /// A time value, as `constant + sum(slopes * values[first..])`.
+#[derive(Clone)]
 pub(super) struct Price {
     pub first: usize,
     length: usize,
@@ -48,6 +49,7 @@ impl Price {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Grid {
     /// Strikes over the forward, with 1 among them. The time value is zero at both ends.
     pub nodes: Vec<f64>,

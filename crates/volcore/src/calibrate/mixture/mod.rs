@@ -4,12 +4,13 @@
 //! independent lognormal (after "SANOS", arXiv:2601.11209). Any distribution is free of
 //! butterfly arbitrage. Both factors increase in convex order with time, which rules out calendar arbitrage.
 //!
-//! `shapes` finds the broad smiles together, `conflicts` drops the quotes that are in arbitrage, and a `guide` adds each
-//! smile's detail. Each expiry is then a `slice` of one quadratic `program`, on a `grid` of atoms that `refinement`
+//! `shapes` finds the broad smiles together, `contradictions` sets aside the quotes that are in arbitrage, and a `guide`
+//! adds each smile's detail. Each expiry is then a `slice` of one quadratic `program`, on a `grid` of atoms that `refinement`
 //! chooses.
 
 pub mod batch;
-mod conflicts;
+mod ceiling;
+mod contradictions;
 mod distribution;
 mod grid;
 mod guide;
@@ -23,9 +24,12 @@ use super::Error;
 use crate::parallel;
 pub use distribution::Mixture;
 use guide::Guide;
+use shapes::Shape;
 
 /// The most that the `edge` of a quote is, as a share of its vol.
 const WIDEST_EDGE: f64 = 0.06;
+/// An excess below this may be noise, so the mid of a quote that is set aside by no more still says something.
+const SLIGHT_EXCESS: f64 = 0.03;
 
 /// A quote in implied vols. One without a `vol` is only a bound.
 #[derive(Clone, Copy)]
@@ -57,6 +61,15 @@ impl Quote {
         [(self.bid, -1.0), (self.ask, 1.0)].into_iter().filter(|side| side.0 > 0.0 && side.0.is_finite())
     }
 
+    /// What is left of it, given its `excess`.
+    fn after(&self, excess: f64) -> Self {
+        if excess == 0.0 {
+            return *self;
+        }
+        let vol = if excess < SLIGHT_EXCESS { self.vol } else { f64::NAN };
+        Self { vol, bid: 0.0, ask: f64::INFINITY, ..*self }
+    }
+
     /// Whether it says nothing at all.
     fn is_blank(&self) -> bool {
         self.vol.is_nan() && self.sides().next().is_none()
@@ -83,20 +96,33 @@ pub struct Fitted {
     pub errors: Vec<f64>,
     /// For each quote, the share of its weight that it kept.
     pub trust: Vec<f64>,
+    /// For each quote, its `excess`.
+    pub excesses: Vec<f64>,
+}
+
+/// For each quote, how far the others contradict it: zero, or the arbitrage as a share of a time value.
+pub fn excess(expiries: &[Expiry], on_futures: bool) -> Result<Vec<f64>, Error> {
+    Ok(excesses(expiries, &shapes::fit(expiries).ok_or(Error::NoTwoSidedQuote)?, on_futures).concat())
+}
+
+fn excesses(expiries: &[Expiry], shapes: &[Shape], on_futures: bool) -> Vec<Vec<f64>> {
+    let together = if on_futures { 1 } else { expiries.len() };
+    let runs = expiries.chunks(together).zip(shapes.chunks(together));
+    runs.flat_map(|(expiries, shapes)| contradictions::excesses(expiries, shapes)).collect()
 }
 
 /// Fits expiries in order. Those `on_futures` need not be in convex order, and as a rule are not in a crisis.
 pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitted, Error> {
     let mut shapes = shapes::fit(expiries).ok_or(Error::NoTwoSidedQuote)?;
     let (together, each) = if on_futures { (1, 1) } else { (expiries.len(), threads) };
-    let runs = expiries.chunks(together).zip(shapes.chunks(together));
-    let changed: Vec<_> = runs.flat_map(|(expiries, shapes)| conflicts::resolved(expiries, shapes, each)).collect();
-    let left = expiries
-        .iter()
-        .zip(&changed)
-        .map(|(all, left)| Expiry { quotes: left.as_deref().unwrap_or(all.quotes), ..*all });
-    let left: Vec<_> = left.collect();
-    if changed.iter().any(Option::is_some) {
+    let excesses = excesses(expiries, &shapes, on_futures);
+    let left = |(expiry, excesses): (&Expiry, &Vec<f64>)| {
+        expiry.quotes.iter().zip(excesses).map(|(quote, &excess)| quote.after(excess)).collect()
+    };
+    let left: Vec<Vec<_>> = expiries.iter().zip(&excesses).map(left).collect();
+    let left: Vec<_> = expiries.iter().zip(&left).map(|(all, quotes)| Expiry { quotes, ..*all }).collect();
+    let excesses = excesses.concat();
+    if excesses.iter().any(|&excess| excess > 0.0) {
         shapes = shapes::fit(&left).ok_or(Error::NoTwoSidedQuote)?;
     }
     let wings = || shapes.iter().flat_map(|shape| shape.points.wings.iter().copied());
@@ -109,6 +135,7 @@ pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitt
         || guides.iter().flat_map(|guide| guide.expiry.quotes.iter().zip(&guide.trust).map(move |row| (guide, row)));
     Ok(Fitted {
         mixtures,
+        excesses,
         atm_errors: guides.iter().map(|guide| guide.error(0.0)).collect(),
         errors: quotes().map(|(guide, (quote, _))| guide.error(quote.k)).collect(),
         trust: quotes().map(|(_, (quote, &trust))| if quote.is_blank() { 0.0 } else { trust }).collect(),

@@ -195,6 +195,8 @@ fn conditions(slices: &[Slice], offsets: &[usize]) -> Vec<Condition> {
         precisions.extend([None].into_iter().chain(inner).chain([None]));
     }
     let mut conditions = Vec::with_capacity(2 * precisions.len());
+    // The conditions must hold against quotes that are pressed for, too.
+    let pressure = slices.iter().map(|slice| slice.pressure).fold(1.0, f64::max);
     let mut push = |unknowns: [usize; 3], mut slopes: [f64; 3], constant: f64| {
         let (mut least, mut most) = (f64::INFINITY, 0.0_f64);
         for (unknown, slope) in unknowns.into_iter().zip(&mut slopes) {
@@ -210,7 +212,7 @@ fn conditions(slices: &[Slice], offsets: &[usize]) -> Vec<Condition> {
             unknowns,
             slopes,
             constant,
-            weight: (STIFFNESS.0 * most).min(STIFFNESS.1 * least),
+            weight: (STIFFNESS.0 * most).min(STIFFNESS.1 * least) * pressure,
         });
     };
     for (index, (Slice { grid, .. }, &offset)) in slices.iter().zip(offsets).enumerate() {

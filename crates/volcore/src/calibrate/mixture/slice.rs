@@ -18,7 +18,7 @@ const SIDE_NOISE: f64 = 0.08;
 /// The least noise of a mid, as a share of the noise stated for it.
 const LEAST_SCATTER: f64 = 0.8;
 /// The weight of a bound against a kept quote.
-const BOUND_WEIGHT: f64 = 0.05;
+const BOUND_WEIGHT: f64 = 0.01;
 
 /// A time value that a price is drawn to, and the precision of that.
 #[derive(Clone, Copy)]
@@ -28,11 +28,14 @@ pub(super) struct Target {
 }
 
 /// A quote in the objective. The mid always pulls, and the bid and the ask only when the price is beyond them.
+#[derive(Clone)]
 pub(super) struct Row {
     pub price: Price,
     mid: Target,
     pub bid: Target,
     pub ask: Target,
+    /// The place among its expiry's quotes of one that is kept and has sides, and the time values at those.
+    spread: Option<(usize, [f64; 2])>,
 }
 
 impl Row {
@@ -73,19 +76,23 @@ impl Normal {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Slice {
     pub grid: Grid,
     pub rows: Vec<Row>,
     /// The pulls toward the guide and the mids.
     pub normal: Normal,
+    /// The greatest of its quotes' pressures.
+    pub pressure: f64,
     /// The discrete variable's time value at each node, once it is solved for.
     pub values: Vec<f64>,
 }
 
 impl Slice {
-    /// The slice of a guide on a grid. `floor` gives the least time value that earlier expiries leave to the tails.
-    pub fn new(guide: &Guide, grid: Grid, floor: impl Fn(f64) -> f64) -> Self {
-        let (size, pulls, rows) = (grid.nodes.len(), pulls(guide, &grid, floor), rows(guide, &grid));
+    /// The slice of a guide on a grid. `floor` gives the least time value that earlier expiries leave to the tails,
+    /// and `pressures` a factor for the weight of each quote's sides.
+    pub fn new(guide: &Guide, grid: Grid, pressures: &[f64], floor: impl Fn(f64) -> f64) -> Self {
+        let (size, pulls, rows) = (grid.nodes.len(), pulls(guide, &grid, floor), rows(guide, &grid, pressures));
         let mut firsts: Vec<_> = (0..size).map(|node| node.saturating_sub(2)).collect();
         for price in pulls.iter().map(|pull| &pull.0).chain(rows.iter().map(|row| &row.price)) {
             let reached = &mut firsts[price.first..price.first + price.slopes().len()];
@@ -96,12 +103,22 @@ impl Slice {
         rows.iter().filter(|row| row.mid.precision > 0.0).for_each(|row| normal.add(0, &row.price, row.mid));
         // No price depends on the two ends, so this holds them at zero.
         [0, size - 1].into_iter().for_each(|end| normal.matrix.add(end, end, 1.0));
-        Self { grid, rows, normal, values: vec![] }
+        Self { grid, rows, normal, pressure: pressures.iter().copied().fold(1.0, f64::max), values: vec![] }
     }
 
     /// How badly the fit misses the spreads: about the number of kept quotes that are well outside theirs.
     pub fn misses(&self, values: &[f64]) -> f64 {
         self.rows.iter().filter(|row| row.mid.precision > 0.0).map(|row| row.excess(values).ln_1p()).sum()
+    }
+
+    /// The place of each kept quote that the fit misses, and the distance in spreads.
+    pub fn outside(&self, values: &[f64]) -> Vec<(usize, f64)> {
+        let missed = |row: &Row| {
+            let ((place, [bid, ask]), price) = (row.spread?, row.price.at(values));
+            let miss = (bid - price).max(price - ask);
+            (miss > 0.0).then_some((place, miss / (ask - bid)))
+        };
+        self.rows.iter().filter_map(missed).collect()
     }
 
     /// The quotes' part of the objective.
@@ -141,9 +158,10 @@ fn pulls(guide: &Guide, grid: &Grid, floor: impl Fn(f64) -> f64) -> Vec<(Price, 
 }
 
 /// A row for each quote that can matter.
-fn rows(guide: &Guide, grid: &Grid) -> Vec<Row> {
+fn rows(guide: &Guide, grid: &Grid, pressures: &[f64]) -> Vec<Row> {
     let (quotes, root) = (guide.expiry.quotes, guide.expiry.tau.sqrt());
-    let row = |(quote, &trust): (&Quote, &f64)| {
+    let row = |(place, quote): (usize, &Quote)| {
+        let (trust, pressure) = (guide.trust[place], pressures[place]);
         let (k, strike, guided) = (quote.k, quote.k.exp(), guide.deviation(quote.k));
         let value = |vol: f64| Lognormal::new(vol * root).time_value(1.0, strike, k);
         // A quote that is far too low has next to no vega, which must not make it look exact.
@@ -159,22 +177,31 @@ fn rows(guide: &Guide, grid: &Grid) -> Vec<Row> {
         }
         // Where mids scatter beyond their spreads, bids and asks mean less too.
         let standing = if quote.vol.is_finite() { guide.scatter().max(1.0).powi(-2) } else { BOUND_WEIGHT };
+        // A quote that is pressed for lies near the fit, and so is no outlier.
+        let standing = if pressure > 1.0 { pressure } else { standing * trust * trust };
+        let mut spread = [0.0, 1.0];
         for (vol, side) in quote.sides() {
             let (inside, edge) = (vol - side * MARGIN * quote.edge(vol), quote.edge(vol));
             // A locked market is not exact.
             let half_spread = edge.max(if quote.vol.is_finite() { quote.noise.min(0.01 * vol) } else { 0.01 * vol });
-            let target = Target {
-                value: value(inside),
-                precision: standing * trust * trust * precision(vol, SIDE_NOISE * half_spread),
-            };
+            let target =
+                Target { value: value(inside), precision: standing * precision(vol, SIDE_NOISE * half_spread) };
             *(if side > 0.0 { &mut ask } else { &mut bid }) = target;
+            spread[usize::from(side > 0.0)] = value(vol);
         }
+        let spread = (quote.vol.is_finite() && quote.sides().next().is_some()).then_some((place, spread));
         // An ask alone, far above the guide, will never be reached.
         let is_idle = quote.centre().is_none() && quote.bid == 0.0 && ask.value > 30.0 * guide.time_value(k);
         let is_on_grid = grid.ks[0] < k && k < grid.ks[grid.ks.len() - 1];
-        (is_on_grid && !is_idle && !quote.is_blank()).then(|| Row { price: grid.price(k, strike), mid, bid, ask })
+        (is_on_grid && !is_idle && !quote.is_blank()).then(|| Row {
+            price: grid.price(k, strike),
+            mid,
+            bid,
+            ask,
+            spread,
+        })
     };
     let mut rows = Vec::with_capacity(quotes.len());
-    rows.extend(quotes.iter().zip(&guide.trust).filter_map(row));
+    rows.extend(quotes.iter().enumerate().filter_map(row));
     rows
 }
