@@ -1,10 +1,14 @@
 """Each leg's path: its market, or else its mark on the day's surface, at every step from entry to exit."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
 import numpy as np
 import polars as pl
 
 from volcli.analysis.timeline import SERIES, Timeline
 from volcli.core.errors import FitError
+from volcli.core.units import Floats
 from volcli.market.pricing import with_greeks
 from volcli.market.quotes import IS_CALL
 from volcli.market.snapshot import Snapshot
@@ -18,6 +22,7 @@ _NEIGHBOURS = 9
 """The number of quotes, nearest in price, whose median spread is the typical one."""
 _FURTHEST_STRIKE = 10
 """The ratio of strike to forward beyond which a contract without a quote is taken for a mistake."""
+_DAYS_AT_ONCE = 32
 _CARRIED = ["leg", "trade", *SERIES, "strike", "right", "since", "settles", "opens", "ends"]
 _MARKET = ["bid", "mid", "ask"]
 
@@ -105,10 +110,13 @@ def _quoted(rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
 def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     """The path with what some of its rows lack, from their snapshots' surfaces."""
     wanted = rows.drop_nulls("strike").select("step", "row", "strike", IS_CALL, "tau", "forward", "is_marked")
-    by_step, marks = wanted.partition_by("step", as_dict=True, include_key=False), []
-    for done, (step, snapshot) in enumerate(timeline.snapshots(wanted["step"])):
-        timeline.watch.report("Marking contracts without a quote", done, len(by_step))
-        marks.append(_marks(by_step[step,], snapshot, timeline))
+    by_step, marks = wanted.partition_by("step", as_dict=True, include_key=False), list[pl.DataFrame]()
+    days = timeline.snapshots(wanted["step"])
+    # One day's fit is too small to share out, so the days share the cores.
+    with ThreadPoolExecutor(timeline.threads) as pool:
+        while batch := list(islice(days, _DAYS_AT_ONCE)):
+            timeline.watch.report("Marking contracts without a quote", len(marks), len(by_step))
+            marks += pool.map(lambda day: _marks(by_step[day[0],], day[1], timeline), batch)
     if not marks:
         return path
     mid, half = pl.col("mid"), pl.col("half_spread").fill_null(timeline.assumed_half_spread(pl.col("mid")))
@@ -120,7 +128,7 @@ def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> p
 def _marks(rows: pl.DataFrame, day: Snapshot, timeline: Timeline) -> pl.DataFrame:
     """The `mid` and typical `half_spread` of some contracts on one snapshot, with their vols and carry."""
     try:
-        surface = Mixture(timeline.threads).calibrate(day)
+        surface = Mixture().calibrate(day)
     except FitError:
         surface = Surface.through(day, day.quotes)
     row, strike, is_call, tau, known, is_marked = (column.to_numpy() for column in rows)
@@ -131,15 +139,24 @@ def _marks(rows: pl.DataFrame, day: Snapshot, timeline: Timeline) -> pl.DataFram
     vols, mid = surface.iv_at_strike(strike / gearing, tau), np.full(len(row), np.nan)
     if (priced := is_marked & (np.abs(np.log(strike / forward)) < np.log(_FURTHEST_STRIKE))).any():
         options = surface.options((strike / gearing)[priced], tau[priced], is_call[priced])
-        mid[priced] = gearing[priced] * options.prices(vols[priced], timeline.threads)
+        mid[priced] = gearing[priced] * options.prices(vols[priced])
     half = np.full(len(row), np.nan)
-    if len(sound := day.chain["bid", "ask", "mid"].filter(timeline.is_sound)):
-        mids, asks = sound["mid"].to_numpy(), sound["ask"].to_numpy()
-        nearest = np.argsort(np.abs(np.sqrt(mids) - np.sqrt(mid)[:, None]), kind="stable")[:, :_NEIGHBOURS]
-        half = np.median((asks - mids)[nearest], axis=1)
+    if priced.any() and len(sound := day.chain["bid", "ask", "mid"].filter(timeline.is_sound)):
+        half[priced] = _typical_half_spreads(sound["mid"].to_numpy(), sound["ask"].to_numpy(), mid[priced])
     return pl.DataFrame(
         {"row": row, "mid": mid, "half_spread": half, "iv": vols, "forward": forward, "rate": day.carry.rate(tau)}
     )
+
+
+def _typical_half_spreads(mids: Floats, asks: Floats, prices: Floats) -> list[float]:
+    """For each price, the median half spread of the quotes that are nearest to it."""
+    roots, last, halves = np.sqrt(mids), min(_NEIGHBOURS, len(mids)) - 1, []
+    for price in prices:
+        distances = np.abs(roots - np.sqrt(price))
+        near = np.flatnonzero(~(distances > np.partition(distances, last)[last]))
+        near = near[np.argsort(distances[near], kind="stable")[:_NEIGHBOURS]]
+        halves.append(float(np.median(asks[near] - mids[near])))
+    return halves
 
 
 def _with_deltas(path: pl.DataFrame, is_wanted: pl.Expr, timeline: Timeline) -> pl.DataFrame:
