@@ -52,9 +52,10 @@ def expiry_gaps(judged: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFra
     the span after it has too little, and cheap only as far as the span before it has. Spans are in session time.
     The first and last are judged by the trend of the three beside them, and the last can never be told to be rich.
     """
-    live = judged.select(*SNAPSHOT_KEY, "expiry", "tau", "strike", "forward", "k", "cost", "noise", iv="fair_iv")
-    if (is_stale := judged["is_stale"]).any():
-        live = live.filter(~pl.lit(is_stale).any().over("symbol", "time", "tau"))
+    columns = ("expiry", "tau", "strike", "forward", "k", "cost", "noise", "is_stale")
+    live = judged.select(*SNAPSHOT_KEY, *columns, iv="fair_iv")
+    if live["is_stale"].any():
+        live = live.filter(~pl.col("is_stale").any().over("symbol", "time", "tau"))
     live = live.drop_nulls("iv")
     nearest = live.group_by(*SNAPSHOT_KEY, "tau").agg(pl.col("cost", "noise").get(pl.col("k").abs().arg_min()))
     term = term_structure(live).join(

@@ -133,8 +133,8 @@ class Ranking:
         }
         are_wings = is_wing(judged)[at] & ~is_pick
         by_merit = np.lexsort((-gains["worth"], are_wings, np.where(is_pick, -score, np.inf)))
-        keys = {name: _changes(judged[name].to_numpy()[at]) for name in ("symbol", "expiry", "root")}
-        run = sum(keys.values()) + _changes(sells)
+        keys = {name: judged[name].rle_id().to_numpy()[at].astype(np.int64) for name in ("symbol", "expiry", "root")}
+        run = sum(keys.values()) + np.diff(sells, prepend=sells[:1]).cumsum()
         has_only_wings = np.where(sells, are_wings[sells].all(), are_wings[~sells].all())
         listed = by_merit[(places_in(run[by_merit]) == 0) & (~are_wings | has_only_wings)[by_merit]]
         turns = np.full(len(at), np.inf)
@@ -195,8 +195,3 @@ def places_in(groups: Ints | Flags) -> Ints:
     places = np.empty(len(groups), np.int64)
     places[order] = np.arange(len(groups)) - np.searchsorted(groups[order], groups[order])
     return places
-
-
-def _changes(values: np.ndarray) -> Ints:
-    """For each element, the number of times that the value has changed before it."""
-    return np.append(0, values[1:] != values[:-1]).cumsum()[: len(values)]
