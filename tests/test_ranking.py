@@ -133,6 +133,12 @@ def test_where_a_feed_freezes_quotes_only_one_that_has_traded_is_a_pick(volume, 
     assert (result.chain.filter(symbol="AAA", expiry=DAY + dt.timedelta(32))["fair_iv"] - 0.3).abs().max() < 1e-3
 
 
+def test_in_a_frozen_feed_volume_does_not_vouch_for_a_quote_among_stale_ones():
+    frozen, planted = scaled(stock("AAA"), 2.5, [88, 92, 96]), scaled(stock("BBB"), 1.05, [94, 97])
+    store(pl.concat([frozen, planted]).with_columns(volume=pl.when(strike=97).then(500).otherwise(1)), rate=0.0)
+    assert volcli.screen(DAY).flagged == 0
+
+
 def days_with_bumps(persistence, dates=DATES, terms=(74,)):
     """Two stocks whose strikes are off by bumps, of which a share is left the next day."""
     generator, chains = np.random.default_rng(2), []
@@ -248,6 +254,11 @@ def test_a_butterfly_holds_the_gap_and_has_its_legs_market_and_greeks(cli):
     assert fly.delta == pytest.approx(np.dot([1, -2, 1], [leg.delta(100) for leg in legs]), abs=2e-4)
     assert fly.vega == pytest.approx(np.dot([1, -2, 1], [leg.vega(32 / 365) for leg in legs]) / 100, abs=1e-4)
     assert cli("screen", str(DAY), "--pick", "1", "--json").json["proposal"]["ask"] == fly.ask
+    text = ", ".join(f"{leg['quantity']:+d} {leg['strike']:g}P" for leg in (low, body, high))
+    priced = volcli.price(DAY, legs=text, expiry=body["expiry"], model="linear")
+    assert (fly.bid, fly.gamma, fly.theta) == pytest.approx((priced.bid, priced.gamma, priced.theta), rel=1e-3)
+    from_file = volcli.screen_file("test.csv", volcli.ImportOptions(exercise="european", rate=0.0))
+    assert volcli.propose(from_file, 1).delta == pytest.approx(fly.delta)
     nearest = result.ranking.filter(right="put", expiry=body["expiry"]).sort("strike")["number"][-1]
     assert volcli.propose(result, nearest).kind == "vertical"
 

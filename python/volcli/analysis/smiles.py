@@ -33,7 +33,7 @@ def fit_smiles(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
 
     One quote that other strikes contradict may be a mispricing, unless it is absurd. Where several are far off, the
     feed keeps old quotes, and that is the likelier cause of any quote's being out of line by more than its spread,
-    unless it has traded and its expiry has no contradiction.
+    unless it has traded and nothing else in its expiry looks old.
     """
     quotes = quotes.sort("snapshot", "expiry", "root", "k", maintain_order=True)
     quotes = quotes.with_columns(smile=pl.struct("snapshot", "expiry", "root").rle_id())
@@ -47,15 +47,19 @@ def fit_smiles(quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
             for sign, (count, share) in (("is_far", _FEW_FAR), ("is_off", _MANY_CONTRADICTED))
         )
         marks = marks.with_columns(is_frozen=pl.any_horizontal(signs))
-    marks = marks.with_columns(spoilt=means_by(marks["smile"], marks["is_contradicted"].to_numpy()))
-    is_vouched_for = (pl.col("volume").fill_null(0) >= _LIVE_VOLUME) & (pl.col("spoilt") == 0)
-    is_old = pl.col("is_frozen") & (_is_beyond(_FAR) | (_is_beyond(1) & ~is_vouched_for))
+    has_traded = pl.col("volume").fill_null(0) >= _LIVE_VOLUME
+    is_suspect = values_of(marks, contradicted | pl.col("is_far") | (pl.col("is_off") & ~has_traded))
+    marks = marks.with_columns(
+        spoilt=means_by(marks["smile"], marks["is_contradicted"].to_numpy()),
+        is_vouched_for=has_traded & pl.Series(means_by(marks["smile"], is_suspect) == 0),
+    )
+    is_old = pl.col("is_frozen") & (_is_beyond(_FAR) | (_is_beyond(1) & ~pl.col("is_vouched_for")))
     is_spoilt = pl.col("is_frozen") & (contradicted | (pl.col("spoilt") > _SPOILT_SHARE))
     marks = marks.with_columns(is_stale=(contradicted & _is_beyond(ABSURD)) | is_spoilt | is_old)
     if marks["is_stale"].any():
         # A stale quote can hide another, which stands out only once the curve is drawn without it.
         marks = _drawn_again(marks, threads).with_columns(is_stale=pl.col("is_stale") | is_old)
-    return marks.drop("is_contradicted", "is_far", "is_off", "spoilt")
+    return marks.drop("is_contradicted", "is_far", "is_off", "spoilt", "is_vouched_for")
 
 
 def guided(live: pl.DataFrame, threads: int) -> pl.DataFrame:

@@ -16,6 +16,7 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.quotes import checked_root
+from volcli.market.snapshot import Snapshot
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
@@ -23,7 +24,7 @@ from volcli.store.screens import Findings, Question, read_findings, versioned
 
 _MAY_BE_UNKNOWN = (
     "symbol", "time", "spot", "model", "run", "trained_from", "trained_until", "reads", "surface_gap",
-    "above_interval", "below_interval", "verdict",
+    "above_interval", "below_interval", "verdict", "snapshot",
 )  # fmt: skip
 
 
@@ -100,6 +101,8 @@ class Screen(FromData):
     """Every quote with a gap that passes the filters, in order of `number`."""
     chain: pl.DataFrame = unlisted()
     """Every quote with its verdict."""
+    snapshot: Snapshot | None = unlisted()
+    """The snapshot of a file or frame. A stored one is read again when it is needed."""
 
 
 @dataclass(frozen=True)

@@ -108,7 +108,7 @@ def screen_snapshot(
     rows = chain.head(1).select(*SNAPSHOT_KEY, "snapshot", spot=snapshot.spot, on_futures=venue.on_futures)
     rows, calendar = rows.cast({"symbol": pl.String}), EVENT_SCHEMA.to_frame() if simulated else loaded_events()
     survey = Survey.of(rows, chain, surface_gaps(no_figures(rows)), calendar, {symbol: venue})
-    about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol}
+    about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol, "snapshot": snapshot}
     found = survey.findings(0, 0, no_evidence() if evidence is None else evidence, about)
     return screen_of(Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history), request)
 

@@ -56,8 +56,8 @@ class Judge:
         each = self if symbol is not None else replace(self, watch=self.watch.quietly(), with_verdict=False)
 
         def judged(dataset: Dataset) -> Findings:
-            chain, sound = chains[dataset.symbol or "",], dataset.through(dataset.filters.every_sound_quote())
-            snapshot = next(sound.snapshots_at(sound.index.filter(time=chain["time"][0])))
+            chain = chains[dataset.symbol or "",]
+            snapshot = dataset.sound_snapshot(chain["time"][0])
             return each.one(replace(found, chain=chain), snapshot, history_of(dataset, snapshot, pool))
 
         if symbol is not None:

@@ -7,9 +7,11 @@ import numpy as np
 import polars as pl
 
 from volcli.api.screen import Screen
+from volcli.api.spread import LEG_SCHEMA, net_of, valued_legs
 from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
-from volcli.market.pricing import Sensitivities, european_options
+from volcli.market.surface import Surface
+from volcli.store.datasets import Dataset
 
 _REACH = 4
 """The strikes on each side among which a butterfly's wings are sought."""
@@ -18,7 +20,7 @@ _LEG_FIELDS = ["symbol", "root", "expiry", "strike", "right", "quantity", "bid",
 
 @dataclass(frozen=True)
 class Proposal:
-    """A spread. Prices are for one unit of the underlying, with a credit negative, and Greeks are Black's."""
+    """A spread. Prices are for one unit of the underlying, with a credit negative. Greeks are at the legs' vols."""
 
     kind: str
     """`butterfly`, `vertical` or `calendar`, or `outright` where there is nothing to set against the quote."""
@@ -56,22 +58,15 @@ def propose(result: Screen, number: int, level: str = "strike") -> Proposal:
     live = live.with_columns(pl.col("fair_price").fill_null(pl.col("mid")))
     kind, legs = _across_strikes(live, row) if level == "strike" else _across_expiries(live, row)
     legs = legs.with_columns(pl.col("quantity") * (1 if row["side"] == "buy" else -1)).sort("expiry", "strike")
-    quantity, options = legs["quantity"].to_numpy(), european_options(legs)
-    spot = legs["spot"].to_numpy()
-    greeks = Sensitivities(options, legs["iv"].to_numpy(), spot, on_futures=bool(legs["on_futures"][0])).all()
-
-    def net(when_bought: str, when_sold: str) -> float:
-        return float(quantity @ np.where(quantity > 0, legs[when_bought].to_numpy(), legs[when_sold].to_numpy()))
-
-    has_spreads = not legs["ask"].has_nulls()
+    day = result.snapshot or Dataset(result.dataset, row["symbol"] or None).sound_snapshot(legs["time"][0])
+    positions = legs.with_columns(kind=pl.lit("option")).select(LEG_SCHEMA.names()).cast(LEG_SCHEMA)
+    net = net_of(valued_legs(day, Surface.through(day, live), positions)[1])
     return Proposal(
         kind=kind,
         legs=legs.select(_LEG_FIELDS),
-        bid=net("bid", "ask") if has_spreads else None,
-        ask=net("ask", "bid") if has_spreads else None,
-        mid=net("mid", "mid"),
-        fair=net("fair_price", "fair_price"),
-        **{name: float(quantity @ getattr(greeks, name)) for name in ("delta", "gamma", "vega", "theta")},
+        mid=float((legs["quantity"] * legs["mid"]).sum()),
+        fair=float((legs["quantity"] * legs["fair_price"]).sum()),
+        **{name: net[name] for name in ("bid", "ask", "delta", "gamma", "vega", "theta")},
     )
 
 

@@ -23,7 +23,7 @@ from volcli.market.surface import Surface
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import Trained
 
-_SCHEMA = pl.Schema(
+LEG_SCHEMA = pl.Schema(
     {"kind": pl.String(), "root": pl.String(), "expiry": pl.Date(), "strike": pl.Float64(), "right": RIGHT}
     | {"quantity": pl.Float64()}
 )
@@ -78,24 +78,12 @@ def price_spread(
     if not any(leg.right for leg in legs):
         raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
     surface, multiplier = model.calibrate(day), day.expiries["multiplier"][0]
-    rows = pl.DataFrame([_row(leg, day, surface, expiry, root, multiplier) for leg in legs], _SCHEMA, orient="row")
+    rows = pl.DataFrame([_row(leg, day, surface, expiry, root, multiplier) for leg in legs], LEG_SCHEMA, orient="row")
     if rows.group_by(pl.exclude("quantity")).agg(pl.sum("quantity"))["quantity"].eq(0).any():
         raise UsageError("Two legs are the same contract, and cancel each other.", "Give each its date and strike.")
-    name = pl.concat_str("expiry", "strike", pl.col("right").cast(pl.String), separator=" ").fill_null("the underlying")
-    rows = rows.with_columns(position=name, multiplier=1.0, problem=pl.lit(None, pl.String))
-    valued = Valuation.of(day, surface, rows, 1)
-    for position, problem in valued.positions.drop_nulls("problem").select("position", "problem").rows():
-        raise UsageError(f"The leg {position} cannot be priced: {problem}.", "Change that leg.")
-    table = valued.positions.with_columns(
-        pl.when(kind="underlying").then("price").otherwise(side).alias(side) for side in ("bid", "ask")
-    )
+    valued, table = valued_legs(day, surface, rows)
     quantity, first = pl.col("quantity"), table.drop_nulls("tau").sort("tau").row(0, named=True)
-    net = table.select((pl.col("price", *GREEKS) * quantity).sum()).row(0, named=True)
-    market: dict[str, Any] = dict.fromkeys(("bid", "ask", "mid"))
-    if not table["ask"].has_nulls():
-        mid = table.select((quantity * (pl.col("bid") + pl.col("ask"))).sum() / 2).item()
-        half = table.select((quantity.abs() * (pl.col("ask") - pl.col("bid"))).sum() / 2).item()
-        market = {"bid": mid - half, "ask": mid + half, "mid": mid}
+    net = net_of(table)
     levels, drawn = _levels(valued, first["tau"])
     profits = _worth(valued, first["tau"], levels) - net["price"]
     levels, drawn, profits = (values[np.isfinite(profits)] for values in (levels, drawn, profits))
@@ -113,7 +101,6 @@ def price_spread(
         multiplier=multiplier,
         spot=day.spot,
         **net,
-        **market,
         expiry=first["expiry"],
         break_evens=_zeros(levels, profits),
         max_profit=None if upside > 0 else float(profits.max()),
@@ -122,6 +109,30 @@ def price_spread(
         notes=one_of_each_kind(notes),
         payoff=pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
     )
+
+
+def valued_legs(day: Snapshot, surface: Surface, rows: pl.DataFrame) -> tuple[Valuation, pl.DataFrame]:
+    """The valuation of legs that have `LEG_SCHEMA`, and each with its market, price and Greeks."""
+    name = pl.concat_str("expiry", "strike", pl.col("right").cast(pl.String), separator=" ").fill_null("the underlying")
+    rows = rows.with_columns(position=name, multiplier=1.0, problem=pl.lit(None, pl.String))
+    valued = Valuation.of(day, surface, rows, 1)
+    for position, problem in valued.positions.drop_nulls("problem").select("position", "problem").rows():
+        raise UsageError(f"The leg {position} cannot be priced: {problem}.", "Change that leg.")
+    table = valued.positions.with_columns(
+        pl.when(kind="underlying").then("price").otherwise(side).alias(side) for side in ("bid", "ask")
+    )
+    return valued, table
+
+
+def net_of(legs: pl.DataFrame) -> dict[str, Any]:
+    """The net `price` and Greeks of valued legs, and if all are quoted their `bid`, `ask` and `mid`."""
+    quantity = pl.col("quantity")
+    net = legs.select((pl.col("price", *GREEKS) * quantity).sum()).row(0, named=True)
+    if legs["ask"].has_nulls():
+        return net | dict.fromkeys(("bid", "ask", "mid"))
+    mid = legs.select((quantity * (pl.col("bid") + pl.col("ask"))).sum() / 2).item()
+    half = legs.select((quantity.abs() * (pl.col("ask") - pl.col("bid"))).sum() / 2).item()
+    return net | {"bid": mid - half, "ask": mid + half, "mid": mid}
 
 
 def _row(

@@ -227,6 +227,13 @@ class Dataset(Closes):
             return snapshot
         raise self._filtered_out(f" on {row['date'][0]}")
 
+    def sound_snapshot(self, time: dt.datetime) -> Snapshot:
+        """The snapshot that was taken at a moment, with every sound quote."""
+        sound = self.through(self.filters.every_sound_quote())
+        for snapshot in sound.snapshots_at(self.index.filter(time=time)):
+            return snapshot
+        raise DataError(f"{self._title} no longer has the quotes of {time}.", "Screen that day again.")
+
     def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]:
         """The closing snapshot of each day with kept quotes in a range."""
         return self.snapshots_at(self._chosen(first, last, None))
