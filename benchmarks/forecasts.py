@@ -18,7 +18,7 @@ import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli import ImportOptions, TrainSpec
 from volcli.analysis.vol_errors import COVERED, rmse_of
-from volcli.models.mlp.model import encode
+from volcli.models.mlp.recipe import encode
 from volcli.store.datasets import open_catalogue
 from volcli.store.runs import all_runs
 from volcli.store.series import pooled_histories

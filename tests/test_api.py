@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, store, wait_for
 from volcli import DataError, TrainSpec, UsageError
-from volcli.features.naive import naive_vols
+from volcli.features.chains import naive_vols
 
 QUICK = TrainSpec(arch="4", epochs=2, members=1)
 EUROPEAN = volcli.ImportOptions(exercise="european", rate=0.05)

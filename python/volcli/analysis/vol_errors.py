@@ -1,5 +1,6 @@
 """Errors of model vols against market vols, in vol points. A bias is model less market."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,15 +39,24 @@ class Errors:
 
 def by_region(scored: pl.DataFrame, regions: Regions = COARSE) -> pl.DataFrame:
     """A row for each cell, with `REGION_MEASURES`. `share` is of the total squared error, in percent."""
+    return regions_of(region_sums(scored, regions), regions)
+
+
+def region_sums(scored: pl.DataFrame, regions: Regions = COARSE) -> Floats:
+    """Rows with each cell's count, sum and sum of squares of errors. Those of several tables add up."""
     cells, errors = regions.cells(scored), values_of(scored, ERROR)
-    rows, columns = regions.shape
-    counts, sums, squares = (np.bincount(cells, weights, rows * columns) for weights in (None, errors, errors**2))
+    return np.array([np.bincount(cells, weights, math.prod(regions.shape)) for weights in (None, errors, errors**2)])
+
+
+def regions_of(totals: Floats, regions: Regions = COARSE) -> pl.DataFrame:
+    """The table of `by_region`, from `region_sums`."""
+    (rows, columns), (counts, sums, squares) = regions.shape, totals
     scored_counts: Floats = np.where(counts >= LEAST_QUOTES_TO_SCORE, counts, np.nan)
     return pl.DataFrame(
         {
             "term": np.repeat(regions.tau_labels(), columns),
             "moneyness": regions.moneyness_labels() * rows,
-            "quotes": counts,
+            "quotes": counts.astype(np.int64),
             "rmse": np.sqrt(squares / scored_counts),
             "bias": sums / scored_counts,
             "share": 100 * squares / (squares.sum() or 1),

@@ -1,11 +1,13 @@
 """`walkforward`: each period scored with the model from before it, beside forecasts without it."""
 
+import datetime as dt
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
 import polars as pl
 
-from volcli.analysis.vol_errors import COVERED, by_region, rmse_of
+from volcli.analysis.vol_errors import region_sums, regions_of
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
 from volcli.api.universe import each_underlying, skipped_notes
@@ -14,11 +16,12 @@ from volcli.core.checks import DateLike, date_range, one_of, within
 from volcli.core.errors import DataError, UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
+from volcli.core.units import POINTS, Floats
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import POINT_COLUMNS, History
-from volcli.features.naive import naive_vols
+from volcli.features.chains import naive_vols
+from volcli.features.history import History
 from volcli.market.filters import FilterOptions
-from volcli.models.mlp.recipe import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec, in_blocks
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
@@ -26,14 +29,21 @@ from volcli.store.datasets import Dataset
 from volcli.store.pool import pools_of
 from volcli.store.series import history_of, pooled_histories
 from volcli.training.retraining import PERIODS, Trained, Trainer
-from volcli.training.walks import Walk, walk, with_forecasts, with_recent_intervals
+from volcli.training.walks import RecentIntervals, Walk, walk, with_forecasts
 
 _LEAST_VIX_SHARE = 0.9
 _COLUMNS = [
     "date", "expiry", "root", "strike", "right", "iv", "model_iv", "model_low", "model_high", "baseline_iv",
     "yesterday", "yesterday_vix", "rolled", "symbol",
 ]  # fmt: skip
-_CARRIED_OVER = "the previous day's quotes, whose surface is read at the same strike over spot and term"
+_READ = ["date", "expiry", "root", "strike", "right", "iv", "spot", "tau"]
+_FORECASTS = {
+    "model": pl.col("model_iv"),
+    "yesterday": pl.col("yesterday"),
+    "yesterday_vix": pl.coalesce("yesterday_vix", "yesterday"),
+    "rolled": pl.col("rolled"),
+    "baseline": pl.col("baseline_iv"),
+}
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,57 @@ class WalkForward(FromData):
     regions: pl.DataFrame
     notes: list[Note]
     table: pl.DataFrame = unlisted()
+    """Each quote with its forecasts. It is empty after `with_table=False`."""
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """What is held of some scored quotes of one year, so that memory does not grow with the years."""
+
+    year: int
+    has_yesterday: bool
+    totals: dict[str, float]
+    """The `quotes`; each forecast's squared errors and its count; and those with VIX, an interval, and inside it."""
+    regions: Floats
+    days_without_vix: set[dt.date]
+    symbols: set[str | None]
+
+    @classmethod
+    def of(cls, table: pl.DataFrame) -> "list[_Sums]":
+        """The sums of a table, apart for each year and for the quotes that have no previous day."""
+        keyed = table.with_columns(year=pl.col("date").dt.year(), has_yesterday=pl.col("yesterday").is_not_null())
+        runs = keyed.select(pl.struct("year", "has_yesterday").rle()).to_series().struct.field("len")
+        parts = [keyed] if len(runs) == 1 else keyed.partition_by("year", "has_yesterday")
+        return list(map(cls._of_part, parts))
+
+    @classmethod
+    def _of_part(cls, part: pl.DataFrame) -> "_Sums":
+        is_inside = pl.col("iv").is_between("model_low", "model_high")
+        totals = part.select(
+            *(((vols - pl.col("iv")) ** 2).sum().alias(name) for name, vols in _FORECASTS.items()),
+            *(vols.count().alias(f"{name} count") for name, vols in _FORECASTS.items()),
+            quotes=pl.len(),
+            with_vix=pl.count("yesterday_vix"),
+            with_interval=is_inside.count(),
+            inside=is_inside.sum(),
+        )
+        without_vix = set(part["date"].filter(part["yesterday_vix"].is_null()).unique())
+        key = part["year"][0], part["has_yesterday"][0]
+        return cls(*key, totals.row(0, named=True), region_sums(part), without_vix, set(part["symbol"].unique()))
+
+
+_Walked = tuple[Walk, list[_Sums]]
+
+
+def _measures(parts: list[_Sums]) -> dict[str, float | None]:
+    """The `quotes`, each forecast's RMSE, and the `coverage` of the intervals."""
+    total = {name: sum(part.totals[name] for part in parts) for name in parts[0].totals}
+    found: dict[str, float | None] = {"quotes": total["quotes"]}
+    for name in _FORECASTS:
+        found[name] = POINTS * (total[name] / count) ** 0.5 if (count := total[f"{name} count"]) else None
+    if total["with_vix"] < _LEAST_VIX_SHARE * total["quotes"]:
+        found["yesterday_vix"] = None
+    return found | {"coverage": total["inside"] / total["with_interval"] if total["with_interval"] else None}
 
 
 def walk_forward(
@@ -71,12 +132,14 @@ def walk_forward(
     data: str | None = None,
     symbol: str | None = None,
     filters: FilterOptions | None = None,
+    with_table: bool = True,
     threads: int | None = None,
     watch: Watch = UNWATCHED,
 ) -> WalkForward:
     """Scores each year or month with a model trained before it: the network of a spec, or any other model.
 
     No model is shown the quotes that it is scored on. One that calibrates does so on the previous day's.
+    With `with_table=False` only the errors are kept, and memory does not grow with the years.
     """
     every, threads = one_of("every", every, PERIODS), thread_count(threads)
     within("window", 1 if window is None else window, 1, 100)
@@ -85,17 +148,24 @@ def walk_forward(
     wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
     several = catalogue.covers_several(symbol)
 
-    def walked_on(history: History) -> Walk:
+    def walked_on(history: History) -> _Walked:
+        intervals, sums = RecentIntervals(), list[_Sums]()
+
         def forecasts(trained: Trained, dates: pl.Series) -> pl.DataFrame:
-            quotes = history.quotes_on(dates, [*POINT_COLUMNS, "expiry", "root", "right"])
-            return with_forecasts(trained, history, quotes.hstack(naive_vols(history, quotes)), threads, watch)
+            quotes = history.quotes_on(dates, _READ)
+            table = with_forecasts(trained, history, quotes, threads, watch)
+            return table.hstack(pl.concat(naive_vols(history, block) for block in in_blocks(history, quotes)))
+
+        def keep(table: pl.DataFrame) -> pl.DataFrame:
+            symbol = pl.col("symbol") if history.is_pool else pl.lit(history.symbol, pl.Categorical())
+            table = intervals.added_to(table).with_columns(symbol=symbol)
+            sums.extend(_Sums.of(table))
+            return table.select(_COLUMNS) if with_table else table.select(_COLUMNS).clear()
 
         trainer = Trainer(history, "walkforward", threads, watch.quietly() if several and not is_pooled else watch)
         span = date_range(first, last)
-        walked = walk(trainer, walker, span, forecasts, every=every, window=window, task="Walking forward")
-        walked = with_recent_intervals(walked)
-        symbol = pl.col("symbol") if history.is_pool else pl.lit(history.symbol, pl.Categorical())
-        return replace(walked, table=walked.table.with_columns(symbol=symbol).select(*_COLUMNS, "spot", "tau"))
+        walked = walk(trainer, walker, span, forecasts, keep=keep, every=every, window=window, task="Walking forward")
+        return replace(walked, notes=[*walked.notes, *intervals.notes()]), sums
 
     is_pooled, skipped = walker.keeps_learning, dict[str, str]()
     if not several:
@@ -106,48 +176,49 @@ def walk_forward(
         job = "Walking forward"
         results, skipped = each_underlying(catalogue, wanted, lambda one: walked_on(history_of(one)), job, watch)
         walks = list(results.values())
-    table, run = pl.concat(walked.table for walked in walks), walks[-1].models[-1].run
-    notes = one_of_each_kind([*skipped_notes(skipped), *(note for walked in walks for note in walked.notes)])
+    notes = one_of_each_kind([*skipped_notes(skipped), *(note for walked, _ in walks for note in walked.notes)])
+    every_part = [part for _, sums in walks for part in sums]
     # All are scored on the same quotes, or the comparison would not be fair.
-    compared = table.drop_nulls("yesterday") if table["yesterday"].count() else table
-    has_vix = pl.col("yesterday_vix").is_not_null()
-    moved = pl.when(has_vix.mean() >= _LEAST_VIX_SHARE).then(rmse_of(pl.coalesce("yesterday_vix", "yesterday")))
-    measures = [
-        rmse_of("model_iv").alias("model"),
-        rmse_of("yesterday").alias("yesterday"),
-        moved.alias("yesterday_vix"),
-        rmse_of("rolled").alias("rolled"),
-        rmse_of("baseline_iv").alias("baseline"),
+    compared = [part for part in every_part if part.has_yesterday] or every_part
+    if any(part.totals["with_vix"] for part in compared):
+        notes += _vix_notes(len({day for part in compared for day in part.days_without_vix}))
+    overall = _measures(compared)
+    years = [
+        {"year": year} | _measures([part for part in compared if part.year == year])
+        for year in sorted({part.year for part in compared})
     ]
-    if 0 < compared["yesterday_vix"].count() < len(compared):
-        days = compared.filter(~has_vix)["date"].n_unique()
-        words = (
-            f"VIX's change is unknown on {days:,} days, where yesterday x VIX is plain yesterday. "
-            f"It has no figure where that is over {1 - _LEAST_VIX_SHARE:.0%} of the quotes."
-        )
-        notes.append(Note(words, "no change of VIX", days=days))
-    years = compared.group_by(year=pl.col("date").dt.year())
     return WalkForward(
         catalogue.name,
         catalogue.settings.simulated,
-        symbols=table["symbol"].n_unique(),
+        symbols=len({symbol for part in every_part for symbol in part.symbols}),
         model=walker.name,
         split="time",
         every=every,
-        models=sum(len(walked.models) for walked in walks),
-        reads=run.record.reads if run else _CARRIED_OVER,
-        rmse=compared.select(measures).row(0, named=True),
-        coverage=compared.select(COVERED).item(),
-        years=years.agg(pl.len().alias("quotes"), *measures, coverage=COVERED).sort("year"),
-        regions=by_region(compared),
+        models=sum(walked.models for walked, _ in walks),
+        reads=walks[-1][0].reads,
+        rmse={name: overall[name] for name in _FORECASTS},
+        coverage=overall["coverage"],
+        years=pl.DataFrame(
+            years, {"year": pl.Int32, "quotes": pl.UInt32} | dict.fromkeys([*_FORECASTS, "coverage"], pl.Float64)
+        ),
+        regions=regions_of(np.sum([part.regions for part in compared], axis=0)),
         notes=notes,
-        table=table.select(_COLUMNS),
+        table=pl.concat(walked.table for walked, _ in walks),
     )
 
 
+def _vix_notes(days: int) -> list[Note]:
+    """A note on the days without VIX's change, if there are any."""
+    words = (
+        f"VIX's change is unknown on {days:,} days, where yesterday x VIX is plain yesterday. "
+        f"It has no figure where that is over {1 - _LEAST_VIX_SHARE:.0%} of the quotes."
+    )
+    return [Note(words, "no change of VIX", days=days)] if days else []
+
+
 def _each_pool(
-    histories: list[History], pools: list[tuple[str, ...]], walked_on: Callable[[History], Walk]
-) -> tuple[list[Walk], dict[str, str]]:
+    histories: list[History], pools: list[tuple[str, ...]], walked_on: Callable[[History], _Walked]
+) -> tuple[list[_Walked], dict[str, str]]:
     """The walk of each pool, and for each underlying of those that fail, the cause. One must succeed."""
     walks, failures = [], dict[str, DataError]()
     for history, symbols in zip(histories, pools, strict=True):

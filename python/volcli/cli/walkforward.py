@@ -57,6 +57,7 @@ def command(
             data=data,
             symbol=symbol,
             filters=filters,
+            with_table=output.table is not None,
             threads=threads,
             watch=watch,
         )

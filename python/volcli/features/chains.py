@@ -1,238 +1,255 @@
-"""Earlier days' chains of many underlyings, as smiles and term structures that can be carried to a later day."""
+"""Earlier days' chains, handed to the core, and what they say of later days without those days' own quotes.
+
+The core rolls their vols forward on the clock of sessions and events, and makes a network's inputs from them.
+"""
 
 import datetime as dt
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
+import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats, Ints
+from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats, Floats32, Ints
+from volcli.features.history import LONGEST_MEMORY, History
 from volcli.market.clock import STEP, implied_events, session_years
-from volcli.market.quotes import SPOT_MONEYNESS, values_of
-from volcli.market.venue import Dates, Times, Venue
+from volcli.market.pricing import cent_of
+from volcli.market.venue import Dates, Venue
 
-CHAIN_COLUMNS = ("symbol", "date", "expiry", "strike", "tau", "spot", "forward", "iv", "iv_bid", "iv_ask")
-STEP_MEMORY = dt.timedelta(days=12)
+Table = dict[str, np.ndarray]
+"""Columns by name, as the core takes them."""
+SP500 = ("SPX", "SPY", "XSP", "ES", "VOO", "IVV", "SPLG")
+_STEP_MEMORY = dt.timedelta(days=12)
 """How long a step in the term structure is remembered, once no expiry before it is left to show it."""
-_USUAL_SPREAD = 0.05
-"""The spread, as a share of the vol, at which a quote counts half."""
+_REACH = LONGEST_MEMORY + dt.timedelta(days=_core.Chains.LONGEST_GAP) + _STEP_MEMORY
+"""How far before a day the chains must start, for its inputs to be the same whatever else is read."""
 _MINUTES_A_YEAR = DAYS_PER_YEAR * 1440
-_SAME_EXPIRY = 180
-"""The minutes within which two moments of settlement are one."""
-_NEVER = 2**31
-
-
-class Reading(NamedTuple):
-    """Smiles at some points, with NaN where there is no smile. The core's `Reading` explains the fields."""
-
-    smooth: Floats
-    slope: Floats
-    quoted: Floats
-    support: Floats
-    beyond: Floats
+_KEY_STEP = 2**32
 
 
 @dataclass(frozen=True)
-class Smiles:
-    """Values by the log of strike over spot, for each of many smiles."""
+class Contracts:
+    """Points as runs of strikes that share a day and a term."""
 
-    starts: np.ndarray
-    x: Floats
-    y: Floats
-    weights: Floats
+    starts: npt.NDArray[np.uint32]
+    """Where each run starts, and where the last one ends."""
+    strikes: Floats
+    day: Ints
+    """Each run's place among the days. In a pool, each underlying has its own."""
+    spots: Floats
+    taus: Floats
 
-    def read(self, smile: Ints, x: Floats, width: Floats) -> Reading:
-        """The value at each point, in the smile of that number. A negative number stands for none."""
-        quotes = self.starts, self.x, self.y, self.weights
-        return Reading(*_core.read_smiles(quotes, smile, x, width).reshape(5, -1))
+    @classmethod
+    def of(cls, points: pl.DataFrame) -> "Contracts":
+        """The runs of points in order of date, with `strike`, `spot` and `tau`, and in a pool `symbol`."""
+        is_new_day, taus = _day_starts(points), points["tau"].to_numpy()
+        starts = np.flatnonzero(is_new_day | _changes(taus))
+        edges, day = np.append(starts, len(points)).astype(np.uint32), np.cumsum(is_new_day[starts]) - 1
+        return cls(edges, points["strike"].to_numpy(), day, points["spot"].to_numpy()[starts], taus[starts])
 
+    @property
+    def runs(self) -> tuple[npt.NDArray[np.uint32], Floats, Floats]:
+        """The strikes as the core takes them."""
+        return self.starts, self.strikes, self.spots
 
-class Rolled(NamedTuple):
-    """An earlier day's term structure, carried to some expiries on a later day. Variances are totals."""
+    def moneyness(self) -> Floats:
+        """The log of each strike over its spot."""
+        return np.asarray(np.log(self.strikes / self.for_each(self.spots)))
 
-    near: Ints
-    """The smile of the nearest expiry, or -1 where there is no earlier day."""
-    far: Ints
-    """The smile on the expiry's other side, which has the weight `far_share`."""
-    far_share: Floats
-    distance: Floats
-    """The log of the expiry's term over that of the nearest smile."""
-    ordinary: Floats
-    """The ordinary variance of a year of sessions."""
-    ahead: Floats
-    """The variance of the events that are still expected before the expiry."""
-    passed: Floats
-    """The variance of those that have come since the earlier day."""
-    doubt: Floats
-    """The standard deviation of `passed`, where an event's day is not known."""
-
-
-def minutes(moments: Times) -> Ints:
-    """Moments as whole minutes, rounded down."""
-    return moments.astype("datetime64[m]").astype(np.int64)
+    def for_each(self, by_run: np.ndarray) -> np.ndarray:
+        """A value for each point, from one for each run."""
+        return np.repeat(by_run, np.diff(self.starts), axis=0)
 
 
-def settlements(starts: Ints, tau: Floats) -> Ints:
-    """The minute at which each term ends."""
-    return starts + np.rint(tau * _MINUTES_A_YEAR).astype(np.int64)
+def days_of(points: pl.DataFrame) -> pl.DataFrame:
+    """The first row of each day of sorted points. In a pool, each underlying has its own days."""
+    return points[np.flatnonzero(_day_starts(points))]
 
 
-def years_between(venue: Venue, starts: Ints, ends: Ints) -> Floats:
+class Chains:
+    """The closing chains of a span of days, in order of symbol and date."""
+
+    def __init__(self, history: History, first: dt.date, last: dt.date, threads: int) -> None:
+        self.venue, self._calendar = history.venue, history.events
+        packed = history.packed(first, last, ["iv", "iv_bid", "iv_ask"])
+        smiles, quotes = packed.expiries.filter(pl.col("size") > 0), packed.quotes
+        symbols = smiles["symbol"].cast(pl.String) if history.is_pool else pl.lit(history.symbol or "")
+        smiles = smiles.select("date", "expiry", "tau", "spot", "size", "forward", symbol=symbols)
+        self.quoted = smiles.with_columns(carry=(pl.col("forward") / pl.col("spot")).log())
+        """A row for each smile, in order of date."""
+        starts = np.append(0, smiles["size"].cum_sum().to_numpy()).astype(np.uint32)
+        spreads = np.full(len(quotes), np.nan)
+        if "iv_ask" in quotes and "iv_bid" in quotes:
+            spreads = (quotes["iv_ask"] - quotes["iv_bid"]).cast(pl.Float64).to_numpy()
+        runs = starts, quotes["strike"].to_numpy(), smiles["spot"].to_numpy()
+        self.smiles = _core.Smiles(runs, quotes["iv"].to_numpy(), spreads, threads)
+        self._codes = {symbol: code for code, symbol in enumerate(sorted(smiles["symbol"].unique()))}
+        days = days_of(smiles)
+        keys = self._keys(days)
+        order = np.argsort(keys)
+        self._days, self._day_keys = days[order], keys[order]
+        self._spots, self._closes = self._days["spot"].to_numpy(), _closes(self.venue, self._days["date"].to_numpy())
+        self._split_keys = np.sort(self._keys(history.splits(first, last)))
+
+    @classmethod
+    def before(cls, history: History, first: dt.date, last: dt.date, threads: int) -> "Chains":
+        """The chains that bear on the days of a range. They may reach further, so each day reads only its own past."""
+        return history.covering("chains", first - _REACH, last, partial(cls, threads=threads))
+
+    @cached_property
+    def core(self) -> _core.Chains:
+        """The chains with their term structures and events."""
+        atm, is_sure = self.smiles.at_the_money({name: self.quoted[name].to_numpy() for name in ("carry", "tau")})
+        day = np.searchsorted(self._day_keys, self._keys(self.quoted))
+        term = self.quoted.with_row_index("smile").with_columns(day=day, atm=atm, is_sure=is_sure)
+        term = term.sort("day", "tau", maintain_order=True).unique(["day", "tau"], keep="first", maintain_order=True)
+        day = term["day"].to_numpy()
+        expiries = _terms(self.venue, self._closes, day, term["tau"].to_numpy())
+        expiries |= {name: term[name].to_numpy() for name in ("carry", "atm")}
+        expiries |= {name: term[name].cast(pl.Int64).to_numpy() for name in ("smile", "is_sure")}
+        found = _events(term.with_columns(close=self._closes[day]), self._calendar, self.venue)
+        events = {name: found[name].cast(pl.Int64).to_numpy() for name in ("day", "is_own", "after", "by")}
+        closes = self._closes[events["day"]]
+        for name in ("after", "by"):
+            events[f"years_to_{name}"] = _years_between(self.venue, closes, np.maximum(events[name], closes))
+        chains, numbers = self.days(self._days, dt.date.max, dt.date.max), np.arange(len(self._days) + 1)
+        for name, owners in (("expiry", day), ("event", events["day"])):
+            edges = np.searchsorted(owners, numbers)
+            chains |= {f"first_{name}": edges[:-1], f"end_{name}": edges[1:]}
+        return _core.Chains(self.smiles, chains, expiries, events | {"variance": found["variance"].to_numpy()})
+
+    def days(self, rows: pl.DataFrame, last_quoted: dt.date, last_closed: dt.date) -> Table:
+        """Days with a `symbol`, `date` and `spot`, as the core takes them.
+
+        They read no earlier chain after `last_quoted`, and other underlyings' of the same day up to `last_closed`.
+        """
+        keys, dates = self._keys(rows), rows["date"].to_numpy()
+        numbers, closes = dates.astype(np.int64), _closes(self.venue, dates)
+        hidden_days = np.maximum(numbers - np.datetime64(last_quoted).astype(np.int64), 1)
+        previous = np.searchsorted(self._day_keys, keys - hidden_days, "right") - 1
+        previous_keys = np.append(self._day_keys, -_KEY_STEP)[previous]
+        previous = np.where(keys - previous_keys <= LONGEST_MEMORY.days, previous, -1)
+        is_known = previous >= 0
+        splits = np.searchsorted(self._split_keys, [previous_keys, keys], "right")
+        log_return = np.log(rows["spot"].to_numpy() / np.append(self._spots, np.nan)[previous])
+        elapsed = _years_between(self.venue, np.where(is_known, np.append(self._closes, 0)[previous], closes), closes)
+        return {
+            "date": numbers,
+            "close": closes,
+            "market": np.where(rows["symbol"].is_in(SP500).to_numpy(), -1, keys // _KEY_STEP),
+            "previous": previous,
+            "previous_date": np.where(is_known, dates - (keys - previous_keys), np.datetime64("NaT")),
+            "with_peers": (dates <= np.datetime64(last_closed)).astype(np.int64),
+            "elapsed": np.where(is_known, elapsed, np.nan),
+            "log_return": np.where(is_known & (splits[1] > splits[0]), 0, log_return),
+        }
+
+    def _keys(self, rows: pl.DataFrame) -> Ints:
+        """One number that sorts by symbol, and then by date."""
+        codes = np.array([self._codes.get(symbol, len(self._codes)) for symbol in rows["symbol"].to_list()], np.int64)
+        return codes * _KEY_STEP + _KEY_STEP // 2 + rows["date"].to_physical().to_numpy()
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """Some days, each with the chains before it."""
+
+    chains: Chains
+    days: Table
+
+    @classmethod
+    def of(cls, history: History, days: pl.DataFrame, *, pooled: bool = False, threads: int = 1) -> "Outlook":
+        """The outlook on sorted days with a `date` and a `spot`, and in a pool a `symbol`."""
+        symbols = pl.col("symbol").cast(pl.String) if history.is_pool else pl.lit(history.symbol or "")
+        rows, source = days.select("date", "spot", symbol=symbols), history.pooled() if pooled else history
+        chains = Chains.before(source, days["date"][0], days["date"][-1], threads)
+        return cls(chains, chains.days(rows, history.last, history.last_closed))
+
+    def inputs(self) -> tuple[dict[str, Floats32], dict[str, Floats32]]:
+        """The inputs that are one for a whole day, with NaN where unknown: its own, and the other underlyings'."""
+        own, peers = _core.Chains.DAY_INPUTS
+        columns = self.chains.core.day_inputs(self.days).reshape(-1, len(own) + len(peers)).T
+        return dict(zip(own, columns, strict=False)), dict(zip(peers, columns[len(own) :], strict=True))
+
+    def encode(
+        self,
+        contracts: Contracts,
+        anchor: tuple[Floats32, _core.Residuals] | None,
+        daily: Floats32,
+        wanted: list[int],
+        threads: int,
+    ) -> tuple[Floats32, Floats32, Floats32]:
+        """The contracts' inputs, their rolled vols, and the other underlyings' change in log vol at their terms.
+
+        `wanted` gives each input's place among the core's `CONTRACT_INPUTS` and then the columns of `daily`.
+        """
+        inputs = np.empty((len(contracts.strikes), len(wanted)), np.float32)
+        asked = self.days, self._terms(contracts), contracts.runs, cent_of(self.chains.venue)
+        found = self.chains.core.encode(asked, anchor, (daily[contracts.day], wanted), inputs, threads)
+        return inputs, found[::2], found[1::2]
+
+    def yesterday(self, contracts: Contracts) -> Floats:
+        """The previous day's vols at the same strike over spot and term, as `Slices` reads them."""
+        return self.chains.core.yesterday(self.days, self._terms(contracts), contracts.runs)
+
+    def event_changes(self, contracts: Contracts) -> Floats:
+        """The variance of the dated events in each contract's term, less that in the same term on the day before."""
+        return contracts.for_each(self.chains.core.event_changes(self.days, self._terms(contracts)))
+
+    def _terms(self, contracts: Contracts) -> Table:
+        return _terms(self.chains.venue, self.days["close"], contracts.day, contracts.taus)
+
+
+def naive_vols(history: History, points: pl.DataFrame) -> pl.DataFrame:
+    """The forecasts that a model has to beat, for points in order of date, which in a pool have their `symbol`.
+
+    `yesterday` is the previous day's vol at the same strike over spot and term, and `yesterday_vix` is that scaled by
+    VIX's change.
+    """
+    points = points if history.is_pool else points.drop("symbol", strict=False)
+    days, contracts = days_of(points), Contracts.of(points)
+    outlook = Outlook.of(history, days)
+    now, before = (
+        history.values_on("vix", dates) for dates in (days["date"].to_numpy(), outlook.days["previous_date"])
+    )
+    vols = outlook.yesterday(contracts)
+    scaled = vols * contracts.for_each((now / before)[contracts.day])
+    return pl.DataFrame({"yesterday": vols, "yesterday_vix": scaled}, nan_to_null=True)
+
+
+def _changes(values: np.ndarray) -> np.ndarray:
+    """Whether each value differs from the one before it."""
+    differs = np.ones(len(values), np.bool_)
+    np.not_equal(values[1:], values[:-1], out=differs[1:])
+    return differs
+
+
+def _day_starts(points: pl.DataFrame) -> np.ndarray:
+    """Whether each point is the first of its date and symbol."""
+    is_first = _changes(points["date"].to_physical().to_numpy())
+    return is_first | _changes(points["symbol"].rle_id().to_numpy()) if "symbol" in points else is_first
+
+
+def _closes(venue: Venue, dates: Dates) -> Ints:
+    """The minute of each day's close."""
+    return venue.close_of(dates).astype("datetime64[m]").astype(np.int64)
+
+
+def _years_between(venue: Venue, starts: Ints, ends: Ints) -> Floats:
     """The session time between minutes."""
     return session_years(venue, starts.astype("datetime64[m]"), ends.astype("datetime64[m]"))
 
 
-def at(values: np.ndarray, rows: Ints) -> Floats:
-    """The values in some rows, with NaN for a row of -1."""
-    return np.append(values, np.nan)[rows]
-
-
-@dataclass(frozen=True)
-class Chains:
-    """The closing chains of underlyings that keep one venue's hours, in order of symbol, date and term."""
-
-    venue: Venue
-    days: pl.DataFrame
-    """Each chain's `symbol`, `date`, `spot` and the minute of its `close`, and its `first` and `last` smile."""
-    term: pl.DataFrame
-    """Each smile's `day`, `tau`, `end`, session `years`, vol `atm` at the forward `x0`, and `ordinary` variance."""
-    events: pl.DataFrame
-    """The events ahead of each `day`, with their `variance`. Each falls after the minute `after`, and by `at`."""
-    smiles: Smiles
-    """The log vols."""
-    quote_dates: Dates
-
-    @classmethod
-    def of(cls, quotes: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> "Chains":
-        """The chains of some `CHAIN_COLUMNS`, in which each smile's quotes lie together in order of strike."""
-        keys = ["symbol", "date", "tau"]
-        is_first = pl.any_horizontal(pl.col(name).ne_missing(pl.col(name).shift()) for name in keys)
-        starts = np.flatnonzero(values_of(quotes, is_first | (pl.col("strike").diff() < 0).fill_null(False)))
-        spread = ((pl.col("iv_ask") - pl.col("iv_bid")) / pl.col("iv")).fill_null(_USUAL_SPREAD)
-        x, y, weights = (
-            values_of(quotes, column)
-            for column in (SPOT_MONEYNESS, pl.col("iv").log(), 1 / (1 + (spread / _USUAL_SPREAD) ** 2))
-        )
-        smiles = Smiles(np.append(starts, len(quotes)).astype(np.uint32), x, y, weights)
-        term = quotes[starts].with_row_index("smile").with_columns(pl.col("symbol").cast(pl.String))
-        x0, root = values_of(term, (pl.col("forward") / pl.col("spot")).log()), np.sqrt(term["tau"].to_numpy())
-        numbers = np.arange(len(term))
-        rough = np.exp(smiles.read(numbers, x0, root).quoted)
-        middle = smiles.read(numbers, x0, 0.5 * rough * root)
-        term = term.select(*keys, "expiry", "spot", "smile", x0=x0, atm=np.exp(middle.smooth))
-        term = term.with_columns(is_sure=np.abs(middle.beyond) < 0.5 * rough * root).sort(keys, maintain_order=True)
-        term = term.unique(keys, keep="first", maintain_order=True).with_columns(
-            day=pl.struct("symbol", "date").rle_id().cast(pl.Int64)
-        )
-        term = term.with_columns(close=minutes(venue.close_of(term["date"].to_numpy())))
-        term = term.with_columns(end=settlements(term["close"].to_numpy(), term["tau"].to_numpy()))
-        term = term.with_columns(years=years_between(venue, term["close"].to_numpy(), term["end"].to_numpy()))
-        by_day = term.with_row_index().group_by("day", maintain_order=True)
-        days = by_day.agg(pl.first("symbol", "date", "spot", "close"), first=pl.first("index"), last=pl.last("index"))
-        chains = cls(
-            venue,
-            days.cast({pl.UInt32: pl.Int64}),
-            term,
-            _events(term, calendar, venue),
-            smiles,
-            quotes["date"].to_numpy(),
-        )
-        total = values_of(term, pl.col("atm") ** 2 * pl.col("tau"))
-        events = chains._variance_by(term["day"].to_numpy(), term["end"].to_numpy())
-        ordinary = np.maximum(total - events, 0.1 * total) / term["years"].to_numpy().clip(1e-5)
-        return replace(chains, term=term.with_columns(ordinary=ordinary))
-
-    def column(self, name: str, smiles: Ints) -> Floats:
-        """A column of `term` for some of its rows."""
-        return at(self.term[name].to_numpy(), smiles)
-
-    def rolled(self, day: Ints, now: Ints, end: Ints, move: Floats, elapsed: Floats) -> Rolled:
-        """Some days' term structures at the minutes `end`, seen at the minutes `now`.
-
-        `move` is the log return since that day, and `elapsed` the session time. A day of -1 gives NaN.
-        """
-        is_known = day >= 0
-        first, last = (np.append(self.days[name].to_numpy(), -1)[day] for name in ("first", "last"))
-        keys = _keyed(self.term["day"].to_numpy(), self.term["end"].to_numpy())
-        above = np.searchsorted(keys, _keyed(day, end - _SAME_EXPIRY)).clip(first, last)
-        below, close = np.maximum(above - 1, first), at(self.days["close"].to_numpy(), day)
-        low, high = (np.log((end - close) / (self.column("end", side) - close)) for side in (below, above))
-        is_listed = np.abs(end - self.column("end", above)) <= _SAME_EXPIRY
-        share = np.where(is_listed | (above == below), 1, (low / np.maximum(low - high, 1e-9)).clip(0, 1))
-        is_above = share >= 0.5
-        near, far = np.where(is_above, above, below), np.where(is_above, below, above)
-        far_share = np.where(is_above, 1 - share, share)
-        ordinary = (1 - far_share) * self.column("ordinary", near) + far_share * self.column("ordinary", far)
-        before_end, gone = self._variance_by(day, end), self._variance_by(day, now, is_dated=True)
-        size, chance = self._undated(day, now, move, ordinary * elapsed)
-        passed = np.minimum(gone + size * chance, before_end)
-        return Rolled(
-            near,
-            np.where(far_share > 0, far, -1),
-            far_share,
-            np.where(is_listed, 0, np.where(is_above, high, low)),
-            ordinary,
-            np.where(is_known, before_end - passed, np.nan),
-            np.where(is_known, passed, np.nan),
-            size * np.sqrt(chance * (1 - chance)),
-        )
-
-    def event_change(self, day: Ints, now: Ints, tau: Floats) -> Floats:
-        """The variance of dated events in a term from `now`, less that in the same term from a day's close."""
-        close = np.append(self.days["close"].to_numpy(), 0)[day]
-        ahead, passed, before = (
-            self._variance_by(day, moments, is_dated=True)
-            for moments in (settlements(now, tau), now, settlements(close, tau))
-        )
-        return ahead - passed - before
-
-    def next_own_event(self, day: Ints) -> tuple[Floats, Floats, Floats]:
-        """The `variance`, `after` and `at` of the underlying's own next event on each day, or NaN."""
-        own = self.events.filter("is_own").unique("day", keep="first", maintain_order=True)
-        rows = np.full(len(self.days) + 1, -1)
-        rows[own["day"].to_numpy()] = np.arange(len(own))
-        variance, after, by = (at(own[name].to_numpy(), rows[day]) for name in ("variance", "after", "at"))
-        return variance, after, by
-
-    def _variance_by(self, day: Ints, moments: Ints, *, is_dated: bool = False) -> Floats:
-        """The variance of each day's events up to a minute. `is_dated` leaves out its next own one if undated."""
-        variance = pl.col("variance")
-        if is_dated:
-            is_next = pl.col("is_own") & (pl.col("is_own").cum_sum().over("day") == 1)
-            variance = pl.when(is_next & (pl.col("after") < pl.col("at"))).then(0.0).otherwise(variance)
-        days, so_far = self.events["day"].to_numpy(), values_of(self.events, variance.cum_sum().over("day"))
-        last = np.searchsorted(_keyed(days, self.events["at"].to_numpy()), _keyed(day, moments), "right") - 1
-        return np.where(at(days, last) == day, at(so_far, last), 0)
-
-    def _undated(self, day: Ints, now: Ints, move: Floats, ordinary: Floats) -> tuple[Floats, Floats]:
-        """The variance of each day's next own event if its day is unknown, and the chance that it has come by now.
-
-        It is as likely in any session of its span. Bayes' rule then weighs the spot's move, with Student's t.
-        """
-        size, after, by = self.next_own_event(day)
-        size, chance = np.where(after < by, size, 0), (now >= by).astype(np.float64)
-        rows = np.flatnonzero((size > 0) & (after < now) & (now < by))
-        opens = np.maximum(after[rows], self.days["close"].to_numpy()[day[rows]]).astype(np.int64)
-        gone, whole = (years_between(self.venue, opens, ends[rows].astype(np.int64)) for ends in (now, by))
-
-        def likelihood(variance: Floats) -> Floats:
-            return np.asarray((1 + move[rows] ** 2 / (4 * variance)) ** -3.5 / np.sqrt(variance))
-
-        usual = ordinary[rows] + 1e-8
-        came, not_yet = gone * likelihood(usual + size[rows]), (whole - gone) * likelihood(usual)
-        chance[rows] = came / (came + not_yet)
-        return size, chance
-
-
-def _keyed(day: Ints, moments: Ints) -> Ints:
-    """One number that sorts by day, and then by minute."""
-    return day * _NEVER + moments
+def _terms(venue: Venue, closes: Ints, day: Ints, taus: Floats) -> Table:
+    """Terms from the closes of some days, with the minute at which each ends and the session time until then."""
+    ends = closes[day] + np.rint(taus * _MINUTES_A_YEAR).astype(np.int64)
+    return {"day": day, "end": ends, "tau": taus, "years": _years_between(venue, closes[day], ends).clip(1e-5)}
 
 
 def _events(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.DataFrame:
-    """The events ahead of each day, which is taken at its close."""
+    """The events ahead of each `day`'s close, with their `variance`. Each falls `after` one minute and `by` another."""
     sure = term.filter("is_sure").with_columns(time=pl.from_epoch(60 * pl.col("close")).cast(pl.Datetime("ms")))
     venues = dict.fromkeys(term["symbol"].unique(), venue) or {"": venue}
     sure = sure.select("symbol", "date", "time", "expiry", "tau", "atm")
@@ -241,16 +258,7 @@ def _events(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.Data
         return implied_events(rows, calendar, venues).events.with_columns(after="earliest")
 
     found = implied(sure)
-    # Once its span is the first, a step looks much like a steep term structure, so the days before vouch for it.
-    steps = found.filter(pl.col("name") == STEP, pl.col("after") > pl.col("time"))
-    days = sure.group_by("symbol", "date", "time").agg(pl.min("expiry"))
-    awaited = days.join(steps.select("symbol", "after", "at", seen="date"), on="symbol").filter(
-        (pl.col("date") - pl.col("seen")).is_between(dt.timedelta(days=1), STEP_MEMORY),
-        pl.col("time") < pl.col("at"),
-        pl.col("at").dt.date() <= pl.col("expiry"),
-    )
-    awaited = awaited.sort("seen").unique(["symbol", "date"], keep="last").select("symbol", "date", "after", "at")
-    if len(awaited):
+    if len(awaited := _awaited_steps(found, sure)):
         again = sure.join(awaited.select("symbol", "date"), on=["symbol", "date"], how="semi")
         is_front = pl.col("tau") == pl.min("tau").over("symbol", "date")
         redone = implied(again.with_columns(has_step=is_front))
@@ -265,7 +273,23 @@ def _events(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.Data
     )
     # Most of what a noisy term structure makes of the whole market's events is its noise.
     trust = pl.when("is_own").then(1).otherwise(1 / (1 + (2 * pl.col("error") / pl.col("session")) ** 2))
-    events = found.drop_nulls("variance").join(sessions, on=["symbol", "date"])
-    return events.select("day", "is_own", pl.col("after", "at").dt.epoch("s") // 60, pl.col("variance") * trust).sort(
-        "day", "at", "is_own", "variance"
+    events = found.drop_nulls("variance").join(sessions, on=["symbol", "date"]).rename({"at": "by"})
+    events = events.select("day", "is_own", pl.col("after", "by").dt.epoch("s") // 60, pl.col("variance") * trust)
+    return events.sort("day", "by", "is_own", "variance")
+
+
+def _awaited_steps(found: pl.DataFrame, term: pl.DataFrame) -> pl.DataFrame:
+    """The days on which a step that earlier days showed lies before the first expiry, with its `after` and `at`.
+
+    There it looks much like a steep term structure, so those earlier days vouch for it.
+    """
+    steps = found.filter(pl.col("name") == STEP, pl.col("after") > pl.col("time"))
+    if steps.is_empty():
+        return steps
+    days = term.group_by("symbol", "date", "time").agg(pl.min("expiry"))
+    awaited = days.join(steps.select("symbol", "after", "at", seen="date"), on="symbol").filter(
+        (pl.col("date") - pl.col("seen")).is_between(dt.timedelta(days=1), _STEP_MEMORY),
+        pl.col("time") < pl.col("at"),
+        pl.col("at").dt.date() <= pl.col("expiry"),
     )
+    return awaited.sort("seen").unique(["symbol", "date"], keep="last").select("symbol", "date", "after", "at")

@@ -2,31 +2,33 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import Any, Protocol, TypeVar
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
 
+from volcli import _core
 from volcli.core.errors import DataError
-from volcli.core.units import SESSIONS_PER_YEAR, Flags, Ints
-from volcli.features.chains import CHAIN_COLUMNS, Chains
-from volcli.features.rolled import LONGEST_MEMORY as LONGEST_MEMORY
-from volcli.features.rolled import REACH, Outlook, Recent
-from volcli.features.stock_splits import Jump, jumps
+from volcli.core.memo import Spans
+from volcli.core.units import Flags, Floats, Ints
+from volcli.features.stock_splits import Spots, jumps
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.filters import Filters
+from volcli.market.quotes import PackedQuotes
 from volcli.market.series import INDICES, as_known_on
 from volcli.market.snapshot import Snapshot
-from volcli.market.venue import Venue
+from volcli.market.venue import Dates, Venue
 
+T = TypeVar("T")
 POINT_COLUMNS = ("date", "strike", "tau", "spot", "forward", "iv")
-BLOCK_QUOTES = 400_000
-REALIZED_WINDOW = 20
 ONE_DAY = dt.timedelta(days=1)
+LONGEST_MEMORY = dt.timedelta(days=_core.Chains.LONGEST_MEMORY)
+"""The age beyond which quotes say little about today."""
+_BLOCK_QUOTES = 600_000
 _INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 
 
@@ -59,6 +61,8 @@ class Source(Protocol):
         self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = ...
     ) -> pl.DataFrame: ...
 
+    def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes: ...
+
     def read_all(
         self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = ...
     ) -> pl.DataFrame: ...
@@ -80,8 +84,10 @@ class _Loaded:
     load_pool: "Callable[[], History | None] | None"
     find_splits: Callable[[dt.date, dt.date], pl.DataFrame] | None
     """Given for a pool of underlyings, and for nothing else."""
-    recent: dict[tuple[dt.date, dt.date], Recent] = field(default_factory=dict)
-    jumps: dict[tuple[dt.date, dt.date], list[Jump]] = field(default_factory=dict)
+    spans: dict[Hashable, Spans[Any]] = field(default_factory=dict)
+    """What has been worked out for spans of days, by its name and by what was hidden from it."""
+    values: dict[str, Floats] = field(default_factory=dict)
+    """Each series as it was known on each of `calendar`."""
     snapshots: dict[dt.date, Snapshot] = field(default_factory=dict)
 
     @cached_property
@@ -104,8 +110,16 @@ class _Loaded:
 
     @cached_property
     def counts(self) -> pl.DataFrame:
-        """`date`, the quotes `kept` on it, and the position of its first among all."""
-        return self.source.counts().select("date", "kept", start=pl.col("kept").cum_sum() - pl.col("kept"))
+        """`date`, the quotes `kept` on it, the position of its first among all, and the number of its `block`."""
+        year, kept = pl.col("date").dt.year(), pl.col("kept").cast(pl.Int64)
+        block = pl.struct(year, kept.cum_sum().over(year) // _BLOCK_QUOTES).rle_id()
+        return self.source.counts().select("date", "kept", start=kept.cum_sum() - kept, block=block)
+
+    @cached_property
+    def calendar(self) -> Dates:
+        """Every day from a year before the first with quotes to the last."""
+        dates = self.counts["date"].to_numpy()
+        return np.arange(dates[0] - 365, dates[-1] + 1) if len(dates) else dates
 
 
 @dataclass(frozen=True)
@@ -148,10 +162,15 @@ class History:
         pool = self._loaded.pool
         return replace(self, _loaded=pool._loaded, _hidden=pool._hidden) if pool else self
 
-    @property
+    @cached_property
     def origin(self) -> tuple[object, ...]:
         """What is equal for two views if they read the same of the days that both have."""
-        return id(self._loaded), self.first, len(self._hidden)
+        return id(self._loaded), self.first, hash(self._hidden.tobytes())
+
+    @property
+    def last_closed(self) -> dt.date:
+        """The last day whose close is known."""
+        return self._unclosed - ONE_DAY if self._unclosed and self._unclosed <= self._known_on else self._known_on
 
     def between(self, first: dt.date, last: dt.date) -> "History":
         """The part from one day to another, as it was known on the last."""
@@ -211,7 +230,7 @@ class History:
 
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
         """Each `date` with its number of `kept` quotes."""
-        return self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last))).drop("start")
+        return self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last))).select("date", "kept")
 
     def days_before(self, date: dt.date, count: int) -> dt.date:
         """The earliest of the `count` days with quotes before the date, or the date itself."""
@@ -219,22 +238,28 @@ class History:
         return earlier[0] if len(earlier) else date
 
     def blocks(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[tuple[dt.date, dt.date]]:
-        """The range in spans of days small enough to work on at once."""
-        spans = self.counts(first, last).group_by(block=pl.col("kept").cum_sum() // BLOCK_QUOTES, maintain_order=True)
-        return spans.agg(first=pl.min("date"), last=pl.max("date")).drop("block").rows()
+        """The range in spans of days that are small enough to work on at once, and lie within a year."""
+        days = self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last)))
+        return days.group_by("block", maintain_order=True).agg(first=pl.min("date"), last=pl.max("date"))[:, 1:].rows()
 
     def quotes(
         self, first: dt.date = dt.date.min, last: dt.date = dt.date.max, columns: Sequence[str] = POINT_COLUMNS
     ) -> pl.DataFrame:
         """The kept quotes in order of date, with any of the columns that `volcli.quotes` gives."""
+        return self.unpacked(self.packed(first, last, columns), columns)
+
+    def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes:
+        """The same, with what an expiry's quotes share held once."""
         first, last = self._within(first, last)
-        quotes, start = self._loaded.source.read(first, last, columns=columns), self._position_of(first)
-        low, high = np.searchsorted(self._hidden, [start, start + len(quotes)])
+        packed, start = self._loaded.source.packed(first, last, columns), self._position_of(first)
+        low, high = np.searchsorted(self._hidden, [start, start + len(packed.quotes)])
         if low == high:
-            return quotes
-        visible = np.ones(len(quotes), np.bool_)
-        visible[self._hidden[low:high] - start] = False
-        return quotes.filter(visible)
+            return packed
+        return packed.at(np.delete(np.arange(len(packed.quotes)), self._hidden[low:high] - start))
+
+    def unpacked(self, packed: PackedQuotes, columns: Sequence[str]) -> pl.DataFrame:
+        """A row for each of some of its quotes, which in a pool always has its `symbol`."""
+        return packed.unpacked(list(dict.fromkeys(["symbol", *columns])) if self.is_pool else columns)
 
     def quotes_on(self, dates: pl.Series, columns: Sequence[str] = POINT_COLUMNS) -> pl.DataFrame:
         """The kept quotes of some days, which are given in order."""
@@ -247,7 +272,8 @@ class History:
             size = int(self.counts(start, end)["kept"].sum())
             low, high = np.searchsorted(rows, [offset, offset + size])
             if low < high:
-                parts.append(self._loaded.source.read(start, end, columns=columns)[rows[low:high] - offset])
+                packed = self._loaded.source.packed(start, end, columns)
+                parts.append(self.unpacked(packed.at(rows[low:high] - offset), columns))
             offset += size
         return pl.concat(parts, rechunk=True)
 
@@ -271,72 +297,43 @@ class History:
             loaded.snapshots = kept
         return kept[day]
 
+    def covering(self, name: str, first: dt.date, last: dt.date, work: "Callable[[History, dt.date, dt.date], T]") -> T:
+        """The result of some work on a span of days, which all views of the history share.
+
+        It may cover more days than were asked for, even ones that this view cannot read. Nothing of those may be used.
+        """
+        whole = History(self._loaded, self.first, _hidden=self._hidden)
+        spans: Spans[T] = self._loaded.spans.setdefault((name, self.origin), Spans())
+        return spans.covering(max(first, self.first), last, lambda start, end: work(whole, start, end))
+
     def returns(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
-        """Each `date` of a range with its `daily_return`, `realized` vol, and spot `unsplit`, as if never split.
+        """Each `date` of a range with its `daily_return`, and its spot `unsplit`, as if there had been no split.
 
         A return over a gap is scaled to one session's. On the day of a split it is what is left after the strikes'
-        ratio, or null if that is unknown. `realized` and `unsplit` pass over that day. Realized vol is that of the
-        last 20 days, and early on of as few as five.
+        ratio, or null if that is unknown.
         """
-        closes, move, scale = self._closes, pl.col("spot").log().diff(), pl.col("sessions").sqrt()
-        splits = self._splits(closes, first, last)
-        is_split = pl.col("date").is_in(list(splits))
-        adjustment = pl.col("date").replace_strict(splits, default=1.0, return_dtype=pl.Float64).log() if splits else 0
-        table = closes.select(
-            "date",
-            daily_return=(move - adjustment) / scale,
-            realized=pl.when(~is_split).then(move / scale).rolling_std(REALIZED_WINDOW, min_samples=5)
-            * SESSIONS_PER_YEAR**0.5,
-            unsplit=pl.col("spot") / pl.when(is_split).then(move).otherwise(0).cum_sum().exp(),
-        )
-        return table.filter(pl.col("date").is_between(first, last))
+        return self._spots.returns(self._split_ratios(first, last)).filter(pl.col("date").is_between(first, last))
 
-    def moves(self, dates: pl.Series) -> pl.DataFrame:
+    def moves(self, dates: Dates) -> dict[str, np.ndarray]:
         """For sorted dates: `realized` vol, the `previous` day with quotes, and `move`, the log return since then."""
-        closes = self.returns(dates[0] - LONGEST_MEMORY, dates[-1]).select("date", "unsplit", "realized")
-        before = closes.filter(pl.col("date").is_in(self._dates.implode())).select(previous="date", before="unsplit")
-        table = dates.to_frame("date").join(closes, on="date", how="left", maintain_order="left")
-        table = table.join_asof(
-            before,
-            left_on="date",
-            right_on="previous",
-            allow_exact_matches=False,
-            tolerance=LONGEST_MEMORY,
-            coalesce=False,
-        )
-        return table.select("date", "realized", "previous", move=(pl.col("unsplit") / pl.col("before")).log())
+        quoted = self._dates.to_numpy()
+        previous = np.append(quoted, np.datetime64("NaT"))[np.searchsorted(quoted, dates) - 1]
+        previous[dates - previous > np.timedelta64(LONGEST_MEMORY)] = np.datetime64("NaT")
+        splits = self._split_ratios(self._spots.window_start(dates[0].item() - LONGEST_MEMORY), dates[-1].item())
+        realized, move = self._spots.realized(dates, splits), self._spots.log_returns(previous, dates, splits)
+        return {"realized": realized, "previous": previous, "move": move}
+
+    def splits(self, first: dt.date, last: dt.date) -> pl.DataFrame:
+        """The `symbol` and `date` of each stock split in a range."""
+        if self._loaded.find_splits:
+            return self._loaded.find_splits(first, min(last, self._known_on))
+        dates = pl.Series("date", list(self._split_ratios(first, last)), pl.Date)
+        return dates.to_frame().with_columns(symbol=pl.lit(self.symbol or ""))
 
     @property
     def events(self) -> pl.DataFrame:
         """The calendar's scheduled events, which are known in advance: `symbol`, `date`, `when`, `zone` and `name`."""
         return self._loaded.events.filter("scheduled")
-
-    def outlook(self, days: pl.DataFrame, *, pooled: bool) -> Outlook:
-        """What is known on sorted days, with `date`, `spot` and in a pool `symbol`, without their own quotes."""
-        if not self.is_pool:
-            days = days.with_columns(symbol=pl.lit(self.symbol or ""))
-        history = self.pooled() if pooled else self
-        first, last = max(days["date"][0] - REACH, self.first), min(days["date"][-1], self._known_on)
-        rows = days.select(pl.col("symbol").cast(pl.String), "date", "spot")
-        return history._recent(first, last).on(rows, self._unclosed)
-
-    def _recent(self, first: dt.date, last: dt.date) -> Recent:
-        """The chains of a range. Only a pool reads the last day's, each underlying's for the sake of the others."""
-        loaded = self._loaded
-        if not loaded.find_splits:
-            # A split on a day without quotes shows on the next day with some.
-            seen = self.dates(first, last).append(pl.Series([last]))
-            found = [
-                seen.filter(seen >= day)[0] for day in self._splits(self._closes, first, last) if first <= day <= last
-            ]
-            splits = pl.DataFrame({"date": found}, {"date": pl.Date}).with_columns(symbol=pl.lit(self.symbol or ""))
-            return Recent(Chains.of(self.quotes(first, last - ONE_DAY, CHAIN_COLUMNS), self.events, self.venue), splits)
-        if len(self._hidden) or (recent := loaded.recent.get((first, last))) is None:
-            chains = Chains.of(replace(self, last=last).quotes(first, last, CHAIN_COLUMNS), self.events, self.venue)
-            recent = Recent(chains, loaded.find_splits(first, last))
-        if not len(self._hidden):
-            loaded.recent = {**dict(list(loaded.recent.items())[-8:]), (first, last): recent}
-        return recent
 
     @cached_property
     def series(self) -> pl.DataFrame:
@@ -344,39 +341,51 @@ class History:
         series = self._loaded.series.filter(pl.col("public") <= self._known_on)
         return series if self._gaps is None else series.remove(self._gaps)
 
-    @cached_property
-    def series_by_day(self) -> pl.DataFrame:
-        """Each `date` on which a value became public, with a column for each series as it was known then."""
-        names = self._loaded.series["series"].unique().sort().to_list()
-        return self.series_on(self.series["public"].unique().sort(), optional=names)
+    def values_on(self, name: str, dates: Dates) -> Floats:
+        """A series as it was known on each date, with NaN where it is stale or there is no date."""
+        calendar, is_date, values = self._loaded.calendar, ~np.isnat(dates), np.full(len(dates), np.nan)
+        if not len(days := dates[is_date]):
+            return values
+        last = min(calendar[-1].item(), self._known_on) if len(calendar) else dt.date.min
+        if not (len(calendar) and calendar[0] <= days.min() and days.max().item() <= last):
+            values[is_date] = as_known_on(pl.Series(days), self.series, [name])[name].to_numpy()
+            return values
+        known = self._loaded.values if self._gaps is None else self._gapped_values
+        if name not in known:
+            series = self._loaded.series if self._gaps is None else self.series
+            known[name] = as_known_on(pl.Series(calendar), series, [name])[name].to_numpy()
+        values[is_date] = known[name][(days - calendar[0]).astype(np.int64)]
+        return values
+
+    def weekdays_until(self, last: np.datetime64) -> Dates:
+        """The weekdays from a year before the data set's first day, over which a series can be followed."""
+        days = np.arange(min([last, *self._loaded.calendar[:1]]), last + 1)
+        return days[np.is_busday(days)]
 
     def series_begun_by(self, date: dt.date) -> set[str]:
         """The names of the series that had a public value by the date."""
         return set(self.series.filter(pl.col("public") <= date)["series"].unique())
 
-    def series_on(self, dates: pl.Series, required: Sequence[str] = (), optional: Sequence[str] = ()) -> pl.DataFrame:
-        """`date`, and each series as it was known then. An optional one is null where it is stale."""
-        names = [*required, *optional]
-        table = dates.to_frame("date").with_columns(as_known_on(dates, self.series, names))
-        gapped = [name for name in names if table[name].has_nulls()]
+    def require_series(self, dates: Dates, names: Sequence[str]) -> None:
+        """Raises `StaleSeries` unless each of the sorted dates has a value of every one of the series."""
+        gapped = {name: days for name in names if len(days := dates[np.isnan(self.values_on(name, dates))])}
         cure = "Load newer files with `load_market()` or `fetch_market()`, narrow the dates, or use `anchor='chain'`."
-        if absent := [name for name in gapped if name in required and name not in self._loaded.series["series"]]:
-            raise StaleSeries(
-                f"The market series {', '.join(absent)} {'is' if len(absent) == 1 else 'are'} missing.", cure
-            )
-        for name in filter(required.__contains__, gapped):
-            lacking, own = dates.filter(table[name].is_null()), self._loaded.series.filter(series=name)["date"].sort()
+        if absent := [name for name in gapped if name not in self._loaded.series["series"]]:
+            verb = "is" if len(absent) == 1 else "are"
+            raise StaleSeries(f"The market series {', '.join(absent)} {verb} missing.", cure)
+        for name, lacking in gapped.items():
+            own = self._loaded.series.filter(series=name)["date"].sort()
             span = f"{lacking[0]}" if len(lacking) == 1 else f"{len(lacking):,} days from {lacking[0]} to {lacking[-1]}"
             raise StaleSeries(
                 f"The market series {name} is missing or stale on {span}; it runs from {own[0]} to {own[-1]}.", cure
             )
-        return table
 
-    def has_series(self, dates: pl.Series, names: Sequence[str]) -> Flags:
+    def has_series(self, dates: Dates, names: Sequence[str]) -> Flags:
         """Whether each date has a value of every one of the series."""
-        days = dates.unique()
-        known = days.to_frame("date").with_columns(as_known_on(days, self.series, names)).drop_nulls()
-        return dates.is_in(known["date"].implode()).to_numpy()
+        is_known = np.ones(len(dates), np.bool_)
+        for name in names:
+            is_known &= ~np.isnan(self.values_on(name, dates))
+        return is_known
 
     def quotes_fingerprint(self) -> str:
         """A digest that changes when, and only when, its quotes do."""
@@ -402,36 +411,24 @@ class History:
         return days["date"].filter(sizes > unseen)
 
     @cached_property
-    def _closes(self) -> pl.DataFrame:
-        """`date`, `spot`, and the `sessions` since the close before."""
+    def _gapped_values(self) -> dict[str, Floats]:
+        """What takes the place of the shared `values` of the series, in a view with gaps."""
+        return {}
+
+    @cached_property
+    def _spots(self) -> Spots:
         closes = self._loaded.source.closes.select("date", "spot").filter(pl.col("date") <= self._known_on)
         if self._spot is not None:
             today = pl.DataFrame([(self._known_on, self._spot)], closes.schema, orient="row")
             closes = pl.concat([closes.filter(pl.col("date") < self._known_on), today])
-        if closes.is_empty():
-            return closes.with_columns(sessions=1)
-        calendar = self.venue.sessions(closes["date"][0], closes["date"][-1])
-        closes = closes.filter(np.is_busday(closes["date"].to_numpy(), busdaycal=calendar))
-        dates = closes["date"].to_numpy()
-        return closes.with_columns(sessions=np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar).clip(1))
+        return Spots.of(closes, self.venue)
 
-    def _splits(self, closes: pl.DataFrame, first: dt.date, last: dt.date) -> dict[dt.date, float | None]:
-        """The strikes' ratio at each split that bears on a range, by the day of the greatest move across it."""
-        earlier, known = closes["date"].filter(closes["date"] < first), self._loaded.jumps
-        # More than is needed is read, as the next question is as a rule about the days just before.
-        start, further = (
-            earlier[-rows] if len(earlier) >= rows else dt.date.min for rows in (REALIZED_WINDOW, 2 * REALIZED_WINDOW)
-        )
-        span = next((span for span in list(known) if span[0] <= start and last <= span[1]), (further, last))
-        if span not in known:
-            known[span] = jumps(self._loaded.source, *span)
-        splits: dict[dt.date, float | None] = {}
-        for jump in known[span]:
-            if jump.is_split and start <= jump.after <= min(last, self._known_on):
-                moves = closes.with_columns(move=pl.col("spot").log().diff().abs())
-                across = moves.filter(pl.col("date").is_between(jump.before, jump.after, "right"))
-                splits |= dict.fromkeys(across.top_k(1, by="move")["date"], jump.strike_ratio)
-        return splits
+    def _split_ratios(self, first: dt.date, last: dt.date) -> dict[dt.date, float | None]:
+        """The strikes' ratio at each split in a range, by its day."""
+        loaded, last = self._loaded, min(last, self._known_on)
+        found = loaded.spans.setdefault("jumps", Spans()).covering(first, last, partial(jumps, loaded.source))
+        splits = (jump for jump in found if jump.is_split and first <= jump.after <= last)
+        return {self._spots.day_of(jump): jump.strike_ratio for jump in splits}
 
     def _within(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
         return max(first, self.first), min(last, self.last)

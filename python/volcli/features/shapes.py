@@ -5,9 +5,10 @@ import datetime as dt
 import numpy as np
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR
+from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.features.history import History
 from volcli.market.quotes import FORWARD_MONEYNESS
+from volcli.market.venue import Dates
 
 SHAPE_SCHEMA = pl.Schema(
     {"date": pl.Date} | dict.fromkeys(("atm_30", "atm_90", "skew", "curvature", "mean_vol"), pl.Float64)
@@ -73,10 +74,13 @@ def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
     return shapes.join(means, on="date", maintain_order="left").select(SHAPE_SCHEMA.names())
 
 
-def chain_shapes(history: History, days: pl.Series) -> pl.DataFrame:
-    """The shape of the chain on each of the days, in their order; null where a day is."""
-    known = days.drop_nulls()
-    shapes = (
-        daily_shapes(history, known[0], known[-1]) if len(known) else daily_shapes(history, dt.date.max, dt.date.max)
-    )
-    return days.to_frame("date").join(shapes, on="date", how="left", maintain_order="left").drop("date")
+def chain_shapes(history: History, dates: Dates) -> dict[str, Floats]:
+    """The shape of the chain on each of some sorted dates, with NaN where there is no date or no chain to read."""
+    known = dates[dates <= np.datetime64(history.last)]
+    shapes = SHAPE_SCHEMA.to_frame()
+    if len(known):
+        shapes = history.covering("shapes", known[0].item(), known[-1].item(), daily_shapes)
+    days = shapes["date"].to_numpy()
+    rows = np.searchsorted(days, dates)
+    rows[(np.append(days, np.datetime64("NaT"))[rows] != dates) | ~np.isin(dates, known)] = -1
+    return {column.name: np.append(column.to_numpy(), np.nan)[rows] for column in shapes.drop("date")}

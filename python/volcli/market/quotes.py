@@ -124,6 +124,12 @@ class PackedQuotes:
         places = np.arange(len(is_below)) - np.repeat(starts + below[starts + sizes] - below[starts], sizes)
         return self.only((places >= -count) & (places < count))
 
+    def at(self, rows: npt.NDArray[np.int64]) -> "PackedQuotes":
+        """The same expiries with the quotes at some sorted positions."""
+        ends = np.searchsorted(rows, self.expiries["size"].cum_sum().to_numpy())
+        sizes = pl.Series(np.diff(ends, prepend=0), dtype=pl.UInt32)
+        return PackedQuotes(self.expiries.with_columns(size=sizes), self.quotes[rows])
+
     def of_expiries(self, wanted: pl.Series) -> "PackedQuotes":
         """Some of the expiries, with all their quotes."""
         if wanted.all():

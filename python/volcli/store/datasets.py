@@ -65,9 +65,15 @@ class Universe:
 
     def kept_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
         """The kept quotes of some snapshots, which are in order of date."""
+        return self._kept(snapshots, columns).unpacked(columns)
+
+    def _kept(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> PackedQuotes:
+        wanted = stored_columns(columns)
         if self.filters == self.settings.filters:
-            return self.catalogue.quotes(snapshots, "kept", stored_columns(columns)).unpacked(columns)
-        return pl.concat(block.kept.unpacked(columns) for block in self._refiltered(snapshots))
+            return self.catalogue.quotes(snapshots, "kept", wanted)
+        own = pl.selectors.by_name(wanted, require_all=False)
+        blocks = (block.kept for block in self._refiltered(snapshots))
+        return PackedQuotes.joined([PackedQuotes(kept.expiries, kept.quotes.select(own)) for kept in blocks])
 
     def kept_in_any_order(
         self, snapshots: pl.DataFrame, columns: Sequence[str], strikes_a_side: int | None = None
@@ -129,6 +135,10 @@ class Closes(Universe):
     ) -> pl.DataFrame:
         """The kept quotes of a range, or of `only` some of its days, in order of date, expiry, root and strike."""
         return self.kept_quotes(self._chosen(first, last, only), columns)
+
+    def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes:
+        """The kept quotes of a range, from which these columns can be unpacked."""
+        return self._kept(self._chosen(first, last, None), columns)
 
     def read_all(
         self, first: dt.date, last: dt.date, *, columns: Sequence[str] = ALL_COLUMNS, only: pl.Series | None = None

@@ -14,7 +14,7 @@ from volcli.core.atomic import append, discard_folder, replacing
 from volcli.models.fitting import Epoch
 from volcli.models.mlp.model import FittedMlp
 from volcli.store.process import this_process
-from volcli.store.runs import DAYS, LOG, MODEL, OUTCOME, PROCESS, RECORD, SNAPSHOTS, Outcome, Record, Run
+from volcli.store.runs import DAYS, LOG, MODEL, OUTCOME, PROCESS, RECORD, SNAPSHOTS, Record, Run, RunErrors
 
 _MOST_SNAPSHOTS = 100
 _MOST_SNAPSHOT_BYTES = 2**24
@@ -44,7 +44,7 @@ class RunWriter:
             ),
         )
 
-    def finish(self, model: FittedMlp, outcome: Outcome) -> None:
+    def finish(self, model: FittedMlp, outcome: RunErrors) -> None:
         for name in (SNAPSHOTS, LOG):
             append(self._run.folder / name, b"", durable=True)
         with replacing(self._run.folder / MODEL) as draft:

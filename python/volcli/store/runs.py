@@ -22,8 +22,8 @@ from volcli.core.errors import DataError, StoreError
 from volcli.features.history import History
 from volcli.market.filters import Filters
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.learning import Learned
-from volcli.models.mlp.model import RECORD_COLUMNS, FittedMlp, recipe_from_json
+from volcli.models.mlp.learning import RECORD_SCHEMA, Learned
+from volcli.models.mlp.model import FittedMlp, recipe_from_json
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.home import Format, checked_name, home, is_locked, lock_for
 from volcli.store.process import ask_to_stop
@@ -98,8 +98,8 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """How a finished run did."""
+class RunErrors:
+    """How a finished run did, in vol points."""
 
     rmse: dict[str, float]
     """The errors of `train` and `validation`."""
@@ -151,9 +151,9 @@ class Run:
         with self.format.reading(self.folder / RECORD):
             return Record.from_json(self.format.read_json(self.folder / RECORD))
 
-    def outcome(self) -> Outcome | None:
+    def outcome(self) -> RunErrors | None:
         with self.format.reading(self.folder / OUTCOME):
-            return Outcome(**self.format.read_json(self.folder / OUTCOME)) if self.is_finished else None
+            return RunErrors(**self.format.read_json(self.folder / OUTCOME)) if self.is_finished else None
 
     def baseline(self) -> float | None:
         """The validation RMSE that its network has to beat, which is known from its first epoch on."""
@@ -200,33 +200,30 @@ class Run:
         with self.format.reading(self.folder / MODEL):
             return FittedMlp.read(self.folder / MODEL, self.format.check)
 
-    def learned(self, model: FittedMlp, history: History, date: dt.date) -> Learned | None:
-        """The furthest that its model is known to have learned on a history, without seeing the date."""
+    def learned(self, model: FittedMlp, history: History, date: dt.date) -> tuple[Learned, pl.DataFrame] | None:
+        """The furthest that its model is known to have learned on a history without seeing the date, and its record."""
         for path in sorted(self.folder.glob(f"{_LEARNED}*.npz"), reverse=True):
             # It is only a copy of what the updates give, so a damaged one is passed over.
             with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile):
                 until = dt.date.fromisoformat(path.stem.split("_")[1])
                 if model.learned and until < date and path == self._learned_path(history, until):
                     with np.load(path) as arrays:
-                        record = pl.DataFrame({name: arrays[name] for name in RECORD_COLUMNS})
-                        weights = {name: arrays[name] for name in ("members", "memory")}
-                        days = int(arrays["days"])
-                    record = record.cast({"symbol": pl.Categorical})
-                    return replace(model.learned, until=until, record=record, days=days, **weights)
+                        record = pl.DataFrame({name: arrays[name] for name in RECORD_SCHEMA}).cast(RECORD_SCHEMA)
+                        weights = {name: arrays[name] for name in ("members", "averaged")}
+                        state = replace(model.learned, until=until, days=int(arrays["days"]), **weights)
+                    return state, record
         return None
 
-    def keep_learned(self, state: Learned, history: History) -> None:
+    def keep_learned(self, state: Learned, record: pl.DataFrame, history: History) -> None:
         """Stores how far its model has learned on a history, in place of the least recent such copy."""
-        if state.record is None:
-            return
-        record: dict[str, Any] = {name: state.record[name].to_numpy() for name in RECORD_COLUMNS}
-        record["symbol"] = record["symbol"].astype(str)
+        columns: dict[str, Any] = {column.name: column.to_numpy() for column in record}
+        columns["symbol"] = columns["symbol"].astype(str)
         # A store that cannot be written to still serves.
         with suppress(OSError, StoreError):
             for stale in sorted(self.folder.glob(f"{_LEARNED}*.npz"), key=os.path.getmtime)[: 1 - _MOST_LEARNED]:
                 stale.unlink()
             with replacing(self._learned_path(history, state.until)) as draft, draft.open("wb") as file:
-                np.savez(file, members=state.members, memory=state.memory, days=state.days, **record)
+                np.savez(file, members=state.members, averaged=state.averaged, days=state.days, **columns)
 
     def _learned_path(self, history: History, until: dt.date) -> Path:
         return self.folder / f"{_LEARNED}{until}_{history.between(dt.date.min, until).fingerprint()}.npz"
@@ -288,7 +285,7 @@ def name_prefix(spec: TrainSpec) -> str:
 
 def run_for(spec: TrainSpec, *depends_on: object) -> Run:
     """The run that is named by all that decides it, so that one that is already there need not be trained again."""
-    digest = hashlib.sha256(repr((_core.VERSION, spec, *depends_on)).encode()).hexdigest()
+    digest = hashlib.sha256(repr((_core.VERSION, _core.Chains.CONTRACT_INPUTS, spec, *depends_on)).encode()).hexdigest()
     return Run(name_prefix(spec) + digest[:10])
 
 

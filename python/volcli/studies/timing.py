@@ -1,13 +1,13 @@
 """The timing illustration: long the 30-day vol while it is below a model of it, and short while above."""
 
 import datetime as dt
+from dataclasses import replace
 
 import polars as pl
 
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.features.shapes import daily_shapes
-from volcli.models.mlp.model import encode
-from volcli.models.mlp.recipe import TrainSpec
+from volcli.models.mlp.recipe import TrainSpec, encode
 from volcli.models.mlp.training import Mlp
 from volcli.training.retraining import Trained, Trainer
 from volcli.training.walks import Walk, walk
@@ -40,4 +40,4 @@ def time_the_market(trainer: Trainer, expiries: pl.DataFrame, span: tuple[dt.dat
     table = table.with_columns(
         gain=(position * change).fill_null(0), always_short=(-position.abs() * change).fill_null(0)
     )
-    return Walk(table, walked.models, walked.notes)
+    return replace(walked, table=table)

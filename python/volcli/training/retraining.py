@@ -15,6 +15,7 @@ from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
 from volcli.market.clocked import on_the_clock
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.models.mlp.learning import recalled
 from volcli.models.mlp.model import FittedMlp
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Fitted, Forecaster, Model
@@ -34,6 +35,7 @@ _INPUTS = {
     "near": "the slope of vols from nine days to a month",
     "far": "the slope of vols from three months to six",
     "skew": "the skew",
+    "literal": "the skew",
     "realized": "realized vol",
     "move": "the spot's move",
     "atm_30": "the level of vol",
@@ -89,6 +91,15 @@ class Trained:
         return self.fitted if isinstance(self.fitted, Forecaster) else None
 
     @property
+    def reads(self) -> str:
+        """What its vols for a day rest on, when that day's quotes are kept from it."""
+        if self.run:
+            return self.run.record.reads
+        if self.forecaster:
+            return "earlier days' quotes, never the day's own"
+        return "the previous day's quotes, whose surface is read at the same strike over spot and term"
+
+    @property
     def required(self) -> list[str]:
         """The series without which it cannot serve a day."""
         return self.network.recipe.required if self.network else []
@@ -126,11 +137,11 @@ class Trained:
         if not (self.network and self.history):
             return []
         notes = []
-        for known in self.history.series_on(dates, optional=self.network.recipe.optional).drop("date"):
-            if len(stale := dates.filter(known.is_null())):
+        for name in self.network.recipe.optional:
+            if len(stale := dates.filter(~self.history.has_series(dates.to_numpy(), [name]))):
                 when = f"{stale[0]}" if len(stale) == 1 else f"{counted(len(stale), 'day')} from {stale[0]}"
-                words = f"{known.name.upper()} is stale on {when}, so the model makes do without it."
-                notes.append(Note(words, f"stale {known.name}", series=known.name, days=len(stale)))
+                words = f"{name.upper()} is stale on {when}, so the model makes do without it."
+                notes.append(Note(words, f"stale {name}", series=name, days=len(stale)))
         return notes
 
 
@@ -253,13 +264,14 @@ class Trainer:
         network, run = trained.network, trained.run
         if not (network and run and network.learned and network.learned.until < date):
             return trained
-        reading = network.reading(self.history)
+        if network.reached(self.history, date):
+            return replace(trained, last=network.learner(self.history, date, date, self.threads).before(date).until)
+        reading, known_until = network.reading(self.history), network.learned.until
         if stored := run.learned(network, reading, date):
-            network.resume(self.history, stored)
-        state = network.learned_before(self.history, date, self.threads)
-        assert state
-        if state.until > (stored or network.learned).until:
-            run.keep_learned(state, reading)
+            known_until = network.resume(self.history, *stored).reached
+        learner = network.learner(self.history, date, date, self.threads)
+        if (state := learner.before(date)).until > known_until:
+            run.keep_learned(state, recalled(learner.record, date, date), reading)
         return replace(trained, last=state.until)
 
     def named(self, run: str, date: dt.date) -> Trained:

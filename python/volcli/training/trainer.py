@@ -9,8 +9,8 @@ import polars as pl
 
 from volcli.analysis.vol_errors import Errors, by_region, rmse_of
 from volcli.core.watch import Watch
+from volcli.features.chains import naive_vols
 from volcli.features.history import History
-from volcli.features.naive import naive_vols
 from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
 from volcli.models.mlp.model import FittedMlp, recipe_to_json
 from volcli.models.mlp.recipe import TrainSpec
@@ -19,7 +19,7 @@ from volcli.models.mlp.training import prepare
 from volcli.models.network import Network, Schedule
 from volcli.store.home import locked
 from volcli.store.run_writer import now, writing
-from volcli.store.runs import Outcome, Record, Run, Span
+from volcli.store.runs import Record, Run, RunErrors, Span
 
 Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Weights]
 """`fit_networks`, or what stands in for it on a cluster."""
@@ -80,7 +80,7 @@ class TrainingSet:
                 fitted = fit(self.problem, network, spec.schedules(), threads, on_epochs, watch)
                 writer.finish(*self.finish(network, fitted, threads))
 
-    def finish(self, network: Network, fitted: Weights, threads: int) -> tuple[FittedMlp, Outcome]:
+    def finish(self, network: Network, fitted: Weights, threads: int) -> tuple[FittedMlp, RunErrors]:
         """The model with its error bars, and how it did."""
         model, vols = self.prepared.model(network, fitted.members, threads)
         parts = {"train": self.prepared.training, "validation": self.prepared.validation}
@@ -90,7 +90,7 @@ class TrainingSet:
         }
         errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
         rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
-        return model, Outcome(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts(), self._baselines)
+        return model, RunErrors(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts(), self._baselines)
 
     @cached_property
     def _baseline(self) -> float:

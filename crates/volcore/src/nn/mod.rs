@@ -15,7 +15,6 @@ mod predict;
 mod samples;
 mod sensitivity;
 mod shape;
-mod smiles;
 mod soap;
 mod tile;
 mod train;
@@ -29,7 +28,6 @@ pub use predict::predict;
 pub use samples::Samples;
 pub use sensitivity::sensitivities;
 pub use shape::Shape;
-pub use smiles::{Reading, Smiles};
 pub use train::{Epoch, Optimiser, Settings, train};
 
 #[derive(Debug, PartialEq, thiserror::Error)]

@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod chain;
+mod forecast;
 mod mixture;
 mod nn;
 mod pricing;
@@ -61,9 +62,11 @@ mod _core {
     #[pymodule_export]
     use super::chain::solve_chains;
     #[pymodule_export]
+    use super::forecast::{Baselines, Chains, Residuals, Smiles, smile_bends};
+    #[pymodule_export]
     use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, quote_excesses};
     #[pymodule_export]
-    use super::nn::{Cancelled, Diverged, Monitor, Network, Samples, read_smiles};
+    use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
     use super::pricing::{dividend_values, implied_vols, option_prices};
     #[pymodule_export]

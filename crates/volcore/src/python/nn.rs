@@ -1,6 +1,6 @@
 //! Networks: their samples, their training and their predictions.
 
-use super::{Floats, Out, level, same_length, values};
+use super::{Out, level, same_length, values};
 use crate::calibrate::factors::{self, Observed, Prior};
 use crate::nn;
 use crate::simd::{MIXED_PRECISION, bfloat::Bfloat16};
@@ -180,33 +180,4 @@ impl Network {
             py.detach(|| nn::train(&self.shape, initial, samples, settings, &monitor.cancelled, report))?;
         Ok(parameters.into_pyarray(py))
     }
-}
-
-/// `quotes` is the smiles' starts, `x`, `y` and weights. Returns five columns, one after another, as in `nn::Reading`.
-#[pyfunction]
-pub fn read_smiles<'py>(
-    py: Python<'py>,
-    quotes: (PyReadonlyArray1<u32>, Floats, Floats, Floats),
-    smiles: PyReadonlyArray1<i64>,
-    at: Floats,
-    widths: Floats,
-) -> PyResult<Out<'py>> {
-    let (starts, x, y, weights) = (values(&quotes.0)?, values(&quotes.1)?, values(&quotes.2)?, values(&quotes.3)?);
-    let (all, smiles, at, widths) =
-        (nn::Smiles { starts, x, y, weights }, values(&smiles)?, values(&at)?, values(&widths)?);
-    same_length(&[smiles.len(), at.len(), widths.len()])?;
-    if !all.is_sound() || smiles.iter().any(|&smile| smile >= starts.len() as i64 - 1) {
-        return Err(PyValueError::new_err("the smiles do not match their quotes"));
-    }
-    let mut columns = vec![f64::NAN; 5 * at.len()];
-    py.detach(|| {
-        // A negative number stands for no smile.
-        for (row, &smile) in smiles.iter().enumerate().filter(|&(_, &smile)| smile >= 0) {
-            let nn::Reading { smooth, slope, quoted, support, beyond } = all.read(smile as usize, at[row], widths[row]);
-            for (column, value) in [smooth, slope, quoted, support, beyond].into_iter().enumerate() {
-                columns[column * at.len() + row] = value;
-            }
-        }
-    });
-    Ok(columns.into_pyarray(py))
 }

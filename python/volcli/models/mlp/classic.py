@@ -6,20 +6,12 @@ import numpy as np
 import polars as pl
 
 from volcli.core.units import Floats
+from volcli.features.chains import Contracts, days_of
 from volcli.features.history import History
 from volcli.features.shapes import chain_shapes
-from volcli.models.grid import spot_moneyness, wing
-from volcli.models.mlp.recipe import (
-    GEOMETRIES,
-    Columns,
-    DayStates,
-    Encoded,
-    Scaler,
-    TrainSpec,
-    as_columns,
-    day_index,
-    first_outside,
-)
+from volcli.market.venue import Dates
+from volcli.models.grid import wing
+from volcli.models.mlp.recipe import GEOMETRIES, Columns, DayStates, Encoded, Scaler, TrainSpec, first_outside
 
 CLASSIC_SERIES = (
     "vix", "vix3m", "yield_3m", "yield_2y", "yield_5y", "yield_10y", "yield_30y", "credit", "nfci", "funding",
@@ -49,9 +41,9 @@ class Classic:
         return cls(GEOMETRIES.get(spec.features or "", 9), state, list(spec.series), Scaler({}), 0.0)
 
     def fit(self, history: History, quotes: pl.DataFrame) -> "Classic":
-        days, day = day_index(quotes)
-        dates = days["date"]
-        columns = self._contract(quotes) | {name: values[day] for name, values in self._state(history, dates).items()}
+        contracts, state = Contracts.of(quotes), self.states(history, days_of(quotes)).state
+        day = contracts.for_each(contracts.day)
+        columns = self._contract(contracts) | {name: values[day] for name, values in state.items()}
         return replace(self, scaler=Scaler.of(columns), mean_vol=float(quotes["iv"].to_numpy().mean()))
 
     @property
@@ -70,17 +62,19 @@ class Classic:
             "chain": "the contract, the spot's moves and the previous day's chain, in place of market series",
         }[self.state]
 
-    def states(self, history: History, days: pl.DataFrame) -> DayStates:
-        return DayStates(history.venue, days["date"].to_numpy(), self._state(history, days["date"]))
+    def states(self, history: History, days: pl.DataFrame, threads: int = 1) -> DayStates:
+        dates = days["date"].to_numpy()
+        return DayStates(history.venue, dates, self._state(history, dates))
 
-    def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
-        _, day = day_index(points)
-        contract, state = self._contract(points), self.scaler.filled(days.state)
+    def encode(self, days: DayStates, contracts: Contracts, threads: int = 1) -> Encoded:
+        day = contracts.for_each(contracts.day)
+        contract, state = self._contract(contracts), self.scaler.filled(days.state)
         inputs = self.scaler.standardised(contract | {name: values[day] for name, values in state.items()})
-        outside = first_outside(self.scaler.outside(contract), self.scaler.outside(state), day)
+        is_strange = np.any(list(self.scaler.outside(contract).values()), axis=0)
+        outside = first_outside(is_strange, self.scaler.outside(state), contracts)
         wings = wing(contract["x"], contract["tau"])
         uncertainty = np.column_stack([wings, wings**2, np.log(contract["tau"])]).astype(np.float32)
-        return Encoded(inputs, np.full(len(points), self.mean_vol), uncertainty, outside)
+        return Encoded(inputs, np.full(len(day), self.mean_vol), uncertainty, outside)
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats:
         return vols - anchor
@@ -91,28 +85,25 @@ class Classic:
     def sensitivity(self, anchor: Floats) -> Floats:
         return np.ones_like(anchor)
 
-    def _contract(self, points: pl.DataFrame) -> Columns:
-        x, tau = spot_moneyness(points), points["tau"].to_numpy()
+    def _contract(self, contracts: Contracts) -> Columns:
+        x, tau = contracts.moneyness(), contracts.for_each(contracts.taus)
         root = np.sqrt(tau)
         names = ("x", "tau", "x^2", "tau^2", "x tau", "x / sqrt(tau)", "1 / sqrt(tau)", "x^2 / tau", "x / tau")
         values = (x, tau, x * x, tau * tau, x * tau, x / root, 1 / root, x * x / tau, x / tau)
         return dict(list(zip(names, values, strict=True))[: self.geometry])
 
-    def _state(self, history: History, dates: pl.Series) -> Columns:
+    def _state(self, history: History, dates: Dates) -> Columns:
         if self.state == "none":
             return {}
-        underlying = history.moves(dates)
-        table = history.series_on(dates, self.required).with_columns(underlying["realized"])
+        history.require_series(dates, self.required)
+        moves, state = history.moves(dates), {name: history.values_on(name, dates) for name in self.required}
+        state["realized"] = moves["realized"]
         if self.state == "market":
-            ten = pl.col("yield_10y")
-            table = table.with_columns(
-                vix3m=pl.col("vix3m") / pl.col("vix"),
-                slope_10y_2y=ten - pl.col("yield_2y"),
-                slope_10y_3m=ten - pl.col("yield_3m"),
-            )
-        else:
-            shapes = chain_shapes(history, underlying["previous"])
-            table = table.with_columns(
-                underlying["move"], shapes["atm_30"], shapes["skew"], term=shapes["atm_90"] / shapes["atm_30"]
-            )
-        return as_columns(table)
+            return state | {
+                "vix3m": state["vix3m"] / state["vix"],
+                "slope_10y_2y": state["yield_10y"] - state["yield_2y"],
+                "slope_10y_3m": state["yield_10y"] - state["yield_3m"],
+            }
+        shapes = chain_shapes(history, moves["previous"])
+        term = shapes["atm_90"] / shapes["atm_30"]
+        return state | {"move": moves["move"], "atm_30": shapes["atm_30"], "skew": shapes["skew"], "term": term}

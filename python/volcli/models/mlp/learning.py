@@ -1,6 +1,10 @@
-"""Learning on after training: a few small steps after each day, on its quotes and on a memory of the days before."""
+"""A network's way through the days after its training: each is forecast, judged, and then learned from.
+
+Learning is a few small steps on a sample of the day's quotes and of those of the days before it.
+"""
 
 import datetime as dt
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,20 +12,30 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.units import Floats, Floats32
+from volcli.core.units import Floats, Floats32, Ints
+from volcli.features.history import ONE_DAY, History
 from volcli.models.fitting import Rows
-from volcli.models.mlp.recipe import Encoded, Recipe, TrainSpec
+from volcli.models.mlp.recipe import Encoded, Recipe, TrainSpec, encode
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network, Schedule
 
-MEMORY_ROWS = 8192
-_MEMORY_DAYS = 60
-"""The mean age, in days with quotes, of what is remembered."""
+DAYS_RECALLED = 30
+"""The days whose errors say how far a network can be trusted on the next."""
+POINT = ["date", "strike", "tau", "spot"]
+RECORD_SCHEMA = pl.Schema({"symbol": pl.Categorical(), "date": pl.Date})
+RECORD_SCHEMA.update(dict.fromkeys([*POINT[1:], "iv", "model_iv", "width"], pl.Float64()))
+_PROBES_A_DAY, _POOL_PROBES_A_DAY = 200, 1000
+_MEMORY_DAYS, _MEAN_AGE = 130, 90
+"""The days with quotes that are learned from again, and the age over which their weight falls by a factor of e."""
+_STATES_KEPT = 60
+"""The days before the last that was asked for, to which it can go back without starting again."""
 _FEW_DAYS = 15
 """The days of underlyings after which half of the network's correction is applied."""
-_DAILY = Schedule(epochs=1, batch=256, rate=7e-4, final_rate=0.0, huber_threshold=2.0)
+_DAILY = Schedule(epochs=1, batch=256, rate=1.5e-3, final_rate=0.0, huber_threshold=2.0)
 _DAILY_ROWS, _FRESH_ROWS = 2560, 512
 """The rows of a day's update, and how many of them are drawn from that day."""
+_AVERAGE_KEPT = 0.7
+"""The share of the averaged weights that stays after each day."""
 _FINAL_ROWS, _FINAL_RATE = 40_000, 0.0025
 
 
@@ -32,70 +46,196 @@ class Learned:
     until: dt.date
     """The last day that it has learned from."""
     members: Floats32
-    memory: Floats32
-    """A sample of recent quotes, a row for each: the inputs, the target and the weight."""
-    scale: float
-    """The sensitivity at which a quote has the weight of one."""
+    averaged: Floats32
+    """Each member's weights averaged over the last days, which steadies its forecasts."""
     days: int
     """The days of underlyings that it has learned from."""
-    record: pl.DataFrame | None = None
-    """A sample of the last days' quotes, with the vols that it gave them before it had seen them."""
-
-    @classmethod
-    def after_training(
-        cls,
-        recipe: Rolling,
-        network: Network,
-        members: Floats32,
-        rows_at: Callable[[np.ndarray], Floats32],
-        dates: pl.Series,
-        scale: float,
-        seen: int,
-        spec: TrainSpec,
-    ) -> "Learned":
-        """The trained members, fitted on to all the days allowed. `rows_at` takes positions in the sorted `dates`."""
-        generator = np.random.default_rng([spec.seed, 3])
-        days = dates.rle_id().to_numpy()
-        fading = np.cumsum(np.exp((days.astype(np.float64) - days[-1]) / _MEMORY_DAYS))
-
-        def recent(count: int) -> np.ndarray:
-            return np.searchsorted(fading, fading[-1] * generator.random(count))
-
-        # The last days were held out to validate on, so half the sample is of those and their neighbours.
-        drawn = np.concatenate([recent(_FINAL_ROWS // 2), generator.integers(len(dates), size=_FINAL_ROWS // 2)])
-        rate = min(spec.lr or _FINAL_RATE, _FINAL_RATE)
-        schedule = replace(spec.schedules()[0], epochs=1, batch=512, rate=rate)
-        members = _stepped(recipe, network, members, rows_at(drawn), schedule, generator)
-        return cls(dates[-1], members, rows_at(recent(MEMORY_ROWS)), scale, seen)
+    since: dt.date = dt.date.min
+    """The first day that it may learn from again."""
+    scale: float = 1.0
+    """The sensitivity at which a quote has the weight of one."""
 
     def serving(self, network: Network) -> Floats32:
         """The members as they forecast. After a few days they know mostly those days' accidents, so they say less."""
-        members = self.members.copy()
+        members = self.averaged.copy()
         members[:, -network.hidden[-1] - 1 :] *= self.days**2 / (self.days**2 + _FEW_DAYS**2)
         return members
 
-    def after(self, date: dt.date, recipe: Rolling, network: Network, rows: Floats32, underlyings: int) -> "Learned":
-        """The ensemble once it has seen the rows of the next day."""
-        generator = np.random.default_rng([date.toordinal(), 4])
-        fresh = rows[generator.integers(len(rows), size=_FRESH_ROWS)]
-        recalled = self.memory[generator.integers(len(self.memory), size=_DAILY_ROWS - _FRESH_ROWS)]
-        members = _stepped(recipe, network, self.members, np.vstack([fresh, recalled]), _DAILY, generator)
-        memory, count = self.memory.copy(), len(self.memory) // _MEMORY_DAYS
-        memory[generator.choice(len(memory), count, replace=False)] = fresh[:count]
-        return replace(self, until=date, members=members, memory=memory, days=self.days + underlyings)
+
+@dataclass(frozen=True)
+class Lessons:
+    """Days of quotes to learn from."""
+
+    rows: Floats32
+    """A row for each quote: the inputs, the target and the weight."""
+    edges: Ints
+    """Where each day's rows start, and where the last one's end."""
+
+    def followed_by(self, later: "Lessons") -> "Lessons":
+        """As many of its days as are remembered, and then the later ones."""
+        edges = self.edges[-_MEMORY_DAYS - 1 :]
+        rows = np.vstack([self.rows[edges[0] :], later.rows])
+        return Lessons(rows, np.append(edges[:-1], edges[-1] + later.edges) - edges[0])
+
+    def sample(self, day: int, generator: np.random.Generator) -> Floats32:
+        """The rows of the update after one of its days."""
+        reach = min(day + 1, _MEMORY_DAYS)
+        ages = -_MEAN_AGE * np.log1p(generator.random(_DAILY_ROWS) * np.expm1(-reach / _MEAN_AGE))
+        ages[:_FRESH_ROWS] = 0
+        days = day - ages.astype(np.int64)
+        starts, sizes = self.edges[days], self.edges[days + 1] - self.edges[days]
+        return self.rows.take(starts + (generator.random(_DAILY_ROWS) * sizes).astype(np.int64), axis=0)
+
+
+class Learner:
+    """An ensemble on its way through one history. One whose recipe reads no earlier quotes is only judged."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        network: Network,
+        half_widths: Callable[[Encoded], Floats],
+        start: Learned,
+        record: pl.DataFrame | None = None,
+    ) -> None:
+        self._recipe, self._network, self._half_widths = recipe, network, half_widths
+        self._states = [start]
+        self._memory: Lessons | None = None
+        self.record = RECORD_SCHEMA.to_frame() if record is None else record
+        """A sample of recent days' quotes, with the vols and widths that it gave them before it had seen them."""
+        self.reached = start.until
+        """The last day that it has been through, whether or not that had quotes."""
+
+    def can_serve(self, date: dt.date) -> bool:
+        """Whether it still knows how it stood before the date."""
+        return self._states[0].until < date
+
+    def before(self, date: dt.date) -> Learned:
+        """The ensemble as it stood before a day, up to which it has been advanced."""
+        return self._states[bisect_left(self._states, date, key=lambda state: state.until) - 1]
+
+    def members_on(self, date: dt.date) -> Floats32:
+        """The members that forecast a day, up to which it has been advanced."""
+        return self._serving(self.before(date))
+
+    def advance(self, history: History, first: dt.date, last: dt.date, threads: int) -> None:
+        """Goes through the days before `last`, and keeps what it needs to serve those from `first` on."""
+        if self.reached >= (end := min(last - ONE_DAY, history.last)):
+            return
+        for block in history.blocks(self.reached + ONE_DAY, end):
+            if len(probes := self._probes(history, *block)):
+                self._go_through(history, probes, threads)
+                self._forget_before(first)
+            self.reached = block[1]
+        self.reached = end
+
+    def _go_through(self, history: History, probes: pl.DataFrame, threads: int) -> None:
+        """Forecasts each day's probes, and then learns from them."""
+        recipe, encoded = self._recipe, encode(self._recipe, history, probes, threads)
+        days = probes.group_by("date", maintain_order=True).agg(pl.len(), pl.n_unique("symbol"))
+        memory = None
+        if isinstance(recipe, Rolling):
+            lessons = self._lessons(probes, encoded)
+            memory = (self._memory or self._recalled(history, lessons, threads)).followed_by(lessons)
+        outputs, start, states = np.empty(len(probes)), 0, [self._states[-1]]
+        for place, (date, count, underlyings) in enumerate(days.iter_rows(), -len(days) - 1):
+            state, own = states[-1], slice(start, start + count)
+            outputs[own] = mean_output(self._network, self._serving(state), encoded.inputs[own])
+            if memory and isinstance(recipe, Rolling):
+                generator = np.random.default_rng([date.toordinal(), 4])
+                rows = memory.sample(len(memory.edges) + place, generator)
+                members = _stepped(recipe, self._network, state.members, rows, _DAILY, generator)
+                state = replace(state, members=members, averaged=members + _AVERAGE_KEPT * (state.averaged - members))
+            states.append(replace(state, until=date, days=state.days + underlyings))
+            start += count
+        judged = probes.with_columns(model_iv=recipe.vols(encoded.anchor, outputs), width=self._half_widths(encoded))
+        self.record = pl.concat([self.record, judged.select(RECORD_SCHEMA.names())], rechunk=True)
+        self._states, self._memory = [*self._states, *states[1:]], memory
+
+    def _serving(self, state: Learned) -> Floats32:
+        return state.serving(self._network) if isinstance(self._recipe, Rolling) else state.members
+
+    def _forget_before(self, date: dt.date) -> None:
+        served = bisect_left(self._states, date, key=lambda state: state.until)
+        self._states = self._states[max(served - _STATES_KEPT, 0) :]
+        self.record = recalled(self.record, self._states[0].until + ONE_DAY, dt.date.max)
+
+    def _recalled(self, history: History, like: Lessons, threads: int) -> Lessons:
+        """The days before those that it has yet to learn. They are read again, so that a run stores no quotes."""
+        state, lessons = self._states[-1], Lessons(like.rows[:0], np.zeros(1, np.int64))
+        dates = history.dates(state.since, state.until)
+        dates = dates.filter(history.has_series(dates.to_numpy(), self._recipe.required)).tail(_MEMORY_DAYS)
+        for block in history.blocks(dates[0], dates[-1]) if len(dates) else ():
+            if len(probes := self._probes(history, *block)):
+                lessons = lessons.followed_by(self._lessons(probes, encode(self._recipe, history, probes, threads)))
+        return lessons
+
+    def _lessons(self, probes: pl.DataFrame, encoded: Encoded) -> Lessons:
+        rows = as_rows(self._recipe, encoded, probes["iv"].to_numpy(), self._states[0].scale)
+        return Lessons(rows, np.append(0, probes["date"].rle().struct.field("len").cum_sum().to_numpy()))
+
+    def _probes(self, history: History, first: dt.date, last: dt.date) -> pl.DataFrame:
+        """An even sample of each day's quotes, to judge the ensemble by and to learn from."""
+        packed, most = history.packed(first, last, ["iv"]), _POOL_PROBES_A_DAY if history.is_pool else _PROBES_A_DAY
+        days = packed.expiries.group_by("date", maintain_order=True).agg(pl.sum("size"))
+        is_served, ends = history.has_series(days["date"].to_numpy(), self._recipe.required), days["size"].cum_sum()
+        rows = [
+            np.arange(end - size, end, (size // most + 1) | 1)
+            for size, end in zip(days["size"].filter(is_served), ends.filter(is_served), strict=True)
+        ]
+        probes = history.unpacked(packed.at(np.concatenate([np.zeros(0, np.int64), *rows])), [*POINT, "iv"])
+        return probes if history.is_pool else probes.with_columns(symbol=pl.lit(history.symbol or "", pl.Categorical()))
+
+
+def recalled(record: pl.DataFrame, first: dt.date, last: dt.date) -> pl.DataFrame:
+    """The part of a record that bears on the days of a range."""
+    dates = record["date"].to_numpy()
+    start, end = np.searchsorted(dates, np.array([first, last], "datetime64[D]"))
+    day_starts = np.flatnonzero(dates[1:start] != dates[: max(start - 1, 0)]) + 1
+    return record[int(day_starts[-DAYS_RECALLED]) if len(day_starts) >= DAYS_RECALLED else 0 : int(end)]
+
+
+def mean_output(network: Network, members: Floats32, inputs: Floats32, threads: int | None = 1) -> Floats:
+    """The ensemble's output for each row of inputs."""
+    outputs, kernel = np.zeros(len(inputs)), network.kernel(threads)
+    for parameters in members:
+        outputs += kernel.predict(parameters, inputs)
+    return outputs / len(members)
+
+
+def fitted_on(
+    recipe: Rolling,
+    network: Network,
+    members: Floats32,
+    rows_at: Callable[[Ints], Floats32],
+    dates: np.ndarray,
+    spec: TrainSpec,
+) -> Floats32:
+    """The trained members, fitted on to all the days allowed. `rows_at` takes positions in the sorted `dates`."""
+    generator, days = np.random.default_rng([spec.seed, 3]), np.cumsum(np.append(False, dates[1:] != dates[:-1]))
+    fading = np.cumsum(np.exp((days - days[-1]) / _MEAN_AGE))
+    # The last days were held out to validate on, so half the sample is of those and their neighbours.
+    recent = np.searchsorted(fading, fading[-1] * np.sort(generator.random(_FINAL_ROWS // 2)))
+    drawn = np.concatenate([recent, generator.integers(len(dates), size=_FINAL_ROWS // 2)])
+    schedule = replace(spec.schedules()[0], epochs=1, batch=512, rate=min(spec.lr or _FINAL_RATE, _FINAL_RATE))
+    return _stepped(recipe, network, members, rows_at(drawn), schedule, generator)
 
 
 def targets_and_weights(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float) -> tuple[Floats, Floats]:
     """What the network should give, and the weights that make the loss a mean squared error in vol."""
     weights = (recipe.sensitivity(encoded.anchor) / scale) ** 2
+    return recipe.targets(encoded.anchor, vols), np.where(is_anchored(recipe, encoded), weights, 0)
+
+
+def is_anchored(recipe: Recipe, encoded: Encoded) -> np.ndarray:
+    """Whether each point has an anchor. Without an earlier chain, nothing says where a pool's underlying stands."""
     if isinstance(recipe, Rolling) and recipe.is_pooled and encoded.rolled is not None:
-        # Without an earlier chain, nothing says where a pool's underlying stands.
-        weights = np.where(np.isnan(encoded.rolled), 0, weights)
-    return recipe.targets(encoded.anchor, vols), weights
+        return ~np.isnan(encoded.rolled)
+    return np.ones(len(encoded.anchor), np.bool_)
 
 
-def as_rows(recipe: Rolling, encoded: Encoded, vols: Floats, scale: float) -> Floats32:
-    """Quotes as they are remembered."""
+def as_rows(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float) -> Floats32:
+    """Quotes as the rows of `Lessons`."""
     ends = np.column_stack(targets_and_weights(recipe, encoded, vols, scale)).astype(np.float32)
     return np.hstack([encoded.inputs, ends])
 
@@ -108,6 +248,7 @@ def _stepped(
     schedule: Schedule,
     generator: np.random.Generator,
 ) -> Floats32:
+    """The members after a schedule on some rows of lessons, which are blurred in place."""
     recipe.blur(rows, generator)
     samples, kernel = Rows(rows[:, :-2], rows[:, -2], rows[:, -1]).packed(), network.kernel(1)
     return np.stack(

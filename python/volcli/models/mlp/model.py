@@ -6,8 +6,7 @@ starts as validation's. A model ages and markets change, so later it follows the
 
 import datetime as dt
 import json
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -19,29 +18,25 @@ from safetensors.numpy import save
 
 from volcli.core.machine import thread_count
 from volcli.core.units import Floats, Floats32
-from volcli.features.history import BLOCK_QUOTES, ONE_DAY, History
+from volcli.features.chains import Contracts, days_of
+from volcli.features.history import ONE_DAY, History
 from volcli.market.carry import Carry
-from volcli.market.quotes import PLACE_IN_DAY
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.mlp.anchored import Anchored, Anchors
+from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.learning import Learned, as_rows
-from volcli.models.mlp.recipe import DayStates, Encoded, Recipe, Scaler, day_index
+from volcli.models.mlp.learning import DAYS_RECALLED as DAYS_RECALLED
+from volcli.models.mlp.learning import POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
+from volcli.models.mlp.market_state import MarketState
+from volcli.models.mlp.recipe import DayStates, Encoded, Scaler, encode, in_blocks
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network, thinning
 
 COVERAGE = 0.9
-DAYS_RECALLED = 30
 _MOST_ROWS = 50_000
 _PRIOR_DAYS = 5
 _RECENT_COVERAGE = 0.915
 """The quantile of recent errors that covers 90%. A day's errors move together, so a month has few independent ones."""
-_MOST_DAYS_IN_A_BLOCK = 400
-_BLOCKS_AT_ONCE = 3
-_PROBES_A_DAY, _POOL_PROBES_A_DAY = 200, 1000
-_POINT = ["date", "strike", "tau", "spot"]
-RECORD_COLUMNS = ["symbol", *_POINT, "iv", "model_iv", "width"]
 AnyRecipe = Classic | Anchored | Rolling
 
 
@@ -74,23 +69,30 @@ class Intervals:
             design.T @ design + (1 + 0.01 * len(sizes)) * np.eye(len(centre)), design.T @ (sizes - sizes.mean())
         )
         shape = cls(centre.tolist(), slopes.tolist(), 1.0, last.isoformat())
-        scores = np.abs(validation[1]) / shape.half_widths(validation[0])
+        scores = np.abs(validation[1]) / shape._scaled(validation[0])
         return replace(shape, half_width=float(np.quantile(scores, COVERAGE)))
 
-    def allowance(self, dates: np.ndarray, record: pl.DataFrame) -> Floats:
-        """The factor on each date's widths for resting on few days, whose errors each move together."""
-        if self.days is None:
-            return np.ones(len(dates))
-        scored, per_day = np.unique(day_index(record)[0]["date"].to_numpy(), return_counts=True)
-        so_far, ends = np.append(0, np.cumsum(per_day)), np.searchsorted(scored, dates)
-        count = self.days + so_far[ends] - so_far[np.maximum(ends - DAYS_RECALLED, 0)]
-        return np.asarray(1 + 3 / (count + 1) ** 1.5)
+    def half_widths(self, encoded: Encoded) -> Floats:
+        """Each point's half-width in log vol, before recent errors are heeded."""
+        widths = self._scaled(encoded.uncertainty)
+        return widths if encoded.floor is None else np.sqrt(widths**2 + encoded.floor**2)
 
-    def half_widths(self, uncertainty: Floats32) -> Floats:
-        log_scale = np.zeros(len(uncertainty))
-        for column, centre, slope in zip(uncertainty.T, self.centre, self.slopes, strict=True):
-            log_scale += slope * (column - centre)
-        return self.half_width * np.exp(log_scale.clip(-2, 2))
+    def widening(self, days: np.ndarray, record: pl.DataFrame) -> Floats:
+        """The factor on the widths of each of some sorted days, from the record of the days before it."""
+        scores = np.abs(np.log(record["iv"].to_numpy() / record["model_iv"].to_numpy())) / record["width"].to_numpy()
+        factors = recent_bound(days, record["date"].to_numpy(), scores, prior=1.0)
+        if self.days is None:
+            return factors
+        # A day's errors move together, so intervals that rest on few days are too narrow.
+        scored, per_day = np.unique(days_of(record["symbol", "date"])["date"].to_numpy(), return_counts=True)
+        so_far, ends = np.append(0, np.cumsum(per_day)), np.searchsorted(scored, days)
+        count = self.days + so_far[ends] - so_far[np.maximum(ends - DAYS_RECALLED, 0)]
+        return np.asarray(factors * (1 + 3 / (count + 1) ** 1.5))
+
+    def _scaled(self, uncertainty: Floats32) -> Floats:
+        # A matrix product could round a point differently in different company.
+        sums = np.einsum("ij,j->i", uncertainty, np.array(self.slopes, np.float32))
+        return np.asarray(self.half_width * np.exp((sums - np.dot(self.centre, self.slopes)).clip(-2, 2)), np.float64)
 
 
 def recent_bound(dates: np.ndarray, error_dates: np.ndarray, errors: Floats, prior: float | None = None) -> Floats:
@@ -99,7 +101,8 @@ def recent_bound(dates: np.ndarray, error_dates: np.ndarray, errors: Floats, pri
     Where those days are few it leans on the `prior`, or without one is NaN.
     """
     days, day = np.unique(dates, return_inverse=True)
-    scored, starts = np.unique(error_dates, return_index=True)
+    starts = np.flatnonzero(np.append(len(errors) > 0, error_dates[1:] != error_dates[:-1]))
+    scored = error_dates[starts]
     starts, bounds = np.append(starts, len(errors)), np.full(len(days), np.nan if prior is None else prior)
     for position, end in enumerate(np.searchsorted(scored, days)):
         if count := min(end, DAYS_RECALLED):
@@ -124,33 +127,51 @@ class FittedMlp:
     intervals: Intervals | None = None
     learned: Learned | None = None
     """The ensemble on all its training days, from which it learns on day by day. `members` serve those days."""
-    _reached: dict[object, tuple[History, Learned]] = field(default_factory=dict, compare=False, repr=False)
-    """How far it has learned on a history, so that the next day takes one update."""
+    _learners: dict[object, tuple[History, Learner]] = field(default_factory=dict, compare=False, repr=False)
+    """How far it has come on each history, so that the next day takes one update."""
 
     @property
     def is_pooled(self) -> bool:
         return isinstance(self.recipe, Rolling) and self.recipe.is_pooled
 
     def vols(self, encoded: Encoded, threads: int | None = 1) -> Floats:
-        return self._vols(self.members, encoded.inputs, encoded.anchor, threads)
+        """The vols that the trained `members` give."""
+        return self.recipe.vols(encoded.anchor, mean_output(self.network, self.members, encoded.inputs, threads))
 
     def reading(self, history: History) -> History:
         """What it reads and learns from, when it is used on a history."""
         return history.pooled() if self.is_pooled else history
 
-    def learned_before(self, history: History, date: dt.date, threads: int | None = 1) -> Learned | None:
-        """The ensemble as it stands on a day, or None where the trained `members` serve."""
-        if not self.learned or date <= self.learned.until:
-            return None
+    def learner(self, history: History, first: dt.date, last: dt.date, threads: int | None = 1) -> Learner:
+        """The ensemble, once it has been through the days that it needs to serve a range after its training."""
+        assert self.intervals
         reading = self.reading(history)
-        if (state := self._state_for(reading, date)) and len(reading.dates(state.until + ONE_DAY, date - ONE_DAY)):
-            self._walk(reading, None, date, threads)
-        return self._state_for(reading, date)
+        start = self.learned
+        if start is None:
+            before = reading.days_before(first, DAYS_RECALLED) - ONE_DAY
+            start = Learned(max(before, self._seen_until), self.members, self.members, days=0)
+        learner = self.reached(history, first)
+        if learner is None or learner.reached < start.until:
+            learner = self.resume(history, start)
+        learner.advance(reading, first, last, thread_count(threads))
+        return learner
 
-    def resume(self, history: History, state: Learned) -> None:
+    def reached(self, history: History, date: dt.date) -> Learner | None:
+        """The ensemble as far as it has come on a history, if it can still serve the date."""
+        _, learner = self._learners.get(self.reading(history).origin, (None, None))
+        if learner and not self.learned:
+            date = max(self.reading(history).days_before(date, DAYS_RECALLED), self._seen_until + ONE_DAY)
+        return learner if learner and learner.can_serve(date) else None
+
+    def resume(self, history: History, state: Learned, record: pl.DataFrame | None = None) -> Learner:
         """Takes up what it had learned on a history before."""
-        reading = self.reading(history)
-        self._reached[reading.origin] = reading, state
+        assert self.intervals
+        reading, learner = (
+            self.reading(history),
+            Learner(self.recipe, self.network, self.intervals.half_widths, state, record),
+        )
+        self._learners[reading.origin] = reading, learner
+        return learner
 
     def following(self, history: History) -> "InformedMlp":
         return InformedMlp(self, history)
@@ -165,19 +186,17 @@ class FittedMlp:
         self, history: History, points: pl.DataFrame, threads: int | None = None
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The predictions, and the model's recent record: a sample of earlier out-of-sample quotes with its vols."""
-        reading = self.reading(history)
-        symbol = (
-            points["symbol"].cast(pl.Categorical) if history.is_pool else pl.lit(history.symbol or "", pl.Categorical())
-        )
-        found, record = self._walk(reading, points.select(*_POINT, symbol=symbol), points["date"][-1], threads)
-        scores = ((record["iv"] / record["model_iv"]).log().abs() / record["width"]).to_numpy()
-        widening = recent_bound(points["date"].to_numpy(), record["date"].to_numpy(), scores, prior=1.0)
-        assert self.intervals
-        widening *= self.intervals.allowance(points["date"].to_numpy(), record)
-        vol, factor = pl.col("model_iv"), (pl.col("width") * widening).exp()
-        bounds = (vol / factor).alias("model_low"), (vol * factor).alias("model_high")
-        own = record.filter(symbol=history.symbol) if reading.is_pool and not history.is_pool else record
-        return found.select(vol, *bounds, "outside", "baseline_iv", "rolled"), own
+        points = points.select("symbol", *POINT) if history.is_pool else points.select(POINT)
+        parts = [
+            self._predict(history, block, thread_count(threads)) for block in in_blocks(self.reading(history), points)
+        ]
+        records = [parts[0][1]]
+        for _, record in parts[1:]:
+            records.append(record.filter(pl.col("date") > (records[-1]["date"].max() or dt.date.min)))
+        record = pl.concat(records)
+        if self.reading(history).is_pool and not history.is_pool:
+            record = record.filter(symbol=history.symbol)
+        return pl.concat(found for found, _ in parts), record
 
     def to_bytes(self, version: int) -> bytes:
         """The content of its safetensors file: weights by layer, and everything else in the metadata."""
@@ -196,13 +215,9 @@ class FittedMlp:
             "intervals": asdict(self.intervals),
         }
         if self.learned:
-            tensors |= {"learned.members": self.learned.members, "learned.memory": self.learned.memory}
-            about["learned"] = {
-                "until": self.learned.until.isoformat(),
-                "scale": self.learned.scale,
-                "days": self.learned.days,
-            }
-        return save(tensors, {"volcli": json.dumps(about)})
+            tensors["learned.members"] = self.learned.members
+            about["learned"] = {name: getattr(self.learned, name) for name in ("until", "days", "since", "scale")}
+        return save(tensors, {"volcli": json.dumps(about, default=str)})
 
     @classmethod
     def read(cls, path: Path, check_format: Callable[[Path, int], None]) -> "FittedMlp":
@@ -223,87 +238,44 @@ class FittedMlp:
         members = np.stack(list(map(member, range(about["members"])))).reshape(-1, network.size)
         learned = None
         if stored := about.get("learned"):
-            arrays = tensors["learned.members"].reshape(members.shape), tensors["learned.memory"]
-            learned = Learned(dt.date.fromisoformat(stored["until"]), *arrays, stored["scale"], stored["days"])
+            days = {name: dt.date.fromisoformat(stored[name]) for name in ("since", "until")}
+            weights = tensors["learned.members"].reshape(members.shape)
+            learned = Learned(**stored | days, members=weights, averaged=weights)
         return cls(recipe_from_json(about["recipe"]), network, members, Intervals(**about["intervals"]), learned)
 
-    def _vols(self, members: Floats32, inputs: Floats32, anchor: Floats, threads: int | None) -> Floats:
-        outputs, kernel = np.zeros(len(inputs)), self.network.kernel(threads)
-        for parameters in members:
-            outputs += kernel.predict(parameters, inputs)
-        return self.recipe.vols(anchor, outputs / len(members))
-
-    def _state_for(self, reading: History, date: dt.date) -> Learned | None:
-        """The furthest that it has learned without seeing the date."""
-        reached = self._reached.get(reading.origin)
-        return reached[1] if reached and reached[1].until < date else self.learned
-
-    def _walk(
-        self, reading: History, points: pl.DataFrame | None, last: dt.date, threads: int | None
-    ) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The points with their vols, and the record up to the `last` day. Each day is forecast, and then learned."""
+    @property
+    def _seen_until(self) -> dt.date:
+        """The last day that the trained `members` serve as they are, without a record of errors."""
         assert self.intervals
-        first = last if points is None else points["date"][0]
-        state = self._state_for(reading, first)
-        unseen = state.until if state else dt.date.fromisoformat(self.intervals.unseen_after)
-        start = unseen + ONE_DAY if state else max(reading.days_before(first, DAYS_RECALLED), unseen + ONE_DAY)
-        rows = self._probes(reading, start, last)
-        rows = rows if points is None else pl.concat([rows, points], how="diagonal").sort("date", maintain_order=True)
-        records, parts, done = [] if state is None or state.record is None else [state.record], [], 0
-        for encoded in _encoded_blocks(self.recipe, reading, rows, threads):
-            block, done = rows[done : done + len(encoded.anchor)], done + len(encoded.anchor)
-            vols, state = self._forecast(block, encoded, state, threads)
-            width = self.intervals.half_widths(encoded.uncertainty)
-            parts.append(
-                block.with_columns(
-                    model_iv=vols,
-                    baseline_iv=encoded.anchor,
-                    rolled=pl.lit(None, pl.Float64)
-                    if encoded.rolled is None
-                    else pl.Series(encoded.rolled).fill_nan(None),
-                    width=width if encoded.floor is None else np.hypot(width, encoded.floor),
-                    outside=encoded.outside,
-                )
-            )
-        if not parts:
-            return rows, rows
-        found = pl.concat(parts)
-        record = pl.concat([*records, found.drop_nulls("iv").select(RECORD_COLUMNS)])
-        if state:
-            recalled = record.filter(pl.col("date").rank("dense", descending=True) <= DAYS_RECALLED)
-            self._reached[reading.origin] = reading, replace(state, record=recalled)
-        return found.filter(pl.col("iv").is_null()), record
+        return self.learned.until if self.learned else dt.date.fromisoformat(self.intervals.unseen_after)
 
-    def _forecast(
-        self, rows: pl.DataFrame, encoded: Encoded, state: Learned | None, threads: int | None
-    ) -> tuple[Floats, Learned | None]:
-        """The vols of some days' rows, and the ensemble after it has learned from each day's probes."""
-        if not (state and self.learned and isinstance(self.recipe, Rolling)):
-            return self.vols(encoded, threads), state
-        quoted = pl.col("symbol").filter(pl.col("iv").is_not_null())
-        days = rows.group_by("date", maintain_order=True).agg(pl.len(), pl.count("iv"), quoted.n_unique())
-        is_probe = rows["iv"].is_not_null().to_numpy()
-        lessons = as_rows(self.recipe, encoded.rows(is_probe), rows["iv"].drop_nulls().to_numpy(), state.scale)
-        vols, start, taught = np.empty(len(rows)), 0, 0
-        for date, count, probes, underlyings in days.iter_rows():
-            own = slice(start, start + count)
-            members = self.members if date <= self.learned.until else state.serving(self.network)
-            vols[own] = self._vols(members, encoded.inputs[own], encoded.anchor[own], 1)
-            if probes:
-                state = state.after(date, self.recipe, self.network, lessons[taught : taught + probes], underlyings)
-            start, taught = start + count, taught + probes
-        return vols, state
-
-    def _probes(self, history: History, start: dt.date, last: dt.date) -> pl.DataFrame:
-        """A sample of each day's quotes from `start` and before `last`, to judge the model by and to learn from."""
-        stride = (pl.len().over("date") // (_POOL_PROBES_A_DAY if history.is_pool else _PROBES_A_DAY) + 1) | 1
-        blocks = history.blocks(start, last - ONE_DAY) or [(last, last - ONE_DAY)]
-        probes = pl.concat(
-            history.quotes(*block, [*_POINT, "iv"]).filter(PLACE_IN_DAY % stride == 0) for block in blocks
-        )
-        if not history.is_pool:
-            probes = probes.with_columns(symbol=pl.lit(history.symbol or "", pl.Categorical()))
-        return probes.filter(history.has_series(probes["date"], self.recipe.required))
+    def _predict(self, history: History, points: pl.DataFrame, threads: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """The predictions for one block of days, and the record that bears on them."""
+        assert self.intervals
+        days = points["date"].rle().struct
+        dates, sizes = days.field("value"), days.field("len").to_numpy()
+        first, record = max(dates[0], self._seen_until + ONE_DAY), RECORD_SCHEMA.to_frame()
+        members = [self.members] * len(dates)
+        if first <= dates[-1]:
+            learner = self.learner(history, first, dates[-1], threads)
+            members = [learner.members_on(date) if date >= first else self.members for date in dates]
+            record = recalled(learner.record, first, dates[-1])
+        encoded = encode(self.recipe, history, points, threads)
+        by_day = zip(members, np.split(encoded.inputs, np.cumsum(sizes)[:-1]), strict=True)
+        vols = self.recipe.vols(encoded.anchor, np.concatenate([mean_output(self.network, *day) for day in by_day]))
+        widening = np.repeat(self.intervals.widening(dates.to_numpy(), record), sizes)
+        factors = np.exp(self.intervals.half_widths(encoded) * widening)
+        columns = {
+            "model_iv": vols,
+            "model_low": vols / factors,
+            "model_high": vols * factors,
+            "outside": encoded.outside,
+            "baseline_iv": encoded.anchor,
+            "rolled": pl.Series(
+                np.full(len(vols), np.nan) if encoded.rolled is None else encoded.rolled, nan_to_null=True
+            ),
+        }
+        return pl.DataFrame(columns), record
 
 
 @dataclass(frozen=True)
@@ -318,7 +290,7 @@ class MlpShape:
     def __call__(self, k: Floats, tau: Floats) -> Floats:
         points = pl.DataFrame({"strike": self.carry.forward(tau) * np.exp(k), "tau": tau})
         points = points.with_columns(date=self.day.dates[0].item(), spot=self.spot)
-        return self.model.vols(self.model.recipe.encode(self.day, points))
+        return self.model.vols(self.model.recipe.encode(self.day, Contracts.of(points)))
 
 
 @dataclass(frozen=True)
@@ -341,14 +313,11 @@ class InformedMlp:
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
         model, days = self.model, pl.DataFrame({"date": [snapshot.date], "spot": [snapshot.spot]})
-        if state := model.learned_before(self.history, snapshot.date):
-            model = replace(model, members=state.serving(model.network))
-        shape = MlpShape(
-            FittedMlp(model.recipe, model.network, model.members),
-            model.recipe.states(self.history, days),
-            snapshot.spot,
-            snapshot.carry,
-        )
+        members = model.members
+        if model.learned and model.learned.until < snapshot.date:
+            members = model.learner(self.history, snapshot.date, snapshot.date).members_on(snapshot.date)
+        bare = FittedMlp(model.recipe, model.network, members)
+        shape = MlpShape(bare, model.recipe.states(self.history, days), snapshot.spot, snapshot.carry)
         if isinstance(model.recipe, Classic):
             return Surface.of(snapshot, shape)
         from volcli.models.mixture import without_arbitrage  # A screen draws no surface, and need not wait for it.
@@ -357,8 +326,10 @@ class InformedMlp:
 
 
 def recipe_to_json(recipe: AnyRecipe) -> dict[str, Any]:
-    """A recipe as it is stored, where its scaler goes by the name `seen`."""
+    """A recipe as it is stored, where its scaler goes by the name `seen`, and its market state by `anchors`."""
     fields = asdict(recipe)
+    if isinstance(recipe, Anchored):
+        fields["anchors"] = fields.pop("market")
     if isinstance(recipe, Rolling):
         fields["anchored"] = recipe.anchored and recipe_to_json(recipe.anchored)
     return {"name": type(recipe).__name__.lower(), "seen": fields.pop("scaler"), **fields}
@@ -375,28 +346,4 @@ def recipe_from_json(stored: dict[str, Any]) -> AnyRecipe:
         if not isinstance(anchored, Anchored | None):
             raise ValueError("the anchor is of another recipe")
         return Rolling(anchored, scaler=scaler, **fields)
-    return Anchored(Anchors(**fields.pop("anchors")), scaler=scaler, **fields)
-
-
-def encode(recipe: Recipe, history: History, points: pl.DataFrame, threads: int | None = None) -> Encoded:
-    """The inputs of points in order of date. No quote of a point's own day is read."""
-    return Encoded.joined(list(_encoded_blocks(recipe, history, points, threads)))
-
-
-def _encoded_blocks(recipe: Recipe, history: History, points: pl.DataFrame, threads: int | None) -> Iterator[Encoded]:
-    """The inputs, a span of days at a time, as a recipe may read all the quotes of the days before its points."""
-
-    def encoded(start: int, end: int) -> Encoded:
-        return recipe.encode(recipe.states(history, day_index(points[start:end])[0]), points[start:end])
-
-    if points.is_empty():
-        return
-    days = history.counts(points["date"][0], points["date"][-1])
-    block = pl.col("kept").cum_sum() // (BLOCK_QUOTES // 2) + pl.int_range(pl.len()) // _MOST_DAYS_IN_A_BLOCK
-    cuts = points["date"].search_sorted(days.filter(block.diff() > 0)["date"], "left")
-    edges = sorted({0, *cuts, len(points)})
-    if len(edges) == 2 or thread_count(threads) == 1:
-        yield from map(encoded, edges, edges[1:])
-        return
-    with ThreadPoolExecutor(min(thread_count(threads), _BLOCKS_AT_ONCE)) as pool:
-        yield from pool.map(encoded, edges, edges[1:])
+    return Anchored(MarketState(**fields.pop("anchors")), scaler=scaler, **fields)

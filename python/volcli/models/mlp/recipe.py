@@ -3,7 +3,9 @@
 import datetime as dt
 import re
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, Protocol
 
 import numpy as np
@@ -11,10 +13,11 @@ import polars as pl
 
 from volcli.core.checks import as_names, check_seed, date_range, one_of, within
 from volcli.core.errors import UsageError
+from volcli.core.machine import thread_count
 from volcli.core.units import Flags, Floats, Floats32
+from volcli.features.chains import Contracts, days_of
 from volcli.features.history import History
-from volcli.market.venue import Venue
-from volcli.models.grid import Residuals
+from volcli.market.venue import Dates, Venue
 from volcli.models.network import ACTIVATIONS, Network, Schedule, parse_arch
 
 RECIPES = ("anchored", "classic")
@@ -30,6 +33,7 @@ SPLITS = {
 }
 Columns = dict[str, Floats]
 _USUAL_DAYS, _FIRST_SCALE = 756, 0.2
+_BLOCKS_AT_ONCE = 3
 _MARGIN = 0.05
 """How far beyond a training range, as a share of it, still counts as inside."""
 
@@ -194,7 +198,7 @@ class Scaler:
 
     def held(self, columns: Mapping[str, Floats]) -> Columns:
         """The columns, held within their training ranges."""
-        return {name: values.clip(*self._range(name)) for name, values in columns.items()}
+        return {name: values.clip(*self.range(name)) for name, values in columns.items()}
 
     def outside(self, columns: Mapping[str, Floats]) -> dict[str, Flags]:
         """Whether each value lies beyond its training range."""
@@ -203,7 +207,7 @@ class Scaler:
             margin = _MARGIN * (high - low) + 1e-9
             return (values < low - margin) | (values > high + margin)
 
-        return {name: beyond(values, *self._range(name)) for name, values in columns.items()}
+        return {name: beyond(values, *self.range(name)) for name, values in columns.items()}
 
     def standardised(self, columns: Mapping[str, Floats], scaled: Sequence[Floats] = ()) -> Floats32:
         """A row for each point: the columns, and then those that are `scaled` already."""
@@ -214,7 +218,8 @@ class Scaler:
             row[:] = values
         return np.ascontiguousarray(matrix.T)
 
-    def _range(self, name: str) -> tuple[float, float]:
+    def range(self, name: str) -> tuple[float, float]:
+        """An input's lowest and highest value in training."""
         low, _, high, _ = self.figures[name]
         return low, high
 
@@ -224,14 +229,9 @@ class DayStates:
     """All that a recipe reads of the market on some days. None of it comes from those days' own quotes."""
 
     venue: Venue
-    dates: np.ndarray
+    dates: Dates
     state: Columns
     """A value for each date, which is NaN where it is unknown."""
-    residuals: Sequence[Residuals] = ()
-    """The earlier days' residuals under each smoother, with a layer for each date."""
-    error_dates: np.ndarray | None = None
-    errors: Floats | None = None
-    """The residual of each quote of the earlier days, which are `error_dates`."""
 
 
 @dataclass(frozen=True)
@@ -245,20 +245,15 @@ class Encoded:
     """Columns that say how uncertain each point is."""
     outside: pl.Series
     """Null, or what lies outside the training data: the contract, or an input of the day's state."""
-    names: Sequence[str] = ()
-    """The name of each input, where the recipe has names."""
     rolled: Floats | None = None
     """The previous day's vols, rolled to the day on the clock of sessions and events."""
     floor: Floats | None = None
     """What is added in quadrature to each interval's half-width, in log vol."""
-    expected: Floats | None = None
-    """The part of the anchor's log that comes from earlier days' residuals."""
 
-    def rows(self, chosen: np.ndarray) -> "Encoded":
-        """Some of the points, given by flags or positions."""
+    def rows(self, chosen: np.ndarray | slice) -> "Encoded":
+        """Some of the points, given by a slice or by their positions."""
         arrays: dict[str, Any] = {name: getattr(self, name)[chosen] for name in self._arrays}
-        outside = self.outside.filter(chosen) if chosen.dtype == np.bool_ else self.outside.gather(chosen)
-        return replace(self, outside=outside, **arrays)
+        return replace(self, outside=self.outside[chosen], **arrays)
 
     @classmethod
     def joined(cls, blocks: Sequence["Encoded"]) -> "Encoded":
@@ -290,11 +285,11 @@ class Recipe(Protocol):
     def reads(self) -> str:
         """What its inputs are made from, for the user."""
 
-    def states(self, history: History, days: pl.DataFrame) -> DayStates:
+    def states(self, history: History, days: pl.DataFrame, threads: int = 1) -> DayStates:
         """The state of each of the sorted days, which have a `date` and a `spot`, and in a pool a `symbol`."""
 
-    def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
-        """The inputs of points with `date`, `strike`, `spot` and `tau`, which are on those days and in order."""
+    def encode(self, days: DayStates, contracts: Contracts, threads: int = 1) -> Encoded:
+        """The inputs of contracts on those days."""
 
     def targets(self, anchor: Floats, vols: Floats) -> Floats: ...
 
@@ -304,25 +299,36 @@ class Recipe(Protocol):
         """How far the vol moves with the network's output."""
 
 
-def day_index(points: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
-    """The first row of each day of sorted points, and each point's position among them. In a pool each has its days."""
-    day = points["date"].rle_id().to_numpy()
-    if "symbol" in points:
-        day = day + points["symbol"].rle_id().to_numpy()
-    is_first = np.diff(day, prepend=-1) > 0
-    return points[np.flatnonzero(is_first)], np.cumsum(is_first) - 1
+def encode(recipe: Recipe, history: History, points: pl.DataFrame, threads: int | None = None) -> Encoded:
+    """The inputs of points in order of date, with `strike`, `spot` and `tau`. No quote of their own day is read."""
+    blocks, threads = in_blocks(history, points), thread_count(threads)
+    at_once = min(threads, len(blocks), _BLOCKS_AT_ONCE)
+
+    def encoded(block: pl.DataFrame) -> Encoded:
+        days = recipe.states(history, days_of(block), threads // at_once)
+        return recipe.encode(days, Contracts.of(block), threads // at_once)
+
+    if at_once == 1:
+        return Encoded.joined(list(map(encoded, blocks)))
+    with ThreadPoolExecutor(at_once) as pool:
+        return Encoded.joined(list(pool.map(encoded, blocks)))
 
 
-def as_columns(table: pl.DataFrame) -> Columns:
-    """A table's columns but `date`, with NaN for null."""
-    return {name: table[name].cast(pl.Float64).to_numpy() for name in table.columns if name != "date"}
+def in_blocks(history: History, points: pl.DataFrame) -> list[pl.DataFrame]:
+    """Points in order of date, cut where the history's blocks start, as a recipe may read all of a block's quotes."""
+    first, last = points["date"][0], points["date"][-1]
+    if first == last:
+        return [points]
+    starts = pl.Series([start for start, _ in history.blocks(first, last)], dtype=pl.Date)
+    edges = sorted({0, *points["date"].search_sorted(starts, "left"), len(points)})
+    return [points[start:end] for start, end in pairwise(edges)]
 
 
-def first_outside(contract: Mapping[str, Flags], state: Mapping[str, Flags], day: np.ndarray) -> pl.Series:
-    """The first thing about each point that lies outside the training data, or null."""
+def first_outside(is_strange: Flags, state: Mapping[str, Flags], contracts: Contracts) -> pl.Series:
+    """What about each point first lies outside the training data, or null: its contract, or its day's state."""
     names = ["contract", *state]
-    codes = np.full(day.max(initial=0) + 1, len(names), np.uint8)
+    codes = np.full(contracts.day[-1] + 1, len(names), np.uint32)
     for code, flags in reversed(list(enumerate(state.values(), 1))):
         codes[flags] = code
-    by_point = np.where(np.any(list(contract.values()), axis=0), 0, codes[day])
-    return pl.Series("outside", [*names, None], pl.Enum(names)).gather(by_point)
+    by_point = np.where(is_strange, np.uint32(0), contracts.for_each(codes[contracts.day]))
+    return pl.Series("outside", [*names, None], pl.Categorical).gather(by_point)

@@ -10,41 +10,57 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from volcli import _core
 from volcli.core.units import Floats, Floats32, Ints
-from volcli.features.chains import Smiles
+from volcli.features.chains import Contracts, Outlook
 from volcli.features.history import History
-from volcli.features.rolled import PEER_SCALES, SHORT_TERM, Outlook
-from volcli.models.mlp.anchored import OUTPUT, Anchored, Anchors, cheapness
-from volcli.models.mlp.recipe import Columns, DayStates, Encoded, Scaler, TrainSpec, day_index, first_outside
+from volcli.market.venue import Dates
+from volcli.models.mlp.anchored import OUTPUT, Anchored, AnchoredDays, columns_of
+from volcli.models.mlp.market_state import MarketState
+from volcli.models.mlp.recipe import Columns, DayStates, Encoded, Scaler, TrainSpec, first_outside
 
 _INDEX_CHANGES = {"vix": 0.06, "vix9d": 0.12, "vix3m": 0.04, "vvix": 0.05}
 """The indices whose change since the last chain is read, with its usual size."""
+_TELLING = tuple(
+    f"market: {name}" for name in ("move", "level change", "term change", "near change", "skew change", "vvix change")
+)
+"""The inputs that say most about a day that VIX anchors."""
+_FAINT_WITH_VIX, _FAINT = 0.15, 0.5
+"""The factor on the other inputs that are one for a whole day. There are few days to learn them from, and with small
+inputs a network is slow to tell those days apart."""
+_TELLING_NOISE, _FAINT_NOISE = 0.1, 0.45
+"""The noise that training adds to each kind, before that factor and to the same end."""
 _LARGEST_INPUT = 4.0
-_DAILY_NOISE = 0.35
-"""The noise that training adds to the inputs that are one for a whole day, so that they cannot tell days apart."""
 _FOLLOWS_OTHERS = 0.7
 """The share of the other underlyings' change in vol that a pool's anchor takes on."""
-_WITHOUT_VIX, _WITHOUT_A_CHAIN = 0.05, 0.5
-"""What an interval is widened by, in log vol, on a day that lacks what the anchor rests on."""
+_WITHOUT_VIX, _WITHOUT_A_CHAIN, _AFTER_AN_EVENT = 0.05, 0.5, 0.11
+"""What an interval is widened by, in log vol, on a day that lacks what the anchor rests on, or follows an event."""
+_FAR_BEYOND = 3.5
+"""The input `beyond` from which a contract is unlike any that was quoted: about three standard deviations."""
 _WITHHELD_SHARE, _WITHHELD_WEIGHT = 0.1, 0.3
-_ANCHOR, _SERIES, _OTHERS, _DAY = "anchor: ", "series: ", "others: ", "day: "
+_ANCHOR, _MARKET, _SERIES, _OTHERS, _DAY = "anchor: ", "market: ", "series: ", "others: ", "day: "
 """The starts of the names of inputs, by where they come from."""
-_UNCERTAINTY = (
-    "wing", "term", "beyond", "sticky", "2 days ago", "3 days ago", "support", "is new", "day: shock",
-    "day: last short change", "day: month's changes", "day: elapsed", "others: short change", "series: vix change",
-    "anchor: over rolled",
+CONTRACT_INPUTS = [
+    start + name for start, names in zip(("", _ANCHOR, ""), _core.Chains.CONTRACT_INPUTS, strict=True) for name in names
+]
+"""The inputs that the core makes for each contract, in its order."""
+_PEERS_AT_EXPIRY = "peers_at_expiry"
+_SIGNED = ("wing", "term", "support", "day: vol_of_vol")
+_UNSIGNED = (
+    "wing", "term", "beyond", "sticky", "two_ago", "three_ago", "support", "is_new", "day: shock",
+    "day: last_short_change", "day: vol_of_vol", "day: elapsed", "others: short_change", "series: vix change",
+    "anchor: over_rolled",
 )  # fmt: skip
+"""The inputs that say how uncertain a point is: by their values, and by their sizes."""
 
 
 @dataclass(frozen=True)
 class RollingDays(DayStates):
     """The state of days for this recipe. `state` holds the inputs that are one for a whole day."""
 
-    outlook: Outlook | None = None
-    anchored: DayStates | None = None
+    outlook: Outlook
+    anchored: AnchoredDays | None
     """The smooth anchor's own state."""
-    smile_errors: Smiles | None = None
-    """The log of each earlier quote's vol over the anchor's smile."""
 
 
 @dataclass(frozen=True)
@@ -61,24 +77,31 @@ class Rolling:
     usual_vol: float
     """The vol of a day that has no earlier chain and no anchor."""
     inputs: list[str]
-    """The names of the network's inputs, in order."""
+    """The names of the network's inputs, in order. Those that are one for a whole day come last."""
 
     @classmethod
-    def fit(cls, history: History, quotes: pl.DataFrame, spec: TrainSpec, anchors: Anchors | None) -> "Rolling":
-        dates = quotes["date"].unique(maintain_order=True)
-        loaded = set() if spec.anchor == "chain" else history.series_begun_by(dates[-1])
-        own = history.series_on(dates, optional=spec.series)
-        columns = {"tau": np.log(quotes["tau"].to_numpy())} | {name: own[name].to_numpy() for name in spec.series}
+    def fit(cls, history: History, quotes: pl.DataFrame, spec: TrainSpec, market: MarketState | None) -> "Rolling":
+        dates = quotes["date"].unique(maintain_order=True).to_numpy()
+        loaded = set() if spec.anchor == "chain" else history.series_begun_by(dates[-1].item())
+        series = [*(name for name in _INDEX_CHANGES if name in loaded), *spec.series]
+        columns = {name: history.values_on(name, dates) for name in spec.series}
         recipe = cls(
-            Anchored.fit(history, quotes, spec, anchors) if anchors else None,
-            [*(name for name in _INDEX_CHANGES if name in loaded), *spec.series],
+            Anchored.fit(history, quotes, spec, market) if market else None,
+            series,
             ["vix"] if spec.anchor == "vix" else [],
-            Scaler.of(columns),
+            Scaler.of(columns | {"tau": np.log(quotes["tau"].to_numpy())}),
             float(np.median(quotes["iv"].to_numpy())),
             [],
         )
-        # One point shows which inputs there are.
-        return replace(recipe, inputs=list(recipe.encode(recipe.states(history, quotes[:1]), quotes[:1]).names))
+        own, peers = _core.Chains.DAY_INPUTS
+        daily = [*(_DAY + name for name in own), *recipe._series(history, dates[:1], dates[:1])]
+        if recipe.anchored:
+            state = DayStates(history.venue, dates[:1], recipe.anchored.market.on(history, dates[:1]))
+            names = [*(name for name in CONTRACT_INPUTS if name != _PEERS_AT_EXPIRY), *daily, *recipe._market(state)]
+        else:
+            names = [name for name in CONTRACT_INPUTS if not name.startswith(_ANCHOR)]
+            names += [*daily, *(_OTHERS + name for name in peers)]
+        return replace(recipe, inputs=names)
 
     @property
     def is_pooled(self) -> bool:
@@ -92,70 +115,57 @@ class Rolling:
     @property
     def reads(self) -> str:
         named = [name.upper() if name in _INDEX_CHANGES else name for name in self.series]
-        market = [str(self.anchored.anchors)] if self.anchored else [*named, "the other underlyings' quotes"]
+        market = [*named, "the other underlyings' quotes"]
+        if self.anchored:
+            market = [str(self.anchored.market), *(name for name in self.series if name not in _INDEX_CHANGES)]
         return f"the contract, the spot, events, {', '.join(market)} and its earlier days' quotes, never the day's own"
 
-    def states(self, history: History, days: pl.DataFrame) -> DayStates:
-        dates = days["date"]
-        history.series_on(dates, self.required)
-        outlook = history.outlook(days, pooled=self.is_pooled)
-        state = {_DAY + name: values for name, values in outlook.state.items() if name != "level"}
-        state |= {_OTHERS + name: values for name, values in outlook.peers.items() if self.is_pooled}
-        state |= {_SERIES + name: values for name, values in self._series(history, dates, outlook.previous).items()}
-        found = RollingDays(history.venue, dates.to_numpy(), state, outlook=outlook)
-        if not self.anchored:
-            return found
-        anchored, smiles = self.anchored.states(history, days), outlook.recent.chains.smiles
-        assert anchored.error_dates is not None and anchored.errors is not None
-        errors = np.full(len(smiles.y), np.nan)
-        # Both end on the same day, and the anchor may reach further back.
-        rows = np.flatnonzero(np.isin(outlook.recent.chains.quote_dates, anchored.error_dates))
-        errors[rows] = anchored.errors[len(anchored.errors) - len(rows) :]
-        return replace(found, anchored=anchored, smile_errors=replace(smiles, y=errors))
+    def states(self, history: History, days: pl.DataFrame, threads: int = 1) -> DayStates:
+        dates = days["date"].to_numpy()
+        history.require_series(dates, self.required)
+        outlook = Outlook.of(history, days, pooled=self.is_pooled, threads=threads)
+        state = self._series(history, dates, outlook.days["previous_date"])
+        for start, inputs in zip((_DAY, _OTHERS), outlook.inputs(), strict=True):
+            state |= {start + name: values.astype(np.float64) for name, values in inputs.items()}
+        anchored = self.anchored.states(history, days, threads, outlook.chains) if self.anchored else None
+        return RollingDays(
+            history.venue, dates, state | (self._market(anchored) if anchored else {}), outlook, anchored
+        )
 
-    def encode(self, days: DayStates, points: pl.DataFrame) -> Encoded:
-        assert isinstance(days, RollingDays) and days.outlook
-        day = day_index(points)[1]
-        rolled, columns = days.outlook.at(points, day, days.smile_errors)
+    def encode(self, days: DayStates, contracts: Contracts, threads: int = 1) -> Encoded:
+        assert isinstance(days, RollingDays)
+        placed = None
+        if self.anchored and days.anchored and days.anchored.residuals:
+            rows, outside = self.anchored.place(days.anchored, contracts, threads)
+            placed = rows, days.anchored.residuals
+        daily = np.array([days.state[name] for name in self.inputs[self._first_daily :]], np.float32).T
+        daily = daily.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._daily_scales[0]
+        inputs, rolled, peers = days.outlook.encode(contracts, placed, daily, self._places, threads)
         has_chain = ~np.isnan(rolled)
-        plain = np.where(has_chain, rolled, self.usual_vol)
-        columns |= {"has chain": has_chain.astype(np.float64), "cheapness": cheapness(days.venue, points, plain)}
-        far_out = self.scaler.outside({"tau": np.log(points["tau"].to_numpy())})
-        far_out["wing"] = np.abs(columns["beyond"]) > 3
-        outside = first_outside(far_out, {"previous day": np.isnan(days.outlook.state["level"])}, day)
         # An event leaves the vols after it in doubt, however few of them training has seen.
-        floor = 0.11 * np.nan_to_num(columns["share passed"] + columns["share in doubt"])
-        if self.anchored and days.anchored:
-            own = self.anchored.encode(days.anchored, points)
-            anchor, outside = self._with_anchor(own, rolled, columns), own.outside
-            if self.anchored.anchors.stand_in:
-                lacks_vix = np.isnan(days.state[f"{_SERIES}vix change"])[day]
-                floor = np.hypot(floor, np.where(lacks_vix, _WITHOUT_VIX, 0))
+        floor = _AFTER_AN_EVENT * (self._input(inputs, "share_passed") + self._input(inputs, "share_in_doubt"))
+        if self.anchored and placed:
+            anchor = np.exp(columns_of(placed[0])["log_vol"])
+            # VIX knows the day's level. An anchor on the chain knows no more than the rolled vols, and no events.
+            if self.anchored.market.source == "chain":
+                anchor = np.where(has_chain, np.sqrt(anchor * rolled), anchor)
+            elif self.anchored.market.stand_in and np.isnan(change := days.state[f"{_SERIES}vix change"]).any():
+                floor = np.hypot(floor, contracts.for_each(np.where(np.isnan(change), _WITHOUT_VIX, 0)[contracts.day]))
         else:
-            short, long = (np.nan_to_num(days.state[f"{_OTHERS}{name} change"])[day] for name in ("short", "long"))
-            shortness = 1 / (1 + (points["tau"].to_numpy() / SHORT_TERM) ** 3)
-            change = (
-                PEER_SCALES["short change"] * shortness * short + PEER_SCALES["long change"] * (1 - shortness) * long
-            )
-            anchor, floor = plain * np.exp(_FOLLOWS_OTHERS * change), np.where(has_chain, floor, _WITHOUT_A_CHAIN)
-        names = self.inputs or [*columns, *days.state]
-        inputs = _matrix(names, columns, days.state, day)
-        sizes = np.abs(_matrix(_UNCERTAINTY, columns, days.state, day))
-        signed = _matrix(["wing", "term", "support", "day: month's changes"], columns, days.state, day)
-        uncertainty = np.hstack([sizes, signed, np.log(anchor, dtype=np.float32)[:, None]])
-        return Encoded(inputs, anchor, uncertainty, outside.cast(pl.Categorical), names, rolled, floor)
+            anchor = np.where(has_chain, rolled * np.exp(_FOLLOWS_OTHERS * np.nan_to_num(peers)), self.usual_vol)
+            floor = np.where(has_chain, floor, _WITHOUT_A_CHAIN)
+            is_strange = contracts.for_each(self.scaler.outside({"tau": np.log(contracts.taus)})["tau"])
+            is_strange |= np.abs(self._input(inputs, "beyond")) > _FAR_BEYOND
+            outside = first_outside(is_strange, {"previous day": days.outlook.days["previous"] < 0}, contracts)
+        uncertainty = self._uncertainty(inputs, anchor)
+        return Encoded(inputs, anchor.astype(np.float64), uncertainty, outside, rolled.astype(np.float64), floor)
 
     def blur(self, rows: Floats32, generator: np.random.Generator) -> None:
         """Adds training's noise to rows that start with the inputs. What is missing stays so."""
         daily = rows[:, self._first_daily : len(self.inputs)]
         # Bytes are several times cheaper to draw than normal numbers, and blur as well.
         noise = np.frombuffer(generator.bytes(daily.size), np.int8).reshape(daily.shape) * (daily != 0)
-        daily += noise * np.float32(_DAILY_NOISE * 3**0.5 / 128)
-
-    @cached_property
-    def _first_daily(self) -> int:
-        """The position from which the inputs are one for a whole day."""
-        return next(at for at, name in enumerate(self.inputs) if name.startswith(_DAY))
+        daily += noise * (self._daily_scales[1] * np.float32(3**0.5 / 128))
 
     def withheld(self, encoded: Encoded, generator: np.random.Generator) -> tuple[Ints, Encoded, float]:
         """Some rows again without the series or the other underlyings, so that one network serves without them too.
@@ -167,8 +177,8 @@ class Rolling:
         again = encoded.rows(rows)
         lacks_series = generator.random(len(rows)) < (0.7 if self.is_pooled else 1)
         lacks_others = self.is_pooled & (~lacks_series | (generator.random(len(rows)) < 0.3))
-        for lacking, start in ((lacks_series, _SERIES), (lacks_others, _OTHERS)):
-            again.inputs[np.ix_(lacking, np.array([name.startswith(start) for name in self.inputs]))] = 0
+        for lacking, starts in ((lacks_series, (_SERIES,)), (lacks_others, (_OTHERS, _PEERS_AT_EXPIRY))):
+            again.inputs[np.ix_(lacking, np.array([name.startswith(starts) for name in self.inputs]))] = 0
         anchor = np.where(lacks_others, encoded.rolled[rows], again.anchor)
         return rows, replace(again, anchor=anchor), _WITHHELD_WEIGHT
 
@@ -181,41 +191,55 @@ class Rolling:
     def sensitivity(self, anchor: Floats) -> Floats:
         return OUTPUT.scale * anchor
 
-    def _series(self, history: History, dates: pl.Series, previous: pl.Series) -> Columns:
+    @cached_property
+    def _first_daily(self) -> int:
+        """The position from which the inputs are one for a whole day."""
+        return sum(name in CONTRACT_INPUTS for name in self.inputs)
+
+    @cached_property
+    def _daily_scales(self) -> tuple[Floats32, Floats32]:
+        """The factor on each of those, and the standard deviation of its noise."""
+        has_vix = self.anchored is not None and self.anchored.market.source == "vix"
+        is_telling = np.isin(self.inputs[self._first_daily :], _TELLING) & has_vix
+        factors = np.where(is_telling, 1, _FAINT_WITH_VIX if has_vix else _FAINT)
+        noise = factors * np.where(is_telling, _TELLING_NOISE, _FAINT_NOISE)
+        return factors.astype(np.float32), noise.astype(np.float32)
+
+    @cached_property
+    def _places(self) -> list[int]:
+        """Each input's place among the core's own and then the daily ones."""
+        offered = [*CONTRACT_INPUTS, *self.inputs[self._first_daily :]]
+        return [offered.index(name) for name in self.inputs]
+
+    def _input(self, inputs: Floats32, name: str) -> Floats32:
+        return inputs[:, self.inputs.index(name)]
+
+    def _uncertainty(self, inputs: Floats32, anchor: np.ndarray) -> Floats32:
+        """The columns of `_UNSIGNED` and `_SIGNED` that there are, and the log of the anchor."""
+        places = [self.inputs.index(name) for name in (*_UNSIGNED, *_SIGNED) if name in self.inputs]
+        columns = inputs.take([*places, 0], axis=1)
+        signed = columns[:, -len(_SIGNED) - 1 : -1].copy()
+        np.abs(columns, out=columns)
+        columns[:, -len(_SIGNED) - 1 : -1], columns[:, -1] = signed, np.log(anchor)
+        factors = np.append(np.ones(self._first_daily, np.float32), self._daily_scales[0])
+        columns[:, :-1] /= factors[places]
+        return columns
+
+    def _series(self, history: History, dates: Dates, previous: Dates) -> Columns:
         """Each index's change since the last chain, and each of the user's series with its change."""
-        both = history.series_on(pl.concat([dates, previous.fill_null(dates)]), optional=self.series)
         found = {}
         for name in self.series:
-            now, before = both[name].to_numpy().reshape(2, -1)
+            now, before = history.values_on(name, dates), history.values_on(name, previous)
             if name in _INDEX_CHANGES:
-                found[f"{name} change"] = np.arcsinh(np.log(now / before) / _INDEX_CHANGES[name])
+                found[f"{_SERIES}{name} change"] = np.arcsinh(np.log(now / before) / _INDEX_CHANGES[name])
             else:
                 _, mean, _, deviation = self.scaler.figures[name]
-                found |= {name: (now - mean) / deviation, f"{name} change": np.arcsinh(3 * (now - before) / deviation)}
+                found[_SERIES + name] = (now - mean) / deviation
+                found[f"{_SERIES}{name} change"] = np.arcsinh(3 * (now - before) / deviation)
         return found
 
-    def _with_anchor(self, own: Encoded, rolled: Floats, columns: Columns) -> Floats:
-        """The vols for an output of zero. The smooth anchor's inputs are added to the columns."""
-        assert self.anchored and own.expected is not None
-        added = dict(zip(own.names, own.inputs.T, strict=True))
-        added["over rolled"] = np.arcsinh(np.log(own.anchor / rolled) / 0.06)
-        for name in [name for name in columns if name.startswith("error")]:
-            values = columns.pop(name)
-            added[name] = values if name.endswith("beyond") else np.arcsinh((values - own.expected) / 0.03)
-        columns |= {_ANCHOR + name: values for name, values in added.items()}
-        # VIX knows the day's level. An anchor on the chain knows no more than the rolled vols, and nothing of events.
-        if self.anchored.anchors.source == "vix":
-            return own.anchor
-        return np.sqrt(own.anchor * np.where(np.isnan(rolled), own.anchor, rolled))
-
-
-def _matrix(names: "list[str] | tuple[str, ...]", columns: Columns, daily: Columns, day: Ints) -> Floats32:
-    """A row for each point, in which whatever is missing is zero."""
-    matrix = np.zeros((len(names), len(day)), np.float32)
-    for row, name in zip(matrix, names, strict=True):
-        if name in columns:
-            row[:] = columns[name]
-        elif name in daily:
-            daily[name].astype(np.float32).take(day, out=row, mode="clip")
-    np.copyto(matrix, 0, where=np.isnan(matrix))
-    return np.ascontiguousarray(matrix.clip(-_LARGEST_INPUT, _LARGEST_INPUT, out=matrix).T)
+    def _market(self, days: DayStates) -> Columns:
+        """The smooth anchor's state, standardised."""
+        assert self.anchored
+        state, figures = self.anchored.daily_inputs(days), self.anchored.scaler.figures
+        return {_MARKET + name: (values - figures[name][1]) / figures[name][3] for name, values in state.items()}

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError
-from volcli.core.units import Ints
+from volcli.core.units import Flags, Ints
 from volcli.models.mlp.recipe import least_days
 
 HELD_OUT_SHARE = 0.1
@@ -48,7 +48,7 @@ def make_split(
     if name == "random":
         held = min(RANDOM_HELD_OUT, total // 6)
         drawn = generator.choice(total, min(total, most[0] + held * held_out_parts), replace=False)
-        validation, test, train = np.split(drawn, [held, held * held_out_parts])
+        validation, test, train = map(np.sort, np.split(drawn, [held, held * held_out_parts]))
     else:
         if len(counts) < least_days(with_test):
             raise DataError(
@@ -63,12 +63,17 @@ def make_split(
         )
         if name == "time" and most_days:
             part_of_day[: max(len(counts) - held * held_out_parts - most_days, 0)] = -1
-        part = np.repeat(
-            generator.permutation(part_of_day) if name == "days" else part_of_day, counts["kept"].to_numpy()
+        part = generator.permutation(part_of_day) if name == "days" else part_of_day
+        sizes = counts["kept"].to_numpy().astype(np.int64)
+        train, validation, test = (
+            _positions(sizes, part == index, limit, generator) for index, limit in enumerate((*most, total))
         )
-        train, validation, test = (np.flatnonzero(part == index) for index in range(3))
-        train, validation = (
-            rows if len(rows) <= limit else generator.choice(rows, limit, replace=False)
-            for rows, limit in zip((train, validation), most, strict=True)
-        )
-    return Split(name, counts["date"][0], counts["date"][-1], np.sort(train), np.sort(validation), np.sort(test))
+    return Split(name, counts["date"][0], counts["date"][-1], train, validation, test)
+
+
+def _positions(sizes: Ints, is_chosen: Flags, most: int, generator: np.random.Generator) -> Ints:
+    """The positions of the quotes of the chosen days, or of a sample of `most` of them."""
+    own = np.where(is_chosen, sizes, 0)
+    count, skipped = int(own.sum()), np.cumsum(sizes - own)
+    rows = np.arange(count) if count <= most else np.sort(generator.choice(count, most, replace=False))
+    return rows + np.repeat(skipped, np.diff(np.searchsorted(rows, np.cumsum(own)), prepend=0))

@@ -11,22 +11,24 @@ import polars as pl
 
 from volcli.core.checks import date_range
 from volcli.core.errors import UsageError
-from volcli.core.units import POINTS, Floats, Floats32
+from volcli.core.units import POINTS, Flags, Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.features.chains import days_of
 from volcli.features.history import History
 from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.models.fitting import Problem, Rows, fit_networks
-from volcli.models.mlp.anchored import Anchored, Anchors
+from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.learning import Learned, as_rows, targets_and_weights
-from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp, Intervals, encode
-from volcli.models.mlp.recipe import FEATURES, Encoded, TrainSpec, day_index
+from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored, targets_and_weights
+from volcli.models.mlp.market_state import MarketState
+from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp, Intervals
+from volcli.models.mlp.recipe import FEATURES, Encoded, TrainSpec, encode
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
 from volcli.models.protocol import Model, days_to_learn_from
 
-_LEAST_ROWS = 30_000
+_LEAST_ROWS = 70_000
 """The rows up to which a short history is repeated, with new noise, so that an epoch has enough steps."""
 _GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
@@ -78,6 +80,12 @@ class Part:
 
     quotes: pl.DataFrame
     encoded: Encoded
+
+    def only(self, is_wanted: Flags) -> "Part":
+        """Some of its quotes. Where they lie together, nothing is copied."""
+        rows = np.flatnonzero(is_wanted)
+        chosen = slice(int(rows[0]), int(rows[-1]) + 1) if len(rows) and np.ptp(rows) + 1 == len(rows) else rows
+        return Part(self.quotes[chosen], self.encoded.rows(chosen))
 
 
 @dataclass(frozen=True)
@@ -135,16 +143,16 @@ class Prepared:
         ]
         intervals = Intervals.fit(errors[0], errors[1], self.training.quotes["date"][-1])
         if self.split.name != "random":
-            intervals = replace(intervals, days=len(day_index(self.validation.quotes)[0]))
+            intervals = replace(intervals, days=len(days_of(self.validation.quotes)))
         return FittedMlp(self.recipe, network, members, intervals, self._learned(network, members)), vols
 
     def _learned(self, network: Network, members: Floats32) -> Learned | None:
-        """The members fitted on to the validation days too, with a memory to learn on from."""
+        """The members fitted on to the validation days too, from which it learns on."""
         if not isinstance(recipe := self.recipe, Rolling):
             return None
         parts = self.training, self.validation
-        dates = pl.concat(part.quotes["date"] for part in parts)
-        order = np.argsort(dates.to_physical().to_numpy(), kind="stable")
+        dates = np.concatenate([part.quotes["date"].to_numpy() for part in parts])
+        order = np.argsort(dates, kind="stable")
 
         def rows_at(positions: np.ndarray) -> Floats32:
             chosen, count = order[positions], len(self.training.quotes)
@@ -156,8 +164,9 @@ class Prepared:
                 ]
             )
 
-        days, seen = dates.gather(order), sum(len(day_index(part.quotes)[0]) for part in parts)
-        return Learned.after_training(recipe, network, members, rows_at, days, self._scale, seen, self.spec)
+        members = fitted_on(recipe, network, members, rows_at, dates[order], self.spec)
+        days = sum(len(days_of(part.quotes)) for part in parts)
+        return Learned(dates.max().item(), members, members, days, self.split.first, self._scale)
 
 
 def tail_weights(quotes: pl.DataFrame, power: float) -> Floats:
@@ -173,6 +182,9 @@ def split_of(history: History, spec: TrainSpec) -> tuple[Split, History]:
     split = make_split(
         spec.split, counts, spec.split_seed or 0, spec.sample_sizes, with_test=spec.with_test, most_days=spec.most_days
     )
+    if split.name == "time":
+        allowed = counts.filter(pl.col("kept").cum_sum() <= pl.sum("kept") - len(split.test))
+        return split, history.between(dt.date.min, allowed["date"][-1])
     return split, history.hiding(split.first, split.test)
 
 
@@ -197,11 +209,13 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
         )
     if history.is_pool and spec.features != "history":
         raise UsageError("Only `features='history'` can learn from several underlyings.", "Choose one with `symbol`.")
-    inputs: Classic | Anchors | None = None
-    if not history.is_pool:
-        inputs = (Classic if spec.recipe == "classic" else Anchors).choose(history, dates, spec)
+    inputs: Classic | MarketState | None = None
+    if spec.recipe == "classic":
+        inputs = Classic.choose(history, dates, spec)
+    elif not history.is_pool:
+        inputs = MarketState.choose(history, dates.to_numpy(), spec)
     is_optional = spec.features == "history" and spec.anchor != "vix"
-    known = history.has_series(quotes["date"], inputs.required if inputs and not is_optional else [])
+    known = history.has_series(quotes["date"].to_numpy(), inputs.required if inputs and not is_optional else [])
     if 0 < quotes["date"].filter(~known).n_unique() <= _FEW_DAYS * quotes["date"].n_unique():
         quotes, is_training = quotes.filter(known), is_training[known]
     training = quotes.filter(is_training)
@@ -209,12 +223,15 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
     if isinstance(inputs, Classic):
         recipe = inputs.fit(history, training)
     else:
-        withheld = _days_with_gaps(dates, quotes["date"].filter(~is_training), spec)
-        history = history.with_gaps(inputs.indices, withheld) if inputs else history
+        if inputs and inputs.indices:
+            withheld = _days_with_gaps(dates, quotes["date"].filter(~is_training), spec)
+            history = history.with_gaps(inputs.indices, withheld)
         if inputs and spec.features == "state":
             recipe = Anchored.fit(history, training, spec, inputs)
         else:
             recipe = Rolling.fit(history, training, spec, inputs)
-    encoded = encode(recipe, history, quotes, threads)
-    parts = (Part(quotes.filter(chosen), encoded.rows(chosen)) for chosen in (is_training, ~is_training))
+    whole = Part(quotes, encode(recipe, history, quotes, threads))
+    counts = is_anchored(recipe, whole.encoded)
+    # On the shortest histories a part has no other quotes.
+    parts = (whole.only(own & counts if (own & counts).any() else own) for own in (is_training, ~is_training))
     return Prepared(split, spec, recipe, *parts)
