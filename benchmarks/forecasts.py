@@ -18,9 +18,9 @@ import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli import ImportOptions, TrainSpec
 from volcli.analysis.vol_errors import COVERED, rmse_of
-from volcli.models.mlp.recipe import encode
+from volcli.models.mlp.inputs import encode
 from volcli.store.datasets import open_catalogue
-from volcli.store.runs import all_runs
+from volcli.store.runs import Run, all_runs
 from volcli.store.series import pooled_histories
 
 _PEER = REAL_DATA.parent / "peers" / "forecast_peer.py"
@@ -62,13 +62,18 @@ def load(folder: Path) -> None:
         volcli.import_chains(REAL_DATA / path, options)
 
 
+def trained_last() -> Run:
+    """The run that has seen the latest days, of those of the last walk."""
+    return max(all_runs(), key=lambda run: run.record.trained_until)
+
+
 def trees_on_its_inputs(task: Task) -> float:
     """The error of boosted trees that have the inputs, anchor and loss of the network that was trained last."""
     import lightgbm
 
     catalogue = open_catalogue(task.data)
     history = pooled_histories(catalogue, catalogue.settings.filters)[0]
-    quotes, recipe = history.quotes(task.since or dt.date.min), all_runs()[-1].model().recipe
+    quotes, recipe = history.quotes(task.since or dt.date.min), trained_last().model().recipe
     encoded, vols, dates = encode(recipe, history, quotes), quotes["iv"].to_numpy(), quotes["date"].to_numpy()
     targets, is_known = recipe.targets(encoded.anchor, vols), ~np.isnan(encoded.rolled)
     weights, outputs = (encoded.anchor / encoded.anchor.mean()) ** 2, np.full(len(vols), np.nan)
@@ -117,6 +122,8 @@ def after_earnings(task: Task, walked: pl.DataFrame) -> str:
 def scores(task: Task) -> tuple[object, ...]:
     """The errors of the network, of the same without it and of the best naive forecast, and its coverage."""
     volcli.clear_events()
+    for run in all_runs():
+        run.remove()
     if task.events:
         volcli.load_events(REAL_DATA / "events" / task.events)
     result = volcli.walk_forward(TrainSpec(since=task.since), first=task.first, data=task.data)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from safetensors.numpy import load_file
 
 import volcli
 from chains import black_chain, store
@@ -101,9 +102,26 @@ def test_a_pooled_run_is_trained_scored_and_set_beside_simpler_forecasts(pool):
     run = volcli.train(TrainSpec(epochs=2, members=1))
     assert set(run.baselines) == {"baseline", "rolled", "yesterday"}
     assert "others: short_change" in Run(run.run).model().recipe.inputs
+    assert run.rmse["train"] < run.baselines["yesterday"], "a first day has no forecast, and is no part of the error"
     assert set(volcli.evaluate(run.run).table["symbol"]) == set(VOLS)
     alone = volcli.evaluate(run.run, symbol="BBB", first=DAYS[-1])
     assert [note.kind for note in alone.notes] == ["test scored before"]
+
+
+def test_a_stored_run_holds_weights_and_no_quotes(pool):
+    run = Run(volcli.train(TrainSpec(epochs=1)).run)
+    tensors = load_file(run.folder / "model.safetensors")
+    assert sum(tensor.size for tensor in tensors.values()) == 2 * 4 * run.record.parameters
+
+
+def test_a_walk_gives_the_same_errors_on_one_thread_and_without_its_table(pool):
+    whole, bare = (
+        volcli.walk_forward(first=DAYS[14], **options) for options in ({}, {"with_table": False, "threads": 1})
+    )
+    assert (bare.rmse, bare.coverage, len(bare.table)) == (whole.rmse, whole.coverage, 0)
+    scored = whole.table.drop_nulls("yesterday")
+    assert whole.rmse["model"] == pytest.approx(100 * rmse(scored, "model_iv"))
+    assert whole.regions["quotes"].sum() == whole.years["quotes"].sum() == len(scored)
 
 
 def test_a_series_enters_only_the_run_that_names_it(pool):

@@ -122,7 +122,7 @@ def listed(date, spot=120.0, strikes=STRIKES, vol=0.4):
 def test_a_split_is_no_return_and_a_crash_is(strikes, realized, move):
     report = store(days_of([listed] * 8 + [lambda date: listed(date, 80.0, strikes)] * 2), rate=0.0)
     past = history_of(Dataset("test"))
-    state = past.moves(past.dates())
+    state = past.moves(past.dates().to_numpy())
     assert state["realized"][-1] == pytest.approx(realized, abs=0.01)
     assert state["move"][-2] == pytest.approx(move, abs=1e-12)
     verdict = "real move" if move else "taken for a split"

@@ -175,6 +175,19 @@ def test_one_model_serves_on_when_its_optional_series_end(small):
     assert "VIX3M is stale" in stale.notes[0]
 
 
+def test_the_skew_index_bends_the_anchor(small):
+    quotes, series = volcli.quotes(first="2021-01-01").table, Dataset("small").table("series").filter(series="vix")
+    tilts = pl.Series(np.random.default_rng(0).normal(0, 0.1, len(series)))
+    update_series([series, series.with_columns(series=pl.lit("skew"), value=120 * tilts.exp())], [], UNWATCHED)
+    quotes = quotes.join(series.select("date", tilt=tilts), on="date", maintain_order="left")
+    wing = ((pl.col("strike") / pl.col("spot")).log() / (0.2 * pl.col("tau").sqrt())).arcsinh()
+    tilted = pl.col("iv") * (-pl.col("tilt") * wing).exp()
+    store(quotes.select("date", "expiry", "strike", "right", "spot", iv=tilted), symbol="SPY", iv="vendor")
+    with_skew = volcli.train(replace(QUICK, features="state", epochs=1)).baselines["baseline"]
+    volcli.remove_series(["skew"])
+    assert with_skew < 0.6 * volcli.train(replace(QUICK, features="state", epochs=1)).baselines["baseline"]
+
+
 def test_vix_is_not_read_where_it_closes_later_than_the_venue():
     store(black_chain(), "here", symbol="SPY")
     store(black_chain(date=dt.date(2023, 10, 3)), "there", symbol="NIFTY", venue="nse")

@@ -22,7 +22,8 @@ from volcli.core.errors import DataError, FitError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import History, StaleSeries
+from volcli.features.history import History
+from volcli.features.series import StaleSeries
 from volcli.market.filters import FilterOptions
 from volcli.market.snapshot import Snapshot
 from volcli.models.heston import Heston, HestonSlices

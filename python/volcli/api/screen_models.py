@@ -27,7 +27,7 @@ from volcli.store.runs import find_run
 from volcli.store.screens import Findings
 from volcli.store.series import history_of
 from volcli.training.retraining import Trained, Trainer, outside_notes
-from volcli.training.walks import Walk, with_forecasts, with_recent_intervals
+from volcli.training.walks import RecentIntervals, with_forecasts
 
 NO_HISTORY = "There is no recent history."
 _SHARE_FOR_A_VERDICT = 0.35
@@ -121,7 +121,7 @@ class Judge:
         table = with_forecasts(trained, history, pl.concat([earlier, own], how="diagonal"), self.threads, self.watch)
         if not table.filter(date=today)["model_iv"].count():
             return None
-        return with_recent_intervals(Walk(table, [trained], [])).table.filter(date=today)
+        return RecentIntervals().added_to(table).filter(date=today)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.chains import naive_vols
 from volcli.features.history import History
 from volcli.market.filters import FilterOptions
-from volcli.models.mlp.recipe import TrainSpec, in_blocks
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
@@ -153,8 +153,7 @@ def walk_forward(
 
         def forecasts(trained: Trained, dates: pl.Series) -> pl.DataFrame:
             quotes = history.quotes_on(dates, _READ)
-            table = with_forecasts(trained, history, quotes, threads, watch)
-            return table.hstack(pl.concat(naive_vols(history, block) for block in in_blocks(history, quotes)))
+            return with_forecasts(trained, history, quotes, threads, watch).hstack(naive_vols(history, quotes))
 
         def keep(table: pl.DataFrame) -> pl.DataFrame:
             symbol = pl.col("symbol") if history.is_pool else pl.lit(history.symbol, pl.Categorical())

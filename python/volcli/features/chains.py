@@ -12,18 +12,17 @@ import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats, Floats32, Ints
+from volcli.core.units import DAYS_PER_YEAR, Floats, Floats32, Ints
+from volcli.features.events import STEP_MEMORY, events_ahead
 from volcli.features.history import LONGEST_MEMORY, History
-from volcli.market.clock import STEP, implied_events, session_years
+from volcli.market.clock import session_years
 from volcli.market.pricing import cent_of
 from volcli.market.venue import Dates, Venue
 
 Table = dict[str, np.ndarray]
 """Columns by name, as the core takes them."""
 SP500 = ("SPX", "SPY", "XSP", "ES", "VOO", "IVV", "SPLG")
-_STEP_MEMORY = dt.timedelta(days=12)
-"""How long a step in the term structure is remembered, once no expiry before it is left to show it."""
-_REACH = LONGEST_MEMORY + dt.timedelta(days=_core.Chains.LONGEST_GAP) + _STEP_MEMORY
+_REACH = LONGEST_MEMORY + dt.timedelta(days=_core.Chains.LONGEST_GAP) + STEP_MEMORY
 """How far before a day the chains must start, for its inputs to be the same whatever else is read."""
 _MINUTES_A_YEAR = DAYS_PER_YEAR * 1440
 _KEY_STEP = 2**32
@@ -109,7 +108,7 @@ class Chains:
         expiries = _terms(self.venue, self._closes, day, term["tau"].to_numpy())
         expiries |= {name: term[name].to_numpy() for name in ("carry", "atm")}
         expiries |= {name: term[name].cast(pl.Int64).to_numpy() for name in ("smile", "is_sure")}
-        found = _events(term.with_columns(close=self._closes[day]), self._calendar, self.venue)
+        found = events_ahead(term.with_columns(close=self._closes[day]), self._calendar, self.venue)
         events = {name: found[name].cast(pl.Int64).to_numpy() for name in ("day", "is_own", "after", "by")}
         closes = self._closes[events["day"]]
         for name in ("after", "by"):
@@ -148,8 +147,10 @@ class Chains:
 
     def _keys(self, rows: pl.DataFrame) -> Ints:
         """One number that sorts by symbol, and then by date."""
-        codes = np.array([self._codes.get(symbol, len(self._codes)) for symbol in rows["symbol"].to_list()], np.int64)
-        return codes * _KEY_STEP + _KEY_STEP // 2 + rows["date"].to_physical().to_numpy()
+        runs = rows["symbol"].rle().struct
+        codes = [self._codes.get(symbol, len(self._codes)) for symbol in runs.field("value").to_list()]
+        by_row = np.repeat(np.array(codes, np.int64), runs.field("len").to_numpy())
+        return by_row * _KEY_STEP + _KEY_STEP // 2 + rows["date"].to_physical().to_numpy()
 
 
 @dataclass(frozen=True)
@@ -209,10 +210,14 @@ def naive_vols(history: History, points: pl.DataFrame) -> pl.DataFrame:
     VIX's change.
     """
     points = points if history.is_pool else points.drop("symbol", strict=False)
+    return pl.concat(_naive_vols(history, block) for block in history.in_blocks(points))
+
+
+def _naive_vols(history: History, points: pl.DataFrame) -> pl.DataFrame:
     days, contracts = days_of(points), Contracts.of(points)
     outlook = Outlook.of(history, days)
     now, before = (
-        history.values_on("vix", dates) for dates in (days["date"].to_numpy(), outlook.days["previous_date"])
+        history.market.on("vix", dates) for dates in (days["date"].to_numpy(), outlook.days["previous_date"])
     )
     vols = outlook.yesterday(contracts)
     scaled = vols * contracts.for_each((now / before)[contracts.day])
@@ -246,50 +251,3 @@ def _terms(venue: Venue, closes: Ints, day: Ints, taus: Floats) -> Table:
     """Terms from the closes of some days, with the minute at which each ends and the session time until then."""
     ends = closes[day] + np.rint(taus * _MINUTES_A_YEAR).astype(np.int64)
     return {"day": day, "end": ends, "tau": taus, "years": _years_between(venue, closes[day], ends).clip(1e-5)}
-
-
-def _events(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.DataFrame:
-    """The events ahead of each `day`'s close, with their `variance`. Each falls `after` one minute and `by` another."""
-    sure = term.filter("is_sure").with_columns(time=pl.from_epoch(60 * pl.col("close")).cast(pl.Datetime("ms")))
-    venues = dict.fromkeys(term["symbol"].unique(), venue) or {"": venue}
-    sure = sure.select("symbol", "date", "time", "expiry", "tau", "atm")
-
-    def implied(rows: pl.DataFrame) -> pl.DataFrame:
-        return implied_events(rows, calendar, venues).events.with_columns(after="earliest")
-
-    found = implied(sure)
-    if len(awaited := _awaited_steps(found, sure)):
-        again = sure.join(awaited.select("symbol", "date"), on=["symbol", "date"], how="semi")
-        is_front = pl.col("tau") == pl.min("tau").over("symbol", "date")
-        redone = implied(again.with_columns(has_step=is_front))
-        redone = redone.join(awaited, on=["symbol", "date"], suffix="_seen")
-        is_awaited = (pl.col("name") == STEP) & (pl.col("after") == pl.col("time"))
-        redone = redone.with_columns(
-            pl.when(is_awaited).then(f"{name}_seen").otherwise(name).alias(name) for name in ("after", "at")
-        )
-        found = pl.concat([found.join(awaited, on=["symbol", "date"], how="anti"), redone.select(found.columns)])
-    sessions = term.group_by("symbol", "date").agg(
-        pl.first("day"), session=(pl.col("atm") ** 2).min() / SESSIONS_PER_YEAR
-    )
-    # Most of what a noisy term structure makes of the whole market's events is its noise.
-    trust = pl.when("is_own").then(1).otherwise(1 / (1 + (2 * pl.col("error") / pl.col("session")) ** 2))
-    events = found.drop_nulls("variance").join(sessions, on=["symbol", "date"]).rename({"at": "by"})
-    events = events.select("day", "is_own", pl.col("after", "by").dt.epoch("s") // 60, pl.col("variance") * trust)
-    return events.sort("day", "by", "is_own", "variance")
-
-
-def _awaited_steps(found: pl.DataFrame, term: pl.DataFrame) -> pl.DataFrame:
-    """The days on which a step that earlier days showed lies before the first expiry, with its `after` and `at`.
-
-    There it looks much like a steep term structure, so those earlier days vouch for it.
-    """
-    steps = found.filter(pl.col("name") == STEP, pl.col("after") > pl.col("time"))
-    if steps.is_empty():
-        return steps
-    days = term.group_by("symbol", "date", "time").agg(pl.min("expiry"))
-    awaited = days.join(steps.select("symbol", "after", "at", seen="date"), on="symbol").filter(
-        (pl.col("date") - pl.col("seen")).is_between(dt.timedelta(days=1), _STEP_MEMORY),
-        pl.col("time") < pl.col("at"),
-        pl.col("at").dt.date() <= pl.col("expiry"),
-    )
-    return awaited.sort("seen").unique(["symbol", "date"], keep="last").select("symbol", "date", "after", "at")

@@ -5,8 +5,8 @@ import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any, Protocol, TypeVar
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import polars as pl
@@ -14,12 +14,13 @@ import polars as pl
 from volcli import _core
 from volcli.core.errors import DataError
 from volcli.core.memo import Spans
-from volcli.core.units import Flags, Floats, Ints
+from volcli.core.units import Ints
+from volcli.features.series import KnownSeries
 from volcli.features.stock_splits import Spots, jumps
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.filters import Filters
 from volcli.market.quotes import PackedQuotes
-from volcli.market.series import INDICES, as_known_on
+from volcli.market.series import INDICES
 from volcli.market.snapshot import Snapshot
 from volcli.market.venue import Dates, Venue
 
@@ -29,7 +30,6 @@ ONE_DAY = dt.timedelta(days=1)
 LONGEST_MEMORY = dt.timedelta(days=_core.Chains.LONGEST_MEMORY)
 """The age beyond which quotes say little about today."""
 _BLOCK_QUOTES = 600_000
-_INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 
 
 class Source(Protocol):
@@ -70,10 +70,6 @@ class Source(Protocol):
     def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]: ...
 
 
-class StaleSeries(DataError):
-    """A market series that a model cannot do without, and that is missing on a day."""
-
-
 @dataclass
 class _Loaded:
     """What all the views of one history have read so far."""
@@ -86,19 +82,11 @@ class _Loaded:
     """Given for a pool of underlyings, and for nothing else."""
     spans: dict[Hashable, Spans[Any]] = field(default_factory=dict)
     """What has been worked out for spans of days, by its name and by what was hidden from it."""
-    values: dict[str, Floats] = field(default_factory=dict)
-    """Each series as it was known on each of `calendar`."""
     snapshots: dict[dt.date, Snapshot] = field(default_factory=dict)
 
     @cached_property
-    def series(self) -> pl.DataFrame:
-        """The market series, without the indices where they close after the venue does, and so are not known yet."""
-        venue, series = self.source.venue, self.load_series()
-        day = dt.date(2020, 1, 2)
-        closes = dt.datetime.combine(day, venue.closes, ZoneInfo(venue.zone))
-        if closes >= dt.datetime.combine(day, _INDEX_CLOSE, _INDEX_ZONE):
-            return series
-        return series.filter(~pl.col("series").is_in(INDICES))
+    def market(self) -> KnownSeries:
+        return KnownSeries.of(self.load_series(), self.source.venue, self.counts["date"].to_numpy())
 
     @cached_property
     def events(self) -> pl.DataFrame:
@@ -114,12 +102,6 @@ class _Loaded:
         year, kept = pl.col("date").dt.year(), pl.col("kept").cast(pl.Int64)
         block = pl.struct(year, kept.cum_sum().over(year) // _BLOCK_QUOTES).rle_id()
         return self.source.counts().select("date", "kept", start=kept.cum_sum() - kept, block=block)
-
-    @cached_property
-    def calendar(self) -> Dates:
-        """Every day from a year before the first with quotes to the last."""
-        dates = self.counts["date"].to_numpy()
-        return np.arange(dates[0] - 365, dates[-1] + 1) if len(dates) else dates
 
 
 @dataclass(frozen=True)
@@ -242,6 +224,15 @@ class History:
         days = self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last)))
         return days.group_by("block", maintain_order=True).agg(first=pl.min("date"), last=pl.max("date"))[:, 1:].rows()
 
+    def in_blocks(self, points: pl.DataFrame) -> list[pl.DataFrame]:
+        """Points in order of date, cut where its blocks start."""
+        first, last = points["date"][0], points["date"][-1]
+        if first == last:
+            return [points]
+        starts = pl.Series([start for start, _ in self.blocks(first, last)], dtype=pl.Date)
+        edges = sorted({0, *points["date"].search_sorted(starts, "left"), len(points)})
+        return [points[start:end] for start, end in pairwise(edges)]
+
     def quotes(
         self, first: dt.date = dt.date.min, last: dt.date = dt.date.max, columns: Sequence[str] = POINT_COLUMNS
     ) -> pl.DataFrame:
@@ -336,56 +327,19 @@ class History:
         return self._loaded.events.filter("scheduled")
 
     @cached_property
+    def market(self) -> KnownSeries:
+        """The market series, as they were known on each day."""
+        return self._loaded.market.until(self._known_on, self._gaps)
+
+    @property
     def series(self) -> pl.DataFrame:
         """The market series: each one's name as `series`, and its `value` by `date`, `public` from that day on."""
-        series = self._loaded.series.filter(pl.col("public") <= self._known_on)
-        return series if self._gaps is None else series.remove(self._gaps)
+        return self.market.table
 
-    def values_on(self, name: str, dates: Dates) -> Floats:
-        """A series as it was known on each date, with NaN where it is stale or there is no date."""
-        calendar, is_date, values = self._loaded.calendar, ~np.isnat(dates), np.full(len(dates), np.nan)
-        if not len(days := dates[is_date]):
-            return values
-        last = min(calendar[-1].item(), self._known_on) if len(calendar) else dt.date.min
-        if not (len(calendar) and calendar[0] <= days.min() and days.max().item() <= last):
-            values[is_date] = as_known_on(pl.Series(days), self.series, [name])[name].to_numpy()
-            return values
-        known = self._loaded.values if self._gaps is None else self._gapped_values
-        if name not in known:
-            series = self._loaded.series if self._gaps is None else self.series
-            known[name] = as_known_on(pl.Series(calendar), series, [name])[name].to_numpy()
-        values[is_date] = known[name][(days - calendar[0]).astype(np.int64)]
-        return values
-
-    def weekdays_until(self, last: np.datetime64) -> Dates:
-        """The weekdays from a year before the data set's first day, over which a series can be followed."""
-        days = np.arange(min([last, *self._loaded.calendar[:1]]), last + 1)
-        return days[np.is_busday(days)]
-
-    def series_begun_by(self, date: dt.date) -> set[str]:
-        """The names of the series that had a public value by the date."""
-        return set(self.series.filter(pl.col("public") <= date)["series"].unique())
-
-    def require_series(self, dates: Dates, names: Sequence[str]) -> None:
-        """Raises `StaleSeries` unless each of the sorted dates has a value of every one of the series."""
-        gapped = {name: days for name in names if len(days := dates[np.isnan(self.values_on(name, dates))])}
-        cure = "Load newer files with `load_market()` or `fetch_market()`, narrow the dates, or use `anchor='chain'`."
-        if absent := [name for name in gapped if name not in self._loaded.series["series"]]:
-            verb = "is" if len(absent) == 1 else "are"
-            raise StaleSeries(f"The market series {', '.join(absent)} {verb} missing.", cure)
-        for name, lacking in gapped.items():
-            own = self._loaded.series.filter(series=name)["date"].sort()
-            span = f"{lacking[0]}" if len(lacking) == 1 else f"{len(lacking):,} days from {lacking[0]} to {lacking[-1]}"
-            raise StaleSeries(
-                f"The market series {name} is missing or stale on {span}; it runs from {own[0]} to {own[-1]}.", cure
-            )
-
-    def has_series(self, dates: Dates, names: Sequence[str]) -> Flags:
-        """Whether each date has a value of every one of the series."""
-        is_known = np.ones(len(dates), np.bool_)
-        for name in names:
-            is_known &= ~np.isnan(self.values_on(name, dates))
-        return is_known
+    def series_on(self, dates: pl.Series, names: Sequence[str]) -> pl.DataFrame:
+        """`date`, and each of some market series as it was known then, or null where it is stale."""
+        values = {name: self.market.on(name, dates.to_numpy()) for name in names}
+        return pl.DataFrame({"date": dates} | values, nan_to_null=True)
 
     def quotes_fingerprint(self) -> str:
         """A digest that changes when, and only when, its quotes do."""
@@ -409,11 +363,6 @@ class History:
         starts, sizes = days["start"].to_numpy(), days["kept"].to_numpy()
         unseen = np.searchsorted(self._hidden, starts + sizes) - np.searchsorted(self._hidden, starts)
         return days["date"].filter(sizes > unseen)
-
-    @cached_property
-    def _gapped_values(self) -> dict[str, Floats]:
-        """What takes the place of the shared `values` of the series, in a view with gaps."""
-        return {}
 
     @cached_property
     def _spots(self) -> Spots:

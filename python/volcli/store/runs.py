@@ -208,7 +208,7 @@ class Run:
                 until = dt.date.fromisoformat(path.stem.split("_")[1])
                 if model.learned and until < date and path == self._learned_path(history, until):
                     with np.load(path) as arrays:
-                        record = pl.DataFrame({name: arrays[name] for name in RECORD_SCHEMA}).cast(RECORD_SCHEMA)
+                        record = pl.DataFrame({name: arrays[name] for name in RECORD_SCHEMA}, RECORD_SCHEMA)
                         weights = {name: arrays[name] for name in ("members", "averaged")}
                         state = replace(model.learned, until=until, days=int(arrays["days"]), **weights)
                     return state, record

@@ -7,7 +7,8 @@ import polars as pl
 
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.features.shapes import daily_shapes
-from volcli.models.mlp.recipe import TrainSpec, encode
+from volcli.models.mlp.inputs import encode
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
 from volcli.training.retraining import Trained, Trainer
 from volcli.training.walks import Walk, walk

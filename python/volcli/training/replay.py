@@ -14,8 +14,8 @@ from volcli.core.memo import Memo
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.models.mlp.inputs import DayStates, Encoded, encode
 from volcli.models.mlp.model import MlpShape, recipe_from_json
-from volcli.models.mlp.recipe import DayStates, Encoded, encode
 from volcli.models.mlp.training import split_of
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, all_runs, name_prefix, run_for

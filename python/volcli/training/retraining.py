@@ -137,8 +137,9 @@ class Trained:
         if not (self.network and self.history):
             return []
         notes = []
-        for name in self.network.recipe.optional:
-            if len(stale := dates.filter(~self.history.has_series(dates.to_numpy(), [name]))):
+        for known in self.history.series_on(dates, self.network.recipe.optional).iter_columns():
+            if len(stale := dates.filter(known.is_null())):
+                name = known.name
                 when = f"{stale[0]}" if len(stale) == 1 else f"{counted(len(stale), 'day')} from {stale[0]}"
                 words = f"{name.upper()} is stale on {when}, so the model makes do without it."
                 notes.append(Note(words, f"stale {name}", series=name, days=len(stale)))
@@ -264,14 +265,13 @@ class Trainer:
         network, run = trained.network, trained.run
         if not (network and run and network.learned and network.learned.until < date):
             return trained
-        if network.reached(self.history, date):
-            return replace(trained, last=network.learner(self.history, date, date, self.threads).before(date).until)
-        reading, known_until = network.reading(self.history), network.learned.until
-        if stored := run.learned(network, reading, date):
-            known_until = network.resume(self.history, *stored).reached
+        reading = network.reading(self.history)
+        if not network.reached(self.history, date) and (stored := run.learned(network, reading, date)):
+            network.resume(self.history, *stored)
         learner = network.learner(self.history, date, date, self.threads)
-        if (state := learner.before(date)).until > known_until:
+        if (state := learner.before(date)).until > learner.stored_until:
             run.keep_learned(state, recalled(learner.record, date, date), reading)
+            learner.stored_until = state.until
         return replace(trained, last=state.until)
 
     def named(self, run: str, date: dt.date) -> Trained:

@@ -17,7 +17,9 @@ from volcli.core.watch import Watch
 from volcli.features.chains import Contracts, Outlook, days_of
 from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
-from volcli.models.mlp.model import DAYS_RECALLED, FittedMlp, recent_bound
+from volcli.models.mlp.intervals import recent_bound
+from volcli.models.mlp.learning import DAYS_RECALLED
+from volcli.models.mlp.model import FittedMlp
 from volcli.models.protocol import Model
 from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, learning_cutoff, opening_of, periods
 
@@ -87,11 +89,11 @@ def walk(
         step = _Step(days_left_out=len(dates))
         try:
             trained = replace(trainer, watch=watch).before(model, opening, since)
-            if len(served := dates.filter(history.has_series(dates.to_numpy(), trained.required))):
+            if len(served := dates.filter(history.market.cover(dates.to_numpy(), trained.required))):
                 step = _Step(
                     score(trained, served), trained.reads, trained.stale_notes(served), len(dates) - len(served)
                 )
-            history.require_series(dates.to_numpy(), trained.required)
+            history.market.require(dates.to_numpy(), trained.required)
         except DataError as error:
             return replace(step, failure=error)
         return step

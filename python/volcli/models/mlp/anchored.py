@@ -17,8 +17,9 @@ from volcli.features.history import LONGEST_MEMORY, History
 from volcli.market.pricing import cent_of
 from volcli.market.venue import Dates, Venue
 from volcli.models.grid import session_share
+from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, first_outside
 from volcli.models.mlp.market_state import MarketState
-from volcli.models.mlp.recipe import Columns, DayStates, Encoded, Scaler, TrainSpec, first_outside
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.network import LogRatio, thinning
 
 _STRETCHES = {"near": (30, 9, 0.0, 1.1), "term": (30, 93, 0.0, 1.0), "far": (93, 182, 0.0, 1.4)}
@@ -168,7 +169,7 @@ class Anchored:
         """The days before the dates that any of them remembers, and their quotes against their baselines."""
         quoted = chains.quoted["date"].to_numpy()
         earlier = np.unique(quoted[(quoted < dates[-1]) & (quoted <= np.datetime64(history.last))])
-        earlier = earlier[history.has_series(earlier, self.required)]
+        earlier = earlier[history.market.cover(earlier, self.required)]
         earlier = earlier[max(np.searchsorted(earlier, dates[0]) - _DAYS_REMEMBERED, 0) :]
         spans = {"first": np.searchsorted(quoted, earlier), "end": np.searchsorted(quoted, earlier, "right")}
         baselines = _core.Baselines(dict.fromkeys(("deviation", "term"), np.zeros(0)), np.zeros((0, 0)), (0, 0))

@@ -11,7 +11,8 @@ from volcli.features.history import History
 from volcli.features.shapes import chain_shapes
 from volcli.market.venue import Dates
 from volcli.models.grid import wing
-from volcli.models.mlp.recipe import GEOMETRIES, Columns, DayStates, Encoded, Scaler, TrainSpec, first_outside
+from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, first_outside
+from volcli.models.mlp.recipe import GEOMETRIES, TrainSpec
 
 CLASSIC_SERIES = (
     "vix", "vix3m", "yield_3m", "yield_2y", "yield_5y", "yield_10y", "yield_30y", "credit", "nfci", "funding",
@@ -35,7 +36,7 @@ class Classic:
     def choose(cls, history: History, dates: pl.Series, spec: TrainSpec) -> "Classic":
         """What to read, given the training `dates`. It is not fitted yet."""
         has_market = spec.anchor == "vix" or (
-            spec.anchor == "auto" and not history.series_begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
+            spec.anchor == "auto" and not history.market.begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
         )
         state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
         return cls(GEOMETRIES.get(spec.features or "", 9), state, list(spec.series), Scaler({}), 0.0)
@@ -95,8 +96,8 @@ class Classic:
     def _state(self, history: History, dates: Dates) -> Columns:
         if self.state == "none":
             return {}
-        history.require_series(dates, self.required)
-        moves, state = history.moves(dates), {name: history.values_on(name, dates) for name in self.required}
+        history.market.require(dates, self.required)
+        moves, state = history.moves(dates), {name: history.market.on(name, dates) for name in self.required}
         state["realized"] = moves["realized"]
         if self.state == "market":
             return state | {

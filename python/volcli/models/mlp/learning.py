@@ -15,15 +15,19 @@ from volcli import _core
 from volcli.core.units import Floats, Floats32, Ints
 from volcli.features.history import ONE_DAY, History
 from volcli.models.fitting import Rows
-from volcli.models.mlp.recipe import Encoded, Recipe, TrainSpec, encode
+from volcli.models.mlp.inputs import Encoded, Recipe, encode
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network, Schedule
 
 DAYS_RECALLED = 30
 """The days whose errors say how far a network can be trusted on the next."""
 POINT = ["date", "strike", "tau", "spot"]
-RECORD_SCHEMA = pl.Schema({"symbol": pl.Categorical(), "date": pl.Date})
-RECORD_SCHEMA.update(dict.fromkeys([*POINT[1:], "iv", "model_iv", "width"], pl.Float64()))
+RECORD_SCHEMA: dict[str, pl.DataType] = {
+    "symbol": pl.Categorical(),
+    "date": pl.Date(),
+    **dict.fromkeys([*POINT[1:], "iv", "model_iv", "width"], pl.Float64()),
+}
 _PROBES_A_DAY, _POOL_PROBES_A_DAY = 200, 1000
 _MEMORY_DAYS, _MEAN_AGE = 130, 90
 """The days with quotes that are learned from again, and the age over which their weight falls by a factor of e."""
@@ -101,10 +105,12 @@ class Learner:
         self._recipe, self._network, self._half_widths = recipe, network, half_widths
         self._states = [start]
         self._memory: Lessons | None = None
-        self.record = RECORD_SCHEMA.to_frame() if record is None else record
+        self.record = pl.DataFrame(schema=RECORD_SCHEMA) if record is None else record
         """A sample of recent days' quotes, with the vols and widths that it gave them before it had seen them."""
         self.reached = start.until
         """The last day that it has been through, whether or not that had quotes."""
+        self.stored_until = start.until
+        """The last day after which the store knows how it stood."""
 
     def can_serve(self, date: dt.date) -> bool:
         """Whether it still knows how it stood before the date."""
@@ -149,7 +155,7 @@ class Learner:
             states.append(replace(state, until=date, days=state.days + underlyings))
             start += count
         judged = probes.with_columns(model_iv=recipe.vols(encoded.anchor, outputs), width=self._half_widths(encoded))
-        self.record = pl.concat([self.record, judged.select(RECORD_SCHEMA.names())], rechunk=True)
+        self.record = pl.concat([self.record, judged.select(list(RECORD_SCHEMA))], rechunk=True)
         self._states, self._memory = [*self._states, *states[1:]], memory
 
     def _serving(self, state: Learned) -> Floats32:
@@ -164,7 +170,7 @@ class Learner:
         """The days before those that it has yet to learn. They are read again, so that a run stores no quotes."""
         state, lessons = self._states[-1], Lessons(like.rows[:0], np.zeros(1, np.int64))
         dates = history.dates(state.since, state.until)
-        dates = dates.filter(history.has_series(dates.to_numpy(), self._recipe.required)).tail(_MEMORY_DAYS)
+        dates = dates.filter(history.market.cover(dates.to_numpy(), self._recipe.required)).tail(_MEMORY_DAYS)
         for block in history.blocks(dates[0], dates[-1]) if len(dates) else ():
             if len(probes := self._probes(history, *block)):
                 lessons = lessons.followed_by(self._lessons(probes, encode(self._recipe, history, probes, threads)))
@@ -178,7 +184,7 @@ class Learner:
         """An even sample of each day's quotes, to judge the ensemble by and to learn from."""
         packed, most = history.packed(first, last, ["iv"]), _POOL_PROBES_A_DAY if history.is_pool else _PROBES_A_DAY
         days = packed.expiries.group_by("date", maintain_order=True).agg(pl.sum("size"))
-        is_served, ends = history.has_series(days["date"].to_numpy(), self._recipe.required), days["size"].cum_sum()
+        is_served, ends = history.market.cover(days["date"].to_numpy(), self._recipe.required), days["size"].cum_sum()
         rows = [
             np.arange(end - size, end, (size // most + 1) | 1)
             for size, end in zip(days["size"].filter(is_served), ends.filter(is_served), strict=True)

@@ -11,7 +11,8 @@ from volcli.features.history import History
 from volcli.features.shapes import chain_shapes
 from volcli.market.venue import Dates
 from volcli.models.grid import session_share
-from volcli.models.mlp.recipe import Columns, TrainSpec
+from volcli.models.mlp.inputs import Columns
+from volcli.models.mlp.recipe import TrainSpec
 
 _FOLLOW_VIX = (None, *SP500)
 _INDICES = ("vix3m", "vix9d", "vix6m", "skew", "vvix")
@@ -44,12 +45,12 @@ class MarketState:
         """The sources for these training dates. A series must cover a quarter of them, and some of the last."""
 
         def covers(name: str, share: float) -> bool:
-            is_known = history.has_series(dates, [name])
+            is_known = history.market.cover(dates, [name])
             return bool(is_known.mean() > share and is_known[-_LAST_DAYS:].any())
 
         with_history, source = spec.features == "history", spec.anchor
         if source == "auto":
-            follows = history.symbol in _FOLLOW_VIX and "vix" in history.series_begun_by(dates[0].item())
+            follows = history.symbol in _FOLLOW_VIX and "vix" in history.market.begun_by(dates[0].item())
             # A network that reads earlier days can do without VIX, so it is not tied to a series that has ended.
             source = "vix" if follows and (not with_history or covers("vix", 0.5)) else "chain"
         wanted = list(_INDICES) if source == "vix" else []
@@ -85,7 +86,7 @@ class MarketState:
 
     def on(self, history: History, dates: Dates, *, settled: bool = False) -> Columns:
         """Each day's state, with NaN where unknown. `settled` is for days gone by, whose own chains may be read."""
-        history.require_series(dates, self.required)
+        history.market.require(dates, self.required)
         moves, state, level_change = history.moves(dates), self._carried(history, dates), None
         if self.source == "chain":
             shapes = chain_shapes(history, dates if settled else moves["previous"])
@@ -109,7 +110,7 @@ class MarketState:
             if level_change is not None:
                 state["level change"] = _filled(state["level change"], level_change)
         if self.betas and self.indices:
-            state["share stale"] = np.isnan([history.values_on(name, dates) for name in self.indices]).mean(axis=0)
+            state["share stale"] = np.isnan([history.market.on(name, dates) for name in self.indices]).mean(axis=0)
         state.pop("vix", None)
         # The weekends that the 9-day and 30-day levels span move them through the week.
         for days in (9, 30):
@@ -129,7 +130,7 @@ class MarketState:
         assert self.stand_in
         ratio, slope = self.stand_in
         from_the_chain = np.log(chain_shapes(history, moves["previous"])["atm_30"]) + ratio
-        before = _filled(np.log(history.values_on("vix", moves["previous"]) / 100), from_the_chain)
+        before = _filled(np.log(history.market.on("vix", moves["previous"]) / 100), from_the_chain)
         change = (slope * moves["move"] / np.exp(before)).clip(-0.4, 0.7)
         return np.log(chain_shapes(history, dates)["atm_30"]) + ratio if settled else before + change, change
 
@@ -138,7 +139,7 @@ class MarketState:
         ratios, betas = self._ratios(history, dates), self.betas or {}
         if not (gapped := [name for name in betas if np.isnan(ratios[name]).any()]):
             return ratios
-        days = history.weekdays_until(dates.max())
+        days = history.market.weekdays_until(dates.max())
         earlier, swing = self._ratios(history, days), np.zeros(len(days))
         if self.source == "vix":
             # An input follows the level's swings about its recent average, and not the level's drift.
@@ -152,7 +153,7 @@ class MarketState:
 
     def _ratios(self, history: History, dates: Dates) -> Columns:
         """The inputs that the series give."""
-        values, ratios = {name: history.values_on(name, dates) for name in (*self._levels, *self.series)}, {}
+        values, ratios = {name: history.market.on(name, dates) for name in (*self._levels, *self.series)}, {}
         for name, own in values.items():
             match name:
                 case "vix":
@@ -184,7 +185,7 @@ def _slope(causes: Floats, effects: Floats) -> float:
 
 def _stand_in(history: History, dates: Dates) -> list[float]:
     """The log of VIX over the chain's vol on the last of these days, and its change with the spot's return over it."""
-    level = np.log(history.values_on("vix", dates) / 100)
+    level = np.log(history.market.on("vix", dates) / 100)
     ratios = level[-_SWING_DAYS:] - np.log(chain_shapes(history, dates[-_SWING_DAYS:])["atm_30"])
     ratios = ratios[~np.isnan(ratios)]
     slope = _slope(history.moves(dates)["move"][1:] / np.exp(level[:-1]), np.diff(level))

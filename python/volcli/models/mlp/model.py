@@ -1,13 +1,9 @@
-"""A trained network with its recipe and its error bars.
-
-An error bar is a scale that follows the contract and the day, times a quantile of out-of-sample errors. The quantile
-starts as validation's. A model ages and markets change, so later it follows the errors of the days just before.
-"""
+"""A trained network with its recipe and its error bars."""
 
 import datetime as dt
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -18,102 +14,21 @@ from safetensors.numpy import save
 
 from volcli.core.machine import thread_count
 from volcli.core.units import Floats, Floats32
-from volcli.features.chains import Contracts, days_of
+from volcli.features.chains import Contracts
 from volcli.features.history import ONE_DAY, History
 from volcli.market.carry import Carry
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.learning import DAYS_RECALLED as DAYS_RECALLED
-from volcli.models.mlp.learning import POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
+from volcli.models.mlp.inputs import DayStates, Encoded, Scaler, encode
+from volcli.models.mlp.intervals import Intervals
+from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
 from volcli.models.mlp.market_state import MarketState
-from volcli.models.mlp.recipe import DayStates, Encoded, Scaler, encode, in_blocks
 from volcli.models.mlp.rolling import Rolling
-from volcli.models.network import Network, thinning
+from volcli.models.network import Network
 
-COVERAGE = 0.9
-_MOST_ROWS = 50_000
-_PRIOR_DAYS = 5
-_RECENT_COVERAGE = 0.915
-"""The quantile of recent errors that covers 90%. A day's errors move together, so a month has few independent ones."""
 AnyRecipe = Classic | Anchored | Rolling
-
-
-@dataclass(frozen=True)
-class Intervals:
-    """The widths of a network's 90% intervals, as of its validation."""
-
-    centre: list[float]
-    slopes: list[float]
-    """The slopes of the log of the half-width in the columns of uncertainty, less their `centre`."""
-    half_width: float
-    """The half-width at the centre, in log vol."""
-    unseen_after: str
-    """The last training day, after which errors are out of sample."""
-    days: int | None = None
-    """The days of underlyings that it was validated on. Runs of format 1 do not say."""
-
-    @classmethod
-    def fit(cls, training: tuple[Floats32, Floats], validation: tuple[Floats32, Floats], last: dt.date) -> "Intervals":
-        """Intervals from each part's columns of uncertainty and errors in log vol.
-
-        Training has more days to show the pattern of the errors, but only validation shows their true size.
-        """
-        rows = thinning(len(training[1]), _MOST_ROWS)
-        uncertainty, errors = training[0][rows].astype(np.float64), training[1][rows]
-        centre = uncertainty.mean(axis=0)
-        sizes = np.log(np.abs(errors) + 0.2 * np.median(np.abs(errors)) + 1e-9)
-        design = uncertainty - centre
-        slopes = np.linalg.solve(
-            design.T @ design + (1 + 0.01 * len(sizes)) * np.eye(len(centre)), design.T @ (sizes - sizes.mean())
-        )
-        shape = cls(centre.tolist(), slopes.tolist(), 1.0, last.isoformat())
-        scores = np.abs(validation[1]) / shape._scaled(validation[0])
-        return replace(shape, half_width=float(np.quantile(scores, COVERAGE)))
-
-    def half_widths(self, encoded: Encoded) -> Floats:
-        """Each point's half-width in log vol, before recent errors are heeded."""
-        widths = self._scaled(encoded.uncertainty)
-        return widths if encoded.floor is None else np.sqrt(widths**2 + encoded.floor**2)
-
-    def widening(self, days: np.ndarray, record: pl.DataFrame) -> Floats:
-        """The factor on the widths of each of some sorted days, from the record of the days before it."""
-        scores = np.abs(np.log(record["iv"].to_numpy() / record["model_iv"].to_numpy())) / record["width"].to_numpy()
-        factors = recent_bound(days, record["date"].to_numpy(), scores, prior=1.0)
-        if self.days is None:
-            return factors
-        # A day's errors move together, so intervals that rest on few days are too narrow.
-        scored, per_day = np.unique(days_of(record["symbol", "date"])["date"].to_numpy(), return_counts=True)
-        so_far, ends = np.append(0, np.cumsum(per_day)), np.searchsorted(scored, days)
-        count = self.days + so_far[ends] - so_far[np.maximum(ends - DAYS_RECALLED, 0)]
-        return np.asarray(factors * (1 + 3 / (count + 1) ** 1.5))
-
-    def _scaled(self, uncertainty: Floats32) -> Floats:
-        # A matrix product could round a point differently in different company.
-        sums = np.einsum("ij,j->i", uncertainty, np.array(self.slopes, np.float32))
-        return np.asarray(self.half_width * np.exp((sums - np.dot(self.centre, self.slopes)).clip(-2, 2)), np.float64)
-
-
-def recent_bound(dates: np.ndarray, error_dates: np.ndarray, errors: Floats, prior: float | None = None) -> Floats:
-    """The size that 90% of each sorted date's errors should stay under, from those of the days before it.
-
-    Where those days are few it leans on the `prior`, or without one is NaN.
-    """
-    days, day = np.unique(dates, return_inverse=True)
-    starts = np.flatnonzero(np.append(len(errors) > 0, error_dates[1:] != error_dates[:-1]))
-    scored = error_dates[starts]
-    starts, bounds = np.append(starts, len(errors)), np.full(len(days), np.nan if prior is None else prior)
-    for position, end in enumerate(np.searchsorted(scored, days)):
-        if count := min(end, DAYS_RECALLED):
-            recent = errors[starts[end - count] : starts[end]]
-            rank = int(_RECENT_COVERAGE * len(recent))
-            bound = np.partition(recent, rank)[rank]
-            if prior is not None:
-                bounds[position] = (count * bound + _PRIOR_DAYS * prior) / (count + _PRIOR_DAYS)
-            elif count >= _PRIOR_DAYS:
-                bounds[position] = bound
-    return bounds[day]
 
 
 @dataclass(frozen=True)
@@ -188,7 +103,7 @@ class FittedMlp:
         """The predictions, and the model's recent record: a sample of earlier out-of-sample quotes with its vols."""
         points = points.select("symbol", *POINT) if history.is_pool else points.select(POINT)
         parts = [
-            self._predict(history, block, thread_count(threads)) for block in in_blocks(self.reading(history), points)
+            self._predict(history, block, thread_count(threads)) for block in self.reading(history).in_blocks(points)
         ]
         records = [parts[0][1]]
         for _, record in parts[1:]:
@@ -254,7 +169,7 @@ class FittedMlp:
         assert self.intervals
         days = points["date"].rle().struct
         dates, sizes = days.field("value"), days.field("len").to_numpy()
-        first, record = max(dates[0], self._seen_until + ONE_DAY), RECORD_SCHEMA.to_frame()
+        first, record = max(dates[0], self._seen_until + ONE_DAY), pl.DataFrame(schema=RECORD_SCHEMA)
         members = [self.members] * len(dates)
         if first <= dates[-1]:
             learner = self.learner(history, first, dates[-1], threads)

@@ -16,8 +16,9 @@ from volcli.features.chains import Contracts, Outlook
 from volcli.features.history import History
 from volcli.market.venue import Dates
 from volcli.models.mlp.anchored import OUTPUT, Anchored, AnchoredDays, columns_of
+from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, first_outside
 from volcli.models.mlp.market_state import MarketState
-from volcli.models.mlp.recipe import Columns, DayStates, Encoded, Scaler, TrainSpec, first_outside
+from volcli.models.mlp.recipe import TrainSpec
 
 _INDEX_CHANGES = {"vix": 0.06, "vix9d": 0.12, "vix3m": 0.04, "vvix": 0.05}
 """The indices whose change since the last chain is read, with its usual size."""
@@ -82,9 +83,9 @@ class Rolling:
     @classmethod
     def fit(cls, history: History, quotes: pl.DataFrame, spec: TrainSpec, market: MarketState | None) -> "Rolling":
         dates = quotes["date"].unique(maintain_order=True).to_numpy()
-        loaded = set() if spec.anchor == "chain" else history.series_begun_by(dates[-1].item())
+        loaded = set() if spec.anchor == "chain" else history.market.begun_by(dates[-1].item())
         series = [*(name for name in _INDEX_CHANGES if name in loaded), *spec.series]
-        columns = {name: history.values_on(name, dates) for name in spec.series}
+        columns = {name: history.market.on(name, dates) for name in spec.series}
         recipe = cls(
             Anchored.fit(history, quotes, spec, market) if market else None,
             series,
@@ -122,7 +123,7 @@ class Rolling:
 
     def states(self, history: History, days: pl.DataFrame, threads: int = 1) -> DayStates:
         dates = days["date"].to_numpy()
-        history.require_series(dates, self.required)
+        history.market.require(dates, self.required)
         outlook = Outlook.of(history, days, pooled=self.is_pooled, threads=threads)
         state = self._series(history, dates, outlook.days["previous_date"])
         for start, inputs in zip((_DAY, _OTHERS), outlook.inputs(), strict=True):
@@ -229,7 +230,7 @@ class Rolling:
         """Each index's change since the last chain, and each of the user's series with its change."""
         found = {}
         for name in self.series:
-            now, before = history.values_on(name, dates), history.values_on(name, previous)
+            now, before = history.market.on(name, dates), history.market.on(name, previous)
             if name in _INDEX_CHANGES:
                 found[f"{_SERIES}{name} change"] = np.arcsinh(np.log(now / before) / _INDEX_CHANGES[name])
             else:

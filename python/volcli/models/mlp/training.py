@@ -19,10 +19,12 @@ from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
+from volcli.models.mlp.inputs import Encoded, encode
+from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored, targets_and_weights
 from volcli.models.mlp.market_state import MarketState
-from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp, Intervals
-from volcli.models.mlp.recipe import FEATURES, Encoded, TrainSpec, encode
+from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp
+from volcli.models.mlp.recipe import FEATURES, TrainSpec
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
@@ -202,7 +204,7 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
     order = np.argsort(rows, kind="stable")
     quotes, is_training = history.take(split.first, split.last, rows[order]), order < len(split.train)
     dates = quotes["date"].filter(is_training).unique(maintain_order=True)
-    if unknown := sorted(set(spec.series) - history.series_begun_by(dates[-1])):
+    if unknown := sorted(set(spec.series) - history.market.begun_by(dates[-1])):
         raise UsageError(
             f"`features` cannot be {unknown[0]!r}, which is no set of features, and no series of those days.",
             f"Choose from {', '.join(FEATURES)}, or name a series in `market_series()`.",
@@ -215,7 +217,7 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
     elif not history.is_pool:
         inputs = MarketState.choose(history, dates.to_numpy(), spec)
     is_optional = spec.features == "history" and spec.anchor != "vix"
-    known = history.has_series(quotes["date"].to_numpy(), inputs.required if inputs and not is_optional else [])
+    known = history.market.cover(quotes["date"].to_numpy(), inputs.required if inputs and not is_optional else [])
     if 0 < quotes["date"].filter(~known).n_unique() <= _FEW_DAYS * quotes["date"].n_unique():
         quotes, is_training = quotes.filter(known), is_training[known]
     training = quotes.filter(is_training)
