@@ -19,7 +19,7 @@ def events_ahead(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl
     sure = sure.select("symbol", "date", "time", "expiry", "tau", "atm")
 
     def implied(rows: pl.DataFrame) -> pl.DataFrame:
-        return implied_events(rows, calendar, venues).events.with_columns(after="earliest")
+        return implied_events(rows, calendar, venues, as_traded=True).events.with_columns(after="earliest")
 
     found = implied(sure)
     if len(awaited := _awaited_steps(found, sure)):

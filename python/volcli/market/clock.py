@@ -4,7 +4,7 @@ An option's variance is its ordinary variance a year, times the session time lef
 it settles. The events' share is read from the at-the-money term structure.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,29 +121,32 @@ class ImpliedEvents:
     """
 
 
-def implied_events(term: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue]) -> ImpliedEvents:
+def implied_events(
+    term: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue], *, as_traded: bool = False
+) -> ImpliedEvents:
     """The variance of each event, for any number of underlyings and days, each snapshot from its own rows alone.
 
     `term` has the columns that `term_structure` gives, and `venues` has each symbol's venue. A column `has_step` may
-    mark the expiries before which an unlisted event is known to lie.
+    mark the expiries before which an unlisted event is known to lie. `as_traded` takes every term structure for a
+    traded market's, which runs on the clock of sessions, and is several times quicker.
     """
     term = term.with_columns(pl.col("symbol").cast(pl.String)).filter(pl.col("tau") > 0, pl.col("atm") > 0)
     term = term.unique([*SNAPSHOT_KEY, "tau"], keep="first", maintain_order=True)
     by_hours: dict[tuple[object, ...], list[str]] = {}
     for symbol, venue in venues.items():
         by_hours.setdefault(hours_of(venue), []).append(symbol)
-    parts = []
+    parts, habits = [], _HABITS[:1] if as_traded else _HABITS
     for symbols in by_hours.values():
         venue = venues[symbols[0]]
         rows = term.filter(pl.col("symbol").is_in(symbols))
-        parts.append(_implied_on(venue, rows, scheduled_events(calendar, venue, symbols)))
+        parts.append(_implied_on(venue, rows, scheduled_events(calendar, venue, symbols), habits))
     return ImpliedEvents(
         pl.concat(part.term for part in parts).sort(*SNAPSHOT_KEY, "tau"),
         pl.concat(part.events for part in parts).sort(*SNAPSHOT_KEY, "at", "name"),
     )
 
 
-def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame) -> ImpliedEvents:
+def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame, habits: Sequence[_Habit]) -> ImpliedEvents:
     """The same for underlyings that keep the same hours. A row's span runs from the expiry before it to its own."""
     ended = pl.min_horizontal("time", pl.Series(venue.end_of(term["date"].to_numpy())))
     rows = term.with_columns(start=ended, end=_SETTLES - (pl.col("time") - ended)).sort(*SNAPSHOT_KEY, "tau")
@@ -157,7 +160,7 @@ def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame) -> Im
     is_marked = rows.get_column("has_step", default=pl.repeat(False, len(rows), eager=True)).to_numpy()
     is_marked = is_marked & (priors < _OWN_EVENT**2)
     priors = np.where(is_marked, _OWN_EVENT**2, priors)
-    excess, error, is_step = _excess_variances(rows, priors)
+    excess, error, is_step = _excess_variances(rows, priors, habits)
     is_step |= is_marked
     share = prior / priors[row]
     listed = listed.with_columns(variance=share * excess[row], error=np.sqrt(share) * error[row])
@@ -220,23 +223,25 @@ def _in_spans(rows: pl.DataFrame, scheduled: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(found).sort("row", "at", "name")
 
 
-def _excess_variances(rows: pl.DataFrame, priors: Floats) -> tuple[Floats, Floats, Flags]:
+def _excess_variances(rows: pl.DataFrame, priors: Floats, habits: Sequence[_Habit]) -> tuple[Floats, Floats, Flags]:
     """For each span: the variance of its events, the standard error of that, and whether it is an unlisted step."""
     sizes = rows.select(pl.len().over(SNAPSHOT_KEY)).to_series().to_numpy()
     years, tau, atm = (rows[name].to_numpy() for name in ("session_years", "tau", "atm"))
     excess, error, is_step = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows), np.bool_)
     for size in np.unique(sizes):
         at = np.flatnonzero(sizes == size).reshape(-1, size)
-        excess[at], error[at], is_step[at] = _separate(years[at], tau[at], atm[at] ** 2 * tau[at], priors[at])
+        excess[at], error[at], is_step[at] = _separate(years[at], tau[at], atm[at] ** 2 * tau[at], priors[at], habits)
     return excess, error, is_step
 
 
-def _separate(years: Floats, tau: Floats, total: Floats, priors: Floats) -> tuple[Floats, Floats, Flags]:
+def _separate(
+    years: Floats, tau: Floats, total: Floats, priors: Floats, habits: Sequence[_Habit]
+) -> tuple[Floats, Floats, Flags]:
     """Events told from ordinary variance, for snapshots (rows) with equally many expiries (columns).
 
     Each snapshot is read under the habit that makes its term structure likeliest.
     """
-    readings = [_read_under(habit, years if habit.on_sessions else tau, tau, total, priors) for habit in _HABITS]
+    readings = [_read_under(habit, years if habit.on_sessions else tau, tau, total, priors) for habit in habits]
     excess, error, is_step, evidence = map(np.array, zip(*readings, strict=True))
     best = evidence.argmax(axis=0), np.arange(len(total))
     return excess[best], error[best], is_step[best]

@@ -12,7 +12,7 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
 from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
-from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, stored_columns
+from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, PackedQuotes, stored_columns
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
 from volcli.store.catalogue import Catalogue, read_manifest
 from volcli.store.parts import Contents

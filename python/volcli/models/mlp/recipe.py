@@ -54,7 +54,8 @@ class TrainSpec:
     """Whether there is a test part. Models that are scored on later days instead train on it."""
     optimiser: str | None = None
     most_days: int | None = None
-    """The latest days that a split by time trains on. Without `since`, one that keeps learning takes three years."""
+    """The latest days that a split by time trains on. Without `since`, one that a command trains for later days, and
+    that keeps learning, takes three years."""
     series: tuple[str, ...] = ()
     """The user's own series that it reads. `features` may name them too, as in `history,macro`."""
 
@@ -95,8 +96,7 @@ class TrainSpec:
         limits = {"epochs": (1, 100_000), "batch": (1, 10**8), "lr": (1e-8, 1e12), "members": (1, 64)}
         for name, value in given.items():
             within(name, value, *limits[name])
-        most_days = self.most_days or (_USUAL_DAYS if features == "history" and not self.since else None)
-        within("most_days", most_days or 1, 1, 10**6)
+        within("most_days", self.most_days or 1, 1, 10**6)
         within("tail_weight", self.tail_weight, 0, 1)
         check_seed(self.seed)
         return replace(
@@ -108,7 +108,6 @@ class TrainSpec:
             recipe=recipe,
             features=features,
             series=series,
-            most_days=most_days,
             optimiser=optimiser,
             split=split,
             split_seed=self.seed if self.split_seed is None else self.split_seed,
@@ -133,7 +132,8 @@ class TrainSpec:
 
     def for_later_use(self, dates: pl.Series) -> "TrainSpec":
         """The completed spec of a network that trains up to the last of these days, and is judged on later ones."""
-        spec = replace(self, until=dates[-1], with_test=False)
+        most_days = self.most_days or (_USUAL_DAYS if self.keeps_learning and not self.since else None)
+        spec = replace(self, until=dates[-1], with_test=False, most_days=most_days)
         return replace(spec, split=spec.feasible_split(len(dates))).completed()
 
     def network(self, inputs: int) -> Network:
