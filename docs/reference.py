@@ -21,7 +21,7 @@ from typer.main import get_command
 
 import volcli
 from volcli import store
-from volcli.cli.app import app, main
+from volcli.cli.app import main, program
 from volcli.core.brief import Brief
 from volcli.ingest.cleaning import reasons
 from volcli.ingest.vendors import fields
@@ -66,7 +66,7 @@ def reference() -> str:
 
 def commands(command: Any = None, name: str = "volcli") -> Iterator[tuple[str, Any]]:  # noqa: ANN401
     """Each command and group of the program, with the words that call it."""
-    command = command or get_command(app)
+    command = command or get_command(program())
     yield name, command
     for word, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{name} {word}")
@@ -115,7 +115,8 @@ def _called_by(callback: Callable[..., None] | None) -> list[str]:
     if callback is None:
         return []
     function = inspect.unwrap(callback)
-    source = inspect.getsource(inspect.getmodule(function) if function.__name__ == "command" else function)
+    module = inspect.getmodule(function)
+    source = inspect.getsource(function if hasattr(module, "COMMANDS") else module)
     imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)]
     names = {alias.name for node in imports for alias in node.names}
     return sorted(name for name in names if inspect.isfunction(_API.get(name)))

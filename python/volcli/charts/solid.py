@@ -22,6 +22,7 @@ _MOST_BANDS, _LIGHTS = 8, 6
 """The steps of height and of light. With few, runs of cells share a style, and a frame is small to send."""
 _LEAST_CONTRAST = 0.35
 """The least range of light that is stretched over all the steps. A plane must not show its rounding errors."""
+_USUAL_LIGHT = 0.6
 _LETTERS = ".-~=+*%#@"
 """The bands from low to high, where there are no blocks or no colours."""
 _WALLS = {16: ("bright_black", "bright_black"), 256: ("#585858", "#707070")}
@@ -108,7 +109,7 @@ class Solid:
         edges = {}
         for start, far in ((near, (near + 1) % 4), ((near - 1) % 4,) * 2):
             edges[start] = side = 1 if across[far] > (across.min() + across.max()) / 2 else -1
-            canvas.write(float(across[far]), 0, self.labels[start % 2], Style(), (1 + side) / 2)
+            canvas.write((1 + side) / 2, 0, self.labels[start % 2], Style(), (1 + side) / 2)
         for start, side in edges.items():
             ends = np.tile(_CORNERS[:, [start]], 2)
             ends[start % 2] = 0, 1
@@ -135,15 +136,15 @@ def _label_edge(canvas: Canvas, axis: Axis, projected: tuple[np.ndarray, ...], s
 
 
 def _light(heights: np.ndarray, camera: Camera) -> np.ndarray:
-    """The light on each point from a lamp at the viewer's left, stretched to run from 0 to 1.
+    """The light on each point from a lamp at the viewer's left, stretched to run from about 0 to 1.
 
     It changes where the slope does, so that a crease shows as an edge.
     """
     along_y, along_x = np.gradient(heights, *(1 / (count - 1) for count in heights.shape))
     x, y = camera.towards(-0.75, 0.25)
     light = (0.6 - x * along_x - y * along_y) / np.sqrt(1 + along_x**2 + along_y**2)
-    dark, bright = np.quantile(light, (0.03, 0.97))
-    return np.asarray(1 - (bright - light) / max(bright - dark, _LEAST_CONTRAST))
+    dark, usual, bright = np.quantile(light, (0.05, 0.5, 0.95))
+    return np.asarray(_USUAL_LIGHT + (light - usual) / max(bright - dark, _LEAST_CONTRAST))
 
 
 def _pixels(sight: Sight, band: np.ndarray, light: np.ndarray) -> np.ndarray:

@@ -8,50 +8,38 @@ import shutil
 import signal
 import sys
 import textwrap
-from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from volcli.cli import (
-    backtest,
-    chain,
-    compare,
-    correlate,
-    data,
-    evaluate,
-    events,
-    fit,
-    heston,
-    history,
-    month_ends,
-    price,
-    risk,
-    runs,
-    screen,
-    surface,
-    sweep,
-    timing,
-    today,
-    train,
-    tui,
-    walkforward,
-)
 from volcli.cli.allocators import reuse_freed_memory
 from volcli.cli.expansion import expanded
-from volcli.cli.help import FIRST_STEP, HelpfulCommand, HelpfulGroup
+from volcli.cli.help import HelpfulCommand, HelpfulGroup
 from volcli.core.errors import Cancelled, UsageError, VolcliError
 from volcli.views.text import for_the_terminal
 
-_MODELS = "Train and compare models"
 _SECTIONS = {
-    "See the market": [today, events, history, chain, tui],
-    "Fit, price and mark": [fit, surface, price, risk],
-    "Find and test trades": [screen, backtest],
-    _MODELS: [train, evaluate, walkforward, sweep, compare],
-    "Repeat the published studies": [month_ends, correlate, timing, heston],
+    "Bring in your quotes": ["data"],
+    "See the market": ["today", "events", "history", "chain", "tui"],
+    "Fit, price and mark": ["fit", "surface", "price", "risk"],
+    "Find and test trades": ["screen", "backtest"],
+    "Train and compare models": ["train", "evaluate", "walkforward", "sweep", "compare", "runs"],
+    "Repeat the published studies": ["month-ends", "correlate", "timing", "heston"],
 }
-"""The commands' modules, by what people use them for. Each is named after its command, and has a function `command`."""
+"""The commands, by what people use them for.
+
+Each has a module of its name, with a function `command`. A group's module has `COMMANDS` too, and its `command` runs
+before them, or alone.
+"""
+_SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names}
+
+
+class _Program(HelpfulGroup):
+    """The top of the program. Typer would list groups after commands, whatever their sections."""
+
+    def list_commands(self, ctx: object) -> list[str]:
+        return [name for name in _SECTION_OF if name in self.commands]
 
 
 def _show_version(wanted: bool) -> None:
@@ -87,33 +75,26 @@ def _root(
     """
 
 
-def _group(commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
-    group = typer.Typer(cls=HelpfulGroup)
-    for name, command in commands.items():
-        group.command(name, cls=HelpfulCommand)(expanded(command))
-    return group
-
-
-app = typer.Typer(
-    cls=HelpfulGroup,
-    callback=_root,
-    no_args_is_help=True,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
-)
-for _section, _modules in _SECTIONS.items():
-    for _module in _modules:
-        _name = _module.__name__.rpartition(".")[2].replace("_", "-")
-        app.command(_name, cls=HelpfulCommand, rich_help_panel=_section)(expanded(_module.command))
-app.add_typer(_group(data.COMMANDS), name="data", help=data.HELP, no_args_is_help=True, rich_help_panel=FIRST_STEP)
-app.add_typer(
-    _group(runs.COMMANDS),
-    name="runs",
-    callback=expanded(runs.by_default),
-    invoke_without_command=True,
-    rich_help_panel=_MODELS,
-)
+def program(called: str | None = None) -> typer.Typer:
+    """The Typer app. If a command is `called`, it has only that one, as the others would slow its start."""
+    app = typer.Typer(
+        cls=_Program,
+        callback=_root,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    )
+    for name in [called] if called in _SECTION_OF else _SECTION_OF:
+        module, section = import_module(f"volcli.cli.{name.replace('-', '_')}"), _SECTION_OF[name]
+        if hasattr(module, "COMMANDS"):
+            group = typer.Typer(cls=HelpfulGroup, callback=expanded(module.command), invoke_without_command=True)
+            for word, command in module.COMMANDS.items():
+                group.command(word, cls=HelpfulCommand)(expanded(command))
+            app.add_typer(group, name=name, rich_help_panel=section)
+        else:
+            app.command(name, cls=HelpfulCommand, rich_help_panel=section)(expanded(module.command))
+    return app
 
 
 def _fail(cause: str, next_step: str, code: int, as_json: bool) -> None:
@@ -147,7 +128,8 @@ def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)
     reuse_freed_memory()
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    as_json = "--json" in (sys.argv[1:] if arguments is None else arguments)
+    words = sys.argv[1:] if arguments is None else arguments
+    app, as_json = program(next(iter(words), None)), "--json" in words
     try:
         # Left to itself, Typer reports a wrong call in words alone, and exits.
         sys.exit(app(arguments, prog_name="volcli", standalone_mode=not as_json) or 0)

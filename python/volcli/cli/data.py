@@ -15,14 +15,20 @@ from volcli.core.errors import DataError, UsageError
 if TYPE_CHECKING:
     from volcli.ingest.cleaning.options import ImportOptions
 
-HELP = """Import and look after chains, events and market series.
-
-\b
-volcli data import spy_eod/
-volcli data events earnings.csv
-volcli data list
-"""
 Named = Annotated[str | None, argument("[NAME]", "The data set, which --data may name instead.")]
+
+
+def command(context: typer.Context) -> None:
+    """Import and look after chains, events and market series.
+
+    \b
+    volcli data import spy_eod/
+    volcli data events earnings.csv
+    volcli data list
+    """
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help(), err=True)
+        raise typer.Exit(2)
 
 
 def _one_name(name: str | None, data: str | None) -> str | None:

@@ -5,8 +5,6 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-FIRST_STEP = "Bring in your quotes"
-"""The heading that leads the list of commands."""
 _VERBATIM = "\b\n"
 """Typer's mark for a paragraph that must not be wrapped, which is how docstrings give examples."""
 _WIDEST_TERM = 24
@@ -23,11 +21,8 @@ class HelpfulGroup(TyperGroup):
     """A group of commands with this module's help page."""
 
     def format_help(self, ctx: Any, formatter: Any) -> None:  # noqa: ANN401
-        rows = [
-            (_heading(command, "Commands"), name, _paragraphs(command)[0]) for name, command in self.commands.items()
-        ]
-        # Typer lists groups after commands, whatever their order of registration.
-        rows.sort(key=lambda row: row[0] != FIRST_STEP)
+        commands = {name: self.commands[name] for name in self.list_commands(ctx)}
+        rows = [(_heading(command, "Commands"), name, _paragraphs(command)[0]) for name, command in commands.items()]
         _write_page(self, ctx, formatter, rows)
 
 

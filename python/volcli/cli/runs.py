@@ -25,7 +25,7 @@ def list_(output: TableOutput) -> None:
     output.show(result, lambda: runs_view(result.runs, result.jobs), result.runs)
 
 
-def by_default(context: typer.Context, output: TableOutput) -> None:
+def command(context: typer.Context, output: TableOutput) -> None:
     """List, show, stop, export and remove trained networks.
 
     \b

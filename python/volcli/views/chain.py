@@ -10,9 +10,9 @@ from rich.text import Text
 from volcli.api.chain import Chain
 from volcli.charts.axes import Axis
 from volcli.core.units import POINTS
-from volcli.views.parts import Column, Rows, heading, line, moment, notes, price_form
+from volcli.views.parts import Column, Rows, heading, line, moment, notes, price_form, time_left
 from volcli.views.screenful import Screenful, Stretch, chart_row
-from volcli.views.smiles import TRADED, SmileWindow, miss_chart, smile_chart, time_left
+from volcli.views.smiles import TRADED, SmileWindow, miss_chart, smile_chart
 
 _LEAST_DELTA = 0.05
 _SIDED = ["bid", "price", "ask", "mid", "delta", "theta", "open_interest"]

@@ -13,9 +13,8 @@ from volcli.core.notes import counted
 from volcli.core.units import POINTS
 from volcli.studies.heston_reading import Reading
 from volcli.views.fit import scalars
-from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
+from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page, time_left
 from volcli.views.screenful import HALF
-from volcli.views.smiles import time_left
 
 _COLUMNS = [
     Column("model"),

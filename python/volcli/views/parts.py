@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from volcli.charts.palette import AMBER, ORANGE
-from volcli.core.units import POINTS
+from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.text import clean, for_the_terminal
 
 SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
@@ -43,6 +43,13 @@ def moment(symbol: str | None, date: dt.date, time: dt.time | None) -> str:
     """A snapshot's name, such as `SPX on 2016-04-29 10:30`."""
     when = f"{date} {time:%H:%M}" if time else str(date)
     return f"{symbol} on {when}" if symbol else when
+
+
+def time_left(tau: float, digits: int = 0) -> str:
+    """The time to an expiry, in days, or in hours on its last day."""
+    days = DAYS_PER_YEAR * tau
+    number, unit = (f"{days:.{digits}f}", "day") if days >= 1 else (f"{24 * days:.1f}", "hour")
+    return f"{number} {unit}" if number == "1" else f"{number} {unit}s"
 
 
 def facts(pairs: Mapping[str, str]) -> Table:

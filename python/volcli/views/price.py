@@ -5,9 +5,7 @@ from rich.console import Group, RenderableType
 from volcli.api.price import Price, Prices
 from volcli.api.spread import Spread
 from volcli.core.units import POINTS
-from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
-from volcli.views.smiles import time_left
-from volcli.views.spread import spread_view
+from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes, time_left
 
 _COLUMNS = [
     Column("strike", form=".6g"),
@@ -35,6 +33,9 @@ def _forward(one: Price) -> str:
 def price_view(result: Price | Prices | Spread) -> RenderableType:
     """One contract in full, or a row for each of several strikes, or a spread."""
     if isinstance(result, Spread):
+        # Only a spread has a chart, and a price need not wait for what draws it.
+        from volcli.views.spread import spread_view
+
         return spread_view(result)
     if isinstance(result, Prices):
         first = result.prices[0]

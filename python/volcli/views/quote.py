@@ -10,8 +10,8 @@ from rich.text import Text
 from volcli.api.chain import Chain
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import PINK
-from volcli.views.parts import cell, heading, line, moment, price_form
-from volcli.views.smiles import SmileWindow, miss_chart, smile_chart, time_left
+from volcli.views.parts import cell, heading, line, moment, price_form, time_left
+from volcli.views.smiles import SmileWindow, miss_chart, smile_chart
 
 _FIGURES = {
     "iv_bid": ("vol of bid", "vol"),

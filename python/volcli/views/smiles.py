@@ -13,6 +13,7 @@ from volcli.core.checks import one_of, within
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.views.parts import time_left
 
 _VOL = "vol %"
 _HEIGHT, _GUTTER = 12, 5
@@ -60,14 +61,7 @@ def term_axis(first: float, last: float) -> Axis:
     """An axis of days to expiry, spaced by their square root, as vols change fastest at the short end."""
     if last <= first:
         first, last = 0.8 * first, 1.25 * last
-    return Axis(first, last, "root", {days: f"{days}" for days in _TERMS})
-
-
-def time_left(tau: float, digits: int = 0) -> str:
-    """The time to an expiry, in days, or in hours on its last day."""
-    days = DAYS_PER_YEAR * tau
-    number, unit = (f"{days:.{digits}f}", "day") if days >= 1 else (f"{24 * days:.1f}", "hour")
-    return f"{number} {unit}" if number == "1" else f"{number} {unit}s"
+    return Axis(first, last, "root", {days: f"{days}d" for days in _TERMS})
 
 
 def expiry_title(quotes: pl.DataFrame) -> str:
@@ -117,8 +111,9 @@ def term_chart(day: Snapshot, surface: Surface, label: str) -> LineChart:
     days = DAYS_PER_YEAR * quoted["tau"].to_numpy()
     axis = term_axis(0.9 * days[0], 1.05 * days[-1])
     market = [POINTS * np.interp(0, k, iv, np.nan, np.nan) for _, k, iv in quoted.rows()]
+    drawn = np.sort(np.append(axis.spread(120), days))
     series = [
-        Series(label, axis.spread(120), POINTS * surface.iv(0, axis.spread(120) / DAYS_PER_YEAR), colour=BLUE),
+        Series(label, drawn, POINTS * surface.iv(0, drawn / DAYS_PER_YEAR), colour=BLUE),
         Series("market", days, market, "marks" if len(days) <= 12 else "dots", ORANGE),
     ]
     return LineChart("At the money", "days", _VOL, series, height=_HEIGHT, x_axis=axis)

@@ -42,7 +42,9 @@ class Extent:
         usual = days[(days >= _NEAREST_DAYS) & (days <= _FURTHEST_DAYS)]
         first, last = (usual if len(usual) and usual[-1] > 2 * usual[0] else days)[[0, -1]]
         whole = cls.at_vol(float(np.median(day.column("iv"))), first, last)
-        low, high = max(whole.strikes.low, min(percent.min(), 99)), min(whole.strikes.high, max(percent.max(), 101))
+        # It is cut back to the quoted strikes, but by no more than half.
+        low = np.clip(percent.min(), whole.strikes.low, (whole.strikes.low + 100) / 2)
+        high = np.clip(percent.max(), (whole.strikes.high + 100) / 2, whole.strikes.high)
         return replace(whole, strikes=Axis(low, high))
 
     def vols(self, surface: Surface, shape: tuple[int, int] = _GRID) -> Floats:
@@ -68,7 +70,7 @@ def vol_map(day: Snapshot, surface: Surface, rows: int, columns: int, title: str
     if len(days) > rows:
         days = extent.days.ticks(rows)
     vols = _vols(surface, np.array(list(days)), np.array(list(strikes)))
-    terms, percents = [f"{label}d" for label in days.values()], [f"{label}%" for label in strikes.values()]
+    terms, percents = [f"{term:g}d" for term in days], [f"{label}%" for label in strikes.values()]
     return HeatMap(title, "%", vols, terms, percents, "days by strike / forward", digits=1)
 
 
