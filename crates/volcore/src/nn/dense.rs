@@ -3,7 +3,7 @@
 //! `gradient` is `units x (inputs + 1)`, row-major, with the bias last. So are `weights`, but in words.
 //! No position reaches `TILE`: `min(TILE)` and `% TILE` only let the compiler drop bounds checks.
 
-use super::activation::{Linear, Unit};
+use super::activation::Unit;
 use super::precision::Precision;
 use super::tile::{Line, Lookahead, TILE};
 use crate::simd::shuffle::{MOST_SUMS, lane_sums};
@@ -44,7 +44,7 @@ macro_rules! in_blocks {
 
 /// `outputs = activation(weights . inputs + bias)` for `units` units and the first `len` samples.
 ///
-/// In single precision a slow activation runs one block late, between the next block's products, which fill its waits.
+/// A slow activation runs one block late, between the next block's products, which fill its waits.
 #[simd]
 pub(super) fn forward<S: Simd, P: Precision, U: Unit>(
     simd: S,
@@ -55,7 +55,7 @@ pub(super) fn forward<S: Simd, P: Precision, U: Unit>(
     ahead: &mut Lookahead,
 ) {
     let width = inputs.len() + 1;
-    let mut waiting = Waiting::default();
+    let mut waiting = Waiting::<S> { sums: [[S::f32s::splat(simd, 0.0); 4]; 4], unit: 0, at: 0, vectors: 0 };
     for at in (0..len.min(TILE)).step_by(block_vectors::<S>() * S::f32s::LEN) {
         in_blocks!(unit, N in 0..units, true => {
             ahead.step();
@@ -63,19 +63,18 @@ pub(super) fn forward<S: Simd, P: Precision, U: Unit>(
             let bias = std::array::from_fn(|row| weights[row * width + width - 1]);
             let rows = Strided { format, weights, row: width, line: 1 };
             let sums = products::<S, P, N>(simd, bias, rows, (inputs, at), waiting.vectors, #[inline(always)] |vector| {
-                waiting.activate::<S, U>(simd, outputs, vector);
+                waiting.activate::<P, U>(outputs, vector);
             });
-            let lines = &mut outputs[unit / P::PER_WORD..][..P::words(N)];
-            if U::IS_SLOW && P::PER_WORD == 1 {
-                activate::<S, P, Linear, N>(simd, sums, lines, at);
-                waiting = Waiting { unit, at, vectors: N * block_vectors::<S>() };
+            if U::IS_SLOW {
+                waiting.sums[..N].copy_from_slice(&sums);
+                (waiting.unit, waiting.at, waiting.vectors) = (unit, at, P::words(N) * block_vectors::<S>());
             } else {
-                activate::<S, P, U, N>(simd, sums, lines, at);
+                activate::<S, P, U, N>(simd, sums, &mut outputs[unit / P::PER_WORD..][..P::words(N)], at);
             }
         });
     }
     for vector in 0..waiting.vectors {
-        waiting.activate::<S, U>(simd, outputs, vector);
+        waiting.activate::<P, U>(outputs, vector);
     }
 }
 
@@ -148,20 +147,26 @@ struct Strided<'a, P> {
     line: usize,
 }
 
-/// A block of stored sums that are not yet activated.
-#[derive(Clone, Copy, Default)]
-struct Waiting {
+/// A block of sums that are not yet activated, and where they belong.
+struct Waiting<S: Simd> {
+    sums: [[S::f32s; 4]; 4],
     unit: usize,
     at: usize,
+    /// The vectors of words that they will fill.
     vectors: usize,
 }
 
-impl Waiting {
+impl<S: Simd> Waiting<S> {
+    /// Stores one vector of words. A last unit alone gets a stale partner, which meets weights of zero.
     #[inline(always)]
-    fn activate<S: Simd, U: Unit>(self, simd: S, lines: &mut [Line], vector: usize) {
-        let line = &mut lines[self.unit + vector / block_vectors::<S>()].0;
-        let at = (self.at + vector % block_vectors::<S>() * S::f32s::LEN) % TILE;
-        store::<S>(U::apply::<S>(load(simd, line, at)), line, at);
+    fn activate<P: Precision, U: Unit>(&self, lines: &mut [Line], vector: usize) {
+        let (line, vector) = (vector / block_vectors::<S>(), vector % block_vectors::<S>());
+        let mut values = [self.sums[0][0]; 2];
+        for part in 0..P::PER_WORD {
+            values[part] = P::activate::<S, U>(self.sums[(line * P::PER_WORD + part) % 4][vector]);
+        }
+        let at = (self.at + vector * S::f32s::LEN) % TILE;
+        store::<S>(P::pack::<S>(values), &mut lines[self.unit / P::PER_WORD + line].0, at);
     }
 }
 
@@ -232,9 +237,10 @@ fn chain<S: Simd, P: Precision, U: Unit, const N: usize>(
     for line in 0..P::words(N) {
         for vector in 0..block_vectors::<S>() {
             let at = at + vector * S::f32s::LEN;
-            let mut values = P::unpack::<S>(load(simd, &lines[line].0, at));
+            let (outputs, mut values) =
+                (P::unpack::<S>(load(simd, &lines[line].0, at)), [S::f32s::splat(simd, 0.0); 2]);
             for part in 0..P::PER_WORD.min(N) {
-                values[part] = U::chain::<S>(values[part], sums[line * P::PER_WORD + part][vector]);
+                values[part] = U::chain::<S>(outputs[part], sums[line * P::PER_WORD + part][vector]);
             }
             store::<S>(P::pack::<S>(values), &mut lines[line].0, at);
         }

@@ -4,6 +4,7 @@
 //! Feistel permutation with cycle walking (Black and Rogaway, "Ciphers with Arbitrary Finite
 //! Domains", 2002), so each thread finds its own rows.
 
+use crate::simd::MAX_LANES;
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 use rand::Rng;
@@ -39,23 +40,32 @@ impl Order {
         }
         high << self.low_bits | low
     }
+
+    /// Follows each row that is out of range along its cycle, to the first that is not.
+    #[inline(always)]
+    fn walk_in(&self, rows: &mut [u32]) {
+        for row in rows {
+            while *row >= self.count {
+                *row = self.permute(*row);
+            }
+        }
+    }
 }
 
 /// Fills `rows` with the samples at the positions from `first` on.
 #[simd]
 pub(super) fn fill<S: Simd>(_simd: S, order: &Order, first: usize, rows: &mut [u32]) {
-    let mut highest = 0;
     for (position, row) in (first as u32..(first + rows.len()) as u32).zip(rows.iter_mut()) {
         *row = order.permute(position);
-        highest = highest.max(*row);
     }
-    if highest >= order.count {
-        for row in rows {
-            while *row >= order.count {
-                *row = order.permute(*row);
-            }
+    // Few rows fall outside, so whole vectors of them are passed over at once.
+    let (vectors, rest) = rows.as_chunks_mut::<MAX_LANES>();
+    for vector in vectors {
+        if vector.iter().fold(false, |any, &row| any | (row >= order.count)) {
+            order.walk_in(vector);
         }
     }
+    order.walk_in(rest);
 }
 
 #[cfg(test)]
