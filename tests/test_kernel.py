@@ -56,8 +56,8 @@ def soap(network, parameters, loss, steps, rate=0.01):
                     second[at] = second[at] @ cosines.T if side else cosines @ second[at]
             left, right = bases[at]
             first[at] = 0.9 * first[at] + 0.1 * slopes
-            second[at] = 0.99 * second[at] + 0.01 * (left.T @ slopes @ right) ** 2
-            direction = left.T @ first[at] @ right / (np.sqrt(second[at] / (1 - 0.99**step)) + 1e-8)
+            second[at] = 0.95 * second[at] + 0.05 * (left.T @ slopes @ right) ** 2
+            direction = left.T @ first[at] @ right / (np.sqrt(second[at] / (1 - 0.95**step)) + 1e-8)
             weights[at] -= rate / (1 - 0.9**step) * left @ direction @ right.T
     return np.concatenate([layer.ravel() for layer in weights])
 

@@ -10,7 +10,7 @@ use fearless_simd_macros::simd;
 use std::ops::Range;
 
 const FIRST_DECAY: f32 = 0.9;
-const SECOND_DECAY: f32 = 0.99;
+const SECOND_DECAY: f32 = 0.95;
 const COVARIANCE_DECAY: f32 = 0.99;
 const EPSILON: f32 = 1e-8;
 /// Steps between the first renewals of the bases. Later the covariances change slowly, and the gaps grow.
