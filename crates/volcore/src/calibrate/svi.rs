@@ -16,8 +16,14 @@ pub struct Svi(pub [f64; 5]);
 
 impl Svi {
     pub fn total_variance(&self, k: f64) -> f64 {
-        let [a, b, rho, m, sigma] = self.0;
-        a + b * (rho * (k - m) + (k - m).hypot(sigma))
+        let [a, b, rho, m, _] = self.0;
+        a + b * (rho * (k - m) + self.radius(k))
+    }
+
+    /// The formula's root. Nothing here can overflow, so it does without the slow care of `hypot`.
+    fn radius(&self, k: f64) -> f64 {
+        let [.., m, sigma] = self.0;
+        ((k - m).powi(2) + sigma * sigma).sqrt()
     }
 
     /// From the smallest variance and the slopes of the two wings, which are easy to bound.
@@ -40,23 +46,27 @@ pub fn fit(smile: &Smile) -> Result<Svi, Error> {
         (-10.0 * deviation, 10.0 * deviation),
         (0.01 * deviation, 20.0 * deviation),
     ];
+    let weights: Vec<_> =
+        smile.ks.iter().map(|k| 1.0 + MIDDLE_EMPHASIS * (-4.0 * (k / deviation).powi(2)).exp()).collect();
     let residuals = |values: &[f64]| {
         let (svi, [_, left, right, m, sigma]) = (Svi::from_wings(values), std::array::from_fn(|index| values[index]));
-        let row = |(&k, quoted): (&f64, &f64)| {
-            let (vol, shift, radius) = ((svi.total_variance(k) / smile.tau).sqrt(), k - m, (k - m).hypot(sigma));
-            let weight = 1.0 + MIDDLE_EMPHASIS * (-4.0 * (k / deviation).powi(2)).exp();
-            let slopes = [
-                1.0,
-                0.5 * (radius - shift - sigma * (right / left).sqrt()),
-                0.5 * (radius + shift - sigma * (left / right).sqrt()),
-                0.5 * (left - right - (left + right) * shift / radius),
-                0.5 * (left + right) * sigma / radius - (left * right).sqrt(),
-            ];
-            std::iter::once(weight * (vol - quoted)).chain(slopes.map(|slope| weight * slope / (2.0 * vol * smile.tau)))
+        let (balance, mean_slope) = ((right / left).sqrt(), (left * right).sqrt());
+        let row = |((&k, quoted), weight): ((&f64, &f64), &f64)| {
+            let (vol, shift, radius) = ((svi.total_variance(k) / smile.tau).sqrt(), k - m, svi.radius(k));
+            let per_variance = weight / (2.0 * vol * smile.tau);
+            [
+                weight * (vol - quoted),
+                per_variance,
+                per_variance * 0.5 * (radius - shift - sigma * balance),
+                per_variance * 0.5 * (radius + shift - sigma / balance),
+                per_variance * 0.5 * (left - right - (left + right) * shift / radius),
+                per_variance * (0.5 * (left + right) * sigma / radius - mean_slope),
+            ]
         };
         let pull = WING_RESTRAINT / deviation;
         let restraint = [[pull * left, 0.0, pull, 0.0, 0.0, 0.0], [pull * right, 0.0, 0.0, pull, 0.0, 0.0]];
-        smile.ks.iter().zip(smile.vols).flat_map(row).chain(restraint.into_iter().flatten()).collect()
+        let rows: Vec<_> = smile.ks.iter().zip(smile.vols).zip(&weights).map(row).chain(restraint).collect();
+        rows.into_flattened()
     };
     let starts = [(0.5, 0.8), (0.0, 2.0), (-0.5, 0.5)]
         .map(|(m, sigma)| [0.9 * least, 0.6 * deviation, 0.3 * deviation, m * deviation, sigma * deviation]);
