@@ -61,6 +61,13 @@ def row(*cells: object) -> None:
     )
 
 
+def beside(ratio: float, target: float | None = None) -> tuple[str, str]:
+    """The cells of a ratio and of its target, which says if it is missed."""
+    if target is None:
+        return f"{ratio:.3g}x", ""
+    return f"{ratio:.3g}x", f"{target:g}x" if ratio >= target else f"{target:g}x, MISSED"
+
+
 def has_real_data() -> bool:
     if not (found := (REAL_DATA / "chains").is_dir()):
         print(f"\nSkipped what needs vendors' data, which is not at {REAL_DATA}. Set VOLCLI_TEST_DATA.")

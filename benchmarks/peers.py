@@ -1,89 +1,190 @@
-"""The same jobs in JAX, PyTorch and QuantLib, each at its best: compiled, warm and in single precision."""
+"""The training job in JAX and PyTorch. JAX is compiled, warm, and in whichever of its forms is fastest."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import polars as pl
-import QuantLib as ql
+from jax.flatten_util import ravel_pytree
 
-from benchmarks.measuring import seconds
+from benchmarks.measuring import best_of, timer
 from volcli.models.fitting import Problem
 from volcli.models.network import Network, Schedule
 
 Layers = list[tuple[Any, Any]]
+"""Each layer's weights, a row for each unit, and its biases."""
+Training = Callable[[int, int], float]
+"""A job that trains for some epochs from a seed, and returns the validation error."""
 _ACTIVATIONS = {"relu": jax.nn.relu, "tanh": jnp.tanh, "softplus": jax.nn.softplus}
 
 
-def _layers(network: Network) -> Layers:
-    return [
-        (jnp.asarray(weights.T), jnp.asarray(bias))
-        for weights, bias in network.split(network.first_parameters(np.random.default_rng(0)))
-    ]
+@jax.custom_vjp
+def _rounded_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """A product of bfloat16 factors, summed in single precision. So are those of its gradient."""
+    return jnp.matmul(left.astype(jnp.bfloat16), right.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
 
 
-def _forward(layers: Layers, rows: jax.Array, activation: str) -> jax.Array:
-    for weights, bias in layers[:-1]:
-        rows = _ACTIVATIONS[activation](rows @ weights + bias)
-    return rows @ layers[-1][0] + layers[-1][1]
+_rounded_product.defvjp(
+    lambda left, right: (_rounded_product(left, right), (left, right)),
+    lambda factors, errors: (_rounded_product(errors, factors[1].T), _rounded_product(factors[0].T, errors)),
+)
 
 
-def jax_prediction(network: Network, inputs: np.ndarray) -> Callable[[], object]:
-    layers, rows, forward = (
-        _layers(network),
-        jnp.asarray(inputs),
-        jax.jit(lambda layers, rows: _forward(layers, rows, network.activation)),
-    )
-    forward(layers, rows)
-    return lambda: forward(layers, rows).block_until_ready()
+@dataclass(frozen=True)
+class Form:
+    """A way to write a network in JAX. Which is fastest depends on the shape and on the processor."""
+
+    samples_in: str
+    precision: str
+
+    def __str__(self) -> str:
+        return f"{self.samples_in}, {self.precision}"
+
+    def outputs(self, layers: Layers, rows: jax.Array, activation: str) -> jax.Array:
+        product = _rounded_product if self.precision == "bf16" else jnp.matmul
+        values = rows if self.samples_in == "rows" else rows.T
+        for depth, (weights, bias) in enumerate(layers):
+            values = _ACTIVATIONS[activation](values) if depth else values
+            if self.samples_in == "rows":
+                values = product(values, weights.T) + bias
+            else:
+                values = product(weights, values) + bias[:, None]
+        return values.ravel()
 
 
-def jax_training(problem: Problem, network: Network, schedule: Schedule) -> Callable[[], object]:
-    """Each epoch is one compiled scan over equal batches, which spares JAX a ragged one."""
+FORMS = [Form(samples_in, precision) for samples_in in ("rows", "columns") for precision in ("f32", "bf16")]
+
+
+def _first_layers(network: Network, seed: int = 0, scale: float = 1.0) -> Layers:
+    return network.split(network.first_parameters(np.random.default_rng(seed), scale))
+
+
+def _moments(moments: tuple, slopes: jax.Array, count: jax.Array, decay: float) -> tuple[tuple, jax.Array]:
+    """Adam's two moments after a step, and its direction. `decay` is that of the second."""
+    first, second = 0.9 * moments[0] + 0.1 * slopes, decay * moments[1] + (1 - decay) * slopes**2
+    return (first, second), first / (1 - 0.9**count) / (jnp.sqrt(second / (1 - decay**count)) + 1e-8)
+
+
+@dataclass(frozen=True)
+class Adam:
+    """Adam on one flat vector, which takes the fewest operations."""
+
+    second_decay: float = 0.999
+
+    def start(self, layers: Layers) -> tuple:
+        return (jnp.zeros_like(ravel_pytree(layers)[0]),) * 2
+
+    def step(self, moments: tuple, gradient: Layers, count: jax.Array) -> tuple[tuple, Layers]:
+        slopes, as_layers = ravel_pytree(gradient)
+        moments, direction = _moments(moments, slopes, count, self.second_decay)
+        return moments, as_layers(direction)
+
+
+class Soap:
+    """SOAP as the core has it. A layer's state is its moments, and each side's covariance and basis."""
+
+    def start(self, layers: Layers) -> tuple:
+        def block(shape: tuple[int, int]) -> tuple:
+            return (jnp.zeros(shape),) * 2, [jnp.zeros((n, n)) for n in shape], [jnp.eye(n) for n in shape]
+
+        return [block((len(weights), weights.shape[1] + 1)) for weights, _ in layers], jnp.float32(10)
+
+    def step(self, state: tuple, gradient: Layers, count: jax.Array) -> tuple[tuple, Layers]:
+        (blocks, due), slopes = state, [jnp.column_stack(layer) for layer in gradient]
+        blocks = [
+            (moments, [0.99 * units + slope @ slope.T, 0.99 * inputs + slope.T @ slope], bases)
+            for (moments, (units, inputs), bases), slope in zip(blocks, slopes, strict=True)
+        ]
+        blocks, due = jax.lax.cond(
+            count == due,
+            lambda: ([self._renewed(*block) for block in blocks], due + 10 + count // 16),
+            lambda: (blocks, due),
+        )
+        stepped, directions = [], []
+        for (before, covariances, (left, right)), slope in zip(blocks, slopes, strict=True):
+            moments, rotated = _moments(before, left.T @ slope @ right, count, 0.95)
+            direction = left @ rotated @ right.T
+            stepped.append((moments, covariances, [left, right]))
+            directions.append((direction[:, :-1], direction[:, -1]))
+        return (stepped, due), directions
+
+    def _renewed(self, moments: tuple, covariances: list, bases: list) -> tuple:
+        def iterated(covariance: jax.Array, basis: jax.Array) -> jax.Array:
+            image = covariance @ basis / jnp.trace(covariance) + 1e-6 * basis
+            return jnp.linalg.qr(image[:, jnp.argsort(-(basis * image).sum(axis=0))])[0]
+
+        renewed = list(map(iterated, covariances, bases))
+        left, right = (new.T @ old for new, old in zip(renewed, bases, strict=True))
+        return (left @ moments[0] @ right.T, left**2 @ moments[1] @ (right**2).T), covariances, renewed
+
+
+def jax_training(
+    problem: Problem, network: Network, schedule: Schedule, optimiser: Adam | Soap, form: Form
+) -> Training:
+    """The job with each epoch as one compiled scan. Its batches are equal, which spares JAX a ragged one."""
     assert problem.validation
-    x, y, check_x, check_y = (
-        jnp.asarray(array)
-        for rows in (problem.training, problem.validation)
-        for array in (rows.inputs, rows.targets[:, None])
-    )
-    steps, first = -(-len(x) // schedule.batch), _layers(network)
+    data = [
+        jnp.asarray(array) for rows in (problem.training, problem.validation) for array in (rows.inputs, rows.targets)
+    ]
+    count = len(data[0])
+    steps = -(-count // schedule.batch)
 
     def loss(layers: Layers, rows: jax.Array, targets: jax.Array) -> jax.Array:
-        return jnp.mean((_forward(layers, rows, network.activation) - targets) ** 2)
+        return jnp.mean((form.outputs(layers, rows, network.activation) - targets) ** 2)
 
     @jax.jit
-    def epoch(state: tuple, order: jax.Array, x: jax.Array, y: jax.Array) -> tuple:
+    def epoch(
+        state: tuple, order: jax.Array, all_steps: float, x: jax.Array, y: jax.Array, *held_out: jax.Array
+    ) -> tuple:
         def step(state: tuple, batch: jax.Array) -> tuple:
-            layers, means, squares, count = state
-            slopes, count = jax.grad(loss)(layers, x[batch], y[batch]), count + 1
-            means = jax.tree.map(lambda mean, slope: 0.9 * mean + 0.1 * slope, means, slopes)
-            squares = jax.tree.map(lambda square, slope: 0.999 * square + 0.001 * slope**2, squares, slopes)
-
-            def moved(value: jax.Array, mean: jax.Array, square: jax.Array) -> jax.Array:
-                return value - schedule.rate * mean / (1 - 0.9**count) / (jnp.sqrt(square / (1 - 0.999**count)) + 1e-8)
-
-            return (jax.tree.map(moved, layers, means, squares), means, squares, count), None
+            layers, memory, done = state
+            memory, direction = optimiser.step(memory, jax.grad(loss)(layers, x[batch], y[batch]), done + 1)
+            rate: Any = schedule.rate
+            if schedule.final_rate != schedule.rate:
+                rate += (schedule.final_rate - schedule.rate) * (1 - jnp.cos(jnp.pi * done / all_steps)) / 2
+            return (jax.tree.map(lambda value, way: value - rate * way, layers, direction), memory, done + 1), None
 
         state, _ = jax.lax.scan(step, state, order)
-        return state, loss(state[0], check_x, check_y)
+        return state, loss(state[0], *held_out)
 
-    def train(epochs: int = schedule.epochs) -> float:
-        zeros, generator = jax.tree.map(jnp.zeros_like, first), np.random.default_rng(0)
-        state = (first, zeros, zeros, jnp.float32(0))
+    memory = optimiser.start(_first_layers(network))
+
+    def train(epochs: int, seed: int) -> float:
+        state = (_first_layers(network, seed, schedule.first_scale), memory, np.float32(0))
+        generator = np.random.default_rng(seed)
         for _ in range(epochs):
-            state, error = epoch(
-                state, generator.permutation(len(x))[: len(x) // steps * steps].reshape(steps, -1), x, y
-            )
-        return float(error)
+            order = generator.permutation(count)[: count // steps * steps].reshape(steps, -1)
+            state, squares = epoch(state, order, float(epochs * steps), *data)
+        return problem.error_scale * float(squares) ** 0.5
 
-    train(2)
+    train(2, 0)
     return train
 
 
-def torch_training(problem: Problem, network: Network, schedule: Schedule) -> Callable[[], object]:
+def fastest_jax_training(
+    problem: Problem, network: Network, schedule: Schedule, optimiser: Adam | Soap
+) -> tuple[Training, Form]:
+    """The job in the form that wins a short trial."""
+    jobs = [jax_training(problem, network, schedule, optimiser, form) for form in FORMS]
+    times = best_of(*(timer(partial(job, 3, 0)) for job in jobs), rounds=5)
+    return jobs[np.argmin(times)], FORMS[np.argmin(times)]
+
+
+def jax_predictions(network: Network, inputs: np.ndarray) -> list[Callable[[], object]]:
+    """A job for each form in single precision, which is what volcli predicts in."""
+    layers, rows = jax.device_put((_first_layers(network), inputs))
+    compiled = (
+        jax.jit(partial(form.outputs, activation=network.activation)) for form in FORMS if form.precision == "f32"
+    )
+    return [lambda outputs=outputs: outputs(layers, rows).block_until_ready() for outputs in compiled]
+
+
+def eager_torch_training(problem: Problem, network: Network, schedule: Schedule) -> Callable[[], object]:
+    """The job in PyTorch with tanh and fused Adam, and not compiled."""
     import torch
 
     assert problem.validation
@@ -111,29 +212,3 @@ def torch_training(problem: Problem, network: Network, schedule: Schedule) -> Ca
         return float(error)
 
     return train
-
-
-def quantlib_heston(quotes: pl.DataFrame) -> tuple[float, float]:
-    """Seconds and RMSE of a calibration in implied vol, on a forward of 100 and zero rates."""
-    flat = ql.YieldTermStructureHandle(ql.FlatForward(ql.Settings.instance().evaluationDate, 0.0, ql.Actual365Fixed()))
-    model = ql.HestonModel(ql.HestonProcess(flat, flat, ql.QuoteHandle(ql.SimpleQuote(100)), 0.03, 2, 0.04, 0.6, -0.7))
-    engine, helpers = ql.AnalyticHestonEngine(model), []
-    for strike, forward, tau, vol in quotes.select("strike", "forward", "tau", "iv").rows():
-        term, quote = ql.Period(round(365 * tau), ql.Days), ql.QuoteHandle(ql.SimpleQuote(vol))
-        helpers.append(
-            ql.HestonModelHelper(
-                term,
-                ql.NullCalendar(),
-                100,
-                100 * strike / forward,
-                quote,
-                flat,
-                flat,
-                ql.BlackCalibrationHelper.ImpliedVolError,
-            )
-        )
-        helpers[-1].setPricingEngine(engine)
-    taken = seconds(
-        lambda: model.calibrate(helpers, ql.LevenbergMarquardt(), ql.EndCriteria(400, 40, 1e-8, 1e-8, 1e-8))
-    )
-    return taken, 100 * float(np.sqrt(np.mean([helper.calibrationError() ** 2 for helper in helpers])))

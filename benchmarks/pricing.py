@@ -1,14 +1,16 @@
-"""Implied vols beside the fastest package, and a day's fits beside QuantLib."""
+"""Implied vols beside the fastest package, and a day's fits beside other libraries'."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import py_vollib_vectorized
 import pyvolr
 
 import volcli
-from benchmarks import peers
-from benchmarks.measuring import REAL_DATA, best_of, has_real_data, row, table, timer
+from benchmarks import fit_peers
+from benchmarks.measuring import REAL_DATA, beside, best_of, has_real_data, row, table, timer
+from volcli.api.fit import DayFit
 
 
 def implied_vols(count: int) -> None:
@@ -34,6 +36,29 @@ def implied_vols(count: int) -> None:
     )
 
 
+def fits(date: str) -> None:
+    def fit(model: str) -> DayFit:
+        return volcli.fit(date, model, min_days=7, max_days=365, threads=1)
+
+    def our_outcome(model: str) -> fit_peers.Outcome:
+        result = fit(model)
+        return result.fit_seconds, result.rmse
+
+    fitted = fit("heston").table.select("expiry", "strike", "right")
+    day = fit_peers.Day.of(volcli.quotes(first=date, last=date).table.join(fitted, on=fitted.columns, how="semi"))
+    hestons: dict[str, Callable[[fit_peers.Day], fit_peers.Outcome]] = {
+        **{f"QuantLib, {nodes} nodes": partial(fit_peers.quantlib_heston, nodes=nodes) for nodes in (16, 24, 32)},
+        "PyFENG with SciPy": fit_peers.pyfeng_heston,
+    }
+    svis = {"SciPy": fit_peers.scipy_svi, "stochastic-rs": fit_peers.stochastic_rs_svi}
+    for model, rivals, target in (("heston", hestons, 3), ("svi", svis, None), ("mixture", svis, None)):
+        rounds = [[our_outcome(model), *(rival(day) for rival in rivals.values())] for _ in range(5)]
+        (ours, error), *outcomes = map(min, zip(*rounds, strict=True))
+        for name, (theirs, their_error) in zip(rivals, outcomes, strict=True):
+            ratio = beside(theirs / ours, target if their_error <= 1.01 * error else None)
+            row(date, model, 1000 * ours, f"{error:.3f}", name, f"{1000 * theirs:,.0f}", f"{their_error:.3f}", *ratio)
+
+
 def main() -> None:
     table(
         "Implied vols from arrays",
@@ -48,29 +73,7 @@ def main() -> None:
         implied_vols(count)
     if has_real_data():
         volcli.import_chains(REAL_DATA / "chains/spy_2023_10")
-        table(
-            "A full SPY day from a cold start",
-            "Day",
-            "Model",
-            "volcli, ms",
-            "QuantLib's Heston, ms",
-            "Ratio",
-            "RMSE",
-            "QuantLib's",
-        )
+        title = "A full SPY day from a cold start: one thread each, best of five. Targets are for errors within 1%"
+        table(title, "Day", "Model", "volcli, ms", "RMSE", "Peer", "Its ms", "Its RMSE", "Ratio", "Target")
         for date in ("2023-10-02", "2023-10-17"):
-            terms: dict[str, Any] = {"min_days": 7, "max_days": 365}
-            fitted = volcli.fit(date, **terms).table.select("expiry", "strike", "right")
-            quotes = volcli.quotes(first=date, last=date).table.join(fitted, on=fitted.columns, how="semi")
-            theirs, their_error = peers.quantlib_heston(quotes)
-            for model in ("heston", "mixture"):
-                fit = min((volcli.fit(date, model, **terms) for _ in range(5)), key=lambda fit: fit.fit_seconds)
-                row(
-                    date,
-                    model,
-                    1000 * fit.fit_seconds,
-                    f"{1000 * theirs:,.0f}",
-                    f"{theirs / fit.fit_seconds:.0f}x",
-                    f"{fit.rmse:.3f}",
-                    f"{their_error:.3f}",
-                )
+            fits(date)

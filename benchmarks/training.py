@@ -1,24 +1,31 @@
-"""The training kernel beside JAX and PyTorch."""
+"""The training kernel beside JAX and PyTorch: on the same work, and in time to the same error."""
 
+import itertools
+import math
+import multiprocessing
 import os
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
-from functools import cache
+from functools import partial
+from importlib.util import find_spec
 from unittest.mock import patch
 
 import numpy as np
 
 import volcli
 from benchmarks import peers
-from benchmarks.measuring import best_of, row, seconds, table, timer
-from volcli import TrainSpec, _core
+from benchmarks.measuring import REAL_DATA, beside, best_of, has_real_data, row, seconds, table, timer
+from volcli import ImportOptions, TrainSpec, _core
 from volcli.api.data import open_dataset
 from volcli.core.machine import simd_level, thread_count
-from volcli.models.fitting import Problem
+from volcli.models.fitting import Epoch, Problem, fit_networks
 from volcli.models.mlp.training import prepare
+from volcli.models.network import Network, Schedule
 from volcli.store.series import history_of
 
 CLASSIC = TrainSpec(recipe="classic", split="random").completed()
+NETWORK = CLASSIC.network(22)
 OTHERS = [
     *(replace(CLASSIC, act=act) for act in ("relu", "softplus")),
     *(replace(CLASSIC, arch=arch) for arch in ("4x4", "24x12x7")),
@@ -29,89 +36,151 @@ OTHERS = [
     ),
     replace(CLASSIC, arch="128x128", epochs=20),
 ]
+TUNED = {
+    "adam": [(128, 0.007, 26), (256, 0.012, 30), (512, 0.016, 38), (1024, 0.02, 55)],
+    "soap": [(256, 0.01, 6), (512, 0.015, 8), (1024, 0.02, 11), (2048, 0.025, 17)],
+}
+"""For each batch: the best rate of a grid search, and epochs just too few to reach the goal with it."""
+GOAL, SEEDS = 1.0, 5
 
 
-@cache
-def fma_peak(simd: str, threads: int) -> float:
-    """The best of many tries, as one that is disturbed would flatter the kernel."""
-    return max(_core.fma_peak(simd, threads) for _ in range(50))
+def classic_problem(data: str | None = None, since: str | None = None) -> Problem:
+    return prepare(history_of(open_dataset(data)), replace(CLASSIC, since=since).completed(), thread_count()).problem(0)
 
 
-def share_of_peak(spec: TrainSpec, taken: float, threads: int, simd: str) -> str:
-    """Only the layers' multiply-adds count, and not the activations."""
-    products = [inputs * units for inputs, units in spec.network(22).layers]
-    operations = 2 * (spec.epochs or 0) * (80_000 * (3 * sum(products) - products[0]) + 20_000 * sum(products))
-    return f"{operations / taken / fma_peak(simd, threads):.0%}"
+def fit_timer(problem: Problem, spec: TrainSpec, threads: int | None = None) -> Callable[[], float]:
+    """A job that returns what `train` reports as `fit_seconds`."""
+    return lambda: fit_networks(problem, spec.network(22), spec.schedules(), thread_count(threads)).seconds
 
 
-def fit_timer(spec: TrainSpec, threads: int, simd: str) -> Callable[[], float]:
-    def fit_seconds() -> float:
-        with patch.dict(os.environ, VOLCLI_SIMD=simd):
-            return volcli.train(spec, threads=threads).fit_seconds or 0
-
-    return fit_seconds
+def jax_timer(problem: Problem, spec: TrainSpec) -> tuple[Callable[[], float], peers.Form]:
+    [schedule] = spec.schedules()
+    job, form = peers.fastest_jax_training(problem, spec.network(22), schedule, peers.Adam())
+    return timer(partial(job, schedule.epochs, 0)), form
 
 
-def report(name: str, spec: TrainSpec, ours: float, theirs: float, threads: int, simd: str) -> None:
-    row(name, ours, theirs, f"{theirs / ours:.1f}x", share_of_peak(spec, ours, threads, simd))
+def contest(problem: Problem, spec: TrainSpec, rounds: int = 7) -> tuple[float, float, peers.Form]:
+    """Our seconds, JAX's, and its form."""
+    peer, form = jax_timer(problem, spec)
+    ours, theirs = best_of(fit_timer(problem, spec), peer, rounds=rounds)
+    return ours, theirs, form
 
 
-def classic_contest(problem: Problem, threads: int) -> None:
-    """It has many rounds, since JAX has spells at half its speed, which would flatter volcli."""
-    job, best = (problem, CLASSIC.network(22), CLASSIC.schedules()[0]), (threads, simd_level())
-    others = {"on one thread; JAX keeps all": (1, simd_level())}
-    if "avx2" in _core.simd_levels()[1:]:
-        others["with AVX2 forced; JAX is not"] = (threads, "avx2")
-    torch, jax, *times, ours = best_of(
-        timer(peers.torch_training(*job)),
-        timer(peers.jax_training(*job)),
-        *(fit_timer(CLASSIC, *setting) for setting in (*others.values(), best)),
+def report(name: str, ours: float, theirs: float, form: object, target: float | None = None) -> None:
+    row(name, ours, theirs, *beside(theirs / ours, target), form)
+
+
+def share_of_peak(taken: float) -> float:
+    """The classic job's rate of multiply-adds over the processor's best. Activations do not count."""
+    products = [inputs * units for inputs, units in NETWORK.layers]
+    operations = 2 * (CLASSIC.epochs or 0) * (80_000 * (3 * sum(products) - products[0]) + 20_000 * sum(products))
+    return operations / taken / max(_core.fma_peak(simd_level(), thread_count()) for _ in range(50))
+
+
+def same_work(problem: Problem) -> None:
+    """The classic job has most rounds, since JAX has spells at half its speed, which would flatter volcli."""
+    table("Training on 80,000 x 22", "Job", "volcli, s", "Peer, s", "Ratio", "Target", "JAX's fastest form")
+    peer, form = jax_timer(problem, CLASSIC)
+    jax, ours, single, alone = best_of(
+        peer,
+        fit_timer(problem, CLASSIC),
+        fit_timer(replace(problem, mixed_precision=False), CLASSIC),
+        fit_timer(problem, CLASSIC, threads=1),
         rounds=15,
     )
-    report("16x16x16 tanh, the classic job", CLASSIC, ours, jax, *best)
-    report("the same, against PyTorch", CLASSIC, ours, torch, *best)
-    for (name, setting), taken in zip(others.items(), times, strict=True):
-        report(f"the same {name}", CLASSIC, taken, jax, *setting)
-
-
-def main() -> None:
-    threads, simd = thread_count(), simd_level()
-    prepared = prepare(history_of(open_dataset()), CLASSIC, threads)
-    problem, network = prepared.problem(0), prepared.network(CLASSIC)
-    table("Training on 80,000 x 22: `fit_seconds`", "Job", "volcli, s", "Peer, s", "Ratio", "Share of FMA peak")
-    classic_contest(problem, threads)
+    report("16x16x16 tanh, the classic job", ours, jax, form, target=6)
+    report(f"the same in single precision, at {share_of_peak(single):.0%} of the peak", single, jax, form)
+    report("the same on one thread; JAX keeps all", alone, jax, form)
+    if "avx2" in _core.simd_levels()[1:]:
+        # XLA reads its limit once, as it starts.
+        held = {"VOLCLI_SIMD": "avx2", "XLA_FLAGS": "--xla_cpu_max_isa=AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+        with patch.dict(os.environ, held), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+            report("the same with both held to AVX2", *process.submit(contest, problem, CLASSIC, 15).result())
+    if find_spec("torch"):
+        [torch] = best_of(timer(peers.eager_torch_training(problem, NETWORK, CLASSIC.schedules()[0])), rounds=5)
+        report("the same against PyTorch, eager", ours, torch, "")
+    else:
+        row("the same against PyTorch: it is not installed", *[""] * 5)
     for spec in OTHERS:
-        peer = timer(peers.jax_training(problem, spec.network(22), spec.schedules()[0]))
         name = f"{spec.arch} {spec.act}, batch {spec.batch}, {spec.epochs} epochs"
-        report(name, spec, *best_of(fit_timer(spec, threads, simd), peer, rounds=5), threads, simd)
+        report(name, *contest(problem, spec), target=2.2 if spec.arch == "128x128" else 3)
 
+
+def our_training(problem: Problem, schedule: Schedule) -> peers.Training:
+    def train(epochs: int, seed: int) -> float:
+        done: list[Epoch] = []
+        fit_networks(problem, NETWORK, [replace(schedule, epochs=epochs, seed=seed)], thread_count(), done.extend)
+        return done[-1].validation
+
+    return train
+
+
+def quickest(optimiser: str, training: Callable[[Schedule], peers.Training]) -> tuple[float, float, str]:
+    """The seconds, error and settings of the fastest tuned schedule whose median seed ends at the goal or below."""
+    jobs, outcomes = [], []
+    for batch, rate, least in TUNED[optimiser]:
+        job = training(Schedule(least, batch, rate, final_rate=0.0, optimiser=optimiser, first_scale=0.3))
+        for epochs in itertools.count(least, math.ceil(least / 16)):
+            if (error := float(np.median([job(epochs, seed) for seed in range(SEEDS)]))) <= GOAL:
+                break
+        jobs.append(timer(partial(job, epochs, 0)))
+        outcomes.append((error, f"batch {batch}, rate {rate}, {epochs} epochs"))
+    taken, (error, settings) = min(zip(best_of(*jobs, rounds=7), outcomes, strict=True))
+    return taken, error, settings
+
+
+def same_error() -> None:
+    """All three get a standardised target, small first weights and a rate that falls along a cosine."""
+    volcli.load_market(REAL_DATA / "market")
+    options = ImportOptions(name="spx", iv="vendor", filters="classic")
+    volcli.import_chains(REAL_DATA / "chains/spx_2003_2013.parquet", options)
+    problem = classic_problem("spx", since="2010-01-01")
+    assert problem.validation
+    spread = float(problem.training.targets.std())
+    training, validation = (
+        replace(part, targets=part.targets / spread) for part in (problem.training, problem.validation)
+    )
+    problem = replace(problem, training=training, validation=validation, error_scale=problem.error_scale * spread)
+
+    def in_jax(optimiser: peers.Adam | peers.Soap, schedule: Schedule) -> peers.Training:
+        return peers.fastest_jax_training(problem, NETWORK, schedule, optimiser)[0]
+
+    title = f"Time to a validation error of {GOAL} on SPX 2010-13, 16x16x16 tanh: the median of {SEEDS} seeds"
+    table(title, "Trainer", "Seconds", "Ratio", "Target", "Error", "Its best settings")
+    ours, error, settings = quickest("soap", partial(our_training, problem))
+    row("volcli, SOAP", ours, "", "", f"{error:.3f}", settings)
+    # A shorter memory than Adam's usual one gets there sooner.
+    for name, optimiser, target in (("Adam", peers.Adam(second_decay=0.99), 20), ("SOAP", peers.Soap(), 4)):
+        theirs, error, settings = quickest(name.lower(), partial(in_jax, optimiser))
+        row(f"JAX, {name}", theirs, *beside(theirs / ours, target), f"{error:.3f}", settings)
+
+
+def prediction(network: Network) -> None:
     table("Prediction, 16x16x16 tanh", "Rows", "volcli, ms", "JAX, ms", "Ratio")
     parameters = network.first_parameters(np.random.default_rng(0))
     for count in (2_000, 100_000, 1_000_000):
         inputs = np.random.default_rng(0).standard_normal((count, 22), np.float32)
-        ours, theirs = best_of(
-            timer(lambda inputs=inputs: network.predict(parameters, inputs, threads)),
-            timer(peers.jax_prediction(network, inputs)),
-            rounds=100,
-        )
-        row(f"{count:,}", 1000 * ours, 1000 * theirs, f"{theirs / ours:.1f}x")
+        jobs = partial(network.predict, parameters, inputs, None), *peers.jax_predictions(network, inputs)
+        ours, *theirs = best_of(*map(timer, jobs), rounds=50)
+        row(f"{count:,}", 1000 * ours, 1000 * min(theirs), f"{min(theirs) / ours:.1f}x")
 
-    table(
-        "A whole sweep of three activations and two seeds, beside only its fits in JAX",
-        "Shapes",
-        "volcli, s",
-        "JAX, s",
-        "Ratio",
-        "Cores busy",
-    )
-    for archs in (("4x4", "16x16x16", "24x12x7"), volcli.Grid().archs):
-        volcli.remove_runs(volcli.list_runs().runs["run"].to_list())
-        grid, busy = volcli.Grid(archs, splits=["random"], seeds=2), sum(os.times()[:2])
-        ours = seconds(lambda grid=grid: volcli.sweep(grid))
-        cores = (sum(os.times()[:2]) - busy) / ours
-        fits = (
-            peers.jax_training(problem, prepared.network(spec), spec.schedules()[0])
-            for spec in replace(grid, seeds=1).specs(TrainSpec())
-        )
-        theirs = grid.seeds * sum(map(seconds, fits))
-        row(", ".join(archs), ours, theirs, f"{theirs / ours:.1f}x", f"{cores:.1f}")
+
+def sweep(problem: Problem) -> None:
+    """JAX's time is that of its best tenth of each fit, ten times over."""
+    title = "A whole sweep of three activations and two seeds, beside only its fits in JAX"
+    table(title, "Shapes", "volcli, s", "JAX, s", "Ratio", "Cores busy")
+    grid, busy = volcli.Grid(splits=["random"], seeds=2), sum(os.times()[:2])
+    ours = seconds(lambda: volcli.sweep(grid))
+    cores = (sum(os.times()[:2]) - busy) / ours
+    tenths = (jax_timer(problem, replace(spec, epochs=10))[0] for spec in replace(grid, seeds=1).specs(TrainSpec()))
+    theirs = 10 * grid.seeds * sum(best_of(*tenths, rounds=5))
+    row(", ".join(grid.archs), ours, theirs, f"{theirs / ours:.1f}x", f"{cores:.1f}")
+
+
+def main() -> None:
+    problem = classic_problem()
+    same_work(problem)
+    prediction(NETWORK)
+    sweep(problem)
+    if has_real_data():
+        same_error()
