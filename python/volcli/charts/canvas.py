@@ -6,7 +6,7 @@ import numpy as np
 from rich.segment import Segment
 from rich.style import Style
 
-from volcli.charts.palette import Abilities
+from volcli.charts.palette import DIM, Abilities
 
 UPPER, LOWER, FULL = "\u2580\u2584\u2588"
 """The blocks that fill half of a cell, or all of it."""
@@ -23,7 +23,8 @@ class Canvas:
         self._letters = np.full((height, width), "", "<U1")
         self._is_label = np.zeros((height, width), bool)
         self._pen_of = np.zeros((height, width), np.int64)
-        self._pens: list[Style] = [Style()]
+        # Blanks that open a row are dim, and so join the run of the axis before them.
+        self._pens: list[Style] = [DIM]
 
     def points(self, x: np.ndarray, y: np.ndarray, style: Style, letter: str | None = None) -> None:
         """Draws a dot at each point, or a letter in its cell."""

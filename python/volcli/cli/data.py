@@ -234,12 +234,11 @@ def filters_(*, name: Named = None, data: Data = None, filters: Filtering, outpu
     No quote is lost by a change.
     """
     from volcli.api.data import set_filters
-    from volcli.views.parts import heading
+    from volcli.views.data import filters_view
 
     with output.watching() as watch:
         result = set_filters(_one_name(name, data), filters, watch=watch)
-    about = f"{result.kept:,} quotes pass the filters, which are {result.filters}"
-    output.show(result, lambda: heading(f"Data set {result.dataset}", about, simulated=result.simulated))
+    output.show(result, lambda: filters_view(result))
 
 
 def remove(

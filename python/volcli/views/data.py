@@ -6,7 +6,7 @@ import polars as pl
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from volcli.api.data import Listing
+from volcli.api.data import Filtered, Listing
 from volcli.api.data_info import Info
 from volcli.core.notes import counted
 from volcli.ingest.cleaning.report import ImportReport
@@ -141,6 +141,12 @@ def _terms(info: Info) -> dict[str, str]:
     stale = table.filter("stale").sort("last", "symbol", descending=[True, False])
     named = ", ".join(f"{symbol} since {last}" for symbol, last in stale.select("symbol", "last").head(3).rows())
     return {"underlyings": venues, "stale": f"{len(stale):,}, such as {named}" if len(stale) else "none"}
+
+
+def filters_view(result: Filtered) -> RenderableType:
+    """A data set's filters, and what they keep."""
+    about = {"filters": str(result.filters), "kept": counted(result.kept, "quote")}
+    return Group(heading(f"Data set {result.dataset}", simulated=result.simulated), facts(about))
 
 
 def calendar_view(kinds: pl.DataFrame) -> RenderableType:

@@ -1,7 +1,7 @@
 """Smiles, and the term structure at the money."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -20,6 +20,8 @@ _HEIGHT, _GUTTER = 12, 5
 _TRADED_D1 = 1.88
 """The d1 of a 3-delta option. Quotes further out are a tick or two, and their vols would flatten the rest."""
 _LEAST_QUOTES = 5
+_LEAST_MISS = 0.05
+"""The least scale of misses, in vol points. On a finer one, an exact fit's rounding would look like error."""
 _DELTAS = {0.0: "50d"} | {
     sign * d1: f"{delta}d{right}"
     for delta, d1 in ((10, 1.2816), (25, 0.6745), (1, 2.3263), (5, 1.6449), (0.1, 3.0902), (40, 0.2533), (45, 0.1257))
@@ -102,7 +104,9 @@ def miss_chart(quotes: pl.DataFrame, vol: str, label: str, window: SmileWindow =
     scale = _Scale(window, quotes, k, fitted)
     misses = quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") - pl.col(vol))
     series = [Series("", scale.place(k), np.zeros(len(k)), colour=BLUE), *quote_dots(misses, scale.of_quotes())]
-    return scale.chart(f"Market less {label}", "vol points", series)
+    chart = scale.chart(f"Market less {label}", "vol points", series)
+    _, shown = chart.axes()
+    return chart if max(-shown.low, shown.high) > _LEAST_MISS else replace(chart, y_range=(-_LEAST_MISS, _LEAST_MISS))
 
 
 def term_chart(day: Snapshot, surface: Surface, label: str) -> LineChart:

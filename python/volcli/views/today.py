@@ -41,7 +41,7 @@ WATCHED = [
     Column("symbol"),
     Column("spot", form=",.2f", spare=4),
     Column("return", "move", "+.1%", 3),
-    Column("atm_30", "30d vol", "vol"),
+    Column("atm_30", "30d", "vol"),
     Column("atm_30_change", "change", "+vol", 1),
     Column("iv_rank", "rank", ".0f", 1),
     Column("risk_reversal_30", "skew", "vol", 5),
@@ -121,7 +121,7 @@ def _watch_list(result: Today, top: int) -> RenderableType:
     if result.when is not None:
         name = f"{result.matched:,} of {name} with {result.when}"
     order = f"by {result.sort}" if result.sort else "the most quoted first"
-    words = f"{min(top, len(rows)):,} of {len(rows):,}, {order}. Vols in points. --symbol gives a page."
+    words = f"{min(top, len(rows)):,} of {len(rows):,}, {order}. Vols in %, at 30 days. --symbol gives a page."
     return Screenful(
         heading(f"{name} on {result.date}", result.dataset, simulated=result.simulated),
         GAP,
@@ -191,8 +191,8 @@ def lacking_line(result: Today) -> str:
     row = result.underlyings.row(0, named=True)
     needs = {
         "realized_20": "20 for realized",
-        "realized_forecast_30": f"{LEAST_FOR_A_FORECAST} for a forecast",
+        "realized_forecast_30": f"{LEAST_FOR_A_FORECAST} for forecast",
         "iv_rank": "a year for rank",
     }
     lacking = [words for name, words in needs.items() if row[name] is None]
-    return "Vols in points." + (f" Days needed: {', '.join(lacking)}." if lacking else "")
+    return "Vols in %." + (f" Days needed: {', '.join(lacking)}." if lacking else "")
