@@ -65,7 +65,8 @@ def _lines(axes: Any, chart: LineChart) -> None:  # noqa: ANN401
             x_axis.place(x), y_axis.place(y), look, color=chart.colour(index), label=series.label, markersize=size
         )
     for label, value in chart.guides.items():
-        axes.axvline(x_axis.place(value), color=GREY, linestyle=":", label=label)
+        if x_axis.low <= value <= x_axis.high:
+            axes.axvline(x_axis.place(value), color=GREY, linestyle=":", label=label)
     _set_ticks(axes.xaxis, x_axis, 6 if x_axis.kind == "date" else 9)
     _set_ticks(axes.yaxis, y_axis, 8)
     axes.set(xlabel=chart.x_label, ylabel=chart.y_label, xlim=(-0.01, 1.01), ylim=(-0.01, 1.01))
