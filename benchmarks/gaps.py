@@ -16,7 +16,8 @@ from volcli.analysis.evidence import cases_of, gaps_of, steps_of
 from volcli.analysis.guides import quotes_to_judge, with_forecast_vols
 from volcli.analysis.levels import expiry_gaps
 from volcli.analysis.screen import gains_of
-from volcli.api.screen_survey import Past, stored_gaps, with_feeds
+from volcli.api.screen_past import Past, stored_gaps
+from volcli.api.screen_survey import with_feeds
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
 from volcli.market.quotes import SNAPSHOT_KEY

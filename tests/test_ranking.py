@@ -14,7 +14,7 @@ from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
 from volcli.analysis import evidence
 from volcli.analysis.figures.table import Figures
-from volcli.api import screen_days, screen_survey
+from volcli.api import screen_days, screen_past
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
 
@@ -73,8 +73,14 @@ def test_a_day_without_picks_still_has_both_lists_and_no_story_fills_them():
     assert_frame_equal(volcli.screen(DAY, top=3).rich, result.rich.head(3))
 
 
-@pytest.mark.parametrize("slope", [-0.01, 0, 0.01])
-@pytest.mark.parametrize(("days", "points"), [(32, 3), (46, 2), (74, 3), (46, -3), (18, 3), (18, -3), (109, -3)])
+PLANTED = [(32, 3), (46, 2), (74, 3), (46, -3), (18, 3), (109, -3)]
+
+
+# Where vols fall with the term, a first expiry that is a little low is still over the later spans, and is not cheap.
+@pytest.mark.parametrize(
+    ("days", "points", "slope"),
+    [*((*planted, slope) for planted in PLANTED for slope in (-0.01, 0, 0.01)), (18, -3, 0), (18, -3, 0.01)],
+)
 def test_a_planted_expiry_is_found_at_its_own_level(days, points, slope):
     store(stock("AAA", lambda term: 0.3 + slope * np.log(term / 46) + points / 100 * (term == days)), rate=0.0)
     result = volcli.screen(DAY)
@@ -91,6 +97,11 @@ def test_a_planted_expiry_is_found_at_its_own_level(days, points, slope):
 def test_an_event_is_no_mispricing(events):
     store(stock("AAA", lambda days: np.sqrt(0.09 + 0.08**2 * 365 / days * sum(day < days for day in events))), rate=0.0)
     assert set(volcli.screen(DAY).expiries["verdict"]) <= {"in line"}
+
+
+def test_a_first_expiry_without_a_weekend_is_not_cheap_in_a_flat_chain():
+    store(stock("AAA", terms=(4, 11, 18, 32, 46)), rate=0.0)
+    assert volcli.screen(DAY).expiries_off == 0
 
 
 def test_a_planted_underlying_is_found_at_its_own_level_and_filters_apply():
@@ -180,13 +191,13 @@ def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch
     store(days_with_bumps(0.5, DATES[:8]), rate=0.0)
     early = volcli.screen(DATES[7])
     store(days_with_bumps(0.5, DATES[8:]), rate=0.0)
-    judged, fitted_quotes = [], screen_survey.fitted_quotes
+    judged, fitted_quotes = [], screen_past.fitted_quotes
 
     def counting(catalogue, snapshots, threads):
         judged.extend(snapshots["date"].unique().sort())
         return fitted_quotes(catalogue, snapshots, threads)
 
-    monkeypatch.setattr(screen_survey, "fitted_quotes", counting)
+    monkeypatch.setattr(screen_past, "fitted_quotes", counting)
     volcli.screen(DATES[10])
     assert judged == DATES[7:10]
     extended = volcli.screen(DATES[7])

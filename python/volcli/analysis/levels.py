@@ -62,7 +62,13 @@ def expiry_gaps(judged: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFra
         nearest.cast({"symbol": pl.String}), on=[*SNAPSHOT_KEY, "tau"], maintain_order="left"
     )
     term = _with_sessions(term, venues).with_columns(total=pl.col("atm") ** 2 * pl.col("tau"))
-    term = _with_claims(term.with_columns(snapshot=pl.struct(SNAPSHOT_KEY).rle_id()))
+    term = term.with_columns(snapshot=pl.struct(SNAPSHOT_KEY).rle_id())
+    # The first span is short, and so may look low only because of the clock that it is read on.
+    term, by_calendar = _with_claims(term), _with_claims(term.with_columns(years="tau"))
+    term = term.with_columns(
+        pl.when("is_end").then(pl.min_horizontal(name, by_calendar[name])).otherwise(name).alias(name)
+        for name in ("rich", "cheap")
+    )
     # The expiries at both ends of a low span claim it, and it goes to the one that explains more of it.
     weight = pl.when(_at("atm", 1).is_null()).then(_LAST_CLAIM).otherwise(1)
     term = term.with_columns(claim=weight * pl.col("cheap"))

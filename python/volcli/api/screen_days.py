@@ -12,7 +12,8 @@ from dataclasses import replace
 import polars as pl
 
 from volcli.api.screen_models import Judge, Network
-from volcli.api.screen_survey import Past, Survey, fitted_quotes, judged_quotes, with_feeds, with_terms
+from volcli.api.screen_past import Past
+from volcli.api.screen_survey import Survey, fitted_quotes, judged_quotes, with_feeds, with_terms
 from volcli.api.universe import Market
 from volcli.core.errors import DataError
 from volcli.core.watch import Watch
@@ -37,7 +38,7 @@ def answer(catalogue: Catalogue, question: Question, threads: int, watch: Watch)
             return batch.findings(question, threads, watch)
     peers = None if question.symbol is None else peers_of(catalogue)[question.symbol]
     rows, made = _snapshots_at(catalogue, question, peers), None
-    if not isinstance(question.when, str | dt.datetime):
+    if question.day:
         before = [batch for batch in _recent if batch.is_like(question) and batch.peers == peers]
         # A fault in a day that was not asked for is no concern of this call's.
         with suppress(DataError):
@@ -79,12 +80,10 @@ def _ahead(
     symbols = latest.symbols if latest.symbols == [question.symbol] else peers
     last = day + min(2 * (latest.last - latest.first) + dt.timedelta(days=2), _DAYS_AHEAD) if day > latest.last else day
     closes = Universe(catalogue).closing(day, last, peers).filter(pl.col("sound") > 0)
-    fitting = (
-        closes.group_by("date").agg(pl.sum("sound")).sort("date").filter(pl.col("sound").cum_sum() <= _QUOTES_AHEAD)
+    closes = closes.with_columns(so_far=pl.col("sound").cum_sum()).filter(
+        pl.max("so_far").over("date") <= _QUOTES_AHEAD
     )
-    return _Batch(
-        catalogue, question, symbols, closes.join(fitting, on="date", how="semi"), threads, watch, is_ahead=True
-    )
+    return _Batch(catalogue, question, symbols, closes, threads, watch, is_ahead=True)
 
 
 class _Batch:
@@ -104,10 +103,9 @@ class _Batch:
         """`rows` are the snapshots of the `symbols` and of their peers, who tell whether the feed freezes quotes."""
         self.catalogue, self.question, self.symbols = catalogue, question, symbols
         self.peers = None if question.symbol is None else peers_of(catalogue)[question.symbol]
-        is_shown = is_of(symbols)
-        self._network = (
-            Network.for_closes(catalogue, rows.filter(is_shown), threads, watch) if question.is_guided else None
-        )
+        is_shown, self._network = is_of(symbols), None
+        if question.is_guided:
+            self._network = Network.for_closes(catalogue, rows.filter(is_shown), threads, watch)
         if self._network:
             rows = rows.filter(pl.col("date") <= self._network.last)
         watch.report("Judging quotes")
@@ -147,8 +145,9 @@ class _Batch:
         else:
             about["symbol"] = symbol or None
             notes = Dataset(catalogue, symbol).stale_notes(question.when)
-        day = self.first if isinstance(question.when, str | dt.datetime) else question.when
-        found = self.survey.findings(numbers[0], numbers[-1], self._past.evidence(symbol, day), about)
+        found = self.survey.findings(
+            numbers[0], numbers[-1], self._past.evidence(symbol, question.day or self.first), about
+        )
         if self._network:
             found = self._network.described(found)
         elif question.is_guided:

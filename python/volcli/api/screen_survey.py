@@ -1,10 +1,10 @@
-"""A survey: snapshots judged at once without a model, at all three levels, with the evidence of the days before.
+"""A survey: snapshots judged at once without a model, at all three levels.
 
 What it finds of a snapshot is the same to the bit, whichever others are surveyed with it.
 """
 
 import datetime as dt
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,37 +12,27 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.edges import with_verdicts
-from volcli.analysis.evidence import HORIZONS, Outcomes, gaps_of, no_evidence
-from volcli.analysis.figures.table import Figures
 from volcli.analysis.levels import (
-    CLOSES_RECALLED,
-    FIGURES,
-    LONGEST_RECALL,
     expiry_gaps,
     next_events,
-    no_figures,
     ranked_expiries,
-    surface_gaps,
 )
 from volcli.analysis.smiles import fit_smiles
 from volcli.core.notes import Note, counted
 from volcli.core.rows import in_blocks
-from volcli.core.watch import Watch
 from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
 from volcli.market.venue import Venue, symbols_by_venue
-from volcli.store.catalogue import Catalogue, is_of
+from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Universe
 from volcli.store.pool import peers_of
-from volcli.store.screens import Findings, read_gaps, write_gaps
+from volcli.store.screens import Findings
 
 PER_UNIT = Note("The size of a contract is not known, so money is for one unit of the underlying.", "no multiplier")
 _AT_MID = Note(
     "These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.", "at mid"
 )
-_SNAPSHOTS_RECALLED, _QUOTES_RECALLED = 60, 500_000
-"""The most snapshots of an underlying, and sound quotes of it and its peers, that evidence is drawn from."""
 _QUOTES_AT_ONCE = 1_000_000
 
 
@@ -141,83 +131,14 @@ def frozen_closes(
 ) -> pl.Series:
     """The days of a span at whose close some underlyings together show that their feed freezes quotes."""
     closes = with_feeds(catalogue, Universe(catalogue).closing(*span, peers).filter(pl.col("sound") > 0))
-    blocks = (
-        closes.filter(pl.col("date").is_between(*block))
-        for block in in_blocks(closes["date"], closes["read"], _QUOTES_AT_ONCE)
-    )
-    return pl.concat(fitted_quotes(catalogue, rows, threads).filter("is_frozen")["date"].unique() for rows in blocks)
+    fitted = (fitted_quotes(catalogue, rows, threads) for rows in blocks_of(closes))
+    return pl.concat(quotes.filter("is_frozen")["date"].unique() for quotes in fitted)
 
 
-class Past:
-    """What the days before some days say of their surfaces and gaps, for some underlyings among their peers."""
-
-    def __init__(
-        self,
-        catalogue: Catalogue,
-        symbols: Collection[str] | None,
-        peers: Collection[str] | None,
-        days: list[dt.date],
-        last: dt.date,
-        threads: int,
-        watch: Watch,
-    ) -> None:
-        """Without `symbols` and `peers`, it is for all underlyings. Surfaces are measured up to the `last` day."""
-        index = catalogue.snapshots(peers, days[0] - 2 * LONGEST_RECALL, last).filter(pl.col("sound") > 0)
-        self._starts = _starts_of_recall(index, days)
-        self._outcomes: Outcomes | None = None
-        earlier = index.filter(pl.col("date").is_between(min(self._starts.values()), days[-1], "left"))
-        ours = index.filter(is_of(symbols))
-        figures = no_figures(index.clear())
-        if len(earlier):
-            first = min(self._starts.values())
-            before = (
-                ours.filter(pl.col("date") < first)
-                .group_by("symbol")
-                .agg(pl.col("date").unique().top_k(CLOSES_RECALLED).min())
-            )
-            since = min([first, *before["date"]])
-            table = Figures(catalogue, symbols, threads, watch, (since, last), fits=False)
-            figures = table.rows(pl.col("date").is_between(since, last), [*SNAPSHOT_KEY, *FIGURES])
-        self.surfaces = surface_gaps(figures)
-        if len(earlier):
-            gaps = stored_gaps(catalogue, with_feeds(catalogue, earlier), threads, watch)
-            gaps = gaps.filter(is_of(symbols))
-            self._outcomes = Outcomes.of(gaps, self.surfaces) if len(gaps) else None
-
-    def evidence(self, symbol: str | None, day: dt.date) -> pl.DataFrame:
-        """The evidence of one underlying or of all, as it stands on one of the days."""
-        return self._outcomes.evidence(symbol, self._starts[day], day) if self._outcomes else no_evidence()
-
-
-def stored_gaps(catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch) -> pl.DataFrame:
-    """The gaps of some whole days in order. Each day's are judged once and stored, so a new day costs only itself."""
-    days = snapshots.partition_by("date", as_dict=True)
-    found = {date: gaps for (date,), rows in days.items() if (gaps := read_gaps(catalogue, rows)) is not None}
-    missing = snapshots.filter(~pl.col("date").is_in(list(found)))
-    for first, last in in_blocks(missing["date"], missing["read"], _QUOTES_AT_ONCE) if len(missing) else ():
-        watch.report("Judging earlier days", len(found), len(days))
-        block = missing.filter(pl.col("date").is_between(first, last))
-        judged = judged_quotes(catalogue, fitted_quotes(catalogue, block, threads), threads)
-        all_gaps = gaps_of(judged, expiry_gaps(judged, catalogue.venues))
-        by_day = all_gaps.partition_by("date", as_dict=True)
-        for date in block["date"].unique():
-            found[date] = by_day.get((date,), all_gaps.clear())
-            write_gaps(catalogue, days[date,], found[date])
-    return pl.concat((found[date] for date in sorted(found)), rechunk=True)
-
-
-def _starts_of_recall(index: pl.DataFrame, days: list[dt.date]) -> dict[dt.date, dt.date]:
-    """For each day, the first of its evidence: as far back as the limits allow, and enough for the longest horizon."""
-    sizes = index.group_by("date").agg(pl.sum("sound"), steps=pl.len() / pl.n_unique("symbol")).sort("date").rows()
-    starts = {}
-    for day in days:
-        starts[day], quotes, steps = day, 0, 0.0
-        for date, more_quotes, more_steps in reversed([row for row in sizes if row[0] < day]):
-            has_room = steps < _SNAPSHOTS_RECALLED and quotes < _QUOTES_RECALLED
-            if day - date > LONGEST_RECALL or not (has_room or steps <= max(HORIZONS.values())):
-                break
-            starts[day], quotes, steps = date, quotes + more_quotes, steps + more_steps
-    return starts
+def blocks_of(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Stored snapshots in order of date, in groups of whole days that are small enough to judge at once."""
+    for span in in_blocks(snapshots["date"], snapshots["read"], _QUOTES_AT_ONCE) if len(snapshots) else ():
+        yield snapshots.filter(pl.col("date").is_between(*span))
 
 
 def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:

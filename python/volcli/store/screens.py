@@ -69,6 +69,11 @@ class Question:
             when = date if time is None else dt.datetime.combine(date, time)
         return cls(version, symbol, when, is_guided)
 
+    @property
+    def day(self) -> dt.date | None:
+        """The day whose close is asked for, unless it is another moment."""
+        return None if isinstance(self.when, str | dt.datetime) else self.when
+
 
 _OPEN = Memo[Catalogue](4)
 _TABLES = [field.name for field in fields(Findings) if field.type is pl.DataFrame]
