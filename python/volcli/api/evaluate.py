@@ -70,7 +70,7 @@ def evaluate(
     """
     start, end = date_range(first, last)
     stored = find_run(run)
-    model, record, days = stored.model(), stored.record, stored.days()
+    model, record, days = stored.network(), stored.record, stored.days()
     on_pool = record.pool and symbol is None and data in (None, record.dataset)
     dataset = open_for_run(record, data, watch, record.shown_symbol if on_pool else symbol, filters)
     history = history_of(dataset, pooled_with=record.pool)

@@ -22,7 +22,7 @@ def predict(
     whether the run or the data set is `simulated`.
     """
     stored, points = find_run(run), as_polars(points)
-    model, dataset = stored.model(), open_for_run(stored.record, data, UNWATCHED, symbol)
+    model, dataset = stored.network(), open_for_run(stored.record, data, UNWATCHED, symbol)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
     rows = pl.DataFrame([_read_column(points, "date", pl.Date), _read_column(points, "strike", pl.Float64)])

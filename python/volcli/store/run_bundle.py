@@ -53,4 +53,4 @@ def read(path: Path) -> Run:
 
 
 def _verify(run: Run) -> None:
-    run.model(), run.days(), run.epochs(), run.outcome()
+    run.network(), run.days(), run.epochs(), run.outcome()

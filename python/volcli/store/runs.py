@@ -1,4 +1,7 @@
-"""A stored run, for reading. Following a live one and replaying a finished one are the same thing."""
+"""A stored run, for reading. Following a live one and replaying a finished one are the same thing.
+
+A run is the record of one training of the network, epoch by epoch. `store.models` keeps any other fitted model.
+"""
 
 import datetime as dt
 import hashlib
@@ -193,7 +196,8 @@ class Run:
             members = members.reshape(record.spec.members or 1, network.size)
             return FittedMlp(recipe_from_json(record.recipe), network, members)
 
-    def model(self) -> FittedMlp:
+    def network(self) -> FittedMlp:
+        """The network that it trained."""
         if not self.is_finished:
             step = "Wait for it to finish." if self.status() == "running" else self.format.cure
             raise StoreError(f"Run {self.name} is {self.status()}, and has no model.", step)

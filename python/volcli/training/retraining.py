@@ -67,7 +67,7 @@ class Trained:
 
     @classmethod
     def of_run(cls, run: Run, history: History) -> "Trained":
-        network, record = run.model(), run.record
+        network, record = run.network(), run.record
         first = dt.date.fromisoformat(str(record.parts["train"].first if record.spec.most_days else record.spec.since))
         return cls(
             "mlp",
