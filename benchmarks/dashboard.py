@@ -104,7 +104,7 @@ def watch_list(data: str) -> None:
         row("Sort", delays([terminal.answer(key, "first") for key in "sssssrrsssrrsss"]))
         row("Open a dialog", delays([opened(terminal, "/", "Filter underlyings") for _ in range(5)]))
         terminal.answer("/", "Filter underlyings")
-        row("Filter", delays([terminal.answer("S\r", " with S ")]))
+        row("Filter", delays([terminal.answer("S1\r", " with S1 ")]))
         row("Clear the filter, with the wait after Esc", delays([terminal.answer(_ESCAPE, "underlyings on")]))
 
 

@@ -14,22 +14,35 @@ from volcli.tui.when import When
 
 IMAGES = Path(__file__).parent / "images"
 SIZE = (132, 41)
-_RUN_OF_TEXT = re.compile(
-    r'<text (class="[^"]*") x="([\d.]+)" (y="[\d.]+") textLength="([\d.]+)" ([^>]*)>([^<]*)</text>'
-)
+_RUN_OF_TEXT = re.compile(r'<text (class="[^"]*") x="([\d.]+)" y="([\d.]+)" textLength="([\d.]+)" [^>]*>([^<]+)</text>')
+_ABOVE_THE_BASELINE, _LINE = 18.5, 24.4
+_BRAILLE_DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
+_BLOCKS = {"\u2580": (0, 0.5), "\u2584": (0.5, 0.5), "\u2588": (0, 1)}
+"""The top and the height of each, as shares of a line."""
 
 
 def _pinned(run: re.Match[str]) -> str:
-    """Each stretch of braille gets its own place: it often comes from another font than the spaces around it."""
-    look, left, top, length, clip, text = run.groups()
-    if not re.search("[\u2800-\u28ff]", text := html.unescape(text)):
-        return run[0]
-    cell = float(length) / len(text)
-    return "".join(
-        f'<text {look} x="{float(left) + cell * part.start():.1f}" {top} textLength="{cell * len(part[0]):.1f}" {clip}>'
-        f"{html.escape(part[0])}</text>"
-        for part in re.finditer(r"\S+", text)
-    )
+    """A run of text with each word in its own place, and with dots and blocks as shapes.
+
+    Viewers differ in their fonts and in what they make of spaces, and would tear a chart apart.
+    """
+    look, left, baseline, length, text = run[1], float(run[2]), float(run[3]), float(run[4]), html.unescape(run[5])
+    cell, top = length / len(text), baseline - _ABOVE_THE_BASELINE
+    words, shapes = [], []
+    for part in re.finditer(r"[\u2580\u2584\u2588\u2800-\u28ff]|[^\s\u2580\u2584\u2588\u2800-\u28ff]+", text):
+        x, word = left + cell * part.start(), part[0]
+        if word in _BLOCKS:
+            start, height = _BLOCKS[word]
+            shapes.append(f"M{x:.1f} {top + start * _LINE:.1f}h{cell:.1f}v{height * _LINE + 0.3:.1f}h-{cell:.1f}z")
+        elif "\u2800" <= word[0] <= "\u28ff":
+            dots = (dot for bit, dot in enumerate(_BRAILLE_DOTS) if ord(word) >> bit & 1)
+            shapes += [
+                f"M{x + 1 + across * cell / 2:.0f} {top + 1 + down * _LINE / 4:.0f}h4v4h-4z" for across, down in dots
+            ]
+        else:
+            place = f'x="{x:.1f}" y="{baseline}" textLength="{cell * len(word):.1f}"'
+            words.append(f"<text {look} {place}>{html.escape(word)}</text>")
+    return "".join([*words, f'<path {look} shape-rendering="crispEdges" d="{"".join(shapes)}"/>'] if shapes else words)
 
 
 async def picture(data: str, view: str, when: When) -> str:

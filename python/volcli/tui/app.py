@@ -128,11 +128,15 @@ class Dashboard(App[None], inherit_bindings=False):
         if is_typed and isinstance(field := self.focused, Field) and field.call_later((taken := asyncio.Event()).set):
             await taken.wait()
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def delay_update(self, delay: float = 0.005) -> None:
+        """Holds repaints back while the view is switched. Textual's own 50 ms would be felt at every such key."""
+        super().delay_update(delay)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         """Keeps the views' keys from acting behind a dialog."""
         if action in ("leave", "focus_next", "focus_previous"):
             return True
-        return isinstance(self.screen, View) or (action == "quit" and isinstance(self.screen, Reader)) or None
+        return isinstance(self.screen, View) or (action == "quit" and isinstance(self.screen, Reader))
 
     async def open(self, screen: Screen[None]) -> None:
         """Puts a dialog or a page in front, and returns once that takes keys."""

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 
 from rich.text import Text
+from textual.binding import ActiveBinding
 from textual.content import Content
+from textual.screen import Screen
 from textual.style import Style
 from textual.widget import Widget
+from textual.widgets import Footer
 
 from volcli.charts.titles import shortened
 from volcli.views.parts import line
@@ -51,3 +54,15 @@ class StatusBar(Widget):
         left = shortened(line(status), room := self.size.width - right.cell_len)
         left.align("left", room)
         return left + right
+
+
+class KeyBar(Footer):
+    """Textual's footer, which is rebuilt only when its keys change, and not at each return to its view."""
+
+    _shown: Sequence[ActiveBinding] = ()
+
+    def bindings_changed(self, screen: Screen[object]) -> None:
+        shown = [active for active in screen.active_bindings.values() if active.binding.show]
+        if self.app.app_focus and screen.is_active and shown != self._shown:
+            self._shown = shown
+            super().bindings_changed(screen)

@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console, RenderableType
 from rich.padding import Padding
 from rich.segment import Segment
+from rich.style import Style
 from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
@@ -65,6 +66,7 @@ class Picture(Widget):
 
     ALLOW_SELECT = False
     _strips: Sequence[Strip] = ()
+    _style = Style()
 
     def show(self, strips: Sequence[Strip]) -> int:
         """Replaces the lines, and returns about how many bytes that sends."""
@@ -76,6 +78,10 @@ class Picture(Widget):
             self.refresh(*(Region(0, y, width, 1) for y in changed))
         return sum(len(strips[y].text.encode()) + _BYTES_FOR_A_STYLE * len(strips[y]) for y in changed)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._style = self.rich_style  # It is worked out from every ancestor, which would be slow for each line.
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
         strip = self._strips[y] if y < len(self._strips) else Strip.blank(0)
-        return strip.adjust_cell_length(self.size.width).apply_style(self.rich_style)
+        return strip.adjust_cell_length(self.size.width).apply_style(self._style)

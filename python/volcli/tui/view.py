@@ -10,13 +10,13 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import HorizontalGroup, Vertical
 from textual.screen import Screen
-from textual.widgets import DataTable, Footer
+from textual.widgets import DataTable
 
 from volcli.charts.palette import ORANGE, wants_ascii
 from volcli.charts.titles import shortened
 from volcli.core.notes import counted
 from volcli.tui.background import attempt
-from volcli.tui.bars import StatusBar, TabBar
+from volcli.tui.bars import KeyBar, StatusBar, TabBar
 from volcli.tui.layout import Part, wrapped
 from volcli.tui.picture import Drawing, Painter, Picture
 from volcli.tui.table import Table
@@ -84,7 +84,7 @@ class View(Screen[None]):
         yield TabBar(self.dashboard.titles, self.dashboard.current_mode)
         yield Vertical(self._above, HorizontalGroup(self.table, self._beside), self._below, id="page")
         yield self.status
-        yield Footer(compact=True, show_command_palette=False)
+        yield KeyBar(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:
         self.set_interval(_TICK_SECONDS, self._tick)
