@@ -13,7 +13,7 @@ from volcli.tui.app import Dashboard
 from volcli.tui.when import When
 
 IMAGES = Path(__file__).parent / "images"
-SIZE = (132, 41)
+SIZE = (132, 44)
 _RUN_OF_TEXT = re.compile(r'<text (class="[^"]*") x="([\d.]+)" y="([\d.]+)" textLength="([\d.]+)" [^>]*>([^<]+)</text>')
 _ABOVE_THE_BASELINE, _LINE = 18.5, 24.4
 _BRAILLE_DOTS = ((0, 0), (0, 1), (0, 2), (1, 0), (1, 1), (1, 2), (0, 3), (1, 3))
@@ -35,10 +35,8 @@ def _pinned(run: re.Match[str]) -> str:
             start, height = _BLOCKS[word]
             shapes.append(f"M{x:.1f} {top + start * _LINE:.1f}h{cell:.1f}v{height * _LINE + 0.3:.1f}h-{cell:.1f}z")
         elif "\u2800" <= word[0] <= "\u28ff":
-            dots = (dot for bit, dot in enumerate(_BRAILLE_DOTS) if ord(word) >> bit & 1)
-            shapes += [
-                f"M{x + 1 + across * cell / 2:.0f} {top + 1 + down * _LINE / 4:.0f}h4v4h-4z" for across, down in dots
-            ]
+            for across, down in (dot for bit, dot in enumerate(_BRAILLE_DOTS) if ord(word) >> bit & 1):
+                shapes.append(f"M{x + 1 + across * cell / 2:.0f} {top + 1 + down * _LINE / 4:.0f}h4v4h-4z")
         else:
             place = f'x="{x:.1f}" y="{baseline}" textLength="{cell * len(word):.1f}"'
             words.append(f"<text {look} {place}>{html.escape(word)}</text>")

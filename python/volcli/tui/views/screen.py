@@ -36,11 +36,11 @@ if TYPE_CHECKING:
 _MOST_ROWS = 50
 _LEVELS = ("strike", "expiry", "surface")
 _LEGENDS = {
-    "strike": "Gap and cost are in vol points. Earns is the share of such gaps that was made.",
+    "strike": "Gap and cost are in vol points. Earns is the share of the gap to expect.",
     "expiry": "Vols, gap and cost are in vol points. Enter proposes a calendar.",
     "surface": "In vol points. Usual is the mean of earlier closes. Enter opens the underlying.",
 }
-_ROOM_FOR_DETAIL = 34
+_ROOM_FOR_DETAIL = 28
 """The lines in which a row's reason and charts leave enough for the table."""
 
 
@@ -100,11 +100,12 @@ class ScreenView(DayControls):
         keys = [_Pick(result, source, level, number) for number in rows["number"]]
         listing = Listing.of(rows, columns, width, keys, side_styles(rows))
         below.append(one_line(line(_LEGENDS[level], "dim")))
-        self._has_detail = level != "surface" and room_left([*above, *below], height) >= _ROOM_FOR_DETAIL
+        room = room_left([*above, *below], height)
+        self._has_detail = level != "surface" and room >= _ROOM_FOR_DETAIL
         if not self._has_detail:
             return [*above, listing, *below]
         detail = keys[listing.position(self.table.chosen)].detail(width)
-        return [*above, (listing, min(listing.height, height // 4 + 1)), *below, BLANK, *detail]
+        return [*above, (listing, min(listing.height, room // 4 + 1)), *below, BLANK, *detail]
 
     def cursor_moved(self) -> None:
         if self._has_detail:
