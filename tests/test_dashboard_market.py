@@ -12,6 +12,8 @@ import volcli
 from benchmarks.market import simulated_day
 from piloting import drive
 from volcli.api.arrivals import Holdings, Version, vol_moves
+from volcli.tui.table import Listing
+from volcli.views.parts import Column
 
 FIRST, SECOND, THIRD = (dt.date(2019, 1, day) for day in (8, 9, 10))
 TERMS = volcli.ImportOptions(name="few", rate="4%", exercise="european")
@@ -206,3 +208,23 @@ def test_the_screen_covers_all_underlyings_until_one_is_chosen(few):
         await app.shows("Screen of 2019-01-09", after="u backspace enter")
 
     drive(script)
+
+
+def test_two_roots_on_one_day_each_open_their_own_chain():
+    day = simulated_day(FIRST, 1).with_columns(symbol=pl.lit("SPX"), expiry=pl.col("expiry") + dt.timedelta(3))
+    volcli.import_chains(pl.concat(day.with_columns(root=pl.lit(root)) for root in ("SPX", "SPXW")), TERMS)
+
+    async def script(app):
+        await app.shows("SPXW", "root", after="8 enter")
+        await app.shows("SPX 2019-01-25", after="home enter")
+        await app.shows("SPXW 2019-01-25", after="escape down enter")
+
+    drive(script)
+
+
+@pytest.mark.parametrize("width", range(12, 45, 3))
+def test_a_narrow_table_never_cuts_a_figure_short(width):
+    frame = pl.DataFrame({"a": [1234.56], "b": [-7654.32], "c": [11111.11], "d": [22222.22]})
+    listing = Listing.of(frame, [Column(name) for name in frame.columns], width, [0])
+    figures = listing.rows[0].text[: width - 1].split()
+    assert figures == ["1234.56", "-7654.32", "11111.11", "22222.22"][: len(listing.titles.split())]

@@ -50,7 +50,7 @@ class StatusBar(Widget):
 
     def render(self) -> Text:
         status, subject = self._texts
-        right = shortened(line(f" {subject}", "dim"), self.size.width // 3)
+        right = shortened(line(f" {subject}"), self.size.width // 3)
         left = shortened(line(status), room := self.size.width - right.cell_len)
         left.align("left", room)
         return left + right

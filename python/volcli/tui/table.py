@@ -8,7 +8,6 @@ commands do, and the table holds one cell for each, which stays in place when th
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate
 from typing import ClassVar
 
 import polars as pl
@@ -67,16 +66,20 @@ class Listing:
         keys: Sequence[Hashable],
         styles: Sequence[str] = (),
     ) -> "Listing":
-        """The frame's rows, in as many of the columns as the width has room for."""
+        """The frame's rows, in as many of the columns as the width has room for. No figure is ever cut short."""
         cells = fitting(frame, columns, width - _MARGINS, 2)
-        sizes = [max(map(len, [column.label, *texts])) for column, texts in cells.items()]
-        sides = [">" if frame[column.name].dtype.is_numeric() else "<" for column in cells]
-        template = "".join(f" {{:{side}{size}}} " for side, size in zip(sides, sizes, strict=True))
-        starts = accumulate((size + 2 for size in sizes), initial=1)
-        spans = {column: slice(start, start + size) for column, start, size in zip(cells, starts, sizes, strict=False)}
+        sizes = {column: max(map(len, [column.label, *texts])) for column, texts in cells.items()}
+        gap = 2 if sum(sizes.values()) + 2 * len(sizes) - 2 <= width - _MARGINS else 1
+        spans, start = dict[Column, slice](), 1
+        for column, size in sizes.items():
+            if spans and start + size >= width - 1:
+                break
+            spans[column], start = slice(start, start + size), start + size + gap
+        fields = (f"{{:{'>' if frame[column.name].dtype.is_numeric() else '<'}{sizes[column]}}}" for column in spans)
+        template = f" {(' ' * gap).join(fields)} "
         lines = (template.format(*texts).replace("\n", " ") for texts in zip(*cells.values(), strict=True))
         rows = [Row(*parts) for parts in zip(keys, lines, styles or [""] * len(frame), strict=True)]
-        return cls(spans, template.format(*(column.label for column in cells)), rows)
+        return cls(spans, template.format(*(column.label for column in spans)), rows)
 
     @property
     def width(self) -> int:

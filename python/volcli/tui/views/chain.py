@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
+import polars as pl
 from rich.console import RenderableType
 from textual.binding import BindingType
 
 from volcli.api.chain import Chain, chain
+from volcli.core.checks import DateLike
 from volcli.core.memo import Memo
+from volcli.core.units import DAYS_PER_YEAR
+from volcli.store.datasets import Dataset
 from volcli.tui.controls import InnerPage, SmileControls
 from volcli.tui.keys import BACK_KEY, DAY_KEYS, EXPIRY_KEYS, SMILE_KEYS, key
 from volcli.tui.layout import TALL, Part, one_line, side_by_side, stacked
@@ -25,12 +29,16 @@ if TYPE_CHECKING:
 _QUOTE_WIDTH = 42
 
 
+def listed_expiries(dataset: Dataset, moment: DateLike) -> pl.DataFrame:
+    """The `expiry`, `root` and `days` of each chain that a snapshot has, nearest first."""
+    listed = dataset.catalogue.expiries(dataset.find(moment)).filter(pl.col("tau") > 0).sort("tau", "root")
+    return listed.select("expiry", pl.col("root").cast(pl.String), days=DAYS_PER_YEAR * pl.col("tau"))
+
+
 class _ExpiryPage(InnerPage, SmileControls):
     """A page on one expiry of an underlying. Where that is not listed on the chosen day, the nearest is shown."""
 
-    def __init__(
-        self, dashboard: "Dashboard", symbol: str | None, expiry: dt.date | None, root: str | None = None
-    ) -> None:
+    def __init__(self, dashboard: "Dashboard", symbol: str | None, expiry: dt.date, root: str | None) -> None:
         super().__init__(dashboard, symbol)
         self.expiry, self.root = expiry, root
         self.chains = Memo[Chain]()
@@ -41,8 +49,7 @@ class _ExpiryPage(InnerPage, SmileControls):
         """The chosen expiry on the chosen day. Only a worker may ask."""
         dataset = self.dataset()
         moment = self.session.moment(dataset)
-        listed = dataset.catalogue.expiries(dataset.find(moment))
-        self._listed = listed.filter(listed["tau"] > 0).sort("tau", "root").select("expiry", "root").rows()
+        self._listed = listed_expiries(dataset, moment).select("expiry", "root").rows()
         expiry, root = self._listed[self._place()]
         return self.chains.get(
             (version(dataset), moment, expiry, root),
@@ -53,7 +60,7 @@ class _ExpiryPage(InnerPage, SmileControls):
 
     def _place(self) -> int:
         """The place of the listed expiry that is nearest to the chosen one, with its root if possible."""
-        wanted, root = self.expiry or self._listed[0][0], self.root or self.symbol
+        wanted, root = self.expiry, self.root or self.symbol
         return min(
             range(len(self._listed)), key=lambda at: (abs(self._listed[at][0] - wanted), self._listed[at][1] != root)
         )
@@ -140,7 +147,7 @@ class QuoteView(_ExpiryPage):
     _strikes: Sequence[float] = ()
 
     def __init__(
-        self, dashboard: "Dashboard", symbol: str | None, expiry: dt.date | None, root: str | None, strike: float
+        self, dashboard: "Dashboard", symbol: str | None, expiry: dt.date, root: str | None, strike: float
     ) -> None:
         super().__init__(dashboard, symbol, expiry, root)
         self.strike = strike
@@ -150,7 +157,7 @@ class QuoteView(_ExpiryPage):
         self._strikes = result.table["strike"].unique().sort().to_list()
         strike = self._nearest()
         warnings = [] if strike == self.strike else [f"Strike {self.strike:g} is not quoted here: this is the nearest."]
-        if self.expiry not in (None, result.expiry):
+        if self.expiry != result.expiry:
             warnings.append(f"Expiry {self.expiry} is not quoted on this day: this is the nearest.")
         charts = self.charts(result, strike)
         shown = stacked(*charts) if height > TALL else charts[self.chart % len(charts)]

@@ -18,7 +18,7 @@ from volcli.tui.keys import BACK_KEY, DAY_KEYS, key
 from volcli.tui.layout import BLANK, TALL, WIDE, Part, one_line, side_by_side, stacked
 from volcli.tui.session import version
 from volcli.tui.table import Listing
-from volcli.tui.views.chain import ChainView
+from volcli.tui.views.chain import ChainView, listed_expiries
 from volcli.views.history import history_chart
 from volcli.views.parts import Column, line
 from volcli.views.today import event_line, expiry_rows, figure_tables, lacking_line, page_charts, page_title
@@ -28,11 +28,14 @@ if TYPE_CHECKING:
 
 _COLUMNS = [
     Column("expiry"),
+    Column("root"),
     Column("days", form=",.0f"),
     Column("atm", "ATM", "vol"),
     Column("change", form="+vol", spare=1),
 ]
 _FIGURE_LINES, _FIGURE_WIDTH = 8, 42
+_SAME_TERM = 0.01
+"""The days within which a listed expiry is a fitted one. Two roots may expire hours apart."""
 _HISTORY = dt.timedelta(days=730)
 
 
@@ -81,8 +84,11 @@ class UnderlyingView(InnerPage, DayControls):
         charts = _drawable([*page_charts(result), *([history_chart(past)] if past["date"].n_unique() > 1 else [])])
         first, *others = charts[(turn := self.chart % len(charts)) :] + charts[:turn]
         beside = stacked(first, side_by_side(*others)) if others and width >= WIDE and height > TALL else first
-        expiries = expiry_rows(result)
-        listing = Listing.of(expiries, _COLUMNS, width, expiries["expiry"].to_list())
+        expiries = listed_expiries(dataset, moment).join_asof(
+            expiry_rows(result).sort("days").drop("expiry"), on="days", strategy="nearest", tolerance=_SAME_TERM
+        )
+        columns = [column for column in _COLUMNS if column.name != "root" or expiries["root"].n_unique() > 1]
+        listing = Listing.of(expiries, columns, width, expiries.select("expiry", "root").rows())
         listing = replace(listing, start=(expiries["days"] - 30).abs().arg_min() or 0, beside=beside, tinted=["change"])
         above = [one_line(page_title(result)), _figures(result, width)]
         below = [one_line(line(event_line(result))), self.noted(result.notes, width, height)]
@@ -95,8 +101,6 @@ class UnderlyingView(InnerPage, DayControls):
         self.redraw()
 
     async def action_open(self) -> None:
-        """Opens the expiry under the cursor. Without one, as no expiry has quotes near the money, any will do."""
-        expiry = self.table.pointed
-        await self.dashboard.open(
-            ChainView(self.dashboard, self.symbol, expiry if isinstance(expiry, dt.date) else None)
-        )
+        match self.table.pointed:
+            case (dt.date() as expiry, str() | None as root):
+                await self.dashboard.open(ChainView(self.dashboard, self.symbol, expiry, root))
