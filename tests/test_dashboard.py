@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pytest
 from rich.console import Console
+from textual import events
 
 import volcli
 from chains import wait_for
@@ -95,8 +96,12 @@ def test_the_form_checks_its_values_and_starts_a_job(small):
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
 def test_the_surface_turns_steps_and_varies(small, size):
     async def script(app):
-        first = await app.shows("8x8 tanh, 2021-12-31", "epoch 6/6", "strike %", "vol %", after="3")
+        first = await app.shows("8x8 tanh, 2021-12-31", "epoch 6/6", "strike %", "Implied vol", after="3")
         assert await app.shows(after="right") != first
+        assert await app.shows(after="left t") == first
+        assert not app.dashboard.current_theme.dark
+        app.dashboard.post_message(events.MouseMove(None, 30, 12, 10, 0, 1, False, False, False))
+        assert await app.shows() != first
         await app.shows("epoch 5/6", after="comma")
         await app.shows("epoch 6/6", after="space")
         await app.shows("2021-11-30", after="left_curly_bracket")
@@ -158,7 +163,7 @@ def test_keys_in_a_burst_reach_what_the_keys_before_them_opened(small):
         await app.shows("2 runs")
         app.burst("slash t a n x backspace h enter 3 v")
         await app.shows("days by strike / forward")
-        await app.shows("1 of 2 runs match 'tanh'", after="1")
+        await app.shows("1 of 2 runs match 'tanh'", "? Help q Quit", after="1")
         assert "match" not in await app.shows("2 runs", after="escape")
 
     drive(script)

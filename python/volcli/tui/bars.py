@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from rich.text import Text
+from textual.app import ComposeResult
 from textual.binding import ActiveBinding
 from textual.content import Content
 from textual.screen import Screen
@@ -61,8 +62,14 @@ class KeyBar(Footer):
 
     _shown: Sequence[ActiveBinding] = ()
 
+    def _keys(self) -> list[ActiveBinding]:
+        return [active for active in self.screen.active_bindings.values() if active.binding.show]
+
+    def compose(self) -> ComposeResult:
+        widgets = list(super().compose())
+        self._shown = self._keys() if widgets else ()
+        yield from widgets
+
     def bindings_changed(self, screen: Screen[object]) -> None:
-        shown = [active for active in screen.active_bindings.values() if active.binding.show]
-        if self.app.app_focus and screen.is_active and shown != self._shown:
-            self._shown = shown
+        if screen.is_active and self._keys() != self._shown:
             super().bindings_changed(screen)

@@ -73,7 +73,8 @@ def today_view(result: Today, top: int) -> RenderableType:
 def page_title(result: Today) -> Text:
     """The heading of one underlying's page."""
     row = result.underlyings.row(0, named=True)
-    time = None if row["is_close"] else row["time"].time()
+    # A day's last snapshot so far counts as its close, and may be of the morning.
+    time = row["time"].time()
     about = f"spot {cell(row['spot'], ',.2f')}"
     if row["return"] is not None:
         about += f" ({cell(math.expm1(row['return']), '+.2%')})"

@@ -138,8 +138,7 @@ class MarketView(DayControls):
         if filters := ", ".join(filter(None, (self.symbols, self.when))):
             name = f"{shown:,} of {name} with {filters}"
         order = f"by {column}, {'lowest' if ascends else 'highest'} first"
-        times = result.underlyings.filter(~pl.col("is_close"), date=result.date)["time"].dt.time().sort()
-        when = moment(None, result.date, times[-1] if len(times) else None)
+        when = moment(None, result.date, result.underlyings.select(pl.max("time").dt.time()).item())
         return heading(f"{name} on {when}", order, simulated=result.simulated)
 
     def _legend(self, whole: _WatchList) -> Text:
