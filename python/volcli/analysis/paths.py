@@ -164,7 +164,7 @@ def _with_deltas(path: pl.DataFrame, is_wanted: pl.Expr, timeline: Timeline) -> 
     if timeline.venue.on_futures:
         path = path.with_columns(spot="forward")
     rows = path.filter(is_wanted).drop_nulls(["iv", "forward", "rate", "strike"])
-    deltas = with_greeks(rows, "iv", threads=timeline.threads).select("row", "delta")
+    deltas = with_greeks(rows, "iv").select("row", "delta")
     path = path.join(deltas, on="row", how="left", maintain_order="left")
     return path.with_columns(delta=pl.when(IS_OPTION).then("delta").otherwise(1.0))
 

@@ -186,7 +186,7 @@ def _with_model(
     if trained is None or trained.forecaster:
         quotes = dataset.read(dates[0], dates[-1], columns=CHAIN_COLUMNS, only=dates)
         quotes = quotes.join(dataset.days.select("date", "implied_spot"), on="date", maintain_order="left")
-        quotes = with_noise(quotes, dataset.venue.on_futures, trainer.threads)
+        quotes = with_noise(quotes, dataset.venue.on_futures)
         if trained and trained.forecaster:
             return with_forecast_vols(quotes, trained.forecaster, trainer.history, trainer.threads)
         return quotes

@@ -111,7 +111,7 @@ def fitted_quotes(catalogue: Catalogue, snapshots: pl.DataFrame, threads: int) -
     quotes = universe.kept_in_any_order(snapshots, CHAIN_COLUMNS)
     quotes = quotes.join(keys, on=["symbol", "time"], maintain_order="left")
     parts = (
-        with_noise(quotes.filter(is_own), venue.on_futures, threads)
+        with_noise(quotes.filter(is_own), venue.on_futures)
         for venue, is_own in symbols_by_venue(snapshots["symbol"], catalogue.venues).items()
     )
     return fit_smiles(pl.concat(parts), threads)

@@ -16,7 +16,7 @@ from volcli.core.errors import UsageError
 from volcli.core.machine import simd_level, thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
-from volcli.market.quotes import IS_CALL
+from volcli.market.quotes import FORWARD_MONEYNESS, IS_CALL
 from volcli.market.venue import Venue
 
 NO_VOL_REASONS = ("", *_core.VERDICTS[1:])
@@ -236,12 +236,16 @@ class Sensitivities:
         return Options(now.strike, now.is_call, tau, forward, rate, early).prices(self.vols, self.threads)
 
 
-def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False, threads: int = 1) -> pl.DataFrame:
-    """The quotes with Black's `delta` and `vega` at the vols in a column.
+def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False) -> pl.DataFrame:
+    """The quotes with Black's `delta` and `vega` at the vols in a column. Whole histories cannot afford bumps.
 
     Delta is against the spot, with the forward moving in proportion, or `on_futures` against the forward.
     """
-    options = european_options(quotes)
-    greeks = Sensitivities(options, quotes[vol].to_numpy(), options.forward, on_futures=True, threads=threads)
-    gearing = 1.0 if on_futures else (quotes["forward"] / quotes["spot"]).to_numpy()
-    return quotes.with_columns(delta=gearing * greeks.delta(), vega=greeks.vega())
+    root_tau, discount = pl.col("tau").sqrt(), (-pl.col("rate") * pl.col("tau")).exp()
+    deviation, sign = pl.col(vol).fill_null(math.nan) * root_tau, pl.when(IS_CALL).then(1).otherwise(-1)
+    gearing, d1 = 1.0 if on_futures else pl.col("forward") / pl.col("spot"), pl.col("d1")
+    quotes = quotes.with_columns(d1=deviation / 2 - FORWARD_MONEYNESS / deviation)
+    return quotes.with_columns(
+        delta=gearing * discount * sign * (-sign * d1 / math.sqrt(2)).erfc() / 2,
+        vega=discount * pl.col("forward") * root_tau * (-d1 * d1 / 2).exp() / (POINTS * math.sqrt(math.tau)),
+    ).drop("d1")

@@ -78,12 +78,12 @@ def is_before_the_close(venue: Venue, dates: np.ndarray, times: np.ndarray) -> F
     return np.asarray(times < venue.close_of(dates) - np.timedelta64(_AS_GOOD_AS_THE_CLOSE))
 
 
-def with_noise(quotes: pl.DataFrame, on_futures: bool, threads: int = 1) -> pl.DataFrame:
+def with_noise(quotes: pl.DataFrame, on_futures: bool) -> pl.DataFrame:
     """The quotes with `k`, `delta`, `vega` and `noise`. Vendors' vols get a band from the spread."""
     per_vol = POINTS * pl.col("vega").clip(1e-12)
     half_spread = (pl.col("ask") - pl.col("bid")) / 2 / per_vol
     guess = _NOISE_WITHOUT_SPREADS + _PRICE_NOISE_WITHOUT_SPREADS * pl.col("spot") / per_vol
-    return with_greeks(quotes, "iv", on_futures, threads).with_columns(
+    return with_greeks(quotes, "iv", on_futures).with_columns(
         k=FORWARD_MONEYNESS,
         noise=half_spread.fill_null(guess).clip(_LEAST_NOISE, pl.col("iv") / 5),
         iv_bid=pl.col("iv_bid").fill_null((pl.col("iv") - half_spread).clip(0)),

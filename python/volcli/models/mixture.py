@@ -130,7 +130,7 @@ def fit_many(
 def fit_chains(chain: pl.DataFrame, threads: int = 1, *, checked: bool = True) -> Fits:
     """The same from every quote with its `status` and its snapshot's carry, in order of `symbol` and `tau`."""
     # Delta is not read here, so it does not matter what it is measured against.
-    quotes = with_noise(chain.filter(status="kept"), on_futures=False, threads=threads)
+    quotes = with_noise(chain.filter(status="kept"), on_futures=False)
     quoted = chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode()))
     bounds = bounds_in(quoted.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot")), threads)
     return fit_many(quotes.select("symbol", *SMILE_COLUMNS, "on_futures"), bounds, threads, checked=checked)

@@ -21,7 +21,7 @@ _FITTED_ONLY = ("atm_error", "put", "call", "variance_swap", "cboe", "borrow")
 
 def read_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl.DataFrame:
     """The rows that `measure_smiles` gives, with null for all that needs a fit."""
-    quotes = with_noise(universe.kept_in_any_order(snapshots, _READ, _STRIKES_A_SIDE), False, threads)
+    quotes = with_noise(universe.kept_in_any_order(snapshots, _READ, _STRIKES_A_SIDE), False)
     numbers = quotes.select("symbol", "time").unique(maintain_order=True).with_row_index("snapshot")
     quotes = quotes.join(numbers, on=["symbol", "time"], maintain_order="left")
     live = fit_smiles(quotes.with_columns(is_frozen=False), threads).filter(~pl.col("is_stale"))

@@ -6,12 +6,12 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.cboe import cboe_variances
-from volcli.core.units import POINTS, Floats
+from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
 from volcli.market.pricing import Options
-from volcli.market.quotes import SNAPSHOT_KEY
-from volcli.market.snapshot import CHAIN_COLUMNS
+from volcli.market.quotes import SNAPSHOT_KEY, STATUS, PackedQuotes, Verdicts, stored_columns
 from volcli.models.mixture import Fits, fit_chains
 from volcli.store.datasets import Universe
+from volcli.store.parts import QUOTE_FILES
 
 _QUARTER_DELTA = 0.6744897501960817
 """The d1 of a put whose delta is -0.25."""
@@ -21,24 +21,52 @@ _ATM_REACH, _WING_REACH = 1.0, 0.25
 """The deviations by which the nearest quote may fall short of the forward, and of a 25-delta strike."""
 _LEAST_FOR_WINGS = 3
 _PRICED_FORWARDS = ["parity", "file"]
+_EXPIRY = ["symbol", "tau"]
+_QUOTED = ["strike", "right", "bid", "ask", "iv", "iv_bid", "iv_ask"]
+_STORED = stored_columns([*_QUOTED, "status"])
+_READ = [
+    *_EXPIRY,
+    *_QUOTED,
+    "root",
+    "spot",
+    "implied_spot",
+    "forward",
+    "forward_error",
+    "rate",
+    "is_american",
+    "on_futures",
+    "is_whole",
+]
+_STRIKES_A_SIDE = 8
+_TAU, _MONTH, _IS_DENSE = pl.col("tau"), 30 / DAYS_PER_YEAR, pl.col("sound") >= 4 * _STRIKES_A_SIDE
+_IS_WHOLE = (
+    ~_IS_DENSE
+    | _TAU.eq_missing(pl.when(_IS_DENSE, _TAU <= _MONTH).then(_TAU).max().over("snapshot"))
+    | _TAU.eq_missing(pl.when(_IS_DENSE, _TAU > _MONTH).then(_TAU).min().over("snapshot"))
+)
+"""Whether all of an expiry's quotes are read. Wings count only at 30 days, so of a dense expiry that is not next to
+those only the vol at the money is wanted, which `_STRIKES_A_SIDE` give."""
 
 
 def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl.DataFrame:
     """A row for each expiry that has quotes near the money, with its snapshot's key, in order of `tau`.
 
     The vols are `atm` with its `atm_error`, the 25-delta `put` and `call`, the `variance_swap`, and `cboe`, by Cboe's
-    formula. `borrow` is a yearly rate, and `quotes` a count. What the quotes do not reach is null.
+    formula. `borrow` is a yearly rate, and `quotes` a count. What the quotes do not reach is null, and so
+    are the wings of a dense expiry that is not next to 30 days.
     """
     snapshots = snapshots.with_row_index("snapshot")
-    carries = snapshots.select(
-        pl.col("symbol").cast(pl.Categorical), "date", "time", "snapshot", "implied_spot", "is_american", "on_futures"
-    )
+    files = [universe.catalogue.quotes(snapshots, kind, _STORED) for kind in QUOTE_FILES]
+    verdicts = [quotes.sifted(universe.filters, is_grid=universe.settings.is_grid) for quotes in files]
+    listed = _with_carry(files[0].expiries, snapshots).with_columns(sound=sum(one.expiries["kept"] for one in verdicts))
     # The fit takes each snapshot as an underlying of its own.
-    chain = universe.all_quotes(snapshots, CHAIN_COLUMNS).join(carries, on=SNAPSHOT_KEY, maintain_order="left")
-    chain = chain.with_columns(symbol="snapshot").sort("symbol", "tau", maintain_order=True)
-    fits = fit_chains(chain, threads, checked=False)
+    listed = listed.with_columns(is_whole=_IS_WHOLE, symbol="snapshot", name="symbol")
+    chain = pl.concat(_needed(listed, *pair) for pair in zip(files, verdicts, strict=True))
+    chain = chain.sort("symbol", "tau", maintain_order=True)
+    fits, listed = fit_chains(chain, threads, checked=False), listed.unique(_EXPIRY, keep="first", maintain_order=True)
+    has_wings = fits.expiries.join(listed, on=_EXPIRY, how="left", maintain_order="left")["is_whole"]
     quoted = _over_the_quotes(fits.quotes.filter(pl.col("iv").is_not_null(), ~pl.col("contradicted")))
-    smiles = _fitted_smiles(fits, threads).join(quoted, on=["symbol", "tau"]).rename({"symbol": "snapshot"})
+    smiles = _fitted_smiles(fits, has_wings, threads).join(quoted, on=_EXPIRY)
     deviation = pl.col("atm") * pl.col("tau").sqrt()
     has_shape = pl.col("quotes") >= _LEAST_FOR_WINGS
     has_put = has_shape & (pl.col("low") <= pl.col("put_k") + _WING_REACH * deviation)
@@ -48,12 +76,23 @@ def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) ->
         call=pl.when(has_call).then("call"),
         variance_swap=pl.when(has_put & has_call).then("variance_swap"),
     )
-    listed = _with_borrow(universe.catalogue.expiries(snapshots), snapshots).unique(["snapshot", "tau"], keep="first")
-    cboe = cboe_variances(chain.filter(pl.col("status") != "crossed"), ["snapshot", "tau", "root"])
-    cboe = cboe.sort("root").unique(["snapshot", "tau"], keep="first").with_columns(cboe=pl.col("variance").sqrt())
-    table = smiles.join(listed, on=["snapshot", "tau"]).join(cboe, on=["snapshot", "tau"], how="left")
+    cboe = cboe_variances(chain.filter("is_whole", pl.col("status") != "crossed"), [*_EXPIRY, "root"])
+    cboe = cboe.sort("root").unique(_EXPIRY, keep="first").with_columns(cboe=pl.col("variance").sqrt())
+    table = smiles.join(listed, on=_EXPIRY).join(cboe, on=_EXPIRY, how="left").sort(_EXPIRY)
     vols = pl.col("atm", "atm_error", "put", "call", "variance_swap", "cboe", "borrow").fill_nan(None)
-    return table.sort("snapshot", "tau").select(*SNAPSHOT_KEY, "expiry", "tau", "quotes", vols)
+    return table.with_columns(symbol="name").select(*SNAPSHOT_KEY, "expiry", "tau", "quotes", vols)
+
+
+def _needed(expiries: pl.DataFrame, stored: PackedQuotes, verdicts: Verdicts) -> pl.DataFrame:
+    """Every quote of the expiries that are read whole, and the sound ones nearest the money of the others."""
+    sizes = stored.expiries["size"].to_numpy()
+    is_needed = np.repeat(expiries["is_whole"].to_numpy(), sizes)
+    rows = PackedQuotes(stored.expiries, stored.quotes.select("strike").with_row_index())
+    is_needed[rows.only((verdicts.verdicts == 0) & ~is_needed).near_the_money(_STRIKES_A_SIDE).quotes["index"]] = True
+    needed = PackedQuotes(expiries.with_columns(size=sizes), stored.quotes).only(is_needed)
+    return needed.unpacked(_READ).with_columns(
+        status=pl.Series(STATUS.categories, dtype=STATUS).gather(verdicts.verdicts[is_needed])
+    )
 
 
 def _over_the_quotes(quotes: pl.DataFrame) -> pl.DataFrame:
@@ -62,37 +101,40 @@ def _over_the_quotes(quotes: pl.DataFrame) -> pl.DataFrame:
     A swap's variance is the mean of the implied variance when -d2 is standard normal (Fukasawa, 2012). It is taken as
     linear between the quoted strikes and flat beyond them, as the fit's far tails rest on no price.
     """
-    z, variance, expiry = pl.col("z"), pl.col("model_iv") ** 2, ["symbol", "tau"]
+    z, variance = pl.col("z"), pl.col("model_iv") ** 2
     deviation = pl.col("model_iv") * pl.col("tau").sqrt()
-    quotes = quotes.with_columns(z=pl.col("k") / deviation + deviation / 2).sort(*expiry, "z")
+    quotes = quotes.with_columns(z=pl.col("k") / deviation + deviation / 2).sort(*_EXPIRY, "z")
     # Each stretch adds its slope times the difference of two ramps, each of which has the mean of (Z - z)+.
     ramp = (-(z**2) / 2).exp() / math.sqrt(math.tau) - z * (z / math.sqrt(2)).erfc() / 2
-    is_between = (pl.struct(expiry).rle_id().diff() == 0) & (z.diff() > _SAME_STRIKE)
+    is_between = (pl.struct(_EXPIRY).rle_id().diff() == 0) & (z.diff() > _SAME_STRIKE)
     quotes = quotes.with_columns(added=pl.when(is_between).then(-variance.diff() * ramp.diff() / z.diff()))
-    return quotes.group_by(expiry).agg(
+    return quotes.group_by(_EXPIRY).agg(
         quotes=pl.len(), low=pl.min("k"), high=pl.max("k"), variance_swap=(variance.first() + pl.sum("added")).sqrt()
     )
 
 
-def _fitted_smiles(fits: Fits, threads: int) -> pl.DataFrame:
-    """Each fitted expiry's vols, with the log-moneyness of its 25-delta strikes as `put_k` and `call_k`."""
-    expiries, lognormals = fits.expiries, _Lognormals(fits, threads)
+def _fitted_smiles(fits: Fits, has_wings: pl.Series, threads: int) -> pl.DataFrame:
+    """Each fitted expiry's vols. One that `has_wings` has its 25-delta strikes too, as `put_k` and `call_k`."""
+    expiries = fits.expiries.filter(has_wings)
+    is_theirs = np.repeat(has_wings.to_numpy(), fits.expiries["count"].to_numpy())
+    lognormals = _Lognormals(expiries, fits.lognormals.filter(is_theirs), threads)
     root_tau = np.sqrt(expiries["tau"].to_numpy())
     at_the_money = expiries["atm"].to_numpy() * root_tau
     wings: dict[str, Floats] = {}
     for name, d1 in (("put", _QUARTER_DELTA), ("call", -_QUARTER_DELTA)):
         k, deviation = lognormals.strikes_at(d1, at_the_money)
         wings |= {name: deviation / root_tau, f"{name}_k": k}
-    return expiries.select("symbol", "tau", "atm", pl.col("atm_error") / POINTS, **wings)
+    central = fits.expiries.select("symbol", "tau", "atm", pl.col("atm_error") / POINTS)
+    return central.join(expiries.select(*_EXPIRY, **wings), on=_EXPIRY, how="left")
 
 
 class _Lognormals:
     """The mixtures of many expiries. Each method takes and gives one value for each expiry."""
 
-    def __init__(self, fits: Fits, threads: int) -> None:
-        self._kernels, self._threads = fits.expiries["kernel"].to_numpy(), threads
-        self._owners = np.repeat(np.arange(len(self._kernels)), fits.expiries["count"].to_numpy())
-        self._means, self._weights = (fits.lognormals[name].to_numpy() for name in ("value", "weight"))
+    def __init__(self, expiries: pl.DataFrame, lognormals: pl.DataFrame, threads: int) -> None:
+        self._kernels, self._threads = expiries["kernel"].to_numpy(), threads
+        self._owners = np.repeat(np.arange(len(self._kernels)), expiries["count"].to_numpy())
+        self._means, self._weights = (lognormals[name].to_numpy() for name in ("value", "weight"))
 
     def strikes_at(self, d1: float, at_the_money: Floats) -> tuple[Floats, Floats]:
         """The `k` that has this d1 at its own vol, and the deviation there, by the secant method."""
@@ -115,9 +157,11 @@ class _Lognormals:
         return np.bincount(self._owners, self._weights * values, len(self._kernels)).astype(np.float64)
 
 
-def _with_borrow(expiries: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
-    """The expiries with the yield that their forwards hold beyond the dividends, where prices gave those forwards."""
-    carries = snapshots.select(*SNAPSHOT_KEY, "snapshot", "implied_spot", "on_futures", "^dividend_(times|amounts)$")
+def _with_carry(expiries: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
+    """The expiries with their snapshots' carry, and where prices gave the forward, its yield beyond the dividends."""
+    carries = snapshots.select(
+        *SNAPSHOT_KEY, "snapshot", "implied_spot", "is_american", "on_futures", "^dividend_(times|amounts)$"
+    )
     expiries = expiries.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_row_index()
     time, tau, rate = pl.col("dividend_times"), pl.col("tau"), pl.col("rate")
     paid = (
@@ -131,4 +175,4 @@ def _with_borrow(expiries: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFram
     is_priced = pl.col("forward_source").is_in(_PRICED_FORWARDS) & ~pl.col("on_futures")
     borrow = pl.when(is_priced).then(rate + (escrowed / pl.col("forward")).log() / tau)
     expiries = expiries.join(paid, on="index", how="left", maintain_order="left")
-    return expiries.select(*SNAPSHOT_KEY, "snapshot", "expiry", "tau", borrow=borrow)
+    return expiries.with_columns(borrow=borrow).drop("index", "^dividend_(times|amounts)$")

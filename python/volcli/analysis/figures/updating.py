@@ -6,6 +6,7 @@ are always made again, as they cost little.
 
 import datetime as dt
 from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -23,7 +24,7 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset, Universe
 from volcli.store.figures import digest_of, stamp_of
 
-_QUOTES_AT_ONCE = 400_000
+_QUOTES_AT_ONCE, _MOST_BLOCKS_AT_ONCE = 400_000, 4
 _DAY = ["symbol", "date"]
 
 
@@ -46,16 +47,8 @@ def updated(
     if stored is not None:
         parts.append(stored.drop(TRAILING).join(snapshots, on=identity, how="semi"))
         new = snapshots.join(stored, on=identity, how="anti")
-    blocks = new.sort("part", *SNAPSHOT_KEY).with_columns(
-        block=pl.col("read").cast(pl.Int64).cum_sum() // _QUOTES_AT_ONCE
-    )
-    done, smiles = 0, []
-    for block in blocks.partition_by("block"):
-        watch.report(f"{'Fitting' if fits else 'Reading'} each new snapshot, once", done, len(new))
-        smiles.append(measure_smiles(universe, block, threads) if fits else read_smiles(universe, block, threads))
-        done += len(block)
-    if smiles:
-        parts.append(_measured(new, pl.concat(smiles)))
+    if len(new):
+        parts.append(_measured(new, _smiles_of(universe, new, threads, watch, fits=fits)))
     watch.check()
     rows = _with_events(pl.concat(parts, how="diagonal_relaxed"), catalogue, calendar)
     closes = closing.select(*SNAPSHOT_KEY, is_close=True)
@@ -73,6 +66,25 @@ def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
     terms = ["digest", "digest_as_read", "sound", "spot", "implied_spot", "is_american", "forward", "rate", "tau"]
     fingerprint = pl.concat_str(pl.lit(digest_of(universe.filters)), *terms, separator=" ", ignore_nulls=True)
     return snapshots.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_columns(fingerprint=fingerprint)
+
+
+def _smiles_of(universe: Universe, snapshots: pl.DataFrame, threads: int, watch: Watch, *, fits: bool) -> pl.DataFrame:
+    """The smiles of some snapshots, in blocks that are worked on side by side."""
+    numbered = snapshots.sort("part", *SNAPSHOT_KEY).with_columns(
+        block=pl.col("read").cast(pl.Int64).cum_sum() // _QUOTES_AT_ONCE
+    )
+    blocks, measure = numbered.partition_by("block"), measure_smiles if fits else read_smiles
+    workers = min(threads, len(blocks), _MOST_BLOCKS_AT_ONCE)
+    pool, done, smiles = ThreadPoolExecutor(workers), 0, []
+    try:
+        jobs = [pool.submit(measure, universe, block, threads // workers) for block in blocks]
+        for block, job in zip(blocks, jobs, strict=True):
+            watch.report(f"{'Fitting' if fits else 'Reading'} each new snapshot, once", done, len(snapshots))
+            smiles.append(job.result())
+            done += len(block)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return pl.concat(smiles)
 
 
 def _measured(snapshots: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
