@@ -108,8 +108,10 @@ def test_a_thin_expiry_borrows_its_shape_and_says_how_sure_it_is():
 
 def test_standard_errors_cover_the_truth_on_thin_chains():
     chain = pl.concat(hard_chain("thin", seed) for seed in range(20))
-    fitted = fit_many(*quotes_and_bounds(chain)).quotes.filter(IS_KEPT)
-    surprises = 100 * (fitted["model_iv"] - fitted["true_iv"]).abs() / fitted["model_error"]
+    truth = chain.filter(pl.col("true_iv") > 0, right="put").group_by("symbol", "tau").agg("k", "true_iv")
+    fitted = fit_many(*quotes_and_bounds(chain)).expiries.join(truth, on=["symbol", "tau"])
+    true_atm = [np.interp(0, k, vols) for k, vols in fitted["k", "true_iv"].rows()]
+    surprises = 100 * (fitted["atm"] - pl.Series(true_atm)).abs() / fitted["atm_error"]
     assert (surprises < 2).mean() > 0.9
     assert surprises.mean() > 0.1
 

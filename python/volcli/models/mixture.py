@@ -70,8 +70,7 @@ class Fits:
     lognormals: pl.DataFrame
     """`value` and `weight`, expiry after expiry."""
     quotes: pl.DataFrame
-    """The quotes and bounds of those fitted, with `model_iv`, its `model_error`, the `trust` that each kept, and
-    whether it is `contradicted`."""
+    """The quotes and bounds of those fitted, with `model_iv`, the `trust` that each kept, and `contradicted`."""
 
     def mixtures(self, symbol: str) -> Mixtures:
         """The surface of one underlying that was fitted."""
@@ -101,7 +100,6 @@ def fit_many(
     quotes = quotes.filter(np.repeat(is_fitted, sizes))
     quotes = quotes.with_columns(
         model_iv=found["vols"],
-        model_error=POINTS * found["vols"] * found["errors"],
         trust=found["trust"],
         contradicted=marks_of(smile_columns(quotes), found["excesses"]),
     )

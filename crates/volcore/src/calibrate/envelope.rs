@@ -161,7 +161,18 @@ impl Factors {
 /// The sum of products, as far as the shorter reaches.
 #[inline]
 pub(super) fn dot(one: &[f64], other: &[f64]) -> f64 {
-    one.iter().zip(other).fold(0.0, |sum, (one, other)| sum + one * other)
+    let length = one.len().min(other.len());
+    let ((fours, rest), (other_fours, other_rest)) = (one[..length].as_chunks::<4>(), other[..length].as_chunks::<4>());
+    let last = rest.iter().zip(other_rest).fold(0.0, |sum, (one, other)| sum + one * other);
+    if fours.is_empty() {
+        return last;
+    }
+    // Four sums side by side do not wait for each other.
+    let mut sums = [0.0; 4];
+    for (one, other) in fours.iter().zip(other_fours) {
+        (0..4).for_each(|lane| sums[lane] += one[lane] * other[lane]);
+    }
+    (sums[0] + sums[2]) + (sums[1] + sums[3]) + last
 }
 
 #[cfg(test)]

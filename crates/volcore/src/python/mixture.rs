@@ -74,7 +74,6 @@ pub fn fit_mixtures<'py>(
     put(&columns, "values", atoms().map(|atom| atom.0))?;
     put(&columns, "weights", atoms().map(|atom| atom.1))?;
     put(&columns, "atm_errors", fits.iter().flat_map(|fit| &fit.atm_errors).copied())?;
-    put(&columns, "errors", fits.iter().flat_map(|fit| &fit.errors).copied())?;
     put(&columns, "trust", fits.iter().flat_map(|fit| &fit.trust).copied())?;
     put(&columns, "excesses", fits.iter().flat_map(|fit| &fit.excesses).copied())?;
     put(&columns, "vols", reviews.iter().flat_map(|review| &review.vols).copied())?;

@@ -8,6 +8,7 @@
 //! adds each smile's detail. Each expiry is then a `slice` of one quadratic `program`, on a `grid` of atoms that `refinement`
 //! chooses.
 
+mod attempt;
 pub mod batch;
 mod ceiling;
 mod contradictions;
@@ -92,8 +93,6 @@ pub struct Fitted {
     pub mixtures: Vec<Mixture>,
     /// For each expiry, the standard error of the vol at the money as a share of it.
     pub atm_errors: Vec<f64>,
-    /// For each quote, the standard error of the fitted vol as a share of it.
-    pub errors: Vec<f64>,
     /// For each quote, the share of its weight that it kept.
     pub trust: Vec<f64>,
     /// For each quote, its `excess`.
@@ -122,7 +121,7 @@ pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitt
     let left: Vec<Vec<_>> = expiries.iter().zip(&excesses).map(left).collect();
     let left: Vec<_> = expiries.iter().zip(&left).map(|(all, quotes)| Expiry { quotes, ..*all }).collect();
     let excesses = excesses.concat();
-    if excesses.iter().any(|&excess| excess > 0.0) {
+    if excesses.iter().any(|&excess| excess >= SLIGHT_EXCESS) {
         shapes = shapes::fit(&left).ok_or(Error::NoTwoSidedQuote)?;
     }
     let wings = || shapes.iter().flat_map(|shape| shape.points.wings.iter().copied());
@@ -131,13 +130,11 @@ pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitt
 
     let mixtures = parallel::map(threads, guides.chunks(together), |guides| refinement::mixtures(guides, each));
     let mixtures = mixtures.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-    let quotes =
-        || guides.iter().flat_map(|guide| guide.expiry.quotes.iter().zip(&guide.trust).map(move |row| (guide, row)));
+    let trusts = guides.iter().flat_map(|guide| guide.expiry.quotes.iter().zip(&guide.trust));
     Ok(Fitted {
         mixtures,
         excesses,
         atm_errors: guides.iter().map(|guide| guide.error(0.0)).collect(),
-        errors: quotes().map(|(guide, (quote, _))| guide.error(quote.k)).collect(),
-        trust: quotes().map(|(_, (quote, &trust))| if quote.is_blank() { 0.0 } else { trust }).collect(),
+        trust: trusts.map(|(quote, &trust)| if quote.is_blank() { 0.0 } else { trust }).collect(),
     })
 }

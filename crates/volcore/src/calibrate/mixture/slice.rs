@@ -103,7 +103,12 @@ impl Slice {
         rows.iter().filter(|row| row.mid.precision > 0.0).for_each(|row| normal.add(0, &row.price, row.mid));
         // No price depends on the two ends, so this holds them at zero.
         [0, size - 1].into_iter().for_each(|end| normal.matrix.add(end, end, 1.0));
-        Self { grid, rows, normal, pressure: pressures.iter().copied().fold(1.0, f64::max), values: vec![] }
+        Self { grid, rows, normal, pressure: greatest(pressures), values: vec![] }
+    }
+
+    /// The same slice under other pressures. It keeps its values, from which the solver starts.
+    pub fn pressed(self, guide: &Guide, pressures: &[f64]) -> Self {
+        Self { rows: rows(guide, &self.grid, pressures), pressure: greatest(pressures), ..self }
     }
 
     /// How badly the fit misses the spreads: about the number of kept quotes that are well outside theirs.
@@ -125,6 +130,10 @@ impl Slice {
     pub fn cost(&self, values: &[f64]) -> f64 {
         self.rows.iter().map(|row| row.cost(values)).sum()
     }
+}
+
+fn greatest(pressures: &[f64]) -> f64 {
+    pressures.iter().copied().fold(1.0, f64::max)
 }
 
 /// The guide's pull at each inner node, on the part of the deviation from it that the node before does not explain.
