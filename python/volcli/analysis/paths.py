@@ -1,7 +1,7 @@
 """Each leg's path: its market, or else its mark on the day's surface, at every step from entry to exit."""
 
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -97,7 +97,7 @@ def _quoted(rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     key = ["step", *SERIES, "right"]
     schema = {"row": pl.UInt32, **dict.fromkeys([*_MARKET, "iv"], pl.Float64), "is_sound": pl.Boolean}
     wanted, found = rows.select("row", *key, "strike").drop_nulls().sort("strike"), [pl.DataFrame(schema=schema)]
-    for quotes in timeline.quotes(wanted["step"]):
+    for quotes in timeline.quotes(wanted):
         own = wanted.filter(pl.col("step").is_in(quotes["step"].unique().implode()))
         quotes = quotes.join(own, on=key, how="semi").sort("strike")
         own = own.join_asof(
@@ -111,12 +111,15 @@ def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> p
     """The path with what some of its rows lack, from their snapshots' surfaces."""
     wanted = rows.drop_nulls("strike").select("step", "row", "strike", IS_CALL, "tau", "forward", "is_marked")
     by_step, marks = wanted.partition_by("step", as_dict=True, include_key=False), list[pl.DataFrame]()
-    days = timeline.snapshots(wanted["step"])
-    # One day's fit is too small to share out, so the days share the cores.
+    # One day's fit is too small to share out, so the days share the cores, while this thread reads the next ones.
     with ThreadPoolExecutor(timeline.threads) as pool:
-        while batch := list(islice(days, _DAYS_AT_ONCE)):
-            timeline.watch.report("Marking contracts without a quote", len(marks), len(by_step))
-            marks += pool.map(lambda day: _marks(by_step[day[0],], day[1], timeline), batch)
+        pending = deque[Future[pl.DataFrame]]()
+        for step, day in timeline.snapshots(wanted["step"]):
+            pending.append(pool.submit(_marks, by_step[step,], day, timeline))
+            if len(pending) > _DAYS_AT_ONCE:
+                marks.append(pending.popleft().result())
+                timeline.watch.report("Marking contracts without a quote", len(marks), len(by_step))
+        marks += [job.result() for job in pending]
     if not marks:
         return path
     mid, half = pl.col("mid"), pl.col("half_spread").fill_null(timeline.assumed_half_spread(pl.col("mid")))
@@ -148,15 +151,13 @@ def _marks(rows: pl.DataFrame, day: Snapshot, timeline: Timeline) -> pl.DataFram
     )
 
 
-def _typical_half_spreads(mids: Floats, asks: Floats, prices: Floats) -> list[float]:
+def _typical_half_spreads(mids: Floats, asks: Floats, prices: Floats) -> Floats:
     """For each price, the median half spread of the quotes that are nearest to it."""
-    roots, last, halves = np.sqrt(mids), min(_NEIGHBOURS, len(mids)) - 1, []
-    for price in prices:
-        distances = np.abs(roots - np.sqrt(price))
-        near = np.flatnonzero(~(distances > np.partition(distances, last)[last]))
-        near = near[np.argsort(distances[near], kind="stable")[:_NEIGHBOURS]]
-        halves.append(float(np.median(asks[near] - mids[near])))
-    return halves
+    order = np.argsort(mids, kind="stable")
+    roots, halves, count = np.sqrt(mids[order]), (asks - mids)[order], min(_NEIGHBOURS, len(mids))
+    # A run of quotes in order of price is the nearest until the one after it is nearer than its first.
+    starts = np.searchsorted((roots[: len(roots) - count] + roots[count:]) / 2, np.sqrt(prices))
+    return np.asarray(np.median(halves[starts[:, None] + np.arange(count)], axis=1))
 
 
 def _with_deltas(path: pl.DataFrame, is_wanted: pl.Expr, timeline: Timeline) -> pl.DataFrame:

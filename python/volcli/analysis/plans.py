@@ -65,7 +65,7 @@ def contracts_for(
         if leg.right
     )
     found = [wanted.clear().with_columns(strike=pl.lit(None, pl.Float64)).select(_PLAN)]
-    found += [_strikes_for(wanted, quotes).select(_PLAN) for quotes in timeline.quotes(wanted["step"])]
+    found += [_strikes_for(wanted, quotes).select(_PLAN) for quotes in timeline.quotes(wanted)]
     options = pl.concat(found).filter(pl.len().over("step") == sum(bool(leg.right) for leg in legs))
     shares = [
         options.select(_STEP.unique(), place=place, quantity=pl.lit(leg.quantity, pl.Float64), multiplier=1.0)

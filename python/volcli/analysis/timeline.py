@@ -64,17 +64,18 @@ class Timeline:
         steps = self.steps.join(firsts, on="step", how="left", maintain_order="left")
         return steps["move"].fill_null(0).cum_sum().exp()
 
-    def quotes(self, steps: pl.Series) -> Iterator[pl.DataFrame]:
-        """The uncrossed quotes of some steps, in blocks. `iv` is that of the strike's option out of the money."""
-        rows, columns = self._rows_at(steps), ["time", *SERIES, "strike", "right", "bid", "ask", "mid", "iv"]
+    def quotes(self, wanted: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        """The uncrossed quotes of each `step` and `expiry`, in blocks. `iv` is that of the option out of the money."""
+        listed = wanted["step", "expiry"].unique().join(self.steps["time", "step"], on="step")
+        rows, columns = self._rows_at(wanted["step"]), ["time", *SERIES, "strike", "right", "bid", "ask", "mid", "iv"]
         for first, last in in_blocks(rows["date"], rows["read"], _QUOTES_AT_ONCE):
             self.watch.check()
             quotes = self.dataset.all_quotes(rows.filter(pl.col("date").is_between(first, last)), columns)
+            quotes = quotes.join(listed, on=["time", "expiry"], maintain_order="left")
             if self.dataset.settings.prices == "mid":
                 mid, half = pl.col("mid"), self.assumed_half_spread(pl.col("mid"))
                 quotes = quotes.filter(mid > 0).with_columns(bid=(mid - half).clip(0), ask=mid + half)
-            quotes = quotes.filter(_IS_MARKET).join(self.steps["time", "step"], on="time")
-            quotes = quotes.with_columns(self.named_root, _BID, is_sound=self.is_sound)
+            quotes = quotes.filter(_IS_MARKET).with_columns(self.named_root, _BID, is_sound=self.is_sound)
             vol = pl.when(status="kept").then("iv").max().over("step", *SERIES, "strike")
             yield quotes.with_columns(iv=vol).drop("time", "status")
 

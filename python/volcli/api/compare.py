@@ -24,6 +24,7 @@ from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
 from volcli.features.series import StaleSeries
+from volcli.market.clocked import off_the_clock
 from volcli.market.filters import FilterOptions
 from volcli.market.snapshot import Snapshot
 from volcli.models.heston import Heston, HestonSlices
@@ -134,7 +135,7 @@ def _contest(
         except (FitError, StaleSeries):
             return {"date": day.date}, None
         row = {"date": day.date, "seconds": seconds, "failed_expiries": len(surface.parameters.get("failed", ()))}
-        return row | vars(check_surface(surface, day)), table.hstack(places)
+        return row | vars(check_surface(off_the_clock(surface), day)), table.hstack(places)
 
     return {name: attempt(model) for name, model in models.items()}
 

@@ -39,6 +39,11 @@ def on_the_clock(surface: Surface, snapshot: Snapshot, calendar: pl.DataFrame) -
     )
 
 
+def off_the_clock(surface: Surface) -> Surface:
+    """The surface as its model gave it, which has the same arbitrage and is quicker to read between expiries."""
+    return replace(surface, shape=surface.shape.shape) if isinstance(surface.shape, Clocked) else surface
+
+
 @dataclass(frozen=True)
 class Clocked:
     """A shape whose variance between its expiries follows the clock. That is worked out when first asked for."""
