@@ -16,7 +16,7 @@ from volcli.analysis.evidence import cases_of, gaps_of, steps_of
 from volcli.analysis.guides import quotes_to_judge, with_forecast_vols
 from volcli.analysis.levels import expiry_gaps
 from volcli.analysis.screen import gains_of
-from volcli.api.screen_past import Past, stored_gaps
+from volcli.api.screen_evidence import EarlierDays, stored_gaps
 from volcli.api.screen_survey import with_feeds
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
@@ -66,12 +66,14 @@ def scores(cases: pl.DataFrame) -> tuple[float | None, ...]:
     return cases.select(rank=rank, cases=made["next"].count(), mid=made["next"].mean(), **net).row(0)
 
 
-def with_predictions(strikes: pl.DataFrame, past: Past) -> pl.DataFrame:
+def with_predictions(strikes: pl.DataFrame, earlier: EarlierDays) -> pl.DataFrame:
     """Strikes' cases with the shares that a screen of the whole data set predicted on their day."""
     days = []
     for (date,), cases in strikes.drop_nulls("gap_next").group_by("date", maintain_order=True):
         gap, usual = cases["gap"].to_numpy(), cases["usual"].to_numpy()
-        days.append(cases.with_columns(**gains_of(gap, usual, np.zeros(len(gap)), past.evidence(None, date), "strike")))
+        days.append(
+            cases.with_columns(**gains_of(gap, usual, np.zeros(len(gap)), earlier.evidence(None, date), "strike"))
+        )
     return pl.concat(days)
 
 
@@ -88,8 +90,8 @@ def report(name: str, first: dt.date) -> pl.DataFrame:
     catalogue, threads = open_catalogue(name), thread_count()
     snapshots = catalogue.snapshots(None, first).filter(pl.col("sound") > 0)
     days = snapshots["date"].unique().sort().to_list()
-    past = Past(catalogue, None, None, days, days[-1], threads, UNWATCHED)
-    plain = cases_in(stored_gaps(catalogue, with_feeds(catalogue, snapshots), threads, UNWATCHED), past.surfaces)
+    earlier = EarlierDays(catalogue, None, None, days, days[-1], threads, UNWATCHED)
+    plain = cases_in(stored_gaps(catalogue, with_feeds(catalogue, snapshots), threads, UNWATCHED), earlier.surfaces)
     judged = with_network(catalogue, first)
     whole = judged.group_by(SNAPSHOT_KEY).agg(history_gap=pl.median("gap")).cast({"symbol": pl.String})
     whole = whole.with_columns(history_usual=1e-9, forecast_gap=0.0, forecast_usual=1.0)
@@ -101,7 +103,7 @@ def report(name: str, first: dt.date) -> pl.DataFrame:
             rank, cases, *profits = zip(*map(scores, variants), strict=True)
             cells = [", ".join(f"{value:.2f}" for value in values if value is not None) for values in (rank, *profits)]
             row(name, level, cells[0], f"{cases[0]:,}", *cells[1:])
-    return with_predictions(plain["strike"], past)
+    return with_predictions(plain["strike"], earlier)
 
 
 def main() -> None:

@@ -124,6 +124,16 @@ def test_a_walk_gives_the_same_errors_on_one_thread_and_without_its_table(pool):
     assert whole.regions["quotes"].sum() == whole.years["quotes"].sum() == len(scored)
 
 
+def test_one_underlying_of_a_large_pool_learns_with_some_peers_and_a_run_on_all_still_reads_all(pool, monkeypatch):
+    monkeypatch.setattr("volcli.store.pool._MOST_PEERS", 2)
+    screened = volcli.screen(DAYS[-1], symbol="BBB")
+    assert Run(screened.run).record.pool == ["AAA", "BBB"]
+    assert set(volcli.evaluate(screened.run, first=DAYS[-1]).table["symbol"]) == {"AAA", "BBB"}
+    whole = volcli.train(volcli.TrainSpec(epochs=1, members=1, until=DAYS[-2])).run
+    assert set(volcli.evaluate(whole).table["symbol"]) == set(VOLS)
+    assert "changed quotes" not in [note.kind for note in volcli.screen(DAYS[-1], symbol="BBB", run=whole).notes]
+
+
 def test_a_series_enters_only_the_run_that_names_it(pool):
     volcli.load_market(pl.DataFrame({"date": DAYS, "value": np.arange(len(DAYS), dtype=float)}), name="macro")
     quick = TrainSpec(epochs=1, members=1)

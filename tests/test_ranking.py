@@ -14,7 +14,7 @@ from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
 from volcli.analysis import evidence
 from volcli.analysis.figures.table import Figures
-from volcli.api import screen_days, screen_past
+from volcli.api import screen_days, screen_evidence
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
 
@@ -191,13 +191,13 @@ def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch
     store(days_with_bumps(0.5, DATES[:8]), rate=0.0)
     early = volcli.screen(DATES[7])
     store(days_with_bumps(0.5, DATES[8:]), rate=0.0)
-    judged, fitted_quotes = [], screen_past.fitted_quotes
+    judged, fitted_quotes = [], screen_evidence.fitted_quotes
 
     def counting(catalogue, snapshots, threads):
         judged.extend(snapshots["date"].unique().sort())
         return fitted_quotes(catalogue, snapshots, threads)
 
-    monkeypatch.setattr(screen_past, "fitted_quotes", counting)
+    monkeypatch.setattr(screen_evidence, "fitted_quotes", counting)
     volcli.screen(DATES[10])
     assert judged == DATES[7:10]
     extended = volcli.screen(DATES[7])

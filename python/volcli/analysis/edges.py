@@ -16,6 +16,7 @@ from volcli.market.venue import Venue
 LEAST_SCORE = 3.0
 """The number of error bars by which an edge must clear zero."""
 MODEL_COLUMNS = ("model_iv", "model_low", "model_high", "usual_bias")
+"""The columns that a model adds to the quotes."""
 _NEIGHBOURS = 9
 _METHOD_ERROR = 1.2e-3
 """The share of a vol that a well-known forward and the early-exercise premium may be off by."""
@@ -47,9 +48,9 @@ def with_verdicts(fitted: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFr
     if not is_stale.any():
         return judged
     places = pl.select(pl.when(~is_stale).then((~is_stale).cum_sum().cast(pl.Int64) - 1)).to_series()
-    verdicts = judged.select("fair_iv", pl.exclude(quotes.columns)).select(pl.all().gather(places))
+    verdicts = judged.select("fair_iv", "mid", pl.exclude(quotes.columns)).select(pl.all().gather(places))
     whole = quotes.with_columns(verdicts).with_columns(
-        pl.col("is_pick").fill_null(False), pl.col("usual_bias") * POINTS
+        pl.col("is_pick").fill_null(False), pl.col("mid").fill_null(quotes["mid"]), pl.col("usual_bias") * POINTS
     )
     return whole.select(judged.columns)
 
@@ -58,7 +59,7 @@ def _with_error_bars(quotes: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     miss, noise = (pl.col("iv") - pl.col("fair_iv")).abs(), pl.col("noise")
     # A few quotes can agree by chance, so no expiry counts as tidier than the day's typical one.
     scatter = pl.max_horizontal("scatter", pl.median("scatter").over("snapshot"))
-    # Where the curve misses the neighbours too, as in a crash's wings, it is the curve that is in doubt.
+    # Where the curve misses the neighbours too, as in a crash's wings, it is the curve that is unsure.
     nearby = _core.DEVIATIONS_PER_MEDIAN * _among_neighbours(quotes, miss, pl.Series.rolling_median)
     own_noise = pl.when(pl.col("ask").is_null()).then(1.5).otherwise(0.3) * scatter * noise
     curve = pl.col("curve_error") * scatter / pl.col("scatter")
@@ -91,7 +92,7 @@ def _carry_error(quotes: pl.DataFrame, venue: Venue) -> pl.Expr:
 
 
 def _exercise_error(venue: Venue) -> pl.Expr:
-    """The doubt in a vol whose price is largely early-exercise premium, and so hangs on when dividends and fees fall.
+    """The error of a vol whose price is largely early-exercise premium, and so hangs on when dividends and fees fall.
 
     It is next to nothing at the usual premium of a few percent, and the whole vol where the price is all premium.
     """

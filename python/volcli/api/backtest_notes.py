@@ -20,7 +20,7 @@ _NEAR_SETTLEMENT = dt.timedelta(minutes=30)
 
 
 @dataclass
-class Tally:
+class Judging:
     """How the screen's days, or within the day its snapshots, were judged."""
 
     days: int = 0
@@ -41,14 +41,14 @@ class Part:
     last: dt.date
     traded: Traded
     notes: list[Note]
-    tally: Tally = field(default_factory=Tally)
+    judging: Judging = field(default_factory=Judging)
 
 
 def notes_on(parts: list[Part], table: pl.DataFrame, strategy: str) -> list[Note]:
     """The notes on a table of legs. Counts are of one strategy's trades, and not of its controls'."""
     legs, dataset = table.filter(strategy=strategy), parts[0].timeline.dataset
     unit = "snapshots" if any(part.timeline.is_intraday for part in parts) else "days"
-    notes = [*_model_notes([part.tally for part in parts], unit), *_outcome_notes(legs)]
+    notes = [*_model_notes([part.judging for part in parts], unit), *_outcome_notes(legs)]
     if dataset.settings.prices == "mid":
         cents, share = ASSUMED_HALF_SPREAD
         words = (
@@ -68,15 +68,18 @@ def notes_on(parts: list[Part], table: pl.DataFrame, strategy: str) -> list[Note
     return notes
 
 
-def _model_notes(tallies: list[Tally], unit: str) -> Iterator[Note]:
-    days, alone = sum(tally.days for tally in tallies), sum((tally.alone for tally in tallies), Counter[str]())
-    if older := sum(tally.older for tally in tallies):
+def _model_notes(judgings: list[Judging], unit: str) -> Iterator[Note]:
+    days, alone = (
+        sum(judging.days for judging in judgings),
+        sum((judging.alone for judging in judgings), Counter[str]()),
+    )
+    if older := sum(judging.older for judging in judgings):
         yield Note(
             f"{older:,} of {days:,} days were judged by a model of another age than the screen's, "
             "so their picks can differ. The screen trains the network every year, and any other model every month.",
             "older model",
         )
-    if unjudged := sum(tally.unjudged for tally in tallies):
+    if unjudged := sum(judging.unjudged for judging in judgings):
         yield Note(f"{unjudged:,} of {days:,} {unit} had too few quotes to screen.", "too few quotes")
     if alone:
         yield Note(

@@ -16,7 +16,7 @@ from volcli.analysis.plans import of_signals
 from volcli.analysis.screen import PickFilters, best_first
 from volcli.analysis.timeline import Timeline
 from volcli.analysis.trades import Rules, Traded, trade
-from volcli.api.backtest_notes import Part, Tally
+from volcli.api.backtest_notes import Judging, Part
 from volcli.api.backtest_own import Span
 from volcli.api.screen import Request, Screen, findings_for, screen_of
 from volcli.api.screen_models import NO_HISTORY
@@ -64,26 +64,26 @@ def screen_trader(
     if screening.every:
         raise UsageError("`every` is only for each close's picks.", "Leave it out, for the screen's own models.")
     moments = rows["time" if is_intraday else "date"].unique().sort().to_list()
-    signals, tally, name = _of_each_screen(screening, moments, catalogue, key, threads, watch)
+    signals, judging, name = _of_each_screen(screening, moments, catalogue, key, threads, watch)
 
     def traded(timeline: Timeline) -> Part:
         first, last = timeline.dataset.span(*span)
         if not (own := signals.get(timeline.dataset.symbol or "")):
             raise DataError(f"No snapshot from {first} to {last} can be screened.", "Choose a range with fuller days.")
         is_first = own is next(iter(signals.values()))
-        return Part(timeline, first, last, _traded(own, timeline, rules), [], tally if is_first else Tally())
+        return Part(timeline, first, last, _traded(own, timeline, rules), [], judging if is_first else Judging())
 
     return traded, name
 
 
 def _of_each_screen(
     screening: Screening, moments: list[dt.date], catalogue: Catalogue, key: str | None, threads: int, watch: Watch
-) -> tuple[dict[str, list[_Signals]], Tally, str | None]:
+) -> tuple[dict[str, list[_Signals]], Judging, str | None]:
     """Each underlying's signals from the screens of some days or instants, on which all are ranked together."""
     is_of_strikes = screening.level in ("picks", "strike")
     request = Request(screening.top, None, screening.filters, threads, screening.model)
     signals: dict[str, list[_Signals]] = defaultdict(list)
-    tally, name, seen = Tally(len(moments)), None, set()
+    judging, name, seen = Judging(len(moments)), None, set()
     for done, moment in enumerate(moments):
         watch.report("Screening snapshots", done, len(moments))
         try:
@@ -91,12 +91,12 @@ def _of_each_screen(
                 catalogue, key or None, moment, request, watch.quietly(), with_network=is_of_strikes, with_verdict=False
             )
         except FitError:
-            tally.unjudged += 1
+            judging.unjudged += 1
             continue
         found = screen_of(findings, request)
         if is_of_strikes:
             name = found.model or name
-            tally.alone.update(note.facts["reason"] for note in found.notes if note.kind == "no model")
+            judging.alone.update(note.facts["reason"] for note in found.notes if note.kind == "no model")
         judged = found.chain.with_columns(pl.col("symbol", "root").cast(pl.String))
         picks = _listed(found, judged, screening.level)
         for (symbol, time), own in judged.group_by("symbol", "time", maintain_order=True):
@@ -104,7 +104,7 @@ def _of_each_screen(
             if (symbol, time) not in seen:
                 seen.add((symbol, time))
                 signals[symbol].append(_signals(picks.filter(symbol=symbol), own, screening.seed))
-    return signals, tally, name
+    return signals, judging, name
 
 
 def _listed(found: Screen, judged: pl.DataFrame, level: str) -> pl.DataFrame:
@@ -128,9 +128,9 @@ def _picks_trader(
     def traded(timeline: Timeline) -> Part:
         dataset = timeline.dataset.through(timeline.dataset.settings.filters)
         dates = dataset.dates(*dataset.span(*span))
-        trainer, tally = Trainer(history_of(dataset), "screen", timeline.threads, watch), Tally(len(dates))
+        trainer, judging = Trainer(history_of(dataset), "screen", timeline.threads, watch), Judging(len(dates))
         peers, signals = peers_of(dataset.catalogue)[dataset.symbol or ""], []
-        for quotes in _blocks_to_judge(dataset, trainer, model, dates, every, tally):
+        for quotes in _blocks_to_judge(dataset, trainer, model, dates, every, judging):
             marks = []
             if len(peers) > 1:
                 frozen = frozen_among(dataset.catalogue, peers, span, timeline.threads)
@@ -138,7 +138,7 @@ def _picks_trader(
             judged = judge(quotes.with_columns(marks), dataset.venue, trainer.threads)
             picks = best_first(filters.apply(judged)).filter(screening.top > PLACE_IN_SNAPSHOT)
             signals.append(_signals(picks, judged, screening.seed))
-        return Part(timeline, dates[0], dates[-1], _traded(signals, timeline, rules), [], tally)
+        return Part(timeline, dates[0], dates[-1], _traded(signals, timeline, rules), [], judging)
 
     return traded
 
@@ -156,9 +156,9 @@ def _traded(blocks: Iterable[_Signals], timeline: Timeline, rules: Rules) -> Tra
 
 
 def _blocks_to_judge(
-    dataset: Dataset, trainer: Trainer, model: Model, dates: list[dt.date], every: str, tally: Tally
+    dataset: Dataset, trainer: Trainer, model: Model, dates: list[dt.date], every: str, judging: Judging
 ) -> Iterator[pl.DataFrame]:
-    """The quotes of some days with the vols of the screen's model, which are counted in `tally`."""
+    """The quotes of some days with the vols of the screen's model, which are counted in `judging`."""
     quiet = replace(trainer, watch=trainer.watch.quietly())
     screens = dict(zip(dates, trainer.cutoffs(model, dates), strict=True))
     cutoffs = dict(zip(dates, trainer.cutoffs(model, dates, every), strict=True))
@@ -170,17 +170,17 @@ def _blocks_to_judge(
         except DataError as error:
             reason = error.cause
         if trained is None:
-            tally.alone[reason] += len(days)
+            judging.alone[reason] += len(days)
         elif model.learns:
-            tally.older += sum(screens[day] != cutoff for day in days)
+            judging.older += sum(screens[day] != cutoff for day in days)
         for first, last in trainer.history.blocks(days[0], days[-1]):
             trainer.watch.report("Screening days", dates.index(first), len(dates))
             if len(block := days.filter(days.is_between(first, last))):
-                yield _with_model(dataset, trainer, trained, block, tally)
+                yield _with_model(dataset, trainer, trained, block, judging)
 
 
 def _with_model(
-    dataset: Dataset, trainer: Trainer, trained: Trained | None, dates: pl.Series, tally: Tally
+    dataset: Dataset, trainer: Trainer, trained: Trained | None, dates: pl.Series, judging: Judging
 ) -> pl.DataFrame:
     """The quotes of some days, ready to be judged, with the model's vols where there is one."""
     if trained is None or trained.forecaster:
@@ -196,6 +196,6 @@ def _with_model(
         try:
             days.append(with_held_out_vols(snapshot, trained.calibrate))
         except FitError as error:
-            tally.alone[error.cause] += 1
+            judging.alone[error.cause] += 1
             days.append(quotes_to_judge(snapshot))
     return pl.concat(days, how="diagonal")

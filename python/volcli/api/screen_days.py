@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from volcli.api.screen_models import Judge, Network
-from volcli.api.screen_past import Past
+from volcli.api.screen_evidence import EarlierDays
+from volcli.api.screen_models import DefaultNetwork, Judge
 from volcli.api.screen_survey import Survey, fitted_quotes, judged_quotes, with_feeds, with_terms
 from volcli.api.universe import Market
 from volcli.core.errors import DataError
@@ -105,7 +105,7 @@ class _Batch:
         self.peers = None if question.symbol is None else peers_of(catalogue)[question.symbol]
         is_shown, self._network = is_of(symbols), None
         if question.is_guided:
-            self._network = Network.for_closes(catalogue, rows.filter(is_shown), threads, watch)
+            self._network = DefaultNetwork.for_closes(catalogue, rows.filter(is_shown), threads, watch)
         if self._network:
             rows = rows.filter(pl.col("date") <= self._network.last)
         watch.report("Judging quotes")
@@ -115,9 +115,9 @@ class _Batch:
             fitted, rows = fitted.filter(is_shown), rows.filter(is_shown)
         self.first, self.last = rows["date"][0], rows["date"][-1]
         days = rows["date"].unique().sort().to_list() if is_ahead else [self.first]
-        self._past = Past(catalogue, symbols, self.peers, days, self.last, threads, watch)
+        self._earlier = EarlierDays(catalogue, symbols, self.peers, days, self.last, threads, watch)
         chain = judged_quotes(catalogue, fitted, threads)
-        self.survey = Survey.of(rows, chain, self._past.surfaces, events_for(catalogue), catalogue.venues)
+        self.survey = Survey.of(rows, chain, self._earlier.surfaces, events_for(catalogue), catalogue.venues)
         if self._network and (guided := self._network.with_vols(fitted)) is not None:
             chain = judged_quotes(catalogue, guided, threads)
             self.survey = replace(self.survey, chain=with_terms(chain, self.survey.snapshots))
@@ -146,7 +146,7 @@ class _Batch:
             about["symbol"] = symbol or None
             notes = Dataset(catalogue, symbol).stale_notes(question.when)
         found = self.survey.findings(
-            numbers[0], numbers[-1], self._past.evidence(symbol, question.day or self.first), about
+            numbers[0], numbers[-1], self._earlier.evidence(symbol, question.day or self.first), about
         )
         if self._network:
             found = self._network.described(found)

@@ -114,10 +114,9 @@ class Judge:
         if not len(dates) or today - dates[-1] > LONGEST_MEMORY:
             return None
         earlier = history.quotes_on(dates, POINT_COLUMNS)
-        terms = earlier.filter(date=dates[-1])["tau"]
-        own = chain.select(*POINT_COLUMNS, "expiry", "event", "is_stale").filter(
-            pl.col("tau").is_between(pl.lit(terms).min(), pl.lit(terms).max())
-        )
+        terms = earlier.filter(date=dates[-1])["tau"].to_numpy()
+        own = chain.filter(pl.col("tau").is_between(terms.min(), terms.max()))
+        own = own.select(*POINT_COLUMNS, "expiry", "event", "is_stale")
         table = with_forecasts(trained, history, pl.concat([earlier, own], how="diagonal"), self.threads, self.watch)
         if not table.filter(date=today)["model_iv"].count():
             return None
@@ -125,7 +124,7 @@ class Judge:
 
 
 @dataclass(frozen=True)
-class Network:
+class DefaultNetwork:
     """The default network, as it serves the closes of some days for an underlying or its peers."""
 
     trainer: Trainer
@@ -138,7 +137,9 @@ class Network:
     _notes: dict[dt.date, list[Note]] = field(default_factory=dict)
 
     @classmethod
-    def for_closes(cls, catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch) -> "Network | None":
+    def for_closes(
+        cls, catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch
+    ) -> "DefaultNetwork | None":
         """The network of the first of some snapshots' days, or None unless they are all closes."""
         dataset = Dataset(catalogue, snapshots["symbol"][0])
         dates, times = (snapshots[name].to_numpy() for name in ("date", "time"))

@@ -38,21 +38,21 @@ def events_view(result: Events, *, only_past: bool) -> RenderableType:
     """The nearest events, and the latest that have passed."""
     title = heading(f"Events on {result.date}", result.dataset, simulated=result.simulated)
     if only_past:
-        return Screenful(title, GAP, _past(result.past))
+        return Screenful(title, GAP, _earlier(result.past))
     coming: RenderableType | Stretch = notes(
         ["No event is priced before the last expiry. `load_events(FILE)` adds dates."], ""
     )
     if len(result.events):
         rows = result.events.with_columns(SHORT_NAME, pl.col("earlier").replace(0, None))
         coming = _table("Coming", "a move is one standard deviation, of the event alone", rows, _COMING, 7)
-    return Screenful(title, GAP, coming, GAP, _past(result.past) if len(result.past) else None, notes(result.notes))
+    return Screenful(title, GAP, coming, GAP, _earlier(result.past) if len(result.past) else None, notes(result.notes))
 
 
-def _past(past: pl.DataFrame) -> RenderableType | Stretch:
+def _earlier(past: pl.DataFrame) -> RenderableType | Stretch:
     if past.is_empty():
         return line("No listed event has passed since the quotes began.")
     rows = past.with_columns(deviations=pl.col("realized") / pl.col("expected"))
-    return _table("Past", "log returns; expected adds the session's ordinary vol", rows, _PAST, 2)
+    return _table("EarlierDays", "log returns; expected adds the session's ordinary vol", rows, _PAST, 2)
 
 
 def _table(title: str, key: str, rows: pl.DataFrame, columns: list[Column], least: int) -> Stretch:

@@ -25,7 +25,7 @@ _SNAPSHOTS_RECALLED, _QUOTES_RECALLED = 60, 500_000
 """The most snapshots of an underlying, and sound quotes of it and its peers, that evidence is drawn from."""
 
 
-class Past:
+class EarlierDays:
     """What the days before some days say of their surfaces and gaps, for some underlyings among their peers."""
 
     def __init__(
