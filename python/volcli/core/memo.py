@@ -28,7 +28,7 @@ class Spans(Generic[T]):
 
     _MOST = 6
     _LEAST_LENGTH = dt.timedelta(days=100)
-    """What a span is lengthened to once others have been asked for, since days are then being gone through."""
+    """What a span is lengthened to if it overlaps an earlier one, since days are then being gone through."""
 
     def __init__(self) -> None:
         self._kept: dict[tuple[dt.date, dt.date], Future[T]] = {}
@@ -40,7 +40,8 @@ class Spans(Generic[T]):
             span = next((span for span in self._kept if span[0] <= first and last <= span[1]), None)
             is_new = span is None
             if span is None:
-                span = first, (max(last, first + self._LEAST_LENGTH) if self._kept else last)
+                follows = any(first <= end and start <= last for start, end in self._kept)
+                span = first, (max(last, first + self._LEAST_LENGTH) if follows else last)
             result = self._kept.pop(span, None) or Future()
             self._kept = dict([*self._kept.items(), (span, result)][-self._MOST :])
         if is_new:

@@ -4,7 +4,7 @@ import datetime as dt
 import hashlib
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
@@ -16,7 +16,7 @@ from volcli.core.errors import DataError
 from volcli.core.memo import Spans
 from volcli.core.units import Ints
 from volcli.features.series import KnownSeries
-from volcli.features.stock_splits import Spots, jumps
+from volcli.features.stock_splits import KnownSplits, Spots
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.filters import Filters
 from volcli.market.quotes import PackedQuotes
@@ -87,6 +87,10 @@ class _Loaded:
     @cached_property
     def market(self) -> KnownSeries:
         return KnownSeries.of(self.load_series(), self.source.venue, self.counts["date"].to_numpy())
+
+    @cached_property
+    def splits(self) -> KnownSplits:
+        return KnownSplits(self.source)
 
     @cached_property
     def events(self) -> pl.DataFrame:
@@ -374,9 +378,7 @@ class History:
 
     def _split_ratios(self, first: dt.date, last: dt.date) -> dict[dt.date, float | None]:
         """The strikes' ratio at each split in a range, by its day."""
-        loaded, last = self._loaded, min(last, self._known_on)
-        found = loaded.spans.setdefault("jumps", Spans()).covering(first, last, partial(jumps, loaded.source))
-        splits = (jump for jump in found if jump.is_split and first <= jump.after <= last)
+        splits = self._loaded.splits.between(first, min(last, self._known_on))
         return {self._spots.day_of(jump): jump.strike_ratio for jump in splits}
 
     def _within(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:

@@ -1,6 +1,7 @@
 """The spot's returns, and the stock splits in them, which are told from real moves by what happens to the strikes."""
 
 import datetime as dt
+import threading
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +17,7 @@ from volcli.market.venue import Dates, Venue
 if TYPE_CHECKING:
     from volcli.features.history import Source
 
+_ONE_DAY = dt.timedelta(days=1)
 _SUDDEN = dt.timedelta(days=10)
 """The longest gap between days with quotes over which a large move is worth a note."""
 _LEAST_JUMP = 0.03
@@ -160,6 +162,28 @@ def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.dat
                 follow = relisting_ratio(strikes[before], strikes[after], move) is not None
             found.append(Jump(before, after, float(np.exp(move)), bool(adjusted_by) or follow, steady, adjusted_by))
     return found
+
+
+class KnownSplits:
+    """The splits of one underlying, of which each day is looked into once."""
+
+    def __init__(self, source: "Source") -> None:
+        self._source, self._lock = source, threading.Lock()
+        self._span: tuple[dt.date, dt.date] | None = None
+        self._found: list[Jump] = []
+
+    def between(self, first: dt.date, last: dt.date) -> list[Jump]:
+        """The splits that end in a range."""
+        with self._lock:
+            start, end = self._span or (first, last)
+            unseen = [] if self._span else [(first, last)]
+            if first < start:
+                unseen.append((first, start - _ONE_DAY))
+            if last > end:
+                unseen.append((end + _ONE_DAY, last))
+            self._found += [jump for span in unseen for jump in jumps(self._source, *span) if jump.is_split]
+            self._span = min(first, start), max(last, end)
+            return sorted(jump for jump in self._found if first <= jump.after <= last)
 
 
 def suspects(closes: pl.DataFrame, read_strikes: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:

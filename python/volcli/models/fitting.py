@@ -21,6 +21,8 @@ _DIVERGED = 1.5
 """The ratio of a final loss to both that of predicting zero and the best before, beyond which it is no fit."""
 _BLOWN_UP = 1000
 """The error after which the units are saturated, even if the loss comes down again. Outputs are of order one."""
+_NEGLIGIBLE = 0.02
+"""The error that first weights leave where there is nothing to learn."""
 _HASTY_RATE = 0.1
 
 _Report = tuple[int, float, float | None, float, Floats32]
@@ -148,7 +150,9 @@ def _merged(reports: tuple[_Report, ...], scale: float) -> Epoch:
 def _check_convergence(errors: list[float], problem: Problem, schedule: Schedule) -> None:
     rows, is_hasty = problem.training, schedule.rate > _HASTY_RATE
     untrained = problem.error_scale * math.sqrt(np.mean(rows.weights * rows.targets**2))
-    if errors[-1] > _DIVERGED * untrained and (errors[-1] > _DIVERGED * min(errors) or is_hasty):
+    if errors[-1] > _DIVERGED * max(untrained, _NEGLIGIBLE * problem.error_scale) and (
+        errors[-1] > _DIVERGED * min(errors) or is_hasty
+    ):
         cause = f"Training diverged: its error ended at {errors[-1]:.3g}, against {untrained:.3g} without any"
         raise _diverged(schedule, cause)
     if is_hasty and max(errors) > _BLOWN_UP * problem.error_scale:

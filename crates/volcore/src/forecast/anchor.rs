@@ -1,11 +1,12 @@
 //! The smooth anchor: a baseline smile for each expiry, and earlier days' residuals against theirs, smoothed.
 
 use super::smiles::{Smiles, padded};
-use super::{Strikes, asinh, in_shares, rows_of};
+use super::{Strikes, asinh, in_shares, rows_of, tamed};
 use crate::pricing::black;
 use crate::simd::{Level, load, store};
 use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
+use std::f32::consts::TAU;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -125,8 +126,9 @@ inputs! {
         smoother_3,
         /// The weight of the quotes under the last smoother.
         support,
-        /// Its `cheapness` at the anchor's vol.
+        /// The two values of `near_the_tick` at the anchor's vol.
         cheapness,
+        tick_lift,
     }
 }
 
@@ -137,10 +139,17 @@ impl Placed {
     }
 }
 
-/// An option's log price, in hundreds of cents. Near the smallest tick, quotes stick and vols climb.
-pub fn cheapness(x: f32, deviation: f32, spot_in_cents: f64) -> f32 {
+/// Two measures of how near an option's price is to the smallest tick, where quotes stick and vols climb.
+///
+/// The first is its log price, in hundreds of cents. The second is a rounded hinge in how far the standard deviation
+/// at which it is worth five cents lies above its own.
+pub fn near_the_tick(x: f32, deviation: f32, spot_in_cents: f64) -> (f32, f32) {
     let price = black::time_value(x.into(), deviation.into()) * spot_in_cents / 100.0;
-    (price as f32).clamp(0.007, 3.0).ln() / 1.5
+    // Far from the money the price is near `spot |x| exp(x / 2) density(z) / (z (z² + 3))`, with `z = |x| / deviation`.
+    // From one to four, that `z` is a straight line in this root.
+    let root = ((spot_in_cents as f32 * x.abs() / (5.0 * TAU.sqrt())).ln() + 0.5 * x + 2.0).sqrt();
+    let excess = x.abs() / ((1.655 * root - 2.262).max(0.5) * deviation) - 0.88;
+    ((price as f32).clamp(0.007, 3.0).ln() / 1.5, tamed(((excess * excess + 0.005).sqrt() + excess) / 0.14))
 }
 
 /// Earlier days' quotes against their baselines.
@@ -250,11 +259,36 @@ pub fn place(request: &Request, out: &mut [f32], level: Level, threads: usize) {
                     expected += *step;
                 }
                 let ([smoother_0, smoother_1, smoother_2, smoother_3], log_vol) = (steps, log_vol + expected);
-                let cheapness = cheapness(x, log_vol.exp() * root, strikes.spots[expiry] / request.cent);
-                let placed =
-                    Placed { wing, log_vol, smoother_0, smoother_1, smoother_2, smoother_3, support, cheapness };
+                let (cheapness, tick_lift) =
+                    near_the_tick(x, log_vol.exp() * root, strikes.spots[expiry] / request.cent);
+                let placed = Placed {
+                    wing,
+                    log_vol,
+                    smoother_0,
+                    smoother_1,
+                    smoother_2,
+                    smoother_3,
+                    support,
+                    cheapness,
+                    tick_lift,
+                };
                 row.copy_from_slice(&placed.values());
             }
         }
     });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_lift_is_the_same_wherever_an_option_is_worth_five_cents() {
+        for (x, spot) in [(-0.9, 140_000.0), (-0.1, 45_000.0), (0.08, 140_000.0), (-0.3, 5_000.0)] {
+            let deviation = black::deviation(x, 5.0 / spot).unwrap() as f32;
+            let lift = |factor: f32| near_the_tick(x as f32, factor * deviation, spot).1;
+            assert!((lift(1.0) - 1.19).abs() < 0.15, "{x}: {}", lift(1.0));
+            assert!(lift(0.8) > 2.0 && lift(2.0) < 0.06);
+        }
+    }
 }

@@ -1,92 +1,15 @@
 //! A contract's vol, rolled from the day before on the clock of sessions and events, and its inputs to the network.
-//!
-//! Every input is free of level and currency, and of order one. None comes from a quote of its own underlying and day.
 
-use super::anchor::{Placed, Residuals, cheapness};
+use super::anchor::{Placed, Residuals, near_the_tick};
 use super::chains::{Chains, Day, MINUTES_A_DAY, Rolled, Since, shortness};
 use super::days::Outlook;
+use super::inputs::{AnchorInputs, ExpiryInputs, StrikeInputs};
 use super::smiles::Reading;
 use super::{Strikes, asinh, in_shares, mean, tamed};
 
 /// The width over which a smile is smoothed, in standard deviations.
 const WIDTH: f32 = 0.45;
 const LARGEST_INPUT: f32 = 4.0;
-
-inputs! {
-    /// The inputs that an expiry's contracts share. Levels are logs of the ordinary vol.
-    ExpiryInputs {
-        term,
-        shortness,
-        /// Session time over calendar time.
-        session_share,
-        /// The session time since the last chain, over what is left.
-        decay,
-        expiry_weekday,
-        has_chain,
-        /// Events' shares of the variance: those still ahead, those that have passed, and the error of the latter.
-        share_ahead,
-        share_passed,
-        share_in_doubt,
-        /// Its level over that at a month, over the recent mean of that, and over its own neighbours'.
-        over_month,
-        over_mean,
-        over_neighbours,
-        /// Its level over that of the chain's first and last expiry.
-        over_first,
-        over_last,
-        /// Its last change in vol, less that of its whole chain.
-        own_change,
-        /// How far it lies from an expiry that the last chain listed.
-        distance,
-        is_new,
-        /// The other underlyings' change in vol at the same expiry, less that around its term.
-        peers_at_expiry,
-    }
-}
-
-inputs! {
-    /// A contract's own inputs. Vols are logs, and are read at the same standard deviations unless it says otherwise.
-    StrikeInputs {
-        wing,
-        over_the_money,
-        cheapness,
-        /// How far the vol at which it is worth five cents lies above its own. No quote is much cheaper than that.
-        tick_lift,
-        /// The vol at the same strike, over that at the same standard deviations.
-        sticky,
-        local_slope,
-        /// How far the same strike was quoted off its smile, and how many quotes were near it.
-        own_strike,
-        support,
-        /// How far beyond the last chain's quotes it lies, by standard deviations and by strike.
-        beyond,
-        strike_beyond,
-        /// Earlier chains' rolled vols, over the last one's.
-        two_ago,
-        three_ago,
-    }
-}
-
-inputs! {
-    /// What the smooth anchor says of a contract.
-    AnchorInputs {
-        wing,
-        smoother_0,
-        smoother_1,
-        smoother_2,
-        smoother_3,
-        support,
-        /// The part of it that comes from earlier days' residuals.
-        residual,
-        over_rolled,
-        /// The same expiry's residuals in earlier chains, less the anchor's, and how far beyond their quotes it lies.
-        error_1,
-        error_2,
-        error_3,
-        beyond_2,
-        beyond_3,
-    }
-}
 
 /// An expiry on a later day.
 pub struct Term {
@@ -124,6 +47,7 @@ pub fn encode(chains: &Chains, request: &Request, out: &mut [f32], threads: usiz
     let Request { days, terms, strikes, wanted, .. } = *request;
     let shared_width = request.shared.len() / terms.len().max(1);
     let (anchor_at, expiry_at) = (StrikeInputs::NAMES.len(), OWN_INPUTS - ExpiryInputs::NAMES.len());
+    let errors = request.anchor.map_or(&chains.smiles.y, |(_, residuals)| &residuals.errors);
     let shares = in_shares(strikes.starts, (out, wanted.len()), threads, |expiries, out| {
         let (mut rows, mut found) = (out.chunks_exact_mut(wanted.len()), vec![]);
         let mut inputs = vec![0.0; OWN_INPUTS + shared_width];
@@ -132,21 +56,19 @@ pub fn encode(chains: &Chains, request: &Request, out: &mut [f32], threads: usiz
             let outlook = Outlook::new(chains, days[day].0, days[day].1);
             while let Some(expiry) = expiries.next_if(|&expiry| terms[expiry].day == day) {
                 let (term, spot_in_cents) = (&terms[expiry], strikes.spots[expiry] / request.cent);
-                let (past, peer_changes) = (Past::new(&outlook, term), outlook.peer_changes(term.tau, term.end));
+                let (past, peer_changes) =
+                    (Past::new(&outlook, term, errors), outlook.peer_changes(term.tau, term.end));
                 put(&mut inputs[expiry_at..], &expiry_inputs(&outlook, term, past.as_ref(), peer_changes).values());
                 put(&mut inputs[OWN_INPUTS..], &request.shared[expiry * shared_width..][..shared_width]);
                 for ((contract, x), row) in strikes.moneyness(expiry).zip(&mut rows) {
-                    let (log_vol, mut own) = past.as_ref().map_or((f32::NAN, StrikeInputs::UNKNOWN), |past| past.at(x));
-                    let vol = log_vol.exp();
-                    let anchor_vol = request.anchor.map_or(vol, |(placed, _)| placed[contract].log_vol.exp());
-                    let deviation = anchor_vol * term.tau.sqrt();
-                    own.tick_lift = tick_lift(x, deviation, spot_in_cents as f32);
-                    if let Some((placed, residuals)) = request.anchor {
-                        let anchored = anchor_inputs(&placed[contract], residuals, past.as_ref(), x, log_vol);
-                        put(&mut inputs[anchor_at..], &anchored.values());
-                        own.cheapness = placed[contract].cheapness;
+                    let earlier = past.as_ref().map_or(PastOfContract::NONE, |past| past.at(x));
+                    let (vol, mut own) = (earlier.log_vol.exp(), earlier.inputs);
+                    let placed = request.anchor.map(|(placed, _)| &placed[contract]);
+                    if let Some(placed) = placed {
+                        put(&mut inputs[anchor_at..], &anchor_inputs(placed, &earlier).values());
+                        (own.cheapness, own.tick_lift) = (placed.cheapness, placed.tick_lift);
                     } else {
-                        own.cheapness = cheapness(x, deviation, spot_in_cents);
+                        (own.cheapness, own.tick_lift) = near_the_tick(x, vol * term.tau.sqrt(), spot_in_cents);
                     }
                     put(&mut inputs, &own.values());
                     row.iter_mut().zip(wanted).for_each(|(cell, &input)| *cell = inputs[input]);
@@ -165,15 +87,6 @@ fn put(inputs: &mut [f32], values: &[f32]) {
     }
 }
 
-/// How far the standard deviation at which an option is worth five cents lies above its own, as a rounded hinge.
-fn tick_lift(x: f32, deviation: f32, spot_in_cents: f32) -> f32 {
-    // Far from the money the price is near `spot |x| exp(x / 2) density(z) / (z (z² + 3))`, with `z = |x| / deviation`.
-    // From one to four, that `z` is a straight line in the root below.
-    let root = ((spot_in_cents * x.abs() / (5.0 * std::f32::consts::TAU.sqrt())).ln() + 0.5 * x + 2.0).sqrt();
-    let excess = x.abs() / ((1.655 * root - 2.262).max(0.5) * deviation) - 0.88;
-    tamed(((excess * excess + 0.005).sqrt() + excess) / 0.14)
-}
-
 /// An earlier smile, stretched and shifted so that it can be read at a later day's log of strike over spot.
 #[derive(Clone, Copy)]
 struct Stretched {
@@ -185,13 +98,10 @@ struct Stretched {
 }
 
 impl Stretched {
-    fn read(&self, chains: &Chains, values: &[f32], x: f32) -> Reading {
-        chains.smiles.read_values(values, self.smile, x * self.stretch + self.shift, WIDTH * self.deviation)
-    }
-
     /// The log vol over that at the money. Beyond the quotes it is followed for about a deviation, and mostly upward.
-    fn shape(&self, chains: &Chains, x: f32) -> (f32, Reading) {
-        let reading = self.read(chains, &chains.smiles.y, x);
+    fn shape(&self, past: &Past, x: f32) -> (f32, Reading) {
+        let at = x * self.stretch + self.shift;
+        let reading = past.chains.smiles.read_with(past.errors, self.smile, at, WIDTH * self.deviation);
         let reach = reading.beyond / (1.0 + (reading.beyond / self.deviation).powi(2)).sqrt();
         (reading.smooth + (reading.slope * reach).clamp(-0.05, 0.3) - self.log_atm, reading)
     }
@@ -225,10 +135,10 @@ impl Carried {
     }
 
     /// The log vol on a pair of its smiles, and the reading of the nearer.
-    fn log_vol(&self, chains: &Chains, [near, far]: &[Stretched; 2], x: f32) -> (f32, Reading) {
-        let (mut shape, reading) = near.shape(chains, x);
+    fn log_vol(&self, past: &Past, [near, far]: &[Stretched; 2], x: f32) -> (f32, Reading) {
+        let (mut shape, reading) = near.shape(past, x);
         if self.rolled.far_share > 0.0 {
-            shape += self.rolled.far_share * (far.shape(chains, x).0 - shape);
+            shape += self.rolled.far_share * (far.shape(past, x).0 - shape);
         }
         (self.log_atm + shape, reading)
     }
@@ -247,30 +157,53 @@ fn same_wing(chains: &Chains, row: usize, total: f32, carry: f32) -> Stretched {
     }
 }
 
+/// What earlier chains say of a contract.
+struct PastOfContract {
+    /// The log of its rolled vol, and those of its inputs that do not rest on its price.
+    log_vol: f32,
+    inputs: StrikeInputs,
+    /// The residuals around it in the last three chains.
+    errors: [f32; 3],
+    /// The standard deviations by which it lies beyond the quotes of the two older ones.
+    beyond: [f32; 2],
+}
+
+impl PastOfContract {
+    const NONE: Self =
+        Self { log_vol: f32::NAN, inputs: StrikeInputs::UNKNOWN, errors: [f32::NAN; 3], beyond: [f32::NAN; 2] };
+}
+
 /// The earlier chains that are read for one expiry.
 struct Past<'a> {
     chains: &'a Chains,
+    /// Each quote's residual against the smooth anchor, where there is one.
+    errors: &'a [f32],
     last: Carried,
     /// Those of two and of three chains ago.
     older: [Option<Carried>; 2],
 }
 
 impl<'a> Past<'a> {
-    fn new(outlook: &Outlook<'a>, term: &Term) -> Option<Self> {
+    fn new(outlook: &Outlook<'a>, term: &Term, errors: &'a [f32]) -> Option<Self> {
         let chains = outlook.chains;
         let carried = |lag: usize| outlook.earlier.get(lag - 1).map(|&earlier| Carried::new(chains, earlier, term));
-        Some(Self { chains, last: carried(1)?, older: [2, 3].map(carried) })
+        Some(Self { chains, errors, last: carried(1)?, older: [2, 3].map(carried) })
     }
 
-    /// A contract's rolled log vol, and those of its inputs that do not rest on its price.
-    fn at(&self, x: f32) -> (f32, StrikeInputs) {
-        let (chains, last, deviation) = (self.chains, &self.last, self.last.total.sqrt());
-        let (same_wing, wing) = last.log_vol(chains, &last.by_wing, x);
-        let (same_strike, strike) = last.log_vol(chains, &last.by_strike, x);
+    fn at(&self, x: f32) -> PastOfContract {
+        let (last, deviation) = (&self.last, self.last.total.sqrt());
+        let (same_wing, wing) = last.log_vol(self, &last.by_wing, x);
+        let (same_strike, strike) = last.log_vol(self, &last.by_strike, x);
         let (log_vol, deviations) = (0.5 * (same_wing + same_strike), (x - last.carry) / deviation);
-        let [two_ago, three_ago] = self.older.each_ref().map(|older| {
-            older.as_ref().map_or(f32::NAN, |one| tamed((one.log_vol(chains, &one.by_wing, x).0 - same_wing) / 0.04))
-        });
+        let mut said = PastOfContract::NONE;
+        let mut older_vols = [f32::NAN; 2];
+        for (lag, carried) in self.older.iter().flatten().enumerate() {
+            let (older_vol, reading) = carried.log_vol(self, &carried.by_wing, x);
+            older_vols[lag] = tamed((older_vol - same_wing) / 0.04);
+            (said.errors[lag + 1], said.beyond[lag]) = (reading.other, reading.beyond / carried.by_wing[0].deviation);
+        }
+        let [two_ago, three_ago] = older_vols;
+        said.errors[0] = wing.other;
         let inputs = StrikeInputs {
             wing: asinh(deviations),
             over_the_money: (log_vol - last.log_atm) / 0.2,
@@ -284,7 +217,7 @@ impl<'a> Past<'a> {
             three_ago,
             ..StrikeInputs::UNKNOWN
         };
-        (log_vol, inputs)
+        PastOfContract { log_vol, inputs, ..said }
     }
 }
 
@@ -323,15 +256,9 @@ fn expiry_inputs(outlook: &Outlook, term: &Term, past: Option<&Past>, peer_chang
     }
 }
 
-fn anchor_inputs(placed: &Placed, residuals: &Residuals, past: Option<&Past>, x: f32, rolled: f32) -> AnchorInputs {
-    let carried = past.map_or([None; 3], |past| [Some(&past.last), past.older[0].as_ref(), past.older[1].as_ref()]);
-    let [(error_1, _), (error_2, beyond_2), (error_3, beyond_3)] = carried.map(|carried| {
-        past.zip(carried).map_or((f32::NAN, f32::NAN), |(past, carried)| {
-            let smile = &carried.by_wing[0];
-            let reading = smile.read(past.chains, &residuals.errors, x);
-            (tamed((reading.smooth - placed.residual()) / 0.03), tamed(reading.beyond.abs() / smile.deviation / 0.3))
-        })
-    });
+fn anchor_inputs(placed: &Placed, past: &PastOfContract) -> AnchorInputs {
+    let [error_1, error_2, error_3] = past.errors.map(|error| tamed((error - placed.residual()) / 0.03));
+    let [beyond_2, beyond_3] = past.beyond.map(|beyond| tamed(beyond.abs() / 0.3));
     AnchorInputs {
         wing: placed.wing,
         smoother_0: placed.smoother_0 / 0.06,
@@ -340,7 +267,7 @@ fn anchor_inputs(placed: &Placed, residuals: &Residuals, past: Option<&Past>, x:
         smoother_3: placed.smoother_3 / 0.02,
         support: placed.support.ln() / 2.0,
         residual: tamed(placed.residual() / 0.06),
-        over_rolled: tamed((placed.log_vol - rolled) / 0.06),
+        over_rolled: tamed((placed.log_vol - past.log_vol) / 0.06),
         error_1,
         error_2,
         error_3,

@@ -1,6 +1,7 @@
 //! The inputs that are one for a whole day: what the underlying's earlier chains show, and what others did that day.
 
 use super::chains::{Chains, Day, MINUTES_A_DAY, SESSION, Since, Summary, shortness};
+use super::inputs::{OwnInputs, PeerInputs};
 use super::{mean, tamed};
 
 /// The age in days beyond which quotes say little about today.
@@ -16,67 +17,6 @@ const EVENTFUL: f32 = 2.0;
 /// The usual daily changes in the log vol of short and of long expiries.
 const SHORT_CHANGE: f32 = 0.04;
 const LONG_CHANGE: f32 = 0.025;
-
-inputs! {
-    /// What is known of an underlying's day from its spot and its earlier chains. A shock is a return in deviations.
-    OwnInputs {
-        shock,
-        shock_size,
-        /// The return over the level of vol, whatever events there were.
-        plain_shock,
-        last_shock,
-        week_shock,
-        /// How far the day's move takes the spot from its mean of a fortnight, and how much further than before.
-        trend,
-        breakout,
-        week_realized,
-        month_realized,
-        last_short_change,
-        last_long_change,
-        last_put_change,
-        last_call_change,
-        /// The usual size of the daily change in vol.
-        vol_of_vol,
-        /// The changes in vol that the shock, and its size, have lately brought.
-        shock_response,
-        size_response,
-        level_over_mean,
-        level_over_week,
-        near_slope,
-        slope,
-        slope_over_mean,
-        skew,
-        skew_over_mean,
-        elapsed,
-        monday,
-        friday,
-        weekday,
-        event_is_near,
-        event_was_near,
-        /// The size of the shock, on the day of an event.
-        event_surprise,
-        /// The growth over two chains of the next event's variance.
-        event_growth,
-    }
-}
-
-inputs! {
-    /// What the other underlyings did on a day. Those that move alike count more, and twins never.
-    PeerInputs {
-        short_change,
-        long_change,
-        put_change,
-        call_change,
-        shock,
-        shock_size,
-        /// Their change in vol, times how far the underlying's has lately gone beyond theirs.
-        response,
-        /// The underlying's last change in vol less theirs.
-        last_lead,
-        /// How much their average can be trusted, up to one.
-        weight,
-    }
-}
 
 /// A day with the chains that bear on it.
 pub struct Outlook<'a> {

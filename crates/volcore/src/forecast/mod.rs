@@ -27,6 +27,7 @@ pub mod anchor;
 pub mod chains;
 pub mod contracts;
 pub mod days;
+pub mod inputs;
 pub mod smiles;
 
 use crate::parallel;

@@ -32,6 +32,8 @@ pub struct Reading {
     pub support: f32,
     /// How far the point lies above the last quote, or if negative below the first.
     pub beyond: f32,
+    /// The like of `smooth`, for another value of each quote.
+    pub other: f32,
 }
 
 /// A point's place among a smile's quotes.
@@ -84,41 +86,47 @@ impl Smiles {
 
     /// The log vol at a point.
     pub fn read(&self, smile: usize, at: f32, width: f32) -> Reading {
-        self.read_values(&self.y, smile, at, width)
+        self.read_with(&self.y, smile, at, width)
     }
 
-    /// A local linear regression (Cleveland, 1979) of a padded value for each quote. Its kernel has heavy tails, so
-    /// that a gap still gets a line.
-    pub(super) fn read_values(&self, values: &[f32], smile: usize, at: f32, width: f32) -> Reading {
+    /// A local linear regression (Cleveland, 1979) of the log vols, and of another padded column. Its kernel has heavy
+    /// tails, so that a gap still gets a line.
+    pub(super) fn read_with(&self, others: &[f32], smile: usize, at: f32, width: f32) -> Reading {
         let (rows, Place { below, above, share, inside }) = (rows_of(&self.starts, smile), self.place(smile, at));
         let first = above.saturating_sub(WINDOW / 2).max(rows.start);
         let count = (rows.end.min(above + WINDOW / 2) - first) as i32;
-        let [x, y, weights] = [&self.x[..], values, &self.weights].map(|column| &column[first..first + WINDOW]);
-        let (scale, centre) = (width.recip(), values[above]);
-        let mut sums = [[0.0; LANES]; 5];
+        let [x, y, weights, others] = [&self.x, &self.y, &self.weights, others].map(|all| &all[first..first + WINDOW]);
+        let (scale, centre) = (width.recip(), self.y[above]);
+        let mut sums = [[0.0; LANES]; 7];
         for start in (0..WINDOW).step_by(LANES) {
             for lane in 0..LANES {
                 let (row, counts) = (start + lane, ((start + lane) as i32) < count);
                 let (distance, value) = ((x[row] - inside) * scale, y[row] - centre);
                 let spread = 1.0 + distance * distance;
-                let weight = weights[row] / (spread * spread * spread);
-                let (weight, value) = (if counts { weight } else { 0.0 }, if counts { value } else { 0.0 });
+                let (weight, other) = (weights[row] / (spread * spread * spread), others[row]);
+                let (weight, other) = (if counts { weight } else { 0.0 }, if counts { other } else { 0.0 });
+                let moment = weight * distance;
                 sums[0][lane] += weight;
-                sums[1][lane] += weight * distance;
-                sums[2][lane] += weight * distance * distance;
+                sums[1][lane] += moment;
+                sums[2][lane] += moment * distance;
                 sums[3][lane] += weight * value;
-                sums[4][lane] += weight * distance * value;
+                sums[4][lane] += moment * value;
+                sums[5][lane] += weight * other;
+                sums[6][lane] += moment * other;
             }
         }
         let sums = sums.map(|lanes| (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));
-        let [_, distance, square, value, product] = sums.map(|sum| sum / sums[0].max(f32::MIN_POSITIVE));
-        let slope = (product - distance * value) / ((square - distance * distance).max(0.0) + SLOPE_PENALTY);
+        let per_weight = sums[0].max(f32::MIN_POSITIVE).recip();
+        let [_, distance, square, value, product, other, other_product] = sums.map(|sum| sum * per_weight);
+        let per_variance = ((square - distance * distance).max(0.0) + SLOPE_PENALTY).recip();
+        let slope = (product - distance * value) * per_variance;
         Reading {
             smooth: centre + value - slope * distance,
             slope: slope * scale,
-            quoted: values[below] + share * (centre - values[below]),
+            quoted: self.y[below] + share * (centre - self.y[below]),
             support: sums[0],
             beyond: at - inside,
+            other: other - (other_product - distance * other) * per_variance * distance,
         }
     }
 

@@ -3,7 +3,7 @@
 use super::{Error, require, tile::Rows};
 use crate::simd::MAX_LANES;
 use crate::simd::bfloat::{self, Bfloat16};
-use memmap2::MmapMut;
+use memmap2::{MmapMut, MmapOptions};
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -33,7 +33,12 @@ impl Samples {
         // A few samples are not worth clearing one.
         let bytes = count * stride * size_of::<f32>();
         let bytes = if bytes < HUGE_PAGE { bytes } else { bytes.next_multiple_of(HUGE_PAGE) };
-        let mut memory = MmapMut::map_anon(bytes).map_err(|_| Error::OutOfMemory)?;
+        let mut options = MmapOptions::new();
+        if bytes < HUGE_PAGE {
+            // Small pages are several times cheaper at once than fault by fault.
+            options.populate();
+        }
+        let mut memory = options.len(bytes).map_anon().map_err(|_| Error::OutOfMemory)?;
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
         let packed = bytemuck::cast_slice_mut::<u8, f32>(&mut memory).chunks_exact_mut(stride);

@@ -3,8 +3,9 @@
 use super::{Floats, Out, level, same_length, values};
 use crate::forecast::anchor::{self, BENDS, Baseline, Placed};
 use crate::forecast::chains::{self, Chain, Day, Event, Expiry, LONGEST_GAP};
-use crate::forecast::contracts::{self, AnchorInputs, ExpiryInputs, OWN_INPUTS, StrikeInputs, Term};
-use crate::forecast::days::{LONGEST_MEMORY, Outlook, OwnInputs, PeerInputs};
+use crate::forecast::contracts::{self, OWN_INPUTS, Term};
+use crate::forecast::days::{LONGEST_MEMORY, Outlook};
+use crate::forecast::inputs::{self, AnchorInputs, ExpiryInputs, OwnInputs, PeerInputs, StrikeInputs};
 use crate::forecast::{Strikes, smiles};
 use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::{exceptions::PyValueError, prelude::*};
@@ -90,6 +91,16 @@ impl Smiles {
 #[pyfunction]
 pub fn smile_bends<'py>(py: Python<'py>, wings: Floats) -> PyResult<Out<'py, f32>> {
     Ok(values(&wings)?.iter().flat_map(|&wing| anchor::bends(wing as f32)).collect::<Vec<_>>().into_pyarray(py))
+}
+
+/// Adds noise with these standard deviations to the last columns.
+#[pyfunction]
+pub fn blur_inputs(py: Python, mut rows: PyReadwriteArray2<f32>, deviations: Vec<f32>, seed: u64) -> PyResult<()> {
+    let width = rows.shape()[1];
+    require(rows.is_c_contiguous() && deviations.len().max(1) <= width)?;
+    let rows = rows.as_slice_mut()?;
+    py.detach(|| inputs::blur(rows, width, &deviations, seed));
+    Ok(())
 }
 
 #[pyclass(frozen)]

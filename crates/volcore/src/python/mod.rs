@@ -62,7 +62,7 @@ mod _core {
     #[pymodule_export]
     use super::chain::solve_chains;
     #[pymodule_export]
-    use super::forecast::{Baselines, Chains, Residuals, Smiles, smile_bends};
+    use super::forecast::{Baselines, Chains, Residuals, Smiles, blur_inputs, smile_bends};
     #[pymodule_export]
     use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, quote_excesses};
     #[pymodule_export]

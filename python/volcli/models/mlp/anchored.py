@@ -52,6 +52,8 @@ class Anchored:
     scaler: Scaler
     coefficients: list[float]
     """The baseline smile's: each bend's for each of the `_factors`, and then those of the `_shifts`."""
+    with_ticks: bool = False
+    """Whether the network also reads `tick_lift` and the side of the spot, which runs of format 1 do not."""
 
     @classmethod
     def fit(cls, history: History, quotes: pl.DataFrame, spec: TrainSpec, market: MarketState) -> "Anchored":
@@ -63,7 +65,8 @@ class Anchored:
         state = scaler.filled(state)
         levels = contracts.for_each(_log_levels(state, contracts.day, contracts.taus))
         contract = _contract(history.venue, dates, contracts, levels)
-        recipe = cls(market, spec.features == "history", Scaler(scaler.figures | Scaler.of(contract).figures), [])
+        scaler = Scaler(scaler.figures | Scaler.of(contract).figures)
+        recipe = cls(market, spec.features == "history", scaler, [], with_ticks=True)
         rows = thinning(len(vols), _MOST_ROWS)
         shaping = recipe._shaping(state, contracts.for_each(contracts.day)[rows])
         term, bends = contract["log tau"][rows], _core.smile_bends(contract["wing"][rows].copy())
@@ -129,7 +132,11 @@ class Anchored:
             steps = [values for name, values in placed.items() if name.startswith("smoother")]
             scaled = [*((step / OUTPUT.scale).clip(-4, 4) for step in steps), np.log(placed["support"]) / 2]
             uncertainty += [np.log(placed["support"]), np.minimum(np.abs(steps).sum(axis=0), 0.5)]
-        inputs = self.scaler.standardised(contract | state, [*scaled, placed["cheapness"]])
+        scaled.append(placed["cheapness"])
+        if self.with_ticks:
+            # Where a vendor's forward is off, its puts' and calls' vols do not meet.
+            scaled += [placed["tick_lift"], np.sign(contract["x"]) / 2]
+        inputs = self.scaler.standardised(contract | state, scaled)
         anchor = np.exp(placed["log_vol"].astype(np.float64))
         return Encoded(inputs, anchor, np.column_stack(uncertainty).astype(np.float32), outside)
 

@@ -5,7 +5,7 @@ Learning is a few small steps on a sample of the day's quotes and of those of th
 
 import datetime as dt
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,6 +14,7 @@ import polars as pl
 from volcli import _core
 from volcli.core.units import Floats, Floats32, Ints
 from volcli.features.history import ONE_DAY, History
+from volcli.market.venue import Dates
 from volcli.models.fitting import Rows
 from volcli.models.mlp.inputs import Encoded, Recipe, encode
 from volcli.models.mlp.recipe import TrainSpec
@@ -70,25 +71,24 @@ class Learned:
 class Lessons:
     """Days of quotes to learn from."""
 
-    rows: Floats32
-    """A row for each quote: the inputs, the target and the weight."""
+    rows: Rows
     edges: Ints
     """Where each day's rows start, and where the last one's end."""
 
     def followed_by(self, later: "Lessons") -> "Lessons":
         """As many of its days as are remembered, and then the later ones."""
         edges = self.edges[-_MEMORY_DAYS - 1 :]
-        rows = np.vstack([self.rows[edges[0] :], later.rows])
+        rows = joined([rows_at(self.rows, slice(edges[0], None)), later.rows])
         return Lessons(rows, np.append(edges[:-1], edges[-1] + later.edges) - edges[0])
 
-    def sample(self, day: int, generator: np.random.Generator) -> Floats32:
+    def sample(self, day: int, generator: np.random.Generator) -> Rows:
         """The rows of the update after one of its days."""
         reach = min(day + 1, _MEMORY_DAYS)
         ages = -_MEAN_AGE * np.log1p(generator.random(_DAILY_ROWS) * np.expm1(-reach / _MEAN_AGE))
         ages[:_FRESH_ROWS] = 0
         days = day - ages.astype(np.int64)
         starts, sizes = self.edges[days], self.edges[days + 1] - self.edges[days]
-        return self.rows.take(starts + (generator.random(_DAILY_ROWS) * sizes).astype(np.int64), axis=0)
+        return rows_at(self.rows, starts + (generator.random(_DAILY_ROWS) * sizes).astype(np.int64))
 
 
 class Learner:
@@ -168,7 +168,7 @@ class Learner:
 
     def _recalled(self, history: History, like: Lessons, threads: int) -> Lessons:
         """The days before those that it has yet to learn. They are read again, so that a run stores no quotes."""
-        state, lessons = self._states[-1], Lessons(like.rows[:0], np.zeros(1, np.int64))
+        state, lessons = self._states[-1], Lessons(rows_at(like.rows, slice(0)), np.zeros(1, np.int64))
         dates = history.dates(state.since, state.until)
         dates = dates.filter(history.market.cover(dates.to_numpy(), self._recipe.required)).tail(_MEMORY_DAYS)
         for block in history.blocks(dates[0], dates[-1]) if len(dates) else ():
@@ -210,27 +210,27 @@ def mean_output(network: Network, members: Floats32, inputs: Floats32, threads: 
 
 
 def fitted_on(
-    recipe: Rolling,
-    network: Network,
-    members: Floats32,
-    rows_at: Callable[[Ints], Floats32],
-    dates: np.ndarray,
-    spec: TrainSpec,
+    recipe: Rolling, network: Network, members: Floats32, parts: Sequence[Rows], dates: Dates, spec: TrainSpec
 ) -> Floats32:
-    """The trained members, fitted on to all the days allowed. `rows_at` takes positions in the sorted `dates`."""
+    """The trained members, fitted on to all the days allowed. `dates` has that of each row of the parts."""
+    order = np.argsort(dates, kind="stable")
+    dates = dates[order]
     generator, days = np.random.default_rng([spec.seed, 3]), np.cumsum(np.append(False, dates[1:] != dates[:-1]))
     fading = np.cumsum(np.exp((days - days[-1]) / _MEAN_AGE))
     # The last days were held out to validate on, so half the sample is of those and their neighbours.
     recent = np.searchsorted(fading, fading[-1] * np.sort(generator.random(_FINAL_ROWS // 2)))
     drawn = np.concatenate([recent, generator.integers(len(dates), size=_FINAL_ROWS // 2)])
     schedule = replace(spec.schedules()[0], epochs=1, batch=512, rate=min(spec.lr or _FINAL_RATE, _FINAL_RATE))
-    return _stepped(recipe, network, members, rows_at(drawn), schedule, generator)
+    chosen, starts = np.sort(order[drawn]), np.cumsum([0, *(len(part.targets) for part in parts)])
+    by_part = zip(parts, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
+    rows = joined([rows_at(part, own - start) for part, own, start in by_part])
+    return _stepped(recipe, network, members, rows, schedule, generator)
 
 
-def targets_and_weights(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float) -> tuple[Floats, Floats]:
-    """What the network should give, and the weights that make the loss a mean squared error in vol."""
-    weights = (recipe.sensitivity(encoded.anchor) / scale) ** 2
-    return recipe.targets(encoded.anchor, vols), np.where(is_anchored(recipe, encoded), weights, 0)
+def as_rows(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float, emphasis: Floats | float = 1.0) -> Rows:
+    """Quotes as samples, weighted so that the loss is a mean squared error in vol."""
+    weights = np.where(is_anchored(recipe, encoded), emphasis * (recipe.sensitivity(encoded.anchor) / scale) ** 2, 0)
+    return Rows.of(encoded.inputs, recipe.targets(encoded.anchor, vols), weights)
 
 
 def is_anchored(recipe: Recipe, encoded: Encoded) -> np.ndarray:
@@ -240,23 +240,27 @@ def is_anchored(recipe: Recipe, encoded: Encoded) -> np.ndarray:
     return np.ones(len(encoded.anchor), np.bool_)
 
 
-def as_rows(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float) -> Floats32:
-    """Quotes as the rows of `Lessons`."""
-    ends = np.column_stack(targets_and_weights(recipe, encoded, vols, scale)).astype(np.float32)
-    return np.hstack([encoded.inputs, ends])
+def rows_at(rows: Rows, chosen: Ints | slice) -> Rows:
+    """Some of the samples."""
+    return Rows(rows.inputs[chosen], rows.targets[chosen], rows.weights[chosen])
+
+
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Several sets of samples, one after another."""
+    return Rows(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("inputs", "targets", "weights")))
 
 
 def _stepped(
     recipe: Rolling,
     network: Network,
     members: Floats32,
-    rows: Floats32,
+    rows: Rows,
     schedule: Schedule,
     generator: np.random.Generator,
 ) -> Floats32:
-    """The members after a schedule on some rows of lessons, which are blurred in place."""
-    recipe.blur(rows, generator)
-    samples, kernel = Rows(rows[:, :-2], rows[:, -2], rows[:, -1]).packed(), network.kernel(1)
+    """The members after a schedule on some samples, which are blurred in place."""
+    recipe.blur(rows.inputs, generator)
+    samples, kernel = rows.packed(mixed_precision=True), network.kernel(1)
     return np.stack(
         [
             kernel.train(parameters, samples, None, replace(schedule, seed=seed), _core.Monitor())

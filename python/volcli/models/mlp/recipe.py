@@ -82,14 +82,14 @@ class TrainSpec:
         first, last = date_range(self.since, self.until)
         defaults = {"epochs": 100, "batch": 8192, "lr": 0.01, "members": 1}
         if not classic:
-            defaults = {"epochs": 40 if split == "random" else 6, "batch": 512, "lr": 0.005, "members": 4}
-        if features == "history" and split != "random":
-            defaults |= {"epochs": 5, "batch": 1024, "lr": 0.01}
+            defaults |= {"batch": 1024, "members": 4}
+        if not classic and split != "random":
+            defaults |= {"epochs": 5} if features == "history" else {"epochs": 6, "batch": 512, "lr": 0.005}
         # On the day's state alone, SOAP fits the training days better than Adam, and later days worse.
         prefers_adam = features == "state" and split != "random"
         optimiser = one_of("optimiser", self.optimiser or ("adam" if classic or prefers_adam else "soap"), OPTIMISERS)
         if not classic and optimiser == "adam":
-            defaults |= {"epochs": 100 if split == "random" else 30, "batch": 256}
+            defaults |= {"epochs": 100 if split == "random" else 30, "batch": 256, "lr": 0.005}
         given = {
             name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()
         }
@@ -144,10 +144,11 @@ class TrainSpec:
         assert self.epochs and self.batch and self.lr and self.members and self.optimiser
         schedule = Schedule(self.epochs, self.batch, self.lr, final_rate=self.lr, optimiser=self.optimiser)
         if self.recipe == "anchored":
-            # Decay and a firm loss guard against days unlike any seen. A random split has none of those.
-            decay, threshold = (0.004, 4.0) if self.split == "random" else (0.05, 2.0)
-            schedule = replace(schedule, final_rate=0.0, weight_decay=decay, huber_threshold=threshold)
-            if self.features == "history" and self.split != "random":
+            # Small weights and a firm loss guard against days unlike any seen. A random split has none of those.
+            schedule = replace(schedule, final_rate=0.0, weight_decay=0.05, huber_threshold=2.0)
+            if self.split == "random":
+                schedule = replace(schedule, first_scale=0.3, huber_threshold=4.0)
+            elif self.features == "history":
                 schedule = replace(schedule, first_scale=0.1, weight_decay=0.2)
         return [replace(schedule, seed=self.seed << 8 | member) for member in range(self.members)]
 

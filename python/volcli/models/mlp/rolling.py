@@ -161,12 +161,9 @@ class Rolling:
         uncertainty = self._uncertainty(inputs, anchor)
         return Encoded(inputs, anchor.astype(np.float64), uncertainty, outside, rolled.astype(np.float64), floor)
 
-    def blur(self, rows: Floats32, generator: np.random.Generator) -> None:
-        """Adds training's noise to rows that start with the inputs. What is missing stays so."""
-        daily = rows[:, self._first_daily : len(self.inputs)]
-        # Bytes are several times cheaper to draw than normal numbers, and blur as well.
-        noise = np.frombuffer(generator.bytes(daily.size), np.int8).reshape(daily.shape) * (daily != 0)
-        daily += noise * (self._daily_scales[1] * np.float32(3**0.5 / 128))
+    def blur(self, inputs: Floats32, generator: np.random.Generator) -> None:
+        """Adds training's noise to rows of inputs. What is missing stays so."""
+        _core.blur_inputs(inputs, self._daily_scales[1].tolist(), int(generator.integers(2**63)))
 
     def withheld(self, encoded: Encoded, generator: np.random.Generator) -> tuple[Ints, Encoded, float]:
         """Some rows again without the series or the other underlyings, so that one network serves without them too.
@@ -223,7 +220,7 @@ class Rolling:
         np.abs(columns, out=columns)
         columns[:, -len(_SIGNED) - 1 : -1], columns[:, -1] = signed, np.log(anchor)
         factors = np.append(np.ones(self._first_daily, np.float32), self._daily_scales[0])
-        columns[:, :-1] /= factors[places]
+        columns /= factors[[*places, 0]]
         return columns
 
     def _series(self, history: History, dates: Dates, previous: Dates) -> Columns:

@@ -21,7 +21,7 @@ from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.inputs import Encoded, encode
 from volcli.models.mlp.intervals import Intervals
-from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored, targets_and_weights
+from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored, joined
 from volcli.models.mlp.market_state import MarketState
 from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp
 from volcli.models.mlp.recipe import FEATURES, TrainSpec
@@ -119,21 +119,17 @@ class Prepared:
         return float(np.sqrt(np.mean(self.recipe.sensitivity(self.training.encoded.anchor) ** 2)))
 
     def _rows(self, encoded: Encoded, vols: Floats, emphasis: Floats | float) -> Rows:
-        targets, weights = targets_and_weights(self.recipe, encoded, vols, self._scale)
-        return Rows.of(encoded.inputs, targets, emphasis * weights)
+        return as_rows(self.recipe, encoded, vols, self._scale, emphasis)
 
     def _augmented(self, recipe: Rolling, vols: Floats, emphasis: Floats) -> Rows:
         """The training rows, and some again with inputs withheld. Where whole days are held out, they are blurred."""
         generator, encoded = np.random.default_rng([self.spec.split_seed or 0, 5]), self.training.encoded
         again, lacking, weight = recipe.withheld(encoded, generator)
         parts = [self._rows(encoded, vols, emphasis), self._rows(lacking, vols[again], weight * emphasis[again])]
-        copies = min(math.ceil(_LEAST_ROWS / len(vols)), 20)
-        inputs, targets, weights = (
-            np.concatenate([getattr(part, name) for _ in range(copies) for part in parts]) for name in vars(parts[0])
-        )
+        rows = joined([part for _ in range(min(math.ceil(_LEAST_ROWS / len(vols)), 20)) for part in parts])
         if self.split.name != "random":
-            recipe.blur(inputs, generator)
-        return Rows(inputs, targets, weights)
+            recipe.blur(rows.inputs, generator)
+        return rows
 
     def model(self, network: Network, members: Floats32, threads: int) -> tuple[FittedMlp, list[Floats]]:
         """The finished model, and its vols for the training and the validation part."""
@@ -154,19 +150,8 @@ class Prepared:
             return None
         parts = self.training, self.validation
         dates = np.concatenate([part.quotes["date"].to_numpy() for part in parts])
-        order = np.argsort(dates, kind="stable")
-
-        def rows_at(positions: np.ndarray) -> Floats32:
-            chosen, count = order[positions], len(self.training.quotes)
-            own = chosen[chosen < count], chosen[chosen >= count] - count
-            return np.vstack(
-                [
-                    as_rows(recipe, part.encoded.rows(at), part.quotes["iv"].to_numpy()[at], self._scale)
-                    for part, at in zip(parts, own, strict=True)
-                ]
-            )
-
-        members = fitted_on(recipe, network, members, rows_at, dates[order], self.spec)
+        rows = [self._rows(part.encoded, part.quotes["iv"].to_numpy(), 1.0) for part in parts]
+        members = fitted_on(recipe, network, members, rows, dates, self.spec)
         days = sum(len(days_of(part.quotes)) for part in parts)
         return Learned(dates.max().item(), members, members, days, self.split.first, self._scale)
 

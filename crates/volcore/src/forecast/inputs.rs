@@ -1,0 +1,154 @@
+//! The inputs of the default network, and the noise that training adds to some of them.
+//!
+//! Every input is free of level and currency, and of order one. None comes from a quote of its own underlying and day.
+
+use rand::{Rng, SeedableRng};
+
+inputs! {
+    /// The inputs that an expiry's contracts share. Levels are logs of the ordinary vol.
+    ExpiryInputs {
+        term,
+        shortness,
+        /// Session time over calendar time.
+        session_share,
+        /// The session time since the last chain, over what is left.
+        decay,
+        expiry_weekday,
+        has_chain,
+        /// Events' shares of the variance: those still ahead, those that have passed, and the error of the latter.
+        share_ahead,
+        share_passed,
+        share_in_doubt,
+        /// Its level over that at a month, over the recent mean of that, and over its own neighbours'.
+        over_month,
+        over_mean,
+        over_neighbours,
+        /// Its level over that of the chain's first and last expiry.
+        over_first,
+        over_last,
+        /// Its last change in vol, less that of its whole chain.
+        own_change,
+        /// How far it lies from an expiry that the last chain listed.
+        distance,
+        is_new,
+        /// The other underlyings' change in vol at the same expiry, less that around its term.
+        peers_at_expiry,
+    }
+}
+
+inputs! {
+    /// A contract's own inputs. Vols are logs, and are read at the same standard deviations unless it says otherwise.
+    StrikeInputs {
+        wing,
+        over_the_money,
+        cheapness,
+        /// How far the vol at which it is worth five cents lies above its own. No quote is much cheaper than that.
+        tick_lift,
+        /// The vol at the same strike, over that at the same standard deviations.
+        sticky,
+        local_slope,
+        /// How far the same strike was quoted off its smile, and how many quotes were near it.
+        own_strike,
+        support,
+        /// How far beyond the last chain's quotes it lies, by standard deviations and by strike.
+        beyond,
+        strike_beyond,
+        /// Earlier chains' rolled vols, over the last one's.
+        two_ago,
+        three_ago,
+    }
+}
+
+inputs! {
+    /// What the smooth anchor says of a contract.
+    AnchorInputs {
+        wing,
+        smoother_0,
+        smoother_1,
+        smoother_2,
+        smoother_3,
+        support,
+        /// The part of it that comes from earlier days' residuals.
+        residual,
+        over_rolled,
+        /// The same expiry's residuals in earlier chains, less the anchor's, and how far beyond their quotes it lies.
+        error_1,
+        error_2,
+        error_3,
+        beyond_2,
+        beyond_3,
+    }
+}
+
+inputs! {
+    /// What is known of an underlying's day from its spot and its earlier chains. A shock is a return in deviations.
+    OwnInputs {
+        shock,
+        shock_size,
+        /// The return over the level of vol, whatever events there were.
+        plain_shock,
+        last_shock,
+        week_shock,
+        /// How far the day's move takes the spot from its mean of a fortnight, and how much further than before.
+        trend,
+        breakout,
+        week_realized,
+        month_realized,
+        last_short_change,
+        last_long_change,
+        last_put_change,
+        last_call_change,
+        /// The usual size of the daily change in vol.
+        vol_of_vol,
+        /// The changes in vol that the shock, and its size, have lately brought.
+        shock_response,
+        size_response,
+        level_over_mean,
+        level_over_week,
+        near_slope,
+        slope,
+        slope_over_mean,
+        skew,
+        skew_over_mean,
+        elapsed,
+        monday,
+        friday,
+        weekday,
+        event_is_near,
+        event_was_near,
+        /// The size of the shock, on the day of an event.
+        event_surprise,
+        /// The growth over two chains of the next event's variance.
+        event_growth,
+    }
+}
+
+inputs! {
+    /// What the other underlyings did on a day. Those that move alike count more, and twins never.
+    PeerInputs {
+        short_change,
+        long_change,
+        put_change,
+        call_change,
+        shock,
+        shock_size,
+        /// Their change in vol, times how far the underlying's has lately gone beyond theirs.
+        response,
+        /// The underlying's last change in vol less theirs.
+        last_lead,
+        /// How much their average can be trusted, up to one.
+        weight,
+    }
+}
+
+/// Adds uniform noise with these standard deviations to the last columns of each row. A zero is missing, and stays so.
+pub fn blur(rows: &mut [f32], width: usize, deviations: &[f32], seed: u64) {
+    let (mut generator, mut bytes) = (rand_pcg::Pcg64Mcg::seed_from_u64(seed), vec![0; deviations.len()]);
+    for row in rows.chunks_exact_mut(width) {
+        generator.fill_bytes(&mut bytes);
+        for ((input, &byte), deviation) in row[width - deviations.len()..].iter_mut().zip(&bytes).zip(deviations) {
+            let noise = (f32::from(byte) - 127.5) * (3.0_f32.sqrt() / 128.0) * deviation;
+            *input += if *input == 0.0 { 0.0 } else { noise };
+        }
+    }
+}
