@@ -125,9 +125,9 @@ def test_a_walk_gives_the_same_errors_on_one_thread_and_without_its_table(pool):
 
 
 def test_one_underlying_of_a_large_pool_learns_with_some_peers_and_a_run_on_all_still_reads_all(pool, monkeypatch):
-    monkeypatch.setattr("volcli.store.pool._MOST_PEERS", 2)
+    monkeypatch.setattr("volcli.store.pool._PEERS", 2)
+    assert Run(volcli.screen(DAYS[-1], symbol="CCC").run).record.pool == ["AAA", "BBB", "CCC", "TWIN"]
     screened = volcli.screen(DAYS[-1], symbol="BBB")
-    assert Run(screened.run).record.pool == ["AAA", "BBB"]
     assert set(volcli.evaluate(screened.run, first=DAYS[-1]).table["symbol"]) == {"AAA", "BBB"}
     whole = volcli.train(volcli.TrainSpec(epochs=1, members=1, until=DAYS[-2])).run
     assert set(volcli.evaluate(whole).table["symbol"]) == set(VOLS)

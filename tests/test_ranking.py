@@ -132,7 +132,8 @@ def test_an_absurd_quote_is_stale_and_a_planted_one_beside_it_is_a_pick():
 
 
 @pytest.mark.parametrize(("volume", "picks"), [(1, []), (500, ["BBB"])])
-def test_where_a_feed_freezes_quotes_only_one_that_has_traded_is_a_pick(volume, picks):
+def test_where_a_feed_freezes_quotes_only_one_that_has_traded_is_a_pick(volume, picks, monkeypatch):
+    monkeypatch.setattr("volcli.store.pool._PEERS", 1)
     frozen, planted = scaled(stock("AAA"), 2.5, [88, 92, 96]), scaled(stock("BBB"), 1.05, [97])
     store(pl.concat([frozen, planted]).with_columns(volume=volume), rate=0.0)
     result = volcli.screen(DAY)

@@ -20,7 +20,7 @@ from volcli.core.watch import Watch
 from volcli.store.catalogue import Catalogue, is_of
 from volcli.store.datasets import Dataset, Universe
 from volcli.store.events import events_for
-from volcli.store.pool import peers_of
+from volcli.store.pool import peers_of, witnesses_of
 from volcli.store.screens import Findings, Question, write_findings
 
 _QUOTES_AHEAD, _DAYS_AHEAD = 100_000, dt.timedelta(days=90)
@@ -36,8 +36,8 @@ def answer(catalogue: Catalogue, question: Question, threads: int, watch: Watch)
     for batch in _recent:
         if batch.has(question):
             return batch.findings(question, threads, watch)
-    peers = None if question.symbol is None else peers_of(catalogue)[question.symbol]
-    rows, made = _snapshots_at(catalogue, question, peers), None
+    peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
+    rows, made = _snapshots_at(catalogue, question), None
     if question.day:
         before = [batch for batch in _recent if batch.is_like(question) and batch.peers == peers]
         # A fault in a day that was not asked for is no concern of this call's.
@@ -54,16 +54,16 @@ def answer(catalogue: Catalogue, question: Question, threads: int, watch: Watch)
     return found
 
 
-def _snapshots_at(catalogue: Catalogue, question: Question, peers: Sequence[str] | None) -> pl.DataFrame:
-    """The snapshots of a moment. One underlying's comes with those that its peers have then."""
+def _snapshots_at(catalogue: Catalogue, question: Question) -> pl.DataFrame:
+    """The snapshots of a moment. One underlying's comes with those that its witnesses have then."""
     universe = Universe(catalogue)
-    if peers is None:
+    if question.symbol is None:
         return universe.at(question.when)
     own = Dataset(catalogue, question.symbol).find(question.when)
-    if len(peers) == 1:
+    if len(witnesses := witnesses_of(catalogue, question.symbol)) == 1:
         return own
     others = universe.at(question.when).filter(
-        pl.col("symbol").is_in(peers), pl.col("symbol") != question.symbol, date=own["date"][0]
+        pl.col("symbol").is_in(witnesses), pl.col("symbol") != question.symbol, date=own["date"][0]
     )
     return pl.concat([own, others], how="diagonal_relaxed")
 
@@ -76,10 +76,10 @@ def _ahead(
     nearby = [batch for batch in before if batch.first <= day <= batch.last + _LONGEST_CLOSURE]
     if not nearby or rows["sound"].sum() > _QUOTES_AHEAD / 2:
         return None
-    peers, latest = nearby[0].peers, nearby[0]
-    symbols = latest.symbols if latest.symbols == [question.symbol] else peers
+    latest, witnesses = nearby[0], None if question.symbol is None else witnesses_of(catalogue, question.symbol)
+    symbols = latest.symbols if latest.symbols == [question.symbol] else latest.peers
     last = day + min(2 * (latest.last - latest.first) + dt.timedelta(days=2), _DAYS_AHEAD) if day > latest.last else day
-    closes = Universe(catalogue).closing(day, last, peers).filter(pl.col("sound") > 0)
+    closes = Universe(catalogue).closing(day, last, witnesses).filter(pl.col("sound") > 0)
     closes = closes.with_columns(so_far=pl.col("sound").cum_sum()).filter(
         pl.max("so_far").over("date") <= _QUOTES_AHEAD
     )
@@ -100,9 +100,9 @@ class _Batch:
         *,
         is_ahead: bool = False,
     ) -> None:
-        """`rows` are the snapshots of the `symbols` and of their peers, who tell whether the feed freezes quotes."""
+        """`rows` are the snapshots of the `symbols` and of their witnesses, who tell whether the feed freezes quotes."""
         self.catalogue, self.question, self.symbols = catalogue, question, symbols
-        self.peers = None if question.symbol is None else peers_of(catalogue)[question.symbol]
+        self.peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
         is_shown, self._network = is_of(symbols), None
         if question.is_guided:
             self._network = DefaultNetwork.for_closes(catalogue, rows.filter(is_shown), threads, watch)
@@ -111,7 +111,7 @@ class _Batch:
         watch.report("Judging quotes")
         rows = with_feeds(catalogue, rows)
         fitted, rows = fitted_quotes(catalogue, rows, threads), rows.with_row_index("snapshot")
-        if symbols is not None and len(symbols) < len(self.peers or ()):
+        if not rows.select(is_shown.all()).item():
             fitted, rows = fitted.filter(is_shown), rows.filter(is_shown)
         self.first, self.last = rows["date"][0], rows["date"][-1]
         days = rows["date"].unique().sort().to_list() if is_ahead else [self.first]

@@ -26,7 +26,7 @@ from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
 from volcli.market.venue import Venue, symbols_by_venue
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Universe
-from volcli.store.pool import peers_of
+from volcli.store.pool import witnesses_of
 from volcli.store.screens import Findings
 
 PER_UNIT = Note("The size of a contract is not known, so money is for one unit of the underlying.", "no multiplier")
@@ -94,11 +94,13 @@ def with_terms(chain: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_feeds(catalogue: Catalogue, snapshots: pl.DataFrame) -> pl.DataFrame:
-    """Stored snapshots in order of date, each with its `feed`, which it shares with its peers' of the same turn."""
-    rows, peers = snapshots.sort("date", "symbol", "time"), peers_of(catalogue)
-    first_peer = pl.Series([peers[symbol][0] for symbol in rows["symbol"].to_list()], dtype=pl.String)
+    """Stored snapshots in order of date, each with its `feed`, which it shares with its witnesses' of the same turn."""
+    rows = snapshots.sort("date", "symbol", "time")
+    first_witness = pl.Series(
+        [witnesses_of(catalogue, symbol)[0] for symbol in rows["symbol"].to_list()], dtype=pl.String
+    )
     return rows.with_columns(
-        feed=pl.format("{} {} {}", "date", first_peer, pl.int_range(pl.len()).over("symbol", "date"))
+        feed=pl.format("{} {} {}", "date", first_witness, pl.int_range(pl.len()).over("symbol", "date"))
     )
 
 
@@ -127,10 +129,10 @@ def judged_quotes(catalogue: Catalogue, fitted: pl.DataFrame, threads: int) -> p
 
 
 def frozen_closes(
-    catalogue: Catalogue, peers: Collection[str], span: tuple[dt.date, dt.date], threads: int
+    catalogue: Catalogue, symbols: Collection[str], span: tuple[dt.date, dt.date], threads: int
 ) -> pl.Series:
     """The days of a span at whose close some underlyings together show that their feed freezes quotes."""
-    closes = with_feeds(catalogue, Universe(catalogue).closing(*span, peers).filter(pl.col("sound") > 0))
+    closes = with_feeds(catalogue, Universe(catalogue).closing(*span, symbols).filter(pl.col("sound") > 0))
     fitted = (fitted_quotes(catalogue, rows, threads) for rows in blocks_of(closes))
     return pl.concat(quotes.filter("is_frozen")["date"].unique() for quotes in fitted)
 

@@ -17,8 +17,9 @@ from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Closes, Dataset
 
-_MOST_PEERS = 100
-"""The underlyings that are read for the sake of one. A whole market would take seconds and gigabytes."""
+_PEERS, _WITNESSES = 16, 128
+"""The sizes of the groups that are read for the sake of one underlying, as a whole market would take seconds and
+gigabytes. Only a day of the larger is read: a few dozen small chains may all look live in a feed that is not."""
 _LEAST_SPLIT = 0.17
 """The least log move that is looked into as a split. Six for five is 0.18."""
 
@@ -84,16 +85,34 @@ def pools_of(catalogue: Catalogue) -> list[tuple[str, ...]]:
     return sorted(map(tuple, pools.values()), key=len, reverse=True)
 
 
-@lru_cache(maxsize=1)
-def peers_of(catalogue: Catalogue) -> dict[str, tuple[str, ...]]:
-    """For each underlying, the part of its pool that a command on it alone reads, itself included.
+def peers_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
+    """The underlyings of its pool, itself included, that are screened along with one."""
+    return _divided(catalogue, _PEERS)[symbol]
 
-    A pool is divided in the order in which its underlyings began, so a later import changes no earlier day's peers.
-    """
-    began, peers = dict(catalogue.underlyings["symbol", "first"].rows()), dict[str, tuple[str, ...]]()
+
+def teachers_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
+    """Those that a network for one underlying learns from: its peers, and those of its pool that began first."""
+    pool = next(pool for pool in pools_of(catalogue) if symbol in pool)
+    return tuple(sorted({*peers_of(catalogue, symbol), *_by_age(catalogue, pool)[:_PEERS]}))
+
+
+def witnesses_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
+    """Those whose quotes tell whether an underlying's feed freezes quotes. Its peers are among them."""
+    return _divided(catalogue, _WITNESSES)[symbol]
+
+
+@lru_cache(maxsize=2)
+def _divided(catalogue: Catalogue, size: int) -> dict[str, tuple[str, ...]]:
+    """Each underlying's group, where pools are cut into groups of one size."""
+    groups: dict[str, tuple[str, ...]] = {}
     for pool in pools_of(catalogue):
-        ordered = sorted(pool, key=began.__getitem__)
-        for start in range(0, len(ordered), _MOST_PEERS):
-            group = tuple(sorted(ordered[start : start + _MOST_PEERS]))
-            peers |= dict.fromkeys(group, group)
-    return peers
+        ordered = _by_age(catalogue, pool)
+        for start in range(0, len(ordered), size):
+            group = tuple(sorted(ordered[start : start + size]))
+            groups |= dict.fromkeys(group, group)
+    return groups
+
+
+def _by_age(catalogue: Catalogue, pool: Sequence[str]) -> list[str]:
+    """Symbols in the order in which their quotes began, so that a later import changes no earlier day's groups."""
+    return sorted(pool, key=dict(catalogue.underlyings["symbol", "first"].rows()).__getitem__)

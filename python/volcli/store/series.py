@@ -17,7 +17,7 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset, Universe
 from volcli.store.events import events_for
 from volcli.store.home import Format, home, lock_for, locked
-from volcli.store.pool import Pool, peers_of, pools_of
+from volcli.store.pool import Pool, pools_of, teachers_of
 
 _FORMAT = Format(1, "Delete it, and load the series again with `load_market(PATH)`.")
 
@@ -44,14 +44,14 @@ def series_for(dataset: Universe) -> pl.DataFrame:
 def history_of(dataset: Dataset, at: Snapshot | None = None, pooled_with: Collection[str] | None = None) -> History:
     """All of a data set's days and series, as models read them. `at` a snapshot, its day's closes may be unknown.
 
-    Its pool is its peers, or all that keep its hours if it must be `pooled_with` others, as for a run on them all.
+    Its pool is its teachers, or all that keep its hours if it must be `pooled_with` others, as for a run on them all.
     """
     catalogue, unclosed = dataset.catalogue, at.date if at and at.is_intraday else dt.date.max
 
     def pool() -> History | None:
         if len(catalogue.venues) == 1:
             return None
-        symbols = peers_of(catalogue)[dataset.symbol or ""]
+        symbols = teachers_of(catalogue, dataset.symbol or "")
         if not set(symbols).issuperset(pooled_with or ()):
             symbols = next(whole for whole in pools_of(catalogue) if symbols[0] in whole)
         return _pooled(catalogue, symbols, dataset.filters, unclosed, stored_at()) if len(symbols) > 1 else None
