@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 from rich.console import Group, RenderableType
+from rich.constrain import Constrain
 from rich.table import Table
 
 from volcli.api.data import Filtered, Listing
@@ -32,7 +33,8 @@ def _tally(tallied: ImportReport | Info) -> Group:
 def _in_halves(frame: pl.DataFrame, columns: list[Column]) -> RenderableType:
     """A long and narrow table, as two that stand side by side."""
     middle = (len(frame) + 1) // 2 if len(frame) > 4 else len(frame)
-    return Beside([Rows(part, columns) for part in (frame[:middle], frame[middle:]) if len(part)], HALF)
+    halves = [Rows(part, columns) for part in (frame[:middle], frame[middle:]) if len(part)]
+    return Constrain(Beside(halves, HALF), 2 * HALF + 4)
 
 
 def _assumptions(assumptions: Sequence[str]) -> RenderableType | None:
