@@ -10,6 +10,7 @@ import pytest
 
 import volcli
 from docs.reference import commands
+from volcli.views.screen_row import pick_charts
 from volcli.views.smiles import SmileWindow, miss_chart, smile_chart, taus_to_draw
 from volcli.views.solids import quoted_solid, vol_map
 
@@ -130,3 +131,15 @@ def test_help_opens_with_examples_and_explains_every_option(cli, monkeypatch, na
     for parameter in command.params:
         assert parameter.help.endswith(".")
         assert (parameter.metavar if parameter.param_type_name == "argument" else parameter.opts[0]) in "".join(lines)
+
+
+def test_a_picks_charts_both_hold_the_pick_and_its_neighbours(small):
+    result = volcli.screen("2021-06-30")
+    for pick in pl.concat([result.cheap, result.rich]).to_dicts():
+        smile, close_up = pick_charts(result, pick)
+        for chart in (smile, close_up):
+            x_axis, y_axis = chart.axes()
+            x, y = chart.series[-1].numbers()
+            assert x_axis.low < x[0] < x_axis.high
+            assert y_axis.low <= y[0] <= y_axis.high
+        assert np.isfinite(close_up.series[1].numbers()[0]).all()

@@ -7,6 +7,7 @@ from volcli.api.backtest import Backtest
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
 from volcli.views.parts import Column, Rows, heading, line, notes, page
+from volcli.views.screenful import GAP, Screenful, chart_row
 
 _TOTALS = [
     Column("strategy"),
@@ -38,6 +39,7 @@ _NOTHING = {"screen": "The screen found nothing to trade.", "legs": "The rule op
 
 
 def backtest_view(result: Backtest) -> RenderableType:
+    """The equity curve, above each year's totals and those of the whole test."""
     symbols = f", {result.symbols:,} underlyings" if result.symbols > 1 else ""
     title = heading(
         f"Backtest of {counted(result.picks, 'pick' if result.level == 'picks' else 'trade')}",
@@ -49,10 +51,13 @@ def backtest_view(result: Backtest) -> RenderableType:
         return page(title, line(_NOTHING[result.strategy] + hint), notes(result.notes))
     totals = pl.DataFrame([{"strategy": _spelt(name), **row} for name, row in result.totals.items()])
     styles = ["bold" if name == result.strategy else "" for name in result.totals]
-    return page(
+    chart, years = _chart(result), _years(result)
+    return Screenful(
         title,
-        _chart(result),
-        _years(result),
+        chart_row([chart], 9, 24) if chart else None,
+        GAP if years else None,
+        years,
+        GAP,
         Group(Rows(totals, _TOTALS, styles), line(_method(result), "dim"), notes(result.notes)),
     )
 
@@ -68,11 +73,11 @@ def _chart(result: Backtest) -> LineChart | None:
         # Within the day, nights and weekends would take up most of the axis.
         x = result.equity["time"].unique().sort().search_sorted(curve["time"]) if result.is_intraday else curve["date"]
         if len(curve):
-            series.append(Series(_spelt(name), x, curve["equity"]))
+            series.append(Series("net" if name == result.strategy else _spelt(name), x, curve["equity"]))
         if len(curve) and name == result.strategy:
             series.append(Series("at mid", x, curve["equity_at_mid"]))
-    axis = "snapshot" if result.is_intraday else "date"
-    return LineChart("Equity", axis, result.currency, series, height=12) if series else None
+    axis = "snapshot" if result.is_intraday else ""
+    return LineChart("Equity", axis, result.currency, series) if series else None
 
 
 def _years(result: Backtest) -> Rows | None:

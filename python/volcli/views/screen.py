@@ -9,7 +9,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.text import Text
 
 from volcli.api.screen import Screen
-from volcli.charts.palette import BLUE, ORANGE
+from volcli.charts.palette import AMBER, BLUE
 from volcli.core.notes import counted
 from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
 
@@ -115,7 +115,7 @@ def strike_rows(ranked: pl.DataFrame) -> pl.DataFrame:
 
 def side_styles(rows: pl.DataFrame) -> list[str]:
     """The colour of each row, by its `side`."""
-    return [BLUE if side == "buy" else ORANGE for side in rows["side"]]
+    return [BLUE if side == "buy" else AMBER for side in rows["side"]]
 
 
 def _one_surface(result: Screen) -> Iterator[tuple[str, str]]:

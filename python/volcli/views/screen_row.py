@@ -9,13 +9,15 @@ from rich.console import Group, RenderableType
 
 from volcli.api.screen import Screen
 from volcli.api.screen_trade import Proposal, numbered
+from volcli.charts.axes import Axis
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, PINK
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.clock import term_structure
-from volcli.views.parts import Beside, cell, facts, heading, page
+from volcli.views.parts import cell, facts, heading
 from volcli.views.screen import contract_of, market_of, money_form
-from volcli.views.smiles import expiry_title, miss_chart, quote_dots
+from volcli.views.screenful import GAP, Screenful, chart_row
+from volcli.views.smiles import TRADED, WHOLE, expiry_title, forward_guide, miss_chart, quote_dots, term_axis
 
 _NEAR_STRIKES = 12
 
@@ -34,7 +36,12 @@ def _smile_chart(smile: pl.DataFrame, marks: list[Series]) -> LineChart:
         for label, name, colour in curves
         if smile[name].count()
     ]
-    return LineChart(expiry_title(smile), "strike", "vol %", [*lines, *quote_dots(smile), *marks], height=12)
+    forward, series = smile["forward"][0], [*lines, *quote_dots(smile), *marks]
+    traded = forward * np.exp(TRADED.limits(smile.drop_nulls("iv")))
+    axis = Axis.around(np.concatenate([traded, *(mark.x for mark in marks)]), margin=0.02)
+    return LineChart(
+        expiry_title(smile), "strike", "vol %", series, height=12, x_axis=axis, guides=forward_guide(forward)
+    )
 
 
 def pick_charts(result: Screen, pick: dict[str, Any]) -> tuple[LineChart, LineChart]:
@@ -43,7 +50,10 @@ def pick_charts(result: Screen, pick: dict[str, Any]) -> tuple[LineChart, LineCh
     smile = result.chain.filter(is_own, symbol=pick["symbol"], expiry=pick["expiry"])
     place = int((smile["strike"] == pick["strike"]).arg_max() or 0)
     mark = Series("pick", [pick["strike"]], [POINTS * pick["iv"]], "marks", PINK)
-    close_up = miss_chart(smile[max(place - _NEAR_STRIKES, 0) : place + _NEAR_STRIKES + 1], "fair_iv", "fair")
+    near = smile[max(place - _NEAR_STRIKES, 0) : place + _NEAR_STRIKES + 1]
+    close_up = replace(
+        miss_chart(near, "fair_iv", "fair", WHOLE), x_axis=Axis.around(near["strike"].to_numpy(), margin=0.02)
+    )
     return (
         _smile_chart(smile, [mark]),
         replace(close_up, series=[*close_up.series, replace(mark, y=np.array([pick["left"]]))]),
@@ -103,7 +113,7 @@ def _spread(proposal: Proposal) -> dict[str, str]:
 def pick_view(result: Screen, number: int, level: str, proposal: Proposal) -> RenderableType:
     """A strike or an expiry, with its reason, its spread and its charts."""
     reason, charts = pick_parts(result, number, level, proposal)
-    return page(reason, Beside(charts, 38))
+    return Screenful(reason, GAP, chart_row(charts, 9))
 
 
 def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> tuple[RenderableType, list[LineChart]]:
@@ -123,4 +133,5 @@ def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> t
     }
     title = " ".join(filter(None, (row["side"].title(), row["symbol"], str(row["expiry"]))))
     reason = Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | _spread(proposal)))
-    return reason, [LineChart("Term structure", "days", "vol %", series, height=12)]
+    days = DAYS_PER_YEAR * term["tau"].to_numpy()
+    return reason, [LineChart("Term structure", "days", "vol %", series, x_axis=term_axis(days.min(), days.max()))]

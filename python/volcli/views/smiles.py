@@ -56,7 +56,8 @@ class SmileWindow:
         return low - margin, high + margin
 
 
-TRADED = SmileWindow()
+TRADED, WHOLE = SmileWindow(), SmileWindow(zoom=0.01)
+"""The windows on the range that trades, and on every quote."""
 
 
 def term_axis(first: float, last: float) -> Axis:
