@@ -1,12 +1,16 @@
-"""The backtest on real quotes: what the screen and a plain rule made, and how good a mark is."""
+"""Screens in turn on real quotes: how long each takes, what they and a plain rule made, and how good a mark is."""
 
+import shutil
+import sys
 from typing import Any
 
 import polars as pl
 
 import volcli
-from benchmarks.measuring import REAL_DATA, has_real_data, row, table
+from benchmarks.measuring import REAL_DATA, has_real_data, process, row, table
 from volcli import ImportOptions, Rules
+from volcli.store.catalogue import DERIVED
+from volcli.store.datasets import open_catalogue
 
 _YUM = REAL_DATA / "chains/yum_2017_2018.parquet"
 _SOURCES = {
@@ -48,6 +52,17 @@ def screens() -> None:
         row(data, level, *counts, gap, per_trade(screen, "_at_mid"), *map(per_trade, totals.values()))
 
 
+def in_turn() -> None:
+    """Each stock and day is screened by a call of its own, first with nothing stored and then with the networks."""
+    catalogue = open_catalogue("stocks")
+    asked = catalogue.snapshots().filter(pl.col("sound") > 0).sort("date", "symbol")["date", "symbol"].rows()
+    code = f"import datetime, volcli\nfor day, name in {asked}: volcli.screen(day, symbol=name, data='stocks')"
+    table(f"{len(asked)} screens of a stock's day in turn, as one process", "Stored", "Each, ms")
+    for stored in ("Nothing", "The networks"):
+        row(stored, 1000 * process(sys.executable, "-c", code).seconds / len(asked))
+        shutil.rmtree(catalogue.folder / DERIVED)
+
+
 def straddles() -> None:
     table("A monthly short straddle on SPX, held to expiry", "Trades", "At mid", "Net", "Drawdown")
     total = volcli.backtest(legs="-1 atmC, -1 atmP", every="month", data="atm").totals["legs"]
@@ -79,5 +94,5 @@ def marks() -> None:
 def main() -> None:
     if has_real_data():
         load()
-        for part in (marks, straddles, screens):
+        for part in (in_turn, marks, straddles, screens):
             part()

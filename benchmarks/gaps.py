@@ -50,10 +50,10 @@ def with_network(catalogue: Catalogue, first: dt.date) -> pl.DataFrame:
 
 
 def cases_in(gaps: pl.DataFrame, surfaces: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """For each kind of gap, the cases that were quoted again, each with its `symbol` and `date`."""
+    """For each kind of gap, the cases that were quoted again, each with its snapshot's key."""
     steps = steps_of(gaps)
     return {
-        kind: cases.hstack(steps["symbol", "date"][cases["snapshot"]]).drop_nulls("profit_next")
+        kind: cases.hstack(steps[SNAPSHOT_KEY][cases["snapshot"]]).drop_nulls("profit_next")
         for kind, cases in cases_of(gaps, steps, surfaces).items()
     }
 
@@ -78,11 +78,16 @@ def with_predictions(strikes: pl.DataFrame, earlier: EarlierDays) -> pl.DataFram
 
 
 def quintiles(cases: pl.DataFrame, share: str) -> list[str]:
-    """The share that was predicted and the one that followed, in percent, by quintile of the prediction."""
+    """By quintile of the predicted share: that share, and the one that followed with its error over the snapshots."""
     gained = pl.col("gap").abs() - SIGN * pl.col("gap_next") if share == "closes" else -SIGN * pl.col("profit_next")
-    groups = cases.group_by(quintile=5 * (pl.col(share).rank("ordinal") - 1) // pl.len())
-    found = groups.agg(pl.mean(share), followed=gained.sum() / pl.col("gap").abs().sum()).sort("quintile")
-    return [f"{100 * predicted:.0f}, {100 * followed:.0f}" for _, predicted, followed in found.rows()]
+    days = cases.group_by("time", quintile=5 * (pl.col(share).rank("ordinal") - 1) // pl.len()).agg(
+        pl.len(), pl.sum(share), gained=gained.sum(), whole=pl.col("gap").abs().sum()
+    )
+    followed = pl.sum("gained") / pl.sum("whole")
+    error = ((pl.col("gained") - followed * pl.col("whole")) ** 2).sum().sqrt() / pl.sum("whole")
+    found = days.group_by("quintile").agg(pl.sum(share) / pl.sum("len"), followed=followed, error=error)
+    shares = found.sort("quintile").select(pl.exclude("quintile") * 100)
+    return ["{:.0f}, {:.0f} ± {:.0f}".format(*cells) for cells in shares.rows()]
 
 
 def report(name: str, first: dt.date) -> pl.DataFrame:

@@ -100,7 +100,7 @@ class _Batch:
         *,
         is_ahead: bool = False,
     ) -> None:
-        """`rows` are the snapshots of the `symbols` and of their witnesses, who tell whether the feed freezes quotes."""
+        """`rows` are the snapshots of the `symbols` and of their witnesses."""
         self.catalogue, self.question, self.symbols = catalogue, question, symbols
         self.peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
         is_shown, self._network = is_of(symbols), None

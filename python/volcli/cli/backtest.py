@@ -62,7 +62,7 @@ def command(
     ] = None,
     when: Annotated[
         str | None,
-        option("--when", 'With --legs, a condition on the columns of history, as "iv_rank > 50".', "TEST", _WHAT),
+        option("--when", 'With --legs, a condition on the columns of today, as "iv_rank > 50".', "TEST", _WHAT),
     ] = None,
     every: Annotated[str | None, option("--every", _EVERY, "PERIOD", _WHAT)] = None,
     trades: Annotated[
