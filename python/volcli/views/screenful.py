@@ -47,6 +47,9 @@ class Screenful:
                 fixed[place] = console.render_lines(block, options, pad=False)
                 spare -= len(fixed[place])
         stretches = {place: block for place, block in enumerate(self.blocks) if isinstance(block, Stretch)}
+        if spare < 0:
+            # The page will scroll in any case, so it need not be cramped too.
+            sizes |= {place: 1 for place, block in stretches.items() if block is GAP}
         while spare > 0 and (growing := [place for place, block in stretches.items() if sizes[place] < block.most]):
             for place in growing[:spare]:
                 sizes[place] += 1
