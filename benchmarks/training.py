@@ -37,8 +37,8 @@ OTHERS = [
     replace(CLASSIC, arch="128x128", epochs=20),
 ]
 TUNED = {
-    "adam": [(128, 0.007, 26), (256, 0.012, 30), (512, 0.016, 38), (1024, 0.02, 55)],
-    "soap": [(256, 0.01, 6), (512, 0.015, 8), (1024, 0.02, 11), (2048, 0.025, 17)],
+    "adam": [(128, 0.007, 22), (256, 0.012, 26), (512, 0.016, 33), (1024, 0.02, 48)],
+    "soap": [(256, 0.01, 5), (512, 0.015, 6), (1024, 0.02, 9), (2048, 0.025, 14)],
 }
 """For each batch: the best rate of a grid search, and epochs just too few to reach the goal with it."""
 GOAL, SEEDS = 1.0, 5
@@ -79,16 +79,19 @@ def share_of_peak(taken: float) -> float:
 
 def same_work(problem: Problem) -> None:
     """The classic job has most rounds, since JAX has spells at half its speed, which would flatter volcli."""
-    table("Training on 80,000 x 22", "Job", "volcli, s", "Peer, s", "Ratio", "Target", "JAX's fastest form")
+    table("Training on 80,000 x 22", "Job", "volcli, s", "Peer, s", "Ratio", "Target", "JAX's form")
     peer, form = jax_timer(problem, CLASSIC)
-    jax, ours, single, alone = best_of(
+    usual = peers.jax_training(problem, NETWORK, CLASSIC.schedules()[0], peers.Adam(), peers.FORMS[0])
+    jax, usual_jax, ours, single, alone = best_of(
         peer,
+        timer(partial(usual, CLASSIC.epochs, 0)),
         fit_timer(problem, CLASSIC),
         fit_timer(replace(problem, mixed_precision=False), CLASSIC),
         fit_timer(problem, CLASSIC, threads=1),
         rounds=15,
     )
     report("16x16x16 tanh, the classic job", ours, jax, form, target=6)
+    report("the same against JAX as it is usually written", ours, usual_jax, peers.FORMS[0])
     report(f"the same in single precision, at {share_of_peak(single):.0%} of the peak", single, jax, form)
     report("the same on one thread; JAX keeps all", alone, jax, form)
     if "avx2" in _core.simd_levels()[1:]:
