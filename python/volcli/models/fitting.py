@@ -57,7 +57,7 @@ class Problem:
     error_scale: float = 1.0
     """The factor that turns the root of a loss into the unit that errors are reported in."""
     mixed_precision: bool = False
-    """Whether training may multiply in bfloat16, which suits errors above about a hundredth of the targets' spread."""
+    """Whether training may multiply in bfloat16, which blurs its outputs by a few parts in a thousand."""
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """The arrays alone, for a cluster, on which each worker packs its own samples."""
