@@ -157,6 +157,21 @@ def test_a_stale_quote_gives_way_to_the_many_that_it_is_in_arbitrage_with():
     assert (fitted["trust"] < 0.1).arg_true().to_list() == [9]
 
 
+def test_in_a_dead_chain_the_wide_quotes_overrule_the_one_narrow_one():
+    stale = smiles(0.5, np.array([0.1]), np.array([1.5]))
+    wide = smiles(0.5, np.linspace(-0.2, 0.3, 11) + 0.01, np.full(11, 0.3), 0.08).with_columns(iv=None)
+    fits = fit_many(stale, wide)
+    assert fits.underlyings["contradicted"].item() == 1
+    assert 0.22 < fits.expiries["atm"].item() < 0.38
+
+
+def test_a_quote_that_is_out_of_line_but_in_no_arbitrage_is_followed():
+    quotes = skewed(0.25, np.linspace(-2, 2, 9))
+    is_odd = (pl.int_range(pl.len()) == 5).cast(float)
+    fits = fit_many(quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") + 0.008 * is_odd))
+    assert fits.underlyings.select("contradicted", "inside_spread_all").row(0) == (0, 1)
+
+
 def test_a_junk_quote_does_not_move_the_fit_and_is_counted():
     chain = black_chain(strikes=np.arange(410.0, 480, 2))
     store(chain, "clean")

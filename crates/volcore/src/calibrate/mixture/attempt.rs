@@ -157,11 +157,13 @@ fn in_convex_order(slices: &[Slice], tied: &[bool]) -> (Vec<Vec<f64>>, Vec<bool>
         if let Some(floor) = ordered.last() {
             let cost = slice.cost(&values);
             slice.grid.lift(&mut values, &slices[index - 1].grid, floor);
-            // If it is already tied to the one before, the floor comes from further back.
+            // If it is already tied to the one before, the floor comes from further back. Doubling the run each time
+            // spares solving it again for every expiry that joins.
             if slice.cost(&values) > cost + CHEAP_LIFT
                 && let Some(loose) = (1..=index).rev().find(|&at| !tied[at])
             {
-                newly_tied[loose] = true;
+                let first = (2 * loose).saturating_sub(index).max(1);
+                (first..=loose).for_each(|at| newly_tied[at] = !tied[at]);
             }
         }
         ordered.push(values);

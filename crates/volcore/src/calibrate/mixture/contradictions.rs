@@ -3,7 +3,7 @@
 //! Each bid that is above the `ceiling` is at odds with the one or two asks that span it, and the least credible of
 //! them gives way. Then every quote that the rest leave room for is taken back. So a quote is set aside only if no
 //! surface that is free of arbitrage passes through its spread and those of the quotes that stay.
-//! Bounds are too wide to overrule a quote: they only shape the smile that says which is less credible.
+//! Bounds have a vote too, since in a dead chain the one narrow quote is often the stale one.
 
 use super::ceiling::{Breach, Ceiling, Place, Side};
 use super::lognormal::Lognormal;
@@ -12,8 +12,8 @@ use super::{Expiry, Quote};
 use crate::robust::median;
 use std::f64::consts::E;
 
-/// The share of its `edge` by which each side of a bound is moved into its spread, so that it leaves the quotes room.
-const ROOM: f64 = 0.5;
+/// What it costs to set aside a bound, against a kept quote.
+const BOUND_WORTH: f64 = 0.3;
 /// How much more suspect the quotes are of an expiry whose variance is at odds with the others'.
 const ODD_SUSPICION: f64 = 30.0;
 /// The share by which an expiry's vol may be too high for a later one's, beyond their errors, before they are at odds.
@@ -34,8 +34,7 @@ pub(super) fn excesses(expiries: &[Expiry], shapes: &[Shape]) -> Vec<Vec<f64>> {
         let beyond = if side > 0.0 { smile / vol } else { vol / smile };
         beyond.clamp(1.0 / E, E) * if agreeing[expiry] { 1.0 } else { ODD_SUSPICION }
     };
-    book.settle_quotes(oddness);
-    book.settle_bounds(oddness);
+    book.settle(oddness);
     book.excesses()
 }
 
@@ -53,12 +52,16 @@ impl Entry {
         let (strike, is_bound) = (quote.k.exp(), quote.vol.is_nan());
         let mut entry = Self { bid: None, ask: None, is_bound, stays: true, excess: 0.0 };
         for (vol, side) in quote.sides() {
-            let vol = if is_bound { vol - side * ROOM * quote.edge(vol) } else { vol };
             let call = Lognormal::new(vol * tau.sqrt()).time_value(1.0, strike, quote.k) + (1.0 - strike).max(0.0);
             *(if side > 0.0 { &mut entry.ask } else { &mut entry.bid }) =
                 Some(Side { strike, call, place: Some(place) });
         }
         entry
+    }
+
+    /// What it costs to set it aside.
+    fn worth(&self) -> f64 {
+        if self.is_bound { BOUND_WORTH } else { 1.0 }
     }
 }
 
@@ -80,9 +83,8 @@ impl Book {
         self.entries.iter().map(|entries| entries.iter().map(|entry| entry.excess).collect()).collect()
     }
 
-    /// Sets aside quotes until the rest hold no arbitrage. The bounds are left out.
-    fn settle_quotes(&mut self, oddness: impl Fn(Place, f64) -> f64 + Copy) {
-        self.entries.iter_mut().flatten().for_each(|entry| entry.stays = !entry.is_bound);
+    /// Sets aside quotes until the rest hold no arbitrage, and then takes back those that there is room for.
+    fn settle(&mut self, oddness: impl Fn(Place, f64) -> f64 + Copy) {
         let mut aside = Vec::new();
         while let breaches @ [_, ..] = &self.breaches()[..] {
             for (culprit, breach) in self.culprits(breaches, oddness) {
@@ -92,29 +94,10 @@ impl Book {
                 }
             }
         }
-        // Those that held out longest come back first.
-        aside.into_iter().rev().for_each(|place| self.take_back(place));
-    }
-
-    /// Adds the bounds that the quotes leave room for, the most credible first.
-    fn settle_bounds(&mut self, oddness: impl Fn(Place, f64) -> f64) {
-        self.entries.iter_mut().flatten().for_each(|entry| entry.stays |= entry.is_bound);
-        let mut aside = Vec::new();
-        loop {
-            let count = aside.len();
-            for place in self.breaches().iter().flat_map(Breach::places) {
-                let entry = &mut self.entries[place.0][place.1];
-                if entry.is_bound && entry.stays {
-                    entry.stays = false;
-                    aside.push((oddness(place, 1.0).max(oddness(place, -1.0)), place));
-                }
-            }
-            if aside.len() == count {
-                break;
-            }
-        }
-        aside.sort_by(|one, other| one.0.total_cmp(&other.0));
-        aside.into_iter().for_each(|(_, place)| self.take_back(place));
+        // Kept quotes come back first, and among equals those that held out longest.
+        aside.reverse();
+        aside.sort_by_key(|&place| self.entry(place).is_bound);
+        aside.into_iter().for_each(|place| self.take_back(place));
     }
 
     fn entry(&self, (expiry, row): Place) -> &Entry {
@@ -142,17 +125,21 @@ impl Book {
     }
 
     /// Each breach with the quote that is most suspect in it, the most suspect first. A side's suspicion is its
-    /// `oddness`, times the number of quotes against it over that of those with it.
+    /// `oddness`, times the worth of the quotes against it over that of those with it.
     fn culprits<'a>(&self, breaches: &'a [Breach], oddness: impl Fn(Place, f64) -> f64) -> Vec<(Place, &'a Breach)> {
-        // For each ask, the number of bids that it stands in the way of.
+        // For each ask, the worth of the bids that it stands in the way of.
         let mut blocked: Vec<_> = self.entries.iter().map(|entries| vec![0.0; entries.len()]).collect();
-        breaches.iter().flat_map(|breach| breach.asks).flatten().for_each(|(expiry, row)| blocked[expiry][row] += 1.0);
+        for breach in breaches {
+            let worth = breach.bid.place.map_or(0.0, |place| self.entry(place).worth());
+            breach.asks.into_iter().flatten().for_each(|(expiry, row)| blocked[expiry][row] += worth);
+        }
         let culprit = |breach: &'a Breach| {
             let (bid, asks) = (breach.bid.place?, breach.asks.into_iter().flatten());
             let later = (bid.0..self.entries.len()).flat_map(|expiry| self.staying(expiry));
-            let opposition = opposition(&breach.bid, later.filter_map(|entry| entry.ask.as_ref())).max(1) as f64;
-            let allies = asks.clone().map(|ask| blocked[ask.0][ask.1]).fold(1.0, f64::max);
-            let of_ask = |ask: Place| (oddness(ask, 1.0) * blocked[ask.0][ask.1] / opposition, ask);
+            let opposition = opposition(&breach.bid, later.filter_map(|entry| Some((entry.ask?, entry.worth()))));
+            let allies = asks.clone().map(|ask| blocked[ask.0][ask.1]).fold(self.entry(bid).worth(), f64::max);
+            let of_ask =
+                |ask: Place| (oddness(ask, 1.0) * blocked[ask.0][ask.1] / opposition.max(self.entry(ask).worth()), ask);
             let suspects = asks.map(of_ask).chain([(oddness(bid, -1.0) * opposition / allies, bid)]);
             Some((suspects.max_by(|one, other| one.0.total_cmp(&other.0))?, breach))
         };
@@ -190,31 +177,33 @@ impl Book {
     }
 }
 
-/// The fewest asks that would have to go for a bid to stay: those below a falling line through it.
-fn opposition<'a>(bid: &Side, asks: impl Iterator<Item = &'a Side>) -> i32 {
+/// The least worth of the asks that would have to go for a bid to stay: those below a falling line through it.
+fn opposition(bid: &Side, asks: impl Iterator<Item = (Side, f64)>) -> f64 {
     // The line starts as steep as the underlying allows. As it levels, it clears asks on the left and covers those on
     // the right.
     let steepest = (bid.call - 1.0) / bid.strike;
-    let (mut below, mut changes) = (0, Vec::new());
-    for ask in asks {
+    let (mut below, mut changes) = (0.0, Vec::new());
+    for (ask, worth) in asks {
         let (rise, run) = (ask.call - bid.call, ask.strike - bid.strike);
         let (at_first, at_last) = (rise < steepest * run, rise < 0.0);
-        below += i32::from(at_first);
+        if at_first {
+            below += worth;
+        }
         if at_first != at_last {
-            changes.push((rise / run, if at_last { 1 } else { -1 }));
+            changes.push((rise / run, if at_last { worth } else { -worth }));
         }
     }
     // Only where clearing and covering overlap does their order matter.
-    let first_covered = changes.iter().filter(|change| change.1 > 0).fold(0.0, |first, change| change.0.min(first));
-    let last_cleared = changes.iter().filter(|change| change.1 < 0).fold(steepest, |last, change| change.0.max(last));
-    below += changes.iter().filter(|change| change.0 < first_covered).map(|change| change.1).sum::<i32>();
+    let first_covered = changes.iter().filter(|change| change.1 > 0.0).fold(0.0, |first, change| change.0.min(first));
+    let last_cleared = changes.iter().filter(|change| change.1 < 0.0).fold(steepest, |last, change| change.0.max(last));
+    below += changes.iter().filter(|change| change.0 < first_covered).map(|change| change.1).sum::<f64>();
     changes.retain(|change| (first_covered..=last_cleared).contains(&change.0));
     changes.sort_unstable_by(|one, other| one.0.total_cmp(&other.0));
-    let counts = changes.iter().scan(below, |below, change| {
+    let worths = changes.iter().scan(below, |below, change| {
         *below += change.1;
         Some(*below)
     });
-    counts.fold(below, i32::min)
+    worths.fold(below, f64::min).max(0.0)
 }
 
 /// For each expiry, whether it is among the best quoted set whose variance at the money grows with time. A tie goes

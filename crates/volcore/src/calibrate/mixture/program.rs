@@ -15,7 +15,7 @@ const MOST_STRAIN: f64 = 0.05;
 const STIFFENING: f64 = 30.0;
 /// The search ends when the terms that a step wrongly counted or left out come to less than this.
 const TOLERANCE: f64 = 1.0;
-const MOST_STEPS: usize = 30;
+const MOST_STEPS: usize = 16;
 
 /// `constant + sum(slopes * values[unknowns]) >= 0`, with the unknowns in increasing order.
 struct Condition {

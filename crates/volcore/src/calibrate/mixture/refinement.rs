@@ -57,6 +57,8 @@ fn pressed(mut attempt: Attempt, tolerated: usize) -> Vec<Mixture> {
         ((count, near), attempt) = (outside(&next), next);
         if count < fewest {
             (fewest, best) = (count, attempt.mixtures());
+        } else if is_halving {
+            break;
         }
     }
     best
