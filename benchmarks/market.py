@@ -60,6 +60,10 @@ def real_close() -> None:
     row("`data import`", imported.seconds, imported.gibibytes, "")
     row("`fit latest`", fitted.seconds, fitted.gibibytes, "")
     row("The script", peer.seconds, peer.gibibytes, peer.seconds / (imported.seconds + fitted.seconds))
+    found = volcli.fit("latest")
+    shares = found.table.select((pl.col("inside_spread", "inside_spread_all") >= 0.9).mean()).row(0)
+    table("Underlyings with nine quotes in ten inside", "Fitted", "Quotes contradicted", "Without those", "With them")
+    row(found.symbols, *(f"{share:.1%}" for share in (found.contradicted / found.quotes, *shares)))
 
 
 def growing_market(folder: Path) -> None:

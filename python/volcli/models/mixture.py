@@ -23,7 +23,7 @@ SCORES = {
     "quotes": pl.len(),
     "contradicted": pl.sum("contradicted"),
     "rmse": POINTS * ((pl.col("model_iv") - pl.col("iv")) ** 2).mean().sqrt(),
-    "inside_spread": pl.when(~pl.col("contradicted")).then(_IS_INSIDE).mean(),
+    "inside_spread": pl.when(~pl.col("contradicted")).then(_IS_INSIDE).mean().fill_null(_IS_INSIDE.mean()),
     "inside_spread_all": _IS_INSIDE.mean(),
 }
 """How closely a surface follows some quotes. All of them count, but in `inside_spread` only those not contradicted."""
