@@ -66,6 +66,13 @@ def contest(problem: Problem, spec: TrainSpec, rounds: int = 7) -> tuple[float, 
     return ours, theirs, form
 
 
+def on_avx2(problem: Problem, xla_flags: str) -> tuple[float, float, peers.Form]:
+    """The classic contest in a process of its own, since XLA reads its flags as it starts."""
+    held = {"VOLCLI_SIMD": "avx2", "XLA_FLAGS": xla_flags, "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    with patch.dict(os.environ, held), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(contest, problem, CLASSIC).result()
+
+
 def report(name: str, ours: float, theirs: float, form: object, target: float | None = None) -> None:
     row(name, ours, theirs, *beside(theirs / ours, target), form)
 
@@ -95,10 +102,10 @@ def same_work(problem: Problem) -> None:
     report(f"the same in single precision, at {share_of_peak(single):.0%} of the peak", single, jax, form)
     report("the same on one thread; JAX keeps all", alone, jax, form)
     if "avx2" in _core.simd_levels()[1:]:
-        # XLA reads its limit once, as it starts.
-        held = {"VOLCLI_SIMD": "avx2", "XLA_FLAGS": "--xla_cpu_max_isa=AVX2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
-        with patch.dict(os.environ, held), ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            report("the same with both held to AVX2", *process.submit(contest, problem, CLASSIC, 15).result())
+        # XLA's matrix library, YNNPACK, ignores the limit. Without it the products go to oneDNN, which has one.
+        limit, no_ynnpack = "--xla_cpu_max_isa=AVX2", "--xla_cpu_experimental_ynn_fusion_type="
+        report("the same with both held to AVX2", *on_avx2(problem, f"{limit} {no_ynnpack}"))
+        report("the same, but JAX keeps AVX-512 for its products", *on_avx2(problem, limit))
     if find_spec("torch"):
         [torch] = best_of(timer(peers.eager_torch_training(problem, NETWORK, CLASSIC.schedules()[0])), rounds=5)
         report("the same against PyTorch, eager", ours, torch, "")
