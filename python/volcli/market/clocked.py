@@ -19,6 +19,8 @@ from volcli.market.venue import Times, Venue
 
 _MILLISECONDS_A_YEAR = DAYS_PER_YEAR * 86_400_000
 _HOUR = 1 / 24 / DAYS_PER_YEAR
+_LONGEST_CLOSURE = 5
+"""The days that an event may take to reach the prices."""
 _ORDINARY_SHARE = 0.05
 """The least share of a span's variance that is left to its ordinary days."""
 
@@ -28,15 +30,12 @@ def on_the_clock(surface: Surface, snapshot: Snapshot, calendar: pl.DataFrame) -
     symbol, taus = snapshot.symbol or "", np.unique(snapshot.column("tau"))
     # A shape that is made of smiles may have more of them than are quoted.
     taus = np.union1d(taus, np.intersect1d(getattr(surface.shape, "taus", taus), snapshot.expiries["tau"]))
-    reach = dt.timedelta(days=1 + taus.max(initial=0) * DAYS_PER_YEAR)
-    ahead = calendar.filter(
-        pl.col("date").is_between(snapshot.date - dt.timedelta(days=5), snapshot.date + reach),
-        pl.col("symbol").is_null() | pl.col("symbol").str.starts_with(symbol[:1]),
-    )
+    # Every fit comes here, and a query of the calendar would add to its time.
+    days = (calendar["date"].to_numpy() - np.datetime64(snapshot.date)).astype(np.int64)
+    near = np.flatnonzero((days >= -_LONGEST_CLOSURE) & (days <= 1 + taus.max(initial=0) * DAYS_PER_YEAR))
+    ahead = [row for row in calendar[near].rows() if row[0] is None or row[0].startswith(symbol[:1])]
     now = snapshot.instant.replace(tzinfo=None)
-    return replace(
-        surface, shape=Clocked(surface.shape, taus, snapshot.venue, symbol, snapshot.date, now, ahead.rows())
-    )
+    return replace(surface, shape=Clocked(surface.shape, taus, snapshot.venue, symbol, snapshot.date, now, ahead))
 
 
 def off_the_clock(surface: Surface) -> Surface:

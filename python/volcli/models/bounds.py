@@ -52,9 +52,9 @@ def _bounds(
     """The rows that are bounds, and their columns."""
     names = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "forward", "forward_error", "rate"]
     quotes = {name: chain[name].to_numpy() for name in names}
-    quotes |= {**terms, "is_call": _is_among(chain["right"], RIGHT, ["call"])}
+    quotes |= {**terms, "is_call": _is_among(_codes(chain["right"], RIGHT), RIGHT, ["call"])}
     quotes["is_outside"] = (quotes["strike"] >= quotes["forward"]) == quotes["is_call"]
-    rows = np.flatnonzero(_is_useful(quotes, chain["status"], underlying))
+    rows = np.flatnonzero(_is_useful(quotes, _codes(chain["status"], STATUS), underlying))
     quotes = {name: column[rows] for name, column in quotes.items()}
     forward_error = np.nan_to_num(quotes["forward_error"]) * quotes["forward"]
     slack = np.where(quotes["is_outside"], 0, _FORWARD_ERRORS * forward_error)
@@ -71,7 +71,7 @@ def _bounds(
     return rows[has_side], {name: quotes[name][has_side] for name in ("tau", "k", "iv_bid", "iv_ask")}
 
 
-def _is_useful(quotes: Mapping[str, _Array], status: pl.Series, underlying: _Array) -> Flags:
+def _is_useful(quotes: Mapping[str, _Array], status: _Array, underlying: _Array) -> Flags:
     """Whether each quote bounds a part of the smile where little else is quoted."""
     expiry = np.cumsum((np.diff(quotes["tau"], prepend=0) != 0) | (np.diff(underlying, prepend=0) != 0))
     side = 2 * expiry + (quotes["strike"] >= quotes["forward"])
@@ -81,9 +81,13 @@ def _is_useful(quotes: Mapping[str, _Array], status: pl.Series, underlying: _Arr
     return np.asarray(_is_among(status, STATUS, _BOUNDING) & (quotes["ask"] > 0) & is_needed)
 
 
-def _is_among(column: pl.Series, kind: pl.Enum, wanted: list[str]) -> Flags:
-    """Whether each value of an enum is wanted. On one chain, a query would cost more than all the rest."""
-    return np.array([name in wanted for name in kind.categories])[column.cast(kind).to_physical().to_numpy()]
+def _codes(column: pl.Series, kind: pl.Enum) -> _Array:
+    """Each value's place in an enum. On one chain, queries would cost more than all the rest."""
+    return (column if column.dtype == kind else column.cast(kind)).to_physical().to_numpy()
+
+
+def _is_among(codes: _Array, kind: pl.Enum, wanted: list[str]) -> Flags:
+    return np.array([name in wanted for name in kind.categories.to_list()])[codes]
 
 
 def _most_exercise_gain(quotes: Mapping[str, _Array]) -> Floats:
