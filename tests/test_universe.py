@@ -170,3 +170,9 @@ def test_a_large_move_is_no_split_though_the_strikes_near_the_money_follow_it():
     volcli.make_demo(stocks=True)
     notes = volcli.dataset_info("demo-stocks", symbol="SIM.G").assumptions
     assert {note.facts["is_split"] for note in notes if note.kind.startswith("jump")} == {False}
+
+
+def test_mids_alone_have_no_spread_to_be_inside_or_to_contradict():
+    store(market().with_columns(mid=(pl.col("bid") + pl.col("ask")) / 2).drop("bid", "ask"))
+    found = volcli.fit(DAY)
+    assert (found.inside_spread, found.inside_spread_all, found.contradicted) == (None, None, 0)

@@ -119,7 +119,9 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
     """A trained model's fit of a snapshot."""
     surface, table, seconds = calibrated(model, day, hide, seed)
     table = table.with_columns(contradicted=contradicted_quotes(day))
-    scored, market = table.filter("scored"), check_market(day)
+    # A mid alone has no spread to be inside.
+    sides = {name: pl.when(pl.col("ask").is_not_null()).then(name) for name in ("iv_bid", "iv_ask")}
+    scored, market = table.filter("scored").with_columns(**sides), check_market(day)
     if scored.is_empty():
         raise UsageError(
             f"`hide={hide!r}` leaves nothing to score on {day.date}.", "Hide fewer quotes, or choose a fuller day."

@@ -69,6 +69,8 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     typical = fits.expiries.sort(_FROM_A_MONTH, "tau").unique("symbol", keep="first")
     table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
     table = table.cast({"symbol": pl.String}).sort("symbol")
+    if catalogue.settings.prices != "bid and ask":
+        table = table.with_columns(inside_spread=None, inside_spread_all=None)
     unquoted = sorted(set(market.snapshots["symbol"]) - set(fits.underlyings["symbol"]))
     skipped = dict.fromkeys(unquoted, "No quote passes the filters.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}

@@ -40,7 +40,7 @@ class Carry:
     def forward(self, tau: npt.ArrayLike) -> Floats:
         """The forward to each time, which is exact at the listed expiries.
 
-        Between them dividends drop on their dates, and the rest of the carry is linear. EarlierDays the last both go on.
+        Between them dividends drop on their dates, and the rest of the carry is linear. Past the last both go on.
         A futures curve's slope is no carry, so it is held flat beyond both of its ends.
         """
         tau = np.asarray(tau, np.float64)
