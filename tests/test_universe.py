@@ -1,6 +1,7 @@
 """Many underlyings in one data set, and many snapshots in a day."""
 
 import datetime as dt
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -55,6 +56,34 @@ def test_a_long_unreadable_chain_at_the_top_of_a_file_stops_no_other():
     assert (report.symbols, list(report.skipped), report.dropped["unreadable row"]) == (144, ["BAD"], 5000)
     store(flat("BAD", vol=0.3))
     assert volcli.dataset_info().skipped == {}
+
+
+def save_without_symbols(names, spots):
+    for name, spot, vol in zip(names, spots, VOLS.values(), strict=False):
+        Path("chains", name).parent.mkdir(parents=True, exist_ok=True)
+        strikes = np.arange(round(0.85 * spot), 1.15 * spot)
+        black_chain(spot=spot, vol=lambda *_, vol=vol: vol, strikes=strikes).write_csv(Path("chains", name))
+    return volcli.import_chains("chains", volcli.ImportOptions(exercise="european", rate=0.05))
+
+
+@pytest.mark.parametrize("name", ["{}.csv", "{}_options_2023.csv", "{}/2023-10-02.csv"])
+def test_files_that_are_named_after_their_tickers_need_no_symbol_column(name):
+    save_without_symbols(map(name.format, VOLS), [100.0] * 3)
+    assert dict(volcli.fit("latest").table["symbol", "atm"].rows()) == pytest.approx(VOLS, abs=1e-3)
+
+
+@pytest.mark.parametrize("spot", [100.0, 103.0, 120.0, 170.0, 900.0])
+def test_files_of_two_underlyings_that_nothing_names_are_never_merged(spot):
+    with pytest.raises(volcli.DataError, match=r"different (price|spots)"):
+        save_without_symbols(["aapl.csv", "hd.csv"], [100.0, spot])
+
+
+def test_an_import_that_changes_the_default_data_set_says_so():
+    store(market(), "market")
+    report = volcli.import_chains(flat("NEW", vol=0.3), volcli.ImportOptions(rate=0.05))
+    assert "To add to 'market'" in report.assumptions[0]
+    with pytest.raises(volcli.DataError, match="another data set: market"):
+        volcli.fit(DAY, symbol="AAA")
 
 
 def test_an_underlying_is_the_same_among_others_as_alone():

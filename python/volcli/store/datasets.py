@@ -14,7 +14,7 @@ from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
 from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, PackedQuotes, stored_columns
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
-from volcli.store.catalogue import Catalogue, read_manifest
+from volcli.store.catalogue import Catalogue, names, read_manifest
 from volcli.store.parts import Contents
 
 _QUOTES_AT_ONCE = 500_000
@@ -338,4 +338,6 @@ def _find_underlying(catalogue: Catalogue, symbol: str | None) -> str:
     if (stored := stored_symbol(catalogue, wanted)) is not None:
         return stored
     step = f"It holds {listed}." if listed else "Its underlying has no name: leave out `symbol`."
+    if others := [name for name in names() if name != catalogue.name]:
+        step += f" `data` picks another data set: {', '.join(others[:8])}."
     raise DataError(f"Data set {catalogue.name!r} has no underlying {wanted!r}.", step)

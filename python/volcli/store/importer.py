@@ -31,7 +31,7 @@ from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
 from volcli.store.batch_writer import BatchWriter, WrittenBatch
-from volcli.store.catalogue import DEMOS, exists
+from volcli.store.catalogue import DEMOS, exists, last_imported
 from volcli.store.cluster_import import ClusterImport
 from volcli.store.datasets import open_catalogue
 from volcli.store.home import home, scratch_folder
@@ -158,6 +158,8 @@ class _Import:
         steps: _OneMachine | ClusterImport,
     ) -> None:
         self._change, self._options, self._stored, self._steps = change, options, change.before, steps
+        self._displaced = None if self._stored or (default := last_imported()) in DEMOS else default
+        """The data set that commands used before this new one."""
         if self._stored:
             check_continues(self._stored.settings, change.name, options, first)
             self._settings, self._notes = self._stored.settings, list[Note]()
@@ -268,6 +270,9 @@ class _Import:
         if others := sorted(underlyings.others):
             words = f"Only {', '.join(symbols)} is imported. The files also hold {', '.join(others[:8])}"
             notes = [Note(words + (" and more." if len(others) > 8 else "."), "other symbols", "symbol"), *notes]
+        if self._displaced and self._options.name is None:
+            words = f"Commands now use {self._change.name!r}, a new data set. To add to {self._displaced!r}, name it."
+            notes = [Note(words, "new data set", "name", earlier=self._displaced), *notes]
         return ImportReport(
             dataset=self._change.name,
             simulated=self._settings.simulated,

@@ -177,9 +177,13 @@ def describe_carry(
     is_own, is_american = settings.iv == "recomputed", bool(np.any(snapshots["is_american"].to_numpy()))
     early = ", after taking out the early-exercise premium" if is_american else ""
     notes = [Note(f"Vols are computed from mid prices{early}." if is_own else "Vols are the vendor's.", "vols")]
-    for source, days in snapshots.group_by("rate_source").agg(pl.n_unique("date")).sort("rate_source").rows():
+    sources = snapshots.group_by("rate_source").agg(pl.n_unique("date"), pl.len()).sort("rate_source")
+    # Underlyings of one day can differ in their source.
+    by_chain = len(sources) > 1 and snapshots["symbol"].n_unique() > 1
+    for source, days, chains in sources.rows():
         override = None if source == "given" else "rate"
-        notes.append(Note(_RATES[source].format(days=counted(days, "day")), f"rate {source}", override, days=days))
+        span = counted(chains, "chain") if by_chain else counted(days, "day")
+        notes.append(Note(_RATES[source].format(days=span), f"rate {source}", override, days=days))
     ways = ", ".join(f"{forwards[source]:,} {way}" for source, way in _FORWARDS.items() if forwards[source])
     notes.append(Note(f"Forwards: {ways}.", "forwards", counts=dict(forwards)))
     if is_own and forwards["spot"] and not dividends_given:

@@ -48,6 +48,7 @@ def find_expiries(quotes: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataF
         size=ends - starts,
         lowest=quotes["strike"].gather(starts),
         highest=quotes["strike"].gather(ends - 1),
+        spot_gap=(quotes["spot"].gather(ends - 1) / quotes["spot"].gather(starts)).log().abs(),
     )
     if "hour" in quotes:
         latest = np.fmax.reduceat(quotes["hour"].to_numpy(), starts.to_numpy())

@@ -4,10 +4,14 @@ import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError
+from volcli.ingest.cleaning.reasons import TELL_UNDERLYINGS_APART
 from volcli.market.filters import Settings
 
 _LEAST_EVIDENCE = 4
+_TWO_SPOTS = 0.1
+"""The gap, in logs, between the spots beside an expiry's first and last strikes that shows two underlyings."""
 _FAULTS = {
+    "mixed": ("the quotes have very different spots, as if of several underlyings", TELL_UNDERLYINGS_APART),
     "beyond": (
         "the spot is {spot:g}, but the strikes run from {lowest:g} to {highest:g}",
         "Give `spot` this underlying's closes as they were quoted, not adjusted for later splits.",
@@ -35,6 +39,7 @@ def find_faults(quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings
         pl.first("date", "spot"),
         pl.min("lowest"),
         pl.max("highest"),
+        mixed=(pl.col("spot_gap") > _TWO_SPOTS).mean() >= 0.5,
         beyond=~spot.is_between(pl.min("lowest") / 2, pl.max("highest") * 2) & (pl.sum("size") > 10),
     )
     if settings.prices != "none" and not settings.is_grid:

@@ -41,6 +41,9 @@ REASONS = (
 REASON = pl.Enum(REASONS)
 
 _UNITS = "Check that the prices, the strikes and the spot are in one currency and per share."
+TELL_UNDERLYINGS_APART = (
+    "For several underlyings, give a `symbol` column, or start each file's name with its ticker in capitals."
+)
 _STEPS = {
     "unreadable row": "Give every row its own date, expiry, strike and right: fill blank cells down.",
     "no spot": "Give a `spot` file that covers these dates.",
@@ -87,9 +90,14 @@ def nothing_usable(dropped: Mapping[str, int], other_symbols: Collection[str] = 
 
 
 def check_readable(dropped: Mapping[str, int], read: int) -> None:
-    """Refuses a table with many broken rows, as its form was not understood. A few are only counted."""
+    """Refuses a table with many broken or conflicting rows, as its form was not understood. A few are only counted."""
     if 3 * (unreadable := dropped.get("unreadable row", 0)) > read:
         raise DataError(
             f"{unreadable:,} of {read:,} quotes lack a readable date, expiry, strike or right.",
             _STEPS["unreadable row"],
+        )
+    if 3 * (conflicting := dropped.get("conflicting duplicate", 0)) > read:
+        raise DataError(
+            f"{conflicting:,} of {read:,} quotes repeat another's contract and day at a different price.",
+            f"{TELL_UNDERLYINGS_APART} For several snapshots, name the time stamps with `mapping={{'time': COLUMN}}`.",
         )

@@ -139,13 +139,24 @@ class Underlyings:
         if self.options.symbol:
             return self.options.symbol
         first = file.name_words[0] if file.name_words else UNNAMED
-        if any(exchange.product_of(first) for exchange in self.exchanges.values()):
-            words = f"The underlying is {self.product_of(first)}, going by the file's name."
-            self.notes.append(Note(words, "symbol from name", "symbol", symbol=self.product_of(first)))
-            return first
+        is_listed = any(exchange.product_of(first) for exchange in self.exchanges.values())
+        # An underlying that was stored without a name goes on without one.
+        name = first if is_listed else None if UNNAMED in self.stored else file.ticker_in_name
+        if name and not is_listed and len(self.stored) == 1 and name not in self.stored:
+            raise DataError(
+                f"{file.name} may hold {name}, by its name, but data set {self.dataset!r} has {min(self.stored)}.",
+                "Say which it holds with `symbol`.",
+            )
+        if name:
+            words = f"The underlying is {self.product_of(name)}, going by the file's name."
+            self.notes.append(Note(words, "symbol from name", "symbol", symbol=self.product_of(name)))
+            return name
         known = self.venues or self.stored
         if len(known) > 1:
-            raise DataError(f"{file.name} does not say which underlying it holds.", "Import it alone, with `symbol`.")
+            raise DataError(
+                f"{file.name} does not say which underlying it holds.",
+                "Start its name with its ticker in capitals, or import it alone with `symbol`.",
+            )
         return next(iter(known), UNNAMED)
 
     def _meet(self, names: list[str], quotes: pl.DataFrame, file: ChainFile) -> None:

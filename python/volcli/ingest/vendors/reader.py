@@ -82,7 +82,7 @@ class ChainFile:
         self._layout = layout = find_layout(table, hints.mapping)
         self._title = read_title(table)
         self.name, self.header, self.metadata = table.name, table.header, table.metadata
-        self.stem = table.stem
+        self.stem, self.ticker_in_name = table.stem, self._title.ticker_in_name
         self.name_words = re.findall(r"[A-Z0-9]+", table.stem.upper())
         self._missing = missing_fields(layout)
         self.has_spot = has_own_spot = bool({"spot", "spot_bid"} & set(layout))

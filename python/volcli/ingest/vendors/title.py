@@ -32,6 +32,8 @@ _SECTION = r"^\d\d? [A-Z]{3} \d\d +\(-?\d+\) +(?P<terms>.+)"
 """The line above each expiry in thinkorswim, such as "8 NOV 23  (1)  100 (Weeklys)"."""
 _BARCHART_NAME = r"(?P<symbol>[$^]?[a-z0-9.]+)-(options|volatility-greeks)-.*exp-.*"
 _NSE_NAME = r"option-chain-ed-(?P<symbol>[a-z&]+)-"
+_TICKER = r"(?!(CALLS?|PUTS?|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)(?![A-Z]))[A-Z]{1,5}(\.[A-C])?(?![A-Za-z])"
+"""A word in capitals, but for those by which the files of one chain are told apart."""
 
 _DATE_IN_NAME = re.compile(
     r"(?P<label>(?<![a-z])(exp|expiry|expiration|expires|ed-[a-z&]+)[-_ =]*)?(?<!\d)"
@@ -60,6 +62,8 @@ class Title:
     """Whether the name says that these are weeklies, which may share an expiry with the monthly options."""
     first_section: str | None = None
     """The line above the first expiry, in a file that heads each with one."""
+    ticker_in_name: str | None = None
+    """The word in capitals that the name starts with, or that is the folder's name, if it could be a ticker."""
 
 
 def read_title(table: Table) -> Title:
@@ -85,6 +89,7 @@ def read_title(table: Table) -> Title:
             facts, date_order = facts | match.groupdict(), "mdy"
     facts |= dict(reversed(list(_labelled(table.preamble))))
     rights = {word.rstrip("s") for word in re.findall(r"[a-z]+", name)} & {"call", "put"}
+    tickers = re.match(_TICKER, table.stem), re.fullmatch(_TICKER, table.folder)
     return Title(
         facts.get("stamp"),
         facts.get("expiry"),
@@ -95,6 +100,7 @@ def read_title(table: Table) -> Title:
         tuple(stamps),
         True if named and "-weekly" in name else None,
         next((row[0] for row in table.preamble[-1:] if row and re.match(_SECTION, row[0])), None),
+        next((match[0] for match in tickers if match), None),
     )
 
 
