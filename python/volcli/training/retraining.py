@@ -3,7 +3,7 @@
 import datetime as dt
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -62,13 +62,15 @@ class Trained:
     network: FittedMlp | None = None
     """The run's network, which gives vols without the day's quotes."""
     is_clocked: bool = False
-    """Whether the clock carries its vols from day to day, and if it `interpolates`, between expiries."""
-    interpolates: bool = True
+    """Whether the clock carries its vols from day to day."""
+    calendar: pl.DataFrame | None = field(default=None, compare=False)
+    """The events by which the clock gives its vols between expiries. It is None where the model gives its own."""
 
     @classmethod
     def of_run(cls, run: Run, history: History) -> "Trained":
         network, record = run.network(), run.record
         first = dt.date.fromisoformat(str(record.parts["train"].first if record.spec.most_days else record.spec.since))
+        is_clocked = record.spec.recipe != "classic"
         return cls(
             "mlp",
             network.following(history),
@@ -77,13 +79,14 @@ class Trained:
             record.trained_until,
             run,
             network,
-            record.spec.recipe != "classic",
+            is_clocked,
+            history.events if is_clocked else None,
         )
 
     @classmethod
     def as_it_is(cls, model: Model, history: History | None = None) -> "Trained":
         """A model that learns nothing."""
-        return cls(model.name, model, history, **_clock_of(model))
+        return cls(model.name, model, history, **_clock_of(model, history))
 
     @property
     def forecaster(self) -> Forecaster | None:
@@ -114,8 +117,8 @@ class Trained:
                 f"{self.name}'s calibrate returned a {type(surface).__name__}.",
                 "Return Surface.of(snapshot, shape) or Surface.through(snapshot, points).",
             )
-        if self.is_clocked and self.interpolates and self.history:
-            surface = on_the_clock(surface, snapshot, self.history.events)
+        if self.calendar is not None:
+            surface = on_the_clock(surface, snapshot, self.calendar)
         if self.run:
             return replace(surface, parameters={"run": self.run.name, "trained_until": self.last})
         return surface
@@ -146,9 +149,11 @@ class Trained:
         return notes
 
 
-def _clock_of(model: Model) -> dict[str, Any]:
+def _clock_of(model: Model, history: History | None) -> dict[str, Any]:
     """How far a model follows the clock. One that is set to be `classic` stays as it was published."""
-    return {"is_clocked": not getattr(model, "classic", False), "interpolates": model.interpolates}
+    is_clocked = not getattr(model, "classic", False)
+    calendar = history.events if history and is_clocked and model.interpolates else None
+    return {"is_clocked": is_clocked, "calendar": calendar}
 
 
 def outside_notes(outside: pl.Series) -> list[Note]:
@@ -227,7 +232,9 @@ class Trainer:
         if not isinstance(model, Mlp):
             earlier = history.between(since or dt.date.min, dates[-1])
             first = next(iter(earlier.dates()), None)
-            return Trained(model.name, train_once(model, earlier), history, first, dates[-1], **_clock_of(model))
+            return Trained(
+                model.name, train_once(model, earlier), history, first, dates[-1], **_clock_of(model, history)
+            )
         # The network is stored as a run, which also logs its epochs.
         spec = replace(model.spec, since=since or model.spec.since).for_later_use(dates)
         earlier = source.between(dt.date.min, dates[-1])
