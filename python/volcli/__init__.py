@@ -1,4 +1,4 @@
-"""Implied-volatility surfaces from end-of-day option chains.
+"""Implied-volatility surfaces, screens and risk from option chains.
 
 The API loads on first use, so that the command line does not wait for it.
 """

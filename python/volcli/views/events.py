@@ -52,7 +52,7 @@ def _earlier(past: pl.DataFrame) -> RenderableType | Stretch:
     if past.is_empty():
         return line("No listed event has passed since the quotes began.")
     rows = past.with_columns(deviations=pl.col("realized") / pl.col("expected"))
-    return _table("EarlierDays", "log returns; expected adds the session's ordinary vol", rows, _PAST, 2)
+    return _table("Past", "log returns; expected adds the session's ordinary vol", rows, _PAST, 2)
 
 
 def _table(title: str, key: str, rows: pl.DataFrame, columns: list[Column], least: int) -> Stretch:

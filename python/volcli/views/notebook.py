@@ -20,15 +20,15 @@ _MOST_MARKS = 50
 _VIEWS: dict[str, tuple[str, dict[str, Any]]] = {
     "Backtest": ("backtest:backtest_view", {}),
     "Chain": ("chain:chain_charts", {}),
-    "Comparison": ("compare:comparison_view", {}),
+    "Comparison": ("compare:comparison_details", {}),
     "Correlations": ("correlate:correlation_view", {"monthly": False}),
     "DayFit": ("fit:fit_details", {}),
     "Evaluation": ("evaluate:evaluation_view", {"measures": ("rmse", "bias")}),
-    "HestonSurface": ("heston:heston_view", {}),
+    "HestonSurface": ("heston:heston_details", {}),
     "MonthEnds": ("month_ends:month_ends_view", {}),
     "Risk": ("risk:risk_charts", {}),
     "RunSummary": ("runs:run_view", {}),
-    "Screen": ("screen:pick_view", {"position": 0}),
+    "Screen": ("screen_row:best_row_view", {}),
     "Spread": ("spread:spread_view", {}),
     "SurfaceGrid": ("surface:surface_picture", {}),
     "Sweep": ("sweep:sweep_view", {}),
@@ -61,7 +61,7 @@ def plot(result: object, path: Path | str | None) -> "Figure":
 
 def _charts(result: Any) -> object:  # noqa: ANN401
     kind = type(result).__name__
-    if kind in _VIEWS and not (kind == "Screen" and result.picks.is_empty()):
+    if kind in _VIEWS and not (kind == "Screen" and result.ranking.is_empty()):
         name, arguments = _VIEWS[kind]
         if charts_in(view := resolve_name(f"volcli.views.{name}")(result, **arguments)):
             return view

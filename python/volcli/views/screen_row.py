@@ -8,7 +8,7 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.api.screen import Screen
-from volcli.api.screen_trade import Proposal, numbered
+from volcli.api.screen_trade import Proposal, numbered, propose
 from volcli.charts.axes import Axis
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, PINK
@@ -114,6 +114,12 @@ def pick_view(result: Screen, number: int, level: str, proposal: Proposal) -> Re
     """A strike or an expiry, with its reason, its spread and its charts."""
     reason, charts = pick_parts(result, number, level, proposal)
     return Screenful(reason, GAP, chart_row(charts, 9))
+
+
+def best_row_view(result: Screen) -> RenderableType:
+    """The first row of the ranking of strikes."""
+    number = result.ranking["number"][0]
+    return pick_view(result, number, "strike", propose(result, number))
 
 
 def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> tuple[RenderableType, list[LineChart]]:

@@ -1,1 +1,1 @@
-"""The dashboard's seven views."""
+"""The dashboard's views, and the pages that open over them."""
