@@ -277,7 +277,7 @@ def test_results_are_brief_pickle_and_draw_themselves(small):
     )
     drawn = [
         volcli.surface(day), volcli.chain(day), volcli.risk(book, day), volcli.price(day, legs="1 atmC 30d"),
-        volcli.fit(day), volcli.show_run("latest"), volcli.evaluate("latest"), volcli.today(day),
+        volcli.screen(day), volcli.fit(day), volcli.show_run("latest"), volcli.evaluate("latest"), volcli.today(day),
         volcli.screen(day, filters=volcli.PickFilters(min_edge=50)), volcli.price(day, strike=[400, 410], expiry="30d"),
     ]  # fmt: skip
     for result in (*drawn, volcli.quotes(), volcli.dataset_info()):

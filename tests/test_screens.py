@@ -10,9 +10,11 @@ import pytest
 
 import volcli
 from docs.reference import commands
+from volcli.views.parts import Column, bid_and_ask, fitting
 from volcli.views.screen_row import pick_charts
 from volcli.views.smiles import SmileWindow, miss_chart, smile_chart, taus_to_draw
 from volcli.views.solids import quoted_solid, vol_map
+from volcli.views.today import event_line
 
 ONE_SCREEN = [
     "fit latest",
@@ -26,6 +28,10 @@ ONE_SCREEN = [
     "train --recipe classic --epochs 3 --tail-weight 0.5",
     "today",
     "history --from 2021-12-01",
+    "compare --models mixture,svi,heston,linear --from 2021-12-29",
+    "heston",
+    "month-ends --arch 4 --until 2020-12-31",
+    "data info",
 ]
 
 
@@ -58,6 +64,25 @@ def test_a_fit_of_dozens_of_expiries_fits_any_screen_and_details_has_them_all(re
     assert 4 <= listed[80, 24] < listed[160, 48] < 40
     details = printed(cli, monkeypatch, ["fit", "latest", "--details"])
     assert sum(bool(re.match(r"\d{4}-\d\d-\d\d +SPX", line)) for line in details) == 40
+
+
+def test_a_narrow_table_has_both_sides_of_a_market_or_neither():
+    frame = pl.DataFrame({"bid": [1.0], "price": [1.1], "ask": [1.2]})
+    bid, ask = bid_and_ask(".2f", 1)
+    kept = {len(fitting(frame, [bid, Column("price"), ask], width, 2)) for width in range(5, 30)}
+    assert kept == {1, 3}
+
+
+def test_a_sort_by_an_empty_column_says_so(small):
+    assert [note.kind for note in volcli.today("2020-02-03", sort="iv_rank").notes] == ["nothing to sort by"]
+    assert not volcli.today(sort="iv_rank").notes
+
+
+def test_an_event_that_options_do_not_price_is_not_the_next_one(real):
+    volcli.import_chains(real / "chains/spy_2023_10", volcli.ImportOptions(rate="5.4%"))
+    for day in volcli.history().table.select("date", "event_name").to_dicts():
+        named = event_line(volcli.today(day["date"]))
+        assert named.startswith(f"Next event: {day['event_name']}" if day["event_name"] else "No event")
 
 
 def test_a_fits_skew_is_the_25_delta_risk_reversal(small, cli, monkeypatch):

@@ -29,8 +29,11 @@ class Leg:
 
 
 def parse_legs(text: str) -> list[Leg]:
-    """The legs in a text that has commas between them."""
-    return [_parsed(" ".join(item.split())) for item in text.replace("\u2212", "-").split(",")]
+    """The legs in a text that has commas between them. At least one must be an option."""
+    legs = [_parsed(" ".join(item.split())) for item in text.replace("\u2212", "-").split(",")]
+    if not any(leg.right for leg in legs):
+        raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
+    return legs
 
 
 def with_misses(contracts: pl.DataFrame) -> pl.DataFrame:

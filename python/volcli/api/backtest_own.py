@@ -19,7 +19,7 @@ from volcli.api.backtest_notes import Part
 from volcli.api.risk import with_underlyings
 from volcli.core import defaults
 from volcli.core.checks import one_of, within
-from volcli.core.errors import DataError, UsageError
+from volcli.core.errors import DataError
 from volcli.core.notes import Note, counted
 from volcli.core.watch import Watch
 from volcli.ingest.files.dates import DATE_ORDERS
@@ -45,8 +45,6 @@ class Rule:
     @classmethod
     def checked(cls, legs: str, days: int | None, root: str | None, when: str | None, every: str | None) -> "Rule":
         parsed, days = parse_legs(legs), defaults.BACKTEST_DAYS if days is None else days
-        if not any(leg.right for leg in parsed):
-            raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
         within("days", days, 0, _LONGEST_TERM)
         return cls(parsed, days, root, when, one_of("every", every or "trade", OPENINGS))
 

@@ -26,6 +26,7 @@ class Events(FromData):
 
     One that no calendar lists falls after the day `after`, and by its `date`. `earlier` counts the underlying's past
     events of that name, and `earlier_expected` and `earlier_realized` are the root mean squares of their columns.
+    `is_priced` is false for an event of the whole market that the options do not tell from an ordinary day.
     """
     past: pl.DataFrame
     """Those that have passed, latest first: the `move` on the day `priced_on`, that with the session's ordinary
@@ -80,6 +81,7 @@ def coming_events(moment: Moment) -> pl.DataFrame:
         "name",
         "when",
         "is_own",
+        is_priced=IS_PRICED,
         days=(pl.col("event_date") - pl.col("date")).dt.total_days(),
         move_error=(move**2 + pl.col("error")).sqrt() - move,
         after=pl.when(pl.col("after") < pl.col("at")).then(pl.col("after").dt.date()),

@@ -112,6 +112,8 @@ def price(
     right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
     if (strike is None) == (legs is None):
         raise UsageError("A price needs either `strike` or `legs`.", "Give one of them.")
+    if legs is not None and right != defaults.PRICE_RIGHT:
+        raise UsageError("`right` has no effect on `legs`.", "Give each leg its own, as in '+1 400P'.")
     dataset = open_dataset(data, watch, symbol=symbol)
     day, trained = day_and_model(
         dataset, date, model, options, threads, watch, FilterOptions(min_days=min_days, max_days=max_days)

@@ -75,8 +75,6 @@ def price_spread(
     dataset: Dataset, day: Snapshot, model: Trained, legs: list[Leg], expiry: DateLike | None, root: str | None
 ) -> Spread:
     """The legs priced on a snapshot. `expiry` is that of those without their own."""
-    if not any(leg.right for leg in legs):
-        raise UsageError("`legs` has no option.", "Add one, such as '-1 25dC'.")
     surface, multiplier = model.calibrate(day), day.expiries["multiplier"][0]
     rows = pl.DataFrame([_row(leg, day, surface, expiry, root, multiplier) for leg in legs], LEG_SCHEMA, orient="row")
     if rows.group_by(pl.exclude("quantity")).agg(pl.sum("quantity"))["quantity"].eq(0).any():

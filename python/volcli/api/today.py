@@ -65,8 +65,13 @@ def today(
         if untold := len(rows.filter(test.is_null())):
             words = f"The condition cannot be told for {untold:,} of {len(rows):,}, for want of quotes or history."
             notes.append(Note(words, "condition untold", count=untold))
+    if ascending:
+        sort = sort or "quotes"
     if sort is not None:
         check_column(sort, rows)
+        if len(shown) and not shown[sort].count():
+            words = f"No row has {sort}, for want of quotes or history, so they are in order of symbol."
+            notes.append(Note(words, "nothing to sort by", column=sort))
         falls = rows.schema[sort].is_numeric() and not ascending
         shown = shown.sort(sort, descending=falls, nulls_last=True, maintain_order=True)
     term = cone = events = None

@@ -6,6 +6,7 @@ from volcli.cli.groups import ChartOutput, Fitting, Window
 from volcli.cli.options import CHARTS, Day, Root, option
 from volcli.core import defaults
 from volcli.core.checks import within
+from volcli.core.errors import UsageError
 
 
 def command(
@@ -33,9 +34,14 @@ def command(
     """
     from volcli.api.chain import chain
     from volcli.views.chain import chain_charts, chain_view
+    from volcli.views.smiles import TRADED
 
     if rows is not None:
         within("rows", rows, 1, 10**6)
+    if charts and rows:
+        raise UsageError("--rows is for the table, which --charts replaces.", "Leave out one of them.")
+    if window != TRADED and not (charts or output.plot):
+        raise UsageError("--by and --zoom are for the smile, and the table has none.", "Add --charts.")
     with output.watching() as watch:
         result = chain(date, expiry=expiry, root=root, watch=watch, **fitting)
     output.show(

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from volcli.cli.groups import ChartOutput, Filtering, ForModels
-from volcli.cli.options import HIDING, Data, Last, Symbol, Threads, listed, option
+from volcli.cli.options import HIDING, Data, Details, Last, Symbol, Threads, listed, option
 from volcli.core import defaults
 
 
@@ -25,6 +25,7 @@ def command(
             "--retrain", f"Train yearly on the four years before, or once (default {defaults.COMPARE_RETRAIN}).", "WHEN"
         ),
     ] = defaults.COMPARE_RETRAIN,
+    details: Details = False,
     options: ForModels,
     data: Data = None,
     symbol: Symbol = None,
@@ -39,7 +40,7 @@ def command(
     volcli compare --models nowcast,heston-slices,linear --hide nine
     """
     from volcli.api.compare import compare
-    from volcli.views.compare import comparison_view
+    from volcli.views.compare import comparison_details, comparison_view
 
     names = None if models is None else listed(models)
     with output.watching() as watch:
@@ -56,4 +57,5 @@ def command(
             threads=threads,
             watch=watch,
         )
-    output.show(result, lambda: comparison_view(result), result.table)
+    view = comparison_details if details else comparison_view
+    output.show(result, lambda: view(result), result.table, lambda: comparison_details(result))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from volcli.cli.groups import IMPORTING, Filtering, PlainOutput, TableOutput
-from volcli.cli.options import Data, DateOrder, First, Last, Seed, Symbol, Threads, argument, option
+from volcli.cli.options import Data, DateOrder, Details, First, Last, Seed, Symbol, Threads, argument, option
 from volcli.cli.terminal import agrees, has_terminal
 from volcli.core.checks import one_of
 from volcli.core.errors import DataError, UsageError
@@ -82,7 +82,7 @@ def market(
     """
     from volcli.api.data_market import load_market, market_series, remove_series
     from volcli.views.data import series_view
-    from volcli.views.parts import notes, page
+    from volcli.views.parts import notes
 
     if not paths and (name, lag, date_order) != (None, None, None):
         raise UsageError("--as, --lag and --date-order describe a file, and none was given.", "Name the file.")
@@ -96,7 +96,7 @@ def market(
                 raise DataError(error.cause, error.next_step.replace("`name", "`as")) from error
     else:
         result = remove_series(remove) if remove else market_series()
-    output.show(result, lambda: page(series_view(result.series, result.missing), notes(result.notes)), result.series)
+    output.show(result, lambda: series_view(result, notes(result.notes)), result.series)
 
 
 def events(
@@ -149,7 +149,7 @@ def fetch(
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.ingest.downloads.kaggle import TERMS as KAGGLE_TERMS
     from volcli.views.data import import_view, series_view
-    from volcli.views.parts import notes, page
+    from volcli.views.parts import notes
 
     if one_of("What to fetch", what, ("spy", "market")) == "spy":
         typer.echo(KAGGLE_TERMS, err=True)
@@ -161,10 +161,7 @@ def fetch(
         raise UsageError("--name, --iv, --filters and --dividends are for `data fetch spy`.", "Leave them out.")
     with output.watching() as watch:
         result = fetch_market(watch=watch)
-    output.show(
-        result,
-        lambda: page(series_view(result.series, result.missing), notes(result.terms, "dim"), notes(result.failed)),
-    )
+    output.show(result, lambda: series_view(result, notes(result.terms, "dim"), notes(result.failed)))
     if result.failed:
         raise typer.Exit(1)
 
@@ -211,18 +208,22 @@ def list_(output: TableOutput) -> None:
     output.show(result, lambda: listing_view(result), result.datasets)
 
 
-def info(*, name: Named = None, data: Data = None, symbol: Symbol = None, output: TableOutput) -> None:
+def info(
+    *, name: Named = None, data: Data = None, symbol: Symbol = None, details: Details = False, output: TableOutput
+) -> None:
     """Show a data set's coverage, gaps, and why quotes were left out.
 
     \b
     volcli data info spy
+    volcli data info spy --details
     """
     from volcli.api.data_info import dataset_info
-    from volcli.views.data import info_view
+    from volcli.views.data import info_details, info_view
 
     with output.watching() as watch:
         result = dataset_info(_one_name(name, data), symbol=symbol, watch=watch)
-    output.show(result, lambda: info_view(result), result.years if result.venue else result.underlyings)
+    view = info_details if details else info_view
+    output.show(result, lambda: view(result), result.years if result.venue else result.underlyings)
 
 
 def filters_(*, name: Named = None, data: Data = None, filters: Filtering, output: PlainOutput) -> None:

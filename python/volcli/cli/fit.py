@@ -41,13 +41,14 @@ def command(
     from volcli.api.fit_universe import UniverseFit
     from volcli.core.checks import to_date
     from volcli.views.fit import fit_details, fit_view, universe_view
+    from volcli.views.smiles import TRADED
 
     drawn = to_date(expiry) if expiry else None
     with output.watching() as watch:
         result = fit(date, hide=hide, root=root, watch=watch, **fitting)
     if isinstance(result, UniverseFit):
-        if drawn or output.plot:
-            raise UsageError("--expiry and --plot draw one underlying.", "Choose it with --symbol.")
+        if drawn or details or window != TRADED or output.plot:
+            raise UsageError("--expiry, --details, --by, --zoom and --plot draw one underlying.", "Give --symbol.")
         output.show(result, lambda: universe_view(result), result.table)
     else:
         view = fit_details if details else fit_view

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.groups import ChartOutput
-from volcli.cli.options import option
+from volcli.cli.options import Details, option
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ def command(
     days: Annotated[
         int, option("--days", f"The smiles' days to expiry (default {defaults.HESTON_DAYS}).", "N")
     ] = defaults.HESTON_DAYS,
+    details: Details = False,
     output: ChartOutput,
 ) -> None:
     """Draw Heston's surface, and what each parameter does to it.
@@ -36,7 +37,8 @@ def command(
     volcli heston --rho -0.9 --sigma 1.2
     """
     from volcli.api.heston import heston_surface
-    from volcli.views.heston import heston_view
+    from volcli.views.heston import heston_details, heston_view
 
     result = heston_surface(parameters, days=days)
-    output.show(result, lambda: heston_view(result), result.table)
+    view = heston_details if details else heston_view
+    output.show(result, lambda: view(result), result.table, lambda: heston_details(result))

@@ -6,6 +6,7 @@ from volcli.cli.groups import ChartOutput, Fitting
 from volcli.cli.options import CHARTS, Day, numbers, option
 from volcli.core.checks import within
 from volcli.core.defaults import TILT, TURN
+from volcli.core.errors import UsageError
 
 
 def command(
@@ -49,6 +50,8 @@ def command(
 
     within("turn", turn, -360, 360)
     within("tilt", tilt, 5, 85)
+    if charts and (turn, tilt) != (TURN, TILT) and not output.plot:
+        raise UsageError("--turn and --tilt are for the solid, which --charts replaces.", "Leave them out.")
     with output.watching() as watch:
         result = surface(
             date,

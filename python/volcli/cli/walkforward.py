@@ -42,8 +42,10 @@ def command(
     from volcli.views.walkforward import walk_view
 
     is_network = (model or "mlp").lower() == "mlp"
-    for name in sorted(given.keys() - (_NETWORK if is_network else MODEL_OPTIONS).options.keys()):
-        raise UsageError(f"`{name}` has no effect on {model or 'mlp'}.", "Leave it out, or choose another --model.")
+    if unread := sorted(given.keys() - (_NETWORK if is_network else MODEL_OPTIONS).options.keys()):
+        raise UsageError(
+            f"`{unread[0]}` has no effect on {model or 'mlp'}.", "Leave it out, or choose another --model."
+        )
     chosen: dict[str, Any] = (
         {"spec": TrainSpec(**given)} if is_network else {"model": model, "options": ModelOptions(**given)}
     )

@@ -18,7 +18,8 @@ def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> N
         )
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.", "Create it, or choose another.")
-    if any(path.resolve().is_relative_to(home().resolve() / own) for own in ("datasets", "runs", "market.parquet")):
+    stored = ("datasets", "runs", "market.parquet", "events.parquet")
+    if any(path.resolve().is_relative_to(home().resolve() / own) for own in stored):
         raise UsageError(f"{path} is in volcli's store.", "Choose another place.")
 
 

@@ -14,8 +14,11 @@ from volcli.core.units import POINTS
 from volcli.studies.heston_reading import Reading
 from volcli.views.fit import scalars
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page, time_left
-from volcli.views.screenful import HALF
+from volcli.views.screenful import GAP, HALF, Across, Screenful, if_room
 
+_MAP_WIDTH = 66
+_AROUND_A_MAP = 3
+"""The lines of a map's title, header and key."""
 _COLUMNS = [
     Column("model"),
     Column("rmse", "RMSE"),
@@ -70,34 +73,47 @@ def _reading(reading: Reading) -> RenderableType:
 
 
 def comparison_view(result: Comparison) -> RenderableType:
+    """The ranking, and if there is room, where each model's errors lie."""
+    maps, on_the_reading = _error_maps(result), result.heston_reading.notes() if result.heston_reading else []
+    return Screenful(
+        _ranking(result),
+        GAP,
+        if_room(Across(maps, [_MAP_WIDTH] * len(maps)), len(maps[0].rows) + _AROUND_A_MAP) if maps else None,
+        line("--details has each model's worst day, and its errors by term and strike.", "dim"),
+        notes(note for note in result.notes if note not in on_the_reading),
+    )
+
+
+def comparison_details(result: Comparison) -> RenderableType:
     """Each model's worst day and where its errors lie. The ranking comes last, where it stays in view."""
-    scores = pl.DataFrame(
-        [{"model": name, **vars(score)} for name, score in result.models.items()], infer_schema_length=None
-    )
-    scores = scores.with_columns(milliseconds=1000 * pl.col("seconds_per_day").cast(pl.Float64)).sort(
-        "rmse", nulls_last=True
-    )
-    title = heading(
-        f"{counted(result.days, 'day')}, {result.first} to {result.last}",
-        f"on {result.dataset}",
-        simulated=result.simulated,
-    )
-    maps = [
-        _error_map(result.by_maturity, "term", "RMSE by maturity", "model by days to expiry"),
-        _error_map(result.by_moneyness, "rank", "RMSE by moneyness rank", "model by rank; 1 is the lowest strikes"),
-    ] if result.worst else []  # fmt: skip
     return page(
         Group(
             heading("Worst days", simulated=result.simulated),
             Beside([_worst_chart(name, table) for name, table in result.worst.items()], HALF),
         ),
         _reading(result.heston_reading) if result.heston_reading else None,
-        Beside(maps, 66),
-        Group(
-            title,
-            Rows(scores, _COLUMNS),
-            line(f"Errors in vol points, with {HIDING[result.hide]}.", "dim"),
-            line("Calendar and butterfly count the days with such arbitrage.", "dim"),
-            notes(result.notes),
-        ),
+        Beside(_error_maps(result), _MAP_WIDTH),
+        Group(_ranking(result), notes(result.notes)),
+    )
+
+
+def _error_maps(result: Comparison) -> list[HeatMap]:
+    if not result.worst:
+        return []
+    return [
+        _error_map(result.by_maturity, "term", "RMSE by maturity", "model by days to expiry"),
+        _error_map(result.by_moneyness, "rank", "RMSE by moneyness rank", "model by rank; 1 is the lowest strikes"),
+    ]
+
+
+def _ranking(result: Comparison) -> Group:
+    rows = [{"model": name, **vars(score)} for name, score in result.models.items()]
+    scores = pl.DataFrame(rows, infer_schema_length=None).sort("rmse", nulls_last=True)
+    scores = scores.with_columns(milliseconds=1000 * pl.col("seconds_per_day").cast(pl.Float64))
+    span = f"{counted(result.days, 'day')}, {result.first} to {result.last}"
+    return Group(
+        heading(span, f"on {result.dataset}", simulated=result.simulated),
+        Rows(scores, _COLUMNS),
+        line(f"Errors in vol points, with {HIDING[result.hide]}.", "dim"),
+        line("Calendar and butterfly count the days with such arbitrage.", "dim"),
     )

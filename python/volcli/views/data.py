@@ -1,6 +1,7 @@
 """Imports, data sets and market series."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import polars as pl
 from rich.console import Group, RenderableType
@@ -12,7 +13,10 @@ from volcli.api.data_info import Info
 from volcli.core.notes import counted
 from volcli.ingest.cleaning.report import ImportReport
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
-from volcli.views.screenful import HALF
+from volcli.views.screenful import GAP, HALF, Screenful, Stretch
+
+if TYPE_CHECKING:
+    from volcli.api.data_market import MarketSeries
 
 _MOST_GAPS, _MOST_NAMED, _MOST_KINDS = 6, 6, 20
 
@@ -101,14 +105,26 @@ def listing_view(listing: Listing) -> RenderableType:
 
 
 def info_view(info: Info) -> RenderableType:
-    """A data set's terms, its coverage by year, and what its imports left out and assumed."""
-    settings = info.settings
-    commonest = sorted(info.dropped, key=lambda reason: -info.dropped[reason])
-    columns = [
-        Column("year", form="d"),
-        *map(Column, ("days", "missing", "read", "kept")),
-        *(Column(reason, spare=rank) for rank, reason in enumerate(commonest, 1)),
-    ]
+    """A data set's terms, its latest years, and what its imports left out."""
+
+    def years(lines: int) -> Rows:
+        return _years(info, info.years.tail(lines - 1))
+
+    more = {"year": len(info.years), "gap": len(info.gaps), "skipped underlying": len(info.skipped)}
+    counts = ", ".join(counted(count, noun) for noun, count in more.items() if count)
+    return Screenful(
+        _about(info),
+        GAP,
+        Stretch(years, 3, len(info.years) + 1),
+        GAP,
+        _tally(info),
+        GAP,
+        line(f"--details has {counts} and {counted(len(info.assumptions), 'assumption')}.", "dim"),
+    )
+
+
+def info_details(info: Info) -> RenderableType:
+    """A data set's terms, its coverage by year, its gaps, and what its imports left out and assumed."""
     gaps = Group(
         heading(f"{counted(len(info.gaps), 'gap')}", "the longest" if len(info.gaps) > _MOST_GAPS else ""),
         Rows(
@@ -116,20 +132,31 @@ def info_view(info: Info) -> RenderableType:
             list(map(Column, info.gaps.columns)),
         ),
     )
+    return page(
+        _about(info),
+        _years(info, info.years),
+        _tally(info),
+        gaps if len(info.gaps) else None,
+        _skipped(info.skipped),
+        _assumptions(info.assumptions),
+    )
+
+
+def _about(info: Info) -> Group:
+    settings = info.settings
     about = {
         "days": f"{info.days:,}, {info.first} to {info.last}" + ("" if len(info.gaps) else ", with no gaps"),
         **_terms(info),
         "vols": settings.iv,
         "filters": str(settings.filters),
     }
-    return page(
-        Group(heading(f"Data set {info.dataset}", settings.symbol or "", simulated=info.simulated), facts(about)),
-        Rows(info.years, columns),
-        _tally(info),
-        gaps if len(info.gaps) else None,
-        _skipped(info.skipped),
-        _assumptions(info.assumptions),
-    )
+    return Group(heading(f"Data set {info.dataset}", settings.symbol or "", simulated=info.simulated), facts(about))
+
+
+def _years(info: Info, years: pl.DataFrame) -> Rows:
+    commonest = sorted(info.dropped, key=lambda reason: -info.dropped[reason])
+    reasons = [Column(reason, spare=rank) for rank, reason in enumerate(commonest, 1)]
+    return Rows(years, [Column("year", form="d"), *map(Column, ("days", "missing", "read", "kept")), *reasons])
 
 
 def _terms(info: Info) -> dict[str, str]:
@@ -157,15 +184,18 @@ def calendar_view(kinds: pl.DataFrame) -> RenderableType:
     return Group(shown, line(f"And {others:,} more names.", "dim")) if others > 0 else shown
 
 
-def series_view(series: pl.DataFrame, missing: list[str]) -> RenderableType:
+def series_view(result: "MarketSeries", *below: RenderableType) -> RenderableType:
     """The market series that are loaded, and those that the classic recipe lacks."""
+    series = result.series
     if series.is_empty():
-        return line(
-            "No market series are loaded. Add them with `volcli data market PATH` or `volcli data fetch market`."
-        )
-    verdict = (
-        f"The classic recipe still lacks {', '.join(missing)}."
-        if missing
-        else "The classic recipe has all the series that it reads."
-    )
-    return Group(Rows(series, list(map(Column, series.columns))), line(verdict, "dim"))
+        words = "No market series are loaded. Add them with `volcli data market PATH` or `volcli data fetch market`."
+        return Group(line(words), *below)
+    columns = [Column("name"), Column("first"), Column("last"), Column("values", spare=1)]
+
+    def table(lines: int) -> RenderableType:
+        return Rows(series, columns) if lines > len(series) else _in_halves(series, columns)
+
+    verdict = "The classic recipe has all the series that it reads."
+    if result.missing:
+        verdict = f"The classic recipe still lacks {', '.join(result.missing)}."
+    return Screenful(Stretch(table, (len(series) + 1) // 2 + 1, len(series) + 1), line(verdict, "dim"), *below)

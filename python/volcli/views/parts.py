@@ -83,11 +83,16 @@ def even_form(values: pl.Series, figures: int = 3) -> str:
     return f"+,.{min(max(digits, 0), 8)}f"
 
 
-def price_form(underlying: float) -> str:
-    """The format of options' prices on an underlying of this price: whole units for a coin, and pips for a currency."""
+def price_decimals(underlying: float) -> int:
+    """The decimals of options' prices on an underlying of this price: none for a coin, and pips for a currency."""
     if underlying >= 20_000:
-        return ".0f"
-    return ".2f" if underlying >= 5 else ".4f"
+        return 0
+    return 2 if underlying >= 5 else 4
+
+
+def price_form(underlying: float) -> str:
+    """The format of those prices."""
+    return f".{price_decimals(underlying)}f"
 
 
 @dataclass(frozen=True)
@@ -99,11 +104,18 @@ class Column:
     form: str = ""
     spare: int = 0
     """Its rank among the columns to leave out of a narrow terminal, the highest first. 0 always stays."""
+    partner: str | None = None
+    """The name of a column that is left out with it, as an ask would mislead without its bid."""
 
     @property
     def label(self) -> str:
         """The heading."""
         return self.name.replace("_", " ") if self.title is None else self.title
+
+
+def bid_and_ask(form: str, spare: int) -> tuple[Column, Column]:
+    """The two sides of a market, which a narrow terminal has both or neither of."""
+    return Column("bid", None, form, spare, "ask"), Column("ask", None, form, spare, "bid")
 
 
 def fitting(frame: pl.DataFrame, columns: Sequence[Column], width: int, gap: int) -> dict[Column, list[str]]:
@@ -116,7 +128,7 @@ def fitting(frame: pl.DataFrame, columns: Sequence[Column], width: int, gap: int
     while sum(max(map(len, [column.label, *texts])) + gap for column, texts in cells.items()) - gap > width:
         if not (column := max(cells, key=lambda column: column.spare)).spare:
             break
-        del cells[column]
+        cells = {other: texts for other, texts in cells.items() if other != column and other.name != column.partner}
     return cells
 
 

@@ -5,20 +5,43 @@ from rich.console import Group, RenderableType
 from volcli.api.price import Price, Prices
 from volcli.api.spread import Spread
 from volcli.core.units import POINTS
-from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes, time_left
+from volcli.views.parts import (
+    Column,
+    Rows,
+    bid_and_ask,
+    cell,
+    facts,
+    heading,
+    line,
+    moment,
+    notes,
+    price_decimals,
+    price_form,
+    time_left,
+)
 
-_COLUMNS = [
-    Column("strike", form=".6g"),
-    Column("price", form=",.3f"),
-    Column("bid", spare=1),
-    Column("ask", spare=1),
-    Column("iv", "vol", "vol"),
-    Column("delta", form="+.4f"),
-    Column("gamma", form=".5f"),
-    Column("vega", form=".4f"),
-    Column("theta", form="+.4f"),
-    Column("rho", form="+.4f", spare=2),
-]
+
+def _columns(spot: float) -> list[Column]:
+    return [
+        Column("strike", form=".8g"),
+        Column("price", form=_fair_form(spot)),
+        *bid_and_ask(price_form(spot), 1),
+        Column("iv", "vol", "vol"),
+        Column("delta", form="+.4f"),
+        Column("gamma", form=_gamma_form(spot)),
+        Column("vega", form=".4f"),
+        Column("theta", form="+.4f"),
+        Column("rho", form="+.4f", spare=2),
+    ]
+
+
+def _fair_form(spot: float) -> str:
+    """The format of a fair value, which has one decimal more than a quote."""
+    return f",.{price_decimals(spot) + 1}f"
+
+
+def _gamma_form(spot: float) -> str:
+    return ".5f" if spot < 2000 else ".3g"
 
 
 def _title(one: Price, strike: str, right: str) -> RenderableType:
@@ -27,7 +50,8 @@ def _title(one: Price, strike: str, right: str) -> RenderableType:
 
 
 def _forward(one: Price) -> str:
-    return f"{one.forward:,.2f}, from spot {one.spot:,.2f} at {one.rate:.2%} for {time_left(one.tau, 1)}"
+    form = f",.{max(price_decimals(one.spot), 2)}f"
+    return f"{one.forward:{form}}, from spot {one.spot:{form}} at {one.rate:.2%} for {time_left(one.tau, 1)}"
 
 
 def price_view(result: Price | Prices | Spread) -> RenderableType:
@@ -41,20 +65,21 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
         first = result.prices[0]
         return Group(
             _title(first, "", f"{first.right}s"),
-            Rows(result.table, _COLUMNS),
+            Rows(result.table, _columns(first.spot)),
             line(f"In {first.currency}, from {first.model}. Forward {_forward(first)}.", "dim"),
             notes(dict.fromkeys(note for one in result.prices for note in one.notes)),
         )
-    about = {"price": f"{result.price:,.3f} {result.currency}"}
+    fair, quoted = _fair_form(result.spot), price_form(result.spot)
+    about = {"price": f"{result.price:{fair}} {result.currency}"}
     if result.exercise == "american":
-        about["price"] += f", of which {result.price - result.european_price:.3f} is for early exercise"
+        about["price"] += f", of which {result.price - result.european_price:{fair}} is for early exercise"
     if result.ask is not None:
-        about["market"] = f"{cell(result.bid)} / {result.ask:.2f}"
+        about["market"] = f"{cell(result.bid, quoted)} / {result.ask:{quoted}}"
     about |= {
         "vol": f"{POINTS * result.iv:.2f}%, from the {result.model} model",
         "forward": _forward(result),
         "delta": f"{result.delta:+.4f}",
-        "gamma": f"{result.gamma:.5f}",
+        "gamma": format(result.gamma, _gamma_form(result.spot)),
         "vega": f"{result.vega:.4f} a vol point",
         "theta": f"{result.theta:+.4f} a day",
         "rho": f"{result.rho:+.4f} for 1%",

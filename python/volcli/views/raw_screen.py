@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 
 from volcli.api.screen_raw import RawScreen
 from volcli.core.notes import counted
-from volcli.views.parts import Column, Rows, facts, heading, line, notes, page
+from volcli.views.parts import Column, Rows, bid_and_ask, facts, heading, line, notes, page
 from volcli.views.screen import side_styles
 
 _COLUMNS = [
@@ -14,8 +14,7 @@ _COLUMNS = [
     Column("expiry"),
     Column("strike", form=".6g"),
     Column("right"),
-    Column("bid", spare=1),
-    Column("ask", spare=1),
+    *bid_and_ask("", 1),
     Column("iv", "market", "vol"),
     Column("model_iv", "model", "vol"),
     Column("gap", form="+.2f"),

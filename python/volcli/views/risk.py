@@ -9,7 +9,7 @@ from volcli.api.risk import Risk
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
 from volcli.core.units import POINTS
-from volcli.views.parts import Beside, Column, Rows, cell, even_form, heading, line, notes, price_form
+from volcli.views.parts import Beside, Column, Rows, bid_and_ask, cell, even_form, heading, line, notes, price_form
 from volcli.views.screenful import GAP, Screenful, Stretch
 
 _LEAST_ROWS, _MOST_NAMED, _MOST_SHOCKS = 3, 3, 9
@@ -28,7 +28,8 @@ def risk_title(result: Risk) -> Text:
 def position_rows(result: Risk) -> Rows:
     """Each position with its market, its value and its Greeks."""
     form = price_form(result.underlyings["spot"].to_numpy().min())
-    market = [Column("bid", form=form, spare=3), Column("price", form=form), Column("ask", form=form, spare=3)]
+    bid, ask = bid_and_ask(form, 3)
+    market = [bid, Column("price", form=form), ask]
     columns = [Column("position"), Column("quantity", "held", "+,.10g"), *market, *_MONEY, _DELTA]
     spare = [Column("gamma", form=even_form(result.table["gamma"], 4), spare=4), Column("vega", form="+,.0f", spare=1)]
     return Rows(result.table, [*columns, *spare, Column("theta", form="+,.0f", spare=2), *_profit(result.table)])

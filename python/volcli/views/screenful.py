@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.segment import SegmentLines
 from rich.table import Table
 from rich.text import Text
@@ -77,6 +77,11 @@ class Across:
             grid.add_column(ratio=width + (_GUTTER if place < count - 1 else 0))
         grid.add_row(*self.items[:count])
         yield grid
+
+
+def if_room(block: RenderableType, lines: int) -> Stretch:
+    """A block of so many lines, which is left out of a page that has fewer to spare."""
+    return Stretch(lambda room: block if room == lines else Group(), 0, lines)
 
 
 def chart_row(

@@ -179,7 +179,7 @@ def _cone_chart(cone: pl.DataFrame) -> RenderableType:
 
 def event_line(result: Today) -> str:
     """One underlying's next event, and the move that is priced for it."""
-    if (events := result.events) is None or events.is_empty():
+    if result.events is None or (events := result.events.filter("is_priced")).is_empty():
         return "No event is priced before the last expiry."
     event = events.with_columns(SHORT_NAME).sort("is_own", descending=True, maintain_order=True).row(0, named=True)
     day = f"from {event['after']} to {event['date']}" if event["after"] else f"on {event['date']} {event['when'] or ''}"

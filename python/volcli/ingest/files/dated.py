@@ -66,7 +66,7 @@ class DatedTable:
         The series are named by `columns`, or by the cells of the column `named_by`. Different values on one
         day conflict, unless they are payments, which `add_up`.
         """
-        name, header, date_column = self.table.name, self.table.header, self.date_column
+        name, date_column = self.table.name, self.date_column
         if self.table.row_count > MOST_ROWS:
             raise DataError(f"{name} has over {MOST_ROWS:,} rows.", "Give a file with one row a day.")
         chunks = list(self.table.chunks([date_column, *columns.values(), named_by or date_column]))
@@ -75,14 +75,12 @@ class DatedTable:
         cells = pl.concat(chunks)
         stamps = DateReader(name, self.date_order, self.usual_order).stamps(cells[str(date_column)])
         dates = as_plain_dates([stamps])[0]["date"]
-        require_readable(
-            cells[str(date_column)], dates, f"Column {header[date_column]!r} of {name}", "date", can_map=False
-        )
+        require_readable(cells[str(date_column)], dates, self.table.where(date_column), "date", can_map=False)
         is_dated = dates.is_not_null()
         mark = decimal_mark((cells[str(column)].filter(is_dated) for column in columns.values()), name)
         parts = []
         for series, column in columns.items():
-            where, written = f"Column {header[column]!r} of {name}", cells[str(column)]
+            where, written = self.table.where(column), cells[str(column)]
             values = to_numbers(written, mark, where)
             require_readable(written, values, where, "number", can_map=False)
             # Passed over, an older yield would stand in for it, or a dividend would be lost.

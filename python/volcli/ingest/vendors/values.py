@@ -7,13 +7,13 @@ from volcli.core.rows import by_distinct
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.files.numbers import decimal_mark, require_readable, to_numbers
 from volcli.ingest.files.table import Table, plain
-from volcli.ingest.vendors.fields import IN_BILLIONTHS
+from volcli.ingest.vendors.fields import IN_BILLIONTHS, SIDE_WORDS
 
 IV_UNITS = ("decimal", "percent")
 STRIKE_WITH_RIGHT = r"(?i)^\s*(?<strike>[\d.,]*\d)\s*(?<right>[cp]e?)\s*$"
 """A strike such as 88.00C."""
 
-_IS_CALL = {"c": True, "call": True, "calls": True, "ce": True, "p": False, "put": False, "puts": False, "pe": False}
+_IS_CALL = {word: side == "call" for side, spellings in SIDE_WORDS.items() for word in spellings}
 _YES_OR_NO = {"1": True, "true": True, "0": False, "false": False}
 _FLAGS = {
     "in_the_morning": _YES_OR_NO | {"am": True, "a": True, "pm": False, "p": False},

@@ -37,6 +37,8 @@ if TYPE_CHECKING:
 _MODES = ("3D", "map", "smiles")
 _SOURCES = ("run", *(name for name in MODELS if name != "mlp"))
 _MOST_DEPTH = 4
+_LINES_IN_PLAY = 24
+"""The height of the solid in a replay, where it stands alone. Frames are paced by their bytes, so it plays faster."""
 _DEGREES_A_COLUMN, _DEGREES_A_LINE = 2, 4
 
 
@@ -80,6 +82,8 @@ class SurfaceView(SmileControls, PlayControls):
         title = heading(f"{label}, {snapshot_label(day)}", about, simulated=dataset.simulated)
         # The market's own surface sets the scales, so that they stay put while a network converges.
         limits = vol_range(day, self._fitted(dataset, day, "linear"))
+        if self.playing and runs and _MODES[self.mode] == "3D":
+            return [one_line(title), (self._solid(day, surface, limits), min(height - 1, _LINES_IN_PLAY))]
         return [one_line(title), self._picture(day, surface, limits, width, height)]
 
     def _runs(self) -> list[str]:
@@ -121,9 +125,12 @@ class SurfaceView(SmileControls, PlayControls):
             return replace(vol_map(day, surface, min(height - 4, 14), min((width - 6) // 6, 17)), limits=limits)
         if mode == "smiles":
             return stacked(*self._smiles(day, surface))
-        z_range = 0.9 * limits[0], 1.05 * limits[1]
-        solid = replace(quoted_solid(day, surface), turn=self.turn, tilt=self.tilt, z_range=z_range)
+        solid = self._solid(day, surface, limits)
         return solid if width < WIDE else side_by_side(solid, stacked(*self._smiles(day, surface)), ratios=(2, 1))
+
+    def _solid(self, day: Snapshot, surface: Surface, limits: tuple[float, float]) -> RenderableType:
+        z_range = 0.9 * limits[0], 1.05 * limits[1]
+        return replace(quoted_solid(day, surface), turn=self.turn, tilt=self.tilt, z_range=z_range)
 
     def _smiles(self, day: Snapshot, surface: Surface) -> tuple[LineChart, LineChart]:
         """One expiry on the scale of its quotes, and the market less the surface there."""
