@@ -123,21 +123,15 @@ impl<'a> Weights<'a, Single> {
 }
 
 /// A copy of the parameters in bfloat16.
-///
-/// What one step's rounding leaves out is added to the next, so that over a few steps the copy averages to the
-/// parameters. Rounded afresh, a weight could move only in jumps, which costs a long fit 2% of its accuracy.
 pub(super) struct Rounded {
     format: Bfloat16,
-    values: Vec<f32>,
-    left_out: Vec<f32>,
     forward: Vec<f32>,
     backward: Vec<f32>,
 }
 
 impl Rounded {
     pub fn new(shape: &Shape, format: Bfloat16) -> Self {
-        let [values, left_out, forward, backward] = std::array::from_fn(|_| vec![0.0; shape.parameters()]);
-        Self { format, values, left_out, forward, backward }
+        Self { format, forward: vec![0.0; shape.parameters()], backward: vec![0.0; shape.parameters()] }
     }
 
     pub fn weights(&self) -> Weights<'_, Bfloat16> {
@@ -147,13 +141,8 @@ impl Rounded {
     /// Takes the present parameters. No errors flow back through the first layer, which is spared that half.
     #[simd]
     pub fn update<S: Simd>(&mut self, _simd: S, shape: &Shape, parameters: &[f32]) {
-        for ((value, left_out), parameter) in self.values.iter_mut().zip(&mut self.left_out).zip(parameters) {
-            let wanted = parameter + *left_out;
-            *value = bfloat::word(wanted, 0.0);
-            *left_out = wanted - *value;
-        }
         for (depth, layer) in shape.layers.iter().enumerate() {
-            let (weights, width) = (&self.values[layer.parameters.clone()], layer.inputs + 1);
+            let (weights, width) = (&parameters[layer.parameters.clone()], layer.inputs + 1);
             let words = Bfloat16::words(layer.inputs);
             let forward = self.forward[layer.parameters.clone()].chunks_exact_mut(words + 1);
             for (cells, row) in forward.zip(weights.chunks_exact(width)) {
