@@ -140,7 +140,10 @@ def quickest(optimiser: str, training: Callable[[Schedule], peers.Training]) -> 
 
 
 def same_error() -> None:
-    """All three get a standardised target, small first weights and a rate that falls along a cosine."""
+    """All three get a standardised target, small first weights and a rate that falls along a cosine.
+
+    Our SOAP runs in mixed precision here, as in the default recipe. The error is judged in single precision.
+    """
     volcli.load_market(REAL_DATA / "market")
     options = ImportOptions(name="spx", iv="vendor", filters="classic")
     volcli.import_chains(REAL_DATA / "chains/spx_2003_2013.parquet", options)

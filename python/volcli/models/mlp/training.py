@@ -112,7 +112,9 @@ class Prepared:
         else:
             rows = self._rows(training.encoded, vols, emphasis)
         validation = self._rows(self.validation.encoded, self.validation.quotes["iv"].to_numpy(), 1.0)
-        return Problem(rows, validation, POINTS * self._scale, mixed_precision=True)
+        # Without an anchor, SOAP fits the whole vol more finely than bfloat16 allows, and would end 3% worse.
+        needs_single = isinstance(self.recipe, Classic) and self.spec.optimiser == "soap"
+        return Problem(rows, validation, POINTS * self._scale, mixed_precision=not needs_single)
 
     @cached_property
     def _scale(self) -> float:
