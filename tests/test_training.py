@@ -104,6 +104,18 @@ def test_predict_keeps_the_order_and_flags_strange_contracts(small):
     assert far["outside"].to_list() == ["contract"]
 
 
+def test_predictions_follow_a_change_to_the_store(small):
+    quotes, series = volcli.quotes(first="2021-09-01").table, Dataset("small").table("series")
+    store(quotes.select("date", "expiry", "strike", "right", "iv", "spot"), symbol="SPY", iv="vendor")
+    points, vols = quotes.tail(5).select("date", "strike", "tau"), []
+    for factor in (1, 1, 1.2):
+        value = pl.col("value") * pl.when(pl.col("date") == points["date"][0]).then(factor).otherwise(1)
+        update_series([series.with_columns(value)], [], UNWATCHED)
+        vols += [volcli.predict("latest", points, data="test")["model_iv"] for _ in range(2)]
+    assert all(one.equals(vols[0]) for one in vols[:4])
+    assert (vols[4] > vols[0]).all()
+
+
 def test_tail_weighting_helps_the_sparse_cells(small):
     run = volcli.train(TrainSpec(recipe="classic", split="random", tail_weight=1))
     sparse = pl.col("quotes") < pl.col("quotes").filter(pl.col("rmse").is_not_null()).median()

@@ -1,15 +1,27 @@
 """A stored run's vols for any contracts."""
 
+import threading
+
 import polars as pl
 
-from volcli.api.data import open_for_run
+from volcli.api.data import open_for_run, open_whole
 from volcli.core.checks import check_years
 from volcli.core.errors import DataError, UsageError
+from volcli.core.memo import Memo
 from volcli.core.watch import UNWATCHED
+from volcli.features.history import History
 from volcli.ingest.files.formats import as_polars
 from volcli.ingest.files.sources import Frame
-from volcli.store.runs import find_run
+from volcli.models.mlp.model import FittedMlp
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Record, find_run
+from volcli.store.screens import versioned
 from volcli.store.series import history_of
+
+_NETWORKS, _HISTORIES = Memo[tuple[FittedMlp, Record]](4), Memo[tuple[Dataset, History]](128)
+"""What earlier calls have read and learned, so that a loop over days or underlyings does each thing once."""
+_LEARNING = threading.Lock()
+"""Held while one of those networks learns on, which two threads must not do at once."""
 
 
 def predict(
@@ -22,7 +34,8 @@ def predict(
     whether the run or the data set is `simulated`.
     """
     stored, points = find_run(run), as_polars(points)
-    model, dataset = stored.network(), open_for_run(stored.record, data, UNWATCHED, symbol)
+    model, record = _NETWORKS.get(stored.stamp, lambda: (stored.network(), stored.record))
+    dataset, history = _opened(record, data, symbol)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
     rows = pl.DataFrame([_read_column(points, "date", pl.Date), _read_column(points, "strike", pl.Float64)])
@@ -46,10 +59,22 @@ def predict(
     ).item():
         raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
     check_years(rows["tau"].to_numpy().max())
-    found = model.predict(history_of(dataset, pooled_with=stored.record.pool), rows, threads)[rows["index"].arg_sort()]
-    return points.with_columns(
-        *found.drop("baseline_iv", "rolled"), simulated=dataset.simulated or stored.record.simulated
-    )
+    with _LEARNING:
+        found = model.predict(history, rows, threads)[rows["index"].arg_sort()]
+    return points.with_columns(*found.drop("baseline_iv", "rolled"), simulated=dataset.simulated or record.simulated)
+
+
+def _opened(record: Record, data: str | None, symbol: str | None) -> tuple[Dataset, History]:
+    """The underlying that a run is used on, and its history, which are the last call's while the store is unchanged."""
+    catalogue, version = versioned(open_whole(data or record.dataset, UNWATCHED))
+
+    def opened() -> tuple[Dataset, History]:
+        chosen = open_for_run(record, data, UNWATCHED, symbol)
+        dataset = Dataset(catalogue, chosen.symbol, chosen.filters)
+        return dataset, history_of(dataset, pooled_with=record.pool)
+
+    pool = tuple(record.pool or ())
+    return _HISTORIES.get((version, symbol, record.dataset, record.symbol, record.filters, pool), opened)
 
 
 def _read_column(points: pl.DataFrame, name: str, kind: type[pl.DataType]) -> pl.Series:

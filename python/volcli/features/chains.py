@@ -53,6 +53,12 @@ class Contracts:
         """The strikes as the core takes them."""
         return self.starts, self.strikes, self.spots
 
+    def between(self, start: int, end: int) -> "Contracts":
+        """The points from the start of one run to that of another, whose days keep their numbers."""
+        first, last = np.searchsorted(self.starts, [start, end])
+        starts, runs = self.starts[first : last + 1] - np.uint32(start), slice(first, last)
+        return Contracts(starts, self.strikes[start:end], self.day[runs], self.spots[runs], self.taus[runs])
+
     def moneyness(self) -> Floats:
         """The log of each strike over its spot."""
         return np.asarray(np.log(self.strikes / self.for_each(self.spots)))
@@ -234,7 +240,10 @@ def _changes(values: np.ndarray) -> np.ndarray:
 def _day_starts(points: pl.DataFrame) -> np.ndarray:
     """Whether each point is the first of its date and symbol."""
     is_first = _changes(points["date"].to_physical().to_numpy())
-    return is_first | _changes(points["symbol"].rle_id().to_numpy()) if "symbol" in points else is_first
+    if "symbol" not in points:
+        return is_first
+    symbols = points["symbol"]
+    return is_first | _changes((symbols.rle_id() if symbols.dtype == pl.String else symbols.to_physical()).to_numpy())
 
 
 def _closes(venue: Venue, dates: Dates) -> Ints:

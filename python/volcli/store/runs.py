@@ -143,6 +143,11 @@ class Run:
     def is_finished(self) -> bool:
         return (self.folder / OUTCOME).exists()
 
+    @property
+    def stamp(self) -> tuple[Path, int]:
+        """What changes if another run takes its name."""
+        return self.folder, (self.folder / MODEL).stat().st_mtime_ns if (self.folder / MODEL).exists() else 0
+
     def status(self) -> str:
         """`finished`, `running`, or `dead` if its process ended before it did."""
         if not self.is_finished and is_locked(self.lock):

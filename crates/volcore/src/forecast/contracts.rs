@@ -4,7 +4,7 @@ use super::anchor::{Placed, Residuals, near_the_tick};
 use super::chains::{Chains, Day, MINUTES_A_DAY, Rolled, Since, shortness};
 use super::days::Outlook;
 use super::inputs::{AnchorInputs, ExpiryInputs, StrikeInputs};
-use super::smiles::Reading;
+use super::smiles::LocalLine;
 use super::{Strikes, asinh, in_shares, mean, tamed};
 
 /// The width over which a smile is smoothed, in standard deviations.
@@ -99,11 +99,11 @@ struct Stretched {
 
 impl Stretched {
     /// The log vol over that at the money. Beyond the quotes it is followed for about a deviation, and mostly upward.
-    fn shape(&self, past: &Past, x: f32) -> (f32, Reading) {
+    fn shape(&self, past: &Past, x: f32) -> (f32, LocalLine) {
         let at = x * self.stretch + self.shift;
-        let reading = past.chains.smiles.read_with(past.errors, self.smile, at, WIDTH * self.deviation);
-        let reach = reading.beyond / (1.0 + (reading.beyond / self.deviation).powi(2)).sqrt();
-        (reading.smooth + (reading.slope * reach).clamp(-0.05, 0.3) - self.log_atm, reading)
+        let line = past.chains.smiles.read_with(past.errors, self.smile, at, WIDTH * self.deviation);
+        let reach = line.beyond / (1.0 + (line.beyond / self.deviation).powi(2)).sqrt();
+        (line.smooth + (line.slope * reach).clamp(-0.05, 0.3) - self.log_atm, line)
     }
 }
 
@@ -134,13 +134,13 @@ impl Carried {
         Self { rolled, total, log_atm: 0.5 * (total / term.tau).ln(), carry, by_wing, by_strike }
     }
 
-    /// The log vol on a pair of its smiles, and the reading of the nearer.
-    fn log_vol(&self, past: &Past, [near, far]: &[Stretched; 2], x: f32) -> (f32, Reading) {
-        let (mut shape, reading) = near.shape(past, x);
+    /// The log vol on a pair of its smiles, and the line of the nearer.
+    fn log_vol(&self, past: &Past, [near, far]: &[Stretched; 2], x: f32) -> (f32, LocalLine) {
+        let (mut shape, line) = near.shape(past, x);
         if self.rolled.far_share > 0.0 {
             shape += self.rolled.far_share * (far.shape(past, x).0 - shape);
         }
-        (self.log_atm + shape, reading)
+        (self.log_atm + shape, line)
     }
 }
 
@@ -198,9 +198,9 @@ impl<'a> Past<'a> {
         let mut said = PastOfContract::NONE;
         let mut older_vols = [f32::NAN; 2];
         for (lag, carried) in self.older.iter().flatten().enumerate() {
-            let (older_vol, reading) = carried.log_vol(self, &carried.by_wing, x);
+            let (older_vol, line) = carried.log_vol(self, &carried.by_wing, x);
             older_vols[lag] = tamed((older_vol - same_wing) / 0.04);
-            (said.errors[lag + 1], said.beyond[lag]) = (reading.other, reading.beyond / carried.by_wing[0].deviation);
+            (said.errors[lag + 1], said.beyond[lag]) = (line.other, line.beyond / carried.by_wing[0].deviation);
         }
         let [two_ago, three_ago] = older_vols;
         said.errors[0] = wing.other;

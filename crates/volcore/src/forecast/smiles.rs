@@ -20,9 +20,9 @@ pub struct Smiles {
     weights: Vec<f32>,
 }
 
-/// A smile at one point.
+/// The straight line through a smile's quotes around one point.
 #[derive(Clone, Copy, Debug)]
-pub struct Reading {
+pub struct LocalLine {
     /// The local line's value, at the nearer end of the quotes if the point lies beyond them.
     pub smooth: f32,
     pub slope: f32,
@@ -80,18 +80,18 @@ impl Smiles {
     /// The vol at the forward, whose log over the spot is `carry`, and whether there are quotes near it.
     pub fn at_the_money(&self, smile: usize, carry: f32, tau: f32) -> (f32, bool) {
         let width = 0.5 * self.read(smile, carry, 1.0).quoted.exp() * tau.sqrt();
-        let reading = self.read(smile, carry, width);
-        (reading.smooth.exp(), reading.beyond.abs() < width)
+        let line = self.read(smile, carry, width);
+        (line.smooth.exp(), line.beyond.abs() < width)
     }
 
     /// The log vol at a point.
-    pub fn read(&self, smile: usize, at: f32, width: f32) -> Reading {
+    pub fn read(&self, smile: usize, at: f32, width: f32) -> LocalLine {
         self.read_with(&self.y, smile, at, width)
     }
 
     /// A local linear regression (Cleveland, 1979) of the log vols, and of another padded column. Its kernel has heavy
     /// tails, so that a gap still gets a line.
-    pub(super) fn read_with(&self, others: &[f32], smile: usize, at: f32, width: f32) -> Reading {
+    pub(super) fn read_with(&self, others: &[f32], smile: usize, at: f32, width: f32) -> LocalLine {
         let (rows, Place { below, above, share, inside }) = (rows_of(&self.starts, smile), self.place(smile, at));
         let first = above.saturating_sub(WINDOW / 2).max(rows.start);
         let count = (rows.end.min(above + WINDOW / 2) - first) as i32;
@@ -120,7 +120,7 @@ impl Smiles {
         let [_, distance, square, value, product, other, other_product] = sums.map(|sum| sum * per_weight);
         let per_variance = ((square - distance * distance).max(0.0) + SLOPE_PENALTY).recip();
         let slope = (product - distance * value) * per_variance;
-        Reading {
+        LocalLine {
             smooth: centre + value - slope * distance,
             slope: slope * scale,
             quoted: self.y[below] + share * (centre - self.y[below]),

@@ -168,6 +168,6 @@ def first_outside(is_strange: Flags, state: Mapping[str, Flags], contracts: Cont
     names = ["contract", *state]
     codes = np.full(contracts.day[-1] + 1, len(names), np.uint32)
     for code, flags in reversed(list(enumerate(state.values(), 1))):
-        codes[flags] = code
+        codes[flags[: len(codes)]] = code
     by_point = np.where(is_strange, np.uint32(0), contracts.for_each(codes[contracts.day]))
     return pl.Series("outside", [*names, None], pl.Categorical).gather(by_point)

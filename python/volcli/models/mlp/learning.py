@@ -34,6 +34,8 @@ _MEMORY_DAYS, _MEAN_AGE = 130, 90
 """The days with quotes that are learned from again, and the age over which their weight falls by a factor of e."""
 _STATES_KEPT = 60
 """The days before the last that was asked for, to which it can go back without starting again."""
+_READ_AHEAD = dt.timedelta(days=30)
+"""The least that it goes on by, once days are being gone through, as one day costs nearly as much as many."""
 _FEW_DAYS = 15
 """The days of underlyings after which half of the network's correction is applied."""
 _DAILY = Schedule(epochs=1, batch=256, rate=1.5e-3, final_rate=0.0, huber_threshold=2.0)
@@ -128,6 +130,8 @@ class Learner:
         """Goes through the days before `last`, and keeps what it needs to serve those from `first` on."""
         if self.reached >= (end := min(last - ONE_DAY, history.last)):
             return
+        if len(self._states) > 1:
+            end = min(max(end, self.reached + _READ_AHEAD), history.last)
         for block in history.blocks(self.reached + ONE_DAY, end):
             if len(probes := self._probes(history, *block)):
                 self._go_through(history, probes, threads)
@@ -184,9 +188,10 @@ class Learner:
         """An even sample of each day's quotes, to judge the ensemble by and to learn from."""
         packed, most = history.packed(first, last, ["iv"]), _POOL_PROBES_A_DAY if history.is_pool else _PROBES_A_DAY
         days = packed.expiries.group_by("date", maintain_order=True).agg(pl.sum("size"))
-        is_served, ends = history.market.cover(days["date"].to_numpy(), self._recipe.required), days["size"].cum_sum()
+        is_served = history.market.cover(days["date"].to_numpy(), self._recipe.required) & (days["size"] > 0).to_numpy()
+        ends = days["size"].cum_sum()
         rows = [
-            np.arange(end - size, end, (size // most + 1) | 1)
+            end - size + np.arange(min(size, most)) * size // min(size, most)
             for size, end in zip(days["size"].filter(is_served), ends.filter(is_served), strict=True)
         ]
         probes = history.unpacked(packed.at(np.concatenate([np.zeros(0, np.int64), *rows])), [*POINT, "iv"])

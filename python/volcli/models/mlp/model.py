@@ -4,6 +4,7 @@ import datetime as dt
 import json
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,15 +14,15 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from volcli.core.machine import thread_count
-from volcli.core.units import Floats, Floats32
-from volcli.features.chains import Contracts
+from volcli.core.units import Floats, Floats32, Ints
+from volcli.features.chains import Contracts, days_of
 from volcli.features.history import ONE_DAY, History
 from volcli.market.carry import Carry
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.inputs import DayStates, Encoded, Scaler, encode
+from volcli.models.mlp.inputs import DayStates, Encoded, Scaler
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
 from volcli.models.mlp.market_state import MarketState
@@ -29,6 +30,9 @@ from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network
 
 AnyRecipe = Classic | Anchored | Rolling
+_POINTS_AT_ONCE = 50_000
+"""The points whose inputs are held at once. Many more would spend longer on fresh pages than on the inputs."""
+_HISTORIES_KEPT = 16
 
 
 @dataclass(frozen=True)
@@ -81,11 +85,11 @@ class FittedMlp:
     def resume(self, history: History, state: Learned, record: pl.DataFrame | None = None) -> Learner:
         """Takes up what it had learned on a history before."""
         assert self.intervals
-        reading, learner = (
-            self.reading(history),
-            Learner(self.recipe, self.network, self.intervals.half_widths, state, record),
-        )
+        reading = self.reading(history)
+        learner = Learner(self.recipe, self.network, self.intervals.half_widths, state, record)
         self._learners[reading.origin] = reading, learner
+        for origin in list(self._learners)[:-_HISTORIES_KEPT]:
+            self._learners.pop(origin, None)
         return learner
 
     def following(self, history: History) -> "InformedMlp":
@@ -168,29 +172,36 @@ class FittedMlp:
         """The predictions for one block of days, and the record that bears on them."""
         assert self.intervals
         days = points["date"].rle().struct
-        dates, sizes = days.field("value"), days.field("len").to_numpy()
+        dates, sizes = days.field("value"), days.field("len").to_numpy().astype(np.int64)
         first, record = max(dates[0], self._seen_until + ONE_DAY), pl.DataFrame(schema=RECORD_SCHEMA)
         members = [self.members] * len(dates)
         if first <= dates[-1]:
             learner = self.learner(history, first, dates[-1], threads)
             members = [learner.members_on(date) if date >= first else self.members for date in dates]
             record = recalled(learner.record, first, dates[-1])
-        encoded = encode(self.recipe, history, points, threads)
+        states, contracts = self.recipe.states(history, days_of(points), threads), Contracts.of(points)
+        widening, edges = self.intervals.widening(dates.to_numpy(), record), np.append(0, np.cumsum(sizes))
+        cuts = np.flatnonzero(np.diff(edges[:-1] // _POINTS_AT_ONCE, prepend=-1))
+        parts = []
+        for start, end in pairwise([*cuts, len(dates)]):
+            encoded = self.recipe.encode(states, contracts.between(edges[start], edges[end]), threads)
+            parts.append(self._forecasts(encoded, members[start:end], sizes[start:end], widening[start:end]))
+        return pl.concat(parts), record
+
+    def _forecasts(self, encoded: Encoded, members: list[Floats32], sizes: Ints, widening: Floats) -> pl.DataFrame:
+        """The predictions for some days, of which each has its members, its number of points and its widening."""
+        assert self.intervals
         by_day = zip(members, np.split(encoded.inputs, np.cumsum(sizes)[:-1]), strict=True)
         vols = self.recipe.vols(encoded.anchor, np.concatenate([mean_output(self.network, *day) for day in by_day]))
-        widening = np.repeat(self.intervals.widening(dates.to_numpy(), record), sizes)
-        factors = np.exp(self.intervals.half_widths(encoded) * widening)
-        columns = {
-            "model_iv": vols,
-            "model_low": vols / factors,
-            "model_high": vols * factors,
+        factors = np.exp(self.intervals.half_widths(encoded) * np.repeat(widening, sizes))
+        rolled = np.full(len(vols), np.nan) if encoded.rolled is None else encoded.rolled
+        columns = {"model_iv": vols, "model_low": vols / factors, "model_high": vols * factors}
+        others = {
             "outside": encoded.outside,
             "baseline_iv": encoded.anchor,
-            "rolled": pl.Series(
-                np.full(len(vols), np.nan) if encoded.rolled is None else encoded.rolled, nan_to_null=True
-            ),
+            "rolled": pl.Series(rolled, nan_to_null=True),
         }
-        return pl.DataFrame(columns), record
+        return pl.DataFrame(columns | others)
 
 
 @dataclass(frozen=True)

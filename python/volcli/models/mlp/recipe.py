@@ -21,7 +21,7 @@ SPLITS = {
     "days": "whole days held out between its training days",
     "random": "other quotes of its training days, which measures interpolation only",
 }
-_USUAL_DAYS = 756
+_DAYS_TO_START_FROM = 756
 
 
 def least_days(with_test: bool) -> int:
@@ -54,8 +54,7 @@ class TrainSpec:
     """Whether there is a test part. Models that are scored on later days instead train on it."""
     optimiser: str | None = None
     most_days: int | None = None
-    """The latest days that a split by time trains on. Without `since`, one that a command trains for later days, and
-    that keeps learning, takes three years."""
+    """The latest days that a split by time trains on. Without `since`, a command's own network takes three years."""
     series: tuple[str, ...] = ()
     """The user's own series that it reads. `features` may name them too, as in `history,macro`."""
 
@@ -132,7 +131,7 @@ class TrainSpec:
 
     def for_later_use(self, dates: pl.Series) -> "TrainSpec":
         """The completed spec of a network that trains up to the last of these days, and is judged on later ones."""
-        most_days = self.most_days or (_USUAL_DAYS if self.keeps_learning and not self.since else None)
+        most_days = self.most_days or (_DAYS_TO_START_FROM if self.keeps_learning and not self.since else None)
         spec = replace(self, until=dates[-1], with_test=False, most_days=most_days)
         return replace(spec, split=spec.feasible_split(len(dates))).completed()
 
@@ -149,7 +148,7 @@ class TrainSpec:
             if self.split == "random":
                 schedule = replace(schedule, first_scale=0.3, huber_threshold=4.0)
             elif self.features == "history":
-                schedule = replace(schedule, first_scale=0.1, weight_decay=0.2)
+                schedule = replace(schedule, first_scale=0.1, weight_decay=0.1)
         return [replace(schedule, seed=self.seed << 8 | member) for member in range(self.members)]
 
     @property

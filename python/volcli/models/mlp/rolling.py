@@ -62,6 +62,8 @@ class RollingDays(DayStates):
     outlook: Outlook
     anchored: AnchoredDays | None
     """The smooth anchor's own state."""
+    daily: Floats32
+    """A row for each day, of the state as the network reads it."""
 
 
 @dataclass(frozen=True)
@@ -129,9 +131,10 @@ class Rolling:
         for start, inputs in zip((_DAY, _OTHERS), outlook.inputs(), strict=True):
             state |= {start + name: values.astype(np.float64) for name, values in inputs.items()}
         anchored = self.anchored.states(history, days, threads, outlook.chains) if self.anchored else None
-        return RollingDays(
-            history.venue, dates, state | (self._market(anchored) if anchored else {}), outlook, anchored
-        )
+        state |= self._market(anchored) if anchored else {}
+        daily = np.column_stack([state[name] for name in self.inputs[self._first_daily :]]).astype(np.float32)
+        daily = daily.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._daily_scales[0]
+        return RollingDays(history.venue, dates, state, outlook, anchored, daily)
 
     def encode(self, days: DayStates, contracts: Contracts, threads: int = 1) -> Encoded:
         assert isinstance(days, RollingDays)
@@ -139,9 +142,7 @@ class Rolling:
         if self.anchored and days.anchored and days.anchored.residuals:
             rows, outside = self.anchored.place(days.anchored, contracts, threads)
             placed = rows, days.anchored.residuals
-        daily = np.array([days.state[name] for name in self.inputs[self._first_daily :]], np.float32).T
-        daily = daily.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._daily_scales[0]
-        inputs, rolled, peers = days.outlook.encode(contracts, placed, daily, self._places, threads)
+        inputs, rolled, peers = days.outlook.encode(contracts, placed, days.daily, self._places, threads)
         has_chain = ~np.isnan(rolled)
         # An event leaves the vols after it in doubt, however few of them training has seen.
         floor = _AFTER_AN_EVENT * (self._input(inputs, "share_passed") + self._input(inputs, "share_in_doubt"))
