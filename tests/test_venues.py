@@ -280,3 +280,23 @@ def test_a_stock_whose_ticker_is_a_futures_root_is_not_taken_for_futures(symbol)
 def test_an_unknown_symbol_with_a_sign_of_another_market_is_asked_about(columns):
     with pytest.raises(DataError, match="nothing says where they trade"):
         store(black_chain().with_columns(pl.lit(value).alias(name) for name, value in columns.items()))
+
+
+def test_weekly_options_on_index_futures_are_european_beside_american_quarterlies():
+    date, rows = dt.date(2024, 1, 2), []
+    for root, expiry, hours, style in (
+        ("EW3", dt.date(2024, 10, 18), 0, False),
+        ("ES", dt.date(2024, 12, 20), -6.5, True),
+    ):
+        strike, is_call = np.repeat(np.arange(4000.0, 6001, 100), 2), np.tile([True, False], 21)
+        tau = ((expiry - date).days + hours / 24) / 365
+        contracts = volcli.Contracts(strike, tau, is_call, 5000, rate=0.06, dividend_yield=0.06, american=style)
+        mid, right = volcli.option_price(contracts, 0.2), np.where(is_call, "call", "put")
+        quotes = pl.DataFrame({"strike": strike, "right": right, "bid": mid - 0.1, "ask": mid + 0.1})
+        rows.append(quotes.with_columns(date=date, expiry=expiry, symbol=pl.lit("ES"), root=pl.lit(root)))
+    volcli.import_chains(pl.concat(rows), ImportOptions(venue="cme", rate=0.06))
+    assert volcli.quotes().table["iv"].to_numpy() == pytest.approx(0.2, abs=2e-4)
+    for quotes, exercise in zip(rows, ("european", "american"), strict=True):
+        quote = quotes.filter(strike=5500, right="put").row(0, named=True)
+        found = volcli.price(date, strike=5500, expiry=quote["expiry"], right="put")
+        assert (found.price, found.exercise) == (pytest.approx(quote["bid"] + 0.1, abs=0.3), exercise)

@@ -115,7 +115,7 @@ def chain(
         model=trained.name,
         root=terms.root,
         expiry=ends,
-        exercise=day.venue.exercise,
+        exercise=day.venue.exercise_of(terms.root),
         currency=day.venue.currency,
         multiplier=terms.multiplier,
         spot=day.spot,

@@ -160,7 +160,7 @@ def price(
             expiry=ends,
             strike=strike,
             right=right,
-            exercise=day.venue.exercise,
+            exercise=day.venue.exercise_of(terms.root),
             currency=day.venue.currency,
             multiplier=terms.multiplier,
             spot=day.spot,

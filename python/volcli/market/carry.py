@@ -1,6 +1,7 @@
 """A carry curve: how an underlying gets from its spot to each forward."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import numpy.typing as npt
@@ -32,6 +33,8 @@ class Carry:
     is_american: bool
     on_futures: bool
     """Whether each expiry has a future of its own, which no carry ties to the spot or to the others."""
+    european_taus: Sequence[float] = ()
+    """The expiries that are European although the others are American."""
 
     def rate(self, tau: npt.ArrayLike) -> Floats:
         """The continuous zero rate to each time."""
@@ -62,6 +65,9 @@ class Carry:
         if self.is_american:
             # Exercise delivers the future itself, which costs nothing to hold.
             early = American(forward) if self.on_futures else American(self.spot, self.dividends)
+            if self.european_taus:
+                is_european = np.isclose(np.asarray(tau)[..., None], self.european_taus, 0, 1e-9).any(-1)
+                early = replace(early, applies=~is_european)
         return Options(strike, is_call, tau, forward, self.rate(tau), early)
 
     def _later_dividends(self, tau: Floats) -> Floats:

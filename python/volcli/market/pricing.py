@@ -34,6 +34,8 @@ class American:
     dividends: Dividends = ()
     today: npt.ArrayLike = 0.0
     steps: int = 768
+    applies: npt.ArrayLike = True
+    """Whether each option can be exercised early."""
 
 
 @dataclass(frozen=True)
@@ -74,15 +76,22 @@ class Options:
         def flat(values: npt.ArrayLike) -> Floats:
             return np.broadcast_to(np.asarray(values, np.float64), shape).ravel()
 
+        def flags(values: npt.ArrayLike) -> npt.NDArray[np.bool_]:
+            return np.broadcast_to(np.asarray(values, np.bool_), shape).ravel()
+
         arrays = SimpleNamespace(
             strikes=flat(self.strike),
-            is_call=np.broadcast_to(np.asarray(self.is_call, np.bool_), shape).ravel(),
+            is_call=flags(self.is_call),
             taus=flat(self.tau),
             forwards=flat(self.forward),
             rates=flat(self.rate),
             american=early
             and SimpleNamespace(
-                spots=flat(early.spot), times=flat(early.today), dividends=list(early.dividends), steps=early.steps
+                applies=flags(early.applies),
+                spots=flat(early.spot),
+                times=flat(early.today),
+                dividends=list(early.dividends),
+                steps=early.steps,
             ),
             simd=simd_level(),
             threads=thread_count(threads),
@@ -232,7 +241,9 @@ class Sensitivities:
             without_borrow = escrowed_forward(self.spot, now.tau, now.rate, self.dividends)
             borrow = np.log(without_borrow / np.asarray(now.forward)) / np.asarray(now.tau)
             forward = escrowed_forward(spot, tau, rate, dividends, elapsed) * np.exp(-borrow * tau)
-        early = now.american and American(spot, () if self.on_futures else dividends, elapsed, now.american.steps)
+        early = now.american and replace(
+            now.american, spot=spot, dividends=() if self.on_futures else dividends, today=elapsed
+        )
         return Options(now.strike, now.is_call, tau, forward, rate, early).prices(self.vols, self.threads)
 
 

@@ -116,13 +116,16 @@ def snapshots_of(
         later = (((day - date).days / DAYS_PER_YEAR, amount) for day, amount in given)
         ahead += [dividend for dividend in later if dividend[0] > taus[-1] + _ROUNDING]
         spot = row["spot"] if venue.on_futures else row["implied_spot"]
+        european = (
+            listed.filter(pl.col("root").is_in(venue.european_roots))["tau"].to_list() if venue.european_roots else []
+        )
         yield Snapshot(
             symbol=row["symbol"] or None,
             venue=venue,
             date=date,
             instant=time.replace(tzinfo=ZoneInfo(venue.zone)),
             spot=row["spot"],
-            carry=Carry(spot, taus, rates, forwards, errors, ahead, venue.is_american, venue.on_futures),
+            carry=Carry(spot, taus, rates, forwards, errors, ahead, venue.is_american, venue.on_futures, european),
             expiries=listed.select(
                 "expiry", pl.col("root").cast(pl.Categorical), "tau", "rate", "forward", "multiplier"
             ),

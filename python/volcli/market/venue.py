@@ -68,6 +68,8 @@ class Venue:
     """
     roots: tuple[str, ...] = ()
     """The underlying's other option roots, such as SPXW."""
+    european_roots: tuple[str, ...] = ()
+    """Further roots of options on futures, which are European whatever the others are."""
 
     @property
     def on_futures(self) -> bool:
@@ -76,6 +78,10 @@ class Venue:
     @property
     def is_american(self) -> bool:
         return self.exercise == "american"
+
+    def exercise_of(self, root: str | None) -> str:
+        """The style of exercise of one root's options."""
+        return "european" if root in self.european_roots else self.exercise
 
     @property
     def never_stops(self) -> bool:

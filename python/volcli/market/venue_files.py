@@ -22,7 +22,7 @@ _CHOICES = {
     "on": SETTLEMENT_DAYS,
 }
 _TIMES = ("opens", "closes", "ends", "half_day_closes", "last_day_ends", "at")
-_LISTS = ("roots", "aliases", "exchanges")
+_LISTS = ("roots", "european_roots", "aliases", "exchanges")
 _OF_THE_FILE = ("title", "exchanges", "shares_symbols", "products")
 _TERMS = [term.name for term in fields(Venue) if term.name != "name"]
 _FUTURE = re.compile(r"/?(?P<product>\w{2,3}?)[FGHJKMNQUVXZ]\d\d?")
@@ -59,6 +59,7 @@ class Exchange:
     def _venue(self, own_terms: dict[str, Any]) -> Venue:
         terms = self.terms | own_terms
         terms.pop("aliases", None)
+        terms["roots"] = [*terms.get("roots", ()), *terms.get("european_roots", ())]
         return Venue.from_record({"name": self.name, "ends": terms["closes"], "multiplier": None} | terms)
 
 
@@ -100,7 +101,7 @@ def read_exchange(path: Path) -> Exchange:
     symbols = {
         name: symbol
         for symbol, own in products.items()
-        for name in (*own.get("aliases", ()), *own.get("roots", ()), symbol)
+        for name in (*own.get("aliases", ()), *own.get("roots", ()), *own.get("european_roots", ()), symbol)
     }
     name, title = path.stem.lower(), document.get("title", path.stem)
     exchanges = (name.upper(), *document.get("exchanges", ()))

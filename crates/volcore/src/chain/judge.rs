@@ -97,7 +97,7 @@ pub fn judge(day: &Day, slice: &Slice, forward: &Forward, settings: Settings, ju
         *result = status(index).err().unwrap_or(Verdict::Kept) as u8;
     }
     if settings.vols {
-        compute_vols(slice, carry, day.american, settings, judged);
+        compute_vols(slice, carry, day.american && !slice.european, settings, judged);
     }
 }
 

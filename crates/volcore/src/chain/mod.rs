@@ -25,6 +25,8 @@ pub struct Slice<'a> {
     pub stated_forward: f64,
     /// Whether it is to be solved.
     pub live: bool,
+    /// Whether it is European although the day's other options are American.
+    pub european: bool,
     pub strikes: &'a [f64],
     pub is_call: &'a [bool],
     /// Both are the mid where only that is known, and empty where there are no prices.

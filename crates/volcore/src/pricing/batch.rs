@@ -22,6 +22,8 @@ pub struct Options<'a> {
 }
 
 pub struct American<'a> {
+    /// Whether each option can be exercised early.
+    pub applies: &'a [bool],
     pub spots: &'a [f64],
     /// The options' dates, on the schedule's clock.
     pub times: &'a [f64],
@@ -32,7 +34,7 @@ pub struct American<'a> {
 impl Options<'_> {
     pub fn prices(&self, vols: &[f64]) -> Vec<f64> {
         if let Some(american) = &self.american {
-            return self.by_carry(american, vols, f64::NAN, EarlyExercise::prices);
+            return self.by_carry(american, vols, f64::NAN, black::price, EarlyExercise::prices);
         }
         let mut prices = vec![f64::NAN; vols.len()];
         parallel::map(self.threads, prices.chunks_mut(SHARE).enumerate(), |(share, prices)| {
@@ -45,10 +47,16 @@ impl Options<'_> {
 
     pub fn implied_vols(&self, prices: &[f64]) -> Vec<Result<f64, NoVol>> {
         if let Some(american) = &self.american {
-            return self.by_carry(american, prices, Err(NoVol::Undetermined), |exercise, carry, quotes| {
-                let found = american_vols::solve(std::slice::from_ref(exercise), carry, quotes);
-                found.into_iter().map(|found| Ok(found?.vol)).collect()
-            });
+            return self.by_carry(
+                american,
+                prices,
+                Err(NoVol::Undetermined),
+                black::implied_vol,
+                |exercise, carry, quotes| {
+                    let found = american_vols::solve(std::slice::from_ref(exercise), carry, quotes);
+                    found.into_iter().map(|found| Ok(found?.vol)).collect()
+                },
+            );
         }
         let mut vols = vec![Err(NoVol::Undetermined); prices.len()];
         parallel::map(self.threads, vols.chunks_mut(VECTOR_SHARE).enumerate(), |(share, vols)| {
@@ -70,15 +78,18 @@ impl Options<'_> {
     /// without a spot above their dividends are `unknown`.
     fn by_carry<R: Copy + Send + Sync>(
         &self,
-        &American { spots, times, dividends, steps }: &American,
+        &American { applies, spots, times, dividends, steps }: &American,
         given: &[f64],
         unknown: R,
+        european: impl Fn(&Expiry, Contract, f64) -> R,
         solve: impl Fn(&EarlyExercise, &Carry, &[(Contract, f64)]) -> Vec<R> + Sync,
     ) -> Vec<R> {
         let Self { taus, rates, forwards, threads, level, .. } = *self;
         let mut results = vec![unknown; given.len()];
         let key = |row: usize| [times[row], taus[row], rates[row], forwards[row], spots[row]].map(f64::to_bits);
-        in_groups(&mut results, (0..given.len()).collect(), key, SHARE / 2, threads, |rows| {
+        let (early, held): (Vec<_>, Vec<_>) = (0..given.len()).partition(|&row| applies[row]);
+        held.into_iter().for_each(|row| results[row] = european(&self.expiry(row), self.contract(row), given[row]));
+        in_groups(&mut results, early, key, SHARE / 2, threads, |rows| {
             let expiry = self.expiry(rows[0]);
             let (spot, dividends) = (spots[rows[0]], dividends.within(times[rows[0]], expiry.tau));
             let is_sound = spot.is_finite() && spot > present_value(&dividends, expiry.rate);

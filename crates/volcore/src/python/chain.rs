@@ -19,6 +19,7 @@ pub struct Chains<'py> {
     rates: Floats<'py>,
     stated_forwards: Floats<'py>,
     live: Flags<'py>,
+    european: Flags<'py>,
     /// Slices in each chain.
     chain_sizes: PyReadonlyArray1<'py, u32>,
     spots: Floats<'py>,
@@ -73,11 +74,20 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
     let (stated, live) = (values(&chains.stated_forwards)?, values(&chains.live)?);
     let (spots, times, numbers) = (values(&chains.spots)?, values(&chains.times)?, values(&chains.underlyings)?);
     let (american, on_futures) = (values(&chains.american)?, values(&chains.on_futures)?);
+    let european = values(&chains.european)?;
     let total = |sizes: &[u32]| sizes.iter().map(|&size| size as usize).sum();
     let [bid_count, ask_count, vol_count] = [bids, asks, vols].map(|column| column.unwrap_or(strikes).len());
     let priced = asks.or(vols).map_or(0, <[f64]>::len);
     same_length(&[total(slice_sizes), strikes.len(), is_call.len(), bid_count, ask_count, vol_count, priced])?;
-    same_length(&[total(chain_sizes), slice_sizes.len(), taus.len(), rates.len(), stated.len(), live.len()])?;
+    same_length(&[
+        total(chain_sizes),
+        slice_sizes.len(),
+        taus.len(),
+        rates.len(),
+        stated.len(),
+        live.len(),
+        european.len(),
+    ])?;
     same_length(&[chain_sizes.len(), spots.len(), times.len(), numbers.len(), american.len(), on_futures.len()])?;
 
     let mut end = 0;
@@ -88,7 +98,7 @@ fn days<'a>(chains: &'a Chains) -> PyResult<Vec<Day<'a>>> {
             [bids, asks, vols].map(|column| column.map_or(&[][..], |column| &column[rows.clone()]));
         let (strikes, is_call) = (&strikes[rows.clone()], &is_call[rows]);
         let (tau, rate, stated_forward, live) = (taus[index], rates[index], stated[index], live[index]);
-        Slice { tau, rate, stated_forward, live, strikes, is_call, bids, asks, vendor_vols }
+        Slice { tau, rate, stated_forward, live, european: european[index], strikes, is_call, bids, asks, vendor_vols }
     });
     let day = |(index, &size): (usize, &u32)| Day {
         underlying: numbers[index],

@@ -19,6 +19,7 @@ pub struct Options<'py> {
 
 #[derive(FromPyObject)]
 struct American<'py> {
+    applies: Flags<'py>,
     spots: Floats<'py>,
     /// The options' dates and the ex-dates, in years on one clock.
     times: Floats<'py>,
@@ -29,10 +30,12 @@ struct American<'py> {
 impl Options<'_> {
     fn columns(&self, count: usize) -> PyResult<batch::Options<'_>> {
         let column = |array| values(array).and_then(|column| same_length(&[count, column.len()]).map(|()| column));
-        let american = self.american.as_ref().map(|American { spots, times, dividends, steps }| -> PyResult<_> {
-            let dividends = Schedule(dividends);
-            Ok(batch::American { spots: column(spots)?, times: column(times)?, dividends, steps: *steps })
-        });
+        let american =
+            self.american.as_ref().map(|American { applies, spots, times, dividends, steps }| -> PyResult<_> {
+                let (applies, dividends) = (values(applies)?, Schedule(dividends));
+                same_length(&[count, applies.len()])?;
+                Ok(batch::American { applies, spots: column(spots)?, times: column(times)?, dividends, steps: *steps })
+            });
         let is_call = values(&self.is_call)?;
         same_length(&[count, is_call.len()])?;
         Ok(batch::Options {

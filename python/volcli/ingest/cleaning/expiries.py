@@ -90,6 +90,7 @@ def _on_venue(expiries: pl.DataFrame, venue: Venue) -> pl.DataFrame:
         multiplier=pl.when(pl.col("multiplier") > 0).then("multiplier").otherwise(pl.lit(venue.multiplier, pl.Float64)),
         currency=pl.lit(venue.currency),
         is_american=venue.is_american,
+        is_european_root=pl.col("root").is_in(list(venue.european_roots)) & venue.on_futures,
         on_futures=venue.on_futures,
         may_be_coin=venue.prices == "coin",
         is_closed=~np.is_busday(dates, busdaycal=calendar),

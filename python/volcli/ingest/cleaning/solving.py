@@ -118,6 +118,7 @@ def solve(
         rates=expiries["rate"].to_numpy(),
         stated_forwards=expiries["stated_forward"].to_numpy(),
         live=expiries["reason"].is_null().to_numpy(),
+        european=expiries["is_european_root"].to_numpy(),
         chain_sizes=snapshots["len"].to_numpy(),
         spots=snapshots["spot"].to_numpy(),
         american=snapshots["is_american"].to_numpy(),

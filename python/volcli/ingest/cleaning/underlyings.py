@@ -209,6 +209,8 @@ class Underlyings:
             words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
             words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
+        if options.exercise and venue.european_roots:
+            venue = replace(venue, european_roots=())
         if exercise == venue.exercise and not options.calendar:
             return venue
         return replace(venue, exercise=exercise, calendar=options.calendar or venue.calendar)

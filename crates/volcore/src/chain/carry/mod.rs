@@ -126,12 +126,13 @@ fn term(day: &Day, mut slice: Slice, reference: f64, implies_rate: bool) -> Term
     if implies_rate {
         slice.rate = f64::NAN;
     }
+    let american = day.american && !slice.european;
     if day.on_futures {
-        return Term::new(&slice, f64::NAN, f64::NAN, day.spot, day.american);
+        return Term::new(&slice, f64::NAN, f64::NAN, day.spot, american);
     }
     let escrowed = day.spot - present_value(paid_by(&day.dividends, slice.tau), rate);
     let expected = if escrowed > 0.0 { escrowed } else { day.spot } * (rate * slice.tau).exp();
-    Term::new(&slice, day.spot, reference, expected, day.american)
+    Term::new(&slice, day.spot, reference, expected, american)
 }
 
 fn paid_by(dividends: &[Dividend], time: f64) -> &[Dividend] {
@@ -273,6 +274,7 @@ mod tests {
                     rate,
                     stated_forward,
                     live: true,
+                    european: false,
                     strikes,
                     is_call,
                     bids,

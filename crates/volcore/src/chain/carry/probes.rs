@@ -48,6 +48,7 @@ pub struct Term {
     /// NaN if it is to be implied.
     pub rate: f64,
     pub stated_forward: f64,
+    pub american: bool,
     pub evidence: Evidence,
     /// With `Evidence::Pairs`, each call is followed by its put.
     pub probes: Vec<Probe>,
@@ -73,7 +74,7 @@ impl Term {
         };
         let is_thin = evidence == Evidence::Smile && (probes.len() < SMILE_TERMS + 3 || spot.is_nan());
         let evidence = if is_thin { Evidence::Nothing } else { evidence };
-        let mut term = Self { tau, rate, stated_forward, evidence, probes, forward, deviation };
+        let mut term = Self { tau, rate, stated_forward, american, evidence, probes, forward, deviation };
         term.set_noise(if american { term.exercise_gain(spot, growth) } else { 0.0 });
         term
     }

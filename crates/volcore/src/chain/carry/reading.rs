@@ -32,7 +32,7 @@ impl Reading {
             term.probes.iter().zip(&curve.vols[index]).map(|(probe, &vol)| (probe.contract, vol)).collect();
         let european = smile::prices(&carry.expiry, &options, level);
         let mut prices: Vec<_> = european.iter().map(|option| option.price).collect();
-        let slopes = match steps(&carry).filter(|_| chain.american && !options.is_empty()) {
+        let slopes = match steps(&carry).filter(|_| term.american && !options.is_empty()) {
             None => Slopes::european(&carry, &european),
             Some(steps) => {
                 let (premiums, slopes) = EarlyExercise::new(&carry, steps, level).premiums_and_slopes(&carry, &options);
