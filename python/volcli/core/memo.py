@@ -27,6 +27,8 @@ class Spans(Generic[T]):
     """Results for spans of days, any of which serves a span that it covers. Threads wait for each other's work."""
 
     _MOST = 6
+    _MARGIN = dt.timedelta(days=7)
+    """What every span runs on by, as the next question is as a rule about the next day."""
     _LEAST_LENGTH = dt.timedelta(days=100)
     """What a span is lengthened to if it overlaps an earlier one, since days are then being gone through."""
 
@@ -41,7 +43,7 @@ class Spans(Generic[T]):
             is_new = span is None
             if span is None:
                 follows = any(first <= end and start <= last for start, end in self._kept)
-                span = first, (max(last, first + self._LEAST_LENGTH) if follows else last)
+                span = first, max(last + self._MARGIN, first + self._LEAST_LENGTH if follows else last)
             result = self._kept.pop(span, None) or Future()
             self._kept = dict([*self._kept.items(), (span, result)][-self._MOST :])
         if is_new:

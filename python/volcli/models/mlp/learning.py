@@ -141,12 +141,12 @@ class Learner:
 
     def _go_through(self, history: History, probes: pl.DataFrame, threads: int) -> None:
         """Forecasts each day's probes, and then learns from them."""
-        recipe, encoded = self._recipe, encode(self._recipe, history, probes, threads)
+        recipe, memory = self._recipe, self._memory
+        if memory is None and isinstance(recipe, Rolling):
+            memory = self._recalled(history, threads)
+        encoded = encode(recipe, history, probes, threads)
+        memory = memory and memory.followed_by(self._lessons(probes, encoded))
         days = probes.group_by("date", maintain_order=True).agg(pl.len(), pl.n_unique("symbol"))
-        memory = None
-        if isinstance(recipe, Rolling):
-            lessons = self._lessons(probes, encoded)
-            memory = (self._memory or self._recalled(history, lessons, threads)).followed_by(lessons)
         outputs, start, states = np.empty(len(probes)), 0, [self._states[-1]]
         for place, (date, count, underlyings) in enumerate(days.iter_rows(), -len(days) - 1):
             state, own = states[-1], slice(start, start + count)
@@ -170,9 +170,10 @@ class Learner:
         self._states = self._states[max(served - _STATES_KEPT, 0) :]
         self.record = recalled(self.record, self._states[0].until + ONE_DAY, dt.date.max)
 
-    def _recalled(self, history: History, like: Lessons, threads: int) -> Lessons:
+    def _recalled(self, history: History, threads: int) -> Lessons:
         """The days before those that it has yet to learn. They are read again, so that a run stores no quotes."""
-        state, lessons = self._states[-1], Lessons(rows_at(like.rows, slice(0)), np.zeros(1, np.int64))
+        no_rows = Rows.of(np.zeros((0, self._network.inputs)), np.zeros(0), np.zeros(0))
+        state, lessons = self._states[-1], Lessons(no_rows, np.zeros(1, np.int64))
         dates = history.dates(state.since, state.until)
         dates = dates.filter(history.market.cover(dates.to_numpy(), self._recipe.required)).tail(_MEMORY_DAYS)
         for block in history.blocks(dates[0], dates[-1]) if len(dates) else ():
