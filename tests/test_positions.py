@@ -298,3 +298,19 @@ def test_a_conversion_earns_its_dividend_and_a_term_needs_an_expiry_near_it():
     assert spread.max_profit == pytest.approx(-447 * np.expm1(-0.05 * 60 / 365), abs=0.01)
     with pytest.raises(volcli.UsageError, match="No expiry is listed near 365 days"):
         volcli.price(DAY, legs="-1 25dP", expiry="365d")
+
+
+def test_a_calendars_later_leg_is_valued_at_the_forward_vol(cli):
+    near, far = (chain_of(lambda *_, vol=vol: vol) for vol in (0.4, np.sqrt((0.4**2 + 0.2**2) / 2)))
+    store(pl.concat([near.filter(expiry=NEAR), far.filter(expiry=FAR)]))
+    legs = "-1 450C 30d, +1 450C 60d"
+    calendar = volcli.price(DAY, legs=legs)
+    assert calendar.legs["forward_iv"].to_list() == [None, pytest.approx(0.2, abs=5e-4)]
+    assert calendar.max_profit == pytest.approx(black(450, 30, "call") - calendar.price, abs=0.03)
+    assert "forward vol: 20.0%" in cli("price", str(DAY), "--legs", legs).out
+
+
+def test_cash_delta_is_at_the_spot_shown():
+    store(chain_of().with_columns(spot=449.0), exercise="american")
+    table = volcli.risk(BOOK).table
+    assert table["cash_delta"].to_list() == pytest.approx((table["delta"] * table["spot"]).to_list())

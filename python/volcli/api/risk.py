@@ -209,7 +209,8 @@ def with_underlyings(
 
 def _sized(now: Valuation) -> pl.DataFrame:
     """The positions with the value and Greeks of all that is held. A future is settled daily, and worth nothing."""
-    units, level, day = pl.col("units"), pl.col("level"), now.day
+    units, day = pl.col("units"), now.day
+    level = pl.when((pl.col("kind") == "future") | day.carry.on_futures).then("level").otherwise(day.spot)
     return now.positions.with_columns(
         pl.col(GREEKS).name.prefix("unit_"),
         pl.col(GREEKS) * units,

@@ -1,7 +1,7 @@
 """`price` of a spread: its net market, fair value, Greeks and payoff."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,9 +60,10 @@ class Spread(FromData):
     """Like `max_loss`, it is None where there is no limit."""
     max_loss: float | None
     legs: pl.DataFrame
+    """One that outlives `expiry` has a `forward_iv`: the vol that the surface implies from then to its own expiry."""
     notes: list[Note]
     payoff: pl.DataFrame = unlisted()
-    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs keep today's vols,
+    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs are at their `forward_iv`,
     and shares earn the dividends until then."""
 
     @property
@@ -83,7 +84,9 @@ def price_spread(
     quantity, first = pl.col("quantity"), table.drop_nulls("tau").sort("tau").row(0, named=True)
     net = net_of(table)
     levels, drawn = _levels(valued, first["tau"])
-    profits = _worth(valued, first["tau"], levels) - net["price"]
+    later_vols = _forward_vols(valued, first["tau"])
+    profits = _worth(valued, first["tau"], levels, later_vols) - net["price"]
+    forward_iv = pl.when(pl.col("tau") > first["tau"]).then(pl.lit(pl.Series(later_vols)).gather("contract"))
     levels, drawn, profits = (values[np.isfinite(profits)] for values in (levels, drawn, profits))
     upside = round(table.filter(IS_CALL.fill_null(True)).select(quantity.sum()).item(), 9)
     notes = [*valued.notes, *mark_notes(table), *on_contradictions(surface.notes)]
@@ -103,7 +106,7 @@ def price_spread(
         break_evens=_zeros(levels, profits),
         max_profit=None if upside > 0 else float(profits.max()),
         max_loss=None if upside < 0 else max(float(-profits.min()), 0.0),
-        legs=table.select(_COLUMNS).rename({"model_iv": "iv"}),
+        legs=table.select(*_COLUMNS, forward_iv=forward_iv).rename({"model_iv": "iv"}),
         notes=one_of_each_kind(notes),
         payoff=pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
     )
@@ -171,8 +174,19 @@ def _levels(valued: Valuation, tau: float) -> tuple[Floats, Flags]:
     return levels, (levels >= low) & (levels <= high)
 
 
-def _worth(valued: Valuation, tau: float, levels: Floats) -> Floats:
-    """What the legs are worth after `tau`, at each level of the underlying. Other futures move in proportion."""
+def _forward_vols(valued: Valuation, tau: float) -> Floats:
+    """Each contract's vol from `tau` on, which leaves out the variance, and so the events, that will have passed.
+
+    One keeps its vol where the surface leaves it no variance, as can be where each expiry has its own future.
+    """
+    vols, own_tau = valued.pricer.vols, valued.contracts["tau"].to_numpy()
+    k = np.log(valued.contracts["strike"].to_numpy() / valued.contracts["forward"].to_numpy())
+    left = vols**2 * own_tau - valued.surface.iv(k, tau) ** 2 * tau
+    return np.sqrt(np.divide(left, own_tau - tau, out=vols**2, where=(own_tau > tau) & (left > 0)))
+
+
+def _worth(valued: Valuation, tau: float, levels: Floats, vols: Floats) -> Floats:
+    """What the legs are worth after `tau`, at some vols and each level of the underlying. Futures move together."""
     contracts, carry, level = valued.contracts, valued.day.carry, levels[:, None]
     sign = np.where(values_of(contracts, IS_CALL), 1, -1)
     prices = np.maximum(sign * (level - contracts["strike"].to_numpy()), 0)
@@ -182,7 +196,7 @@ def _worth(valued: Valuation, tau: float, levels: Floats) -> Floats:
             move = contracts["forward"].to_numpy() * (level / carry.forward(tau) - 1)
         else:
             move = level + paid - carry.spot
-        prices = np.where(is_later, valued.pricer.price(move, tau), prices)
+        prices = np.where(is_later, replace(valued.pricer, vols=vols).price(move, tau), prices)
     shares = float(valued.positions.filter(kind="underlying")["quantity"].sum())
     return prices @ valued.units() + (levels + paid) * shares
 

@@ -42,6 +42,8 @@ def spread_view(result: Spread) -> RenderableType:
         "fair value": f"{cost}, from {result.model}",
         f"on {result.expiry}": f"max profit {profit}, max loss {loss}" + (f", breaks even at {evens}" if evens else ""),
     }
+    if later := [f"{vol:.1%}" for vol in result.legs["forward_iv"].drop_nulls()]:
+        about["later legs"] = f"valued then at the surface's forward vol: {', '.join(later)}"
     series = [
         Series("", payoff["underlying"], payoff["profit"], colour=BLUE),
         Series("", payoff["underlying"], np.zeros(len(payoff)), colour=GREY),
