@@ -348,8 +348,9 @@ def test_no_filter_keeps_every_row_of_a_large_block():
 
 
 def test_a_monthly_short_straddle_on_spx_agrees_with_the_raw_quotes(real):
+    """It is stored as XSP, which settles at the close, as the file has no other price."""
     raw = pl.read_parquet(real / "chains/spx_atm_2000_2023.parquet").filter(pl.col("Date") < "2003")
-    volcli.import_chains(raw, volcli.ImportOptions(symbol="SPX", mapping={"spot": "Close"}, rate=0.03))
+    volcli.import_chains(raw, volcli.ImportOptions(symbol="XSP", mapping={"spot": "Close"}, rate=0.03))
     raw = raw.with_columns(pl.col("Date", "exdate").str.to_date())
     closes, days = dict(raw["Date", "Close"].rows()), (pl.col("exdate") - pl.col("Date")).dt.total_days()
     raw = raw.filter(days >= 12, pl.col("Date") < dt.date(2002, 11, 1))
@@ -380,3 +381,45 @@ def test_trades_on_yum_agree_with_the_raw_quotes(real):
     pairs.select("expiry", "strike", "right", "quantity", entry="date", exit="date_out").write_csv("trades.csv")
     table = volcli.backtest(trades="trades.csv").table
     assert table["profit"].to_list() == pytest.approx(expected.to_list(), abs=0.005)
+
+
+def test_exercise_goes_by_the_stated_close_though_the_quotes_show_another():
+    chain = market([120] * 10, expiries=(SOON, SOON + dt.timedelta(7), LATER), half_spread=0.01)
+    stated = pl.when(date=SOON).then(122.0).otherwise("spot")
+    store(chain.with_columns(spot=stated), rate=0.0, exercise="american")
+    assert Dataset("test").snapshot(SOON).spot == pytest.approx(120, abs=0.1)
+    table = volcli.backtest(FREE, legs=f"-1 115C {SOON}, +100 shares", last=DAY).table
+    assert table["exit_price"].to_list() == pytest.approx([7, 122])
+
+
+def test_an_option_that_settles_at_the_open_does_not_see_that_days_move():
+    third_friday = DAYS[14]
+    chain = market([120] * 14 + [100], expiries=(third_friday, LATER))
+    store(chain, rate=0.0, symbol="SPX")
+    rows = trades_of(*((day, None, third_friday, 120, "put", -1) for day in (DAY, DAYS[13])))
+    result = volcli.backtest(FREE, trades=rows)
+    last_mid = np.mean(quote(chain, DAYS[13], third_friday, 120, "put"))
+    assert result.table["exit_price"].to_list() == pytest.approx([last_mid, 20])
+    assert {note.kind: note.facts["trades"] for note in result.notes} == {"last mark": 1, "settlement price": 1}
+    calendar = volcli.backtest(FREE, legs=f"-1 120P {third_friday}, +1 120P {LATER}", last=DAY).table
+    assert calendar["exit_price"][1] == quote(chain, DAYS[13], LATER, 120, "put")[0]
+
+
+@pytest.mark.parametrize(("days", "listed_days"), [(120, 73), (3, 7)])
+def test_a_term_with_no_expiry_near_it_is_refused_as_price_refuses_it(days, listed_days):
+    store(market([120, 120], expiries=[DAY + dt.timedelta(listed_days)]), rate=0.0)
+    with pytest.raises(volcli.UsageError, match="No expiry is listed near"):
+        volcli.price(DAY, legs=f"-1 atmP {days}d")
+    with pytest.raises(volcli.DataError, match=r"at \d+ to \d+ days"):
+        volcli.backtest(legs="-1 atmP", days=days)
+
+
+def test_a_rule_takes_the_next_expiry_where_the_nearest_lacks_a_leg_and_shows_what_it_traded(cli):
+    later = SOON + dt.timedelta(7)
+    chain = market([120] * 16, expiries=(SOON, later, LATER))
+    store(chain.remove(expiry=SOON, strike=125), rate=0.0)
+    legs = "-1 115P, -1 125C"
+    assert volcli.backtest(legs=legs, days=12, last=DAY).table["expiry"].to_list() == [later, later]
+    shown = " ".join(cli("backtest", "--legs", legs, "--days", "24").out.split())
+    assert "Backtest of 1 trade, and 1 left out" in shown and "terms of 18 days" in shown
+    assert "always" in cli("backtest", "--legs", legs, "--days", "24", "--when", "spot > 500").out

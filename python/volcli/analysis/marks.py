@@ -24,7 +24,8 @@ MANY_CONTRACTS = 1000
 _COARSE_STEPS = 128
 _ROUNDING = 1e-9
 
-_TERM_RATIO, _TERM_SLACK = 2, 3
+_HALF_A_WEEKEND, _HALF_A_CYCLE = 2, 18
+"""The days by which a term can miss the nearest of daily expiries, and of monthly ones."""
 
 
 @dataclass(frozen=True)
@@ -80,10 +81,10 @@ def listed_expiry(day: Snapshot, wanted: DateLike, root: str | None) -> dt.date:
     return nearest
 
 
-def term_range(days: int) -> tuple[float, float]:
+def term_range(days: int) -> tuple[int, int]:
     """The fewest and the most days to an expiry that may stand for a term."""
-    slack = min(days, _TERM_SLACK)
-    return days / _TERM_RATIO - slack, days * _TERM_RATIO + slack
+    slack = max(days // 3, min(2 * days // 3, _HALF_A_CYCLE), _HALF_A_WEEKEND) if days else 0
+    return max(days - slack, 0), days + slack
 
 
 def is_extrapolated(day: Snapshot, k: Floats, tau: Floats) -> Flags:

@@ -23,7 +23,7 @@ _NEIGHBOURS = 9
 _FURTHEST_STRIKE = 10
 """The ratio of strike to forward beyond which a contract without a quote is taken for a mistake."""
 _DAYS_AT_ONCE = 32
-_CARRIED = ["leg", "trade", *SERIES, "strike", "right", "since", "settles", "opens", "ends"]
+_CARRIED = ["leg", "trade", *SERIES, "strike", "right", "since", "settles", "opens", "ends", "at_last_mark"]
 _MARKET = ["bid", "mid", "ask"]
 
 
@@ -40,13 +40,16 @@ def paths_of(legs: pl.DataFrame, timeline: Timeline, *, with_deltas: bool, takes
     settled = legs.filter("expires").select(
         *_CARRIED,
         date=pl.col("settles").dt.date(),
-        time="settled_at",
+        time=pl.when("at_last_mark").then("settles").otherwise("settled_at"),
         spot="settled_on",
         curve="settled_on",
         step=pl.col("ends") + 1,
         is_payoff=True,
     )
     path = pl.concat([live.with_columns(is_payoff=False), settled], how="diagonal").sort("leg", "step")
+    # Shares that end with an option are delivered against it, so both go by one price.
+    delivered_at = pl.when("is_payoff").then("spot").max().over("trade", "time")
+    path = path.with_columns(pl.when(~IS_OPTION).then(delivered_at).fill_null(pl.col("spot")).alias("spot"))
     path = _with_forwards(_with_scales(path, timeline), timeline).with_row_index("row")
     is_end = (pl.col("step") == pl.col("opens")) | (pl.col("step") == pl.max("step").over("leg"))
     is_taken = pl.col("ask").is_not_null() & (pl.col("is_sound") | (is_end & takes_wide))
@@ -59,8 +62,13 @@ def paths_of(legs: pl.DataFrame, timeline: Timeline, *, with_deltas: bool, takes
     gain = (pl.col("spot") - pl.col("strike")) * pl.when(IS_CALL).then(1).otherwise(-1)
     worth = pl.when(~IS_OPTION).then("spot").when("is_payoff").then(gain.clip(0))
     path = path.with_columns(pl.coalesce(worth, name).alias(name) for name in _MARKET)
-    return _with_dividends(path, timeline).with_columns(
+    path = _with_dividends(path, timeline).with_columns(
         pl.col(*_MARKET, "spot", "forward", "dividend") / pl.col("scale")
+    )
+    sources = dict.fromkeys(_MARKET, "mid") | {"spot": "spot", "forward": "forward"}
+    stands_still = pl.col("is_payoff") & pl.col("at_last_mark") & pl.col("mid").shift().is_not_null()
+    return path.with_columns(
+        pl.when(stands_still).then(pl.col(last).shift()).otherwise(name).alias(name) for name, last in sources.items()
     )
 
 

@@ -9,7 +9,7 @@ import polars as pl
 from volcli.analysis.legs import Leg, with_misses
 from volcli.analysis.marks import days_in, term_range, terms_of
 from volcli.analysis.paths import IS_OPTION
-from volcli.analysis.timeline import SERIES, Timeline
+from volcli.analysis.timeline import SERIES, TAKES_LAST_MARK, Timeline
 from volcli.analysis.trades import Rules
 from volcli.core.checks import to_date
 from volcli.market.quotes import RIGHT
@@ -50,23 +50,26 @@ def contracts_for(
 ) -> pl.DataFrame:
     """The listed contracts that stand for the legs, at each of the steps where all have a sound quote to open on.
 
-    Each has its `place` among the legs. A leg without an expiry of its own takes the one nearest to `days`.
+    Each has its `place` among the legs. A leg without an expiry of its own takes the nearest such to `days`.
     """
     listed = timeline.expiries.filter(_STEP.is_in(steps.implode()), pl.col("root") == root if root else True)
+    terms = {place: leg.expiry or f"{days}d" for place, leg in enumerate(legs) if leg.right}
     wanted = pl.concat(
-        _expiries_for(leg.expiry or f"{days}d", listed, timeline).with_columns(
+        _expiries_for(term, listed, timeline).with_columns(
             place=place,
-            quantity=pl.lit(leg.quantity, pl.Float64),
-            right=pl.lit(leg.right, RIGHT),
-            wanted_strike=pl.lit(leg.strike, pl.Float64),
-            wanted_delta=pl.lit(leg.delta, pl.Float64),
+            term=pl.lit(term),
+            together=list(terms.values()).count(term),
+            quantity=pl.lit(legs[place].quantity, pl.Float64),
+            right=pl.lit(legs[place].right, RIGHT),
+            wanted_strike=pl.lit(legs[place].strike, pl.Float64),
+            wanted_delta=pl.lit(legs[place].delta, pl.Float64),
         )
-        for place, leg in enumerate(legs)
-        if leg.right
+        for place, term in terms.items()
     )
-    found = [wanted.clear().with_columns(strike=pl.lit(None, pl.Float64)).select(_PLAN)]
-    found += [_strikes_for(wanted, quotes).select(_PLAN) for quotes in timeline.quotes(wanted)]
-    options = pl.concat(found).filter(pl.len().over("step") == sum(bool(leg.right) for leg in legs))
+    # The nearest expiry nearly always serves, so the others are read only where it does not.
+    nearest = _first_that_serve(wanted.filter(choice=0), timeline)
+    others = wanted.filter(pl.col("choice") > 0).join(nearest, on=["step", "place"], how="anti")
+    options = pl.concat([nearest, _first_that_serve(others, timeline)]).filter(pl.len().over("step") == len(terms))
     shares = [
         options.select(_STEP.unique(), place=place, quantity=pl.lit(leg.quantity, pl.Float64), multiplier=1.0)
         for place, leg in enumerate(legs)
@@ -85,7 +88,8 @@ def of_rule(
     entries = signals.select("step", "date", "time").with_columns(opens=_after_delay(timeline, rules))
     legs = contracts.rename({"step": "opens"}).join(entries, on="opens")
     legs = legs.join(timeline.settlements(legs), on=SERIES, how="left").sort("opens", "place")
-    final, planned = pl.min("final").over("opens"), _planned_exit(timeline, rules).min().over("opens")
+    final = pl.when(TAKES_LAST_MARK).then("last_alive").otherwise("final").min().over("opens")
+    planned = _planned_exit(timeline, rules).min().over("opens")
     expires = (pl.col("settles") == pl.min("settles").over("opens")) & (planned.is_null() | (planned > final))
     legs = legs.with_columns(ends=pl.min_horizontal(planned, final), expires=expires.fill_null(False))
     legs = legs.filter(((pl.col("ends") > pl.col("opens")) | pl.col("expires")).any().over("opens"))
@@ -170,27 +174,37 @@ def _last_step_to_close(legs: pl.DataFrame, timeline: Timeline) -> pl.Expr:
 
 
 def _expiries_for(wanted: str, listed: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
-    """For each step, the expiry of a date, or that nearest to a term. Of two roots, the underlying's is first."""
+    """For each step, the expiries of a date or near a term, numbered by `choice`: the underlying's own root first."""
     days, term = (pl.col("expiry") - pl.col("date")).dt.total_days(), days_in(wanted)
     if term is None:
         listed, term = listed.filter(expiry=to_date(wanted)), 0
     else:
         listed = listed.filter(days.is_between(*term_range(term)))
     ranked = listed.sort("step", (days - term).abs(), "expiry", pl.col("root") != (timeline.dataset.symbol or ""))
-    return ranked.unique("step", keep="first", maintain_order=True)
+    return ranked.with_columns(choice=pl.int_range(pl.len()).over("step"))
+
+
+def _first_that_serve(wanted: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
+    """The contracts of each step and `term`, in the first `choice` of expiry where all its legs can be opened."""
+    found = [wanted.clear().with_columns(strike=pl.lit(None, pl.Float64)).select(_PLAN)]
+    for quotes in timeline.quotes(wanted) if len(wanted) else ():
+        whole = _strikes_for(wanted, quotes).filter(pl.len().over("step", "term", "choice") == pl.col("together"))
+        found.append(whole.filter(choice=pl.min("choice").over("step", "term")).select(_PLAN))
+    return pl.concat(found)
 
 
 def _strikes_for(wanted: pl.DataFrame, quotes: pl.DataFrame) -> pl.DataFrame:
     """The quote that stands for each wanted leg, where there is one that it can be opened on."""
-    rows = quotes.join(wanted, on=["step", *SERIES, "right"]).sort("step", "place", "strike")
-    vol = pl.col("iv").interpolate().forward_fill().backward_fill().over("step", "place")
+    key = ["step", "place", "choice"]
+    rows = quotes.join(wanted, on=["step", *SERIES, "right"]).sort(*key, "strike")
+    vol = pl.col("iv").interpolate().forward_fill().backward_fill().over(key)
     rows = with_misses(rows.with_columns(vol.fill_null(np.nan)))
     strike, delta = pl.col("strike"), pl.col("wanted_delta")
     can_open = pl.col("is_sound") & ((pl.col("quantity") > 0) | (pl.col("bid") > 0))
     is_near = pl.col("miss") <= (_DELTA_SHARE * delta.abs()).clip(_DELTA_SLACK)
     rows = rows.filter(delta.is_null() | (can_open & is_near), (strike == pl.col("wanted_strike")).fill_null(True))
-    ranked = rows.sort("step", "place", "miss", "strike")
-    return ranked.unique(["step", "place"], keep="first", maintain_order=True).filter(can_open)
+    ranked = rows.sort(*key, "miss", "strike")
+    return ranked.unique(key, keep="first", maintain_order=True).filter(can_open)
 
 
 def _on_venue_clock(field: str, timeline: Timeline) -> pl.Expr:

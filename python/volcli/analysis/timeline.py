@@ -12,12 +12,15 @@ from volcli.analysis.screen import ASSUMED_HALF_SPREAD
 from volcli.core.rows import in_blocks
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import Jump, jumps, relisting_ratio
+from volcli.market.clock import session_years
 from volcli.market.pricing import cent_of
 from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
 
 SERIES = ["expiry", "root"]
 """What the contracts that settle together share."""
+TAKES_LAST_MARK = pl.col("is_mark_nearer") & (pl.col("opens") < pl.col("last_alive"))
+"""Whether a leg that expires is worth its last mark, as one that settles at the open is where only closes are known."""
 _WIDEST_PENNY_SPREAD = 10.1
 """The cents of spread beyond which a quote is unsound, if its spread is also wider than its mid."""
 _QUOTES_AT_ONCE = 500_000
@@ -106,6 +109,7 @@ class Timeline:
         It `settles` at a moment, before which `last_alive` is the last step. `settled_at` is the time of that day's
         nearest price and `settled_on` the price, which for futures is the `curve`: both are null without one.
         `final` is that day's nearest step, or else `last_alive`, and is past the last step if the data ends sooner.
+        `is_mark_nearer` if less trading lies between `last_alive` and the settlement than between that and the price.
         """
         series = series.select(SERIES).drop_nulls("expiry").unique().sort(SERIES)
         dates, times = self.steps["date"].to_numpy(), self.steps["time"].to_numpy()
@@ -117,7 +121,16 @@ class Timeline:
         series = _nearest(series, self._prices(), ["settled_at", "settled_on"])
         series = _nearest(series, self.steps.with_columns(final="step"), ["final"])
         unseen = pl.when(pl.col("day") > self.steps["date"][-1]).then(len(self)).otherwise("last_alive")
-        return series.with_columns(pl.col("final").fill_null(unseen)).drop("day")
+        settles, priced = series["settles"].to_numpy(), series["settled_at"].fill_null(series["settles"]).to_numpy()
+        marked = times[series["last_alive"].to_numpy().clip(0)]
+        is_late = priced > settles
+        before, after = (
+            session_years(self.venue, start[is_late], end[is_late])
+            for start, end in ((np.minimum(marked, settles), settles), (settles, priced))
+        )
+        is_nearer = np.zeros(len(series), np.bool_)
+        is_nearer[is_late] = before < after
+        return series.with_columns(pl.col("final").fill_null(unseen), is_mark_nearer=is_nearer).drop("day")
 
     def _ratio_of(self, split: Jump) -> float | None:
         """A split's ratio as the fraction that it must be, since strikes show it only to the cent."""
@@ -130,12 +143,16 @@ class Timeline:
         return next((fraction for fraction in fractions if abs(fraction / ratio - 1) < _RATIO_ERROR), ratio)
 
     def _prices(self) -> pl.DataFrame:
-        """Every known price of what options settle on, also from days without a sound quote."""
+        """Every known price of what options settle on, also from days without a sound quote.
+
+        Exercise goes by the price that was stated, even where the quotes, which may be of later, show another.
+        """
         if self.venue.underlying == "futures":
             return self.steps.select("date", "time", settled_at="time", settled_on=self.curve)
         given = self.dataset.closes.join(self.dataset.index.drop_nulls("spot"), on="date", how="anti")
         given = given.with_columns(time=self.venue.close_of(given["date"].to_numpy()))
-        prices = pl.concat([self.dataset.index["date", "time", "spot"].drop_nulls(), given["date", "time", "spot"]])
+        stated = self.dataset.index.select("date", "time", spot=pl.coalesce("^stated_spot$", "spot"))
+        prices = pl.concat([stated.drop_nulls(), given["date", "time", "spot"]])
         return prices.select("date", "time", settled_at="time", settled_on="spot")
 
     def _rows_at(self, steps: pl.Series) -> pl.DataFrame:

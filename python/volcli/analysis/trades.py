@@ -6,7 +6,7 @@ import polars as pl
 
 from volcli.analysis.paths import IS_OPTION, paths_of
 from volcli.analysis.screen import FEE_IN_CENTS
-from volcli.analysis.timeline import SERIES, Timeline
+from volcli.analysis.timeline import SERIES, TAKES_LAST_MARK, Timeline
 from volcli.core.checks import one_of, within
 from volcli.core.errors import UsageError
 from volcli.market.pricing import cent_of
@@ -106,7 +106,7 @@ _FILLS = [
 ]  # fmt: skip
 _WORKING = [
     "leg", "since", "opens", "closes", "ends", "last_alive", "final", "settled_at", "settled_on", "expires", "is_held",
-    "is_unfinished", "is_filled", "is_split", "exits_at_mark",
+    "is_unfinished", "is_filled", "is_split", "exits_at_mark", "is_mark_nearer",
 ]  # fmt: skip
 
 
@@ -126,6 +126,7 @@ def _with_ends(legs: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     return legs.with_columns(
         ends=ends,
         expires=expires,
+        at_last_mark=(expires & TAKES_LAST_MARK).fill_null(False),
         is_unfinished=is_unfinished,
         early=outlives & ~expires & ~is_unfinished,
         is_held=is_held.fill_null(False),

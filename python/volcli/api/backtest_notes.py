@@ -95,15 +95,19 @@ def _outcome_notes(legs: pl.DataFrame) -> Iterator[Note]:
     kinds = {
         "settled": (
             is_counted & pl.col("marked"),
-            "Marked on the day's surface plus a typical spread, for want of a quote: {trades}, making {profit:+,.0f}.",
+            "Had no quote, so traded at the day's surface plus a typical spread: {trades}, making {profit:+,.0f}.",
         ),
         "wide": (is_counted & pl.col("wide"), "Crossed a spread wider than its mid: {trades}."),
         "settlement price": (
             (outcome == "expired") & is_off,
             "Expired on the day's nearest price of the underlying, hours from the true settlement: {trades}.",
         ),
+        "last mark": (
+            (outcome == "expired") & pl.col("at_last_mark"),
+            "Expired at the last mid before settlement, whose hour has no price of the underlying: {trades}.",
+        ),
         "early": (pl.col("early"), "Closed early, as the day of expiry has no price of the underlying: {trades}."),
-        "unfilled": (outcome == "unfilled", "Left out, for want of a quote to open on: {trades}, such as on {date}."),
+        "unfilled": (outcome == "unfilled", "Left out, with no quote to open on: {trades}, such as on {date}."),
         "split": (outcome == "split", "Left out, for a stock split whose ratio the strikes do not show: {trades}."),
         "cut short": (
             outcome == "cut_short",

@@ -11,6 +11,7 @@ from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.earlier import with_changes
 from volcli.analysis.figures.table import Figures
 from volcli.analysis.legs import Leg, parse_legs
+from volcli.analysis.marks import days_in, term_range
 from volcli.analysis.paths import IS_OPTION
 from volcli.analysis.plans import OPENINGS, contracts_for, of_list, of_rule
 from volcli.analysis.timeline import Timeline
@@ -53,6 +54,15 @@ class Rule:
         """The rule, and as a control for its condition the same legs without one."""
         return ("legs",) if self.when is None else ("legs", "always")
 
+    @property
+    def terms(self) -> str:
+        """The expiries that its options may have, in words."""
+        spans = []
+        for term in dict.fromkeys(leg.expiry or f"{self.days}d" for leg in self.legs if leg.right):
+            days = days_in(term)
+            spans.append(term if days is None else "{} to {} days".format(*term_range(days)))
+        return " and ".join(spans)
+
 
 def rule_trader(
     rule: Rule, rules: Rules, span: Span, catalogue: Catalogue, key: str | None, threads: int, watch: Watch
@@ -76,18 +86,18 @@ def rule_trader(
         contracts = contracts_for(rule.legs, rule.days, root, entries, timeline)
         if contracts.is_empty():
             raise DataError(
-                f"No snapshot from {first} to {last} has sound quotes near all the legs.",
+                f"No snapshot from {first} to {last} has sound quotes near all the legs, at {rule.terms}.",
                 "Choose other `legs` or `days`; `chain()` shows what is listed.",
             )
         if lacking := len(entries) - contracts["step"].n_unique():
-            words = f"{lacking:,} of {len(entries):,} snapshots had no sound quote near a leg to open on."
+            words = f"Skipped {lacking:,} of {len(entries):,} snapshots: no sound quote near a leg at {rule.terms}."
             notes.append(Note(words, "no contract", snapshots=lacking))
         signals = {"legs": steps}
         if tested is not None:
             own = steps.join(tested.filter(symbol=timeline.dataset.symbol or ""), on="time", how="left")
             signals = {"legs": own.filter("holds"), "always": own.drop_nulls("holds")}
             if untold := own["holds"].null_count():
-                words = f"`when` could not be told on {untold:,} of {len(own):,} snapshots, for want of a figure."
+                words = f"`when` could not be told on {untold:,} of {len(own):,} snapshots, where a figure is unknown."
                 notes.append(Note(words, "untold condition", snapshots=untold))
         legs = pl.concat(
             of_rule(contracts, rows, rule.every, timeline, rules).with_columns(strategy=pl.lit(name))

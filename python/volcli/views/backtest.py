@@ -41,12 +41,14 @@ _NOTHING = {"screen": "The screen found nothing to trade.", "legs": "The rule op
 def backtest_view(result: Backtest) -> RenderableType:
     """The equity curve, above each year's totals and those of the whole test."""
     symbols = f", {result.symbols:,} underlyings" if result.symbols > 1 else ""
+    count = result.totals[result.strategy]["trades"]
+    left_out = f", and {result.picks - count:,} left out" if result.picks > count else ""
     title = heading(
-        f"Backtest of {counted(result.picks, 'pick' if result.level == 'picks' else 'trade')}",
+        f"Backtest of {counted(count, 'pick' if result.level == 'picks' else 'trade')}{left_out}",
         f"{result.first} to {result.last}, on {result.dataset}{symbols}",
         simulated=result.simulated,
     )
-    if not result.picks:
+    if result.table.is_empty():
         hint = " --level strike trades its best rows, picks or not." if result.level == "picks" else ""
         return page(title, line(_NOTHING[result.strategy] + hint), notes(result.notes))
     totals = pl.DataFrame([{"strategy": _spelt(name), **row} for name, row in result.totals.items()])
@@ -54,6 +56,7 @@ def backtest_view(result: Backtest) -> RenderableType:
     chart, years = _chart(result), _years(result)
     return Screenful(
         title,
+        None if result.picks else line(_NOTHING[result.strategy]),
         chart_row([chart], 9, 24) if chart else None,
         GAP if years else None,
         years,
@@ -95,6 +98,11 @@ def _method(result: Backtest) -> str:
     terms = [_HEDGES[rules.hedge or "none"]]
     if result.strategy == "screen":
         terms.insert(0, "one contract a trade")
+    options = result.table.filter(strategy=result.strategy).drop_nulls(["expiry", "profit"])
+    if result.strategy == "legs" and len(options):
+        days = sorted((options["expiry"] - options["entry_date"]).dt.total_days())
+        shortest = f"{days[0]} to " if days[0] < days[-1] else ""
+        terms.insert(0, f"terms of {shortest}{counted(days[-1], 'day')}")
     if rules.delay:
         terms.append(f"opened {counted(rules.delay, step)} after the signal")
     ends = [f"for {counted(rules.hold, step)}"] if isinstance(rules.hold, int) else []

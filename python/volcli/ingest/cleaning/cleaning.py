@@ -35,6 +35,7 @@ class Cleaned:
     """A row for each, also for those that are of no use: its key, number, carry, checksums and counts.
 
     `read` is `kept` plus a column for each reason to drop a quote. `sound` counts those of any expiry and vol.
+    `stated_spot` is the file's or the user's, which `spot` is too unless the quotes show another.
     """
     kept: PackedQuotes
     """The quotes that pass the data set's filters."""
@@ -69,6 +70,7 @@ def clean(
     expiries = solved.expiries.with_columns(spot, pl.col("reason").fill_null(has_no_forward))
     carry_notes, faults = judge_carry(solved, settings, given_carry)
     faults |= find_faults(solved.quotes, expiries, settings)
+    expiries = expiries.with_columns(stated_spot="spot")
     if settings.iv == "recomputed" and (found := spots_found(solved)):
         expiries = expiries.with_columns(spot=pl.col("snapshot").replace_strict(found, default=pl.col("spot")))
     is_faulty = pl.col("snapshot").is_in(list(faults))
@@ -94,7 +96,7 @@ def _tallied(expiries: pl.DataFrame, live: pl.DataFrame, repeats: pl.DataFrame) 
     is_sound = ~pl.col("reason").is_in(["market closed", IMPLAUSIBLE]).fill_null(False)
     snapshots = expiries.group_by("snapshot", maintain_order=True).agg(
         pl.first(*SNAPSHOT_KEY, "rate_source", "is_american", "on_futures"),
-        pl.col("spot").filter(is_sound).first(),
+        pl.col("spot", "stated_spot").filter(is_sound).first(),
         *(
             pl.col("size").filter(reason=reason).sum().alias(reason)
             for reason in expiries["reason"].drop_nulls().unique()
