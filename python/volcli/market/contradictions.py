@@ -34,8 +34,8 @@ def batch_of(quotes: Mapping[str, Floats], sizes: npt.ArrayLike, on_futures: npt
 
 
 def marks_of(rows: Mapping[str, Floats], excesses: Floats) -> Flags:
-    """Whether each row is a contradicted quote, by the core's `excesses`. A price without a spread is only rounded."""
-    return np.asarray((excesses > 0) & np.isfinite(rows["iv"]) & (rows["iv_bid"] != rows["iv_ask"]))
+    """Whether each row is a contradicted quote, by the core's `excesses`."""
+    return np.asarray((excesses > 0) & np.isfinite(rows["iv"]))
 
 
 def is_grossly_contradicted(quotes: pl.DataFrame, smiles: pl.Series, threads: int) -> pl.Series:

@@ -13,7 +13,7 @@ from volcli.core.brief import Brief
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Flags, Floats
 from volcli.market.carry import Carry
 from volcli.market.pricing import with_greeks
-from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS
+from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS, SLICE_KEY
 from volcli.market.venue import Venue
 
 CHAIN_COLUMNS = [*ALL_COLUMNS, "symbol", "time", "forward_error"]
@@ -83,12 +83,27 @@ def with_noise(quotes: pl.DataFrame, on_futures: bool) -> pl.DataFrame:
     per_vol = POINTS * pl.col("vega").clip(1e-12)
     half_spread = (pl.col("ask") - pl.col("bid")) / 2 / per_vol
     guess = _NOISE_WITHOUT_SPREADS + _PRICE_NOISE_WITHOUT_SPREADS * pl.col("spot") / per_vol
+    if quotes["ask"].count() == 0 and quotes["mid"].count():
+        guess = pl.max_horizontal(guess, _price_scatter(quotes.columns) / per_vol)
     return with_greeks(quotes, "iv", on_futures).with_columns(
         k=FORWARD_MONEYNESS,
         noise=half_spread.fill_null(guess).clip(_LEAST_NOISE, pl.col("iv") / 5),
         iv_bid=pl.col("iv_bid").fill_null((pl.col("iv") - half_spread).clip(0)),
         iv_ask=pl.col("iv_ask").fill_null(pl.col("iv") + half_spread.clip(upper_bound=pl.col("iv"))),
     )
+
+
+def _price_scatter(columns: list[str]) -> pl.Expr:
+    """The noise of prices without a spread, as the arbitrage in the butterflies around each one shows it.
+
+    Two of them at least are passed over, so that one bad price, which breaks no more, stays an outlier.
+    """
+    strike, price = pl.col("strike"), pl.col("mid")
+    share = (strike - strike.shift()) / (strike.shift(-1) - strike.shift())
+    excess = price - (1 - share) * price.shift() - share * price.shift(-1)
+    scatter = excess.fill_null(0).rolling_quantile(0.85, "lower", 21, min_samples=9, center=True).fill_null(0)
+    side = [name for name in ("symbol", "time", *SLICE_KEY, "right") if name in columns]
+    return scatter.over(side, order_by="strike")
 
 
 def snapshots_of(

@@ -13,8 +13,8 @@ from volcli.store.datasets import Universe
 
 _STRIKES_A_SIDE = 6
 _READ = [
-    *SNAPSHOT_KEY, "expiry", "root", "tau", "spot", "forward", "rate", "strike", "right", "bid", "ask", "iv", "iv_bid",
-    "iv_ask", "volume",
+    *SNAPSHOT_KEY, "expiry", "root", "tau", "spot", "forward", "rate", "strike", "right", "bid", "ask", "mid", "iv",
+    "iv_bid", "iv_ask", "volume",
 ]  # fmt: skip
 _FITTED_ONLY = ("atm_error", "put", "call", "variance_swap", "cboe", "borrow")
 

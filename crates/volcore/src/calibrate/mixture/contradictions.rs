@@ -18,6 +18,8 @@ const BOUND_WORTH: f64 = 0.3;
 const ODD_SUSPICION: f64 = 30.0;
 /// The share by which an expiry's vol may be too high for a later one's, beyond their errors, before they are at odds.
 const TOLERANCE: f64 = 0.03;
+/// How far a price without a spread, such as a settlement, may be from the truth, in units of its noise.
+const LONE_PRICE_SLACK: f64 = 2.0;
 
 /// For each quote of each expiry, zero if it stays. Otherwise it is the arbitrage that it would open with
 /// those that stay, as a share of the time value of the bid that is sold.
@@ -51,7 +53,9 @@ impl Entry {
     fn new(quote: &Quote, tau: f64, place: Place) -> Self {
         let (strike, is_bound) = (quote.k.exp(), quote.vol.is_nan());
         let mut entry = Self { bid: None, ask: None, is_bound, stays: true, excess: 0.0 };
+        let slack = if quote.bid == quote.ask { LONE_PRICE_SLACK * quote.noise } else { 0.0 };
         for (vol, side) in quote.sides() {
+            let vol = vol + side * slack;
             let call = Lognormal::new(vol * tau.sqrt()).time_value(1.0, strike, quote.k) + (1.0 - strike).max(0.0);
             *(if side > 0.0 { &mut entry.ask } else { &mut entry.bid }) =
                 Some(Side { strike, call, place: Some(place) });
