@@ -16,6 +16,7 @@ from volcli.analysis.figures import updating
 from volcli.analysis.figures.cboe import cboe_variances
 from volcli.market.series import as_known_on
 from volcli.store.series import load_series
+from volcli.views.today import WATCHED
 
 SESSIONS = np.busday_offset(DAY, np.arange(30)).tolist()
 FRIDAYS = [dt.date(2023, 10, 6) + dt.timedelta(weeks=weeks) for weeks in (*range(10), 15, 24)]
@@ -311,3 +312,57 @@ def test_a_stored_table_is_read_without_the_fit_or_a_calendar(stocks):
     code = f"import sys; from volcli.api.today import today; today(data={stocks!r}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"holidays", "volcli.models.mixture"} & set(loaded)
+
+
+def test_a_window_is_of_sessions_though_a_day_is_missing():
+    spots = 100 * np.exp(np.cumsum([0, 0, 0.1, *np.resize([0.01, 0.01, -0.01, -0.01], 20)]))
+    days = [day for day in zip(SESSIONS, spots, strict=False) if day[0] != SESSIONS[10]]
+    store(pl.concat(chain(date, spot, expiries=FRIDAYS[8:9]) for date, spot in days))
+    realized = volcli.history().table["realized_20"]
+    # The two sessions about the missing close cancel, and count in the 20 with no move.
+    assert realized[-1] == pytest.approx(np.sqrt(252 * 18 * 0.01**2 / (20 - 22 / 20)))
+    assert (realized[-2] > 0.35, realized.count()) == (True, 3)
+
+
+def test_a_jump_that_the_quotes_foresaw_is_an_event_without_a_calendar():
+    dates = np.busday_offset(REPORT, np.arange(-50, 3)).tolist()
+    returns = np.resize([0.01, -0.01], len(dates))
+    returns[-2] = -0.15
+    spots = 100 * np.exp(returns.cumsum())
+    pl.DataFrame({"Date": dates, "Close": spots}).write_csv("closes.csv")
+    forecasts = []
+    for move in (0.08, 0.0):
+        chains = pl.concat(chain(date, spot, move=move) for date, spot in zip(dates[-5:], spots[-5:], strict=True))
+        store(chains.drop("spot"), spot="closes.csv", name=f"move{100 * move:.0f}")
+        forecasts.append(volcli.today().underlyings["realized_forecast_30"].item())
+    assert forecasts[0] == pytest.approx(0.01 * 252**0.5, abs=0.005)
+    assert forecasts[1] > 0.4
+
+
+def test_an_alert_finds_those_with_no_event_soon_and_doubts_an_unlisted_one(cli):
+    moves = {"FAR": 0.0, "NONE": 0.0, "STEP": 0.06}
+    store(pl.concat(chain(DAY, move=move, symbol=name, expiries=FRIDAYS[:8]) for name, move in moves.items()))
+    volcli.load_events(pl.DataFrame({"date": [DAY + dt.timedelta(100)], "when": "after close"}), symbol="FAR")
+    assert volcli.today().underlyings["event_days_least", "event_days"].rows() == [(100, 100), (None, None), (18, 25)]
+    for when, symbols in {
+        "event_days > 10": ["FAR", "NONE", "STEP"],
+        "event in > 20": ["FAR", "NONE"],
+        "event_days < 30": ["STEP"],
+        "event_days is null": ["NONE"],
+    }.items():
+        assert volcli.today(when=when).underlyings["symbol"].to_list() == symbols
+    assert "18 to 25" in cli("today").out
+
+
+def test_the_watch_lists_headings_name_their_columns(stocks):
+    for column in WATCHED:
+        assert volcli.today(data=stocks, sort=column.label).sort == column.name
+    rows = volcli.today(data=stocks).underlyings
+    found = volcli.today(data=stocks, when="30d > 30% and skew < 0 and move > -50% and symbol <> 'rank'")
+    assert 0 < found.matched == len(rows.filter(pl.col("atm_30") > 0.3, pl.col("risk_reversal_30") < 0))
+    with pytest.raises(volcli.UsageError, match="is a decimal"):
+        volcli.today(data=stocks, when="premium > 3")
+    for name, meant in (("forecast", "realized_forecast_30"), ("zzz", "premium")):
+        with pytest.raises(volcli.UsageError) as refused:
+            volcli.today(data=stocks, sort=name)
+        assert meant in refused.value.next_step and len(refused.value.next_step) < 120

@@ -314,3 +314,9 @@ def test_cash_delta_is_at_the_spot_shown():
     store(chain_of().with_columns(spot=449.0), exercise="american")
     table = volcli.risk(BOOK).table
     assert table["cash_delta"].to_list() == pytest.approx((table["delta"] * table["spot"]).to_list())
+
+
+def test_the_printed_grid_marks_what_is_extrapolated(flat, cli):
+    lines = cli("surface", str(DAY), "--tenors", "45,180", "--deltas", "25,50").out.splitlines()
+    near, far = (next(line for line in lines if line.split()[:1] == [days]) for days in ("45", "180"))
+    assert ("*" in near, far.count("*") >= 3) == (False, True)

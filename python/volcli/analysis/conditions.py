@@ -17,14 +17,35 @@ _LEVEL = re.compile(r"(atm|ex_events|variance_swap|realized|realized_forecast|pu
 _DIFFERENCE = re.compile(r"(risk_reversal|butterfly|variance_premium|atm_error)_\d+|event_move|return")
 """The other columns that are decimals. Like the changes of all these, they are far below one."""
 _RANK = re.compile(r"\w+_(rank|percentile)")
-_HIGHEST_LEVEL = 5
+_HIGHEST_LEVEL, _MOST_SUGGESTED = 5, 6
+HEADINGS = {
+    "move": "return",
+    "30d": "atm_30",
+    "change": "atm_30_change",
+    "rank": "iv_rank",
+    "skew": "risk_reversal_30",
+    "realized": "realized_20",
+    "premium": "variance_premium_30",
+    "event in": "event_days",
+    "priced": "event_move",
+}
+"""The watch list's headings, which may stand for their columns."""
+_AS_SHOWN = HEADINGS | {"move": "(exp(return) - 1)"}
+_OUTSIDE_TEXT = r"(?=[^']*(?:'[^']*'[^']*)*$)"
+_HEADING = re.compile(rf'(?<![\w.])"?({"|".join(HEADINGS)})\b"?{_OUTSIDE_TEXT}', re.IGNORECASE)
+_EVENT_DAYS = re.compile(rf'"?\bevent_days\b"?{_OUTSIDE_TEXT}')
+_NEVER = 10**6
 
 
-def check_column(name: str, table: pl.DataFrame) -> None:
-    """Refuses a name that is no column of the table."""
-    if name not in table.columns:
-        near = get_close_matches(name.lower(), table.columns) or table.columns
+def column_named(name: str, table: pl.DataFrame) -> str:
+    """The table's column that has this name, or this heading in the watch list."""
+    spelt = name.strip().lower()
+    if (column := HEADINGS.get(spelt, spelt)) in table.columns:
+        return column
+    near = [column for column in table.columns if spelt in column][:_MOST_SUGGESTED]
+    if near := near or get_close_matches(spelt, [*table.columns, *HEADINGS], cutoff=0.7):
         raise UsageError(f"There is no column {name!r}.", f"Choose from {', '.join(near)}.")
+    raise UsageError(f"There is no column {name!r}.", f"Choose from {', '.join(HEADINGS)}, or those of `history()`.")
 
 
 def condition(text: str, table: pl.DataFrame) -> pl.Expr:
@@ -35,17 +56,29 @@ def condition(text: str, table: pl.DataFrame) -> pl.Expr:
     in_decimals = _PERCENTAGE.sub(lambda found: f"{float(found[1]) / 100:.12f}", text)
     try:
         # Without brackets, a stray word at the end would pass for an alias.
-        test = pl.sql_expr(f"({in_decimals})")
-        for name in test.meta.root_names():
-            check_column(name, table)
+        sql = f"({_HEADING.sub(lambda found: _AS_SHOWN[found[1].lower()], in_decimals)})"
+        names = pl.sql_expr(sql).meta.root_names()
+        if stray := [name for name in names if column_named(name, table) != name]:
+            raise UsageError(f"There is no column {stray[0]!r}.", f"Write {column_named(stray[0], table)}.")
+        test = _over_possible_events(sql) if "event_days" in names else pl.sql_expr(sql)
         kind = table.select(test).dtypes
     except pl.exceptions.PolarsError as error:
         raise UsageError(f"`when` cannot be {text!r}: {str(error).splitlines()[0].rstrip('.')}.", _EXAMPLE) from None
     if kind != [pl.Boolean]:
         raise UsageError(f"`when` cannot be {text!r}, which is neither true nor false.", _EXAMPLE)
-    for quantity, number in _comparisons(in_decimals.lower()):
+    for quantity, number in _comparisons(_HEADING.sub(lambda found: HEADINGS[found[1]], in_decimals.lower())):
         _check_units(quantity, number, text)
     return test
+
+
+def _over_possible_events(sql: str) -> pl.Expr:
+    """A test of `event_days`, which must hold alike at both ends of an unlisted event's span.
+
+    Where neither the calendar nor a term structure has an event, it is further off than any number of days.
+    """
+    soonest, never = (pl.sql_expr(_EVENT_DAYS.sub(days, sql)) for days in ("event_days_least", str(_NEVER)))
+    latest = pl.sql_expr(sql)
+    return pl.when(latest.is_null() & pl.col("atm_30").is_not_null()).then(never).when(latest == soonest).then(latest)
 
 
 def _comparisons(text: str) -> Iterator[tuple[str, float]]:

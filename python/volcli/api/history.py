@@ -47,14 +47,14 @@ class VolHistory(FromData):
     - `borrow_30`: the yield in the forward beyond cash dividends. On an index it holds the dividend yield.
     - `return`, `sessions`: the log return since the close before, net of a split and without dividends, and the
       sessions that it spans. It holds the roll where the spot is a front future.
-    - `realized_5`, `realized_10`, `realized_20`, `realized_60`: the vol of so many returns, each scaled to one session.
+    - `realized_5`, `realized_10`, `realized_20`, `realized_60`: the vol of the returns within so many sessions.
     - `realized_forecast_30`: the forecast of realized vol with events, which needs 40 returns.
     - `variance_premium_30`: the variance swap less that forecast, as vols.
     - `iv_rank`, `iv_percentile`: where `atm_30` lies between its low and high of 252 sessions, and the share of them
       below it. They need a history that began that long ago, and has half of those days.
     - `ex_events_rank`, `ex_events_percentile`: the same without events.
     - `event_date`, `event_days`, `event_name`, `event_move`: the underlying's own next event, or else the market's next
-      that is priced.
+      that is priced. One that no calendar lists may come as soon as in `event_days_least`.
     """
 
 

@@ -208,12 +208,9 @@ def _table(day: Snapshot, fitted: Surface, tenors: Floats, axis: str, points: Fl
 
 def _notes(day: Snapshot, table: pl.DataFrame) -> list[Note]:
     notes = []
-    if table["extrapolated"].any():
-        notes.append(
-            Note(
-                "Points beyond the quoted strikes or expiries are marked as extrapolated in the table.", "extrapolated"
-            )
-        )
+    if beyond := int(table["extrapolated"].sum()):
+        words = f"Extrapolated beyond the quoted strikes or expiries, and printed with a *: {counted(beyond, 'point')}."
+        notes.append(Note(words, "extrapolated", points=beyond))
     if count := table["local_vol"].null_count():
         words = f"Without a local vol, as the surface has an arbitrage there: {counted(count, 'point')}."
         notes.append(Note(words, "no local vol", points=count))

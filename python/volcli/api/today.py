@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.conditions import check_column, condition
+from volcli.analysis.conditions import column_named, condition
 from volcli.analysis.figures.columns import COLUMNS, unnested
 from volcli.analysis.figures.earlier import CHANGING, CONE_TENORS, CONE_YEARS, RECENT, vol_cone, with_changes
 from volcli.api.events import coming_events
@@ -54,7 +54,7 @@ def today(
     """The figures of a day, or of a day and time, with their changes since the close before.
 
     `when` keeps the rows that meet a condition, such as `iv_rank > 80`. `sort` names a column, whose greatest values
-    come first unless `ascending`. Symbols and dates always run upward.
+    come first unless `ascending`. Symbols and dates always run upward. Both also take the watch list's headings.
     """
     moment = Moment.at(date, data, symbol, threads, watch)
     rows = with_changes(moment.now(COLUMNS), moment.earlier([*SNAPSHOT_KEY, *CHANGING], RECENT)).with_columns(NAMED)
@@ -63,14 +63,14 @@ def today(
         test = condition(when, rows)
         shown = rows.filter(test)
         if untold := len(rows.filter(test.is_null())):
-            words = f"The condition cannot be told for {untold:,} of {len(rows):,}, for want of quotes or history."
+            words = f"The condition cannot be told for {untold:,} of {len(rows):,}, where a figure is unknown."
             notes.append(Note(words, "condition untold", count=untold))
     if ascending:
         sort = sort or "quotes"
     if sort is not None:
-        check_column(sort, rows)
+        sort = column_named(sort, rows)
         if len(shown) and not shown[sort].count():
-            words = f"No row has {sort}, for want of quotes or history, so they are in order of symbol."
+            words = f"No row has the quotes or history for {sort}, so they are in order of symbol."
             notes.append(Note(words, "nothing to sort by", column=sort))
         falls = rows.schema[sort].is_numeric() and not ascending
         shown = shown.sort(sort, descending=falls, nulls_last=True, maintain_order=True)

@@ -161,7 +161,7 @@ def outside_notes(outside: pl.Series) -> list[Note]:
     counts, notes = dict(outside.drop_nulls().cast(pl.String).value_counts(sort=True).rows()), []
     for name, count in counts.items():
         if name == "contract":
-            words = f"{counted(count, 'contract')} have terms or strikes beyond those that the model was trained on."
+            words = f"Beyond the terms or strikes that the model was trained on: {counted(count, 'contract')}."
         elif name == "previous day":
             words = "The model has no recent day of quotes to start from."
         else:

@@ -229,5 +229,5 @@ class RecentIntervals:
             return []
         if self._errors.is_empty():
             raise DataError("No day in that range has a previous one that could be fitted.", "Widen the dates.")
-        words = f"Left out, for want of a fit on the day before: {counted(self._days_missed, 'day')}."
+        words = f"Left out, with no fit on the day before: {counted(self._days_missed, 'day')}."
         return [Note(words, "days not forecast", days=self._days_missed)]

@@ -16,7 +16,7 @@ from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.views.parts import Column, Rows, heading, line, moment, notes, price_form
+from volcli.views.parts import Column, Rows, cell, heading, line, moment, notes, price_form
 from volcli.views.screenful import GAP, Across, Screenful, Stretch, chart_row
 from volcli.views.solids import quoted_solid
 
@@ -45,7 +45,11 @@ def _title(result: SurfaceGrid) -> RenderableType:
 
 
 def _grid(rows: pl.DataFrame, axis: str, value: str, leading: list[Column]) -> Rows:
-    """One column of the table, with the grid's points across."""
+    """One column of the table, with the grid's points across. Those that are extrapolated have a star."""
+    if rows["extrapolated"].any():
+        marks = rows["extrapolated"].replace_strict({True: "*", False: " "})
+        texts = pl.Series([cell(vol, "vol") for vol in rows[value]]) + marks
+        rows = rows.with_columns(texts.str.pad_start(texts.str.len_chars().max()).alias(value))
     points = _evenly(rows[axis], _MOST_COLUMNS)
     cells = [pl.col(value).filter(pl.col(axis) == point).first().alias(str(point)) for point in points]
     wide = rows.group_by("symbol", "days", maintain_order=True).agg(pl.first("forward", "rate"), *cells)

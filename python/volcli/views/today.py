@@ -118,6 +118,10 @@ def _watch_list(result: Today, top: int) -> RenderableType:
         )
         columns = [column for column in columns if column != listed]
         columns.insert(1, Column(listed.name, listed.title, listed.form))
+    least, most = pl.col("event_days_least"), pl.col("event_days")
+    if len(rows.head(top).filter(least < most)):
+        span = pl.when(least < most).then(pl.format("{} to {}", least, most)).otherwise(most.cast(pl.String))
+        rows = rows.with_columns(event_days=span.fill_null("-").str.pad_start(len("event in")))
     name = counted(result.symbols, "underlying")
     if result.when is not None:
         name = f"{result.matched:,} of {name} with {result.when}"

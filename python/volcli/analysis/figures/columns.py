@@ -5,7 +5,7 @@ import polars as pl
 TENORS = (7, 14, 30, 60, 90, 180, 365)
 """The days at which the vol at the money is given."""
 WINDOWS = (5, 10, 20, 60)
-"""The numbers of returns over which realized vol is given."""
+"""The numbers of sessions over which realized vol is given."""
 LEAST_FOR_A_FORECAST = 40
 """The returns that a forecast of realized vol needs."""
 COLUMNS = [
@@ -14,7 +14,7 @@ COLUMNS = [
     "event_name", "variance_premium_30", "ex_events_30", "ex_events_60", "ex_events_90", "ex_events_rank",
     "ex_events_percentile", "forward_30_60", "forward_60_90", "atm_7", "atm_14", "atm_180", "atm_365", "atm_error_30",
     "put_30", "call_30", "cboe_30", "borrow_30", "realized_5", "realized_10", "realized_60", "return", "sessions",
-    "quotes", "time", "is_close",
+    "quotes", "time", "is_close", "event_days_least",
 ]  # fmt: skip
 """Those that users see. A stored row also has the lists of its `smiles` and `events`, and what keeps it up to date."""
 IS_PRICED = pl.col("is_own") | (pl.col("move") ** 2 > 2 * pl.col("error"))

@@ -1,6 +1,7 @@
 """Figures at constant maturities, and the events that a snapshot prices, each from that snapshot's smiles alone."""
 
 import datetime as dt
+from collections.abc import Iterator
 
 import polars as pl
 
@@ -70,24 +71,46 @@ def event_figures(
 ) -> pl.DataFrame:
     """The rows with their vols without events, the list of their `events`, and the columns of the next one.
 
-    That is the underlying's own next event, or without one the market's next that is priced.
+    That is the underlying's own next event, also beyond its expiries, or else the market's next that is priced.
     """
     implied = implied_events(smiles.select(*SNAPSHOT_KEY, "expiry", "tau", "atm"), calendar, venues)
     for days in (30, 60, 90):
         rows = _with_figure(rows, f"ex_events_{days}", at_tenor(implied.term, "ordinary", days))
     events = _believable(_with_listed_causes(implied.events, calendar, venues), smiles)
     lists = events.group_by(SNAPSHOT_KEY).agg(events=pl.struct(_EVENT_FIELDS))
-    nearest = events.filter(IS_PRICED).sort(~pl.col("is_own"), "at", "name").unique(SNAPSHOT_KEY, keep="first")
+    coming = pl.concat([events.filter(IS_PRICED), *_next_listed(rows, calendar, venues)], how="diagonal_relaxed")
+    nearest = coming.sort(~pl.col("is_own"), "at", "name", maintain_order=True).unique(SNAPSHOT_KEY, keep="first")
+    earliest = pl.when(pl.col("after") < pl.col("at")).then(pl.col("after").dt.date()).otherwise("event_date")
     nearest = nearest.select(
         *SNAPSHOT_KEY,
         "event_date",
         event_name="name",
         event_days=(pl.col("event_date") - pl.col("date")).dt.total_days(),
+        event_days_least=(earliest - pl.col("date")).dt.total_days().clip(0),
         event_move="move",
     )
     for more in (lists, nearest):
         rows = rows.join(more, on=SNAPSHOT_KEY, how="left", maintain_order="left")
     return rows
+
+
+def _next_listed(rows: pl.DataFrame, calendar: pl.DataFrame, venues: dict[str, Venue]) -> Iterator[pl.DataFrame]:
+    """For each venue, the keys of its snapshots with the calendar's next event of their underlying's own."""
+    for venue, is_on_it in symbols_by_venue(rows["symbol"], venues).items():
+        own = rows.filter(is_on_it).select(SNAPSHOT_KEY)
+        own = own.with_columns(ended=pl.min_horizontal("time", pl.Series(venue.end_of(own["date"].to_numpy()))))
+        listed = scheduled_events(calendar.drop_nulls("symbol"), venue, own["symbol"].unique().to_list())
+        listed = listed.select("symbol", "name", "at", event_date="date", is_own=True)
+        found = own.join_asof(
+            listed,
+            left_on="ended",
+            right_on="at",
+            by="symbol",
+            strategy="forward",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+        yield found.drop_nulls("at")
 
 
 def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:

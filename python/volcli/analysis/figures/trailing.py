@@ -3,13 +3,14 @@
 A snapshot reads the closes of the days before its own, and then its own spot and vol, as if it were the day's close.
 """
 
+import datetime as dt
 import warnings
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
-from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS
+from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS, unnested
 from volcli.core.units import Floats, Ints
 from volcli.market.events import scheduled_events
 from volcli.market.venue import Venue
@@ -20,6 +21,8 @@ _FORECAST_WEIGHTS = {5: 0.15, 20: 0.4, 60: 0.15, 252: 0.3}
 """The weight of the mean squared return of so many days (Corsi, 2009), fitted once to the S&P 500 of 1953 to 2002."""
 _SPARSEST = 2
 """The sessions that there may be for each close in a window."""
+_FRESH_SESSIONS = 10
+"""For how long an unlisted event is expected after the quotes last showed it."""
 _ROWS_AT_ONCE = 10_000
 _RANKED = {"atm_30": "iv", "ex_events_30": "ex_events"}
 
@@ -49,7 +52,8 @@ def trailing_figures(rows: pl.DataFrame, closes: pl.DataFrame, venue: Venue, cal
         maintain_order="left",
     )
     days = _with_splits(days, rows).with_row_index("day")
-    days, rows = _with_returns(days, days, events), _with_returns(_left_of_split(rows, days), days, events)
+    unlisted = _unlisted_events(rows, venue, sessions)
+    days, rows = (_with_returns(table, days, events, unlisted) for table in (days, _left_of_split(rows, days)))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A window may hold nothing but NaN.
         figures = pl.concat(_looking_back(block, days, per_year) for block in rows.iter_slices(_ROWS_AT_ONCE))
     event_variance = (pl.col("atm_30") ** 2 - pl.col("ex_events_30") ** 2).clip(0).fill_null(0)
@@ -65,6 +69,31 @@ def _event_days(calendar: pl.DataFrame, venue: Venue, symbols: pl.Series, sessio
     vague = events.filter("is_vague")
     sooner = np.busday_offset(vague["date"].to_numpy(), -1, "forward", busdaycal=sessions)
     return pl.concat([events, vague.with_columns(date=pl.Series(sooner, dtype=pl.Date))]).select("symbol", "date")
+
+
+def _unlisted_events(rows: pl.DataFrame, venue: Venue, sessions: np.busdaycalendar) -> pl.DataFrame:
+    """Each `symbol` and `suspect` session in which the quotes of an earlier day placed an event that no calendar lists.
+
+    `least_jump` is the return beyond which that session more likely held the event than that another of its span does.
+    """
+    steps = unnested(rows.filter("is_close"), "events", "session", "ex_events_30")
+    steps = steps.filter(pl.col("after") < pl.col("at"), pl.col("move") > 0, pl.col("ex_events_30") > 0)
+
+    def session_of(moments: pl.Series) -> pl.Expr:
+        ahead = np.busday_count(steps["date"].to_numpy(), venue.closing_days(moments).to_numpy(), busdaycal=sessions)
+        return pl.col("session") + pl.Series(ahead, dtype=pl.Int64)
+
+    # A span that starts at a close starts with the next session.
+    first = session_of(steps["after"] + dt.timedelta(milliseconds=1)).clip(pl.col("session") + 1)
+    steps = steps.with_columns(first=first, last=session_of(steps["at"]))
+    ordinary, event = pl.col("ex_events_30") ** 2 / venue.sessions_a_year, pl.col("move") ** 2
+    log_odds = 2 * (pl.col("last") - pl.col("first")).clip(1).log() + (event / ordinary).log1p()
+    suspects = steps.select(
+        "symbol",
+        suspect=pl.int_ranges("first", pl.col("last").clip(upper_bound=pl.col("session") + _FRESH_SESSIONS) + 1),
+        least_jump=(log_odds * ordinary * (1 + ordinary / event)).sqrt(),
+    )
+    return suspects.explode("suspect").drop_nulls().unique(["symbol", "suspect"], keep="last").sort("suspect")
 
 
 def _with_splits(days: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
@@ -87,10 +116,10 @@ def _left_of_split(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
     return rows.with_columns(pl.col("ratio").fill_null(0))
 
 
-def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame) -> pl.DataFrame:
+def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame, unlisted: pl.DataFrame) -> pl.DataFrame:
     """The rows with the place of the close `before` them among the days, and the log `return` since that one.
 
-    `scaled` is one session's share of it, and `ordinary` is the same unless it holds an event.
+    It spans so many `sessions`. `ordinary` is the same, unless it holds a listed event or an unlisted one's jump.
     """
     start = pl.min("day").over("symbol")
     earlier = days.select("symbol", start=start, before="day", earlier_session="session", earlier_spot="spot")
@@ -110,10 +139,10 @@ def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame) 
     has_event = (pl.col("own_event") > pl.col("earlier_session")).fill_null(False) | pl.Series(passed[1] > passed[0])
     move = ((pl.col("spot") / pl.col("earlier_spot")).log() - pl.col("ratio")).fill_nan(None)
     sessions = pl.col("session") - pl.col("earlier_session")
-    scaled = move / sessions.sqrt()
-    return rows.with_columns(
-        move.alias("return"), sessions=sessions, scaled=scaled, ordinary=pl.when(~has_event).then(scaled)
-    )
+    rows = rows.join_asof(unlisted, left_on="session", right_on="suspect", by="symbol", check_sortedness=False)
+    is_jump = (pl.col("suspect") > pl.col("earlier_session")) & (move.abs() > pl.col("least_jump") * sessions.sqrt())
+    ordinary = pl.when(~has_event & ~is_jump.fill_null(False)).then(move)
+    return rows.with_columns(move.alias("return"), sessions=sessions, ordinary=ordinary)
 
 
 def _looking_back(rows: pl.DataFrame, days: pl.DataFrame, per_year: int) -> pl.DataFrame:
@@ -128,8 +157,9 @@ def _looking_back(rows: pl.DataFrame, days: pl.DataFrame, per_year: int) -> pl.D
         return np.column_stack([own, np.where(places >= start[:, None], earlier[places.clip(0)], np.nan)])
 
     age = window("session")[:, :1] - window("session")
-    figures = dict(_realized(window("scaled"), age, per_year))
-    figures["ordinary_forecast"] = per_year * _forecast(window("ordinary"), window("scaled"), age)
+    returns, spans = window("return"), window("sessions")
+    figures = dict(_realized(returns, spans, age, per_year))
+    figures["ordinary_forecast"] = per_year * _forecast(window("ordinary"), returns, spans, age)
     for name, prefix in _RANKED.items():
         began = days.select(pl.when(pl.col(name).is_not_null()).then("session").min().over("symbol")).to_series()
         has_a_year = rows["session"].to_numpy() - began.to_numpy()[start] >= per_year - 1
@@ -138,21 +168,31 @@ def _looking_back(rows: pl.DataFrame, days: pl.DataFrame, per_year: int) -> pl.D
     return pl.DataFrame(figures)
 
 
-def _realized(returns: Floats, age: Floats, per_year: int) -> Iterator[tuple[str, Floats]]:
-    """The sample deviation of each window's returns, as a yearly vol. An unknown return is passed over."""
-    is_known = np.isfinite(returns)
-    count = is_known.cumsum(axis=1)
+def _within(size: int, returns: Floats, spans: Floats, age: Floats) -> tuple[Floats, Floats]:
+    """The known returns that lie wholly in the last so many sessions, and their `spans`. Any other has zeros."""
+    returns, spans, age = returns[:, :size], spans[:, :size], age[:, :size]
+    is_inside = np.isfinite(returns) & (age + spans <= size)
+    return np.where(is_inside, returns, 0), np.where(is_inside, spans, 0)
+
+
+def _realized(returns: Floats, spans: Floats, age: Floats, per_year: int) -> Iterator[tuple[str, Floats]]:
+    """The sample deviation of each window's returns, as a yearly vol. One across a gap counts for its sessions."""
+    history = np.nanmax(age + spans, axis=1)
     for size in WINDOWS:
-        is_inside = is_known & (count <= size) & (age < _SPARSEST * size)
-        vol = np.nanstd(np.where(is_inside, returns, np.nan)[:, : _SPARSEST * size], axis=1, ddof=1) * per_year**0.5
-        yield f"realized_{size}", np.where(is_inside.sum(axis=1) == size, vol, np.nan)
+        moves, weights = _within(size, returns, spans, age)
+        covered = weights.sum(axis=1)
+        misses = moves - weights * (moves.sum(axis=1) / covered)[:, None]
+        variance = (misses**2).sum(axis=1) / (covered - (weights**2).sum(axis=1) / covered)
+        is_told = (history >= size) & (_SPARSEST * (weights > 0).sum(axis=1) >= size)
+        yield f"realized_{size}", np.where(is_told, np.sqrt(per_year * variance), np.nan)
 
 
-def _forecast(ordinary: Floats, returns: Floats, age: Floats) -> Floats:
+def _forecast(ordinary: Floats, returns: Floats, spans: Floats, age: Floats) -> Floats:
     """The variance of an ordinary day in the coming month. A window of which a part is known stands for all of it."""
     total, weights = np.zeros(len(age)), np.zeros(len(age))
     for size, weight in _FORECAST_WEIGHTS.items():
-        mean = np.nanmean(np.where(age[:, :size] < size, ordinary[:, :size] ** 2, np.nan), axis=1)
+        moves, covered = _within(size, ordinary, spans, age)
+        mean = (moves**2).sum(axis=1) / covered.sum(axis=1)
         total, weights = total + weight * np.nan_to_num(mean), weights + weight * np.isfinite(mean)
     recent = (np.isfinite(returns) & (age < _SPARSEST * LEAST_FOR_A_FORECAST)).sum(axis=1)
     return np.where(recent >= LEAST_FOR_A_FORECAST, total / weights, np.nan)

@@ -144,7 +144,7 @@ class MarketView(DayControls):
     def _legend(self, whole: _WatchList) -> Text:
         words = "Vols in points. Changes are since the close before."
         if self.when and (untold := len(whole.rows.filter(condition(self.when, whole.rows).is_null()))):
-            words = f"The condition cannot be told for {untold:,}, for want of quotes or history. {words}"
+            words = f"The condition cannot be told for {untold:,}, where a figure is unknown. {words}"
         return line(words, "dim")
 
     def cursor_moved(self) -> None:
