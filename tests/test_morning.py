@@ -332,9 +332,12 @@ def test_a_jump_that_the_quotes_foresaw_is_an_event_without_a_calendar():
     pl.DataFrame({"Date": dates, "Close": spots}).write_csv("closes.csv")
     forecasts = []
     for move in (0.08, 0.0):
-        chains = pl.concat(chain(date, spot, move=move) for date, spot in zip(dates[-5:], spots[-5:], strict=True))
+        chains = pl.concat(chain(date, spot, move=move) for date, spot in zip(dates[-7:], spots[-7:], strict=True))
         store(chains.drop("spot"), spot="closes.csv", name=f"move{100 * move:.0f}")
         forecasts.append(volcli.today().underlyings["realized_forecast_30"].item())
+        assert volcli.screen("latest", model="linear").surfaces["realized_forecast_30"].item() == pytest.approx(
+            forecasts[-1], abs=0.002
+        )
     assert forecasts[0] == pytest.approx(0.01 * 252**0.5, abs=0.005)
     assert forecasts[1] > 0.4
 

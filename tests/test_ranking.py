@@ -104,7 +104,7 @@ def test_a_first_expiry_without_a_weekend_is_not_cheap_in_a_flat_chain():
     assert volcli.screen(DAY).expiries_off == 0
 
 
-def test_a_planted_underlying_is_found_at_its_own_level_and_filters_apply():
+def test_a_planted_underlying_is_found_at_its_own_level_and_filters_apply(cli):
     generator = np.random.default_rng(1)
     levels = {
         (symbol, date): 0.3 + generator.normal(0, 0.004) for symbol in ("AAA", "BBB", "CCC") for date in DATES[:8]
@@ -115,6 +115,10 @@ def test_a_planted_underlying_is_found_at_its_own_level_and_filters_apply():
     result = volcli.screen("latest")
     assert result.surfaces["symbol", "history_verdict"].rows()[0] == ("BBB", "rich")
     assert result.surfaces["history_verdict"].to_list()[1:] == ["in line"] * 2
+    printed = [line.split() for line in cli("screen", "latest", "--level", "surface").out.splitlines()]
+    rows = [words for words in printed if words[:1] in (["1"], ["2"], ["3"]) and words[1].isupper()]
+    assert [(words[0], words[2]) for words in rows] == [("1", "rich"), ("2", "in"), ("3", "in")]
+    assert not {"buy", "sell"} & {word for words in rows for word in words}
     assert (result.flagged, set(result.expiries["verdict"]) <= {"in line"}) == (0, True)
     assert set(volcli.screen("latest", filters=PickFilters(symbols="aaa, ccc")).ranking["symbol"]) == {"AAA", "CCC"}
     volcli.load_events("events.csv")
@@ -287,7 +291,7 @@ def test_a_universe_fits_a_small_terminal_with_its_numbers(cli, monkeypatch, lev
     monkeypatch.setenv("LINES", "24")
     lines = cli("screen", "latest", "--level", level).out.splitlines()
     assert len(lines) < 24
-    assert any(line.split()[:2] == ["#", "side"] for line in lines)
+    assert any(line.split()[:2] == ["#", "side" if level == "strike" else "symbol"] for line in lines)
 
 
 def test_the_real_market_offers_no_frozen_quote(real):

@@ -165,6 +165,7 @@ def surface_gaps(figures: pl.DataFrame) -> pl.DataFrame:
 
     `history_gap` is that of the vol without events to its mean. `forecast_gap` is that of the `premium`, the vol less
     forecast realized vol, to its own mean. Each has its usual size and a verdict, and all are in vol points.
+    `size`, `side` and `verdict` are of the two together.
     """
     measures = {"history": "level", "forecast": "premium"}
     rows = figures.sort(SNAPSHOT_KEY).with_columns(
@@ -177,7 +178,8 @@ def surface_gaps(figures: pl.DataFrame) -> pl.DataFrame:
         verdict = _verdict(gap, gap.abs() >= _SURFACE_SCORE * usual)
         rows = rows.with_columns(**{f"{kind}_gap": gap, f"{kind}_usual": usual, f"{kind}_verdict": verdict})
     size = pl.mean_horizontal(pl.col(f"{kind}_gap") / pl.col(f"{kind}_usual") for kind in measures)
-    return rows.with_columns(size=size.abs(), side=_side(size)).drop("^.*_deviation$", "is_close", "ex_events_30")
+    rows = rows.with_columns(size=size.abs(), side=_side(size), verdict=_verdict(size, size.abs() >= _SURFACE_SCORE))
+    return rows.drop("^.*_deviation$", "is_close", "ex_events_30")
 
 
 def _earlier_closes(rows: pl.DataFrame, names: list[str]) -> dict[str, pl.Series]:

@@ -25,7 +25,7 @@ from volcli.core.plain import from_bytes, to_bytes
 from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format, home
 
-_FORMAT = Format(2, "Delete it, and it is made again.")
+_FORMAT = Format(3, "Delete it, and it is made again.")
 """Its version also rises when the definition of a gap changes."""
 _MOST_BYTES = 256 << 20
 """The room for a data set's findings, beyond which the oldest give way."""

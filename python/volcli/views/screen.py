@@ -19,7 +19,6 @@ _FEWEST_CASES = 20
 _SIZE, _COST = Column("size", "x usual", ".1f"), Column("cost")
 _EXPIRY_COLUMNS = [
     Column("number", "#"),
-    Column("side"),
     Column("symbol", spare=1),
     Column("expiry"),
     Column("atm", "vol", "vol"),
@@ -32,22 +31,20 @@ _EXPIRY_COLUMNS = [
 ]
 _SURFACE_COLUMNS = [
     Column("number", "#"),
-    Column("side"),
     Column("symbol", spare=1),
+    Column("verdict"),
+    Column("signed_size", "x usual", "+.1f"),
     Column("level", "vol", ".1f"),
-    Column("usual_level", "usual", ".1f"),
-    Column("history_verdict", "history"),
-    Column("premium", form="+.1f"),
-    Column("usual_premium", "usual", "+.1f"),
-    Column("forecast_verdict", "forecast"),
-    Column("size", "x usual", ".1f", 2),
+    Column("usual_level", "mean vol", ".1f"),
+    Column("premium", "margin", "+.1f"),
+    Column("usual_premium", "mean margin", "+.1f"),
     Column("event", spare=3),
     Column("iv_rank", form=".0f", spare=4),
 ]
 _TITLES = {
     "strike": "Strikes against their smile",
     "expiry": "Expiries against their term structure, after events",
-    "surface": "30-day vol without events, and its premium over forecast realized vol",
+    "surface": "30-day vol without events, and the margin of vol over forecast realized vol",
 }
 _NOTHING = {
     "expiry": "No expiry within the filters is off by more than an event or a slope can explain.",
@@ -56,7 +53,7 @@ _NOTHING = {
 _KEYS = {
     "strike": "In vol points. --pick N proposes a spread. Also --level expiry or surface.",
     "expiry": "Gaps and costs are in vol points. --pick N proposes a calendar.",
-    "surface": "In vol points. Usual is the mean of the last 60 closes.",
+    "surface": "Means are of up to 60 closes. x usual averages both gaps: 2 is rich, -2 cheap.",
 }
 _KINDS = {"strike": ["strike"], "expiry": ["expiry"], "surface": ["history", "forecast"]}
 
@@ -114,8 +111,13 @@ def strike_rows(ranked: pl.DataFrame) -> pl.DataFrame:
 
 
 def side_styles(rows: pl.DataFrame) -> list[str]:
-    """The colour of each row, by its `side`."""
-    return [BLUE if side == "buy" else AMBER for side in rows["side"]]
+    """The colour of each row, by its `side`. One that is in line has none."""
+    verdicts = rows.get_column("verdict", default=rows["side"])
+    colours = {"buy": BLUE, "sell": AMBER}
+    return [
+        "" if verdict == "in line" else colours.get(side, "")
+        for side, verdict in zip(rows["side"], verdicts, strict=True)
+    ]
 
 
 def _one_surface(result: Screen) -> Iterator[tuple[str, str]]:
@@ -170,6 +172,15 @@ def screen_header(result: Screen) -> RenderableType:
     return Group(title, facts(about), notes(result.notes))
 
 
+def _fate(closed: float | None) -> str:
+    """What became of gaps, from the share of them that closed."""
+    if closed is None:
+        return "unknown"
+    if closed > 1:
+        return "overshot zero"
+    return f"shrank {closed:.0%}" if closed >= 0 else f"grew {-closed:.0%}"
+
+
 def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
     """For each kind of gap at a level, what became of those over their usual size on earlier days."""
     for row in result.evidence.filter(pl.col("kind").is_in(_KINDS[level]), pl.col("band").is_null()).to_dicts():
@@ -177,9 +188,7 @@ def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
         if row["cases_next"] < _FEWEST_CASES:
             yield line(f"No edge is shown: there are too few {gaps}s to tell ({row['cases_next']}).")
             continue
-        closed = (
-            f"{cell(row['closed_next'], '.0%')} closed by the next snapshot, {cell(row['closed_five'], '.0%')} in five"
-        )
+        closed = f"{_fate(row['closed_next'])} by the next snapshot, {_fate(row['closed_five'])} in five"
         made = ", ".join(
             f"{cell(row[name + '_next'], '+.2f')} {words}"
             for name, words in (("mid", "at mid"), ("net", "after costs"))
@@ -206,7 +215,10 @@ def level_rows(result: Screen, level: str) -> tuple[pl.DataFrame, list[Column]]:
     """A level's cheap and rich rows, and their columns."""
     if level == "strike":
         return strike_rows(pl.concat([result.cheap, result.rich])), strike_columns(result)
-    return (result.expiries, _EXPIRY_COLUMNS) if level == "expiry" else (result.surfaces, _SURFACE_COLUMNS)
+    if level == "expiry":
+        return result.expiries, _EXPIRY_COLUMNS
+    signed_size = pl.when(side="buy").then(-pl.col("size")).otherwise("size")
+    return result.surfaces.with_columns(signed_size=signed_size), _SURFACE_COLUMNS
 
 
 @dataclass(frozen=True)
@@ -226,7 +238,7 @@ class ScreenPage:
             # The table's own header and the shell's prompt take a line each.
             room = options.size.height - len(console.render_lines(Group(above, below), options)) - 2
             rows = rows.filter(pl.int_range(pl.len()).over("side") < max(room // 2, _FEWEST_ROWS))
-        rows = rows.sort("side", maintain_order=True)
+        rows = rows.sort("side" if level == "strike" else "number", maintain_order=True)
         yield above
         if len(rows):
             yield Rows(rows, columns, side_styles(rows))

@@ -118,9 +118,10 @@ def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
     left = pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).ceil(), time_unit="ms")
     expiries = smiles.select(
         *SNAPSHOT_KEY,
-        "quotes",
+        # Without a fit there is no error or count to doubt an event by.
+        pl.col("quotes").fill_null(_LEAST_QUOTES),
         settles=pl.col("time") + left,
-        noise=2 * pl.col("atm") * pl.col("atm_error") * pl.col("tau"),
+        noise=2 * pl.col("atm") * pl.col("atm_error").fill_null(0) * pl.col("tau"),
     )
     events = events.filter(pl.col("at") - pl.col("after") <= _LONGEST_STEP).join_asof(
         expiries, left_on="at", right_on="settles", by=SNAPSHOT_KEY, strategy="forward", check_sortedness=False

@@ -38,7 +38,7 @@ _LEVELS = ("strike", "expiry", "surface")
 _LEGENDS = {
     "strike": "Gap and cost are in vol points. Earns is the share of the gap to expect.",
     "expiry": "Vols, gap and cost are in vol points. Enter proposes a calendar.",
-    "surface": "In vol points. Usual is the mean of earlier closes. Enter opens the underlying.",
+    "surface": "In vol points. Means are of earlier closes. Enter opens the underlying.",
 }
 _ROOM_FOR_DETAIL = 28
 """The lines in which a row's reason and charts leave enough for the table."""
