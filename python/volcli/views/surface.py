@@ -49,7 +49,7 @@ def _grid(rows: pl.DataFrame, axis: str, value: str, leading: list[Column]) -> R
     if rows["extrapolated"].any():
         marks = rows["extrapolated"].replace_strict({True: "*", False: " "})
         texts = pl.Series([cell(vol, "vol") for vol in rows[value]]) + marks
-        rows = rows.with_columns(texts.str.pad_start(texts.str.len_chars().max()).alias(value))
+        rows = rows.with_columns(texts.str.pad_start(max(map(len, texts))).alias(value))
     points = _evenly(rows[axis], _MOST_COLUMNS)
     cells = [pl.col(value).filter(pl.col(axis) == point).first().alias(str(point)) for point in points]
     wide = rows.group_by("symbol", "days", maintain_order=True).agg(pl.first("forward", "rate"), *cells)
