@@ -75,6 +75,8 @@ def test_the_gap_is_the_sum_of_its_parts_and_filters_apply(small):
         PickFilters(min_edge=5),
     ):
         assert volcli.screen("2021-06-30", filters=filters).picks.is_empty()
+    with_edge = volcli.screen("2021-06-30", filters=PickFilters(min_edge=0)).ranking
+    assert result.ranking["edge"].min() < 0 <= with_edge["edge"].min()
     assert volcli.screen("2021-06-30").run == volcli.screen("2021-06-01").run
 
 

@@ -85,12 +85,13 @@ class PickFilters:
             (delta, self.min_delta),
             (pl.col("volume"), self.min_volume),
             (pl.col("open_interest"), self.min_open_interest),
-            (pl.col("edge"), self.min_edge),
         ]
         spread = (pl.col("ask") - pl.col("bid")) / pl.col("mid")
         upper = [(days, self.max_days), (delta, self.max_delta), (spread, self.max_spread)]
         tests = [value >= limit for value, limit in lower if limit]
         tests += [value <= limit for value, limit in upper if limit is not None]
+        if self.min_edge is not None:
+            tests.append(pl.col("edge") >= self.min_edge)
         if self.side:
             tests.append(pl.col("side") == self.side)
         if self.root:

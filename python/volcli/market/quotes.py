@@ -35,8 +35,6 @@ ALL_COLUMNS = [*SLICE_KEY, *_PRICES, "spot", "forward", "tau", "rate", *_VOLS_AN
 IS_CALL = pl.col("right") == "call"
 FORWARD_MONEYNESS = (pl.col("strike") / pl.col("forward")).log()
 SPOT_MONEYNESS = (pl.col("strike") / pl.col("spot")).log()
-PLACE_IN_DAY = pl.int_range(pl.len()).over("date")
-"""Each row's place within its day, from 0."""
 
 
 def checked_root(root: str, listed: pl.Series) -> str:

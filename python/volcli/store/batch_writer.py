@@ -12,16 +12,13 @@ from volcli.ingest.cleaning.carry import GivenCarry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import Tally
-from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SeenDividends
+from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SIGHTINGS_LAST, SeenDividends
 from volcli.market.filters import Settings
 from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue
 from volcli.store.home import Format
 from volcli.store.overlap import against_stored
 from volcli.store.parts import Contents, Part, write_part
-
-SIGHTINGS_LAST = dt.timedelta(days=365)
-"""A time beyond which the core has forgotten a dividend that it saw."""
 
 
 @dataclass(frozen=True)

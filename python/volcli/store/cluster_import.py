@@ -25,14 +25,14 @@ from volcli.ingest.cleaning.batches import Batch, SharedBatcher
 from volcli.ingest.cleaning.intake import Intake, Origin
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import Tally
-from volcli.ingest.cleaning.solving import SeenDividends
+from volcli.ingest.cleaning.solving import SIGHTINGS_LAST, SeenDividends
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.formats import passed_over_notes
 from volcli.ingest.files.sources import File, Paths, Unpacker, find_files
 from volcli.ingest.files.table import WrongTable
 from volcli.ingest.vendors.reader import open_chains
 from volcli.market.filters import Settings
-from volcli.store.batch_writer import SIGHTINGS_LAST, BatchWriter, WrittenBatch
+from volcli.store.batch_writer import BatchWriter, WrittenBatch
 from volcli.store.home import Format, home
 from volcli.store.parts import Part
 from volcli.store.transaction import Transaction

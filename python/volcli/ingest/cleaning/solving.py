@@ -27,8 +27,8 @@ SIGHTING_COLUMNS = {
     "seen_dividend_time": pl.Float64(),
     "seen_dividend": pl.Float64(),
 }
-_MEMORY = dt.timedelta(days=365)
-"""Longer than the core recalls any sighting."""
+SIGHTINGS_LAST = dt.timedelta(days=365)
+"""A time beyond which the core has forgotten a dividend that it saw."""
 _KNOWN_RATE = 0.01
 """The largest standard error at which a rate counts as implied."""
 
@@ -100,7 +100,7 @@ def solve(
     earlier = relay[0].table() if relay else _seen(None)
     # A stored day that is imported again speaks for itself.
     earlier = earlier.join(snapshots.cast({"symbol": pl.String}), on=["symbol", "date"], how="anti")
-    is_recent = pl.col("date") > pl.lit(snapshots["date"].min()) - _MEMORY
+    is_recent = pl.col("date") > pl.lit(snapshots["date"].min()) - SIGHTINGS_LAST
     recent = earlier.filter(is_recent, pl.col("symbol").is_in(list(numbers))).with_columns(YEARS)
     sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     prices = sides and tuple(quotes[side].to_numpy() for side in sides)
