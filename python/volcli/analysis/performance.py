@@ -108,7 +108,7 @@ def totals_of(trades: pl.DataFrame, equity: pl.DataFrame, clock: str) -> dict[st
 
 
 def by_year(trades: pl.DataFrame, clock: str) -> pl.DataFrame:
-    """The same totals, but for drawdown, of each strategy and year of signal."""
+    """The totals of each strategy and year of signal, without the drawdown."""
     years = trades.group_by("strategy", year=pl.col("date").dt.year())
     errors = [(*key, standard_error(group, "profit", clock)) for key, group in years]
     schema = {"strategy": trades["strategy"].dtype, "year": pl.Int32(), "standard_error": pl.Float64()}

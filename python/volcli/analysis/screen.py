@@ -34,16 +34,25 @@ class PickFilters:
     """Limits on the picks that are listed. Deltas are absolute, and `min_edge` is in vol points."""
 
     min_days: int | None = None
+    """The fewest days to expiry."""
     max_days: int | None = None
+    """The most days to expiry."""
     min_delta: float | None = None
+    """The lowest absolute delta."""
     max_delta: float | None = None
+    """The highest absolute delta."""
     min_volume: int | None = None
+    """The fewest contracts traded that day."""
     min_open_interest: int | None = None
+    """The least open interest."""
     max_spread: float | None = None
     """The widest spread, as ask minus bid over the mid."""
     min_edge: float | None = None
+    """The least edge, in vol points."""
     side: str | None = None
+    """`buy` or `sell`."""
     root: str | None = None
+    """The option root, such as SPXW."""
     symbols: str | Sequence[str] | None = None
     """The underlyings to list, as a sequence or with commas between them."""
     events: str | None = None

@@ -37,7 +37,7 @@ class Rules:
     exit_days: int | None = None
     """The days to expiry at which a position is closed, if it is still open."""
     snapshots: str = "all"
-    """Those that are traded on: `all` that the data set has, or each day's `close`."""
+    """The snapshots that are traded on: `all` that the data set has, or each day's `close`."""
 
     def checked(self) -> "Rules":
         hold = self.hold

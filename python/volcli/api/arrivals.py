@@ -41,7 +41,7 @@ class Holdings:
     newest: pl.DataFrame
     """Each one's `symbol` and `time`."""
     arrived: pl.DataFrame
-    """Those that the last import of new quotes brought, each with the time of the one `before` it, if any."""
+    """The snapshots that the last import of new quotes brought, each with the time of the one `before` it, if any."""
 
     @classmethod
     def of(cls, version: Version) -> "Holdings":

@@ -45,7 +45,9 @@ class Backtest(FromData):
     """What some trades made, in `currency`: for one contract of each of the screen's, or for their whole quantity."""
 
     first: dt.date
+    """The first day."""
     last: dt.date
+    """The last day."""
     symbols: int
     """The number of underlyings."""
     strategy: str
@@ -59,9 +61,13 @@ class Backtest(FromData):
     - `surface`: the option nearest the money at 30 days, in the cheapest and the richest underlyings.
     """
     model: str | None
+    """The screen's model, if one was used."""
     currency: str
+    """The currency of profits."""
     is_intraday: bool
+    """Whether the data has several snapshots in a day."""
     rules: Rules
+    """How trades were entered, hedged and closed."""
     picks: int
     """The number of trades that were tried, without the controls."""
     totals: dict[str, dict[str, Any]]
@@ -71,7 +77,9 @@ class Backtest(FromData):
     money at 30 days. A `standard_error` allows for trades that are open together, and is None where most overlap.
     """
     years: pl.DataFrame
+    """Each strategy's totals in each year."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     equity: pl.DataFrame = unlisted()
     """Each strategy's profit so far and its drawdown, across the spread and at mid, with open legs at mid."""
     table: pl.DataFrame = unlisted()

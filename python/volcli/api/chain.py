@@ -36,18 +36,31 @@ class Chain(FromData):
     """The calls and puts of one expiry. Prices and Greeks are for one unit of the underlying, as in `Price`."""
 
     symbol: str | None
+    """The underlying, or None where nothing names it."""
     date: dt.date
+    """The trading day."""
     time: dt.time
+    """The snapshot's time of day, on its venue's clock."""
     model: str
+    """The model's name."""
     root: str | None
+    """The option root, such as SPXW."""
     expiry: dt.date
+    """The day of expiry."""
     exercise: str
+    """`american` or `european`."""
     currency: str
+    """The currency of prices."""
     multiplier: float | None
+    """Units of the underlying in a contract, where that is known."""
     spot: float
+    """The underlying's price."""
     forward: float
+    """The forward price at expiry."""
     tau: float
+    """The time to expiry, in years."""
     rate: float
+    """The continuous interest rate to expiry, as a decimal."""
     atm: float
     """The vol at the forward."""
     expiries: list[dt.date]
@@ -58,8 +71,11 @@ class Chain(FromData):
     One that is `contradicted` is in arbitrage with others, and the default fit sets it aside.
     """
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     day: Snapshot = unlisted()
+    """The snapshot that was fitted."""
     surface: Surface = unlisted()
+    """The surface, which gives the vols, prices and Greeks of any contracts."""
 
 
 def chain(

@@ -44,15 +44,23 @@ class Comparison(FromData):
     """Each model's errors, in vol points."""
 
     hide: str
+    """The quotes that were hidden from the fit and scored: `none`, `half`, `expiry` or `nine`."""
     first: dt.date
+    """The first day."""
     last: dt.date
+    """The last day."""
     days: int
+    """The number of days that were compared."""
     models: dict[str, Score]
+    """Each model's errors, failures and arbitrage."""
     by_maturity: pl.DataFrame
+    """The errors by time to expiry."""
     by_moneyness: pl.DataFrame
     """The errors by rank among the strikes of an expiry, from 1 for the lowest."""
     heston_reading: Reading | None
+    """What Heston's parameters say about the market, if it was compared."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
     """Each model's errors on each day."""
     worst: dict[str, pl.DataFrame] = unlisted()

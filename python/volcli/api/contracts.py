@@ -27,14 +27,23 @@ class Contracts:
     """
 
     strike: npt.ArrayLike
+    """The strike prices."""
     tau: npt.ArrayLike
+    """The times to expiry, in years."""
     right: npt.ArrayLike = "call"
+    """`call` or `put`, `C` or `P`, or True for a call."""
     spot: npt.ArrayLike | None = None
+    """The underlying's price."""
     forward: npt.ArrayLike | None = None
+    """The forward price, which European options can take instead of `spot`."""
     rate: npt.ArrayLike = 0.0
+    """The continuous interest rate, as a decimal."""
     dividend_yield: npt.ArrayLike = 0.0
+    """The continuous dividend or borrow yield, as a decimal."""
     dividends: Dividends = ()
+    """Cash dividends, as pairs of years and amount."""
     american: bool = False
+    """Whether they can be exercised early."""
 
     def __post_init__(self) -> None:
         # They are read more than once, and a zip would be empty the second time.
@@ -105,6 +114,7 @@ class ImpliedVols(Result):
     iv: Floats
     """The vols, with NaN where a price has none."""
     codes: npt.NDArray[np.uint8]
+    """Zero for each price that has a vol, and else the number of its reason."""
 
     @property
     def reasons(self) -> npt.NDArray[np.str_]:
@@ -112,6 +122,7 @@ class ImpliedVols(Result):
         return np.asarray(np.array(NO_VOL_REASONS)[self.codes])
 
     def summary(self) -> str:
+        """The number of prices with a vol, and of those without one for each reason."""
         counts = np.bincount(self.codes.ravel(), minlength=1)
         return ", ".join(
             f"{count:,} {reason or 'with a vol'}"

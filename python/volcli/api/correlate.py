@@ -44,23 +44,19 @@ class Correlations(FromData):
     """The map on a date, and those of the months before."""
 
     date: dt.date
+    """The last day of the window."""
     window: int
+    """The number of days with quotes in a window."""
     features: tuple[str, ...]
-    """The names of the daily features, in the order of `matrix`, which holds their Pearson correlations.
-
-    - `atm`, `term`: the vol at the forward at 30 days, and that at 90 days less it.
-    - `skew`, `curve`: at 30 days, the 25-delta put's vol less the call's, and their mean less `atm`.
-    - `level`: the 30-day variance swap.
-    - `realized`: the realized vol of the last 20 returns.
-    - `return`: the spot's log return, scaled to one session.
-    - `breadth`: the number of sound quotes.
-    """
+    """The names of the daily features, in the order of `matrix`."""
     matrix: Floats
+    """The features' Pearson correlations."""
     tightness: float
     """The mean absolute correlation between different features."""
     months: list[Map]
     """The map on each month's last day, up to `date`."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
     """Each day's features and tightness."""
 

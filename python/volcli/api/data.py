@@ -41,8 +41,11 @@ class Listing(Result):
     """The stored data sets."""
 
     default: str
+    """The data set that is used when none is named."""
     simulated: bool
+    """Whether the default one is simulated."""
     datasets: pl.DataFrame
+    """A row for each data set."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class Quotes(FromData):
     """The kept quotes of a data set."""
 
     quotes: int
+    """The number of quotes."""
     table: pl.DataFrame = unlisted()
     """Each quote's `symbol`, `date`, `expiry`, `root`, `strike`, `right`, `bid`, `ask`, `mid`, `spot`, `forward`,
     `tau`, `rate`, `iv`, `iv_bid`, `iv_ask`, `volume`, `open_interest` and `multiplier`.
@@ -61,7 +65,9 @@ class Filtered(FromData):
     """A data set's filters, and the number of quotes that pass them."""
 
     filters: Filters
+    """The filters now in force."""
     kept: int
+    """The number of quotes that pass them."""
 
 
 def dataset_name(name: str | None) -> str:

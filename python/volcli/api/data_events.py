@@ -21,6 +21,7 @@ class EventCalendar(Result):
     """The events that real data sets share, with the Fed's decisions, which are built in."""
 
     simulated: bool
+    """Always false."""
     loaded: int
     """The number of events that were loaded from files."""
     kinds: pl.DataFrame
@@ -28,6 +29,7 @@ class EventCalendar(Result):
     table: pl.DataFrame
     """Every event: `symbol`, `date`, `when`, `zone`, `name` and `scheduled`."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
 
 
 def event_calendar() -> EventCalendar:

@@ -27,6 +27,7 @@ class Fetched(MarketSeries):
     failed: list[str]
     """A message for each source that could not be had. The others are stored all the same."""
     terms: list[str]
+    """Each source's terms of use."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class FetchedChains(ImportReport):
     """The report of an import of downloaded chains, with their terms of use."""
 
     terms: list[str]
+    """Each source's terms of use."""
 
 
 def fetch_market(*, watch: Watch = UNWATCHED) -> Fetched:

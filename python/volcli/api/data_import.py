@@ -23,8 +23,11 @@ class DemoFiles(Result):
     """The simulated market, written as files."""
 
     simulated: bool
+    """Always true."""
     rows: int
+    """The number of rows in all the files."""
     files: list[Path]
+    """The files that were written."""
 
 
 def import_chains(

@@ -33,16 +33,27 @@ class Info(FromData):
     """The coverage of a data set, or of one of its underlyings."""
 
     settings: Terms
+    """The data set's settings, and its underlying's terms."""
     venue: Venue | None
+    """The underlying's venue, or None where there are several underlyings."""
     symbols: int
+    """The number of underlyings."""
     first: dt.date
+    """The first day."""
     last: dt.date
+    """The last day."""
     days: int
+    """The number of days with quotes."""
     snapshots: int
+    """The number of snapshots."""
     read: int
+    """The number of quotes that were read."""
     kept: int
+    """The number of quotes that pass the data set's filters."""
     sound: int
+    """The number of quotes that a fit uses, of any expiry and vol."""
     dropped: dict[str, int]
+    """The number of quotes that were dropped for each reason."""
     years: pl.DataFrame
     """Days, missing sessions, and quotes read, kept and dropped for each reason."""
     gaps: pl.DataFrame

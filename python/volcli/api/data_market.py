@@ -30,11 +30,13 @@ class MarketSeries(Result):
     """The market series that are loaded."""
 
     simulated: bool
+    """Always false."""
     series: pl.DataFrame
     """The `name`, the `first` and `last` date, and the count of `values` of each."""
     missing: list[str]
     """What the classic recipe's 13 state series still lack."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
 
 
 def market_series() -> MarketSeries:

@@ -29,22 +29,33 @@ class Evaluation(FromData):
     """A run's errors on some quotes, in vol points."""
 
     run: str
+    """The name of the network's run."""
     split: str
+    """The run's split: `time`, `days` or `random`."""
     scored: str
     """What was scored: `test part` or `range`."""
     first: dt.date
+    """The first day."""
     last: dt.date
+    """The last day."""
     quotes: int
+    """The number of quotes scored."""
     rmse: float
+    """The root mean square error."""
     mae: float
+    """The mean absolute error."""
     bias: float
+    """The mean of model less market."""
     coverage: float
     """The share of quotes inside their 90% intervals."""
     outside: float
     """The share whose contract or state lay outside the training data."""
     days_trained_on: int
+    """The number of the scored days that the run was trained on."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     regions: pl.DataFrame
+    """The errors in each region of moneyness and term."""
     table: pl.DataFrame = unlisted()
     """Each quote's `date`, `expiry`, `strike`, `right` and `iv`, with the forecast `model_iv`.
 

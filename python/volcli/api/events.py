@@ -21,17 +21,19 @@ class Events(FromData):
     """Coming and past events. A `move` is the standard deviation of the log return that is priced for one."""
 
     date: dt.date
+    """The trading day."""
     events: pl.DataFrame
-    """Those before the last expiry, nearest first, with the `days` to each and the standard error of its move.
+    """The events before the last expiry, nearest first, with the `days` to each and the standard error of its move.
 
     One that no calendar lists falls after the day `after`, and by its `date`. `earlier` counts the underlying's past
     events of that name, and `earlier_expected` and `earlier_realized` are the root mean squares of their columns.
     `is_priced` is false for an event of the whole market that the options do not tell from an ordinary day.
     """
     past: pl.DataFrame
-    """Those that have passed, latest first: the `move` on the day `priced_on`, that with the session's ordinary
+    """The past events, latest first: the `move` on the day `priced_on`, that with the session's ordinary
     variance as `expected`, and the log return that was `realized`."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
 
 
 def events(

@@ -42,30 +42,45 @@ class DayFit(FromData):
     """A day's surface, with its errors in vol points and its arbitrage."""
 
     symbol: str | None
+    """The underlying, or None where nothing names it."""
     date: dt.date
+    """The trading day."""
     time: dt.time
     """The snapshot's time of day, on its venue's clock."""
     model: str
+    """The model's name."""
     hide: str
+    """The quotes that were hidden from the fit and scored: `none`, `half`, `expiry` or `nine`."""
     spot: float
+    """The underlying's price."""
     quotes: int
     """The number of quotes scored: all of them, or the hidden ones."""
     contradicted: int
     """The number of them that no surface free of arbitrage can pass through together with the rest."""
     rmse: float
+    """The root mean square error."""
     mae: float
+    """The mean absolute error."""
     inside_spread: float | None
-    """The share of the others whose spread the surface passes through, and `inside_spread_all` that of them all."""
+    """The share of the uncontradicted ones whose spread the surface passes through."""
     inside_spread_all: float | None
+    """The share of all scored quotes whose spread the surface passes through."""
     fit_seconds: float
+    """The time that fitting took."""
     parameters: dict[str, Any]
+    """What the model found."""
     arbitrage: Violations
+    """The calendar and butterfly arbitrage in the surface."""
     market_arbitrage: MarketArbitrage
+    """The arbitrage in the quotes themselves."""
     expiries: pl.DataFrame
+    """Each expiry's forward, errors and `atm` vol."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
     """Each quote, with its own `iv`, the fitted `model_iv`, and whether it was `scored` and is `contradicted`."""
     day: Snapshot = unlisted()
+    """The snapshot that was fitted."""
     surface: Surface = unlisted()
     """The surface, which gives the vols, prices and Greeks of any contracts."""
 

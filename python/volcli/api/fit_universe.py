@@ -33,19 +33,25 @@ class UniverseFit(FromData):
     """The surfaces of many underlyings, with their errors in vol points."""
 
     date: dt.date
+    """The trading day."""
     model: str
+    """The model's name."""
     symbols: int
     """The number of underlyings that were fitted."""
     quotes: int
+    """The number of quotes scored."""
     contradicted: int
     """The number of them that no surface free of arbitrage can pass through together with the rest."""
     rmse: float
-    """The error over all their quotes, and `median_rmse` that of the typical underlying."""
+    """The root mean square error over all their quotes."""
     median_rmse: float
+    """The median of the underlyings' errors."""
     inside_spread: float | None
-    """The share of the others whose spread a surface passes through, and `inside_spread_all` that of them all."""
+    """The share of the uncontradicted ones whose spread the surface passes through."""
     inside_spread_all: float | None
+    """The share of all scored quotes whose spread the surface passes through."""
     fit_seconds: float
+    """The time that fitting took."""
     arbitrage: dict[str, int]
     """The points of all their grids that allow a `calendar` or a `butterfly` arbitrage."""
     skipped: dict[str, str]
@@ -53,6 +59,7 @@ class UniverseFit(FromData):
     stale: dict[str, dt.date]
     """For each underlying whose quotes had ended by then, its last day."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
     """A row for each underlying. `atm` is its vol at the expiry nearest 30 days, and `atm_error` how sure that is."""
 

@@ -22,11 +22,15 @@ class HestonSurface(Result):
     simulated: bool
     """True, as it rests on no market."""
     parameters: dict[str, Any]
+    """The five parameters, and whether they meet the `feller` condition."""
     days: int
+    """The days to expiry of the smile in `moves`."""
     moves: pl.DataFrame
     """The smile at `days` with each parameter in turn at a lower and a higher `value`."""
     table: pl.DataFrame = unlisted()
+    """The `iv` at each of several `days` and `moneyness`."""
     surface: Surface = unlisted()
+    """The surface, which gives the vols, prices and Greeks of any contracts."""
     typical_vol: float = unlisted()
     """The vol that scales the range of strikes."""
 

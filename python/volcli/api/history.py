@@ -29,7 +29,9 @@ class VolHistory(FromData):
     """The figures of each underlying and snapshot in a range. Vols are decimals, and ranks run from 0 to 100."""
 
     first: dt.date
+    """The first day."""
     last: dt.date
+    """The last day."""
     symbols: int
     """The number of underlyings."""
     table: pl.DataFrame

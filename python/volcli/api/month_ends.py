@@ -25,15 +25,21 @@ class MonthEnds(FromData):
     """One network's gaps to the market on each month-end after its training."""
 
     run: str
+    """The name of the network's run."""
     trained_until: dt.date
+    """The last day that it was trained on."""
     reads: str
+    """What the model's vols are made from, in words."""
     rmse: float
+    """The root mean square gap over all month-ends, in vol points."""
     months: pl.DataFrame
     """Each month-end's `mean_gap`, `rmse`, and share of quotes that are `cheap`."""
     years: pl.DataFrame
-    """The same measures over each year's quotes, with its number of `month_ends`."""
+    """Each year's `mean_gap`, `rmse` and share that is `cheap`, with its number of `month_ends`."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     picks: pl.DataFrame
+    """The largest gaps on each side, on each month-end."""
 
 
 def screen_month_ends(

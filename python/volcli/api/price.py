@@ -38,31 +38,57 @@ class Price(FromData):
     """
 
     symbol: str | None
+    """The underlying, or None where nothing names it."""
     date: dt.date
+    """The trading day."""
     time: dt.time
+    """The snapshot's time of day, on its venue's clock."""
     model: str
+    """The model's name."""
     root: str | None
+    """The option root, such as SPXW."""
     expiry: dt.date
+    """The day of expiry."""
     strike: float
+    """The strike price."""
     right: str
+    """`call` or `put`."""
     exercise: str
+    """`american` or `european`."""
     currency: str
+    """The currency of prices."""
     multiplier: float | None
+    """Units of the underlying in a contract, where that is known."""
     spot: float
+    """The underlying's price."""
     forward: float
+    """The forward price at expiry."""
     tau: float
+    """The time to expiry, in years."""
     rate: float
+    """The continuous interest rate to expiry, as a decimal."""
     iv: float
+    """The vol that it is priced at, as a decimal."""
     price: float
+    """The fair value, with any early-exercise premium."""
     european_price: float
+    """The value without early exercise."""
     delta: float
+    """The change in value when the underlying rises by one."""
     gamma: float
+    """The change in delta when the underlying rises by one."""
     vega: float
+    """The change in value when vol rises by a point."""
     theta: float
+    """The change in value over a day."""
     rho: float
+    """The change in value when the rate rises by 1%."""
     bid: float | None
+    """The market's bid, if the contract is quoted."""
     ask: float | None
+    """The market's ask, if the contract is quoted."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -75,6 +101,7 @@ class Prices(FromData):
     """The prices of several strikes, from one surface."""
 
     prices: list[Price]
+    """One for each strike."""
 
     @property
     def table(self) -> pl.DataFrame:

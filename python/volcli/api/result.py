@@ -35,7 +35,9 @@ class FromData(Result):
     """A result that rests on a data set."""
 
     dataset: str
+    """The data set's name."""
     simulated: bool
+    """Whether the quotes, or those that the model was trained on, are simulated."""
 
 
 def origin(dataset: Dataset, run: "Run | None" = None) -> dict[str, Any]:

@@ -49,28 +49,37 @@ class Risk(FromData):
     """
 
     date: dt.date
+    """The trading day."""
     positions: int
+    """The number of positions."""
     complete: bool
     """Whether every position is in the sums. The others are `unpriced`."""
     currency: str | None
+    """The currency of the sums."""
     value: float | None
+    """The value of all positions."""
     delta: float | None
     """In units of the underlying, such as shares."""
     gamma: float | None
     """The change in `delta` when the underlying rises by one."""
     vega: float | None
+    """The change in value when vol rises by a point."""
     theta: float | None
+    """The change in value over a day."""
     rho: float | None
+    """The change in value when the rate rises by 1%."""
     cash_delta: float | None
     """Delta times the underlying's price."""
     cash_gamma: float | None
     """The change in delta when the underlying rises by 1%, times its price."""
     model: str
+    """The model's name."""
     smile: str
     """What each vol sticks to in the `scenarios`: `strike` or `moneyness`."""
     scenarios: pl.DataFrame
     """The `profit` of each `currency`, `spot_shock` and `vol_shock`. Shocks are decimals."""
     since: dt.date | None
+    """The earlier day that `explained` starts from."""
     explained: dict[str, float] | None
     """The `profit` since then, and its parts. Options are priced again after each change, so the parts add up.
 
@@ -83,10 +92,13 @@ class Risk(FromData):
     totals: pl.DataFrame
     """The sums of each currency."""
     underlyings: pl.DataFrame
+    """The sums of each underlying."""
     expiries: pl.DataFrame
+    """The sums of each underlying and expiry."""
     unpriced: pl.DataFrame
     """Each `position` that is left out of a sum, with its `quantity` and its `problem`."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
     """The positions in their order. `price` and the `unit_` Greeks are of one option, and the others of all held."""
 

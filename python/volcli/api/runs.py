@@ -22,26 +22,41 @@ class RunSummary(FromData):
     """A run's settings and errors."""
 
     run: str
+    """The run's name."""
     status: str
+    """`finished`, `running`, or `dead` if its process ended first."""
     spec: TrainSpec
+    """The options that it was trained with."""
     split: str
+    """How the quotes were divided: `time`, `days` or `random`."""
     parts: dict[str, Span]
+    """The quotes and the first and last day of each part of the split."""
     trained_until: dt.date
+    """The last day that it was trained on."""
     reads: str
+    """What the model's vols are made from, in words."""
     parameters: int
     """The size of one network, of which `spec.members` are averaged."""
     rmse: dict[str, float]
+    """The root mean square error on each part, in vol points."""
     mae: dict[str, float]
+    """The mean absolute error on each part, in vol points."""
     baselines: dict[str, float]
     """The validation RMSE of `baseline`, which is the same forecast without the network, and of the naive ones."""
     fit_seconds: float | None
+    """The time that fitting took."""
     test_scored: list[str]
     """Each time that the test part was looked at."""
     fingerprint: str
+    """A hash of the data that it was trained on."""
     regions: pl.DataFrame | None
+    """The validation errors in each region of moneyness and term."""
     regions_unweighted: pl.DataFrame | None
+    """The `regions` of a twin trained without `tail_weight`, just after training."""
     epochs: list[Epoch] = unlisted()
+    """The errors after each epoch."""
     is_ensemble: bool = unlisted()
+    """Whether it averages several networks."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +66,7 @@ class Runs(Result):
     simulated: bool
     """Whether any of them is."""
     runs: pl.DataFrame
+    """A row for each run."""
     jobs: list[JobStatus]
     """Detached jobs that are running, or that lately failed or died."""
 

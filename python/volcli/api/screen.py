@@ -33,19 +33,29 @@ class Screen(FromData):
     """The ranking of one snapshot, or of one for each underlying, and what it was judged with."""
 
     symbol: str | None
+    """The underlying, or None where nothing names it."""
     symbols: int
     """The number of underlyings. For several, whatever is of one alone is None."""
     date: dt.date
+    """The trading day."""
     time: dt.time | None
+    """The snapshot's time of day, on its venue's clock."""
     spot: float | None
+    """The underlying's price."""
     currency: str
     """The currency of prices, and of `edge_money`, which is for one contract of its `multiplier`."""
     model: str | None
+    """The model's name."""
     run: str | None
+    """The name of the network's run, if the model has one."""
     trained_from: dt.date | None
+    """The first day that the model was trained on."""
     trained_until: dt.date | None
+    """The last day that it was trained on."""
     reads: str | None
+    """What the model's vols are made from, in words."""
     quotes: int
+    """The number of quotes."""
     flagged: int
     """The number of picks before the filters and `top`."""
     stale: int
@@ -55,29 +65,19 @@ class Screen(FromData):
     surface_gap: float | None
     """The median of market less the model's forecast, in vol points."""
     above_interval: float | None
+    """The share of quotes over the forecast's 90% interval."""
     below_interval: float | None
-    """The share of quotes under the forecast's 90% interval, as `above_interval` is of those over it."""
+    """The share of quotes under the forecast's 90% interval."""
     verdict: str | None
     """Whether the whole surface is `rich`, `cheap` or `in line` against the model's forecast of it."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     picks: pl.DataFrame
     """The quotes that clear their spread, the fee and three error bars, best first."""
     cheap: pl.DataFrame
-    """The strikes that are best bought, against their smile, as `rich` has those that are best sold.
-
-    - `number`: the row's place in the ranking of both sides. Picks lead by `score`, and the others follow by `worth`.
-    - `gap`: market less model, in vol points. It is the sum of the next three.
-    - `usual_bias`: the model's mean error at that place on the surface, over the 30 days before.
-    - `day_move`: the day's move in level and shape, from the other quotes of the expiry.
-    - `left`, `gap_money`: the rest, which is the mid less fair value, in vol points and for one contract.
-    - `error`, `size`: the error bar, which is the usual miss at that place, and `left` over it.
-    - `edge`, `edge_money`, `score`: what is left after crossing the spread, and that over the error bar.
-    - `cost`, `cost_money`: half the spread and the fee, one way.
-    - `closes`, `earns`: the shares of such a gap that closed, and that a trade earned, by the next snapshot.
-    - `expected`, `worth`: `earns` times `left`, less the cost; and over the cost plus the error bar.
-    - `limit`: the worst price at which the expected gain pays the fee.
-    """
+    """The strikes that are best bought, against their smile."""
     rich: pl.DataFrame
+    """The strikes that are best sold, against their smile."""
     expiries: pl.DataFrame
     """The cheapest and richest expiries against their term structure, by as much as no event can explain."""
     surfaces: pl.DataFrame

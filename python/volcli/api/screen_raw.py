@@ -26,14 +26,21 @@ class RawScreen(FromData):
     """A day's quotes, ranked by their gap to the network."""
 
     date: dt.date
+    """The trading day."""
     run: str
+    """The name of the network's run."""
     trained_until: dt.date
+    """The last day that it was trained on."""
     reads: str
+    """What the model's vols are made from, in words."""
     quotes: int
+    """The number of quotes."""
     mean_gap: float
     """Market less model over the whole chain, in vol points."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     picks: pl.DataFrame
+    """The first `top` rows of `table`."""
     table: pl.DataFrame = unlisted()
     """Every quote that passes the filters, ranked."""
 

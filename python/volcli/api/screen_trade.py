@@ -25,15 +25,23 @@ class Proposal:
     kind: str
     """`butterfly`, `vertical` or `calendar`, or `outright` where there is nothing to set against the quote."""
     legs: pl.DataFrame
+    """Each leg's contract, `quantity`, market and `fair_price`."""
     bid: float | None
+    """What selling the legs brings, each across its spread."""
     ask: float | None
-    """The price of the legs as they stand, each across its spread, as `bid` is that of the reverse trade."""
+    """What buying the legs costs, each across its spread."""
     mid: float
+    """The price at each leg's mid."""
     fair: float
+    """The price at each leg's fair value."""
     delta: float
+    """The change in value when the underlying rises by one."""
     gamma: float
+    """The change in delta when the underlying rises by one."""
     vega: float
+    """The change in value when vol rises by a point."""
     theta: float
+    """The change in value over a day."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -37,31 +37,52 @@ class Spread(FromData):
     """Several legs as one trade. Prices and Greeks are net, for one unit of the underlying: a credit is negative."""
 
     symbol: str | None
+    """The underlying, or None where nothing names it."""
     date: dt.date
+    """The trading day."""
     time: dt.time
+    """The snapshot's time of day, on its venue's clock."""
     model: str
+    """The model's name."""
     currency: str
+    """The currency of prices."""
     multiplier: float | None
+    """Units of the underlying in a contract, where that is known."""
     spot: float
+    """The underlying's price."""
     price: float
+    """The fair value."""
     bid: float | None
     """What selling it at each leg's market brings. Like `ask` and `mid`, it is None unless every leg is quoted."""
     ask: float | None
+    """What buying it at each leg's market costs."""
     mid: float | None
+    """The price at each leg's mid."""
     delta: float
+    """The change in value when the underlying rises by one."""
     gamma: float
+    """The change in delta when the underlying rises by one."""
     vega: float
+    """The change in value when vol rises by a point."""
     theta: float
+    """The change in value over a day."""
     rho: float
+    """The change in value when the rate rises by 1%."""
     expiry: dt.date
     """The first of the legs' expiries, which is that of the payoff."""
     break_evens: list[float]
+    """The underlying's prices at which the payoff is zero."""
     max_profit: float | None
-    """Like `max_loss`, it is None where there is no limit."""
+    """The greatest profit at `expiry`, or None where there is no limit."""
     max_loss: float | None
+    """The greatest loss at `expiry`, or None where there is no limit."""
     legs: pl.DataFrame
-    """One that outlives `expiry` has a `forward_iv`: the vol that the surface implies from then to its own expiry."""
+    """Each leg's contract, `quantity`, market, price and Greeks.
+
+    One that outlives `expiry` has a `forward_iv`: the vol that the surface implies from then to its own expiry.
+    """
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     payoff: pl.DataFrame = unlisted()
     """The `profit` at each price of the `underlying`, if traded at `price`. Later legs are at their `forward_iv`,
     and shares earn the dividends until then."""

@@ -40,12 +40,17 @@ class SurfaceGrid(FromData):
     """A surface by tenor and by delta, moneyness or strike."""
 
     symbol: str | None
-    """Like `time`, `currency`, `spot` and `surface`, it is None where the grid covers several underlyings."""
+    """The underlying. It is None where the grid covers several, as are `time`, `currency`, `spot` and `surface`."""
     date: dt.date
+    """The trading day."""
     time: dt.time | None
+    """The snapshot's time of day, on its venue's clock."""
     model: str
+    """The model's name."""
     currency: str | None
+    """The currency of prices."""
     spot: float | None
+    """The underlying's price."""
     axis: str
     """`delta`, `moneyness` or `strike`."""
     table: pl.DataFrame
@@ -61,8 +66,11 @@ class SurfaceGrid(FromData):
     - `extrapolated`: whether the point lies beyond the quoted strikes or expiries.
     """
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     surface: Surface | None = unlisted()
+    """The surface, which gives the vols, prices and Greeks of any contracts."""
     day: Snapshot | None = unlisted()
+    """The snapshot that was fitted."""
 
 
 def surface(

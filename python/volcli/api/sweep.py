@@ -19,9 +19,11 @@ class Sweep(FromData):
     """The runs of a sweep, and its cells."""
 
     recipe: str | None
+    """The recipe of its runs."""
     resumed: int
     """The number of runs that were there from an earlier, interrupted or identical sweep."""
     runs: pl.DataFrame
+    """A row for each run."""
     cells: pl.DataFrame
     """Validation RMSE across seeds: `mean` and `spread` (the standard deviation).
 

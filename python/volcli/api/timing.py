@@ -26,14 +26,23 @@ class Timing(FromData):
     """The timing illustration's gains, in vol points."""
 
     caveat: str
+    """Why this is not a track record."""
     first: dt.date
+    """The first day."""
     last: dt.date
+    """The last day."""
     gain: float
+    """The sum of the days' gains."""
     always_short: float
+    """The gain of being short on every day."""
     hit_rate: float
+    """The share of days with a position that gained."""
     years: pl.DataFrame
+    """The gains and hit rate of each year."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
+    """Each day's position and gain."""
 
 
 def timing(

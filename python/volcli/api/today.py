@@ -23,10 +23,13 @@ class Today(FromData):
     """A day's figures. Vols are decimals. `term`, `cone` and `events` are None where there are several underlyings."""
 
     date: dt.date
+    """The trading day."""
     symbols: int
     """The number of underlyings that have quotes then."""
     sort: str | None
+    """The column that `underlyings` is sorted by."""
     when: str | None
+    """The condition that its rows meet."""
     matched: int | None
     """The number of them that meet the condition `when`."""
     underlyings: pl.DataFrame
@@ -38,6 +41,7 @@ class Today(FromData):
     events: pl.DataFrame | None
     """The coming events, as `events` gives them."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
 
 
 def today(

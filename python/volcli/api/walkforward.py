@@ -53,19 +53,26 @@ class WalkForward(FromData):
     symbols: int
     """The number of underlyings."""
     model: str
+    """The model's name."""
     split: str
     """The split, which is always `time`: however a model was validated, it is scored on later days."""
     every: str
+    """How often the model is trained again: `year` or `month`."""
     models: int
+    """The number of models that were trained."""
     reads: str
+    """What the model's vols are made from, in words."""
     rmse: dict[str, float | None]
     """The errors on the quotes that have a previous day: of the `model`, of the `baseline`, which is the same forecast
     without the network, and of the naive `yesterday`, `yesterday_vix` and `rolled`."""
     coverage: float | None
     """The share of quotes inside their 90% intervals."""
     years: pl.DataFrame
+    """The errors and coverage of each year."""
     regions: pl.DataFrame
+    """The errors in each region of moneyness and term."""
     notes: list[Note]
+    """What was assumed, and what the reader should know."""
     table: pl.DataFrame = unlisted()
     """Each quote with its forecasts. It is empty after `with_table=False`."""
 

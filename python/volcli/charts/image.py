@@ -1,4 +1,4 @@
-"""The same charts as PNG or SVG."""
+"""Charts as PNG or SVG."""
 
 from collections.abc import Sequence
 from io import BytesIO

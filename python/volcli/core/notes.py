@@ -12,8 +12,11 @@ class Note(str):
     """
 
     kind: str
+    """A name shared by all notes that say one thing, whatever their numbers."""
     override: str | None
+    """The argument that changes what was assumed. A front end names it, and the sentence does not."""
     facts: dict[str, Any]
+    """The numbers and names in the sentence."""
 
     def __new__(cls, text: str, kind: str = "", override: str | None = None, **facts: object) -> Self:
         note = super().__new__(cls, text)

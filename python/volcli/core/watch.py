@@ -12,9 +12,13 @@ class Progress:
     """A report of `done` of `total` steps of `task`, with whatever the task has to show so far."""
 
     task: str
+    """What is being done, in words."""
     done: float = 0
+    """The steps done so far."""
     total: float | None = None
+    """The steps in all, where that is known."""
     detail: object = None
+    """Whatever the task has to show so far."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,9 @@ class Watch:
     """A caller's hold on any long call. Setting `cancel`, from any thread, makes the call raise `Cancelled`."""
 
     on_progress: Callable[[Progress], object] | None = None
+    """A function that is called with each `Progress`."""
     cancel: threading.Event = field(default_factory=threading.Event)
+    """The event that stops the call."""
 
     def check(self) -> None:
         if self.cancel.is_set():

@@ -114,7 +114,9 @@ class History:
 
     _loaded: _Loaded = field(repr=False)
     first: dt.date = dt.date.min
+    """The first day that can be read."""
     last: dt.date = dt.date.max
+    """The last day that can be read."""
     _known_on: dt.date = dt.date.max
     """The last day whose spot and series can be read."""
     _spot: float | None = None
@@ -187,18 +189,22 @@ class History:
 
     @property
     def symbol(self) -> str | None:
+        """The underlying's symbol, if it has one."""
         return self._loaded.source.symbol
 
     @property
     def simulated(self) -> bool:
+        """Whether the quotes are simulated."""
         return self._loaded.source.simulated
 
     @property
     def venue(self) -> Venue:
+        """The terms of its options."""
         return self._loaded.source.venue
 
     @property
     def filters(self) -> Filters:
+        """The filters that its quotes are read through."""
         return self._loaded.source.filters
 
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.Series:
@@ -244,7 +250,7 @@ class History:
         return self.unpacked(self.packed(first, last, columns), columns)
 
     def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes:
-        """The same, with what an expiry's quotes share held once."""
+        """The kept quotes in order of date, with what an expiry's quotes share held once."""
         first, last = self._within(first, last)
         packed, start = self._loaded.source.packed(first, last, columns), self._position_of(first)
         low, high = np.searchsorted(self._hidden, [start, start + len(packed.quotes)])

@@ -76,12 +76,12 @@ class _Cells:
     frame: pl.DataFrame
 
     def columns(self, field: str) -> list[pl.Series]:
-        """All that have one of the field's names, the likeliest first."""
+        """The columns that have one of the field's names, the likeliest first."""
         header = [plain(cell) for cell in self.table.header]
         return [self.frame[str(header.index(name))] for name in dict.fromkeys(_COLUMNS[field]) if name in header]
 
     def texts(self, *fields: str) -> list[pl.Expr]:
-        """The same as text, with null for blanks, and one column of nulls."""
+        """The fields' columns as text, with null for blanks, and one column of nulls."""
         texts = [
             pl.col(column.name).cast(pl.String).str.strip_chars() for field in fields for column in self.columns(field)
         ]

@@ -24,13 +24,17 @@ class Carry:
     spot: float
     """The spot that agrees with the forwards, which may have been quoted at another moment than the file's own."""
     taus: Floats
+    """The times to expiry, in years."""
     rates: Floats
+    """The continuous interest rates, as decimals."""
     forwards: Floats
+    """The forward prices."""
     forward_errors: Floats
     """The standard error of each forward, as a share of it."""
     dividends: Dividends
     """The dividends in the forwards, and then those that were given for later."""
     is_american: bool
+    """Whether the options can be exercised early."""
     on_futures: bool
     """Whether each expiry has a future of its own, which no carry ties to the spot or to the others."""
     european_taus: Sequence[float] = ()

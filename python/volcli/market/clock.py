@@ -29,7 +29,7 @@ _BEND_LENGTH, _JITTER, _QUOTE_ERROR = 2.0, 0.1, 0.005
 """How a traded market's ordinary forward variance strays: smoothly over this length in log time, by this share from one
 expiry to the next, and by this error of an at-the-money vol."""
 _TIDY_BEND_LENGTH, _TIDY_QUOTE_ERROR, _TIDY_LOG_ODDS = 2.8, 0.001, -4.0
-"""The same for a tidy term structure, and the logarithm of its odds before any quote is seen."""
+"""A tidy term structure's length of bend and error of a quote, and the logarithm of its prior odds."""
 _LEAST_STEP, _LEAST_SCORE = 2.0, 3.5
 """What a step needs to count as an event: its size in sessions of ordinary variance, and in standard errors."""
 _SETTLES = pl.col("time") + pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).round(), time_unit="ms")
@@ -147,7 +147,7 @@ def implied_events(
 
 
 def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame, habits: Sequence[_Habit]) -> ImpliedEvents:
-    """The same for underlyings that keep the same hours. A row's span runs from the expiry before it to its own."""
+    """The implied events of underlyings with the same hours. A row's span runs from the expiry before to its own."""
     ended = pl.min_horizontal("time", pl.Series(venue.end_of(term["date"].to_numpy())))
     rows = term.with_columns(start=ended, end=_SETTLES - (pl.col("time") - ended)).sort(*SNAPSHOT_KEY, "tau")
     rows = rows.with_row_index("row").with_columns(
@@ -250,7 +250,7 @@ def _separate(
 def _read_under(
     habit: _Habit, years: Floats, tau: Floats, total: Floats, priors: Floats
 ) -> tuple[Floats, Floats, Flags, Floats]:
-    """The same under one habit, and the logarithm of the evidence for it.
+    """Events told from ordinary variance under one habit, and the logarithm of the evidence for it.
 
     Ordinary forward variance is a Gaussian process in log time, and an event is independent noise in one span, so a
     span's excess is its leave-one-out residual (Rasmussen and Williams, 2006, section 5.4.2), shrunk by its prior.

@@ -42,10 +42,15 @@ class FilterOptions:
     filters: str | None = None
     """The preset: `default` or `classic`."""
     min_days: int | None = None
+    """The fewest days to expiry."""
     max_days: int | None = None
+    """The most days to expiry."""
     max_spread: float | None = None
+    """The widest spread, as ask minus bid over the mid."""
     min_iv: float | None = None
+    """The lowest vol, as a decimal."""
     max_iv: float | None = None
+    """The highest vol, as a decimal."""
 
     def applied_to(self, filters: Filters) -> Filters:
         """The filters with these changes, checked."""

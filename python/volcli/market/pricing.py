@@ -155,10 +155,15 @@ class Greeks:
     """Greeks for one unit of the underlying: vega for a vol point, theta for a day, and rho for 1%."""
 
     delta: Floats
+    """The change in value when the underlying rises by one."""
     gamma: Floats
+    """The change in delta when the underlying rises by one."""
     vega: Floats
+    """The change in value when vol rises by a point."""
     theta: Floats
+    """The change in value over a day."""
     rho: Floats
+    """The change in value when the rate rises by 1%."""
 
 
 @dataclass(frozen=True)

@@ -32,13 +32,17 @@ class Snapshot(Brief):
     """One underlying at one instant, as models see it."""
 
     symbol: str | None
+    """The underlying, or None where nothing names it."""
     venue: Venue
+    """The terms of its options."""
     date: dt.date
     """The trading day."""
     instant: dt.datetime
     """The moment of the quotes, in the venue's zone."""
     spot: float
+    """The underlying's price."""
     carry: Carry
+    """The rates, dividends and forwards."""
     expiries: pl.DataFrame
     """`expiry`, `root`, `tau`, `rate`, `forward` and `multiplier`, in order of `tau`."""
     quotes: pl.DataFrame

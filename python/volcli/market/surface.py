@@ -39,11 +39,15 @@ class Surface:
     """Vols, prices and Greeks of any contracts at one instant. Arguments broadcast together."""
 
     shape: Shape = field(repr=False)
+    """The model's vols as a function of log-moneyness and time."""
     carry: Carry = field(repr=False)
+    """The rates, dividends and forwards."""
     venue: Venue | None = field(default=None, repr=False)
     """The terms of its options. Like `date` and `instant`, it is None for a surface that rests on no market."""
     date: dt.date | None = None
+    """The trading day."""
     instant: dt.datetime | None = None
+    """The moment of the quotes, in the venue's zone."""
     parameters: dict[str, Any] = field(default_factory=dict, repr=False)
     """What the model found, for the user to read."""
     notes: Sequence[str] = ()

@@ -38,7 +38,9 @@ class Venue:
     """The terms of one underlying's options. Times are on the clock of `zone`."""
 
     name: str
+    """The venue's name."""
     zone: str
+    """Its time zone, such as America/New_York."""
     calendar: str
     """`weekdays`, `everyday`, or an exchange's code in the `holidays` library."""
     opens: dt.time
@@ -48,9 +50,11 @@ class Venue:
     ends: dt.time
     """When trading stops. Quotes with a later stamp are those of this moment."""
     currency: str
+    """The currency of prices."""
     multiplier: float | None
     """Units of the underlying in a contract. None where only the file can tell."""
     tick: float
+    """The smallest step of a price."""
     exercise: str
     """`american` or `european`."""
     underlying: str = "spot"

@@ -24,10 +24,15 @@ class HestonParameters:
     """Today's variance, its pull toward the long-run variance `theta`, its vol, and its correlation with the spot."""
 
     v0: float = 0.04
+    """Today's variance."""
     kappa: float = 2.0
+    """The speed of its pull toward `theta`, per year."""
     theta: float = 0.04
+    """The long-run variance."""
     sigma: float = 0.6
+    """The vol of the variance."""
     rho: float = -0.7
+    """The correlation of the variance with the spot."""
 
     def checked(self) -> "HestonParameters":
         limits = {

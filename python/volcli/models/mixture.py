@@ -126,7 +126,7 @@ def fit_many(
 
 
 def fit_chains(chain: pl.DataFrame, threads: int = 1, *, checked: bool = True) -> Fits:
-    """The same from every quote with its `status` and its snapshot's carry, in order of `symbol` and `tau`."""
+    """Fits each underlying's surface from all its quotes, with `status` and carry, in order of `symbol` and `tau`."""
     # Delta is not read here, so it does not matter what it is measured against.
     quotes = with_noise(chain.filter(status="kept"), on_futures=False)
     quoted = chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode()))

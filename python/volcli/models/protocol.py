@@ -129,6 +129,7 @@ class ModelOptions:
     """
 
     seed: int
+    """The seed of whatever is drawn at random."""
     named: tuple[tuple[str, object], ...]
     """The other options, in order of their names."""
 

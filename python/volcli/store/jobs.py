@@ -25,11 +25,15 @@ class JobStatus:
     """Where a detached job stands."""
 
     job: str
+    """The job's name."""
     arguments: list[str]
+    """Its command line, after `volcli`."""
     status: str
     """`running`, `finished`, `stopped`, `failed`, or `dead` if it was killed."""
     message: str
+    """The end of its log, while it runs or if it failed."""
     log: str
+    """The path of its log."""
 
 
 class DetachedJob:

@@ -91,13 +91,13 @@ def peers_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
 
 
 def teachers_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
-    """Those that a network for one underlying learns from: its peers, and those of its pool that began first."""
+    """The underlyings that a network for one learns from: its peers, and those of its pool that began first."""
     pool = next(pool for pool in pools_of(catalogue) if symbol in pool)
     return tuple(sorted({*peers_of(catalogue, symbol), *_by_age(catalogue, pool)[:_PEERS]}))
 
 
 def witnesses_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
-    """Those whose quotes tell whether an underlying's feed freezes quotes. Its peers are among them."""
+    """The underlyings whose quotes tell whether one's feed freezes quotes. Its peers are among them."""
     return _divided(catalogue, _WITNESSES)[symbol]
 
 

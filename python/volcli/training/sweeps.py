@@ -32,10 +32,15 @@ class Grid:
     """The axes of a sweep. The defaults are the classic grid."""
 
     archs: Sequence[str] = ("4x4", "16x16x16", "128x128")
+    """The widths of the hidden layers."""
     acts: Sequence[str] = ACTIVATIONS
+    """The activations."""
     features: Sequence[str] = ("state",)
+    """The feature sets."""
     splits: Sequence[str] = ("random", "time")
+    """The splits."""
     seeds: int = defaults.SWEEP_SEEDS
+    """The number of seeds."""
 
     def specs(self, base: TrainSpec) -> list[TrainSpec]:
         """The completed spec of each run."""

@@ -30,7 +30,7 @@ class StoredRuns:
         return self.runs[run.name]["status"] if run.name in self.runs and not run.is_finished else run.status()
 
     def reread(self) -> "StoredRuns":
-        """The same as they are now. A finished run never changes, so it is read once."""
+        """The runs and jobs as they are now. A finished run never changes, so it is read once."""
         # Jobs come first, so that one which has ended is never seen without its runs.
         jobs, names = open_jobs(), run_names()
         runs = {name: row for name, row in self.runs.items() if row["status"] == "finished"}
@@ -55,7 +55,7 @@ class StoredData:
         return cls(Holdings.of(Version.of(name)), _imports())
 
     def reread(self) -> "StoredData":
-        """The same as it is now, or this very object if nothing has changed."""
+        """The stored data as it is now, or this very object if nothing has changed."""
         holdings, imports = self.holdings, _imports()
         before, name = holdings.version, holdings.version.dataset
         if (now := Version.of(name)) == before and imports == self.imports:

@@ -86,7 +86,7 @@ def chain_terms(result: Chain) -> str:
 
 
 def chain_view(result: Chain, count: int | None = None) -> RenderableType:
-    """So many strikes, or those that fit the screen, with the one nearest the forward in bold."""
+    """A table of `count` strikes, or of as many as fit the screen, with the one nearest the forward in bold."""
     strikes, units = by_strike(result), f" in {result.currency}" if result.currency else ""
 
     def table(lines: int) -> Group:

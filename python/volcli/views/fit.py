@@ -38,7 +38,7 @@ def violations(found: Violations | None) -> str:
 
 
 def scalars(parameters: dict[str, Any]) -> str:
-    """Those of a model's parameters that are single values, in words."""
+    """A model's scalar parameters, in words."""
 
     def word(name: str, value: object) -> str:
         if name == "feller":

@@ -16,7 +16,7 @@ COLUMNS = [
     "put_30", "call_30", "cboe_30", "borrow_30", "realized_5", "realized_10", "realized_60", "return", "sessions",
     "quotes", "time", "is_close", "event_days_least",
 ]  # fmt: skip
-"""Those that users see. A stored row also has the lists of its `smiles` and `events`, and what keeps it up to date."""
+"""The columns that users see. A stored row also has its `smiles` and `events`, and what keeps it up to date."""
 IS_PRICED = pl.col("is_own") | (pl.col("move") ** 2 > 2 * pl.col("error"))
 """Whether an event is the underlying's own, or one of the whole market that its options tell from an ordinary day."""
 

@@ -32,8 +32,11 @@ class ImportOptions:
     """The options of an import. Whatever is None comes from the data set, or else from the files."""
 
     name: str | None = None
+    """The data set's name."""
     symbol: str | None = None
+    """The underlying's symbol."""
     date: dt.date | str | None = None
+    """The day of the quotes, with or without the venue's time."""
     spot: float | Path | str | None = None
     """A number, or a file of daily closes, whose `Close` is read and never its `Adj Close`.
 
@@ -46,22 +49,37 @@ class ImportOptions:
     `dividends` are given. The American vols of a file that volcli exported are kept too, unless they are.
     """
     exercise: str | None = None
+    """`american` or `european`."""
     dividends: Path | str | None = None
+    """A file of ex-dates and amounts. By default the quotes imply them."""
     rate: float | str | None = None
+    """A flat rate, as `5.2%`. By default it is the Treasury curve."""
     filters: str | None = None
+    """The preset of filters: `default` or `classic`."""
     min_days: int | None = None
+    """The fewest days to expiry."""
     max_days: int | None = None
+    """The most days to expiry."""
     max_spread: float | None = None
+    """The widest spread, as ask minus bid over the mid."""
     min_iv: float | None = None
+    """The lowest vol, as a decimal."""
     max_iv: float | None = None
+    """The highest vol, as a decimal."""
     mapping: Mapping[str, str] = field(default_factory=dict)
+    """The column that holds each field, as `{"strike": "K"}`."""
     date_order: str | None = None
+    """How to read a date like 01/02/2024: `mdy` or `dmy`."""
     iv_units: str | None = None
+    """The units of the files' vols: `decimal` or `percent`."""
     calendar: str | None = None
+    """The trading days: `nyse`, `weekdays` or `everyday`."""
     replace: bool = False
+    """Whether to overwrite days that are already stored."""
     venue: Path | str | None = None
     """A venue's name, or the path of a venue file."""
     expiry: dt.date | str | None = None
+    """The expiry, for a file that has only one."""
     snapshots: str | None = None
     """`close` keeps one snapshot a day, and `all` keeps each."""
 

@@ -29,7 +29,7 @@ _SURELY_SEVERAL = 0.03
 _ROLLED = dt.timedelta(days=100)
 """Expiries this far apart are never on the same future."""
 _A_MARKET = 10
-"""So many US tickers in one file make it the US market's."""
+"""The number of US tickers from which a file is taken for the US market's."""
 _COULD_BE_A_TICKER = re.compile(r"[A-Z]{1,5}")
 _NAMES_A_MARKET = re.compile(r".+(\.([A-Z]{2}|L|T)|_USD[CT]?)")
 """A symbol with its exchange's suffix, as in SAP.DE, or with the currency of its pair."""

@@ -92,7 +92,7 @@ def roots_of(cells: pl.Series, sample: pl.Series) -> pl.Series:
 
 
 def parse_mixed_contracts(cells: pl.Series, dates: DateReader) -> pl.DataFrame:
-    """The same for cells that each have their own form, or that spell a contract out, as brokers' statements do."""
+    """The contracts in cells that each have their own form, or are spelt out as in brokers' statements."""
     unread = _in_capitals(cells).rename("cell").to_frame().with_row_index().drop_nulls()
     # The OCC's strikes in thousandths are read apart from brokers' short forms.
     readers: list[Callable[[pl.Series], pl.DataFrame]] = [

@@ -34,25 +34,39 @@ class TrainSpec:
     """The options of a training run. Whatever is None takes its recipe's default."""
 
     arch: str = "16x16x16"
+    """The widths of the hidden layers."""
     act: str = "tanh"
+    """The activation: `relu`, `tanh` or `softplus`."""
     recipe: str | None = None
+    """`anchored` or `classic`."""
     features: str | None = None
+    """The inputs: `base`, `smile`, `geometry`, `state` or `history`."""
     split: str = "time"
+    """What to validate on: later days (`time`), random `days`, or `random` quotes."""
     since: dt.date | str | None = None
+    """The first day to use."""
     until: dt.date | str | None = None
+    """The last day to use."""
     epochs: int | None = None
+    """The number of passes over the training quotes."""
     batch: int | None = None
+    """The number of quotes in a step."""
     lr: float | None = None
+    """The learning rate."""
     members: int | None = None
     """The number of networks trained from different seeds, whose outputs are averaged."""
     tail_weight: float = 0.0
+    """How much more weight thinly quoted regions get, from 0 to 1."""
     anchor: str = "auto"
+    """Where the day's level of vol comes from: `vix`, `chain` or `auto`."""
     seed: int = 0
+    """The seed of the weights and the order of the quotes."""
     split_seed: int | None = None
     """The seed that draws the split, if not `seed`. A sweep varies one and holds the other."""
     with_test: bool = True
     """Whether there is a test part. Models that are scored on later days instead train on it."""
     optimiser: str | None = None
+    """`soap` or `adam`."""
     most_days: int | None = None
     """The latest days that a split by time trains on. Without `since`, a command's own network takes three years."""
     series: tuple[str, ...] = ()
