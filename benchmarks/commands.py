@@ -53,8 +53,8 @@ def imports(folder: Path, programs: dict[str, Command]) -> None:
     melt = (sys.executable, Path(__file__).with_name("pandas_melt.py"), folder / "chains", folder / "melted.parquet")
     table("Imports", "Options", "Program", "Seconds", "GiB", "volcli is faster by")
     # The release stores only expiries within its filters, so this row gives it the quotes that volcli stores anyway.
-    every_expiry = f"{VENDOR} --min-days 0 --max-days 9999"
-    for options, rounds in ((VENDOR, 7), (every_expiry, 5), ("", 2)):
+    every_expiry = f"{VENDOR} --min-days 1 --max-days 3650"
+    for options, rounds in ((VENDOR, 5), (every_expiry, 4), ("", 2)):
         usages: dict[str, list[Usage]] = {name: [] for name in (*programs, "pandas")}
         for _ in range(rounds):
             for name, program in programs.items():
