@@ -64,12 +64,14 @@ pub struct Judged<'a> {
     pub ask_vols: &'a mut [f32],
 }
 
+#[inline(always)]
 pub(super) fn is_beyond_forward(contract: Contract, forward: f64) -> bool {
     contract.is_call == (contract.strike >= forward)
 }
 
+#[inline(always)]
 pub(super) fn is_beyond_spot(contract: Contract, spot: f64) -> bool {
-    contract.payoff(spot) == 0.0 && contract.strike != spot
+    spot.is_nan() | ((contract.is_call == (contract.strike > spot)) & (contract.strike != spot))
 }
 
 /// A quote gets a vol if it is out of the money against the forward or the spot, as a filter may ask for either.

@@ -4,6 +4,9 @@ use super::judge::{is_beyond_forward, is_beyond_spot};
 use super::{Verdict, digest};
 use crate::parallel;
 use crate::pricing::Contract;
+use crate::simd::Level;
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
 
 #[derive(Clone, Copy)]
 pub struct Filters {
@@ -48,13 +51,14 @@ pub struct Sifted {
 }
 
 pub fn sift(slices: &[JudgedSlice], filters: Filters, widest: Filters, threads: usize) -> Sifted {
-    let (sieve, widest) = (Sieve::new(filters), Sieve::new(widest));
+    // The verdicts are the same on every instruction set.
+    let (sieve, widest, level) = (Sieve::new(filters), Sieve::new(widest), Level::new());
     let mut verdicts = vec![0; slices.iter().map(|slice| slice.strikes.len()).sum()];
     let parts = super::cut(&mut verdicts, slices.iter().map(|slice| slice.strikes.len()));
     let tallies = parallel::map(threads, slices.iter().zip(parts), |(slice, verdicts)| {
-        widest.judge(slice, verdicts);
+        dispatch!(level, simd => judge(simd, &widest, slice, verdicts));
         let sound = verdicts.iter().filter(|&&verdict| verdict == Verdict::Kept as u8).count() as u32;
-        sieve.judge(slice, verdicts);
+        dispatch!(level, simd => judge(simd, &sieve, slice, verdicts));
         let mut tally = [0; Verdict::NAMES.len()];
         verdicts.iter().for_each(|&verdict| tally[usize::from(verdict)] += 1);
         (tally, (sound, digest::as_kept(slice, verdicts)))
@@ -81,32 +85,33 @@ impl Sieve {
     fn new(filters: Filters) -> Self {
         Self { filters, verdicts: std::array::from_fn(|case| first_reason(case as u8, filters)) }
     }
+}
 
-    fn judge(&self, slice: &JudgedSlice, cases: &mut [u8]) {
-        let filters = self.filters;
-        if slice.days < filters.min_days {
-            return cases.fill(Verdict::ExpiryTooNear as u8);
-        }
-        if slice.days > filters.max_days {
-            return cases.fill(Verdict::ExpiryTooFar as u8);
-        }
-        let bit = |bit: u8, fails: bool| if fails { bit } else { 0 };
-        for ((case, &status), &vol) in cases.iter_mut().zip(slice.statuses).zip(slice.vols) {
-            *case = status | bit(TOO_LOW, vol < filters.min_vol) | bit(TOO_HIGH, vol > filters.max_vol);
-        }
-        for ((case, &bid), &ask) in cases.iter_mut().zip(slice.bids).zip(slice.asks) {
-            *case |= bit(WIDE, ask - bid > (filters.max_spread + 1e-9) * 0.5 * (bid + ask));
-        }
-        for ((case, &strike), &is_call) in cases.iter_mut().zip(slice.strikes).zip(slice.is_call) {
-            let contract = Contract { strike, is_call };
-            let is_outside = match filters.against_spot {
-                true => is_beyond_spot(contract, slice.spot),
-                false => is_beyond_forward(contract, slice.forward),
-            };
-            *case |= bit(IN_THE_MONEY, !is_outside);
-        }
-        cases.iter_mut().for_each(|case| *case = self.verdicts[usize::from(*case)]);
+#[simd]
+fn judge<S: Simd>(_simd: S, sieve: &Sieve, slice: &JudgedSlice, cases: &mut [u8]) {
+    let filters = sieve.filters;
+    if slice.days < filters.min_days {
+        return cases.fill(Verdict::ExpiryTooNear as u8);
     }
+    if slice.days > filters.max_days {
+        return cases.fill(Verdict::ExpiryTooFar as u8);
+    }
+    let bit = |bit: u8, fails: bool| if fails { bit } else { 0 };
+    for ((case, &status), &vol) in cases.iter_mut().zip(slice.statuses).zip(slice.vols) {
+        *case = status | bit(TOO_LOW, vol < filters.min_vol) | bit(TOO_HIGH, vol > filters.max_vol);
+    }
+    for ((case, &bid), &ask) in cases.iter_mut().zip(slice.bids).zip(slice.asks) {
+        *case |= bit(WIDE, ask - bid > (filters.max_spread + 1e-9) * 0.5 * (bid + ask));
+    }
+    for ((case, &strike), &is_call) in cases.iter_mut().zip(slice.strikes).zip(slice.is_call) {
+        let contract = Contract { strike, is_call };
+        let is_outside = match filters.against_spot {
+            true => is_beyond_spot(contract, slice.spot),
+            false => is_beyond_forward(contract, slice.forward),
+        };
+        *case |= bit(IN_THE_MONEY, !is_outside);
+    }
+    cases.iter_mut().for_each(|case| *case = sieve.verdicts[usize::from(*case)]);
 }
 
 /// The first reason that applies to a status with the bits of its failed tests.

@@ -103,7 +103,8 @@ class Intake:
                 runs, file.quotes_per_row, partial(self._placed, file, sessions, self.dropped)
             ):
                 # The venue is settled now, by the first rows, whichever batch is read first.
-                list(self._placed(file, sessions, Counter(), _SAMPLE))
+                if not self.underlyings.knows_that_of(file):
+                    list(self._placed(file, sessions, Counter(), _SAMPLE))
                 yield
                 return
         for quotes in self._placed(file, sessions, self.dropped):

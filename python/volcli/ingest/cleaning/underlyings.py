@@ -66,6 +66,10 @@ class Underlyings:
         exchanges = [self._named_exchange] if self._named_exchange else self.exchanges.values()
         return next(filter(None, (exchange.product_of(name) for exchange in exchanges)), name)
 
+    def knows_that_of(self, file: ChainFile) -> bool:
+        """Whether a file's rows name no underlying, and the one that they are taken for has been met."""
+        return not file.has_names and self._name_of(file) in self._symbols
+
     def identified(self, quotes: pl.DataFrame, file: ChainFile, dropped: Counter[str]) -> pl.DataFrame:
         """The wanted quotes, each with its underlying's `symbol`, and its `root` if that is not the same."""
         written = [name for name in ("symbol", "root") if name in quotes and quotes[name].count()]

@@ -109,6 +109,7 @@ class ChainFile:
             any(word in name for word in SETTLEMENT_NAMES) for name in mids
         )
         self.is_grid = not (is_wide(layout) or {"right", "contract"} & set(layout)) and self.prices == "none"
+        self.has_names = bool({"symbol", "root", "contract", "call_contract"} & set(layout) or self._title.symbol)
         self.is_export = "rate" in layout
         self.quotes_per_row = 2 if is_wide(layout) else 1
         self.notes = self._column_notes() + self._stamps.notes
