@@ -347,19 +347,23 @@ def test_no_filter_keeps_every_row_of_a_large_block():
     assert volcli.PickFilters().apply(rows).equals(rows)
 
 
-def test_a_monthly_short_straddle_on_spx_agrees_with_the_raw_quotes(real):
-    """It is stored as XSP, which settles at the close, as the file has no other price."""
+@pytest.mark.parametrize("symbol", ["SPX", "XSP"])
+def test_a_monthly_short_straddle_on_spx_agrees_with_the_raw_quotes(real, symbol):
+    """SPX settles at the open, which the file lacks, so a quote of the evening before stands in if there is one."""
     raw = pl.read_parquet(real / "chains/spx_atm_2000_2023.parquet").filter(pl.col("Date") < "2003")
-    volcli.import_chains(raw, volcli.ImportOptions(symbol="XSP", mapping={"spot": "Close"}, rate=0.03))
+    volcli.import_chains(raw, volcli.ImportOptions(symbol=symbol, mapping={"spot": "Close"}, rate=0.03))
     raw = raw.with_columns(pl.col("Date", "exdate").str.to_date())
     closes, days = dict(raw["Date", "Close"].rows()), (pl.col("exdate") - pl.col("Date")).dt.total_days()
+    mids = raw.select("Date", "exdate", "cp_flag", "strike_price", mid=(pl.col("best_bid") + pl.col("best_offer")) / 2)
+    mids = {row[:4]: row[4] for row in mids.rows()} if symbol == "SPX" else {}
     raw = raw.filter(days >= 12, pl.col("Date") < dt.date(2002, 11, 1))
     raw = raw.filter(pl.col("Date") == pl.min("Date").over(pl.col("Date").dt.truncate("1mo")))
     raw = raw.filter((days - 30).abs() == (days - 30).abs().min().over("Date")).sort("Date", "cp_flag")
     expected = []
     for expiry, right, strike, bid in raw["exdate", "cp_flag", "strike_price", "best_bid"].rows():
-        spot = closes[max(day for day in closes if day <= expiry)]
-        expected.append(100 * (bid - max(spot - strike if right == "C" else strike - spot, 0)) - 0.65)
+        eve, last_day = sorted(day for day in closes if day <= expiry)[-2:]
+        payoff = max(closes[last_day] - strike if right == "C" else strike - closes[last_day], 0)
+        expected.append(100 * (bid - mids.get((eve, expiry, right, strike), payoff)) - 0.65)
     table = volcli.backtest(legs="-1 atmC, -1 atmP", every="month", last="2002-10-31").table
     assert table["profit"].to_list() == pytest.approx(expected, abs=0.005)
 

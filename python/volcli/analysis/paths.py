@@ -39,6 +39,7 @@ def paths_of(legs: pl.DataFrame, timeline: Timeline, *, with_deltas: bool, takes
     live = steps.explode("step").join(timeline.steps, on="step").with_columns(curve=_curve(timeline))
     settled = legs.filter("expires").select(
         *_CARRIED,
+        "settled_at",
         date=pl.col("settles").dt.date(),
         time=pl.when("at_last_mark").then("settles").otherwise("settled_at"),
         spot="settled_on",
@@ -66,9 +67,15 @@ def paths_of(legs: pl.DataFrame, timeline: Timeline, *, with_deltas: bool, takes
         pl.col(*_MARKET, "spot", "forward", "dividend") / pl.col("scale")
     )
     sources = dict.fromkeys(_MARKET, "mid") | {"spot": "spot", "forward": "forward"}
-    stands_still = pl.col("is_payoff") & pl.col("at_last_mark") & pl.col("mid").shift().is_not_null()
+    # Only quotes can stand in for a settlement, and for all of a trade's legs or none.
+    has_last_quote = (~pl.col("is_payoff") | ~pl.col("is_marked").shift()).all().over("trade", "settles")
+    path = path.with_columns(at_last_mark=pl.col("is_payoff") & pl.col("at_last_mark") & has_last_quote)
     return path.with_columns(
-        pl.when(stands_still).then(pl.col(last).shift()).otherwise(name).alias(name) for name, last in sources.items()
+        *(
+            pl.when("at_last_mark").then(pl.col(last).shift()).otherwise(name).alias(name)
+            for name, last in sources.items()
+        ),
+        time=pl.when(pl.col("is_payoff") & ~pl.col("at_last_mark")).then("settled_at").otherwise("time"),
     )
 
 

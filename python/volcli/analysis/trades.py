@@ -87,7 +87,7 @@ def trade(legs: pl.DataFrame, timeline: Timeline, rules: Rules, *, are_own: bool
     held = legs.filter("is_held")
     path = paths_of(held, timeline, with_deltas=rules.hedge != "none", takes_wide=are_own)
     path = _with_money(path.join(held["leg", "strategy", "quantity", "multiplier"], on="leg"), timeline.venue, rules)
-    legs = legs.join(_summed(path, are_own=are_own), on="leg", how="left", maintain_order="left")
+    legs = legs.drop("at_last_mark").join(_summed(path, are_own=are_own), on="leg", how="left", maintain_order="left")
     legs = legs.with_columns(outcome=_outcome(len(timeline)))
     is_counted = ~pl.col("outcome").is_in(LEFT_OUT)
     gains = path.join(legs.filter(is_counted), on="leg", how="semi").group_by("strategy", "date", "time")
@@ -185,6 +185,7 @@ def _summed(path: pl.DataFrame, *, are_own: bool) -> pl.DataFrame:
         wide=is_wide.any(),
         **{name: pl.sum(name) for name in _MONEY},
         exits_at_mark=pl.last("is_marked"),
+        at_last_mark=pl.last("at_last_mark"),
         is_split=pl.col("scale").has_nulls(),
         is_filled=is_priced & (is_offered | are_own),
     )

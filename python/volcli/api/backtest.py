@@ -90,7 +90,7 @@ class Backtest(FromData):
     typical half spread, and `wide` if it crossed a quote that is not sound. Its `outcome` is `closed`, or one of these.
 
     - `expired`: at its exercise value, on that day's stated price nearest to the settlement. If it settles well before
-      that price, as at the open, it is worth its mid on the snapshot before, and is `at_last_mark`.
+      that price, as at the open, and was quoted on the snapshot before, it is worth that mid and is `at_last_mark`.
     - `settled`: closed at a mark. `per_trade_closed` in the totals leaves such trades out.
     - `unfilled`: there was no quote to open on. Like the next three, it is in no total.
     - `split`: the strikes did not show the ratio of a stock split.
