@@ -205,3 +205,10 @@ def test_mids_alone_have_no_spread_to_be_inside_or_to_contradict():
     store(market().with_columns(mid=(pl.col("bid") + pl.col("ask")) / 2).drop("bid", "ask"))
     found = volcli.fit(DAY)
     assert (found.inside_spread, found.inside_spread_all, found.contradicted) == (None, None, 0)
+
+
+def test_a_screens_symbols_are_checked_like_any_other():
+    store(market())
+    assert set(volcli.screen(DAY, filters=volcli.PickFilters(symbols="$bbb")).ranking["symbol"]) <= {"BBB"}
+    with pytest.raises(volcli.DataError, match="no underlying 'BBX'"):
+        volcli.screen(DAY, filters=volcli.PickFilters(symbols="AAA,BBX"))

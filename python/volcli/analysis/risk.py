@@ -206,7 +206,7 @@ def _with_linear_marks(positions: pl.DataFrame, day: Snapshot) -> pl.DataFrame:
     tau = values_of(positions, pl.col("tau").fill_null(0).clip(0))
     is_future, is_settled = pl.col("kind") == "future", _IS_OPTION & (pl.col("tau") <= 0)
     forward, sign = pl.lit(pl.Series(day.carry.forward(tau))), pl.when(IS_CALL).then(1.0).otherwise(-1.0)
-    payoff = (sign * (day.spot - pl.col("strike"))).clip(0)
+    payoff = (sign * ((day.stated_spot or day.spot) - pl.col("strike"))).clip(0)
     # An American option that ends in the money is delivered. A European one is taken to pay cash.
     delivered = pl.when((payoff > 0) & day.venue.is_american).then(sign).otherwise(0.0)
     is_linear = ~_IS_OPTION | is_settled

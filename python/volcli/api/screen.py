@@ -1,7 +1,7 @@
 """`screen`: the cheapest and richest strikes, expiries and surfaces, with what such gaps were worth before."""
 
 import datetime as dt
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -153,7 +153,11 @@ def screen(
 ) -> Screen:
     """The screen of a stored day, or `latest`. Its model has seen only earlier days, and is trained if not stored."""
     request = Request.checked(top, run, filters, threads, model, options, watch)
-    return screen_of(findings_for(open_whole(data, watch), symbol, date, request, watch), request)
+    catalogue = open_whole(data, watch)
+    if names := request.filters.symbols:
+        stored = tuple(Dataset(catalogue, name).symbol or "" for name in names)
+        request = replace(request, filters=replace(request.filters, symbols=stored))
+    return screen_of(findings_for(catalogue, symbol, date, request, watch), request)
 
 
 def findings_for(

@@ -49,6 +49,8 @@ class Snapshot(Brief):
     """The quotes to fit, in order of `tau` and `k`, with `noise`, about half the spread in vol."""
     chain: pl.DataFrame
     """Every quote, with its `status`: `kept`, or the reason why it is not among `quotes`."""
+    stated_spot: float | None = None
+    """The price that the file or the user gave, by which options settle. `spot` differs if the quotes show another."""
 
     @property
     def is_intraday(self) -> bool:
@@ -150,4 +152,5 @@ def snapshots_of(
             ),
             quotes=kept_of[date, time],
             chain=chain_of[date, time],
+            stated_spot=row.get("stated_spot"),
         )

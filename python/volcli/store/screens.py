@@ -27,8 +27,8 @@ from volcli.store.home import Format, home
 
 _FORMAT = Format(3, "Delete it, and it is made again.")
 """Its version also rises when the definition of a gap changes."""
-_MOST_BYTES = 256 << 20
-"""The room for a data set's findings, beyond which the oldest give way."""
+_ROOM = {"findings": 256 << 20, "gaps": 1 << 30}
+"""The bytes of each kind of file that a data set keeps, beyond which the oldest give way."""
 _IDENTITY = ["symbol", "time", "read", "sound", "digest", "spot", "implied_spot", "feed"]
 """The columns of a snapshot's row that change when its gaps may."""
 
@@ -110,10 +110,7 @@ def write_findings(catalogue: Catalogue, question: Question, found: Findings) ->
     path = _findings_path(catalogue, question)
     content = to_bytes(vars(found) | {name: packed(getattr(found, name)) for name in _TABLES})
     with suppress(StoreError, OSError):
-        used = len(content)
-        for other in sorted(path.parent.glob("findings-*"), key=lambda other: -other.stat().st_mtime):
-            if (used := used + other.stat().st_size) > _MOST_BYTES:
-                other.unlink()
+        _evict(path.parent)
         with replacing(path) as draft:
             draft.write_bytes(content + zlib.crc32(content).to_bytes(4))
 
@@ -129,6 +126,15 @@ def write_gaps(catalogue: Catalogue, day: pl.DataFrame, gaps: pl.DataFrame) -> N
     """Stores the gaps of a day's snapshots, if the store can be written."""
     with suppress(StoreError):
         _FORMAT.write_table(_gaps_path(catalogue, day), gaps, bulky=True)
+
+
+def _evict(folder: Path) -> None:
+    for kind, room in _ROOM.items():
+        used = 0
+        for path in sorted(folder.glob(f"{kind}-*"), key=lambda path: -path.stat().st_mtime):
+            used += path.stat().st_size
+            if used > room:
+                path.unlink()
 
 
 def _findings_path(catalogue: Catalogue, question: Question) -> Path:
