@@ -147,7 +147,9 @@ def test_a_chain_that_is_thinned_shows_evenly_spaced_strikes(small, cli, monkeyp
     assert len(set(np.diff(strikes))) == 1
 
 
-@pytest.mark.parametrize(("name", "command"), commands(), ids=lambda value: value if isinstance(value, str) else "")
+@pytest.mark.parametrize(
+    ("name", "command"), list(commands()), ids=lambda value: value if isinstance(value, str) else ""
+)
 def test_help_opens_with_examples_and_explains_every_option(cli, monkeypatch, name, command):
     lines = printed(cli, monkeypatch, [*name.split()[1:], "--help"])
     start = lines.index("Examples:")

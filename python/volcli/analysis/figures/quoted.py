@@ -25,6 +25,9 @@ def read_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl
     numbers = quotes.select("symbol", "time").unique(maintain_order=True).with_row_index("snapshot")
     quotes = quotes.join(numbers, on=["symbol", "time"], maintain_order="left")
     live = fit_smiles(quotes.with_columns(is_frozen=False), threads).filter(~pl.col("is_stale"))
+    # An expiry that is quoted on one side of the money only would pass its skew off as its level.
+    spans = ((pl.min("k") <= 0) & (pl.max("k") > 0)).over("snapshot", "tau")
+    live = live.with_columns(spans=spans).filter(pl.col("spans") | ~pl.col("spans").any().over("snapshot"))
     term = term_structure(live.with_columns(iv=pl.when(HAS_FAIR_VOL).then("fair_iv").otherwise("iv")))
     term = term.unique([*SNAPSHOT_KEY, "tau"], keep="first", maintain_order=True)
     unknown = dict.fromkeys(_FITTED_ONLY, pl.lit(None, pl.Float64))
