@@ -17,6 +17,9 @@ const QUARTERLY: (f64, f64) = (6e-3, 0.022);
 /// The farthest apart that the first ex-dates of two trials may be.
 const PHASE_STEP: f64 = 14.0 * DAY;
 
+/// Where a special dividend is tried, as shares of the time between the expiries around it.
+const SPECIAL_PLACES: [f64; 3] = [0.1, 0.45, 0.85];
+
 /// Starts for further fits, given the curve that the search found.
 pub fn rivals(chain: &Chain, found: &Curve) -> Vec<Curve> {
     if has_only_calls(chain) {
@@ -25,7 +28,11 @@ pub fn rivals(chain: &Chain, found: &Curve) -> Vec<Curve> {
     if !chain.is_delicate || is_tidy(chain, found) {
         return Vec::new();
     }
-    first_ex_dates(chain).into_iter().map(|first| with_quarterly_dividends(chain, found, first)).collect()
+    let quarterly = first_ex_dates(chain).into_iter().map(|first| with_quarterly_dividends(chain, found, first));
+    let special = special_dividend(chain, found).into_iter();
+    let moved =
+        special.flat_map(|special| SPECIAL_PLACES.map(|place| with_special_moved(chain, found, special, place)));
+    quarterly.chain(moved).collect()
 }
 
 /// The variance of a forward that calls alone leave. They show that a fee or a dividend outweighs the interest, but only
@@ -90,9 +97,13 @@ fn first_ex_dates(chain: &Chain) -> Vec<f64> {
 /// The first drop in a curve's forwards that is too abrupt for a borrow or a quarterly dividend, as a special dividend.
 fn abrupt_drop(chain: &Chain, curve: &Curve) -> Option<Dividend> {
     let points = [(0.0, 0.0)].into_iter().chain(chain.terms.iter().map(|term| term.tau).zip(curve.shortfalls.clone()));
-    points.collect::<Vec<_>>().windows(2).find_map(|ends| {
+    let points: Vec<_> = points.collect();
+    // The fitted borrow may itself be the drop in disguise, which the last stretch has left behind.
+    let ((start, before), (end, after)) = (points[points.len() - 2], points[points.len() - 1]);
+    let borrow = curve.shared[BORROW].min((after - before) / (end - start));
+    points.windows(2).find_map(|ends| {
         let ((start, before), (end, after)) = (ends[0], ends[1]);
-        let drop = after - before - curve.shared[BORROW] * (end - start);
+        let drop = after - before - borrow * (end - start);
         let is_abrupt = drop > QUARTERLY.1 * (1.0 + (end - start) / QUARTER);
         is_abrupt.then(|| Dividend { time: 0.5 * (start + end), amount: -curve.spot() * (-drop).exp_m1() })
     })
@@ -101,16 +112,38 @@ fn abrupt_drop(chain: &Chain, curve: &Curve) -> Option<Dividend> {
 /// The same forwards and special dividend, with quarterly ones in place of any others.
 fn with_quarterly_dividends(chain: &Chain, found: &Curve, first: f64) -> Curve {
     let (mut curve, last) = (found.clone(), chain.terms.len() - 1);
-    let is_large = |payout: &&Payout| payout.dividend.amount > QUARTERLY.1 * chain.spot;
-    let special =
-        found.payouts.iter().find(is_large).map(|payout| payout.dividend).or_else(|| abrupt_drop(chain, found));
+    let special = special_dividend(chain, found);
     curve.payouts = special.map(|dividend| chain.payout(dividend, Origin::Implied)).into_iter().collect();
-    let regular = found.payouts.iter().find(|payout| payout.origin == Origin::Regular && !is_large(payout));
+    let regular = found.payouts.iter().find(|payout| payout.origin == Origin::Regular && !is_special(chain, payout));
     let amount = regular.map_or(QUARTERLY.0 * chain.spot, |payout| payout.dividend.amount);
     let times =
         (0..).map(|quarters| first + f64::from(quarters) * QUARTER).take_while(|&time| time < chain.terms[last].tau);
     let origin = |time: f64| if time == first { Origin::Implied } else { Origin::Regular };
     curve.add(times.map(|time| chain.payout(Dividend { time, amount }, origin(time))));
+    with_forwards_of(chain, found, curve)
+}
+
+/// The same forwards and small dividends, with the special one at another `place` between its two expiries.
+fn with_special_moved(chain: &Chain, found: &Curve, special: Dividend, place: f64) -> Curve {
+    let (mut curve, (start, end)) = (found.clone(), chain.payout(special, Origin::Implied).window);
+    curve.payouts.retain(|payout| payout.dividend != special);
+    curve.add([chain.payout(Dividend { time: start + place * (end - start), ..special }, Origin::Implied)]);
+    with_forwards_of(chain, found, curve)
+}
+
+fn is_special(chain: &Chain, payout: &Payout) -> bool {
+    payout.dividend.amount > QUARTERLY.1 * chain.spot
+}
+
+/// A curve's first special dividend, or the one that its forwards hint at.
+fn special_dividend(chain: &Chain, curve: &Curve) -> Option<Dividend> {
+    let found = curve.payouts.iter().find(|payout| is_special(chain, payout));
+    found.map(|payout| payout.dividend).or_else(|| abrupt_drop(chain, curve))
+}
+
+/// The curve with the borrow that brings its forwards to those of another.
+fn with_forwards_of(chain: &Chain, found: &Curve, mut curve: Curve) -> Curve {
+    let last = chain.terms.len() - 1;
     (0..=last).for_each(|term| curve.reach(chain, term, found.forward(chain, term)));
     curve.shared[BORROW] = curve.shortfalls[last] / chain.terms[last].tau;
     curve
