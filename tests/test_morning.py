@@ -369,3 +369,12 @@ def test_the_watch_lists_headings_name_their_columns(stocks):
         with pytest.raises(volcli.UsageError) as refused:
             volcli.today(data=stocks, sort=name)
         assert meant in refused.value.next_step and len(refused.value.next_step) < 120
+
+
+def test_prices_without_spreads_give_the_same_figures():
+    chain = black_chain(days=(20, 45, 100), half_spread=0.0)
+    store(chain.with_columns(pl.col("bid") - 0.001, pl.col("ask") + 0.001), "spreads")
+    store(chain.rename({"ask": "mid"}).drop("bid"), "mids")
+    spreads, mids = (volcli.history(data=name).table["atm_30"].item() for name in ("spreads", "mids"))
+    assert mids == pytest.approx(spreads, abs=5e-4)
+    assert volcli.screen("latest", data="mids").quotes > 0

@@ -22,7 +22,7 @@ _ATM_REACH, _WING_REACH = 1.0, 0.25
 _LEAST_FOR_WINGS = 3
 _PRICED_FORWARDS = ["parity", "file"]
 _EXPIRY = ["symbol", "tau"]
-_QUOTED = ["strike", "right", "bid", "ask", "iv", "iv_bid", "iv_ask"]
+_QUOTED = ["strike", "right", "bid", "ask", "mid", "iv", "iv_bid", "iv_ask"]
 _STORED = stored_columns([*_QUOTED, "status"])
 _READ = [
     *_EXPIRY,
