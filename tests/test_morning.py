@@ -125,6 +125,14 @@ def test_the_forecast_beats_trailing_vol_on_yum(real):
     assert forecast < 0.85 * trailing
 
 
+def test_the_forecast_beats_trailing_vol_on_spx(real):
+    volcli.import_chains(real / "chains/spx_2003_2013.parquet", volcli.ImportOptions(rate="2%"))
+    later = (252 * (pl.col("return") ** 2).rolling_mean(21).shift(-21)).sqrt()
+    table = volcli.history().table.select(pl.col("realized_forecast_30", "realized_20") - later).drop_nulls()
+    forecast, trailing = table.select((pl.all() ** 2).mean().sqrt()).row(0)
+    assert forecast < 0.98 * trailing
+
+
 def test_realized_vol_waits_for_twenty_returns_and_passes_over_a_split():
     spots, chains = walk(22)
     chains[-1] = chain(SESSIONS[21], spots[-1] / 1.25, strikes=STRIKES / 1.25, expiries=FRIDAYS[6::2])

@@ -23,6 +23,8 @@ _SPARSEST = 2
 """The sessions that there may be for each close in a window."""
 _FRESH_SESSIONS = 10
 """For how long an unlisted event is expected after the quotes last showed it."""
+_RECENT_RETURNS, _STANDS_OUT = 10, 3.0
+"""An event's jump is so many times the recent returns. In a crash, when the quotes show steps too, none is."""
 _ROWS_AT_ONCE = 10_000
 _RANKED = {"atm_30": "iv", "ex_events_30": "ex_events"}
 
@@ -122,7 +124,11 @@ def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame, 
     It spans so many `sessions`. `ordinary` is the same, unless it holds a listed event or an unlisted one's jump.
     """
     start = pl.min("day").over("symbol")
-    earlier = days.select("symbol", start=start, before="day", earlier_session="session", earlier_spot="spot")
+    squares = (pl.col("spot").log().diff() - pl.col("ratio")).fill_nan(None) ** 2
+    recent = squares.rolling_mean(_RECENT_RETURNS, min_samples=1).sqrt().over("symbol")
+    earlier = days.select(
+        "symbol", start=start, before="day", earlier_session="session", earlier_spot="spot", recent=recent
+    )
     rows = rows.join_asof(
         earlier,
         left_on="session",
@@ -140,7 +146,8 @@ def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame, 
     move = ((pl.col("spot") / pl.col("earlier_spot")).log() - pl.col("ratio")).fill_nan(None)
     sessions = pl.col("session") - pl.col("earlier_session")
     rows = rows.join_asof(unlisted, left_on="session", right_on="suspect", by="symbol", check_sortedness=False)
-    is_jump = (pl.col("suspect") > pl.col("earlier_session")) & (move.abs() > pl.col("least_jump") * sessions.sqrt())
+    least = pl.max_horizontal("least_jump", _STANDS_OUT * pl.col("recent")) * sessions.sqrt()
+    is_jump = (pl.col("suspect") > pl.col("earlier_session")) & (move.abs() > least)
     ordinary = pl.when(~has_event & ~is_jump.fill_null(False)).then(move)
     return rows.with_columns(move.alias("return"), sessions=sessions, ordinary=ordinary)
 
