@@ -15,7 +15,7 @@ import volcli
 from chains import black_chain, store
 from volcli import DataError, FitError, TrainSpec
 from volcli.core.watch import UNWATCHED
-from volcli.models.mlp.splits import make_split
+from volcli.features.splits import make_split
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
 from volcli.store.series import history_of, update_series

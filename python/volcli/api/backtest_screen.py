@@ -32,7 +32,8 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.pool import witnesses_of
 from volcli.store.series import history_of
-from volcli.training.retraining import Trained, Trainer
+from volcli.training.retraining import Trainer
+from volcli.training.trained import Trained
 
 LEVELS = ("picks", "strike", "expiry", "surface")
 _Signals = tuple[pl.DataFrame, pl.DataFrame]

@@ -33,7 +33,8 @@ from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.studies.heston_reading import Reading, read_heston
-from volcli.training.retraining import Trained, Trainer, periods, yearly_window
+from volcli.training.retraining import Trainer, periods, yearly_window
+from volcli.training.trained import Trained
 
 _SCORED_SHARE = 0.2
 _DAYS_AT_ONCE = 16

@@ -18,8 +18,8 @@ from volcli.market.regions import COARSE, FINE
 from volcli.store.run_writer import note_test_scored
 from volcli.store.runs import Record, Run, find_run
 from volcli.store.series import history_of
-from volcli.training.retraining import Trained
-from volcli.training.walks import with_predictions
+from volcli.training.forecasts import with_predictions
+from volcli.training.trained import Trained
 
 _READ = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
 

@@ -29,7 +29,8 @@ from volcli.models.protocol import ModelLike, ModelOptions, failed
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
-from volcli.training.retraining import Trained, Trainer, yearly_window
+from volcli.training.retraining import Trainer, yearly_window
+from volcli.training.trained import Trained
 
 _COLUMNS = [
     "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",

@@ -26,8 +26,9 @@ from volcli.store.datasets import Dataset, Universe
 from volcli.store.runs import find_run
 from volcli.store.screens import Findings
 from volcli.store.series import history_of
-from volcli.training.retraining import Trained, Trainer, outside_notes
-from volcli.training.walks import RecentIntervals, with_forecasts
+from volcli.training.forecasts import RecentIntervals, with_forecasts
+from volcli.training.retraining import Trainer
+from volcli.training.trained import Trained, outside_notes
 
 NO_HISTORY = "There is no recent history."
 _SHARE_FOR_A_VERDICT = 0.35

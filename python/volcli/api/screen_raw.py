@@ -18,7 +18,8 @@ from volcli.models.registry import default_model
 from volcli.store.runs import find_run
 from volcli.store.series import history_of
 from volcli.studies.raw_screen import ranked_by_gap
-from volcli.training.retraining import Trainer, outside_notes
+from volcli.training.retraining import Trainer
+from volcli.training.trained import outside_notes
 
 
 @dataclass(frozen=True)

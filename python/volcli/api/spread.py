@@ -21,7 +21,7 @@ from volcli.market.quotes import IS_CALL, RIGHT, values_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.store.datasets import Dataset
-from volcli.training.retraining import Trained
+from volcli.training.trained import Trained
 
 LEG_SCHEMA = pl.Schema(
     {"kind": pl.String(), "root": pl.String(), "expiry": pl.Date(), "strike": pl.Float64(), "right": RIGHT}

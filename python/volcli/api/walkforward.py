@@ -28,8 +28,10 @@ from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.store.pool import pools_of
 from volcli.store.series import history_of, pooled_histories
-from volcli.training.retraining import PERIODS, Trained, Trainer
-from volcli.training.walks import RecentIntervals, Walk, walk, with_forecasts
+from volcli.training.forecasts import RecentIntervals, with_forecasts
+from volcli.training.retraining import PERIODS, Trainer
+from volcli.training.trained import Trained
+from volcli.training.walks import Walk, walk
 
 _LEAST_VIX_SHARE = 0.9
 _COLUMNS = [

@@ -8,8 +8,8 @@ from volcli.core.units import POINTS
 from volcli.core.watch import Watch
 from volcli.features.history import POINT_COLUMNS, History
 from volcli.market.pricing import with_greeks
-from volcli.training.retraining import Trained
-from volcli.training.walks import with_predictions
+from volcli.training.forecasts import with_predictions
+from volcli.training.trained import Trained
 
 _QUOTED = ["expiry", "root", "right", "bid", "ask", "mid", "rate", "volume", "open_interest"]
 _COLUMNS = [

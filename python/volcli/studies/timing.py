@@ -10,7 +10,8 @@ from volcli.features.shapes import daily_shapes
 from volcli.models.mlp.inputs import encode
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Mlp
-from volcli.training.retraining import Trained, Trainer
+from volcli.training.retraining import Trainer
+from volcli.training.trained import Trained
 from volcli.training.walks import Walk, walk
 
 _TAU = 30 / DAYS_PER_YEAR

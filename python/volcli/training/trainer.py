@@ -11,10 +11,10 @@ from volcli.analysis.vol_errors import Errors, by_region, rmse_of
 from volcli.core.watch import Watch
 from volcli.features.chains import naive_vols
 from volcli.features.history import History
+from volcli.features.splits import Split
 from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
 from volcli.models.mlp.model import FittedMlp, recipe_to_json
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.mlp.splits import Split
 from volcli.models.mlp.training import prepare
 from volcli.models.network import Network, Schedule
 from volcli.store.home import locked

@@ -7,24 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import TypeVar
 
-import numpy as np
 import polars as pl
 
-from volcli.core.errors import DataError, FitError
-from volcli.core.notes import Note, counted
-from volcli.core.units import Floats
+from volcli.core.errors import DataError
+from volcli.core.notes import Note
 from volcli.core.watch import Watch
-from volcli.features.chains import Contracts, Outlook, days_of
-from volcli.features.history import History
-from volcli.models.grid import spot_moneyness
-from volcli.models.mlp.intervals import recent_bound
-from volcli.models.mlp.learning import DAYS_RECALLED
-from volcli.models.mlp.model import FittedMlp
 from volcli.models.protocol import Model
-from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trained, Trainer, learning_cutoff, opening_of, periods
+from volcli.training.retraining import DAYS_FOR_A_PERIOD, Trainer, learning_cutoff, opening_of, periods
+from volcli.training.trained import Trained
 
-_LEAST_LEFT = 0.1
-"""The share of a variance that stays, however large the event that has passed."""
 _DAYS_FOR_A_WALK = 9
 """The days of a short history that are not scored, unless they are asked for."""
 _PERIODS_AT_ONCE = 3
@@ -152,82 +143,3 @@ def _periods_of(trainer: Trainer, model: Model, span: tuple[dt.date, dt.date], e
         days = days.filter(days >= known[min(_DAYS_FOR_A_WALK, len(known) - 1)])
     groups = [(cutoff, list(own)) for cutoff, own in groupby(days, lambda day: learning_cutoff(known, day, every))]
     return [(cutoff, own[0], own[-1]) for cutoff, own in groups if cutoff]
-
-
-def with_predictions(
-    network: FittedMlp, history: History, quotes: pl.DataFrame, threads: int | None, watch: Watch
-) -> pl.DataFrame:
-    """The quotes with the network's vols beside them, worked out a year at a time."""
-    years = quotes.with_columns(year=pl.col("date").dt.year()).partition_by("year", include_key=False)
-    scored: list[pl.DataFrame] = []
-    for year in years:
-        watch.report("Scoring", len(scored), len(years))
-        scored.append(year.hstack(network.predict(history, year, threads)))
-    return pl.concat(scored)
-
-
-def with_forecasts(
-    trained: Trained, history: History, quotes: pl.DataFrame, threads: int, watch: Watch
-) -> pl.DataFrame:
-    """The quotes with any model's vols, which rest on none of their own day's."""
-    if trained.forecaster:
-        forecasts = quotes.hstack(trained.forecaster.forecast_with_record(history, quotes, threads)[0])
-    else:
-        forecasts = _carried_over(trained, history, quotes, watch)
-    lacking = (name for name in ("baseline_iv", "rolled") if name not in forecasts)
-    return forecasts.with_columns(pl.lit(None, pl.Float64).alias(name) for name in lacking)
-
-
-def _carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watch: Watch) -> pl.DataFrame:
-    """The quotes with `model_iv`, the vol at the same strike over spot and term on the previous day's surface.
-
-    One that follows the clock loses the events that have passed, and gains those that have come within the term.
-    The model is never shown the day that it is scored on. Days whose previous one it cannot fit have nulls.
-    """
-
-    def forecast(day: pl.DataFrame) -> Floats:
-        watch.check()
-        tau, before = day["tau"].to_numpy(), history.previous(day["date"][0])
-        if before is None:
-            return np.full(len(day), np.nan)
-        try:
-            surface = trained.calibrate(before)
-        except FitError:
-            return np.full(len(day), np.nan)
-        return surface.iv_at_strike(before.spot * np.exp(spot_moneyness(day)), tau)
-
-    vols = np.concatenate([forecast(day) for day in quotes.partition_by("date")])
-    if trained.is_clocked:
-        change, tau = Outlook.of(history, days_of(quotes)).event_changes(Contracts.of(quotes)), quotes["tau"].to_numpy()
-        vols = np.sqrt(np.maximum(vols**2 + change / tau, _LEAST_LEFT * vols**2))
-    model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
-    return quotes.with_columns(model_iv=model_iv)
-
-
-class RecentIntervals:
-    """90% intervals for a model that gives none, from its errors on the days before."""
-
-    def __init__(self) -> None:
-        self._errors = pl.DataFrame(schema={"date": pl.Date, "error": pl.Float64})
-        self._days_missed = 0
-
-    def added_to(self, scored: pl.DataFrame) -> pl.DataFrame:
-        """The next period's table with its intervals, less the quotes that were not forecast."""
-        if "model_low" in scored:
-            return scored
-        table, vol = scored.drop_nulls("model_iv"), pl.col("model_iv")
-        self._days_missed += scored["date"].n_unique() - table["date"].n_unique()
-        errors = pl.concat([self._errors, table.select("date", error=(pl.col("iv") / vol).log().abs())])
-        self._errors = errors.filter(pl.col("date").rank("dense", descending=True) <= DAYS_RECALLED)
-        bounds = recent_bound(table["date"].to_numpy(), errors["date"].to_numpy(), errors["error"].to_numpy())
-        factor = pl.Series(np.exp(bounds), nan_to_null=True)
-        return table.with_columns(model_low=vol / factor, model_high=vol * factor)
-
-    def notes(self) -> list[Note]:
-        """A note on the days that were not forecast. Raises `DataError` if none was."""
-        if not self._days_missed:
-            return []
-        if self._errors.is_empty():
-            raise DataError("No day in that range has a previous one that could be fitted.", "Widen the dates.")
-        words = f"Left out, with no fit on the day before: {counted(self._days_missed, 'day')}."
-        return [Note(words, "days not forecast", days=self._days_missed)]

@@ -8,6 +8,7 @@ import polars as pl
 
 from volcli.core.checks import as_names, check_seed, date_range, one_of, within
 from volcli.core.errors import UsageError
+from volcli.features.splits import least_days
 from volcli.models.network import ACTIVATIONS, Network, Schedule, parse_arch
 
 RECIPES = ("anchored", "classic")
@@ -22,11 +23,6 @@ SPLITS = {
     "random": "other quotes of its training days, which measures interpolation only",
 }
 _DAYS_TO_START_FROM = 756
-
-
-def least_days(with_test: bool) -> int:
-    """The days that a split by days needs: one for each part."""
-    return 3 if with_test else 2
 
 
 @dataclass(frozen=True)

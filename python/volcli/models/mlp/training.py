@@ -15,6 +15,7 @@ from volcli.core.units import POINTS, Flags, Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.chains import days_of
 from volcli.features.history import History
+from volcli.features.splits import Split, make_split
 from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
 from volcli.models.fitting import Problem, Rows, fit_networks
 from volcli.models.mlp.anchored import Anchored
@@ -26,7 +27,6 @@ from volcli.models.mlp.market_state import MarketState
 from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp
 from volcli.models.mlp.recipe import FEATURES, TrainSpec
 from volcli.models.mlp.rolling import Rolling
-from volcli.models.mlp.splits import Split, make_split
 from volcli.models.network import Network
 from volcli.models.protocol import Model, days_to_learn_from
 

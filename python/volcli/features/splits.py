@@ -8,7 +8,6 @@ import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.units import Flags, Ints
-from volcli.models.mlp.recipe import least_days
 
 HELD_OUT_SHARE = 0.1
 """The share of the days that is held out for validation, and again for the test."""
@@ -26,6 +25,11 @@ class Split:
     train: Ints
     validation: Ints
     test: Ints
+
+
+def least_days(with_test: bool) -> int:
+    """The days that a split by days needs: one for each part."""
+    return 3 if with_test else 2
 
 
 def make_split(
