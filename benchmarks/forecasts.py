@@ -17,11 +17,11 @@ import polars as pl
 import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli import ImportOptions, TrainSpec
-from volcli.analysis.vol_errors import COVERED, rmse_of
 from volcli.models.mlp.inputs import encode
 from volcli.store.datasets import open_catalogue
 from volcli.store.runs import Run, all_runs
 from volcli.store.series import pooled_histories
+from volcli.training.vol_errors import COVERED, rmse_of
 
 _PEER = REAL_DATA.parent / "peers" / "forecast_peer.py"
 

@@ -11,13 +11,12 @@ import polars as pl
 import volcli
 from benchmarks.backtests import load
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
-from volcli.analysis.edges import judge
-from volcli.analysis.evidence import cases_of, gaps_of, steps_of
-from volcli.analysis.guides import quotes_to_judge, with_forecast_vols
-from volcli.analysis.levels import expiry_gaps
-from volcli.analysis.screen import gains_of
-from volcli.api.screen_evidence import EarlierDays, stored_gaps
-from volcli.api.screen_survey import with_feeds
+from volcli.analysis.screen.edges import judge
+from volcli.analysis.screen.evidence import cases_of, gaps_of, steps_of
+from volcli.analysis.screen.levels import expiry_gaps
+from volcli.analysis.screen.models import quotes_to_judge, with_forecast_vols
+from volcli.analysis.screen.ranking import gains_of
+from volcli.analysis.screen.survey import EarlierDays, stored_gaps, with_feeds
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
 from volcli.market.quotes import SNAPSHOT_KEY

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from volcli.api.screen import Request
-from volcli.api.screen_file import screen_snapshot
+from volcli.analysis.screen.files import snapshot_findings
+from volcli.analysis.screen.request import Request
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
@@ -29,6 +29,6 @@ def share_found(name: str, trials_a_day: int) -> float:
                 pl.col("bid", "ask", "mid") + points * day.column("vega"),
                 moved=points != 0,
             )
-            chain = screen_snapshot(replace(day, quotes=moved), history, request, UNWATCHED, name, False).chain
+            chain = snapshot_findings(replace(day, quotes=moved), history, request, UNWATCHED, name, False).chain
             shares.append(chain.filter("is_pick").top_k(TOP, by="score")["moved"].sum() / MOVED)
     return float(np.mean(shares))

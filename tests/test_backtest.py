@@ -11,10 +11,10 @@ import pytest
 import volcli
 from chains import DAY, black_chain, dividend_file, store
 from volcli import Rules
-from volcli.analysis.performance import standard_error
-from volcli.analysis.plans import of_signals
-from volcli.analysis.timeline import Timeline
-from volcli.analysis.trades import trade
+from volcli.analysis.backtest.performance import standard_error
+from volcli.analysis.backtest.plans import of_signals
+from volcli.analysis.backtest.timeline import Timeline
+from volcli.analysis.backtest.trades import trade
 from volcli.store.datasets import Dataset
 
 DAYS = np.busday_offset(DAY, np.arange(60)).tolist()

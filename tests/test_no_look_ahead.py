@@ -12,8 +12,8 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import store
 from volcli import TrainSpec
-from volcli.api.screen import Request
-from volcli.api.screen_file import screen_snapshot
+from volcli.analysis.screen.files import snapshot_findings
+from volcli.analysis.screen.request import Request
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
@@ -171,6 +171,8 @@ def test_a_morning_snapshot_is_not_judged_with_that_days_closing_vix(small):
     dataset = Dataset("small")
     close, request = dataset.snapshot(DAY), Request.checked(5, None, None, None)
     morning = replace(close, instant=close.instant.replace(hour=10))
-    late, early = (screen_snapshot(one, history_of(dataset), request, UNWATCHED, "", True) for one in (close, morning))
+    late, early = (
+        snapshot_findings(one, history_of(dataset), request, UNWATCHED, "", True) for one in (close, morning)
+    )
     assert [any(note.kind == "stale vix" for note in one.notes) for one in (late, early)] == [False, True]
     assert (late.chain["model_iv"] != early.chain["model_iv"]).all()

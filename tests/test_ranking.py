@@ -12,9 +12,8 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
-from volcli.analysis import evidence
 from volcli.analysis.figures.table import Figures
-from volcli.api import screen_days, screen_evidence
+from volcli.analysis.screen import batches, evidence, survey
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
 
@@ -35,7 +34,7 @@ def stock(symbol, vol=lambda _: 0.3, date=DAY, terms=TERMS, bump=lambda _: 0, sp
 
 def forget(pattern="*"):
     """Deletes what earlier screens left in memory and in the store."""
-    screen_days._recent.clear()
+    batches._recent.clear()
     for path in (folder_of("test") / DERIVED).glob(pattern):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
 
@@ -196,13 +195,13 @@ def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch
     store(days_with_bumps(0.5, DATES[:8]), rate=0.0)
     early = volcli.screen(DATES[7])
     store(days_with_bumps(0.5, DATES[8:]), rate=0.0)
-    judged, fitted_quotes = [], screen_evidence.fitted_quotes
+    judged, fitted_quotes = [], survey.fitted_quotes
 
     def counting(catalogue, snapshots, threads):
         judged.extend(snapshots["date"].unique().sort())
         return fitted_quotes(catalogue, snapshots, threads)
 
-    monkeypatch.setattr(screen_evidence, "fitted_quotes", counting)
+    monkeypatch.setattr(survey, "fitted_quotes", counting)
     volcli.screen(DATES[10])
     assert judged == DATES[7:10]
     extended = volcli.screen(DATES[7])
@@ -215,8 +214,8 @@ def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch
 def test_a_loop_a_stored_screen_and_a_cold_one_agree_to_the_bit(monkeypatch):
     late = pl.concat(stock("CCC", date=date, terms=(74,)) for date in DATES[10:])
     store(pl.concat([days_with_bumps(0.5), late]), rate=0.0)
-    surveys, fitted_quotes = [], screen_days.fitted_quotes
-    monkeypatch.setattr(screen_days, "fitted_quotes", lambda *given: surveys.append(0) or fitted_quotes(*given))
+    surveys, fitted_quotes = [], batches.fitted_quotes
+    monkeypatch.setattr(batches, "fitted_quotes", lambda *given: surveys.append(0) or fitted_quotes(*given))
     asked = [(date, symbol) for date in DATES[9:] for symbol in ("AAA", "BBB", "CCC")]
     asked.remove((DATES[9], "CCC"))
     looped = [volcli.screen(date, symbol=symbol) for date, symbol in asked]
@@ -225,7 +224,7 @@ def test_a_loop_a_stored_screen_and_a_cold_one_agree_to_the_bit(monkeypatch):
     for (date, symbol), found in list(zip(asked, looped, strict=True))[-4:]:
         forget()
         assert_same(found, volcli.screen(date, symbol=symbol))
-        screen_days._recent.clear()
+        batches._recent.clear()
         count = len(surveys)
         assert_same(found, volcli.screen(date, symbol=symbol))
         assert len(surveys) == count
@@ -240,7 +239,7 @@ def test_a_stored_screen_gives_way_to_new_quotes_to_a_removed_run_and_when_damag
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 1
     path.write_bytes(content)
-    screen_days._recent.clear()
+    batches._recent.clear()
     assert_same(first, volcli.screen("latest"))
     store(stock("AAA", date=DATES[3], terms=(74,)), rate=0.0)
     assert volcli.screen("latest").date == DATES[3]

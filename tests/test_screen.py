@@ -12,8 +12,8 @@ import volcli
 from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
-from volcli.api.screen import Request
-from volcli.api.screen_file import screen_snapshot
+from volcli.analysis.screen.files import snapshot_findings
+from volcli.analysis.screen.request import Lists, Request
 from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset
@@ -294,7 +294,8 @@ def planted(**columns):
 
 
 def screened(snapshot):
-    return screen_snapshot(snapshot, None, Request.checked(9, None, None, 1), UNWATCHED, "test", False)
+    request = Request.checked(9, None, None, 1)
+    return Lists.of(snapshot_findings(snapshot, None, request, UNWATCHED, "test", False), request)
 
 
 def test_money_is_in_the_contracts_own_multiplier():

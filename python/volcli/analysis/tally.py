@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.analysis.vol_errors import ERROR
 from volcli.market.regions import FINE
+from volcli.training.vol_errors import ERROR
 
 _MONEYNESS_RANKS = 9
 _FROM_SUMS = [

@@ -7,25 +7,27 @@ from typing import Any
 
 import polars as pl
 
-from volcli.analysis.paths import IS_OPTION
-from volcli.analysis.performance import SCREEN_STRATEGIES, by_year, equity_of, totals_of, whole_trades
-from volcli.analysis.screen import PickFilters
-from volcli.analysis.timeline import Timeline
-from volcli.analysis.trades import TO_EXPIRY, Rules
-from volcli.api.backtest_notes import Part, notes_on
-from volcli.api.backtest_own import Rule, list_trader, read_trades, rule_trader
-from volcli.api.backtest_screen import LEVELS, Screening, screen_trader
+from volcli.analysis.backtest.notes import Part, notes_on
+from volcli.analysis.backtest.own import Rule, checked_trades, list_trader, rule_trader
+from volcli.analysis.backtest.paths import IS_OPTION
+from volcli.analysis.backtest.performance import SCREEN_STRATEGIES, by_year, equity_of, totals_of, whole_trades
+from volcli.analysis.backtest.signals import LEVELS, Screening, screen_trader
+from volcli.analysis.backtest.timeline import Timeline
+from volcli.analysis.backtest.trades import TO_EXPIRY, Rules
+from volcli.analysis.screen.request import PickFilters, Request
+from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.screen import Request
-from volcli.api.universe import each_underlying, skipped_notes
+from volcli.api.risk import with_underlyings
 from volcli.core import defaults
 from volcli.core.checks import DateLike, check_seed, date_range, one_of
 from volcli.core.errors import DataError, UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
+from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
+from volcli.ingest.positions import read_positions
 from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import PERIODS
@@ -140,11 +142,14 @@ def backtest(
         )
     key = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
     keys, inner = (list(catalogue.venues), watch.quietly()) if key is None else ([key], watch)
+    filters = filters.as_stored(catalogue)
     if filters.symbols and key is None:
-        keys = [Dataset(catalogue, name).symbol or "" for name in dict.fromkeys(filters.symbols)]
+        keys = list(filters.symbols)
     notes: list[Note] = []
     if trades is not None:
-        rows, notes = read_trades(trades, date_order, span, catalogue, symbol, watch)
+        order = date_order and one_of("date_order", date_order, DATE_ORDERS)
+        rows = read_positions(trades, order, notes, watch, are_trades=True).with_row_index("trade")
+        rows = checked_trades(with_underlyings(rows, catalogue, symbol, notes), span, catalogue)
         keys = sorted(rows["underlying"].unique())
     if len(currencies := sorted({catalogue.venues[name].currency for name in keys})) > 1:
         raise UsageError(f"Profits in {' and '.join(currencies)} cannot be added up.", "Choose one `symbol`.")

@@ -10,9 +10,11 @@ from volcli.core.checks import check_seed, user_path
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import split_notes
+from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import ImportReport
 from volcli.ingest.files.sources import Source
+from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import DEMO, DEMO_STOCKS
 from volcli.store.datasets import Dataset
 from volcli.store.home import scratch_folder
@@ -89,3 +91,13 @@ def write_demo(
             files.append(path)
             watch.report("Simulating a market", len(files), len(YEARS_SIMULATED))
     return DemoFiles(True, pl.scan_parquet(files, glob=False).select(pl.len()).collect().item(), files)
+
+
+def read_snapshot(
+    source: Source, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
+) -> Snapshot:
+    """The last day of chain files or a frame, with every sound quote. Nothing is stored."""
+    from volcli.store.importer import known_exchanges, series_of
+
+    with read_alone(source, options or ImportOptions(), known_exchanges(), series_of, watch) as reading:
+        return last_snapshot(reading, None, thread_count(threads))[0]

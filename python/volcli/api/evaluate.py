@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.vol_errors import COVERED, Errors, by_region
 from volcli.api.data import open_for_run
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core.checks import DateLike, date_range
@@ -20,6 +19,7 @@ from volcli.store.runs import Record, Run, find_run
 from volcli.store.series import history_of
 from volcli.training.forecasts import with_predictions
 from volcli.training.trained import Trained
+from volcli.training.vol_errors import COVERED, Errors, by_region
 
 _READ = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
 

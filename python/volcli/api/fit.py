@@ -10,7 +10,6 @@ import polars as pl
 
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
 from volcli.analysis.hiding import HIDING, visible_quotes
-from volcli.analysis.vol_errors import MAE
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromData, origin, unlisted
@@ -31,6 +30,7 @@ from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import Trainer, yearly_window
 from volcli.training.trained import Trained
+from volcli.training.vol_errors import MAE
 
 _COLUMNS = [
     "date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv", "iv_bid", "iv_ask", "model_iv",

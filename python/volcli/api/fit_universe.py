@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from volcli.analysis.universe import Market, skipped_notes
 from volcli.api.result import FromData, unlisted
-from volcli.api.universe import Market, skipped_notes
 from volcli.core.checks import DateLike
 from volcli.core.errors import FitError
 from volcli.core.notes import Note

@@ -8,9 +8,9 @@ import polars as pl
 
 from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.table import Figures
+from volcli.analysis.universe import Market
 from volcli.api.data import open_whole
 from volcli.api.result import FromData
-from volcli.api.universe import Market
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError
 from volcli.core.machine import thread_count

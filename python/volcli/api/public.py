@@ -1,7 +1,7 @@
 """Everything that `import volcli` offers."""
 
-from volcli.analysis.screen import PickFilters
-from volcli.analysis.trades import Rules
+from volcli.analysis.backtest.trades import Rules
+from volcli.analysis.screen.request import PickFilters
 from volcli.api.backtest import Backtest, backtest
 from volcli.api.chain import Chain, chain
 from volcli.api.compare import Comparison, compare
@@ -10,7 +10,7 @@ from volcli.api.correlate import Correlations, correlate
 from volcli.api.data import Filtered, Listing, Quotes, list_datasets, quotes, remove_dataset, set_filters
 from volcli.api.data_events import EventCalendar, clear_events, event_calendar, load_events
 from volcli.api.data_fetch import Fetched, FetchedChains, fetch_market, fetch_spy
-from volcli.api.data_import import DemoFiles, import_chains, make_demo, write_demo
+from volcli.api.data_import import DemoFiles, import_chains, make_demo, read_snapshot, write_demo
 from volcli.api.data_info import Info, dataset_info
 from volcli.api.data_market import MarketSeries, load_market, market_series, remove_series
 from volcli.api.evaluate import Evaluation, evaluate
@@ -25,10 +25,7 @@ from volcli.api.price import Price, Prices, price
 from volcli.api.result import to_json
 from volcli.api.risk import Risk, risk
 from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
-from volcli.api.screen import Screen, screen
-from volcli.api.screen_file import read_snapshot, screen_file
-from volcli.api.screen_raw import RawScreen, screen_raw
-from volcli.api.screen_trade import Proposal, propose
+from volcli.api.screen import Proposal, RawScreen, Screen, propose, screen, screen_file, screen_raw
 from volcli.api.spread import Spread
 from volcli.api.surface import SurfaceGrid, surface
 from volcli.api.sweep import Sweep, sweep

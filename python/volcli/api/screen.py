@@ -1,31 +1,37 @@
-"""`screen`: the cheapest and richest strikes, expiries and surfaces, with what such gaps were worth before."""
+"""`screen`: the cheapest and richest strikes, expiries and surfaces, with what such gaps were worth before.
+
+Each function loads only what it needs: the readers of files alone would add a tenth to the time of a stored screen.
+"""
 
 import datetime as dt
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from volcli.analysis.screen import PickFilters, Ranking, best_of_each_side
-from volcli.api.data import open_whole
-from volcli.api.result import FromData, unlisted
+from volcli.analysis.screen.request import Lists, PickFilters, Request, findings_for
+from volcli.api.data import open_dataset, open_whole, resolve_day
+from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
-from volcli.core.checks import DateLike, check_top
+from volcli.core.checks import DateLike, one_of
 from volcli.core.errors import UsageError
-from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
-from volcli.models.protocol import Model, ModelLike, ModelOptions
-from volcli.store.catalogue import Catalogue
+from volcli.market.surface import Surface
+from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.datasets import Dataset
-from volcli.store.screens import Findings, Question, read_findings, versioned
+from volcli.store.screens import Findings
+
+if TYPE_CHECKING:
+    from volcli.ingest.cleaning.options import ImportOptions
+    from volcli.ingest.files.sources import Source
 
 _MAY_BE_UNKNOWN = (
     "symbol", "time", "spot", "model", "run", "trained_from", "trained_until", "reads", "surface_gap",
     "above_interval", "below_interval", "verdict", "snapshot",
 )  # fmt: skip
+_LEG_FIELDS = ["symbol", "root", "expiry", "strike", "right", "quantity", "bid", "ask", "mid", "fair_price", "iv"]
 
 
 @dataclass(frozen=True)
@@ -106,36 +112,60 @@ class Screen(FromData):
 
 
 @dataclass(frozen=True)
-class Request:
-    """What is asked of a screen, wherever its quotes come from."""
+class RawScreen(FromData):
+    """A day's quotes, ranked by their gap to the network."""
 
-    top: int
-    run: str | None
-    filters: PickFilters
-    threads: int
-    model: Model | None = None
-    """The model that was asked for, in place of the default network."""
+    date: dt.date
+    """The trading day."""
+    run: str
+    """The name of the network's run."""
+    trained_until: dt.date
+    """The last day that it was trained on."""
+    reads: str
+    """What the model's vols are made from, in words."""
+    quotes: int
+    """The number of quotes."""
+    mean_gap: float
+    """Market less model over the whole chain, in vol points."""
+    notes: list[Note]
+    """What was assumed, and what the reader should know."""
+    picks: pl.DataFrame
+    """The first `top` rows of `table`."""
+    table: pl.DataFrame = unlisted()
+    """Every quote that passes the filters, ranked."""
 
-    @classmethod
-    def checked(
-        cls,
-        top: int,
-        run: str | None,
-        filters: PickFilters | None,
-        threads: int | None,
-        model: ModelLike | None = None,
-        options: ModelOptions | None = None,
-        watch: Watch = UNWATCHED,
-    ) -> "Request":
-        check_top(top)
-        threads, chosen = thread_count(threads), None
-        if model is not None or options:
-            if run:
-                raise UsageError("`run` names a model already.", "Leave out `run`, or `model` and its options.")
-            from volcli.models.registry import models_for  # The default screen need not wait for every model to load.
 
-            [chosen] = models_for([model or "mlp"], options, threads, watch)
-        return cls(top, run, (filters or PickFilters()).checked(), threads, chosen)
+@dataclass(frozen=True)
+class Proposal:
+    """A spread. Prices are for one unit of the underlying, with a credit negative. Greeks are at the legs' vols."""
+
+    kind: str
+    """`butterfly`, `vertical` or `calendar`, or `outright` where there is nothing to set against the quote."""
+    legs: pl.DataFrame
+    """Each leg's contract, `quantity`, market and `fair_price`."""
+    bid: float | None
+    """What selling the legs brings, each across its spread."""
+    ask: float | None
+    """What buying the legs costs, each across its spread."""
+    mid: float
+    """The price at each leg's mid."""
+    fair: float
+    """The price at each leg's fair value."""
+    delta: float
+    """The change in value when the underlying rises by one."""
+    gamma: float
+    """The change in delta when the underlying rises by one."""
+    vega: float
+    """The change in value when vol rises by a point."""
+    theta: float
+    """The change in value over a day."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PickedScreen(Screen):
+    """A screen with the trade that is proposed for one of its rows."""
+
+    proposal: Proposal
 
 
 def screen(
@@ -154,70 +184,108 @@ def screen(
     """The screen of a stored day, or `latest`. Its model has seen only earlier days, and is trained if not stored."""
     request = Request.checked(top, run, filters, threads, model, options, watch)
     catalogue = open_whole(data, watch)
-    if names := request.filters.symbols:
-        stored = tuple(Dataset(catalogue, name).symbol or "" for name in names)
-        request = replace(request, filters=replace(request.filters, symbols=stored))
+    request = replace(request, filters=request.filters.as_stored(catalogue))
     return screen_of(findings_for(catalogue, symbol, date, request, watch), request)
 
 
-def findings_for(
-    catalogue: Catalogue,
-    symbol: str | None,
-    when: DateLike,
-    request: Request,
-    watch: Watch,
+def screen_file(
+    source: "Source",
+    options: "ImportOptions | None" = None,
     *,
-    with_network: bool = True,
-    with_verdict: bool = True,
-) -> Findings:
-    """The findings of one underlying or of all. By default one is judged `with_network`, and all without a model."""
-    catalogue, version = versioned(catalogue)
-    key = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
-    has_own_model = bool(request.model or request.run)
-    question = Question.of(version, key, when, is_guided=with_network and key is not None and not has_own_model)
-    # The code that judges quotes takes longer to load than stored findings take to read.
-    if (found := read_findings(catalogue, question)) is None:
-        from volcli.api.screen_days import answer
+    top: int = defaults.SCREEN_TOP,
+    run: str | None = None,
+    model: ModelLike | None = None,
+    model_options: ModelOptions | None = None,
+    filters: PickFilters | None = None,
+    data: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> Screen:
+    """The screen of the last day of a chain file or frame, which is not stored.
 
-        found = answer(catalogue, question, request.threads, watch)
-    if has_own_model:
-        from volcli.api.screen_models import Judge
+    A data set of the same underlying lends its history. It also lends the dividends that it was given, or else
+    those that its own quotes showed, unless others are given.
+    """
+    from volcli.analysis.screen.files import file_findings
 
-        judge = Judge(request.model, request.run, request.threads, watch, with_verdict)
-        return judge.again(found, catalogue, key)
-    return found
+    request = Request.checked(top, run, filters, threads, model, model_options, watch)
+    lender = None if data is None else open_whole(data, watch)
+    return screen_of(file_findings(source, options, lender, request, watch), request)
+
+
+def screen_raw(
+    date: DateLike,
+    *,
+    top: int = defaults.SCREEN_TOP,
+    run: str | None = None,
+    filters: PickFilters | None = None,
+    data: str | None = None,
+    symbol: str | None = None,
+    threads: int | None = None,
+    watch: Watch = UNWATCHED,
+) -> RawScreen:
+    """Ranks a day's chain by market less model vol. Most of that gap is the model's own error: prefer `screen`."""
+    from volcli.studies.raw_screen import raw_ranking
+
+    request = Request.checked(top, run, filters, threads)
+    dataset = open_dataset(data, watch, symbol=symbol)
+    day = resolve_day(dataset, date)
+    ranked, stored, notes = raw_ranking(dataset, day, run, request.threads, watch)
+    table = request.filters.apply(ranked).drop("edge", "mid")
+    return RawScreen(
+        **origin(dataset, stored),
+        date=day,
+        run=stored.name,
+        trained_until=stored.record.trained_until,
+        reads=stored.record.reads,
+        quotes=len(ranked),
+        mean_gap=ranked.select(pl.mean("gap")).item(),
+        notes=notes,
+        picks=table.head(top).drop("date"),
+        table=table,
+    )
 
 
 def screen_of(found: Findings, request: Request) -> Screen:
-    """The lists that a request's filters make of some findings."""
-    filters, top, chain = request.filters, request.top, found.chain
-    is_of_one = found.about.get("time") is not None
-    if filters.root and is_of_one:
-        checked_root(filters.root, chain["root"])
-    wanted, expiries, surfaces = filters.apply(chain), found.expiries, found.surfaces
-    if wanted is not chain:
-        listed = wanted.select(pl.col("symbol").cast(pl.String).replace("", None), "expiry").unique()
-        expiries, surfaces = (
-            rows.join(listed, on=key, how="semi", nulls_equal=True, maintain_order="left")
-            for rows, key in ((expiries, ["symbol", "expiry"]), (surfaces, ["symbol"]))
-        )
-    if filters.side:
-        expiries, surfaces = expiries.filter(side=filters.side), surfaces.filter(side=filters.side)
-    ranking = Ranking.of(wanted, found.evidence, "expiry" if is_of_one else "symbol")
+    """The screen that a request makes of some findings."""
+    chain = found.chain
     about: dict[str, Any] = dict.fromkeys(_MAY_BE_UNKNOWN) | found.about
     return Screen(
         **about,
+        **vars(Lists.of(found, request)),
         quotes=len(chain),
         flagged=int(chain["is_pick"].sum()),
         stale=int(chain["is_stale"].sum()),
         expiries_off=sum(verdict != "in line" for verdict in found.expiries["verdict"].to_list()),
         notes=found.notes,
-        picks=ranking.picks(top),
-        cheap=ranking.best(top, sells=False),
-        rich=ranking.best(top, sells=True),
-        expiries=best_of_each_side(expiries, top),
-        surfaces=best_of_each_side(surfaces, top),
         evidence=found.evidence,
-        ranking=ranking.rows,
         chain=chain,
+    )
+
+
+def numbered(result: Screen, number: int, level: str = "strike") -> dict[str, Any]:
+    """The row with this `number` among a screen's strikes, or at the level `expiry` among its expiries."""
+    rows = result.ranking if one_of("level", level, ("strike", "expiry")) == "strike" else result.expiries
+    if number not in rows["number"]:
+        raise UsageError(f"There is no pick {number}: this screen ranks {len(rows)}.", "Choose a number in its list.")
+    return rows.filter(number=number).row(0, named=True)
+
+
+def propose(result: Screen, number: int, level: str = "strike") -> Proposal:
+    """The spread for a row of a screen: a butterfly or vertical for a strike, and a calendar for an expiry."""
+    from volcli.analysis.screen.proposals import spread_for
+    from volcli.api.spread import LEG_SCHEMA, net_of, valued_legs
+
+    row = numbered(result, number, level)
+    live = result.chain.filter(~pl.col("is_stale"), symbol=row["symbol"] or "")
+    kind, legs = spread_for(live, row, level)
+    day = result.snapshot or Dataset(result.dataset, row["symbol"] or None).sound_snapshot(legs["time"][0])
+    positions = legs.with_columns(kind=pl.lit("option")).select(LEG_SCHEMA.names()).cast(LEG_SCHEMA)
+    net = net_of(valued_legs(day, Surface.through(day, live), positions)[1])
+    return Proposal(
+        kind=kind,
+        legs=legs.select(_LEG_FIELDS),
+        mid=float((legs["quantity"] * legs["mid"]).sum()),
+        fair=float((legs["quantity"] * legs["fair_price"]).sum()),
+        **{name: net[name] for name in ("bid", "ask", "delta", "gamma", "vega", "theta")},
     )

@@ -9,10 +9,10 @@ import polars as pl
 
 from volcli.analysis.local_vol import Slopes, local_vols
 from volcli.analysis.marks import is_extrapolated
+from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.fit import day_and_model
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.universe import each_underlying, skipped_notes
 from volcli.core import defaults
 from volcli.core.checks import DateLike, within
 from volcli.core.errors import DataError, UsageError

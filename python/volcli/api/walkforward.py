@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.analysis.vol_errors import region_sums, regions_of
+from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
-from volcli.api.universe import each_underlying, skipped_notes
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of, within
 from volcli.core.errors import DataError, UsageError
@@ -31,6 +30,7 @@ from volcli.store.series import history_of, pooled_histories
 from volcli.training.forecasts import RecentIntervals, with_forecasts
 from volcli.training.retraining import PERIODS, Trainer
 from volcli.training.trained import Trained
+from volcli.training.vol_errors import region_sums, regions_of
 from volcli.training.walks import Walk, walk
 
 _LEAST_VIX_SHARE = 0.9

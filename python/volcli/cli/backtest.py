@@ -9,7 +9,7 @@ from volcli.cli.options import Data, DateOrder, First, Last, OtherModel, Symbol,
 from volcli.core import defaults
 
 if TYPE_CHECKING:
-    from volcli.analysis.trades import Rules
+    from volcli.analysis.backtest.trades import Rules
 
 _WHAT, _HOW = "What to trade", "How to trade it"
 _HOLD = f"How long to hold: a number of snapshots, or expiry (default {defaults.BACKTEST_HOLD}; with --legs, expiry)."
@@ -18,7 +18,7 @@ _EVERY = (
     "With the screen, retrain each year (default) or month."
 )
 _RULES = Group(
-    lazily("volcli.analysis.trades:Rules"),
+    lazily("volcli.analysis.backtest.trades:Rules"),
     {
         "hold": Annotated[str, option("--hold", _HOLD, "N", _HOW)],
         "exit_days": Annotated[int, option("--exit-days", "Close at so many days to expiry.", "N", _HOW)],

@@ -24,7 +24,7 @@ from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:
-    from volcli.analysis.screen import PickFilters
+    from volcli.analysis.screen.request import PickFilters
     from volcli.ingest.cleaning.options import ImportOptions
     from volcli.market.filters import FilterOptions
     from volcli.models.protocol import ModelOptions
@@ -46,7 +46,7 @@ PlainOutput = Annotated[Output, _OUTPUT.only("as_json")]
 
 
 def _measures(maps: str = "rmse,bias") -> list[str]:
-    from volcli.analysis.vol_errors import REGION_MEASURES
+    from volcli.training.vol_errors import REGION_MEASURES
 
     return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
 
@@ -140,7 +140,7 @@ _DAYS = {
     "max_days": Annotated[int, option("--max-days", "Leave out expiries that are more days away.", "N", FILTERS)],
 }
 _PICKS = Group(
-    lazily("volcli.analysis.screen:PickFilters"),
+    lazily("volcli.analysis.screen.request:PickFilters"),
     {
         **_DAYS,
         "min_delta": Annotated[

@@ -72,24 +72,21 @@ def command(
     rows = defaults.SCREEN_TOP if top is None else top
     rows = max(rows, pick or rows)
     shared: dict[str, Any] = {"top": rows, "run": run, "filters": filters, "data": data, "threads": threads}
-    # Each kind of screen loads only what it needs: the readers of files alone would add a tenth to a day's.
+    from volcli.api.screen import PickedScreen, propose, screen, screen_file, screen_raw
+
     if raw:
-        from volcli.api.screen_raw import screen_raw
         from volcli.views.raw_screen import raw_view
 
         with output.watching() as watch:
             ranked = screen_raw(what[0], **shared, symbol=symbol, watch=watch)
         output.show(ranked, lambda: raw_view(ranked), ranked.picks)
         return
-    from volcli.api.screen import screen
     from volcli.views.screen import ScreenPage
 
     if is_day:
         with output.watching() as watch:
             result = screen(what[0], model=model, options=options, **shared, symbol=symbol, watch=watch)
     else:
-        from volcli.api.screen_file import screen_file
-
         output.check_spares(*what, reading.get("spot"), reading.get("dividends"))
         described = import_options(**reading, symbol=symbol)
         with output.watching() as watch:
@@ -100,7 +97,6 @@ def command(
     if pick is None:
         output.show(result, lambda: ScreenPage(result, level, fits=top is None), table)
         return
-    from volcli.api.screen_trade import PickedScreen, propose
     from volcli.views.screen_row import pick_view
 
     proposal = propose(result, pick, level)

@@ -4,12 +4,18 @@ import datetime as dt
 
 import polars as pl
 
+from volcli.core.notes import Note
 from volcli.core.units import POINTS
 from volcli.core.watch import Watch
 from volcli.features.history import POINT_COLUMNS, History
-from volcli.market.pricing import with_greeks
+from volcli.market.pricing import FUTURES_NOTE, with_greeks
+from volcli.models.registry import default_model
+from volcli.store.datasets import Dataset
+from volcli.store.runs import Run, find_run
+from volcli.store.series import history_of
 from volcli.training.forecasts import with_predictions
-from volcli.training.trained import Trained
+from volcli.training.retraining import Trainer
+from volcli.training.trained import Trained, outside_notes
 
 _QUOTED = ["expiry", "root", "right", "bid", "ask", "mid", "rate", "volume", "open_interest"]
 _COLUMNS = [
@@ -40,3 +46,17 @@ def ranked_by_gap(trained: Trained, dates: pl.Series, threads: int, watch: Watch
     side = pl.when(gap > 0).then(pl.lit("sell")).otherwise(pl.lit("buy"))
     rows = with_greeks(scored, "iv", history.venue.on_futures).with_columns(gap=gap, edge=gap.abs(), side=side)
     return rows.sort("date", "edge", descending=[False, True], maintain_order=True).select(_COLUMNS)
+
+
+def raw_ranking(
+    dataset: Dataset, day: dt.date, run: str | None, threads: int, watch: Watch
+) -> tuple[pl.DataFrame, Run, list[Note]]:
+    """A day's quotes ranked by their gap to a run, or else to the screen's own network, with that run and its notes."""
+    history = history_of(dataset, None, find_run(run).record.pool if run else None)
+    trainer, dates = Trainer(history, "screen", threads, watch), pl.Series("date", [day])
+    cutoff = trainer.cutoffs(default_model(), [day])[0] or day
+    trained = trainer.named(run, day) if run else trainer.for_day(default_model(), cutoff, day)
+    assert trained.run
+    ranked = ranked_by_gap(trained, dates, threads, watch.quietly())
+    notes = trained.transfer_notes() + trained.stale_notes(dates) + outside_notes(ranked["outside"])
+    return ranked, trained.run, [*notes, FUTURES_NOTE] if dataset.venue.on_futures else notes

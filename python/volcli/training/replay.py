@@ -6,7 +6,6 @@ from functools import cached_property
 
 import polars as pl
 
-from volcli.analysis.vol_errors import by_region
 from volcli.core.checks import date_range
 from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
@@ -21,6 +20,7 @@ from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, all_runs, name_prefix, run_for
 from volcli.store.series import history_of
 from volcli.training.trainer import TrainingSet
+from volcli.training.vol_errors import by_region
 
 
 class Replay:

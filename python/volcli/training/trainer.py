@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.analysis.vol_errors import Errors, by_region, rmse_of
 from volcli.core.watch import Watch
 from volcli.features.chains import naive_vols
 from volcli.features.history import History
@@ -20,6 +19,7 @@ from volcli.models.network import Network, Schedule
 from volcli.store.home import locked
 from volcli.store.run_writer import now, writing
 from volcli.store.runs import Record, Run, RunErrors, Span
+from volcli.training.vol_errors import Errors, by_region, rmse_of
 
 Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Weights]
 """`fit_networks`, or what stands in for it on a cluster."""

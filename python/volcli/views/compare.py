@@ -4,7 +4,6 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.analysis.hiding import HIDING
-from volcli.analysis.vol_errors import ERROR
 from volcli.api.compare import Comparison
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
@@ -12,6 +11,7 @@ from volcli.charts.palette import BLUE, GREY, ORANGE
 from volcli.core.notes import counted
 from volcli.core.units import POINTS
 from volcli.studies.heston_reading import Reading
+from volcli.training.vol_errors import ERROR
 from volcli.views.fit import scalars
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page, time_left
 from volcli.views.screenful import GAP, HALF, Across, Screenful, if_room

@@ -3,7 +3,7 @@
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.screen_raw import RawScreen
+from volcli.api.screen import RawScreen
 from volcli.core.notes import counted
 from volcli.views.parts import Column, Rows, bid_and_ask, facts, heading, line, notes, page
 from volcli.views.screen import side_styles

@@ -7,8 +7,7 @@ import numpy as np
 import polars as pl
 from rich.console import Group, RenderableType
 
-from volcli.api.screen import Screen
-from volcli.api.screen_trade import Proposal, numbered, propose
+from volcli.api.screen import Proposal, Screen, numbered, propose
 from volcli.charts.axes import Axis
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, PINK

@@ -5,7 +5,7 @@ A screen measures a surface against a year of its own days, and a fit of each wo
 
 import polars as pl
 
-from volcli.analysis.smiles import HAS_FAIR_VOL, fit_smiles
+from volcli.analysis.screen.smiles import HAS_FAIR_VOL, fit_smiles
 from volcli.market.clock import term_structure
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import with_noise

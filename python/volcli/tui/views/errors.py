@@ -9,10 +9,10 @@ from typing import ClassVar
 import polars as pl
 from textual.binding import BindingType
 
-from volcli.analysis.vol_errors import REGION_MEASURES
 from volcli.charts.heatmap import HeatMap
 from volcli.core.memo import Memo
 from volcli.training.replay import Replay
+from volcli.training.vol_errors import REGION_MEASURES
 from volcli.tui.controls import PlayControls
 from volcli.tui.keys import PLAY_KEYS, key
 from volcli.tui.labels import run_labels, runs_heading

@@ -11,8 +11,7 @@ from rich.console import Group
 from textual.binding import BindingType
 
 from volcli.api.arrivals import Version
-from volcli.api.screen import Screen, screen
-from volcli.api.screen_trade import propose
+from volcli.api.screen import Screen, propose, screen
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo

@@ -9,18 +9,17 @@ from itertools import groupby
 
 import polars as pl
 
-from volcli.analysis.edges import judge
-from volcli.analysis.guides import quotes_to_judge, with_forecast_vols, with_held_out_vols
-from volcli.analysis.performance import PLACE_IN_SNAPSHOT, at_the_money, with_controls, with_later_gaps
-from volcli.analysis.plans import of_signals
-from volcli.analysis.screen import PickFilters, best_first
-from volcli.analysis.timeline import Timeline
-from volcli.analysis.trades import Rules, Traded, trade
-from volcli.api.backtest_notes import Judging, Part
-from volcli.api.backtest_own import Span
-from volcli.api.screen import Request, Screen, findings_for, screen_of
-from volcli.api.screen_models import NO_HISTORY
-from volcli.api.screen_survey import frozen_closes
+from volcli.analysis.backtest.notes import Judging, Part
+from volcli.analysis.backtest.own import Span
+from volcli.analysis.backtest.performance import PLACE_IN_SNAPSHOT, at_the_money, with_controls, with_later_gaps
+from volcli.analysis.backtest.plans import of_signals
+from volcli.analysis.backtest.timeline import Timeline
+from volcli.analysis.backtest.trades import Rules, Traded, trade
+from volcli.analysis.screen.edges import judge
+from volcli.analysis.screen.models import NO_HISTORY, quotes_to_judge, with_forecast_vols, with_held_out_vols
+from volcli.analysis.screen.ranking import best_first
+from volcli.analysis.screen.request import Lists, PickFilters, Request, findings_for
+from volcli.analysis.screen.survey import frozen_closes
 from volcli.core import defaults
 from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.watch import Watch
@@ -88,18 +87,17 @@ def _of_each_screen(
     for done, moment in enumerate(moments):
         watch.report("Screening snapshots", done, len(moments))
         try:
-            findings = findings_for(
+            found = findings_for(
                 catalogue, key or None, moment, request, watch.quietly(), with_network=is_of_strikes, with_verdict=False
             )
         except FitError:
             judging.unjudged += 1
             continue
-        found = screen_of(findings, request)
         if is_of_strikes:
-            name = found.model or name
+            name = found.about.get("model") or name
             judging.alone.update(note.facts["reason"] for note in found.notes if note.kind == "no model")
         judged = found.chain.with_columns(pl.col("symbol", "root").cast(pl.String))
-        picks = _listed(found, judged, screening.level)
+        picks = _listed(Lists.of(found, request), judged, screening.level)
         for (symbol, time), own in judged.group_by("symbol", "time", maintain_order=True):
             # An underlying without newer quotes is in the next screen too.
             if (symbol, time) not in seen:
@@ -108,7 +106,7 @@ def _of_each_screen(
     return signals, judging, name
 
 
-def _listed(found: Screen, judged: pl.DataFrame, level: str) -> pl.DataFrame:
+def _listed(found: Lists, judged: pl.DataFrame, level: str) -> pl.DataFrame:
     """The quotes that trade a level's rows: an expiry's nearest the money, and a surface's that at 30 days."""
     lists = {"picks": [found.picks], "strike": [found.cheap, found.rich], "expiry": [found.expiries]}
     key = {"expiry": ["symbol", "tau"], "surface": ["symbol"]}.get(level, ["symbol", *CONTRACT])

@@ -1,25 +1,20 @@
-"""The screen of a chain file or frame, with history borrowed from the store."""
+"""The findings of a chain file or frame, with history borrowed from the store."""
 
 import math
 from dataclasses import replace
 
 import polars as pl
 
-from volcli.analysis.edges import judge
-from volcli.analysis.evidence import no_evidence
-from volcli.analysis.guides import quotes_to_judge
-from volcli.analysis.levels import no_figures, surface_gaps
-from volcli.analysis.screen import PickFilters
-from volcli.api.data import open_whole
-from volcli.api.screen import Request, Screen, findings_for, screen_of
-from volcli.api.screen_models import Judge
-from volcli.api.screen_survey import Survey
-from volcli.core import defaults
+from volcli.analysis.screen.edges import judge
+from volcli.analysis.screen.evidence import no_evidence
+from volcli.analysis.screen.levels import no_figures, surface_gaps
+from volcli.analysis.screen.models import Judge, quotes_to_judge
+from volcli.analysis.screen.request import Request, findings_for
+from volcli.analysis.screen.survey import Survey
 from volcli.core.errors import DataError, StoreError
-from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
-from volcli.core.watch import UNWATCHED, Watch
+from volcli.core.watch import Watch
 from volcli.features.history import ONE_DAY, History
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
@@ -28,53 +23,27 @@ from volcli.ingest.files.sources import Source
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
-from volcli.models.protocol import ModelLike, ModelOptions
-from volcli.store.catalogue import names
+from volcli.store.catalogue import Catalogue, names
 from volcli.store.datasets import Dataset, open_catalogue
 from volcli.store.events import loaded_events
+from volcli.store.importer import known_exchanges, series_of
 from volcli.store.runs import find_run
+from volcli.store.screens import Findings
 from volcli.store.series import history_of
 
 _LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
 """The log move of the spot, and its standard deviations, beyond both of which it is another underlying or a split."""
 
 
-def read_snapshot(
-    source: Source, options: ImportOptions | None = None, *, threads: int | None = None, watch: Watch = UNWATCHED
-) -> Snapshot:
-    """The last day of chain files or a frame, with every sound quote. Nothing is stored."""
-    from volcli.store.importer import known_exchanges, series_of
-
-    with read_alone(source, options or ImportOptions(), known_exchanges(), series_of, watch) as reading:
-        return last_snapshot(reading, None, thread_count(threads))[0]
-
-
-def screen_file(
-    source: Source,
-    options: ImportOptions | None = None,
-    *,
-    top: int = defaults.SCREEN_TOP,
-    run: str | None = None,
-    model: ModelLike | None = None,
-    model_options: ModelOptions | None = None,
-    filters: PickFilters | None = None,
-    data: str | None = None,
-    threads: int | None = None,
-    watch: Watch = UNWATCHED,
-) -> Screen:
-    """The screen of the last day of a chain file or frame, which is not stored.
-
-    A data set of the same underlying lends its history. It also lends the dividends that it was given, or else
-    those that its own quotes showed, unless others are given.
-    """
-    from volcli.store.importer import known_exchanges, series_of
-
-    request = Request.checked(top, run, filters, threads, model, model_options, watch)
+def file_findings(
+    source: Source, options: ImportOptions | None, named: Catalogue | None, request: Request, watch: Watch
+) -> Findings:
+    """The findings of a file's last day. History is lent by the data set that is `named`, or else by one that fits."""
     options = options or ImportOptions()
     with read_alone(source, options, known_exchanges(), series_of, watch) as reading:
         snapshot, assumptions = last_snapshot(reading, None, request.threads)
         simulated = reading.settings.simulated
-        lender, notes = _lender(snapshot, data, simulated=simulated)
+        lender, notes = _lender(snapshot, named, simulated=simulated)
         if lender and not options.dividends:
             symbol = pl.lit(snapshot.symbol or "").alias("symbol")
             if (dividends := lender.table("dividends")) is not None:
@@ -84,16 +53,16 @@ def screen_file(
                 snapshot, assumptions = last_snapshot(reading, None, request.threads, seen)
     history, evidence = None, None
     if lender:
-        history = history_of(lender, snapshot, find_run(run).record.pool if run else None)
+        history = history_of(lender, snapshot, find_run(request.run).record.pool if request.run else None)
         if earlier := lender.dates(last=snapshot.date - ONE_DAY):
             plain = replace(request, model=None, run=None)
             found = findings_for(lender.catalogue, lender.symbol, earlier[-1], plain, watch, with_network=False)
             evidence = found.evidence
-    result = screen_snapshot(snapshot, history, request, watch, reading.name, simulated, evidence)
-    return replace(result, notes=[*result.notes, *notes, *assumptions])
+    found = snapshot_findings(snapshot, history, request, watch, reading.name, simulated, evidence)
+    return replace(found, notes=[*found.notes, *notes, *assumptions])
 
 
-def screen_snapshot(
+def snapshot_findings(
     snapshot: Snapshot,
     history: History | None,
     request: Request,
@@ -101,8 +70,8 @@ def screen_snapshot(
     name: str,
     simulated: bool,
     evidence: pl.DataFrame | None = None,
-) -> Screen:
-    """The screen of a snapshot that need not be stored. It has no surface to rank, and no `evidence` of its own."""
+) -> Findings:
+    """The findings of a snapshot that need not be stored. It has no surface to rank, and no `evidence` of its own."""
     venue, symbol = snapshot.venue, snapshot.symbol or ""
     chain = judge(quotes_to_judge(snapshot), venue, request.threads).with_columns(snapshot=pl.lit(0, pl.UInt32))
     rows = chain.head(1).select(*SNAPSHOT_KEY, "snapshot", spot=snapshot.spot, on_futures=venue.on_futures)
@@ -110,7 +79,7 @@ def screen_snapshot(
     survey = Survey.of(rows, chain, surface_gaps(no_figures(rows)), calendar, {symbol: venue})
     about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol, "snapshot": snapshot}
     found = survey.findings(0, 0, no_evidence() if evidence is None else evidence, about)
-    return screen_of(Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history), request)
+    return Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history)
 
 
 def _dividends_seen(lender: Dataset, snapshot: Snapshot, symbol: pl.Expr) -> SeenDividends:
@@ -118,10 +87,9 @@ def _dividends_seen(lender: Dataset, snapshot: Snapshot, symbol: pl.Expr) -> See
     return SeenDividends.among(lender.index.filter(pl.col("date") < snapshot.date).with_columns(symbol))
 
 
-def _lender(snapshot: Snapshot, name: str | None, *, simulated: bool) -> tuple[Dataset | None, list[Note]]:
+def _lender(snapshot: Snapshot, catalogue: Catalogue | None, *, simulated: bool) -> tuple[Dataset | None, list[Note]]:
     """The data set that has the snapshot's history, with a note on each that could not be used."""
-    if name is not None:
-        catalogue = open_whole(name)
+    if catalogue is not None:
         if snapshot.symbol and not (snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated):
             raise DataError(
                 f"The file holds {snapshot.symbol}, and data set {catalogue.name!r} does not.",

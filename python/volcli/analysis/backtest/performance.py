@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.analysis.trades import LEFT_OUT
+from volcli.analysis.backtest.trades import LEFT_OUT
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.market.quotes import CONTRACT
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 import polars as pl
 
-from volcli.analysis.timeline import SERIES, Timeline
+from volcli.analysis.backtest.timeline import SERIES, Timeline
 from volcli.core.errors import FitError
 from volcli.core.units import Floats
 from volcli.market.pricing import with_greeks

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.analysis.paths import IS_OPTION, paths_of
-from volcli.analysis.screen import FEE_IN_CENTS
-from volcli.analysis.timeline import SERIES, TAKES_LAST_MARK, Timeline
+from volcli.analysis.backtest.paths import IS_OPTION, paths_of
+from volcli.analysis.backtest.timeline import SERIES, TAKES_LAST_MARK, Timeline
+from volcli.analysis.screen.ranking import FEE_IN_CENTS
 from volcli.core.checks import one_of, within
 from volcli.core.errors import UsageError
 from volcli.market.pricing import cent_of

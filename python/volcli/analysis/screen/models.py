@@ -1,28 +1,31 @@
-"""A model's part in a screen: its vols guide the fair values, and its forecast gives a verdict on the surface."""
+"""A model's part in a screen: its vols guide the fair values, and its forecast gives a verdict on the surface.
+
+None of its vols rests on the quote that it is for.
+"""
 
 import datetime as dt
-from bisect import bisect_left
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from volcli.analysis.edges import MODEL_COLUMNS, judge
-from volcli.analysis.guides import quotes_to_judge, with_forecast_vols, with_held_out_vols
-from volcli.api.universe import each_underlying, skipped_notes
-from volcli.core.errors import DataError
+from volcli.analysis.screen.edges import MODEL_COLUMNS, judge
+from volcli.analysis.universe import each_underlying, skipped_notes
+from volcli.core.errors import DataError, FitError
 from volcli.core.notes import Note
-from volcli.core.units import POINTS
+from volcli.core.units import POINTS, Floats
 from volcli.core.watch import Watch
 from volcli.features.history import LONGEST_MEMORY, POINT_COLUMNS, History
-from volcli.market.quotes import SNAPSHOT_KEY
-from volcli.market.snapshot import Snapshot, is_before_the_close
-from volcli.models.protocol import Model
+from volcli.market.quotes import SPOT_MONEYNESS, values_of
+from volcli.market.snapshot import Snapshot
+from volcli.market.surface import Surface
+from volcli.models.grid import SURFACE, Residuals, wing
+from volcli.models.protocol import Forecaster, Model
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Dataset
 from volcli.store.runs import find_run
 from volcli.store.screens import Findings
 from volcli.store.series import history_of
@@ -38,6 +41,8 @@ _EVENT_AHEAD, _EVENT_REACH = np.timedelta64(7, "D"), np.timedelta64(40, "D")
 _DAYS_FOR_AN_INTERVAL = 10
 """The earlier days on which a model that calibrates is tried as a forecast, to learn how far that misses."""
 _HELD_OUT = "the day's other quotes, never the one that is judged"
+_LEAST_QUOTES, _FOLDS = 6, 3
+_BIAS_DAYS, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES, _LARGEST_LOG_ERROR = 30, (0.25, 0.3), 5, 0.3
 
 
 @dataclass(frozen=True)
@@ -78,9 +83,12 @@ class Judge:
     def one(self, found: Findings, snapshot: Snapshot, history: History | None) -> Findings:
         """A snapshot's findings with the model. Only the days of the history before its own are read."""
         history = history and history.before(snapshot)
-        trained = self._trained(snapshot.date, history)
-        if isinstance(trained, Note):
-            return replace(found, notes=[trained, *found.notes])
+        try:
+            trained = self._trained(snapshot.date, history)
+        except DataError as error:
+            if self.model or self.run:
+                raise
+            return without_a_model(found, error.cause)
         notes = []
         if trained.forecaster and history:
             quotes = with_forecast_vols(quotes_to_judge(snapshot), trained.forecaster, history, self.threads)
@@ -92,22 +100,23 @@ class Judge:
         if not trained.forecaster and history and self.with_verdict:
             carried = self._carried_over(trained, history, chain)
             forecasts = chain if carried is None else carried
-        return _described(replace(found, chain=chain), trained, forecasts, notes)
+        return described(replace(found, chain=chain), trained, forecasts, notes)
 
-    def _trained(self, date: dt.date, history: History | None) -> Trained | Note:
-        """The model to judge with. The default one gives way to a note where it cannot be trained."""
+    def _trained(self, date: dt.date, history: History | None) -> Trained:
+        """The model to judge with."""
         model = self.model
         if model and not model.learns:
             return Trained.as_it_is(model, history)
         if not history:
-            if model or self.run:
-                raise DataError("That model reads earlier days, and none are stored.", "Import some, or leave it out.")
-            return _alone(NO_HISTORY)
+            cause = "That model reads earlier days, and none are stored." if model or self.run else NO_HISTORY
+            raise DataError(cause, "Import some, or leave it out.")
         trainer = Trainer(history, "screen", self.threads, self.watch)
         if self.run:
             return trainer.named(self.run, date)
         [cutoff] = trainer.cutoffs(model or default_model(), [date])
-        return trainer.for_day(model, cutoff or date, date) if model else _default_for(trainer, cutoff, date)
+        if not (model or cutoff):
+            raise DataError(NO_HISTORY, "Import earlier days.")
+        return trainer.for_day(model or default_model(), cutoff or date, date)
 
     def _carried_over(self, trained: Trained, history: History, chain: pl.DataFrame) -> pl.DataFrame | None:
         """The quotes within the previous day's terms, with that day's fit as their forecast, if there are such days."""
@@ -124,84 +133,63 @@ class Judge:
         return RecentIntervals().added_to(table).filter(date=today)
 
 
-@dataclass(frozen=True)
-class DefaultNetwork:
-    """The default network, as it serves the closes of some days for an underlying or its peers."""
-
-    trainer: Trainer
-    trained: Trained | Note
-    """The network, or why there is none."""
-    last: dt.date
-    """The last day before another network takes over."""
-    served: set[tuple[str, dt.date]]
-    """The underlyings and days that have a recent day of quotes before them, without which no model judges."""
-    _notes: dict[dt.date, list[Note]] = field(default_factory=dict)
-
-    @classmethod
-    def for_closes(
-        cls, catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch
-    ) -> "DefaultNetwork | None":
-        """The network of the first of some snapshots' days, or None unless they are all closes."""
-        dataset = Dataset(catalogue, snapshots["symbol"][0])
-        dates, times = (snapshots[name].to_numpy() for name in ("date", "time"))
-        days = np.unique(dates).tolist()
-        closes = Universe(catalogue).closing(days[0] - LONGEST_MEMORY, days[-1], snapshots["symbol"].unique().to_list())
-        before = pl.when(pl.col("kept") > 0).then("date").forward_fill().shift().over("symbol")
-        closes = closes.with_columns(before=before).join(snapshots, on=SNAPSHOT_KEY, how="semi")
-        if len(closes) < len(snapshots) or is_before_the_close(dataset.venue, dates, times).any():
-            return None
-        served = set(closes.filter(pl.col("date") - pl.col("before") <= LONGEST_MEMORY)["symbol", "date"].rows())
-        history = default_model().source_in(history_of(dataset)).between(dt.date.min, days[-1])
-        trainer = Trainer(history, "screen", threads, watch)
-        cutoffs = trainer.cutoffs(default_model(), days) if served else [None] * len(days)
-        last = next((day for day, later in zip(days, cutoffs[1:], strict=False) if later != cutoffs[0]), days[-1])
-        return cls(trainer, _default_for(trainer, cutoffs[0], days[0]), last, served)
-
-    @property
-    def is_stored(self) -> bool:
-        """Whether its run, if it has one, is still in the store."""
-        return isinstance(self.trained, Note) or bool(self.trained.run and self.trained.run.exists)
-
-    def with_vols(self, quotes: pl.DataFrame) -> pl.DataFrame | None:
-        """The quotes of its days with its vols, or None where there is no network."""
-        if isinstance(self.trained, Note) or not self.trained.forecaster:
-            return None
-        trainer = self.trainer
-        quotes = with_forecast_vols(quotes, self.trained.forecaster, trainer.history, trainer.threads)
-        if quotes["date"][0] < self.last:
-            trainer.up_to(self.trained, self.last)  # The store then remembers what was learned on the way.
-        runs = quotes.select(pl.struct("symbol", "date").rle()).to_series().struct.unnest().unnest("value")
-        is_served = np.repeat([key in self.served for key in runs["symbol", "date"].rows()], runs["len"])
-        return quotes.with_columns(pl.when(pl.Series(is_served)).then(pl.col(MODEL_COLUMNS)))
-
-    def described(self, found: Findings) -> Findings:
-        """One snapshot's findings from those vols, with what is said of the network."""
-        day = found.about["date"]
-        if (found.about["symbol"] or "", day) not in self.served:
-            return replace(
-                found, chain=found.chain.drop("outside", strict=False), notes=[_alone(NO_HISTORY), *found.notes]
-            )
-        if isinstance(self.trained, Note):
-            return replace(found, notes=[self.trained, *found.notes])
-        if day not in self._notes:
-            self._notes[day] = self.trained.stale_notes(pl.Series("date", [day]))
-        trained = replace(self.trained, last=self._dates[bisect_left(self._dates, day) - 1])
-        return _described(found, trained, found.chain, self._notes[day])
-
-    @cached_property
-    def _dates(self) -> list[dt.date]:
-        return self.trainer.history.dates().to_list()
+def quotes_to_judge(snapshot: Snapshot) -> pl.DataFrame:
+    """The snapshot's quotes with what its carry says of them: `forward_error`, and the `implied_spot`."""
+    carry = snapshot.carry
+    errors = np.interp(snapshot.column("tau"), carry.taus, carry.forward_errors)
+    return snapshot.quotes.with_columns(forward_error=errors, implied_spot=carry.spot)
 
 
-def _default_for(trainer: Trainer, cutoff: dt.date | None, date: dt.date) -> Trained | Note:
-    """The default network for a day, or a note on why it cannot be trained."""
-    try:
-        return trainer.for_day(default_model(), cutoff, date) if cutoff else _alone(NO_HISTORY)
-    except DataError as error:
-        return _alone(error.cause)
+def with_forecast_vols(quotes: pl.DataFrame, model: Forecaster, history: History, threads: int) -> pl.DataFrame:
+    """Days of quotes in order, of one underlying or of a pool, with the model's vols, intervals and usual bias.
+
+    These are null in an expiry that lies mostly beyond the contracts that it was trained on.
+    """
+    reading = model.reading(history)
+    points = quotes if history.is_pool else quotes.with_columns(symbol=pl.lit(history.symbol or "", pl.Categorical()))
+    predicted, record = model.forecast_with_record(reading, points, threads)
+    quotes = quotes.hstack(predicted["model_iv", "model_low", "model_high", "outside"])
+    is_known = pl.col("outside").eq_missing("contract").mean().over("symbol", "time", "expiry", "root") <= 0.5
+    quotes = quotes.with_columns(usual_bias=quotes["model_iv"] * np.expm1(_usual_bias(points, record)))
+    return quotes.with_columns(pl.when(is_known).then(pl.col(MODEL_COLUMNS)))
 
 
-def _described(found: Findings, trained: Trained, forecasts: pl.DataFrame, notes: list[Note]) -> Findings:
+def with_held_out_vols(snapshot: Snapshot, calibrate: Callable[[Snapshot], Surface]) -> pl.DataFrame:
+    """The snapshot's quotes, each with its vol on a surface that was calibrated without it and every third quote."""
+    k, tau = snapshot.column("k"), snapshot.column("tau")
+    vols, folds = np.full(len(k), np.nan), np.arange(len(k)) % _FOLDS
+    if len(k) < _LEAST_QUOTES:
+        raise FitError(f"There are only {len(k)} quotes on {snapshot.date}.", "Choose a fuller day.")
+    for held in (folds == fold for fold in range(_FOLDS)):
+        vols[held] = calibrate(snapshot.showing(~held)).iv(k[held], tau[held])
+    model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
+    return quotes_to_judge(snapshot).with_columns(model_iv=model_iv, usual_bias=0.0)
+
+
+def _usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:
+    """The log of market over model at each quote's place on the surface, on average over the days before it."""
+
+    def columns(rows: pl.DataFrame) -> tuple[np.ndarray, Floats, Floats]:
+        tau = rows["tau"].to_numpy()
+        return rows["symbol"].to_physical().to_numpy(), wing(values_of(rows, SPOT_MONEYNESS), tau), np.log(tau)
+
+    errors = np.log(record["iv"].to_numpy() / record["model_iv"].to_numpy())
+    errors = errors.clip(-_LARGEST_LOG_ERROR, _LARGEST_LOG_ERROR)
+    days, day = np.unique(record["date"].to_numpy(), return_inverse=True)
+    ends, position = np.unique(np.searchsorted(days, quotes["date"].to_numpy()), return_inverse=True)
+    (symbols, wings, terms), (past_symbols, past_wings, past_terms) = columns(quotes), columns(record)
+    bias = np.zeros(len(quotes))
+    for symbol in np.unique(symbols):
+        own, past = symbols == symbol, past_symbols == symbol
+        daily = SURFACE.binned(past_wings[past], past_terms[past], errors[past], 1.0, day[past], len(days) + 1)
+        # Each window is added up afresh, so that its last bit does not depend on where the record starts.
+        recent = np.stack([daily[:, max(end - _BIAS_DAYS, 0) : end].sum(axis=1) for end in ends], axis=1)
+        residuals = Residuals.of(recent, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES)
+        bias[own], _ = residuals.at(SURFACE.reader(wings[own], terms[own], position[own]))
+    return bias
+
+
+def described(found: Findings, trained: Trained, forecasts: pl.DataFrame, notes: list[Note]) -> Findings:
     """A snapshot's findings with the model that had a part in them, its verdict from some forecasts, and its notes."""
     run, chain = trained.run, found.chain
     about = {
@@ -215,6 +203,12 @@ def _described(found: Findings, trained: Trained, forecasts: pl.DataFrame, notes
     if "outside" in chain and chain["outside"].count():
         notes = notes + outside_notes(chain["outside"].filter(chain["model_iv"].is_not_null()))
     return replace(found, about=found.about | about | _verdict(forecasts), notes=[*notes, *found.notes])
+
+
+def without_a_model(found: Findings, reason: str) -> Findings:
+    """A snapshot's findings, with a note on why no model had a part in them."""
+    note = Note(f"Judged against this day's own surface alone, without a model. {reason}", "no model", reason=reason)
+    return replace(found, chain=found.chain.drop("outside", strict=False), notes=[note, *found.notes])
 
 
 def _verdict(quotes: pl.DataFrame) -> dict[str, Any]:
@@ -231,7 +225,3 @@ def _verdict(quotes: pl.DataFrame) -> dict[str, Any]:
     above, below = float((iv > high)[counts].mean()), float((iv < low)[counts].mean())
     verdict = "rich" if above > _SHARE_FOR_A_VERDICT else "cheap" if below > _SHARE_FOR_A_VERDICT else "in line"
     return {"surface_gap": gap, "above_interval": above, "below_interval": below, "verdict": verdict}
-
-
-def _alone(reason: str) -> Note:
-    return Note(f"Judged against this day's own surface alone, without a model. {reason}", "no model", reason=reason)

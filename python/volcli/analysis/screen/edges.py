@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.analysis.screen import ASSUMED_HALF_SPREAD, FEE_IN_CENTS
-from volcli.analysis.smiles import HAS_FAIR_VOL, fit_smiles, guided
+from volcli.analysis.screen.ranking import ASSUMED_HALF_SPREAD, FEE_IN_CENTS
+from volcli.analysis.screen.smiles import HAS_FAIR_VOL, fit_smiles, guided
 from volcli.core.units import POINTS
 from volcli.market.pricing import cent_of, european_options
 from volcli.market.quotes import IS_CALL, values_of

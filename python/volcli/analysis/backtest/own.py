@@ -6,26 +6,22 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from volcli.analysis.backtest.notes import Part
+from volcli.analysis.backtest.paths import IS_OPTION
+from volcli.analysis.backtest.plans import OPENINGS, contracts_for, of_list, of_rule
+from volcli.analysis.backtest.timeline import Timeline
+from volcli.analysis.backtest.trades import Rules, Traded, trade
 from volcli.analysis.conditions import condition
 from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.earlier import with_changes
 from volcli.analysis.figures.table import Figures
 from volcli.analysis.legs import Leg, parse_legs
 from volcli.analysis.marks import days_in, term_range
-from volcli.analysis.paths import IS_OPTION
-from volcli.analysis.plans import OPENINGS, contracts_for, of_list, of_rule
-from volcli.analysis.timeline import Timeline
-from volcli.analysis.trades import Rules, Traded, trade
-from volcli.api.backtest_notes import Part
-from volcli.api.risk import with_underlyings
 from volcli.core import defaults
 from volcli.core.checks import one_of, within
 from volcli.core.errors import DataError
 from volcli.core.notes import Note, counted
 from volcli.core.watch import Watch
-from volcli.ingest.files.dates import DATE_ORDERS
-from volcli.ingest.files.sources import Source
-from volcli.ingest.positions import read_positions
 from volcli.market.quotes import checked_root
 from volcli.store.catalogue import Catalogue
 
@@ -109,17 +105,11 @@ def rule_trader(
     return traded
 
 
-def read_trades(
-    source: Source, date_order: str | None, span: Span, catalogue: Catalogue, symbol: str | None, watch: Watch
-) -> tuple[pl.DataFrame, list[Note]]:
-    """The trades that are entered in a range, each with its number and the stored symbol of its `underlying`.
+def checked_trades(rows: pl.DataFrame, span: Span, catalogue: Catalogue) -> pl.DataFrame:
+    """The numbered trades that are entered in a range, of rows that have their `underlying` or a `problem`.
 
-    One that cannot be read stops the backtest, whose total would be wrong without it.
+    One that cannot be traded stops the backtest, whose total would be wrong without it.
     """
-    notes: list[Note] = []
-    order = date_order and one_of("date_order", date_order, DATE_ORDERS)
-    rows = read_positions(source, order, notes, watch, are_trades=True).with_row_index("trade")
-    rows = with_underlyings(rows, catalogue, symbol, notes)
     on_futures = pl.col("underlying").is_in([name for name, venue in catalogue.venues.items() if venue.on_futures])
     same_day = pl.col("exit") == pl.col("entry")
     problems = {
@@ -135,7 +125,7 @@ def read_trades(
         raise DataError(f"Trade {number + 1}, {name}: {words}.{others}", "Correct its row, or take it out.")
     if (rows := rows.filter(pl.col("entry").is_between(*span))).is_empty():
         raise DataError("No trade is entered in that range.", "Widen it, or leave out `first` and `last`.")
-    return rows, notes
+    return rows
 
 
 def list_trader(rows: pl.DataFrame, rules: Rules) -> Callable[[Timeline], Part]:

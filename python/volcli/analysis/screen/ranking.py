@@ -3,14 +3,11 @@
 A ranking is as a rule of a few hundred rows, for which one polars expression costs as much as all of this in NumPy.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from volcli.core.checks import one_of, within
-from volcli.core.errors import DataError, UsageError
 from volcli.core.units import Flags, Floats, Ints
 
 FEE_IN_CENTS = 0.65
@@ -27,89 +24,6 @@ _QUOTE_COLUMNS = [
     "gap", "day_move", "usual_bias", "left", "delta", "vega", "volume", "open_interest", "multiplier", "symbol",
     "is_pick", "cost", "event", "currency",
 ]  # fmt: skip
-
-
-@dataclass(frozen=True)
-class PickFilters:
-    """Limits on the picks that are listed. Deltas are absolute, and `min_edge` is in vol points."""
-
-    min_days: int | None = None
-    """The fewest days to expiry."""
-    max_days: int | None = None
-    """The most days to expiry."""
-    min_delta: float | None = None
-    """The lowest absolute delta."""
-    max_delta: float | None = None
-    """The highest absolute delta."""
-    min_volume: int | None = None
-    """The fewest contracts traded that day."""
-    min_open_interest: int | None = None
-    """The least open interest."""
-    max_spread: float | None = None
-    """The widest spread, as ask minus bid over the mid."""
-    min_edge: float | None = None
-    """The least edge, in vol points."""
-    side: str | None = None
-    """`buy` or `sell`."""
-    root: str | None = None
-    """The option root, such as SPXW."""
-    symbols: str | Sequence[str] | None = None
-    """The underlyings to list, as a sequence or with commas between them."""
-    events: str | None = None
-    """`with` or `without` a scheduled event of the underlying's own, such as its earnings, before the expiry."""
-
-    def checked(self) -> "PickFilters":
-        for name, value in vars(self).items():
-            if isinstance(value, int | float):
-                within(name, value, 0, 1 if "delta" in name else 10**9)
-        for name, low, high in (("days", self.min_days, self.max_days), ("delta", self.min_delta, self.max_delta)):
-            if low is not None and high is not None and low > high:
-                raise UsageError(f"`min_{name}={low:g}` is above `max_{name}={high:g}`.", "Swap the two.")
-        symbols = self.symbols.split(",") if isinstance(self.symbols, str) else self.symbols or ()
-        return replace(
-            self,
-            side=self.side and one_of("side", self.side, ("buy", "sell")),
-            symbols=tuple(symbol.strip().upper() for symbol in symbols) or None,
-            events=self.events and one_of("events", self.events, ("with", "without")),
-        )
-
-    def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
-        """The rows within the limits."""
-        if self == PickFilters():
-            return rows
-        for column, limit in (
-            ("volume", self.min_volume),
-            ("open_interest", self.min_open_interest),
-            ("ask", self.max_spread),
-            ("symbol", self.symbols),
-            ("event", self.events),
-        ):
-            if limit and len(rows) and not (column in rows and rows[column].count()):
-                raise DataError(
-                    f"These quotes have no {column.replace('_', ' ')} to filter by.", "Leave that filter out."
-                )
-        days, delta = (pl.col("expiry") - pl.col("date")).dt.total_days(), pl.col("delta").abs()
-        lower = [
-            (days, self.min_days),
-            (delta, self.min_delta),
-            (pl.col("volume"), self.min_volume),
-            (pl.col("open_interest"), self.min_open_interest),
-        ]
-        spread = (pl.col("ask") - pl.col("bid")) / pl.col("mid")
-        upper = [(days, self.max_days), (delta, self.max_delta), (spread, self.max_spread)]
-        tests = [value >= limit for value, limit in lower if limit]
-        tests += [value <= limit for value, limit in upper if limit is not None]
-        if self.min_edge is not None:
-            tests.append(pl.col("edge") >= self.min_edge)
-        if self.side:
-            tests.append(pl.col("side") == self.side)
-        if self.root:
-            tests.append(pl.col("root").cast(pl.String) == self.root.upper())
-        if self.symbols:
-            tests.append(pl.col("symbol").cast(pl.String).is_in(self.symbols))
-        if self.events:
-            tests.append((pl.col("event") <= pl.col("expiry")).fill_null(False) == (self.events == "with"))
-        return rows.filter(tests) if tests else rows
 
 
 @dataclass(frozen=True)

@@ -5,23 +5,40 @@ underlying is asked for on a day, all its peers are. The findings are the same t
 """
 
 import datetime as dt
+from bisect import bisect_left
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
+import numpy as np
 import polars as pl
 
-from volcli.api.screen_evidence import EarlierDays
-from volcli.api.screen_models import DefaultNetwork, Judge
-from volcli.api.screen_survey import Survey, fitted_quotes, judged_quotes, with_feeds, with_terms
-from volcli.api.universe import Market
+from volcli.analysis.screen.edges import MODEL_COLUMNS
+from volcli.analysis.screen.models import (
+    NO_HISTORY,
+    Judge,
+    described,
+    with_forecast_vols,
+    without_a_model,
+)
+from volcli.analysis.screen.survey import EarlierDays, Survey, fitted_quotes, judged_quotes, with_feeds, with_terms
+from volcli.analysis.universe import Market
 from volcli.core.errors import DataError
+from volcli.core.notes import Note
 from volcli.core.watch import Watch
+from volcli.features.history import LONGEST_MEMORY
+from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.snapshot import is_before_the_close
+from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue, is_of
 from volcli.store.datasets import Dataset, Universe
 from volcli.store.events import events_for
 from volcli.store.pool import peers_of, witnesses_of
 from volcli.store.screens import Findings, Question, write_findings
+from volcli.store.series import history_of
+from volcli.training.retraining import Trainer
+from volcli.training.trained import Trained
 
 _QUOTES_AHEAD, _DAYS_AHEAD = 100_000, dt.timedelta(days=90)
 """The most that is surveyed before it is asked for."""
@@ -105,7 +122,7 @@ class _Batch:
         self.peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
         is_shown, self._network = is_of(symbols), None
         if question.is_guided:
-            self._network = DefaultNetwork.for_closes(catalogue, rows.filter(is_shown), threads, watch)
+            self._network = _DefaultNetwork.for_closes(catalogue, rows.filter(is_shown), threads, watch)
         if self._network:
             rows = rows.filter(pl.col("date") <= self._network.last)
         watch.report("Judging quotes")
@@ -153,3 +170,75 @@ class _Batch:
         elif question.is_guided:
             found = Judge(None, None, threads, watch).again(found, catalogue, symbol)
         return replace(found, notes=[*notes, *found.notes])
+
+
+@dataclass(frozen=True)
+class _DefaultNetwork:
+    """The default network, as it serves the closes of some days for an underlying or its peers."""
+
+    trainer: Trainer
+    trained: Trained | None
+    reason: str
+    """Why there is no network, where there is none."""
+    last: dt.date
+    """The last day before another network takes over."""
+    served: set[tuple[str, dt.date]]
+    """The underlyings and days that have a recent day of quotes before them, without which no model judges."""
+    _notes: dict[dt.date, list[Note]] = field(default_factory=dict)
+
+    @classmethod
+    def for_closes(
+        cls, catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch
+    ) -> "_DefaultNetwork | None":
+        """The network of the first of some snapshots' days, or None unless they are all closes."""
+        dataset = Dataset(catalogue, snapshots["symbol"][0])
+        dates, times = (snapshots[name].to_numpy() for name in ("date", "time"))
+        days = np.unique(dates).tolist()
+        closes = Universe(catalogue).closing(days[0] - LONGEST_MEMORY, days[-1], snapshots["symbol"].unique().to_list())
+        before = pl.when(pl.col("kept") > 0).then("date").forward_fill().shift().over("symbol")
+        closes = closes.with_columns(before=before).join(snapshots, on=SNAPSHOT_KEY, how="semi")
+        if len(closes) < len(snapshots) or is_before_the_close(dataset.venue, dates, times).any():
+            return None
+        served = set(closes.filter(pl.col("date") - pl.col("before") <= LONGEST_MEMORY)["symbol", "date"].rows())
+        history = default_model().source_in(history_of(dataset)).between(dt.date.min, days[-1])
+        trainer = Trainer(history, "screen", threads, watch)
+        cutoffs = trainer.cutoffs(default_model(), days) if served else [None] * len(days)
+        last = next((day for day, later in zip(days, cutoffs[1:], strict=False) if later != cutoffs[0]), days[-1])
+        try:
+            trained = trainer.for_day(default_model(), cutoffs[0], days[0]) if cutoffs[0] else None
+        except DataError as error:
+            return cls(trainer, None, error.cause, last, served)
+        return cls(trainer, trained, NO_HISTORY, last, served)
+
+    @property
+    def is_stored(self) -> bool:
+        """Whether its run, if it has one, is still in the store."""
+        return self.trained is None or bool(self.trained.run and self.trained.run.exists)
+
+    def with_vols(self, quotes: pl.DataFrame) -> pl.DataFrame | None:
+        """The quotes of its days with its vols, or None where there is no network."""
+        if self.trained is None or not self.trained.forecaster:
+            return None
+        trainer = self.trainer
+        quotes = with_forecast_vols(quotes, self.trained.forecaster, trainer.history, trainer.threads)
+        if quotes["date"][0] < self.last:
+            trainer.up_to(self.trained, self.last)  # The store then remembers what was learned on the way.
+        runs = quotes.select(pl.struct("symbol", "date").rle()).to_series().struct.unnest().unnest("value")
+        is_served = np.repeat([key in self.served for key in runs["symbol", "date"].rows()], runs["len"])
+        return quotes.with_columns(pl.when(pl.Series(is_served)).then(pl.col(MODEL_COLUMNS)))
+
+    def described(self, found: Findings) -> Findings:
+        """One snapshot's findings from those vols, with what is said of the network."""
+        day = found.about["date"]
+        if (found.about["symbol"] or "", day) not in self.served:
+            return without_a_model(found, NO_HISTORY)
+        if self.trained is None:
+            return without_a_model(found, self.reason)
+        if day not in self._notes:
+            self._notes[day] = self.trained.stale_notes(pl.Series("date", [day]))
+        trained = replace(self.trained, last=self._dates[bisect_left(self._dates, day) - 1])
+        return described(found, trained, found.chain, self._notes[day])
+
+    @cached_property
+    def _dates(self) -> list[dt.date]:
+        return self.trainer.history.dates().to_list()

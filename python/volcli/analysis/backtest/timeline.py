@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.analysis.screen import ASSUMED_HALF_SPREAD
+from volcli.analysis.screen.ranking import ASSUMED_HALF_SPREAD
 from volcli.core.rows import in_blocks
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import Jump, jumps, relisting_ratio

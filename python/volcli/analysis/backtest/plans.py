@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from volcli.analysis.backtest.paths import IS_OPTION
+from volcli.analysis.backtest.timeline import SERIES, TAKES_LAST_MARK, Timeline
+from volcli.analysis.backtest.trades import Rules
 from volcli.analysis.legs import Leg, with_misses
 from volcli.analysis.marks import days_in, term_range, terms_of
-from volcli.analysis.paths import IS_OPTION
-from volcli.analysis.timeline import SERIES, TAKES_LAST_MARK, Timeline
-from volcli.analysis.trades import Rules
 from volcli.core.checks import to_date
 from volcli.market.quotes import RIGHT
 from volcli.market.venue import last_sessions
@@ -116,7 +116,7 @@ def of_rule(
 
 
 def of_list(trades: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
-    """Legs from rows such as `read_trades` gives. A day means its close, and a time the last snapshot by then.
+    """Legs from rows such as `checked_trades` gives. A day means its close, and a time the last snapshot by then.
 
     A trade is not opened on a day without quotes. Its exit from such a day moves to the next close, and `is_postponed`.
     """

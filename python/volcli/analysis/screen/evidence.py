@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.analysis.screen import SIZE_BANDS, band_of, is_wing
-from volcli.analysis.smiles import means_by
+from volcli.analysis.screen.ranking import SIZE_BANDS, band_of, is_wing
+from volcli.analysis.screen.smiles import means_by
 from volcli.core.units import DAYS_PER_YEAR, Floats, Ints
 from volcli.market.pricing import european_options
 from volcli.market.quotes import SNAPSHOT_KEY

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from volcli.analysis.paths import IS_OPTION
-from volcli.analysis.screen import ASSUMED_HALF_SPREAD
-from volcli.analysis.timeline import Timeline
-from volcli.analysis.trades import Traded
-from volcli.api.screen_survey import PER_UNIT
+from volcli.analysis.backtest.paths import IS_OPTION
+from volcli.analysis.backtest.timeline import Timeline
+from volcli.analysis.backtest.trades import Traded
+from volcli.analysis.screen.ranking import ASSUMED_HALF_SPREAD
+from volcli.analysis.screen.survey import PER_UNIT
 from volcli.core.notes import Note, counted, one_of_each_kind
 from volcli.features.stock_splits import split_notes
 from volcli.market.pricing import cent_of

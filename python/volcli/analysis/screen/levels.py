@@ -7,9 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from volcli.analysis.edges import LEAST_SCORE
-from volcli.analysis.screen import gains_of
-from volcli.analysis.smiles import ABSURD
+from volcli.analysis.screen.edges import LEAST_SCORE
+from volcli.analysis.screen.ranking import gains_of
+from volcli.analysis.screen.smiles import ABSURD
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.clock import session_years, term_structure
 from volcli.market.events import scheduled_events

@@ -1,0 +1,1 @@
+"""The backtest: trades from the screen, a rule or a list, and what they made."""
