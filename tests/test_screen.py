@@ -13,7 +13,8 @@ from benchmarks.planting import share_found
 from chains import DAY, black_chain, dividend_file, quantlib_chain, skewed, store
 from volcli import PickFilters, Rules
 from volcli.analysis.screen.files import snapshot_findings
-from volcli.analysis.screen.request import Lists, Request
+from volcli.analysis.screen.request import Request
+from volcli.api.screen import screen_of
 from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset
@@ -26,14 +27,14 @@ def clean_chain():
     return quantlib_chain((11, 32, 109), DIVIDENDS, np.linspace(-2.5, 1.8, 22), half_spread=0.015)
 
 
-def screen_of(chain, **options):
+def stored_screen(chain, **options):
     store(chain, exercise="american", replace=True, **options)
     return volcli.screen(DAY)
 
 
 @pytest.mark.parametrize("given", [True, False])
 def test_a_clean_chain_on_an_ex_dividend_eve_gives_no_picks(given):
-    result = screen_of(clean_chain(), dividends=dividend_file(DIVIDENDS) if given else None)
+    result = stored_screen(clean_chain(), dividends=dividend_file(DIVIDENDS) if given else None)
     assert (result.flagged, result.trained_until) == (0, None)
     assert "own surface" in result.notes[0]
 
@@ -42,9 +43,9 @@ def test_a_clean_chain_on_an_ex_dividend_eve_gives_no_picks(given):
     ("position", "spreads", "side"), [(28, 3, "sell"), (35, -3, "buy"), (13, 3, "sell"), (60, -3, "buy")]
 )
 def test_one_quote_moved_by_three_spreads_is_the_only_pick(position, spreads, side):
-    screen_of(clean_chain())
+    stored_screen(clean_chain())
     target = volcli.quotes().table.select("expiry", "strike", "right").row(position, named=True)
-    result = screen_of(
+    result = stored_screen(
         clean_chain().with_columns(pl.col("bid", "ask") + pl.when(**target).then(0.03 * spreads).otherwise(0))
     )
     assert result.picks.select(*target, "side").rows() == [(*target.values(), side)]
@@ -54,7 +55,7 @@ def test_one_quote_moved_by_three_spreads_is_the_only_pick(position, spreads, si
 def test_a_wide_quote_is_never_rich():
     wide = pl.when(strike=433, right="put", expiry=DAY + dt.timedelta(32))
     assert (
-        screen_of(
+        stored_screen(
             clean_chain().with_columns(bid=wide.then(0.03).otherwise("bid"), ask=wide.then(4.84).otherwise("ask")),
             max_spread=2,
         ).flagged
@@ -295,7 +296,7 @@ def planted(**columns):
 
 def screened(snapshot):
     request = Request.checked(9, None, None, 1)
-    return Lists.of(snapshot_findings(snapshot, None, request, UNWATCHED, "test", False), request)
+    return screen_of(snapshot_findings(snapshot, None, request, UNWATCHED, "test", False), request)
 
 
 def test_money_is_in_the_contracts_own_multiplier():
