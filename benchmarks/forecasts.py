@@ -73,7 +73,7 @@ def trees_on_its_inputs(task: Task) -> float:
 
     catalogue = open_catalogue(task.data)
     history = pooled_histories(catalogue, catalogue.settings.filters)[0]
-    quotes, recipe = history.quotes(task.since or dt.date.min), trained_last().network().recipe
+    quotes, recipe = history.quotes(task.since or dt.date.min), trained_last().load()[1].model.recipe
     encoded, vols, dates = encode(recipe, history, quotes), quotes["iv"].to_numpy(), quotes["date"].to_numpy()
     targets, is_known = recipe.targets(encoded.anchor, vols), ~np.isnan(encoded.rolled)
     weights, outputs = (encoded.anchor / encoded.anchor.mean()) ** 2, np.full(len(vols), np.nan)

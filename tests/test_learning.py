@@ -101,7 +101,7 @@ def test_no_forecast_reads_its_own_day_its_twins_or_a_later_one_to_the_bit(pool,
 def test_a_pooled_run_is_trained_scored_and_set_beside_simpler_forecasts(pool):
     run = volcli.train(TrainSpec(epochs=2, members=1))
     assert set(run.baselines) == {"baseline", "rolled", "yesterday"}
-    assert "others: short_change" in Run(run.run).network().recipe.inputs
+    assert "others: short_change" in Run(run.run).load()[1].model.recipe.inputs
     assert run.rmse["train"] < run.baselines["yesterday"], "a first day has no forecast, and is no part of the error"
     assert set(volcli.evaluate(run.run).table["symbol"]) == set(VOLS)
     alone = volcli.evaluate(run.run, symbol="BBB", first=DAYS[-1])

@@ -78,7 +78,7 @@ def test_training_never_reads_the_test_part(in_world, split):
 
     def trained():
         stored = Run(volcli.train(TrainSpec(split=split, epochs=2, members=1)).run)
-        return stored.network(), stored.days().filter(pl.col("test") > 0)["date"]
+        return stored.load()[1].model, stored.days().filter(pl.col("test") > 0)["date"]
 
     plain, test_days = run(trained)
     changed, _ = run(trained, pl.col("date").is_in(test_days.implode()))

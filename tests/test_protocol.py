@@ -72,7 +72,7 @@ def test_a_model_is_shown_nothing_of_a_later_day_and_is_trained_once(small, seen
 
 def test_a_damaged_stored_model_is_trained_again(small, home):
     expected = volcli.fit(JUNE, "pca").rmse
-    [path] = (home / "models").iterdir()
+    [path] = home.glob("runs/pca-*/model.safetensors")
     path.write_bytes(path.read_bytes()[:-9])
     assert volcli.fit(JUNE, "pca").rmse == expected
 
@@ -277,3 +277,76 @@ def test_the_network_trains_and_calibrates_without_the_store(small):
     vols = fitted.following(history.before(day)).calibrate(day).iv(day.column("k"), day.column("tau"))
     assert 100 * np.median(np.abs(vols - day.column("iv"))) < 0.8
     assert len(volcli.list_runs().runs) == 1
+
+
+@dataclass(frozen=True)
+class Shifted(volcli.Model):
+    """The day's own surface, moved by a shift. It has no `save`."""
+
+    shift: float = 0.0
+    days: np.ndarray | None = None
+
+    def train(self, history):
+        return replace(self, days=history.dates().to_numpy())
+
+    def calibrate(self, snapshot):
+        surface = Surface.through(snapshot, snapshot.quotes.with_columns(pl.col("iv") + self.shift))
+        return replace(surface, parameters={"last": self.days[-1].item()})
+
+
+AUTUMN = {"since": "2021-07-01", "until": "2021-10-29"}
+
+
+@pytest.mark.parametrize("model", ["pca", Average, Shifted(0.01)])
+def test_any_model_that_learns_is_trained_into_a_run_and_used_from_it(small, model):
+    run = volcli.train(model=model, **AUTUMN)
+    validation = run.parts["validation"]
+    assert (volcli.show_run("latest").run, run.spec, str(run.trained_until)) == (run.run, None, validation.last)
+    again = volcli.evaluate(run.run, first=validation.first, last=validation.last)
+    assert again.rmse == pytest.approx(run.rmse["validation"])
+    tested = volcli.evaluate(run.run)
+    assert (str(tested.first), str(tested.last), tested.days_trained_on) == (run.parts["test"].first, "2021-10-29", 0)
+    volcli.export_run(run.run, "run.zip")
+    volcli.remove_runs([run.run])
+    volcli.import_run("run.zip")
+    points = tested.table.sample(9, seed=1)
+    predicted = volcli.predict(run.run, points.select("date", "expiry", "strike"))
+    assert predicted["model_iv"].to_list() == pytest.approx(points["model_iv"].to_list())
+    for screen in (volcli.screen, volcli.screen_raw):
+        assert screen("2021-11-15", run=run.run).trained_until == run.trained_until
+        with pytest.raises(DataError, match="cannot judge"):
+            screen(validation.last, run=run.run)
+
+
+def test_a_run_is_shown_only_its_training_part(small, seen):
+    run = volcli.train(Average, **AUTUMN)
+    assert seen[0] == ("train", dt.date.fromisoformat(run.parts["train"].last))
+    plain, moved = (volcli.evaluate(volcli.train(Shifted(shift), **AUTUMN).run) for shift in (0, 0.01))
+    assert moved.bias - plain.bias == pytest.approx(1, abs=0.02)
+
+
+def test_a_run_of_a_class_that_is_not_defined_is_shown_but_not_used(small):
+    run = volcli.train(Shifted, **AUTUMN).run
+    shown, used = (
+        subprocess.run([sys.executable, "-m", "volcli", *command, run], capture_output=True, text=True, timeout=120)
+        for command in (["runs", "show"], ["evaluate"])
+    )
+    assert (shown.returncode, used.returncode, "test_protocol:Shifted" in used.stderr) == (0, 1, True)
+
+
+def test_the_commands_train_and_sweep_any_model_that_learns(small, cli):
+    days = ["--since", AUTUMN["since"], "--until", AUTUMN["until"]]
+    trained = cli("train", "--model", "pca", "--factors", 4, *days, "--json").json
+    swept = cli("sweep", "--model", "pca", "--factors", "2,4", *days, "--json").json
+    assert [cell["options"] for cell in swept["cells"]] == ["factors 2", "factors 4"]
+    assert swept["cells"][1]["mean"] == trained["rmse"]["validation"]
+    for command in (["runs"], ["runs", "show", "latest", "--details"], ["sweep", "--model", "pca", *days]):
+        assert "factors" in cli(*command).out
+    for command, words in [
+        (["train", "--model", "svi"], "svi learns nothing"),
+        (["train", "--model", "pca", "--split", "random"], "--split has no effect on pca"),
+        (["train", "--factors", 3], "--factors has no effect on mlp"),
+        (["sweep", "--model", "pca", "--arch", "4"], "--arch has no effect on pca"),
+        (["sweep", "--factors", "3"], "cannot vary --factors"),
+    ]:
+        assert words in cli(*command).err

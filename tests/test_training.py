@@ -59,7 +59,7 @@ def test_state_beats_geometry_and_history_beats_state(small):
 def test_the_same_seed_gives_the_same_run_on_any_threads(small):
     spec = replace(QUICK, members=2)
     one, two, other = (
-        Run(volcli.train(spec, threads=threads).run).network().members
+        Run(volcli.train(spec, threads=threads).run).load()[1].model.members
         for spec, threads in ((spec, 1), (spec, 2), (replace(spec, seed=1), 2))
     )
     assert np.array_equal(one, two)

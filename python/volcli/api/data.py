@@ -18,7 +18,7 @@ from volcli.store.datasets import Dataset, Universe, open_catalogue
 from volcli.store.home import lock_for, locked
 
 if TYPE_CHECKING:
-    from volcli.store.runs import Record
+    from volcli.store.run_record import Record
 
 _EXPORTED_FIRST = ["date", "expiry", "strike", "right", "bid", "ask", "spot", "forward", "tau", "iv"]
 _LISTED = {

@@ -14,14 +14,13 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
 from volcli.market.filters import FilterOptions
 from volcli.market.regions import COARSE, FINE
+from volcli.store.run_record import Record
 from volcli.store.run_writer import note_test_scored
-from volcli.store.runs import Record, Run, find_run
+from volcli.store.runs import Run, find_run
 from volcli.store.series import history_of
-from volcli.training.forecasts import with_predictions
+from volcli.training.forecasts import SCORED_COLUMNS, days_not_forecast, forecast_only, with_predictions
 from volcli.training.trained import Trained
 from volcli.training.vol_errors import COVERED, Errors, by_region
-
-_READ = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,9 @@ class Evaluation(FromData):
     """A run's errors on some quotes, in vol points."""
 
     run: str
-    """The name of the network's run."""
+    """The run's name."""
+    model: str
+    """The model's name."""
     split: str
     """The run's split: `time`, `days` or `random`."""
     scored: str
@@ -46,10 +47,10 @@ class Evaluation(FromData):
     """The mean absolute error."""
     bias: float
     """The mean of model less market."""
-    coverage: float
-    """The share of quotes inside their 90% intervals."""
-    outside: float
-    """The share whose contract or state lay outside the training data."""
+    coverage: float | None
+    """The share of quotes inside their 90% intervals, if the model gives any."""
+    outside: float | None
+    """The share whose contract or state lay outside the training data, if the model says."""
     days_trained_on: int
     """The number of the scored days that the run was trained on."""
     notes: list[Note]
@@ -77,25 +78,29 @@ def evaluate(
 ) -> Evaluation:
     """Scores every kept quote in a range, or else the run's test part.
 
-    On another data set, all of it is the default.
+    On another data set, all of it is the default. A model that calibrates forecasts each day from the one before.
     """
     start, end = date_range(first, last)
     stored = find_run(run)
-    model, record, days = stored.network(), stored.record, stored.days()
+    loaded, record, days = stored.load(), stored.record, stored.days()
     on_pool = record.pool and symbol is None and data in (None, record.dataset)
     dataset = open_for_run(record, data, watch, record.shown_symbol if on_pool else symbol, filters)
     history = history_of(dataset, pooled_with=record.pool)
     history = history.pooled() if on_pool else history
     is_own = (history.name, history.symbol) == (record.dataset, record.symbol)
     whole_range = first is not None or last is not None or not is_own or filters not in (None, FilterOptions())
-    quotes = history.quotes(*history.span(start, end), _READ) if whole_range else _test_part(stored, history, days)
-    table = with_predictions(model, history, quotes, threads, watch).drop("baseline_iv", "rolled")
+    quotes = (
+        history.quotes(*history.span(start, end), SCORED_COLUMNS) if whole_range else _test_part(stored, history, days)
+    )
+    trained = Trained.of_run(stored, history, loaded)
+    table = forecast_only(with_predictions(trained, quotes, threads, watch), trained.name)
 
     same_market = is_own or record.is_of_the_market(history)
     shared = days.join(table.select("date").unique(), on="date", how="semi").filter(same_market)
     trained_on = int((shared["train"] > 0).sum())
-    trained = Trained.of_run(stored, history)
     notes = trained.transfer_notes() + trained.stale_notes(table["date"].unique(maintain_order=True))
+    if missed := quotes["date"].n_unique() - table["date"].n_unique():
+        notes.append(days_not_forecast(missed))
     if trained_on:
         what = "Some of these quotes were" if whole_range else "These quotes were held out, but their days were"
         words = f"{what} trained on ({trained_on:,} of the days), so this is no forecast error."
@@ -114,13 +119,14 @@ def evaluate(
     return Evaluation(
         **origin(dataset, stored),
         run=stored.name,
-        split=record.spec.split,
+        model=record.model,
+        split=record.split,
         scored="range" if whole_range else "test part",
         first=table["date"][0],
         last=table["date"][-1],
         **vars(errors),
         coverage=table.select(COVERED).item(),
-        outside=table["outside"].count() / len(table),
+        outside=table["outside"].count() / len(table) if trained.forecaster else None,
         days_trained_on=trained_on,
         notes=notes,
         regions=by_region(table, FINE if fine else COARSE),
@@ -155,9 +161,11 @@ def _test_part(run: Run, history: History, days: pl.DataFrame) -> pl.DataFrame:
             f"Data set {history.name!r} has changed since the run was trained, so its test part is gone.",
             "Train again, or give `first` and `last`.",
         )
-    if run.record.spec.split != "random":
-        return history.quotes_on(held["date"], _READ)
+    if run.record.split != "random":
+        return history.quotes_on(held["date"], SCORED_COLUMNS)
     rows = days.select("test_rows", start=pl.col("kept").cum_sum() - pl.col("kept")).explode(
         "test_rows", empty_as_null=False
     )
-    return history.take(days["date"][0], days["date"][-1], (rows["start"] + rows["test_rows"]).to_numpy(), _READ)
+    return history.take(
+        days["date"][0], days["date"][-1], (rows["start"] + rows["test_rows"]).to_numpy(), SCORED_COLUMNS
+    )

@@ -114,7 +114,7 @@ def day_and_model(
     day = dataset.through((days or FilterOptions()).applied_to(filters)).snapshot(when)
     history = history_of(dataset, day)
     if not chosen.learns:
-        return day, Trained.as_it_is(chosen, history)
+        return day, Trained.of(chosen, history)
     cutoff, since = yearly_window(history, day.date)
     return day, Trainer(history.before(day), "fit", threads, watch).for_day(chosen, cutoff, day.date, since)
 

@@ -13,8 +13,8 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import ONE_DAY
+from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.mlp.training import Mlp
 from volcli.store.series import history_of
 from volcli.studies.raw_screen import GAP_MEASURES, month_ends_of, ranked_by_gap
 from volcli.training.retraining import Trainer

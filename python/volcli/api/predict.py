@@ -12,16 +12,19 @@ from volcli.core.watch import UNWATCHED
 from volcli.features.history import History
 from volcli.ingest.files.formats import as_polars
 from volcli.ingest.files.sources import Frame
-from volcli.models.mlp.model import FittedMlp
+from volcli.models.protocol import Fitted, Model
 from volcli.store.datasets import Dataset
-from volcli.store.runs import Record, find_run
+from volcli.store.run_record import Record
+from volcli.store.runs import Run, find_run
 from volcli.store.screens import versioned
 from volcli.store.series import history_of
+from volcli.training.forecasts import with_predictions
+from volcli.training.trained import Trained
 
-_NETWORKS, _HISTORIES = Memo[tuple[FittedMlp, Record]](4), Memo[tuple[Dataset, History]](128)
+_RUNS, _HISTORIES = Memo[tuple[Run, tuple[Model, Fitted]]](4), Memo[tuple[Dataset, History]](128)
 """What earlier calls have read and learned, so that a loop over days or underlyings does each thing once."""
 _LEARNING = threading.Lock()
-"""Held while one of those networks learns on, which two threads must not do at once."""
+"""Held while one of those models learns on, which two threads must not do at once."""
 
 
 def predict(
@@ -31,10 +34,12 @@ def predict(
 
     `points` has `date`, `strike`, and `expiry` or `tau`. Each date's spot and earlier quotes come from the data set,
     by default the run's own. The result adds `model_iv`, its 90% interval `model_low` to `model_high`, `outside`, and
-    whether the run or the data set is `simulated`.
+    whether the run or the data set is `simulated`. A model that calibrates gives only `model_iv`, from its fit
+    of the day before.
     """
     stored, points = find_run(run), as_polars(points)
-    model, record = _NETWORKS.get(stored.stamp, lambda: (stored.network(), stored.record))
+    stored, loaded = _RUNS.get(stored.stamp, lambda: (stored, stored.load()))
+    record = stored.record
     dataset, history = _opened(record, data, symbol)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
@@ -60,8 +65,8 @@ def predict(
         raise UsageError("Every strike must be positive, and every expiry after its date.", "Correct the points.")
     check_years(rows["tau"].to_numpy().max())
     with _LEARNING:
-        found = model.predict(history, rows, threads)[rows["index"].arg_sort()]
-    return points.with_columns(*found.drop("baseline_iv", "rolled"), simulated=dataset.simulated or record.simulated)
+        found = with_predictions(Trained.of_run(stored, history, loaded), rows, threads, UNWATCHED)
+    return points.with_columns(*found.sort("index").drop(rows.columns), simulated=dataset.simulated or record.simulated)
 
 
 def _opened(record: Record, data: str | None, symbol: str | None) -> tuple[Dataset, History]:

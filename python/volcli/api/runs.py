@@ -4,17 +4,20 @@ import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from volcli.api.result import FromData, Result, unlisted
 from volcli.core.checks import as_names, user_path
 from volcli.models.fitting import Epoch
+from volcli.models.mlp.plugin import recorded_spec
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.store import run_bundle as bundle
 from volcli.store.export import check_path
 from volcli.store.jobs import DetachedJob, JobStatus, open_jobs
-from volcli.store.runs import RUNS_SCHEMA, Run, Span, all_runs, find_run, run_row
+from volcli.store.run_record import Span
+from volcli.store.runs import RUNS_SCHEMA, Run, all_runs, find_run, run_row
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,12 @@ class RunSummary(FromData):
     """The run's name."""
     status: str
     """`finished`, `running`, or `dead` if its process ended first."""
-    spec: TrainSpec
+    model: str
+    """The model's name."""
+    options: dict[str, Any]
     """The options that it was trained with."""
+    spec: TrainSpec | None
+    """Those options as a spec, if it is the network."""
     split: str
     """How the quotes were divided: `time`, `days` or `random`."""
     parts: dict[str, Span]
@@ -35,8 +42,8 @@ class RunSummary(FromData):
     """The last day that it was trained on."""
     reads: str
     """What the model's vols are made from, in words."""
-    parameters: int
-    """The size of one network, of which `spec.members` are averaged."""
+    parameters: int | None
+    """The size of one network, of which `spec.members` are averaged. Another model has none."""
     rmse: dict[str, float]
     """The root mean square error on each part, in vol points."""
     mae: dict[str, float]
@@ -72,14 +79,17 @@ class Runs(Result):
 
 
 def summarise(run: Run) -> RunSummary:
+    """A stored run as a result."""
     record, outcome = run.record, run.outcome()
     return RunSummary(
         dataset=record.dataset,
         simulated=record.simulated,
         run=run.name,
         status=run.status(),
-        spec=record.spec,
-        split=record.spec.split,
+        model=record.model,
+        options=record.options,
+        spec=recorded_spec(record.options) if record.has_snapshots else None,
+        split=record.split,
         parts=record.parts,
         trained_until=record.trained_until,
         reads=record.reads,
@@ -90,7 +100,7 @@ def summarise(run: Run) -> RunSummary:
         fit_seconds=outcome.fit_seconds if outcome else None,
         test_scored=[event["at"] for event in run.events("test scored")],
         fingerprint=record.fingerprint,
-        regions=pl.DataFrame(outcome.regions) if outcome else None,
+        regions=pl.DataFrame(outcome.regions) if outcome and outcome.regions else None,
         regions_unweighted=None,
         epochs=run.epochs(),
         is_ensemble=record.is_ensemble,

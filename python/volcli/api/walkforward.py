@@ -12,7 +12,7 @@ from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of, within
-from volcli.core.errors import DataError, UsageError
+from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.units import POINTS, Floats
@@ -21,9 +21,8 @@ from volcli.features.chains import naive_vols
 from volcli.features.history import History
 from volcli.market.filters import FilterOptions
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.mlp.training import Mlp
-from volcli.models.protocol import Model, ModelLike, ModelOptions
-from volcli.models.registry import models_for
+from volcli.models.protocol import ModelLike, ModelOptions
+from volcli.models.registry import one_model
 from volcli.store.datasets import Dataset
 from volcli.store.pool import pools_of
 from volcli.store.series import history_of, pooled_histories
@@ -152,7 +151,9 @@ def walk_forward(
     """
     every, threads = one_of("every", every, PERIODS), thread_count(threads)
     within("window", 1 if window is None else window, 1, 100)
-    walker = _model_of(spec, model, options, threads, watch.quietly())
+    if isinstance(spec, TrainSpec):
+        spec.check_unset("Leave it out, and end the walk with `last`.", "until")
+    walker = one_model(spec, model, options, threads, watch.quietly())
     catalogue = open_whole(data, watch)
     wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
     several = catalogue.covers_several(symbol)
@@ -237,18 +238,3 @@ def _each_pool(
     if not walks:
         raise next(iter(failures.values()))
     return walks, {symbol: error.cause for symbol, error in failures.items()}
-
-
-def _model_of(
-    spec: TrainSpec | ModelLike | None,
-    model: ModelLike | None,
-    options: ModelOptions | None,
-    threads: int,
-    watch: Watch,
-) -> Model:
-    if spec is not None and (model not in (None, "mlp") or (isinstance(spec, TrainSpec) and options)):
-        raise UsageError("A spec describes the network, and another model is given too.", "Give only one of them.")
-    if not isinstance(spec, TrainSpec):
-        return models_for([spec or model or "mlp"], options, threads, watch)[0]
-    spec.check_unset("Leave it out, and end the walk with `last`.", "until")
-    return Mlp(spec).checked()

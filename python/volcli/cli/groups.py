@@ -135,6 +135,17 @@ MODEL_OPTIONS = Group(
 )
 ForModels = Annotated["ModelOptions", MODEL_OPTIONS]
 
+
+def _learning(
+    model: str | None = None, since: str | None = None, until: str | None = None, **given: object
+) -> dict[str, Any]:
+    """The keywords of the API's functions that train runs."""
+    return {"model": model, "options": MODEL_OPTIONS.build(**given), "since": since, "until": until}
+
+
+_LEARNER = Annotated[str, option("--model", "The model: mlp (default), nowcast or pca.", "NAME", MODEL)]
+LEARNING = Group(_learning, {"model": _LEARNER, **TRAINING.options, **MODEL_OPTIONS.only("factors", "classic").options})
+
 _DAYS = {
     "min_days": Annotated[int, option("--min-days", "Leave out expiries that are fewer days away.", "N", FILTERS)],
     "max_days": Annotated[int, option("--max-days", "Leave out expiries that are more days away.", "N", FILTERS)],

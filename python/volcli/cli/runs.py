@@ -26,7 +26,7 @@ def list_(output: TableOutput) -> None:
 
 
 def command(context: typer.Context, output: TableOutput) -> None:
-    """List, show, stop, export and remove trained networks.
+    """List, show, stop, export and remove trained models.
 
     \b
     volcli runs

@@ -1,15 +1,16 @@
 """`volcli walkforward`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group
-from volcli.cli.groups import MODEL_OPTIONS, TRAINING, ChartOutput, Filtering, Measures
+from volcli.cli.groups import LEARNING, MODEL_OPTIONS, ChartOutput, Filtering, Measures
 from volcli.cli.options import Data, First, Last, OtherModel, Symbol, Threads, option
 from volcli.core import defaults
-from volcli.core.errors import UsageError
 
-_NETWORK = TRAINING.without("split", "until")
-_GIVEN = Group(dict, {**_NETWORK.options, **MODEL_OPTIONS.options, **_NETWORK.only("arch", "act").options})
+if TYPE_CHECKING:
+    from volcli.models.protocol import ModelOptions
+
+_OPTIONS = Group(MODEL_OPTIONS.build, LEARNING.without("model", "split", "until").options)
 
 
 def command(
@@ -21,7 +22,7 @@ def command(
     first: First = None,
     last: Last = None,
     model: OtherModel = None,
-    given: Annotated[dict[str, Any], _GIVEN],
+    options: Annotated["ModelOptions", _OPTIONS],
     data: Data = None,
     symbol: Symbol = None,
     filters: Filtering,
@@ -37,21 +38,12 @@ def command(
     volcli walkforward --model pca
     """
     from volcli.api.walkforward import walk_forward
-    from volcli.models.mlp.recipe import TrainSpec
-    from volcli.models.protocol import ModelOptions
     from volcli.views.walkforward import walk_view
 
-    is_network = (model or "mlp").lower() == "mlp"
-    if unread := sorted(given.keys() - (_NETWORK if is_network else MODEL_OPTIONS).options.keys()):
-        raise UsageError(
-            f"`{unread[0]}` has no effect on {model or 'mlp'}.", "Leave it out, or choose another --model."
-        )
-    chosen: dict[str, Any] = (
-        {"spec": TrainSpec(**given)} if is_network else {"model": model, "options": ModelOptions(**given)}
-    )
     with output.watching() as watch:
         result = walk_forward(
-            **chosen,
+            model=model,
+            options=options,
             every=every,
             window=window,
             first=first,

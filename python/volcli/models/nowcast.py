@@ -201,6 +201,10 @@ class Nowcast(Model):
         within("factors", self.factors, 1, _MOST_FACTORS)
         return replace(self, act=one_of("act", self.act, ACTIVATIONS))
 
+    @property
+    def is_clocked(self) -> bool:
+        return not self.classic
+
     def train(self, history: History) -> FittedNowcast:
         dates, total = days_to_learn_from(history, self.name), int(history.counts()["kept"].sum())
         chosen = np.random.default_rng(self.seed).choice(total, min(total, _MOST_QUOTES), replace=False)

@@ -1,20 +1,26 @@
 """The model protocol: `model.train(history)` gives a fitted model, whose `calibrate(snapshot)` gives a surface."""
 
+import copy
 import dataclasses
 import datetime as dt
+import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol, Self, runtime_checkable
+from pathlib import Path
+from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
 import polars as pl
 
 from volcli import _core
-from volcli.core.errors import DataError, FitError
+from volcli.core import plain
+from volcli.core.errors import DataError, FitError, UsageError
 from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.models.training_set import TrainingSet, attributes_of
 
+M = TypeVar("M", bound="Model")
 _LEAST_DAYS = 10
 
 
@@ -23,6 +29,7 @@ class Fitted(Protocol):
 
     One that also reads the days just before a snapshot has a method `following(history)`. It is called before each
     calibration with what is known on that day without its quotes, and returns the fitted model to calibrate.
+    One that reads market series may name them in `required_series` and `optional_series`.
     """
 
     def calibrate(self, snapshot: Snapshot, /) -> Surface:
@@ -46,6 +53,24 @@ class Forecaster(Protocol):
 
         A point's vol must rest on no quote of its own underlying from its own day on.
         """
+
+
+class Checkpoints(Protocol):
+    """The stored states of a model that learns on after its training."""
+
+    def latest(self, history: History, date: dt.date) -> tuple[dt.date, dict[str, Any]] | None:
+        """The last day before the date after which a state on this history was stored, and its arrays."""
+
+    def keep(self, history: History, until: dt.date, arrays: dict[str, Any]) -> None:
+        """Stores the state after a day."""
+
+
+@runtime_checkable
+class Learning(Protocol):
+    """A fitted model that learns from each day after its training."""
+
+    def catch_up(self, history: History, date: dt.date, checkpoints: Checkpoints, threads: int, /) -> dt.date | None:
+        """Learns the days before the date, and gives the last of them, or None if there is none to learn."""
 
 
 class Model:
@@ -92,6 +117,11 @@ class Model:
         return False
 
     @property
+    def is_clocked(self) -> bool:
+        """Whether the clock of sessions and events carries its vols from one day to the next."""
+        return True
+
+    @property
     def since(self) -> dt.date:
         """The first day that it may learn from."""
         return dt.date.min
@@ -109,12 +139,58 @@ class Model:
         raise NotImplementedError(f"{type(self).__name__} defines neither calibrate nor a train that returns a model")
 
     def save(self, fitted: Any, /) -> object:  # noqa: ANN401
-        """What to store of a fitted model: arrays, numbers, text, dates, lists and dicts. None stores nothing."""
-        return None
+        """What to store of a fitted model: arrays, numbers, text, dates, lists and dicts.
+
+        By default it is the attributes of one that is of the model's own class. A class that defines `save` also
+        vouches that its module's code, its options and the history decide what it learns, and so is trained only once.
+        """
+        return attributes_of(fitted) if isinstance(fitted, type(self)) else fitted
 
     def load(self, saved: Any, /) -> Fitted:  # noqa: ANN401
         """The fitted model again, from what `save` gave."""
-        return saved
+        return _with_attributes(copy.copy(self), saved) if isinstance(saved, dict) else saved
+
+    def training_set(self, history: History, since: dt.date | None, threads: int, *, is_scored: bool) -> TrainingSet:
+        """The days of a run from `since` on. One that `is_scored` holds out a validation and a test part."""
+        return TrainingSet.by_time(self, history, since, is_scored=is_scored)
+
+    def run_label(self) -> str:
+        """The start of its runs' names."""
+        return self.name
+
+    def run_key(self) -> object:
+        """All that decides what it learns from a history, or None where a change could go unnoticed."""
+        kind = type(self)
+        if kind.save is Model.save:
+            return None
+        bases = [base for base in kind.__mro__ if issubclass(base, Model)]
+        try:
+            code = [inspect.getsource(inspect.getmodule(base) or base) for base in bases]
+            return plain.to_bytes([kind.__qualname__, code, attributes_of(self)])
+        except (OSError, TypeError):
+            return None
+
+    def run_file(self, fitted: Any, /) -> bytes:  # noqa: ANN401
+        """The content of the safetensors file that holds it and a fitted model."""
+        try:
+            return plain.to_bytes({"model": attributes_of(self), "fitted": self.save(fitted)})
+        except plain.NotPlain as error:
+            raise UsageError(
+                f"{self.name} cannot be stored, as it holds a {error}.",
+                "Give a subclass of volcli.Model, whose save returns arrays, numbers, text, dates, lists and dicts.",
+            ) from None
+
+    @classmethod
+    def from_run_file(cls, path: Path, options: dict[str, Any], /) -> tuple[Self, Fitted]:
+        """The model and the fitted model in a `run_file`. Raises `ValueError` where it is damaged."""
+        stored = plain.from_bytes(path.read_bytes())
+        model = _with_attributes(object.__new__(cls), stored["model"])
+        return model, model.load(stored["fitted"])
+
+
+def _with_attributes(model: M, attributes: dict[str, Any]) -> M:
+    vars(model).update(attributes)
+    return model
 
 
 ModelLike = str | Model | type[Model]

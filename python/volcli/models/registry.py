@@ -12,7 +12,8 @@ from volcli.market.surface import Surface
 from volcli.models.day_network import DayNetwork
 from volcli.models.heston import Heston, HestonSlices
 from volcli.models.mixture import Mixture
-from volcli.models.mlp.training import Mlp
+from volcli.models.mlp.plugin import Mlp
+from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.nowcast import Nowcast
 from volcli.models.pca import Pca
 from volcli.models.protocol import Fitted, Model, ModelLike, ModelOptions
@@ -68,6 +69,41 @@ def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, thread
 def default_model() -> Model:
     """The model that screens and walks forward unless another is asked for."""
     return Mlp()
+
+
+def one_model(
+    spec: TrainSpec | ModelLike | None,
+    model: ModelLike | None,
+    options: ModelOptions | None,
+    threads: int,
+    watch: Watch,
+) -> Model:
+    """The network of a spec, or else the model that is given in its place or as `model`, or else the default."""
+    if spec is not None and (model not in (None, Mlp.name) or (isinstance(spec, TrainSpec) and options)):
+        raise UsageError("A spec describes the network, and another model is given too.", "Give only one of them.")
+    if isinstance(spec, TrainSpec):
+        return Mlp(spec).checked()
+    return models_for([spec or model or Mlp], options, threads, watch)[0]
+
+
+def own_class(model: Model) -> str | None:
+    """The module and the name of a model's class, if it is a user's own."""
+    kind = type(model)
+    return None if kind in _CLASSES else f"{kind.__module__}:{kind.__qualname__}"
+
+
+def class_named(name: str, own: str | None) -> type[Model] | None:
+    """A built-in class, or else the latest definition of an `own_class`. No module is imported to find it."""
+    if own is None:
+        return MODELS.get(name)
+    module, _, qualified = own.partition(":")
+    namesakes = [kind for kind in _subclasses(Model) if kind.__qualname__ == qualified and kind not in _CLASSES]
+    # A script's own module is `__main__` in one process, and has its name in another.
+    return max(reversed(namesakes), key=lambda kind: kind.__module__ == module, default=None)
+
+
+def _subclasses(base: type[Model]) -> list[type[Model]]:
+    return [kind for child in base.__subclasses__() for kind in (child, *_subclasses(child))]
 
 
 def _as_model(own: object) -> Model:

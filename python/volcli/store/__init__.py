@@ -12,8 +12,7 @@
 - `events.parquet`: the events that were loaded.
 - `venues/*.toml`: the user's own venues.
 - `imports/`: the finished steps of an import on a cluster, until it ends.
-- `models/`: trained models other than the network, named by a hash of their options and data.
-- `runs/NAME/run.json`, `days.parquet`: a run's spec, its data's fingerprint and its split.
+- `runs/NAME/run.json`, `days.parquet`: a run's model and options, its data's fingerprint and its split.
 - `events.jsonl`, `snapshots.f32`: each epoch and each look at the test part, and the weights after up to 100 epochs.
 - `model.safetensors`, `outcome.json`: the model and its errors. A run is finished once the second exists.
 - `learned_*`: the network's weights after learning from later days, which are made again if missing.

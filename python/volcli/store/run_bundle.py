@@ -53,4 +53,8 @@ def read(path: Path) -> Run:
 
 
 def _verify(run: Run) -> None:
-    run.network(), run.days(), run.epochs(), run.outcome()
+    """Reads every file, so that damage is refused. A user's own model can be read only where its class is defined."""
+    run.require_finished()
+    run.days(), run.epochs(), run.outcome()
+    if run.model_class:
+        run.load()

@@ -12,9 +12,9 @@ import polars as pl
 
 from volcli.core.atomic import append, discard_folder, replacing
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.model import FittedMlp
 from volcli.store.process import this_process
-from volcli.store.runs import DAYS, LOG, MODEL, OUTCOME, PROCESS, RECORD, SNAPSHOTS, Record, Run, RunErrors
+from volcli.store.run_record import Record, RunErrors
+from volcli.store.runs import DAYS, LOG, MODEL, OUTCOME, PROCESS, RECORD, SNAPSHOTS, Run
 
 _MOST_SNAPSHOTS = 100
 _MOST_SNAPSHOT_BYTES = 2**24
@@ -24,8 +24,8 @@ class RunWriter:
     """The log and the files of a run in training."""
 
     def __init__(self, run: Run, record: Record) -> None:
-        self._run, self._epochs = run, record.spec.epochs or 1
-        room = _MOST_SNAPSHOT_BYTES // (4 * record.parameters * (record.spec.members or 1))
+        self._run, self._epochs = run, record.epochs or 1
+        room = _MOST_SNAPSHOT_BYTES // (4 * (record.parameters or 1) * record.members)
         self._stride = math.ceil(self._epochs / max(1, min(room, _MOST_SNAPSHOTS)))
 
     def log(self, epochs: list[Epoch]) -> None:
@@ -44,11 +44,11 @@ class RunWriter:
             ),
         )
 
-    def finish(self, model: FittedMlp, outcome: RunErrors) -> None:
+    def finish(self, model_file: bytes, outcome: RunErrors) -> None:
         for name in (SNAPSHOTS, LOG):
             append(self._run.folder / name, b"", durable=True)
         with replacing(self._run.folder / MODEL) as draft:
-            draft.write_bytes(model.to_bytes(self._run.format.version))
+            draft.write_bytes(model_file)
         self._run.format.write_json(self._run.folder / OUTCOME, asdict(outcome))
         (self._run.folder / PROCESS).unlink()
 

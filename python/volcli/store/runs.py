@@ -1,118 +1,32 @@
 """A stored run, for reading. Following a live one and replaying a finished one are the same thing.
 
-A run is the record of one training of the network, epoch by epoch. `store.models` keeps any other fitted model.
+A run is one training of any model that learns: its record, the fitted model, and the log of its epochs if it has any.
 """
 
-import datetime as dt
 import hashlib
 import json
-import os
+import math
+import re
+import secrets
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.atomic import discard_folder, replacing
-from volcli.core.checks import date_range
+from volcli.core.atomic import discard_folder
 from volcli.core.errors import DataError, StoreError
-from volcli.features.history import History
-from volcli.market.filters import Filters
+from volcli.core.units import Floats32
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.learning import RECORD_SCHEMA, Learned
-from volcli.models.mlp.model import FittedMlp, recipe_from_json
-from volcli.models.mlp.recipe import TrainSpec
+from volcli.models.protocol import Fitted, Model
+from volcli.models.registry import class_named
 from volcli.store.home import Format, checked_name, home, is_locked, lock_for
 from volcli.store.process import ask_to_stop
-
-
-@dataclass(frozen=True)
-class Span:
-    """The quotes of one part of a split."""
-
-    quotes: int
-    first: str | None
-    last: str | None
-
-
-@dataclass(frozen=True)
-class Record:
-    """What a run was trained on, and how."""
-
-    dataset: str
-    symbol: str | None
-    simulated: bool
-    fingerprint: str
-    """The digest of the kept quotes from `spec.since` to `spec.until`."""
-    spec: TrainSpec
-    parts: dict[str, Span]
-    inputs: int
-    parameters: int
-    reads: str
-    recipe: dict[str, Any]
-    purpose: str
-    """The command that made it."""
-    started: str
-    filters: Filters | None = None
-    """The filters that its quotes passed. None, in a run of format 1, means its data set's."""
-    pool: list[str] | None = None
-    """The underlyings that it learned from, if they are several. It then has no `symbol`."""
-    baseline: float | None = None
-    """The validation RMSE of the same forecast without the network. Earlier runs have it only in their outcome."""
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Record":
-        parts = {name: Span(**span) for name, span in stored["parts"].items()}
-        spec = TrainSpec(**{"optimiser": "adam"} | stored["spec"]).completed()
-        fields: dict[str, Any] = {**stored, "spec": spec, "parts": parts}
-        if fields.get("filters"):
-            fields["filters"] = Filters(**fields["filters"])
-        return cls(**fields)
-
-    @property
-    def trained_until(self) -> dt.date:
-        """The last day whose quotes shaped the weights or the error bars."""
-        return dt.date.fromisoformat(max(self.parts[name].last or "" for name in ("train", "validation")))
-
-    @property
-    def shown_symbol(self) -> str | None:
-        """The underlying to show it on."""
-        return self.pool[0] if self.pool else self.symbol
-
-    @property
-    def is_ensemble(self) -> bool:
-        return (self.spec.members or 1) > 1
-
-    def is_of_the_market(self, history: History) -> bool:
-        """Whether it was trained on that underlying."""
-        is_among = bool(self.pool) and (history.is_pool or history.symbol in (self.pool or ()))
-        return self.simulated == history.simulated and (is_among or (not self.pool and self.symbol == history.symbol))
-
-    def is_unchanged(self, history: History) -> bool:
-        """Whether the data set still has the very quotes that the run was split from."""
-        history = history.pooled() if self.pool else history
-        return history.between(*date_range(self.spec.since, self.spec.until)).quotes_fingerprint() == self.fingerprint
-
-
-@dataclass(frozen=True)
-class RunErrors:
-    """How a finished run did, in vol points."""
-
-    rmse: dict[str, float]
-    """The errors of `train` and `validation`."""
-    mae: dict[str, float]
-    fit_seconds: float
-    regions: list[dict[str, Any]]
-    """The validation errors by region."""
-    baselines: dict[str, float] = field(default_factory=dict)
-    """The validation errors of `baseline`, which is the same forecast without the network, and of the naive ones."""
-
+from volcli.store.run_record import Record, RunErrors
 
 RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
     "run.json",
@@ -123,7 +37,7 @@ RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
     "outcome.json",
 )
 PROCESS = "process.json"
-_LEARNED, _MOST_LEARNED = "learned_", 4
+_LONGEST_LABEL = 40
 
 
 class Run:
@@ -133,7 +47,7 @@ class Run:
         self.name = checked_name("run", name)
         self.folder = home() / "runs" / self.name
         self.lock = lock_for(f"run-{self.name}")
-        self.format = Format(1, f"Run `remove_runs('{self.name}')`, and train it again.")
+        self.format = Format(2, f"Run `remove_runs('{self.name}')`, and train it again.")
 
     @property
     def exists(self) -> bool:
@@ -178,7 +92,7 @@ class Run:
         with self.format.reading(path):
             *lines, rest = path.read_bytes().split(b"\n")
             events: list[dict[str, Any]] = json.loads(b"[" + b",".join(lines) + b"]")
-            if finished and (rest or sum(event["event"] == "epoch" for event in events) != self.record.spec.epochs):
+            if finished and (rest or sum(event["event"] == "epoch" for event in events) != self.record.epochs):
                 raise ValueError("the log is cut short")
             return [event for event in events if event["event"] == kind]
 
@@ -191,51 +105,33 @@ class Run:
     def snapshot_epochs(self) -> list[int]:
         return [event["number"] for event in self.events("epoch") if event["snapshot"]]
 
-    def snapshot(self, position: int) -> FittedMlp:
-        """The model as it was after one of `snapshot_epochs`, without error bars."""
-        record, path = self.record, self.folder / SNAPSHOTS
-        network = record.spec.network(record.inputs)
-        count = network.size * (record.spec.members or 1)
+    def snapshot(self, position: int) -> Floats32:
+        """Each member's weights after one of `snapshot_epochs`."""
+        shape, path = (self.record.members, self.record.parameters or 0), self.folder / SNAPSHOTS
+        count = math.prod(shape)
         with self.format.reading(path):
-            members = np.fromfile(path, "<f4", count, offset=4 * count * position)
-            members = members.reshape(record.spec.members or 1, network.size)
-            return FittedMlp(recipe_from_json(record.recipe), network, members)
+            return np.fromfile(path, "<f4", count, offset=4 * count * position).reshape(shape)
 
-    def network(self) -> FittedMlp:
-        """The network that it trained."""
+    def require_finished(self) -> None:
         if not self.is_finished:
             step = "Wait for it to finish." if self.status() == "running" else self.format.cure
             raise StoreError(f"Run {self.name} is {self.status()}, and has no model.", step)
+
+    @property
+    def model_class(self) -> type[Model] | None:
+        """Its model's class, or None for a user's own that this process has not defined."""
+        return class_named(self.record.model, self.record.own_class)
+
+    def load(self, kind: type[Model] | None = None) -> tuple[Model, Fitted]:
+        """The model that it trained, and the fitted model. `kind` is the model's class, where the caller has it."""
+        self.require_finished()
+        if not (kind := kind or self.model_class):
+            raise DataError(
+                f"Run {self.name} is of the class {self.record.own_class or self.record.model}, which is not defined.",
+                "Use the run from Python, after importing that class.",
+            )
         with self.format.reading(self.folder / MODEL):
-            return FittedMlp.read(self.folder / MODEL, self.format.check)
-
-    def learned(self, model: FittedMlp, history: History, date: dt.date) -> tuple[Learned, pl.DataFrame] | None:
-        """The furthest that its model is known to have learned on a history without seeing the date, and its record."""
-        for path in sorted(self.folder.glob(f"{_LEARNED}*.npz"), reverse=True):
-            # It is only a copy of what the updates give, so a damaged one is passed over.
-            with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile):
-                until = dt.date.fromisoformat(path.stem.split("_")[1])
-                if model.learned and until < date and path == self._learned_path(history, until):
-                    with np.load(path) as arrays:
-                        record = pl.DataFrame({name: arrays[name] for name in RECORD_SCHEMA}, RECORD_SCHEMA)
-                        weights = {name: arrays[name] for name in ("members", "averaged")}
-                        state = replace(model.learned, until=until, days=int(arrays["days"]), **weights)
-                    return state, record
-        return None
-
-    def keep_learned(self, state: Learned, record: pl.DataFrame, history: History) -> None:
-        """Stores how far its model has learned on a history, in place of the least recent such copy."""
-        columns: dict[str, Any] = {column.name: column.to_numpy() for column in record}
-        columns["symbol"] = columns["symbol"].astype(str)
-        # A store that cannot be written to still serves.
-        with suppress(OSError, StoreError):
-            for stale in sorted(self.folder.glob(f"{_LEARNED}*.npz"), key=os.path.getmtime)[: 1 - _MOST_LEARNED]:
-                stale.unlink()
-            with replacing(self._learned_path(history, state.until)) as draft, draft.open("wb") as file:
-                np.savez(file, members=state.members, averaged=state.averaged, days=state.days, **columns)
-
-    def _learned_path(self, history: History, until: dt.date) -> Path:
-        return self.folder / f"{_LEARNED}{until}_{history.between(dt.date.min, until).fingerprint()}.npz"
+            return kind.from_run_file(self.folder / MODEL, self.record.options)
 
     def stop(self) -> None:
         """Stops its process, which for a run of a sweep is the whole sweep."""
@@ -250,52 +146,24 @@ class Run:
         self.lock.unlink(missing_ok=True)
 
 
-RUNS_SCHEMA = {
-    **dict.fromkeys(("run", "status", "dataset"), str),
-    "simulated": bool,
-    **dict.fromkeys(("recipe", "arch", "act", "features", "split"), str),
-    **dict.fromkeys(("seed", "parameters", "epoch", "epochs"), int),
-    **dict.fromkeys(("train", "validation", "fit_seconds"), float),
-    **dict.fromkeys(("purpose", "started", "problem"), str),
-}
+def new_run(model: Model) -> Run:
+    """A run of the model with a name that is not taken."""
+    return _run_named(model, secrets.token_hex(3))
 
 
-def run_row(run: Run) -> dict[str, object]:
-    """A line of the leaderboard. A run that is not finished shows its last epoch."""
-    try:
-        record, outcome = run.record, run.outcome()
-        row: dict[str, object] = {
-            name: getattr(record.spec if hasattr(record.spec, name) else record, name, None) for name in RUNS_SCHEMA
-        }
-        if outcome:
-            row |= outcome.rmse | {
-                "status": "finished",
-                "epoch": record.spec.epochs,
-                "fit_seconds": outcome.fit_seconds,
-            }
-        else:
-            row |= {"status": run.status(), "epoch": 0}
-            for last in run.epochs()[-1:]:
-                row |= {
-                    "epoch": last.number,
-                    "train": last.train,
-                    "validation": last.validation,
-                    "fit_seconds": last.seconds,
-                }
-    except StoreError as error:
-        row = {"status": "damaged", "problem": str(error)}
-    return row | {"run": run.name}
+def run_for(model: Model, *depends_on: object) -> Run | None:
+    """The run that is named by all that decides it, so that one that is already there need not be trained again.
+
+    A model that cannot say what decides it has none.
+    """
+    if (key := model.run_key()) is None:
+        return None
+    return _run_named(model, hashlib.sha256(repr((_core.VERSION, key, *depends_on)).encode()).hexdigest()[:10])
 
 
-def name_prefix(spec: TrainSpec) -> str:
-    """The start of the names of a spec's runs."""
-    return f"{spec.arch[:30]}-{spec.act}-"
-
-
-def run_for(spec: TrainSpec, *depends_on: object) -> Run:
-    """The run that is named by all that decides it, so that one that is already there need not be trained again."""
-    digest = hashlib.sha256(repr((_core.VERSION, _core.Chains.CONTRACT_INPUTS, spec, *depends_on)).encode()).hexdigest()
-    return Run(name_prefix(spec) + digest[:10])
+def _run_named(model: Model, ending: str) -> Run:
+    words = re.findall("[A-Za-z0-9]+", model.run_label()[:_LONGEST_LABEL])
+    return Run("-".join([*words, ending]))
 
 
 def run_names() -> list[str]:
@@ -312,7 +180,7 @@ def all_runs() -> list[Run]:
 
 
 def is_users_own(purpose: str | None) -> bool:
-    """Whether the user asked for a run. Commands and the dashboard store the networks that they need as runs too.
+    """Whether the user asked for a run. Commands and the dashboard store the models that they need as runs too.
 
     A damaged run has no purpose, and counts: passing over it could silently answer from an older one.
     """
@@ -341,3 +209,33 @@ def find_run(name: str) -> Run:
             f"{len(matches)} runs match {name!r}." if matches else f"There is no run {name!r}.", "See `list_runs()`."
         )
     return matches[0]
+
+
+RUNS_SCHEMA = {
+    **dict.fromkeys(("run", "status", "dataset"), str),
+    "simulated": bool,
+    **dict.fromkeys(("model", "recipe", "arch", "act", "features", "options", "split"), str),
+    **dict.fromkeys(("seed", "parameters", "epoch", "epochs"), int),
+    **dict.fromkeys(("train", "validation", "fit_seconds"), float),
+    **dict.fromkeys(("purpose", "started", "problem"), str),
+}
+"""The columns of the list of runs. The model says which of its options fill `recipe` to `options`, and `seed`."""
+
+
+def run_row(run: Run) -> dict[str, object]:
+    """A line of the list of runs. A run that is not finished shows its last epoch."""
+    try:
+        record, outcome = run.record, run.outcome()
+        row = {name: value for name, value in vars(record).items() if name in RUNS_SCHEMA}
+        row |= {"options": None, **record.listed}
+        if outcome:
+            row |= outcome.rmse | {"status": "finished", "epoch": record.epochs, "fit_seconds": outcome.fit_seconds}
+        elif epochs := run.epochs():
+            last = epochs[-1]
+            row |= {"status": run.status(), "epoch": last.number, "fit_seconds": last.seconds}
+            row |= {"train": last.train, "validation": last.validation}
+        else:
+            row |= {"status": run.status(), "epoch": 0}
+    except StoreError as error:
+        row = {"status": "damaged", "problem": str(error)}
+    return row | {"run": run.name}

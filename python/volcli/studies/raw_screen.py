@@ -13,7 +13,7 @@ from volcli.models.registry import default_model
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, find_run
 from volcli.store.series import history_of
-from volcli.training.forecasts import with_predictions
+from volcli.training.forecasts import forecast_only, with_predictions
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained, outside_notes
 
@@ -38,10 +38,11 @@ def month_ends_of(history: History, first: dt.date, last: dt.date) -> pl.Series:
 
 
 def ranked_by_gap(trained: Trained, dates: pl.Series, threads: int, watch: Watch) -> pl.DataFrame:
-    """Each date's quotes with their `gap` to the network and its size as `edge`, the widest first."""
-    network, history = trained.network, trained.history
-    assert network and history
-    scored = with_predictions(network, history, history.quotes_on(dates, [*POINT_COLUMNS, *_QUOTED]), threads, watch)
+    """Each date's quotes with their `gap` to the model's forecast and its size as `edge`, the widest first."""
+    history = trained.history
+    assert history
+    quotes = history.quotes_on(dates, [*POINT_COLUMNS, *_QUOTED])
+    scored = forecast_only(with_predictions(trained, quotes, threads, watch), trained.name)
     gap = POINTS * (pl.col("iv") - pl.col("model_iv"))
     side = pl.when(gap > 0).then(pl.lit("sell")).otherwise(pl.lit("buy"))
     rows = with_greeks(scored, "iv", history.venue.on_futures).with_columns(gap=gap, edge=gap.abs(), side=side)

@@ -8,8 +8,9 @@ import polars as pl
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.features.shapes import daily_shapes
 from volcli.models.mlp.inputs import encode
+from volcli.models.mlp.model import InformedMlp
+from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.mlp.training import Mlp
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained
 from volcli.training.walks import Walk, walk
@@ -28,11 +29,12 @@ def time_the_market(trainer: Trainer, expiries: pl.DataFrame, span: tuple[dt.dat
     forwards = nearest.select("date", "spot", strike=spot * (pl.col("forward") / spot) ** (_TAU / pl.col("tau")))
 
     def vols(trained: Trained, dates: pl.Series) -> pl.DataFrame:
-        assert trained.network
+        assert isinstance(trained.fitted, InformedMlp)
+        network = trained.fitted.model
         days = daily_shapes(history, dates[0], dates[-1]).filter(pl.col("date").is_in(dates.implode()))
         points = days.join(forwards, on="date", maintain_order="left").with_columns(tau=_TAU)
-        encoded = encode(trained.network.recipe, history, points, trainer.threads)
-        return points.select("date", market="atm_30", model=trained.network.vols(encoded))
+        encoded = encode(network.recipe, history, points, trainer.threads)
+        return points.select("date", market="atm_30", model=network.vols(encoded))
 
     # Without history, which would teach the model any gap within days.
     walked = walk(trainer, Mlp(TrainSpec(features="state")), span, vols, task="Timing")

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from volcli.core.cluster import connected
 from volcli.core.watch import Watch
 from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
+from volcli.models.mlp.plugin import Fitter
 from volcli.models.network import Network, Schedule
-from volcli.training.trainer import Fitter
 
 
 def _fit_on_worker(problem: Problem, network: Network, schedules: list[Schedule]) -> tuple[Weights, list[Epoch]]:

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError, FitError
+from volcli.core.machine import thread_count
 from volcli.core.notes import Note, counted
 from volcli.core.units import Floats
 from volcli.core.watch import Watch
@@ -12,23 +13,39 @@ from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
 from volcli.models.mlp.intervals import recent_bound
 from volcli.models.mlp.learning import DAYS_RECALLED
-from volcli.models.mlp.model import FittedMlp
 from volcli.training.trained import Trained
 
+SCORED_COLUMNS = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
+"""The columns of the quotes that a run is scored on."""
+_UNCERTAINTY = {"model_low": pl.Float64, "model_high": pl.Float64, "outside": pl.String}
 _LEAST_LEFT = 0.1
 """The share of a variance that stays, however large the event that has passed."""
 
 
-def with_predictions(
-    network: FittedMlp, history: History, quotes: pl.DataFrame, threads: int | None, watch: Watch
-) -> pl.DataFrame:
-    """The quotes with the network's vols beside them, worked out a year at a time."""
+def with_predictions(trained: Trained, quotes: pl.DataFrame, threads: int | None, watch: Watch) -> pl.DataFrame:
+    """The quotes with `model_iv`, `model_low`, `model_high` and `outside`, worked out a year at a time.
+
+    A model that calibrates has only `model_iv`, and that only where it can fit the day before. The rest are null.
+    """
+    assert trained.history
     years = quotes.with_columns(year=pl.col("date").dt.year()).partition_by("year", include_key=False)
     scored: list[pl.DataFrame] = []
     for year in years:
         watch.report("Scoring", len(scored), len(years))
-        scored.append(year.hstack(network.predict(history, year, threads)))
-    return pl.concat(scored)
+        scored.append(with_forecasts(trained, trained.history, year, thread_count(threads), watch))
+    table = pl.concat(scored).drop("baseline_iv", "rolled")
+    lacking = {name: pl.lit(None, kind) for name, kind in _UNCERTAINTY.items() if name not in table}
+    return table.with_columns(**lacking)
+
+
+def forecast_only(scored: pl.DataFrame, model: str) -> pl.DataFrame:
+    """The quotes that have a `model_iv`, of which there must be some."""
+    if (forecast := scored.drop_nulls("model_iv")).is_empty():
+        raise DataError(
+            f"{model} forecasts a day from its fit of the one before, and none of those could be fitted.",
+            "Choose other dates, or import the days before them.",
+        )
+    return forecast
 
 
 def with_forecasts(
@@ -94,5 +111,9 @@ class RecentIntervals:
             return []
         if self._errors.is_empty():
             raise DataError("No day in that range has a previous one that could be fitted.", "Widen the dates.")
-        words = f"Left out, with no fit on the day before: {counted(self._days_missed, 'day')}."
-        return [Note(words, "days not forecast", days=self._days_missed)]
+        return [days_not_forecast(self._days_missed)]
+
+
+def days_not_forecast(days: int) -> Note:
+    """The note on days that a model could not forecast."""
+    return Note(f"Left out, with no fit on the day before: {counted(days, 'day')}.", "days not forecast", days=days)

@@ -7,16 +7,15 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
-from volcli.core.errors import DataError
+from volcli.core.errors import DataError, StoreError
 from volcli.core.watch import Watch
 from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
-from volcli.models.mlp.learning import recalled
-from volcli.models.mlp.training import Mlp
-from volcli.models.protocol import Model
-from volcli.store.models import train_once
-from volcli.store.runs import find_run, run_for
+from volcli.models.protocol import Learning, Model
+from volcli.models.training_set import fitted_to
+from volcli.store.checkpoints import StoredCheckpoints
+from volcli.store.runs import Run, find_run, run_for
 from volcli.training.trained import Trained
-from volcli.training.trainer import TrainingSet
+from volcli.training.trainer import train_run
 
 PERIODS = {"year": "1y", "month": "1mo"}
 DAYS_FOR_A_PERIOD = 60
@@ -77,24 +76,27 @@ class Trainer:
         """The model, trained on the days from `since` up to the cutoff, or loaded if that was done before."""
         history = self.history
         if not model.learns:
-            return Trained.as_it_is(model, history)
+            return Trained.of(model, history)
         source = model.source_in(history)
         if not len(dates := source.dates(last=cutoff - ONE_DAY)):
             raise DataError(
                 f"Data set {history.name!r} has no days before {cutoff} to train {model.name} on.",
                 "Import earlier days, or choose a later date.",
             )
-        if not isinstance(model, Mlp):
-            earlier = history.between(since or dt.date.min, dates[-1])
-            first = next(iter(earlier.dates()), None)
-            return Trained.after(model, train_once(model, earlier), history, first, dates[-1])
-        # The network is stored as a run, which also logs its epochs.
-        spec = replace(model.spec, since=since or model.spec.since).for_later_use(dates)
         earlier = source.between(dt.date.min, dates[-1])
-        run = run_for(spec, earlier.fingerprint())
-        if not run.is_finished:
-            TrainingSet(earlier, spec, self.threads, self.watch).run(run, spec, self.purpose, self.threads, self.watch)
-        return Trained.of_run(run, history)
+        if not (run := run_for(model, since, earlier.fingerprint())):
+            earlier = earlier.between(since or model.since, dates[-1])
+            trained = Trained.of(model, history, fitted_to(model, earlier))
+            return replace(trained, first=next(iter(earlier.dates()), None), last=dates[-1])
+        if run.is_finished:
+            try:
+                return Trained.of_run(run, history, run.load(type(model)))
+            except StoreError:
+                run.remove()  # It is only a copy of what training gives.
+        self.watch.report("Preparing the quotes")
+        training_set, run = model.training_set(earlier, since, self.threads, is_scored=False), Run(run.name)
+        train_run(run, training_set, self.purpose, self.threads, self.watch)
+        return Trained.of_run(run, history, run.load(type(model)))
 
     def cutoffs(self, model: Model, dates: Sequence[dt.date], every: str | None = None) -> list[dt.date | None]:
         """For each date, the day before which the screen's model is trained, or None without enough recent days.
@@ -122,17 +124,10 @@ class Trainer:
 
     def up_to(self, trained: Trained, date: dt.date) -> Trained:
         """The model once it has learned the days before the date. The store remembers how far it has come."""
-        network, run = trained.network, trained.run
-        if not (network and run and network.learned and network.learned.until < date):
+        if not (trained.run and isinstance(trained.fitted, Learning)):
             return trained
-        reading = network.reading(self.history)
-        if not network.reached(self.history, date) and (stored := run.learned(network, reading, date)):
-            network.resume(self.history, *stored)
-        learner = network.learner(self.history, date, date, self.threads)
-        if (state := learner.before(date)).until > learner.stored_until:
-            run.keep_learned(state, recalled(learner.record, date, date), reading)
-            learner.stored_until = state.until
-        return replace(trained, last=state.until)
+        last = trained.fitted.catch_up(self.history, date, StoredCheckpoints(trained.run.folder), self.threads)
+        return replace(trained, last=last or trained.last)
 
     def named(self, run: str, date: dt.date) -> Trained:
         """A stored run, if it has seen nothing from the date on."""

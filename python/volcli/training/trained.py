@@ -2,7 +2,6 @@
 
 import datetime as dt
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import polars as pl
 
@@ -12,8 +11,8 @@ from volcli.features.history import History
 from volcli.market.clocked import on_the_clock
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.mlp.model import FittedMlp
 from volcli.models.protocol import Fitted, Forecaster, Model
+from volcli.models.training_set import CARRIED_OVER
 from volcli.store.runs import Run
 
 _INPUTS = {
@@ -44,39 +43,23 @@ class Trained:
     last: dt.date | None = None
     """The last day that it learned from, or None if it learns nothing."""
     run: Run | None = None
-    network: FittedMlp | None = None
-    """The run's network, which gives vols without the day's quotes."""
     is_clocked: bool = False
     """Whether the clock carries its vols from day to day."""
     calendar: pl.DataFrame | None = field(default=None, compare=False)
     """The events by which the clock gives its vols between expiries. It is None where the model gives its own."""
 
     @classmethod
-    def of_run(cls, run: Run, history: History) -> "Trained":
-        network, record = run.network(), run.record
-        first = dt.date.fromisoformat(str(record.parts["train"].first if record.spec.most_days else record.spec.since))
-        is_clocked = record.spec.recipe != "classic"
-        return cls(
-            "mlp",
-            network.following(history),
-            history,
-            first,
-            record.trained_until,
-            run,
-            network,
-            is_clocked,
-            history.events if is_clocked else None,
-        )
+    def of(cls, model: Model, history: History | None, fitted: Fitted | None = None) -> "Trained":
+        """A model for the days of a history. One that learns nothing is its own `fitted`."""
+        calendar = history.events if history and model.is_clocked and model.interpolates else None
+        fitted = model if fitted is None else fitted
+        return cls(model.name, fitted, history, is_clocked=model.is_clocked, calendar=calendar)
 
     @classmethod
-    def as_it_is(cls, model: Model, history: History | None = None) -> "Trained":
-        """A model that learns nothing."""
-        return cls(model.name, model, history, **_clock_of(model, history))
-
-    @classmethod
-    def after(cls, model: Model, fitted: Fitted, history: History, first: dt.date | None, last: dt.date) -> "Trained":
-        """A model that has learned from some days."""
-        return cls(model.name, fitted, history, first, last, **_clock_of(model, history))
+    def of_run(cls, run: Run, history: History, loaded: tuple[Model, Fitted] | None = None) -> "Trained":
+        """A run's model. `loaded` is what `run.load` gave, where the caller has that already."""
+        (model, fitted), record = loaded or run.load(), run.record
+        return replace(cls.of(model, history, fitted), first=record.trained_from, last=record.trained_until, run=run)
 
     @property
     def forecaster(self) -> Forecaster | None:
@@ -86,16 +69,14 @@ class Trained:
     @property
     def reads(self) -> str:
         """What its vols for a day rest on, when that day's quotes are kept from it."""
-        if self.run:
-            return self.run.record.reads
-        if self.forecaster:
-            return "earlier days' quotes, never the day's own"
-        return "the previous day's quotes, whose surface is read at the same strike over spot and term"
+        if not self.forecaster:
+            return CARRIED_OVER
+        return self.run.record.reads if self.run else "earlier days' quotes, never the day's own"
 
     @property
     def required(self) -> list[str]:
         """The series without which it cannot serve a day."""
-        return self.network.recipe.required if self.network else []
+        return getattr(self.fitted, "required_series", [])
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
         fitted = self.fitted
@@ -110,7 +91,7 @@ class Trained:
         if self.calendar is not None:
             surface = on_the_clock(surface, snapshot, self.calendar)
         if self.run:
-            return replace(surface, parameters={"run": self.run.name, "trained_until": self.last})
+            return replace(surface, parameters=surface.parameters | {"run": self.run.name, "trained_until": self.last})
         return surface
 
     def transfer_notes(self) -> list[Note]:
@@ -127,23 +108,16 @@ class Trained:
 
     def stale_notes(self, dates: pl.Series) -> list[Note]:
         """Notes on the optional series that are stale on some of these days."""
-        if not (self.network and self.history):
+        if not (self.history and (optional := getattr(self.fitted, "optional_series", []))):
             return []
         notes = []
-        for known in self.history.series_on(dates, self.network.recipe.optional).iter_columns():
+        for known in self.history.series_on(dates, optional).iter_columns():
             if len(stale := dates.filter(known.is_null())):
                 name = known.name
                 when = f"{stale[0]}" if len(stale) == 1 else f"{counted(len(stale), 'day')} from {stale[0]}"
                 words = f"{name.upper()} is stale on {when}, so the model makes do without it."
                 notes.append(Note(words, f"stale {name}", series=name, days=len(stale)))
         return notes
-
-
-def _clock_of(model: Model, history: History | None) -> dict[str, Any]:
-    """How far a model follows the clock. One that is set to be `classic` stays as it was published."""
-    is_clocked = not getattr(model, "classic", False)
-    calendar = history.events if history and is_clocked and model.interpolates else None
-    return {"is_clocked": is_clocked, "calendar": calendar}
 
 
 def outside_notes(outside: pl.Series) -> list[Note]:

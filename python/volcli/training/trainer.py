@@ -1,8 +1,6 @@
-"""Training one run."""
+"""Training one run, of any model."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,18 +9,20 @@ from volcli.core.watch import Watch
 from volcli.features.chains import naive_vols
 from volcli.features.history import History
 from volcli.features.splits import Split
-from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
-from volcli.models.mlp.model import FittedMlp, recipe_to_json
-from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.mlp.training import prepare
-from volcli.models.network import Network, Schedule
+from volcli.models.fitting import Epoch
+from volcli.models.network import thinning
+from volcli.models.registry import own_class
+from volcli.models.training_set import Outcome, TrainingSet
 from volcli.store.home import locked
+from volcli.store.run_record import Record, RunErrors, Span
 from volcli.store.run_writer import now, writing
-from volcli.store.runs import Record, Run, RunErrors, Span
+from volcli.store.runs import Run
+from volcli.training.forecasts import SCORED_COLUMNS, forecast_only, with_predictions
+from volcli.training.trained import Trained
 from volcli.training.vol_errors import Errors, by_region, rmse_of
 
-Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Weights]
-"""`fit_networks`, or what stands in for it on a cluster."""
+_MOST_DAYS_SCORED = {"train": 30, "validation": 120}
+"""The days of each part, evenly spaced, that a model is scored on if each takes a calibration."""
 
 
 @dataclass(frozen=True)
@@ -33,82 +33,73 @@ class Training:
     epochs: list[Epoch]
 
 
-class TrainingSet:
-    """Data prepared for one recipe, feature set and split, on which any number of runs can train."""
+def train_run(run: Run, training_set: TrainingSet, purpose: str, threads: int, watch: Watch) -> None:
+    """Trains a run, unless another process has done so by the time its lock is free."""
+    model, history, split = training_set.model, training_set.history, training_set.split
+    days = _days_of(split, history)
+    record = Record(
+        dataset=history.name,
+        symbol=history.symbol,
+        filters=history.filters,
+        simulated=history.simulated,
+        fingerprint=history.between(split.first, split.last).quotes_fingerprint(),
+        model=model.name,
+        own_class=own_class(model),
+        split=split.name,
+        since=str(split.first),
+        until=str(split.last),
+        parts=_spans_of(days),
+        purpose=purpose,
+        started=now(),
+        **training_set.facts(),
+    )
+    so_far: list[Epoch] = []
+    with locked(run.lock, watch):
+        if run.is_finished:
+            return
+        with writing(run, record, days) as writer:
 
-    def __init__(self, history: History, spec: TrainSpec, threads: int, watch: Watch) -> None:
-        watch.report("Preparing the quotes")
-        self._history = history
-        self.prepared = prepare(history, spec, threads)
-        self.problem = self.prepared.problem(spec.tail_weight)
-        self._days = _days_of(self.prepared.split, history)
+            def on_epochs(epochs: list[Epoch]) -> None:
+                writer.log(epochs)
+                so_far.extend(replace(epoch, members=None) for epoch in epochs)
+                watch.report("Training", len(so_far), record.epochs, Training(history.simulated, so_far))
 
-    def run(
-        self, run: Run, spec: TrainSpec, purpose: str, threads: int, watch: Watch, fit: Fitter = fit_networks
-    ) -> None:
-        """Trains a run, unless another process has done so by the time its lock is free."""
-        history, split, network = self._history, self.prepared.split, self.prepared.network(spec)
-        training = self.prepared.training.quotes
-        record = Record(
-            dataset=history.name,
-            symbol=history.symbol,
-            filters=history.filters,
-            pool=training["symbol"].unique().cast(pl.String).sort().to_list() if history.is_pool else None,
-            simulated=history.simulated,
-            fingerprint=history.between(split.first, split.last).quotes_fingerprint(),
-            spec=replace(spec, since=split.first, until=split.last),
-            parts=_spans_of(self._days),
-            inputs=network.inputs,
-            parameters=network.size,
-            reads=self.prepared.recipe.reads,
-            recipe=recipe_to_json(self.prepared.recipe),
-            purpose=purpose,
-            started=now(),
-            baseline=self._baseline,
-        )
-        so_far: list[Epoch] = []
-        with locked(run.lock, watch):
-            if run.is_finished:
-                return
-            with writing(run, record, self._days) as writer:
+            outcome = training_set.fit(threads, watch, on_epochs)
+            model_file = model.run_file(outcome.fitted)
+            if len(split.validation) and not outcome.scored:
+                trained = Trained.of(model, history, outcome.fitted)
+                outcome = _scored_on_forecasts(outcome, trained, days, threads, watch)
+            writer.finish(model_file, _errors_of(outcome))
 
-                def on_epochs(epochs: list[Epoch]) -> None:
-                    writer.log(epochs)
-                    so_far.extend(replace(epoch, members=None) for epoch in epochs)
-                    watch.report("Training", len(so_far), spec.epochs, Training(history.simulated, so_far))
 
-                fitted = fit(self.problem, network, spec.schedules(), threads, on_epochs, watch)
-                writer.finish(*self.finish(network, fitted, threads))
+def _scored_on_forecasts(outcome: Outcome, trained: Trained, days: pl.DataFrame, threads: int, watch: Watch) -> Outcome:
+    """The outcome with the model's forecasts of each part, and the naive ones of the validation part."""
+    assert trained.history
+    history, scored = trained.history, {}
+    for part, most in _MOST_DAYS_SCORED.items():
+        dates = days.filter(pl.col(part) > 0)["date"]
+        quotes = history.quotes_on(dates[thinning(len(dates), most)], SCORED_COLUMNS)
+        scored[part] = forecast_only(with_predictions(trained, quotes, threads, watch), trained.name)
+    naive = naive_vols(history, scored["validation"])
+    baselines = naive.select(pl.coalesce(column.name, "yesterday") for column in naive if column.count())
+    return replace(outcome, scored=scored, baselines=baselines)
 
-    def finish(self, network: Network, fitted: Weights, threads: int) -> tuple[FittedMlp, RunErrors]:
-        """The model with its error bars, and how it did."""
-        model, vols = self.prepared.model(network, fitted.members, threads)
-        parts = {"train": self.prepared.training, "validation": self.prepared.validation}
-        scored = {
-            name: part.quotes.with_columns(model_iv=values)
-            for (name, part), values in zip(parts.items(), vols, strict=True)
-        }
-        errors = {name: Errors.of(quotes) for name, quotes in scored.items()}
-        rmse, mae = ({name: getattr(found, measure) for name, found in errors.items()} for measure in ("rmse", "mae"))
-        return model, RunErrors(rmse, mae, fitted.seconds, by_region(scored["validation"]).to_dicts(), self._baselines)
 
-    @cached_property
-    def _baseline(self) -> float:
-        """The validation RMSE of the anchor alone."""
-        part = self.prepared.validation
-        return Errors.of(part.quotes.with_columns(model_iv=part.encoded.anchor)).rmse
-
-    @cached_property
-    def _baselines(self) -> dict[str, float]:
-        """The validation errors without the network. A naive forecast that has no vol is given the anchor's."""
-        quotes, encoded = self.prepared.validation.quotes, self.prepared.validation.encoded
-        forecasts = pl.DataFrame({"iv": quotes["iv"], "baseline": encoded.anchor})
-        if encoded.rolled is not None:
-            forecasts = forecasts.with_columns(rolled=pl.Series(encoded.rolled).fill_nan(None))
-        if self.prepared.split.name == "time" and self.prepared.spec.with_test:
-            forecasts = forecasts.hstack(naive_vols(self._history, quotes))
-        names = [column.name for column in forecasts.drop("iv") if column.count()]
-        return forecasts.select(rmse_of(pl.coalesce(name, "baseline")).alias(name) for name in names).row(0, named=True)
+def _errors_of(outcome: Outcome) -> RunErrors:
+    if not outcome.scored:
+        return RunErrors({}, {}, outcome.seconds, [])
+    errors, validation = (
+        {part: Errors.of(quotes) for part, quotes in outcome.scored.items()},
+        outcome.scored["validation"],
+    )
+    forecasts = validation.select("iv").hstack(outcome.baselines)
+    return RunErrors(
+        rmse={part: found.rmse for part, found in errors.items()},
+        mae={part: found.mae for part, found in errors.items()},
+        fit_seconds=outcome.seconds,
+        regions=by_region(validation).to_dicts(),
+        baselines={name: forecasts.select(rmse_of(name)).item() for name in outcome.baselines.columns},
+    )
 
 
 def _days_of(split: Split, history: History) -> pl.DataFrame:

@@ -6,6 +6,7 @@ from operator import itemgetter
 from rich.text import Text
 
 from volcli.market.snapshot import Snapshot
+from volcli.models.mlp.plugin import recorded_spec
 from volcli.store.runs import Run
 from volcli.views.parts import heading, moment
 
@@ -31,8 +32,11 @@ def telling_fields(rows: Sequence[Mapping[str, object]], fields: Sequence[str]) 
 
 
 def run_labels(runs: Sequence[Run], named_beside: str = "") -> list[str]:
-    """Each run's settings, as far as they tell it from the others. `named_beside` is one that the caller shows."""
-    rows = [{**vars(run.record.spec), "dataset": run.record.dataset, "id": short_id(run.name)} for run in runs]
+    """Each network's settings, as far as they tell it from the others. `named_beside` is one that the caller shows."""
+    rows = [
+        {**vars(recorded_spec(run.record.options)), "dataset": run.record.dataset, "id": short_id(run.name)}
+        for run in runs
+    ]
     fields = telling_fields(rows, ["dataset", *(rows[0] if rows else ())])
     return [
         " ".join(

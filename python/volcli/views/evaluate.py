@@ -15,9 +15,11 @@ def evaluation_view(result: Evaluation, measures: Sequence[str]) -> RenderableTy
     about = {
         "scored": f"{result.scored}: {counted(result.quotes, 'quote')}, {result.first} to {result.last}",
         "error": f"RMSE {result.rmse:.2f}, MAE {result.mae:.2f}, bias {result.bias:+.2f} vol points",
-        "intervals": f"{result.coverage:.0%} of quotes are inside their 90% interval",
-        "unfamiliar": f"{result.outside:.0%} of quotes lie outside the training data",
     }
+    if result.coverage is not None:
+        about["intervals"] = f"{result.coverage:.0%} of quotes are inside their 90% interval"
+    if result.outside is not None:
+        about["unfamiliar"] = f"{result.outside:.0%} of quotes lie outside the training data"
     return page(
         Group(
             heading(f"Run {result.run}", f"on {result.dataset}, {result.split} split", simulated=result.simulated),

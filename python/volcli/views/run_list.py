@@ -14,7 +14,7 @@ _COLUMNS = [
     Column("status", spare=1),
     Column("data"),
     Column("recipe", spare=4),
-    Column("features", spare=2),
+    Column("options", spare=2),
     Column("split"),
     Column("parameters", "params", spare=6),
     Column("train", spare=3),
@@ -36,7 +36,7 @@ def runs_view(runs: pl.DataFrame, jobs: Sequence[JobStatus]) -> RenderableType:
     styles = ["" if status == "finished" else "dim" for status in runs["status"]]
     footer = line("RMSE in vol points. Compare runs only on the same data and split.", "dim")
     return Group(
-        Rows(with_data_labels(runs), _COLUMNS, styles),
+        Rows(with_data_labels(runs).with_columns(options=pl.coalesce("options", "features")), _COLUMNS, styles),
         footer,
         notes([*runs["problem"].drop_nulls(), *map(job_line, jobs)]),
     )

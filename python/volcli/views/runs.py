@@ -100,7 +100,7 @@ def epoch_line(last: Epoch, total: float) -> str:
 
 
 def run_view(run: RunSummary) -> RenderableType:
-    """What the network is, its curves beside its errors by region, and what it had to beat."""
+    """What the model is, its curves beside its errors by region, and what it had to beat."""
     maps, curves = _error_maps(run), _curves(run)
     # The two maps of a tail-weighted run are its point, so there the curves give way.
     charts, widths = (maps + curves, [HALF] * 3) if len(maps) > 1 else (curves + maps, [_CURVES_WIDTH, _MAP_WIDTH])
@@ -108,7 +108,7 @@ def run_view(run: RunSummary) -> RenderableType:
         _title(run),
         facts(_about(run)),
         GAP,
-        chart_row(charts, 8, 8 if len(maps) > 1 else 20, widths[: len(charts)]) if charts else None,
+        chart_row(charts, 8, 8 if len(maps) > 1 else 20, widths[-len(charts) :]) if charts else None,
         GAP,
         _verdict(run),
     )
@@ -116,11 +116,11 @@ def run_view(run: RunSummary) -> RenderableType:
 
 def run_details(run: RunSummary) -> RenderableType:
     """Every setting, curve and map of a run."""
-    spec = run.spec
-    about = _about(run) | {
-        "split": f"{run.split}: validated on {SPLITS[run.split]}",
-        "training": f"{spec.epochs} epochs of {spec.optimiser}, batch {spec.batch}, rate {spec.lr}, seed {spec.seed}",
-    }
+    about = _about(run) | {"split": f"{run.split}: validated on {SPLITS[run.split]}"}
+    if spec := run.spec:
+        about["training"] = (
+            f"{spec.epochs} epochs of {spec.optimiser}, batch {spec.batch}, rate {spec.lr}, seed {spec.seed}"
+        )
     if run.baselines:
         about["forecasts"] = ", ".join(f"{FORECASTS[name]} {error:.2f}" for name, error in run.baselines.items())
     maps = _error_maps(run)
@@ -134,8 +134,11 @@ def _title(run: RunSummary) -> RenderableType:
 
 
 def _about(run: RunSummary) -> dict[str, str]:
-    spec, members = run.spec, f"{run.spec.members} x " if run.is_ensemble else ""
     outcome = f"fitted in {run.fit_seconds:.2f} s" if run.fit_seconds else run.status
+    if not (spec := run.spec):
+        options = (f"{name} {value}" for name, value in run.options.items() if value is not None and value is not False)
+        return {"model": ", ".join([run.model, *options, outcome]), "reads": run.reads}
+    members = f"{spec.members} x " if run.is_ensemble else ""
     return {
         "network": f"{spec.arch} {spec.act}, {members}{run.parameters:,} parameters, {spec.recipe} recipe, {outcome}",
         "reads": f"{spec.features}: {run.reads}",
@@ -171,11 +174,11 @@ def _verdict(run: RunSummary) -> Group:
         Rows(pl.DataFrame(rows), columns, ["bold" if row["part"] == "validation" else "" for row in rows])
     ]
     if run.baselines:
-        words = f"To beat on validation: {run.baselines['baseline']:.2f} without the network"
+        rivals = [f"{run.baselines['baseline']:.2f} without the network"] if "baseline" in run.baselines else []
         if naive := {name: error for name, error in run.baselines.items() if name != "baseline"}:
             best = min(naive, key=naive.__getitem__)
-            words += f", {naive[best]:.2f} for {_NAIVE[best]}"
-        lines.append(line(f"{words}."))
+            rivals.append(f"{naive[best]:.2f} for {_NAIVE[best]}")
+        lines.append(line(f"To beat on validation: {', '.join(rivals)}."))
     if run.test_scored:
         lines.append(line(f"The test part was scored on {run.test_scored[0][:10]}.", "dim"))
     elif run.parts["test"].quotes and run.rmse:

@@ -13,7 +13,8 @@ def leaderboard(runs: pl.DataFrame, most: int) -> Rows:
     rank = pl.col("validation").rank("ordinal").over("split")
     shown = runs.filter((rank <= max(1, most // max(runs["split"].n_unique(), 1))) | (pl.col("status") == "running"))
     shown = shown.sort("split", "validation", nulls_last=True)
-    names = ("split", "arch", "act", "features", "seed", "epoch", "train", "validation")
+    settings = ("options", "seed") if runs["options"].count() else ("arch", "act", "features", "seed", "epoch")
+    names = ("split", *settings, "train", "validation")
     return Rows(shown, list(map(Column, names)), ["dim" if status == "running" else "" for status in shown["status"]])
 
 
@@ -30,18 +31,13 @@ def _cell(row: dict[str, float | None]) -> str:
 
 
 def sweep_view(result: Sweep) -> RenderableType:
-    """A table of shapes by activations for each split and set of inputs."""
+    """A table of shapes by activations for each split and set of inputs, or of another model's options."""
     tables: list[RenderableType] = []
     for (split, features), cells in result.cells.group_by("split", "features", maintain_order=True):
-        grid = cells.with_columns(text=pl.Series(map(_cell, cells.to_dicts()))).pivot(
-            "act", index="arch", values="text"
-        )
-        tables.append(
-            Group(
-                heading(f"{split} split", f"{features} inputs"),
-                Rows(grid, [Column(name, "" if name == "arch" else None) for name in grid.columns]),
-            )
-        )
+        cells = cells.with_columns(RMSE=pl.Series(map(_cell, cells.to_dicts())))
+        grid = cells.pivot("act", index="arch", values="RMSE") if result.recipe else cells["options", "RMSE"]
+        rows = Rows(grid, [Column(name, "" if name == "arch" else None) for name in grid.columns])
+        tables.append(Group(heading(f"{split} split", f"{features} inputs" if features else ""), rows))
     seeds = max(result.cells["seeds"])
     key = (
         f"Validation RMSE in vol points: mean +- deviation over {seeds} seeds. * is the best; ~ is within noise of it."
@@ -49,13 +45,12 @@ def sweep_view(result: Sweep) -> RenderableType:
         else "Validation RMSE in vol points. * is the best."
     )
     warnings = []
-    if seeds == 1:
+    if seeds == 1 and result.runs["seed"].count():
         warnings.append("With one seed, a ranking cannot be told from noise: use --seeds 3.")
     if result.cells["diverged"].sum():
         warnings.append("! leaves out seeds that diverged: lower --lr.")
-    about = f"on {result.dataset}, {result.recipe} recipe" + (
-        f", {result.resumed} already stored" if result.resumed else ""
-    )
+    model = f"{result.recipe} recipe" if result.recipe else result.model
+    about = f"on {result.dataset}, {model}" + (f", {result.resumed} already stored" if result.resumed else "")
     return page(
         heading(f"Sweep of {counted(len(result.runs), 'run')}", about, simulated=result.simulated),
         Beside(tables),

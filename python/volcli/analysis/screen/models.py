@@ -89,10 +89,10 @@ class Judge:
             if self.model or self.run:
                 raise
             return without_a_model(found, error.cause)
-        notes = []
+        notes = trained.transfer_notes() if self.run else []
         if trained.forecaster and history:
             quotes = with_forecast_vols(quotes_to_judge(snapshot), trained.forecaster, history, self.threads)
-            notes = (trained.transfer_notes() if self.run else []) + trained.stale_notes(quotes["date"][:1])
+            notes += trained.stale_notes(quotes["date"][:1])
         else:
             quotes = with_held_out_vols(snapshot, trained.calibrate)
         terms = (found.chain[name].new_from_index(0, len(quotes)) for name in ("is_frozen", "event", "currency"))
@@ -106,7 +106,7 @@ class Judge:
         """The model to judge with."""
         model = self.model
         if model and not model.learns:
-            return Trained.as_it_is(model, history)
+            return Trained.of(model, history)
         if not history:
             cause = "That model reads earlier days, and none are stored." if model or self.run else NO_HISTORY
             raise DataError(cause, "Import some, or leave it out.")
@@ -198,7 +198,7 @@ def described(found: Findings, trained: Trained, forecasts: pl.DataFrame, notes:
         "run": run.name if run else None,
         "trained_from": trained.first,
         "trained_until": trained.last,
-        "reads": run.record.reads if run else _HELD_OUT,
+        "reads": trained.reads if trained.forecaster else _HELD_OUT,
     }
     if "outside" in chain and chain["outside"].count():
         notes = notes + outside_notes(chain["outside"].filter(chain["model_iv"].is_not_null()))

@@ -133,9 +133,9 @@ class Request:
             if run:
                 raise UsageError("`run` names a model already.", "Leave out `run`, or `model` and its options.")
             # The default screen need not wait for every model to load.
-            from volcli.models.registry import default_model, models_for
+            from volcli.models.registry import one_model
 
-            [chosen] = models_for([model or default_model().name], options, threads, watch)
+            chosen = one_model(None, model, options, threads, watch)
         return cls(top, run, (filters or PickFilters()).checked(), threads, chosen)
 
 

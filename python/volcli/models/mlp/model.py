@@ -2,8 +2,7 @@
 
 import datetime as dt
 import json
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -28,6 +27,7 @@ from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Lear
 from volcli.models.mlp.market_state import MarketState
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network
+from volcli.models.protocol import Checkpoints
 
 AnyRecipe = Classic | Anchored | Rolling
 _POINTS_AT_ONCE = 50_000
@@ -92,9 +92,6 @@ class FittedMlp:
             self._learners.pop(origin, None)
         return learner
 
-    def following(self, history: History) -> "InformedMlp":
-        return InformedMlp(self, history)
-
     def predict(self, history: History, points: pl.DataFrame, threads: int | None = None) -> pl.DataFrame:
         """`model_iv`, its 90% interval `model_low` to `model_high`, `outside`, and `baseline_iv`, the vol without
         the network, and `rolled`, the previous day's on the clock of events, for points in order of date.
@@ -117,7 +114,7 @@ class FittedMlp:
             record = record.filter(symbol=history.symbol)
         return pl.concat(found for found, _ in parts), record
 
-    def to_bytes(self, version: int) -> bytes:
+    def to_bytes(self) -> bytes:
         """The content of its safetensors file: weights by layer, and everything else in the metadata."""
         assert self.intervals
         tensors = {
@@ -127,7 +124,6 @@ class FittedMlp:
             for name, tensor in zip(("weight", "bias"), pair, strict=True)
         }
         about = {
-            "format": version,
             "network": {name: getattr(self.network, name) for name in ("inputs", "hidden", "activation")},
             "members": len(self.members),
             "recipe": recipe_to_json(self.recipe),
@@ -139,7 +135,7 @@ class FittedMlp:
         return save(tensors, {"volcli": json.dumps(about, default=str)})
 
     @classmethod
-    def read(cls, path: Path, check_format: Callable[[Path, int], None]) -> "FittedMlp":
+    def read(cls, path: Path) -> "FittedMlp":
         """The model in a file that `to_bytes` filled. Raises `ValueError` where it is damaged."""
         try:
             with safe_open(path, "numpy") as file:
@@ -147,7 +143,6 @@ class FittedMlp:
                 tensors = {name: file.get_tensor(name) for name in names}
         except SafetensorError as error:
             raise ValueError(error) from error
-        check_format(path, about["format"])
         network = Network(**about["network"] | {"hidden": tuple(about["network"]["hidden"])})
 
         def member(number: int) -> Floats32:
@@ -224,7 +219,16 @@ class InformedMlp:
     """The network with the history from which it reads a day's market state."""
 
     model: FittedMlp
-    history: History
+    history: History | None = None
+    """The history, which one that was just trained or loaded is yet to be given by `following`."""
+
+    @property
+    def required_series(self) -> list[str]:
+        return self.model.recipe.required
+
+    @property
+    def optional_series(self) -> list[str]:
+        return self.model.recipe.optional
 
     def following(self, history: History) -> "InformedMlp":
         return InformedMlp(self.model, history)
@@ -237,7 +241,25 @@ class InformedMlp:
     ) -> tuple[pl.DataFrame, pl.DataFrame]:
         return self.model.predict_with_record(history, points, threads)
 
+    def catch_up(self, history: History, date: dt.date, checkpoints: Checkpoints, threads: int) -> dt.date | None:
+        model, reading = self.model, self.reading(history)
+        if not (model.learned and model.learned.until < date):
+            return None
+        if not model.reached(history, date) and (stored := checkpoints.latest(reading, date)):
+            until, arrays = stored
+            weights = {name: arrays[name] for name in ("members", "averaged")}
+            record = pl.DataFrame({name: arrays[name] for name in RECORD_SCHEMA}, RECORD_SCHEMA)
+            model.resume(history, replace(model.learned, until=until, days=int(arrays["days"]), **weights), record)
+        learner = model.learner(history, date, date, threads)
+        if (state := learner.before(date)).until > learner.stored_until:
+            arrays = {column.name: column.to_numpy() for column in recalled(learner.record, date, date)}
+            arrays |= {"symbol": arrays["symbol"].astype(str), "members": state.members, "averaged": state.averaged}
+            checkpoints.keep(reading, state.until, arrays | {"days": state.days})
+            learner.stored_until = state.until
+        return state.until
+
     def calibrate(self, snapshot: Snapshot) -> Surface:
+        assert self.history
         model, days = self.model, pl.DataFrame({"date": [snapshot.date], "spot": [snapshot.spot]})
         members = model.members
         if model.learned and model.learned.until < snapshot.date:

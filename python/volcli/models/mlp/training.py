@@ -1,10 +1,9 @@
-"""The network as a model, and the data of its training, prepared once for any number of networks."""
+"""The data of the network's training, prepared once for any number of networks."""
 
 import datetime as dt
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -12,68 +11,27 @@ import polars as pl
 from volcli.core.checks import date_range
 from volcli.core.errors import UsageError
 from volcli.core.units import POINTS, Flags, Floats, Floats32
-from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.chains import days_of
 from volcli.features.history import History
 from volcli.features.splits import Split, make_split
 from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE
-from volcli.models.fitting import Problem, Rows, fit_networks
+from volcli.models.fitting import Problem, Rows
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.inputs import Encoded, encode
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored, joined
 from volcli.models.mlp.market_state import MarketState
-from volcli.models.mlp.model import AnyRecipe, FittedMlp, InformedMlp
+from volcli.models.mlp.model import AnyRecipe, FittedMlp
 from volcli.models.mlp.recipe import FEATURES, TrainSpec
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network
-from volcli.models.protocol import Model, days_to_learn_from
 
 _LEAST_ROWS = 70_000
 """The rows up to which a short history is repeated, with new noise, so that an epoch has enough steps."""
 _GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
 """The share of days that may lack a required series and be left out, as publishers miss the odd day."""
-
-
-@dataclass(frozen=True)
-class Mlp(Model):
-    """The network that maps a contract and the day's market state to a vol. Its stored form is a run."""
-
-    name = "mlp"
-    caveat = "reads none of the day's quotes, whatever is hidden"
-    spec: TrainSpec = field(default_factory=TrainSpec)
-    threads: int = 1
-    watch: Watch = UNWATCHED
-
-    @classmethod
-    def option_names(cls) -> tuple[str, ...]:
-        return "arch", "act", "seed", "threads", "watch"
-
-    @classmethod
-    def with_options(cls, threads: int = 1, watch: Watch = UNWATCHED, **options: Any) -> Self:  # noqa: ANN401
-        return cls(TrainSpec(**options), threads, watch)
-
-    def checked(self) -> Self:
-        self.spec.completed()
-        return self
-
-    @property
-    def keeps_learning(self) -> bool:
-        return self.spec.keeps_learning
-
-    @property
-    def since(self) -> dt.date:
-        return date_range(self.spec.since, None)[0]
-
-    def train(self, history: History) -> InformedMlp:
-        source = self.source_in(history)
-        spec = self.spec.for_later_use(days_to_learn_from(source, self.name))
-        prepared = prepare(source, spec, self.threads)
-        problem, network = prepared.problem(spec.tail_weight), prepared.network(spec)
-        weights = fit_networks(problem, network, spec.schedules(), self.threads, watch=self.watch)
-        return prepared.model(network, weights.members, self.threads)[0].following(history)
 
 
 @dataclass(frozen=True)

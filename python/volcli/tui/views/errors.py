@@ -69,7 +69,7 @@ class ErrorsView(PlayControls):
         for replay, epochs, label in zip(replays, frames, labels, strict=True):
             position = max(bisect.bisect_right(epochs, epoch) - 1, 0)
             status = "" if replay.run.is_finished else f" ({self.session.runs().status(replay.run)})"
-            title = f"{label}{status}, {replay.record.spec.split} split, epoch {epochs[position]}"
+            title = f"{label}{status}, {replay.record.split} split, epoch {epochs[position]}"
             drawn = region_map(self._at(replay, position), measure, title, limits)
             maps.append(replace(drawn, axes="days by strike / spot"))
         return maps

@@ -241,9 +241,9 @@ def _cells(row: RunRow, marked: Sequence[str]) -> RunRow:
     arch, act, *_ = f"{row['run']}-".split("-")
     return {
         **row,
-        "arch": row["arch"] or arch,
-        "act": row["act"] or act,
+        "arch": row["arch"] or row["model"] or arch,
+        "act": row["act"] or ("" if row["model"] else act),
         "run": short_id(row["run"]),
         "mark": "*" if row["run"] in marked else "",
-        "state": f"{row['epoch']}/{row['epochs']}" if row["status"] == "running" else row["status"],
+        "state": f"{row['epoch']}/{row['epochs']}" if row["status"] == "running" and row["epochs"] else row["status"],
     }

@@ -18,7 +18,7 @@ from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
 from volcli.models.network import ACTIVATIONS
-from volcli.models.registry import MODELS
+from volcli.models.registry import MODELS, default_model
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
 from volcli.training.replay import Replay
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
 
 _MODES = ("3D", "map", "smiles")
-_SOURCES = ("run", *(name for name in MODELS if name != "mlp"))
+_SOURCES = ("run", *(name for name in MODELS if name != default_model().name))
 _MOST_DEPTH = 4
 _LINES_IN_PLAY = 24
 """The height of the solid in a replay, where it stands alone. Frames are paced by their bytes, so it plays faster."""
@@ -106,10 +106,11 @@ class SurfaceView(SmileControls, PlayControls):
         position = self.position(epochs := replay.epochs())
         label = run_labels([replay.run])[0]
         with suppress(StoreError):  # Damage to another marked run need not hide this one.
-            label = run_labels([replay.run, *map(Run, runs[1:])])[0]
+            others = [run for run in map(Run, runs[1:]) if run.record.has_snapshots]
+            label = run_labels([replay.run, *others])[0]
         elsewhere = "" if replay.dataset.name == self.session.data else f"{replay.dataset.name}, "
         seen = f"a {use} day" if (use := replay.use_of(day.date)) else "a day it never saw"
-        about = f"{elsewhere}epoch {epochs[position]}/{replay.record.spec.epochs}, {seen}"
+        about = f"{elsewhere}epoch {epochs[position]}/{replay.record.epochs}, {seen}"
         return replay.surface(day, position), label, about
 
     def _fitted(self, dataset: Dataset, day: Snapshot, model: str) -> Surface:
@@ -166,7 +167,7 @@ class SurfaceView(SmileControls, PlayControls):
                 if not (runs := self.session.shown_runs()):
                     return f"There is no run on {self.session.data} to vary. Press n to train one."
                 replay = self._replay(runs[0])
-                spec, widths = replay.record.spec, replay.record.spec.arch.split("x")
+                spec, widths = replay.spec, replay.spec.arch.split("x")
                 if depth:
                     widths = widths[:1] if len(widths) >= _MOST_DEPTH else [*widths, widths[-1]]
                 activation = ACTIVATIONS[(ACTIVATIONS.index(spec.act) + act) % len(ACTIVATIONS)]

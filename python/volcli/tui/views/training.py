@@ -73,6 +73,8 @@ class TrainingView(StopControls):
             if epochs:
                 runs.append(run)
                 curves.append(epochs)
+            elif not run.record.epochs:
+                problems.append(f"{run.name} is of {run.record.model}, which logs no epochs.")
             else:
                 problems.append(f"{run.name} is {stored.status(run)}, and has not finished an epoch.")
         if not runs:
@@ -130,16 +132,16 @@ def _chart(part: str, curves: list[list[Epoch]], baselines: Iterable[float] = ()
 
 
 def _row(number: int, stored: StoredRuns, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:
-    spec, status = run.record.spec, stored.status(run)
+    record, status = run.record, stored.status(run)
     last, best = epochs[-1], min(epochs, key=lambda epoch: epoch.validation)
     return {
         "number": number,
         "network": label,
-        "split": spec.split,
-        "features": spec.features,
-        "dataset": run.record.dataset,
-        "epoch": f"{len(epochs)}/{spec.epochs}",
-        "status": f"{seconds_left(last, spec.epochs or 0):.1f} s left" if status == "running" else status,
+        "split": record.split,
+        "features": record.listed["features"],
+        "dataset": record.dataset,
+        "epoch": f"{len(epochs)}/{record.epochs}",
+        "status": f"{seconds_left(last, record.epochs):.1f} s left" if status == "running" else status,
         "train": last.train,
         "validation": last.validation,
         "baseline": run.baseline(),
