@@ -116,7 +116,8 @@ def _called_by(callback: Callable[..., None] | None) -> list[str]:
         return []
     function = inspect.unwrap(callback)
     module = inspect.getmodule(function)
-    source = inspect.getsource(function if hasattr(module, "COMMANDS") else module)
+    is_alone = function.__name__ == "command" and not hasattr(module, "COMMANDS")
+    source = inspect.getsource(module if is_alone else function)
     imports = [node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)]
     names = {alias.name for node in imports for alias in node.names}
     return sorted(name for name in names if inspect.isfunction(_API.get(name)))

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group, lazily
-from volcli.cli.groups import ChartOutput, ForModels, ForPicks
-from volcli.cli.options import Data, DateOrder, First, Last, OtherModel, Symbol, Threads, option
+from volcli.cli.filter_options import ForPicks
+from volcli.cli.model_options import ForModels
+from volcli.cli.options import Data, DateOrder, First, Last, OtherModel, Symbol, Threads, option, options_under
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 if TYPE_CHECKING:
@@ -19,29 +21,16 @@ _EVERY = (
 )
 _RULES = Group(
     lazily("volcli.analysis.backtest.trades:Rules"),
-    {
-        "hold": Annotated[str, option("--hold", _HOLD, "N", _HOW)],
-        "exit_days": Annotated[int, option("--exit-days", "Close at so many days to expiry.", "N", _HOW)],
-        "hedge": Annotated[
-            str,
-            option(
-                "--hedge",
-                "When to hedge delta: daily, snapshot or none (default: daily for the screen, else none).",
-                "WHEN",
-                _HOW,
-            ),
-        ],
-        "delay": Annotated[int, option("--delay", "Snapshots from a signal to its entry (default 1).", "N", _HOW)],
-        "snapshots": Annotated[
-            str, option("--snapshots", "Trade on all snapshots (default), or only at the close.", "WHICH", _HOW)
-        ],
-        "fee": Annotated[
-            float, option("--fee", "The fee for a contract, each way (default 0.65 in the US).", "MONEY", _HOW)
-        ],
-        "hedge_cost": Annotated[
-            float, option("--hedge-cost", "The cost of trading shares, in basis points (default 0.5).", "BP", _HOW)
-        ],
-    },
+    options_under(
+        _HOW,
+        hold=(str, "N", _HOLD),
+        exit_days=(int, "N", "Close at so many days to expiry."),
+        hedge=(str, "WHEN", "When to hedge delta: daily, snapshot or none (default: daily for the screen, else none)."),
+        delay=(int, "N", "Snapshots from a signal to its entry (default 1)."),
+        snapshots=(str, "WHICH", "Trade on all snapshots (default), or only at the close."),
+        fee=(float, "MONEY", "The fee for a contract, each way (default 0.65 in the US)."),
+        hedge_cost=(float, "BP", "The cost of trading shares, in basis points (default 0.5)."),
+    ),
 )
 
 

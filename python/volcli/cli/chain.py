@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Fitting, Window
+from volcli.cli.model_options import Fitting
 from volcli.cli.options import CHARTS, Day, Root, option
+from volcli.cli.output import ChartOutput, Window
 from volcli.core import defaults
 from volcli.core.checks import within
 from volcli.core.errors import UsageError

@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Filtering, ForModels
+from volcli.cli.filter_options import Filtering
+from volcli.cli.model_options import ForModels
 from volcli.cli.options import HIDING, Data, Details, Last, Symbol, Threads, listed, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 

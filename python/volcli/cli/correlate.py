@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput
 from volcli.cli.options import Data, Day, First, Symbol, Threads, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 

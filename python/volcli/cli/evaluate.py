@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Filtering, Measures
+from volcli.cli.filter_options import Filtering
 from volcli.cli.options import Last, RunName, Symbol, Threads, option
+from volcli.cli.output import ChartOutput, Measures
 
 
 def command(

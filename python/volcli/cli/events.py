@@ -2,8 +2,8 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import TableOutput
 from volcli.cli.options import Data, Day, Symbol, Threads, option
+from volcli.cli.output import TableOutput
 
 
 def command(

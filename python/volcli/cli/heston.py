@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group, lazily
-from volcli.cli.groups import ChartOutput
 from volcli.cli.options import Details, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 if TYPE_CHECKING:

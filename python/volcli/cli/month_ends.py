@@ -3,8 +3,9 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli.groups import TRAINING, ChartOutput
+from volcli.cli.model_options import TRAINING
 from volcli.cli.options import ClassicFirst, Data, Last, Symbol, Threads, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import typer
 from volcli import _core
 from volcli.core import defaults
 from volcli.core.errors import UsageError
+from volcli.views.text import flag
 
 OUTPUT, MODEL, FILTERS, CHARTS, FILES = "Output", "Model", "Filters", "Charts", "What the files lack"
 """The headings of the help that commands share."""
@@ -19,6 +20,14 @@ _LONGEST_RANGE = 100_000
 def option(name: str, help: str, metavar: str | None = None, panel: str | None = None, *aliases: str) -> Any:  # noqa: ANN401
     """An option, with the heading of the help that it stands under."""
     return typer.Option(name, *aliases, help=help, metavar=metavar, rich_help_panel=panel, show_default=False)
+
+
+def options_under(heading: str | None, **described: tuple[object, str | None, str]) -> dict[str, object]:
+    """The annotations of options that share a heading of the help, from each keyword's type, metavar and help."""
+    return {
+        name: Annotated[kind, option(flag(name), help, metavar, heading)]
+        for name, (kind, metavar, help) in described.items()
+    }
 
 
 def argument(metavar: str, help: str) -> Any:  # noqa: ANN401

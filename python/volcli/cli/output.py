@@ -1,4 +1,4 @@
-"""A command's result: on stdout as a view or as JSON, and in files."""
+"""A command's result: on stdout as a view or as JSON, and in files. The options that choose among these."""
 
 import json
 import os
@@ -8,14 +8,19 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from volcli.cli.expansion import Group, lazily
+from volcli.cli.options import CHARTS, OUTPUT, listed, option, options_under
+from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 from volcli.core.watch import Watch
 
 if TYPE_CHECKING:
     import polars as pl
     from rich.console import RenderableType
+
+    from volcli.views.smiles import SmileWindow
 
 
 @dataclass(frozen=True)
@@ -88,3 +93,38 @@ class Output:
                 highlight=False, height=height, color_system=None if os.environ.get("NO_COLOR") else "auto"
             )
             console.print(view())
+
+
+_OUTPUT = Group(
+    Output,
+    {
+        "table": Annotated[
+            Path, option("--output", "Write the whole table to a .csv or .parquet file.", "FILE", OUTPUT, "-o")
+        ],
+        "plot": Annotated[Path, option("--plot", "Save the charts to a .png or .svg file.", "FILE", OUTPUT)],
+        "as_json": Annotated[bool, option("--json", "Print the result as one JSON object.", None, OUTPUT)],
+    },
+)
+ChartOutput = Annotated[Output, _OUTPUT]
+TableOutput = Annotated[Output, _OUTPUT.without("plot")]
+PlainOutput = Annotated[Output, _OUTPUT.only("as_json")]
+
+
+def _measures(maps: str = "rmse,bias") -> list[str]:
+    from volcli.training.vol_errors import REGION_MEASURES
+
+    return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
+
+
+_MAPS = Annotated[
+    str,
+    option("--maps", "The heat maps to draw, from rmse, bias, quotes and share (default rmse,bias).", "LIST", OUTPUT),
+]
+Measures = Annotated[list[str], Group(_measures, {"maps": _MAPS})]
+
+_WINDOW = options_under(
+    CHARTS,
+    by=(str, "AXIS", "Draw smiles by strike (default) or by delta."),
+    zoom=(float, "X", "1 (default) shows the 3-delta put to the 3-delta call; 2 half of it, 0.5 twice."),
+)
+Window = Annotated["SmileWindow", Group(lazily("volcli.views.smiles:SmileWindow"), _WINDOW)]

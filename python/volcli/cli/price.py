@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Fitting
+from volcli.cli.model_options import Fitting
 from volcli.cli.options import Day, Root, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Fitting
+from volcli.cli.model_options import Fitting
 from volcli.cli.options import DateOrder, argument, numbers, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 _SPOT_SHOCKS, _VOL_SHOCKS = (",".join(map(str, shocks)) for shocks in (defaults.SPOT_SHOCKS, defaults.VOL_SHOCKS))

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import typer
 
-from volcli.cli.groups import ChartOutput, PlainOutput, TableOutput
 from volcli.cli.options import Details, RunName, argument
-from volcli.cli.output import Output
+from volcli.cli.output import ChartOutput, Output, PlainOutput, TableOutput
 from volcli.core.errors import UsageError
 
 

@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from volcli.cli.groups import ChartOutput, Fitting
+from volcli.cli.model_options import Fitting
 from volcli.cli.options import CHARTS, Day, numbers, option
+from volcli.cli.output import ChartOutput
 from volcli.core.checks import within
 from volcli.core.defaults import TILT, TURN
 from volcli.core.errors import UsageError

@@ -4,8 +4,10 @@ from dataclasses import replace
 from typing import Annotated, Any
 
 from volcli.cli.detach import run_detached
-from volcli.cli.groups import LEARNING, Filtering, TableOutput
+from volcli.cli.filter_options import Filtering
+from volcli.cli.model_options import LEARNING
 from volcli.cli.options import ClassicFirst, Data, Detach, Symbol, Threads, Tui, listed, numbers, option
+from volcli.cli.output import TableOutput
 from volcli.core import defaults
 
 _GRID = "Grid"

@@ -1,7 +1,7 @@
 """`volcli timing`."""
 
-from volcli.cli.groups import ChartOutput
 from volcli.cli.options import Data, First, Last, Symbol, Threads
+from volcli.cli.output import ChartOutput
 
 
 def command(

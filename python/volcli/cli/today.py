@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from volcli.cli.groups import TableOutput
 from volcli.cli.options import Data, Day, Symbol, Threads, option
+from volcli.cli.output import TableOutput
 from volcli.core import defaults
 from volcli.core.checks import check_top
 

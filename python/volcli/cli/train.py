@@ -3,8 +3,10 @@
 from typing import Annotated, Any
 
 from volcli.cli.detach import run_detached
-from volcli.cli.groups import LEARNING, ChartOutput, Filtering
+from volcli.cli.filter_options import Filtering
+from volcli.cli.model_options import LEARNING
 from volcli.cli.options import Data, Detach, Details, Symbol, Threads, Tui
+from volcli.cli.output import ChartOutput
 
 
 def command(

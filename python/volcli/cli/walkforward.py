@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.expansion import Group
-from volcli.cli.groups import LEARNING, MODEL_OPTIONS, ChartOutput, Filtering, Measures
+from volcli.cli.filter_options import Filtering
+from volcli.cli.model_options import LEARNING, MODEL_OPTIONS
 from volcli.cli.options import Data, First, Last, OtherModel, Symbol, Threads, option
+from volcli.cli.output import ChartOutput, Measures
 from volcli.core import defaults
 
 if TYPE_CHECKING:

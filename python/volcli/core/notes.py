@@ -34,7 +34,9 @@ def one_of_each_kind(notes: Iterable[Note]) -> list[Note]:
     for note in dict.fromkeys(notes):
         by_kind.setdefault(note.kind, []).append(note)
     return [
-        Note(**first.as_record() | {"text": f"{first} Likewise for {len(others):,} more."}) if others else first
+        Note(**first.as_record() | {"text": f"{first} This is one of {len(others) + 1:,} such cases."})
+        if others
+        else first
         for first, *others in by_kind.values()
     ]
 

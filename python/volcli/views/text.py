@@ -37,19 +37,20 @@ def for_the_terminal(message: str) -> str:
     """An error's or a note's words, with `top` as --top and `list_runs()` as `volcli runs`."""
     override = message.override if isinstance(message, Note) else None
     words = _CALL.sub(_as_command, _ARGUMENT.sub(_as_flag, message))
-    return clean(f"{words} {_flag(override)} overrides that." if override else words)
+    return clean(f"{words} {flag(override)} overrides that." if override else words)
 
 
-def _flag(argument: str) -> str:
+def flag(argument: str) -> str:
+    """The flag that stands for one of the API's arguments."""
     return "--" + _FLAGS.get(argument, argument.replace("_", "-"))
 
 
 def _as_flag(match: re.Match[str]) -> str:
-    flag, value = _flag(match["name"]), match["value"]
+    spelt, value = flag(match["name"]), match["value"]
     if value in (None, "True"):
-        return flag
+        return spelt
     value = re.sub(r"^\{'?(\w+)'?: (.*)\}$", r"\1=\2", value).replace("'", "")
-    return f"{flag} '{value}'" if " " in value else f"{flag} {value}"
+    return f"{spelt} '{value}'" if " " in value else f"{spelt} {value}"
 
 
 def _as_command(match: re.Match[str]) -> str:
