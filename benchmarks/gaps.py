@@ -4,6 +4,7 @@ The network is trained once, on the days before a first one, and the days from t
 """
 
 import datetime as dt
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -12,10 +13,10 @@ import volcli
 from benchmarks.backtests import load
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli.analysis.screen.edges import judge
-from volcli.analysis.screen.evidence import cases_of, gaps_of, steps_of
+from volcli.analysis.screen.evidence import KINDS, case_traits, cases_of, gaps_of, steps_of
 from volcli.analysis.screen.levels import expiry_gaps
 from volcli.analysis.screen.models import quotes_to_judge, with_forecast_vols
-from volcli.analysis.screen.ranking import gains_of
+from volcli.analysis.screen.ranking import SHARES, gains_of
 from volcli.analysis.screen.survey import EarlierDays, stored_gaps, with_feeds
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
@@ -65,32 +66,36 @@ def scores(cases: pl.DataFrame) -> tuple[float | None, ...]:
     return cases.select(rank=rank, cases=made["next"].count(), mid=made["next"].mean(), **net).row(0)
 
 
-def with_predictions(strikes: pl.DataFrame, earlier: EarlierDays) -> pl.DataFrame:
-    """Strikes' cases with the shares that a screen of the whole data set predicted on their day."""
+def with_predictions(cases: pl.DataFrame, kind: str, earlier: EarlierDays) -> pl.DataFrame:
+    """A kind's cases with the shares that a screen of the whole data set predicted on their day."""
     days = []
-    for (date,), cases in strikes.drop_nulls("gap_next").group_by("date", maintain_order=True):
-        gap, usual = cases["gap"].to_numpy(), cases["usual"].to_numpy()
+    for (date,), own in cases.drop_nulls("gap_next").group_by("date", maintain_order=True):
+        gap, usual, evidence = own["gap"].to_numpy(), own["usual"].to_numpy(), earlier.evidence(None, date)
         days.append(
-            cases.with_columns(**gains_of(gap, usual, np.zeros(len(gap)), earlier.evidence(None, date), "strike"))
+            own.with_columns(**gains_of(gap, usual, np.zeros(len(gap)), case_traits(own, kind), evidence, kind))
         )
     return pl.concat(days)
 
 
-def quintiles(cases: pl.DataFrame, share: str) -> list[str]:
-    """By quintile of the predicted share: that share, and the one that followed with its error over the snapshots."""
-    gained = pl.col("gap").abs() - SIGN * pl.col("gap_next") if share == "closes" else -SIGN * pl.col("profit_next")
-    days = cases.group_by("time", quintile=5 * (pl.col(share).rank("ordinal") - 1) // pl.len()).agg(
-        pl.len(), pl.sum(share), gained=gained.sum(), whole=pl.col("gap").abs().sum()
+def by_prediction(cases: pl.DataFrame, share: str, groups: int) -> list[str]:
+    """For equal groups by predicted share: the share of their gaps' sum that was predicted, and that which followed.
+
+    The standard error is over the snapshots.
+    """
+    size = pl.col("gap").abs()
+    gained = size - SIGN * pl.col("gap_next") if share == "closes" else -SIGN * pl.col("profit_next")
+    days = cases.group_by("time", group=groups * (pl.col(share).rank("ordinal") - 1) // pl.len()).agg(
+        predicted=(pl.col(share) * size).sum(), gained=gained.sum(), whole=size.sum()
     )
     followed = pl.sum("gained") / pl.sum("whole")
     error = ((pl.col("gained") - followed * pl.col("whole")) ** 2).sum().sqrt() / pl.sum("whole")
-    found = days.group_by("quintile").agg(pl.sum(share) / pl.sum("len"), followed=followed, error=error)
-    shares = found.sort("quintile").select(pl.exclude("quintile") * 100)
+    found = days.group_by("group").agg(pl.sum("predicted") / pl.sum("whole"), followed=followed, error=error)
+    shares = found.sort("group").select(pl.exclude("group") * 100)
     return ["{:.0f}, {:.0f} ± {:.0f}".format(*cells) for cells in shares.rows()]
 
 
-def report(name: str, first: dt.date) -> pl.DataFrame:
-    """Prints a data set's scores without the network and with it, and gives its strikes' cases with predictions."""
+def report(name: str, first: dt.date) -> dict[str, pl.DataFrame]:
+    """Prints a data set's scores without the network and with it, and gives each kind's cases with predictions."""
     catalogue, threads = open_catalogue(name), thread_count()
     snapshots = catalogue.snapshots(None, first).filter(pl.col("sound") > 0)
     days = snapshots["date"].unique().sort().to_list()
@@ -107,7 +112,7 @@ def report(name: str, first: dt.date) -> pl.DataFrame:
             rank, cases, *profits = zip(*map(scores, variants), strict=True)
             cells = [", ".join(f"{value:.2f}" for value in values if value is not None) for values in (rank, *profits)]
             row(name, level, cells[0], f"{cases[0]:,}", *cells[1:])
-    return with_predictions(plain["strike"], earlier)
+    return {kind: with_predictions(cases, kind, earlier) for kind, cases in plain.items() if len(cases)}
 
 
 def main() -> None:
@@ -117,8 +122,12 @@ def main() -> None:
     volcli.import_chains(REAL_DATA / "chains/yum_2017_2018.parquet", volcli.ImportOptions(name="yum"))
     profits = ("At mid", "After costs", "After costs, in five")
     table("Gaps out of time, without and with the network", "Data", "Level", "Rank correlation", "Cases", *profits)
-    strikes = {name: report(name, dt.date.fromisoformat(first)) for name, first in FIRST_DAYS.items()}
+    predicted = {name: report(name, dt.date.fromisoformat(first)) for name, first in FIRST_DAYS.items()}
     table("Shares of a strike's gap: predicted, and what followed", "Share", "Data", "Lowest", "2", "3", "4", "Highest")
-    for share in ("closes", "earns"):
-        for name, cases in strikes.items():
-            row(share, name, *quintiles(cases, share))
+    for share in SHARES:
+        for name, cases in predicted.items():
+            row(share, name, *by_prediction(cases["strike"], share, 5))
+    table("The same at the other levels, which have fewer cases", "Share", "Level", "Data", "Lower half", "Upper half")
+    for share, kind, (name, cases) in product(SHARES, KINDS[1:], predicted.items()):
+        if kind in cases:
+            row(share, kind, name, *by_prediction(cases[kind], share, 2))

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import shutil
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -169,7 +170,7 @@ def days_with_bumps(persistence, dates=DATES, terms=(74,)):
 @pytest.mark.parametrize("persistence", [0, 0.8])
 def test_the_evidence_recovers_how_fast_gaps_close(persistence):
     store(days_with_bumps(persistence), rate=0.0)
-    found = volcli.screen("latest").evidence.filter(pl.col("band").is_null(), kind="strike").row(0, named=True)
+    found = volcli.screen("latest").evidence.filter(kind="strike").row(0, named=True)
     assert found["closed_next"] == pytest.approx(1 - persistence, abs=0.12)
     assert found["closed_five"] == pytest.approx(1 - persistence**5, abs=0.25)
     assert found["earned_next"] == pytest.approx(1 - persistence, abs=0.2)
@@ -179,16 +180,43 @@ def test_the_evidence_recovers_how_fast_gaps_close(persistence):
     assert found["closes"] == pytest.approx(1 - persistence, abs=0.15)
 
 
-def test_the_share_that_closes_is_not_taken_from_a_bands_luck():
-    """Nine tenths of every gap close on average, and each day's gaps of one band share their luck."""
-    generator, days, sizes = np.random.default_rng(5), 60, np.array([0.1, 0.4, 0.7, 1.5, 3])
-    gaps = np.tile(np.repeat(sizes, 20), days)
-    later = 0.1 * gaps + np.repeat(generator.normal(0, 0.4, days * len(sizes)), 20)
-    cases = pl.DataFrame({"snapshot": np.repeat(np.arange(days), 100), "gap": gaps, "gap_next": later})
-    sums = np.zeros((days, 2, 24, 7))
-    sums[:, 0, :6] = evidence._summed(cases.with_columns(usual=1.0, profit_next=0.0, cost_next=0.0), "next", days)
-    bands = evidence._evidence_of(sums)[1:6]
-    assert (bands["closes"] - 0.9).abs().max() < 0.05 < (bands["closed_next"] - 0.9).abs().max()
+def evidence_from(closes, luck=0.0, days=60):
+    """The strikes' evidence on random gaps, of which a share `closes` by their traits, give or take each day's luck."""
+    generator, count = np.random.default_rng(5), 200 * days
+    snapshot, gap = np.repeat(np.arange(days), 200), generator.normal(0, 1, count)
+    cases = pl.DataFrame({"snapshot": snapshot, "gap": gap, "usual": 1.0})
+    cases = cases.with_columns(tau=generator.exponential(0.4, count), inset=generator.integers(0, 30, count))
+    share = evidence.case_traits(cases, "strike") @ closes + generator.normal(0, luck, days)[snapshot]
+    later = (1 - share) * gap + generator.normal(0, 0.5, count)
+    sums = evidence._moments(cases.with_columns(gap_next=later, steady=later - gap), "strike", days)
+    moments, counts = (np.stack([values] * len(evidence.KINDS), axis=1) for values in sums)
+    return evidence._coefficients(moments, counts)[0]
+
+
+def test_the_shares_follow_a_markets_own_traits_however_far_from_the_first_guess():
+    truth = np.array([0.5, 0.1, 0.1, -0.5])
+    closes, earns = evidence_from(truth, days=250)
+    assert closes == pytest.approx(truth, abs=0.06)
+    assert earns == pytest.approx(truth, abs=0.06)
+
+
+def test_the_shares_are_not_taken_from_a_few_days_luck():
+    """Eight days' own mean has a standard error of 0.35."""
+    guess = evidence._FIRST_GUESSES[0, 0]
+    assert evidence_from(guess, luck=1.0, days=8)[0] == pytest.approx(guess, abs=0.1)
+
+
+def test_a_venues_own_fee_is_in_the_cost_the_limit_and_the_backtest(tmp_path):
+    terms = (Path(volcli.__file__).parent / "market/venues/us.toml").read_text().split("[products")[0]
+    (venue := tmp_path / "dear.toml").write_text(terms + "fee = 5")
+    generator = np.random.default_rng(0)
+    chains = (stock("AAA", date=day, bump=lambda k: generator.normal(0, 0.001, np.shape(k))) for day in DATES[:2])
+    store(pl.concat(chains), rate=0.0, venue=str(venue))
+    rows = volcli.screen(DAY).rich
+    assert rows["cost_money"].to_list() == pytest.approx([2 + 5] * len(rows))
+    assert (rows["limit"] - rows["mid"] + rows["earns"] * rows["gap_money"] / 100).is_between(0.05, 0.06).all()
+    traded = volcli.backtest(volcli.Rules(hold=1), legs="1 atmC")
+    assert (traded.rules.fee, traded.totals["legs"]["fees"]) == (5, 10)
 
 
 def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch):

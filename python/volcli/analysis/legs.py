@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.core.errors import UsageError
-from volcli.market.pricing import with_greeks
+from volcli.market.pricing import forward_delta
 
 _LEG = re.compile(
     r"(?:(?P<quantity>[-+] ?\d*\.?\d+|\d*\.?\d+)(?: ?x ?| )|(?P<sign>[-+]) ?)?"
@@ -41,9 +41,8 @@ def with_misses(contracts: pl.DataFrame) -> pl.DataFrame:
 
     That is the distance of its forward delta from `wanted_delta`, or without one, of its strike from the forward.
     """
-    undiscounted = with_greeks(contracts.with_columns(rate=0.0), "iv", on_futures=True)
-    by_delta, by_strike = pl.col("delta") - pl.col("wanted_delta"), pl.col("strike") - pl.col("forward")
-    return contracts.with_columns(undiscounted.select(miss=pl.coalesce(by_delta, by_strike).abs()))
+    by_delta, by_strike = forward_delta("iv") - pl.col("wanted_delta"), pl.col("strike") - pl.col("forward")
+    return contracts.with_columns(miss=pl.coalesce(by_delta, by_strike).abs())
 
 
 def _parsed(item: str) -> Leg:

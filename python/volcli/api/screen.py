@@ -89,18 +89,20 @@ class Screen(FromData):
     surfaces: pl.DataFrame
     """The cheapest and richest underlyings against their own history, and against forecast realized vol."""
     evidence: pl.DataFrame
-    """What became of each `kind` and `band` of size of gap, by the `next` snapshot and in `five`.
+    """What became of each `kind` of gap, by the `next` snapshot and in `five`.
 
-    It reads the last 60 snapshots before the screen's, or fewer once they hold 500,000 quotes. The row without a band
-    is for all gaps over their usual size.
+    It reads the last 60 snapshots before the screen's, or fewer once they hold 500,000 quotes. The first five are of
+    the gaps that were over their usual size.
 
     - `cases_`: the gaps whose strike was still quoted.
     - `closed_`: the share of the gap that had gone.
     - `mid_`: the profit in vol points, delta-hedged once. A strike's is less the mean of its smile, and an expiry's
       less that of its term structure.
-    - `net_`: that, less the option's own spread and fee, both ways. Hedges are not charged.
-    - `earned_next`: the slope of that profit on the gap. A gap also closes when fair value moves, which pays nothing.
-    - `closes`, `earns`: those shares, shrunk toward the other bands' and a first guess by their standard errors.
+    - `earned_`: that profit as a share of the gap. A gap also closes when fair value moves, which pays nothing.
+    - `net_`: that profit, less the option's own spread and fee, both ways. Hedges are not charged.
+    - `closes`, `earns`: the shares to expect of a typical gap by the next snapshot, shrunk toward a first guess.
+    - `_if_small`, `_if_long`, `_if_outer`: how each differs between the largest and smallest gaps for their usual size,
+      the shortest and longest terms, and the innermost and outermost strikes of a smile.
     - `has_edge`: whether the net profit is over two standard errors, on 20 snapshots or more.
     """
     ranking: pl.DataFrame = unlisted()

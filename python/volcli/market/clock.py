@@ -32,7 +32,8 @@ _TIDY_BEND_LENGTH, _TIDY_QUOTE_ERROR, _TIDY_LOG_ODDS = 2.8, 0.001, -4.0
 """A tidy term structure's length of bend and error of a quote, and the logarithm of its prior odds."""
 _LEAST_STEP, _LEAST_SCORE = 2.0, 3.5
 """What a step needs to count as an event: its size in sessions of ordinary variance, and in standard errors."""
-_SETTLES = pl.col("time") + pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).round(), time_unit="ms")
+SETTLES = pl.col("time") + pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).round(), time_unit="ms")
+"""The moment at which a quote's option settles."""
 
 
 @dataclass(frozen=True)
@@ -149,7 +150,7 @@ def implied_events(
 def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame, habits: Sequence[_Habit]) -> ImpliedEvents:
     """The implied events of underlyings with the same hours. A row's span runs from the expiry before to its own."""
     ended = pl.min_horizontal("time", pl.Series(venue.end_of(term["date"].to_numpy())))
-    rows = term.with_columns(start=ended, end=_SETTLES - (pl.col("time") - ended)).sort(*SNAPSHOT_KEY, "tau")
+    rows = term.with_columns(start=ended, end=SETTLES - (pl.col("time") - ended)).sort(*SNAPSHOT_KEY, "tau")
     rows = rows.with_row_index("row").with_columns(
         after=pl.col("end").shift().over(SNAPSHOT_KEY).fill_null(pl.col("start")),
         session_years=session_years(venue, rows["start"].to_numpy(), rows["end"].to_numpy()),

@@ -1,13 +1,14 @@
 """Events: earnings, Fed decisions and other dates on which an underlying moves more than on an ordinary day."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from volcli.market.venue import Venue
+from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.venue import Venue, symbols_by_venue
 
 BEFORE_OPEN, AFTER_CLOSE = "before open", "after close"
 EVENT_SCHEMA = pl.Schema(
@@ -58,6 +59,26 @@ def scheduled_events(calendar: pl.DataFrame, venue: Venue, symbols: Collection[s
     is_vague = pl.col("when").is_null() & pl.col("symbol").is_not_null()
     placed = known.select("date", "when", "name", symbol="ours", is_vague=is_vague, at=_moments(known, venue))
     return placed.unique(["symbol", "name", "at"], keep="first", maintain_order=True).sort("at", "symbol", "name")
+
+
+def next_own_events(snapshots: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFrame:
+    """The key of each snapshot whose underlying has a scheduled event ahead, with its `name`, `event_date` and `at`."""
+    found = []
+    for venue, is_on_it in symbols_by_venue(snapshots["symbol"], venues).items():
+        own = snapshots.filter(is_on_it).select(SNAPSHOT_KEY)
+        own = own.with_columns(ended=pl.min_horizontal("time", pl.Series(venue.end_of(own["date"].to_numpy()))))
+        listed = scheduled_events(calendar.drop_nulls("symbol"), venue, own["symbol"].unique().to_list())
+        coming = own.sort("ended").join_asof(
+            listed.select("symbol", "name", "at", event_date="date"),
+            left_on="ended",
+            right_on="at",
+            by="symbol",
+            strategy="forward",
+            allow_exact_matches=False,
+            check_sortedness=False,
+        )
+        found.append(coming.drop_nulls("at").drop("ended"))
+    return pl.concat(found)
 
 
 def _moments(events: pl.DataFrame, venue: Venue) -> pl.Series:

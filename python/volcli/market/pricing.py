@@ -21,6 +21,10 @@ from volcli.market.venue import Venue
 
 NO_VOL_REASONS = ("", *_core.VERDICTS[1:])
 """The reasons why a price has no vol, by the numbers that the core gives."""
+ASSUMED_HALF_SPREAD = (2.5, 0.02)
+"""Half the spread of a quote with only a mid: a number of the venue's cents, plus a share of the price."""
+_USUAL_FEE = 0.65
+"""The fee where a venue states none, in its cents for each unit of the underlying."""
 
 Dividends = Sequence[tuple[float, float]]
 """Pairs of a time in years and an amount."""
@@ -131,6 +135,19 @@ def is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:
 def cent_of(venue: Venue) -> float:
     """The last decimal place of the venue's prices, by which amounts of money scale: 0.01 for a tick of 0.05."""
     return 10.0 ** math.floor(math.log10(venue.tick) + 1e-9)
+
+
+def unit_fee(venue: Venue, multiplier: pl.Expr) -> pl.Expr:
+    """The venue's fee each way for one unit of the underlying, in a contract of some size or else of one unit."""
+    if venue.fee is None:
+        return pl.lit(_USUAL_FEE * cent_of(venue))
+    return venue.fee / multiplier.fill_null(1)
+
+
+def assumed_half_spread(venue: Venue, price: pl.Expr) -> pl.Expr:
+    """Half the spread of an option of this price, where the quotes show none."""
+    cents, share = ASSUMED_HALF_SPREAD
+    return cents * cent_of(venue) + share * price
 
 
 def european_options(quotes: pl.DataFrame) -> Options:
@@ -258,10 +275,24 @@ def with_greeks(quotes: pl.DataFrame, vol: str, on_futures: bool = False) -> pl.
     Delta is against the spot, with the forward moving in proportion, or `on_futures` against the forward.
     """
     root_tau, discount = pl.col("tau").sqrt(), (-pl.col("rate") * pl.col("tau")).exp()
-    deviation, sign = pl.col(vol).fill_null(math.nan) * root_tau, pl.when(IS_CALL).then(1).otherwise(-1)
     gearing, d1 = 1.0 if on_futures else pl.col("forward") / pl.col("spot"), pl.col("d1")
-    quotes = quotes.with_columns(d1=deviation / 2 - FORWARD_MONEYNESS / deviation)
+    quotes = quotes.with_columns(d1=_d1(vol))
     return quotes.with_columns(
-        delta=gearing * discount * sign * (-sign * d1 / math.sqrt(2)).erfc() / 2,
+        delta=gearing * discount * _delta_at(d1),
         vega=discount * pl.col("forward") * root_tau * (-d1 * d1 / 2).exp() / (POINTS * math.sqrt(math.tau)),
     ).drop("d1")
+
+
+def forward_delta(vol: str) -> pl.Expr:
+    """Black's delta against the forward, without discounting, at the vols in a column. Traders name strikes by it."""
+    return _delta_at(_d1(vol))
+
+
+def _d1(vol: str) -> pl.Expr:
+    deviation = pl.col(vol).fill_null(math.nan) * pl.col("tau").sqrt()
+    return deviation / 2 - FORWARD_MONEYNESS / deviation
+
+
+def _delta_at(d1: pl.Expr) -> pl.Expr:
+    sign = pl.when(IS_CALL).then(1).otherwise(-1)
+    return sign * (-sign * d1 / math.sqrt(2)).erfc() / 2

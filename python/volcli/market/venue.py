@@ -74,6 +74,8 @@ class Venue:
     """The underlying's other option roots, such as SPXW."""
     european_roots: tuple[str, ...] = ()
     """Further roots of options on futures, which are European whatever the others are."""
+    fee: float | None = None
+    """The commission on one contract, each way. By default 0.65 for a US one, and in proportion to tick and size."""
 
     @property
     def on_futures(self) -> bool:

@@ -133,6 +133,8 @@ def _value(key: str, value: Any, path: Path) -> object:  # noqa: ANN401
         return _provided(str.lower(value), str.lower(value) in _CHOICES[key])
     if key in ("multiplier", "tick"):
         return _provided(float(value), 0 < value < 1e12)
+    if key == "fee":
+        return _provided(float(value), 0 <= value < 1e12)
     if key == "months":
         return _provided(value, set(value) <= set(range(1, 13)))
     if key == "settlement":
@@ -169,6 +171,7 @@ def _wanted(key: str) -> str:
     return {
         "multiplier": "a positive number",
         "tick": "a positive number",
+        "fee": "an amount of money, such as 0.65",
         "months": "a list of months, such as [3, 6, 9, 12]",
         "settlement": 'a list of rules, such as [{ at = 09:30:00, on = "third friday" }]',
         "zone": 'a time zone, such as "Europe/London"',

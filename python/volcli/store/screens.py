@@ -25,7 +25,7 @@ from volcli.core.plain import from_bytes, to_bytes
 from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format, home
 
-_FORMAT = Format(4, "Delete it, and it is made again.")
+_FORMAT = Format(5, "Delete it, and it is made again.")
 """Its version also rises when the definition of a gap changes."""
 _ROOM = {"findings": 256 << 20, "gaps": 1 << 30}
 """The bytes of each kind of file that a data set keeps, beyond which the oldest give way."""

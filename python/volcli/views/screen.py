@@ -183,7 +183,7 @@ def _fate(closed: float | None) -> str:
 
 def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
     """For each kind of gap at a level, what became of those over their usual size on earlier days."""
-    for row in result.evidence.filter(pl.col("kind").is_in(_KINDS[level]), pl.col("band").is_null()).to_dicts():
+    for row in result.evidence.filter(pl.col("kind").is_in(_KINDS[level])).to_dicts():
         gaps = f"earlier {row['kind']} gap"
         if row["cases_next"] < _FEWEST_CASES:
             yield line(f"No edge is shown: there are too few {gaps}s to tell ({row['cases_next']}).")

@@ -10,11 +10,10 @@ import polars as pl
 from volcli.analysis.backtest.paths import IS_OPTION
 from volcli.analysis.backtest.timeline import Timeline
 from volcli.analysis.backtest.trades import Traded
-from volcli.analysis.screen.ranking import ASSUMED_HALF_SPREAD
 from volcli.analysis.screen.survey import PER_UNIT
 from volcli.core.notes import Note, counted, one_of_each_kind
 from volcli.features.stock_splits import split_notes
-from volcli.market.pricing import cent_of
+from volcli.market.pricing import ASSUMED_HALF_SPREAD, cent_of
 
 _NEAR_SETTLEMENT = dt.timedelta(minutes=30)
 

@@ -9,7 +9,7 @@ import polars as pl
 from volcli.analysis.backtest.timeline import SERIES, Timeline
 from volcli.core.errors import FitError
 from volcli.core.units import Floats
-from volcli.market.pricing import with_greeks
+from volcli.market.pricing import assumed_half_spread, with_greeks
 from volcli.market.quotes import IS_CALL
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
@@ -137,7 +137,7 @@ def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> p
         marks += [job.result() for job in pending]
     if not marks:
         return path
-    mid, half = pl.col("mid"), pl.col("half_spread").fill_null(timeline.assumed_half_spread(pl.col("mid")))
+    mid, half = pl.col("mid"), pl.col("half_spread").fill_null(assumed_half_spread(timeline.venue, pl.col("mid")))
     found = pl.concat(marks).fill_nan(None).with_columns(bid=(mid - half).clip(0), ask=mid + half)
     found = path.select("row").join(found, on="row", how="left", maintain_order="left")
     return path.with_columns(pl.col(name).fill_null(found[name]) for name in (*_MARKET, "iv", "forward", "rate"))

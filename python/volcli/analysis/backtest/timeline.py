@@ -8,12 +8,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.analysis.screen.ranking import ASSUMED_HALF_SPREAD
 from volcli.core.rows import in_blocks
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import Jump, jumps, relisting_ratio
 from volcli.market.clock import session_years
-from volcli.market.pricing import cent_of
+from volcli.market.pricing import assumed_half_spread, cent_of
 from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
 
@@ -76,7 +75,7 @@ class Timeline:
             quotes = self.dataset.all_quotes(rows.filter(pl.col("date").is_between(first, last)), columns)
             quotes = quotes.join(listed, on=["time", "expiry"], maintain_order="left")
             if self.dataset.settings.prices == "mid":
-                mid, half = pl.col("mid"), self.assumed_half_spread(pl.col("mid"))
+                mid, half = pl.col("mid"), assumed_half_spread(self.venue, pl.col("mid"))
                 quotes = quotes.filter(mid > 0).with_columns(bid=(mid - half).clip(0), ask=mid + half)
             quotes = quotes.filter(_IS_MARKET).with_columns(self.named_root, _BID, is_sound=self.is_sound)
             vol = pl.when(status="kept").then("iv").max().over("step", *SERIES, "strike")
@@ -86,11 +85,6 @@ class Timeline:
     def is_sound(self) -> pl.Expr:
         """Whether a quote is a market, and narrow enough to be a price."""
         return _IS_MARKET & (_ASK - _BID).le(pl.col("mid").clip(_WIDEST_PENNY_SPREAD * cent_of(self.venue)))
-
-    def assumed_half_spread(self, price: pl.Expr) -> pl.Expr:
-        """Half the spread of an option of this price, where the quotes show none."""
-        cents, share = ASSUMED_HALF_SPREAD
-        return cents * cent_of(self.venue) + share * price
 
     def snapshots(self, steps: pl.Series) -> Iterator[tuple[int, Snapshot]]:
         """Some steps in order, each with its snapshot."""

@@ -6,10 +6,9 @@ import polars as pl
 
 from volcli.analysis.backtest.paths import IS_OPTION, paths_of
 from volcli.analysis.backtest.timeline import SERIES, TAKES_LAST_MARK, Timeline
-from volcli.analysis.screen.ranking import FEE_IN_CENTS
 from volcli.core.checks import one_of, within
 from volcli.core.errors import UsageError
-from volcli.market.pricing import cent_of
+from volcli.market.pricing import unit_fee
 from volcli.market.venue import Venue
 
 HEDGES = ("daily", "snapshot", "none")
@@ -27,7 +26,7 @@ class Rules:
     hold: int | str | None = None
     """The snapshots from entry to exit, or `expiry`. By default 5 for the screen, and `expiry` for a rule."""
     fee: float | None = None
-    """The fee for a contract, each way. By default 0.65 for a US one, and in proportion to tick and size for others."""
+    """The fee for a contract, each way. By default the venue's, which is 0.65 for a US one."""
     hedge_cost: float = 0.5
     """The cost of trading the underlying, in basis points."""
     hedge: str | None = None
@@ -60,7 +59,7 @@ class Rules:
 
     def fee_for(self, venue: Venue, multiplier: pl.Expr) -> pl.Expr:
         """The fee for one contract, each way."""
-        return pl.lit(self.fee) if self.fee is not None else (FEE_IN_CENTS * cent_of(venue) * multiplier).round(10)
+        return pl.lit(self.fee) if self.fee is not None else (unit_fee(venue, multiplier) * multiplier).round(10)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,13 @@
 """Figures at constant maturities, and the events that a snapshot prices, each from that snapshot's smiles alone."""
 
 import datetime as dt
-from collections.abc import Iterator
 
 import polars as pl
 
 from volcli.analysis.figures.columns import IS_PRICED, TENORS
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.market.clock import STEP, implied_events
-from volcli.market.events import FED_DECISION, scheduled_events
+from volcli.market.events import FED_DECISION, next_own_events, scheduled_events
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue, symbols_by_venue
 
@@ -78,7 +77,8 @@ def event_figures(
         rows = _with_figure(rows, f"ex_events_{days}", at_tenor(implied.term, "ordinary", days))
     events = _believable(_with_listed_causes(implied.events, calendar, venues), smiles)
     lists = events.group_by(SNAPSHOT_KEY).agg(events=pl.struct(_EVENT_FIELDS))
-    coming = pl.concat([events.filter(IS_PRICED), *_next_listed(rows, calendar, venues)], how="diagonal_relaxed")
+    listed = next_own_events(rows, calendar, venues).with_columns(is_own=True)
+    coming = pl.concat([events.filter(IS_PRICED), listed], how="diagonal_relaxed")
     nearest = coming.sort(~pl.col("is_own"), "at", "name", maintain_order=True).unique(SNAPSHOT_KEY, keep="first")
     earliest = pl.when(pl.col("after") < pl.col("at")).then(pl.col("after").dt.date()).otherwise("event_date")
     nearest = nearest.select(
@@ -92,25 +92,6 @@ def event_figures(
     for more in (lists, nearest):
         rows = rows.join(more, on=SNAPSHOT_KEY, how="left", maintain_order="left")
     return rows
-
-
-def _next_listed(rows: pl.DataFrame, calendar: pl.DataFrame, venues: dict[str, Venue]) -> Iterator[pl.DataFrame]:
-    """For each venue, the keys of its snapshots with the calendar's next event of their underlying's own."""
-    for venue, is_on_it in symbols_by_venue(rows["symbol"], venues).items():
-        own = rows.filter(is_on_it).select(SNAPSHOT_KEY)
-        own = own.with_columns(ended=pl.min_horizontal("time", pl.Series(venue.end_of(own["date"].to_numpy()))))
-        listed = scheduled_events(calendar.drop_nulls("symbol"), venue, own["symbol"].unique().to_list())
-        listed = listed.select("symbol", "name", "at", event_date="date", is_own=True)
-        found = own.join_asof(
-            listed,
-            left_on="ended",
-            right_on="at",
-            by="symbol",
-            strategy="forward",
-            allow_exact_matches=False,
-            check_sortedness=False,
-        )
-        yield found.drop_nulls("at")
 
 
 def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:

@@ -6,10 +6,9 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.analysis.screen.ranking import ASSUMED_HALF_SPREAD, FEE_IN_CENTS
 from volcli.analysis.screen.smiles import HAS_FAIR_VOL, fit_smiles, guided
-from volcli.core.units import POINTS
-from volcli.market.pricing import cent_of, european_options
+from volcli.core.units import POINTS, Ints
+from volcli.market.pricing import assumed_half_spread, cent_of, european_options, unit_fee
 from volcli.market.quotes import IS_CALL, values_of
 from volcli.market.venue import Venue
 
@@ -35,16 +34,16 @@ def with_verdicts(fitted: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFr
     """Quotes of one venue as `fit_smiles` gave them, with or without a model's vols, each with its verdict.
 
     It adds the fair vol and price with their intervals; the gap to the model as `day_move`, `usual_bias` and `left`;
-    the `side`; the `edge` beyond the spread and the `cost` of trading (all five in vol points); `edge_money`, `score`
-    and `is_pick`. A quote that `is_stale` has no verdict, and no part in any other's.
+    the `side`; the `edge` beyond the spread and the `cost` of trading (all five in vol points); `edge_money`, `score`,
+    `inset` and `is_pick`. A quote that `is_stale` has no verdict, and no part in any other's.
     """
     quotes = fitted.with_columns(pl.lit(None, pl.Float64).alias(name) for name in MODEL_COLUMNS if name not in fitted)
     is_stale = quotes["is_stale"]
     # Where all are stale, they are judged only for the sake of the columns.
     live = quotes if is_stale.all() else quotes.filter(~is_stale)
     live = guided(live, threads) if live["model_iv"].count() else live
-    live = live.with_columns(black=european_options(live).prices(live["iv"].to_numpy(), threads))
-    judged = _with_edges(_with_error_bars(live, venue), venue, threads).drop("black", *_WORKINGS)
+    live = live.with_columns(european_price=european_options(live).prices(live["iv"].to_numpy(), threads))
+    judged = _with_edges(_with_error_bars(live, venue), venue, threads).drop(_WORKINGS)
     if not is_stale.any():
         return judged
     places = pl.select(pl.when(~is_stale).then((~is_stale).cum_sum().cast(pl.Int64) - 1)).to_series()
@@ -65,10 +64,17 @@ def _with_error_bars(quotes: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     curve = pl.col("curve_error") * scatter / pl.col("scatter")
     error = (curve**2 + pl.max_horizontal(nearby, own_noise) ** 2 + (_METHOD_ERROR * pl.col("iv")) ** 2).sqrt()
     # The outermost quotes have neighbours on one side only, and a wing can turn where no curve foresees it.
-    smile = pl.col("smile")
-    error *= pl.when(smile.ne_missing(smile.shift(1)) | smile.ne_missing(smile.shift(-1))).then(3).otherwise(1)
+    quotes = quotes.with_columns(inset=_insets(quotes["smile"].to_numpy()))
+    error *= pl.when(inset=0).then(3).otherwise(1)
     error = (error**2 + _carry_error(quotes, venue) ** 2 + _exercise_error(venue) ** 2).sqrt()
     return quotes.with_columns(error=pl.when(HAS_FAIR_VOL).then(error), fair_iv=pl.when(HAS_FAIR_VOL).then("fair_iv"))
+
+
+def _insets(smiles: Ints) -> Ints:
+    """For quotes in order of smile and strike, the number of quotes between each and the nearer end of its smile."""
+    starts, ends = np.searchsorted(smiles, smiles), np.searchsorted(smiles, smiles, "right")
+    rows = np.arange(len(smiles))
+    return np.minimum(rows - starts, ends - 1 - rows)
 
 
 def _among_neighbours(quotes: pl.DataFrame, values: pl.Expr, rolling: Callable[..., pl.Series]) -> pl.Series:
@@ -98,7 +104,7 @@ def _exercise_error(venue: Venue) -> pl.Expr:
     """
     if not venue.is_american:
         return pl.lit(0.0)
-    share = (1 - pl.col("black") / pl.col("mid")).fill_nan(0).fill_null(0).clip(0, 1)
+    share = (1 - pl.col("european_price") / pl.col("mid")).fill_nan(0).fill_null(0).clip(0, 1)
     return pl.col("iv") * share**3
 
 
@@ -108,7 +114,7 @@ def _with_edges(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFram
         fair_low=(fair - _NINETY_PERCENT * error).clip(0), fair_high=fair + _NINETY_PERCENT * error
     )
     vols = quotes["fair_iv", "fair_low", "fair_high"].to_numpy().T
-    at_mid, at_fair = quotes["black"].to_numpy(), european_options(quotes).prices(vols, threads)
+    at_mid, at_fair = quotes["european_price"].to_numpy(), european_options(quotes).prices(vols, threads)
     mid, floor = quotes["mid"].fill_null(pl.Series(at_mid)).to_numpy(), np.zeros(len(quotes))
     if venue.is_american:
         gain = pl.col("forward" if venue.on_futures else "implied_spot") - pl.col("strike")
@@ -125,10 +131,16 @@ def _with_edges(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFram
         .then(pl.col("bid").fill_null(pl.Series(mid)) - pl.col("fair_price"))
         .otherwise(pl.col("fair_price") - pl.col("ask").fill_null(pl.Series(mid)))
     )
-    cents, share = ASSUMED_HALF_SPREAD
-    half_spread = ((pl.col("ask") - pl.col("bid")) / 2).fill_null(cents * cent_of(venue) + share * pl.col("mid"))
-    fee = FEE_IN_CENTS * cent_of(venue)
-    return quotes.with_columns(**prices, mid=mid, cent=cent_of(venue), on_futures=venue.on_futures).with_columns(
+    half_spread = ((pl.col("ask") - pl.col("bid")) / 2).fill_null(assumed_half_spread(venue, pl.col("mid")))
+    fee = pl.col("unit_fee")
+    quotes = quotes.with_columns(
+        **prices,
+        mid=mid,
+        cent=cent_of(venue),
+        unit_fee=unit_fee(venue, pl.col("multiplier")),
+        on_futures=venue.on_futures,
+    )
+    return quotes.with_columns(
         side=pl.when(sells).then(pl.lit("sell")).when(~sells).then(pl.lit("buy")),
         gap=POINTS * (iv - pl.col("model_iv")),
         day_move=POINTS * (fair - pl.col("model_iv") - pl.col("usual_bias")),

@@ -8,11 +8,10 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.screen.edges import LEAST_SCORE
-from volcli.analysis.screen.ranking import gains_of
+from volcli.analysis.screen.ranking import gains_of, traits_of
 from volcli.analysis.screen.smiles import ABSURD
-from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.market.clock import session_years, term_structure
-from volcli.market.events import scheduled_events
+from volcli.core.units import POINTS
+from volcli.market.clock import SETTLES, session_years, term_structure
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue, symbols_by_venue
 
@@ -142,8 +141,8 @@ def _with_claims(term: pl.DataFrame) -> pl.DataFrame:
 
 def ranked_expiries(expiries: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFrame:
     """One moment's expiries that have a gap, with their gains: those with a verdict first, and then by `worth`."""
-    gap, usual, cost = (expiries[name].to_numpy() for name in ("gap", "usual", "cost"))
-    gains = gains_of(gap, usual, cost, evidence, "expiry")
+    gap, usual, cost, size, tau = (expiries[name].to_numpy() for name in ("gap", "usual", "cost", "size", "tau"))
+    gains = gains_of(gap, usual, cost, traits_of(size, tau), evidence, "expiry")
     order = np.lexsort((-gains["worth"], expiries["verdict"].to_numpy() == "in line"))
     columns = [column for column in expiries if column.name not in ("date", "time")]
     return pl.DataFrame([*columns, *(pl.Series(*gain) for gain in gains.items())])[order[gap[order] != 0]]
@@ -151,8 +150,7 @@ def ranked_expiries(expiries: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFr
 
 def _with_sessions(term: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFrame:
     """The term structures with the session `years` to each expiry."""
-    settles = pl.col("time") + pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).round(), time_unit="ms")
-    starts, ends = (column.to_numpy() for column in term.select("time", settles=settles))
+    starts, ends = (column.to_numpy() for column in term.select("time", settles=SETTLES))
     years = np.zeros(len(term))
     for venue, is_own in symbols_by_venue(term["symbol"], venues).items():
         own = term.select(is_own).to_series().to_numpy()
@@ -206,13 +204,3 @@ def no_figures(snapshots: pl.DataFrame) -> pl.DataFrame:
     """Rows for `surface_gaps` of snapshots of which no figure is known."""
     unknown = dict.fromkeys(FIGURES, pl.lit(None, pl.Float64))
     return snapshots.select(SNAPSHOT_KEY).with_columns(**unknown | {"is_close": False})
-
-
-def next_events(snapshots: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFrame:
-    """The snapshots, each with the day whose prices take in the next scheduled `event` of its underlying's own."""
-    own, found = calendar.drop_nulls("symbol"), []
-    for venue, is_own in symbols_by_venue(snapshots["symbol"], venues).items():
-        found.append(scheduled_events(own, venue, snapshots.filter(is_own)["symbol"].to_list()).select("symbol", "at"))
-    coming = snapshots.join(pl.concat(found), on="symbol").filter(pl.col("at") > pl.col("time"))
-    first = coming.group_by("symbol", "time").agg(event=pl.min("at").dt.date())
-    return snapshots.join(first, on=["symbol", "time"], how="left", maintain_order="left")

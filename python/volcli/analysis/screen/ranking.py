@@ -10,12 +10,14 @@ import polars as pl
 
 from volcli.core.units import Flags, Floats, Ints
 
-FEE_IN_CENTS = 0.65
-"""The default fee for each unit of the underlying, which is $0.65 for a contract of 100 shares."""
-ASSUMED_HALF_SPREAD = (2.5, 0.02)
-"""Half the spread of a quote with only a mid: a number of the venue's cents, plus a share of the price."""
-SIZE_BANDS = (0.25, 0.5, 1, 2)
-"""The edges of the bands into which gaps are sorted, in multiples of their usual size."""
+SHARES, TRAITS = ("closes", "earns"), ("small", "long", "outer")
+"""The shares of a gap that are predicted, and the traits of a gap by which they differ."""
+COEFFICIENTS = {share: [share, *(f"{share}_if_{trait}" for trait in TRAITS)] for share in SHARES}
+"""For each share, the columns of the evidence that have it for a typical gap, and its slope in each trait."""
+_TYPICAL_TRAITS = (0.3, 0.12, 0.35)
+_OUTER_STRIKES = 5
+_LEAST_EARNED = 0.01
+"""The share that a ranking takes any gap to earn, so that gaps that never paid still come in order of size."""
 _WING_DELTA, _WING_CENTS = 0.05, 10
 _ROWS_FOR_A_STORY = 2
 _QUOTE_COLUMNS = [
@@ -40,17 +42,20 @@ class Ranking:
     def of(cls, judged: pl.DataFrame, evidence: pl.DataFrame, story: str) -> "Ranking":
         """The picks by score, and then the others by `worth`, two at a time from each value of the column `story`."""
         at = np.flatnonzero(np.isfinite(judged["left"].to_numpy() + judged["fair_price"].to_numpy()))
-        left, error, cost, score, is_pick, mid, fair, cent, vega = (
-            judged[name].to_numpy()[at]
-            for name in ("left", "error", "cost", "score", "is_pick", "mid", "fair_price", "cent", "vega")
-        )
+
+        def values(*names: str) -> list[np.ndarray]:
+            return [judged[name].to_numpy()[at] for name in names]
+
+        left, error, cost, score, is_pick, vega = values("left", "error", "cost", "score", "is_pick", "vega")
+        mid, fair, cent, fee = values("mid", "fair_price", "cent", "unit_fee")
         sells, multiplier = left > 0, np.nan_to_num(judged["multiplier"].to_numpy()[at], nan=1)
-        gains = gains_of(left, error, cost, evidence, "strike")
-        closed_at = (mid - gains["earns"] * (mid - fair)) / cent
-        limit = np.where(sells, np.ceil(closed_at + FEE_IN_CENTS), np.floor(closed_at - FEE_IN_CENTS))
+        size = np.abs(left) / error
+        gains = gains_of(left, error, cost, traits_of(size, *values("tau", "inset")), evidence, "strike")
+        closed_at = mid - gains["earns"] * (mid - fair)
+        limit = np.where(sells, np.ceil((closed_at + fee) / cent), np.floor((closed_at - fee) / cent))
         added = {
             "gap_money": multiplier * (mid - fair),
-            "size": np.abs(left) / error,
+            "size": size,
             "cost_money": multiplier * cost * vega,
             **gains,
             "limit": (cent * limit.clip(0)).round(10),
@@ -65,7 +70,7 @@ class Ranking:
         turns[listed] = places_in((2 * keys[story] + sells)[listed]) // _ROWS_FOR_A_STORY
         order = by_merit[np.argsort(np.where(is_pick, -1, turns)[by_merit], kind="stable")]
         quotes = judged[_QUOTE_COLUMNS][at[order]]
-        columns = [pl.Series(name, values[order]) for name, values in added.items()]
+        columns = [pl.Series(name, column[order]) for name, column in added.items()]
         return cls(quotes.hstack(columns).with_row_index("number", 1), turns[order], sells[order])
 
     def picks(self, top: int) -> pl.DataFrame:
@@ -89,22 +94,36 @@ def best_first(judged: pl.DataFrame) -> pl.DataFrame:
     return judged.filter("is_pick").sort("date", "score", descending=[False, True], maintain_order=True)
 
 
-def gains_of(gap: Floats, usual: Floats, cost: Floats, evidence: pl.DataFrame, kind: str) -> dict[str, Floats]:
-    """For gaps of a kind, the share of such a gap that `closes`, and that a trade `earns`.
+def gains_of(
+    gap: Floats, usual: Floats, cost: Floats, traits: Floats, evidence: pl.DataFrame, kind: str
+) -> dict[str, Floats]:
+    """For gaps of a kind, the share of each that `closes` by the next snapshot, and that a trade `earns`.
 
     The gain that follows is `expected` less the cost, in vol points. `worth` sets it against the cost and the
     error of the fair value together, so that neither a wide spread nor a ragged smile leads a list.
     """
-    # A kind's first row is that of all bands together.
-    rows = evidence["kind"].to_list().index(kind) + 1 + band_of(np.abs(gap) / usual)
-    closes, earns = (evidence[name].to_numpy()[rows] for name in ("closes", "earns"))
-    gain = earns * np.abs(gap)
-    return {"closes": closes, "earns": earns, "expected": gain - cost, "worth": gain / (cost + usual)}
+    row = evidence.row(evidence["kind"].to_list().index(kind), named=True)
+    closes, earns = (
+        np.minimum((traits * [row[name] for name in COEFFICIENTS[share]]).sum(axis=1), 1) for share in SHARES
+    )
+    worth = np.maximum(earns, _LEAST_EARNED) * np.abs(gap) / (cost + usual)
+    return {"closes": closes, "earns": earns, "expected": earns * np.abs(gap) - cost, "worth": worth}
 
 
-def band_of(size: Floats) -> Ints:
-    """The number of the band that holds a gap of each size."""
-    return np.searchsorted(SIZE_BANDS, size, "right")
+def traits_of(size: Floats, tau: Floats | None = None, inset: Floats | None = None) -> Floats:
+    """A row for each gap: one, and then its `TRAITS`, which run from 0 to 1, less those of a typical gap.
+
+    A gap that is `small` beside its usual size is largely the error of the fair value, which no trade earns. So is one
+    of an `outer` strike, with few quotes beyond it. Those of a `long` term are requoted less often, and last.
+    """
+    traits = np.zeros((len(size), 1 + len(TRAITS)))
+    small, long, outer = _TYPICAL_TRAITS
+    traits[:, 0], traits[:, 1] = 1, 1 / (1 + 2 * size) - small
+    if tau is not None:
+        traits[:, 2] = tau / (1 + tau) - long
+    if inset is not None:
+        traits[:, 3] = _OUTER_STRIKES / (_OUTER_STRIKES + inset) - outer
+    return traits
 
 
 def is_wing(judged: pl.DataFrame) -> Flags:

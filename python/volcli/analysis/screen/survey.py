@@ -19,7 +19,6 @@ from volcli.analysis.screen.levels import (
     FIGURES,
     LONGEST_RECALL,
     expiry_gaps,
-    next_events,
     no_figures,
     ranked_expiries,
     surface_gaps,
@@ -28,6 +27,7 @@ from volcli.analysis.screen.smiles import fit_smiles
 from volcli.core.notes import Note, counted
 from volcli.core.rows import in_blocks
 from volcli.core.watch import Watch
+from volcli.market.events import next_own_events
 from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
@@ -66,7 +66,9 @@ class Survey:
         venues: Mapping[str, Venue],
     ) -> "Survey":
         """The survey of numbered snapshots, from their judged quotes and some gaps of surfaces."""
-        rows = next_events(snapshots.select(*SNAPSHOT_KEY, "snapshot", "spot", "on_futures"), calendar, venues)
+        events = next_own_events(snapshots, calendar, venues).select(*SNAPSHOT_KEY, event=pl.col("at").dt.date())
+        rows = snapshots.select(*SNAPSHOT_KEY, "snapshot", "spot", "on_futures")
+        rows = rows.join(events, on=SNAPSHOT_KEY, how="left", maintain_order="left")
         rows = rows.with_columns(currency=pl.Series([venues[symbol].currency for symbol in rows["symbol"]]))
         named = pl.col("symbol").replace("", None)
         expiries = rows[*SNAPSHOT_KEY, "snapshot"].join(
