@@ -4,6 +4,7 @@ import datetime as dt
 import fcntl
 import os
 import pty
+import re
 import select
 import statistics
 import struct
@@ -24,6 +25,7 @@ _UNDERLYINGS = 5000
 _DAYS = [dt.date(2019, 1, day) for day in (8, 9, 10)]
 _TERMS = volcli.ImportOptions(name="market", rate="4%", exercise="european")
 _DOWN, _PAGE_DOWN, _ESCAPE = "\x1b[B", "\x1b[6~", "\x1b"
+_REPLAY_SECONDS, _IN_THE_TITLE = 3, rb"\x1b\[2;\d+H"
 
 
 class Terminal:
@@ -140,7 +142,10 @@ def training() -> None:
         terminal.read_for(1)
         row("Sent while idle", f"{terminal.kilobytes_a_second(2):.0f} kB/s")
         terminal.answer(" ", "epoch")
-        row("Sent while a surface replays", f"{terminal.kilobytes_a_second():.0f} kB/s")
+        replay = terminal.read_for(_REPLAY_SECONDS)
+        row("Sent while a surface replays", f"{len(replay) / _REPLAY_SECONDS / 1000:.0f} kB/s")
+        # Each frame changes the epoch in the title, on the second line.
+        row("Frames of that replay", f"{len(re.findall(_IN_THE_TITLE, replay)) / _REPLAY_SECONDS:.1f} a second")
         terminal.answer("1", "by validation error")
         job = volcli.start_job(sweep(100, 30))
         terminal.read_for(3)

@@ -20,7 +20,7 @@ from volcli.charts.heatmap import HeatMap
 from volcli.charts.image import figure_of
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.painting import BARE, Painting
-from volcli.charts.palette import Abilities
+from volcli.charts.palette import AMBER, RUST, STEEL, TEAL, Abilities
 from volcli.charts.solid import Solid
 
 X, Y = np.meshgrid(np.linspace(0, 1, 48), np.linspace(0, 1, 36))
@@ -109,6 +109,14 @@ def test_light_is_even_on_a_facet_and_graded_on_a_curve():
     assert lights(1 + 18 * X) == 1
     assert lights(1 + 36 * np.abs(X - 0.5)) == 2
     assert lights(1 + 72 * (X - 0.5) ** 2) >= 4
+
+
+@pytest.mark.parametrize("colour", [AMBER, RUST, STEEL, TEAL])
+def test_coloured_text_can_be_read_on_white_and_on_black(colour):
+    """The contrast ratio is that of the W3C's guidelines."""
+    parts = np.array(Color.parse(colour).get_truecolor()) / 255
+    luminance = np.where(parts > 0.04045, ((parts + 0.055) / 1.055) ** 2.4, parts / 12.92) @ [0.2126, 0.7152, 0.0722]
+    assert min(1.05 / (luminance + 0.05), (luminance + 0.05) / 0.05) > 4
 
 
 def test_a_large_frame_is_small_to_send():

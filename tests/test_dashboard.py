@@ -249,7 +249,7 @@ def test_pooled_errors_have_their_own_heading_and_runs_name_their_data(small):
     import_one_day()
 
     async def script(app):
-        assert "pooled" not in await app.shows("1 run on small", "valid.", "data: day")
+        assert "pooled valid." not in await app.shows("1 run on small", "valid.", "data: day")
         await app.shows("Training on small   simulated", "pooled valid.", "pooled best", "finished", after="2")
         await app.shows("Validation errors on small   simulated", "members pooled", after="4")
         assert "Choose a later date" not in await app.shows("A map needs", "Press d", after="6")

@@ -62,6 +62,37 @@ def test_the_watch_list_sorts_and_filters(few):
     drive(script)
 
 
+def test_a_condition_in_place_of_symbols_is_applied_or_refused(few):
+    async def script(app):
+        await app.shows("Filter underlyings", after="s slash")
+        await app.types("atm30 > 0.32")
+        await app.shows("There is no column 'atm30'", after="enter home right right right")
+        await app.types("_")
+        assert listed(await app.shows("2 of 4", after="enter")) == ["S2X", "S3X"]
+        await app.shows("S3X on 2019-01-09", after="end enter")
+        await app.shows("No underlying passes the filter", after="escape slash z enter")
+        assert len(listed(await app.shows("4 underlyings on", after="escape"))) == 4
+        await app.shows("S3X on 2019-01-09", "Chain", after="end enter")
+
+    drive(script)
+
+
+def test_a_spread_is_priced_and_tested_from_the_page_that_it_is_on(few):
+    legs = "-1 25dP, -1 25dC"
+    spread = volcli.price("latest", legs=legs, expiry=EXPIRY, symbol="S1X")
+    trades = volcli.backtest(legs=legs, symbol="S1X").totals["legs"]["trades"]
+
+    async def script(app):
+        await app.shows("S1X on 2019-01-09", "p Spread", "B Backtest", after="s down enter")
+        await app.shows("Price a spread", str(EXPIRY), "S1X", after="p")
+        await app.shows("Spread of S1X", f"{-spread.price:.2f} USD credit", after="enter")
+        await app.shows("A leg cannot be 'x'", after="p x enter")
+        await app.shows(f"Backtest of {trades} trades", "data: few S1X", after="escape B enter")
+        await app.shows("S1X on 2019-01-09", "Chain", after="escape")
+
+    drive(script)
+
+
 @pytest.mark.parametrize("size", [(80, 24), (160, 48)])
 def test_enter_goes_from_the_list_to_the_quote_and_escape_comes_back(few, size):
     chain = volcli.chain("latest", expiry=EXPIRY, symbol="S1X")
@@ -220,6 +251,13 @@ def test_two_roots_on_one_day_each_open_their_own_chain():
         await app.shows("SPXW 2019-01-25", after="escape down enter")
 
     drive(script)
+
+
+def test_columns_close_up_before_one_of_the_first_rank_is_left_out():
+    frame = pl.DataFrame({name: [1234.56] for name in "abcd"})
+    columns = [Column("a"), Column("b"), Column("c", spare=1), Column("d", spare=2)]
+    shown = {width: Listing.of(frame, columns, width, [0]).titles.split() for width in (25, 26, 37)}
+    assert shown == {25: ["a", "b"], 26: ["a", "b", "c"], 37: ["a", "b", "c", "d"]}
 
 
 @pytest.mark.parametrize("width", range(12, 45, 3))

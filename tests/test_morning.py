@@ -16,7 +16,7 @@ from volcli.analysis.figures import updating
 from volcli.analysis.figures.cboe import cboe_variances
 from volcli.market.series import as_known_on
 from volcli.store.series import load_series
-from volcli.views.today import WATCHED
+from volcli.views.watch_list import WATCHED
 
 SESSIONS = np.busday_offset(DAY, np.arange(30)).tolist()
 FRIDAYS = [dt.date(2023, 10, 6) + dt.timedelta(weeks=weeks) for weeks in (*range(10), 15, 24)]

@@ -66,6 +66,12 @@ def test_a_fit_of_dozens_of_expiries_fits_any_screen_and_details_has_them_all(re
     assert sum(bool(re.match(r"\d{4}-\d\d-\d\d +SPX", line)) for line in details) == 40
 
 
+def test_top_sets_the_expiries_that_one_underlyings_page_lists(small, cli, monkeypatch):
+    for top in (1, 3):
+        lines = printed(cli, monkeypatch, ["today", "--top", str(top)], 160, 48)
+        assert sum(bool(re.match(r"\d{4}-\d\d-\d\d  ", line)) for line in lines) == top
+
+
 def test_a_narrow_table_has_both_sides_of_a_market_or_neither():
     frame = pl.DataFrame({"bid": [1.0], "price": [1.1], "ask": [1.2]})
     bid, ask = bid_and_ask(".2f", 1)

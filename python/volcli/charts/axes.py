@@ -13,6 +13,8 @@ Kind = Literal["linear", "whole", "root", "log", "date"]
 
 _PERIODS = [("D", 1), ("D", 2), ("W", 1), ("W", 2), *(("M", count) for count in (1, 2, 3, 6))]
 _PERIODS += [("Y", count) for count in (1, 2, 5, 10, 20, 50)]
+_DIGITS = ((1, 1.5, 2, 3, 4, 5, 7), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,))
+"""The ticks within each decade of a log scale, from the most to the fewest."""
 _FIRST_MONDAY = 4
 """The first Monday, in days since 1970."""
 _LEAST_SPREAD = 1e-9
@@ -67,7 +69,7 @@ class Axis:
         if self.kind == "date":
             return _finest([self._dates(unit, count) for unit, count in _PERIODS], most)
         if self.kind == "log" and self.high > 5 * self.low:
-            return _finest([self._decades(digits) for digits in ((1, 2, 5), (1, 3), (1,))], most)
+            return _finest([self._decades(digits) for digits in _DIGITS], most)
         return _finest([self._multiples(step) for step in self.steps(most)], most)
 
     def steps(self, most: int) -> Iterator[float]:
@@ -117,7 +119,7 @@ class Axis:
         counts = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
         return {round(count * step, digits): f"{count * step:{comma}.{digits}f}" for count in counts}
 
-    def _decades(self, digits: Sequence[int]) -> dict[float, str]:
+    def _decades(self, digits: Sequence[float]) -> dict[float, str]:
         powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
         values = [digit * 10.0**power for power in powers for digit in digits]
         return {value: f"{value:,.6g}" for value in values if self.low <= value <= self.high}

@@ -11,6 +11,11 @@ from rich.text import Text
 from volcli.charts.palette import DIVERGING, SEQUENTIAL, Abilities, filled, shade
 from volcli.charts.titles import OneLine, title_line
 
+AROUND_A_MAP = 3
+"""The lines of a map's title, header and key."""
+TALLEST_CELL, _ROOMY_CELL = 3, 13
+"""The lines and the columns that a cell may grow to."""
+
 
 @dataclass(frozen=True)
 class HeatMap:
@@ -28,6 +33,8 @@ class HeatMap:
     signed: bool = False
     limits: tuple[float, float] | None = None
     """The ends of the colour scale, to share between maps."""
+    height: int | None = None
+    """The lines that it may fill, with the title and the key. A height that the layout sets wins."""
 
     @property
     def ramp(self) -> tuple[str, ...]:
@@ -58,10 +65,11 @@ class HeatMap:
         labels = [[self.label(value) for value in row] for row in self.values]
         gutter = max(map(len, self.rows)) + 1
         needed = max(len(text) for text in (*self.columns, *(text for row in labels for text in row))) + 1
-        width = max(
-            min((options.max_width - gutter) // len(self.columns), max(needed + 1, 13 if options.height else 0)), 2
-        )
-        tall = min(max((options.height - 3) // len(self.rows), 1), 3) if options.height else 1
+        height = options.height or self.height
+        widest = max(needed + 1, _ROOMY_CELL if height else 0)
+        width = max(min((options.max_width - gutter) // len(self.columns), widest), 2)
+        key = self._key(colours, options)
+        tall = min(max((height - AROUND_A_MAP - len(key) + 1) // len(self.rows), 1), TALLEST_CELL) if height else 1
 
         def cell(text: str, value: float) -> Text:
             position = float(np.clip((value - low) / (high - low), 0, 1)) if high > low else 0.5
@@ -77,15 +85,19 @@ class HeatMap:
                 shown = line == (tall - 1) // 2
                 cells = (cell(text if shown else "", value) for text, value in zip(texts, values, strict=True))
                 yield Text.assemble((f"{name if shown else '':>{gutter - 1}} ", "dim"), *cells, no_wrap=True)
-        key = [(" ", filled(shade(self.ramp, step / 7, colours))) for step in range(8)] if colours else ["to"]
+        yield from map(OneLine, key)
+
+    def _key(self, colours: int, options: ConsoleOptions) -> list[Text]:
+        """The scale and the names of the axes: on one line, unless it is too narrow and the layout allows two."""
+        low, high = self.scale
+        ramp = [(" ", filled(shade(self.ramp, step / 7, colours))) for step in range(8)] if colours else ["to"]
         below, above = self.clipped
         start = f"{self.label(low)} or less" if below else self.label(low)
         end = f"{self.label(high)} or more" if above else self.label(high)
-        scale = Text.assemble(f"{start} ", *key, f" {end}")
+        scale = Text.assemble(f"{start} ", *ramp, f" {end}")
         if scale.cell_len + 2 + len(self.axes) <= options.max_width or options.height:
-            yield OneLine(scale.append(f"  {self.axes}", "dim"))
-        else:
-            yield from (OneLine(scale), OneLine(Text(self.axes, "dim")))
+            return [scale.append(f"  {self.axes}", "dim")]
+        return [scale, Text(self.axes, "dim")]
 
 
 def _header(names: Sequence[str], width: int) -> str:

@@ -16,6 +16,7 @@ from volcli.charts.palette import DIM, GREY, MARKERS, SERIES, Abilities
 from volcli.charts.titles import title_line
 
 _WIDEST = 160
+_MARKS = "XO"
 _FRAME, _ASCII_FRAME = tuple("\u2502\u2524\u2514\u2500\u252c\u2502"), tuple("|++-+:")
 """The side, its tick, the corner, the floor, its tick, and a guide."""
 
@@ -134,7 +135,7 @@ class LineChart:
 
         def letter(index: int) -> str | None:
             if self.series[index].kind == "marks":
-                return "X"
+                return _MARKS[sum(series.kind == "marks" for series in self.series[:index]) % len(_MARKS)]
             place = order.index(colours[index]) if len(self.series) <= len(SERIES) else index
             is_needed = abilities.glyphs == "ascii" or (place and not abilities.colours and len(self.series) > 1)
             return MARKERS[place % len(MARKERS)] if is_needed else None

@@ -10,8 +10,9 @@ from rich.style import Style
 SERIES = ("#2b8fd9", "#e08a00", "#00a878", "#cc6fa7", "#d55e00", "#56b4e9", "#a89f1f", "#8a8a8a")
 """The colours of Okabe and Ito, darkened where white would wash them out."""
 BLUE, ORANGE, GREEN, PINK, *_, GREY = SERIES
-AMBER = "#c27400"
-"""The colour of notes. Text needs more contrast on white than a line does."""
+AMBER, TEAL, RUST, STEEL = "#b56c00", "#008f66", "#d15400", "#1f82cc"
+"""The colours of words and figures: notes and sales, gains, losses, and purchases. They need more contrast on white
+than a line does."""
 MARKERS = "*o+x#@%="
 DIM = Style(dim=True)
 

@@ -97,7 +97,6 @@ def events(
     """
     from volcli.api.data_events import clear_events, event_calendar, load_events
     from volcli.views.data import calendar_view
-    from volcli.views.parts import notes, page
 
     if not paths and (symbol or date_order):
         raise UsageError("--symbol and --date-order describe a file, and none was given.", "Name the file.")
@@ -107,7 +106,7 @@ def events(
             result = load_events(paths, symbol=symbol, date_order=date_order, clear=clear, watch=watch)
     else:
         result = clear_events() if clear else event_calendar()
-    output.show(result, lambda: page(calendar_view(result.kinds), notes(result.notes)), result.table)
+    output.show(result, lambda: calendar_view(result), result.table)
 
 
 def fetch(

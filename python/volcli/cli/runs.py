@@ -109,10 +109,10 @@ def import_(
     volcli runs import network.zip
     """
     from volcli.api.runs import import_run
-    from volcli.views.runs import run_view
+    from volcli.views.parts import line
 
     result = import_run(path)
-    output.show(result, lambda: run_view(result))
+    output.show(result, lambda: line(f"Added run {result.run}, trained on {result.dataset}."))
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

@@ -84,7 +84,7 @@ def command(
             ranked = screen_raw(what[0], **shared, symbol=symbol, watch=watch)
         output.show(ranked, lambda: raw_view(ranked), ranked.picks)
         return
-    from volcli.views.screen import ScreenPage
+    from volcli.views.screen import screen_view
 
     if is_day:
         with output.watching() as watch:
@@ -98,7 +98,7 @@ def command(
     if ranking:
         table = result.ranking
     if pick is None:
-        output.show(result, lambda: ScreenPage(result, level, fits=top is None), table)
+        output.show(result, lambda: screen_view(result, level, fits=top is None), table)
         return
     from volcli.views.screen_row import pick_view
 

@@ -6,7 +6,6 @@ import typer
 
 from volcli.cli.options import Data, Day, Symbol, Threads, option
 from volcli.cli.output import TableOutput
-from volcli.core import defaults
 from volcli.core.checks import check_top
 
 MATCHED = 3
@@ -23,7 +22,10 @@ def command(
         str | None, option("--sort", "Sort by a column, the greatest first (default: quotes).", "COLUMN")
     ] = None,
     ascending: Annotated[bool, option("--ascending", "Sort the least first.")] = False,
-    top: Annotated[int, option("--top", f"Rows to show (default {defaults.TODAY_TOP}).", "N")] = defaults.TODAY_TOP,
+    top: Annotated[
+        int | None,
+        option("--top", "The underlyings to list, or the expiries of one (default: as many as fit the screen).", "N"),
+    ] = None,
     data: Data = None,
     symbol: Symbol = None,
     threads: Threads = None,
@@ -41,7 +43,8 @@ def command(
     from volcli.api.today import today
     from volcli.views.today import today_view
 
-    check_top(top)
+    if top is not None:
+        check_top(top)
     with output.watching() as watch:
         result = today(
             date, sort=sort, ascending=ascending, when=when, data=data, symbol=symbol, threads=threads, watch=watch

@@ -149,9 +149,7 @@ class Mixture(Model):
         marks = marks_of(vars(batch), found["excesses"])
         trust, notes = found["trust"][np.isfinite(batch.iv) & ~marks], contradiction_notes(int(marks.sum()))
         if distrusted := int(np.sum(trust < _LITTLE_TRUST)):
-            text = (
-                f"{distrusted} of {len(trust):,} quotes are out of line with their neighbours, and carry little weight."
-            )
+            text = f"Given little weight, as out of line with the rest: {distrusted:,} of {len(trust):,} quotes."
             notes.append(Note(text, "outliers", outliers=distrusted, quotes=len(trust)))
         errors = POINTS * found["atm_errors"] * found["atm_vols"]
         return Surface.of(snapshot, mixtures, {"expiries": _described(snapshot, mixtures, errors)}, notes)

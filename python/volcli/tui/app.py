@@ -11,6 +11,7 @@ from typing import ClassVar
 from textual import events
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.driver import Driver
 from textual.screen import Screen
 
 from volcli.api.data import dataset_name
@@ -33,8 +34,10 @@ from volcli.tui.views.models import ModelsView
 from volcli.tui.views.runs import RunsView
 from volcli.tui.views.screen import ScreenView
 from volcli.tui.views.surface import SurfaceView
+from volcli.tui.views.trades import BacktestView, SpreadView
 from volcli.tui.views.training import TrainingView
 from volcli.tui.views.underlying import UnderlyingView
+from volcli.tui.wire import Wire
 from volcli.views.parts import line, notes, page
 from volcli.views.text import clean
 
@@ -68,6 +71,8 @@ class Dashboard(App[None], inherit_bindings=False):
         *(key(str(number), f"show({title!r})") for number, title in enumerate(_VIEWS, 1) if number > 1),
         key("u", "ask_for_symbol", help="Choose the underlying, or all"),
         key("d", "next_dataset", help="Use the next data set"),
+        key("p", "spread", help="Price a spread"),
+        key("B", "backtest", help="Backtest a rule on history"),
         key("n", "new", help="Start a run or a sweep"),
         key("i", "notes", help="Show the notes on this result"),
         key("t", "toggle_dark", help="Switch between light and dark"),
@@ -87,6 +92,7 @@ class Dashboard(App[None], inherit_bindings=False):
         book: str | None = None,
     ) -> None:
         self.session, self.book = Session(dataset_name(data), symbol, job), book
+        self.wire = Wire()
         self.DEFAULT_MODE = view or self._first_view()  # type: ignore[misc]
         # Left to itself, Textual answers NO_COLOR with greys on its own background.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
@@ -100,6 +106,16 @@ class Dashboard(App[None], inherit_bindings=False):
         """Whether the demo is shown only for want of other data."""
         for title, kind in _VIEWS.items():
             self.add_mode(title, partial(kind, self))
+
+    def get_driver_class(self) -> type[Driver]:
+        """The platform's driver, with its output sent through the wire."""
+        wire = self.wire
+
+        class Frugal(super().get_driver_class()):  # type: ignore[misc]
+            def write(self, data: str) -> None:
+                super().write(wire.send(data))
+
+        return Frugal
 
     def _first_view(self) -> str:
         if self.book:
@@ -151,13 +167,13 @@ class Dashboard(App[None], inherit_bindings=False):
         """Runs a job off the UI thread, says what it returns or why it failed, and draws the view again."""
 
         def work() -> str:
-            outcome = attempt(job, str)
+            outcome = attempt(job)
             self.session.poll()
-            return outcome
+            return outcome.result or outcome.problem
 
-        def show(outcome: str) -> None:
-            if outcome:
-                self.say(outcome)
+        def show(words: str) -> None:
+            if words:
+                self.say(words)
             self.view.redraw()
 
         self.background.to_ui(self.background.run, work, show)
@@ -232,6 +248,12 @@ class Dashboard(App[None], inherit_bindings=False):
 
     async def action_new(self) -> None:
         await self.open(launch_form(self.start))
+
+    async def action_spread(self) -> None:
+        await self.open(SpreadView.form(self))
+
+    async def action_backtest(self) -> None:
+        await self.open(BacktestView.form(self))
 
     async def action_ask_for_symbol(self) -> None:
         def find(typed: str) -> str:

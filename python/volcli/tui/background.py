@@ -4,7 +4,8 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from textual.app import App
 
@@ -56,13 +57,21 @@ class Background:
             self.to_ui(self._report, progress_line(progress) + " ...")
 
 
-def attempt(work: Callable[[], T], explain: Callable[[str], T]) -> T:
-    """The work's result, or what `explain` makes of its failure. Whatever goes wrong, the dashboard stays up."""
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    """What some work came to: its result, or else the words on why there is none."""
+
+    result: T | None = None
+    problem: str = ""
+
+
+def attempt(work: Callable[[], T]) -> Outcome[T]:
+    """The outcome of some work. Whatever goes wrong, the dashboard stays up."""
     try:
-        return work()
+        return Outcome(work())
     except Cancelled:
         raise
     except VolcliError as error:
-        return explain(for_the_terminal(str(error)))
+        return Outcome(problem=for_the_terminal(str(error)))
     except Exception as error:
-        return explain(f"Something went wrong: {type(error).__name__}: {error}")
+        return Outcome(problem=f"Something went wrong: {type(error).__name__}: {error}")

@@ -31,12 +31,15 @@ class TabBar(Widget):
         if sum(map(len, labels)) > self.size.width:
             labels = [f"{number} {_SHORT_TITLES.get(title, title)}" for number, title in enumerate(self._titles, 1)]
             gap = " "
-        return Content(gap).join(
-            Content.styled(label, "bold reverse $text-primary" if title == self._shown else "").stylize(
-                Style.from_meta({"@click": f"app.show({title!r})"})
-            )
-            for title, label in zip(self._titles, labels, strict=True)
-        )
+        return Content(gap).join(self._tab(title, label) for title, label in zip(self._titles, labels, strict=True))
+
+    def _tab(self, title: str, label: str) -> Content:
+        """One label, whose key is coloured as those of the footer are."""
+        if title == self._shown:
+            tab = Content.styled(label, "bold reverse $text-primary")
+        else:
+            tab = Content(label).stylize("bold $footer-key-foreground", 0, 2)
+        return tab.stylize(Style.from_meta({"@click": f"app.show({title!r})"}))
 
 
 class StatusBar(Widget):

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
-from rich.console import RenderableType
-from rich.text import Text
+from rich.console import Group, RenderableType
+from rich.table import Column as TableColumn
+from rich.table import Table
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import HorizontalGroup, VerticalGroup, VerticalScroll
@@ -16,8 +17,10 @@ from textual.widgets import Button, Input, Label, Static
 
 from volcli.core.errors import VolcliError
 from volcli.tui.keys import key
-from volcli.views.parts import heading, page
+from volcli.views.parts import heading, line, page
 from volcli.views.text import clean, for_the_terminal
+
+_KEY_WIDTH = 12
 
 
 class Dialog(ModalScreen[None]):
@@ -149,9 +152,8 @@ def help_on(sections: Mapping[str, Iterable[Binding]]) -> Reader:
     blocks = []
     for title, bindings in sections.items():
         described = {binding.action: binding for binding in reversed(list(bindings)) if binding.tooltip}
-        rows = (
-            Text.assemble((f"{binding.key_display or binding.key:12}", "bold"), binding.tooltip)
-            for binding in reversed(described.values())
-        )
-        blocks.append(Text("\n").join([heading(title, "keys"), *rows]))
+        grid = Table.grid(TableColumn(style="bold", width=_KEY_WIDTH), TableColumn())
+        for binding in reversed(described.values()):
+            grid.add_row(line(binding.key_display or binding.key), line(binding.tooltip))
+        blocks.append(Group(heading(title, "keys"), grid))
     return Reader("Help", page(*blocks))

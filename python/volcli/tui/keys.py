@@ -34,5 +34,6 @@ SMILE_KEYS = [
     key("minus", "zoom(-1)"),
     key("b", "by_delta", help="Draw smiles by strike or by delta"),
 ]
+TRADE_KEYS = [key("p", "app.spread", "Spread"), key("B", "app.backtest", "Backtest")]
 STOP_KEY = key("x", "stop", "Stop", "Stop the run or else the newest job, after asking")
 BACK_KEY = key("escape", "back", "Back", "Go back", "esc")

@@ -16,7 +16,6 @@ from textual.widget import Widget
 from volcli.tui.layout import Part, lines_of, with_heights
 from volcli.tui.table import Listing
 
-_BYTES_FOR_A_STYLE = 42
 _SCROLL_BAR = 1
 
 
@@ -68,15 +67,14 @@ class Picture(Widget):
     _strips: Sequence[Strip] = ()
     _style = Style()
 
-    def show(self, strips: Sequence[Strip]) -> int:
-        """Replaces the lines, and returns about how many bytes that sends."""
+    def show(self, strips: Sequence[Strip]) -> None:
+        """Replaces the lines."""
         before, self._strips = self._strips, strips
         width = strips[0].cell_length if strips else 0
         self.styles.width, self.styles.height = width, len(strips)
         changed = [y for y, strip in enumerate(strips) if y >= len(before) or strip != before[y]]
         if changed:
             self.refresh(*(Region(0, y, width, 1) for y in changed))
-        return sum(len(strips[y].text.encode()) + _BYTES_FOR_A_STYLE * len(strips[y]) for y in changed)
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self._style = self.rich_style  # It is worked out from every ancestor, which would be slow for each line.

@@ -1,8 +1,8 @@
 """A frame in Textual's table.
 
 That table measures every cell that is added, and lays out and styles each one that it shows. For a whole market that
-takes seconds, and a page is some 700 cells to draw and to send. So a worker sets each row as one line, as the
-commands do, and the table holds one cell for each, which stays in place when the rows are sorted or replaced.
+takes seconds, and a page is some 700 cells to draw. So a worker sets each row as one line, as the commands do, and the
+table holds one cell for each, which stays in place when the rows are sorted, filtered or replaced.
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -19,16 +19,18 @@ from rich.text import Text
 from textual import events
 from textual.binding import BindingType
 from textual.coordinate import Coordinate
+from textual.geometry import Size
 from textual.message import Message
 from textual.widgets import DataTable
 
-from volcli.charts.palette import GREEN, ORANGE, wants_ascii
+from volcli.charts.palette import wants_ascii
 from volcli.tui.keys import key
 from volcli.views.parts import Column, fitting
 
 _MARGINS = 3
 """The columns that a table needs beside its cells: a space at each end, and the scroll bar."""
-_TINTS = {"+": Style(color=GREEN), "-": Style(color=ORANGE)}
+_WORTH_CLOSING_UP = 1
+"""The rank among spare columns up to which the others close up to make room."""
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,6 @@ class Listing:
     """The row that the cursor is on until the user moves it."""
     order: tuple[str, bool] | None = None
     """The column that the rows are sorted by, and whether they ascend."""
-    tinted: Sequence[str] = ()
-    """The columns whose figures are coloured by their sign."""
     beside: RenderableType | None = field(default=None, compare=False)
     """A picture for the room on the right."""
 
@@ -67,16 +67,21 @@ class Listing:
         styles: Sequence[str] = (),
     ) -> "Listing":
         """The frame's rows, in as many of the columns as the width has room for. No figure is ever cut short."""
-        cells = fitting(frame, columns, width - _MARGINS, 2)
+        room = width - _MARGINS
+        needed = [column for column in columns if column.spare <= _WORTH_CLOSING_UP]
+        cells = fitting(frame, columns, room, 2)
+        if any(column not in cells and frame[column.name].count() for column in needed):
+            cells = fitting(frame, needed, room, 1)
         sizes = {column: max(map(len, [column.label, *texts])) for column, texts in cells.items()}
-        gap = 2 if sum(sizes.values()) + 2 * len(sizes) - 2 <= width - _MARGINS else 1
-        spans, start = dict[Column, slice](), 1
-        for column, size in sizes.items():
-            if spans and start + size >= width - 1:
+        excess = sum(sizes.values()) + 2 * (len(sizes) - 1) - room
+        spans, template, end = dict[Column, slice](), "", 0
+        for place, (column, size) in enumerate(sizes.items()):
+            gap = 1 if place <= max(excess, 0) else 2
+            if spans and end + gap + size >= width - 1:
                 break
-            spans[column], start = slice(start, start + size), start + size + gap
-        fields = (f"{{:{'>' if frame[column.name].dtype.is_numeric() else '<'}{sizes[column]}}}" for column in spans)
-        template = f" {(' ' * gap).join(fields)} "
+            spans[column], end = slice(end + gap, end + gap + size), end + gap + size
+            template += f"{' ' * gap}{{:{'>' if column.is_figure(frame) else '<'}{size}}}"
+        template += " "
         lines = (template.format(*texts).replace("\n", " ") for texts in zip(*cells.values(), strict=True))
         rows = [Row(*parts) for parts in zip(keys, lines, styles or [""] * len(frame), strict=True)]
         return cls(spans, template.format(*(column.label for column in spans)), rows)
@@ -118,9 +123,9 @@ class Listing:
         row, done = self.rows[position], 0
         style = Style.parse(row.style)
         for column, span in self.spans.items():
-            if column.name in self.tinted and (figure := row.text[span].lstrip()).strip("+-0.%"):
+            if column.tint and (tint := column.tint(row.text[span].strip())):
                 yield Segment(row.text[done : span.start], style)
-                yield Segment(row.text[span], style + _TINTS.get(figure[0]))
+                yield Segment(row.text[span], style + Style.parse(tint))
                 done = span.stop
         yield Segment(row.text[done:], style)
 
@@ -136,7 +141,8 @@ class _Cell:
     position: int
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Segment]:
-        return self.table.listing.segments(self.position)
+        if self.position < len(self.table.listing.rows):
+            yield from self.table.listing.segments(self.position)
 
     def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
         return Measurement(1, 1)
@@ -167,6 +173,11 @@ class Table(DataTable[_Cell]):
         super().__init__(cursor_type="row", cell_padding=0)
 
     @property
+    def row_count(self) -> int:
+        """The rows that are in use, which are all that Textual shows or moves through."""
+        return min(len(self.rows), len(self.listing.rows))
+
+    @property
     def pointed(self) -> Hashable:
         """The key of the row under the cursor."""
         return self.listing.rows[self.cursor_row].key if self.listing.rows else None
@@ -174,11 +185,8 @@ class Table(DataTable[_Cell]):
     def show(self, listing: Listing | None) -> None:
         """Replaces the rows. Nothing is sent if they are the same."""
         before, self.listing, self._is_filling = self.listing, listing or _EMPTY, True
-        if (len(before.rows), before.width) != (len(self.listing.rows), self.listing.width):
+        if before != self.listing:
             self._refill()
-        elif before != self.listing and self.row_count:
-            self.ordered_columns[0].label = self.listing.header()
-            self.update_cell_at(Coordinate(0, 0), _Cell(self, 0))
         if (position := self.listing.position(self.chosen)) != self.cursor_row:
             self.move_cursor(row=position)
         if self.listing.start and self.chosen is None and before != self.listing:
@@ -186,11 +194,18 @@ class Table(DataTable[_Cell]):
         self._is_filling = False
 
     def _refill(self) -> None:
-        scrolled = self.scroll_y
-        self.clear(columns=True).add_column(self.listing.header(), width=self.listing.width)
-        self.add_rows([_Cell(self, position)] for position in range(len(self.listing.rows)))
-        if self.chosen in self.listing.positions:
-            self.scroll_y = self.scroll_target_y = scrolled
+        """Adds the cells that the listing needs. None is ever removed, as adding thousands again would be slow."""
+        if not self.columns:
+            self.add_column("", width=0)
+        [column] = self.ordered_columns
+        column.label, column.width = self.listing.header(), self.listing.width
+        self.add_rows([_Cell(self, position)] for position in range(len(self.rows), len(self.listing.rows)))
+        self.virtual_size = Size(self.listing.width, self.listing.height)
+        if self.rows:
+            # Replacing any one cell makes the table draw all of them again.
+            self.update_cell(next(iter(self.rows)), column.key, _Cell(self, 0))
+        else:
+            self.clear()
 
     def _centre(self) -> None:
         self.scroll_to(y=self.cursor_row - (self.size.height - 1) // 2, animate=False, immediate=True)

@@ -1,7 +1,6 @@
 """What every view is: a screen with some state that keys change, and a picture of it that a worker draws."""
 
 import sys
-import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
@@ -12,7 +11,7 @@ from textual.containers import HorizontalGroup, Vertical
 from textual.screen import Screen
 from textual.widgets import DataTable
 
-from volcli.charts.palette import ORANGE, wants_ascii
+from volcli.charts.palette import AMBER, wants_ascii
 from volcli.charts.titles import shortened
 from volcli.core.notes import counted
 from volcli.tui.background import attempt
@@ -26,9 +25,6 @@ from volcli.views.text import for_the_terminal
 if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
 
-_BYTES_A_SECOND = 36_000
-"""What a view may send when no key asks for it, so that a slow connection keeps up."""
-_BYTES_AROUND_A_ROW = 100
 _TICK_SECONDS = 0.1
 _BARS = 3
 """The lines of the tabs, the status and the footer."""
@@ -53,7 +49,6 @@ class View(Screen[None]):
         self._above, self._beside, self._below = Picture(), Picture(), Picture()
         self._is_drawing = self._is_stale = False
         self._is_wanted = True
-        self._rested_at = 0.0
         self._subject = ""
 
     def draw(self, width: int, height: int) -> Sequence[Part]:
@@ -67,13 +62,17 @@ class View(Screen[None]):
     def cursor_moved(self) -> None:
         """Answers the user's move to another row of the table."""
 
+    def trade_terms(self) -> dict[str, str]:
+        """What a form for a trade starts with, for the underlying or the contract that the view is on."""
+        return {"symbol": self.session.symbol or ""}
+
     def noted(self, words: Sequence[str], width: int, height: int) -> Part:
         """A result's notes: all of them if they take little of the room, and else the start of the first."""
         self.notes = words
         if (whole := wrapped(notes(words), width))[1] <= max(height // _SHARE_FOR_NOTES, 1):
             return whole
         more = Text(f" i shows {counted(len(words), 'note')}.", "bold")
-        return shortened(line(for_the_terminal(words[0]), ORANGE), width - len(more)) + more, 1
+        return shortened(line(for_the_terminal(words[0]), AMBER), width - len(more)) + more, 1
 
     @property
     def is_settled(self) -> bool:
@@ -122,32 +121,29 @@ class View(Screen[None]):
             )
 
     def _tick(self) -> None:
-        is_free = self.is_active and self.is_settled and time.monotonic() >= self._rested_at
+        is_free = self.is_active and self.is_settled and self.dashboard.wire.is_free
         if is_free and (self.advance() or self._is_stale):
             self.redraw()
 
     def _drawing(self, painter: Painter) -> Drawing:
-        def failure(words: str) -> Drawing:
+        drawn = attempt(lambda: painter.drawing(self.draw(painter.width, painter.height)))
+        if drawn.result is None:
             self.notes = ()
-            return painter.drawing([Padding(line(words, ORANGE), (1, 2))])
-
-        return attempt(lambda: painter.drawing(self.draw(painter.width, painter.height)), failure)
+        return drawn.result or painter.drawing([Padding(line(drawn.problem, AMBER), (1, 2))])
 
     def _hang(self, drawing: Drawing, subject: str) -> None:
         self._is_drawing = False
         if self.is_attached and subject == self._subject:
-            self._rested_at = time.monotonic() + self._show(drawing) / _BYTES_A_SECOND
+            self._show(drawing)
         if self.is_attached and self._is_wanted:
             self.redraw()
 
-    def _show(self, drawing: Drawing) -> int:
-        """Puts a drawing on the screen, and returns about how many bytes that sends."""
-        size = self._above.show(drawing.above) + self._beside.show(drawing.beside) + self._below.show(drawing.below)
-        if drawing.listing and drawing.listing != self.table.listing:
-            size += drawing.table_height * (drawing.listing.width + _BYTES_AROUND_A_ROW)
+    def _show(self, drawing: Drawing) -> None:
+        self._above.show(drawing.above)
+        self._beside.show(drawing.beside)
+        self._below.show(drawing.below)
         self.table.show(drawing.listing)
         self.table.styles.height = drawing.table_height
         self.table.display = drawing.listing is not None
         if drawing.listing and self.focused is None:
             self.set_focus(self.table, scroll_visible=False)
-        return size

@@ -6,7 +6,7 @@ from rich.console import Group, RenderableType
 from volcli.api.backtest import Backtest
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
-from volcli.views.parts import Column, Rows, heading, line, notes, page
+from volcli.views.parts import Column, Rows, by_sign, heading, line, notes, page
 from volcli.views.screenful import GAP, Screenful, chart_row
 
 _TOTALS = [
@@ -15,9 +15,9 @@ _TOTALS = [
     Column("unfilled", spare=7),
     Column("marked", spare=3),
     Column("profit_at_mid", "at mid", "+,.0f"),
-    Column("profit", "net", "+,.0f"),
+    Column("profit", "net", "+,.0f", tint=by_sign),
     Column("per_trade", "a trade", "+,.2f"),
-    Column("standard_error", "+-", ",.2f"),
+    Column("standard_error", "+-", ",.2f", 1),
     Column("drawdown", form=",.0f"),
     Column("win_rate", "wins", ".0%", 1),
     Column("worst", form="+,.0f", spare=4),
@@ -29,7 +29,7 @@ _YEARS = [
     Column("year", form="d"),
     Column("trades"),
     Column("profit_at_mid", "at mid", "+,.0f"),
-    Column("profit", "net", "+,.0f"),
+    Column("profit", "net", "+,.0f", tint=by_sign),
     Column("per_trade", "a trade", "+,.2f", 2),
     Column("closed_by_entry", "gap closed: entry", ".0%", 1),
     Column("closed_by_exit", "exit", ".0%", 3),
@@ -43,9 +43,11 @@ def backtest_view(result: Backtest) -> RenderableType:
     symbols = f", {result.symbols:,} underlyings" if result.symbols > 1 else ""
     count = result.totals[result.strategy]["trades"]
     left_out = f", and {result.picks - count:,} left out" if result.picks > count else ""
+    # Trades that were opened on the last day of a range are followed beyond it.
+    last = max([result.last, *result.equity["date"]])
     title = heading(
         f"Backtest of {counted(count, 'pick' if result.level == 'picks' else 'trade')}{left_out}",
-        f"{result.first} to {result.last}, on {result.dataset}{symbols}",
+        f"{result.first} to {last}, on {result.dataset}{symbols}",
         simulated=result.simulated,
     )
     if result.table.is_empty():
@@ -86,7 +88,7 @@ def _chart(result: Backtest) -> LineChart | None:
 def _years(result: Backtest) -> Rows | None:
     """Each year's totals, beside the controls' profits, unless they would only repeat the totals."""
     years = result.years.filter(strategy=result.strategy)
-    if len(years) < 2 and not years["closed_by_entry"].count():
+    if len(years) < 2:
         return None
     profits = result.years.pivot("strategy", index="year", values="profit")
     controls = [Column(name, form="+,.0f") for name in result.totals if name != result.strategy]
@@ -111,6 +113,9 @@ def _method(result: Backtest) -> str:
     if rules.hold:
         terms.append(f"held {' or '.join(ends) or 'to expiry'}")
     words = f"{result.currency}, {', '.join(terms)}. Net is after the spread and {rules.fee:g} a contract each way."
+    match result.years.filter(strategy=result.strategy).select("closed_by_entry", "closed_by_exit").rows():
+        case [(float(by_entry), float(by_exit))]:
+            words += f" Gaps closed {by_entry:.0%} by the entry and {by_exit:.0%} by the exit."
     if any(row["trades"] > 1 and row["standard_error"] is None for row in result.totals.values()):
         words += " There is no +- where most trades were open together."
     return f"{words} Simulated quotes." if result.simulated else words

@@ -1,6 +1,7 @@
 """One expiry's chain: calls on the left, and puts on the right."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,7 @@ from rich.text import Text
 
 from volcli.api.chain import Chain
 from volcli.charts.axes import Axis
+from volcli.charts.palette import STEEL
 from volcli.core.units import POINTS
 from volcli.views.parts import Column, Rows, heading, line, moment, notes, price_form, time_left
 from volcli.views.screenful import Screenful, Stretch, chart_row
@@ -68,7 +70,7 @@ def chain_columns(result: Chain) -> list[Column]:
 
     return [
         *side("call"),
-        Column("strike", form=".8g"),
+        Column("strike", form=".8g", tint=lambda _: f"bold {STEEL}"),
         *side("put"),
         Column("iv", "mid vol", "vol", 3),
         Column("model_iv", "vol", "vol"),
@@ -111,6 +113,6 @@ def chain_charts(result: Chain, window: SmileWindow = TRADED) -> RenderableType:
         return Group(chain_title(result), line("None of this expiry's quotes was fitted, so it has no smile.", "dim"))
     return Screenful(
         chain_title(result),
-        chart_row([smile_chart(result.day, result.surface, result.tau, "fit", window)]),
+        chart_row([replace(smile_chart(result.day, result.surface, result.tau, "fit", window), title="Smile")]),
         chart_row([miss_chart(result.table.filter(status="kept"), "model_iv", "fit", window)]),
     )

@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 
 from volcli.analysis.hiding import HIDING
 from volcli.api.compare import Comparison
-from volcli.charts.heatmap import HeatMap
+from volcli.charts.heatmap import AROUND_A_MAP, HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY, ORANGE
 from volcli.core.notes import counted
@@ -14,11 +14,9 @@ from volcli.studies.heston_reading import Reading
 from volcli.training.vol_errors import ERROR
 from volcli.views.fit import scalars
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page, time_left
-from volcli.views.screenful import GAP, HALF, Across, Screenful, if_room
+from volcli.views.screenful import GAP, HALF, Screenful, chart_row, if_room
 
 _MAP_WIDTH = 66
-_AROUND_A_MAP = 3
-"""The lines of a map's title, header and key."""
 _COLUMNS = [
     Column("model"),
     Column("rmse", "RMSE"),
@@ -32,8 +30,10 @@ _COLUMNS = [
 ]
 
 
-def _error_map(table: pl.DataFrame, key: str, title: str, axes: str) -> HeatMap:
+def _error_map(table: pl.DataFrame, errors: dict[str, float | None], key: str, title: str, axes: str) -> HeatMap:
+    """Each model's error by one key, from the best model down."""
     grid = table.with_columns(pl.col(key).cast(pl.String)).pivot(key, index="model", values="rmse")
+    grid = grid.sort(pl.col("model").replace_strict(errors, return_dtype=pl.Float64), nulls_last=True)
     return HeatMap(title, "vol points", grid.drop("model").to_numpy(), grid["model"].to_list(), grid.columns[1:], axes)
 
 
@@ -75,10 +75,11 @@ def _reading(reading: Reading) -> RenderableType:
 def comparison_view(result: Comparison) -> RenderableType:
     """The ranking, and if there is room, where each model's errors lie."""
     maps, on_the_reading = _error_maps(result), result.heston_reading.notes() if result.heston_reading else []
+    lines = len(maps[0].rows) + AROUND_A_MAP if maps else 0
     return Screenful(
         _ranking(result),
         GAP,
-        if_room(Across(maps, [_MAP_WIDTH] * len(maps)), len(maps[0].rows) + _AROUND_A_MAP) if maps else None,
+        if_room(chart_row(maps, lines, lines, [_MAP_WIDTH] * len(maps))) if maps else None,
         line("--details has each model's worst day, and its errors by term and strike.", "dim"),
         notes(note for note in result.notes if note not in on_the_reading),
     )
@@ -100,9 +101,12 @@ def comparison_details(result: Comparison) -> RenderableType:
 def _error_maps(result: Comparison) -> list[HeatMap]:
     if not result.worst:
         return []
+    errors = {name: score.rmse for name, score in result.models.items()}
     return [
-        _error_map(result.by_maturity, "term", "RMSE by maturity", "model by days to expiry"),
-        _error_map(result.by_moneyness, "rank", "RMSE by moneyness rank", "model by rank; 1 is the lowest strikes"),
+        _error_map(result.by_maturity, errors, "term", "RMSE by maturity", "model by days to expiry"),
+        _error_map(
+            result.by_moneyness, errors, "rank", "RMSE by moneyness rank", "model by rank; 1 is the lowest strikes"
+        ),
     ]
 
 
@@ -112,7 +116,7 @@ def _ranking(result: Comparison) -> Group:
     scores = scores.with_columns(milliseconds=1000 * pl.col("seconds_per_day").cast(pl.Float64))
     span = f"{counted(result.days, 'day')}, {result.first} to {result.last}"
     return Group(
-        heading(span, f"on {result.dataset}", simulated=result.simulated),
+        heading(f"Models over {span}", f"on {result.dataset}", simulated=result.simulated),
         Rows(scores, _COLUMNS),
         line(f"Errors in vol points, with {HIDING[result.hide]}.", "dim"),
         line("Calendar and butterfly count the days with such arbitrage.", "dim"),

@@ -3,7 +3,7 @@
 from rich.console import RenderableType
 
 from volcli.api.correlate import Correlations, Map
-from volcli.charts.heatmap import HeatMap
+from volcli.charts.heatmap import AROUND_A_MAP, TALLEST_CELL, HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import ORANGE
 from volcli.views.parts import Beside, heading, notes
@@ -36,10 +36,11 @@ def tightness_chart(result: Correlations, marked: Map | None = None) -> LineChar
 def correlation_view(result: Correlations, *, monthly: bool) -> RenderableType:
     """The last map or each month's, above the tightness."""
     maps = [correlation_map(result, month) for month in (result.months if monthly else result.months[-1:])]
+    rows = len(result.features)
     return Screenful(
         heading("Correlation map", f"on {result.dataset}", simulated=result.simulated),
         GAP,
-        Beside(maps, 78),
+        Beside(maps, 78) if monthly else chart_row(maps, rows + AROUND_A_MAP, TALLEST_CELL * rows + AROUND_A_MAP),
         GAP,
         chart_row([tightness_chart(result)], 8, 18),
         notes(result.notes),

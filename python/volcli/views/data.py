@@ -7,6 +7,7 @@ import polars as pl
 from rich.console import Group, RenderableType
 from rich.constrain import Constrain
 from rich.table import Table
+from rich.text import Text
 
 from volcli.api.data import Filtered, Listing
 from volcli.api.data_info import Info
@@ -16,14 +17,16 @@ from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes
 from volcli.views.screenful import GAP, HALF, Screenful, Stretch
 
 if TYPE_CHECKING:
+    from volcli.api.data_events import EventCalendar
     from volcli.api.data_market import MarketSeries
 
 _MOST_GAPS, _MOST_NAMED, _MOST_KINDS = 6, 6, 20
+_FEWEST_YEARS = 2
 
 
 def _tally(tallied: ImportReport | Info) -> Group:
     """The quotes that were read and kept, and those left out for each reason, the commonest first."""
-    words = line(f"{tallied.kept:,} quotes kept", "bold") + line(f" of {tallied.read:,} read.")
+    words = Text.assemble((f"{tallied.kept:,} quotes kept", "bold"), f" of {tallied.read:,} read.")
     if tallied.sound != tallied.kept:
         words += line(f" fit, price and screen use {tallied.sound:,}.", "dim")
     if not tallied.dropped:
@@ -47,8 +50,8 @@ def _assumptions(assumptions: Sequence[str]) -> RenderableType | None:
     grid.add_column()
     grid.add_column(overflow="fold")
     for words in assumptions:
-        grid.add_row(line("-", "dim"), notes([words], "dim"))
-    return grid if assumptions else None
+        grid.add_row(line("-", "dim"), notes([words], ""))
+    return Group(heading("Assumed"), grid) if assumptions else None
 
 
 def _skipped(skipped: dict[str, str]) -> Group:
@@ -88,7 +91,7 @@ def listing_view(listing: Listing) -> RenderableType:
         symbol=pl.when("simulated")
         .then(pl.lit("simulated"))
         .when(pl.col("symbols") > 1)
-        .then(pl.format("{} symbols", "symbols"))
+        .then(pl.Series([counted(count or 0, "symbol") for count in listing.datasets["symbols"]]))
         .otherwise("symbol"),
     )
     columns = [
@@ -110,16 +113,21 @@ def info_view(info: Info) -> RenderableType:
     def years(lines: int) -> Rows:
         return _years(info, info.years.tail(lines - 1))
 
-    more = {"year": len(info.years), "gap": len(info.gaps), "skipped underlying": len(info.skipped)}
+    more = {
+        "year": len(info.years) if len(info.years) > _FEWEST_YEARS else 0,
+        "gap": len(info.gaps),
+        "skipped underlying": len(info.skipped),
+    }
     counts = ", ".join(counted(count, noun) for noun, count in more.items() if count)
+    assumed = counted(len(info.assumptions), "assumption")
     return Screenful(
         _about(info),
         GAP,
-        Stretch(years, 3, len(info.years) + 1),
+        Stretch(years, _FEWEST_YEARS + 1, len(info.years) + 1),
         GAP,
         _tally(info),
         GAP,
-        line(f"--details has {counts} and {counted(len(info.assumptions), 'assumption')}.", "dim"),
+        line(f"--details has {counts} and {assumed}." if counts else f"--details has {assumed}.", "dim"),
     )
 
 
@@ -178,10 +186,12 @@ def filters_view(result: Filtered) -> RenderableType:
     return Group(heading(f"Data set {result.dataset}", simulated=result.simulated), facts(about))
 
 
-def calendar_view(kinds: pl.DataFrame) -> RenderableType:
+def calendar_view(result: "EventCalendar") -> RenderableType:
     """The most frequent kinds of event in the calendar."""
-    shown, others = Rows(kinds.head(_MOST_KINDS), list(map(Column, kinds.columns))), len(kinds) - _MOST_KINDS
-    return Group(shown, line(f"And {others:,} more names.", "dim")) if others > 0 else shown
+    kinds, others = result.kinds.head(_MOST_KINDS), len(result.kinds) - _MOST_KINDS
+    more = [line(f"And {others:,} more names.", "dim")] if others > 0 else []
+    title = heading("Calendar", f"{counted(result.loaded, 'event')} from your files")
+    return Group(title, Rows(kinds, list(map(Column, kinds.columns))), *more, notes(result.notes))
 
 
 def series_view(result: "MarketSeries", *below: RenderableType) -> RenderableType:
@@ -198,4 +208,9 @@ def series_view(result: "MarketSeries", *below: RenderableType) -> RenderableTyp
     verdict = "The classic recipe has all the series that it reads."
     if result.missing:
         verdict = f"The classic recipe still lacks {', '.join(result.missing)}."
-    return Screenful(Stretch(table, (len(series) + 1) // 2 + 1, len(series) + 1), line(verdict, "dim"), *below)
+    return Screenful(
+        heading(f"{len(series):,} market series"),
+        Stretch(table, (len(series) + 1) // 2 + 1, len(series) + 1),
+        line(verdict, "dim"),
+        *below,
+    )

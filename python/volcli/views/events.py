@@ -5,7 +5,7 @@ from rich.console import Group, RenderableType
 
 from volcli.api.events import Events
 from volcli.market.clock import STEP
-from volcli.views.parts import Column, Rows, heading, line, notes
+from volcli.views.parts import Column, Rows, by_sign, heading, line, notes
 from volcli.views.screenful import GAP, Screenful, Stretch
 
 SHORT_NAME = pl.col("name").replace(STEP, "unlisted")
@@ -29,7 +29,7 @@ _PAST = [
     Column("when", spare=3),
     Column("move", form=".1%"),
     Column("expected", form=".1%"),
-    Column("realized", form="+.1%"),
+    Column("realized", form="+.1%", tint=by_sign),
     Column("deviations", form="+.1f", spare=2),
 ]
 

@@ -20,7 +20,7 @@ from volcli.views.smiles import TRADED, SmileWindow, miss_chart, smile_chart, ta
 from volcli.views.solids import quoted_solid
 
 _FORMS = {"explained": ".2%", "cumulative": ".2%", "score": "+.2f"}
-_MOST_WORST = 20
+_MOST_WORST = 40
 _SOLID_LINES = 14
 """The least height of the table of expiries at which the solid is worth drawing beside it."""
 _SHORT_END = 10 / DAYS_PER_YEAR
@@ -84,7 +84,7 @@ def fit_view(result: DayFit, expiry: dt.date | None = None, window: SmileWindow 
         table = Group(Rows(rows, _columns(result), styles), line(f"{_KEY} --details has {more}.", "dim"))
         if lines < _SOLID_LINES:
             return table
-        return Across([table, replace(quoted_solid(result.day, result.surface), height=lines)], [2 * HALF + 4, 60])
+        return Across([table, replace(quoted_solid(result.day, result.surface), height=lines)], [2 * HALF + 6, 60])
 
     return Screenful(
         _title(result),
@@ -101,12 +101,15 @@ def fit_details(result: DayFit, expiry: dt.date | None = None, window: SmileWind
     """Every chart and expiry, with the model's parameters. The verdict comes last, where it stays in view."""
     day, surface = result.day, result.surface
     charts = [chart for tau in taus_to_draw(day, expiry, 2) for chart in _smile_charts(result, tau, window)]
+    solid = quoted_solid(day, surface)
+    expiries = Group(
+        heading("Expiries"), Rows(_with_skew(result, result.expiries), _columns(result)), line(_KEY, "dim")
+    )
     return page(
         _title(result),
         Beside(charts, HALF),
-        Beside([quoted_solid(day, surface), term_chart(day, surface, "fit")], 2 * HALF),
-        Group(Rows(_with_skew(result, result.expiries), _columns(result)), line(_KEY, "dim")),
-        _parameters(result),
+        Beside([solid, replace(term_chart(day, surface, "fit"), height=solid.height)], 2 * HALF),
+        Beside([table for table in (expiries, _parameters(result)) if table], 2 * HALF),
         Group(_title(result), fit_facts(result), notes(result.notes)),
     )
 

@@ -45,7 +45,7 @@ def heston_details(result: HestonSurface) -> RenderableType:
             Series(f"{smile['value'][0]:.3g}", 100 * smile["moneyness"], POINTS * smile["iv"], colour=colour)
             for smile, colour in zip(smiles, (BLUE, GREY, ORANGE), strict=False)
         ]
-        charts.append(LineChart(f"{name}: {_MEANINGS[name]}", "strike %", "vol %", series, height=10))
+        charts.append(LineChart(f"{name}: {_MEANINGS[name]}", "strike %", "vol %", series, height=12))
     return page(_title(result), _solid(result), Beside(charts, HALF))
 
 

@@ -31,7 +31,7 @@ def month_ends_view(result: MonthEnds) -> RenderableType:
         "model": f"{result.run}, trained until {result.trained_until}",
         "error": f"RMSE {result.rmse:.2f} vol points, out of time",
     }
-    chart = LineChart("Market less model", "month-end", "vol points", series)
+    chart = LineChart("Market less model", "", "vol points", series)
 
     def through_time(lines: int) -> Across:
         return Across([Rows(result.years, columns), replace(chart, height=lines)], [_YEARS_WIDTH, _CHART_WIDTH])

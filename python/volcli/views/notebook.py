@@ -33,7 +33,7 @@ _VIEWS: dict[str, tuple[str, dict[str, Any]]] = {
     "SurfaceGrid": ("surface:surface_picture", {}),
     "Sweep": ("sweep:sweep_view", {}),
     "Timing": ("timing:timing_view", {}),
-    "Today": ("today:today_view", {"top": 15}),
+    "Today": ("today:today_view", {}),
     "VolHistory": ("history:history_view", {}),
     "WalkForward": ("walkforward:walk_view", {"measures": ("rmse", "bias")}),
 }

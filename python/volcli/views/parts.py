@@ -3,7 +3,7 @@
 import datetime as dt
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Table
 from rich.text import Text
 
-from volcli.charts.palette import AMBER, ORANGE
+from volcli.charts.palette import AMBER, ORANGE, RUST, TEAL
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.text import clean, for_the_terminal
 
@@ -95,6 +95,13 @@ def price_form(underlying: float) -> str:
     return f".{price_decimals(underlying)}f"
 
 
+def by_sign(figure: str) -> str:
+    """The colour of a gain or a loss. Zero has none."""
+    if not figure.strip("+-0.%"):
+        return ""
+    return RUST if figure.startswith("-") else TEAL
+
+
 @dataclass(frozen=True)
 class Column:
     """How a column of a frame is shown."""
@@ -106,11 +113,18 @@ class Column:
     """Its rank among the columns to leave out of a narrow terminal, the highest first. 0 always stays."""
     partner: str | None = None
     """The name of a column that is left out with it, as an ask would mislead without its bid."""
+    tint: Callable[[str], str] | None = None
+    """What gives a cell's style, from its text."""
 
     @property
     def label(self) -> str:
         """The heading."""
         return self.name.replace("_", " ") if self.title is None else self.title
+
+    def is_figure(self, frame: pl.DataFrame) -> bool:
+        """Whether it is set to the right: it holds numbers, or has a `form` that is not for dates."""
+        kind = frame.schema[self.name]
+        return kind.is_numeric() or (bool(self.form) and not kind.is_temporal())
 
 
 def bid_and_ask(form: str, spare: int) -> tuple[Column, Column]:
@@ -146,11 +160,14 @@ class Rows:
         for column in cells:
             table.add_column(
                 line(column.label),
-                justify="right" if self.frame[column.name].dtype.is_numeric() else "left",
+                justify="right" if column.is_figure(self.frame) else "left",
                 overflow="fold",
             )
         for position, row in enumerate(zip(*cells.values(), strict=True)):
-            table.add_row(*map(Text, row), style=self.styles[position] if self.styles else None)
+            texts = (
+                Text(text, column.tint(text) if column.tint else "") for column, text in zip(cells, row, strict=True)
+            )
+            table.add_row(*texts, style=self.styles[position] if self.styles else None)
         yield table
 
 
@@ -163,6 +180,8 @@ class Beside:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         across = max(1, min(len(self.items), (options.max_width + 2) // (self.least_width + 2)))
+        # Five items stand as three and two, and not as four and one.
+        across = math.ceil(len(self.items) / math.ceil(len(self.items) / across)) if self.items else 1
         grid = Table.grid(padding=(1, 2), expand=across > 1)
         for _ in range(across):
             grid.add_column(ratio=1)

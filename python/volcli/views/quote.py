@@ -10,7 +10,8 @@ from rich.text import Text
 from volcli.api.chain import Chain
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import PINK
-from volcli.views.parts import cell, heading, line, moment, price_form, time_left
+from volcli.views.chain import by_strike
+from volcli.views.parts import Column, Rows, cell, heading, line, moment, price_form, time_left
 from volcli.views.smiles import SmileWindow, miss_chart, smile_chart
 
 _FIGURES = {
@@ -50,12 +51,26 @@ def quote_table(result: Chain, strike: float) -> Table:
     return table
 
 
+def neighbour_rows(result: Chain, strike: float, count: int) -> Rows:
+    """The vols of so many strikes around one, which is in bold."""
+    strikes = by_strike(result)
+    first = min(strikes["strike"].search_sorted(strike) - count // 2, len(strikes) - count)
+    near = strikes.slice(max(first, 0), count).with_columns(miss=pl.col("iv") - pl.col("model_iv"))
+    columns = [
+        Column("strike", form=".8g"),
+        Column("iv", "mid vol", "vol"),
+        Column("model_iv", "fair vol", "vol"),
+        Column("miss", "gap", "+vol"),
+    ]
+    return Rows(near, columns, ["bold" if other == strike else "" for other in near["strike"]])
+
+
 def strike_charts(result: Chain, strike: float, window: SmileWindow) -> list[LineChart]:
     """The smile with a strike marked, and the quotes' distances from it. An expiry that was not fitted has neither."""
     kept = result.table.filter(pl.col("status") == "kept")
     if result.tau not in result.day.quotes["tau"] or kept.is_empty():
         return []
-    smile = smile_chart(result.day, result.surface, result.tau, result.model, window)
+    smile = replace(smile_chart(result.day, result.surface, result.tau, result.model, window), title="Smile")
     misses = miss_chart(kept := kept.drop_nulls(["model_iv", "iv"]).sort("strike"), "model_iv", result.model, window)
     return [_marked(smile, result.day.quotes.filter(tau=result.tau), strike), _marked(misses, kept, strike)]
 

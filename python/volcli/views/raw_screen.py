@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from volcli.api.screen import RawScreen
 from volcli.core.notes import counted
 from volcli.views.parts import Column, Rows, bid_and_ask, facts, heading, line, notes, page
-from volcli.views.screen import side_styles
+from volcli.views.screen import GAP_COLUMN, SIDE
 
 _COLUMNS = [
-    Column("side"),
+    SIDE,
     Column("root", spare=1),
     Column("expiry"),
     Column("strike", form=".6g"),
@@ -17,8 +17,8 @@ _COLUMNS = [
     *bid_and_ask("", 1),
     Column("iv", "market", "vol"),
     Column("model_iv", "model", "vol"),
-    Column("gap", form="+.2f"),
-    Column("delta", form="+.2f", spare=2),
+    GAP_COLUMN,
+    Column("delta", form="+.3f", spare=2),
 ]
 CAVEAT = (
     "A raw gap is mostly the model's own error, and ignores the spread. `volcli screen` without --raw takes both out."
@@ -26,10 +26,12 @@ CAVEAT = (
 
 
 def gap_rows(picks: pl.DataFrame) -> Rows:
-    return Rows(picks, _COLUMNS, side_styles(picks))
+    """A table of quotes with their gaps to the model."""
+    return Rows(picks, _COLUMNS)
 
 
 def raw_view(result: RawScreen) -> RenderableType:
+    """The largest gaps, under the model and the mean gap."""
     about = {
         "model": f"{result.run}, trained until {result.trained_until}",
         "surface": (

@@ -9,8 +9,20 @@ from volcli.api.risk import Risk
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
 from volcli.core.units import POINTS
-from volcli.views.parts import Beside, Column, Rows, bid_and_ask, cell, even_form, heading, line, notes, price_form
-from volcli.views.screenful import GAP, Screenful, Stretch
+from volcli.views.parts import (
+    Beside,
+    Column,
+    Rows,
+    bid_and_ask,
+    by_sign,
+    cell,
+    even_form,
+    heading,
+    line,
+    notes,
+    price_form,
+)
+from volcli.views.screenful import GAP, Screenful, Stretch, chart_row, if_room
 
 _LEAST_ROWS, _MOST_NAMED, _MOST_SHOCKS = 3, 3, 9
 _SMILES = {"strike": "each strike keeps its vol", "moneyness": "the smile moves with the spot"}
@@ -36,7 +48,7 @@ def position_rows(result: Risk) -> Rows:
 
 
 def _profit(rows: pl.DataFrame) -> list[Column]:
-    return [Column("profit", form="+,.0f")] if "profit" in rows else []
+    return [Column("profit", form="+,.0f", tint=by_sign)] if "profit" in rows else []
 
 
 def group_rows(result: Risk, room: int) -> Rows:
@@ -66,8 +78,9 @@ def _by_group(result: Risk, room: int) -> Group:
 
 def _shocks(scenarios: pl.DataFrame) -> Rows:
     wide = scenarios.pivot("spot_shock", index="vol_shock", values="profit")
+    is_crowded = len(wide.columns) > _MOST_SHOCKS
     moves = [
-        Column(name, f"{100 * float(name):+.4g}%", "+,.0f", spare=place % 2 if len(wide.columns) > _MOST_SHOCKS else 0)
+        Column(name, f"{100 * float(name):+.4g}%", "+,.0f", place % 2 if is_crowded else 0, tint=by_sign)
         for place, name in enumerate(wide.columns[1:])
     ]
     shifts = Column("vol_shock", "vol \\ spot", "+.4g")
@@ -97,8 +110,10 @@ def total_lines(result: Risk) -> list[RenderableType]:
         value = "Incomplete value" if result.table["price"].has_nulls() else "Value"
         profit = "Profit" if result.complete else "Incomplete profit"
         lines += [
-            line(f"{value} {cell(total['value'], ',.0f')} {total['currency']}".strip(), "bold")
-            + line(f", vega {figures['vega']} a point, theta {figures['theta']} a day"),
+            Text.assemble(
+                line(f"{value} {cell(total['value'], ',.0f')} {total['currency']}".strip(), "bold"),
+                f", vega {figures['vega']} a point, theta {figures['theta']} a day",
+            ),
             line(
                 ("" if result.delta is None else f"Delta {cell(result.delta, '+,.2f')}. ")
                 + f"Cash delta {figures['cash_delta']}, cash gamma {figures['cash_gamma']} for 1%"
@@ -107,7 +122,7 @@ def total_lines(result: Risk) -> list[RenderableType]:
         if "profit" in total:
             lines += [
                 line(f"{profit} since {result.since}: {figures['profit']} {total['currency']}".strip(), "bold"),
-                line(", ".join(f"{part} {figures[f'{part}_profit']}" for part in PARTS)),
+                line("From " + ", ".join(f"{part} {figures[f'{part}_profit']}" for part in PARTS)),
             ]
     return lines
 
@@ -118,10 +133,12 @@ def risk_view(result: Risk, *, each: bool = False) -> RenderableType:
     if others := len(result.unpriced) - len(named):
         named.append(f"Left out: {others:,} more, which --positions names.")
     sums = Stretch(lambda lines: _by_group(result, lines - 1), _LEAST_ROWS + 1, len(result.expiries) + 1)
+    charts = chart_row(profit_charts(result), 12)
     return Screenful(
         risk_title(result),
         position_rows(result) if each else sums,
         GAP,
+        if_room(Stretch(lambda lines: Group(charts.draw(lines - 1), Text()), charts.least + 1, charts.most + 1)),
         *shock_tables(result),
         GAP,
         *total_lines(result),

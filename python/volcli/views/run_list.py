@@ -19,7 +19,7 @@ _COLUMNS = [
     Column("parameters", "params", spare=6),
     Column("train", spare=3),
     Column("validation", "valid."),
-    Column("fit_seconds", "seconds", spare=5),
+    Column("fit_seconds", "seconds", ",.3f", 5),
     Column("purpose", "made by", spare=7),
 ]
 

@@ -108,7 +108,7 @@ def run_view(run: RunSummary) -> RenderableType:
         _title(run),
         facts(_about(run)),
         GAP,
-        chart_row(charts, 8, 8 if len(maps) > 1 else 20, widths[-len(charts) :]) if charts else None,
+        chart_row(charts, 8, 20, widths[-len(charts) :]) if charts else None,
         GAP,
         _verdict(run),
     )
@@ -134,7 +134,7 @@ def _title(run: RunSummary) -> RenderableType:
 
 
 def _about(run: RunSummary) -> dict[str, str]:
-    outcome = f"fitted in {run.fit_seconds:.2f} s" if run.fit_seconds else run.status
+    outcome = f"fitted in {1000 * run.fit_seconds:,.0f} ms" if run.fit_seconds else run.status
     if not (spec := run.spec):
         options = (f"{name} {value}" for name, value in run.options.items() if value is not None and value is not False)
         return {"model": ", ".join([run.model, *options, outcome]), "reads": run.reads}

@@ -1,38 +1,52 @@
 """The screen: a verdict at each level, the ranking of one level, and what such gaps were worth before."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.console import Group, RenderableType
 from rich.text import Text
 
 from volcli.api.screen import Screen
-from volcli.charts.palette import AMBER, BLUE
+from volcli.charts.palette import AMBER, STEEL
 from volcli.core.notes import counted
 from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
+from volcli.views.screenful import GAP, SPARE_GAP, Screenful, Stretch, if_room
 
 _FEWEST_ROWS = 3
 """The rows of each side that are shown however low the terminal is."""
 _FEWEST_CASES = 20
-_SIZE, _COST = Column("size", "x usual", ".1f"), Column("cost")
+_COLOURS = {"buy": STEEL, "cheap": STEEL, "sell": AMBER, "rich": AMBER}
+
+
+def _by_side(word: str) -> str:
+    return f"bold {_COLOURS[word]}" if word in _COLOURS else ""
+
+
+def _by_gap(figure: str) -> str:
+    return _COLOURS["cheap" if figure.startswith("-") else "rich"]
+
+
+SIDE, GAP_COLUMN = Column("side", tint=_by_side), Column("gap", form="+.2f", tint=_by_gap)
+EARNS = Column("earns", form=".0%", spare=1)
+_SIZE, _COST, _VERDICT = Column("size", "x usual", ".1f"), Column("cost"), Column("verdict", tint=_by_side)
 _EXPIRY_COLUMNS = [
     Column("number", "#"),
     Column("symbol", spare=1),
     Column("expiry"),
     Column("atm", "vol", "vol"),
     Column("fair_atm", "fair", "vol", 2),
-    Column("gap", form="+.2f"),
+    GAP_COLUMN,
     _SIZE,
     _COST,
-    Column("verdict"),
-    Column("earns", form=".0%", spare=3),
+    _VERDICT,
+    EARNS,
 ]
 _SURFACE_COLUMNS = [
     Column("number", "#"),
     Column("symbol", spare=1),
-    Column("verdict"),
+    _VERDICT,
     Column("signed_size", "x usual", "+.1f"),
     Column("level", "vol", ".1f"),
     Column("usual_level", "mean vol", ".1f"),
@@ -55,6 +69,7 @@ _KEYS = {
     "expiry": "Gaps and costs are in vol points. --pick N proposes a calendar.",
     "surface": "Means are of up to 60 closes. x usual averages both gaps: 2 is rich, -2 cheap.",
 }
+_MEANINGS = "x usual is the gap over its usual size. Earns is the share of it to expect."
 _KINDS = {"strike": ["strike"], "expiry": ["expiry"], "surface": ["history", "forecast"]}
 
 
@@ -70,15 +85,15 @@ def strike_columns(result: Screen) -> list[Column]:
         money = [Column("gap_money", "money", f"+{money_form(result)}"), Column("currency", "")]
     return [
         Column("label", "#"),
-        Column("side"),
+        SIDE,
         Column("contract"),
         Column("touch", "price"),
         Column("limit"),
-        Column("left", "gap", "+.2f"),
+        replace(GAP_COLUMN, name="left", title="gap"),
         *money,
         _SIZE,
         _COST,
-        Column("earns", form=".0%", spare=1),
+        EARNS,
         Column("delta", form="+.2f", spare=2),
         Column("market", "bid/ask", spare=3),
         Column("fair_price", "fair", spare=4),
@@ -110,14 +125,9 @@ def strike_rows(ranked: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def side_styles(rows: pl.DataFrame) -> list[str]:
-    """The colour of each row, by its `side`. One that is in line has none."""
-    verdicts = rows.get_column("verdict", default=rows["side"])
-    colours = {"buy": BLUE, "sell": AMBER}
-    return [
-        "" if verdict == "in line" else colours.get(side, "")
-        for side, verdict in zip(rows["side"], verdicts, strict=True)
-    ]
+def pick_styles(rows: pl.DataFrame) -> list[str]:
+    """The style of each row of a ranking. One that clears all costs is bold."""
+    return ["bold" if is_pick else "" for is_pick in rows["is_pick"]] if "is_pick" in rows else []
 
 
 def _one_surface(result: Screen) -> Iterator[tuple[str, str]]:
@@ -188,14 +198,18 @@ def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
         if row["cases_next"] < _FEWEST_CASES:
             yield line(f"No edge is shown: there are too few {gaps}s to tell ({row['cases_next']}).")
             continue
-        closed = f"{_fate(row['closed_next'])} by the next snapshot, {_fate(row['closed_five'])} in five"
+        soon, later = _fate(row["closed_next"]), _fate(row["closed_five"])
+        closed = f"{soon} by the next snapshot"
+        if row["closed_five"] is not None:
+            closed += f", {later.removeprefix('shrank ') if soon.startswith('shrank') else later} in five"
         made = ", ".join(
             f"{cell(row[name + '_next'], '+.2f')} {words}"
             for name, words in (("mid", "at mid"), ("net", "after costs"))
         )
         verdict = "An edge" if row["has_edge"] else "No edge"
         yield line(f"{counted(row['cases_next'], gaps)}: {closed}.")
-        yield line(f"{verdict}: they made {made} ({cell(row['net_five'], '+.2f')} in five).")
+        in_five = "" if row["net_five"] is None else f" ({cell(row['net_five'], '+.2f')} in five)"
+        yield Text.assemble((verdict, "bold"), f": they made {made}{in_five}.")
 
 
 def nothing_line(result: Screen, level: str) -> RenderableType:
@@ -221,27 +235,27 @@ def level_rows(result: Screen, level: str) -> tuple[pl.DataFrame, list[Column]]:
     return result.surfaces.with_columns(signed_size=signed_size), _SURFACE_COLUMNS
 
 
-@dataclass(frozen=True)
-class ScreenPage:
+def screen_view(result: Screen, level: str = "strike", *, fits: bool = False) -> RenderableType:
     """The screen with one level's ranking. If it `fits` the terminal, it shows only the rows that there is room for."""
+    rows, columns = level_rows(result, level)
+    place_in_side = pl.int_range(pl.len()).over("side")
 
-    result: Screen
-    level: str = "strike"
-    fits: bool = False
+    def table(lines: int) -> RenderableType:
+        # The sides take turns, so that a short one leaves its lines to the other.
+        shown = (
+            rows.sort(place_in_side, "number").head(lines - 1).sort(*(["side"] if level == "strike" else []), "number")
+        )
+        return Rows(shown, columns, pick_styles(shown))
 
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        result, level = self.result, self.level
-        rows, columns = level_rows(result, level)
-        above = Group(screen_header(result), line(""), level_title(result, level))
-        below = Group(*evidence_lines(result, level), line(_KEYS[level], "dim"))
-        if self.fits:
-            # The table's own header and the shell's prompt take a line each.
-            room = options.size.height - len(console.render_lines(Group(above, below), options)) - 2
-            rows = rows.filter(pl.int_range(pl.len()).over("side") < max(room // 2, _FEWEST_ROWS))
-        rows = rows.sort("side" if level == "strike" else "number", maintain_order=True)
-        yield above
-        if len(rows):
-            yield Rows(rows, columns, side_styles(rows))
-        else:
-            yield nothing_line(result, level)
-        yield below
+    whole = len(rows) + 1
+    ranking = Stretch(table, 2 * _FEWEST_ROWS + 1, whole) if fits else table(whole)
+    return Screenful(
+        screen_header(result),
+        GAP,
+        level_title(result, level),
+        ranking if len(rows) else nothing_line(result, level),
+        SPARE_GAP,
+        *evidence_lines(result, level),
+        None if level == "surface" else if_room(Stretch(lambda _: line(_MEANINGS, "dim"), 1, 1)),
+        line(_KEYS[level], "dim"),
+    )

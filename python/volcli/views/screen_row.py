@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 from volcli.api.screen import Proposal, Screen, numbered, propose
 from volcli.charts.axes import Axis
 from volcli.charts.lines import LineChart, Series
-from volcli.charts.palette import BLUE, GREY, PINK
+from volcli.charts.palette import BLUE, GREEN, GREY, PINK
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.clock import term_structure
 from volcli.views.parts import cell, facts, heading
@@ -101,11 +101,11 @@ def _spread(proposal: Proposal) -> dict[str, str]:
     market = f"mid {proposal.mid:.2f}"
     if proposal.ask is not None:
         market = f"{proposal.bid:.2f}/{proposal.ask:.2f}, {market}"
-    greeks = f"delta {proposal.delta:+.3f}, gamma {proposal.gamma:+.4f}, vega {proposal.vega:+.3f}"
+    forms = {"delta": "+.3f", "gamma": "+.4f", "vega": "+.3f", "theta": "+.3f"}
     return {
         proposal.kind: ", ".join(legs),
         "net": f"{market}, fair {proposal.fair:.2f} (a credit is negative)",
-        "greeks": f"{greeks}, theta {proposal.theta:+.3f}",
+        "greeks": ", ".join(f"{name} {cell(getattr(proposal, name), form)}" for name, form in forms.items()),
     }
 
 
@@ -130,6 +130,7 @@ def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> t
     series = [
         Series("at the money", DAYS_PER_YEAR * term["tau"], POINTS * term["atm"], colour=BLUE),
         Series("pick", [DAYS_PER_YEAR * row["tau"]], [POINTS * row["atm"]], "marks", PINK),
+        Series("fair", [DAYS_PER_YEAR * row["tau"]], [POINTS * row["fair_atm"]], "marks", GREEN),
     ]
     about = {
         "market": f"vol {POINTS * row['atm']:.2f} at the money",

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import SegmentLines
 from rich.table import Table
 from rich.text import Text
 
+from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart
 from volcli.charts.solid import Solid
 
@@ -15,6 +16,7 @@ HALF = 38
 """The width of each of two things that stand side by side in 80 columns."""
 _PROMPT_LINES = 1
 _GUTTER = 2
+_CHARTS = (LineChart, Solid, HeatMap)
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,14 @@ class Stretch:
     draw: Callable[[int], RenderableType]
     least: int
     most: int
+    is_optional: bool = False
+    """Whether it is drawn only in lines that no other block wants."""
 
 
 GAP = Stretch(lambda _: Text(), 0, 1)
 """An empty line, if there is one to spare."""
+SPARE_GAP = Stretch(lambda _: Text(), 1, 1, is_optional=True)
+"""An empty line that never costs a table a row."""
 
 
 class Screenful:
@@ -41,7 +47,7 @@ class Screenful:
         fixed, sizes = {}, {}
         for place, block in enumerate(self.blocks):
             if isinstance(block, Stretch):
-                sizes[place] = min(block.least, block.most)
+                sizes[place] = 0 if block.is_optional else min(block.least, block.most)
                 spare -= sizes[place]
             else:
                 fixed[place] = console.render_lines(block, options, pad=False)
@@ -50,10 +56,15 @@ class Screenful:
         if spare < 0:
             # The page will scroll in any case, so it need not be cramped too.
             sizes |= {place: 1 for place, block in stretches.items() if block is GAP}
-        while spare > 0 and (growing := [place for place, block in stretches.items() if sizes[place] < block.most]):
+        needed = {place: block for place, block in stretches.items() if not block.is_optional}
+        while spare > 0 and (growing := [place for place, block in needed.items() if sizes[place] < block.most]):
             for place in growing[:spare]:
                 sizes[place] += 1
             spare -= len(growing)
+        for place, block in stretches.items():
+            if block.is_optional and spare >= block.least:
+                sizes[place] = min(spare, block.most)
+                spare -= sizes[place]
         for place in range(len(self.blocks)):
             if place in fixed:
                 yield SegmentLines(fixed[place], new_lines=True)
@@ -63,7 +74,7 @@ class Screenful:
 
 @dataclass(frozen=True)
 class Across:
-    """As many of the items as there is room for, side by side. They share the width as their least widths do."""
+    """As many of the items as there is room for, side by side. Charts share the width that tables do not need."""
 
     items: Sequence[RenderableType]
     least_widths: Sequence[int]
@@ -72,16 +83,20 @@ class Across:
         count = len(self.items)
         while count > 1 and sum(self.least_widths[:count]) + _GUTTER * (count - 1) > options.max_width:
             count -= 1
+        is_chart = [isinstance(item, _CHARTS) for item in self.items[:count]]
         grid = Table.grid(padding=(0, _GUTTER), expand=True)
         for place, width in enumerate(self.least_widths[:count]):
-            grid.add_column(ratio=width + (_GUTTER if place < count - 1 else 0))
+            if is_chart[place] or not any(is_chart):
+                grid.add_column(ratio=width + (_GUTTER if place < count - 1 else 0))
+            else:
+                grid.add_column(width=width)
         grid.add_row(*self.items[:count])
         yield grid
 
 
-def if_room(block: RenderableType, lines: int) -> Stretch:
-    """A block of so many lines, which is left out of a page that has fewer to spare."""
-    return Stretch(lambda room: block if room == lines else Group(), 0, lines)
+def if_room(block: Stretch) -> Stretch:
+    """The block, which is left out of a page that has fewer than its least lines to spare."""
+    return replace(block, is_optional=True)
 
 
 def chart_row(
@@ -90,7 +105,7 @@ def chart_row(
     """Charts side by side, at the height that is left for them."""
 
     def draw(lines: int) -> Across:
-        sized = [replace(item, height=lines) if isinstance(item, LineChart | Solid) else item for item in items]
+        sized = [replace(item, height=lines) if isinstance(item, _CHARTS) else item for item in items]
         return Across(sized, widths or [HALF] * len(items))
 
     return Stretch(draw, least, most)

@@ -86,6 +86,7 @@ def surface_view(result: SurfaceGrid, turn: float = TURN, tilt: float = TILT) ->
     return Screenful(
         _title(result),
         chart_row([_solid(result, turn, tilt)], 12, 34),
+        GAP,
         Stretch(tenors, 4, min(table["days"].n_unique(), _MOST_ROWS) + 1),
         line(f"Vols in %. {written} --charts draws local vols and densities.", "dim"),
         notes(result.notes),

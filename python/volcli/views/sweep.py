@@ -4,6 +4,7 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.api.sweep import Sweep
+from volcli.charts.palette import TEAL
 from volcli.core.notes import counted
 from volcli.views.parts import Beside, Column, Rows, heading, line, notes, page
 
@@ -22,12 +23,16 @@ def _cell(row: dict[str, float | None]) -> str:
     if row["mean"] is None:
         return "diverged"
     spread = f" +-{row['spread']:.2f}" if row["spread"] is not None else ""
-    words = f"{row['mean']:.2f}{spread}"
+    words = f"{row['mean']:5.2f}{spread}"
     if row["best"]:
         words += " *"
     elif row["tied"]:
         words += " ~"
     return f"{words} !" if row["diverged"] else words
+
+
+def _if_best(text: str) -> str:
+    return f"bold {TEAL}" if "*" in text else ""
 
 
 def sweep_view(result: Sweep) -> RenderableType:
@@ -36,11 +41,11 @@ def sweep_view(result: Sweep) -> RenderableType:
     for (split, features), cells in result.cells.group_by("split", "features", maintain_order=True):
         cells = cells.with_columns(RMSE=pl.Series(map(_cell, cells.to_dicts())))
         grid = cells.pivot("act", index="arch", values="RMSE") if result.recipe else cells["options", "RMSE"]
-        rows = Rows(grid, [Column(name, "" if name == "arch" else None) for name in grid.columns])
+        rows = Rows(grid, [Column(name, "" if name == "arch" else None, tint=_if_best) for name in grid.columns])
         tables.append(Group(heading(f"{split} split", f"{features} inputs" if features else ""), rows))
     seeds = max(result.cells["seeds"])
     key = (
-        f"Validation RMSE in vol points: mean +- deviation over {seeds} seeds. * is the best; ~ is within noise of it."
+        f"Validation RMSE in vol points: mean +- deviation over {seeds} seeds.\n* is the best; ~ is within noise of it."
         if seeds > 1
         else "Validation RMSE in vol points. * is the best."
     )

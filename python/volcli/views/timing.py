@@ -7,7 +7,7 @@ from rich.console import RenderableType
 from volcli.api.timing import Timing
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import ORANGE
-from volcli.views.parts import Column, Rows, heading, line, notes
+from volcli.views.parts import Column, Rows, by_sign, heading, line, notes
 from volcli.views.screenful import GAP, Screenful, chart_row
 
 
@@ -28,8 +28,8 @@ def timing_view(result: Timing) -> RenderableType:
     columns = [
         Column("year", form="d"),
         Column("days"),
-        Column("gain", "timed", "+.1f"),
-        Column("always_short", form="+.1f"),
+        Column("gain", "timed", "+.1f", tint=by_sign),
+        Column("always_short", form="+.1f", tint=by_sign),
         Column("hit_rate", "days won", ".0%"),
         Column("long", "days long", ".0%"),
     ]

@@ -11,13 +11,23 @@ from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST
 from volcli.api.today import Today
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import GREY, SERIES
-from volcli.core.notes import counted
 from volcli.core.units import POINTS
 from volcli.views.events import SHORT_NAME
-from volcli.views.parts import Beside, Column, Rows, cell, heading, line, moment, notes
-from volcli.views.screenful import GAP, HALF, Screenful, chart_row
+from volcli.views.parts import Column, Rows, by_sign, cell, heading, line, moment, notes
+from volcli.views.screenful import GAP, Across, Screenful, Stretch, chart_row, if_room
 from volcli.views.smiles import term_axis
+from volcli.views.watch_list import watch_list_view
 
+FIGURE_LINES = 8
+"""The height of the tables of figures."""
+EXPIRY_COLUMNS = [
+    Column("expiry"),
+    Column("days", form=",.0f"),
+    Column("atm", "ATM", "vol"),
+    Column("change", form="+vol", spare=1, tint=by_sign),
+]
+_EVENT_COLUMNS = [Column("name", "coming"), Column("date", "by"), Column("move", "priced", ".1%")]
+_FIGURE_WIDTHS = (37, 41, 30)
 _CHART_LINES, _LONGEST_DRAWN = 11, 400
 _IMPLIED = {
     "atm_30": "30 days",
@@ -37,33 +47,29 @@ _COMPARED = {
     "variance_premium_30": "swap less forecast",
     "borrow_30": "borrow, %",
 }
-WATCHED = [
-    Column("symbol"),
-    Column("spot", form=",.2f", spare=4),
-    Column("return", "move", "+.1%", 3),
-    Column("atm_30", "30d", "vol"),
-    Column("atm_30_change", "change", "+vol", 1),
-    Column("iv_rank", "rank", ".0f", 1),
-    Column("risk_reversal_30", "skew", "vol", 5),
-    Column("realized_20", "realized", "vol", 2),
-    Column("variance_premium_30", "premium", "vol", 6),
-    Column("event_days", "event in", spare=2),
-    Column("event_move", "priced", ".1%", 2),
-]
 
 
-def today_view(result: Today, top: int) -> RenderableType:
-    """The page or the watch list. Where nothing meets the condition, one line says so."""
+def today_view(result: Today, top: int | None = None) -> RenderableType:
+    """The page or the watch list, with the `top` expiries or underlyings, or else with as many as there is room for.
+
+    Where nothing meets the condition, one line says so.
+    """
     if result.matched == 0:
         title = heading(f"Nothing meets {result.when} on {result.date}", result.dataset, simulated=result.simulated)
         return Group(title, notes(result.notes))
     if result.term is None:
-        return _watch_list(result, top)
+        return watch_list_view(result, top)
+    expiries, charts = expiry_rows(result), page_charts(result)
+
+    def nearest(lines: int) -> Group:
+        return Group(Text(), Rows(expiries.head(lines - 2), EXPIRY_COLUMNS))
+
     return Screenful(
         page_title(result),
-        Beside(figure_tables(result), HALF),
+        Across(figure_tables(result), _FIGURE_WIDTHS),
         GAP,
-        chart_row(page_charts(result), 9),
+        chart_row(charts, 9) if charts else line("No expiry has quotes near the money.", "dim"),
+        nearest(top + 2) if top else if_room(Stretch(nearest, 5, len(expiries) + 2)),
         line(event_line(result)),
         line(lacking_line(result), "dim"),
         notes(result.notes),
@@ -82,15 +88,18 @@ def page_title(result: Today) -> Text:
 
 
 def figure_tables(result: Today) -> list[Rows]:
-    """One underlying's implied vols, and what they are compared with."""
+    """One underlying's implied vols, what they are compared with, and any events that they price."""
     row = result.underlyings.row(0, named=True)
-    return [_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "context")]
+    tables = [_figures(row, _IMPLIED, "implied"), _figures(row, _COMPARED, "context")]
+    if result.events is not None and len(events := result.events.filter("is_priced")):
+        tables.append(Rows(events.with_columns(SHORT_NAME).head(FIGURE_LINES - 1), _EVENT_COLUMNS))
+    return tables
 
 
-def page_charts(result: Today) -> list[RenderableType]:
-    """One underlying's term structure and its vol cone."""
+def page_charts(result: Today) -> list[LineChart]:
+    """One underlying's term structure and its vol cone, where it has enough quotes and days for them."""
     assert result.term is not None and result.cone is not None
-    return [_term_chart(result.term), _cone_chart(result.cone)]
+    return [chart for chart in (_term_chart(result.term), _cone_chart(result.cone)) if chart]
 
 
 def expiry_rows(result: Today) -> pl.DataFrame:
@@ -102,44 +111,6 @@ def expiry_rows(result: Today) -> pl.DataFrame:
     return now.select("expiry", "days", "atm", change=pl.col("atm") - pl.col("before"))
 
 
-def watched_rows(result: Today) -> pl.DataFrame:
-    """The rows of the watch list, with each move as a share of the close before."""
-    return result.underlyings.with_columns(pl.col("return").exp() - 1)
-
-
-def _watch_list(result: Today, top: int) -> RenderableType:
-    rows, columns = watched_rows(result), list(WATCHED)
-    if result.sort is None:
-        rows = rows.sort("quotes", descending=True, maintain_order=True)
-    elif result.sort not in ("symbol", "atm_30"):
-        listed = next(
-            (column for column in columns if column.name == result.sort),
-            Column(result.sort, form=_form(rows, result.sort)),
-        )
-        columns = [column for column in columns if column != listed]
-        columns.insert(1, Column(listed.name, listed.title, listed.form))
-    least, most = pl.col("event_days_least"), pl.col("event_days")
-    if len(rows.head(top).filter(least < most)):
-        span = pl.when(least < most).then(pl.format("{} to {}", least, most)).otherwise(most.cast(pl.String))
-        rows = rows.with_columns(event_days=span.fill_null("-").str.pad_start(len("event in")))
-    name = counted(result.symbols, "underlying")
-    if result.when is not None:
-        name = f"{result.matched:,} of {name} with {result.when}"
-    order = f"by {result.sort}" if result.sort else "the most quoted first"
-    words = f"{min(top, len(rows)):,} of {len(rows):,}, {order}. Vols in %, at 30 days. --symbol gives a page."
-    return Screenful(
-        heading(f"{name} on {result.date}", result.dataset, simulated=result.simulated),
-        GAP,
-        Rows(rows.head(top), columns),
-        line(words, "dim"),
-        notes(result.notes),
-    )
-
-
-def _form(rows: pl.DataFrame, name: str) -> str:
-    return ".4g" if rows.schema[name].is_float() else ""
-
-
 def _figures(row: dict[str, Any], labels: dict[str, str], title: str) -> Rows:
     """Some figures in points, with their changes. A rank is in points already."""
     scales = {name: 1 if name.startswith("iv_") else POINTS for name in labels}
@@ -149,11 +120,11 @@ def _figures(row: dict[str, Any], labels: dict[str, str], title: str) -> Rows:
         orient="row",
     )
     since = f"since {row['previous']:%m-%d}" if row["previous"] else "change"
-    columns = [Column("label", title), Column("now"), Column("change", since, "+.2f", 1)]
+    columns = [Column("label", title), Column("now"), Column("change", since, "+.2f", 1, tint=by_sign)]
     return Rows(table.with_columns(pl.col("now", "change") * pl.col("scale")), columns)
 
 
-def _term_chart(term: pl.DataFrame) -> RenderableType:
+def _term_chart(term: pl.DataFrame) -> LineChart | None:
     near = term.filter(pl.col("days") <= _LONGEST_DRAWN)
     shown = near if len(near) else term
     series = [
@@ -161,18 +132,18 @@ def _term_chart(term: pl.DataFrame) -> RenderableType:
         for (date,), day in shown.partition_by("date", as_dict=True).items()
     ]
     if not series:
-        return line("\nNo expiry has quotes near the money.", "dim")
+        return None
     days = shown["days"].to_numpy()
     return LineChart(
         "Term structure", "days", "ATM vol %", series, height=_CHART_LINES, x_axis=term_axis(days.min(), days.max())
     )
 
 
-def _cone_chart(cone: pl.DataFrame) -> RenderableType:
+def _cone_chart(cone: pl.DataFrame) -> LineChart | None:
     """The cone's edges and median in grey, under the realized and implied vols of now."""
     known = cone.drop_nulls("median")
     if len(known) < 2:
-        return line("\nToo few days for a vol cone.", "dim")
+        return None
     edges = {"low": "range, median", "median": "", "high": ""}
     series = [Series(label, known["window"], POINTS * known[name], colour=GREY) for name, label in edges.items()]
     for name, colour in zip(("implied", "realized"), SERIES, strict=False):

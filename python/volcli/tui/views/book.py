@@ -3,7 +3,7 @@
 import datetime as dt
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -14,7 +14,7 @@ from textual.binding import BindingType
 
 from volcli.api.arrivals import Version
 from volcli.api.risk import Risk, risk
-from volcli.charts.palette import ORANGE
+from volcli.charts.palette import AMBER
 from volcli.core.checks import to_date, user_path
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
 
 _SECONDS_BETWEEN_LOOKS = 1
+_TABLES_WIDTH = 74
 _EXAMPLE = """\
 symbol,expiry,strike,right,quantity
 SPY,2024-03-15,450,put,-10
@@ -101,7 +102,7 @@ class BookView(DayControls):
         if width < WIDE or height <= TALL:
             return [*above, listing, wrapped(shocks, width), notes]
         tables = shocks if self.shows_sums else page(shocks, sums)
-        below = side_by_side(tables, stacked(*profit_charts(result)))
+        below = side_by_side(tables, stacked(*profit_charts(result)), ratios=(_TABLES_WIDTH, width - _TABLES_WIDTH))
         return [*above, BLANK, (listing, min(listing.height, height // 2)), BLANK, below, notes]
 
     def _listing(self, rows: Rows, width: int) -> Listing:
@@ -109,8 +110,8 @@ class BookView(DayControls):
         frame = rows.frame
         self._rows = frame.to_dicts()
         is_left_out = frame["problem"].is_not_null() if "problem" in frame else pl.repeat(False, len(frame), eager=True)
-        styles = [ORANGE if flag else "" for flag in is_left_out]
-        return replace(Listing.of(frame, rows.columns, width, range(len(frame)), styles), tinted=["profit"])
+        styles = [AMBER if flag else "" for flag in is_left_out]
+        return Listing.of(frame, rows.columns, width, range(len(frame)), styles)
 
     def action_toggle_sums(self) -> None:
         self.shows_sums, self.table.chosen = not self.shows_sums, None

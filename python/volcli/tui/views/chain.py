@@ -20,19 +20,26 @@ from volcli.tui.layout import TALL, Part, one_line, side_by_side, stacked
 from volcli.tui.session import version
 from volcli.tui.table import Listing
 from volcli.views.chain import by_strike, chain_columns, chain_terms, chain_title
-from volcli.views.parts import line
-from volcli.views.quote import quote_table, quote_title, strike_charts
+from volcli.views.parts import line, page
+from volcli.views.quote import neighbour_rows, quote_table, quote_title, strike_charts
 
 if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
 
 _QUOTE_WIDTH = 42
+_ABOVE_NEIGHBOURS = 24
+"""The lines of a quote's page that its neighbours cannot have."""
 
 
 def listed_expiries(dataset: Dataset, moment: DateLike) -> pl.DataFrame:
     """The `expiry`, `root` and `days` of each chain that a snapshot has, nearest first."""
     listed = dataset.catalogue.expiries(dataset.find(moment)).filter(pl.col("tau") > 0).sort("tau", "root")
     return listed.select("expiry", pl.col("root").cast(pl.String), days=DAYS_PER_YEAR * pl.col("tau"))
+
+
+def expiry_terms(symbol: str | None, expiry: dt.date, root: str | None) -> dict[str, str]:
+    """The terms of a trade in one expiry. Its root is named only if it is not the underlying's own."""
+    return {"symbol": symbol or "", "expiry": str(expiry), "root": root if root and root != symbol else ""}
 
 
 class _ExpiryPage(InnerPage, SmileControls):
@@ -67,6 +74,9 @@ class _ExpiryPage(InnerPage, SmileControls):
 
     def charts(self, result: Chain, strike: float) -> Sequence[RenderableType]:
         return strike_charts(result, strike, self.window) or [line("\nNo quote of this expiry was fitted.", "dim")]
+
+    def trade_terms(self) -> dict[str, str]:
+        return expiry_terms(self.symbol, *(self._listed[self._place()] if self._listed else (self.expiry, self.root)))
 
     def action_expiry(self, by: int) -> None:
         if self._listed:
@@ -115,9 +125,9 @@ class ChainView(_ExpiryPage):
 
     async def action_open(self) -> None:
         if isinstance(strike := self.table.pointed, float):
-            page = QuoteView(self.dashboard, self.symbol, self.expiry, self.root, strike)
-            page.chains, page.window = self.chains, self.window
-            await self.dashboard.open(page)
+            quote = QuoteView(self.dashboard, self.symbol, self.expiry, self.root, strike)
+            quote.chains, quote.window = self.chains, self.window
+            await self.dashboard.open(quote)
 
 
 def _listing(result: Chain, width: int) -> Listing:
@@ -161,7 +171,10 @@ class QuoteView(_ExpiryPage):
             warnings.append(f"Expiry {self.expiry} is not quoted on this day: this is the nearest.")
         charts = self.charts(result, strike)
         shown = stacked(*charts) if height > TALL else charts[self.chart % len(charts)]
-        body = side_by_side(quote_table(result, strike), shown, ratios=(_QUOTE_WIDTH, max(width - _QUOTE_WIDTH, 1)))
+        table: RenderableType = quote_table(result, strike)
+        if height > TALL:
+            table = page(table, neighbour_rows(result, strike, height - _ABOVE_NEIGHBOURS))
+        body = side_by_side(table, shown, ratios=(_QUOTE_WIDTH, max(width - _QUOTE_WIDTH, 1)))
         return [
             one_line(quote_title(result, strike)),
             one_line(line(chain_terms(result))),

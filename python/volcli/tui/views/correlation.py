@@ -12,6 +12,7 @@ from volcli.api.timing import CAVEAT, Timing, timing
 from volcli.core.errors import DataError
 from volcli.core.memo import Memo
 from volcli.store.datasets import Dataset
+from volcli.tui.background import Outcome, attempt
 from volcli.tui.controls import DayControls, PlayControls
 from volcli.tui.keys import DATE_KEY, PLAY_KEYS
 from volcli.tui.layout import WIDE, Part, one_line, side_by_side
@@ -19,7 +20,6 @@ from volcli.tui.session import version
 from volcli.tui.when import When
 from volcli.views.correlate import correlation_map, tightness_chart
 from volcli.views.parts import heading, line
-from volcli.views.text import for_the_terminal
 from volcli.views.timing import timing_chart
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ class CorrelationView(DayControls, PlayControls):
     def __init__(self, dashboard: "Dashboard") -> None:
         super().__init__(dashboard)
         self._maps = Memo[Correlations](2)
-        self._timings: dict[object, Timing | str] = {}
+        self._timings: dict[object, Outcome[Timing]] = {}
 
     def draw(self, width: int, height: int) -> Sequence[Part]:
         dataset = self.dataset()
@@ -50,10 +50,10 @@ class CorrelationView(DayControls, PlayControls):
         month = result.months[self.position(result.months)]
         if kept_as not in self._timings:
             # It trains a model for each year, and the map need not wait for that.
-            self._timings[kept_as] = "Training a model for each year, for the timing illustration."
+            self._timings[kept_as] = Outcome(problem="Training a model for each year, for the timing illustration.")
             self.dashboard.in_background(lambda: self._time(dataset, kept_as))
         timed = self._timings[kept_as]
-        beside = Padding(line(timed, "dim"), (1, 2)) if isinstance(timed, str) else timing_chart(timed, month.date)
+        beside = timing_chart(timed.result, month.date) if timed.result else Padding(line(timed.problem, "dim"), (1, 2))
         title = one_line(
             heading(
                 f"Correlation of {dataset.symbol or dataset.name}",
@@ -79,8 +79,6 @@ class CorrelationView(DayControls, PlayControls):
             raise DataError(error.cause, step) from error
 
     def _time(self, dataset: Dataset, kept_as: object) -> str:
-        try:
-            self._timings[kept_as] = timing(data=dataset.name, symbol=dataset.symbol, threads=1, watch=self.work_watch)
-        except DataError as error:
-            self._timings[kept_as] = for_the_terminal(f"No timing illustration. {error}")
+        timed = attempt(lambda: timing(data=dataset.name, symbol=dataset.symbol, threads=1, watch=self.work_watch))
+        self._timings[kept_as] = timed if timed.result else Outcome(problem=f"No timing illustration. {timed.problem}")
         return ""

@@ -12,36 +12,26 @@ from textual.binding import BindingType
 from volcli.analysis.conditions import condition
 from volcli.api.arrivals import Holdings, Version, vol_moves
 from volcli.api.today import Today, today
-from volcli.charts.palette import PINK
+from volcli.charts.palette import AMBER
 from volcli.core.checks import DateLike
+from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
 from volcli.core.notes import counted
-from volcli.market.clock import STEP
 from volcli.store.catalogue import Catalogue
 from volcli.tui.controls import DayControls
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import DAY_KEYS, key
 from volcli.tui.layout import Part, one_line, room_left
 from volcli.tui.table import Listing, Table
-from volcli.tui.views.underlying import UnderlyingView, preview
-from volcli.views.parts import Column, cell, heading, line, moment
-from volcli.views.today import WATCHED, watched_rows
+from volcli.tui.views.underlying import LEAST_PREVIEW, UnderlyingView, preview
+from volcli.views.parts import cell, heading, line, moment
+from volcli.views.watch_list import COLUMNS, UNITS, WATCHED, watched_rows
 
 if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
 
-_MORE_COLUMNS = {
-    "atm_30_change": [Column("ex_events_30", "ex events", "vol", 9), Column("atm_90", "90d", "vol", 8)],
-    "risk_reversal_30": [Column("butterfly_30", "fly", "vol", 11)],
-    "realized_20": [Column("realized_forecast_30", "forecast", "vol", 12)],
-    "event_move": [
-        Column("event_name", "event", spare=10),
-        Column("borrow_30", "borrow", ".1%", 13),
-        Column("quotes", spare=7),
-    ],
-}
-"""The columns that a wide terminal has room for, by the one of the command's that they follow."""
-_COLUMNS = [shown for column in WATCHED for shown in (column, *_MORE_COLUMNS.get(column.name, ()))]
+_SYMBOLS = re.compile(r"[^<>=()']*")
+"""Text that could be a list of symbols, as it compares nothing."""
 _MOST_QUOTED = ("quotes", False)
 _MOVERS = 12
 
@@ -63,7 +53,7 @@ class MarketView(DayControls):
     TITLE = "Market"
     BINDINGS: ClassVar[list[BindingType]] = [
         key("enter", "open", "Open", "Open the underlying's page"),
-        key("s", "sort(1)", "Sort", "Sort by the next column; S goes back, and a title can be clicked"),
+        key("s", "sort(1)", "Sort", "Sort by the next column, or click a title. S goes back"),
         key("S", "sort(-1)"),
         key("r", "reverse", "Reverse", "Reverse the order"),
         key("slash", "filter", "Filter", "Keep some symbols, or the rows that meet a condition", "/"),
@@ -97,8 +87,15 @@ class MarketView(DayControls):
         listing = replace(whole.listing.only(rows["key"].to_list()), order=self.order)
         above = [one_line(self._heading(result, len(rows))), *([one_line(whole.news)] if whole.news else [])]
         below = [self.noted(result.notes, width, height), one_line(self._legend(whole))]
+        if rows.is_empty():
+            return [
+                *above,
+                (listing, 2),
+                line(" No underlying passes the filter. / changes it, and Esc clears it."),
+                *below,
+            ]
         room = room_left([*above, *below], height) - listing.height - 1
-        self._has_preview = room >= 10 and len(rows) > 0
+        self._has_preview = room >= LEAST_PREVIEW
         if not self._has_preview:
             return [*above, listing, *below]
         symbol = rows["symbol"][listing.position(self.table.chosen)]
@@ -117,14 +114,11 @@ class MarketView(DayControls):
         is_new = keys.is_in(holdings.arrived["symbol"].to_list() if holdings else [])
         rows = result.underlyings.with_columns(key=keys, new=is_new)
         name = pl.coalesce("symbol", pl.lit(result.dataset))
-        shown = watched_rows(result).with_columns(
-            symbol=pl.when(is_new).then(name + "*").otherwise(name),
-            event_name=pl.col("event_name").replace(STEP, "unlisted"),
-        )
+        shown = watched_rows(result).with_columns(symbol=pl.when(is_new).then(name + "*").otherwise(name))
         if holdings:
             news = _news(len(holdings.arrived), vol_moves(holdings, self.work_watch))
-        listing = Listing.of(shown, _COLUMNS, width, keys.to_list())
-        return _WatchList(result, rows, replace(listing, tinted=("return", "atm_30_change")), news)
+        listing = Listing.of(shown, COLUMNS, width, keys.to_list())
+        return _WatchList(result, rows, listing, news)
 
     def _filtered(self, rows: pl.DataFrame) -> pl.DataFrame:
         if self.when:
@@ -142,7 +136,7 @@ class MarketView(DayControls):
         return heading(f"{name} on {when}", order, simulated=result.simulated)
 
     def _legend(self, whole: _WatchList) -> Text:
-        words = "Vols in points. Changes are since the close before."
+        words = f"{UNITS} Changes are since the close before."
         if self.when and (untold := len(whole.rows.filter(condition(self.when, whole.rows).is_null()))):
             words = f"The condition cannot be told for {untold:,}, where a figure is unknown. {words}"
         return line(words, "dim")
@@ -150,6 +144,9 @@ class MarketView(DayControls):
     def cursor_moved(self) -> None:
         if self._has_preview:
             self.redraw()
+
+    def trade_terms(self) -> dict[str, str]:
+        return {"symbol": str(self.table.pointed or "")}
 
     async def action_open(self) -> None:
         if (symbol := self.table.pointed) is not None:
@@ -180,9 +177,13 @@ class MarketView(DayControls):
 
     async def action_filter(self) -> None:
         def accept(values: dict[str, str]) -> None:
-            if values["when"] and self._list:
-                condition(values["when"], self._list.rows)
-            self.symbols, self.when = values["symbols"], values["when"]
+            symbols, when = values["symbols"], values["when"]
+            rows = self._list.rows if self._list else pl.DataFrame()
+            if _is_condition(symbols, rows):
+                symbols, when = "", f"({symbols}) and ({when})" if when else symbols
+            if when:
+                condition(when, rows)
+            self.symbols, self.when = symbols, when
 
         fields = {"symbols": (self.symbols, "their starts, as: AAPL MS"), "when": (self.when, "as: iv_rank > 80")}
         names = ", ".join(column.name for column in WATCHED)
@@ -194,10 +195,21 @@ class MarketView(DayControls):
         self.redraw()
 
 
+def _is_condition(text: str, rows: pl.DataFrame) -> bool:
+    """Whether what was typed in place of symbols is meant as a condition, even a wrong one."""
+    if not _SYMBOLS.fullmatch(text):
+        return True
+    try:
+        condition(text, rows)
+    except UsageError:
+        return False
+    return True
+
+
 def _news(count: int, moves: pl.DataFrame) -> Text:
     """What the last import brought, with the largest moves first."""
     words = f"* {count:,} new."
     if len(moves):
         named = (f"{symbol} {cell(move, '+vol')}".lstrip() for symbol, move in moves.head(_MOVERS).rows())
         words += f" 30d vol since the snapshot before: {', '.join(named)}"
-    return line(words, PINK)
+    return line(words, AMBER)

@@ -11,11 +11,11 @@ from textual.binding import BindingType
 
 from volcli.analysis.hiding import HIDING
 from volcli.api.fit import DayFit, day_and_model, fit_day
-from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
 from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
+from volcli.tui.background import Outcome, attempt
 from volcli.tui.controls import SmileControls
 from volcli.tui.keys import DAY_KEYS, EXPIRY_KEYS, SMILE_KEYS, key
 from volcli.tui.labels import snapshot_label
@@ -25,7 +25,6 @@ from volcli.tui.table import Listing
 from volcli.views.fit import fit_facts
 from volcli.views.parts import Column, heading, line
 from volcli.views.smiles import miss_chart, smile_chart, term_chart
-from volcli.views.text import for_the_terminal
 
 _COLUMNS = [
     Column("model"),
@@ -53,7 +52,7 @@ class ModelsView(SmileControls):
     _is_fitting = False
 
     @cached_property
-    def _fits(self) -> Memo[dict[str, DayFit | str]]:
+    def _fits(self) -> Memo[dict[str, Outcome[DayFit]]]:
         return Memo()
 
     def draw(self, width: int, height: int) -> Sequence[Part]:
@@ -66,8 +65,11 @@ class ModelsView(SmileControls):
             self._is_fitting = True
             self.dashboard.in_background(lambda: self._fit(dataset, day, waiting[0], hide, fits))
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
-        listing, chosen = Listing.of(table, _COLUMNS, width, list(MODELS)), fits.get(name, "Fitting ...")
-        if isinstance(chosen, DayFit) and width >= WIDE:
+        listing, outcome = (
+            Listing.of(table, _COLUMNS, width, list(MODELS)),
+            fits.get(name, Outcome(problem="Fitting ...")),
+        )
+        if (chosen := outcome.result) and width >= WIDE:
             listing = replace(listing, beside=fit_facts(chosen))
         about = f"vol points; {HIDING[hide]}"
         title = heading(f"Models of {snapshot_label(day)}", about, simulated=dataset.simulated)
@@ -75,9 +77,9 @@ class ModelsView(SmileControls):
         if hide == "none":
             legend += " Linear's 0.00 is no win: h tests it."
         above: list[Part] = [one_line(title), (listing, listing.height), one_line(line(legend, "dim"))]
-        self.notes = () if isinstance(chosen, str) else chosen.notes
-        if isinstance(chosen, str):
-            return [*above, Padding(line(chosen, "dim"), (1, 2))]
+        self.notes = chosen.notes if chosen else ()
+        if chosen is None:
+            return [*above, Padding(line(outcome.problem, "dim"), (1, 2))]
         tau = self.tau(chosen.day)
         charts = side_by_side(
             smile_chart(chosen.day, chosen.surface, tau, name, self.window),
@@ -87,15 +89,12 @@ class ModelsView(SmileControls):
             return [*above, charts]
         return [*above, charts, (term_chart(chosen.day, chosen.surface, name), height // 4)]
 
-    def _fit(self, dataset: Dataset, day: Snapshot, name: str, hide: str, fits: dict[str, DayFit | str]) -> str:
-        try:
+    def _fit(self, dataset: Dataset, day: Snapshot, name: str, hide: str, fits: dict[str, Outcome[DayFit]]) -> str:
+        def fit() -> DayFit:
             _, trained = day_and_model(dataset, day.date, name, None, 1, self.work_watch)
-            fits[name] = fit_day(dataset, day, trained, hide)
-        except (DataError, FitError, UsageError) as error:
-            fits[name] = for_the_terminal(str(error))
-        finally:
-            fits.setdefault(name, "It could not be fitted.")
-            self._is_fitting = False
+            return fit_day(dataset, day, trained, hide)
+
+        fits[name], self._is_fitting = attempt(fit), False
         return ""
 
     def cursor_moved(self) -> None:
@@ -106,12 +105,12 @@ class ModelsView(SmileControls):
         self.redraw()
 
 
-def _row(name: str, fit: DayFit | str | None) -> dict[str, object]:
+def _row(name: str, outcome: Outcome[DayFit] | None) -> dict[str, object]:
     row: dict[str, object] = dict.fromkeys(column.name for column in _COLUMNS) | {
         "model": name,
-        "state": "failed" if fit else "...",
+        "state": "failed" if outcome else "...",
     }
-    if isinstance(fit, DayFit):
+    if outcome and (fit := outcome.result):
         row |= {measure: getattr(fit, measure) for measure in ("rmse", "mae", "inside_spread")}
         row |= {
             "calendar": fit.arbitrage.calendar,

@@ -1,6 +1,7 @@
 """View 1: the leaderboard."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import ClassVar
 
@@ -10,21 +11,23 @@ from rich.padding import Padding
 from textual.binding import BindingType
 
 from volcli.api import runs as api
-from volcli.charts.palette import BLUE, GREEN, ORANGE
+from volcli.charts.palette import AMBER, STEEL, TEAL
+from volcli.core.errors import StoreError
 from volcli.core.notes import counted
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.catalogue import DEMO
 from volcli.store.jobs import JobStatus, dismiss_jobs
-from volcli.store.runs import is_users_own
+from volcli.store.runs import Run, is_users_own
 from volcli.tui.controls import StopControls
 from volcli.tui.dialogs import Confirmation, Form
 from volcli.tui.following import RunRow
 from volcli.tui.keys import STOP_KEY, key
 from volcli.tui.labels import short_id, telling_fields
-from volcli.tui.layout import Part, one_line, wrapped
+from volcli.tui.layout import Part, one_line, room_left, wrapped
 from volcli.tui.table import Listing
 from volcli.views.parts import Column, heading, line, page
 from volcli.views.progress import job_line
+from volcli.views.runs import loss_chart
 
 _GROUPS = ("data", "split")
 """The fields within which errors can be compared."""
@@ -46,7 +49,7 @@ _COLUMNS = [
     Column("recipe", spare=4),
     Column("seed", spare=5),
     Column("parameters", "params", spare=8),
-    Column("fit_seconds", "seconds", spare=7),
+    Column("fit_seconds", "seconds", ",.3f", 7),
     Column("purpose", "made by", spare=9),
     Column("run", "id", spare=6),
 ]
@@ -54,6 +57,8 @@ _TELLING = ("split", "data", "features", "recipe", "seed", "run")
 _DULL_IF_ALIKE = ("data", "features", "recipe", "seed", "parameters", "purpose")
 _SEARCHED = ("run", "features", "split", "recipe", "status", "dataset", "data", "purpose")
 _MOST_JOB_LINES = 3
+_LEAST_CURVES = 12
+"""The fewest lines below the table in which the curves of the run under the cursor are drawn."""
 
 
 class RunsView(StopControls):
@@ -91,12 +96,16 @@ class RunsView(StopControls):
             return [self._welcome(), one_line(line(helpers, "dim")), *self._job_lines(width)]
         self._offer, footer = (), list[Part]()
         if (row := self._current()) and row["problem"]:
-            footer.append(wrapped(line(f"{row['run']}: {row['problem']}", ORANGE), width))
+            footer.append(wrapped(line(f"{row['run']}: {row['problem']}", AMBER), width))
         elif row and row["status"] != "finished" and row["epoch"]:
             footer.append(one_line(line("Unfinished: its errors are the last epoch's, with members pooled.", "dim")))
         place = f"Row {rows.index(row) + 1:,} of {len(rows):,}. " if row else ""
         footer += [one_line(line(f"{place}RMSE in vol points. {helpers}", "dim")), *self._job_lines(width)]
-        return [wrapped(self._heading(len(runs), order), width), self._listing(width), *footer]
+        title, listing = wrapped(self._heading(len(runs), order), width), self._listing(width)
+        has_room = room_left([title, *footer], height) - listing.height > _LEAST_CURVES
+        if has_room and row and (curves := _curves(row)):
+            return [title, (listing, listing.height + 1), curves, *footer]
+        return [title, listing, *footer]
 
     def _values(self, name: str) -> set[object]:
         return {row[name] for row in self._runs} - {None}
@@ -123,18 +132,16 @@ class RunsView(StopControls):
         }
         columns = [replace(column, spare=spares.get(column.name, column.spare)) for column in _COLUMNS]
         rows = [_cells(row, self.session.marked) for row in self._runs]
-        styles = [
-            {"running": GREEN, "finished": BLUE if row["mark"] else ""}.get(row["status"], ORANGE) for row in rows
-        ]
+        styles = [{"running": TEAL, "finished": STEEL if row["mark"] else ""}.get(row["status"], AMBER) for row in rows]
         table = pl.DataFrame({column.name: [row[column.name] for row in rows] for column in columns})
         return Listing.of(table, columns, width, [row["run"] for row in self._runs], styles)
 
     def _job_lines(self, width: int) -> list[Part]:
         jobs = self._jobs[-_MOST_JOB_LINES:]
         lines: list[Part] = [
-            one_line(line(job_line(job), GREEN))
+            one_line(line(job_line(job), TEAL))
             if job.status == "running"
-            else wrapped(line(job_line(job), ORANGE), width)
+            else wrapped(line(job_line(job), AMBER), width)
             for job in jobs
         ]
         if any(job.status != "running" for job in jobs):
@@ -223,6 +230,15 @@ class RunsView(StopControls):
                 self.dashboard.in_background(lambda: f"Removed {api.remove_runs([name])[0]}.")
 
             await self.dashboard.open(Confirmation(f"Remove {name}?", "Its model and its log are deleted.", remove))
+
+
+def _curves(row: RunRow) -> RenderableType | None:
+    """A run's errors by epoch, if it has any that can be read."""
+    with suppress(StoreError):
+        if epochs := (run := Run(row["run"])).epochs():
+            chart = loss_chart(epochs, pooled=run.record.is_ensemble, baseline=run.baseline())
+            return replace(chart, title=run.name, y_label=f"RMSE, {chart.y_label}")
+    return None
 
 
 def _matching(rows: Sequence[RunRow], words: str) -> Sequence[RunRow]:

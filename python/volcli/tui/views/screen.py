@@ -12,6 +12,7 @@ from textual.binding import BindingType
 
 from volcli.api.arrivals import Version
 from volcli.api.screen import Screen, propose, screen
+from volcli.api.today import Today, today
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
@@ -21,12 +22,12 @@ from volcli.store.datasets import Dataset
 from volcli.store.export import check_path, write_table
 from volcli.tui.controls import DayControls, InnerPage
 from volcli.tui.dialogs import Form
-from volcli.tui.keys import BACK_KEY, DAY_KEYS, key
-from volcli.tui.layout import BLANK, Part, one_line, room_left, side_by_side, wrapped
+from volcli.tui.keys import BACK_KEY, DAY_KEYS, TRADE_KEYS, key
+from volcli.tui.layout import BLANK, TALL, Part, one_line, room_left, side_by_side, wrapped
 from volcli.tui.table import Listing
-from volcli.tui.views.underlying import UnderlyingView
+from volcli.tui.views.underlying import UnderlyingView, preview
 from volcli.views.parts import line
-from volcli.views.screen import evidence_lines, level_rows, level_title, nothing_line, screen_header, side_styles
+from volcli.views.screen import EARNS, evidence_lines, level_rows, level_title, nothing_line, pick_styles, screen_header
 from volcli.views.screen_row import chain_charts, pick_parts
 
 if TYPE_CHECKING:
@@ -35,10 +36,11 @@ if TYPE_CHECKING:
 _MOST_ROWS = 50
 _LEVELS = ("strike", "expiry", "surface")
 _LEGENDS = {
-    "strike": "Gap and cost are in vol points. Earns is the share of the gap to expect.",
+    "strike": "Gap and cost are in vol points.",
     "expiry": "Vols, gap and cost are in vol points. Enter proposes a calendar.",
     "surface": "In vol points. Means are of earlier closes. Enter opens the underlying.",
 }
+_EARNS = "Earns is the share of the gap to expect."
 _ROOM_FOR_DETAIL = 28
 """The lines in which a row's reason and charts leave enough for the table."""
 
@@ -52,12 +54,13 @@ class _Pick:
     """The data and the moment that were screened."""
     level: str
     number: int
+    symbol: str | None
 
-    def detail(self, width: int) -> list[Part]:
+    def detail(self, width: int, height: int) -> list[Part]:
         """Its reason and its spread, above its charts."""
         proposal = propose(self.result, self.number, self.level)
         reason, charts = pick_parts(self.result, self.number, self.level, proposal)
-        return [wrapped(reason, width), side_by_side(*charts)]
+        return [wrapped(reason, width), *([BLANK] if height > TALL else []), side_by_side(*charts)]
 
 
 class ScreenView(DayControls):
@@ -78,6 +81,10 @@ class ScreenView(DayControls):
     def _screens(self) -> Memo[Screen]:
         return Memo(4)
 
+    @cached_property
+    def _figures(self) -> Memo[Today]:
+        return Memo()
+
     def source(self) -> Dataset | Catalogue:
         return self.dataset() if self.session.symbol else self.session.catalogue(self.work_watch)
 
@@ -96,15 +103,28 @@ class ScreenView(DayControls):
             charts = [side_by_side(*chain_charts(result))] if result.spot else [line("")]
             return [*above, wrapped(nothing_line(result, level), width), *charts, *below]
         rows = rows.sort("number")
-        keys = [_Pick(result, source, level, number) for number in rows["number"]]
-        listing = Listing.of(rows, columns, width, keys, side_styles(rows))
-        below.append(one_line(line(_LEGENDS[level], "dim")))
+        keys = [_Pick(result, source, level, *row) for row in rows.select("number", "symbol").rows()]
+        listing = Listing.of(rows, columns, width, keys, pick_styles(rows))
+        explains_earns = level == "strike" and EARNS in listing.spans
+        below.append(one_line(line(f"{_LEGENDS[level]} {_EARNS}" if explains_earns else _LEGENDS[level], "dim")))
         room = room_left([*above, *below], height)
-        self._has_detail = level != "surface" and room >= _ROOM_FOR_DETAIL
+        self._has_detail = room >= _ROOM_FOR_DETAIL
         if not self._has_detail:
             return [*above, listing, *below]
-        detail = keys[listing.position(self.table.chosen)].detail(width)
-        return [*above, (listing, min(listing.height, room // 4 + 1)), *below, BLANK, *detail]
+        pick = keys[listing.position(self.table.chosen)]
+        if level == "surface":
+            lines = min(listing.height, room // 2)
+            figures = self._figures.get(
+                (source, pick.symbol), lambda: today(moment, data=data, symbol=pick.symbol, watch=self.work_watch)
+            )
+            detail = preview(figures, width, room - lines - 1)
+        else:
+            lines, detail = min(listing.height, room // 4 + 1), pick.detail(width, room)
+        return [*above, (listing, lines), *below, BLANK, *detail]
+
+    def trade_terms(self) -> dict[str, str]:
+        pick = self.table.pointed
+        return {"symbol": pick.symbol or ""} if isinstance(pick, _Pick) else super().trade_terms()
 
     def cursor_moved(self) -> None:
         if self._has_detail:
@@ -118,8 +138,7 @@ class ScreenView(DayControls):
         if not isinstance(pick := self.table.pointed, _Pick):
             return
         if pick.level == "surface":
-            symbol = pick.result.surfaces.filter(number=pick.number)["symbol"][0]
-            await self.dashboard.open(UnderlyingView(self.dashboard, symbol))
+            await self.dashboard.open(UnderlyingView(self.dashboard, pick.symbol))
         else:
             await self.dashboard.open(PickView(self.dashboard, self))
 
@@ -152,6 +171,7 @@ class PickView(InnerPage):
         key("up,k", "move(-1)", "Row", "Previous or next row", "up down"),
         key("down,j", "move(1)"),
         key("e", "export", "Export", "Write the rows to a file"),
+        *TRADE_KEYS,
     ]
 
     def __init__(self, dashboard: "Dashboard", ranking: ScreenView) -> None:
@@ -160,7 +180,10 @@ class PickView(InnerPage):
 
     def draw(self, width: int, height: int) -> Sequence[Part]:
         pick = self._ranking.table.pointed
-        return pick.detail(width) if isinstance(pick, _Pick) else [line("The ranking is empty now.")]
+        return pick.detail(width, height) if isinstance(pick, _Pick) else [line("The ranking is empty now.")]
+
+    def trade_terms(self) -> dict[str, str]:
+        return self._ranking.trade_terms()
 
     def action_move(self, by: int) -> None:
         table = self._ranking.table

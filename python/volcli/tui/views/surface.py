@@ -11,6 +11,7 @@ from textual import events
 from textual.binding import BindingType
 
 from volcli.api.fit import day_and_model
+from volcli.charts.heatmap import AROUND_A_MAP, TALLEST_CELL
 from volcli.charts.lines import LineChart
 from volcli.core.defaults import TILT, TURN
 from volcli.core.errors import StoreError
@@ -37,8 +38,8 @@ if TYPE_CHECKING:
 _MODES = ("3D", "map", "smiles")
 _SOURCES = ("run", *(name for name in MODELS if name != default_model().name))
 _MOST_DEPTH = 4
-_LINES_IN_PLAY = 24
-"""The height of the solid in a replay, where it stands alone. Frames are paced by their bytes, so it plays faster."""
+_LEAST_SMILES = 8
+"""The fewest lines below the heat map in which smiles are drawn."""
 _DEGREES_A_COLUMN, _DEGREES_A_LINE = 2, 4
 
 
@@ -82,9 +83,9 @@ class SurfaceView(SmileControls, PlayControls):
         title = heading(f"{label}, {snapshot_label(day)}", about, simulated=dataset.simulated)
         # The market's own surface sets the scales, so that they stay put while a network converges.
         limits = vol_range(day, self._fitted(dataset, day, "linear"))
-        if self.playing and runs and _MODES[self.mode] == "3D":
-            return [one_line(title), (self._solid(day, surface, limits), min(height - 1, _LINES_IN_PLAY))]
-        return [one_line(title), self._picture(day, surface, limits, width, height)]
+        if _MODES[self.mode] == "map":
+            return [one_line(title), *self._map(day, surface, limits, width, height - 1)]
+        return [one_line(title), self._picture(day, surface, limits, width)]
 
     def _runs(self) -> list[str]:
         """The runs to show. One that the user did not choose gives way to another underlying that they did."""
@@ -119,12 +120,16 @@ class SurfaceView(SmileControls, PlayControls):
             lambda: day_and_model(dataset, day.date, model, None, None, self.work_watch)[1].calibrate(day),
         )
 
-    def _picture(
-        self, day: Snapshot, surface: Surface, limits: tuple[float, float], width: int, height: int
-    ) -> RenderableType:
-        if (mode := _MODES[self.mode]) == "map":
-            return replace(vol_map(day, surface, min(height - 4, 14), min((width - 6) // 6, 17)), limits=limits)
-        if mode == "smiles":
+    def _map(self, day: Snapshot, surface: Surface, limits: tuple[float, float], width: int, height: int) -> list[Part]:
+        """The heat map, above the smiles if it leaves room for them."""
+        vols = vol_map(day, surface, min(height - AROUND_A_MAP, 14), min((width - 6) // 6, 17))
+        vols, rows = replace(vols, limits=limits), len(vols.rows)
+        if (tall := min((height - AROUND_A_MAP - _LEAST_SMILES) // rows, TALLEST_CELL)) < 1:
+            return [vols]
+        return [(vols, tall * rows + AROUND_A_MAP), side_by_side(*self._smiles(day, surface))]
+
+    def _picture(self, day: Snapshot, surface: Surface, limits: tuple[float, float], width: int) -> RenderableType:
+        if _MODES[self.mode] == "smiles":
             return stacked(*self._smiles(day, surface))
         solid = self._solid(day, surface, limits)
         return solid if width < WIDE else side_by_side(solid, stacked(*self._smiles(day, surface)), ratios=(2, 1))

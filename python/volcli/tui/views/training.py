@@ -25,7 +25,7 @@ from volcli.views.progress import job_line
 from volcli.views.runs import baseline_series, loss_chart, seconds_left
 
 _COLUMNS = [
-    Column("number", "#"),
+    Column("number", "#", tint=lambda number: f"bold reverse {SERIES[int(number) - 1]}"),
     Column("network"),
     Column("split"),
     Column("epoch"),
@@ -93,7 +93,7 @@ class TrainingView(StopControls):
         )
         title = runs_heading("Training", runs, len(names), len(SERIES))
         columns = [replace(column, title=_POOLED_TITLES.get(column.name, column.title)) for column in _COLUMNS]
-        rows = Rows(table, columns if pooled else _COLUMNS, SERIES)
+        rows = Rows(table, columns if pooled else _COLUMNS)
         below = [line(_POOLED_NOTE, "dim")] if pooled else []
         texts: list[RenderableType] = [*below, *(notes([problem]) for problem in problems)]
         return [one_line(title), charts, *(wrapped(text, width) for text in (rows, *texts))]

@@ -7,33 +7,36 @@ from typing import TYPE_CHECKING, ClassVar
 
 import polars as pl
 from rich.console import RenderableType
-from rich.text import Text
 from textual.binding import BindingType
 
 from volcli.api.history import VolHistory, history
 from volcli.api.today import Today, today
 from volcli.core.memo import Memo
 from volcli.tui.controls import DayControls, InnerPage
-from volcli.tui.keys import BACK_KEY, DAY_KEYS, key
+from volcli.tui.keys import BACK_KEY, DAY_KEYS, TRADE_KEYS, key
 from volcli.tui.layout import BLANK, TALL, WIDE, Part, one_line, side_by_side, stacked
 from volcli.tui.session import version
 from volcli.tui.table import Listing
-from volcli.tui.views.chain import ChainView, listed_expiries
+from volcli.tui.views.chain import ChainView, expiry_terms, listed_expiries
 from volcli.views.history import history_chart
 from volcli.views.parts import Column, line
-from volcli.views.today import event_line, expiry_rows, figure_tables, lacking_line, page_charts, page_title
+from volcli.views.today import (
+    EXPIRY_COLUMNS,
+    FIGURE_LINES,
+    event_line,
+    expiry_rows,
+    figure_tables,
+    lacking_line,
+    page_charts,
+    page_title,
+)
 
 if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
 
-_COLUMNS = [
-    Column("expiry"),
-    Column("root"),
-    Column("days", form=",.0f"),
-    Column("atm", "ATM", "vol"),
-    Column("change", form="+vol", spare=1),
-]
-_FIGURE_LINES, _FIGURE_WIDTH = 8, 42
+LEAST_PREVIEW = 10
+"""The fewest lines in which a preview is worth drawing."""
+_FIGURE_WIDTH = 42
 _SAME_TERM = 0.01
 """The days within which a listed expiry is a fitted one. Two roots may expire hours apart."""
 _HISTORY = dt.timedelta(days=730)
@@ -42,19 +45,21 @@ _HISTORY = dt.timedelta(days=730)
 def preview(result: Today, width: int, height: int) -> list[Part]:
     """As much of an underlying's page as fits below the watch list."""
     title, charts = one_line(page_title(result)), side_by_side(*_drawable(page_charts(result)))
-    if height < _FIGURE_LINES + 14:
+    if height < FIGURE_LINES + 14:
         return [title, charts]
     return [title, _figures(result, width), BLANK, charts]
 
 
-def _drawable(charts: list[RenderableType]) -> list[RenderableType]:
-    """The charts that have enough to show, or else the words on why the first has not."""
-    return [chart for chart in charts if not isinstance(chart, Text)] or charts[:1]
+def _drawable(charts: Sequence[RenderableType]) -> list[RenderableType]:
+    """The charts, or the words on why there are none."""
+    return list(charts) or [line("\nNo expiry has quotes near the money.", "dim")]
 
 
 def _figures(result: Today, width: int) -> Part:
-    share = min(_FIGURE_WIDTH, width // 2)
-    return side_by_side(*figure_tables(result), ratios=(share, width - share)), _FIGURE_LINES
+    """As many of the tables of figures as there is room for, and two at least."""
+    tables = figure_tables(result)[: max(width // _FIGURE_WIDTH, 2)]
+    shares = [min(_FIGURE_WIDTH, width // 2)] * (len(tables) - 1)
+    return side_by_side(*tables, ratios=(*shares, width - sum(shares))), FIGURE_LINES
 
 
 class UnderlyingView(InnerPage, DayControls):
@@ -65,6 +70,7 @@ class UnderlyingView(InnerPage, DayControls):
         key("enter", "open", "Chain", "Open the expiry's chain"),
         BACK_KEY,
         key("v", "next_chart", "Chart", "Show the term structure, the vol cone or the history"),
+        *TRADE_KEYS,
         *DAY_KEYS,
     ]
     chart = 0
@@ -87,14 +93,22 @@ class UnderlyingView(InnerPage, DayControls):
         expiries = listed_expiries(dataset, moment).join_asof(
             expiry_rows(result).sort("days").drop("expiry"), on="days", strategy="nearest", tolerance=_SAME_TERM
         )
-        columns = [column for column in _COLUMNS if column.name != "root" or expiries["root"].n_unique() > 1]
+        columns = list(EXPIRY_COLUMNS)
+        if expiries["root"].n_unique() > 1:
+            columns.insert(1, Column("root"))
         listing = Listing.of(expiries, columns, width, expiries.select("expiry", "root").rows())
-        listing = replace(listing, start=(expiries["days"] - 30).abs().arg_min() or 0, beside=beside, tinted=["change"])
+        listing = replace(listing, start=(expiries["days"] - 30).abs().arg_min() or 0, beside=beside)
         above = [one_line(page_title(result)), _figures(result, width)]
         below = [one_line(line(event_line(result))), self.noted(result.notes, width, height)]
         if height <= TALL:
             return [*above, listing, *below]
         return [*above, BLANK, listing, *below, one_line(line(lacking_line(result), "dim"))]
+
+    def trade_terms(self) -> dict[str, str]:
+        match self.table.pointed:
+            case (dt.date() as expiry, str() | None as root):
+                return expiry_terms(self.symbol, expiry, root)
+        return super().trade_terms()
 
     def action_next_chart(self) -> None:
         self.chart += 1
