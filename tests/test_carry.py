@@ -11,7 +11,7 @@ import pytest
 
 import volcli
 from benchmarks.carry import import_drawn, outcome
-from benchmarks.drawn_chains import DAY, Market, draw_chain, draw_market
+from benchmarks.drawn_chains import DAY, Market, draw_chain, draw_market, quantlib_price
 from chains import black_chain, store
 from volcli import DataError, ImportOptions
 from volcli.ingest.cleaning import batches
@@ -67,6 +67,20 @@ def test_a_squeeze_gives_the_true_forward_and_no_price_under_exercise_value():
     carry = import_drawn(market, chain_of(market), "test", rate=0.05).carry
     assert carry.forwards == pytest.approx([market.forward(days) for days in market.days], rel=0.002)
     assert volcli.price(DAY, strike=50, expiry=DAY + dt.timedelta(50), right="call").price >= 50 - 0.02
+
+
+@pytest.mark.parametrize("old_spot", [80.0, 115.0])
+@pytest.mark.parametrize("name", ["plain", "a stale spot", "hard to borrow", "high dividends", "a special dividend"])
+def test_quotes_left_from_an_older_spot_do_not_move_a_forward_even_as_the_majority(name, old_spot):
+    market, place = MARKETS[name], pl.col("strike").rank("dense").over("days")
+    is_stale = pl.when(days=101).then(place % 3 > 0).otherwise(place % 6 == 1)
+    live, stale = chain_of(market).filter(~is_stale), chain_of(market).filter(is_stale)
+    old = replace(market, spot=old_spot)
+    contracts = stale.select("days", "strike", IS_CALL, "vol").rows()
+    price = pl.Series([quantlib_price(old, *contract) for contract in contracts])
+    stale = stale.with_columns(bid=(0.995 * price).round(2), ask=(1.005 * price + 0.01).round(2))
+    carry = import_drawn(market, pl.concat([live, stale]), "test", rate=market.rate).carry
+    assert carry.forwards == pytest.approx([market.forward(days) for days in market.days], rel=0.005)
 
 
 @pytest.mark.parametrize("seed", range(10))

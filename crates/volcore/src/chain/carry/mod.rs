@@ -5,7 +5,9 @@
 //! of misses between calls and puts across the strikes. All of them are fitted at once to a few quotes of every expiry
 //! (`probes`, `reading`, `fit`), under priors that favour the plain explanation (`priors`). Sets of dividends compete
 //! by their evidence (`dividends`, `rivals`, `history`), and what stays in doubt becomes the forwards' errors (`errors`).
+//! Where a chain holds stale quotes, only those of its `consensus` take part.
 
+mod consensus;
 mod curve;
 mod dividends;
 mod errors;
@@ -66,9 +68,12 @@ pub fn estimate(day: &Day, expected: Option<Dividend>, settings: Settings) -> Es
         (0..day.slices.len()).filter(|&at| day.slices[at].live && day.slices[at].tau > 0.0).collect();
     order.sort_by(|&a, &b| day.slices[a].tau.total_cmp(&day.slices[b].tau));
     let implies_rate = order.iter().any(|&at| day.slices[at].rate.is_nan());
-    let read = |reference: f64| -> Vec<_> {
-        order.iter().map(|&at| term(day, day.slices[at], reference, implies_rate)).collect()
-    };
+    let mut slices: Vec<_> = order.iter().map(|&at| day.slices[at]).collect();
+    let has_spot = day.spot > 0.0 && !day.on_futures;
+    let credible = has_spot.then(|| consensus::credible_asks(&slices, day.spot, day.american)).flatten();
+    slices.iter_mut().zip(credible.iter().flatten()).for_each(|(slice, asks)| slice.asks = asks);
+    let read =
+        |reference: f64| -> Vec<_> { slices.iter().map(|&slice| term(day, slice, reference, implies_rate)).collect() };
     let mut terms = read(day.spot);
     if !terms.iter().any(|term| term.evidence == Evidence::Pairs) {
         // If no pair fits the spot, it is the spot that is in doubt.

@@ -140,7 +140,7 @@ impl Term {
 }
 
 /// A quote whose price lies between its bid and its ask, even if nobody bids.
-fn probe(slice: &Slice, index: usize) -> Option<Probe> {
+pub fn probe(slice: &Slice, index: usize) -> Option<Probe> {
     let (bid, ask) = (slice.bids[index], slice.asks[index]);
     let bid = if bid.is_nan() { 0.0 } else { bid };
     let (mid, half_spread) = (0.5 * (bid + ask), 0.5 * (ask - bid));
@@ -158,34 +158,43 @@ fn plausible(spot: f64, tau: f64) -> (f64, f64) {
     if spot > 0.0 { (0.6 * spot * (-1.2 * tau).exp(), 1.6 * spot * (0.1 * tau).exp()) } else { (f64::MIN, f64::MAX) }
 }
 
-/// The probes, the forward that they give if they are European, and the deviation.
-fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Option<(Vec<Probe>, f64, f64)> {
-    let pair = |second: usize| {
-        let (call, put) = if slice.is_call[second] { (second, second - 1) } else { (second - 1, second) };
-        Some([probe(slice, call)?, probe(slice, put)?])
-    };
-    let count = slice.asks.len();
-    let (strikes, is_call, bids, asks) =
-        (&slice.strikes[..count], &slice.is_call[..count], &slice.bids[..count], slice.asks);
-    let (mut pairs, mut calls_dearer, mut second) = (Vec::with_capacity(count / 2), 0, 1);
-    let discount = growth.recip().min(1.0);
-    while second < count {
-        let (first, strike) = (second - 1, strikes[second]);
-        if strikes[first] != strike || is_call[first] == is_call[second] {
-            second += 1;
-            continue;
-        }
-        let (call, put) = if is_call[second] { (second, first) } else { (first, second) };
+/// The call and the put of the strike whose second quote is in this row.
+fn pair(slice: &Slice, second: usize) -> Option<[Probe; 2]> {
+    let (call, put) = if slice.is_call[second] { (second, second - 1) } else { (second - 1, second) };
+    Some([probe(slice, call)?, probe(slice, put)?])
+}
+
+/// The row of the second quote of each strike that has a call and a put, with their asks.
+fn paired_rows(slice: &Slice) -> impl Iterator<Item = (usize, [f64; 2])> {
+    let Slice { strikes, is_call, bids, asks, .. } = *slice;
+    let is_paired =
+        move |&second: &usize| strikes[second - 1] == strikes[second] && is_call[second - 1] != is_call[second];
+    (1..asks.len()).filter(is_paired).filter_map(move |second| {
+        let (call, put) = if is_call[second] { (second, second - 1) } else { (second - 1, second) };
         // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
         let (dearer, cheaper) = if asks[call] > asks[put] { (call, put) } else { (put, call) };
-        let difference = asks[call] - asks[put];
         let is_sound = (0.0 < bids[dearer]) & (bids[dearer] <= asks[dearer]) & (0.0 < asks[cheaper]);
         let is_crossed = bids[cheaper] > asks[cheaper];
-        if is_sound & !is_crossed & (difference + strike > lowest) & (difference + discount * strike < highest) {
+        (is_sound & !is_crossed).then_some((second, [asks[call], asks[put]]))
+    })
+}
+
+/// Each such row with its call and its put.
+pub fn pairs(slice: &Slice) -> impl Iterator<Item = (usize, [Probe; 2])> {
+    paired_rows(slice).filter_map(|(second, _)| Some((second, pair(slice, second)?)))
+}
+
+/// The probes, the forward that they give if they are European, and the deviation.
+fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Option<(Vec<Probe>, f64, f64)> {
+    let pair = |second: usize| pair(slice, second);
+    let (mut pairs, mut calls_dearer) = (Vec::with_capacity(slice.asks.len() / 2), 0);
+    let discount = growth.recip().min(1.0);
+    for (second, [call, put]) in paired_rows(slice) {
+        let strike = slice.strikes[second];
+        if (call - put + strike > lowest) & (call - put + discount * strike < highest) {
             pairs.push(second);
-            calls_dearer += usize::from(dearer == call);
+            calls_dearer += usize::from(call > put);
         }
-        second += 2;
     }
     // Calls cost more than puts below the forward, so counting them finds the money whatever a few pairs say.
     let near = &pairs[calls_dearer.saturating_sub(2)..pairs.len().min(calls_dearer + 2)];
