@@ -64,9 +64,9 @@ def _first_layers(network: Network, seed: int = 0, scale: float = 1.0) -> Layers
 
 
 def _moments(moments: tuple, slopes: jax.Array, count: jax.Array, decay: float) -> tuple[tuple, jax.Array]:
-    """Adam's two moments after a step, and its direction. `decay` is that of the second."""
+    """Adam's two moments after a step, and the divisor of its direction. `decay` is that of the second."""
     first, second = 0.9 * moments[0] + 0.1 * slopes, decay * moments[1] + (1 - decay) * slopes**2
-    return (first, second), first / (1 - 0.9**count) / (jnp.sqrt(second / (1 - decay**count)) + 1e-8)
+    return (first, second), jnp.sqrt(second / (1 - decay**count)) + 1e-8
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,8 @@ class Adam:
 
     def step(self, moments: tuple, gradient: Layers, count: jax.Array) -> tuple[tuple, Layers]:
         slopes, as_layers = ravel_pytree(gradient)
-        moments, direction = _moments(moments, slopes, count, self.second_decay)
-        return moments, as_layers(direction)
+        moments, size = _moments(moments, slopes, count, self.second_decay)
+        return moments, as_layers(moments[0] / (1 - 0.9**count) / size)
 
 
 class Soap:
@@ -95,10 +95,14 @@ class Soap:
 
     def step(self, state: tuple, gradient: Layers, count: jax.Array) -> tuple[tuple, Layers]:
         (blocks, due), slopes = state, [jnp.column_stack(layer) for layer in gradient]
-        blocks = [
-            (moments, [0.99 * units + slope @ slope.T, 0.99 * inputs + slope.T @ slope], bases)
-            for (moments, (units, inputs), bases), slope in zip(blocks, slopes, strict=True)
-        ]
+        blocks = jax.lax.cond(
+            (count <= 20) | (count % 4 == 0),
+            lambda: [
+                (moments, [0.96 * units + slope @ slope.T, 0.96 * inputs + slope.T @ slope], bases)
+                for (moments, (units, inputs), bases), slope in zip(blocks, slopes, strict=True)
+            ],
+            lambda: blocks,
+        )
         blocks, due = jax.lax.cond(
             count == due,
             lambda: ([self._renewed(*block) for block in blocks], due + 10 + count // 16),
@@ -106,8 +110,9 @@ class Soap:
         )
         stepped, directions = [], []
         for (before, covariances, (left, right)), slope in zip(blocks, slopes, strict=True):
-            moments, rotated = _moments(before, left.T @ slope @ right, count, 0.95)
-            direction = left @ rotated @ right.T
+            rotated = left.T @ slope @ right
+            moments, size = _moments(before, rotated, count, 0.95)
+            direction = left @ ((0.9 * moments[0] + 0.1 * rotated) / (1 - 0.9 ** (count + 1)) / size) @ right.T
             stepped.append((moments, covariances, [left, right]))
             directions.append((direction[:, :-1], direction[:, -1]))
         return (stepped, due), directions

@@ -38,7 +38,7 @@ OTHERS = [
 ]
 TUNED = {
     "adam": [(128, 0.007, 22), (256, 0.012, 26), (512, 0.016, 33), (1024, 0.02, 48)],
-    "soap": [(256, 0.01, 5), (512, 0.015, 6), (1024, 0.02, 9), (2048, 0.025, 14)],
+    "soap": [(256, 0.012, 5), (512, 0.018, 6), (1024, 0.03, 8), (2048, 0.03, 12)],
 }
 """For each batch: the best rate of a grid search, and epochs just too few to reach the goal with it."""
 GOAL, SEEDS = 1.0, 5

@@ -37,7 +37,7 @@ def adam(parameters, loss, steps, rate=0.01):
 
 
 def soap(network, parameters, loss, steps, rate=0.01):
-    """The paper's algorithm in double precision, with the core's start from the identity and its carried moments."""
+    """The paper's algorithm in double precision, with the core's start, samples, carried moments and look ahead."""
     gradient = jax.jit(jax.grad(loss))
     weights = [np.column_stack(layer).astype(np.float64) for layer in network.split(parameters)]
     first, second = ([np.zeros_like(layer) for layer in weights] for _ in range(2))
@@ -47,9 +47,10 @@ def soap(network, parameters, loss, steps, rate=0.01):
         for at, pair in enumerate(gradient([(layer[:, :-1], layer[:, -1]) for layer in weights])):
             slopes = np.column_stack(pair).astype(np.float64)
             for side, product in enumerate((slopes @ slopes.T, slopes.T @ slopes)):
-                covariance = covariances[at][side] = 0.99 * covariances[at][side] + 0.01 * product
-                if step % 10 == 0:
-                    old = bases[at][side]
+                if step <= 20 or step % 4 == 0:
+                    covariances[at][side] = 0.96 * covariances[at][side] + 0.04 * product
+                if step in (10, 20, 31):
+                    old, covariance = bases[at][side], covariances[at][side]
                     image = covariance @ old + 1e-6 * np.trace(covariance) * old
                     bases[at][side] = np.linalg.qr(image[:, np.argsort(-(old * image).sum(axis=0))])[0]
                     cosines = (bases[at][side].T @ old) ** 2
@@ -57,8 +58,9 @@ def soap(network, parameters, loss, steps, rate=0.01):
             left, right = bases[at]
             first[at] = 0.9 * first[at] + 0.1 * slopes
             second[at] = 0.95 * second[at] + 0.05 * (left.T @ slopes @ right) ** 2
-            direction = left.T @ first[at] @ right / (np.sqrt(second[at] / (1 - 0.95**step)) + 1e-8)
-            weights[at] -= rate / (1 - 0.9**step) * left @ direction @ right.T
+            ahead = 0.9 * first[at] + 0.1 * slopes
+            direction = left.T @ ahead @ right / (np.sqrt(second[at] / (1 - 0.95**step)) + 1e-8)
+            weights[at] -= rate / (1 - 0.9 ** (step + 1)) * left @ direction @ right.T
     return np.concatenate([layer.ravel() for layer in weights])
 
 
@@ -96,13 +98,13 @@ def test_twenty_adam_steps_agree_with_jax_at_every_simd_level(monkeypatch, activ
 
 
 @pytest.mark.parametrize(("inputs", "hidden"), [(7, (6, 5)), (12, (16,))])
-def test_soap_steps_through_two_renewals_agree_with_numpy(inputs, hidden):
+def test_soap_steps_through_three_renewals_agree_with_numpy(inputs, hidden):
     network = Network(inputs, hidden, "tanh")
     start, x, y, weights = problem(network, 1001)
-    expected = soap(network, start, lambda layers: jnp.mean(weights * (forward(layers, x, "tanh") - y) ** 2), 28)
-    found = train(network, start, (x, y, weights), epochs=28, batch=1001, optimiser="soap")
+    expected = soap(network, start, lambda layers: jnp.mean(weights * (forward(layers, x, "tanh") - y) ** 2), 33)
+    found = train(network, start, (x, y, weights), epochs=33, batch=1001, optimiser="soap")
     np.testing.assert_allclose(found, expected, atol=1e-3)
-    assert np.abs(train(network, start, (x, y, weights), epochs=28, batch=1001) - expected).max() > 0.03
+    assert np.abs(train(network, start, (x, y, weights), epochs=33, batch=1001) - expected).max() > 0.03
 
 
 def test_soap_gets_further_than_adam_in_as_many_epochs():
