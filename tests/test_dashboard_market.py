@@ -11,7 +11,7 @@ import pytest
 import volcli
 from benchmarks.market import simulated_day
 from piloting import drive
-from volcli.api.arrivals import Holdings, Version, vol_moves
+from volcli.tui.arrivals import Holdings, Version, vol_moves
 from volcli.tui.table import Listing
 from volcli.views.parts import Column
 

@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 
 import volcli
-from volcli.market.clock import STEP, implied_events, session_years, term_structure
+from volcli.market.clock import session_years, term_structure
 from volcli.market.events import as_calendar, fed_decisions, scheduled_events
+from volcli.market.implied_events import STEP, implied_events
 from volcli.market.venue_files import shipped_exchanges
 
 US = shipped_exchanges()["us"].venue(None)

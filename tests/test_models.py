@@ -14,12 +14,12 @@ from chains import DAY, black_chain, dividend_file, quantlib_chain, quantlib_opt
 from volcli import FitError, HestonParameters, ModelOptions, _core
 from volcli.analysis.arbitrage import butterflies, calls
 from volcli.analysis.hiding import visible_quotes
-from volcli.api.fit import day_and_model
 from volcli.core.watch import UNWATCHED
 from volcli.market.surface import with_model_vols
 from volcli.models.registry import MODELS
 from volcli.models.slices import Svi
 from volcli.store.datasets import Dataset
+from volcli.training.retraining import day_and_model
 
 
 def assert_no_arbitrage(iv, taus, k):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.core.errors import UsageError
-from volcli.market.pricing import forward_delta
+from volcli.market.greeks import forward_delta
 
 _LEG = re.compile(
     r"(?:(?P<quantity>[-+] ?\d*\.?\d+|\d*\.?\d+)(?: ?x ?| )|(?P<sign>[-+]) ?)?"

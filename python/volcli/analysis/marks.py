@@ -1,6 +1,7 @@
 """Marks: the fair values and Greeks of any contracts on one snapshot, beside their markets."""
 
 import datetime as dt
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,19 +12,25 @@ import polars as pl
 from volcli.core.checks import DateLike, to_date
 from volcli.core.errors import UsageError
 from volcli.core.notes import Note
-from volcli.core.units import Flags, Floats
-from volcli.market.pricing import Sensitivities, cent_of
-from volcli.market.quotes import IS_CALL, values_of
+from volcli.core.units import POINTS, Flags, Floats
+from volcli.market.contradictions import on_contradictions
+from volcli.market.greeks import FUTURES_NOTE, Sensitivities
+from volcli.market.pricing import Options, cent_of
+from volcli.market.quotes import CONTRACT, IS_CALL, values_of
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Surface, years_to
+from volcli.market.surface import Surface, pricer_on, years_to
+from volcli.models.mixture import contradicted_quotes
 
 GREEKS = ("delta", "gamma", "vega", "theta", "rho")
 LONGEST_YEARS = 30
+FURTHEST_STRIKE = 100
+"""The factor, either way, by which a strike may lie from the spot."""
 MANY_CONTRACTS = 1000
 """The number of American contracts beyond which bumps and shocks, but never marks, use a coarser lattice."""
 _COARSE_STEPS = 128
 _ROUNDING = 1e-9
-
+_FAR_FROM_QUOTE = 0.03
+"""The share of a quoted vol by which the fitted one may miss it without a note."""
 _HALF_A_WEEKEND, _HALF_A_CYCLE = 2, 18
 """The days by which a term can miss the nearest of daily expiries, and of monthly ones."""
 
@@ -101,9 +108,7 @@ def is_extrapolated(day: Snapshot, k: Floats, tau: Floats) -> Flags:
 def pricer_of(surface: Surface, contracts: pl.DataFrame, threads: int) -> Sensitivities:
     """The pricer of a table with `strike`, `right` and `tau`, at the surface's vols."""
     strike, tau = contracts["strike"].to_numpy(), contracts["tau"].to_numpy()
-    options, carry = surface.options(strike, tau, values_of(contracts, IS_CALL)), surface.carry
-    vols = surface.iv_at_strike(strike, tau)
-    return Sensitivities(options, vols, carry.spot, carry.dividends, carry.on_futures, threads)
+    return pricer_on(surface, strike, tau, values_of(contracts, IS_CALL), threads)
 
 
 def marked(contracts: pl.DataFrame, pricer: Sensitivities) -> pl.DataFrame:
@@ -125,3 +130,64 @@ def is_inside_market(day: Snapshot) -> pl.Expr:
     """Whether `price`, to the last decimal that the venue quotes, lies from `bid` to `ask`."""
     slack = cent_of(day.venue) / 2
     return pl.col("price").is_between(pl.col("bid") - slack, pl.col("ask") + slack)
+
+
+def marked_chain(day: Snapshot, surface: Surface, quotes: pl.DataFrame, threads: int) -> pl.DataFrame:
+    """Some of a snapshot's `chain`, marked, with the vols of all its prices and whether each is `contradicted`."""
+    pricer = pricer_of(surface, quotes, threads)
+    own_vols = {
+        name: pl.col(name).fill_null(pl.Series(pricer.options.implied_vols(quotes[side].to_numpy())[0]).fill_nan(None))
+        for name, side in (("iv", "mid"), ("iv_bid", "bid"), ("iv_ask", "ask"))
+    }
+    table = marked(quotes, pricer).with_columns(**own_vols, inside=is_inside_market(day))
+    verdicts = day.quotes.select(CONTRACT).with_columns(contradicted=contradicted_quotes(day))
+    table = table.join(verdicts, on=CONTRACT, how="left", nulls_equal=True, maintain_order="left")
+    return table.with_columns(pl.col("contradicted").fill_null(False))
+
+
+def surface_notes(surface: Surface) -> list[Note]:
+    """What to know of any marks on a surface: the quotes that its fit set aside, and what its Greeks are against."""
+    notes = list(on_contradictions(surface.notes))
+    if surface.carry.on_futures:
+        notes.append(FUTURES_NOTE)
+    return notes
+
+
+def extrapolation_notes(day: Snapshot, strike: float, tau: float) -> list[Note]:
+    """A note if a contract lies beyond the fitted quotes."""
+    if not day.column("tau")[0] <= tau <= day.column("tau")[-1]:
+        dividends = "" if day.carry.on_futures else ", and any later dividend not given,"
+        return [Note(f"The expiry lies outside the fitted ones, so its vol{dividends} is a guess.", "beyond expiries")]
+    if not is_extrapolated(day, np.log(strike / day.carry.forward([tau])), np.array([tau]))[0]:
+        return []
+    return [Note(f"The strike {strike:g} lies beyond the quoted ones, so its vol is extrapolated.", "beyond strikes")]
+
+
+def disagreement_notes(
+    at_strike: pl.DataFrame, quote: pl.DataFrame, option: Options, vol: float, cent: float
+) -> list[Note]:
+    """A note where the fit is far from the market. `at_strike` has both rights, as only one may have a vol."""
+    if len(quote) and quote["ask"][0]:
+        bid, ask = quote["bid"][0] or 0.0, quote["ask"][0]
+        if bid - cent / 2 <= option.prices(vol) <= ask + cent / 2:
+            return []
+        digits = max(2, round(-math.log10(cent)))
+        words = f"The price lies outside the listed bid and ask, {bid:.{digits}f} / {ask:.{digits}f}."
+        return [Note(words, "outside the spread")]
+    vols = [*at_strike["iv"].drop_nulls(), *(float(option.implied_vols(mid)[0]) for mid in quote["mid"].drop_nulls())]
+    return [
+        Note(
+            f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * quoted:.2f}%.", "far from the quote"
+        )
+        for quoted in vols[:1]
+        if abs(vol / quoted - 1) > _FAR_FROM_QUOTE
+    ]
+
+
+def futures_notes(day: Snapshot, tau: float) -> list[Note]:
+    """The notes on an expiry of options on futures."""
+    if not day.carry.on_futures:
+        return []
+    if tau > day.expiries["tau"][-1]:
+        return [FUTURES_NOTE, Note("The forward is held flat past the last listed expiry.", "flat forward")]
+    return [FUTURES_NOTE]

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.marks import (
+    FURTHEST_STRIKE,
     GREEKS,
     LONGEST_YEARS,
     MANY_CONTRACTS,
@@ -18,8 +19,8 @@ from volcli.analysis.marks import (
     with_markets,
 )
 from volcli.core.notes import Note, counted
-from volcli.core.units import DAYS_PER_YEAR, Floats
-from volcli.market.pricing import Sensitivities
+from volcli.core.units import DAYS_PER_YEAR, SECONDS_PER_YEAR, Floats
+from volcli.market.greeks import Sensitivities
 from volcli.market.quotes import IS_CALL, values_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
@@ -30,9 +31,8 @@ SMILES = ("strike", "moneyness")
 """What a vol sticks to when the underlying is shocked."""
 _KEY = ["tau", "strike", "right"]
 _JUST_SETTLED = 0.5 / 24 / DAYS_PER_YEAR
-"""For how long after its settlement the spot still tells what an option paid."""
+"""The time after its settlement for which the spot still tells what an option paid."""
 _HALF_A_DAY = 0.5 / DAYS_PER_YEAR
-_FURTHEST_STRIKE = 100
 _LOWEST_VOL = 0.01
 _SHOCK_STEPS = 32
 _IS_OPTION, _IS_PRICED = pl.col("kind") == "option", pl.col("problem").is_null()
@@ -116,7 +116,7 @@ class Valuation:
     def dividends_until(self, later: Snapshot) -> float:
         """The dividends that went ex between this snapshot and a later one."""
         # A dividend's time may be that of a close, on either side of which the later snapshot can fall.
-        elapsed = (later.instant - self.day.instant).total_seconds() / 86_400 / DAYS_PER_YEAR
+        elapsed = (later.instant - self.day.instant).total_seconds() / SECONDS_PER_YEAR
         due = sum(amount for time, amount in self.day.carry.dividends if time <= elapsed + _HALF_A_DAY)
         still_ahead = sum(amount for time, amount in later.carry.dividends if time <= _HALF_A_DAY)
         return max(due - still_ahead, 0)
@@ -132,7 +132,7 @@ class Valuation:
         else:
             move = np.full(len(tau), carry.spot + self.dividends_until(later.day) - self.day.carry.spot)
         # Both days' vols are read at the earlier forward, so that a slide along an unchanged smile is no change.
-        shift = is_live * (later.surface.iv_at_strike(forward, tau_now) - self.surface.iv(0, tau))
+        shift = np.where(is_live, later.surface.iv_at_strike(forward, tau_now) - self.surface.iv(0, tau), 0)
         vols = (pricer.vols, _shifted(pricer.vols, shift), np.where(is_live, contracts["vol_now"], pricer.vols))
         aged = pricer.price(elapsed=elapsed)
         moved, shifted, reshaped = (replace(pricer, vols=each).price(move, elapsed) for each in vols)
@@ -151,12 +151,12 @@ class Valuation:
 
 def mark_notes(priced: pl.DataFrame) -> Iterator[Note]:
     """Notes on the valued positions whose marks deserve a second look."""
-    doubts = {
+    tests = {
         "Marked outside the market": ~pl.col("inside"),
         "Unquoted, and marked beyond the fitted quotes": pl.col("extrapolated") & pl.col("ask").is_null(),
         "Just settled, and marked at the payoff": (pl.col("kind") == "option") & (pl.col("tau") <= 0),
     }
-    for words, test in doubts.items():
+    for words, test in tests.items():
         if len(names := priced.filter(test)["position"]):
             yield Note(
                 f"{words}: {counted(len(names), 'position')}, such as {names[0]}.", words.lower(), count=len(names)
@@ -191,7 +191,7 @@ def _with_terms(positions: pl.DataFrame, day: Snapshot) -> tuple[pl.DataFrame, l
         f"its expiry is over {LONGEST_YEARS} years away": is_far,
         "it has expired": ~is_held & (pl.col("tau") <= settled).fill_null(True),
         f"its strike is too far from the spot, {day.spot:,.6g}": ~(pl.col("strike") / day.spot).is_between(
-            1 / _FURTHEST_STRIKE, _FURTHEST_STRIKE
+            1 / FURTHEST_STRIKE, FURTHEST_STRIKE
         ),
         "a future needs the kind future, and the expiry of its options": is_held & has_no_spot,
         "its multiplier is unknown, and needs a column": multiplier.is_null(),

@@ -14,11 +14,11 @@ from volcli.analysis.backtest.performance import SCREEN_STRATEGIES, by_year, equ
 from volcli.analysis.backtest.signals import LEVELS, Screening, screen_trader
 from volcli.analysis.backtest.timeline import Timeline
 from volcli.analysis.backtest.trades import TO_EXPIRY, Rules
+from volcli.analysis.book import with_underlyings
 from volcli.analysis.screen.request import PickFilters, Request
 from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
-from volcli.api.risk import with_underlyings
 from volcli.core import defaults
 from volcli.core.checks import DateLike, check_seed, date_range, one_of
 from volcli.core.errors import DataError, UsageError

@@ -1,6 +1,5 @@
 """`fit`: one day's surface."""
 
-import datetime as dt
 import time
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,7 +11,7 @@ from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market,
 from volcli.analysis.hiding import HIDING, visible_quotes
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
-from volcli.api.result import FromData, origin, unlisted
+from volcli.api.result import FromSnapshot, snapshot_fields, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of
 from volcli.core.errors import UsageError
@@ -27,8 +26,7 @@ from volcli.models.mixture import SCORES, Mixture, contradicted_quotes
 from volcli.models.protocol import ModelLike, ModelOptions, failed
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
-from volcli.training.retraining import Trainer, yearly_window
+from volcli.training.retraining import day_and_model
 from volcli.training.trained import Trained
 from volcli.training.vol_errors import MAE
 
@@ -39,17 +37,9 @@ _COLUMNS = [
 
 
 @dataclass(frozen=True)
-class DayFit(FromData):
+class DayFit(FromSnapshot):
     """A day's surface, with its errors in vol points and its arbitrage."""
 
-    symbol: str | None
-    """The underlying, or None where nothing names it."""
-    date: dt.date
-    """The trading day."""
-    time: dt.time
-    """The snapshot's time of day, on its venue's clock."""
-    model: str
-    """The model's name."""
     hide: str
     """The quotes that were hidden from the fit and scored: `none`, `half`, `expiry` or `nine`."""
     spot: float
@@ -95,30 +85,6 @@ def fit_notes(surface: Surface, market: MarketArbitrage) -> list[Note]:
     return notes
 
 
-def day_and_model(
-    dataset: Dataset,
-    when: DateLike,
-    model: ModelLike,
-    options: ModelOptions | None,
-    threads: int | None,
-    watch: Watch,
-    days: FilterOptions | None = None,
-) -> tuple[Snapshot, Trained]:
-    """A snapshot, and the model that fits it.
-
-    One that learns has done so from earlier days, and is shown quotes of the same kind. Others get every sound quote.
-    """
-    threads = thread_count(threads)
-    [chosen] = models_for([model], options, threads, watch)
-    filters = dataset.filters if chosen.learns else dataset.filters.every_sound_quote()
-    day = dataset.through((days or FilterOptions()).applied_to(filters)).snapshot(when)
-    history = history_of(dataset, day)
-    if not chosen.learns:
-        return day, Trained.of(chosen, history)
-    cutoff, since = yearly_window(history, day.date)
-    return day, Trainer(history.before(day), "fit", threads, watch).for_day(chosen, cutoff, day.date, since)
-
-
 def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Surface, pl.DataFrame, float]:
     """The surface, every quote with `model_iv` and whether it is `scored`, and the seconds that the fit took."""
     visible = visible_quotes(day, hide, seed)
@@ -145,11 +111,7 @@ def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none",
     expiries = scored.group_by("expiry", "root", "tau", maintain_order=True).agg(pl.first("forward"), MAE, **SCORES)
     taus = expiries["tau"].to_numpy()
     return DayFit(
-        **origin(dataset, model.run),
-        symbol=day.symbol,
-        date=day.date,
-        time=day.instant.time(),
-        model=model.name,
+        **snapshot_fields(dataset, day, model),
         hide=hide,
         spot=day.spot,
         **scored.select(MAE, **SCORES).row(0, named=True),

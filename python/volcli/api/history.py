@@ -1,27 +1,20 @@
-"""`history`: the table of figures, and what the commands that read it share."""
+"""`history`: the table of figures."""
 
 import datetime as dt
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.table import Figures
-from volcli.analysis.universe import Market
+from volcli.analysis.moments import NAMED
 from volcli.api.data import open_whole
 from volcli.api.result import FromData
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
-from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.market.quotes import SNAPSHOT_KEY
-from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
-
-NAMED = pl.col("symbol").replace("", None)
-"""The symbol as results give it: null for an underlying that nothing names."""
 
 
 @dataclass(frozen=True)
@@ -85,52 +78,3 @@ def history(
         )
     start, end, symbols = table.select(pl.min("date").alias("first"), pl.max("date"), pl.n_unique("symbol")).row(0)
     return VolHistory(catalogue.name, catalogue.settings.simulated, start, end, symbols, table.with_columns(NAMED))
-
-
-@dataclass(frozen=True)
-class Moment:
-    """The figures of a data set, seen from one snapshot of each of its underlyings, or of one."""
-
-    figures: Figures
-    snapshots: pl.DataFrame
-    """The key of each."""
-    is_single: bool
-    notes: list[Note]
-
-    @classmethod
-    def at(cls, when: DateLike, data: str | None, symbol: str | None, threads: int | None, watch: Watch) -> "Moment":
-        """The snapshots of a day, of a day and time, or the `latest`."""
-        cores, catalogue = thread_count(threads), open_whole(data, watch)
-        if catalogue.covers_several(symbol):
-            market = Market.at(catalogue, when)
-            key, snapshots, notes = None, market.snapshots, market.notes
-        else:
-            dataset = Dataset(catalogue, symbol)
-            key, snapshots, notes = dataset.symbol or "", dataset.find(when), dataset.stale_notes(when)
-        return cls(Figures(catalogue, key, cores, watch), snapshots.select(SNAPSHOT_KEY), key is not None, notes)
-
-    @property
-    def catalogue(self) -> Catalogue:
-        return self.figures.catalogue
-
-    @property
-    def date(self) -> dt.date:
-        """The latest of the snapshots' days."""
-        return self._days[1]
-
-    def now(self, columns: Sequence[str]) -> pl.DataFrame:
-        """The snapshots' own rows."""
-        rows = self.figures.rows(pl.col("date").is_between(*self._days), columns)
-        return rows.join(self.snapshots, on=SNAPSHOT_KEY, how="semi", maintain_order="left")
-
-    def earlier(self, columns: Sequence[str], within: dt.timedelta | None = None) -> pl.DataFrame:
-        """The closing rows of the days before each snapshot's."""
-        start = dt.date.min if within is None else self._days[0] - within
-        rows = self.figures.rows(pl.col("is_close") & pl.col("date").is_between(start, self.date, "left"), columns)
-        rows = rows.join(self.snapshots.select("symbol", until="date"), on="symbol", maintain_order="left")
-        return rows.filter(pl.col("date") < pl.col("until")).drop("until")
-
-    @property
-    def _days(self) -> tuple[dt.date, dt.date]:
-        first, last = self.snapshots.select(pl.min("date").alias("first"), pl.max("date")).row(0)
-        return first, last

@@ -3,70 +3,52 @@
 import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import check_market
 from volcli.analysis.legs import parse_legs
-from volcli.analysis.marks import LONGEST_YEARS, Terms, is_extrapolated, listed_expiry, terms_of
+from volcli.analysis.marks import (
+    FURTHEST_STRIKE,
+    LONGEST_YEARS,
+    Terms,
+    disagreement_notes,
+    extrapolation_notes,
+    futures_notes,
+    listed_expiry,
+    terms_of,
+)
+from volcli.analysis.spreads import price_spread
 from volcli.api.data import open_dataset
-from volcli.api.fit import day_and_model, fit_notes
-from volcli.api.result import FromData, origin
-from volcli.api.spread import Spread, price_spread
+from volcli.api.fit import fit_notes
+from volcli.api.result import FromData, FromExpiry, FromSnapshot, expiry_fields, origin, snapshot_fields, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of, within
 from volcli.core.errors import UsageError
 from volcli.core.notes import Note
-from volcli.core.units import POINTS
+from volcli.core.units import Floats
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
-from volcli.market.pricing import FUTURES_NOTE, Options, cent_of
+from volcli.market.pricing import cent_of
 from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
 from volcli.models.protocol import ModelLike, ModelOptions, failed
-
-_FAR_FROM_QUOTE = 0.03
-"""The share of a quoted vol by which the fitted one may miss it without a note."""
+from volcli.training.retraining import day_and_model
 
 
 @dataclass(frozen=True)
-class Price(FromData):
+class Price(FromExpiry):
     """One contract's price and Greeks, for one unit of the underlying.
 
     Vega is for a vol point, theta for a day, and rho for 1%.
     """
 
-    symbol: str | None
-    """The underlying, or None where nothing names it."""
-    date: dt.date
-    """The trading day."""
-    time: dt.time
-    """The snapshot's time of day, on its venue's clock."""
-    model: str
-    """The model's name."""
-    root: str | None
-    """The option root, such as SPXW."""
-    expiry: dt.date
-    """The day of expiry."""
     strike: float
     """The strike price."""
     right: str
     """`call` or `put`."""
-    exercise: str
-    """`american` or `european`."""
-    currency: str
-    """The currency of prices."""
-    multiplier: float | None
-    """Units of the underlying in a contract, where that is known."""
-    spot: float
-    """The underlying's price."""
-    forward: float
-    """The forward price at expiry."""
-    tau: float
-    """The time to expiry, in years."""
-    rate: float
-    """The continuous interest rate to expiry, as a decimal."""
     iv: float
     """The vol that it is priced at, as a decimal."""
     price: float
@@ -101,7 +83,7 @@ class Prices(FromData):
     """The prices of several strikes, from one surface."""
 
     prices: list[Price]
-    """One for each strike."""
+    """The price of each strike."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -109,9 +91,63 @@ class Prices(FromData):
         return _table(self.prices)
 
 
+@dataclass(frozen=True)
+class Spread(FromSnapshot):
+    """Several legs as one trade. Prices and Greeks are net, for one unit of the underlying: a credit is negative."""
+
+    currency: str
+    """The currency of prices."""
+    multiplier: float | None
+    """Units of the underlying in a contract, where that is known."""
+    spot: float
+    """The underlying's price."""
+    price: float
+    """The fair value."""
+    bid: float | None
+    """What selling it at each leg's market brings. Like `ask` and `mid`, it is None unless every leg is quoted."""
+    ask: float | None
+    """What buying it at each leg's market costs."""
+    mid: float | None
+    """The price at each leg's mid."""
+    delta: float
+    """The change in value when the underlying rises by one."""
+    gamma: float
+    """The change in delta when the underlying rises by one."""
+    vega: float
+    """The change in value when vol rises by a point."""
+    theta: float
+    """The change in value over a day."""
+    rho: float
+    """The change in value when the rate rises by 1%."""
+    expiry: dt.date
+    """The first of the legs' expiries, which is that of the payoff."""
+    break_evens: list[float]
+    """The underlying's prices at which the payoff is zero."""
+    max_profit: float | None
+    """The greatest profit at `expiry`, or None where there is no limit."""
+    max_loss: float | None
+    """The greatest loss at `expiry`, or None where there is no limit."""
+    legs: pl.DataFrame
+    """Each leg's contract, `quantity`, market, price and Greeks.
+
+    One that outlives `expiry` has a `forward_iv`: the vol that the surface implies from then to its own expiry.
+    """
+    notes: list[Note]
+    """What was assumed, and what the reader should know."""
+    payoff: pl.DataFrame = unlisted()
+    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs are at their `forward_iv`,
+    and shares earn the dividends until then."""
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """A row for each leg, with the price and Greeks of one option."""
+        return self.legs.with_columns(symbol=pl.lit(self.symbol, pl.String), date=self.date)
+
+
 def _table(prices: list[Price]) -> pl.DataFrame:
     rows = [{name: value for name, value in vars(one).items() if name not in ("notes", "simulated")} for one in prices]
-    return pl.DataFrame(rows, infer_schema_length=None)
+    contract = ["dataset", "symbol", "date", "time", "model", "root", "expiry", "strike", "right"]
+    return pl.DataFrame(rows, infer_schema_length=None).select(*contract, pl.exclude(contract))
 
 
 def price(
@@ -146,69 +182,52 @@ def price(
         dataset, date, model, options, threads, watch, FilterOptions(min_days=min_days, max_days=max_days)
     )
     root = _checked_root(day, root)
+    about, stale = snapshot_fields(dataset, day, trained), dataset.stale_notes(date)
     if legs is not None:
-        spread = price_spread(dataset, day, trained, parse_legs(legs), expiry, root)
-        return replace(spread, notes=[*dataset.stale_notes(date), *day.carry.notes(), *spread.notes])
+        parsed = parse_legs(legs)
+        spread = Spread(**about, **price_spread(day, trained.calibrate(day), parsed, expiry, root))
+        return replace(spread, notes=[*stale, *day.carry.notes(), *spread.notes])
     if expiry is None:
         raise UsageError("`expiry` is missing.", "Give a date, or a term such as 30d.")
-    ends = listed_expiry(day, expiry, root)
+    ends, strikes = listed_expiry(day, expiry, root), _checked_strikes(strike, day.spot)
+    terms, surface = _live_terms(day, ends, root), trained.calibrate(day)
+    vols = surface.iv_at_strike(strikes, terms.tau)
+    if not (np.isfinite(vols) & (vols > 0)).all():
+        raise failed(trained.name, day, "its surface has no vol at this contract")
+    about |= expiry_fields(day, ends, terms)
+    shared = [*stale, *terms.notes, *day.carry.notes(terms.tau), *futures_notes(day, terms.tau)]
+    shared += fit_notes(surface, check_market(day))
+    listed = day.chain.filter(expiry=ends, tau=terms.tau).with_columns(iv=pl.when(status="kept").then("iv"))
+    greeks = pl.DataFrame(vars(surface.greeks(strikes, terms.tau, right))).to_dicts()
+
+    def priced(strike: float, vol: float, greeks: dict[str, Any]) -> Price:
+        option, at_strike = surface.options(strike, terms.tau, right), listed.filter(strike=strike)
+        quote = at_strike.filter(right=right)
+        notes = disagreement_notes(at_strike, quote, option, vol, cent_of(day.venue))
+        return Price(
+            **about,
+            strike=strike,
+            right=right,
+            iv=vol,
+            price=float(option.prices(vol)),
+            european_price=float(replace(option, american=None).prices(vol)),
+            **greeks,
+            bid=quote["bid"][0] if len(quote) else None,
+            ask=quote["ask"][0] if len(quote) else None,
+            notes=[*notes, *extrapolation_notes(day, strike, terms.tau), *shared],
+        )
+
+    prices = list(map(priced, strikes.tolist(), vols.tolist(), greeks))
+    return Prices(**origin(dataset, trained.run), prices=prices) if np.asarray(strike).ndim else prices[0]
+
+
+def _checked_strikes(strike: float | Sequence[float] | None, spot: float) -> Floats:
     strikes = np.asarray(strike, np.float64).ravel()
     if not len(strikes):
         raise UsageError("`strike` is empty.", "Give at least one.")
     for one in strikes:
-        within("strike", one, day.spot / 100, day.spot * 100)
-    terms = _live_terms(day, ends, root)
-    surface = trained.calibrate(day)
-    vols = surface.iv_at_strike(strikes, terms.tau)
-    if not (np.isfinite(vols) & (vols > 0)).all():
-        raise failed(trained.name, day, "its surface has no vol at this contract")
-    shared = [
-        *dataset.stale_notes(date),
-        *terms.notes,
-        *day.carry.notes(terms.tau),
-        *_futures_notes(day, terms.tau),
-        *fit_notes(surface, check_market(day)),
-    ]
-    greeks = pl.DataFrame(vars(surface.greeks(strikes, terms.tau, right)))
-
-    def priced(position: int) -> Price:
-        strike, vol = float(strikes[position]), float(vols[position])
-        option = surface.options(strike, terms.tau, right)
-        at_strike = day.chain.filter(expiry=ends, strike=strike, tau=terms.tau)
-        at_strike = at_strike.with_columns(iv=pl.when(status="kept").then("iv"))
-        quote = at_strike.filter(right=right)
-        return Price(
-            **origin(dataset, trained.run),
-            symbol=day.symbol,
-            date=day.date,
-            time=day.instant.time(),
-            model=trained.name,
-            root=terms.root,
-            expiry=ends,
-            strike=strike,
-            right=right,
-            exercise=day.venue.exercise_of(terms.root),
-            currency=day.venue.currency,
-            multiplier=terms.multiplier,
-            spot=day.spot,
-            forward=float(day.carry.forward(terms.tau)),
-            tau=terms.tau,
-            rate=float(day.carry.rate(terms.tau)),
-            iv=vol,
-            price=float(option.prices(vol)),
-            european_price=float(replace(option, american=None).prices(vol)),
-            **greeks.row(position, named=True),
-            bid=quote["bid"][0] if len(quote) else None,
-            ask=quote["ask"][0] if len(quote) else None,
-            notes=[
-                *_disagreement(at_strike, quote, option, vol, cent_of(day.venue)),
-                *_extrapolation(day, strike, terms.tau),
-                *shared,
-            ],
-        )
-
-    prices = list(map(priced, range(len(strikes))))
-    return Prices(**origin(dataset, trained.run), prices=prices) if np.asarray(strike).ndim else prices[0]
+        within("strike", one, spot / FURTHEST_STRIKE, spot * FURTHEST_STRIKE)
+    return strikes
 
 
 def _checked_root(day: Snapshot, root: str | None) -> str | None:
@@ -223,37 +242,3 @@ def _live_terms(day: Snapshot, expiry: dt.date, root: str | None) -> Terms:
         when = f"is over {LONGEST_YEARS} years after" if terms.tau > 0 else "has expired by"
         raise UsageError(f"`expiry={expiry}` {when} {day.date}.", "Give another expiry.")
     return terms
-
-
-def _extrapolation(day: Snapshot, strike: float, tau: float) -> list[Note]:
-    if not day.column("tau")[0] <= tau <= day.column("tau")[-1]:
-        dividends = "" if day.carry.on_futures else ", and any later dividend not given,"
-        return [Note(f"The expiry lies outside the fitted ones, so its vol{dividends} is a guess.", "beyond expiries")]
-    if not is_extrapolated(day, np.log(strike / day.carry.forward([tau])), np.array([tau]))[0]:
-        return []
-    return [Note(f"The strike {strike:g} lies beyond the quoted ones, so its vol is extrapolated.", "beyond strikes")]
-
-
-def _disagreement(at_strike: pl.DataFrame, quote: pl.DataFrame, option: Options, vol: float, cent: float) -> list[Note]:
-    """A note where the fit is far from the market. `at_strike` has both rights, as only one may have a vol."""
-    if len(quote) and quote["ask"][0]:
-        bid, ask = quote["bid"][0] or 0.0, quote["ask"][0]
-        if bid - cent / 2 <= option.prices(vol) <= ask + cent / 2:
-            return []
-        return [Note(f"The price lies outside the listed bid and ask, {bid:.2f} / {ask:.2f}.", "outside the spread")]
-    vols = [*at_strike["iv"].drop_nulls(), *(float(option.implied_vols(mid)[0]) for mid in quote["mid"].drop_nulls())]
-    return [
-        Note(
-            f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * quoted:.2f}%.", "far from the quote"
-        )
-        for quoted in vols[:1]
-        if abs(vol / quoted - 1) > _FAR_FROM_QUOTE
-    ]
-
-
-def _futures_notes(day: Snapshot, tau: float) -> list[Note]:
-    if not day.carry.on_futures:
-        return []
-    if tau > day.expiries["tau"][-1]:
-        return [FUTURES_NOTE, Note("The forward is held flat past the last listed expiry.", "flat forward")]
-    return [FUTURES_NOTE]

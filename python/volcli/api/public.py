@@ -21,12 +21,11 @@ from volcli.api.heston import HestonSurface, heston_surface
 from volcli.api.history import VolHistory, history
 from volcli.api.month_ends import MonthEnds, screen_month_ends
 from volcli.api.predict import predict
-from volcli.api.price import Price, Prices, price
+from volcli.api.price import Price, Prices, Spread, price
 from volcli.api.result import to_json
 from volcli.api.risk import Risk, risk
 from volcli.api.runs import Runs, RunSummary, export_run, import_run, list_runs, remove_runs, show_run, start_job, stop
 from volcli.api.screen import Proposal, RawScreen, Screen, propose, screen, screen_file, screen_raw
-from volcli.api.spread import Spread
 from volcli.api.surface import SurfaceGrid, surface
 from volcli.api.sweep import Sweep, sweep
 from volcli.api.timing import Timing, timing
@@ -41,7 +40,7 @@ from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.report import ImportReport
 from volcli.market.carry import Carry
 from volcli.market.filters import FilterOptions
-from volcli.market.pricing import Greeks
+from volcli.market.greeks import Greeks
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.market.venue import Venue

@@ -18,7 +18,10 @@ from volcli.store.datasets import Dataset
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from volcli.analysis.marks import Terms
+    from volcli.market.snapshot import Snapshot
     from volcli.store.runs import Run
+    from volcli.training.trained import Trained
 
 
 class Result(Brief):
@@ -40,9 +43,68 @@ class FromData(Result):
     """Whether the quotes, or those that the model was trained on, are simulated."""
 
 
+@dataclass(frozen=True)
+class FromSnapshot(FromData):
+    """A result that rests on a model's fit of one snapshot."""
+
+    symbol: str | None
+    """The underlying, or None where nothing names it."""
+    date: dt.date
+    """The trading day."""
+    time: dt.time
+    """The snapshot's time of day, on its venue's clock."""
+    model: str
+    """The model's name."""
+
+
+@dataclass(frozen=True)
+class FromExpiry(FromSnapshot):
+    """A result on the contracts of one expiry and root."""
+
+    root: str | None
+    """The option root, such as SPXW."""
+    expiry: dt.date
+    """The day of expiry."""
+    exercise: str
+    """`american` or `european`."""
+    currency: str
+    """The currency of prices."""
+    multiplier: float | None
+    """Units of the underlying in a contract, where that is known."""
+    spot: float
+    """The underlying's price."""
+    forward: float
+    """The forward price at expiry."""
+    tau: float
+    """The time to expiry, in years."""
+    rate: float
+    """The continuous interest rate to expiry, as a decimal."""
+
+
 def origin(dataset: Dataset, run: "Run | None" = None) -> dict[str, Any]:
     """The fields of `FromData`. A model trained on simulated quotes makes any result simulated."""
     return {"dataset": dataset.name, "simulated": dataset.simulated or bool(run and run.record.simulated)}
+
+
+def snapshot_fields(dataset: Dataset, day: "Snapshot", model: "Trained") -> dict[str, Any]:
+    """The fields of `FromSnapshot`."""
+    moment = {"symbol": day.symbol, "date": day.date, "time": day.instant.time()}
+    return origin(dataset, model.run) | moment | {"model": model.name}
+
+
+def expiry_fields(day: "Snapshot", expiry: dt.date, terms: "Terms") -> dict[str, Any]:
+    """The fields that `FromExpiry` adds."""
+    return {
+        "root": terms.root,
+        "expiry": expiry,
+        "exercise": day.venue.exercise_of(terms.root),
+        "currency": day.venue.currency,
+        "multiplier": terms.multiplier,
+        "spot": day.spot,
+        "forward": float(day.carry.forward(terms.tau)),
+        "tau": terms.tau,
+        "rate": float(day.carry.rate(terms.tau)),
+    }
 
 
 def unlisted() -> Any:  # noqa: ANN401
@@ -51,7 +113,7 @@ def unlisted() -> Any:  # noqa: ANN401
 
 
 def to_json(value: object) -> Any:  # noqa: ANN401
-    """A result as `--json` prints it: plain values, with null for whatever is not finite."""
+    """A result as JSON has it: plain values, with null for whatever is not finite."""
     if dataclasses.is_dataclass(value):
         return {field.name: to_json(getattr(value, field.name)) for field in dataclasses.fields(value) if field.repr}
     if isinstance(value, pl.DataFrame):

@@ -276,7 +276,7 @@ def numbered(result: Screen, number: int, level: str = "strike") -> dict[str, An
 def propose(result: Screen, number: int, level: str = "strike") -> Proposal:
     """The spread for a row of a screen: a butterfly or vertical for a strike, and a calendar for an expiry."""
     from volcli.analysis.screen.proposals import spread_for
-    from volcli.api.spread import LEG_SCHEMA, net_of, valued_legs
+    from volcli.analysis.spreads import LEG_SCHEMA, net_of, valued_legs
 
     row = numbered(result, number, level)
     live = result.chain.filter(~pl.col("is_stale"), symbol=row["symbol"] or "")

@@ -7,29 +7,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.analysis.local_vol import Slopes, local_vols
-from volcli.analysis.marks import is_extrapolated
+from volcli.analysis.grids import grid_notes, grid_table, usual_tenors
+from volcli.analysis.marks import LONGEST_YEARS
 from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
-from volcli.api.fit import day_and_model
-from volcli.api.result import FromData, origin, unlisted
+from volcli.api.result import FromData, snapshot_fields, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, within
 from volcli.core.errors import DataError, UsageError
-from volcli.core.notes import Note, counted, one_of_each_kind
+from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.contradictions import on_contradictions
 from volcli.market.filters import FilterOptions
-from volcli.market.pricing import Options, Sensitivities
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.datasets import Dataset
+from volcli.training.retraining import day_and_model
 
-_TENORS = np.array([7.0, 14, 30, 60, 90, 180, 365, 730])
 _DELTAS = (10, 25, 50)
-_LONGEST_DAYS = 30 * DAYS_PER_YEAR
+_LONGEST_DAYS = LONGEST_YEARS * DAYS_PER_YEAR
 _MOST_POINTS = 2_000_000
 _LEAST_PERCENT = 10
 """The moneyness from which a whole list is read as percentages."""
@@ -102,27 +100,24 @@ def surface(
     several = catalogue.covers_several(symbol)
 
     def grid_of(dataset: Dataset) -> SurfaceGrid:
-        if several and dataset.stale_notes(date):
-            raise DataError(dataset.stale_notes(date)[0], "Give a date.")
+        stale = dataset.stale_notes(date)
+        if several and stale:
+            raise DataError(stale[0], "Give a date.")
         quiet = watch.quietly() if several else watch
         day, trained = day_and_model(dataset, date, model, options, threads, quiet, narrowed)
         fitted = trained.calibrate(day)
-        table = _table(day, fitted, _usual_tenors(day) if days is None else days, axis, points)
+        table = grid_table(day, fitted, usual_tenors(day) if days is None else days, axis, points)
         return SurfaceGrid(
-            **origin(dataset, trained.run),
-            symbol=day.symbol,
-            date=day.date,
-            time=day.instant.time(),
-            model=trained.name,
+            **snapshot_fields(dataset, day, trained),
             currency=day.venue.currency,
             spot=day.spot,
             axis=axis,
             table=table,
             notes=[
-                *dataset.stale_notes(date),
+                *stale,
                 *day.carry.notes(),
                 *on_contradictions(fitted.notes),
-                *_notes(day, table),
+                *grid_notes(day, table),
             ],
             surface=fitted,
             day=day,
@@ -173,56 +168,3 @@ def _axis(
     # A 75-delta call has the strike of the 25-delta put.
     sizes = np.unique(np.minimum(sizes, 1 - sizes).round(12))
     return "delta", np.concatenate([-sizes[sizes < 0.5], sizes[::-1]])
-
-
-def _usual_tenors(day: Snapshot) -> Floats:
-    """The round tenors among the quoted expiries, or where there is none, the expiries' own."""
-    quoted = np.unique(np.maximum((day.quoted_expiries()["tau"].to_numpy() * DAYS_PER_YEAR).round(), 1))
-    among = _TENORS[(quoted[0] <= _TENORS) & (quoted[-1] >= _TENORS)]
-    return among if len(among) else quoted
-
-
-def _table(day: Snapshot, fitted: Surface, tenors: Floats, axis: str, points: Floats) -> pl.DataFrame:
-    days, across = np.repeat(tenors, len(points)), np.tile(points, len(tenors))
-    tau = days / DAYS_PER_YEAR
-    forward, rate = fitted.carry.forward(tau), fitted.carry.rate(tau)
-    if axis == "delta":
-        strike = fitted.strike_at_delta(across, tau)
-    else:
-        strike = across * forward if axis == "moneyness" else across
-    k = np.log(strike / forward)
-    vols, slopes = fitted.iv(k, tau), Slopes.at(fitted, k, tau)
-    outside = Sensitivities(Options(strike, k >= 0, tau, forward), vols, forward, on_futures=True)
-    table = pl.DataFrame(
-        {
-            "days": days.astype(np.int64) if (tenors % 1 == 0).all() else days,
-            "tau": tau,
-            "forward": forward,
-            "rate": rate,
-            "strike": strike,
-            "delta": across if axis == "delta" else outside.delta(),
-            "iv": vols,
-            "local_vol": local_vols(fitted, k.reshape(len(tenors), -1), tenors).ravel(),
-            "density": slopes.density() / strike,
-            "probability_below": slopes.probability_below(),
-            "moneyness": across if axis == "moneyness" else strike / forward,
-            "call": Options(strike, True, tau, forward, rate).prices(vols),
-            "put": Options(strike, False, tau, forward, rate).prices(vols),
-            "extrapolated": is_extrapolated(day, k, tau),
-        }
-    )
-    return table.fill_nan(None).with_columns(spot=day.spot, date=day.date, symbol=pl.lit(day.symbol, pl.String))
-
-
-def _notes(day: Snapshot, table: pl.DataFrame) -> list[Note]:
-    notes = []
-    if beyond := int(table["extrapolated"].sum()):
-        words = f"Extrapolated beyond the quoted strikes or expiries, and printed with a *: {counted(beyond, 'point')}."
-        notes.append(Note(words, "extrapolated", points=beyond))
-    if count := table["local_vol"].null_count():
-        words = f"Without a local vol, as the surface has an arbitrage there: {counted(count, 'point')}."
-        notes.append(Note(words, "no local vol", points=count))
-    if day.carry.on_futures:
-        words = "Each expiry has its own future, and local vol treats them as one that rolls."
-        notes.append(Note(words, "local vol on futures"))
-    return notes

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import polars as pl
 
 from volcli.analysis.conditions import column_named, condition
-from volcli.analysis.figures.columns import COLUMNS, unnested
+from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.earlier import CHANGING, CONE_TENORS, CONE_YEARS, RECENT, vol_cone, with_changes
-from volcli.api.events import coming_events
-from volcli.api.history import NAMED, Moment
+from volcli.analysis.moments import NAMED, Moment, coming_events, term_structures
+from volcli.api.data import open_whole
 from volcli.api.result import FromData
 from volcli.core.checks import DateLike
+from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import UNWATCHED, Watch
@@ -37,7 +38,7 @@ class Today(FromData):
     term: pl.DataFrame | None
     """The `date`, `expiry`, `days` and `atm` vol of each expiry, on this day and on the previous one."""
     cone: pl.DataFrame | None
-    """For each `window` of returns: the range of its realized vol over two years, and the vols now."""
+    """The range of realized vol over two years for each `window` of returns, and the vols now."""
     events: pl.DataFrame | None
     """The coming events, as `events` gives them."""
     notes: list[Note]
@@ -60,7 +61,8 @@ def today(
     `when` keeps the rows that meet a condition, such as `iv_rank > 80`. `sort` names a column, whose greatest values
     come first unless `ascending`. Symbols and dates always run upward. Both also take the watch list's headings.
     """
-    moment = Moment.at(date, data, symbol, threads, watch)
+    threads, catalogue = thread_count(threads), open_whole(data, watch)
+    moment = Moment.at(date, catalogue, symbol, threads, watch)
     rows = with_changes(moment.now(COLUMNS), moment.earlier([*SNAPSHOT_KEY, *CHANGING], RECENT)).with_columns(NAMED)
     shown, notes = rows, list(moment.notes)
     if when is not None:
@@ -82,10 +84,10 @@ def today(
     if moment.is_single:
         realized = [f"realized_{window}" for window in CONE_TENORS]
         closes = moment.earlier([*SNAPSHOT_KEY, *realized], dt.timedelta(days=CONE_YEARS * DAYS_PER_YEAR))
-        term, cone, events = _term_structures(moment), vol_cone(closes, rows), coming_events(moment)
+        term, cone, events = term_structures(moment), vol_cone(closes, rows), coming_events(moment)
     return Today(
-        moment.catalogue.name,
-        moment.catalogue.settings.simulated,
+        catalogue.name,
+        catalogue.settings.simulated,
         date=moment.date,
         symbols=len(rows),
         sort=sort,
@@ -97,9 +99,3 @@ def today(
         events=events,
         notes=notes,
     )
-
-
-def _term_structures(moment: Moment) -> pl.DataFrame:
-    columns = [*SNAPSHOT_KEY, "smiles"]
-    smiles = unnested(pl.concat([moment.now(columns), moment.earlier(columns, RECENT).tail(1)]), "smiles")
-    return smiles.select("date", "expiry", days=pl.col("tau") * DAYS_PER_YEAR, atm="atm")

@@ -9,6 +9,7 @@ Ints = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]
 
 DAYS_PER_YEAR = 365.0
+SECONDS_PER_YEAR = DAYS_PER_YEAR * 86_400
 SESSIONS_PER_YEAR = 252
 POINTS = 100.0
 """Vol points in a vol of 1."""

@@ -5,7 +5,7 @@ import datetime as dt
 import polars as pl
 
 from volcli.core.units import SESSIONS_PER_YEAR
-from volcli.market.clock import STEP, implied_events
+from volcli.market.implied_events import STEP, implied_events
 from volcli.market.venue import Venue
 
 STEP_MEMORY = dt.timedelta(days=12)

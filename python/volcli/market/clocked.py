@@ -10,14 +10,15 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR, Floats
-from volcli.market.clock import STEP, implied_events, session_years
+from volcli.core.units import DAYS_PER_YEAR, SECONDS_PER_YEAR, Floats
+from volcli.market.clock import session_years
 from volcli.market.events import EVENT_SCHEMA
+from volcli.market.implied_events import STEP, implied_events
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Shape, Surface
 from volcli.market.venue import Times, Venue
 
-_MILLISECONDS_A_YEAR = DAYS_PER_YEAR * 86_400_000
+_MILLISECONDS_A_YEAR = 1000 * SECONDS_PER_YEAR
 _HOUR = 1 / 24 / DAYS_PER_YEAR
 _LONGEST_CLOSURE = 5
 """The days that an event may take to reach the prices."""
@@ -30,7 +31,7 @@ def on_the_clock(surface: Surface, snapshot: Snapshot, calendar: pl.DataFrame) -
     symbol, taus = snapshot.symbol or "", np.unique(snapshot.column("tau"))
     # A shape that is made of smiles may have more of them than are quoted.
     taus = np.union1d(taus, np.intersect1d(getattr(surface.shape, "taus", taus), snapshot.expiries["tau"]))
-    # Every fit comes here, and a query of the calendar would add to its time.
+    # Every fit comes here, so the calendar is only thinned, by date and by the symbol's initial, and queried later.
     days = (calendar["date"].to_numpy() - np.datetime64(snapshot.date)).astype(np.int64)
     near = np.flatnonzero((days >= -_LONGEST_CLOSURE) & (days <= 1 + taus.max(initial=0) * DAYS_PER_YEAR))
     ahead = [row for row in calendar[near].rows() if row[0] is None or row[0].startswith(symbol[:1])]
@@ -91,7 +92,7 @@ class Clocked:
     def _events(self, totals: Floats) -> tuple[Floats, Floats]:
         """The time to each event whose moment is known, in order, and its variance."""
         term = pl.DataFrame({"tau": self.taus, "atm": np.sqrt(totals[1:] / self.taus)}).with_columns(
-            symbol=pl.lit(self.symbol), date=self.date, time=pl.lit(self.now, pl.Datetime("ms")), expiry=self.date
+            symbol=pl.lit(self.symbol), date=self.date, time=pl.lit(self.now, pl.Datetime("ms"))
         )
         calendar = pl.DataFrame(self.calendar, EVENT_SCHEMA, orient="row")
         events = implied_events(term, calendar, {self.symbol: self.venue}).events.drop_nulls("variance")

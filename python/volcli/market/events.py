@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
+from volcli.market.clock import quoted_at
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue, symbols_by_venue
 
@@ -27,6 +28,8 @@ An event without a `symbol` is the whole market's. `when` is `before open`, `aft
 null where unknown. A time is on the clock of `zone`, or without one on the venue's.
 """
 FED_DECISION = "Fed decision"
+_FED_CURRENCY = "USD"
+"""The currency of the venues whose options price the Fed's decisions."""
 _MOMENT = np.timedelta64(1, "ms")
 
 
@@ -53,7 +56,7 @@ def scheduled_events(calendar: pl.DataFrame, venue: Venue, symbols: Collection[s
     spelling = pl.col("symbol").str.replace_all(r"[^A-Z0-9]", "")
     ours = pl.DataFrame({"symbol": list(symbols)}, {"symbol": pl.String}).select(key=spelling, ours="symbol")
     known = calendar.filter("scheduled").with_columns(key=spelling).join(ours, on="key", how="left")
-    is_foreign = (pl.col("name") == FED_DECISION) & (venue.currency != "USD")
+    is_foreign = (pl.col("name") == FED_DECISION) & (venue.currency != _FED_CURRENCY)
     known = known.filter(pl.col("ours").is_not_null() | (pl.col("symbol").is_null() & ~is_foreign))
     # A company that names no hour may report as late as the evening. The market's own news comes by the close.
     is_vague = pl.col("when").is_null() & pl.col("symbol").is_not_null()
@@ -66,7 +69,7 @@ def next_own_events(snapshots: pl.DataFrame, calendar: pl.DataFrame, venues: Map
     found = []
     for venue, is_on_it in symbols_by_venue(snapshots["symbol"], venues).items():
         own = snapshots.filter(is_on_it).select(SNAPSHOT_KEY)
-        own = own.with_columns(ended=pl.min_horizontal("time", pl.Series(venue.end_of(own["date"].to_numpy()))))
+        own = own.with_columns(ended=quoted_at(own, venue))
         listed = scheduled_events(calendar.drop_nulls("symbol"), venue, own["symbol"].unique().to_list())
         coming = own.sort("ended").join_asof(
             listed.select("symbol", "name", "at", event_date="date"),

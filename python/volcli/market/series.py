@@ -15,7 +15,7 @@ TENORS = {f"yield_{count}m": count / 12 for count in (1, 2, 3, 4, 6)} | {
 }
 
 SERIES_SCHEMA = pl.Schema({"series": pl.String, "date": pl.Date, "public": pl.Date, "value": pl.Float64})
-"""`public` is the first day on whose close the value could be known. Values are in the publisher's units."""
+"""The columns of series, in the publishers' units. `public` is the first day on whose close a value could be known."""
 
 
 @dataclass(frozen=True)
@@ -26,10 +26,12 @@ class Publication:
     """Business days from a value's date to its publication."""
     stale_after: int
     """Calendar days for which a value may stand in for a missing one."""
+    exchange: str | None = None
+    """The calendar of the exchange that it moves with. A value stands in for a later one only while that is shut."""
 
 
 PUBLICATIONS = (
-    dict.fromkeys(INDICES, Publication(0, 5))
+    dict.fromkeys(INDICES, Publication(0, 5, "nyse"))
     | dict.fromkeys(TENORS, Publication(1, 35))
     | dict.fromkeys(("credit", "funding"), Publication(2, 14))
     # From a Friday, that is the next Wednesday, or the Thursday in a week with a holiday.
@@ -39,7 +41,7 @@ OWN_SERIES = Publication(1, 45)
 
 
 def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFrame:
-    """Adds `public` to `series`, `date` and `value`."""
+    """The values, which have `series`, `date` and `value`, with the day on which each became `public`."""
     dates = values["date"].to_numpy()
     lags = (
         values["series"]
@@ -53,7 +55,7 @@ def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFr
 
 
 def as_known_on(dates: pl.Series, series: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
-    """For each name, the latest value that was public on each date, or null if there is none or it is stale."""
+    """The latest value of each name that was public on each date, or null if there is none or it is stale."""
     by_name = series.filter(pl.col("series").is_in(names)).partition_by("series", as_dict=True)
     days = dates.to_numpy()
     values = {name: _latest(days, by_name.get((name,)), PUBLICATIONS.get(name, OWN_SERIES)) for name in names}
@@ -67,9 +69,10 @@ def _latest(days: np.ndarray, known: pl.DataFrame | None, publication: Publicati
     public, values = (known[name].to_numpy()[order] for name in ("public", "value"))
     latest = np.searchsorted(public, days, "right") - 1
     holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(publication.stale_after, "D"))
-    if publication.lag == 0 and holds.any():
-        # An index moves with the market, so its value stands in only while its own exchange is shut.
-        holds &= public[latest] >= last_sessions(days, sessions("nyse", days.min().item(), days.max().item()))
+    if publication.exchange and holds.any():
+        holds &= public[latest] >= last_sessions(
+            days, sessions(publication.exchange, days.min().item(), days.max().item())
+        )
     return np.where(holds, values[latest], np.nan)
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from volcli.core.brief import Brief
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Flags, Floats
 from volcli.market.carry import Carry
-from volcli.market.pricing import with_greeks
+from volcli.market.greeks import with_greeks
 from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS, SLICE_KEY
 from volcli.market.venue import Venue
 

@@ -20,7 +20,8 @@ from volcli.core.errors import DataError, UsageError
 from volcli.core.plain import NotPlain, from_bytes, to_bytes
 from volcli.core.units import Floats
 from volcli.market.carry import Carry
-from volcli.market.pricing import Greeks, Options, Sensitivities, is_call
+from volcli.market.greeks import Greeks, Sensitivities
+from volcli.market.pricing import Options, is_call
 from volcli.market.snapshot import Snapshot
 from volcli.market.venue import Venue
 
@@ -114,10 +115,7 @@ class Surface:
 
     def greeks(self, strike: npt.ArrayLike, tau: npt.ArrayLike, right: npt.ArrayLike = "call") -> Greeks:
         """Greeks with each vol held still: against the spot, or for options on futures against their own future."""
-        carry, vols = self.carry, self.iv_at_strike(strike, tau)
-        return Sensitivities(
-            self.options(strike, tau, right), vols, carry.spot, carry.dividends, carry.on_futures
-        ).all()
+        return pricer_on(self, strike, tau, right).all()
 
     def options(self, strike: npt.ArrayLike, tau: npt.ArrayLike, right: npt.ArrayLike = "call") -> Options:
         """Contracts on this underlying, ready to be priced at any vol."""
@@ -153,6 +151,15 @@ class Surface:
             raise DataError(
                 f"{path} cannot be read as a saved surface.", "Check the path, or save it again."
             ) from error
+
+
+def pricer_on(
+    surface: Surface, strike: npt.ArrayLike, tau: npt.ArrayLike, right: npt.ArrayLike, threads: int = 1
+) -> Sensitivities:
+    """The pricer of some contracts at the surface's vols, which also gives their Greeks."""
+    vols, carry = surface.iv_at_strike(strike, tau), surface.carry
+    options = surface.options(strike, tau, right)
+    return Sensitivities(options, vols, carry.spot, carry.dividends, carry.on_futures, threads)
 
 
 def years_to(venue: Venue, date: dt.date, instant: dt.datetime, expiry: npt.ArrayLike, root: npt.ArrayLike) -> Floats:

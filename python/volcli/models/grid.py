@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats, Floats32, Ints
+from volcli.core.units import DAYS_PER_YEAR, Floats, Floats32, Ints
 from volcli.market.quotes import SPOT_MONEYNESS
 from volcli.market.venue import Venue
 
@@ -41,7 +41,7 @@ def session_share(venue: Venue, dates: np.ndarray, tau: Floats) -> Floats:
     days = np.arange(dates[0], ends.max() + 1)
     elapsed = np.cumsum(np.is_busday(days, busdaycal=venue.sessions(days[0].item(), days[-1].item())))
     sessions = elapsed[(ends - dates[0]).astype(np.int64)] - elapsed[(dates - dates[0]).astype(np.int64)]
-    return np.log(np.maximum(sessions, 1) / SESSIONS_PER_YEAR / np.maximum(tau, 1 / DAYS_PER_YEAR))
+    return np.log(np.maximum(sessions, 1) / venue.sessions_a_year / np.maximum(tau, 1 / DAYS_PER_YEAR))
 
 
 @dataclass(frozen=True)

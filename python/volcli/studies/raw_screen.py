@@ -8,7 +8,7 @@ from volcli.core.notes import Note
 from volcli.core.units import POINTS
 from volcli.core.watch import Watch
 from volcli.features.history import POINT_COLUMNS, History
-from volcli.market.pricing import FUTURES_NOTE, with_greeks
+from volcli.market.greeks import FUTURES_NOTE, with_greeks
 from volcli.models.registry import default_model
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, find_run

@@ -7,13 +7,20 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from volcli.core.checks import DateLike
 from volcli.core.errors import DataError, StoreError
+from volcli.core.machine import thread_count
 from volcli.core.watch import Watch
 from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
-from volcli.models.protocol import Learning, Model
+from volcli.market.filters import FilterOptions
+from volcli.market.snapshot import Snapshot
+from volcli.models.protocol import Learning, Model, ModelLike, ModelOptions
+from volcli.models.registry import models_for
 from volcli.models.training_set import fitted_to
 from volcli.store.checkpoints import StoredCheckpoints
+from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, find_run, run_for
+from volcli.store.series import history_of
 from volcli.training.trained import Trained
 from volcli.training.trainer import train_run
 
@@ -99,7 +106,7 @@ class Trainer:
         return Trained.of_run(run, history, run.load(type(model)))
 
     def cutoffs(self, model: Model, dates: Sequence[dt.date], every: str | None = None) -> list[dt.date | None]:
-        """For each date, the day before which the screen's model is trained, or None without enough recent days.
+        """The day before which the screen's model for each date is trained, or None without enough recent days.
 
         A model that does not keep learning is trained every month, and while the history is short, every day.
         """
@@ -138,3 +145,27 @@ class Trainer:
                 f"Leave out `run`, or train one with `until={date - ONE_DAY}`.",
             )
         return self.up_to(Trained.of_run(stored, self.history), date)
+
+
+def day_and_model(
+    dataset: Dataset,
+    when: DateLike,
+    model: ModelLike,
+    options: ModelOptions | None,
+    threads: int | None,
+    watch: Watch,
+    days: FilterOptions | None = None,
+) -> tuple[Snapshot, Trained]:
+    """A snapshot, and the model that fits it.
+
+    One that learns has done so from earlier days, and is shown quotes of the same kind. Others get every sound quote.
+    """
+    threads = thread_count(threads)
+    [chosen] = models_for([model], options, threads, watch)
+    filters = dataset.filters if chosen.learns else dataset.filters.every_sound_quote()
+    day = dataset.through((days or FilterOptions()).applied_to(filters)).snapshot(when)
+    history = history_of(dataset, day)
+    if not chosen.learns:
+        return day, Trained.of(chosen, history)
+    cutoff, since = yearly_window(history, day.date)
+    return day, Trainer(history.before(day), "fit", threads, watch).for_day(chosen, cutoff, day.date, since)

@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from volcli.api.arrivals import Holdings, Version
 from volcli.core.notes import counted
 from volcli.store import catalogue as store
 from volcli.store.jobs import JobStatus, open_jobs
 from volcli.store.runs import RUNS_SCHEMA, Run, run_names, run_row
+from volcli.tui.arrivals import Holdings, Version
 from volcli.views.run_list import with_data_labels
 
 RunRow = Mapping[str, Any]

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from volcli.api.arrivals import Version
 from volcli.api.data import open_whole
 from volcli.core.checks import DateLike
 from volcli.core.errors import DataError, VolcliError
@@ -17,6 +16,7 @@ from volcli.store.catalogue import DEMO_STOCKS, Catalogue
 from volcli.store.datasets import Dataset, Universe, open_catalogue
 from volcli.store.runs import Run, is_users_own
 from volcli.training.replay import Replay
+from volcli.tui.arrivals import Version
 from volcli.tui.following import StoredData, StoredRuns
 from volcli.tui.when import When
 

@@ -4,7 +4,7 @@ import polars as pl
 from rich.console import Group, RenderableType
 
 from volcli.api.events import Events
-from volcli.market.clock import STEP
+from volcli.market.implied_events import STEP
 from volcli.views.parts import Column, Rows, by_sign, heading, line, notes
 from volcli.views.screenful import GAP, Screenful, Stretch
 

@@ -2,8 +2,7 @@
 
 from rich.console import Group, RenderableType
 
-from volcli.api.price import Price, Prices
-from volcli.api.spread import Spread
+from volcli.api.price import Price, Prices, Spread
 from volcli.core.units import POINTS
 from volcli.views.parts import (
     Column,

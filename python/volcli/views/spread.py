@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from rich.console import RenderableType
 
-from volcli.api.spread import Spread
+from volcli.api.price import Spread
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREY
 from volcli.views.parts import Column, Rows, cell, even_form, facts, heading, moment, notes, price_form

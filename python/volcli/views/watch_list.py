@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from volcli.api.today import Today
 from volcli.core.notes import counted
-from volcli.market.clock import STEP
+from volcli.market.implied_events import STEP
 from volcli.views.parts import Column, Rows, by_sign, heading, line, notes
 from volcli.views.screenful import GAP, Screenful, Stretch
 

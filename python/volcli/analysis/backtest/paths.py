@@ -9,7 +9,8 @@ import polars as pl
 from volcli.analysis.backtest.timeline import SERIES, Timeline
 from volcli.core.errors import FitError
 from volcli.core.units import Floats
-from volcli.market.pricing import assumed_half_spread, with_greeks
+from volcli.market.greeks import with_greeks
+from volcli.market.pricing import assumed_half_spread
 from volcli.market.quotes import IS_CALL
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface

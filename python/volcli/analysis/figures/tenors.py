@@ -6,8 +6,9 @@ import polars as pl
 
 from volcli.analysis.figures.columns import IS_PRICED, TENORS
 from volcli.core.units import DAYS_PER_YEAR
-from volcli.market.clock import STEP, implied_events
+from volcli.market.clock import SETTLES
 from volcli.market.events import FED_DECISION, next_own_events, scheduled_events
+from volcli.market.implied_events import STEP, implied_events
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue, symbols_by_venue
 
@@ -96,12 +97,11 @@ def event_figures(
 
 def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
     """The events, each with its expiry's error added to its own, and without the moves that are lost in that."""
-    left = pl.duration(seconds=(pl.col("tau") * DAYS_PER_YEAR * 86_400).ceil(), time_unit="ms")
     expiries = smiles.select(
         *SNAPSHOT_KEY,
         # Without a fit there is no error or count to doubt an event by.
         pl.col("quotes").fill_null(_LEAST_QUOTES),
-        settles=pl.col("time") + left,
+        settles=SETTLES,
         noise=2 * pl.col("atm") * pl.col("atm_error").fill_null(0) * pl.col("tau"),
     )
     events = events.filter(pl.col("at") - pl.col("after") <= _LONGEST_STEP).join_asof(

@@ -28,7 +28,7 @@ from volcli.core.notes import Note, counted
 from volcli.core.rows import in_blocks
 from volcli.core.watch import Watch
 from volcli.market.events import next_own_events
-from volcli.market.pricing import FUTURES_NOTE
+from volcli.market.greeks import FUTURES_NOTE
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
 from volcli.market.venue import Venue, symbols_by_venue

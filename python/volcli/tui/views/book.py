@@ -12,13 +12,13 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from textual.binding import BindingType
 
-from volcli.api.arrivals import Version
 from volcli.api.risk import Risk, risk
 from volcli.charts.palette import AMBER
 from volcli.core.checks import to_date, user_path
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
 from volcli.store.catalogue import Catalogue
+from volcli.tui.arrivals import Version
 from volcli.tui.controls import DayControls
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import DAY_KEYS, key

@@ -10,7 +10,6 @@ from rich.text import Text
 from textual.binding import BindingType
 
 from volcli.analysis.conditions import condition
-from volcli.api.arrivals import Holdings, Version, vol_moves
 from volcli.api.today import Today, today
 from volcli.charts.palette import AMBER
 from volcli.core.checks import DateLike
@@ -18,6 +17,7 @@ from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
 from volcli.core.notes import counted
 from volcli.store.catalogue import Catalogue
+from volcli.tui.arrivals import Holdings, Version, vol_moves
 from volcli.tui.controls import DayControls
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import DAY_KEYS, key

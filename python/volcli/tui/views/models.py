@@ -10,11 +10,12 @@ from rich.padding import Padding
 from textual.binding import BindingType
 
 from volcli.analysis.hiding import HIDING
-from volcli.api.fit import DayFit, day_and_model, fit_day
+from volcli.api.fit import DayFit, fit_day
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
 from volcli.models.registry import MODELS
 from volcli.store.datasets import Dataset
+from volcli.training.retraining import day_and_model
 from volcli.tui.background import Outcome, attempt
 from volcli.tui.controls import SmileControls
 from volcli.tui.keys import DAY_KEYS, EXPIRY_KEYS, SMILE_KEYS, key

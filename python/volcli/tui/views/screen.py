@@ -10,7 +10,6 @@ import polars as pl
 from rich.console import Group
 from textual.binding import BindingType
 
-from volcli.api.arrivals import Version
 from volcli.api.screen import Screen, propose, screen
 from volcli.api.today import Today, today
 from volcli.core.checks import user_path
@@ -20,6 +19,7 @@ from volcli.core.notes import counted
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.export import check_path, write_table
+from volcli.tui.arrivals import Version
 from volcli.tui.controls import DayControls, InnerPage
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import BACK_KEY, DAY_KEYS, TRADE_KEYS, key

@@ -10,7 +10,6 @@ from rich.console import RenderableType
 from textual import events
 from textual.binding import BindingType
 
-from volcli.api.fit import day_and_model
 from volcli.charts.heatmap import AROUND_A_MAP, TALLEST_CELL
 from volcli.charts.lines import LineChart
 from volcli.core.defaults import TILT, TURN
@@ -23,6 +22,7 @@ from volcli.models.registry import MODELS, default_model
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
 from volcli.training.replay import Replay
+from volcli.training.retraining import day_and_model
 from volcli.tui.controls import PlayControls, SmileControls
 from volcli.tui.keys import DAY_KEYS, PLAY_KEYS, SMILE_KEYS, key
 from volcli.tui.labels import run_labels, snapshot_label

@@ -8,13 +8,13 @@ from textual.binding import BindingType
 
 from volcli.analysis.backtest.trades import Rules
 from volcli.analysis.legs import parse_legs
-from volcli.api.arrivals import Version
 from volcli.api.backtest import Backtest, backtest
 from volcli.api.price import price
 from volcli.api.spread import Spread
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
+from volcli.tui.arrivals import Version
 from volcli.tui.controls import DayControls, InnerPage
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import BACK_KEY, DAY_KEYS, TRADE_KEYS

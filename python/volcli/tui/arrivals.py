@@ -1,4 +1,4 @@
-"""What has come into the store since it was last looked at, for a program that follows it."""
+"""What has come into the store since the dashboard last looked at it."""
 
 from contextlib import suppress
 from dataclasses import dataclass

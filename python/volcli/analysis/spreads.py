@@ -1,27 +1,21 @@
-"""`price` of a spread: its net market, fair value, Greeks and payoff."""
+"""A spread: its net market, fair value, Greeks and payoff."""
 
-import datetime as dt
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from volcli.analysis.legs import Leg, with_misses
-from volcli.analysis.marks import GREEKS, listed_expiry, terms_of
+from volcli.analysis.marks import GREEKS, listed_expiry, surface_notes, terms_of
 from volcli.analysis.risk import Valuation, mark_notes
-from volcli.api.result import FromData, origin, unlisted
 from volcli.core.checks import DateLike
 from volcli.core.errors import UsageError
-from volcli.core.notes import Note, one_of_each_kind
+from volcli.core.notes import one_of_each_kind
 from volcli.core.units import Flags, Floats
-from volcli.market.contradictions import on_contradictions
-from volcli.market.pricing import FUTURES_NOTE
 from volcli.market.quotes import IS_CALL, RIGHT, values_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.store.datasets import Dataset
-from volcli.training.trained import Trained
 
 LEG_SCHEMA = pl.Schema(
     {"kind": pl.String(), "root": pl.String(), "expiry": pl.Date(), "strike": pl.Float64(), "right": RIGHT}
@@ -32,72 +26,11 @@ _DEVIATIONS, _LEVELS = 2.5, 201
 """How far the payoff is drawn beyond the money, and at how many prices."""
 
 
-@dataclass(frozen=True)
-class Spread(FromData):
-    """Several legs as one trade. Prices and Greeks are net, for one unit of the underlying: a credit is negative."""
-
-    symbol: str | None
-    """The underlying, or None where nothing names it."""
-    date: dt.date
-    """The trading day."""
-    time: dt.time
-    """The snapshot's time of day, on its venue's clock."""
-    model: str
-    """The model's name."""
-    currency: str
-    """The currency of prices."""
-    multiplier: float | None
-    """Units of the underlying in a contract, where that is known."""
-    spot: float
-    """The underlying's price."""
-    price: float
-    """The fair value."""
-    bid: float | None
-    """What selling it at each leg's market brings. Like `ask` and `mid`, it is None unless every leg is quoted."""
-    ask: float | None
-    """What buying it at each leg's market costs."""
-    mid: float | None
-    """The price at each leg's mid."""
-    delta: float
-    """The change in value when the underlying rises by one."""
-    gamma: float
-    """The change in delta when the underlying rises by one."""
-    vega: float
-    """The change in value when vol rises by a point."""
-    theta: float
-    """The change in value over a day."""
-    rho: float
-    """The change in value when the rate rises by 1%."""
-    expiry: dt.date
-    """The first of the legs' expiries, which is that of the payoff."""
-    break_evens: list[float]
-    """The underlying's prices at which the payoff is zero."""
-    max_profit: float | None
-    """The greatest profit at `expiry`, or None where there is no limit."""
-    max_loss: float | None
-    """The greatest loss at `expiry`, or None where there is no limit."""
-    legs: pl.DataFrame
-    """Each leg's contract, `quantity`, market, price and Greeks.
-
-    One that outlives `expiry` has a `forward_iv`: the vol that the surface implies from then to its own expiry.
-    """
-    notes: list[Note]
-    """What was assumed, and what the reader should know."""
-    payoff: pl.DataFrame = unlisted()
-    """The `profit` at each price of the `underlying`, if traded at `price`. Later legs are at their `forward_iv`,
-    and shares earn the dividends until then."""
-
-    @property
-    def table(self) -> pl.DataFrame:
-        """A row for each leg, with the price and Greeks of one option."""
-        return self.legs.with_columns(symbol=pl.lit(self.symbol, pl.String), date=self.date)
-
-
 def price_spread(
-    dataset: Dataset, day: Snapshot, model: Trained, legs: list[Leg], expiry: DateLike | None, root: str | None
-) -> Spread:
-    """The legs priced on a snapshot. `expiry` is that of those without their own."""
-    surface, multiplier = model.calibrate(day), day.expiries["multiplier"][0]
+    day: Snapshot, surface: Surface, legs: list[Leg], expiry: DateLike | None, root: str | None
+) -> dict[str, Any]:
+    """The legs priced on a snapshot, as the fields of a result. `expiry` is that of those without their own."""
+    multiplier = day.expiries["multiplier"][0]
     rows = pl.DataFrame([_row(leg, day, surface, expiry, root, multiplier) for leg in legs], LEG_SCHEMA, orient="row")
     if rows.group_by(pl.exclude("quantity")).agg(pl.sum("quantity"))["quantity"].eq(0).any():
         raise UsageError("Two legs are the same contract, and cancel each other.", "Give each its date and strike.")
@@ -110,27 +43,18 @@ def price_spread(
     forward_iv = pl.when(pl.col("tau") > first["tau"]).then(pl.lit(pl.Series(later_vols)).gather("contract"))
     levels, drawn, profits = (values[np.isfinite(profits)] for values in (levels, drawn, profits))
     upside = round(table.filter(IS_CALL.fill_null(True)).select(quantity.sum()).item(), 9)
-    notes = [*valued.notes, *mark_notes(table), *on_contradictions(surface.notes)]
-    if day.carry.on_futures:
-        notes.append(FUTURES_NOTE)
-    return Spread(
-        **origin(dataset, model.run),
-        symbol=day.symbol,
-        date=day.date,
-        time=day.instant.time(),
-        model=model.name,
-        currency=day.venue.currency,
-        multiplier=multiplier,
-        spot=day.spot,
-        **net,
-        expiry=first["expiry"],
-        break_evens=_zeros(levels, profits),
-        max_profit=None if upside > 0 else float(profits.max()),
-        max_loss=None if upside < 0 else max(float(-profits.min()), 0.0),
-        legs=table.select(*_COLUMNS, forward_iv=forward_iv).rename({"model_iv": "iv"}),
-        notes=one_of_each_kind(notes),
-        payoff=pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
-    )
+    return net | {
+        "currency": day.venue.currency,
+        "multiplier": multiplier,
+        "spot": day.spot,
+        "expiry": first["expiry"],
+        "break_evens": _zeros(levels, profits),
+        "max_profit": None if upside > 0 else float(profits.max()),
+        "max_loss": None if upside < 0 else max(float(-profits.min()), 0.0),
+        "legs": table.select(*_COLUMNS, forward_iv=forward_iv).rename({"model_iv": "iv"}),
+        "notes": one_of_each_kind([*valued.notes, *mark_notes(table), *surface_notes(surface)]),
+        "payoff": pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
+    }
 
 
 def valued_legs(day: Snapshot, surface: Surface, rows: pl.DataFrame) -> tuple[Valuation, pl.DataFrame]:
@@ -138,7 +62,8 @@ def valued_legs(day: Snapshot, surface: Surface, rows: pl.DataFrame) -> tuple[Va
     name = pl.concat_str("expiry", "strike", pl.col("right").cast(pl.String), separator=" ").fill_null("the underlying")
     rows = rows.with_columns(position=name, multiplier=1.0, problem=pl.lit(None, pl.String))
     valued = Valuation.of(day, surface, rows, 1)
-    for position, problem in valued.positions.drop_nulls("problem").select("position", "problem").rows():
+    if len(unpriced := valued.positions.drop_nulls("problem")):
+        position, problem = unpriced.select("position", "problem").row(0)
         raise UsageError(f"The leg {position} cannot be priced: {problem}.", "Change that leg.")
     table = valued.positions.with_columns(
         pl.when(kind="underlying").then("price").otherwise(side).alias(side) for side in ("bid", "ask")
