@@ -9,8 +9,7 @@ from textual.binding import BindingType
 from volcli.analysis.backtest.trades import Rules
 from volcli.analysis.legs import parse_legs
 from volcli.api.backtest import Backtest, backtest
-from volcli.api.price import price
-from volcli.api.spread import Spread
+from volcli.api.price import Spread, price
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 from volcli.core.memo import Memo
