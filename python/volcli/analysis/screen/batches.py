@@ -15,6 +15,8 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.screen.edges import MODEL_COLUMNS
+from volcli.analysis.screen.evidence import gaps_of
+from volcli.analysis.screen.levels import expiry_gaps
 from volcli.analysis.screen.models import (
     NO_HISTORY,
     Judge,
@@ -22,7 +24,15 @@ from volcli.analysis.screen.models import (
     with_forecast_vols,
     without_a_model,
 )
-from volcli.analysis.screen.survey import EarlierDays, Survey, fitted_quotes, judged_quotes, with_feeds, with_terms
+from volcli.analysis.screen.survey import (
+    EarlierDays,
+    Survey,
+    fitted_quotes,
+    judged_quotes,
+    store_gaps,
+    with_feeds,
+    with_terms,
+)
 from volcli.analysis.universe import Market
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
@@ -128,13 +138,16 @@ class _Batch:
         watch.report("Judging quotes")
         rows = with_feeds(catalogue, rows)
         fitted, rows = fitted_quotes(catalogue, rows, threads), rows.with_row_index("snapshot")
-        if not rows.select(is_shown.all()).item():
+        if not (is_whole := rows.select(is_shown.all()).item()):
             fitted, rows = fitted.filter(is_shown), rows.filter(is_shown)
         self.first, self.last = rows["date"][0], rows["date"][-1]
         days = rows["date"].unique().sort().to_list() if is_ahead else [self.first]
-        self._earlier = EarlierDays(catalogue, symbols, self.peers, days, self.last, threads, watch)
         chain = judged_quotes(catalogue, fitted, threads)
-        self.survey = Survey.of(rows, chain, self._earlier.surfaces, events_for(catalogue), catalogue.venues)
+        expiries = expiry_gaps(chain, catalogue.venues)
+        if is_ahead and is_whole:
+            store_gaps(catalogue, rows, gaps_of(chain, expiries))  # Each of its days is evidence for the next.
+        self._earlier = EarlierDays(catalogue, symbols, self.peers, days, self.last, threads, watch)
+        self.survey = Survey.of(rows, chain, expiries, self._earlier.surfaces, events_for(catalogue), catalogue.venues)
         if self._network and (guided := self._network.with_vols(fitted)) is not None:
             chain = judged_quotes(catalogue, guided, threads)
             self.survey = replace(self.survey, chain=with_terms(chain, self.survey.snapshots))

@@ -7,7 +7,7 @@ import polars as pl
 
 from volcli.analysis.screen.edges import judge
 from volcli.analysis.screen.evidence import no_evidence
-from volcli.analysis.screen.levels import no_figures, surface_gaps
+from volcli.analysis.screen.levels import expiry_gaps, no_figures, surface_gaps
 from volcli.analysis.screen.models import Judge, quotes_to_judge
 from volcli.analysis.screen.request import Request, findings_for
 from volcli.analysis.screen.survey import Survey
@@ -72,11 +72,11 @@ def snapshot_findings(
     evidence: pl.DataFrame | None = None,
 ) -> Findings:
     """The findings of a snapshot that need not be stored. It has no surface to rank, and no `evidence` of its own."""
-    venue, symbol = snapshot.venue, snapshot.symbol or ""
+    venue, venues = snapshot.venue, {snapshot.symbol or "": snapshot.venue}
     chain = judge(quotes_to_judge(snapshot), venue, request.threads).with_columns(snapshot=pl.lit(0, pl.UInt32))
     rows = chain.head(1).select(*SNAPSHOT_KEY, "snapshot", spot=snapshot.spot, on_futures=venue.on_futures)
     rows, calendar = rows.cast({"symbol": pl.String}), EVENT_SCHEMA.to_frame() if simulated else loaded_events()
-    survey = Survey.of(rows, chain, surface_gaps(no_figures(rows)), calendar, {symbol: venue})
+    survey = Survey.of(rows, chain, expiry_gaps(chain, venues), surface_gaps(no_figures(rows)), calendar, venues)
     about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol, "snapshot": snapshot}
     found = survey.findings(0, 0, no_evidence() if evidence is None else evidence, about)
     return Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history)

@@ -10,7 +10,7 @@ import polars as pl
 from volcli.analysis.screen.edges import LEAST_SCORE
 from volcli.analysis.screen.ranking import gains_of, traits_of
 from volcli.analysis.screen.smiles import ABSURD
-from volcli.core.units import POINTS
+from volcli.core.units import POINTS, Floats, Ints
 from volcli.market.clock import SETTLES, session_years, term_structure
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Venue, symbols_by_venue
@@ -60,28 +60,9 @@ def expiry_gaps(judged: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFra
     term = term_structure(live).join(
         nearest.cast({"symbol": pl.String}), on=[*SNAPSHOT_KEY, "tau"], maintain_order="left"
     )
-    term = _with_sessions(term, venues).with_columns(total=pl.col("atm") ** 2 * pl.col("tau"))
-    term = term.with_columns(snapshot=pl.struct(SNAPSHOT_KEY).rle_id())
-    # The first span is short, and so may look low only because of the clock that it is read on.
-    term, by_calendar = _with_claims(term), _with_claims(term.with_columns(years="tau"))
-    term = term.with_columns(
-        pl.when("is_end").then(pl.min_horizontal(name, by_calendar[name])).otherwise(name).alias(name)
-        for name in ("rich", "cheap")
-    )
-    # The expiries at both ends of a low span claim it, and it goes to the one that explains more of it.
-    weight = pl.when(_at("atm", 1).is_null()).then(_LAST_CLAIM).otherwise(1)
-    term = term.with_columns(claim=weight * pl.col("cheap"))
-    excess = pl.when(pl.col("rich") > _at("claim", 1)).then("rich").otherwise(0)
-    lack = pl.when(pl.col("claim") >= _at("rich", -1).fill_null(0)).then("cheap").otherwise(0)
-    usual = (
-        (_TERM_ERROR * pl.col("atm")) ** 2 + (_BEND_ERROR * pl.col("neighbours")) ** 2 + (pl.col("noise") / 3) ** 2
-    ).sqrt()
-    term = term.with_columns(
-        fair_atm=((pl.col("total") - excess + lack).clip(0) / pl.col("tau")).sqrt(),
-        usual=POINTS * usual * pl.when("is_end").then(_END_ERROR).otherwise(1),
-    )
+    term = term.hstack(_fair_vols(term, _session_years(term, venues))).drop_nulls("usual")
     gap = pl.col("gap")
-    term = term.drop_nulls("usual").with_columns(gap=(POINTS * (pl.col("atm") - pl.col("fair_atm"))).round(9))
+    term = term.with_columns(gap=(POINTS * (pl.col("atm") - pl.col("fair_atm"))).round(9))
     # So far off, it is or borders on an expiry that is frozen whole.
     term = term.filter((pl.col("atm") / pl.col("fair_atm")).is_between(1 / ABSURD, ABSURD))
     return term.select(
@@ -92,51 +73,79 @@ def expiry_gaps(judged: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFra
     )  # fmt: skip
 
 
-def _at(name: str, step: int) -> pl.Expr:
-    """A column at the expiry so many later in the same snapshot."""
-    return pl.when(pl.col("snapshot").shift(-step) == pl.col("snapshot")).then(pl.col(name).shift(-step))
+def _fair_vols(term: pl.DataFrame, years: Floats) -> list[pl.Series]:
+    """The `fair_atm` of each expiry of some term structures in order, and the `usual` size of its gap."""
+    tau, vol, noise = (term[name].to_numpy() for name in ("tau", "atm", "noise"))
+    terms = _Terms(term.select(pl.struct(SNAPSHOT_KEY).rle_id()).to_series().to_numpy(), tau, vol)
+    is_end = terms.is_first | terms.is_last
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # The first span is short, and so may look low only because of the clock that it is read on.
+        rich, cheap = (
+            np.where(is_end, np.fmin(by_sessions, by_calendar), by_sessions)
+            for by_sessions, by_calendar in zip(terms.claims(years), terms.claims(tau), strict=True)
+        )
+        bend = terms.bend()
+    rich, cheap = (np.where(np.isnan(bend), 0, claim) for claim in (rich, cheap))
+    # The expiries at both ends of a low span claim it, and it goes to the one that explains more of it.
+    claim = np.where(np.isnan(terms.at(vol, 1)), _LAST_CLAIM, 1) * cheap
+    excess = np.where(rich > terms.at(claim, 1), rich, 0)
+    lack = np.where(claim >= np.nan_to_num(terms.at(rich, -1)), cheap, 0)
+    fair = np.sqrt((vol**2 * tau - excess + lack).clip(0) / tau)
+    usual = np.sqrt((_TERM_ERROR * vol) ** 2 + (_BEND_ERROR * bend) ** 2 + (noise / 3) ** 2)
+    usual = POINTS * usual * np.where(is_end, _END_ERROR, 1)
+    return [pl.Series("fair_atm", fair), pl.Series("usual", usual, nan_to_null=True)]
 
 
-def _with_claims(term: pl.DataFrame) -> pl.DataFrame:
-    """The expiries with the variance by which each would be `rich` or `cheap`, and how far its `neighbours` differ."""
-    term = term.with_columns(
-        span=(pl.col("years") - _at("years", -1).fill_null(0)).clip(1e-6),
-        added=pl.col("total") - _at("total", -1).fill_null(0),
-    ).with_columns(
-        rate=pl.col("added") / pl.col("span"), middle=(pl.col("years") - pl.col("span") / 2).clip(1e-6).log()
-    )
-    between = (pl.col("added") + _at("added", 1)) / (pl.col("span") + _at("span", 1))
-    nearby = pl.concat_list(_at("rate", step) for step in (-2, -1, 2, 3)).list.median()
-    flanks = _at("rate", -1), pl.coalesce(_at("rate", 2), _at("rate", -2))
-    lower, higher = (extreme(flanks) for extreme in (pl.min_horizontal, pl.max_horizontal))
-    # The two spans about an expiry are ordinary on average if they fit in with those that flank them. Otherwise some
-    # hold events, and a span is low only as far as it is under them all.
-    is_calm = between.is_between(lower, higher) & (higher < _CALM * lower)
-    ordinary = pl.when(is_calm).then(between).otherwise(pl.min_horizontal(between, nearby, lower))
+class _Terms:
+    """Term structures end to end: each expiry's numbered snapshot, its term, and its vol at the money."""
 
-    def trend(near: int, far: int, step: int) -> pl.Expr:
-        """A span's rate by the line through two others' in log time, but no more than either's, nor than `between`."""
-        slope = (_at("rate", far) - _at("rate", near)) / (_at("middle", far) - _at("middle", near))
-        line = _at("rate", near) + slope * (_at("middle", step) - _at("middle", near))
-        return pl.min_horizontal(line.fill_nan(0), between, *(_at("rate", one) for one in (near, far, 2 * far - near)))
+    def __init__(self, snapshot: Ints, tau: Floats, vol: Floats) -> None:
+        self.snapshot, self.tau, self.vol = snapshot, tau, vol
+        # An end can be judged only by the trend of three others.
+        self.is_first = np.isnan(self.at(vol, -1)) & ~np.isnan(self.at(vol, 3))
+        self.is_last = np.isnan(self.at(vol, 1)) & ~np.isnan(self.at(vol, -3))
 
-    def slant(side: int) -> pl.Expr:
-        """The change in vol over twice the distance to the next expiry, at the slope just beyond that one."""
-        reach = (_at("tau", side) / pl.col("tau")).log() / (_at("tau", 2 * side) / _at("tau", side)).log()
-        return 2 * (_at("atm", 2 * side) - _at("atm", side)).abs() * reach.clip(1, _LONGEST_REACH)
+    def at(self, values: Floats, step: int) -> Floats:
+        """The values of the expiry so many later in the same snapshot, or NaN where there is none."""
+        rows = np.arange(len(values)) + step
+        nearest = rows.clip(0, len(values) - 1)
+        return np.where((rows == nearest) & (self.snapshot[nearest] == self.snapshot), values[nearest], np.nan)
 
-    is_first = _at("atm", -1).is_null() & _at("atm", 3).is_not_null()
-    is_last = _at("atm", 1).is_null() & _at("atm", -3).is_not_null()
-    after = pl.when(is_first).then(trend(2, 3, 1)).otherwise(ordinary)
-    before = pl.when(is_first).then(trend(2, 3, 0)).when(is_last).then(trend(-1, -2, 0)).otherwise(ordinary)
-    across = (_at("atm", 1) - _at("atm", -1)).abs()
-    term = term.with_columns(
-        rich=(after * _at("span", 1) - _at("added", 1)).clip(0).fill_null(0),
-        cheap=(before * pl.col("span") - pl.col("added")).clip(0),
-        neighbours=pl.when(is_first).then(slant(1)).when(is_last).then(slant(-1)).otherwise(across),
-        is_end=is_first | is_last,
-    )
-    return term.with_columns(pl.when(pl.col("neighbours").is_not_null()).then(pl.col("rich", "cheap")).otherwise(0))
+    def claims(self, years: Floats) -> tuple[Floats, Floats]:
+        """The variance by which each expiry would be rich, and cheap, on a clock that has so many `years` to each."""
+        at, total = self.at, self.vol**2 * self.tau
+        span, added = (years - np.nan_to_num(at(years, -1))).clip(1e-6), total - np.nan_to_num(at(total, -1))
+        rate, middle = added / span, np.log((years - span / 2).clip(1e-6))
+        between = (added + at(added, 1)) / (span + at(span, 1))
+        others = np.sort([at(rate, step) for step in (-2, -1, 2, 3)], axis=0)
+        count, columns = np.isfinite(others).sum(axis=0), np.arange(len(rate))
+        median = (others[(count - 1) // 2, columns] + others[count // 2, columns]) / 2
+        flanks = at(rate, -1), np.where(np.isnan(at(rate, 2)), at(rate, -2), at(rate, 2))
+        lower, higher = np.fmin(*flanks), np.fmax(*flanks)
+        # The two spans about an expiry are ordinary on average if they fit in with those that flank them. Otherwise
+        # some hold events, and a span is low only as far as it is under them all.
+        is_calm = (lower <= between) & (between <= higher) & (higher < _CALM * lower)
+        ordinary = np.where(is_calm, between, np.fmin.reduce([between, median, lower]))
+
+        def trend(near: int, far: int, step: int) -> Floats:
+            """A span's rate by the line through two others' in log time, but no more than theirs, nor `between`."""
+            slope = (at(rate, far) - at(rate, near)) / (at(middle, far) - at(middle, near))
+            line = np.nan_to_num(at(rate, near) + slope * (at(middle, step) - at(middle, near)))
+            return np.asarray(np.fmin.reduce([line, between, *(at(rate, one) for one in (near, far, 2 * far - near))]))
+
+        after = np.where(self.is_first, trend(2, 3, 1), ordinary)
+        before = np.select([self.is_first, self.is_last], [trend(2, 3, 0), trend(-1, -2, 0)], ordinary)
+        return np.nan_to_num((after * at(span, 1) - at(added, 1)).clip(0)), (before * span - added).clip(0)
+
+    def bend(self) -> Floats:
+        """How far the vols on the two sides of each expiry differ. At an end, that is by the slope just beyond."""
+        at, tau, vol = self.at, self.tau, self.vol
+
+        def slant(side: int) -> Floats:
+            reach = np.log(at(tau, side) / tau) / np.log(at(tau, 2 * side) / at(tau, side))
+            return np.asarray(2 * np.abs(at(vol, 2 * side) - at(vol, side)) * reach.clip(1, _LONGEST_REACH))
+
+        return np.select([self.is_first, self.is_last], [slant(1), slant(-1)], np.abs(at(vol, 1) - at(vol, -1)))
 
 
 def ranked_expiries(expiries: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFrame:
@@ -148,14 +157,14 @@ def ranked_expiries(expiries: pl.DataFrame, evidence: pl.DataFrame) -> pl.DataFr
     return pl.DataFrame([*columns, *(pl.Series(*gain) for gain in gains.items())])[order[gap[order] != 0]]
 
 
-def _with_sessions(term: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFrame:
-    """The term structures with the session `years` to each expiry."""
+def _session_years(term: pl.DataFrame, venues: Mapping[str, Venue]) -> Floats:
+    """The session time to each expiry of some term structures."""
     starts, ends = (column.to_numpy() for column in term.select("time", settles=SETTLES))
     years = np.zeros(len(term))
     for venue, is_own in symbols_by_venue(term["symbol"], venues).items():
         own = term.select(is_own).to_series().to_numpy()
         years[own] = session_years(venue, starts[own], ends[own])
-    return term.with_columns(years=years)
+    return years
 
 
 def surface_gaps(figures: pl.DataFrame) -> pl.DataFrame:

@@ -61,19 +61,18 @@ class Survey:
         cls,
         snapshots: pl.DataFrame,
         chain: pl.DataFrame,
+        expiries: pl.DataFrame,
         surfaces: pl.DataFrame,
         calendar: pl.DataFrame,
         venues: Mapping[str, Venue],
     ) -> "Survey":
-        """The survey of numbered snapshots, from their judged quotes and some gaps of surfaces."""
+        """The survey of numbered snapshots, from their judged quotes, their `expiry_gaps`, and gaps of surfaces."""
         events = next_own_events(snapshots, calendar, venues).select(*SNAPSHOT_KEY, event=pl.col("at").dt.date())
         rows = snapshots.select(*SNAPSHOT_KEY, "snapshot", "spot", "on_futures")
         rows = rows.join(events, on=SNAPSHOT_KEY, how="left", maintain_order="left")
         rows = rows.with_columns(currency=pl.Series([venues[symbol].currency for symbol in rows["symbol"]]))
         named = pl.col("symbol").replace("", None)
-        expiries = rows[*SNAPSHOT_KEY, "snapshot"].join(
-            expiry_gaps(chain, venues), on=SNAPSHOT_KEY, maintain_order="left_right"
-        )
+        expiries = rows[*SNAPSHOT_KEY, "snapshot"].join(expiries, on=SNAPSHOT_KEY, maintain_order="left_right")
         surfaces = rows[*SNAPSHOT_KEY, "snapshot", "event"].join(surfaces, on=SNAPSHOT_KEY, maintain_order="left")
         surfaces = surfaces.drop_nulls("size").drop("date", "time")
         return cls(rows, with_terms(chain, rows), expiries.with_columns(named), surfaces.with_columns(named))
@@ -140,12 +139,17 @@ def stored_gaps(catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, wat
     for block in blocks_of(missing):
         watch.report("Judging earlier days", len(found), len(days))
         judged = judged_quotes(catalogue, fitted_quotes(catalogue, block, threads), threads)
-        all_gaps = gaps_of(judged, expiry_gaps(judged, catalogue.venues))
-        by_day = all_gaps.partition_by("date", as_dict=True)
-        for date in block["date"].unique():
-            found[date] = by_day.get((date,), all_gaps.clear())
-            write_gaps(catalogue, days[date,], found[date])
+        found |= store_gaps(catalogue, block, gaps_of(judged, expiry_gaps(judged, catalogue.venues)))
     return pl.concat((found[date] for date in sorted(found)), rechunk=True)
+
+
+def store_gaps(catalogue: Catalogue, snapshots: pl.DataFrame, gaps: pl.DataFrame) -> dict[dt.date, pl.DataFrame]:
+    """Stores the gaps of some snapshots that were judged together, and gives each day's."""
+    by_day, found = gaps.partition_by("date", as_dict=True), {}
+    for (date,), rows in snapshots.partition_by("date", as_dict=True).items():
+        found[date] = by_day.get((date,), gaps.clear())
+        write_gaps(catalogue, rows, found[date])
+    return found
 
 
 def _start_of_closes(index: pl.DataFrame, day: dt.date) -> dt.date:
