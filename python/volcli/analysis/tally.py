@@ -1,4 +1,4 @@
-"""A model's errors, added up day by day so that the days' quotes need not be kept."""
+"""Models' errors in a comparison, added up day by day so that the days' quotes need not be kept."""
 
 import datetime as dt
 from dataclasses import dataclass, field
@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from volcli.analysis.arbitrage import check_surface
+from volcli.analysis.hiding import calibrated
+from volcli.core.errors import FitError
+from volcli.features.series import StaleSeries
+from volcli.market.clocked import off_the_clock
 from volcli.market.regions import FINE
+from volcli.market.snapshot import Snapshot
+from volcli.training.trained import Trained
 from volcli.training.vol_errors import ERROR
 
 _MONEYNESS_RANKS = 9
@@ -106,3 +113,20 @@ class Tally:
     def _by(self, key: str) -> pl.DataFrame:
         errors = pl.concat(self._cells).group_by(key).agg(_FROM_SUMS).sort(key)
         return errors.select(pl.lit(self.model).alias("model"), pl.all())
+
+
+def results_on(
+    models: dict[str, Trained], hide: str, seed: int, day: Snapshot
+) -> dict[str, tuple[dict[str, Any], pl.DataFrame | None]]:
+    """Each model's result on a day, as `Tally.add` takes it."""
+    places = places_of(day.quotes)
+
+    def attempt(model: Trained) -> tuple[dict[str, Any], pl.DataFrame | None]:
+        try:
+            surface, table, seconds = calibrated(model, day, hide, seed)
+        except (FitError, StaleSeries):
+            return {"date": day.date}, None
+        row = {"date": day.date, "seconds": seconds, "failed_expiries": len(surface.parameters.get("failed", ()))}
+        return row | vars(check_surface(off_the_clock(surface), day)), table.hstack(places)
+
+    return {name: attempt(model) for name, model in models.items()}

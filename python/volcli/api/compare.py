@@ -6,27 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import Any
 
 import polars as pl
 
-from volcli.analysis.arbitrage import check_surface
 from volcli.analysis.hiding import HIDING
-from volcli.analysis.tally import Score, Tally, places_of
+from volcli.analysis.tally import Score, Tally, results_on
 from volcli.api.data import open_dataset
-from volcli.api.fit import calibrated
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of
-from volcli.core.errors import DataError, FitError
+from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
-from volcli.features.series import StaleSeries
-from volcli.market.clocked import off_the_clock
 from volcli.market.filters import FilterOptions
-from volcli.market.snapshot import Snapshot
 from volcli.models.heston import Heston, HestonSlices
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
@@ -34,7 +28,6 @@ from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.studies.heston_reading import Reading, read_heston
 from volcli.training.retraining import Trainer, periods, yearly_window
-from volcli.training.trained import Trained
 
 _SCORED_SHARE = 0.2
 _DAYS_AT_ONCE = 16
@@ -109,7 +102,7 @@ def compare(
                     notes.append(Note(f"Left out: {error.cause}", "model left out", model=name))
             days = history.snapshots(start, end)
             while batch := list(islice(days, _DAYS_AT_ONCE)):
-                for results in pool.map(partial(_contest, trained, hide, seed), batch):
+                for results in pool.map(partial(results_on, trained, hide, seed), batch):
                     for name, result in results.items():
                         tallies[name].add(*result)
                     watch.report("Fitting days", done := done + 1, len(dates))
@@ -130,23 +123,6 @@ def _entrants(
         else:
             entrants[model.name] = model
     return entrants
-
-
-def _contest(
-    models: dict[str, Trained], hide: str, seed: int, day: Snapshot
-) -> dict[str, tuple[dict[str, Any], pl.DataFrame | None]]:
-    """Each model's result on a day, as `Tally.add` takes it."""
-    places = places_of(day.quotes)
-
-    def attempt(model: Trained) -> tuple[dict[str, Any], pl.DataFrame | None]:
-        try:
-            surface, table, seconds = calibrated(model, day, hide, seed)
-        except (FitError, StaleSeries):
-            return {"date": day.date}, None
-        row = {"date": day.date, "seconds": seconds, "failed_expiries": len(surface.parameters.get("failed", ()))}
-        return row | vars(check_surface(off_the_clock(surface), day)), table.hstack(places)
-
-    return {name: attempt(model) for name, model in models.items()}
 
 
 def _conclude(

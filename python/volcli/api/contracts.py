@@ -51,15 +51,16 @@ class Contracts:
             object.__setattr__(self, "dividends", list(self.dividends))
 
     def options(self) -> Options:
+        """The contracts, checked and ready to be priced."""
         if not isinstance(self.american, bool | np.bool_):
-            raise UsageError("american is neither True nor False.", "Give one of them, for all the contracts.")
+            raise UsageError("`american` is neither True nor False.", "Give one of them, for all the contracts.")
         if self.spot is None and (self.american or self.forward is None):
-            raise UsageError("The contracts have no spot.", "Give spot, or for European options, forward.")
+            raise UsageError("The contracts have no spot.", "Give `spot`, or for European options, `forward`.")
         rate = _rates(self.rate)
         yields, dividends = _yields(self.dividend_yield), _pairs(self.dividends)
         # Early exercise needs the dividends' dates even where the forward holds their sum.
         if self.forward is not None and (yields.any() or (dividends and not self.american)):
-            raise UsageError("A forward already holds the dividends.", "Give forward, or spot with the dividends.")
+            raise UsageError("A forward already holds the dividends.", "Give `forward`, or `spot` with the dividends.")
         common_shape(**{name: value for name, value in vars(self).items() if name != "dividends"})
         tau = np.asarray(self.tau, np.float64)
         check_years(np.fmax.reduce(tau, None, initial=0))
@@ -102,8 +103,8 @@ def _pairs(dividends: Dividends) -> Dividends:
     except (TypeError, ValueError):
         pass
     raise UsageError(
-        "dividends must be pairs of years and an amount that is not negative.",
-        "Give them as [(0.25, 1.6)], or give dividend_yield.",
+        "`dividends` must be pairs of years and an amount that is not negative.",
+        "Give them as [(0.25, 1.6)], or give `dividend_yield`.",
     )
 
 
@@ -146,7 +147,7 @@ def implied_vol(contracts: Contracts, price: npt.ArrayLike, *, threads: int | No
 def heston_price(contracts: Contracts, parameters: HestonParameters, *, threads: int | None = None) -> Floats:
     """European prices under Heston's model."""
     if contracts.american:
-        raise UsageError("Heston prices are for European options.", "Leave out american=True.")
+        raise UsageError("Heston prices are for European options.", "Leave out `american=True`.")
     options = contracts.options()
     intrinsic = options.prices(0, threads)
     strike, tau, forward, rate, _ = np.broadcast_arrays(

@@ -1,6 +1,5 @@
 """`fit`: one day's surface."""
 
-import time
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
-from volcli.analysis.hiding import HIDING, visible_quotes
+from volcli.analysis.hiding import HIDING, calibrated
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromSnapshot, snapshot_fields, unlisted
@@ -21,9 +20,9 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.market.quotes import checked_root
 from volcli.market.snapshot import Snapshot
-from volcli.market.surface import Surface, with_model_vols
+from volcli.market.surface import Surface
 from volcli.models.mixture import SCORES, Mixture, contradicted_quotes
-from volcli.models.protocol import ModelLike, ModelOptions, failed
+from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import day_and_model
@@ -83,18 +82,6 @@ def fit_notes(surface: Surface, market: MarketArbitrage) -> list[Note]:
         words = f"The market itself has a calendar arbitrage: {far} is cheaper at the money than {near}."
         notes.append(Note(words, "calendar arbitrage", near=near, far=far))
     return notes
-
-
-def calibrated(model: Trained, day: Snapshot, hide: str, seed: int) -> tuple[Surface, pl.DataFrame, float]:
-    """The surface, every quote with `model_iv` and whether it is `scored`, and the seconds that the fit took."""
-    visible = visible_quotes(day, hide, seed)
-    shown, start = day.showing(visible), time.perf_counter()
-    surface = model.calibrate(shown)
-    seconds = time.perf_counter() - start
-    table = with_model_vols(day, surface).with_columns(scored=visible if hide == "none" else ~visible)
-    if not (table["model_iv"].is_finite() & (table["model_iv"] >= 0)).all():
-        raise failed(model.name, day, "its surface has no vol at some quotes")
-    return surface, table, seconds
 
 
 def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none", seed: int = 0) -> DayFit:

@@ -20,7 +20,7 @@ class HestonSurface(Result):
     """A Heston surface over a forward of 1, and what each parameter does to it."""
 
     simulated: bool
-    """True, as it rests on no market."""
+    """Whether it is simulated, which it always is, as it rests on no market."""
     parameters: dict[str, Any]
     """The five parameters, and whether they meet the `feller` condition."""
     days: int
@@ -48,11 +48,9 @@ def heston_surface(parameters: HestonParameters | None = None, *, days: int = de
 
     def variants(name: str) -> list[float]:
         value = getattr(model, name)
-        return (
-            [max(value - 0.25, -0.99), value, min(value + 0.25, 0.99)]
-            if name == "rho"
-            else [value / 2, value, value * 2]
-        )
+        if name == "rho":
+            return [max(value - 0.25, -0.99), value, min(value + 0.25, 0.99)]
+        return [value / 2, value, value * 2]
 
     width = max(model.v0, model.theta) ** 0.5
     moves = pl.concat(

@@ -24,7 +24,7 @@ from volcli.training.trained import Trained
 _RUNS, _HISTORIES = Memo[tuple[Run, tuple[Model, Fitted]]](4), Memo[tuple[Dataset, History]](128)
 """What earlier calls have read and learned, so that a loop over days or underlyings does each thing once."""
 _LEARNING = threading.Lock()
-"""Held while one of those models learns on, which two threads must not do at once."""
+"""The lock that is held while one of those models learns on, which two threads must not do at once."""
 
 
 def predict(

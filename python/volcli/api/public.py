@@ -49,7 +49,7 @@ from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Fitted, Model, ModelOptions
 from volcli.store.export import write_table
 from volcli.store.jobs import JobStatus, dismiss_jobs
-from volcli.training.sweeps import Grid
+from volcli.training.sweep_grid import Grid
 
 __all__ = [
     "Backtest",

@@ -27,13 +27,13 @@ class RunSummary(FromData):
     run: str
     """The run's name."""
     status: str
-    """`finished`, `running`, or `dead` if its process ended first."""
+    """Where it stands: `finished`, `running`, or `dead` if its process ended first."""
     model: str
     """The model's name."""
     options: dict[str, Any]
     """The options that it was trained with."""
     spec: TrainSpec | None
-    """Those options as a spec, if it is the network."""
+    """The same options as a spec, if it is the network."""
     split: str
     """How the quotes were divided: `time`, `days` or `random`."""
     parts: dict[str, Span]

@@ -17,7 +17,8 @@ from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
 from volcli.store.series import history_of
-from volcli.training.sweeps import Grid, across_seeds, train_grid
+from volcli.training.sweep_grid import Grid
+from volcli.training.sweeps import across_seeds, train_grid
 
 
 @dataclass(frozen=True)

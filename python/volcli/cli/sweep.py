@@ -56,7 +56,7 @@ def command(
     """
     from volcli.api.sweep import grid_models, sweep
     from volcli.api.train import days_allowed
-    from volcli.training.sweeps import Grid
+    from volcli.training.sweep_grid import Grid
     from volcli.views.sweep import sweep_view
 
     axes = {"archs": arch, "acts": act, "features": features, "splits": split}

@@ -51,7 +51,16 @@ def append(path: Path, content: bytes, *, durable: bool = False) -> None:
         raise cannot_write(path, error) from error
 
 
+def stamp_of(path: Path) -> int:
+    """A number that changes whenever a file is replaced. It is 0 where there is none."""
+    try:
+        return path.stat().st_mtime_ns
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+
+
 def cannot_write(path: Path, error: Exception) -> StoreError:
+    """The error of a write that failed."""
     reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
     return StoreError(
         f"Could not write {path}: {reason}.",

@@ -22,6 +22,7 @@ def _named(what: str) -> str:
 
 
 def one_of(option: str, value: str, choices: Iterable[str]) -> str:
+    """An option's value in lower case, which must be among the choices."""
     choices = list(choices)
     if value.lower() not in choices:
         raise UsageError(f"{_named(option)} cannot be {value!r}.", f"Choose from {', '.join(choices)}.")
@@ -34,6 +35,7 @@ def as_names(names: Iterable[str]) -> list[str]:
 
 
 def within(option: str, value: float, low: float, high: float) -> None:
+    """Refuses an option's value outside a range."""
     if not low <= value <= high:
         raise UsageError(f"{_named(option)} cannot be {value:g}.", f"Give a value from {low:,.10g} to {high:,.10g}.")
 
@@ -68,6 +70,7 @@ def common_shape(**arrays: "ArrayLike") -> tuple[int, ...]:
 
 
 def to_date(value: DateLike) -> dt.date:
+    """The day of a date, a moment or an ISO text."""
     if isinstance(value, dt.date):
         return dt.date(value.year, value.month, value.day)
     try:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from volcli.core.errors import VolcliError
-from volcli.core.extras import require_extra
+from volcli.core.machine import require_extra
 from volcli.core.watch import Watch
 
 _CONNECT_SECONDS = 10

@@ -1,4 +1,4 @@
-"""Defaults that the API and the command line share. They are here so that `--help` need not load the API."""
+"""Defaults that the API and the command line share. They are here so that its help need not load the API."""
 
 MODEL = "mixture"
 FIT_HIDE = "none"

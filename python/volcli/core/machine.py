@@ -1,14 +1,16 @@
-"""What the core may use of this machine."""
+"""What this machine offers: cores, instruction sets and optional packages."""
 
 import os
 from functools import cache
+from importlib import import_module
+from types import ModuleType
 
 from volcli import _core
 from volcli.core.checks import one_of, within
-from volcli.core.errors import UsageError
+from volcli.core.errors import UsageError, VolcliError
 
 MOST_THREADS = 1024
-"""The threads that a call may ask for."""
+"""The most threads that a call may ask for."""
 _cores = cache(_core.cores)
 _first_process = cache(os.getpid)
 
@@ -34,3 +36,14 @@ def simd_level() -> str:
     """The best instruction set here, unless `VOLCLI_SIMD` names another that the processor has."""
     levels = _core.simd_levels()
     return one_of("VOLCLI_SIMD", os.environ.get("VOLCLI_SIMD") or levels[0], levels)
+
+
+def require_extra(module: str, extra: str, wanted_for: str) -> ModuleType:
+    """The module of an optional dependency, which something is `wanted_for`."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise VolcliError(
+            f"{wanted_for} needs volcli's {extra} extra, which is not installed.",
+            f'In a clone of volcli, run: pip install ".[{extra}]"',
+        ) from error

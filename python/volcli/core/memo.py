@@ -10,6 +10,8 @@ T = TypeVar("T")
 
 
 class Memo(Generic[T]):
+    """The results of the last few keys that were asked for."""
+
     def __init__(self, size: int = 12) -> None:
         self._size = size
         self._kept: dict[Hashable, T] = {}

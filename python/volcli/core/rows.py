@@ -30,7 +30,7 @@ class Runs:
 
 
 def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """Converts each distinct value once."""
+    """The cells converted, with each distinct value converted only once."""
     runs = Runs(cells)
     converted = convert(runs.distinct)
     heads = runs.heads.replace_strict(runs.distinct, converted, default=None, return_dtype=converted.dtype)

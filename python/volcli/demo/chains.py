@@ -10,23 +10,24 @@ import polars as pl
 
 from volcli.core.atomic import replacing
 from volcli.core.units import Floats
-from volcli.demo.market import FIRST_DAY, LAST_DAY, Market, atm_vol, rate, simulate_market
+from volcli.demo.market import FIRST_DAY, LAST_DAY, Market, atm_vol, rate, simulate_market, simulated_venue
 from volcli.ingest.underlying import YEARS, schedule
 from volcli.market.pricing import American, Options, escrowed_forward
 from volcli.market.quotes import FORWARD_MONEYNESS, SEED_KEY
-from volcli.market.venue import sessions, third_fridays
-from volcli.market.venue_files import shipped_exchanges
+from volcli.market.venue import last_sessions, third_fridays
 
 YEARS_SIMULATED = range(FIRST_DAY.year, LAST_DAY.year + 1)
 
 
 @dataclass(frozen=True)
 class Size:
+    """How many expiries of each kind, strikes and columns a day has."""
+
     weeklies: int
     monthlies: int
     quarterlies: int
     strikes: int
-    """For each expiry in 2010. Twice as many are listed by the end."""
+    """The strikes of each expiry in 2010. Twice as many are listed by the end."""
     every_column: bool
 
 
@@ -56,12 +57,10 @@ def listed_expiries(days: pl.DataFrame, *, weeklies: int, monthlies: int, quarte
     quarters = beyond + (2 - beyond.astype(np.int64)) % 3 + 3 * np.arange(quarterlies)
     weekly = np.busday_offset(after, np.arange(weeklies), "forward", weekmask="Fri")
     expiries = np.hstack([weekly, third_fridays(month + np.arange(monthlies)), third_fridays(quarters)])
-    expiries = np.busday_offset(
-        expiries, 0, "backward", busdaycal=sessions("nyse", FIRST_DAY, dt.date(LAST_DAY.year + 3, 1, 1))
-    )
+    venue = simulated_venue()
+    expiries = last_sessions(expiries, venue.sessions(FIRST_DAY, dt.date(LAST_DAY.year + 3, 1, 1)))
     slices = days[np.repeat(np.arange(len(days)), expiries.shape[1])].with_columns(expiry=expiries.ravel())
     slices = slices.unique(["date", "expiry"]).filter(pl.col("expiry") > pl.col("date")).sort("date", "expiry")
-    venue = shipped_exchanges()["us"].venue(None)
     return slices.with_columns(tau=venue.years_from_close(slices["date"].to_numpy(), slices["expiry"].to_numpy(), ""))
 
 
@@ -163,23 +162,19 @@ def _in_vendor_layout(rows: pl.DataFrame, size: Size, generator: np.random.Gener
         return pl.col(name).cast(pl.Int64) * 86_400 + 21 * 3600
 
     def filler(digits: int) -> pl.Expr:
-        """volcli reads no vendor's Greeks, so these only give the file its real bulk."""
+        """Random numbers, which give the file its real bulk. volcli reads no vendor's Greeks."""
         return pl.lit(pl.Series(generator.random(len(rows)).round(digits)))
 
     def greeks(side: str) -> dict[str, pl.Expr]:
-        return (
-            {f"{side}_{name}": filler(2) for name in ("DELTA", "GAMMA", "VEGA", "THETA", "RHO")}
-            if size.every_column
-            else {}
-        )
+        if not size.every_column:
+            return {}
+        return {f"{side}_{name}": filler(2) for name in ("DELTA", "GAMMA", "VEGA", "THETA", "RHO")}
 
     def trade(side: str) -> dict[str, pl.Expr]:
-        sizes = (
-            pl.format("{} x {}", (filler(1) * 50).cast(pl.Int32), (filler(1) * 50).cast(pl.Int32))
-            if size.every_column
-            else None
-        )
-        return {} if sizes is None else {f"{side}_LAST": pl.col(f"{side}_ASK"), f"{side}_SIZE": sizes}
+        if not size.every_column:
+            return {}
+        sizes = pl.format("{} x {}", (filler(1) * 50).cast(pl.Int32), (filler(1) * 50).cast(pl.Int32))
+        return {f"{side}_LAST": pl.col(f"{side}_ASK"), f"{side}_SIZE": sizes}
 
     def plain(*names: str) -> dict[str, pl.Expr]:
         return {name: pl.col(name) for name in names}

@@ -17,7 +17,7 @@ from volcli.market.quotes import SEED_KEY
 
 _NEW_YEAR, _DELISTED = dt.date(LAST_DAY.year, 1, 1), dt.date(LAST_DAY.year, 12, 8)
 _FIRST_DAY = _NEW_YEAR - dt.timedelta(days=31)
-"""A month early, so that the last month has the year behind it that a rank needs."""
+"""The first day, which is a month early so that the last month has the year behind it that a rank needs."""
 _STRIKES = 17
 _QUARTER = np.timedelta64(91, "D")
 
@@ -84,7 +84,7 @@ def _chains(symbol: str, days: pl.DataFrame, generator: np.random.Generator, thr
     tau = pl.col("tau")
     # A report after the close moves the next session, so it counts for the expiries after its day.
     ahead = reports.search_sorted(slices["expiry"], "left") - reports.search_sorted(slices["date"], "left")
-    diffusion = (stock.beta * atm_vol(tau)) ** 2 + (stock.own_vol * pl.col("mood") ** (1 / (1 + 2 * tau))) ** 2
+    diffusion = (stock.beta * atm_vol(tau)) ** 2 + (stock.own_vol * pl.col("vol_factor") ** (1 / (1 + 2 * tau))) ** 2
     slices = slices.with_columns(
         atm=(diffusion + ahead * stock.earnings_move**2 / tau).sqrt(),
         rate=rate(tau),
@@ -115,11 +115,12 @@ def _chains(symbol: str, days: pl.DataFrame, generator: np.random.Generator, thr
 def _with_own_path(
     days: pl.DataFrame, stock: _Stock, reports: pl.Series, dividends: pl.DataFrame, generator: np.random.Generator
 ) -> pl.DataFrame:
-    """The index's days with the stock's `spot`, and its `mood`, the factor by which its own vol is up."""
+    """The index's days with the stock's `spot`, and the `vol_factor` by which its own vol is up."""
     shocks: Floats = generator.standard_normal((3, len(days)))
-    mood = np.exp(0.03 * np.convolve(shocks[0], 0.95 ** np.arange(120))[: len(days)])
+    vol_factor = np.exp(0.03 * np.convolve(shocks[0], 0.95 ** np.arange(120))[: len(days)])
     has_reported = days["date"].shift().is_in(reports.implode()).fill_null(False).to_numpy()
-    own = stock.own_vol * mood * shocks[1] / SESSIONS_PER_YEAR**0.5 + has_reported * stock.earnings_move * shocks[2]
-    drops = days["date"].is_in(dividends["date"].implode()).to_numpy() * stock.dividend / stock.spot
+    own = stock.own_vol * vol_factor * shocks[1] / SESSIONS_PER_YEAR**0.5
+    own += np.where(has_reported, stock.earnings_move * shocks[2], 0)
+    drops = np.where(days["date"].is_in(dividends["date"].implode()), stock.dividend / stock.spot, 0)
     path = stock.spot * np.exp(np.cumsum(stock.beta * days["index_return"].to_numpy() + own - drops))
-    return days.with_columns(spot=path.round(2), mood=mood)
+    return days.with_columns(spot=path.round(2), vol_factor=vol_factor)

@@ -64,11 +64,15 @@ class TrainingSet:
         return {"options": options, "listed": {"options": words, "seed": seed}, "reads": CARRIED_OVER}
 
     def fit(self, threads: int, watch: Watch, on_epochs: Callable[[list[Epoch]], object] = lambda _: None) -> Outcome:
-        """The model fitted to the training part, which is all that it is shown."""
+        """The model fitted to the training part, which is all that it is shown. It logs no epochs."""
         counts, start = self.history.counts(self.split.first, self.split.last), time.perf_counter()
         last = counts.filter(pl.col("kept").cum_sum() <= len(self.split.train))["date"][-1]
         watch.report(f"Training {self.model.name}")
         return Outcome(fitted_to(self.model, self.history.between(self.split.first, last)), time.perf_counter() - start)
+
+    def can_serve(self, model: "Model") -> bool:
+        """Whether the same data serve another model of a sweep."""
+        return model.since == self.model.since
 
     def unweighted(self) -> "TrainingSet | None":
         """Its twin with the same weight on every quote, if it gives some more."""

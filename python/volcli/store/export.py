@@ -12,6 +12,7 @@ from volcli.store.home import home
 
 
 def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> None:
+    """Refuses a path that has another ending, lies in no folder, or would overwrite the store."""
     if path.suffix.lower() not in endings:
         raise UsageError(
             f"Cannot tell what kind of file {path} should be.", f"End its name with {' or '.join(endings)}."

@@ -90,13 +90,14 @@ class DetachedJob:
         else:
             starting = "process" not in record and self.age() < _SECONDS_TO_START
             status = "running" if held or starting or is_locked(self._lock) else "dead"
-        lines = (
-            self._log.read_text(errors="replace").splitlines()
-            if status in ("running", "failed") and self._log.exists()
-            else []
-        )
-        message = " ".join(lines[-2 if status == "failed" else -1 :])
-        return JobStatus(self.name, record["arguments"], status, message, str(self._log))
+        return JobStatus(self.name, record["arguments"], status, self._last_words(status), str(self._log))
+
+    def _last_words(self, status: str) -> str:
+        """The end of its log: the progress of one that runs, or the cause and the next step of one that failed."""
+        if status not in ("running", "failed") or not self._log.exists():
+            return ""
+        lines = self._log.read_text(errors="replace").splitlines()
+        return " ".join(lines[-2:] if status == "failed" else lines[-1:])
 
     def age(self) -> float:
         return time.time() - self._file.stat().st_mtime

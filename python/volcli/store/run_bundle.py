@@ -15,6 +15,7 @@ _MOST_BYTES = 2**30
 
 
 def write(run: Run, path: Path) -> None:
+    """Writes a finished run as a zip file."""
     _verify(run)
     with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in _FILES:
@@ -22,6 +23,7 @@ def write(run: Run, path: Path) -> None:
 
 
 def read(path: Path) -> Run:
+    """The run in a zip file, once it is in the store."""
     if not path.is_file():
         raise DataError(f"There is no file {path}.", "Check the path.")
     try:

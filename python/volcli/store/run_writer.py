@@ -69,6 +69,7 @@ def writing(run: Run, record: Record, days: pl.DataFrame) -> Iterator[RunWriter]
 
 
 def note_test_scored(run: Run) -> None:
+    """Logs a look at the test part."""
     _log(run, [{"event": "test scored", "at": now()}])
 
 

@@ -8,7 +8,6 @@ import json
 import math
 import re
 import secrets
-from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -18,7 +17,7 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.atomic import discard_folder
+from volcli.core.atomic import discard_folder, stamp_of
 from volcli.core.errors import DataError, StoreError
 from volcli.core.units import Floats32
 from volcli.models.fitting import Epoch
@@ -28,15 +27,9 @@ from volcli.store.home import Format, checked_name, home, is_locked, lock_for
 from volcli.store.process import ask_to_stop
 from volcli.store.run_record import Record, RunErrors
 
-RECORD, DAYS, LOG, SNAPSHOTS, MODEL, OUTCOME = (
-    "run.json",
-    "days.parquet",
-    "events.jsonl",
-    "snapshots.f32",
-    "model.safetensors",
-    "outcome.json",
-)
-PROCESS = "process.json"
+RECORD, DAYS, PROCESS = "run.json", "days.parquet", "process.json"
+LOG, SNAPSHOTS = "events.jsonl", "snapshots.f32"
+MODEL, OUTCOME = "model.safetensors", "outcome.json"
 _LONGEST_LABEL = 40
 
 
@@ -60,10 +53,10 @@ class Run:
     @property
     def stamp(self) -> tuple[Path, int]:
         """What changes if another run takes its name."""
-        return self.folder, (self.folder / MODEL).stat().st_mtime_ns if (self.folder / MODEL).exists() else 0
+        return self.folder, stamp_of(self.folder / MODEL)
 
     def status(self) -> str:
-        """`finished`, `running`, or `dead` if its process ended before it did."""
+        """Where it stands: `finished`, `running`, or `dead` if its process ended before it did."""
         if not self.is_finished and is_locked(self.lock):
             return "running"
         return "finished" if self.is_finished else "dead"
@@ -168,11 +161,8 @@ def _run_named(model: Model, ending: str) -> Run:
 
 def run_names() -> list[str]:
     """The stored runs' names, oldest first."""
-    started = {}
-    for folder in (home() / "runs").glob("[!.]*"):
-        with suppress(FileNotFoundError, NotADirectoryError):
-            started[folder.name] = (folder / RECORD).stat().st_mtime_ns
-    return sorted(started, key=started.__getitem__)
+    started = {folder.name: stamp_of(folder / RECORD) for folder in (home() / "runs").glob("[!.]*")}
+    return sorted((name for name in started if started[name]), key=started.__getitem__)
 
 
 def all_runs() -> list[Run]:
@@ -198,12 +188,10 @@ def find_run(name: str) -> Run:
     """A run by its name, by the start or the end of it, or `latest`: the last from `train` or `sweep`."""
     if (run := Run(name)).exists:
         return run
-    runs = all_runs()
-    matches = (
-        list(islice((other for other in reversed(runs) if is_users_own(_purpose(other))), 1))
-        if run.name == "latest"
-        else [other for other in runs if other.name.startswith(run.name) or other.name.endswith(run.name)]
-    )
+    if run.name == "latest":
+        matches = list(islice((other for other in reversed(all_runs()) if is_users_own(_purpose(other))), 1))
+    else:
+        matches = [other for other in all_runs() if other.name.startswith(run.name) or other.name.endswith(run.name)]
     if len(matches) != 1:
         raise DataError(
             f"{len(matches)} runs match {name!r}." if matches else f"There is no run {name!r}.", "See `list_runs()`."

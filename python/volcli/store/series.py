@@ -7,6 +7,7 @@ from pathlib import Path
 
 import polars as pl
 
+from volcli.core.atomic import stamp_of
 from volcli.core.errors import DataError
 from volcli.core.watch import Watch
 from volcli.features.history import History
@@ -27,16 +28,17 @@ def _path() -> Path:
 
 
 def load_series() -> pl.DataFrame:
+    """The series that the user has loaded."""
     return _FORMAT.read_table(_path()) if _path().exists() else SERIES_SCHEMA.to_frame()
 
 
 def stored_at() -> int:
     """A stamp that changes whenever the series do."""
-    return _path().stat().st_mtime_ns if _path().exists() else 0
+    return stamp_of(_path())
 
 
 def series_for(dataset: Universe) -> pl.DataFrame:
-    """A simulated data set has its own series, and neither kind ever sees the other's."""
+    """The loaded series, or a simulated data set's own. Neither kind ever sees the other's."""
     own = dataset.catalogue.table("series")
     return load_series() if own is None else own
 
@@ -44,7 +46,7 @@ def series_for(dataset: Universe) -> pl.DataFrame:
 def history_of(dataset: Dataset, at: Snapshot | None = None, pooled_with: Collection[str] | None = None) -> History:
     """All of a data set's days and series, as models read them. `at` a snapshot, its day's closes may be unknown.
 
-    Its pool is its teachers, or all that keep its hours if it must be `pooled_with` others, as for a run on them all.
+    Its pool is a sample of those that keep its hours, or all of them if it must be `pooled_with` some, as for a run.
     """
     catalogue, unclosed = dataset.catalogue, at.date if at and at.is_intraday else dt.date.max
 
@@ -91,7 +93,7 @@ def check_same_series(added: pl.DataFrame) -> None:
 
 
 def update_series(added: list[pl.DataFrame], forgotten: list[str], watch: Watch) -> None:
-    """Newer values replace older ones of the same series and date."""
+    """Stores values, in place of those of the same series and date, and without the series that are `forgotten`."""
     with locked(lock_for("market"), watch):
         rows = pl.concat(
             [load_series().filter(~pl.col("series").is_in(pl.Series(forgotten, dtype=pl.String).implode())), *added]

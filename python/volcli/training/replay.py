@@ -51,9 +51,11 @@ class Replay:
         return epochs
 
     def use_of(self, date: dt.date) -> str | None:
-        """`training` or `validation`, if the run read any of that day's quotes for it."""
+        """What the run read any of a day's quotes for: `training`, `validation` or nothing."""
         day = self._days.filter(date=date)
-        return "training" if day["train"].sum() else "validation" if day["validation"].sum() else None
+        if day["train"].sum():
+            return "training"
+        return "validation" if day["validation"].sum() else None
 
     @cached_property
     def _days(self) -> pl.DataFrame:

@@ -99,9 +99,11 @@ class Trainer:
             try:
                 return Trained.of_run(run, history, run.load(type(model)))
             except StoreError:
-                run.remove()  # It is only a copy of what training gives.
+                # It is only a copy of what training gives, so a damaged one is trained again.
+                run.remove()
+                run = Run(run.name)
         self.watch.report("Preparing the quotes")
-        training_set, run = model.training_set(earlier, since, self.threads, is_scored=False), Run(run.name)
+        training_set = model.training_set(earlier, since, self.threads, is_scored=False)
         train_run(run, training_set, self.purpose, self.threads, self.watch)
         return Trained.of_run(run, history, run.load(type(model)))
 

@@ -1,11 +1,11 @@
 """What has come into the store since the dashboard last looked at it."""
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import polars as pl
 
 from volcli.api.history import history
+from volcli.core.atomic import stamp_of
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.store import catalogue as store
 from volcli.store.datasets import Universe, open_catalogue
@@ -26,11 +26,8 @@ class Version:
     @classmethod
     def of(cls, dataset: str) -> "Version":
         """The version that is stored now. No file is opened for it."""
-        stamps = [0, 0]
-        for place, path in enumerate((store.folder_of(dataset) / store.MANIFEST, home() / EVENTS_FILE)):
-            with suppress(FileNotFoundError):
-                stamps[place] = path.stat().st_mtime_ns
-        return cls(dataset, stamps[0], stored_at(), stamps[1])
+        quotes, events = stamp_of(store.folder_of(dataset) / store.MANIFEST), stamp_of(home() / EVENTS_FILE)
+        return cls(dataset, quotes, stored_at(), events)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from volcli.core.errors import UsageError
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.training.sweeps import Grid
+from volcli.training.sweep_grid import Grid
 from volcli.tui.dialogs import Form
 
 _FIELDS = {

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from volcli.core.atomic import replacing
 from volcli.core.errors import UsageError
-from volcli.core.extras import require_extra
+from volcli.core.machine import require_extra
 from volcli.store.export import check_path
 from volcli.views.parts import Beside
 from volcli.views.screenful import Across, Screenful, Stretch

@@ -9,7 +9,7 @@ from rich.console import Group
 from volcli.charts.lines import LineChart, Series
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
-from volcli.core.extras import require_extra
+from volcli.core.machine import require_extra
 from volcli.views.images import charts_in, check_image_path, figure_of_view, save_view
 from volcli.views.parts import heading
 

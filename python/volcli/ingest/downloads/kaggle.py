@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from volcli.core.errors import DataError
-from volcli.core.extras import require_extra
+from volcli.core.machine import require_extra
 from volcli.core.watch import Watch
 from volcli.ingest.downloads.series import ATTEMPTS
 

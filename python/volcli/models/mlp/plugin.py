@@ -127,6 +127,12 @@ class NetworkSet(TrainingSet):
         }
         return Outcome(InformedMlp(fitted), weights.seconds, scored, self.baselines)
 
+    def can_serve(self, model: Model) -> bool:
+        if not isinstance(model, Mlp):
+            return False
+        own = self.model.spec
+        return replace(model.spec, arch=own.arch, act=own.act, seed=own.seed, since=own.since) == own
+
     def unweighted(self) -> "NetworkSet | None":
         return replace(self, problem=self.prepared.problem(0.0)) if self.model.spec.tail_weight else None
 
