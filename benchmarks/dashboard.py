@@ -11,6 +11,7 @@ import struct
 import subprocess
 import termios
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -25,6 +26,7 @@ _UNDERLYINGS = 5000
 _DAYS = [dt.date(2019, 1, day) for day in (8, 9, 10)]
 _TERMS = volcli.ImportOptions(name="market", rate="4%", exercise="european")
 _DOWN, _PAGE_DOWN, _ESCAPE = "\x1b[B", "\x1b[6~", "\x1b"
+_PIECE = re.compile(r"\x1b\[(\d+);(\d+)H|\x1b\[[^a-zA-Z]*[a-zA-Z]|([^\x1b]+)")
 _REPLAY_SECONDS, _IN_THE_TITLE = 3, rb"\x1b\[2;\d+H"
 
 
@@ -33,20 +35,42 @@ class Terminal:
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
+        self._rows = defaultdict[int, str](lambda: " " * COLUMNS)
+        """The text that is shown. The dashboard sends only the letters that change, so words are sought here."""
+        self._row = self._column = 0
+        self._unread = b""
 
-    def read_for(self, seconds: float, until: bytes | None = None) -> bytes:
+    def read_for(self, seconds: float, until: str | None = None) -> bytes:
+        """What arrives in that time, or until a row that was written to has some words."""
         received, deadline = b"", time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0 and not (until and until in received):
+        while (left := deadline - time.monotonic()) > 0:
             if select.select([self.descriptor], [], [], left)[0]:
-                received += os.read(self.descriptor, 2**16)
+                received += (chunk := os.read(self.descriptor, 2**16))
+                written = self._show(chunk)
+                if until and any(until in self._rows[row] for row in written):
+                    return received
+        assert until is None, f"{until} never came"
         return received
+
+    def _show(self, chunk: bytes) -> set[int]:
+        """Puts the text on the screen, up to the last sequence, which may be cut short. Returns the rows written to."""
+        whole, escape, rest = (self._unread + chunk).rpartition(b"\x1b")
+        self._unread, written = escape + rest, set()
+        for down, across, text in _PIECE.findall(whole.decode()):
+            if down:
+                self._row, self._column = int(down), int(across) - 1
+            elif text:
+                before, end = self._rows[self._row], self._column + len(text)
+                self._rows[self._row], self._column = before[: self._column] + text + before[end:], end
+                written.add(self._row)
+        return written
 
     def answer(self, key: str, expected: str) -> float:
         """Seconds from a key to the text that it should bring."""
         self.read_for(0.15)
         start = time.perf_counter()
         os.write(self.descriptor, key.encode())
-        assert expected.encode() in self.read_for(60, expected.encode()), f"{key} never brought {expected}"
+        self.read_for(60, expected)
         return time.perf_counter() - start
 
     def kilobytes_a_second(self, seconds: float = 4) -> float:
@@ -62,7 +86,7 @@ def dashboard(first_words: str, *arguments: str) -> Iterator[Terminal]:
     command = [*VOLCLI, "tui", *arguments]
     with subprocess.Popen(command, stdin=theirs, stdout=theirs, stderr=theirs, env=settings) as program:
         try:
-            (terminal := Terminal(ours)).read_for(60, first_words.encode())
+            (terminal := Terminal(ours)).read_for(60, first_words)
             yield terminal
         finally:
             program.kill()
@@ -123,8 +147,8 @@ def arrival() -> None:
     with dashboard("underlyings on", "--data", "market") as terminal:
         terminal.read_for(1)
         volcli.import_chains(simulated_day(_DAYS[2], _UNDERLYINGS, strikes=10), _TERMS)
-        start, words = time.perf_counter(), b"since the snapshot before"
-        assert words in terminal.read_for(60, words)
+        start, words = time.perf_counter(), "since the snapshot before"
+        terminal.read_for(60, words)
         row("A new day of every underlying is fitted and shown after", f"{time.perf_counter() - start:.1f} s")
 
 

@@ -77,6 +77,17 @@ def test_a_condition_in_place_of_symbols_is_applied_or_refused(few):
     drive(script)
 
 
+def test_a_row_of_the_screen_is_priced_as_the_spread_that_it_proposes(few):
+    proposal = volcli.propose(volcli.screen("latest"), 1)
+
+    async def script(app):
+        await app.shows("Strikes against their smile", after="5")
+        await app.shows("Spread of", f" {proposal.bid:.2f} ", f" {proposal.ask:.2f} ", after="p enter")
+        await app.shows("-1 25dP, -1 25dC", after="B")
+
+    drive(script)
+
+
 def test_a_spread_is_priced_and_tested_from_the_page_that_it_is_on(few):
     legs = "-1 25dP, -1 25dC"
     spread = volcli.price("latest", legs=legs, expiry=EXPIRY, symbol="S1X")

@@ -36,6 +36,13 @@ class Canvas:
         self._letters[cells] = letter or ("." if self._glyphs == "ascii" else "")
         self._pen_of[cells] = self._new_pen(style)
 
+    def spots(self, x: np.ndarray, y: np.ndarray, style: Style, letter: str | None = None) -> None:
+        """Draws points two dots wide, each within its own cell. A dot that stands alone is hard to see."""
+        is_inside = (x >= 0) & (x <= 1)
+        _, columns = self.cells(x[is_inside], np.zeros(is_inside.sum()))
+        for side in (0.25, 0.75):
+            self.points((columns + side) / self.width, y[is_inside], style, letter)
+
     def trace(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points along the line through the given ones, close enough to leave no gaps. NaN breaks the line."""
         reach = np.maximum(np.abs(np.diff(x)) * 2 * self.width, np.abs(np.diff(y)) * 4 * self.height)

@@ -113,9 +113,10 @@ class LineChart:
             if series.kind == "line":
                 x, y = canvas.trace(x, y)
                 lines.append((x, y, pen))
-            canvas.points(x, y, *pen)
+            is_dense = ((x >= 0) & (x <= 1)).sum() > canvas.width / 2
+            (canvas.spots if series.kind == "dots" and not is_dense else canvas.points)(x, y, *pen)
             # Dots in most columns would hide a line that runs through them, so it takes back every other one.
-            if series.kind == "dots" and ((x >= 0) & (x <= 1)).sum() > canvas.width / 2:
+            if series.kind == "dots" and is_dense:
                 for across, up, line_pen in lines:
                     is_even = np.floor(across * canvas.width) % 2 == 0
                     canvas.points(across[is_even], up[is_even], *line_pen)

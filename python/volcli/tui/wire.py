@@ -11,7 +11,7 @@ from time import monotonic
 
 from rich.cells import cell_len
 
-_BYTES_A_SECOND = 40_000
+_BYTES_A_SECOND = 42_000
 """What may be sent when no key asks for it."""
 _MOST_CREDIT, _MOST_DEBT = 0.1, 1.0
 """The seconds of silence that count towards the next frame, and the longest rest after a burst of keys."""

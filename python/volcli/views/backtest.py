@@ -59,7 +59,7 @@ def backtest_view(result: Backtest) -> RenderableType:
     return Screenful(
         title,
         None if result.picks else line(_NOTHING[result.strategy]),
-        chart_row([chart], 9, 24) if chart else None,
+        chart_row([chart], 9, 36) if chart else None,
         GAP if years else None,
         years,
         GAP,

@@ -58,6 +58,6 @@ def spread_view(result: Spread) -> RenderableType:
         Rows(rows, columns, [""] * len(legs) + ["bold"]),
         facts(about),
         GAP,
-        chart_row([chart], 8, 24),
+        chart_row([chart], 8, 36),
         notes(result.notes),
     )

@@ -20,11 +20,13 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.export import check_path, write_table
 from volcli.tui.arrivals import Version
+from volcli.tui.background import attempt
 from volcli.tui.controls import DayControls, InnerPage
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import BACK_KEY, DAY_KEYS, TRADE_KEYS, key
 from volcli.tui.layout import BLANK, TALL, Part, one_line, room_left, side_by_side, wrapped
 from volcli.tui.table import Listing
+from volcli.tui.views.chain import expiry_terms
 from volcli.tui.views.underlying import UnderlyingView, preview
 from volcli.views.parts import line
 from volcli.views.screen import EARNS, evidence_lines, level_rows, level_title, nothing_line, pick_styles, screen_header
@@ -61,6 +63,19 @@ class _Pick:
         proposal = propose(self.result, self.number, self.level)
         reason, charts = pick_parts(self.result, self.number, self.level, proposal)
         return [wrapped(reason, width), *([BLANK] if height > TALL else []), side_by_side(*charts)]
+
+    def trade_terms(self) -> dict[str, str]:
+        """Its underlying, with the spread that trades it if there is one."""
+        proposal = attempt(lambda: propose(self.result, self.number, self.level)).result
+        if proposal is None:
+            return {"symbol": self.symbol or ""}
+        first, *_ = legs = proposal.legs.to_dicts()
+        spelt = (
+            f"{leg['quantity']:+d} {leg['strike']:g}{leg['right'][0].upper()}"
+            + ("" if leg["expiry"] == first["expiry"] else f" {leg['expiry']}")
+            for leg in legs
+        )
+        return expiry_terms(self.symbol, first["expiry"], first["root"]) | {"legs": ", ".join(spelt)}
 
 
 class ScreenView(DayControls):
@@ -124,7 +139,7 @@ class ScreenView(DayControls):
 
     def trade_terms(self) -> dict[str, str]:
         pick = self.table.pointed
-        return {"symbol": pick.symbol or ""} if isinstance(pick, _Pick) else super().trade_terms()
+        return pick.trade_terms() if isinstance(pick, _Pick) else super().trade_terms()
 
     def cursor_moved(self) -> None:
         if self._has_detail:

@@ -17,9 +17,10 @@ from volcli.tui.arrivals import Version
 from volcli.tui.controls import DayControls, InnerPage
 from volcli.tui.dialogs import Form
 from volcli.tui.keys import BACK_KEY, DAY_KEYS, TRADE_KEYS
-from volcli.tui.layout import Part
+from volcli.tui.layout import Part, one_line
 from volcli.tui.session import version
 from volcli.views.backtest import backtest_view
+from volcli.views.parts import heading
 from volcli.views.spread import spread_view
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ class _TradePage(InnerPage):
     def form(cls, dashboard: "Dashboard") -> Form:
         """The form that opens this page, filled in from the view in front."""
         behind = dashboard.view
-        known = behind.trade_terms()
+        known = cls.taken_over(behind.trade_terms())
 
         async def show(terms: dict[str, str]) -> None:
             if isinstance(behind, _TradePage):
@@ -56,6 +57,11 @@ class _TradePage(InnerPage):
 
         fields = {name: (known.get(name, usual), hint) for name, (usual, hint) in cls.FIELDS.items()}
         return Form(cls.QUESTION, fields, accept)
+
+    @classmethod
+    def taken_over(cls, terms: dict[str, str]) -> dict[str, str]:
+        """Those of another view's terms that make sense for this one."""
+        return terms
 
     def trade_terms(self) -> dict[str, str]:
         return self.terms
@@ -106,7 +112,7 @@ class BacktestView(_TradePage):
     FIELDS: ClassVar = _LEGS | {
         "days": (str(defaults.BACKTEST_DAYS), "to expiry, at each entry"),
         "when": ("", "as: iv_rank > 50; empty for always"),
-        "hedge": ("none", "none daily"),
+        "hedge": ("none", "none or daily"),
         "symbol": ("", "empty for all"),
     }
     BINDINGS: ClassVar[list[BindingType]] = [BACK_KEY, *TRADE_KEYS]
@@ -115,9 +121,17 @@ class BacktestView(_TradePage):
         super().__init__(dashboard, terms)
         self._results = Memo[Backtest](1)
 
+    @classmethod
+    def taken_over(cls, terms: dict[str, str]) -> dict[str, str]:
+        """All but legs with fixed strikes, which make one trade and no rule."""
+        is_rule = "legs" not in terms or not any(leg.strike for leg in parse_legs(terms["legs"]))
+        return {name: value for name, value in terms.items() if is_rule or name != "legs"}
+
     def draw(self, width: int, height: int) -> Sequence[Part]:
-        result = self._results.get(Version.of(self.session.data), self._tested)
-        return [backtest_view(replace(result, notes=[])), self.noted(result.notes, width, height)]
+        result, terms = self._results.get(Version.of(self.session.data), self._tested), self.terms
+        rule = f"{self.symbol or ''} {terms['legs']}".lstrip()
+        title = heading(rule, f"at {terms['days']} days" + (f", when {terms['when']}" if terms["when"] else ""))
+        return [one_line(title), backtest_view(replace(result, notes=[])), self.noted(result.notes, width, height)]
 
     def _tested(self) -> Backtest:
         terms = self.terms
