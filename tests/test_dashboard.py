@@ -235,6 +235,18 @@ def test_a_damaged_run_is_named_and_hides_no_other(small, home):
     drive(script)
 
 
+def test_a_run_of_another_model_is_listed_and_has_no_curves(small):
+    volcli.train(model="pca", since="2021-10-01")
+
+    async def script(app):
+        await app.shows("2 runs", "pca")
+        await app.shows("logs no epochs", after="end enter")
+        await app.shows("no epochs to replay", after="4")
+        await app.shows("no epochs to replay", after="3")
+
+    drive(script)
+
+
 def test_a_failure_is_a_message(small, home):
     next(home.glob("runs/*/snapshots.f32")).write_bytes(b"")
 

@@ -182,7 +182,8 @@ def test_stores_of_every_format_open_whole(folder, home):
     assert volcli.market_series().series["name"].to_list() == expected["series"]
     for run, rmse in expected["test_rmse"].items():
         assert volcli.evaluate(run).rmse == pytest.approx(rmse, rel=1e-4)
-        assert len(volcli.show_run(run).epochs) == 3
+        shown = volcli.show_run(run)
+        assert len(shown.epochs) == (3 if shown.model == "mlp" else 0)
 
 
 @pytest.mark.parametrize(

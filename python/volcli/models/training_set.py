@@ -47,7 +47,7 @@ class TrainingSet:
     @classmethod
     def by_time(cls, model: "Model", history: History, since: dt.date | None, *, is_scored: bool) -> "TrainingSet":
         """The days from `since` on, of which the last validate and test if it `is_scored`."""
-        first, last = history.span(since or model.since, history.last)
+        first, last = history.span(max(since or dt.date.min, model.since), history.last)
         counts = history.counts(first, last)
         rows = np.arange(int(counts["kept"].sum()))
         if is_scored:

@@ -92,7 +92,7 @@ class Trainer:
             )
         earlier = source.between(dt.date.min, dates[-1])
         if not (run := run_for(model, since, earlier.fingerprint())):
-            earlier = earlier.between(since or model.since, dates[-1])
+            earlier = earlier.between(max(since or dt.date.min, model.since), dates[-1])
             trained = Trained.of(model, history, fitted_to(model, earlier))
             return replace(trained, first=next(iter(earlier.dates()), None), last=dates[-1])
         if run.is_finished:

@@ -70,7 +70,7 @@ class Mlp(Model):
 
     def training_set(self, history: History, since: dt.date | None, threads: int, *, is_scored: bool) -> "NetworkSet":
         """The spec's own split. Even one that is not scored has a validation part, which sizes its error bars."""
-        spec = replace(self.spec, since=since or self.spec.since)
+        spec = replace(self.spec, since=max(since, self.since)) if since else self.spec
         spec = spec.completed() if is_scored else spec.for_later_use(history.dates())
         prepared = prepare(history, spec, threads)
         problem, baselines = prepared.problem(spec.tail_weight), _baselines(prepared, history)
