@@ -11,7 +11,7 @@ from volcli.analysis.moments import NAMED
 from volcli.api.data import open_whole
 from volcli.api.result import FromData
 from volcli.core.checks import DateLike, date_range
-from volcli.core.errors import DataError
+from volcli.core.errors import no_quotes_in_range
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.store.datasets import Dataset
@@ -73,8 +73,6 @@ def history(
     if table.is_empty():
         spans = catalogue.underlyings if key is None else catalogue.underlyings.filter(symbol=key)
         start, end = spans.select(pl.min("first"), pl.max("last")).row(0)
-        raise DataError(
-            f"Data set {catalogue.name!r} has no quotes in that range.", f"Its days run from {start} to {end}."
-        )
+        raise no_quotes_in_range(catalogue.name, start, end)
     start, end, symbols = table.select(pl.min("date").alias("first"), pl.max("date"), pl.n_unique("symbol")).row(0)
     return VolHistory(catalogue.name, catalogue.settings.simulated, start, end, symbols, table.with_columns(NAMED))

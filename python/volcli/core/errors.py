@@ -4,6 +4,8 @@ A message names an argument or a function as Python spells it, in backticks: `to
 The command line respells those as its flags and commands.
 """
 
+import datetime as dt
+
 
 class VolcliError(Exception):
     """A failure that the user can act on."""
@@ -35,3 +37,8 @@ class FitError(VolcliError):
 
 class Cancelled(Exception):
     """The end of a job that was stopped through its `Watch`."""
+
+
+def no_quotes_in_range(dataset: str, first: dt.date, last: dt.date) -> DataError:
+    """The error of a range of days that misses a data set's own, which run from `first` to `last`."""
+    return DataError(f"Data set {dataset!r} has no quotes in that range.", f"Its days run from {first} to {last}.")

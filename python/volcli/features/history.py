@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.errors import DataError
+from volcli.core.errors import no_quotes_in_range
 from volcli.core.memo import Spans
 from volcli.core.units import Ints
 from volcli.features.series import KnownSeries
@@ -215,9 +215,7 @@ class History:
         """The first and last day with quotes in a range, which must have some."""
         if not len(dates := self.dates(first, last)):
             every = self._loaded.counts["date"]
-            raise DataError(
-                f"Data set {self.name!r} has no quotes in that range.", f"Its days run from {every[0]} to {every[-1]}."
-            )
+            raise no_quotes_in_range(self.name, every[0], every[-1])
         return dates[0], dates[-1]
 
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:

@@ -124,5 +124,5 @@ def _weight_of_sessions(taus: Floats, sessions: Floats, totals: Floats) -> float
 
     if len(taus) < 4:
         return 0.0
-    effect, seen = shares(sessions) - shares(taus), shares(totals) - shares(taus)
-    return float(np.clip(effect @ seen / (effect @ effect + 0.003), 0, 1))
+    effect, observed = shares(sessions) - shares(taus), shares(totals) - shares(taus)
+    return float(np.clip(effect @ observed / (effect @ effect + 0.003), 0, 1))

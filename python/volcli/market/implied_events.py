@@ -234,12 +234,13 @@ def _read_under(
     # A step that is no larger than a listed event of the whole market in its span is that event.
     is_step &= (priors == 0) | (residual > _MARKET_EVENT * session)
     share = np.minimum(prior / spread, 1)
-    is_identified = np.where((~is_own).any(axis=1, keepdims=True) & (count > 1), 1.0, np.nan)
+    is_identified = (~is_own).any(axis=1, keepdims=True) & (count > 1)
     # A leave-one-out residual over its variance is the precision matrix times the data.
     misfit = (added * residual / spread).sum(axis=1)
     volume = np.linalg.slogdet(covariance + np.eye(count) * prior[:, None, :])[1]
     evidence = (_SMOOTH_LOG_ODDS if regime.is_smooth else 0) - (misfit + volume) / 2
-    return is_identified * (share * residual).clip(0), is_identified * np.sqrt(prior * (1 - share)), is_step, evidence
+    excess, error = (share * residual).clip(0), np.sqrt(prior * (1 - share))
+    return np.where(is_identified, excess, np.nan), np.where(is_identified, error, np.nan), is_step, evidence
 
 
 def _local_level(forward: Floats, lowest: Floats) -> Floats:

@@ -8,7 +8,7 @@ from functools import cached_property
 import polars as pl
 
 from volcli.core.checks import DateLike, to_moment
-from volcli.core.errors import DataError, UsageError
+from volcli.core.errors import DataError, UsageError, no_quotes_in_range
 from volcli.core.notes import Note
 from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
@@ -210,9 +210,7 @@ class Dataset(Closes):
         if dates := self.dates(first, last):
             return dates[0], dates[-1]
         if every := self.dates():
-            raise DataError(
-                f"Data set {self.name!r} has no quotes in that range.", f"Its days run from {every[0]} to {every[-1]}."
-            )
+            raise no_quotes_in_range(self.name, every[0], every[-1])
         raise self._filtered_out("")
 
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:

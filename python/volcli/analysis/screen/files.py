@@ -105,7 +105,7 @@ def _lender(snapshot: Snapshot, catalogue: Catalogue | None, *, simulated: bool)
             if snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated:
                 holders.append(catalogue)
         except StoreError as error:
-            notes.append(Note(f"Data set {other!r} is passed over. {error}"))
+            notes.append(Note(f"Data set {other!r} is passed over. {error}", "data set passed over", dataset=other))
     if not holders:
         return None, notes
     lender = Dataset(max(holders, key=lambda catalogue: catalogue.imported_at), snapshot.symbol)
