@@ -33,6 +33,7 @@ Each has a module of its name, with a function `command`. A group's module has `
 before them, or alone.
 """
 _SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names}
+_ERROR = "Error:"
 
 
 class _Program(HelpfulGroup):
@@ -102,10 +103,12 @@ def _fail(cause: str, next_step: str, code: int, as_json: bool) -> None:
     cause, next_step = for_the_terminal(cause), for_the_terminal(next_step)
     if as_json:
         print(json.dumps({"error": cause, "next_step": next_step}))
-    lines = [f"Error: {cause}", next_step]
+    lines = [f"{_ERROR} {cause}", next_step]
     if sys.stderr.isatty():
         width = shutil.get_terminal_size().columns
         lines = [textwrap.fill(line, width, break_long_words=False, break_on_hyphens=False) for line in lines]
+        if not os.environ.get("NO_COLOR"):
+            lines[0] = typer.style(_ERROR, "red", bold=True) + lines[0].removeprefix(_ERROR)
     print(*lines, sep="\n", file=sys.stderr)
     sys.exit(code)
 
@@ -131,12 +134,13 @@ def main(arguments: list[str] | None = None) -> None:
     words = sys.argv[1:] if arguments is None else arguments
     app, as_json = program(next(iter(words), None)), "--json" in words
     try:
-        # Left to itself, Typer reports a wrong call in words alone, and exits.
-        sys.exit(app(arguments, prog_name="volcli", standalone_mode=not as_json) or 0)
+        # Left to itself, Typer reports a wrong call in its own way, and exits. That suits only the help of a bare call.
+        sys.exit(app(arguments, prog_name="volcli", standalone_mode=not words) or 0)
     except VolcliError as error:
         _fail(error.cause, error.next_step, 2 if isinstance(error, UsageError) else 1, as_json)
     except typer.TyperException as error:
-        _fail(error.format_message(), "See the command's --help.", error.exit_code, as_json)
+        command = context.command_path if (context := getattr(error, "ctx", None)) else "volcli"
+        _fail(error.format_message(), f"See `{command} --help`.", error.exit_code, as_json)
     except (KeyboardInterrupt, Cancelled, typer.Abort):
         sys.exit(130)
     except MemoryError:

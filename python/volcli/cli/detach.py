@@ -28,7 +28,7 @@ def run_detached(output: Output, data: str | None, symbol: str | None, view: str
         job = detached.status()
         words = f"{job.job}: {job.status}."
     if job.status == "running":
-        words += f" Watch it with `volcli tui`, or stop it with `volcli runs stop {job.job}`."
-    Output(output.as_json).show(job, lambda: line(f"{words} Its output goes to {job.log}."))
+        words += f"\nWatch it with `volcli tui`, or stop it with `volcli runs stop {job.job}`."
+    Output(output.as_json).show(job, lambda: line(f"{words}\nIts output goes to {job.log}."))
     if code:
         raise typer.Exit(code)

@@ -66,5 +66,5 @@ def _row(parameter: Any) -> tuple[str, str, str]:  # noqa: ANN401
 
 def _spelling(parameter: Any) -> str:  # noqa: ANN401
     if parameter.param_type_name == "argument":
-        return str(parameter.metavar)
+        return str(parameter.metavar) if parameter.required else f"[{parameter.metavar.strip('[]')}]"
     return f"{', '.join(sorted(parameter.opts, key=len))} {parameter.metavar or ''}".strip()

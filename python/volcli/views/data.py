@@ -84,7 +84,7 @@ def listing_view(listing: Listing) -> RenderableType:
     """A row for each data set."""
     if listing.datasets.is_empty():
         return line(
-            "No data sets yet, so commands use a simulated demo. Add real quotes with `volcli data import PATH`."
+            "No data sets yet, so commands use a simulated demo.\nAdd real quotes with `volcli data import PATH`."
         )
     frame = listing.datasets.with_columns(
         default=pl.when(pl.col("name") == listing.default).then(pl.lit("*")).otherwise(pl.lit("")),
@@ -198,7 +198,7 @@ def series_view(result: "MarketSeries", *below: RenderableType) -> RenderableTyp
     """The market series that are loaded, and those that the classic recipe lacks."""
     series = result.series
     if series.is_empty():
-        words = "No market series are loaded. Add them with `volcli data market PATH` or `volcli data fetch market`."
+        words = "No market series are loaded.\nAdd them with `volcli data market PATH` or `volcli data fetch market`."
         return Group(line(words), *below)
     columns = [Column("name"), Column("first"), Column("last"), Column("values", spare=1)]
 

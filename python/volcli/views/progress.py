@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from volcli.charts.palette import BLUE
+from volcli.charts.palette import BLUE, GREY
 from volcli.core.watch import Progress
 from volcli.views.parts import heading, line
 
@@ -42,7 +42,7 @@ def progress_line(progress: Progress) -> str:
 def progress_view(progress: Progress, height: int) -> RenderableType:
     bar = Table.grid(padding=(0, 1))
     bar.add_row(
-        ProgressBar(progress.total, progress.done, width=12, complete_style=BLUE, pulse_style=BLUE),
+        ProgressBar(progress.total, progress.done, width=12, style=GREY, complete_style=BLUE, pulse_style=BLUE),
         line(progress_line(progress)),
     )
     if training := _training(progress):

@@ -40,8 +40,10 @@ def spread_view(result: Spread) -> RenderableType:
     evens = " and ".join(f"{level:,{form}}" for level in result.break_evens)
     about = {
         "fair value": f"{cost}, from {result.model}",
-        f"on {result.expiry}": f"max profit {profit}, max loss {loss}" + (f", breaks even at {evens}" if evens else ""),
+        f"on {result.expiry}": f"max profit {profit}, max loss {loss}",
     }
+    if evens:
+        about["breaks even"] = f"at {evens}"
     if later := [f"{vol:.1%}" for vol in result.legs["forward_iv"].drop_nulls()]:
         about["later legs"] = f"valued then at the surface's forward vol: {', '.join(later)}"
     series = [
