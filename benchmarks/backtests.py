@@ -1,7 +1,9 @@
 """Screens in turn on real quotes: how long each takes, what they and a plain rule made, and how good a mark is."""
 
+import os
 import shutil
 import sys
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -53,14 +55,30 @@ def screens() -> None:
 
 
 def in_turn() -> None:
-    """Each stock and day is screened by a call of its own, first with nothing stored and then with the networks."""
+    """Each stock and day is screened by a call of its own: with nothing stored, and then with the networks.
+
+    The last release, whose `volcli` program is at `VOLCLI_RELEASE`, needs a data set for each stock.
+    """
     catalogue = open_catalogue("stocks")
     asked = catalogue.snapshots().filter(pl.col("sound") > 0).sort("date", "symbol")["date", "symbol"].rows()
-    code = f"import datetime, volcli\nfor day, name in {asked}: volcli.screen(day, symbol=name, data='stocks')"
-    table(f"{len(asked)} screens of a stock's day in turn, as one process", "Stored", "Each, ms")
+    loop = "import datetime, volcli\nfor day, name in {}: volcli.screen(day, {})"
+    table(f"{len(asked)} screens of a stock's day in turn, as one process", "Program", "Stored", "Each, ms", "Busy, ms")
+
+    def measure(program: str, stored: str, *command: object) -> None:
+        usage = process(*command)
+        row(program, stored, *(1000 * usage.seconds * cores / len(asked) for cores in (1, usage.cores)))
+
     for stored in ("Nothing", "The networks"):
-        row(stored, 1000 * process(sys.executable, "-c", code).seconds / len(asked))
+        measure("volcli", stored, sys.executable, "-c", loop.format(asked, "symbol=name, data='stocks'"))
         shutil.rmtree(catalogue.folder / DERIVED)
+    if release := os.environ.get("VOLCLI_RELEASE"):
+        in_its_store = ("env", f"VOLCLI_HOME={catalogue.folder.parents[1] / 'release'}")
+        process(*in_its_store, release, "data", "market", REAL_DATA / "market")
+        for name in catalogue.venues:
+            flags = ("--symbol", name, "--name", name, "--rate", "3.8%")
+            process(*in_its_store, release, "data", "import", REAL_DATA / _SOURCES["stocks"][0], *flags)
+        python = Path(release).with_name("python")
+        measure("The release", "Nothing", *in_its_store, python, "-c", loop.format(asked, "data=name"))
 
 
 def straddles() -> None:

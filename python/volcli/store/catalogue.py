@@ -30,7 +30,8 @@ MANIFEST = "dataset.json"
 DERIVED = "derived"
 """The folder, within a data set's, of what can be computed again from its quotes."""
 FORMAT = 2
-_SHORT_GAP = 65_536
+_SHORT_GAPS = {"expiries": 8192, **dict.fromkeys(QUOTE_FILES, 65_536)}
+"""The rows of each file that are rather decoded in vain than skipped by a second read."""
 
 
 def folder_of(name: str) -> Path:
@@ -71,6 +72,7 @@ class Catalogue:
             }
             self.imported_at: str = manifest["imported_at"]
             self._venues = [Venue.from_record(record) for record in manifest["venues"]]
+        self._held = frozenset[str](), pl.DataFrame()
 
     def table(self, kind: str) -> pl.DataFrame | None:
         """One of `underlyings`, `skipped`, `closes`, `dividends`, `series` and `events`, if the data set has it."""
@@ -108,6 +110,9 @@ class Catalogue:
     ) -> pl.DataFrame:
         """A row for each snapshot in a range, in order, with its counts, its carry and the number of its `part`."""
         wanted = pl.col("date").is_between(first, last) & is_of(symbols)
+        held, index = self._held
+        if symbols and held.issuperset(as_names(symbols)) and not columns:
+            return index.filter(wanted)
         numbers = [
             number for number, part in enumerate(self.parts) if part.first <= str(last) and str(first) <= part.last
         ]
@@ -120,6 +125,11 @@ class Catalogue:
                     rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
                 tables.append(rows.with_columns(part=number).collect())
         return pl.concat(tables, how="diagonal_relaxed").sort(SNAPSHOT_KEY)
+
+    def hold_snapshots_of(self, symbols: Collection[str]) -> None:
+        """Keeps some underlyings' `snapshots` in memory, for a job that asks often: each read opens every part."""
+        if not self._held[0].issuperset(symbols):
+            self._held = frozenset(symbols), self.snapshots(symbols)
 
     def expiries(self, snapshots: pl.DataFrame) -> pl.DataFrame:
         """The expiries of some of the `snapshots`, in their order. `kept` and `rest` count each one's quotes."""
@@ -150,15 +160,17 @@ class Catalogue:
         # A row group is decoded whole, so short gaps are read along and dropped afterwards.
         ends = starts + lengths
         gaps = starts - np.append(starts[:1], ends)[:-1]
-        is_head = (gaps < 0) | (gaps > _SHORT_GAP) | (np.arange(len(gaps)) == 0)
+        is_head = (gaps < 0) | (gaps > _SHORT_GAPS[kind]) | (np.arange(len(gaps)) == 0)
         gaps[is_head] = 0
         heads = np.flatnonzero(is_head)
         runs = list(zip(starts[heads].tolist(), np.add.reduceat(gaps + lengths, heads).tolist(), strict=True))
         with self._still_stored(), self.format.reading(path):
             scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+            slices = pl.concat(scan.slice(*run) for run in runs or [(0, 0)])
+            # Columns are chosen last: polars would take a choice that the slices share for a reason to read every row.
             if columns is not None:
-                scan = scan.select(pl.selectors.by_name(columns, require_all=False))
-            rows = pl.concat(scan.slice(*run) for run in runs or [(0, 0)]).collect()
+                slices = slices.select(pl.selectors.by_name(columns, require_all=False))
+            rows = slices.collect()
             if len(rows) != (gaps + lengths).sum():
                 raise ValueError("the part's files do not match")
         if not gaps.any():

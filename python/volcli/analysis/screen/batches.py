@@ -44,7 +44,7 @@ from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue, is_of
 from volcli.store.datasets import Dataset, Universe
 from volcli.store.events import events_for
-from volcli.store.pool import peers_of, witnesses_of
+from volcli.store.pool import peers_of, teachers_of, witnesses_of
 from volcli.store.screens import Findings, Question, write_findings
 from volcli.store.series import history_of
 from volcli.training.retraining import Trainer
@@ -63,7 +63,10 @@ def answer(catalogue: Catalogue, question: Question, threads: int, watch: Watch)
     for batch in _recent:
         if batch.has(question):
             return batch.findings(question, threads, watch)
-    peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
+    peers = None
+    if question.symbol is not None:
+        peers = peers_of(catalogue, question.symbol)
+        catalogue.hold_snapshots_of(teachers_of(catalogue, question.symbol))
     rows, made = _snapshots_at(catalogue, question), None
     if question.day:
         before = [batch for batch in _recent if batch.is_like(question) and batch.peers == peers]
