@@ -11,6 +11,7 @@ import polars as pl
 
 import volcli
 from benchmarks.measuring import REAL_DATA, VOLCLI, Usage, best_of, has_real_data, process, row, table, timer
+from volcli.store.catalogue import DERIVED, folder_of
 
 _CLOSE = REAL_DATA / "universes/us_market_2026-07-10.parquet"
 _PEER = REAL_DATA.parent / "peers/market_peer.py"
@@ -83,6 +84,17 @@ def growing_market(folder: Path) -> None:
         ]
         among, own = (_best(*usages) for usages in zip(*rounds, strict=True))
         row(f"`{command.split(' -')[0]}` of one", among.seconds, "A store of its own", own.seconds, among.gibibytes)
+    rounds = [[_first_screen(name, days[-2]) for name in ("all", "alone")] for _ in range(4)]
+    among, own = (_best(*usages) for usages in zip(*rounds, strict=True))
+    row("A day's first `screen` of one", among.seconds, "A store of its own", own.seconds, among.gibibytes)
+
+
+def _first_screen(name: str, day_before: dt.date) -> Usage:
+    """The screen of the last day, in a store that has the findings and the gaps of the earlier days' screens alone."""
+    for pattern in ("findings-*", f"gaps-{day_before}-*"):
+        for path in (folder_of(name) / DERIVED).glob(f"screen-*/{pattern}"):
+            path.unlink()
+    return process(*VOLCLI, "screen", "latest", "--data", name, "--symbol", "S7X")
 
 
 def daily_appends() -> None:
