@@ -18,6 +18,7 @@ from volcli.core.atomic import discard_folder
 from volcli.core.checks import as_names
 from volcli.core.errors import DataError, StoreError
 from volcli.core.notes import Note
+from volcli.core.units import Ints
 from volcli.market.filters import Filters, Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.venue import Venue
@@ -153,10 +154,21 @@ class Catalogue:
     def _rows(
         self, part: Part, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None
     ) -> pl.DataFrame:
-        """The rows that some of a part's snapshots have in one of its files."""
-        path = self.folder / getattr(part, kind)
+        """The rows that some of a part's snapshots have in one of its files, which is read in its own order."""
         starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
         starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+        if (np.diff(starts) > 0).all():
+            return self._runs(part, kind, starts, lengths, columns)
+        order, read_at = np.argsort(starts, kind="stable"), np.empty_like(starts)
+        read_at[order] = np.cumsum(lengths[order]) - lengths[order]
+        places = np.repeat(read_at - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
+        return self._runs(part, kind, starts[order], lengths[order], columns)[places]
+
+    def _runs(
+        self, part: Part, kind: str, starts: Ints, lengths: Ints, columns: Collection[str] | None
+    ) -> pl.DataFrame:
+        """Runs of rows from one of a part's files, which are in order."""
+        path = self.folder / getattr(part, kind)
         # A row group is decoded whole, so short gaps are read along and dropped afterwards.
         ends = starts + lengths
         gaps = starts - np.append(starts[:1], ends)[:-1]
