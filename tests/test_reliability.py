@@ -147,7 +147,7 @@ def test_a_detached_job_outlives_its_parent_and_can_be_stopped(small):
         ("runs/*/events.jsonl", "runs show latest"),
         ("runs/*/run.json", "runs show latest"),
         ("runs/*/days.parquet", "evaluate latest"),
-        ("datasets/small/*.kept.parquet", "fit latest"),
+        ("datasets/small/*.kept.safetensors", "fit latest"),
         ("datasets/small/*.expiries.parquet", "train"),
         ("datasets/small/*.snapshots.parquet", "data info"),
         ("datasets/small/dataset.json", "screen latest"),

@@ -51,7 +51,7 @@ def test_daily_imports_are_merged_into_few_files_and_equal_one_import(home):
         store(day)
     store(pl.concat(days), "bulk")
     assert_frame_equal(volcli.quotes("test").table, volcli.quotes("bulk").table, check_exact=True)
-    assert len(list((home / "datasets/test").glob("*.kept.parquet"))) <= 8 < len(days)
+    assert len(list((home / "datasets/test").glob("*.kept.safetensors"))) <= 8 < len(days)
 
 
 def test_other_expiries_of_a_stored_day_join_it():

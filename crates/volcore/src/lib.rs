@@ -2,6 +2,7 @@
 
 pub mod calibrate;
 pub mod chain;
+pub mod decimals;
 pub mod forecast;
 pub mod nn;
 pub mod parallel;

@@ -25,7 +25,9 @@ def replacing(path: Path, write_error: type[Exception] = OSError) -> Iterator[Pa
         draft.touch()
         if path.exists():
             shutil.copymode(path, draft)
+        mode = draft.stat().st_mode
         yield draft
+        draft.chmod(mode)  # A writer may have put a private file of its own in the draft's place.
         with draft.open("rb+") as written:
             os.fsync(written.fileno())
         draft.replace(path)

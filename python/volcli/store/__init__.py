@@ -4,7 +4,7 @@
 - `*.underlyings.parquet`: each underlying's venue, and its first and last day.
 - `*.snapshots.parquet`: the counts, checksums and carry of each snapshot in a part, and its rows in the next three.
 - `*.expiries.parquet`: a part's spot, forward, rate, time and multiplier for each expiry.
-- `*.kept.parquet`, `*.rest.parquet`: a part's quotes that pass the data set's filters, and all the others.
+- `*.kept.safetensors`, `*.rest.safetensors`: a part's quotes that pass the data set's filters, and all the others.
 - `*.closes.parquet`, `*.dividends.parquet`: the underlyings' closes and dividends.
 - `*.series.parquet`, `*.events.parquet`: a simulated data set's own series and events.
 - `datasets/NAME/derived/`: the table of figures, and the screen's gaps and evidence. They are made again if deleted.

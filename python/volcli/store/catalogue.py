@@ -5,25 +5,23 @@ reader sees one whole version even while an import runs.
 """
 
 import datetime as dt
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from volcli.core.atomic import discard_folder
 from volcli.core.checks import as_names
 from volcli.core.errors import DataError, StoreError
 from volcli.core.notes import Note
-from volcli.core.units import Ints
 from volcli.market.filters import Filters, Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.venue import Venue
 from volcli.store.home import Format, checked_name, home, lock_for, locked
-from volcli.store.parts import QUOTE_FILES, Contents, Part
+from volcli.store.parts import QUOTE_FILES, Contents, Part, read_expiries, read_quotes
 
 DEMO, DEMO_STOCKS = DEMOS = ("demo", "demo-stocks")
 """The simulated data sets, which are made on first use: an index, and several stocks."""
@@ -31,8 +29,6 @@ MANIFEST = "dataset.json"
 DERIVED = "derived"
 """The folder, within a data set's, of what can be computed again from its quotes."""
 FORMAT = 2
-_SHORT_GAPS = {"expiries": 8192, **dict.fromkeys(QUOTE_FILES, 65_536)}
-"""The rows of each file that are rather decoded in vain than skipped by a second read."""
 
 
 def folder_of(name: str) -> Path:
@@ -134,7 +130,7 @@ class Catalogue:
 
     def expiries(self, snapshots: pl.DataFrame) -> pl.DataFrame:
         """The expiries of some of the `snapshots`, in their order. `kept` and `rest` count each one's quotes."""
-        return pl.concat(self._rows(part, rows, "expiries") for part, rows in self._by_part(snapshots))
+        return pl.concat(self._read(read_expiries, part.expiries, rows) for part, rows in self._by_part(snapshots))
 
     def quotes(self, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None) -> PackedQuotes:
         """The quotes that some of the `snapshots` have in one of `QUOTE_FILES`, in their order."""
@@ -148,46 +144,18 @@ class Catalogue:
     def _packed(
         self, snapshots: pl.DataFrame, expiries: pl.DataFrame, kind: str, columns: Collection[str] | None
     ) -> PackedQuotes:
-        quotes = pl.concat((self._rows(*run, kind, columns) for run in self._by_part(snapshots)), how="diagonal")
+        read = partial(read_quotes, kind=kind, columns=columns)
+        quotes = pl.concat(
+            (self._read(read, getattr(part, kind), rows) for part, rows in self._by_part(snapshots)), how="diagonal"
+        )
         return PackedQuotes(expiries.with_columns(size=kind).drop(QUOTE_FILES), quotes)
 
-    def _rows(
-        self, part: Part, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None = None
+    def _read(
+        self, read: Callable[[Path, pl.DataFrame], pl.DataFrame], name: str, snapshots: pl.DataFrame
     ) -> pl.DataFrame:
-        """The rows that some of a part's snapshots have in one of its files, which is read in its own order."""
-        starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
-        starts, lengths = starts[lengths > 0], lengths[lengths > 0]
-        if (np.diff(starts) > 0).all():
-            return self._runs(part, kind, starts, lengths, columns)
-        order, read_at = np.argsort(starts, kind="stable"), np.empty_like(starts)
-        read_at[order] = np.cumsum(lengths[order]) - lengths[order]
-        places = np.repeat(read_at - (np.cumsum(lengths) - lengths), lengths) + np.arange(lengths.sum())
-        return self._runs(part, kind, starts[order], lengths[order], columns)[places]
-
-    def _runs(
-        self, part: Part, kind: str, starts: Ints, lengths: Ints, columns: Collection[str] | None
-    ) -> pl.DataFrame:
-        """Runs of rows from one of a part's files, which are in order."""
-        path = self.folder / getattr(part, kind)
-        # A row group is decoded whole, so short gaps are read along and dropped afterwards.
-        ends = starts + lengths
-        gaps = starts - np.append(starts[:1], ends)[:-1]
-        is_head = (gaps < 0) | (gaps > _SHORT_GAPS[kind]) | (np.arange(len(gaps)) == 0)
-        gaps[is_head] = 0
-        heads = np.flatnonzero(is_head)
-        runs = list(zip(starts[heads].tolist(), np.add.reduceat(gaps + lengths, heads).tolist(), strict=True))
-        with self._still_stored(), self.format.reading(path):
-            scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-            slices = pl.concat(scan.slice(*run) for run in runs or [(0, 0)])
-            # Columns are chosen last: polars would take a choice that the slices share for a reason to read every row.
-            if columns is not None:
-                slices = slices.select(pl.selectors.by_name(columns, require_all=False))
-            rows = slices.collect()
-            if len(rows) != (gaps + lengths).sum():
-                raise ValueError("the part's files do not match")
-        if not gaps.any():
-            return rows
-        return rows.filter(np.repeat(np.tile([False, True], len(gaps)), np.column_stack([gaps, lengths]).ravel()))
+        """The rows that some of a part's snapshots have in one of its files."""
+        with self._still_stored(), self.format.reading(self.folder / name):
+            return read(self.folder / name, snapshots)
 
     @contextmanager
     def _still_stored(self) -> Iterator[None]:

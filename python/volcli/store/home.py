@@ -14,6 +14,7 @@ from typing import Any
 
 import polars as pl
 from platformdirs import user_data_path
+from safetensors import SafetensorError
 
 from volcli.core.atomic import replacing
 from volcli.core.errors import StoreError, UsageError
@@ -114,6 +115,7 @@ class Format:
             ValueError,
             LookupError,
             TypeError,
+            SafetensorError,
             pl.exceptions.PolarsError,
             pl.exceptions.PanicException,
         ) as error:
@@ -131,7 +133,7 @@ class Format:
         return document
 
     def write_table(self, path: Path, table: pl.DataFrame, *, bulky: bool = False, group_rows: int = 65_536) -> None:
-        """A `bulky` table is not compressed: prices would only halve, for a fifth of an import's time."""
+        """A `bulky` table is not compressed, as its numbers would hardly shrink."""
         with replacing(path, pl.exceptions.ComputeError) as draft:
             table.write_parquet(
                 draft,

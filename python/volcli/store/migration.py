@@ -1,6 +1,6 @@
 """The migration of a data set from format 1, which held one underlying under US terms and vols for kept quotes only.
 
-The kept quotes' files serve as they are. The manifest is replaced last, so a migration that is killed changes nothing.
+The manifest is replaced last, so a migration that is killed changes nothing.
 """
 
 import datetime as dt
@@ -22,7 +22,7 @@ from volcli.market.venue import Venue
 from volcli.market.venue_files import shipped_exchanges
 from volcli.store.catalogue import MANIFEST, lock_of, read_manifest
 from volcli.store.home import locked
-from volcli.store.parts import Part, with_positions
+from volcli.store.parts import QUOTE_FILES, Part, with_positions, write_quotes
 from volcli.store.transaction import Transaction, spans_of, sweep
 
 _LATTICE_STEPS = 96
@@ -75,8 +75,8 @@ def _with_key(rows: pl.DataFrame, symbol: str, venue: Venue) -> pl.DataFrame:
 def _part(change: Transaction, days: pl.DataFrame, settings: Settings, venue: Venue) -> Part:
     """One part, with the `days` of it that were not replaced."""
     stem, symbol = days["part"][0], days["symbol"][0]
-    expiries, rest = (
-        change.format.read_table(change.folder / f"{stem}.{kind}.parquet") for kind in ("expiries", "rest")
+    expiries, kept, rest = (
+        change.format.read_table(change.folder / f"{stem}.{kind}.parquet") for kind in ("expiries", *QUOTE_FILES)
     )
     expiries = _with_key(expiries, symbol, venue).select(
         *SNAPSHOT_KEY,
@@ -108,8 +108,8 @@ def _part(change: Transaction, days: pl.DataFrame, settings: Settings, venue: Ve
     return Part(
         snapshots=change.write_table("snapshots", with_positions(snapshots, expiries)),
         expiries=change.write_table("expiries", expiries),
-        kept=f"{stem}.kept.parquet",
-        rest=change.write_table("rest", packed.quotes),
+        kept=write_quotes(change.folder, "kept", kept),
+        rest=write_quotes(change.folder, "rest", packed.quotes),
         first=str(days["date"][0]),
         last=str(days["date"][-1]),
         quotes=int((expiries["kept"] + expiries["rest"]).sum()),

@@ -1,10 +1,10 @@
-"""A part: the four parquet files in which a data set holds a batch of snapshots, of any underlyings and days.
+"""A part: the four files in which a data set holds a batch of snapshots, of any underlyings and days.
 
 Rows are in order of symbol, day and instant, so one underlying's history is one run of rows in each file.
 """
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +14,15 @@ import polars as pl
 from volcli import _core
 from volcli.market.filters import Filters
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
+from volcli.store.columns import Runs, read_columns, write_columns
 from volcli.store.home import Format
 
 QUOTE_FILES = ("kept", "rest")
 """The quotes that pass the data set's filters, and all others. Most jobs read only the first, and so read less."""
-_ROWS_IN_A_GROUP = {"snapshots": (4096, 512), "expiries": (65_536, 2048), "quotes": (65_536, 8192)}
+_ROWS_IN_A_GROUP = {"snapshots": (4096, 512), "expiries": (65_536, 2048)}
 """For a part of one underlying, and for one of several, of which a reader wants a small share."""
+_SHORT_GAPS = {"expiries": 8192, **dict.fromkeys(QUOTE_FILES, 1024)}
+"""The rows of each file that are rather read in vain than skipped by a second read."""
 
 
 @dataclass(frozen=True)
@@ -88,13 +91,48 @@ def write_part(folder: Path, stored_as: Format, contents: Contents) -> Part:
     expiries = contents.kept.expiries.drop("size", "snapshot", strict=False).with_columns(**sizes)
     snapshots = with_positions(contents.snapshots.drop("snapshot", "part", strict=False), expiries)
     stem, names = secrets.token_hex(6), {}
-    tables = {"kept": contents.kept.quotes, "rest": contents.rest.quotes, "expiries": expiries, "snapshots": snapshots}
-    for kind, table in tables.items():
+    for kind, table in {"expiries": expiries, "snapshots": snapshots}.items():
         names[kind] = f"{stem}.{kind}.parquet"
-        rows = _ROWS_IN_A_GROUP["quotes" if kind in QUOTE_FILES else kind][is_market]
-        stored_as.write_table(folder / names[kind], table, bulky=kind in QUOTE_FILES, group_rows=rows)
+        stored_as.write_table(folder / names[kind], table, group_rows=_ROWS_IN_A_GROUP[kind][is_market])
+    names |= {kind: write_quotes(folder, kind, getattr(contents, kind).quotes) for kind in QUOTE_FILES}
     first, last = snapshots.select(pl.min("date").alias("first"), pl.max("date")).row(0)
-    return Part(**names, first=str(first), last=str(last), quotes=len(tables["kept"]) + len(tables["rest"]))
+    return Part(**names, first=str(first), last=str(last), quotes=len(contents.kept.quotes) + len(contents.rest.quotes))
+
+
+def write_quotes(folder: Path, kind: str, quotes: pl.DataFrame) -> str:
+    """Writes one of `QUOTE_FILES` under a new name, and returns that."""
+    name = f"{secrets.token_hex(6)}.{kind}.safetensors"
+    write_columns(folder / name, quotes)
+    return name
+
+
+def read_quotes(path: Path, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None) -> pl.DataFrame:
+    """The rows that some of a part's snapshots have in one of `QUOTE_FILES`."""
+    return _rows(snapshots, kind, lambda runs: read_columns(path, runs, columns))
+
+
+def read_expiries(path: Path, snapshots: pl.DataFrame) -> pl.DataFrame:
+    """The expiries of some of a part's snapshots."""
+    scan = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    return _rows(snapshots, "expiries", lambda runs: pl.concat(scan[start:end] for start, end in runs).collect())
+
+
+def _rows(snapshots: pl.DataFrame, kind: str, read: Callable[[Runs], pl.DataFrame]) -> pl.DataFrame:
+    """The rows of some snapshots in one file, in their order. The file is read in its own, and in few runs."""
+    starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
+    starts, lengths = starts[lengths > 0], lengths[lengths > 0]
+    order = np.argsort(starts, kind="stable")
+    gaps = starts[order] - np.append(0, (starts + lengths)[order])[:-1]
+    heads = np.flatnonzero((gaps < 0) | (gaps > _SHORT_GAPS[kind]) | (np.arange(len(gaps)) == 0))
+    gaps[heads] = 0
+    spans, firsts = gaps + lengths[order], starts[order][heads]
+    rows = read(list(zip(firsts.tolist(), (firsts + np.add.reduceat(spans, heads)).tolist(), strict=True)) or [(0, 0)])
+    if len(rows) != spans.sum():
+        raise ValueError("the part's files do not match")
+    shifts = np.empty_like(starts)
+    shifts[order] = spans.cumsum()
+    shifts -= lengths.cumsum()
+    return rows[np.repeat(shifts, lengths) + np.arange(lengths.sum())] if shifts.any() else rows
 
 
 def with_positions(snapshots: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:

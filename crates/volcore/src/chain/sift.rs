@@ -5,7 +5,7 @@ use super::{Verdict, digest};
 use crate::parallel;
 use crate::pricing::Contract;
 use crate::simd::Level;
-use fearless_simd::{Simd, dispatch};
+use fearless_simd::{dispatch, prelude::*, u8x64};
 use fearless_simd_macros::simd;
 
 #[derive(Clone, Copy)]
@@ -57,14 +57,28 @@ pub fn sift(slices: &[JudgedSlice], filters: Filters, widest: Filters, threads: 
     let parts = super::cut(&mut verdicts, slices.iter().map(|slice| slice.strikes.len()));
     let tallies = parallel::map(threads, slices.iter().zip(parts), |(slice, verdicts)| {
         dispatch!(level, simd => judge(simd, &widest, slice, verdicts));
-        let sound = verdicts.iter().filter(|&&verdict| verdict == Verdict::Kept as u8).count() as u32;
+        let [sound] = dispatch!(level, simd => tally(simd, verdicts));
         dispatch!(level, simd => judge(simd, &sieve, slice, verdicts));
-        let mut tally = [0; Verdict::NAMES.len()];
-        verdicts.iter().for_each(|&verdict| tally[usize::from(verdict)] += 1);
-        (tally, (sound, digest::as_kept(slice, verdicts)))
+        let counts: [u32; Verdict::NAMES.len()] = dispatch!(level, simd => tally(simd, verdicts));
+        (counts, (sound, digest::as_kept(slice, verdicts)))
     });
     let (counts, (sound, digests)): (Vec<_>, _) = tallies.into_iter().unzip();
     Sifted { verdicts, counts: counts.into_flattened(), sound, digests }
+}
+
+/// How often each of the first few verdicts occurs.
+#[inline(always)]
+fn tally<S: Simd, const FEW: usize>(simd: S, verdicts: &[u8]) -> [u32; FEW] {
+    let mut counts = [0; FEW];
+    for chunk in verdicts.chunks(64) {
+        let mut padded = [u8::MAX; 64];
+        padded[..chunk.len()].copy_from_slice(chunk);
+        let chunk = u8x64::from_slice(simd, &padded);
+        for (verdict, count) in counts.iter_mut().enumerate() {
+            *count += chunk.simd_eq(verdict as u8).to_bitmask().count_ones();
+        }
+    }
+    counts
 }
 
 /// The tests that a quote can fail, as bits above those of its status.

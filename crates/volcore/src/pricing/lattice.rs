@@ -189,7 +189,7 @@ fn induct<S: Simd>(
                 trace.record(choice(true, step > 0), cum, &levels, reached);
             }
             if moment.dividends.0 < moment.dividends.1 && step > 0 {
-                take_larger::<S>(&mut worth, &levels, cum);
+                take_larger::<S>(reached, reached_levels, cum);
             } else if step == 0 {
                 payoff = cum.0 + cum.1;
             }
@@ -241,14 +241,14 @@ fn step_back<'a, S: Simd, Slot>(
     (slope, offset): (S::f32s, S::f32s),
     note: impl Fn(Slot, S::mask32s),
 ) {
-    let (mut below, mut here) = (worth[0], worth[1]);
+    let (mut rise, mut here) = (worth[1] - worth[0], worth[1]);
     let worth = Cell::from_mut(worth).as_slice_of_cells();
     for ((node, above), (level, slot)) in worth[1..].iter().zip(&worth[2..]).zip(nodes) {
         let above = above.get();
-        let (held, payoff) = (here.mul_add(-2.0, below + above).mul_add(chance, here), level.mul_add(slope, offset));
+        let (held, payoff) = (((above - here) - rise).mul_add(chance, here), level.mul_add(slope, offset));
         note(slot, payoff.simd_ge(held));
         node.set(held.max(payoff));
-        (below, here) = (here, above);
+        (rise, here) = (above - here, above);
     }
 }
 

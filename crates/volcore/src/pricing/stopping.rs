@@ -207,7 +207,7 @@ impl<S: Simd> Trace<S> {
         lattice: &Lattice,
         (levels, drifts): (&[S::f32s], &[S::f32s]),
         (deviation, in_shares): (S::f32s, S::mask32s),
-        (compounding, leaked): (&[f32], &[f32]),
+        (compounding, paid_out): (&[f32], &[f32]),
         stops: &mut Stops,
         first: usize,
     ) {
@@ -243,9 +243,9 @@ impl<S: Simd> Trace<S> {
             vega = slope.mul_add(motion - level_mass * deviation * moment.time, vega);
             let level_mass = level_mass * drifts[choice.step];
             let (cash, share) = (in_shares.select(level_mass, mass), in_shares.select(mass, level_mass));
-            taken = cash.mul_add(leaked[choice.step], taken);
-            taken_times = cash.mul_add(leaked[choice.step] * moment.time, taken_times);
-            let (cash, share) = (cash * compounding[choice.step], share * leaked[choice.step]);
+            taken = cash.mul_add(paid_out[choice.step], taken);
+            taken_times = cash.mul_add(paid_out[choice.step] * moment.time, taken_times);
+            let (cash, share) = (cash * compounding[choice.step], share * paid_out[choice.step]);
             shares += share;
             share_times = share.mul_add(moment.time, share_times);
             cash_times = cash.mul_add(moment.time, cash_times);
@@ -264,12 +264,12 @@ impl<S: Simd> Trace<S> {
                 store::<S>(exchanged_now.1 + cash, &mut at.cash, first);
                 store::<S>(exchanged_now.2, &mut at.waiting, first);
             }
-            let (mut below, mut here) = (zero, alive[0]);
+            let (mut rise, mut here) = (alive[0], alive[0]);
             let alive = Cell::from_mut(alive).as_slice_of_cells();
             for (node, above) in alive.iter().zip(&alive[1..]) {
                 let above = above.get();
-                node.set(here.mul_add(-2.0, below + above).mul_add(moment.chance, here));
-                (below, here) = (here, above);
+                node.set(((above - here) - rise).mul_add(moment.chance, here));
+                (rise, here) = (above - here, above);
             }
         }
         store::<S>(shares, &mut stops.shares, first);
@@ -284,7 +284,7 @@ impl<S: Simd> Trace<S> {
 fn stop<S: Simd>(alive: &mut S::f32s, exercised: S::f32s, level: S::f32s, sums: &mut [S::f32s; 3]) {
     *alive -= exercised;
     sums[0] += exercised;
-    sums[1] = exercised.mul_add(level, sums[1]);
+    sums[1] += exercised * level; // A fused product would lengthen the chain from node to node.
     sums[2] += sums[1];
 }
 

@@ -2,6 +2,7 @@
 
 mod calibrate;
 mod chain;
+mod decimals;
 mod forecast;
 mod mixture;
 mod nn;
@@ -61,6 +62,8 @@ mod _core {
     use super::calibrate::{NoFit, fit_heston, fit_slices, heston_values, smooth_smiles, svi_variances};
     #[pymodule_export]
     use super::chain::solve_chains;
+    #[pymodule_export]
+    use super::decimals::{from_counts, to_counts};
     #[pymodule_export]
     use super::forecast::{Baselines, Chains, Residuals, Smiles, blur_inputs, smile_bends};
     #[pymodule_export]

@@ -74,25 +74,35 @@ class Underlyings:
         """The wanted quotes, each with its underlying's `symbol`, and its `root` if that is not the same."""
         written = [name for name in ("symbol", "root") if name in quotes and quotes[name].count()]
         self.are_named_by_files |= bool(written)
-        if not written:
-            name = self._name_of(file)
-            self._meet([name], quotes.head(20_000).with_columns(symbol=pl.lit(name)), file)
-            quotes = quotes.drop("symbol", "root", strict=False).with_columns(symbol=pl.lit(name, pl.Categorical()))
-        else:
-            quotes = quotes.with_columns(symbol=pl.coalesce(written), root=pl.coalesce(written[::-1]))
-            if quotes["symbol"].has_nulls():
-                quotes = self._with_blanks_filled(quotes, dropped)
-            self._meet(sorted(quotes["symbol"].unique()), quotes, file)
-        symbols = by_distinct(
-            quotes["symbol"], lambda names: pl.Series([self._symbols[name] for name in names], dtype=pl.Categorical())
-        )
-        quotes = quotes.with_columns(symbol=symbols)
+        quotes = self._named_by_rows(quotes, written, file, dropped) if written else self._named_after(file, quotes)
         for reason, unwanted in (("other symbol", self.others), ("skipped underlying", self.refused)):
             if unwanted:
                 is_unwanted = quotes["symbol"].is_in(list(unwanted))
                 dropped[reason] += int(is_unwanted.sum())
                 quotes = quotes.filter(~is_unwanted)
         return self._with_roots(quotes) if written else quotes
+
+    def _named_after(self, file: ChainFile, quotes: pl.DataFrame) -> pl.DataFrame:
+        """The quotes of a file whose rows name no underlying, with the `symbol` that they are taken for."""
+        name = self._name_of(file)
+        if not self.options.symbol and self._name_in(file):
+            words = f"The underlying is {self.product_of(name)}, going by the file's name."
+            self.notes.append(Note(words, "symbol from name", "symbol", symbol=self.product_of(name)))
+        self._meet([name], quotes.head(20_000).with_columns(symbol=pl.lit(name)), file)
+        return quotes.drop("root", strict=False).with_columns(symbol=pl.lit(self._symbols[name], pl.Categorical()))
+
+    def _named_by_rows(
+        self, quotes: pl.DataFrame, written: list[str], file: ChainFile, dropped: Counter[str]
+    ) -> pl.DataFrame:
+        """The quotes with the `symbol` and the `root` that their `written` columns stand for."""
+        quotes = quotes.with_columns(symbol=pl.coalesce(written), root=pl.coalesce(written[::-1]))
+        if quotes["symbol"].has_nulls():
+            quotes = self._with_blanks_filled(quotes, dropped)
+        self._meet(sorted(quotes["symbol"].unique()), quotes, file)
+        symbols = by_distinct(
+            quotes["symbol"], lambda names: pl.Series([self._symbols[name] for name in names], dtype=pl.Categorical())
+        )
+        return quotes.with_columns(symbol=symbols)
 
     def as_record(self) -> dict[str, Any]:
         """What has been met, which `join` reads again from JSON."""
@@ -140,20 +150,7 @@ class Underlyings:
 
     def _name_of(self, file: ChainFile) -> str:
         """The underlying of a file whose rows name none."""
-        if self.options.symbol:
-            return self.options.symbol
-        first = file.name_words[0] if file.name_words else UNNAMED
-        is_listed = any(exchange.product_of(first) for exchange in self.exchanges.values())
-        # An underlying that was stored without a name goes on without one.
-        name = first if is_listed else None if UNNAMED in self.stored else file.ticker_in_name
-        if name and not is_listed and len(self.stored) == 1 and name not in self.stored:
-            raise DataError(
-                f"{file.name} may hold {name}, by its name, but data set {self.dataset!r} has {min(self.stored)}.",
-                "Say which it holds with `symbol`.",
-            )
-        if name:
-            words = f"The underlying is {self.product_of(name)}, going by the file's name."
-            self.notes.append(Note(words, "symbol from name", "symbol", symbol=self.product_of(name)))
+        if name := self.options.symbol or self._name_in(file):
             return name
         known = self.venues or self.stored
         if len(known) > 1:
@@ -162,6 +159,20 @@ class Underlyings:
                 "Start its name with its ticker in capitals, or import it alone with `symbol`.",
             )
         return next(iter(known), UNNAMED)
+
+    def _name_in(self, file: ChainFile) -> str | None:
+        """The underlying that a file's own name gives."""
+        first = file.name_words[0] if file.name_words else UNNAMED
+        if any(exchange.product_of(first) for exchange in self.exchanges.values()):
+            return first
+        # An underlying that was stored without a name goes on without one.
+        name = None if UNNAMED in self.stored else file.ticker_in_name
+        if name and len(self.stored) == 1 and name not in self.stored:
+            raise DataError(
+                f"{file.name} may hold {name}, by its name, but data set {self.dataset!r} has {min(self.stored)}.",
+                "Say which it holds with `symbol`.",
+            )
+        return name
 
     def _meet(self, names: list[str], quotes: pl.DataFrame, file: ChainFile) -> None:
         """Settles the underlying and the venue of each name that is new."""
@@ -213,11 +224,11 @@ class Underlyings:
             words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
             words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
-        if options.exercise and venue.european_roots:
-            venue = replace(venue, european_roots=())
-        if exercise == venue.exercise and not options.calendar:
+        if exercise == venue.exercise and not (options.exercise or options.calendar):
             return venue
-        return replace(venue, exercise=exercise, calendar=options.calendar or venue.calendar)
+        european_roots = () if options.exercise else venue.european_roots
+        calendar = options.calendar or venue.calendar
+        return replace(venue, exercise=exercise, calendar=calendar, european_roots=european_roots)
 
     def _with_roots(self, quotes: pl.DataFrame) -> pl.DataFrame:
         """The quotes with one root for each series of contracts, and `is_adjusted` where a root shows that."""

@@ -261,17 +261,20 @@ fn add_equations<S: Simd>(simd: S, readings: &[Reading], weights: &[f64], matrix
 fn invert<S: Simd>(simd: S, matrix: &mut [f64], stride: usize) -> f64 {
     let (mut sharpness, mut scaled) = (0.0, vec![0.0; stride]);
     for index in 0..matrix.len() / stride {
-        let pivot = std::mem::replace(&mut matrix[index * stride + index], 1.0);
+        let pivot = matrix[index * stride + index];
         sharpness += 0.5 * pivot.ln();
-        scaled.fill(0.0);
-        add_multiple(simd, &mut scaled, &matrix[index * stride..], 1.0 / pivot);
+        let inverse = 1.0 / pivot;
+        scaled.iter_mut().zip(&matrix[index * stride..]).for_each(|(scaled, entry)| *scaled = entry * inverse);
         for row in matrix.chunks_exact_mut(stride) {
-            let factor = std::mem::take(&mut row[index]);
+            let factor = row[index];
             if factor != 0.0 {
                 add_multiple(simd, row, &scaled, -factor);
+                // Last, as a vector that is loaded over a fresh scalar store waits for it.
+                row[index] = -factor * inverse;
             }
         }
         matrix[index * stride..][..stride].copy_from_slice(&scaled);
+        matrix[index * stride + index] = inverse;
     }
     sharpness
 }
