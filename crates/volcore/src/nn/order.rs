@@ -25,20 +25,25 @@ impl Order {
         Self { count, low_bits, high_range: count.div_ceil(1 << low_bits), keys }
     }
 
+    /// Replaces each position with its row. All go through one half of a round before the next, so that their long
+    /// chains of products overlap.
     #[inline(always)]
-    fn permute(&self, position: u32) -> u32 {
+    fn permute(&self, positions: &mut [u32]) {
         let scramble = |half: u32, key: u32| {
             let mixed = (half ^ key).wrapping_mul(0x9e37_79b1);
             (mixed ^ (mixed >> 15)).wrapping_mul(0x85eb_ca6b) >> 16
         };
         let mask = (1 << self.low_bits) - 1;
-        let (mut high, mut low) = (position >> self.low_bits, position & mask);
         for [first, second] in self.keys {
-            high += (scramble(low, first) * self.high_range) >> 16;
-            high = high.min(high.wrapping_sub(self.high_range));
-            low = (low ^ scramble(high, second)) & mask;
+            for position in positions.iter_mut() {
+                let low = *position & mask;
+                let high = (*position >> self.low_bits) + ((scramble(low, first) * self.high_range) >> 16);
+                *position = high.min(high.wrapping_sub(self.high_range)) << self.low_bits | low;
+            }
+            for position in positions.iter_mut() {
+                *position ^= scramble(*position >> self.low_bits, second) & mask;
+            }
         }
-        high << self.low_bits | low
     }
 
     /// Follows each row that is out of range along its cycle, to the first that is not.
@@ -46,7 +51,7 @@ impl Order {
     fn walk_in(&self, rows: &mut [u32]) {
         for row in rows {
             while *row >= self.count {
-                *row = self.permute(*row);
+                self.permute(std::slice::from_mut(row));
             }
         }
     }
@@ -56,8 +61,9 @@ impl Order {
 #[simd]
 pub(super) fn fill<S: Simd>(_simd: S, order: &Order, first: usize, rows: &mut [u32]) {
     for (position, row) in (first as u32..(first + rows.len()) as u32).zip(rows.iter_mut()) {
-        *row = order.permute(position);
+        *row = position;
     }
+    order.permute(rows);
     // Few rows fall outside, so whole vectors of them are passed over at once.
     let (vectors, rest) = rows.as_chunks_mut::<MAX_LANES>();
     for vector in vectors {

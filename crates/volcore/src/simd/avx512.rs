@@ -76,6 +76,19 @@ pub(super) fn deal_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::f32s, S
     Some((even, on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0xdd>(a, b))))
 }
 
+/// In each lane, a half of `a` above the same half of `b`: the upper if `UPPER`, and else the lower.
+#[inline(always)]
+pub(super) fn join_halves<S: Simd, const UPPER: bool>(a: S::f32s, b: S::f32s) -> Option<S::f32s> {
+    let places: [f32; MAX_LANES] = std::array::from_fn(|lane| {
+        let half = 2 * lane as u32 + u32::from(UPPER);
+        f32::from_bits(half << 16 | (2 * MAX_LANES as u32 + half))
+    });
+    Some(on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice(), places = &places => {
+        let [a, places, b] = [_mm512_castps_si512(a), _mm512_castps_si512(places), _mm512_castps_si512(b)];
+        _mm512_castsi512_ps(_mm512_permutex2var_epi16(a, places, b))
+    }))
+}
+
 /// `sum` plus the dot products of pairs of bfloat16. It is in assembly, as the intrinsic cannot be inlined into
 /// functions that are compiled for all processors with AVX-512.
 #[inline(always)]

@@ -8,6 +8,7 @@ use fearless_simd::prelude::*;
 
 const UPPER: u32 = 0xffff_0000;
 const HALF_A_PLACE: u32 = 0x8000;
+const ONLY_AVX512: &str = "only AVX-512 trains in bfloat16";
 
 /// Proof that this processor has the instruction.
 #[derive(Clone, Copy, Debug)]
@@ -29,7 +30,7 @@ impl Bfloat16 {
     /// `sum` plus, in each lane, the dot product of two words. The vectors must be those of the level detected with.
     #[inline(always)]
     pub fn dot_add<S: Simd>(self, left: S::f32s, right: S::f32s, sum: S::f32s) -> S::f32s {
-        avx512::dot_add::<S>(self, left, right, sum).expect("only AVX-512 has bfloat16 products")
+        avx512::dot_add::<S>(self, left, right, sum).expect(ONLY_AVX512)
     }
 }
 
@@ -54,7 +55,10 @@ pub fn pack_row(values: &[f32], words: &mut [f32]) {
 /// `word` in each lane.
 #[inline(always)]
 pub fn pack<S: Simd>([first, second]: [S::f32s; 2]) -> S::f32s {
-    S::f32s::from_bits((first.to_bits() + HALF_A_PLACE) & UPPER | (second.to_bits() + HALF_A_PLACE) >> 16)
+    regroup::<S>(
+        S::f32s::from_bits(first.to_bits() + HALF_A_PLACE),
+        S::f32s::from_bits(second.to_bits() + HALF_A_PLACE),
+    )[0]
 }
 
 /// The two values of each word.
@@ -66,6 +70,8 @@ pub fn unpack<S: Simd>(words: S::f32s) -> [S::f32s; 2] {
 /// From two words in each lane: the word of their first values, and that of their second.
 #[inline(always)]
 pub fn regroup<S: Simd>(one: S::f32s, other: S::f32s) -> [S::f32s; 2] {
-    let (one, other) = (one.to_bits(), other.to_bits());
-    [S::f32s::from_bits(one & UPPER | other >> 16), S::f32s::from_bits(one << 16 | other & !UPPER)]
+    [
+        avx512::join_halves::<S, true>(one, other).expect(ONLY_AVX512),
+        avx512::join_halves::<S, false>(one, other).expect(ONLY_AVX512),
+    ]
 }
