@@ -2,6 +2,8 @@
 
 use super::{Day, Forward, Settings, Slice};
 use crate::pricing::{Carry, Contract, NoVol, american_vols, black, smile};
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
 
 /// Why a quote is left out, or that it is not. The numbers are stored, so new ones go at the end.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -74,45 +76,44 @@ pub(super) fn is_beyond_spot(contract: Contract, spot: f64) -> bool {
     spot.is_nan() | ((contract.is_call == (contract.strike > spot)) & (contract.strike != spot))
 }
 
-/// A quote gets a vol if it is out of the money against the forward or the spot, as a filter may ask for either.
 pub fn judge(day: &Day, slice: &Slice, forward: &Forward, settings: Settings, judged: Judged) {
     let (carry, growth) = (&forward.carry, 1.0 / forward.carry.expiry.discount());
-    let status = |index: usize| {
-        let contract = slice.contract(index);
-        if !slice.asks.is_empty() {
-            judge_prices(slice.bids[index], slice.asks[index])?;
-        }
-        let outside = is_beyond_forward(contract, carry.expiry.forward) || is_beyond_spot(contract, day.spot);
-        if !(outside || settings.is_grid) {
-            if settings.vols {
-                black::check_bounds(&carry.expiry, contract, slice.mid(index) * growth)?;
-            }
-            return Err(Verdict::InTheMoney);
-        }
-        match slice.vendor_vols.get(index) {
-            Some(&vol) if vol.is_nan() || vol == 0.0 => Err(Verdict::VolMissing),
-            Some(&vol) if vol < 0.0 => Err(Verdict::VolNegative),
-            _ => Ok(()),
-        }
-    };
-    for (index, result) in judged.statuses.iter_mut().enumerate() {
-        *result = status(index).err().unwrap_or(Verdict::Kept) as u8;
-    }
+    let money = (!settings.is_grid).then_some((carry.expiry.forward, day.spot));
+    dispatch!(settings.level, simd => judge_quotes(simd, slice, money, judged.statuses));
     if settings.vols {
+        let in_the_money =
+            judged.statuses.iter_mut().enumerate().filter(|(_, status)| **status == Verdict::InTheMoney as u8);
+        for (index, status) in in_the_money {
+            if let Err(reason) = black::check_bounds(&carry.expiry, slice.contract(index), slice.mid(index) * growth) {
+                *status = Verdict::from(reason) as u8;
+            }
+        }
         compute_vols(slice, carry, day.american && !slice.european, settings, judged);
     }
 }
 
-fn judge_prices(bid: f64, ask: f64) -> Result<(), Verdict> {
-    let bid = if bid.is_nan() { 0.0 } else { bid };
-    if ask.is_nan() || bid < 0.0 || bid + ask <= 0.0 {
-        Err(Verdict::NoPrice)
-    } else if bid > ask {
-        Err(Verdict::Crossed)
-    } else if bid == 0.0 {
-        Err(Verdict::ZeroBid)
-    } else {
-        Ok(())
+/// The statuses that need no pricing. The tests run a column at a time, and a later one overrules an earlier.
+///
+/// A quote gets a vol if it is out of the money against the forward or the spot, as a filter may ask for either.
+#[simd]
+fn judge_quotes<S: Simd>(_simd: S, slice: &Slice, money: Option<(f64, f64)>, statuses: &mut [u8]) {
+    let mark = |status: &mut u8, fails: bool, verdict: Verdict| *status = if fails { verdict as u8 } else { *status };
+    statuses.fill(Verdict::Kept as u8);
+    for (status, &vol) in statuses.iter_mut().zip(slice.vendor_vols) {
+        mark(status, vol.is_nan() | (vol == 0.0), Verdict::VolMissing);
+        mark(status, vol < 0.0, Verdict::VolNegative);
+    }
+    if let Some((forward, spot)) = money {
+        for ((status, &strike), &is_call) in statuses.iter_mut().zip(slice.strikes).zip(slice.is_call) {
+            let contract = Contract { strike, is_call };
+            mark(status, !(is_beyond_forward(contract, forward) | is_beyond_spot(contract, spot)), Verdict::InTheMoney);
+        }
+    }
+    for ((status, &bid), &ask) in statuses.iter_mut().zip(slice.bids).zip(slice.asks) {
+        let bid = if bid.is_nan() { 0.0 } else { bid };
+        mark(status, bid == 0.0, Verdict::ZeroBid);
+        mark(status, bid > ask, Verdict::Crossed);
+        mark(status, ask.is_nan() | (bid < 0.0) | (bid + ask <= 0.0), Verdict::NoPrice);
     }
 }
 

@@ -75,8 +75,9 @@ def _sorted(quotes: pl.DataFrame, key: list[str]) -> pl.DataFrame:
 
 def _rises_strictly(quotes: pl.DataFrame, key: list[str]) -> bool:
     numbers = ("strike", "expiry", "date")
-    others = [quotes[name].to_physical() for name in key if name not in (*numbers, "is_call")]
-    if any(column.min() != column.max() or column.has_nulls() for column in others):
+    others = (pl.col(name).to_physical() for name in key if name not in (*numbers, "is_call"))
+    varies = pl.any_horizontal((column.min() != column.max()) | column.has_nulls() for column in others)
+    if quotes.select(varies).item():
         return False
     rises = pl.col("is_call").shift() & ~pl.col("is_call")
     for name in numbers:

@@ -47,7 +47,7 @@ class Sessions:
         """The quotes with their trading day as `date`. An `hour` counts from its midnight, so it can be negative."""
         if not ({"hour", "expiry_hour"} & set(quotes.columns) or self.file.is_dated_by_title):
             return quotes
-        groups = symbols_by_venue(quotes["symbol"], self.venues)
+        groups = symbols_by_venue(quotes.select(pl.col("symbol").unique()).to_series(), self.venues)
         for names in (("date", "hour", "utc_offset"), ("expiry", "expiry_hour", "expiry_utc_offset")):
             if names[2] in quotes:
                 quotes = _on_local_clocks(quotes, groups, *names)

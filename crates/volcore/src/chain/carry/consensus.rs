@@ -55,15 +55,20 @@ fn stale_shares(slices: &[Slice], spot: f64) -> Option<Vec<f64>> {
 
 /// How many spreads between neighbouring calls, or puts, are an arbitrage at any forward, and how many there are.
 fn broken_spreads(slice: &Slice, spot: f64) -> (f64, f64) {
-    let (mut broken, mut count, mut last) = (0.0, 0.0, [None::<Probe>; 2]);
-    for higher in (0..slice.asks.len()).filter_map(|index| probe(slice, index)) {
-        let Some(lower) = last[usize::from(higher.contract.is_call)].replace(higher) else { continue };
-        let value = higher.contract.sign() * (lower.mid - higher.mid);
-        let beyond = (-value).max(value - (higher.contract.strike - lower.contract.strike));
-        broken += f64::from(beyond > lower.half_spread + higher.half_spread + TOLERANCE * spot);
-        count += 1.0;
+    let (mut broken, mut count) = (0_u32, 0_u32);
+    for (is_call, sign) in [(true, 1.0), (false, -1.0)] {
+        // The strike, the mid and the half spread of the one before. NaN fails every test.
+        let (mut lower, mut quotes) = ([f64::NAN; 3], 0_u32);
+        let side = (0..slice.asks.len()).filter(|&index| slice.is_call[index] == is_call);
+        for higher in side.filter_map(|index| probe(slice, index)) {
+            let (value, width) = (sign * (lower[1] - higher.mid), higher.contract.strike - lower[0]);
+            let slack = lower[2] + higher.half_spread + TOLERANCE * spot;
+            broken += u32::from((-value > slack) | (value - width > slack));
+            (lower, quotes) = ([higher.contract.strike, higher.mid, higher.half_spread], quotes + 1);
+        }
+        count += quotes.saturating_sub(1);
     }
-    (broken, count)
+    (broken.into(), count.into())
 }
 
 /// The spot as it is stated, and as the nearest pairs show it. Either may be the stale one.

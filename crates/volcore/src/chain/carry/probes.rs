@@ -140,11 +140,12 @@ impl Term {
 }
 
 /// A quote whose price lies between its bid and its ask, even if nobody bids.
+#[inline(always)]
 pub fn probe(slice: &Slice, index: usize) -> Option<Probe> {
     let (bid, ask) = (slice.bids[index], slice.asks[index]);
     let bid = if bid.is_nan() { 0.0 } else { bid };
     let (mid, half_spread) = (0.5 * (bid + ask), 0.5 * (ask - bid));
-    let is_sound = 0.0 <= bid && bid <= ask && 0.0 < ask && ask.is_finite() && slice.strikes[index] > 0.0;
+    let is_sound = (0.0 <= bid) & (bid <= ask) & (0.0 < ask) & ask.is_finite() & (slice.strikes[index] > 0.0);
     is_sound.then(|| Probe { contract: slice.contract(index), mid, half_spread, noise: half_spread })
 }
 
