@@ -11,9 +11,9 @@ from volcli.api.data_market import MarketSeries, market_series
 from volcli.core.errors import DataError
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import ImportReport
 from volcli.ingest.downloads import series as fetching
 from volcli.ingest.downloads.kaggle import TERMS, download_kaggle_set
+from volcli.ingest.report import ImportReport
 from volcli.store.home import scratch_folder
 from volcli.store.series import load_series, update_series
 

@@ -12,8 +12,8 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import ImportReport
 from volcli.ingest.files.sources import Source
+from volcli.ingest.report import ImportReport
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import DEMO, DEMO_STOCKS
 from volcli.store.datasets import Dataset

@@ -37,7 +37,7 @@ from volcli.core.notes import Note
 from volcli.core.watch import Progress, Watch
 from volcli.features.history import History
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import ImportReport
+from volcli.ingest.report import ImportReport
 from volcli.market.carry import Carry
 from volcli.market.filters import FilterOptions
 from volcli.market.greeks import Greeks

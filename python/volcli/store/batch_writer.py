@@ -11,8 +11,8 @@ from volcli.ingest.cleaning.batches import Batch
 from volcli.ingest.cleaning.carry import GivenCarry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import Tally
 from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SIGHTINGS_LAST, SeenDividends
+from volcli.ingest.cleaning.tally import Tally
 from volcli.market.filters import Settings
 from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue

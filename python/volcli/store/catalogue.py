@@ -113,15 +113,17 @@ class Catalogue:
         numbers = [
             number for number, part in enumerate(self.parts) if part.first <= str(last) and str(first) <= part.last
         ]
-        tables = []
+        scans = []
         for number in numbers or [0]:
             path = self.folder / self.parts[number].snapshots
             with self._still_stored(), self.format.reading(path):
                 rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted)
                 if columns:
                     rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
-                tables.append(rows.with_columns(part=number).collect())
-        return pl.concat(tables, how="diagonal_relaxed").sort(SNAPSHOT_KEY)
+                rows.collect_schema()  # This reads the footer, so that a file which is cut short is named.
+                scans.append(rows.with_columns(part=number))
+        with self._still_stored(), self.format.reading(self.folder):
+            return pl.concat(scans, how="diagonal_relaxed").collect().sort(SNAPSHOT_KEY)
 
     def hold_snapshots_of(self, symbols: Collection[str]) -> None:
         """Keeps some underlyings' `snapshots` in memory, for a job that asks often: each read opens every part."""

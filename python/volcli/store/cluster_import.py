@@ -24,8 +24,8 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.cleaning.batches import Batch, SharedBatcher
 from volcli.ingest.cleaning.intake import Intake, Origin
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import Tally
 from volcli.ingest.cleaning.solving import SIGHTINGS_LAST, SeenDividends
+from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.formats import passed_over_notes
 from volcli.ingest.files.sources import File, Paths, Unpacker, find_files

@@ -22,11 +22,12 @@ from volcli.ingest.cleaning.batches import Batch, Batcher
 from volcli.ingest.cleaning.carry import GivenCarry, describe_carry
 from volcli.ingest.cleaning.intake import Intake, Origin, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import ImportReport, Tally
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
 from volcli.ingest.cleaning.solving import SeenDividends
+from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
 from volcli.ingest.files.sources import Paths, Source, are_files
+from volcli.ingest.report import ImportReport
 from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges

@@ -12,7 +12,7 @@ from rich.text import Text
 from volcli.api.data import Filtered, Listing
 from volcli.api.data_info import Info
 from volcli.core.notes import counted
-from volcli.ingest.cleaning.report import ImportReport
+from volcli.ingest.report import ImportReport
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, notes, page
 from volcli.views.screenful import GAP, HALF, Screenful, Stretch
 

@@ -16,9 +16,9 @@ from volcli.ingest.cleaning.carry import describe_carry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.intake import Intake, Origin, SeriesOf, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.report import Tally
 from volcli.ingest.cleaning.settings import new_settings
 from volcli.ingest.cleaning.solving import SeenDividends
+from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.sources import Source
 from volcli.ingest.vendors.reader import open_chains

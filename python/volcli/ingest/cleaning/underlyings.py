@@ -14,7 +14,7 @@ from volcli.core.notes import Note
 from volcli.core.rows import by_distinct
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.settings import differs
-from volcli.ingest.cleaning.venues import HOME, Choice, choose_exchanges, named_exchange
+from volcli.ingest.cleaning.venues import HOME, Choice, ExchangeFinder, named_exchange
 from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.venue import Venue
 from volcli.market.venue_files import Exchange
@@ -178,30 +178,36 @@ class Underlyings:
         """Settles the underlying and the venue of each name that is new."""
         if not (names := [name for name in names if name not in self._symbols]):
             return
-        choices = self._choices(names, quotes, file)
+        new, has_spot = (
+            [name for name in names if name not in self.stored],
+            file.has_spot or self.options.spot is not None,
+        )
+        finder = ExchangeFinder(quotes, new, self.exchanges, file, has_spot)
         for name in names:
-            choice = choices[name]
-            symbol = self._symbols[name] = name if isinstance(choice, DataError) else _symbol_on(choice.exchange, name)
-            if self.options.symbol and symbol not in (self.options.symbol, self.product_of(self.options.symbol)):
-                self.others.add(symbol)
-            elif isinstance(choice, DataError):
-                self.refused[symbol] = choice
-            elif symbol not in self.venues:
-                try:
+            symbol = name
+            try:
+                choice = self._settled_choice(name) or finder.choice(name)
+                symbol = self._symbols[name] = _symbol_on(choice.exchange, name)
+                if self._is_wanted(symbol) and symbol not in self.venues:
                     self.venues[symbol] = self._venue(symbol, choice, file, is_alone=len(names) == 1)
-                except DataError as error:
+            except DataError as error:
+                if self._is_wanted(symbol):
                     self.refused[symbol] = error
+            if not self._is_wanted(symbol):
+                self.others.add(symbol)
+            self._symbols.setdefault(name, name)
 
-    def _choices(self, names: list[str], quotes: pl.DataFrame, file: ChainFile) -> dict[str, Choice | DataError]:
+    def _is_wanted(self, symbol: str) -> bool:
+        wanted = self.options.symbol
+        return not wanted or symbol in (wanted, self.product_of(wanted))
+
+    def _settled_choice(self, name: str) -> Choice | None:
+        """The exchange that the user named, or that the data set has for the name."""
         if self._named_exchange:
-            return dict.fromkeys(names, Choice(self._named_exchange, None))
-        known: dict[str, Choice | DataError] = {}
-        for name in names:
-            if venue := self.stored.get(name):
-                known[name] = Choice(self.exchanges.get(venue.name, self.exchanges[HOME]), None)
-        new = [name for name in names if name not in known]
-        has_spot = file.has_spot or self.options.spot is not None
-        return known | choose_exchanges(quotes, new, self.exchanges, file, has_spot=has_spot)
+            return Choice(self._named_exchange, None)
+        if venue := self.stored.get(name):
+            return Choice(self.exchanges.get(venue.name, self.exchanges[HOME]), None)
+        return None
 
     def _venue(self, symbol: str, choice: Choice, file: ChainFile, *, is_alone: bool) -> Venue:
         """The underlying's terms, with whatever the user or the file says of them."""

@@ -8,6 +8,7 @@ import datetime as dt
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -76,36 +77,38 @@ def named_exchange(venue: Path | str, exchanges: Mapping[str, Exchange]) -> Exch
     )
 
 
-def choose_exchanges(
-    quotes: pl.DataFrame, names: list[str], exchanges: Mapping[str, Exchange], file: ChainFile, *, has_spot: bool
-) -> dict[str, Choice | DataError]:
-    """For each name in the `symbol` of the quotes, its exchange, or the question that has to be answered first."""
-    stated = next((one for one in exchanges.values() if file.exchange in one.exchanges), None)
-    if stated:
-        return dict.fromkeys(names, Choice(stated, "the file"))
-    listed = {name: [one for one in exchanges.values() if one.product_of(name)] for name in names}
-    is_market = sum(not found for found in listed.values()) >= _A_MARKET
-    sure = {name: found[0] for name, found in listed.items() if found and not found[0].shares_symbols}
-    unsure = [name for name in names if name not in sure]
-    signs = _signs(quotes.filter(pl.col("symbol").is_in(unsure))) if unsure else {}
-    choices: dict[str, Choice | DataError] = {}
-    for name, one in sure.items():
-        is_in_doubt = is_market and one.name != HOME and _COULD_BE_A_TICKER.fullmatch(name)
-        choices[name] = _which(name, one) if is_in_doubt else Choice(one, f"the symbol {name}")
-    for name, shown in signs.items():
-        if not listed[name]:
-            choices[name] = _unlisted(name, exchanges, shown, file.currency)
-        elif not (has_spot and _COULD_BE_A_TICKER.fullmatch(name)):
-            # Only options on futures can do without a spot.
-            choices[name] = Choice(listed[name][0], f"the symbol {name}")
-        else:
-            choices[name] = _of_shared_symbol(name, listed[name][0], exchanges[HOME], shown, is_market=is_market)
-    return choices
+class ExchangeFinder:
+    """The finder of the exchanges of some `names` in the `symbol` of a file's quotes."""
+
+    def __init__(
+        self, quotes: pl.DataFrame, names: list[str], exchanges: Mapping[str, Exchange], file: ChainFile, has_spot: bool
+    ) -> None:
+        self._quotes, self._exchanges, self._file, self._has_spot = quotes, exchanges, file, has_spot
+        self._listed = {name: next((one for one in exchanges.values() if one.product_of(name)), None) for name in names}
+        self._is_market = sum(listed is None for listed in self._listed.values()) >= _A_MARKET
+        self._stated = next((one for one in exchanges.values() if file.exchange in one.exchanges), None)
+
+    def choice(self, name: str) -> Choice:
+        """One name's exchange. The error is the question that has to be answered first."""
+        if self._stated:
+            return Choice(self._stated, "the file")
+        if (listed := self._listed[name]) is None:
+            return _unlisted(name, self._exchanges, self._signs[name], self._file.currency)
+        could_be_a_ticker = _COULD_BE_A_TICKER.fullmatch(name)
+        # Only options on futures can do without a spot.
+        if could_be_a_ticker and listed.shares_symbols and self._has_spot:
+            return _of_shared_symbol(name, listed, self._exchanges[HOME], self._signs[name], is_market=self._is_market)
+        if could_be_a_ticker and self._is_market and not listed.shares_symbols and listed.name != HOME:
+            raise _which(name, listed)
+        return Choice(listed, f"the symbol {name}")
+
+    @cached_property
+    def _signs(self) -> dict[str, _Signs]:
+        unsure = [name for name, listed in self._listed.items() if listed is None or listed.shares_symbols]
+        return _signs(self._quotes.filter(pl.col("symbol").is_in(unsure)))
 
 
-def _of_shared_symbol(
-    name: str, other: Exchange, home: Exchange, signs: _Signs, *, is_market: bool
-) -> Choice | DataError:
+def _of_shared_symbol(name: str, other: Exchange, home: Exchange, signs: _Signs, *, is_market: bool) -> Choice:
     """The choice for a symbol that is both another exchange's product and a US ticker."""
     expiries = np.array(signs.expiries, "datetime64[D]")
     calendar = home.venue(name).sessions(signs.expiries[0], signs.expiries[-1])
@@ -118,7 +121,7 @@ def _of_shared_symbol(
     has_rolled = other.venue(name).prices == "cash" and signs.expiries[-1] - signs.expiries[0] > _ROLLED
     if is_market or (has_rolled and signs.price_range <= _SEVERAL_PRICES):
         return Choice(home, "the file")
-    return _which(name, other)
+    raise _which(name, other)
 
 
 def _which(name: str, other: Exchange) -> DataError:
@@ -128,7 +131,7 @@ def _which(name: str, other: Exchange) -> DataError:
     )
 
 
-def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs, currency: str | None) -> Choice | DataError:
+def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs, currency: str | None) -> Choice:
     """The choice for a symbol that no venue file lists."""
     for exchange in exchanges.values():
         if exchange.venue(name).prices == "coin" and (signs.in_coin or _settles_as(exchange, name, signs)):
@@ -136,15 +139,15 @@ def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs, curre
     is_foreign = currency not in (None, exchanges[HOME].venue(name).currency)
     if is_foreign or _NAMES_A_MARKET.fullmatch(name):
         sign = f"are priced in {currency}" if is_foreign else f"have the symbol {name}"
-        return DataError(
+        raise DataError(
             f"The quotes {sign}, which is not of the US market, and nothing says where they trade.",
             f"Give `venue`: {', '.join(exchanges)}, or the path of a venue file.",
         )
     if signs.stamp and signs.stamp.utcoffset() and not _is_local_to(exchanges[HOME].venue(name), signs.stamp):
         local = [one.name for one in exchanges.values() if _is_local_to(one.venue(name), signs.stamp)]
-        new_york = signs.stamp.astimezone(ZoneInfo(exchanges[HOME].venue(name).zone))
-        if local or not 9 <= new_york.hour <= 17:
-            return DataError(
+        home = exchanges[HOME].venue(name)
+        if local or not home.opens.hour <= signs.stamp.astimezone(ZoneInfo(home.zone)).hour <= home.ends.hour + 1:
+            raise DataError(
                 f"The quotes{f' of {name}' if name else ''} are stamped {signs.stamp:%H:%M %Z}, "
                 "and nothing says where they trade.",
                 f"Give `venue`: {' or '.join(dict.fromkeys([*local, HOME]))}, or the path of a venue file.",

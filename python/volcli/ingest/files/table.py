@@ -67,8 +67,8 @@ class Table:
         cells = self.sample(column)
         if cells.dtype.is_nested():
             return pl.Series(dtype=pl.String)
-        text = cells.unique(maintain_order=True).drop_nulls().cast(pl.String, strict=False).str.strip_chars()
-        return text.filter(~text.is_in(["", "NaN"]))
+        text = pl.first().unique(maintain_order=True).cast(pl.String, strict=False).str.strip_chars()
+        return cells.to_frame().select(text.filter(~text.is_in(["", "NaN"]))).to_series()
 
     @cached_property
     def row_count(self) -> int:

@@ -1,12 +1,10 @@
-"""What an import read, kept, dropped and assumed."""
+"""The counts of an import's batches, and the checks that refuse an import which looks misread."""
 
-import datetime as dt
 from collections import Counter
 from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.core.brief import Brief
 from volcli.core.errors import DataError
 from volcli.core.notes import Note, counted
 from volcli.ingest.cleaning.cleaning import Cleaned
@@ -15,48 +13,6 @@ from volcli.ingest.cleaning.reasons import REASONS, check_readable, count_droppe
 
 _MOST_FAULTY_SHARE = 0.05
 """The share of an underlying's days that can be the vendor's slips. More mean that the files are misread."""
-
-
-@dataclass(frozen=True)
-class ImportReport(Brief):
-    """The outcome of an import. Counts are of quotes in the files given: `read` is `kept` plus all in `dropped`."""
-
-    dataset: str
-    """The data set's name."""
-    simulated: bool
-    """Whether the quotes are simulated."""
-    symbol: str | None
-    """None where there are several underlyings, or nothing names the one."""
-    symbols: int
-    """The number of underlyings."""
-    venue: str
-    """Its name, or the names of all of them."""
-    days: int
-    """The number of days with quotes."""
-    snapshots: int
-    """The number of snapshots."""
-    first: dt.date
-    """The first day."""
-    last: dt.date
-    """The last day."""
-    new_days: int
-    """The number of days that were not stored before."""
-    replaced_days: int
-    """The number of stored days that were overwritten."""
-    unchanged_days: int
-    """The number of days that were already stored, and were left as they were."""
-    read: int
-    """The number of quotes that were read."""
-    kept: int
-    """The quotes that pass the data set's filters."""
-    sound: int
-    """The quotes that a fit uses, of any expiry and vol."""
-    dropped: dict[str, int]
-    """The number of quotes that were dropped for each reason."""
-    skipped: dict[str, str]
-    """For each underlying of which nothing could be used, the reason."""
-    assumptions: list[Note]
-    """What the import assumed about the files."""
 
 
 @dataclass(frozen=True)
