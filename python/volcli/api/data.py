@@ -13,7 +13,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions, Filters
 from volcli.market.quotes import ALL_COLUMNS
 from volcli.store import catalogue as store
-from volcli.store.catalogue import DEMO, DEMO_STOCKS, DEMOS, Catalogue
+from volcli.store.catalogue import DEMO, DEMO_STOCKS, DEMOS, Catalogue, sole_symbol
 from volcli.store.datasets import Dataset, Universe, open_catalogue
 from volcli.store.home import lock_for, locked
 
@@ -139,7 +139,7 @@ def list_datasets() -> Listing:
             return {"name": name, "problem": str(error)}
         return {
             "name": name,
-            "symbol": symbols[0] or None if len(symbols) == 1 else None,
+            "symbol": sole_symbol(symbols),
             "symbols": len(symbols),
             "simulated": settings.simulated,
             "iv": settings.iv,

@@ -1,1 +1,1 @@
-"""From users' files and publishers' downloads to clean quotes and series, in memory."""
+"""The reading of users' files and publishers' downloads as clean quotes and series, in memory."""

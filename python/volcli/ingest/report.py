@@ -16,7 +16,7 @@ class ImportReport(Brief):
     simulated: bool
     """Whether the quotes are simulated."""
     symbol: str | None
-    """None where there are several underlyings, or nothing names the one."""
+    """The underlying, or None where there are several or nothing names the one."""
     symbols: int
     """The number of underlyings."""
     venue: str
@@ -44,6 +44,6 @@ class ImportReport(Brief):
     dropped: dict[str, int]
     """The number of quotes that were dropped for each reason."""
     skipped: dict[str, str]
-    """For each underlying of which nothing could be used, the reason."""
+    """The reason for each underlying of which nothing could be used."""
     assumptions: list[Note]
     """What the import assumed about the files."""

@@ -14,7 +14,7 @@ _QUARTER = 0.25
 
 _NOTABLE_POINTS = 1.0
 _DELTA_OVER_VEGA = 1.25
-"""At the money, for a forward of one and a year to expiry."""
+"""The ratio of delta to vega at the money, for a forward of one and a year to expiry."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Carry:
         return sum(amount for _, amount in self.dividends) / self.spot * np.maximum(tau / known - 1, 0)
 
     def notes(self, tau: float | None = None) -> list[Note]:
-        """A note if the doubt in the forward is worth over a vol point, at a time or else at the middle expiry."""
+        """A note if the forward's standard error is worth over a vol point, at a time or else at the middle expiry."""
         tau = float(np.median(self.taus)) if tau is None else tau
         error = float(np.interp(tau, self.taus, self.forward_errors))
         if not (points := POINTS * _DELTA_OVER_VEGA * error / max(tau, self.taus[0]) ** 0.5) > _NOTABLE_POINTS:

@@ -56,9 +56,9 @@ class Verdicts:
     """What a set of filters makes of packed quotes."""
 
     verdicts: npt.NDArray[np.uint8]
-    """For each quote, its place in `STATUS`."""
+    """Each quote's place in `STATUS`."""
     expiries: pl.DataFrame
-    """For each expiry: a count for each status, the count that is `sound`, and the `digest` of those kept."""
+    """A row for each expiry: a count for each status, the count that is `sound`, and the `digest` of those kept."""
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class PackedQuotes:
 
     @classmethod
     def joined(cls, parts: Sequence["PackedQuotes"]) -> "PackedQuotes":
-        """One after another. Where only some have a `status`, the quotes of the others are sound."""
+        """The parts in a row. Where only some have a `status`, the quotes of the others are sound."""
         quotes = pl.concat((part.quotes for part in parts), how="diagonal")
         quotes = quotes.with_columns(pl.col("status").fill_null(0)) if "status" in quotes else quotes
         return cls(pl.concat((part.expiries for part in parts), how="diagonal"), quotes)

@@ -13,6 +13,8 @@ INDICES = ("vix", "vix3m", "vix6m", "vix9d", "vvix", "skew")
 TENORS = {f"yield_{count}m": count / 12 for count in (1, 2, 3, 4, 6)} | {
     f"yield_{count}y": float(count) for count in (1, 2, 3, 5, 7, 10, 20, 30)
 }
+TREASURY_CURRENCY = "USD"
+"""The currency whose rates the `TENORS` give."""
 
 SERIES_SCHEMA = pl.Schema({"series": pl.String, "date": pl.Date, "public": pl.Date, "value": pl.Float64})
 """The columns of series, in the publishers' units. `public` is the first day on whose close a value could be known."""

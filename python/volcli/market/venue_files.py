@@ -41,7 +41,7 @@ class Exchange:
     terms: dict[str, Any]
     products: dict[str, dict[str, Any]]
     symbols: dict[str, str]
-    """For each symbol, alias and root: its product."""
+    """The product of each symbol, alias and root."""
 
     def product_of(self, name: str) -> str | None:
         """The product that a symbol, an alias, a root or a future such as CLK24 belongs to."""

@@ -11,7 +11,7 @@ from volcli.ingest.cleaning.batches import Batch
 from volcli.ingest.cleaning.carry import GivenCarry
 from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SIGHTINGS_LAST, SeenDividends
+from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SIGHTINGS_LAST, ImpliedDividends
 from volcli.ingest.cleaning.tally import Tally
 from volcli.market.filters import Settings
 from volcli.market.venue import Venue
@@ -46,14 +46,18 @@ class BatchWriter:
     folder: Path
     format: Format
 
-    def stored_sightings(self) -> SeenDividends:
+    def stored_sightings(self) -> ImpliedDividends:
         """The dividends that the data set's own days showed."""
         if not (self.stored and any(venue.is_american for venue in self.venues.values())):
-            return SeenDividends.among(None)
+            return ImpliedDividends.among(None)
         first, last = self.days
-        return SeenDividends.among(self.stored.snapshots(None, first - SIGHTINGS_LAST, last, columns=SIGHTING_COLUMNS))
+        return ImpliedDividends.among(
+            self.stored.snapshots(None, first - SIGHTINGS_LAST, last, columns=SIGHTING_COLUMNS)
+        )
 
-    def write(self, batch: Batch, relay: tuple[SeenDividends, SeenDividends], threads: int) -> WrittenBatch | None:
+    def write(
+        self, batch: Batch, relay: tuple[ImpliedDividends, ImpliedDividends], threads: int
+    ) -> WrittenBatch | None:
         """Writes what is new in a batch as a part. None if the batch is empty."""
         with relay[1].following(relay[0]):
             if (quotes := batch()).is_empty():

@@ -185,6 +185,11 @@ def is_of(symbols: str | Collection[str] | None) -> pl.Expr:
     return pl.lit(True) if symbols is None else pl.col("symbol").is_in(as_names(symbols))
 
 
+def sole_symbol(symbols: list[str]) -> str | None:
+    """The name of the only underlying. None if there are several, or it has no name."""
+    return symbols[0] if len(symbols) == 1 and symbols[0] else None
+
+
 def exists(name: str) -> bool:
     return (folder_of(name) / MANIFEST).exists()
 

@@ -24,7 +24,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.cleaning.batches import Batch, SharedBatcher
 from volcli.ingest.cleaning.intake import Intake, Origin
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.solving import SIGHTINGS_LAST, SeenDividends
+from volcli.ingest.cleaning.solving import SIGHTINGS_LAST, ImpliedDividends
 from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.formats import passed_over_notes
@@ -99,7 +99,7 @@ class ClusterImport:
                 seen = seen.join(days, on=["symbol", "date"], how="anti")
                 if len(earlier := seen.filter(pl.col("date") < days["date"].max()).join(days, on="symbol", how="semi")):
                     again[name] = f"{name}-again", (batch, earlier)
-                seen = pl.concat([seen, SeenDividends.among(days).table()])
+                seen = pl.concat([seen, ImpliedDividends.among(days).table()])
         solved = self._outcomes(shared, list(again.values()), "Solving with earlier dividends", watch)
         outcomes |= dict(zip(again, solved.values(), strict=True))
         writer.folder.mkdir(parents=True, exist_ok=True)
@@ -192,7 +192,7 @@ def _read(reader: _Reader, file: File, path: Path) -> _Record:
 
 def _write(writer: BatchWriter, item: tuple[Batch, pl.DataFrame], path: Path) -> _Record:
     batch, seen = item
-    if not (outcome := writer.write(batch, (SeenDividends.among(seen), SeenDividends()), 1)):
+    if not (outcome := writer.write(batch, (ImpliedDividends.among(seen), ImpliedDividends()), 1)):
         return {"files": [], "tables": {}}
     tally = outcome.tally
     tables = {"snapshots": tally.snapshots, "written": outcome.written, "superseded": outcome.superseded}

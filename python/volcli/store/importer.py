@@ -23,7 +23,7 @@ from volcli.ingest.cleaning.carry import GivenCarry, describe_carry
 from volcli.ingest.cleaning.intake import Intake, Origin, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
-from volcli.ingest.cleaning.solving import SeenDividends
+from volcli.ingest.cleaning.solving import ImpliedDividends
 from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
 from volcli.ingest.files.sources import Paths, Source, are_files
@@ -32,7 +32,7 @@ from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
 from volcli.store.batch_writer import BatchWriter, WrittenBatch
-from volcli.store.catalogue import DEMOS, exists, last_imported
+from volcli.store.catalogue import DEMOS, exists, last_imported, sole_symbol
 from volcli.store.cluster_import import ClusterImport
 from volcli.store.datasets import open_catalogue
 from volcli.store.home import home, scratch_folder
@@ -133,7 +133,7 @@ class _OneMachine:
 
     def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch."""
-        sightings, outcomes = [writer.stored_sightings(), *(SeenDividends() for _ in batches)], []
+        sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
         pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if self.threads > 1 else 1)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
@@ -277,7 +277,7 @@ class _Import:
         return ImportReport(
             dataset=self._change.name,
             simulated=self._settings.simulated,
-            symbol=symbols[0] or None if len(symbols) == 1 else None,
+            symbol=sole_symbol(symbols.to_list()),
             symbols=len(symbols),
             venue=", ".join(sorted({underlyings.venues[symbol].name for symbol in symbols})),
             days=len(days),

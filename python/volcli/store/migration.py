@@ -23,7 +23,7 @@ from volcli.market.venue_files import shipped_exchanges
 from volcli.store.catalogue import MANIFEST, lock_of, read_manifest
 from volcli.store.home import locked
 from volcli.store.parts import QUOTE_FILES, Part, with_positions, write_quotes
-from volcli.store.transaction import Transaction, spans_of, sweep
+from volcli.store.transaction import Transaction, delete_unused, spans_of
 
 _LATTICE_STEPS = 96
 _STATUS = {name: pl.lit(number, pl.UInt8) for number, name in enumerate(_core.VERDICTS)}
@@ -55,7 +55,7 @@ def migrate(name: str) -> None:
             (change.format.read_table(change.folder / part.snapshots) for part in change.parts), how="diagonal"
         )
         change.commit(settings, spans_of(snapshots), {symbol: venue})
-        sweep(name, None)
+        delete_unused(name, None)
 
 
 def _venue(symbol: str, exercise: str, calendar: str) -> Venue:

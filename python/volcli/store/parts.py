@@ -20,7 +20,7 @@ from volcli.store.home import Format
 QUOTE_FILES = ("kept", "rest")
 """The quotes that pass the data set's filters, and all others. Most jobs read only the first, and so read less."""
 _ROWS_IN_A_GROUP = {"snapshots": (4096, 512), "expiries": (65_536, 2048)}
-"""For a part of one underlying, and for one of several, of which a reader wants a small share."""
+"""The rows of a Parquet group in a part of one underlying, and in one of several, of which a reader wants few."""
 _SHORT_GAPS = {"expiries": 8192, **dict.fromkeys(QUOTE_FILES, 1024)}
 """The rows of each file that are rather read in vain than skipped by a second read."""
 

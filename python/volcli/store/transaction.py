@@ -88,7 +88,7 @@ class Transaction:
         return {"parts": [asdict(part) for part in sorted(parts, key=lambda part: (part.first, part.last))]}
 
 
-def sweep(name: str, before: Catalogue | None) -> None:
+def delete_unused(name: str, before: Catalogue | None) -> None:
     """Deletes what no version needs. The one `before` the last stays, for readers that have it open."""
     folder = folder_of(name)
     if not exists(name):
@@ -110,7 +110,7 @@ def changing(name: str, watch: Watch) -> Iterator[Transaction]:
         try:
             yield Transaction(name, before)
         finally:
-            sweep(name, before)
+            delete_unused(name, before)
 
 
 def spans_of(snapshots: pl.DataFrame) -> pl.DataFrame:

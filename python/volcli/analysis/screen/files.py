@@ -18,7 +18,7 @@ from volcli.core.watch import Watch
 from volcli.features.history import ONE_DAY, History
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
-from volcli.ingest.cleaning.solving import SeenDividends
+from volcli.ingest.cleaning.solving import ImpliedDividends
 from volcli.ingest.files.sources import Source
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.quotes import SNAPSHOT_KEY
@@ -82,9 +82,9 @@ def snapshot_findings(
     return Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history)
 
 
-def _dividends_seen(lender: Dataset, snapshot: Snapshot, symbol: pl.Expr) -> SeenDividends:
+def _dividends_seen(lender: Dataset, snapshot: Snapshot, symbol: pl.Expr) -> ImpliedDividends:
     """The dividends that a data set's quotes showed before a snapshot's day, which an import would go by too."""
-    return SeenDividends.among(lender.index.filter(pl.col("date") < snapshot.date).with_columns(symbol))
+    return ImpliedDividends.among(lender.index.filter(pl.col("date") < snapshot.date).with_columns(symbol))
 
 
 def _lender(snapshot: Snapshot, catalogue: Catalogue | None, *, simulated: bool) -> tuple[Dataset | None, list[Note]]:

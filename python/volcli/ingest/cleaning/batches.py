@@ -135,7 +135,7 @@ class SharedBatcher(Batcher):
     def __init__(self, scratch: Path) -> None:
         super().__init__(scratch)
         self.written: dict[str, list[tuple[dt.date, int]]] = {}
-        """For each file, the number of its quotes on each day."""
+        """The number of quotes on each day, in each file."""
 
     def add(self, quotes: pl.DataFrame) -> None:
         self.written[self._write(quotes).name] = _sizes_by_day(quotes).rows()

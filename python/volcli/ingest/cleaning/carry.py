@@ -14,13 +14,13 @@ from volcli.core.notes import Note, counted
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.cleaning.solving import Solved
 from volcli.market.filters import Settings
-from volcli.market.series import treasury_rates
+from volcli.market.series import TREASURY_CURRENCY, treasury_rates
 
 _REMEMBERED_FOR = dt.timedelta(days=35)
-_DOUBTFUL_RATE, _USELESS_RATE = 0.5, 2.0
+_IMPRECISE_RATE, _USELESS_RATE = 0.5, 2.0
 """How far one standard error of an implied rate moves a vol, in half spreads or tenths of a point."""
-_MOST_DOUBTFUL = 0.05
-"""The share of snapshots whose rate may be in doubt before a rate is asked for. Their error bars cover the doubt."""
+_MOST_IMPRECISE = 0.05
+"""The share of snapshots whose rate may be imprecise before a rate is asked for. Their error bars cover that."""
 _STALE_SPOT, _WRONG_SPOT = 0.005, 0.15
 """Gaps in logs between the spot given and the chain's: one worth a note, and one beyond a move after hours."""
 _NOTABLE_BORROW = 0.01
@@ -59,7 +59,7 @@ class GivenCarry:
     rate: float | None = None
     dividends: pl.DataFrame | None = None
     last_rates: Mapping[str, tuple[dt.date, float]] = field(default_factory=dict)
-    """For each currency, the rate that the data set was last given, and the day that it was for."""
+    """The rate that the data set was last given for each currency, and the day that it was for."""
 
 
 def with_rates(expiries: pl.DataFrame, given_carry: GivenCarry) -> pl.DataFrame:
@@ -69,7 +69,7 @@ def with_rates(expiries: pl.DataFrame, given_carry: GivenCarry) -> pl.DataFrame:
     if given_carry.rate is None:
         known["coin"] = pl.when("in_coin").then(0.0)
         treasury = treasury_rates(expiries["date"], expiries["tau"].to_numpy(), given_carry.series)
-        known["treasury"] = pl.when(pl.col("currency") == "USD").then(pl.Series(treasury, nan_to_null=True))
+        known["treasury"] = pl.when(pl.col("currency") == TREASURY_CURRENCY).then(pl.Series(treasury, nan_to_null=True))
     if given_carry.rate is None and given_carry.last_rates:
         known["remembered"] = pl.coalesce(
             pl.when(pl.col("date").is_between(day, day + _REMEMBERED_FOR), currency=currency).then(rate)
@@ -90,12 +90,12 @@ def judge_carry(solved: Solved, settings: Settings, given_carry: GivenCarry) -> 
     def rows(test: pl.Expr) -> Iterator[_Finding]:
         return findings.filter(test).iter_rows(named=True)
 
-    doubtful = list(rows(pl.col("rate_effect") > _DOUBTFUL_RATE))
+    imprecise = list(rows(pl.col("rate_effect") > _IMPRECISE_RATE))
     is_alone = findings["symbol"].n_unique() == 1
-    if len(doubtful) > (_MOST_DOUBTFUL if is_alone else 0.5) * len(findings):
-        raise _rate_needed(doubtful[0])
+    if len(imprecise) > (_MOST_IMPRECISE if is_alone else 0.5) * len(findings):
+        raise _rate_needed(imprecise[0])
     faults = {
-        row["snapshot"]: _rate_needed(row) for row in doubtful if row["rate_effect"] > _USELESS_RATE or not is_alone
+        row["snapshot"]: _rate_needed(row) for row in imprecise if row["rate_effect"] > _USELESS_RATE or not is_alone
     }
     faults |= {row["snapshot"]: _wrong_spot(row) for row in rows(_ON_SPOT & (_SPOT_GAP > _WRONG_SPOT))}
     notes = []
@@ -117,7 +117,7 @@ def judge_carry(solved: Solved, settings: Settings, given_carry: GivenCarry) -> 
 
 
 def spots_found(solved: Solved) -> dict[int, float]:
-    """For each `snapshot` whose quotes show that the spot given is stale, the spot that they show."""
+    """The spots that the quotes show, by `snapshot`, where the one given is stale."""
     return dict(solved.findings.filter(_IS_STALE).select("snapshot", pl.col("implied_spot").round_sig_figs(7)).rows())
 
 

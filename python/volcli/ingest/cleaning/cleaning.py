@@ -14,7 +14,7 @@ from volcli.ingest.cleaning.contracts import in_order
 from volcli.ingest.cleaning.expiries import find_expiries
 from volcli.ingest.cleaning.plausibility import find_faults
 from volcli.ingest.cleaning.reasons import IMPLAUSIBLE, NO_FORWARD, first_that_applies
-from volcli.ingest.cleaning.solving import SeenDividends, solve
+from volcli.ingest.cleaning.solving import ImpliedDividends, solve
 from volcli.ingest.cleaning.units import are_in_coin, in_cash, with_spots_and_strikes
 from volcli.market.filters import Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
@@ -56,7 +56,7 @@ def clean(
     *,
     keep_all: bool = False,
     threads: int = 1,
-    relay: tuple[SeenDividends, SeenDividends] | None = None,
+    relay: tuple[ImpliedDividends, ImpliedDividends] | None = None,
 ) -> Cleaned:
     """Whole days of quotes, placed on their venues, as snapshots: each day's closing one, or with `keep_all` each."""
     quotes, notes = with_spots_and_strikes(quotes, given_carry.spot, keep_all=keep_all)

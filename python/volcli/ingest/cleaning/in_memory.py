@@ -17,7 +17,7 @@ from volcli.ingest.cleaning.cleaning import clean
 from volcli.ingest.cleaning.intake import Intake, Origin, SeriesOf, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.settings import new_settings
-from volcli.ingest.cleaning.solving import SeenDividends
+from volcli.ingest.cleaning.solving import ImpliedDividends
 from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.files.sources import Source
@@ -51,7 +51,7 @@ def read_alone(
 
 
 def last_snapshot(
-    intake: Intake, dividends: pl.DataFrame | None, threads: int, seen: SeenDividends | None = None
+    intake: Intake, dividends: pl.DataFrame | None, threads: int, seen: ImpliedDividends | None = None
 ) -> tuple[Snapshot, list[Note]]:
     """The last day's closing snapshot, with every sound quote, and what was assumed to make it.
 
@@ -61,7 +61,7 @@ def last_snapshot(
     cleaned, tallies = None, []
     for batch in reversed(intake.batcher.batches()):
         if not (quotes := batch()).is_empty():
-            relay = (seen, SeenDividends()) if seen else None
+            relay = (seen, ImpliedDividends()) if seen else None
             cleaned = clean(quotes, settings, venues, given_carry, threads=threads, relay=relay)
             tallies.append(Tally.of(cleaned))
             if len(tallies[-1].usable):

@@ -25,7 +25,7 @@ from volcli.ingest.underlying import read_closes, read_dividends
 from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.filters import Settings
 from volcli.market.quotes import SEED_KEY
-from volcli.market.series import treasury_rates
+from volcli.market.series import TREASURY_CURRENCY, treasury_rates
 from volcli.market.venue_files import Exchange
 
 _SAMPLE = range(5000)
@@ -142,7 +142,7 @@ class Intake:
         spot, rate = self._given_spot(), self.options.rate
         if isinstance(spot, pl.DataFrame):
             spot = next(iter(spot.filter(symbol=symbol, date=date)["spot"]), None)
-        if rate is None and self.underlyings.venues[symbol].currency == "USD":
+        if rate is None and self.underlyings.venues[symbol].currency == TREASURY_CURRENCY:
             rate = float(np.nan_to_num(treasury_rates(pl.Series([date]), np.zeros(1), self.series)[0]))
         return spot, None if rate is None else float(rate)
 

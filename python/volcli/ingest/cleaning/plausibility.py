@@ -20,11 +20,11 @@ _FAULTS = {
         "calls rise with the strike or puts fall, so the rights look swapped",
         "Correct the rights, or name the sides with `mapping={'call_bid': COLUMN}` and so on.",
     ),
-    "dear": (
+    "above_maximum": (
         "many options cost more than both their strike and the spot of {spot:g}",
         "Give prices per share, not per contract or in cents.",
     ),
-    "cheap": (
+    "below_intrinsic": (
         "options in the money cost under half of what exercise would pay at a spot of {spot:g}",
         "Give prices in the strike's currency, not in coin or as a share of the spot, and check the spot.",
     ),
@@ -32,7 +32,7 @@ _FAULTS = {
 
 
 def find_faults(quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings) -> dict[int, DataError]:
-    """For each `snapshot` that makes no sense, the error that says why. `expiries` are solved."""
+    """The errors of the snapshots that make no sense, by their numbers. `expiries` are solved."""
     live = expiries.with_columns(start=pl.col("size").cum_sum() - pl.col("size")).filter(pl.col("reason").is_null())
     spot = pl.first("spot")
     snapshots = live.group_by("snapshot").agg(
@@ -74,6 +74,6 @@ def _judge_prices(quotes: pl.DataFrame, live: pl.DataFrame, column: str) -> pl.D
 
     return chosen.select("snapshot").with_columns(
         swapped=prevails(step > 0, step != 0, 0.75),
-        dear=prevails(least > np.maximum(spot, strike), priced, 0.25),
-        cheap=prevails(price < payoff / 2, priced & (payoff > 0), 0.75),
+        above_maximum=prevails(least > np.maximum(spot, strike), priced, 0.25),
+        below_intrinsic=prevails(price < payoff / 2, priced & (payoff > 0), 0.75),
     )

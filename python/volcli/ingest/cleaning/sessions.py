@@ -3,6 +3,7 @@
 import datetime as dt
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -39,7 +40,7 @@ class Sessions:
     venues: Mapping[str, Venue]
     carrying: Carrying
     has_one_day: bool | None = None
-    """None until the first chunk tells."""
+    """Whether the file holds one day, or None until the first chunk tells."""
     notes: list[Note] = field(default_factory=list)
     _days: dict[tuple[str, dt.date], dt.date] = field(default_factory=dict)
 
@@ -64,14 +65,14 @@ class Sessions:
         return quotes
 
     def _in_a_history(self, quotes: pl.DataFrame, venue: Venue, is_own: pl.Expr) -> pl.DataFrame:
-        """In a history, an early hour on all of a day's rows is most often midnight in another zone."""
+        """The quotes without the hours of days that end before the open, which are most often midnight elsewhere."""
         opens = _hour_of(venue.opens) if venue.opens < venue.ends else 0
         if not quotes.select(pl.min("hour") < opens).item():
             return quotes
         is_early = is_own & (pl.col("hour").filter(is_own).max().over("date") < opens)
         if quotes.select(is_early.any()).item():
             words = "Where every time stamp of a day is before the open, it is taken as the close of its own date."
-            self.notes.append(Note(words))
+            self.notes.append(Note(words, "stamped before the open"))
         return quotes.with_columns(hour=pl.when(~is_early).then("hour"))
 
     def _in_its_session(self, quotes: pl.DataFrame, venue: Venue, is_own: pl.Expr) -> pl.DataFrame:
@@ -95,15 +96,15 @@ class Sessions:
         stamp = dt.datetime.combine(date, dt.time()) + dt.timedelta(hours=hour or 0)
         is_early = bool(hour and is_open and np.datetime64(stamp) < venue.open_of(day)[0])
         is_late = bool(hour and next_is_open and hour >= max(_EVENING, _hour_of(venue.ends) + 1))
-        last: dt.date = last_sessions(day - is_early, calendar)[0].item()
+        last: dt.date = last_sessions(day - 1 if is_early else day, calendar)[0].item()
         if not (is_early or is_late):
             # A page shows the last close for as long as the market is shut. A vendor's rows of a holiday are junk.
             return self._as_close(stamp, last) if not is_open and self.file.is_dated_by_title else date
-        coming = date + dt.timedelta(days=is_late)
+        coming = date + dt.timedelta(days=1) if is_late else date
         if self.hints.date:
             return coming if self.hints.time and (not is_open or venue.opens > venue.ends) else date
-        is_live = self._looks_live(quotes, venue, last, stamp, needs_both=bool(is_open and is_late))
-        if is_live:
+        look = self._look(quotes, venue, last, stamp, needs_both=bool(is_open and is_late))
+        if look == "live":
             words = f"Quotes stamped {stamp:%Y-%m-%d %H:%M} are taken as live, going by their prices."
             self.notes.append(Note(words, "live out of hours", "date", stamp=str(stamp)))
             return coming
@@ -111,7 +112,7 @@ class Sessions:
             return date
         # Options on a stock are quoted only while the stock itself trades, which it does not in the small hours.
         opens = venue.open_of(np.array([coming], "datetime64[D]"))[0].item()
-        if is_live is None and not (venue.is_american and not venue.on_futures and opens - stamp > _PRE_MARKET):
+        if look == "unclear" and not (venue.is_american and not venue.on_futures and opens - stamp > _PRE_MARKET):
             raise DataError(
                 f"{self.file.name} is stamped {stamp:%Y-%m-%d %H:%M}, outside regular hours, and its prices do not "
                 f"show whether they are live or the close of {last}.",
@@ -124,10 +125,10 @@ class Sessions:
         self.notes.append(Note(words, "close of the session before", "date", stamp=str(stamp), date=str(session)))
         return session
 
-    def _looks_live(
+    def _look(
         self, quotes: pl.DataFrame, venue: Venue, last: dt.date, stamp: dt.datetime, *, needs_both: bool
-    ) -> bool | None:
-        """Whether the prices hold the time left from the stamp, or from the `last` close. None if they do not tell."""
+    ) -> Literal["live", "closed", "unclear"]:
+        """Whether the prices hold the time left from the stamp, or from the `last` close."""
         symbol = str(quotes["symbol"].mode().cast(pl.String).min())
         chain = quotes.filter(symbol=symbol)
         spot, rate = self.carrying(symbol, last)
@@ -135,15 +136,15 @@ class Sessions:
             spot = chain.select(pl.col("spot").fill_nan(None).median()).item()
         straddles = _straddles(chain.filter(pl.col("expiry") > stamp.date()), symbol, venue, stamp, rate or 0.0)
         if straddles.is_empty():
-            return None
+            return "unclear"
         # An index stands still out of hours, so options that have moved away from it are trading.
         is_index = not (venue.is_american or venue.on_futures)
         if spot and is_index and not needs_both:
             moved = abs(np.log(straddles["forward"][0] / spot)) - _MOST_CARRY * straddles["tau"][0]
             if moved > _OVERNIGHT_MOVE:
-                return True
+                return "live"
         if (chain["expiry"] == last).any():
-            return False
+            return "closed"
         live, variances = straddles["tau"].to_numpy(), straddles["variance"].to_numpy()
         closed = venue.end_of(np.array([last], "datetime64[D]"))[0].item()
         gap = (stamp - closed) / dt.timedelta(days=DAYS_PER_YEAR)
@@ -159,9 +160,9 @@ class Sessions:
             len(signs) >= (2 if needs_both and not venue.on_futures else 1)
             and (abs(elapsed) < _NEAR * len(signs)).all()
         ):
-            return True
+            return "live"
         # Most quotes that are saved out of hours are the last close, so for that one sign is enough.
-        return False if (abs(elapsed - 1) < _NEAR).any() and not (abs(elapsed) < _NEAR).any() else None
+        return "closed" if (abs(elapsed - 1) < _NEAR).any() and not (abs(elapsed) < _NEAR).any() else "unclear"
 
 
 def _straddles(chain: pl.DataFrame, symbol: str, venue: Venue, stamp: dt.datetime, rate: float) -> pl.DataFrame:
@@ -187,8 +188,8 @@ def _straddles(chain: pl.DataFrame, symbol: str, venue: Venue, stamp: dt.datetim
     tau = (settles - np.datetime64(stamp)) / np.timedelta64(1, "D") / DAYS_PER_YEAR
     strike, call, put = (pairs[name].to_numpy() for name in ("strike", "call", "put"))
     forward = strike + np.exp(rate * tau) * (call - put)
-    deviation, _ = Options(strike, True, 1.0, forward).implied_vols(call * np.exp(rate * tau))
-    return pl.DataFrame({"tau": tau, "forward": forward, "variance": deviation**2})
+    vol, _ = Options(strike, True, tau, forward, rate).implied_vols(call)
+    return pl.DataFrame({"tau": tau, "forward": forward, "variance": vol**2 * tau})
 
 
 def _on_local_clocks(

@@ -33,14 +33,14 @@ _KNOWN_RATE = 0.01
 """The largest standard error at which a rate counts as implied."""
 
 
-class SeenDividends:
+class ImpliedDividends:
     """The dividends that days' own quotes showed, as one batch hands them to the next."""
 
     def __init__(self) -> None:
         self._table = Future[pl.DataFrame]()
 
     @classmethod
-    def among(cls, snapshots: pl.DataFrame | None) -> "SeenDividends":
+    def among(cls, snapshots: pl.DataFrame | None) -> "ImpliedDividends":
         """The sightings of stored snapshots."""
         sightings = cls()
         sightings.settle(_seen(snapshots))
@@ -54,7 +54,7 @@ class SeenDividends:
         return self._table.result()
 
     @contextmanager
-    def following(self, earlier: "SeenDividends") -> Iterator[None]:
+    def following(self, earlier: "ImpliedDividends") -> Iterator[None]:
         """A batch's work, after which the next batch never waits, even if this one was empty or failed."""
         try:
             yield
@@ -68,13 +68,13 @@ class Solved:
     """A batch as the core leaves it."""
 
     quotes: pl.DataFrame
-    """With `status`, and with `iv`, `iv_bid` and `iv_ask` if they are computed."""
+    """The quotes with `status`, and with `iv`, `iv_bid` and `iv_ask` if they are computed."""
     expiries: pl.DataFrame
-    """With `forward` (null where there is none), its error and source, the `rate` used, and `digest_as_read`."""
+    """The expiries with `forward` (null if none), its error and source, the `rate` used, and `digest_as_read`."""
     carries: pl.DataFrame
-    """For each `snapshot`, what is stored: the spot that it implies, the dividends ahead, and any that it shows."""
+    """What is stored of each `snapshot`: the spot that it implies, the dividends ahead, and any that it shows."""
     findings: pl.DataFrame
-    """For each `snapshot`, its `symbol`, `date`, `spot` and `implied_spot`, and the rest of the core's estimate."""
+    """The core's whole estimate for each `snapshot`, with its `symbol`, `date`, `spot` and `implied_spot`."""
 
 
 def solve(
@@ -83,7 +83,7 @@ def solve(
     dividends: pl.DataFrame | None,
     settings: Settings,
     threads: int,
-    relay: tuple[SeenDividends, SeenDividends] | None = None,
+    relay: tuple[ImpliedDividends, ImpliedDividends] | None = None,
 ) -> Solved:
     """Solves each expiry that has no `reason` to be dropped. `dividends` has `symbol`, `date` and `amount`.
 

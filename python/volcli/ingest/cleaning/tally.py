@@ -79,7 +79,7 @@ class Tally:
         return [Note(words, "implausible days", count=len(faults))]
 
     def skipped(self, intake: Intake) -> dict[str, str]:
-        """For each underlying of which nothing can be used, the reason."""
+        """The reason for each underlying of which nothing can be used."""
         reasons = [reason for reason in REASONS if reason in self.snapshots]
         unusable = self.snapshots.filter(pl.sum("sound").over("symbol") == 0).group_by("symbol").agg(pl.sum(*reasons))
         errors = {

@@ -22,7 +22,7 @@ from volcli.market.venue_files import Exchange
 UNNAMED = ""
 """The symbol of an underlying that nothing names."""
 _ADJUSTED = re.compile(r"(?P<symbol>[A-Z.]+)[1-9]")
-"""After a split or a merger the old US contracts get a digit, and no longer deliver 100 shares."""
+"""The root of US contracts that a split or a merger has adjusted, which no longer deliver 100 shares."""
 
 
 @dataclass
@@ -178,10 +178,8 @@ class Underlyings:
         """Settles the underlying and the venue of each name that is new."""
         if not (names := [name for name in names if name not in self._symbols]):
             return
-        new, has_spot = (
-            [name for name in names if name not in self.stored],
-            file.has_spot or self.options.spot is not None,
-        )
+        new = [name for name in names if name not in self.stored]
+        has_spot = file.has_spot or self.options.spot is not None
         finder = ExchangeFinder(quotes, new, self.exchanges, file, has_spot)
         for name in names:
             symbol = name

@@ -41,12 +41,12 @@ def with_spots_and_strikes(
         quotes = quotes.with_columns(is_call=(_STRIKE >= _SPOT).fill_null(True))
     ratio = _STRIKE / _SPOT
     if quotes.head(1000).select(ratio.min() > 20).item() and quotes.select(ratio.median().is_between(500, 2000)).item():
-        return quotes.with_columns(_STRIKE / 1000), [Note("Strikes are in thousandths.")]
+        return quotes.with_columns(_STRIKE / 1000), [Note("Strikes are in thousandths.", "strikes in thousandths")]
     return quotes, []
 
 
 def are_in_coin(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.Series:
-    """For each expiry, whether its snapshot is priced in coin. Files of a coin's venue may be in cash already."""
+    """Whether each expiry's snapshot is priced in coin. Files of a coin's venue may be in cash already."""
     price = next((name for name in ("ask", "mid") if name in quotes), None)
     if price is None or not expiries["may_be_coin"].any():
         return pl.repeat(False, len(expiries), eager=True)

@@ -42,7 +42,7 @@ class Choice:
 
     exchange: Exchange
     reason: str | None
-    """None where the user said so."""
+    """The sign that decided, or None where the user did."""
 
 
 @dataclass(frozen=True)

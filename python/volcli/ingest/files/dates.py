@@ -106,7 +106,8 @@ class DateReader:
                 f"{self.file} has dates both like {day_first[0]} and like {month_first[0]}.",
                 "Save it with dates as year-month-day.",
             )
-        self.order = self.order or ("dmy" if len(day_first) else "mdy" if len(month_first) else None)
+        if not self.order and (len(day_first) or len(month_first)):
+            self.order = "dmy" if len(day_first) else "mdy"
 
     def _moments(self, cells: pl.Series) -> pl.DataFrame:
         """`moment`, on the clock that it is written in, and that clock's `utc_offset`."""

@@ -73,11 +73,10 @@ def read_tables(
     unpacker, refusals = Unpacker(scratch, watch), list[WrongTable]()
     held: tuple[File, Read] | None = None
     for file in unpacker.files(source):
-        for name, outcome in _outcomes(file, knows, read):
-            if isinstance(outcome, WrongTable):
-                refusals.append(outcome)
-                unpacker.passed_over.append(name)
-                continue
+        outcomes, refused = _read_each(file, knows, read)
+        refusals += refused.values()
+        unpacker.passed_over += refused
+        for outcome in outcomes:
             if held:
                 yield held[1]
                 held[0].discard()
@@ -97,22 +96,21 @@ def passed_over_notes(names: list[str]) -> list[Note]:
     return [Note(text, "passed over", files=names)] if names else []
 
 
-def _outcomes(file: File, knows: Knows, read: Callable[[Table], Read]) -> list[tuple[str, Read | WrongTable]]:
-    """Each table's name, and what is read from it or why it is passed over. A file named by the user never is."""
-    outcomes: list[tuple[str, Read | WrongTable]] = []
+def _read_each(file: File, knows: Knows, read: Callable[[Table], Read]) -> tuple[list[Read], dict[str, WrongTable]]:
+    """What is read from a file's tables, and why each other one is passed over. A file named by the user never is."""
+    outcomes, refused = list[Read](), dict[str, WrongTable]()
     try:
         tables = open_tables(file, knows)
     except WrongTable as refusal:
-        tables, outcomes = [], [(file.name, refusal)]
+        tables, refused = [], {file.name: refusal}
     for table in tables:
         try:
-            outcomes.append((table.name, read(table)))
+            outcomes.append(read(table))
         except WrongTable as refusal:
-            outcomes.append((table.name, refusal))
-    refusals = [outcome for _, outcome in outcomes if isinstance(outcome, WrongTable)]
-    if len(refusals) == len(outcomes) and not file.was_found:
-        raise refusals[0]
-    return outcomes
+            refused[table.name] = refusal
+    if not (outcomes or file.was_found):
+        raise next(iter(refused.values()))
+    return outcomes, refused
 
 
 def open_tables(file: File, knows: Knows) -> list[Table]:

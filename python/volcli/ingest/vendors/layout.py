@@ -101,7 +101,7 @@ def _position(table: Table, column: str) -> int:
 
 
 def _candidates(table: Table, taken: set[int]) -> dict[str, list[int]]:
-    """For each field, the columns whose names can mean it, the likeliest first."""
+    """The columns whose names can mean each field, the likeliest first."""
     names = list(map(name_of, table.header))
     labels = [*names, *(plain(cell) for row in table.preamble for cell in row)]
     words = [match[1] for label in labels if (match := re.fullmatch(r"(call|put)s?(options?)?", label))]

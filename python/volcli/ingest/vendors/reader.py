@@ -194,8 +194,8 @@ class ChainFile:
 
     def exercise(self) -> str | None:
         """The style of exercise that the file states."""
-        letters = {word[0] for word in self._first_words("exercise")}
-        return "american" if letters == {"a"} else "european" if letters == {"e"} else None
+        letters = "".join({word[0] for word in self._first_words("exercise")})
+        return {"a": "american", "e": "european"}.get(letters)
 
     @cached_property
     def exchange(self) -> str | None:

@@ -17,7 +17,7 @@ _LABELS = {
     "spot": (r"last|(spot|underlying|stock)(price|last)?", r"\D{0,4}\d[\d\s.,'\u2019]*\D{0,4}"),
     "symbol": (r"symbol|ticker|underlying", r"[$^]?[A-Z][A-Z0-9.]{0,9}"),
 }
-"""For each fact, the plain labels that announce it and the form of its value."""
+"""The plain labels that announce each fact, and the form of its value."""
 
 _VENDORS_LINES = (
     # Cboe's quote table before 2020.

@@ -29,7 +29,7 @@ def words(cells: pl.Series) -> pl.Series:
 
 
 def to_is_call(cells: pl.Series) -> pl.Series:
-    """True for a call, false for a put, and null for any other word."""
+    """Whether each cell names a call, or null if it names no right."""
 
     def convert(distinct: pl.Series) -> pl.Series:
         written = words(distinct).str.replace(STRIKE_WITH_RIGHT, "$right")
