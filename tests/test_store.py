@@ -5,12 +5,14 @@ import json
 import shutil
 import time
 
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 import volcli
 from chains import DAY, ROOT, black_chain, small_disk, start, store
+from volcli.store.columns import read_columns, write_columns
 from volcli.store.datasets import Dataset
 
 TERMS = (2, 30, 60, 800)
@@ -137,3 +139,18 @@ def test_a_reader_outlives_a_merge_and_is_never_told_of_damage(due_to_merge):
     store(black_chain(date=DAY + dt.timedelta(3)))
     with pytest.raises(volcli.StoreError, match=r"was changed.*Try again"):
         reader.read()
+
+
+def test_columns_come_back_exactly_in_any_runs_and_prices_take_half_the_room(tmp_path):
+    generator = np.random.default_rng(0)
+    prices = generator.integers(0, 900_000, 5000) / 100
+    table = pl.DataFrame({"bid": prices, "iv": generator.random(5000), "is_call": prices > 10})
+    table[7, "bid"] = None
+    write_columns(path := tmp_path / "quotes", table)
+    (tmp_path / "plain").touch()
+    assert path.stat().st_size < 5000 * (4 + 8 + 1) + 400
+    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
+    found = read_columns(path, [(4000, 5000), (0, 10)], None).fill_nan(None)
+    assert found.select(table.columns).equals(pl.concat([table[4000:], table[:10]]))
+    write_columns(path, table.clear())
+    assert read_columns(path, [(0, 0)], ["bid", "absent"]).schema == {"bid": pl.Float64}
