@@ -41,6 +41,7 @@ class Rule:
 
     @classmethod
     def checked(cls, legs: str, days: int | None, root: str | None, when: str | None, every: str | None) -> "Rule":
+        """The rule that a backtest's arguments describe. Any that make no sense are refused."""
         parsed, days = parse_legs(legs), defaults.BACKTEST_DAYS if days is None else days
         within("days", days, 0, _LONGEST_TERM)
         return cls(parsed, days, root, when, one_of("every", every or "trade", OPENINGS))

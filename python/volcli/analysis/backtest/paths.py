@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.backtest.timeline import SERIES, Timeline
+from volcli.core import defaults
 from volcli.core.errors import FitError
 from volcli.core.units import Floats
 from volcli.market.greeks import with_greeks
@@ -14,7 +15,7 @@ from volcli.market.pricing import assumed_half_spread
 from volcli.market.quotes import IS_CALL
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.mixture import Mixture
+from volcli.models.registry import MODELS
 
 IS_OPTION = pl.col("right").is_not_null()
 """Whether a leg is an option, and not the underlying itself."""
@@ -147,7 +148,7 @@ def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> p
 def _marks(rows: pl.DataFrame, day: Snapshot, timeline: Timeline) -> pl.DataFrame:
     """The `mid` and typical `half_spread` of some contracts on one snapshot, with their vols and carry."""
     try:
-        surface = Mixture().calibrate(day)
+        surface = MODELS[defaults.MODEL]().calibrate(day)
     except FitError:
         surface = Surface.through(day, day.quotes)
     row, strike, is_call, tau, known, is_marked = (column.to_numpy() for column in rows)

@@ -39,6 +39,7 @@ class Rules:
     """The snapshots that are traded on: `all` that the data set has, or each day's `close`."""
 
     def checked(self) -> "Rules":
+        """The same rules in one spelling. Any that make no sense are refused."""
         hold = self.hold
         if isinstance(hold, str):
             hold = int(hold) if hold.isdecimal() else hold.lower()

@@ -23,7 +23,7 @@ def _across_strikes(live: pl.DataFrame, row: dict[str, Any]) -> tuple[str, pl.Da
     others = smile.with_columns(
         distance=(pl.col("strike") - row["strike"]).round(8),
         # A leg costs its spread, and whatever of the gap it shares.
-        drag=(pl.col("cost") + np.sign(row["left"]) * pl.col("left").fill_null(0)) * pl.col("vega"),
+        leg_cost=(pl.col("cost") + np.sign(row["left"]) * pl.col("left").fill_null(0)) * pl.col("vega"),
     )
     below, above = (
         others.filter(pl.col("distance") < 0).tail(_REACH),
@@ -31,11 +31,11 @@ def _across_strikes(live: pl.DataFrame, row: dict[str, Any]) -> tuple[str, pl.Da
     )
     pairs = below.join(above, left_on=-pl.col("distance"), right_on="distance", maintain_order="left")
     if len(pairs):
-        width = pairs.sort(pl.col("drag") + pl.col("drag_right"), maintain_order=True)["distance"].abs()[0]
-        wings = others.filter(pl.col("distance").abs() == width).drop("distance", "drag")
+        width = pairs.sort(pl.col("leg_cost") + pl.col("leg_cost_right"), maintain_order=True)["distance"].abs()[0]
+        wings = others.filter(pl.col("distance").abs() == width).drop("distance", "leg_cost")
         return "butterfly", pl.concat([own.with_columns(quantity=2), wings.with_columns(quantity=-1)])
     if len(near := pl.concat([below, above])):
-        other = near.sort("drag", maintain_order=True).head(1).drop("distance", "drag")
+        other = near.sort("leg_cost", maintain_order=True).head(1).drop("distance", "leg_cost")
         return "vertical", pl.concat([own.with_columns(quantity=1), other.with_columns(quantity=-1)])
     return "outright", own.with_columns(quantity=1)
 

@@ -47,6 +47,7 @@ class PickFilters:
     """`with` or `without` a scheduled event of the underlying's own, such as its earnings, before the expiry."""
 
     def checked(self) -> "PickFilters":
+        """The same filters in one spelling. Any that make no sense are refused."""
         for name, value in vars(self).items():
             if isinstance(value, int | float):
                 within(name, value, 0, 1 if "delta" in name else 10**9)
@@ -127,6 +128,7 @@ class Request:
         options: ModelOptions | None = None,
         watch: Watch = UNWATCHED,
     ) -> "Request":
+        """The request that a function's arguments make. Any that make no sense are refused."""
         check_top(top)
         threads, chosen = thread_count(threads), None
         if model is not None or options:
@@ -152,6 +154,7 @@ class Lists:
 
     @classmethod
     def of(cls, found: Findings, request: Request) -> "Lists":
+        """The lists of one moment's findings."""
         filters, top, chain = request.filters, request.top, found.chain
         is_of_one = found.about.get("time") is not None
         if filters.root and is_of_one:
