@@ -36,7 +36,9 @@ def in_world(small, monkeypatch, tmp_path):
             pl.when(scrambled).then(pl.Series(np.random.default_rng(0).uniform(0.7, 1.5, len(quotes)))).otherwise(1)
         )
         after = pl.lit(later) & (pl.col("date") > DAY)
-        changed = quotes.with_columns(pl.col("bid", "ask", "iv") * factor, pl.col("spot") * (1 + 0.03 * after))
+        # Prices move together, as the import might refuse a day of random ones.
+        prices = pl.col("bid", "ask") * pl.when(scrambled).then(1.2).otherwise(1)
+        changed = quotes.with_columns(prices, pl.col("iv") * factor, pl.col("spot") * (1 + 0.03 * after))
         update_series(
             [series.with_columns(pl.col("value") * (1 + 0.5 * later * (pl.col("public") > DAY)))], [], UNWATCHED
         )
