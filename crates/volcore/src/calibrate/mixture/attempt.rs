@@ -32,7 +32,9 @@ struct Resolution {
 pub(super) struct Attempt<'a> {
     guides: &'a [Guide<'a>],
     threads: usize,
-    ends: Vec<[f64; 2]>,
+    /// How far the guide reaches on each side, and the expiry up to this one that reaches furthest there.
+    reaches: Vec<[f64; 2]>,
+    widest: Vec<[usize; 2]>,
     resolutions: Vec<Resolution>,
     /// The factor on the weight of each quote's sides.
     pressures: Vec<Vec<f64>>,
@@ -46,9 +48,13 @@ pub(super) struct Attempt<'a> {
 impl<'a> Attempt<'a> {
     /// The solution on the usual grids.
     pub fn first(guides: &'a [Guide], threads: usize) -> Result<Self, Error> {
-        // A grid reaches at least as far as those before it, or it could not lie above them.
-        let mut ends: Vec<_> = guides.iter().map(grid::reach).collect();
-        (1..ends.len()).for_each(|at| ends[at] = [ends[at][0].min(ends[at - 1][0]), ends[at][1].max(ends[at - 1][1])]);
+        let (reaches, mut widest) = (guides.iter().map(grid::reach).collect::<Vec<_>>(), vec![[0; 2]; guides.len()]);
+        for at in 1..guides.len() {
+            let wider = |side: usize, before: usize| {
+                if reaches[at][side].abs() < reaches[before][side].abs() { before } else { at }
+            };
+            widest[at] = [0, 1].map(|side| wider(side, widest[at - 1][side]));
+        }
         let usual = |guide: &Guide| {
             let fineness = if guide.is_detailed() { DETAILED } else { 1.0 };
             Resolution { kernel: fineness * KERNEL_SHARE * guide.lowest_deviation(), fineness }
@@ -56,7 +62,8 @@ impl<'a> Attempt<'a> {
         let resolutions = with_ordered_kernels(guides, guides.iter().map(usual).collect());
         let pressures = guides.iter().map(|guide| vec![1.0; guide.expiry.quotes.len()]).collect();
         let tied = vec![false; guides.len()];
-        let mut attempt = Self { guides, threads, ends, resolutions, pressures, slices: vec![], tied, values: vec![] };
+        let mut attempt =
+            Self { guides, threads, reaches, widest, resolutions, pressures, slices: vec![], tied, values: vec![] };
         let slices = parallel::map(threads, 0..guides.len(), |index| attempt.alone(index));
         attempt.slices = slices.into_iter().collect::<Result<_, _>>()?;
         attempt.settled(vec![false; guides.len()])
@@ -107,8 +114,15 @@ impl<'a> Attempt<'a> {
     /// An expiry's slice, solved without its neighbours.
     fn alone(&self, index: usize) -> Result<Slice, Error> {
         let (guide, Resolution { kernel, fineness }) = (&self.guides[index], self.resolutions[index]);
-        let floor = |k: f64| self.guides[..index].iter().map(|guide| guide.time_value(k)).fold(0.0, f64::max);
-        let grid = Grid::new(guide, kernel, fineness, self.ends[index]);
+        // The highest of the earlier tails is as a rule the last, or else the one that reaches furthest.
+        let floor = |k: f64| {
+            let Some(last) = index.checked_sub(1) else { return 0.0 };
+            let (value, widest) = (self.guides[last].time_value(k), self.widest[last][usize::from(k > 0.0)]);
+            if widest == last { value } else { value.max(self.guides[widest].time_value(k)) }
+        };
+        // A grid reaches at least as far as those before it, or it could not lie above them.
+        let ends = [0, 1].map(|side| self.reaches[self.widest[index][side]][side]);
+        let grid = Grid::new(guide, kernel, fineness, ends);
         let mut slice = Slice::new(guide, grid, &self.pressures[index], floor);
         program::solve(std::slice::from_mut(&mut slice)).map(|()| slice)
     }

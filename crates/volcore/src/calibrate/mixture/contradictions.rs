@@ -25,7 +25,8 @@ const LONE_PRICE_SLACK: f64 = 2.0;
 /// those that stay, as a share of the time value of the bid that is sold.
 pub(super) fn excesses(expiries: &[Expiry], shapes: &[Shape]) -> Vec<Vec<f64>> {
     let mut book = Book::new(expiries);
-    if book.breaches().is_empty() {
+    let breaches = book.breaches();
+    if breaches.is_empty() {
         return book.excesses();
     }
     let agreeing = agreeing(expiries, shapes);
@@ -36,7 +37,7 @@ pub(super) fn excesses(expiries: &[Expiry], shapes: &[Shape]) -> Vec<Vec<f64>> {
         let beyond = if side > 0.0 { smile / vol } else { vol / smile };
         beyond.clamp(1.0 / E, E) * if agreeing[expiry] { 1.0 } else { ODD_SUSPICION }
     };
-    book.settle(oddness);
+    book.settle(breaches, oddness);
     book.excesses()
 }
 
@@ -53,7 +54,7 @@ impl Entry {
     fn new(quote: &Quote, tau: f64, place: Place) -> Self {
         let (strike, is_bound) = (quote.k.exp(), quote.vol.is_nan());
         let mut entry = Self { bid: None, ask: None, is_bound, stays: true, excess: 0.0 };
-        let slack = if quote.bid == quote.ask { LONE_PRICE_SLACK * quote.noise } else { 0.0 };
+        let slack = if quote.bid == quote.ask { (LONE_PRICE_SLACK * quote.noise).min(0.5 * quote.bid) } else { 0.0 };
         for (vol, side) in quote.sides() {
             let vol = vol + side * slack;
             let call = Lognormal::new(vol * tau.sqrt()).time_value(1.0, strike, quote.k) + (1.0 - strike).max(0.0);
@@ -87,16 +88,17 @@ impl Book {
         self.entries.iter().map(|entries| entries.iter().map(|entry| entry.excess).collect()).collect()
     }
 
-    /// Sets aside quotes until the rest hold no arbitrage, and then takes back those that there is room for.
-    fn settle(&mut self, oddness: impl Fn(Place, f64) -> f64 + Copy) {
+    /// Sets aside quotes until no `breaches` are left, and then takes back those that there is room for.
+    fn settle(&mut self, mut breaches: Vec<Breach>, oddness: impl Fn(Place, f64) -> f64 + Copy) {
         let mut aside = Vec::new();
-        while let breaches @ [_, ..] = &self.breaches()[..] {
-            for (culprit, breach) in self.culprits(breaches, oddness) {
+        while !breaches.is_empty() {
+            for (culprit, breach) in self.culprits(&breaches, oddness) {
                 if breach.places().all(|place| self.entry(place).stays) {
                     self.entries[culprit.0][culprit.1].stays = false;
                     aside.push(culprit);
                 }
             }
+            breaches = self.breaches();
         }
         // Kept quotes come back first, and among equals those that held out longest.
         aside.reverse();

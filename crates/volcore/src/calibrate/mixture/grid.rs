@@ -102,21 +102,20 @@ impl Grid {
         let to = from + self.ks[from..].iter().take_while(|&&node| node < k + reach).count();
         let last = self.nodes.len() - 1;
         let (first, end) = (from.saturating_sub(1).clamp(1, last), (to + 1).min(last));
-        let payoff = |node: usize| {
-            let mean = self.nodes[node];
-            let intrinsic = if k >= 0.0 { mean - strike } else { strike - mean };
-            let is_near = (from..to).contains(&node);
-            intrinsic.max(0.0) + if is_near { lognormal.time_value(mean, strike, k - self.ks[node]) } else { 0.0 }
-        };
-        let constant = if k.abs() < reach { lognormal.time_value(1.0, strike, k) } else { 0.0 };
-        let (mut slopes, length) = ([0.0; WIDTH + 2], end.saturating_sub(first));
-        let mut here = payoff(first);
-        let mut rise = (here - payoff(first - 1)) * self.closeness[first - 1];
-        for (node, slope) in (first..).zip(&mut slopes[..length]) {
-            let next = payoff(node + 1);
-            let next_rise = (next - here) * self.closeness[node];
-            (*slope, here, rise) = (next_rise - rise, next, next_rise);
+        // A slope is the second difference of the payoffs, from the node before `first` to the one at `end`.
+        let (mut payoffs, length) = ([0.0; WIDTH + 4], end.saturating_sub(first));
+        for (payoff, mean) in payoffs.iter_mut().zip(&self.nodes[first - 1..=end]) {
+            *payoff = (if k >= 0.0 { mean - strike } else { strike - mean }).max(0.0);
         }
+        let near = self.nodes[from..to].iter().zip(&self.ks[from..to]);
+        for (payoff, (&mean, node)) in payoffs[from + 1 - first..].iter_mut().zip(near) {
+            *payoff += lognormal.time_value(mean, strike, k - node);
+        }
+        let (mut slopes, closeness) = ([0.0; WIDTH + 2], &self.closeness[first - 1..]);
+        for ((slope, three), gaps) in slopes[..length].iter_mut().zip(payoffs.windows(3)).zip(closeness.windows(2)) {
+            *slope = (three[2] - three[1]) * gaps[1] - (three[1] - three[0]) * gaps[0];
+        }
+        let constant = if k.abs() < reach { lognormal.time_value(1.0, strike, k) } else { 0.0 };
         Price { first, length, slopes, constant }
     }
 

@@ -54,7 +54,8 @@ impl Lognormal {
         let row = position as u32;
         let (c, t) = (&self.table[(row as usize).min(ROWS)], position - f64::from(row) - 0.5);
         let square = t * t;
-        let [low, high] = [0, 4].map(|at| c[at] + c[at + 1] * t + (c[at + 2] + c[at + 3] * t) * square);
+        let low = c[0] + c[1] * t + (c[2] + c[3] * t) * square;
+        let high = c[4] + c[5] * t + (c[6] + c[7] * t) * square;
         low + high * (square * square)
     }
 }

@@ -31,6 +31,8 @@ use shapes::Shape;
 const WIDEST_EDGE: f64 = 0.06;
 /// An excess below this may be noise, so the mid of a quote that is set aside by no more still says something.
 const SLIGHT_EXCESS: f64 = 0.03;
+/// The share of the quotes that a surface may miss before it is pressed to pass through more.
+const TOLERATED_SHARE: f64 = 0.03;
 
 /// A quote in implied vols. One without a `vol` is only a bound.
 #[derive(Clone, Copy)]
@@ -110,6 +112,13 @@ fn excesses(expiries: &[Expiry], shapes: &[Shape], on_futures: bool) -> Vec<Vec<
     runs.flat_map(|(expiries, shapes)| contradictions::excesses(expiries, shapes)).collect()
 }
 
+/// The number of quotes that a surface may miss narrowly. Those that are set aside are missed already.
+fn tolerated_misses(expiries: &[Expiry], excesses: &[Vec<f64>]) -> usize {
+    let quotes = expiries.iter().flat_map(|expiry| expiry.quotes).zip(excesses.iter().flatten());
+    let kept = quotes.filter(|(quote, _)| quote.vol.is_finite());
+    kept.map(|(_, &excess)| TOLERATED_SHARE - f64::from(excess > 0.0)).sum::<f64>() as usize
+}
+
 /// Fits expiries in order. Those `on_futures` need not be in convex order, and as a rule are not in a crisis.
 pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitted, Error> {
     let mut shapes = shapes::fit(expiries).ok_or(Error::NoTwoSidedQuote)?;
@@ -120,20 +129,22 @@ pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitt
     };
     let left: Vec<Vec<_>> = expiries.iter().zip(&excesses).map(left).collect();
     let left: Vec<_> = expiries.iter().zip(&left).map(|(all, quotes)| Expiry { quotes, ..*all }).collect();
-    let excesses = excesses.concat();
-    if excesses.iter().any(|&excess| excess >= SLIGHT_EXCESS) {
+    if excesses.iter().flatten().any(|&excess| excess >= SLIGHT_EXCESS) {
         shapes = shapes::fit(&left).ok_or(Error::NoTwoSidedQuote)?;
     }
     let wings = || shapes.iter().flat_map(|shape| shape.points.wings.iter().copied());
     let quoted = [wings().fold(0.0, f64::min), wings().fold(0.0, f64::max)];
     let guides = parallel::map(threads, left.iter().zip(&shapes), |(expiry, shape)| Guide::new(expiry, shape, quoted));
 
-    let mixtures = parallel::map(threads, guides.chunks(together), |guides| refinement::mixtures(guides, each));
+    let runs = guides.chunks(together).zip(expiries.chunks(together)).zip(excesses.chunks(together));
+    let mixtures = parallel::map(threads, runs, |((guides, expiries), excesses)| {
+        refinement::mixtures(guides, tolerated_misses(expiries, excesses), each)
+    });
     let mixtures = mixtures.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
     let trusts = guides.iter().flat_map(|guide| guide.expiry.quotes.iter().zip(&guide.trust));
     Ok(Fitted {
         mixtures,
-        excesses,
+        excesses: excesses.concat(),
         atm_errors: guides.iter().map(|guide| guide.error(0.0)).collect(),
         trust: trusts.map(|(quote, &trust)| if quote.is_blank() { 0.0 } else { trust }).collect(),
     })

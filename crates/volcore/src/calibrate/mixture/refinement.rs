@@ -12,16 +12,14 @@ use crate::calibrate::Error;
 const TOLERATED_MISSES: f64 = 0.5;
 const WORTHWHILE: f64 = 0.7;
 const MOST_HALVINGS: usize = 4;
-/// The most by which a quote is missed narrowly, in spreads, and the share of all quotes that may be without pressing.
+/// The most by which a quote is missed narrowly, in spreads.
 const WITHIN_REACH: f64 = 1.0;
-const TOLERATED_SHARE: f64 = 0.03;
 /// For each round of pressing, whether the grids of the expiries with such a quote are halved too.
 const PRESSINGS: [bool; 3] = [false, true, false];
 
-/// Mixtures in convex order, one for each guide.
-pub(super) fn mixtures(guides: &[Guide], threads: usize) -> Result<Vec<Mixture>, Error> {
-    let quotes = guides.iter().flat_map(|guide| guide.expiry.quotes).filter(|quote| quote.vol.is_finite());
-    Ok(pressed(refined(Attempt::first(guides, threads)?), (TOLERATED_SHARE * quotes.count() as f64) as usize))
+/// Mixtures in convex order, one for each guide. So many narrow misses are `tolerated` without pressing.
+pub(super) fn mixtures(guides: &[Guide], tolerated: usize, threads: usize) -> Result<Vec<Mixture>, Error> {
+    Ok(pressed(refined(Attempt::first(guides, threads)?), tolerated))
 }
 
 /// The attempt on the finest grids that are worthwhile.

@@ -19,6 +19,8 @@ const SIDE_NOISE: f64 = 0.08;
 const LEAST_SCATTER: f64 = 0.8;
 /// The weight of a bound against a kept quote.
 const BOUND_WEIGHT: f64 = 0.01;
+/// A bound that is this many times above or below the guide, between other quotes, will never be reached.
+const CLEAR: f64 = 1.15;
 
 /// A time value that a price is drawn to, and the precision of that.
 #[derive(Clone, Copy)]
@@ -172,6 +174,10 @@ fn rows(guide: &Guide, grid: &Grid, pressures: &[f64]) -> Vec<Row> {
     let row = |(place, quote): (usize, &Quote)| {
         let (trust, pressure) = (guide.trust[place], pressures[place]);
         let (k, strike, guided) = (quote.k, quote.k.exp(), guide.deviation(quote.k));
+        let is_clear = |(vol, side): (f64, f64)| (vol * root / guided).powi(side as i32) > CLEAR;
+        if quote.vol.is_nan() && guide.is_quoted_around(k) && quote.sides().all(is_clear) {
+            return None;
+        }
         let value = |vol: f64| Lognormal::new(vol * root).time_value(1.0, strike, k);
         // A quote that is far too low has next to no vega, which must not make it look exact.
         let least_vega = black::time_value_slope(k, guided);
