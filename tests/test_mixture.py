@@ -41,6 +41,10 @@ def skewed(tau, distances, level=0.3):
     return smiles(tau, level * distances * np.sqrt(tau), level * np.exp(-0.12 * np.arcsinh(distances)))
 
 
+def mixtures_of(fits, symbol):
+    return fits.mixtures(fits.expiries["symbol"] == symbol)
+
+
 @pytest.fixture(scope="module", params=KINDS)
 def hard(request):
     return pl.concat(hard_chain(request.param, seed) for seed in SEEDS)
@@ -48,12 +52,12 @@ def hard(request):
 
 def test_hard_surfaces_are_followed_inside_their_spreads(hard):
     fits = fit_many(*quotes_and_bounds(hard))
-    assert len(fits.underlyings) == len(SEEDS)
-    assert fits.underlyings["inside_spread"].min() >= 0.98
-    assert fits.underlyings.select(pl.sum("calendar", "butterfly")).row(0) == (0, 0)
+    assert len(fits.surfaces) == len(SEEDS)
+    assert fits.surfaces["inside_spread"].min() >= 0.98
+    assert fits.surfaces.select(pl.sum("calendar", "butterfly")).row(0) == (0, 0)
     is_met = pl.col("model_iv").is_between(pl.col("iv_bid").fill_null(0), pl.col("iv_ask").fill_null(np.inf))
     assert fits.quotes.select(is_met.mean()).item() > 0.99
-    mixtures = fits.mixtures(hard["symbol"][0])
+    mixtures = mixtures_of(fits, hard["symbol"][0])
     taus = np.sort([*mixtures.taus, *(0.7 * mixtures.taus), 2 * mixtures.taus[-1]])
     assert_no_arbitrage(mixtures.vols, taus, np.linspace(-2, 1.5, 150))
 
@@ -94,14 +98,14 @@ def test_there_is_no_arbitrage_whatever_the_quotes(seed, expiries, strikes, junk
     vols = levels * np.exp(-0.1 * distances + generator.normal(0, junk / 2, len(tau)))
     fits = fit_many(smiles(tau, 0.25 * distances * np.sqrt(tau), vols))
     taus = np.sort([*np.geomspace(0.002, 4, 12), *set(tau)])
-    assert_no_arbitrage(fits.mixtures("A").vols, taus, np.linspace(-1.5, 1, 120))
+    assert_no_arbitrage(mixtures_of(fits, "A").vols, taus, np.linspace(-1.5, 1, 120))
 
 
 def test_a_thin_expiry_borrows_its_shape_and_says_how_sure_it_is():
     full = np.linspace(-2.5, 2, 19)
     fits = fit_many(pl.concat([skewed(0.1, full), skewed(0.2, [0.5], level=0.34), skewed(0.3, full, level=0.32)]))
     truth = skewed(0.2, [-1.5, -1, 0, 1.5], level=0.34)
-    assert fits.mixtures("A").vols(truth["k"].to_numpy(), np.full(4, 0.2)) == pytest.approx(truth["iv"], abs=0.006)
+    assert mixtures_of(fits, "A").vols(truth["k"].to_numpy(), np.full(4, 0.2)) == pytest.approx(truth["iv"], abs=0.006)
     dense, thin, _ = fits.expiries["atm_error"]
     assert thin > 3 * dense
 
@@ -121,7 +125,9 @@ def test_calls_in_the_money_draw_the_wing_where_no_put_is_quoted():
     calls, puts = chain.filter(right="call"), chain.filter(pl.col("k") > -0.4, right="put", status="kept", tau=1.0)
     alone, bounded = (fit_many(calls.filter(status="kept"), bounds) for bounds in (None, bounds_in(calls)))
     k, tau = puts["k"].to_numpy(), puts["tau"].to_numpy()
-    misses = [np.abs(fits.mixtures("years 0").vols(k, tau) - puts["true_iv"].to_numpy()) for fits in (alone, bounded)]
+    misses = [
+        np.abs(mixtures_of(fits, "years 0").vols(k, tau) - puts["true_iv"].to_numpy()) for fits in (alone, bounded)
+    ]
     assert misses[1].max() < min(0.006, misses[0].max())
 
 
@@ -149,6 +155,13 @@ def test_untraded_settlements_and_hidden_quotes_are_no_bounds():
     assert snapshot.showing(np.arange(len(snapshot.quotes)) > 0).chain.is_empty()
 
 
+def test_prices_without_a_spread_have_the_same_noise_in_a_market_as_alone():
+    chain = black_chain().with_columns(mid=(pl.col("bid") + pl.col("ask")) / 2).drop("bid", "ask")
+    store(pl.concat(chain.with_columns(symbol=pl.lit(symbol)) for symbol in ("AAA", "BBB")))
+    together, alone = volcli.fit(DAY).table.row(0, named=True), volcli.fit(DAY, symbol="AAA")
+    assert together["atm_error"] in [pytest.approx(expiry["atm_error"]) for expiry in alone.parameters["expiries"]]
+
+
 def test_a_stale_quote_gives_way_to_the_many_that_it_is_in_arbitrage_with():
     quotes = pl.concat(skewed(tau, [-1, -0.5, 0, 0.5, 1]) for tau in (0.1, 0.2, 0.3))
     is_stale = pl.int_range(pl.len()) == 9
@@ -161,7 +174,7 @@ def test_in_a_dead_chain_the_wide_quotes_overrule_the_one_narrow_one():
     stale = smiles(0.5, np.array([0.1]), np.array([1.5]))
     wide = smiles(0.5, np.linspace(-0.2, 0.3, 11) + 0.01, np.full(11, 0.3), 0.08).with_columns(iv=None)
     fits = fit_many(stale, wide)
-    assert fits.underlyings["contradicted"].item() == 1
+    assert fits.surfaces["contradicted"].item() == 1
     assert 0.22 < fits.expiries["atm"].item() < 0.38
 
 
@@ -169,7 +182,7 @@ def test_a_quote_that_is_out_of_line_but_in_no_arbitrage_is_followed():
     quotes = skewed(0.25, np.linspace(-2, 2, 9))
     is_odd = (pl.int_range(pl.len()) == 5).cast(float)
     fits = fit_many(quotes.with_columns(pl.col("iv", "iv_bid", "iv_ask") + 0.008 * is_odd))
-    assert fits.underlyings.select("contradicted", "inside_spread_all").row(0) == (0, 1)
+    assert fits.surfaces.select("contradicted", "inside_spread_all").row(0) == (0, 1)
 
 
 def test_a_junk_quote_does_not_move_the_fit_and_is_counted():
@@ -186,14 +199,14 @@ def test_a_junk_quote_does_not_move_the_fit_and_is_counted():
 def test_expiries_on_their_own_futures_may_lose_variance():
     quotes = pl.concat([skewed(0.1, [-1, 0, 1], level=0.9), skewed(0.2, [-1, 0, 1], level=0.4)])
     apart = fit_many(quotes.with_columns(on_futures=True))
-    assert apart.underlyings.select("inside_spread", "calendar", "butterfly").row(0) == (1, 0, 0)
-    assert fit_many(quotes).underlyings["contradicted"].item() == 3
+    assert apart.surfaces.select("inside_spread", "calendar", "butterfly").row(0) == (1, 0, 0)
+    assert fit_many(quotes).surfaces["contradicted"].item() == 3
 
 
 def test_two_roots_that_expire_hours_apart_are_both_followed():
     distances = np.linspace(-3, 2, 40)
     fits = fit_many(pl.concat([skewed(0.25, distances), skewed(0.25 + 6.5 / 8760, distances)]))
-    assert fits.underlyings.select("inside_spread", "calendar").row(0) == (1, 0)
+    assert fits.surfaces.select("inside_spread", "calendar").row(0) == (1, 0)
 
 
 def test_each_underlying_is_fitted_as_if_alone_on_any_number_of_threads():
@@ -204,7 +217,7 @@ def test_each_underlying_is_fitted_as_if_alone_on_any_number_of_threads():
         for threads in (1, 4):
             alone = fit_many(*quotes_and_bounds(part), threads=threads)
             assert alone.quotes.equals(together.quotes.filter(symbol=symbol))
-            assert pickle.dumps(alone.mixtures(symbol)) == pickle.dumps(together.mixtures(symbol))
+            assert pickle.dumps(mixtures_of(alone, symbol)) == pickle.dumps(mixtures_of(together, symbol))
 
 
 def test_an_underlying_that_fails_has_a_reason_and_stops_no_other():
@@ -216,5 +229,5 @@ def test_an_underlying_that_fails_has_a_reason_and_stops_no_other():
         "asks": "no quote has both a bid and an ask",
         "unsorted": "the quotes are not finite, positive and in order",
     }
-    assert fits.underlyings.select("symbol", "quotes", "inside_spread").rows() == [("A", 3, 1)]
-    assert fit_many(good.clear()).underlyings.is_empty()
+    assert fits.surfaces.select("symbol", "quotes", "inside_spread").rows() == [("A", 3, 1)]
+    assert fit_many(good.clear()).surfaces.is_empty()

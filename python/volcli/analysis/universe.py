@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import polars as pl
@@ -17,7 +17,9 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset, Universe
 
 Result = TypeVar("Result")
-_FITTED = [name for name in CHAIN_COLUMNS if name not in ("date", "expiry", "volume", "open_interest", "multiplier")]
+_CARRY = ["implied_spot", "is_american", "on_futures"]
+_UNREAD = ("date", "time", "expiry", "volume", "open_interest", "multiplier")
+_FITTED = [*(name for name in CHAIN_COLUMNS if name not in _UNREAD), *_CARRY]
 
 
 @dataclass(frozen=True)
@@ -67,12 +69,13 @@ class Market:
         return each_underlying(self.universe.catalogue, None, at_its_moment, task, watch, list(moments))
 
     def read_chain(self) -> pl.DataFrame:
-        """Every quote with its `status`, in order of `symbol` and `tau`, and with what its snapshot says of carry."""
-        snapshots = self.snapshots
-        carries = snapshots.select(pl.col("symbol").cast(pl.Categorical), "implied_spot", "is_american", "on_futures")
-        chain = self.universe.all_quotes(snapshots, _FITTED).join(carries, on="symbol", maintain_order="left")
-        number = pl.col("symbol").replace_strict(carries["symbol"], pl.int_range(len(carries), eager=True))
-        return chain.sort(number, "tau", maintain_order=True)
+        """Every quote with its `status`, in no order, and with what its snapshot says of carry."""
+        universe, carries = self.universe, self.snapshots.select("symbol", *_CARRY)
+        contents, parts = universe.catalogue.contents(self.snapshots), []
+        for stored in (contents.kept, contents.rest):
+            packed = replace(stored, expiries=stored.expiries.join(carries, on="symbol", maintain_order="left"))
+            parts.append(packed.with_verdicts(universe.filters, is_grid=universe.settings.is_grid, columns=_FITTED))
+        return pl.concat(parts)
 
 
 def each_underlying(

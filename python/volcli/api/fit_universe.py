@@ -74,11 +74,11 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     fits = fit_chains(chain, threads)
     seconds = time.perf_counter() - start
     typical = fits.expiries.sort(_FROM_A_MONTH, "tau").unique("symbol", keep="first")
-    table = fits.underlyings.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
+    table = fits.surfaces.select(_MEASURES).join(typical.select("symbol", "atm", "atm_error"), on="symbol")
     table = table.cast({"symbol": pl.String}).sort("symbol")
     if catalogue.settings.prices != "bid and ask":
         table = table.with_columns(inside_spread=None, inside_spread_all=None)
-    unquoted = sorted(set(market.snapshots["symbol"]) - set(fits.underlyings["symbol"]))
+    unquoted = sorted(set(market.snapshots["symbol"]) - set(fits.surfaces["symbol"]))
     skipped = dict.fromkeys(unquoted, "No quote passes the filters.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
     return _summed(catalogue, market, "mixture", table, seconds, skipped)

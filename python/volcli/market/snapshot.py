@@ -13,7 +13,7 @@ from volcli.core.brief import Brief
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Flags, Floats
 from volcli.market.carry import Carry
 from volcli.market.greeks import with_greeks
-from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS, SLICE_KEY
+from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS
 from volcli.market.venue import Venue
 
 CHAIN_COLUMNS = [*ALL_COLUMNS, "symbol", "time", "forward_error"]
@@ -108,7 +108,7 @@ def _price_scatter(columns: list[str]) -> pl.Expr:
     share = (strike - strike.shift()) / (strike.shift(-1) - strike.shift())
     excess = price - (1 - share) * price.shift() - share * price.shift(-1)
     scatter = excess.fill_null(0).rolling_quantile(0.85, "lower", 21, min_samples=9, center=True).fill_null(0)
-    side = [name for name in ("symbol", "time", *SLICE_KEY, "right") if name in columns]
+    side = [name for name in ("snapshot", "symbol", "time", "tau", "root", "right") if name in columns]
     return scatter.over(side, order_by="strike")
 
 

@@ -24,17 +24,18 @@ _FORWARD_ERRORS = 2.0
 """The standard errors of the forward by which a price in the money is widened."""
 
 
-def bounds_in(chain: pl.DataFrame, threads: int = 1) -> pl.DataFrame:
-    """`symbol`, `tau`, `k`, `iv_bid`, `iv_ask` and `on_futures` of the quotes that bound a surface.
+def bounds_in(chain: pl.DataFrame, threads: int = 1, by: str = "symbol") -> pl.DataFrame:
+    """The column `by`, `tau`, `k`, `iv_bid`, `iv_ask` and `on_futures` of the quotes that bound a surface.
 
-    `chain` holds every quote of any number of underlyings, with `symbol`, `tau`, `strike`, `right`, `bid`, `ask`,
-    `iv_bid`, `iv_ask`, `status`, `spot`, `forward`, `forward_error`, `rate`, `is_american` and `on_futures`.
-    An expiry's rows are together. A side that bounds nothing is null.
+    `chain` holds every quote of any number of surfaces, which that column tells apart, with `tau`, `strike`, `right`,
+    `bid`, `ask`, `iv_bid`, `iv_ask`, `status`, `spot`, `forward`, `forward_error`, `rate`, `is_american` and
+    `on_futures`. A side that bounds nothing is null.
     """
-    underlying = chain["symbol"].rle_id().to_numpy()
+    runs = chain.select(run=pl.struct(by, "tau").rle()).unnest("run")
+    expiry = np.repeat(runs["value"].rank("dense").to_numpy(), runs["len"].to_numpy())
     terms = {name: chain[name].to_numpy() for name in ("spot", "is_american", "on_futures")}
-    rows, bounds = _bounds(chain, underlying, terms, threads)
-    columns = {"symbol": chain["symbol"].gather(rows), **bounds, "on_futures": terms["on_futures"][rows]}
+    rows, bounds = _bounds(chain, expiry, terms, threads)
+    columns = {by: chain[by].gather(rows), **bounds, "on_futures": terms["on_futures"][rows]}
     return pl.DataFrame(columns, nan_to_null=True)
 
 
@@ -43,18 +44,19 @@ def bounds_of(snapshot: Snapshot, threads: int = 1) -> dict[str, Floats]:
     carry, size = snapshot.carry, len(snapshot.chain)
     shared = {"spot": carry.spot, "is_american": carry.is_american, "on_futures": carry.on_futures}
     terms = {name: np.full(size, value) for name, value in shared.items()}
-    return _bounds(snapshot.chain, np.zeros(size), terms, threads)[1]
+    expiry = np.unique(snapshot.chain["tau"].to_numpy(), return_inverse=True)[1]
+    return _bounds(snapshot.chain, expiry, terms, threads)[1]
 
 
 def _bounds(
-    chain: pl.DataFrame, underlying: _Array, terms: Mapping[str, _Array], threads: int
+    chain: pl.DataFrame, expiry: _Array, terms: Mapping[str, _Array], threads: int
 ) -> tuple[_Array, dict[str, Floats]]:
-    """The rows that are bounds, and their columns."""
+    """The rows that are bounds, and their columns. `expiry` numbers the smile of each row."""
     names = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "forward", "forward_error", "rate"]
     quotes = {name: chain[name].to_numpy() for name in names}
     quotes |= {**terms, "is_call": _is_among(_codes(chain["right"], RIGHT), RIGHT, ["call"])}
     quotes["is_outside"] = (quotes["strike"] >= quotes["forward"]) == quotes["is_call"]
-    rows = np.flatnonzero(_is_useful(quotes, _codes(chain["status"], STATUS), underlying))
+    rows = np.flatnonzero(_is_useful(quotes, _codes(chain["status"], STATUS), expiry))
     quotes = {name: column[rows] for name, column in quotes.items()}
     forward_error = np.nan_to_num(quotes["forward_error"]) * quotes["forward"]
     slack = np.where(quotes["is_outside"], 0, _FORWARD_ERRORS * forward_error)
@@ -71,9 +73,8 @@ def _bounds(
     return rows[has_side], {name: quotes[name][has_side] for name in ("tau", "k", "iv_bid", "iv_ask")}
 
 
-def _is_useful(quotes: Mapping[str, _Array], status: _Array, underlying: _Array) -> Flags:
+def _is_useful(quotes: Mapping[str, _Array], status: _Array, expiry: _Array) -> Flags:
     """Whether each quote bounds a part of the smile where little else is quoted."""
-    expiry = np.cumsum((np.diff(quotes["tau"], prepend=0) != 0) | (np.diff(underlying, prepend=0) != 0))
     side = 2 * expiry + (quotes["strike"] >= quotes["forward"])
     kept = np.bincount(side, _is_among(status, STATUS, ["kept"]))[side]
     is_telling = (kept < _PLENTY_ON_A_SIDE) | ((quotes["bid"] > 0) & (quotes["ask"] > _TINY_PRICE * quotes["forward"]))

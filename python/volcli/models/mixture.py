@@ -36,7 +36,7 @@ _SHAPE_NOISE, _SHAPE_PRICE_NOISE = 0.005, 1e-6
 
 @dataclass(frozen=True)
 class Mixtures:
-    """One underlying's fitted distributions over its forward, as plain arrays."""
+    """Fitted distributions over their forwards, one for each expiry, as plain arrays."""
 
     taus: Floats
     """The time to each expiry, in order."""
@@ -50,64 +50,77 @@ class Mixtures:
     """The probability of each lognormal."""
 
     def vols(self, k: Floats, tau: Floats, threads: int = 1) -> Floats:
-        """The implied vols at any points, given as two vectors of one length."""
+        """The implied vols of one surface at any points, given as two vectors of one length."""
         return _core.mixture_vols(self, k, tau, simd_level(), threads)
 
     __call__ = vols
 
+    def at_d1(self, d1s: list[float], threads: int = 1) -> tuple[Floats, Floats]:
+        """For each of Black's `d1s`, a row of the `k` at which each expiry has it, and likewise of the vols there."""
+        ks, vols = _core.mixtures_at_d1(self, d1s, simd_level(), threads)
+        return ks.reshape(-1, len(d1s)).T, vols.reshape(-1, len(d1s)).T
+
 
 @dataclass(frozen=True)
 class Fits:
-    """The surfaces of many underlyings. Vols are decimals, and `rmse` and the standard errors are in vol points."""
+    """Many surfaces. Each table but `lognormals` has the column that tells them apart.
 
-    underlyings: pl.DataFrame
-    """A row for each one fitted: `symbol` and `SCORES`, in which bounds do not count. If they were checked, `calendar`
-    and `butterfly` are the numbers of its grid's `checked` points that allow an arbitrage."""
+    Vols are decimals, and `rmse` and the standard errors are in vol points.
+    """
+
+    surfaces: pl.DataFrame
+    """A row for each one fitted, with `SCORES`, in which bounds do not count. If they were checked, `calendar` and
+    `butterfly` are the numbers of its grid's `checked` points that allow an arbitrage."""
     failures: pl.DataFrame
-    """A row for each of the others: `symbol` and `reason`."""
+    """A row for each of the others, with its `reason`."""
     expiries: pl.DataFrame
-    """`symbol`, `tau`, the vol `atm` with its `atm_error`, and the `kernel` and `count` of the lognormals."""
+    """`tau`, the vol `atm` with its `atm_error`, and the `kernel` and `count` of the lognormals."""
     lognormals: pl.DataFrame
     """`value` and `weight`, expiry after expiry."""
     quotes: pl.DataFrame
     """The quotes and bounds of those fitted, with `model_iv`, the `trust` that each kept, and `contradicted`."""
 
-    def mixtures(self, symbol: str) -> Mixtures:
-        """The surface of one underlying that was fitted."""
-        expiries = self.expiries.with_columns(end=pl.col("count").cum_sum()).filter(symbol=symbol)
-        lognormals = self.lognormals[expiries["end"][0] - expiries["count"][0] : expiries["end"][-1]]
-        return Mixtures(*(column.to_numpy() for column in (*expiries["tau", "kernel", "count"], *lognormals)))
+    def mixtures(self, wanted: pl.Series) -> Mixtures:
+        """The distributions of the `expiries` that are `wanted`."""
+        lognormals = self.lognormals.filter(np.repeat(wanted.to_numpy(), self.expiries["count"].to_numpy()))
+        columns = (*self.expiries.filter(wanted)["tau", "kernel", "count"], *lognormals)
+        return Mixtures(*(column.to_numpy() for column in columns))
 
 
 def fit_many(
-    quotes: pl.DataFrame, bounds: pl.DataFrame | None = None, threads: int = 1, *, checked: bool = True
+    quotes: pl.DataFrame,
+    bounds: pl.DataFrame | None = None,
+    threads: int = 1,
+    *,
+    by: str = "symbol",
+    checked: bool = True,
 ) -> Fits:
-    """Fits each underlying's surface, which may be `checked` for arbitrage. One that fails does not stop the others.
+    """Fits a surface for each value of the column `by`, which may be `checked` for arbitrage. A failure stops no other.
 
-    `quotes` has `symbol`, `tau`, `k`, `iv`, `noise`, `iv_bid`, `iv_ask` and `on_futures`. Each symbol's rows are
-    together, in order of `tau` and `k`. A row whose `iv` is null is a bound, of which either side may be null too.
-    `bounds` are more such rows, in any order, as `bounds_in` gives them.
+    `quotes` also has `tau`, `k`, `iv`, `noise`, `iv_bid`, `iv_ask` and `on_futures`. A row whose `iv` is null is a
+    bound, of which either side may be null too. `bounds` are more such rows, as `bounds_in` gives them. Without them,
+    each surface's rows must be together, in order of `tau` and `k`.
     """
     if bounds is not None:
-        quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort("symbol", "tau", "k", maintain_order=True)
-    runs = quotes["symbol"].rle().struct.unnest().rename({"value": "symbol"})
+        quotes = pl.concat([quotes, bounds], how="diagonal_relaxed").sort(by, "tau", "k", maintain_order=True)
+    runs = quotes[by].rle().struct.unnest().rename({"value": by})
     sizes = runs["len"].to_numpy()
     batch = batch_of(smile_columns(quotes), sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes))
     found = _core.fit_mixtures(batch, "arbitrage" if checked else "quotes", simd_level(), threads)
     runs = runs.with_columns(reason=pl.Series(found["failure"], dtype=pl.String))
     is_fitted = runs["reason"].is_null().to_numpy()
-    symbols = runs["symbol"].filter(is_fitted)
+    keys = runs[by].filter(is_fitted)
     quotes = quotes.filter(np.repeat(is_fitted, sizes))
     quotes = quotes.with_columns(
         model_iv=found["vols"],
         trust=found["trust"],
         contradicted=marks_of(smile_columns(quotes), found["excesses"]),
     )
-    scored = quotes.select("symbol", "iv", "iv_bid", "iv_ask", "model_iv", "contradicted").drop_nulls("iv")
-    scores = scored.group_by("symbol").agg(**SCORES)
+    scored = quotes.select(by, "iv", "iv_bid", "iv_ask", "model_iv", "contradicted").drop_nulls("iv")
+    scores = scored.group_by(by).agg(**SCORES)
     checks = {name: found[name] for name in ("calendar", "butterfly", "checked") if checked}
     expiries = {
-        "symbol": symbols.gather(np.repeat(np.arange(len(symbols)), found["expiries"])),
+        by: keys.gather(np.repeat(np.arange(len(keys)), found["expiries"])),
         "tau": found["taus"],
         "atm": found["atm_vols"],
         "atm_error": POINTS * found["atm_vols"] * found["atm_errors"],
@@ -115,23 +128,22 @@ def fit_many(
         "count": found["counts"],
     }
     return Fits(
-        underlyings=pl.DataFrame({"symbol": symbols, **checks}).join(
-            scores, on="symbol", how="left", maintain_order="left"
-        ),
-        failures=runs.filter(~is_fitted).select("symbol", "reason"),
+        surfaces=pl.DataFrame({by: keys, **checks}).join(scores, on=by, how="left", maintain_order="left"),
+        failures=runs.filter(~is_fitted).select(by, "reason"),
         expiries=pl.DataFrame(expiries),
         lognormals=pl.DataFrame({"value": found["values"], "weight": found["weights"]}),
         quotes=quotes,
     )
 
 
-def fit_chains(chain: pl.DataFrame, threads: int = 1, *, checked: bool = True) -> Fits:
-    """Fits each underlying's surface from all its quotes, with `status` and carry, in order of `symbol` and `tau`."""
+def fit_chains(chain: pl.DataFrame, threads: int = 1, *, by: str = "symbol", checked: bool = True) -> Fits:
+    """Fits a surface for each value of the column `by` from all its quotes, in any order, with `status` and carry."""
     # Delta is not read here, so it does not matter what it is measured against.
-    quotes = with_noise(chain.filter(status="kept"), on_futures=False)
-    quoted = chain.filter(pl.col("symbol").is_in(quotes["symbol"].unique().implode()))
-    bounds = bounds_in(quoted.with_columns(spot=pl.when("on_futures").then("spot").otherwise("implied_spot")), threads)
-    return fit_many(quotes.select("symbol", *SMILE_COLUMNS, "on_futures"), bounds, threads, checked=checked)
+    quotes = with_noise(chain.filter(status="kept"), on_futures=False).select(by, *SMILE_COLUMNS, "on_futures")
+    spot = pl.when("on_futures").then("spot").otherwise("implied_spot")
+    is_quoted = pl.col(by).is_in(quotes[by].unique().implode())
+    bounds = bounds_in(chain.with_columns(spot=spot), threads, by).filter(is_quoted)
+    return fit_many(quotes, bounds, threads, by=by, checked=checked)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ pub mod american;
 pub mod american_vols;
 pub mod batch;
 pub mod black;
+pub mod cboe;
 pub mod heston;
 mod lattice;
 pub mod smile;

@@ -5,6 +5,7 @@ use super::{Flags, Floats, Out, level, same_length, values};
 use crate::calibrate::arbitrage;
 use crate::calibrate::mixture::batch::{Batch, Review, Scope, Underlying};
 use crate::calibrate::mixture::{Fitted, Mixture};
+use crate::parallel;
 use numpy::{Element, IntoPyArray, PyArray1};
 use pyo3::{exceptions::PyValueError, prelude::*, types::PyDict};
 use std::ops::Range;
@@ -88,7 +89,7 @@ fn put<T: Element>(columns: &Bound<PyDict>, name: &str, column: impl Iterator<It
     columns.set_item(name, PyArray1::from_iter(columns.py(), column))
 }
 
-/// One underlying's mixtures, read from the attributes of a Python object.
+/// The mixtures of some expiries, read from the attributes of a Python object.
 #[derive(FromPyObject)]
 pub struct Mixtures<'py> {
     taus: Floats<'py>,
@@ -96,6 +97,36 @@ pub struct Mixtures<'py> {
     counts: Counts<'py>,
     values: Floats<'py>,
     weights: Floats<'py>,
+}
+
+impl Mixtures<'_> {
+    fn expiries(&self) -> PyResult<Vec<Mixture>> {
+        let (taus, kernels, rows) = (values(&self.taus)?, values(&self.kernels)?, runs(values(&self.counts)?));
+        let (means, weights) = (values(&self.values)?, values(&self.weights)?);
+        same_length(&[taus.len(), kernels.len(), rows.len()])?;
+        same_length(&[rows.last().map_or(0, |rows| rows.end), means.len(), weights.len()])?;
+        let expiry = |(index, rows): (usize, Range<usize>)| Mixture {
+            tau: taus[index],
+            kernel: kernels[index],
+            atoms: rows.map(|row| (means[row], weights[row])).collect(),
+        };
+        Ok(rows.into_iter().enumerate().map(expiry).collect())
+    }
+}
+
+/// The log-moneyness at which each expiry has each of Black's `d1s`, and the vol there, expiry after expiry.
+#[pyfunction]
+pub fn mixtures_at_d1<'py>(
+    py: Python<'py>,
+    mixtures: Mixtures,
+    d1s: Vec<f64>,
+    simd: &str,
+    threads: usize,
+) -> PyResult<(Out<'py>, Out<'py>)> {
+    let (expiries, level) = (mixtures.expiries()?, level(simd)?);
+    let found = py.detach(|| parallel::map(threads, expiries.iter(), |expiry| expiry.at_d1(&d1s, level)));
+    let (ks, vols): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    Ok((ks.concat().into_pyarray(py), vols.concat().into_pyarray(py)))
 }
 
 /// The implied vols of one underlying's mixtures, at any points.
@@ -107,17 +138,7 @@ pub fn mixture_vols<'py>(
     simd: &str,
     threads: usize,
 ) -> PyResult<Out<'py>> {
-    let (taus, kernels, rows) = (values(&mixtures.taus)?, values(&mixtures.kernels)?, runs(values(&mixtures.counts)?));
-    let (means, weights) = (values(&mixtures.values)?, values(&mixtures.weights)?);
-    same_length(&[taus.len(), kernels.len(), rows.len()])?;
-    same_length(&[rows.last().map_or(0, |rows| rows.end), means.len(), weights.len()])?;
-    let expiry = |(index, rows): (usize, Range<usize>)| Mixture {
-        tau: taus[index],
-        kernel: kernels[index],
-        atoms: rows.map(|row| (means[row], weights[row])).collect(),
-    };
-    let expiries: Vec<_> = rows.into_iter().enumerate().map(expiry).collect();
-    let level = level(simd)?;
+    let (expiries, level) = (mixtures.expiries()?, level(simd)?);
     by_expiry(&k, &tau, threads, |tau, ks| Mixture::at(&expiries, tau, level).vols(ks, level))
 }
 

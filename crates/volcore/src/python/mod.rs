@@ -67,11 +67,13 @@ mod _core {
     #[pymodule_export]
     use super::forecast::{Baselines, Chains, Residuals, Smiles, blur_inputs, smile_bends};
     #[pymodule_export]
-    use super::mixture::{arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, quote_excesses};
+    use super::mixture::{
+        arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, mixtures_at_d1, quote_excesses,
+    };
     #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};
     #[pymodule_export]
-    use super::pricing::{dividend_values, implied_vols, option_prices};
+    use super::pricing::{cboe_variances, dividend_values, implied_vols, option_prices};
     #[pymodule_export]
     use super::sift::sift_quotes;
     #[pymodule_export]

@@ -1,6 +1,7 @@
+use super::calibrate::{Counts, runs};
 use super::{Flags, Floats, Out, level, same_length, values};
 use crate::chain::Verdict;
-use crate::pricing::{Schedule, batch, present_value};
+use crate::pricing::{Contract, Schedule, batch, cboe, present_value};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::prelude::*;
 
@@ -82,4 +83,28 @@ pub fn dividend_values<'py>(
     let rows = values(&times)?.iter().zip(values(&taus)?).zip(values(&rates)?);
     let value = |((&time, &tau), &rate)| present_value(&Schedule(&dividends).within(time, tau), rate);
     Ok(PyArray1::from_iter(py, rows.map(value)))
+}
+
+/// Expiries and their quotes, read from the attributes of a Python object. The first three have an entry an expiry.
+#[derive(FromPyObject)]
+pub struct Strips<'py> {
+    sizes: Counts<'py>,
+    taus: Floats<'py>,
+    rates: Floats<'py>,
+    strikes: Floats<'py>,
+    is_call: Flags<'py>,
+    mids: Floats<'py>,
+}
+
+/// Each expiry's yearly variance by Cboe's formula, or NaN.
+#[pyfunction]
+pub fn cboe_variances<'py>(py: Python<'py>, strips: Strips) -> PyResult<Out<'py>> {
+    let (rows, taus, rates) = (runs(values(&strips.sizes)?), values(&strips.taus)?, values(&strips.rates)?);
+    let (strikes, is_call, mids) = (values(&strips.strikes)?, values(&strips.is_call)?, values(&strips.mids)?);
+    same_length(&[rows.len(), taus.len(), rates.len()])?;
+    same_length(&[rows.last().map_or(0, |rows| rows.end), strikes.len(), is_call.len(), mids.len()])?;
+    let quote = |row: usize| (Contract { strike: strikes[row], is_call: is_call[row] }, mids[row]);
+    let variance = |at: usize| cboe::variance(rows[at].clone().map(quote).collect(), taus[at], rates[at]);
+    let variances: Vec<_> = py.detach(|| (0..rows.len()).map(|at| variance(at).unwrap_or(f64::NAN)).collect());
+    Ok(variances.into_pyarray(py))
 }

@@ -1,4 +1,6 @@
-"""The columns of the table of figures."""
+"""The columns of the table of figures, and how its rows are unpacked and joined."""
+
+import datetime as dt
 
 import polars as pl
 
@@ -24,3 +26,19 @@ IS_PRICED = pl.col("is_own") | (pl.col("move") ** 2 > 2 * pl.col("error"))
 def unnested(rows: pl.DataFrame, name: str, *kept: str) -> pl.DataFrame:
     """A row for each of the `smiles` or `events` of some snapshots, with its key and the columns `kept`."""
     return rows.select("symbol", "date", "time", *kept, name).explode(name).drop_nulls(name).unnest(name)
+
+
+def with_last_before(
+    rows: pl.DataFrame, earlier: pl.DataFrame, on: str, earlier_on: str, within: dt.timedelta | None = None
+) -> pl.DataFrame:
+    """The rows with the columns of their underlying's last `earlier` row before them. Both are in order of time."""
+    return rows.join_asof(
+        earlier,
+        left_on=on,
+        right_on=earlier_on,
+        by="symbol",
+        tolerance=within,
+        allow_exact_matches=False,
+        coalesce=False,
+        check_sortedness=False,
+    )

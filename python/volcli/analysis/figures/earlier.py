@@ -4,7 +4,7 @@ import datetime as dt
 
 import polars as pl
 
-from volcli.analysis.figures.columns import unnested
+from volcli.analysis.figures.columns import unnested, with_last_before
 from volcli.market.venue import Venue, symbols_by_venue
 
 CHANGING = [
@@ -30,16 +30,7 @@ def with_changes(rows: pl.DataFrame, closes: pl.DataFrame) -> pl.DataFrame:
     Both are in order of symbol and date.
     """
     earlier = closes.select("symbol", pl.col("date").alias("previous"), pl.col(CHANGING).name.suffix("_change"))
-    rows = rows.join_asof(
-        earlier,
-        left_on="date",
-        right_on="previous",
-        by="symbol",
-        tolerance=RECENT,
-        allow_exact_matches=False,
-        coalesce=False,
-        check_sortedness=False,
-    )
+    rows = with_last_before(rows, earlier, "date", "previous", RECENT)
     changes = {f"{name}_change": pl.col(name) - pl.col(f"{name}_change") for name in CHANGING}
     # The return is net of any split, which is no change in value.
     in_new_shares = (pl.col("spot") * (1 - (-pl.col("return")).exp())).round(8)

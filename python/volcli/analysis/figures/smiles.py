@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.cboe import cboe_variances
-from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
-from volcli.market.pricing import Options
+from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.quotes import SNAPSHOT_KEY, STATUS, PackedQuotes, Verdicts, stored_columns
 from volcli.models.mixture import Fits, fit_chains
 from volcli.store.datasets import Universe
@@ -15,13 +14,12 @@ from volcli.store.parts import QUOTE_FILES
 
 _QUARTER_DELTA = 0.6744897501960817
 """The d1 of a put whose delta is -0.25."""
-_SECANT_STEPS = 5
 _SAME_STRIKE = 1e-9
 _ATM_REACH, _WING_REACH = 1.0, 0.25
 """The deviations by which the nearest quote may fall short of the forward, and of a 25-delta strike."""
 _LEAST_FOR_WINGS = 3
 _PRICED_FORWARDS = ["parity", "file"]
-_EXPIRY = ["symbol", "tau"]
+_EXPIRY = ["snapshot", "tau"]
 _QUOTED = ["strike", "right", "bid", "ask", "mid", "iv", "iv_bid", "iv_ask"]
 _STORED = stored_columns([*_QUOTED, "status"])
 _READ = [
@@ -59,11 +57,10 @@ def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) ->
     files = [universe.catalogue.quotes(snapshots, kind, _STORED) for kind in QUOTE_FILES]
     verdicts = [quotes.sifted(universe.filters, is_grid=universe.settings.is_grid) for quotes in files]
     listed = _with_carry(files[0].expiries, snapshots).with_columns(sound=sum(one.expiries["kept"] for one in verdicts))
-    # The fit takes each snapshot as an underlying of its own.
-    listed = listed.with_columns(is_whole=_IS_WHOLE, symbol="snapshot", name="symbol")
+    listed = listed.with_columns(is_whole=_IS_WHOLE)
     chain = pl.concat(_needed(listed, *pair) for pair in zip(files, verdicts, strict=True))
-    chain = chain.sort("symbol", "tau", maintain_order=True)
-    fits, listed = fit_chains(chain, threads, checked=False), listed.unique(_EXPIRY, keep="first", maintain_order=True)
+    fits = fit_chains(chain, threads, by="snapshot", checked=False)
+    listed = listed.unique(_EXPIRY, keep="first", maintain_order=True)
     has_wings = fits.expiries.join(listed, on=_EXPIRY, how="left", maintain_order="left")["is_whole"]
     quoted = _over_the_quotes(fits.quotes.filter(pl.col("iv").is_not_null(), ~pl.col("contradicted")))
     smiles = _fitted_smiles(fits, has_wings, threads).join(quoted, on=_EXPIRY)
@@ -80,7 +77,7 @@ def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) ->
     cboe = cboe.sort("root").unique(_EXPIRY, keep="first").with_columns(cboe=pl.col("variance").sqrt())
     table = smiles.join(listed, on=_EXPIRY).join(cboe, on=_EXPIRY, how="left").sort(_EXPIRY)
     vols = pl.col("atm", "atm_error", "put", "call", "variance_swap", "cboe", "borrow").fill_nan(None)
-    return table.with_columns(symbol="name").select(*SNAPSHOT_KEY, "expiry", "tau", "quotes", vols)
+    return table.select(*SNAPSHOT_KEY, "expiry", "tau", "quotes", vols)
 
 
 def _needed(expiries: pl.DataFrame, stored: PackedQuotes, verdicts: Verdicts) -> pl.DataFrame:
@@ -115,46 +112,9 @@ def _over_the_quotes(quotes: pl.DataFrame) -> pl.DataFrame:
 
 def _fitted_smiles(fits: Fits, has_wings: pl.Series, threads: int) -> pl.DataFrame:
     """Each fitted expiry's vols. One that `has_wings` has its 25-delta strikes too, as `put_k` and `call_k`."""
-    expiries = fits.expiries.filter(has_wings)
-    is_theirs = np.repeat(has_wings.to_numpy(), fits.expiries["count"].to_numpy())
-    lognormals = _Lognormals(expiries, fits.lognormals.filter(is_theirs), threads)
-    root_tau = np.sqrt(expiries["tau"].to_numpy())
-    at_the_money = expiries["atm"].to_numpy() * root_tau
-    wings: dict[str, Floats] = {}
-    for name, d1 in (("put", _QUARTER_DELTA), ("call", -_QUARTER_DELTA)):
-        k, deviation = lognormals.strikes_at(d1, at_the_money)
-        wings |= {name: deviation / root_tau, f"{name}_k": k}
-    central = fits.expiries.select("symbol", "tau", "atm", pl.col("atm_error") / POINTS)
-    return central.join(expiries.select(*_EXPIRY, **wings), on=_EXPIRY, how="left")
-
-
-class _Lognormals:
-    """The mixtures of many expiries. Each method takes and gives one value for each expiry."""
-
-    def __init__(self, expiries: pl.DataFrame, lognormals: pl.DataFrame, threads: int) -> None:
-        self._kernels, self._threads = expiries["kernel"].to_numpy(), threads
-        self._owners = np.repeat(np.arange(len(self._kernels)), expiries["count"].to_numpy())
-        self._means, self._weights = (lognormals[name].to_numpy() for name in ("value", "weight"))
-
-    def strikes_at(self, d1: float, at_the_money: Floats) -> tuple[Floats, Floats]:
-        """The `k` that has this d1 at its own vol, and the deviation there, by the secant method."""
-        k, deviation = np.zeros(len(at_the_money)), at_the_money
-        slope = np.zeros(len(k))
-        for _ in range(_SECANT_STEPS):
-            step = (deviation**2 / 2 - d1 * deviation - k) / (1 - (deviation - d1) * slope).clip(0.3, 3)
-            k, before = k + step, deviation
-            deviation = self._deviations(k)
-            slope = np.divide(deviation - before, step, out=slope, where=np.abs(step) > 1e-9)
-        return k, deviation
-
-    def _deviations(self, k: Floats) -> Floats:
-        strikes, are_calls, owners = np.exp(k), k >= 0, self._owners
-        parts = Options(strikes[owners], are_calls[owners], 1.0, self._means)
-        prices = self._mean_of(parts.prices(self._kernels[owners], self._threads))
-        return Options(strikes, are_calls, 1.0, 1.0).implied_vols(prices, self._threads)[0]
-
-    def _mean_of(self, values: Floats) -> Floats:
-        return np.bincount(self._owners, self._weights * values, len(self._kernels)).astype(np.float64)
+    (put_k, call_k), (put, call) = fits.mixtures(has_wings).at_d1([_QUARTER_DELTA, -_QUARTER_DELTA], threads)
+    wings = fits.expiries.filter(has_wings).select(*_EXPIRY, put=put, call=call, put_k=put_k, call_k=call_k)
+    return fits.expiries.select(*_EXPIRY, "atm", pl.col("atm_error") / POINTS).join(wings, on=_EXPIRY, how="left")
 
 
 def _with_carry(expiries: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 import polars as pl
 
-from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS, unnested
+from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS, unnested, with_last_before
 from volcli.core.units import Floats, Ints
 from volcli.market.events import scheduled_events
 from volcli.market.venue import Venue
@@ -129,15 +129,7 @@ def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame, 
     earlier = days.select(
         "symbol", start=start, before="day", earlier_session="session", earlier_spot="spot", recent=recent
     )
-    rows = rows.join_asof(
-        earlier,
-        left_on="session",
-        right_on="earlier_session",
-        by="symbol",
-        allow_exact_matches=False,
-        coalesce=False,
-        check_sortedness=False,
-    )
+    rows = with_last_before(rows, earlier, "session", "earlier_session")
     own = events.drop_nulls("symbol").select("symbol", own_event="session").sort("own_event")
     rows = rows.join_asof(own, left_on="session", right_on="own_event", by="symbol", check_sortedness=False)
     shared = events.filter(pl.col("symbol").is_null())["session"].sort().to_numpy()

@@ -1,6 +1,6 @@
 //! A fitted mixture: its prices and vols, and how it is carried to any time.
 
-use crate::pricing::black;
+use crate::pricing::{Contract, Expiry, smile};
 use crate::simd::Level;
 use crate::simd::double::{exp, mills_ratio};
 use fearless_simd::{dispatch, prelude::*};
@@ -9,6 +9,7 @@ use fearless_simd_macros::simd;
 /// The deviations beyond which a lognormal adds nothing to a time value, and the least time value with a vol of its own.
 const REACH: f64 = 8.0;
 const FAINTEST: f64 = 1e-15;
+const SECANT_STEPS: usize = 5;
 
 /// The distribution of the underlying over its forward at one time.
 #[derive(Clone, Debug)]
@@ -28,12 +29,37 @@ impl Mixture {
 
     /// The implied vols. Far beyond the last atom only the lognormal is left, and its vol is the floor.
     pub fn vols(&self, ks: &[f64], level: Level) -> Vec<f64> {
-        let values = self.time_values(ks, &ks.iter().map(|k| k.exp()).collect::<Vec<_>>(), level);
-        let deviation = |k: f64, value: f64| match black::deviation(k, value) {
-            Ok(deviation) if value > FAINTEST => deviation.max(self.kernel),
-            _ => self.kernel,
+        let strikes: Vec<_> = ks.iter().map(|k| k.exp()).collect();
+        let values = self.time_values(ks, &strikes, level);
+        let quote = |(&strike, &value): (&f64, &f64)| (Contract { strike, is_call: strike >= 1.0 }, value);
+        let quotes: Vec<_> = strikes.iter().zip(&values).map(quote).collect();
+        let vols = smile::implied_vols(&Expiry { tau: self.tau, rate: 0.0, forward: 1.0 }, &quotes, level);
+        let floor = self.kernel / self.tau.sqrt();
+        let floored = |(vol, value): (Result<f64, _>, f64)| match vol {
+            Ok(vol) if value > FAINTEST => vol.max(floor),
+            _ => floor,
         };
-        ks.iter().zip(values).map(|(&k, value)| deviation(k, value) / self.tau.sqrt()).collect()
+        vols.into_iter().zip(values).map(floored).collect()
+    }
+
+    /// For each of Black's `d1s`, the log-moneyness that has it at its own vol, and that vol, by the secant method.
+    pub fn at_d1(&self, d1s: &[f64], level: Level) -> (Vec<f64>, Vec<f64>) {
+        let (root, mut ks, mut slopes) = (self.tau.sqrt(), vec![0.0; d1s.len()], vec![0.0_f64; d1s.len()]);
+        let mut vols = self.vols(&ks, level);
+        for _ in 0..SECANT_STEPS {
+            let step = |at: usize| {
+                let deviation = vols[at] * root;
+                let miss = deviation * (0.5 * deviation - d1s[at]) - ks[at];
+                miss / (1.0 - (deviation - d1s[at]) * slopes[at]).clamp(0.3, 3.0)
+            };
+            let steps: Vec<_> = (0..ks.len()).map(step).collect();
+            ks.iter_mut().zip(&steps).for_each(|(k, step)| *k += step);
+            let before = std::mem::replace(&mut vols, self.vols(&ks, level));
+            for at in (0..ks.len()).filter(|&at| steps[at].abs() > 1e-9) {
+                slopes[at] = (vols[at] - before[at]) * root / steps[at];
+            }
+        }
+        (ks, vols)
     }
 
     /// The distribution at any time, from those at the expiries.
