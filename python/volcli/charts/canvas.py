@@ -47,7 +47,7 @@ class Canvas:
         """Points along the line through the given ones, close enough to leave no gaps. NaN breaks the line."""
         reach = np.maximum(np.abs(np.diff(x)) * 2 * self.width, np.abs(np.diff(y)) * 4 * self.height)
         # A step of exactly one dot could round to either side of a dot's edge, and skip it.
-        steps = np.ceil(np.nan_to_num(reach).clip(0, 1000)).astype(np.int64) + 1
+        steps = np.ceil(np.nan_to_num(1.01 * reach).clip(1, 1000)).astype(np.int64)
         segment = np.repeat(np.arange(len(steps)), steps)
         along = (np.arange(len(segment)) - np.repeat(np.cumsum(steps) - steps, steps)) / steps[segment]
         across, up = (np.append(values[segment] + along * np.diff(values)[segment], values[-1:]) for values in (x, y))

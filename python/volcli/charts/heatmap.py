@@ -68,6 +68,9 @@ class HeatMap:
         height = options.height or self.height
         widest = max(needed + 1, _ROOMY_CELL if height else 0)
         width = max(min((options.max_width - gutter) // len(self.columns), widest), 2)
+        if any(len(text) >= width for row in labels for text in row):
+            # Figures that would run together do without the zero before their point.
+            labels = [[re.sub(r"^([-+]?)0\.", r"\1.", text) for text in row] for row in labels]
         key = self._key(colours, options)
         tall = min(max((height - AROUND_A_MAP - len(key) + 1) // len(self.rows), 1), TALLEST_CELL) if height else 1
 

@@ -160,8 +160,10 @@ class LineChart:
 def _layer(numbered: tuple[int, Series]) -> tuple[int, int]:
     """A series' place in the order of drawing. A cell has one colour, so what matters most is drawn last."""
     index, series = numbered
-    if series.kind != "line":
-        return (2 if series.kind == "dots" else 3), index
+    if series.kind == "dots":
+        return 2, index
+    if series.kind == "marks":
+        return 3, -index
     return (0 if series.colour == GREY else 1), -index
 
 

@@ -17,7 +17,7 @@ from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.views.parts import Column, Rows, cell, heading, line, moment, notes, price_form
-from volcli.views.screenful import GAP, Across, Screenful, Stretch, chart_row
+from volcli.views.screenful import GAP, SPARE_GAP, Across, Screenful, Stretch, chart_row
 from volcli.views.solids import quoted_solid
 
 _MOST_ROWS, _MOST_COLUMNS, _MOST_CURVES = 12, 7, 3
@@ -86,7 +86,7 @@ def surface_view(result: SurfaceGrid, turn: float = TURN, tilt: float = TILT) ->
     return Screenful(
         _title(result),
         chart_row([_solid(result, turn, tilt)], 12, 34),
-        GAP,
+        SPARE_GAP,
         Stretch(tenors, 4, min(table["days"].n_unique(), _MOST_ROWS) + 1),
         line(f"Vols in %. {written} --charts draws local vols and densities.", "dim"),
         notes(result.notes),

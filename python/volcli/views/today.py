@@ -27,6 +27,8 @@ EXPIRY_COLUMNS = [
     Column("change", form="+vol", spare=1, tint=by_sign),
 ]
 _EVENT_COLUMNS = [Column("name", "coming"), Column("date", "by"), Column("move", "priced", ".1%")]
+_ABOVE_EXPIRIES = 3
+"""The lines of a gap, a title and a header."""
 _FIGURE_WIDTHS = (37, 41, 30)
 _CHART_LINES, _LONGEST_DRAWN = 11, 400
 _IMPLIED = {
@@ -62,14 +64,16 @@ def today_view(result: Today, top: int | None = None) -> RenderableType:
     expiries, charts = expiry_rows(result), page_charts(result)
 
     def nearest(lines: int) -> Group:
-        return Group(Text(), Rows(expiries.head(lines - 2), EXPIRY_COLUMNS))
+        shown = expiries.head(lines - _ABOVE_EXPIRIES)
+        about = f"the nearest {len(shown)} of {len(expiries)}; see --top" if len(shown) < len(expiries) else ""
+        return Group(Text(), heading("Expiries", about), Rows(shown, EXPIRY_COLUMNS))
 
     return Screenful(
         page_title(result),
         Across(figure_tables(result), _FIGURE_WIDTHS),
         GAP,
         chart_row(charts, 9) if charts else line("No expiry has quotes near the money.", "dim"),
-        nearest(top + 2) if top else if_room(Stretch(nearest, 5, len(expiries) + 2)),
+        nearest(top + _ABOVE_EXPIRIES) if top else if_room(Stretch(nearest, 6, len(expiries) + _ABOVE_EXPIRIES)),
         line(event_line(result)),
         line(lacking_line(result), "dim"),
         notes(result.notes),
