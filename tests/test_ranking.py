@@ -13,7 +13,6 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
-from volcli.analysis.figures.table import Figures
 from volcli.analysis.screen import batches, evidence, survey
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
@@ -342,10 +341,9 @@ def test_a_screen_fits_only_the_days_that_it_needs_and_agrees_with_the_whole_his
     ]
     store(pl.concat(days), rate=0.0, exercise="european")
     part = volcli.screen(dates[70], model="linear")
-    assert pl.read_parquet(folder_of("test") / DERIVED / "levels-*.parquet")["date"].max() == dates[70]
+    assert pl.read_parquet(folder_of("test") / DERIVED / "figures-*.parquet")["date"].max() == dates[70]
     fitted = volcli.history(first=dates[70], last=dates[70]).table
-    assert part.surfaces["atm_30"].item() == pytest.approx(fitted["atm_30"].item(), abs=2e-4)
-    Figures(Dataset("test").catalogue, None, 1, fits=False)
+    assert part.surfaces["atm_30"].item() == fitted["atm_30"].item()
     forget("screen-*")
     assert part.surfaces["history_gap"].count() == 1
     assert_frame_equal(part.surfaces, volcli.screen(dates[70], model="linear").surfaces)

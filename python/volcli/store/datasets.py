@@ -75,15 +75,13 @@ class Universe:
         blocks = (block.kept for block in self._refiltered(snapshots))
         return PackedQuotes.joined([PackedQuotes(kept.expiries, kept.quotes.select(own)) for kept in blocks])
 
-    def kept_in_any_order(
-        self, snapshots: pl.DataFrame, columns: Sequence[str], strikes_a_side: int | None = None
-    ) -> pl.DataFrame:
-        """The kept quotes of some snapshots, or so many on each side of a forward. It spares their sorting."""
+    def kept_in_any_order(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+        """The kept quotes of some snapshots. It spares their sorting."""
         contents, parts = self.catalogue.contents(snapshots.sort("part", *SNAPSHOT_KEY)), []
         for quotes in (contents.kept, contents.rest):
             kept = quotes.only(quotes.sifted(self.filters, is_grid=self.settings.is_grid).verdicts == 0)
-            parts.append(kept.near_the_money(strikes_a_side) if strikes_a_side else kept)
-        return pl.concat(part.unpacked(columns) for part in parts)
+            parts.append(kept.unpacked(columns))
+        return pl.concat(parts)
 
     def all_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
         """Every quote of some snapshots, in no order, with its `status` under the filters."""

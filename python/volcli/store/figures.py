@@ -1,4 +1,4 @@
-"""The stored tables of figures: each a file in a data set's folder, which is replaced whole and can be made again.
+"""The stored table of figures: a file in a data set's folder, which is replaced whole and can be made again.
 
 Each row has the `stamp` of the version of the data set that it was last brought up to.
 """
@@ -31,20 +31,20 @@ def stamp_of(catalogue: Catalogue, calendar: pl.DataFrame) -> str:
     return digest_of(catalogue.parts, catalogue.tables, catalogue.settings, calendar)
 
 
-def _path(catalogue: Catalogue, name: str) -> Path:
-    return catalogue.folder / DERIVED / f"{name}-{_FORMAT.version}.parquet"
+def _path(catalogue: Catalogue) -> Path:
+    return catalogue.folder / DERIVED / f"figures-{_FORMAT.version}.parquet"
 
 
 def read_figures(
-    catalogue: Catalogue, name: str, wanted: pl.Expr | None = None, columns: Sequence[str] | None = None
+    catalogue: Catalogue, wanted: pl.Expr | None = None, columns: Sequence[str] | None = None
 ) -> pl.DataFrame | None:
     """The stored rows that meet a condition, whether or not they are up to date. None if none can be read."""
-    with suppress(StoreError), _FORMAT.reading(path := _path(catalogue, name)), path.open("rb") as file:
+    with suppress(StoreError), _FORMAT.reading(path := _path(catalogue)), path.open("rb") as file:
         rows = pl.scan_parquet(file).filter(pl.lit(True) if wanted is None else wanted)
         return rows.select(columns or pl.all()).collect()
     return None
 
 
-def write_figures(catalogue: Catalogue, name: str, rows: pl.DataFrame) -> None:
+def write_figures(catalogue: Catalogue, rows: pl.DataFrame) -> None:
     """Stores the rows in order of date, so that one day of a long history is read quickly."""
-    _FORMAT.write_table(_path(catalogue, name), rows.sort("date", "symbol", "time"), group_rows=_ROWS_IN_A_GROUP)
+    _FORMAT.write_table(_path(catalogue), rows.sort("date", "symbol", "time"), group_rows=_ROWS_IN_A_GROUP)

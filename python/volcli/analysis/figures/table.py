@@ -23,7 +23,6 @@ class Figures:
     """The figures of one version of a data set, for all its underlyings or for some, by their stored `symbol`.
 
     If only those `within` a range of days will be asked for, the rest of a long history is not fitted yet.
-    Unless it `fits`, it is a table of its own, with only what follows from the vols at the money.
     """
 
     def __init__(
@@ -33,17 +32,14 @@ class Figures:
         threads: int,
         watch: Watch = UNWATCHED,
         within: tuple[dt.date, dt.date] | None = None,
-        *,
-        fits: bool = True,
     ) -> None:
-        self._fits, self._name = fits, "figures" if fits else "levels"
         self._span = _EVERY_DAY if within is None else _span_to_fit(catalogue, *within)
         self.catalogue, self._symbol, self._threads, self._watch = catalogue, symbol, threads, watch
         self._is_ours = is_of(symbol)
         self._calendar = events_for(catalogue)
         self._stamp = stamp_of(catalogue, self._calendar)
         self._computed: pl.DataFrame | None = None
-        held = read_figures(catalogue, self._name, self._is_ours & (pl.col("stamp") == self._stamp), ["symbol"])
+        held = read_figures(catalogue, self._is_ours & (pl.col("stamp") == self._stamp), ["symbol"])
         if held is None or held["symbol"].n_unique() < (
             len(catalogue.underlyings) if symbol is None else len(as_names(symbol))
         ):
@@ -52,7 +48,7 @@ class Figures:
     def rows(self, wanted: pl.Expr, columns: Sequence[str]) -> pl.DataFrame:
         """Some columns, with the snapshots' key among them, of the rows that meet a condition, in order of that key."""
         if self._computed is None:
-            stored = read_figures(self.catalogue, self._name, wanted & self._is_ours, [*columns, "stamp"])
+            stored = read_figures(self.catalogue, wanted & self._is_ours, [*columns, "stamp"])
             # Another process may have stored the figures of another version since.
             if stored is not None and (stored["stamp"] == self._stamp).all():
                 return stored.drop("stamp").sort(SNAPSHOT_KEY)
@@ -62,18 +58,16 @@ class Figures:
     def _updated(self) -> pl.DataFrame:
         from volcli.analysis.figures.updating import updated  # It loads the fit, which a stored table does not need.
 
-        stored = read_figures(self.catalogue, self._name)
+        stored = read_figures(self.catalogue)
         ours = None if stored is None else stored.filter(self._is_ours)
-        rows = updated(
-            self.catalogue, self._symbol, ours, self._calendar, self._threads, self._watch, self._span, fits=self._fits
-        )
+        rows = updated(self.catalogue, self._symbol, ours, self._calendar, self._threads, self._watch, self._span)
         if self._span != _EVERY_DAY:
             # These rows lend their fits to the next update, and must not pass for the whole table.
             rows = rows.with_columns(stamp=pl.lit(""))
         # A store that cannot be written only makes the next call as slow as this one.
         with suppress(StoreError):
             others = [] if stored is None else [stored.filter(~self._is_ours | ~pl.col("date").is_between(*self._span))]
-            write_figures(self.catalogue, self._name, pl.concat([*others, rows], how="diagonal_relaxed"))
+            write_figures(self.catalogue, pl.concat([*others, rows], how="diagonal_relaxed"))
         return rows
 
 

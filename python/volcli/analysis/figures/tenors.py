@@ -99,8 +99,7 @@ def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
     """The events, each with its expiry's error added to its own, and without the moves that are lost in that."""
     expiries = smiles.select(
         *SNAPSHOT_KEY,
-        # Without a fit there is no error or count to doubt an event by.
-        pl.col("quotes").fill_null(_LEAST_QUOTES),
+        "quotes",
         settles=SETTLES,
         noise=2 * pl.col("atm") * pl.col("atm_error").fill_null(0) * pl.col("tau"),
     )

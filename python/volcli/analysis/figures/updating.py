@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.columns import COLUMNS, unnested
-from volcli.analysis.figures.quoted import read_smiles
 from volcli.analysis.figures.smiles import measure_smiles
 from volcli.analysis.figures.tenors import event_figures, smile_figures
 from volcli.analysis.figures.trailing import TRAILING, trailing_figures
@@ -36,8 +35,6 @@ def updated(
     threads: int,
     watch: Watch,
     span: tuple[dt.date, dt.date],
-    *,
-    fits: bool,
 ) -> pl.DataFrame:
     """The up-to-date rows of one underlying or of all in a span of days, given those that were `stored` for them."""
     universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
@@ -48,7 +45,7 @@ def updated(
         parts.append(stored.drop(TRAILING).join(snapshots, on=identity, how="semi"))
         new = snapshots.join(stored, on=identity, how="anti")
     if len(new):
-        parts.append(_measured(new, _smiles_of(universe, new, threads, watch, fits=fits)))
+        parts.append(_measured(new, _smiles_of(universe, new, threads, watch)))
     watch.check()
     rows = _with_events(pl.concat(parts, how="diagonal_relaxed"), catalogue, calendar)
     closes = closing.select(*SNAPSHOT_KEY, is_close=True)
@@ -68,18 +65,18 @@ def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
     return snapshots.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_columns(fingerprint=fingerprint)
 
 
-def _smiles_of(universe: Universe, snapshots: pl.DataFrame, threads: int, watch: Watch, *, fits: bool) -> pl.DataFrame:
+def _smiles_of(universe: Universe, snapshots: pl.DataFrame, threads: int, watch: Watch) -> pl.DataFrame:
     """The smiles of some snapshots, in blocks that are worked on side by side."""
     numbered = snapshots.sort("part", *SNAPSHOT_KEY).with_columns(
         block=pl.col("read").cast(pl.Int64).cum_sum() // _QUOTES_AT_ONCE
     )
-    blocks, measure = numbered.partition_by("block"), measure_smiles if fits else read_smiles
+    blocks = numbered.partition_by("block")
     workers = min(threads, len(blocks), _MOST_BLOCKS_AT_ONCE)
     pool, done, smiles = ThreadPoolExecutor(workers), 0, []
     try:
-        jobs = [pool.submit(measure, universe, block, threads // workers) for block in blocks]
+        jobs = [pool.submit(measure_smiles, universe, block, threads // workers) for block in blocks]
         for block, job in zip(blocks, jobs, strict=True):
-            watch.report(f"{'Fitting' if fits else 'Reading'} each new snapshot, once", done, len(snapshots))
+            watch.report("Fitting each new snapshot, once", done, len(snapshots))
             smiles.append(job.result())
             done += len(block)
     finally:

@@ -121,7 +121,7 @@ class EarlierDays:
             self.surfaces = surface_gaps(no_figures(earlier))
             return
         since = _start_of_closes(index.filter(is_of(symbols)), min(self._starts.values()))
-        table = Figures(catalogue, symbols, threads, watch, (since, last), fits=False)
+        table = Figures(catalogue, symbols, threads, watch, (since, last))
         self.surfaces = surface_gaps(table.rows(pl.col("date").is_between(since, last), [*SNAPSHOT_KEY, *FIGURES]))
         if len(gaps := stored_gaps(catalogue, with_feeds(catalogue, earlier), threads, watch).filter(is_of(symbols))):
             self._outcomes = Outcomes.of(gaps, self.surfaces)
