@@ -25,7 +25,7 @@ COLUMNS, LINES = 160, 48
 _UNDERLYINGS = 5000
 _DAYS = [dt.date(2019, 1, day) for day in (8, 9, 10)]
 _TERMS = volcli.ImportOptions(name="market", rate="4%", exercise="european")
-_DOWN, _PAGE_DOWN, _ESCAPE = "\x1b[B", "\x1b[6~", "\x1b"
+_DOWN, _PAGE_DOWN, _ESCAPE, _BACKSPACE = "\x1b[B", "\x1b[6~", "\x1b", "\x7f"
 _PIECE = re.compile(r"\x1b\[(\d+);(\d+)H|\x1b\[[^a-zA-Z]*[a-zA-Z]|([^\x1b]+)")
 _REPLAY_SECONDS, _IN_THE_TITLE = 3, rb"\x1b\[2;\d+H"
 
@@ -131,7 +131,7 @@ def watch_list(data: str) -> None:
         row("Open a dialog", delays([opened(terminal, "/", "Filter underlyings") for _ in range(5)]))
         terminal.answer("/", "Filter underlyings")
         row("Filter", delays([terminal.answer("S1\r", " with S1 ")]))
-        row("Clear the filter, with the wait after Esc", delays([terminal.answer(_ESCAPE, "underlyings on")]))
+        row("Clear the filter", delays([terminal.answer(_BACKSPACE, "underlyings on")]))
 
 
 def opened(terminal: Terminal, key: str, title: str) -> float:

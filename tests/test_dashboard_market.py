@@ -71,7 +71,7 @@ def test_a_condition_in_place_of_symbols_is_applied_or_refused(few):
         assert listed(await app.shows("2 of 4", after="enter")) == ["S2X", "S3X"]
         await app.shows("S3X on 2019-01-09", after="end enter")
         await app.shows("No underlying passes the filter", after="escape slash z enter")
-        assert len(listed(await app.shows("4 underlyings on", after="escape"))) == 4
+        assert len(listed(await app.shows("4 underlyings on", after="backspace"))) == 4
         await app.shows("S3X on 2019-01-09", "Chain", after="end enter")
 
     drive(script)

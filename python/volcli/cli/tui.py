@@ -37,8 +37,6 @@ def open_dashboard(
     """Runs the dashboard, and returns its exit code."""
     # Textual reads this on import, and holds a repaint back for up to two frames. The dashboard paces itself.
     os.environ.setdefault("TEXTUAL_FPS", "500")
-    # Esc is told from the start of a sequence by the silence after it. Textual's own 100 ms is felt at each use.
-    os.environ.setdefault("ESCDELAY", "25")
     from volcli.tui.app import Dashboard
 
     # Views draw in threads, and a key must not wait its turn behind them.

@@ -57,7 +57,7 @@ class MarketView(DayControls):
         key("S", "sort(-1)"),
         key("r", "reverse", "Reverse", "Reverse the order"),
         key("slash", "filter", "Filter", "Keep some symbols, or the rows that meet a condition", "/"),
-        key("escape", "clear", help="Clear the filter", shown="esc"),
+        key("escape,backspace", "clear", help="Clear the filter, as does Backspace", shown="esc"),
         *DAY_KEYS,
     ]
     order = _MOST_QUOTED
