@@ -4,7 +4,7 @@ import ctypes
 import os
 import platform
 
-_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -2, -3, -4, -8
 _MIB = 2**20
 
 
@@ -15,3 +15,14 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TOP_PAD, 64 * _MIB)
         libc.mallopt(_M_MMAP_THRESHOLD, 32 * _MIB)
+
+
+def keep_one_heap() -> None:
+    """Takes every thread's arrays from one heap that never shrinks, for jobs that go through many large ones.
+
+    Jobs that make many small ones on all cores would wait for its lock.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for setting, value in ((_M_ARENA_MAX, 1), (_M_MMAP_MAX, 0), (_M_TRIM_THRESHOLD, 1024 * _MIB)):
+            libc.mallopt(setting, value)

@@ -14,7 +14,7 @@ TRAINING = Group(
     options_under(
         MODEL,
         arch=(str, "SHAPE", "The widths of the hidden layers (default 16x16x16)."),
-        act=(str, "NAME", "The activation: relu, tanh (default) or softplus."),
+        act=(str, "NAME", "The activation: relu, tanh or softplus. The default network has relu, and others tanh."),
         recipe=(str, "NAME", "anchored (default) corrects a forecast; classic is the published network."),
         features=(
             str,

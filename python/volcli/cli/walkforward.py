@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
+from volcli.cli.allocators import keep_one_heap
 from volcli.cli.expansion import Group
 from volcli.cli.filter_options import Filtering
 from volcli.cli.model_options import LEARNING, MODEL_OPTIONS
@@ -42,6 +43,8 @@ def command(
     from volcli.api.walkforward import walk_forward
     from volcli.views.walkforward import walk_view
 
+    if model in (None, "mlp"):
+        keep_one_heap()
     with output.watching() as watch:
         result = walk_forward(
             model=model,

@@ -12,6 +12,7 @@ import numpy.typing as npt
 import polars as pl
 
 from volcli import _core
+from volcli.core.machine import simd_level
 from volcli.core.units import DAYS_PER_YEAR, Floats, Floats32, Ints
 from volcli.features.events import STEP_MEMORY, events_ahead
 from volcli.features.history import LONGEST_MEMORY, History
@@ -21,7 +22,6 @@ from volcli.market.venue import Dates, Venue
 
 Table = dict[str, np.ndarray]
 """Columns by name, as the core takes them."""
-SP500 = ("SPX", "SPY", "XSP", "ES", "VOO", "IVV", "SPLG")
 _REACH = LONGEST_MEMORY + dt.timedelta(days=_core.Chains.LONGEST_GAP) + STEP_MEMORY
 """How far before a day the chains must start, for its inputs to be the same whatever else is read."""
 _MINUTES_A_YEAR = DAYS_PER_YEAR * 1440
@@ -91,6 +91,9 @@ class Chains:
         runs = starts, quotes["strike"].to_numpy(), smiles["spot"].to_numpy()
         self.smiles = _core.Smiles(runs, quotes["iv"].to_numpy(), spreads, threads)
         self._codes = {symbol: code for code, symbol in enumerate(sorted(smiles["symbol"].unique()))}
+        # Twins share a number. The last is that of an underlying without chains, which has no peers anyway.
+        markets = [history.vol_index_of(symbol) or f"of {symbol}" for symbol in self._codes]
+        self._markets = np.unique([*markets, ""], return_inverse=True)[1].astype(np.int64)
         days = days_of(smiles)
         keys = self._keys(days)
         order = np.argsort(keys)
@@ -116,14 +119,14 @@ class Chains:
         expiries |= {name: term[name].cast(pl.Int64).to_numpy() for name in ("smile", "is_sure")}
         found = events_ahead(term.with_columns(close=self._closes[day]), self._calendar, self.venue)
         events = {name: found[name].cast(pl.Int64).to_numpy() for name in ("day", "is_own", "after", "by")}
-        closes = self._closes[events["day"]]
+        events["variance"], closes = found["variance"].to_numpy(), self._closes[events["day"]]
         for name in ("after", "by"):
             events[f"years_to_{name}"] = _years_between(self.venue, closes, np.maximum(events[name], closes))
         chains, numbers = self.days(self._days, dt.date.max, dt.date.max), np.arange(len(self._days) + 1)
         for name, owners in (("expiry", day), ("event", events["day"])):
             edges = np.searchsorted(owners, numbers)
             chains |= {f"first_{name}": edges[:-1], f"end_{name}": edges[1:]}
-        return _core.Chains(self.smiles, chains, expiries, events | {"variance": found["variance"].to_numpy()})
+        return _core.Chains(self.smiles, chains, expiries, events, 1 / self.venue.sessions_a_year)
 
     def days(self, rows: pl.DataFrame, last_quoted: dt.date, last_closed: dt.date) -> Table:
         """Days with a `symbol`, `date` and `spot`, as the core takes them.
@@ -143,7 +146,7 @@ class Chains:
         return {
             "date": numbers,
             "close": closes,
-            "market": np.where(rows["symbol"].is_in(SP500).to_numpy(), -1, keys // _KEY_STEP),
+            "market": self._markets[keys // _KEY_STEP],
             "previous": previous,
             "previous_date": np.where(is_known, dates - (keys - previous_keys), np.datetime64("NaT")),
             "with_peers": (dates <= np.datetime64(last_closed)).astype(np.int64),
@@ -160,15 +163,15 @@ class Chains:
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Lookback:
     """Some days, each with the chains before it."""
 
     chains: Chains
     days: Table
 
     @classmethod
-    def of(cls, history: History, days: pl.DataFrame, *, pooled: bool = False, threads: int = 1) -> "Outlook":
-        """The outlook on sorted days with a `date` and a `spot`, and in a pool a `symbol`."""
+    def of(cls, history: History, days: pl.DataFrame, *, pooled: bool = False, threads: int = 1) -> "Lookback":
+        """The chains before sorted days with a `date` and a `spot`, and in a pool a `symbol`."""
         symbols = pl.col("symbol").cast(pl.String) if history.is_pool else pl.lit(history.symbol or "")
         rows, source = days.select("date", "spot", symbol=symbols), history.pooled() if pooled else history
         chains = Chains.before(source, days["date"][0], days["date"][-1], threads)
@@ -194,12 +197,12 @@ class Outlook:
         """
         inputs = np.empty((len(contracts.strikes), len(wanted)), np.float32)
         asked = self.days, self._terms(contracts), contracts.runs, cent_of(self.chains.venue)
-        found = self.chains.core.encode(asked, anchor, (daily[contracts.day], wanted), inputs, threads)
+        found = self.chains.core.encode(asked, anchor, (daily[contracts.day], wanted), inputs, (simd_level(), threads))
         return inputs, found[::2], found[1::2]
 
     def yesterday(self, contracts: Contracts) -> Floats:
         """The previous day's vols at the same strike over spot and term, as `Slices` reads them."""
-        return self.chains.core.yesterday(self.days, self._terms(contracts), contracts.runs)
+        return self.chains.core.yesterday(self.days, self._terms(contracts), contracts.runs, simd_level())
 
     def event_changes(self, contracts: Contracts) -> Floats:
         """The variance of the dated events in each contract's term, less that in the same term on the day before."""
@@ -221,11 +224,11 @@ def naive_vols(history: History, points: pl.DataFrame) -> pl.DataFrame:
 
 def _naive_vols(history: History, points: pl.DataFrame) -> pl.DataFrame:
     days, contracts = days_of(points), Contracts.of(points)
-    outlook = Outlook.of(history, days)
+    lookback = Lookback.of(history, days)
     now, before = (
-        history.market.on("vix", dates) for dates in (days["date"].to_numpy(), outlook.days["previous_date"])
+        history.market.on("vix", dates) for dates in (days["date"].to_numpy(), lookback.days["previous_date"])
     )
-    vols = outlook.yesterday(contracts)
+    vols = lookback.yesterday(contracts)
     scaled = vols * contracts.for_each((now / before)[contracts.day])
     return pl.DataFrame({"yesterday": vols, "yesterday_vix": scaled}, nan_to_null=True)
 

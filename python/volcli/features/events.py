@@ -4,7 +4,6 @@ import datetime as dt
 
 import polars as pl
 
-from volcli.core.units import SESSIONS_PER_YEAR
 from volcli.market.implied_events import STEP, implied_events
 from volcli.market.venue import Venue
 
@@ -33,7 +32,7 @@ def events_ahead(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl
         )
         found = pl.concat([found.join(awaited, on=["symbol", "date"], how="anti"), redone.select(found.columns)])
     sessions = term.group_by("symbol", "date").agg(
-        pl.first("day"), session=(pl.col("atm") ** 2).min() / SESSIONS_PER_YEAR
+        pl.first("day"), session=(pl.col("atm") ** 2).min() / venue.sessions_a_year
     )
     # Most of what a noisy term structure makes of the whole market's events is its noise.
     trust = pl.when("is_own").then(1).otherwise(1 / (1 + (2 * pl.col("error") / pl.col("session")) ** 2))

@@ -2,11 +2,11 @@
 
 import datetime as dt
 import hashlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -15,8 +15,10 @@ from volcli import _core
 from volcli.core.errors import no_quotes_in_range
 from volcli.core.memo import Spans
 from volcli.core.units import Ints
+from volcli.features.loaded import Loaded
 from volcli.features.series import KnownSeries
-from volcli.features.stock_splits import KnownSplits, Spots
+from volcli.features.source import Source
+from volcli.features.spots import Spots
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.filters import Filters
 from volcli.market.quotes import PackedQuotes
@@ -29,90 +31,13 @@ POINT_COLUMNS = ("date", "strike", "tau", "spot", "forward", "iv")
 ONE_DAY = dt.timedelta(days=1)
 LONGEST_MEMORY = dt.timedelta(days=_core.Chains.LONGEST_MEMORY)
 """The age beyond which quotes say little about today."""
-_BLOCK_QUOTES = 600_000
-
-
-class Source(Protocol):
-    """Where a history reads one underlying's days from, as they are needed."""
-
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def symbol(self) -> str | None: ...
-
-    @property
-    def simulated(self) -> bool: ...
-
-    @property
-    def venue(self) -> Venue: ...
-
-    @property
-    def filters(self) -> Filters: ...
-
-    @property
-    def closes(self) -> pl.DataFrame: ...
-
-    def counts(self) -> pl.DataFrame: ...
-
-    def fingerprint(self, first: dt.date = ..., last: dt.date = ...) -> str: ...
-
-    def read(
-        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = ...
-    ) -> pl.DataFrame: ...
-
-    def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes: ...
-
-    def read_all(
-        self, first: dt.date, last: dt.date, *, columns: Sequence[str], only: pl.Series | None = ...
-    ) -> pl.DataFrame: ...
-
-    def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]: ...
-
-
-@dataclass
-class _Loaded:
-    """What all the views of one history have read so far."""
-
-    source: Source
-    load_series: Callable[[], pl.DataFrame]
-    load_events: Callable[[], pl.DataFrame]
-    load_pool: "Callable[[], History | None] | None"
-    find_splits: Callable[[dt.date, dt.date], pl.DataFrame] | None
-    """Given for a pool of underlyings, and for nothing else."""
-    spans: dict[Hashable, Spans[Any]] = field(default_factory=dict)
-    """What has been worked out for spans of days, by its name and by what was hidden from it."""
-    snapshots: dict[dt.date, Snapshot] = field(default_factory=dict)
-
-    @cached_property
-    def market(self) -> KnownSeries:
-        return KnownSeries.of(self.load_series(), self.source.venue, self.counts["date"].to_numpy())
-
-    @cached_property
-    def splits(self) -> KnownSplits:
-        return KnownSplits(self.source)
-
-    @cached_property
-    def events(self) -> pl.DataFrame:
-        return self.load_events()
-
-    @cached_property
-    def pool(self) -> "History | None":
-        return self.load_pool() if self.load_pool else None
-
-    @cached_property
-    def counts(self) -> pl.DataFrame:
-        """`date`, the quotes `kept` on it, the position of its first among all, and the number of its `block`."""
-        year, kept = pl.col("date").dt.year(), pl.col("kept").cast(pl.Int64)
-        block = pl.struct(year, kept.cum_sum().over(year) // _BLOCK_QUOTES).rle_id()
-        return self.source.counts().select("date", "kept", start=kept.cum_sum() - kept, block=block)
 
 
 @dataclass(frozen=True)
 class History:
     """One underlying's days from `first` to `last`, and the market series. Nothing outside them can be read."""
 
-    _loaded: _Loaded = field(repr=False)
+    _loaded: Loaded = field(repr=False)
     first: dt.date = dt.date.min
     """The first day that can be read."""
     last: dt.date = dt.date.max
@@ -138,7 +63,7 @@ class History:
         find_splits: Callable[[dt.date, dt.date], pl.DataFrame] | None = None,
     ) -> "History":
         """All the days of a source. `load_pool` gives those of the underlyings that it is pooled with, itself too."""
-        return cls(_Loaded(source, load_series, load_events, load_pool, find_splits))
+        return cls(Loaded(source, load_series, load_events, load_pool, find_splits))
 
     @property
     def is_pool(self) -> bool:
@@ -176,7 +101,7 @@ class History:
 
     def hiding(self, first: dt.date, rows: Ints) -> "History":
         """The history without some quotes, given by their sorted positions from a day on."""
-        return replace(self, _hidden=rows + self._position_of(first))
+        return replace(self, _hidden=rows + self._loaded.position_of(first))
 
     def with_gaps(self, names: Sequence[str], dates: pl.Series) -> "History":
         """The history as if these series had not been published on these dates."""
@@ -202,6 +127,10 @@ class History:
         """The terms of its options."""
         return self._loaded.source.venue
 
+    def vol_index_of(self, symbol: str) -> str | None:
+        """The series of the implied vol of one of its underlyings, which twins share."""
+        return self._loaded.source.venues[symbol].vol_index
+
     @property
     def filters(self) -> Filters:
         """The filters that its quotes are read through."""
@@ -220,7 +149,7 @@ class History:
 
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
         """Each `date` with its number of `kept` quotes."""
-        return self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last))).select("date", "kept")
+        return self._loaded.counts_between(*self._within(first, last)).select("date", "kept")
 
     def days_before(self, date: dt.date, count: int) -> dt.date:
         """The earliest of the `count` days with quotes before the date, or the date itself."""
@@ -229,7 +158,7 @@ class History:
 
     def blocks(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[tuple[dt.date, dt.date]]:
         """The range in spans of days that are small enough to work on at once, and lie within a year."""
-        days = self._loaded.counts.filter(pl.col("date").is_between(*self._within(first, last)))
+        days = self._loaded.counts_between(*self._within(first, last))
         return days.group_by("block", maintain_order=True).agg(first=pl.min("date"), last=pl.max("date"))[:, 1:].rows()
 
     def in_blocks(self, points: pl.DataFrame) -> list[pl.DataFrame]:
@@ -250,7 +179,7 @@ class History:
     def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes:
         """The kept quotes in order of date, with what an expiry's quotes share held once."""
         first, last = self._within(first, last)
-        packed, start = self._loaded.source.packed(first, last, columns), self._position_of(first)
+        packed, start = self._loaded.source.packed(first, last, columns), self._loaded.position_of(first)
         low, high = np.searchsorted(self._hidden, [start, start + len(packed.quotes)])
         if low == high:
             return packed
@@ -283,18 +212,8 @@ class History:
 
     def previous(self, date: dt.date) -> Snapshot | None:
         """The snapshot of the last day before the date, if that is recent."""
-        day, loaded = self.days_before(date, 1), self._loaded
-        if not dt.timedelta(0) < date - day <= LONGEST_MEMORY:
-            return None
-        if day not in (kept := loaded.snapshots):
-            # One read costs more than a fit, so when days are asked for in a row the next ones are read along.
-            ahead = loaded.counts.filter(pl.col("date") >= day).head(20 if kept else 1)["date"]
-            kept = {
-                **dict(list(kept.items())[-20:]),
-                **{one.date: one for one in loaded.source.snapshots(day, ahead[-1])},
-            }
-            loaded.snapshots = kept
-        return kept[day]
+        day = self.days_before(date, 1)
+        return self._loaded.snapshot(day) if dt.timedelta(0) < date - day <= LONGEST_MEMORY else None
 
     def covering(self, name: str, first: dt.date, last: dt.date, work: "Callable[[History, dt.date, dt.date], T]") -> T:
         """The result of some work on a span of days, which all views of the history share.
@@ -367,7 +286,7 @@ class History:
 
     @cached_property
     def _dates(self) -> pl.Series:
-        days = self._loaded.counts.filter(pl.col("date").is_between(self.first, self.last))
+        days = self._loaded.counts_between(self.first, self.last)
         starts, sizes = days["start"].to_numpy(), days["kept"].to_numpy()
         unseen = np.searchsorted(self._hidden, starts + sizes) - np.searchsorted(self._hidden, starts)
         return days["date"].filter(sizes > unseen)
@@ -387,7 +306,3 @@ class History:
 
     def _within(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
         return max(first, self.first), min(last, self.last)
-
-    def _position_of(self, date: dt.date) -> int:
-        """The number of kept quotes before the date."""
-        return int(self._loaded.counts.filter(pl.col("date") < date)["kept"].sum())

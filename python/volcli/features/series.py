@@ -11,10 +11,10 @@ import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.units import Flags, Floats
-from volcli.market.series import INDICES, as_known_on
+from volcli.market.series import INDICES, INDICES_VENUE, as_known_on
 from volcli.market.venue import Dates, Venue
+from volcli.market.venue_files import shipped_exchanges
 
-_INDEX_ZONE, _INDEX_CLOSE = ZoneInfo("America/New_York"), dt.time(16)
 _LEAD_DAYS = 365
 """The days before a data set's first over which a series is followed."""
 
@@ -39,9 +39,7 @@ class KnownSeries:
     @classmethod
     def of(cls, series: pl.DataFrame, venue: Venue, dates: Dates) -> "KnownSeries":
         """The series for a venue's sorted dates, without the indices if those close later than it does."""
-        day = dt.date(2020, 1, 2)
-        closes = dt.datetime.combine(day, venue.closes, ZoneInfo(venue.zone))
-        if closes < dt.datetime.combine(day, _INDEX_CLOSE, _INDEX_ZONE):
+        if _closes_earlier(venue, shipped_exchanges()[INDICES_VENUE].venue(None)):
             series = series.filter(~pl.col("series").is_in(INDICES))
         return cls(series, np.arange(dates[0] - _LEAD_DAYS, dates[-1] + 1) if len(dates) else dates)
 
@@ -100,3 +98,12 @@ class KnownSeries:
     @cached_property
     def _without_gaps(self) -> pl.DataFrame:
         return self._every if self._gaps is None else self._every.remove(self._gaps)
+
+
+def _closes_earlier(venue: Venue, other: Venue) -> bool:
+    """Whether a venue closes before another in winter or in summer, as not every zone moves its clocks."""
+
+    def close(of: Venue, day: dt.date) -> dt.datetime:
+        return dt.datetime.combine(day, of.closes, ZoneInfo(of.zone))
+
+    return any(close(venue, day) < close(other, day) for day in (dt.date(2020, 1, 2), dt.date(2020, 7, 2)))

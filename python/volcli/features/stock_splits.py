@@ -1,21 +1,17 @@
-"""The spot's returns, and the stock splits in them, which are told from real moves by what happens to the strikes."""
+"""Stock splits, which are told from real moves by what happens to the strikes."""
 
 import datetime as dt
 import threading
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from volcli.core.notes import Note
-from volcli.core.units import SESSIONS_PER_YEAR, Floats, Ints
+from volcli.core.units import Floats
+from volcli.features.source import Source
 from volcli.market.quotes import SPOT_MONEYNESS
-from volcli.market.venue import Dates, Venue
-
-if TYPE_CHECKING:
-    from volcli.features.history import Source
 
 _ONE_DAY = dt.timedelta(days=1)
 _SUDDEN = dt.timedelta(days=10)
@@ -29,7 +25,6 @@ _STEADY_VOL = 1.3
 _HALF_A_CENT = 0.0051
 _LEAST_RELISTED = 0.7
 _MOST_NOTES = 3
-_REALIZED_DAYS, _LEAST_REALIZED_DAYS = 20, 5
 
 
 class Jump(NamedTuple):
@@ -62,79 +57,7 @@ class Jump(NamedTuple):
         return Note(words, f"jump on {self.after}", date=str(self.after), ratio=self.ratio, is_split=self.is_split)
 
 
-@dataclass(frozen=True)
-class Spots:
-    """An underlying's closes on its venue's sessions, in order."""
-
-    dates: Dates
-    spots: Floats
-    sessions: Ints
-    """The sessions since the close before."""
-
-    @classmethod
-    def of(cls, closes: pl.DataFrame, venue: Venue) -> "Spots":
-        """The closes among some with a `date` and a `spot`."""
-        dates, spots = closes["date"].to_numpy(), closes["spot"].to_numpy()
-        if not len(dates):
-            return cls(dates, spots, np.ones(0, np.int64))
-        calendar = venue.sessions(dates[0].item(), dates[-1].item())
-        is_open = np.is_busday(dates, busdaycal=calendar)
-        dates = dates[is_open]
-        return cls(dates, spots[is_open], np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar).clip(1))
-
-    def day_of(self, jump: Jump) -> dt.date:
-        """The day of the greatest move across a jump."""
-        start, end = np.searchsorted(self.dates, np.array([jump.before, jump.after], "datetime64[D]"), "right")
-        moves = np.abs(self._moves(())[start:end])
-        day: dt.date = self.dates[start + np.nan_to_num(moves).argmax()].item() if len(moves) else jump.after
-        return day
-
-    def window_start(self, date: dt.date) -> dt.date:
-        """The first day that the date's realized vol reads."""
-        row = np.searchsorted(self.dates, np.datetime64(date)) - _REALIZED_DAYS
-        start: dt.date = self.dates[row].item() if row >= 0 else dt.date.min
-        return start
-
-    def returns(self, splits: Mapping[dt.date, float | None]) -> pl.DataFrame:
-        """Each `date` with its `daily_return` and its spot `unsplit`, given the strikes' ratio at each split."""
-        moves, ratios = self._moves(()), np.ones(len(self.dates))
-        for day, ratio in splits.items():
-            ratios[self.dates == np.datetime64(day)] = ratio or np.nan
-        taken_out = np.nancumsum(np.where(np.isnan(self._moves(splits)), moves, 0))
-        daily = (moves - np.log(ratios)) / np.sqrt(self.sessions)
-        columns = {"date": self.dates, "daily_return": daily, "unsplit": self.spots / np.exp(taken_out)}
-        return pl.DataFrame(columns, nan_to_null=True)
-
-    def realized(self, dates: Dates, splits: Collection[dt.date]) -> Floats:
-        """The vol of the 20 closes up to each date, and early on of as few as five. Splits' days are passed over."""
-        daily = np.append(self._moves(splits) / np.sqrt(self.sessions), np.nan)
-        windows = daily[(self._rows(dates)[:, None] - np.arange(_REALIZED_DAYS)).clip(-1)]
-        counts = (~np.isnan(windows)).sum(axis=1)
-        counts = np.where(counts >= _LEAST_REALIZED_DAYS, counts, np.nan)
-        deviations = windows - (np.nansum(windows, axis=1) / counts)[:, None]
-        return np.asarray(np.sqrt(np.nansum(deviations**2, axis=1) / (counts - 1) * SESSIONS_PER_YEAR))
-
-    def log_returns(self, starts: Dates, ends: Dates, splits: Collection[dt.date]) -> Floats:
-        """The log return between closes, without the moves on the days of splits."""
-        spots = np.append(self.spots, np.nan)
-        returns = np.log(spots[self._rows(ends)] / spots[self._rows(starts)])
-        for day in np.array(list(splits), "datetime64[D]"):
-            returns[(starts < day) & (day <= ends)] -= np.nansum(self._moves(())[self.dates == day])
-        return np.asarray(returns)
-
-    def _moves(self, splits: Collection[dt.date]) -> Floats:
-        """Each close's log return, or NaN on the day of a split."""
-        moves = np.diff(np.log(self.spots), prepend=np.nan)
-        moves[np.isin(self.dates, np.array(list(splits), "datetime64[D]"))] = np.nan
-        return moves
-
-    def _rows(self, dates: Dates) -> Ints:
-        """Each date's place among the closes, or -1."""
-        rows = np.searchsorted(self.dates, dates)
-        return np.where(np.append(self.dates, np.datetime64("NaT"))[rows] == dates, rows, -1)
-
-
-def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[Jump]:
+def jumps(source: Source, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[Jump]:
     """The jumps that end in a range. Futures have none: a vol index often jumps, and never splits."""
     if source.venue.on_futures:
         return []
@@ -167,7 +90,7 @@ def jumps(source: "Source", first: dt.date = dt.date.min, last: dt.date = dt.dat
 class KnownSplits:
     """The splits of one underlying, of which each day is looked into once."""
 
-    def __init__(self, source: "Source") -> None:
+    def __init__(self, source: Source) -> None:
         self._source, self._lock = source, threading.Lock()
         self._span: tuple[dt.date, dt.date] | None = None
         self._found: list[Jump] = []
@@ -205,7 +128,7 @@ def suspects(closes: pl.DataFrame, read_strikes: Callable[[pl.DataFrame], pl.Dat
     return moves.join(steady.filter(pl.col("stays") >= 0.5, pl.col("move").abs() <= _LARGE_JUMP), on=day, how="anti")
 
 
-def split_notes(source: "Source", first: dt.date, last: dt.date) -> list[Note]:
+def split_notes(source: Source, first: dt.date, last: dt.date) -> list[Note]:
     """Notes on the largest jumps in a range, and on what each was taken for."""
     found = [jump for jump in jumps(source, first, last) if jump.is_split or jump.after - jump.before <= _SUDDEN]
     largest = sorted(found, key=lambda jump: -abs(np.log(jump.ratio)))[:_MOST_NOTES]
@@ -243,7 +166,7 @@ def relisting_ratio(old: Floats, new: Floats, move: float) -> float | None:
     return float(best[np.argmin(np.abs(np.log(best) - move))])
 
 
-def _chain_changes(source: "Source", before: dt.date, after: dt.date, move: float) -> tuple[bool, bool]:
+def _chain_changes(source: Source, before: dt.date, after: dt.date, move: float) -> tuple[bool, bool]:
     """Whether the far strikes follow the spot, and whether the vol at the money is steady."""
     far_strike = pl.max("strike") if move < 0 else pl.min("strike")
     central_vol = pl.col("iv").sort_by(SPOT_MONEYNESS.abs()).drop_nulls().first()

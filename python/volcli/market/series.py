@@ -10,6 +10,8 @@ from volcli.core.units import Floats
 from volcli.market.venue import last_sessions, sessions
 
 INDICES = ("vix", "vix3m", "vix6m", "vix9d", "vvix", "skew")
+INDICES_VENUE = "us"
+"""The venue at whose close the indices are taken."""
 TENORS = {f"yield_{count}m": count / 12 for count in (1, 2, 3, 4, 6)} | {
     f"yield_{count}y": float(count) for count in (1, 2, 3, 5, 7, 10, 20, 30)
 }

@@ -74,6 +74,8 @@ class Venue:
     """The underlying's other option roots, such as SPXW."""
     european_roots: tuple[str, ...] = ()
     """Further roots of options on futures, which are European whatever the others are."""
+    vol_index: str | None = None
+    """The market series of its implied vol, such as `vix`. Underlyings that share one are twins."""
     fee: float | None = None
     """The commission on one contract, each way. By default 0.65 for a US one, and in proportion to tick and size."""
 

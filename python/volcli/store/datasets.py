@@ -14,6 +14,7 @@ from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
 from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, PackedQuotes, stored_columns
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
+from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue, names, read_manifest
 from volcli.store.parts import Contents
 
@@ -117,6 +118,11 @@ class Universe:
 
 class Closes(Universe):
     """Some underlyings' closing snapshots, which are read by the day."""
+
+    @property
+    def venues(self) -> dict[str, Venue]:
+        """The terms of each of the data set's underlyings."""
+        return self.catalogue.venues
 
     @cached_property
     def _closing(self) -> pl.DataFrame:

@@ -8,7 +8,7 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note, counted
 from volcli.core.units import Floats
 from volcli.core.watch import Watch
-from volcli.features.chains import Contracts, Outlook, days_of
+from volcli.features.chains import Contracts, Lookback, days_of
 from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
 from volcli.models.mlp.intervals import recent_bound
@@ -80,7 +80,10 @@ def _carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watc
 
     vols = np.concatenate([forecast(day) for day in quotes.partition_by("date")])
     if trained.is_clocked:
-        change, tau = Outlook.of(history, days_of(quotes)).event_changes(Contracts.of(quotes)), quotes["tau"].to_numpy()
+        change, tau = (
+            Lookback.of(history, days_of(quotes)).event_changes(Contracts.of(quotes)),
+            quotes["tau"].to_numpy(),
+        )
         vols = np.sqrt(np.maximum(vols**2 + change / tau, _LEAST_LEFT * vols**2))
     model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
     return quotes.with_columns(model_iv=model_iv)

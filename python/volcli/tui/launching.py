@@ -9,7 +9,7 @@ from volcli.tui.dialogs import Form
 
 _FIELDS = {
     "arch": ("16x16x16", "widths, as 32x32"),
-    "act": ("tanh", "relu tanh softplus"),
+    "act": ("relu", "relu tanh softplus"),
     "features": ("history", "history state geometry smile base"),
     "split": ("time", "time days random"),
     "recipe": ("", "anchored classic, or empty"),

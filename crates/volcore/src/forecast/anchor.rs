@@ -1,12 +1,11 @@
 //! The smooth anchor: a baseline smile for each expiry, and earlier days' residuals against theirs, smoothed.
 
-use super::smiles::{Smiles, padded};
-use super::{Strikes, asinh, in_shares, rows_of, tamed};
-use crate::pricing::black;
-use crate::simd::{Level, load, store};
-use fearless_simd::{dispatch, prelude::*};
+use super::smiles::Smiles;
+use super::tails::tail_inputs;
+use super::{Strikes, asinh, in_lanes, in_shares, rows_of, vector_of};
+use crate::simd::{Level, math::exp};
+use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
-use std::f32::consts::TAU;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
@@ -60,8 +59,17 @@ impl Axis {
     }
 
     fn cell(&self, value: f32) -> Cell {
-        let position = ((value - self.first) / self.step()).max(0.0).min(self.cells as f32 - 1.001);
-        Cell(position as usize, position - position as u32 as f32)
+        Cell::at(((value - self.first) / self.step()).max(0.0).min(self.last_position()))
+    }
+
+    /// The values in steps from the first cell, held short of the last.
+    #[inline(always)]
+    fn positions<S: Simd>(&self, values: S::f32s) -> S::f32s {
+        ((values - self.first) / self.step()).max_precise(0.0).min(self.last_position())
+    }
+
+    fn last_position(&self) -> f32 {
+        self.cells as f32 - 1.001
     }
 
     /// For each cell, a Gaussian around it that is cut off at five widths.
@@ -73,19 +81,47 @@ impl Axis {
 }
 
 impl Cell {
+    #[inline(always)]
+    fn at(position: f32) -> Self {
+        Self(position as u8 as usize, position - position.floor())
+    }
+
+    #[inline(always)]
     fn read(self, line: &Line) -> f32 {
         (1.0 - self.1) * line[self.0] + self.1 * line[self.0 + 1]
     }
 }
 
+/// A line's values at positions between its cells.
+#[inline(always)]
+fn read_lanes<S: Simd>(line: &Line, positions: S::f32s) -> S::f32s {
+    let (cells, share) = (positions.to_int::<S::i32s>(), positions - positions.floor());
+    let below = S::f32s::from_fn(positions.token(), |lane| line[cells[lane] as usize % (WINGS.cells - 1)]);
+    let above = S::f32s::from_fn(positions.token(), |lane| line[cells[lane] as usize % (WINGS.cells - 1) + 1]);
+    below + (above - below) * share
+}
+
 /// A constant, a line, and rounded hinges.
-pub fn bends(wing: f32) -> [f32; BENDS] {
-    let mut bends = [1.0; BENDS];
-    bends[1] = wing;
+#[inline(always)]
+fn bends<S: Simd>(wings: S::f32s) -> [S::f32s; BENDS] {
+    let mut bends = [S::f32s::splat(wings.token(), 1.0); BENDS];
+    bends[1] = wings;
     for (bend, knot) in bends[2..].iter_mut().zip(KNOTS) {
-        *bend = 0.5 * (((wing - knot) * (wing - knot) + 0.35 * 0.35).sqrt() + wing - knot);
+        let past = wings - knot;
+        *bend = ((past * past + 0.35 * 0.35).sqrt() + past) * 0.5;
     }
     bends
+}
+
+/// The bends at each wing.
+#[simd]
+pub fn bends_at<S: Simd>(simd: S, wings: &[f64]) -> Vec<[f32; BENDS]> {
+    let mut rows = Vec::with_capacity(wings.len());
+    for wings in wings.chunks(S::f32s::LEN) {
+        let bends = bends::<S>(vector_of(simd, wings.iter().map(|&wing| wing as f32)));
+        rows.extend((0..wings.len()).map(|lane| bends.map(|bend| bend[lane])));
+    }
+    rows
 }
 
 /// An expiry's smile before any quote is read.
@@ -101,19 +137,20 @@ pub struct Baseline {
 }
 
 impl Baseline {
-    /// The wing of a log of strike over spot, that wing's cell, and the log vol there.
-    fn at(&self, x: f32) -> (f32, Cell, f32) {
-        let wing = asinh(x / self.deviation);
-        let held = wing.max(self.wings.0).min(self.wings.1);
-        let log_vol = bends(held).iter().zip(self.coefficients).map(|(bend, factor)| bend * factor).sum();
-        (wing, WINGS.cell(held), log_vol)
+    /// The wings of logs of strike over spot, the same held within its range, and the log vols there.
+    #[inline(always)]
+    fn at<S: Simd>(&self, x: S::f32s) -> [S::f32s; 3] {
+        let wings = asinh::<S>(x / self.deviation);
+        let (held, mut log_vols) = (wings.max(self.wings.0).min(self.wings.1), S::f32s::splat(x.token(), 0.0));
+        for (bend, factor) in bends::<S>(held).into_iter().zip(self.coefficients) {
+            log_vols += bend * factor;
+        }
+        [wings, held, log_vols]
     }
 }
 
 inputs! {
     /// A contract on its anchor.
-    #[derive(bytemuck::Pod, bytemuck::Zeroable)]
-    #[repr(C)]
     Placed {
         /// The inverse hyperbolic sine of its standard deviations from the spot.
         wing,
@@ -126,30 +163,26 @@ inputs! {
         smoother_3,
         /// The weight of the quotes under the last smoother.
         support,
-        /// The two values of `near_the_tick` at the anchor's vol.
+        /// Two of the `TailInputs` at the anchor's vol.
         cheapness,
         tick_lift,
     }
 }
 
-impl Placed {
-    /// The part of the log vol that comes from earlier days' residuals.
-    pub fn residual(&self) -> f32 {
-        self.smoother_0 + self.smoother_1 + self.smoother_2 + self.smoother_3
-    }
-}
+/// The values of `Placed` for one contract.
+pub type PlacedRow = [f32; Placed::NAMES.len()];
 
-/// Two measures of how near an option's price is to the smallest tick, where quotes stick and vols climb.
-///
-/// The first is its log price, in hundreds of cents. The second is a rounded hinge in how far the standard deviation
-/// at which it is worth five cents lies above its own.
-pub fn near_the_tick(x: f32, deviation: f32, spot_in_cents: f64) -> (f32, f32) {
-    let price = black::time_value(x.into(), deviation.into()) * spot_in_cents / 100.0;
-    // Far from the money the price is near `spot |x| exp(x / 2) density(z) / (z (z² + 3))`, with `z = |x| / deviation`.
-    // From one to four, that `z` is a straight line in this root.
-    let root = ((spot_in_cents as f32 * x.abs() / (5.0 * TAU.sqrt())).ln() + 0.5 * x + 2.0).sqrt();
-    let excess = x.abs() / ((1.655 * root - 2.262).max(0.5) * deviation) - 0.88;
-    ((price as f32).clamp(0.007, 3.0).ln() / 1.5, tamed(((excess * excess + 0.005).sqrt() + excess) / 0.14))
+impl Placed {
+    /// Some contracts' rows as vectors.
+    #[inline(always)]
+    pub(super) fn in_lanes<S: Simd>(simd: S, rows: &[PlacedRow]) -> Placed<S::f32s> {
+        let mut columns = [S::f32s::splat(simd, 0.0); Self::NAMES.len()];
+        for (column, values) in columns.iter_mut().enumerate() {
+            *values = vector_of(simd, rows.iter().map(|row| row[column]));
+        }
+        let [wing, log_vol, smoother_0, smoother_1, smoother_2, smoother_3, support, cheapness, tick_lift] = columns;
+        Placed { wing, log_vol, smoother_0, smoother_1, smoother_2, smoother_3, support, cheapness, tick_lift }
+    }
 }
 
 /// Earlier days' quotes against their baselines.
@@ -165,25 +198,22 @@ pub struct Residuals {
 
 impl Residuals {
     /// `days` lists runs of smiles in order, and `baselines` has one for each smile in those.
-    pub fn new(smiles: Arc<Smiles>, days: Vec<Range<usize>>, baselines: &[Baseline], threads: usize) -> Self {
+    pub fn new(
+        smiles: Arc<Smiles>,
+        days: Vec<Range<usize>>,
+        baselines: &[Baseline],
+        level: Level,
+        threads: usize,
+    ) -> Self {
         let mut own = vec![None; smiles.count()];
         days.iter().flat_map(Range::clone).zip(baselines).for_each(|(smile, baseline)| own[smile] = Some(baseline));
-        let mut errors = padded(smiles.starts[smiles.count()] as usize, f32::NAN);
+        let mut errors = vec![f32::NAN; smiles.x.len()];
         let shares = in_shares(&smiles.starts, (&mut errors, 1), threads, |share, errors| {
             let first = smiles.starts[share.start] as usize;
             let bin = |smile: usize| {
-                let (baseline, mut sums) = (own[smile]?, [[0.0; CELLS]; 2]);
-                for row in rows_of(&smiles.starts, smile) {
-                    let (_, Cell(cell, above), log_vol) = baseline.at(smiles.x[row]);
-                    let error = smiles.y[row] - log_vol;
-                    let trust = 1.0 / (1.0 + (error / JUNK).powi(4));
-                    for (line, value) in sums.iter_mut().zip([trust * error, trust]) {
-                        line[cell] += (1.0 - above) * value;
-                        line[cell + 1] += above * value;
-                    }
-                    errors[row - first] = error;
-                }
-                Some((TERMS.cell(baseline.term), sums))
+                let (baseline, rows) = (own[smile]?, rows_of(&smiles.starts, smile));
+                let (errors, quotes) = (&mut errors[rows.start - first..rows.end - first], smiles.quotes(smile));
+                Some((TERMS.cell(baseline.term), dispatch!(level, simd => binned(simd, baseline, quotes, errors))))
             };
             share.map(bin).collect::<Vec<_>>()
         });
@@ -195,37 +225,72 @@ impl Residuals {
     }
 }
 
-/// The residuals of some days around one term, under each smoother.
+/// Writes the residuals of a smile's quotes against its baseline, and returns their sums by wing.
 #[simd]
+fn binned<S: Simd>(simd: S, baseline: &Baseline, (x, y): (&[f32], &[f32]), errors: &mut [f32]) -> Sums {
+    let mut sums = [[0.0; CELLS]; 2];
+    for rows in in_lanes::<S>(0..x.len()) {
+        let [_, wings, log_vols] = baseline.at::<S>(vector_of(simd, x[rows.clone()].iter().copied()));
+        let misses = vector_of(simd, y[rows.clone()].iter().copied()) - log_vols;
+        let squares = (misses / JUNK) * (misses / JUNK);
+        let (trusts, positions) = ((squares * squares + 1.0).recip(), WINGS.positions::<S>(wings));
+        for (lane, error) in errors[rows].iter_mut().enumerate() {
+            let Cell(cell, above) = Cell::at(positions[lane]);
+            for (line, value) in sums.iter_mut().zip([trusts[lane] * misses[lane], trusts[lane]]) {
+                line[cell] += (1.0 - above) * value;
+                line[cell + 1] += above * value;
+            }
+            *error = misses[lane];
+        }
+    }
+    sums
+}
+
+/// A line in registers.
+type Vectors<S> = [f32x16<S>; CELLS / 16];
+
+/// The residuals of some days around one term, under each smoother.
+#[inline(always)]
 fn smoothed<S: Simd>(simd: S, residuals: &Residuals, days: Range<usize>, term: Cell) -> [Sums; 4] {
-    let mut smoothed = [[[0.0; CELLS]; 2]; 4];
+    let (mut smoothed, empty) = ([[[0.0; CELLS]; 2]; 4], [[f32x16::splat(simd, 0.0); CELLS / 16]; 2]);
     for ((smoother, [wings, terms]), out) in SMOOTHERS.iter().zip(&*KERNELS).zip(&mut smoothed) {
-        let (mut along, mut sums, mut fading) = ([0.0; CELLS], [[0.0; CELLS]; 2], 1.0);
-        add(simd, &mut along, &terms[term.0], 1.0 - term.1);
-        add(simd, &mut along, &terms[term.0 + 1], term.1);
+        let along = std::array::from_fn(|cell| (1.0 - term.1) * terms[term.0][cell] + term.1 * terms[term.0 + 1][cell]);
+        let (mut totals, mut fading, kept) = (empty, 1.0, (-smoother.half_life.recip()).exp2());
         for smiles in residuals.days[days.clone()].iter().rev() {
             for (own_term, binned) in residuals.binned[smiles.clone()].iter().flatten() {
                 let weight = fading * own_term.read(&along);
                 if weight > NEGLIGIBLE {
-                    add(simd, &mut sums[0], &binned[0], weight);
-                    add(simd, &mut sums[1], &binned[1], weight);
+                    add(&mut totals[0], &binned[0], weight);
+                    add(&mut totals[1], &binned[1], weight);
                 }
             }
-            fading *= (-smoother.half_life.recip()).exp2();
+            fading *= kept;
         }
+        let sums = stored(totals);
+        totals = empty;
         for (cell, kernel) in wings.iter().enumerate().filter(|&(cell, _)| sums[1][cell] > 0.0) {
-            add(simd, &mut out[0], kernel, sums[0][cell]);
-            add(simd, &mut out[1], kernel, sums[1][cell]);
+            add(&mut totals[0], kernel, sums[0][cell]);
+            add(&mut totals[1], kernel, sums[1][cell]);
         }
+        *out = stored(totals);
     }
     smoothed
 }
 
 #[inline(always)]
-fn add<S: Simd>(simd: S, total: &mut Line, line: &Line, weight: f32) {
-    for at in (0..CELLS).step_by(S::f32s::LEN) {
-        store::<S>(load(simd, total, at) + load(simd, line, at) * weight, total, at);
+fn add<S: Simd>(total: &mut Vectors<S>, line: &Line, weight: f32) {
+    for (sum, values) in total.iter_mut().zip(line.chunks_exact(16)) {
+        *sum = f32x16::from_slice(sum.token(), values).mul_add(weight, *sum);
     }
+}
+
+#[inline(always)]
+fn stored<S: Simd>(totals: [Vectors<S>; 2]) -> Sums {
+    let mut sums = [[0.0; CELLS]; 2];
+    for (vector, values) in totals.as_flattened().iter().zip(sums.as_flattened_mut().chunks_exact_mut(16)) {
+        vector.store_slice(values);
+    }
+    sums
 }
 
 /// Expiries whose contracts are to be anchored.
@@ -239,56 +304,40 @@ pub struct Request<'a> {
     pub cent: f64,
 }
 
-/// Writes each contract's `Placed` values to a row of `out`.
-pub fn place(request: &Request, out: &mut [f32], level: Level, threads: usize) {
-    let (strikes, width) = (request.strikes, Placed::NAMES.len());
-    in_shares(strikes.starts, (out, width), threads, |expiries, out| {
-        let mut rows = out.chunks_exact_mut(width);
-        for expiry in expiries {
-            let (baseline, root) = (&request.baselines[expiry], request.taus[expiry].sqrt() as f32);
-            let lines = request.history.map(|(residuals, days)| {
-                dispatch!(level, simd => smoothed(simd, residuals, days[expiry].clone(), TERMS.cell(baseline.term)))
-            });
-            for ((_, x), row) in strikes.moneyness(expiry).zip(&mut rows) {
-                let (wing, cell, log_vol) = baseline.at(x);
-                let (mut steps, mut expected, mut support) = ([0.0; 4], 0.0, 0.0);
-                for ((step, smoother), [sums, weights]) in steps.iter_mut().zip(&SMOOTHERS).zip(lines.iter().flatten())
-                {
-                    support = cell.read(weights) + smoother.prior_weight;
-                    *step = (cell.read(sums) + smoother.prior_weight * expected) / support - expected;
-                    expected += *step;
-                }
-                let ([smoother_0, smoother_1, smoother_2, smoother_3], log_vol) = (steps, log_vol + expected);
-                let (cheapness, tick_lift) =
-                    near_the_tick(x, log_vol.exp() * root, strikes.spots[expiry] / request.cent);
-                let placed = Placed {
-                    wing,
-                    log_vol,
-                    smoother_0,
-                    smoother_1,
-                    smoother_2,
-                    smoother_3,
-                    support,
-                    cheapness,
-                    tick_lift,
-                };
-                row.copy_from_slice(&placed.values());
-            }
-        }
+/// Writes each contract's `Placed` values to its row.
+pub fn place(request: &Request, out: &mut [PlacedRow], level: Level, threads: usize) {
+    in_shares(request.strikes.starts, (out, 1), threads, |expiries, out| {
+        dispatch!(level, simd => place_share(simd, request, expiries, out));
     });
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_lift_is_the_same_wherever_an_option_is_worth_five_cents() {
-        for (x, spot) in [(-0.9, 140_000.0), (-0.1, 45_000.0), (0.08, 140_000.0), (-0.3, 5_000.0)] {
-            let deviation = black::deviation(x, 5.0 / spot).unwrap() as f32;
-            let lift = |factor: f32| near_the_tick(x as f32, factor * deviation, spot).1;
-            assert!((lift(1.0) - 1.19).abs() < 0.15, "{x}: {}", lift(1.0));
-            assert!(lift(0.8) > 2.0 && lift(2.0) < 0.06);
+#[simd]
+fn place_share<S: Simd>(simd: S, request: &Request, expiries: Range<usize>, out: &mut [PlacedRow]) {
+    let (strikes, mut rows, zero) = (request.strikes, out.iter_mut(), S::f32s::splat(simd, 0.0));
+    for expiry in expiries {
+        let (baseline, root) = (&request.baselines[expiry], request.taus[expiry].sqrt() as f32);
+        let mut lines = None;
+        if let Some((residuals, days)) = request.history {
+            lines = Some(smoothed(simd, residuals, days[expiry].clone(), TERMS.cell(baseline.term)));
+        }
+        for contracts in in_lanes::<S>(rows_of(strikes.starts, expiry)) {
+            let x = vector_of(simd, strikes.moneyness(expiry, contracts.clone()));
+            let [wing, held, log_vol] = baseline.at::<S>(x);
+            let (positions, mut steps, mut expected, mut support) = (WINGS.positions::<S>(held), [zero; 4], zero, zero);
+            for ((step, smoother), [sums, weights]) in steps.iter_mut().zip(&SMOOTHERS).zip(lines.iter().flatten()) {
+                support = read_lanes::<S>(weights, positions) + smoother.prior_weight;
+                *step = (read_lanes::<S>(sums, positions) + expected * smoother.prior_weight) / support - expected;
+                expected += *step;
+            }
+            let ([smoother_0, smoother_1, smoother_2, smoother_3], log_vol) = (steps, log_vol + expected);
+            let tail = tail_inputs::<S>(x, exp::<S>(log_vol) * root, (strikes.spots[expiry] / request.cent) as f32);
+            let (cheapness, tick_lift) = (tail.cheapness, tail.tick_lift);
+            let placed =
+                Placed { wing, log_vol, smoother_0, smoother_1, smoother_2, smoother_3, support, cheapness, tick_lift };
+            let columns = placed.values();
+            for (lane, row) in (0..contracts.len()).zip(&mut rows) {
+                *row = std::array::from_fn(|column| columns[column][lane]);
+            }
         }
     }
 }

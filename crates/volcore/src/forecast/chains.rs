@@ -5,7 +5,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub(super) const MINUTES_A_DAY: i64 = 1440;
-pub(super) const SESSION: f32 = 1.0 / 252.0;
 /// The minutes within which two moments of settlement are one.
 const SAME_EXPIRY: i64 = 180;
 /// The most days between two chains over which the change in vols counts as one day's.
@@ -105,11 +104,6 @@ inputs! {
     Summary {
         /// The log of the ordinary vol at a month.
         level,
-        /// Its rise from ten days to a month, and from there to 75 days.
-        near_slope,
-        slope,
-        /// The rise of the log vol over one standard deviation at the money.
-        skew,
         /// The spot's log return, in standard deviations.
         shock,
         short_change,
@@ -125,6 +119,8 @@ inputs! {
 /// The closing chains of underlyings that keep one venue's hours. Each comes after its `previous` one.
 pub struct Chains {
     pub smiles: Arc<Smiles>,
+    /// The session time of one of the venue's days.
+    pub(super) session: f32,
     pub(super) chains: Vec<Chain>,
     pub(super) expiries: Vec<Expiry>,
     events: Vec<Event>,
@@ -138,21 +134,27 @@ pub struct Chains {
 }
 
 impl Chains {
-    pub fn new(smiles: Arc<Smiles>, chains: Vec<Chain>, expiries: Vec<Expiry>, events: Vec<Event>) -> Self {
+    pub fn new(
+        smiles: Arc<Smiles>,
+        chains: Vec<Chain>,
+        expiries: Vec<Expiry>,
+        events: Vec<Event>,
+        session: f32,
+    ) -> Self {
         let mut by_date: Vec<_> = (0..chains.len()).collect();
         by_date.sort_by_key(|&number| {
             let day = chains[number].day;
             (day.date, std::cmp::Reverse(day.previous.map(|previous| chains[previous].expiries.len())))
         });
         let (ordinary, changes) = (vec![f32::NAN; expiries.len()], vec![f32::NAN; expiries.len()]);
-        let mut all = Self { smiles, chains, expiries, events, ordinary, changes, summaries: vec![], by_date };
+        let mut all = Self { smiles, session, chains, expiries, events, ordinary, changes, summaries: vec![], by_date };
         let wings: Vec<_> = all.expiries.iter().map(|expiry| all.wings(expiry)).collect();
         for chain in 0..all.chains.len() {
             for row in all.chains[chain].expiries.clone() {
                 let (expiry, total) = (&all.expiries[row], all.expiries[row].deviation().powi(2));
                 all.ordinary[row] = (total - all.variance_by(chain, expiry.end)).max(0.1 * total) / expiry.years;
             }
-            let summary = all.with_changes(chain, all.shape(chain), &wings);
+            let summary = all.summary(chain, &wings);
             all.summaries.push(summary);
         }
         all
@@ -168,24 +170,6 @@ impl Chains {
             let by = |moment| self.dated_variance_by(chain, moment);
             by(day.close + minutes) - by(day.close) - by(self.chains[chain].day.close + minutes)
         })
-    }
-
-    /// The previous day's vol at a log of strike over spot and a term, with total variance linear between expiries.
-    pub fn yesterday(&self, day: &Day, tau: f32) -> impl Fn(f32) -> f32 {
-        let around = day.previous.map(|chain| {
-            let expiries = &self.expiries[self.chains[chain].expiries.clone()];
-            let later = expiries.partition_point(|expiry| expiry.tau < tau);
-            (&expiries[later.saturating_sub(1)], &expiries[later.min(expiries.len() - 1)])
-        });
-        move |x| {
-            let Some((sooner, later)) = around else { return f32::NAN };
-            let squared = |side: &Expiry| self.smiles.on_lines(side.smile, x * (side.tau / tau).sqrt(), side.tau);
-            if later.tau <= sooner.tau {
-                return squared(later).sqrt();
-            }
-            let share = (tau - sooner.tau) / (later.tau - sooner.tau);
-            (((1.0 - share) * sooner.tau * squared(sooner) + share * later.tau * squared(later)) / tau).sqrt()
-        }
     }
 
     /// The first of a chain's expiries that settles with or after a moment, or else its last.
@@ -251,30 +235,17 @@ impl Chains {
     /// The log vols of an expiry's put and call wings over that at the money.
     fn wings(&self, expiry: &Expiry) -> [f32; 2] {
         let deviation = expiry.deviation();
-        let read = |side: f32| self.smiles.read(expiry.smile, expiry.carry + side * deviation, 0.5 * deviation);
-        [-WING, WING].map(|side| read(side).smooth - expiry.atm.ln())
+        let read = |side: f32| self.smiles.smooth(expiry.smile, expiry.carry + side * deviation, 0.5 * deviation);
+        [-WING, WING].map(|side| read(side) - expiry.atm.ln())
     }
 
-    /// A chain's summary without its changes.
-    fn shape(&self, chain: usize) -> Summary {
-        let now = self.chains[chain].day.close;
-        let still = Since { now, elapsed: 0.0, log_return: 0.0 };
-        let [short, month, long] = [10, 30, 75].map(|days| self.rolled(chain, still, now + days * MINUTES_A_DAY));
-        let near = &self.expiries[month.near];
-        Summary {
-            level: 0.5 * month.ordinary.ln(),
-            near_slope: 0.5 * (month.ordinary / short.ordinary).ln(),
-            slope: 0.5 * (long.ordinary / month.ordinary).ln(),
-            skew: self.smiles.read(near.smile, near.carry, near.deviation()).slope * near.deviation(),
-            ..Summary::UNKNOWN
-        }
-    }
-
-    /// A chain's summary with its changes, which are also noted for each of its expiries.
-    fn with_changes(&mut self, chain: usize, shape: Summary, wings: &[[f32; 2]]) -> Summary {
+    /// A chain's summary. Its changes are also noted for each of its expiries.
+    fn summary(&mut self, chain: usize, wings: &[[f32; 2]]) -> Summary {
         let day = self.chains[chain].day;
+        let still = Since { now: day.close, elapsed: 0.0, log_return: 0.0 };
+        let level = 0.5 * self.rolled(chain, still, day.close + 30 * MINUTES_A_DAY).ordinary.ln();
         let is_recent = |&previous: &usize| day.date - self.chains[previous].day.date <= LONGEST_GAP;
-        let Some(previous) = day.previous.filter(is_recent) else { return shape };
+        let Some(previous) = day.previous.filter(is_recent) else { return Summary { level, ..Summary::UNKNOWN } };
         let mut sums = [(0.0, 0.0); 5];
         for row in self.chains[chain].expiries.clone() {
             let expiry = &self.expiries[row];
@@ -293,8 +264,8 @@ impl Chains {
         }
         let [short_change, long_change, put_change, call_change, event] = sums.map(|(sum, mass)| sum / mass);
         let usual = (2.0 * self.summaries[previous].level).exp();
-        let (shock, event) = (day.log_return / (usual * day.elapsed).sqrt(), event / (usual * SESSION));
-        Summary { shock, short_change, long_change, put_change, call_change, event, ..shape }
+        let (shock, event) = (day.log_return / (usual * day.elapsed).sqrt(), event / (usual * self.session));
+        Summary { level, shock, short_change, long_change, put_change, call_change, event }
     }
 }
 

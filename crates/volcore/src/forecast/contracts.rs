@@ -1,14 +1,18 @@
-//! A contract's vol, rolled from the day before on the clock of sessions and events, and its inputs to the network.
+//! Contracts' inputs to the network, a row for each.
 
-use super::anchor::{Placed, Residuals, near_the_tick};
-use super::chains::{Chains, Day, MINUTES_A_DAY, Rolled, Since, shortness};
-use super::days::Outlook;
-use super::inputs::{AnchorInputs, ExpiryInputs, StrikeInputs};
-use super::smiles::LocalLine;
-use super::{Strikes, asinh, in_shares, mean, tamed};
+use super::anchor::{Placed, PlacedRow, Residuals};
+use super::chains::{Chains, Day, MINUTES_A_DAY, shortness};
+use super::days::Lookback;
+use super::inputs::{AnchorInputs, DriftInputs, ExpiryInputs, StrikeInputs, TailInputs};
+use super::rolled::{Carried, Readings, RolledChains};
+use super::tails::tail_inputs;
+use super::{Strikes, in_lanes, in_shares, mean, rows_of, tamed, tamed_lanes, vector_of};
+use crate::simd::Level;
+use crate::simd::math::{exp, ln, within};
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
+use std::ops::Range;
 
-/// The width over which a smile is smoothed, in standard deviations.
-const WIDTH: f32 = 0.45;
 const LARGEST_INPUT: f32 = 4.0;
 
 /// An expiry on a later day.
@@ -28,200 +32,123 @@ pub struct Request<'a> {
     pub terms: &'a [Term],
     pub strikes: &'a Strikes<'a>,
     /// Each contract on its smooth anchor, and the chains' own quotes against theirs.
-    pub anchor: Option<(&'a [Placed], &'a Residuals)>,
+    pub anchor: Option<(&'a [PlacedRow], &'a Residuals)>,
     /// A row of further inputs for each expiry.
     pub shared: &'a [f32],
-    /// Each wanted input's place among those of strike, anchor and expiry and the shared ones, in that order.
+    /// Each wanted input's place among the `NAMES` and then the shared ones.
     pub wanted: &'a [usize],
     /// The last decimal place of prices.
     pub cent: f64,
 }
 
-/// The inputs that come before the shared ones.
-pub const OWN_INPUTS: usize = StrikeInputs::NAMES.len() + AnchorInputs::NAMES.len() + ExpiryInputs::NAMES.len();
+/// The names of the inputs that come before the shared ones, set by set.
+pub const NAMES: [&[&str]; 5] =
+    [StrikeInputs::NAMES, TailInputs::NAMES, DriftInputs::NAMES, AnchorInputs::NAMES, ExpiryInputs::NAMES];
+/// The number of those that differ from strike to strike, and of all.
+const BY_STRIKE: usize = NAMES[0].len() + NAMES[1].len() + NAMES[2].len() + NAMES[3].len();
+pub const OWN_INPUTS: usize = BY_STRIKE + NAMES[4].len();
 
 /// Writes a row of inputs for each contract, with zero for what is unknown.
 ///
 /// Returns two values for each: its rolled vol, and the other underlyings' change in log vol at its term.
-pub fn encode(chains: &Chains, request: &Request, out: &mut [f32], threads: usize) -> Vec<[f32; 2]> {
-    let Request { days, terms, strikes, wanted, .. } = *request;
-    let shared_width = request.shared.len() / terms.len().max(1);
-    let (anchor_at, expiry_at) = (StrikeInputs::NAMES.len(), OWN_INPUTS - ExpiryInputs::NAMES.len());
-    let errors = request.anchor.map_or(&chains.smiles.y, |(_, residuals)| &residuals.errors);
-    let shares = in_shares(strikes.starts, (out, wanted.len()), threads, |expiries, out| {
-        let (mut rows, mut found) = (out.chunks_exact_mut(wanted.len()), vec![]);
-        let mut inputs = vec![0.0; OWN_INPUTS + shared_width];
-        let mut expiries = expiries.peekable();
-        while let Some(day) = expiries.peek().map(|&expiry| terms[expiry].day) {
-            let outlook = Outlook::new(chains, days[day].0, days[day].1);
-            while let Some(expiry) = expiries.next_if(|&expiry| terms[expiry].day == day) {
-                let (term, spot_in_cents) = (&terms[expiry], strikes.spots[expiry] / request.cent);
-                let (past, peer_changes) =
-                    (Past::new(&outlook, term, errors), outlook.peer_changes(term.tau, term.end));
-                put(&mut inputs[expiry_at..], &expiry_inputs(&outlook, term, past.as_ref(), peer_changes).values());
-                put(&mut inputs[OWN_INPUTS..], &request.shared[expiry * shared_width..][..shared_width]);
-                for ((contract, x), row) in strikes.moneyness(expiry).zip(&mut rows) {
-                    let earlier = past.as_ref().map_or(PastOfContract::NONE, |past| past.at(x));
-                    let (vol, mut own) = (earlier.log_vol.exp(), earlier.inputs);
-                    let placed = request.anchor.map(|(placed, _)| &placed[contract]);
-                    if let Some(placed) = placed {
-                        put(&mut inputs[anchor_at..], &anchor_inputs(placed, &earlier).values());
-                        (own.cheapness, own.tick_lift) = (placed.cheapness, placed.tick_lift);
-                    } else {
-                        (own.cheapness, own.tick_lift) = near_the_tick(x, vol * term.tau.sqrt(), spot_in_cents);
-                    }
-                    put(&mut inputs, &own.values());
-                    row.iter_mut().zip(wanted).for_each(|(cell, &input)| *cell = inputs[input]);
-                    found.push([vol, peer_changes.0]);
-                }
-            }
-        }
-        found
-    });
+pub fn encode(chains: &Chains, request: &Request, out: &mut [f32], level: Level, threads: usize) -> Vec<[f32; 2]> {
+    let shares = in_shares(
+        request.strikes.starts,
+        (out, request.wanted.len()),
+        threads,
+        |expiries, out| dispatch!(level, simd => encode_share(simd, chains, request, expiries, out)),
+    );
     shares.concat()
 }
 
-fn put(inputs: &mut [f32], values: &[f32]) {
-    for (input, &value) in inputs.iter_mut().zip(values) {
-        *input = if value.is_nan() { 0.0 } else { value.clamp(-LARGEST_INPUT, LARGEST_INPUT) };
-    }
-}
-
-/// An earlier smile, stretched and shifted so that it can be read at a later day's log of strike over spot.
-#[derive(Clone, Copy)]
-struct Stretched {
-    smile: usize,
-    stretch: f32,
-    shift: f32,
-    deviation: f32,
-    log_atm: f32,
-}
-
-impl Stretched {
-    /// The log vol over that at the money. Beyond the quotes it is followed for about a deviation, and mostly upward.
-    fn shape(&self, past: &Past, x: f32) -> (f32, LocalLine) {
-        let at = x * self.stretch + self.shift;
-        let line = past.chains.smiles.read_with(past.errors, self.smile, at, WIDTH * self.deviation);
-        let reach = line.beyond / (1.0 + (line.beyond / self.deviation).powi(2)).sqrt();
-        (line.smooth + (line.slope * reach).clamp(-0.05, 0.3) - self.log_atm, line)
-    }
-}
-
-/// An earlier chain, carried to one expiry.
-struct Carried {
-    rolled: Rolled,
-    /// The total variance, and the log vol, at the money.
-    total: f32,
-    log_atm: f32,
-    /// The log of the forward over the spot, at the earlier day's rate of carry.
-    carry: f32,
-    /// The nearest smile and the one on the other side, at the same standard deviations and at the same strikes.
-    by_wing: [Stretched; 2],
-    by_strike: [Stretched; 2],
-}
-
-impl Carried {
-    fn new(chains: &Chains, (chain, since): (usize, Since), term: &Term) -> Self {
-        let rolled = chains.rolled(chain, since, term.end);
-        let (total, near) = (rolled.ordinary * term.years + rolled.ahead, &chains.expiries[rolled.near]);
-        let carry = near.carry * (term.tau / near.tau).min(2.0);
-        let by_wing = [rolled.near, rolled.far].map(|row| same_wing(chains, row, total, carry));
-        let by_strike = by_wing.map(|smile| {
-            // Another expiry's strikes are comparable only in standard deviations.
-            let stretch = if rolled.distance == 0.0 { 1.0 } else { smile.deviation / (total + rolled.passed).sqrt() };
-            Stretched { stretch, shift: since.log_return * stretch, ..smile }
-        });
-        Self { rolled, total, log_atm: 0.5 * (total / term.tau).ln(), carry, by_wing, by_strike }
-    }
-
-    /// The log vol on a pair of its smiles, and the line of the nearer.
-    fn log_vol(&self, past: &Past, [near, far]: &[Stretched; 2], x: f32) -> (f32, LocalLine) {
-        let (mut shape, line) = near.shape(past, x);
-        if self.rolled.far_share > 0.0 {
-            shape += self.rolled.far_share * (far.shape(past, x).0 - shape);
+#[simd]
+fn encode_share<S: Simd>(
+    simd: S,
+    chains: &Chains,
+    request: &Request,
+    expiries: Range<usize>,
+    out: &mut [f32],
+) -> Vec<[f32; 2]> {
+    let Request { days, terms, strikes, wanted, .. } = *request;
+    let errors = request.anchor.map_or(&chains.smiles.y, |(_, residuals)| &residuals.errors);
+    let by_strike: Vec<_> = wanted.iter().copied().enumerate().filter(|&(_, input)| input < BY_STRIKE).collect();
+    let mut rows = out.chunks_exact_mut(wanted.len());
+    let (mut found, mut expiries) = (Vec::with_capacity(rows.len()), expiries.peekable());
+    while let Some(day) = expiries.peek().map(|&expiry| terms[expiry].day) {
+        let lookback = Lookback::new(chains, days[day].0, days[day].1);
+        while let Some(expiry) = expiries.next_if(|&expiry| terms[expiry].day == day) {
+            let term = &terms[expiry];
+            let (past, peer_changes) =
+                (RolledChains::new(&lookback, term, errors), lookback.peer_changes(term.tau, term.end));
+            let common = common_row(request, expiry, &expiry_inputs(&lookback, term, past.as_ref(), peer_changes));
+            for contracts in in_lanes::<S>(rows_of(strikes.starts, expiry)) {
+                let (vols, inputs) = strike_inputs(simd, request, expiry, contracts.clone(), past.as_ref());
+                for (lane, row) in (0..contracts.len()).zip(&mut rows) {
+                    row.copy_from_slice(&common);
+                    for &(cell, input) in &by_strike {
+                        row[cell] = inputs[input][lane];
+                    }
+                    found.push([vols[lane], peer_changes.0]);
+                }
+            }
         }
-        (self.log_atm + shape, line)
     }
+    found
 }
 
-/// An expiry's smile, read at the same standard deviations as a later one that has this total variance and carry.
-fn same_wing(chains: &Chains, row: usize, total: f32, carry: f32) -> Stretched {
-    let (expiry, deviation) = (&chains.expiries[row], chains.expiries[row].deviation());
-    let stretch = deviation / total.sqrt();
-    Stretched {
-        smile: expiry.smile,
-        stretch,
-        shift: expiry.carry - carry * stretch,
-        deviation,
-        log_atm: expiry.atm.ln(),
+/// A row with the wanted inputs that an expiry's contracts have in common.
+fn common_row(request: &Request, expiry: usize, inputs: &ExpiryInputs) -> Vec<f32> {
+    let width = request.shared.len() / request.terms.len();
+    let offered = [&[0.0; BY_STRIKE][..], &inputs.values(), &request.shared[expiry * width..][..width]].concat();
+    let held = |value: f32| if value.is_nan() { 0.0 } else { value.clamp(-LARGEST_INPUT, LARGEST_INPUT) };
+    request.wanted.iter().map(|&input| held(offered[input])).collect()
+}
+
+/// The rolled vols of a vector of an expiry's contracts, and their inputs that differ from strike to strike.
+#[inline(always)]
+fn strike_inputs<S: Simd>(
+    simd: S,
+    request: &Request,
+    expiry: usize,
+    contracts: Range<usize>,
+    past: Option<&RolledChains>,
+) -> (S::f32s, [S::f32s; BY_STRIKE]) {
+    let (x, unknown) =
+        (vector_of(simd, request.strikes.moneyness(expiry, contracts.clone())), S::f32s::splat(simd, f32::NAN));
+    let (mut earlier, mut rolled) = (Readings::filled(unknown), unknown);
+    if let Some(past) = past {
+        earlier = past.at::<S>(x);
+        rolled = exp::<S>(earlier.log_vol);
     }
-}
-
-/// What earlier chains say of a contract.
-struct PastOfContract {
-    /// The log of its rolled vol, and those of its inputs that do not rest on its price.
-    log_vol: f32,
-    inputs: StrikeInputs,
-    /// The residuals around it in the last three chains.
-    errors: [f32; 3],
-    /// The standard deviations by which it lies beyond the quotes of the two older ones.
-    beyond: [f32; 2],
-}
-
-impl PastOfContract {
-    const NONE: Self =
-        Self { log_vol: f32::NAN, inputs: StrikeInputs::UNKNOWN, errors: [f32::NAN; 3], beyond: [f32::NAN; 2] };
-}
-
-/// The earlier chains that are read for one expiry.
-struct Past<'a> {
-    chains: &'a Chains,
-    /// Each quote's residual against the smooth anchor, where there is one.
-    errors: &'a [f32],
-    last: Carried,
-    /// Those of two and of three chains ago.
-    older: [Option<Carried>; 2],
-}
-
-impl<'a> Past<'a> {
-    fn new(outlook: &Outlook<'a>, term: &Term, errors: &'a [f32]) -> Option<Self> {
-        let chains = outlook.chains;
-        let carried = |lag: usize| outlook.earlier.get(lag - 1).map(|&earlier| Carried::new(chains, earlier, term));
-        Some(Self { chains, errors, last: carried(1)?, older: [2, 3].map(carried) })
+    let (mut vols, mut anchor) = (rolled, AnchorInputs::filled(unknown));
+    if let Some((placed, _)) = request.anchor {
+        let placed = Placed::in_lanes(simd, &placed[contracts]);
+        (vols, anchor) = (exp::<S>(placed.log_vol), anchor_inputs::<S>(&placed, &earlier));
     }
-
-    fn at(&self, x: f32) -> PastOfContract {
-        let (last, deviation) = (&self.last, self.last.total.sqrt());
-        let (same_wing, wing) = last.log_vol(self, &last.by_wing, x);
-        let (same_strike, strike) = last.log_vol(self, &last.by_strike, x);
-        let (log_vol, deviations) = (0.5 * (same_wing + same_strike), (x - last.carry) / deviation);
-        let mut said = PastOfContract::NONE;
-        let mut older_vols = [f32::NAN; 2];
-        for (lag, carried) in self.older.iter().flatten().enumerate() {
-            let (older_vol, line) = carried.log_vol(self, &carried.by_wing, x);
-            older_vols[lag] = tamed((older_vol - same_wing) / 0.04);
-            (said.errors[lag + 1], said.beyond[lag]) = (line.other, line.beyond / carried.by_wing[0].deviation);
+    let (mut tail, mut drifts) = (TailInputs::filled(unknown), earlier.distances);
+    if past.is_some() || request.anchor.is_some() {
+        let deviations = vols * request.terms[expiry].tau.sqrt();
+        tail = tail_inputs::<S>(x, deviations, (request.strikes.spots[expiry] / request.cent) as f32);
+        for drift in &mut drifts {
+            *drift = tamed_lanes::<S>((x.abs() / deviations - *drift) / 0.15) * tail.in_the_tail * 0.5;
         }
-        let [two_ago, three_ago] = older_vols;
-        said.errors[0] = wing.other;
-        let inputs = StrikeInputs {
-            wing: asinh(deviations),
-            over_the_money: (log_vol - last.log_atm) / 0.2,
-            sticky: tamed((same_strike - same_wing) / 0.03),
-            local_slope: tamed(wing.slope * deviation / 0.15),
-            own_strike: tamed((strike.quoted - strike.smooth) / 0.015),
-            support: (strike.support + 0.02).ln() / 1.5,
-            beyond: tamed(wing.beyond / deviation / 0.3),
-            strike_beyond: tamed(strike.beyond.abs() / deviation / 0.3),
-            two_ago,
-            three_ago,
-            ..StrikeInputs::UNKNOWN
-        };
-        PastOfContract { log_vol, inputs, ..said }
     }
+    let (sets, mut inputs) = ((earlier.inputs.values(), tail.values(), anchor.values()), [unknown; BY_STRIKE]);
+    let mut cells = inputs.iter_mut();
+    for set in [&sets.0[..], &sets.1, &drifts, &sets.2] {
+        for (&values, cell) in set.iter().zip(&mut cells) {
+            *cell = values.is_nan().select(S::f32s::splat(simd, 0.0), within::<S>(values, LARGEST_INPUT));
+        }
+    }
+    (rolled, inputs)
 }
 
-fn expiry_inputs(outlook: &Outlook, term: &Term, past: Option<&Past>, peer_changes: (f32, f32)) -> ExpiryInputs {
+fn expiry_inputs(
+    lookback: &Lookback,
+    term: &Term,
+    past: Option<&RolledChains>,
+    peer_changes: (f32, f32),
+) -> ExpiryInputs {
     let calendar = ExpiryInputs {
         term: term.tau.ln() / 1.2 + 2.0,
         shortness: 0.2 / (term.tau + 0.003).sqrt() - 0.7,
@@ -229,8 +156,8 @@ fn expiry_inputs(outlook: &Outlook, term: &Term, past: Option<&Past>, peer_chang
         expiry_weekday: ((term.end.div_euclid(MINUTES_A_DAY) + 3).rem_euclid(7) - 4) as f32 / 2.0,
         ..ExpiryInputs::UNKNOWN
     };
-    let (Some(past), Some(previous)) = (past, outlook.day.previous) else { return calendar };
-    let (chains, &Carried { rolled, total, .. }) = (outlook.chains, &past.last);
+    let (Some(past), Some(previous)) = (past, lookback.day.previous) else { return calendar };
+    let (chains, &Carried { rolled, total, .. }) = (lookback.chains, &past.last);
     let (summary, listed) = (&chains.summaries[previous], &chains.chains[previous].expiries);
     let (level, before) = (0.5 * rolled.ordinary.ln(), total + rolled.passed);
     let over = |row: usize| level - 0.5 * chains.ordinary[row].ln();
@@ -238,13 +165,12 @@ fn expiry_inputs(outlook: &Outlook, term: &Term, past: Option<&Past>, peer_chang
     let short = shortness(term.tau);
     let chain_change = short * summary.short_change + (1.0 - short) * summary.long_change;
     ExpiryInputs {
-        decay: (outlook.day.elapsed / term.years).ln_1p() / 0.1,
+        decay: (lookback.day.elapsed / term.years).ln_1p() / 0.1,
         has_chain: 1.0,
         share_ahead: 3.0 * rolled.ahead / total,
         share_passed: 3.0 * rolled.passed / before,
-        share_in_doubt: 6.0 * rolled.passed_error / before,
+        share_passed_error: 6.0 * rolled.passed_error / before,
         over_month: (level - summary.level) / 0.1,
-        over_mean: (level - outlook.mean_level()) / 0.15,
         over_neighbours: tamed(mean(neighbours.map(over)) / 0.03),
         over_first: tamed(over(listed.start) / 0.1),
         over_last: tamed(over(listed.end - 1) / 0.1),
@@ -256,22 +182,22 @@ fn expiry_inputs(outlook: &Outlook, term: &Term, past: Option<&Past>, peer_chang
     }
 }
 
-fn anchor_inputs(placed: &Placed, past: &PastOfContract) -> AnchorInputs {
-    let [error_1, error_2, error_3] = past.errors.map(|error| tamed((error - placed.residual()) / 0.03));
-    let [beyond_2, beyond_3] = past.beyond.map(|beyond| tamed(beyond.abs() / 0.3));
+#[inline(always)]
+fn anchor_inputs<S: Simd>(placed: &Placed<S::f32s>, earlier: &Readings<S::f32s>) -> AnchorInputs<S::f32s> {
+    let residual = placed.smoother_0 + placed.smoother_1 + placed.smoother_2 + placed.smoother_3;
     AnchorInputs {
         wing: placed.wing,
         smoother_0: placed.smoother_0 / 0.06,
         smoother_1: placed.smoother_1 / 0.02,
         smoother_2: placed.smoother_2 / 0.03,
         smoother_3: placed.smoother_3 / 0.02,
-        support: placed.support.ln() / 2.0,
-        residual: tamed(placed.residual() / 0.06),
-        over_rolled: tamed((placed.log_vol - past.log_vol) / 0.06),
-        error_1,
-        error_2,
-        error_3,
-        beyond_2,
-        beyond_3,
+        support: ln::<S>(placed.support) / 2.0,
+        residual: tamed_lanes::<S>(residual / 0.06),
+        over_rolled: tamed_lanes::<S>((placed.log_vol - earlier.log_vol) / 0.06),
+        error_1: tamed_lanes::<S>((earlier.errors[0] - residual) / 0.03),
+        error_2: tamed_lanes::<S>((earlier.errors[1] - residual) / 0.03),
+        error_3: tamed_lanes::<S>((earlier.errors[2] - residual) / 0.03),
+        beyond_2: tamed_lanes::<S>(earlier.beyond[1].abs() / 0.3),
+        beyond_3: tamed_lanes::<S>(earlier.beyond[2].abs() / 0.3),
     }
 }

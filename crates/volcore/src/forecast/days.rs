@@ -1,6 +1,6 @@
 //! The inputs that are one for a whole day: what the underlying's earlier chains show, and what others did that day.
 
-use super::chains::{Chains, Day, MINUTES_A_DAY, SESSION, Since, Summary, shortness};
+use super::chains::{Chains, Day, MINUTES_A_DAY, Since, Summary, shortness};
 use super::inputs::{OwnInputs, PeerInputs};
 use super::{mean, tamed};
 
@@ -19,7 +19,7 @@ const SHORT_CHANGE: f32 = 0.04;
 const LONG_CHANGE: f32 = 0.025;
 
 /// A day with the chains that bear on it.
-pub struct Outlook<'a> {
+pub struct Lookback<'a> {
     pub(super) chains: &'a Chains,
     pub(super) day: Day,
     /// The underlying's earlier chains, the last first, with what has happened since each.
@@ -28,14 +28,14 @@ pub struct Outlook<'a> {
     peers: Vec<(usize, f32)>,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> Lookback<'a> {
     /// The other underlyings are read only `with_peers`, as they are not known before the close.
     pub fn new(chains: &'a Chains, day: Day, with_peers: bool) -> Self {
-        let mut outlook = Self { chains, day, earlier: earlier(chains, day).collect(), peers: vec![] };
+        let mut lookback = Self { chains, day, earlier: earlier(chains, day).collect(), peers: vec![] };
         if with_peers {
-            outlook.peers = outlook.weighted_peers();
+            lookback.peers = lookback.weighted_peers();
         }
-        outlook
+        lookback
     }
 
     pub fn own_inputs(&self) -> OwnInputs {
@@ -56,7 +56,7 @@ impl<'a> Outlook<'a> {
         let before = self.earlier.get(2).and_then(|&(chain, _)| self.chains.next_own_event(chain));
         let growth = event.zip(before).map(|(now, then)| (now.variance + 4.0 * usual) / (then.variance + 4.0 * usual));
         let recent = |count: usize, value: fn(&Summary) -> f32| mean(self.past().take(count).map(value));
-        let session = last.level.exp() * SESSION.sqrt();
+        let session = last.level.exp() * self.chains.session.sqrt();
         let trend = mean(self.earlier.iter().take(FORTNIGHT).map(|(_, since)| since.log_return)) / (2.0 * session);
         let response = |cause: fn(f32) -> f32, prior: f32| {
             cause(shock) * slope(self.past().map(|past| (cause(ordinary_shock(past)), change(past))), prior)
@@ -78,14 +78,7 @@ impl<'a> Outlook<'a> {
             vol_of_vol: (recent(FORTNIGHT, |past| past.short_change.abs()) / 0.03 + 0.1).ln(),
             shock_response: tamed(2.0 * response(tamed, 4.0)),
             size_response: tamed(2.0 * response(size, 3.0)),
-            level_over_mean: (last.level - recent(FORTNIGHT, |past| past.level)) / 0.1,
-            level_over_week: (last.level - recent(4, |past| past.level)) / 0.05,
-            near_slope: last.near_slope / 0.1,
-            slope: last.slope / 0.08,
-            slope_over_mean: (last.near_slope - recent(FORTNIGHT, |past| past.near_slope)) / 0.08,
-            skew: last.skew / 0.15,
-            skew_over_mean: (last.skew - recent(FORTNIGHT, |past| past.skew)) / 0.04,
-            elapsed: 2.0 * (day.elapsed / SESSION).ln(),
+            elapsed: 2.0 * (day.elapsed / self.chains.session).ln(),
             event_is_near: wait.map_or(0.0, |at| 2.0 / (1.0 + (at - day.close) as f32 / (3 * MINUTES_A_DAY) as f32)),
             event_was_near: self
                 .past()
@@ -133,11 +126,6 @@ impl<'a> Outlook<'a> {
             + (1.0 - short) * LONG_CHANGE * self.over_peers(|peer| chains.summaries[peer].long_change / LONG_CHANGE);
         let unit = short * SHORT_CHANGE + (1.0 - short) * LONG_CHANGE;
         (at_term, unit * self.over_peers(|peer| chains.changes[chains.expiry_from(peer, end)] / unit))
-    }
-
-    /// The mean log of the ordinary vol at a month, over the recent past.
-    pub(super) fn mean_level(&self) -> f32 {
-        mean(self.past().take(FORTNIGHT).map(|past| past.level))
     }
 
     fn past(&self) -> impl Iterator<Item = &Summary> + Clone {

@@ -18,12 +18,10 @@ inputs! {
         /// Events' shares of the variance: those still ahead, those that have passed, and the error of the latter.
         share_ahead,
         share_passed,
-        share_in_doubt,
-        /// Its level over that at a month, over the recent mean of that, and over its own neighbours'.
+        share_passed_error,
+        /// Its level over that at a month, over its own neighbours', and over that of the first and the last expiry.
         over_month,
-        over_mean,
         over_neighbours,
-        /// Its level over that of the chain's first and last expiry.
         over_first,
         over_last,
         /// Its last change in vol, less that of its whole chain.
@@ -41,14 +39,12 @@ inputs! {
     StrikeInputs {
         wing,
         over_the_money,
-        cheapness,
-        /// How far the vol at which it is worth five cents lies above its own. No quote is much cheaper than that.
-        tick_lift,
         /// The vol at the same strike, over that at the same standard deviations.
         sticky,
         local_slope,
-        /// How far the same strike was quoted off its smile, and how many quotes were near it.
+        /// How far the same strike was quoted off its smile, whether it was at all, and how many were near it.
         own_strike,
+        was_quoted,
         support,
         /// How far beyond the last chain's quotes it lies, by standard deviations and by strike.
         beyond,
@@ -56,6 +52,35 @@ inputs! {
         /// Earlier chains' rolled vols, over the last one's.
         two_ago,
         three_ago,
+    }
+}
+
+inputs! {
+    /// How far out a contract is at its anchor's vol. A cent is the last decimal place of prices.
+    TailInputs {
+        /// Its log price, held between a cent and 300, and again held under 100.
+        cheapness,
+        low_price,
+        /// How far the vol at which it is worth one, five and 25 cents lies above its own. Quotes stick at such prices.
+        cent_lift,
+        tick_lift,
+        quarter_lift,
+        /// Its standard deviations from the spot, and a soft step in those.
+        deviations,
+        in_the_tail,
+        /// The side of the spot. Where a vendor's forward is off, its puts' and calls' vols do not meet.
+        side,
+    }
+}
+
+inputs! {
+    /// How many more standard deviations from the spot a contract in the tails lies than in each of the last chains.
+    ///
+    /// A far option keeps its price rather than its vol, and so keeps that distance.
+    DriftInputs {
+        drift_1,
+        drift_2,
+        drift_3,
     }
 }
 
@@ -82,6 +107,8 @@ inputs! {
 
 inputs! {
     /// What is known of an underlying's day from its spot and its earlier chains. A shock is a return in deviations.
+    ///
+    /// The chain's own level and shape are left out. They last for weeks, and would only tell training's weeks apart.
     OwnInputs {
         shock,
         shock_size,
@@ -103,13 +130,6 @@ inputs! {
         /// The changes in vol that the shock, and its size, have lately brought.
         shock_response,
         size_response,
-        level_over_mean,
-        level_over_week,
-        near_slope,
-        slope,
-        slope_over_mean,
-        skew,
-        skew_over_mean,
         elapsed,
         monday,
         friday,

@@ -1,22 +1,31 @@
 //! What a network reads of earlier days: their smiles and term structures, carried to a later day.
 //!
-//! The unit of work is one expiry on one day, whose results never depend on what else is asked for with it. NaN
-//! stands for what is unknown. Moments are in minutes, and session time is in years.
+//! The unit of work is one expiry on one day, whose results never depend on what else is asked for with it. Its
+//! strikes run in the lanes of vectors. NaN stands for what is unknown.
+//! Moments are in minutes, and session time is in years.
 
-/// Declares a set of a network's inputs, which are stored under their fields' names.
+/// Declares a set of a network's inputs, which are stored under their fields' names. Each is a number, or a vector.
 macro_rules! inputs {
     ($(#[$about:meta])* $set:ident { $($(#[$meaning:meta])* $name:ident,)* }) => {
         $(#[$about])*
         #[derive(Clone, Copy, Debug)]
-        pub struct $set {
-            $($(#[$meaning])* pub $name: f32,)*
+        pub struct $set<T = f32> {
+            $($(#[$meaning])* pub $name: T,)*
         }
 
         impl $set {
             pub const NAMES: &[&str] = &[$(stringify!($name)),*];
-            pub const UNKNOWN: Self = Self { $($name: f32::NAN),* };
+            pub const UNKNOWN: Self = Self::filled(f32::NAN);
+        }
 
-            pub fn values(&self) -> [f32; Self::NAMES.len()] {
+        impl<T: Copy> $set<T> {
+            #[inline(always)]
+            pub const fn filled(value: T) -> Self {
+                Self { $($name: value),* }
+            }
+
+            #[inline(always)]
+            pub fn values(&self) -> [T; <$set>::NAMES.len()] {
                 [$(self.$name),*]
             }
         }
@@ -28,9 +37,14 @@ pub mod chains;
 pub mod contracts;
 pub mod days;
 pub mod inputs;
+mod rolled;
 pub mod smiles;
+mod tails;
+pub mod yesterday;
 
 use crate::parallel;
+use crate::simd::{MAX_LANES, load, math::ln};
+use fearless_simd::prelude::*;
 use std::ops::Range;
 
 /// The rows that are worth a thread's while.
@@ -53,13 +67,30 @@ impl Strikes<'_> {
             && (self.starts[0], self.starts[self.spots.len()] as usize) == (0, self.strikes.len())
     }
 
-    /// An expiry's rows, each with the log of its strike over the spot.
-    pub fn moneyness(&self, expiry: usize) -> impl Iterator<Item = (usize, f32)> {
+    /// The log of each of some of an expiry's strikes over the spot.
+    pub fn moneyness(&self, expiry: usize, rows: Range<usize>) -> impl Iterator<Item = f32> {
         let spot = self.spots[expiry];
-        rows_of(self.starts, expiry).map(move |row| (row, ((self.strikes[row] / spot) as f32).ln()))
+        self.strikes[rows].iter().map(move |strike| ((strike / spot) as f32).ln())
     }
 }
 
+/// The rows in runs that fill a vector.
+fn in_lanes<S: Simd>(rows: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+    rows.clone().step_by(S::f32s::LEN).map(move |first| first..rows.end.min(first + S::f32s::LEN))
+}
+
+/// A vector of at least one value, in which the last fills the lanes that are left.
+#[inline(always)]
+fn vector_of<S: Simd>(simd: S, mut values: impl Iterator<Item = f32>) -> S::f32s {
+    let (mut lanes, mut last) = ([0.0; MAX_LANES], f32::NAN);
+    for lane in &mut lanes[..S::f32s::LEN] {
+        last = values.next().unwrap_or(last);
+        *lane = last;
+    }
+    load(simd, &lanes, 0)
+}
+
+/// The rows of one run.
 fn rows_of(starts: &[u32], expiry: usize) -> Range<usize> {
     starts[expiry] as usize..starts[expiry + 1] as usize
 }
@@ -88,9 +119,16 @@ fn tamed(value: f32) -> f32 {
     value / (1.0 + 0.7 * value.abs()).sqrt()
 }
 
-/// The inverse hyperbolic sine, to an absolute error of 1e-7 and several times faster than the standard library's.
-fn asinh(value: f32) -> f32 {
-    (value.abs() + (value * value + 1.0).sqrt()).ln().copysign(value)
+/// `tamed` in each lane.
+#[inline(always)]
+fn tamed_lanes<S: Simd>(values: S::f32s) -> S::f32s {
+    values / (values.abs() * 0.7 + 1.0).sqrt()
+}
+
+/// The inverse hyperbolic sine, to an absolute error of 1e-7.
+#[inline(always)]
+fn asinh<S: Simd>(values: S::f32s) -> S::f32s {
+    ln::<S>(values.abs() + (values * values + 1.0).sqrt()).copysign(values)
 }
 
 /// The mean of the values that are known.

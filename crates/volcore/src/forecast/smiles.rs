@@ -2,10 +2,12 @@
 
 use super::{Strikes, in_shares, rows_of};
 use crate::pricing::STEEPEST_WING;
+use crate::simd::{Level, math::exp};
+use fearless_simd::{dispatch, prelude::*};
+use std::ops::Range;
 
 /// The quotes around a point that its line is fitted to.
 const WINDOW: usize = 12;
-const LANES: usize = 4;
 /// The penalty on a line's slope, which keeps it tame between quotes much closer than the kernel's width.
 const SLOPE_PENALTY: f32 = 1e-3;
 /// The spread, as a share of the vol, at which a quote counts half.
@@ -14,43 +16,46 @@ const USUAL_SPREAD: f64 = 0.05;
 /// Many smiles' log vols `y`, by the log `x` of strike over spot. Each smile's are in order of `x`.
 pub struct Smiles {
     pub(super) starts: Vec<u32>,
-    /// `x`, `y` and the weights, each with a window of padding at its end.
     pub(super) x: Vec<f32>,
     pub(super) y: Vec<f32>,
     weights: Vec<f32>,
 }
 
-/// The straight line through a smile's quotes around one point.
-#[derive(Clone, Copy, Debug)]
-pub struct LocalLine {
-    /// The local line's value, at the nearer end of the quotes if the point lies beyond them.
-    pub smooth: f32,
-    pub slope: f32,
-    /// The two quotes around the point, interpolated.
-    pub quoted: f32,
-    /// The sum of the kernel's weights.
-    pub support: f32,
+/// Points' places among a smile's quotes.
+pub struct Place<T> {
+    /// The first quote that is not below each, counted from the smile's first.
+    above: T,
+    /// The least and the greatest of those.
+    span: Range<usize>,
+    /// The point, or the nearer end of the quotes.
+    pub inside: T,
     /// How far the point lies above the last quote, or if negative below the first.
-    pub beyond: f32,
-    /// The like of `smooth`, for another value of each quote.
-    pub other: f32,
+    pub beyond: T,
+    /// How far it lies from the nearest quote.
+    pub gap: T,
+    /// The log vols of the two quotes around it, the weight of the second, and the log vol on the line between them.
+    between: [T; 2],
+    share: T,
+    pub quoted: T,
 }
 
-/// A point's place among a smile's quotes.
-struct Place {
-    below: usize,
-    above: usize,
-    /// The weight of the quote above, in a straight line between the two.
-    share: f32,
-    /// The point, or the nearer end of the quotes.
-    inside: f32,
+/// The straight lines through a smile's quotes around some points.
+pub struct LocalLine<T> {
+    pub place: Place<T>,
+    /// The line's value, at the nearer end of the quotes if the point lies beyond them.
+    pub smooth: T,
+    pub slope: T,
+    /// The sum of the kernel's weights.
+    pub support: T,
+    /// The like of `smooth`, for another value of each quote.
+    pub other: T,
 }
 
 impl Smiles {
     /// `spreads` has each quote's vol at the ask less that at the bid.
     pub fn new(quotes: &Strikes, vols: &[f64], spreads: &[f64], threads: usize) -> Self {
         let column = |value: &(dyn Fn(usize, &mut [f32]) + Sync)| {
-            let mut values = padded(vols.len(), 0.0);
+            let mut values = vec![0.0; vols.len()];
             in_shares(quotes.starts, (&mut values, 1), threads, |smiles, out| {
                 let first = quotes.starts[smiles.start] as usize;
                 for smile in smiles {
@@ -60,7 +65,9 @@ impl Smiles {
             });
             values
         };
-        let x = column(&|smile, out| out.iter_mut().zip(quotes.moneyness(smile)).for_each(|(out, (_, x))| *out = x));
+        let x = column(&|smile, out| {
+            out.iter_mut().zip(quotes.moneyness(smile, rows_of(quotes.starts, smile))).for_each(|(out, x)| *out = x);
+        });
         let y = column(&|smile, out| {
             out.iter_mut().zip(&vols[rows_of(quotes.starts, smile)]).for_each(|(out, &vol)| *out = (vol as f32).ln());
         });
@@ -79,85 +86,119 @@ impl Smiles {
 
     /// The vol at the forward, whose log over the spot is `carry`, and whether there are quotes near it.
     pub fn at_the_money(&self, smile: usize, carry: f32, tau: f32) -> (f32, bool) {
-        let width = 0.5 * self.read(smile, carry, 1.0).quoted.exp() * tau.sqrt();
-        let line = self.read(smile, carry, width);
-        (line.smooth.exp(), line.beyond.abs() < width)
+        let (quoted, beyond) = dispatch!(Level::baseline(), simd => self.quoted(simd, smile, carry));
+        let width = 0.5 * quoted.exp() * tau.sqrt();
+        (self.smooth(smile, carry, width).exp(), beyond.abs() < width)
     }
 
-    /// The log vol at a point.
-    pub fn read(&self, smile: usize, at: f32, width: f32) -> LocalLine {
-        self.read_with(&self.y, smile, at, width)
+    /// The smoothed log vol at one point.
+    pub fn smooth(&self, smile: usize, at: f32, width: f32) -> f32 {
+        dispatch!(Level::baseline(), simd => self.smooth_in_one_lane(simd, smile, at, width))
     }
 
-    /// A local linear regression (Cleveland, 1979) of the log vols, and of another padded column. Its kernel has heavy
-    /// tails, so that a gap still gets a line.
-    pub(super) fn read_with(&self, others: &[f32], smile: usize, at: f32, width: f32) -> LocalLine {
-        let (rows, Place { below, above, share, inside }) = (rows_of(&self.starts, smile), self.place(smile, at));
-        let first = above.saturating_sub(WINDOW / 2).max(rows.start);
-        let count = (rows.end.min(above + WINDOW / 2) - first) as i32;
-        let [x, y, weights, others] = [&self.x, &self.y, &self.weights, others].map(|all| &all[first..first + WINDOW]);
-        let (scale, centre) = (width.recip(), self.y[above]);
-        let mut sums = [[0.0; LANES]; 7];
-        for start in (0..WINDOW).step_by(LANES) {
-            for lane in 0..LANES {
-                let (row, counts) = (start + lane, ((start + lane) as i32) < count);
-                let (distance, value) = ((x[row] - inside) * scale, y[row] - centre);
-                let spread = 1.0 + distance * distance;
-                let (weight, other) = (weights[row] / (spread * spread * spread), others[row]);
-                let (weight, other) = (if counts { weight } else { 0.0 }, if counts { other } else { 0.0 });
-                let moment = weight * distance;
-                sums[0][lane] += weight;
-                sums[1][lane] += moment;
-                sums[2][lane] += moment * distance;
-                sums[3][lane] += weight * value;
-                sums[4][lane] += moment * value;
-                sums[5][lane] += weight * other;
-                sums[6][lane] += moment * other;
-            }
+    #[inline(always)]
+    fn smooth_in_one_lane<S: Simd>(&self, simd: S, smile: usize, at: f32, width: f32) -> f32 {
+        self.lines::<S>(&self.y, smile, S::f32s::splat(simd, at), width).smooth[0]
+    }
+
+    /// The log vol between the quotes around one point, and how far beyond the quotes that lies.
+    #[inline(always)]
+    fn quoted<S: Simd>(&self, simd: S, smile: usize, at: f32) -> (f32, f32) {
+        let place = self.place::<S>(smile, S::f32s::splat(simd, at));
+        (place.quoted[0], place.beyond[0])
+    }
+
+    /// Local linear regressions (Cleveland, 1979) of the log vols, and of another column. The kernel has heavy tails,
+    /// so that a gap still gets a line.
+    #[inline(always)]
+    pub(super) fn lines<S: Simd>(&self, others: &[f32], smile: usize, at: S::f32s, width: f32) -> LocalLine<S::f32s> {
+        let (place, rows) = (self.place::<S>(smile, at), rows_of(&self.starts, smile));
+        let first = place.span.start.saturating_sub(WINDOW / 2);
+        let read = rows.start + first..rows.end.min(rows.start + place.span.end + WINDOW / 2);
+        let [x, y, weights, others] = [&self.x, &self.y, &self.weights, others].map(|all| &all[read.clone()]);
+        let (scale, zero) = (width.recip(), S::f32s::splat(at.token(), 0.0));
+        let (mut sums, mut from_middle) = ([zero; 7], place.above - (first as f32 + 0.5));
+        // Each quote goes to every lane, and adds exactly nothing outside that lane's window.
+        for row in 0..x.len() {
+            let (distance, value) = ((-place.inside + x[row]) * scale, -place.quoted + y[row]);
+            let spread = distance.mul_add(distance, 1.0);
+            let weight = (zero + weights[row]) / (spread * spread * spread);
+            let weight = from_middle.abs().simd_lt((WINDOW / 2) as f32).select(weight, zero);
+            let moment = weight * distance;
+            sums[0] += weight;
+            sums[1] += moment;
+            sums[2] = moment.mul_add(distance, sums[2]);
+            sums[3] = weight.mul_add(value, sums[3]);
+            sums[4] = moment.mul_add(value, sums[4]);
+            sums[5] = weight.mul_add(others[row], sums[5]);
+            sums[6] = moment.mul_add(others[row], sums[6]);
+            from_middle -= 1.0;
         }
-        let sums = sums.map(|lanes| (lanes[0] + lanes[2]) + (lanes[1] + lanes[3]));
-        let per_weight = sums[0].max(f32::MIN_POSITIVE).recip();
-        let [_, distance, square, value, product, other, other_product] = sums.map(|sum| sum * per_weight);
+        let (support, per_weight) = (sums[0], sums[0].max(f32::MIN_POSITIVE).recip());
+        for sum in &mut sums {
+            *sum *= per_weight;
+        }
+        let [_, distance, square, value, product, other, other_product] = sums;
         let per_variance = ((square - distance * distance).max(0.0) + SLOPE_PENALTY).recip();
         let slope = (product - distance * value) * per_variance;
         LocalLine {
-            smooth: centre + value - slope * distance,
+            smooth: place.quoted + value - slope * distance,
             slope: slope * scale,
-            quoted: self.y[below] + share * (centre - self.y[below]),
-            support: sums[0],
-            beyond: at - inside,
+            support,
             other: other - (other_product - distance * other) * per_variance * distance,
+            place,
         }
     }
 
-    /// The squared vol on straight lines through the quotes. Beyond them it follows the outer fifth, if that rises.
-    pub fn on_lines(&self, smile: usize, at: f32, tau: f32) -> f32 {
-        let (rows, Place { below, above, share, inside }) = (rows_of(&self.starts, smile), self.place(smile, at));
-        let squared = |row: usize| (2.0 * self.y[row]).exp();
-        if at == inside {
-            return (1.0 - share) * squared(below) + share * squared(above);
+    #[inline(always)]
+    pub(super) fn place<S: Simd>(&self, smile: usize, at: S::f32s) -> Place<S::f32s> {
+        let ((x, y), zero) = (self.quotes(smile), S::f32s::splat(at.token(), 0.0));
+        let inside = at.max_precise(x[0]).min(x[x.len() - 1]);
+        let (least, most) = (inside.reduce_min(), inside.reduce_max());
+        let first = x.partition_point(|&value| value < least);
+        let (mut above, mut last, before) = (zero + first as f32, first, first.saturating_sub(1));
+        let (mut low_x, mut low_y, mut high_x, mut high_y) =
+            (zero + x[before], zero + y[before], zero + x[first], zero + y[first]);
+        while x[last] < most {
+            let is_past = inside.simd_gt(x[last]);
+            last += 1;
+            above = is_past.select(above + 1.0, above);
+            (low_x, low_y) = (is_past.select(high_x, low_x), is_past.select(high_y, low_y));
+            high_x = is_past.select(S::f32s::splat(at.token(), x[last]), high_x);
+            high_y = is_past.select(S::f32s::splat(at.token(), y[last]), high_y);
         }
-        let reach = (rows.len() / 5).max(1).min(rows.len() - 1);
-        let (end, inner) =
-            if at > inside { (rows.end - 1, rows.end - 1 - reach) } else { (rows.start, rows.start + reach) };
-        let slope = (squared(end) - squared(inner)) / (self.x[end] - self.x[inner]).abs().max(f32::MIN_POSITIVE);
-        squared(end) + slope.min(STEEPEST_WING as f32 / tau).max(0.0) * (at - inside).abs()
+        let share = high_x.simd_gt(low_x).select((inside - low_x) / (high_x - low_x), zero + 1.0);
+        let gap = (at - low_x).abs().min((at - high_x).abs());
+        Place {
+            above,
+            span: first..last,
+            inside,
+            beyond: at - inside,
+            gap,
+            between: [low_y, high_y],
+            share,
+            quoted: low_y + share * (high_y - low_y),
+        }
     }
 
-    fn place(&self, smile: usize, at: f32) -> Place {
-        let rows = rows_of(&self.starts, smile);
-        let x = &self.x[rows.clone()];
-        let inside = at.max(x[0]).min(x[x.len() - 1]);
-        let above = x.partition_point(|&value| value < inside).min(x.len() - 1);
-        let below = above.saturating_sub(1);
-        let share = if x[above] > x[below] { (inside - x[below]) / (x[above] - x[below]) } else { 1.0 };
-        Place { below: rows.start + below, above: rows.start + above, share, inside }
+    /// The squared vols on straight lines through the quotes. Beyond them they follow the outer fifth, if that rises.
+    #[inline(always)]
+    pub(super) fn on_lines<S: Simd>(&self, smile: usize, at: S::f32s, tau: f32) -> S::f32s {
+        let ((x, y), place) = (self.quotes(smile), self.place::<S>(smile, at));
+        let (last, squared) = (x.len() - 1, |row: usize| (2.0 * y[row]).exp());
+        let reach = (x.len() / 5).max(1).min(last);
+        let [falling, rising] = [(0, reach), (last, last - reach)].map(|(end, inner)| {
+            let slope = (squared(end) - squared(inner)) / (x[end] - x[inner]).abs().max(f32::MIN_POSITIVE);
+            slope.min(STEEPEST_WING as f32 / tau).max(0.0)
+        });
+        let (low, high) = (exp::<S>(place.between[0] * 2.0), exp::<S>(place.between[1] * 2.0));
+        low + (high - low) * place.share + (place.beyond * rising).max(place.beyond * -falling)
     }
-}
 
-/// A column for so many quotes, with room for the last one's window.
-pub(super) fn padded(quotes: usize, value: f32) -> Vec<f32> {
-    vec![value; quotes + WINDOW]
+    /// A smile's `x` and `y`.
+    pub(super) fn quotes(&self, smile: usize) -> (&[f32], &[f32]) {
+        (&self.x[rows_of(&self.starts, smile)], &self.y[rows_of(&self.starts, smile)])
+    }
 }
 
 #[cfg(test)]
@@ -171,10 +212,29 @@ mod tests {
         let quotes = Strikes { starts: &[0, 1, 6], strikes: &strikes, spots: &[1.0; 2] };
         assert!(quotes.is_sound());
         let smiles = Smiles::new(&quotes, &vols, &[f64::NAN; 6], 1);
-        let (within, past, alone) = (smiles.read(1, 0.05, 0.2), smiles.read(1, 0.5, 0.2), smiles.read(0, 0.0, 0.2));
-        assert!((within.smooth + 1.1).abs() < 1e-3 && (within.quoted + 1.1).abs() < 1e-6);
-        assert!((within.slope + 2.0).abs() < 0.02);
-        assert!((past.smooth + 1.4).abs() < 2e-3 && (past.beyond - 0.3).abs() < 1e-6);
-        assert!((alone.smooth + 1.8).abs() < 1e-6 && alone.slope == 0.0);
+        assert!((smiles.smooth(1, 0.05, 0.2) + 1.1).abs() < 1e-3);
+        assert!((smiles.smooth(1, 0.5, 0.2) + 1.4).abs() < 2e-3);
+        assert!((smiles.smooth(0, 0.0, 0.2) + 1.8).abs() < 1e-6);
+    }
+
+    fn check_lanes<S: Simd>(simd: S, smiles: &Smiles) {
+        let at = S::f32s::from_fn(simd, |lane| 0.7 * (lane as f32 * 2.4).sin());
+        let together = smiles.lines::<S>(&smiles.x, 0, at, 0.1);
+        for lane in 0..S::f32s::LEN {
+            let alone = smiles.lines::<S>(&smiles.x, 0, S::f32s::splat(simd, at[lane]), 0.1);
+            let of =
+                |line: &LocalLine<S::f32s>| [line.smooth, line.slope, line.other, line.place.gap].map(|all| all[lane]);
+            assert_eq!(of(&together), of(&alone));
+        }
+    }
+
+    #[test]
+    fn a_point_reads_the_same_in_any_company() {
+        let strikes: Vec<_> = (0..60).map(|row| (f64::from(row) / 60.0 - 0.5).exp()).collect();
+        let vols: Vec<_> = strikes.iter().map(|strike| 0.3 + 0.1 * (40.0 * strike).sin()).collect();
+        let smiles = Smiles::new(&Strikes { starts: &[0, 60], strikes: &strikes, spots: &[1.0] }, &vols, &vols, 1);
+        for (_, level) in crate::simd::levels() {
+            dispatch!(level, simd => check_lanes(simd, &smiles));
+        }
     }
 }

@@ -11,7 +11,9 @@ use fearless_simd_macros::simd;
 /// Multiply-adds that make a share of the work worth a thread's start.
 const WORK_PER_SHARE: usize = 1 << 23;
 
-/// Writes the network's output for each row of the row-major `inputs`, or NaN for one that is not finite.
+/// Writes the output for each row of the row-major `inputs`, or NaN for one that is not finite.
+///
+/// `parameters` may hold several networks' one after another, whose outputs are averaged.
 pub fn predict(
     shape: &Shape,
     parameters: &[f32],
@@ -21,7 +23,9 @@ pub fn predict(
     threads: usize,
 ) -> Result<(), Error> {
     let width = shape.inputs();
-    shape.check(parameters)?;
+    let members = parameters.chunks(shape.parameters());
+    shape.check(members.clone().last().unwrap_or_default())?;
+    let member_share = (members.len() as f32).recip();
     require(inputs.len() == outputs.len() * width, "the inputs do not match the network's shape")?;
     let share = (WORK_PER_SHARE / parameters.len()).max(4 * TILE).next_multiple_of(TILE);
     let in_order: [u32; 2 * TILE] = std::array::from_fn(|row| row as u32);
@@ -37,14 +41,16 @@ pub fn predict(
             }
             let rows = Rows { values, stride: width, columns: width };
             let mut ahead = Lookahead::new(rows, &in_order[TILE..], pass::steps(shape) / 2);
-            let line = dispatch!(level, simd => {
+            let sums = dispatch!(level, simd => {
                 gather(simd, rows, &in_order[..outputs.len()], &mut tile, 0);
-                let faults = faults(simd, &tile.lines[..width]);
-                let line = pass::forward(simd, shape, Weights::single(parameters), &mut tile, &mut ahead);
-                line.0.iter_mut().zip(faults).for_each(|(output, fault)| *output += fault);
-                line
+                let mut sums = faults(simd, &tile.lines[..width]);
+                for member in members.clone() {
+                    let line = pass::forward(simd, shape, Weights::single(member), &mut tile, &mut ahead);
+                    sums.iter_mut().zip(&line.0).for_each(|(sum, output)| *sum += member_share * output);
+                }
+                sums
             });
-            outputs.copy_from_slice(&line.0[..outputs.len()]);
+            outputs.copy_from_slice(&sums[..outputs.len()]);
         }
     });
     Ok(())

@@ -3,14 +3,32 @@
 use super::{Error, require, tile::Rows};
 use crate::simd::MAX_LANES;
 use crate::simd::bfloat::{self, Bfloat16};
-use memmap2::{MmapMut, MmapOptions};
 
 const HUGE_PAGE: usize = 2 << 20;
 
+/// Zeroed words, and the first of them that starts a cache line.
+///
+/// Many lie in huge pages, without which a shuffled epoch misses the TLB.
+fn aligned(count: usize) -> Result<(Vec<f32>, usize), Error> {
+    let bytes = count * size_of::<f32>();
+    let step = if bytes < HUGE_PAGE { MAX_LANES * size_of::<f32>() } else { HUGE_PAGE };
+    let (bytes, mut words) = (bytes.next_multiple_of(step), Vec::<f32>::new());
+    words.try_reserve_exact((bytes + step) / size_of::<f32>()).map_err(|_| Error::OutOfMemory)?;
+    let first = words.as_ptr().align_offset(step);
+    #[cfg(target_os = "linux")]
+    if step == HUGE_PAGE {
+        // SAFETY: the range lies within the reserved capacity, and this advice changes no content.
+        unsafe { libc::madvise(words.as_mut_ptr().add(first).cast(), bytes, libc::MADV_HUGEPAGE) };
+    }
+    words.resize(first + count, 0.0);
+    Ok((words, first))
+}
+
 /// Rows of inputs, each followed by its target and the root of its weight, padded to cache lines.
 pub struct Samples {
-    // Mapped rather than allocated, to get alignment and huge pages: a shuffled epoch misses the TLB otherwise.
-    memory: MmapMut,
+    memory: Vec<f32>,
+    /// Where the first row starts.
+    first: usize,
     count: usize,
     inputs: usize,
     rounding: Option<Bfloat16>,
@@ -29,19 +47,8 @@ impl Samples {
         let width = inputs.len() / count;
         let words = if rounding.is_some() { width.div_ceil(2) } else { width };
         let stride = (words + 2).next_multiple_of(MAX_LANES);
-        // Linux aligns a mapping to huge pages only if it is a whole number of them.
-        // A few samples are not worth clearing one.
-        let bytes = count * stride * size_of::<f32>();
-        let bytes = if bytes < HUGE_PAGE { bytes } else { bytes.next_multiple_of(HUGE_PAGE) };
-        let mut options = MmapOptions::new();
-        if bytes < HUGE_PAGE {
-            // Small pages are several times cheaper at once than fault by fault.
-            options.populate();
-        }
-        let mut memory = options.len(bytes).map_anon().map_err(|_| Error::OutOfMemory)?;
-        #[cfg(target_os = "linux")]
-        let _ = memory.advise(memmap2::Advice::HugePage);
-        let packed = bytemuck::cast_slice_mut::<u8, f32>(&mut memory).chunks_exact_mut(stride);
+        let (mut memory, first) = aligned(count * stride)?;
+        let packed = memory[first..].chunks_exact_mut(stride);
         for (row, (packed, given)) in packed.zip(inputs.chunks_exact(width)).enumerate() {
             let ends = [targets[row], weights[row].sqrt()];
             if !given.iter().chain(&ends).fold(true, |all, value| all & value.is_finite()) {
@@ -53,7 +60,7 @@ impl Samples {
             }
             packed[words..words + 2].copy_from_slice(&ends);
         }
-        Ok(Self { memory, count, inputs: width, rounding, columns: words + 2, stride })
+        Ok(Self { memory, first, count, inputs: width, rounding, columns: words + 2, stride })
     }
 
     pub fn count(&self) -> usize {
@@ -69,6 +76,6 @@ impl Samples {
     }
 
     pub(super) fn rows(&self) -> Rows<'_> {
-        Rows { values: bytemuck::cast_slice(&self.memory), stride: self.stride, columns: self.columns }
+        Rows { values: &self.memory[self.first..], stride: self.stride, columns: self.columns }
     }
 }

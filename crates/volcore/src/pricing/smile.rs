@@ -85,7 +85,7 @@ pub fn bands(expiry: &Expiry, quotes: &[Quote], level: Level) -> Vec<Band> {
 /// The time value over the root of forward times strike, its slope in the deviation, and the chance, with the larger
 /// of the two as numeraire, that the option out of the money ends in it. `distance` is the size of the log-moneyness.
 #[inline(always)]
-fn time_value<S: Simd>(distance: S::f64s, ceiling: S::f64s, deviation: S::f64s) -> [S::f64s; 3] {
+pub(crate) fn time_value<S: Simd>(distance: S::f64s, ceiling: S::f64s, deviation: S::f64s) -> [S::f64s; 3] {
     let (far, half) = (distance / deviation, deviation * 0.5);
     let slope = exp::<S>(far.mul_add(far, half * half) * -0.5) * PEAK;
     let (near_tail, far_tail) = (slope * mills_ratio::<S>((far - half).abs()), slope * mills_ratio::<S>(far + half));

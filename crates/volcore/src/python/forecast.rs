@@ -4,9 +4,10 @@ use super::{Floats, Out, level, same_length, values};
 use crate::forecast::anchor::{self, BENDS, Baseline, Placed};
 use crate::forecast::chains::{self, Chain, Day, Event, Expiry, LONGEST_GAP};
 use crate::forecast::contracts::{self, OWN_INPUTS, Term};
-use crate::forecast::days::{LONGEST_MEMORY, Outlook};
-use crate::forecast::inputs::{self, AnchorInputs, ExpiryInputs, OwnInputs, PeerInputs, StrikeInputs};
-use crate::forecast::{Strikes, smiles};
+use crate::forecast::days::{LONGEST_MEMORY, Lookback};
+use crate::forecast::inputs::{self, OwnInputs, PeerInputs};
+use crate::forecast::{Strikes, smiles, yesterday};
+use fearless_simd::dispatch;
 use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
 use pyo3::{exceptions::PyValueError, prelude::*};
 use std::ops::Range;
@@ -89,8 +90,9 @@ impl Smiles {
 
 /// The values of the bends at each wing, row by row.
 #[pyfunction]
-pub fn smile_bends<'py>(py: Python<'py>, wings: Floats) -> PyResult<Out<'py, f32>> {
-    Ok(values(&wings)?.iter().flat_map(|&wing| anchor::bends(wing as f32)).collect::<Vec<_>>().into_pyarray(py))
+pub fn smile_bends<'py>(py: Python<'py>, wings: Floats, simd: &str) -> PyResult<Out<'py, f32>> {
+    let (wings, level) = (values(&wings)?, level(simd)?);
+    Ok(dispatch!(level, simd => anchor::bends_at(simd, wings)).into_flattened().into_pyarray(py))
 }
 
 /// Adds noise with these standard deviations to the last columns.
@@ -126,10 +128,10 @@ impl Baselines {
     }
 
     /// The residuals of the smiles from each day's `first` up to its `end`, which these are the baselines of.
-    fn residuals(&self, py: Python, smiles: &Smiles, days: Table, threads: usize) -> PyResult<Residuals> {
-        let days = ranges(&days, ["first", "end"], smiles.0.count())?;
+    fn residuals(&self, py: Python, smiles: &Smiles, days: Table, simd: &str, threads: usize) -> PyResult<Residuals> {
+        let (days, level) = (ranges(&days, ["first", "end"], smiles.0.count())?, level(simd)?);
         same_length(&[days.iter().map(Range::len).sum(), self.0.len()])?;
-        Ok(Residuals(py.detach(|| anchor::Residuals::new(smiles.0.clone(), days, &self.0, threads))))
+        Ok(Residuals(py.detach(|| anchor::Residuals::new(smiles.0.clone(), days, &self.0, level, threads))))
     }
 
     /// `PLACED`, row by row. In `history`, each expiry reads the days from its `first` up to its `end`.
@@ -147,9 +149,9 @@ impl Baselines {
         same_length(&[self.0.len(), taus.len(), strikes.spots.len(), days.as_ref().map_or(taus.len(), Vec::len)])?;
         let history = history.as_ref().map(|(residuals, _)| &residuals.0).zip(days.as_deref());
         let request = anchor::Request { strikes, baselines: &self.0, taus, history, cent };
-        let mut placed = vec![0.0; strikes.strikes.len() * Placed::NAMES.len()];
+        let mut placed = vec![[0.0; _]; strikes.strikes.len()];
         py.detach(|| anchor::place(&request, &mut placed, level, threads));
-        Ok(placed.into_pyarray(py))
+        Ok(placed.into_flattened().into_pyarray(py))
     }
 }
 
@@ -165,10 +167,10 @@ impl Chains {
     #[classattr]
     const DAY_INPUTS: [&[&str]; 2] = [OwnInputs::NAMES, PeerInputs::NAMES];
     #[classattr]
-    const CONTRACT_INPUTS: [&[&str]; 3] = [StrikeInputs::NAMES, AnchorInputs::NAMES, ExpiryInputs::NAMES];
+    const CONTRACT_INPUTS: [&[&str]; 5] = contracts::NAMES;
 
     #[new]
-    fn new(py: Python, smiles: &Smiles, chains: Table, expiries: Table, events: Table) -> PyResult<Self> {
+    fn new(py: Python, smiles: &Smiles, chains: Table, expiries: Table, events: Table, session: f32) -> PyResult<Self> {
         let names = (["smile", "end", "is_sure"], ["tau", "years", "carry", "atm"]);
         let expiries = records(&expiries, names, |[smile, end, is_sure], [tau, years, carry, atm]| Expiry {
             smile: smile as usize,
@@ -195,14 +197,14 @@ impl Chains {
             .collect();
         let is_sound = |(at, chain): (usize, &Chain)| !chain.expiries.is_empty() && chain.day.previous < Some(at);
         require(chains.iter().enumerate().all(is_sound) && expiries.iter().all(|one| one.smile < smiles.0.count()))?;
-        Ok(Self(py.detach(|| chains::Chains::new(smiles.0.clone(), chains, expiries, events))))
+        Ok(Self(py.detach(|| chains::Chains::new(smiles.0.clone(), chains, expiries, events, session))))
     }
 
     /// `DAY_INPUTS`, row by row.
     fn day_inputs<'py>(&self, py: Python<'py>, table: Table) -> PyResult<Out<'py, f32>> {
         let inputs = days(&table, self.0.count())?.into_iter().flat_map(|(day, with_peers)| {
-            let outlook = Outlook::new(&self.0, day, with_peers);
-            outlook.own_inputs().values().into_iter().chain(outlook.peer_inputs().values())
+            let lookback = Lookback::new(&self.0, day, with_peers);
+            lookback.own_inputs().values().into_iter().chain(lookback.peer_inputs().values())
         });
         Ok(py.detach(|| inputs.collect::<Vec<_>>()).into_pyarray(py))
     }
@@ -215,8 +217,9 @@ impl Chains {
         anchor: Option<(PyReadonlyArray2<f32>, PyRef<Residuals>)>,
         choice: (PyReadonlyArray2<f32>, Vec<usize>),
         mut out: PyReadwriteArray2<f32>,
-        threads: usize,
+        machine: (String, usize),
     ) -> PyResult<Out<'py, f32>> {
+        let (level, threads) = (level(&machine.0)?, machine.1);
         let ((day_table, term_table, contracts, cent), (shared, wanted)) = (contracts, choice);
         let (days, strikes) = (&days(&day_table, self.0.count())?, &strikes(&contracts)?);
         let (terms, count) = (&terms(&term_table, days.len())?, strikes.strikes.len());
@@ -227,14 +230,14 @@ impl Chains {
             Some((placed, residuals)) => {
                 require(placed.shape() == [count, Placed::NAMES.len()])?;
                 require(Arc::ptr_eq(&residuals.0.smiles, &self.0.smiles))?;
-                Some((bytemuck::cast_slice(values(placed)?), &residuals.0))
+                Some((values(placed)?.as_chunks().0, &residuals.0))
             }
             None => None,
         };
         let request =
             contracts::Request { days, terms, strikes, anchor, shared: values(&shared)?, wanted: &wanted, cent };
         let out = out.as_slice_mut()?;
-        Ok(py.detach(|| contracts::encode(&self.0, &request, out, threads)).into_flattened().into_pyarray(py))
+        Ok(py.detach(|| contracts::encode(&self.0, &request, out, level, threads)).into_flattened().into_pyarray(py))
     }
 
     /// Each contract's vol on the day before, at the same strike over spot and term.
@@ -244,17 +247,13 @@ impl Chains {
         day_table: Table,
         term_table: Table,
         contracts: Runs,
+        simd: &str,
     ) -> PyResult<Out<'py>> {
         let (days, strikes) = (days(&day_table, self.0.count())?, strikes(&contracts)?);
         let terms = terms(&term_table, days.len())?;
         same_length(&[terms.len(), strikes.spots.len()])?;
-        let mut vols = Vec::with_capacity(strikes.strikes.len());
-        py.detach(|| {
-            for (expiry, term) in terms.iter().enumerate() {
-                let vol_at = self.0.yesterday(&days[term.day].0, term.tau);
-                vols.extend(strikes.moneyness(expiry).map(|(_, x)| f64::from(vol_at(x))));
-            }
-        });
+        let level = level(simd)?;
+        let vols = py.detach(|| dispatch!(level, simd => yesterday::vols(simd, &self.0, &days, &terms, &strikes)));
         Ok(vols.into_pyarray(py))
     }
 

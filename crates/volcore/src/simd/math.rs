@@ -93,6 +93,20 @@ pub fn exp_m1<S: Simd>(x: S::f32s) -> S::f32s {
     power.mul_add(rest, power - 1.0)
 }
 
+/// The natural logarithm, with `x` held above the smallest normal number.
+#[inline(always)]
+pub fn ln<S: Simd>(x: S::f32s) -> S::f32s {
+    const TWO_TO_23: f32 = 8_388_608.0;
+    let x = x.max(f32::MIN_POSITIVE);
+    // The exponent is rounded to the nearest, so that the mantissa lies within a factor of √2 of one.
+    let biased = (x * std::f32::consts::SQRT_2).to_bits() >> 23;
+    let power = S::f32s::from_bits(biased << 23);
+    let exponent = S::f32s::from_bits(biased | TWO_TO_23.to_bits()) - (TWO_TO_23 + 127.0);
+    let ratio = (x - power) / (x + power);
+    let series = polynomial::<S, 5>(ratio * ratio, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]);
+    exponent.mul_add(std::f32::consts::LN_2, ratio * series)
+}
+
 /// `ln(1 + e^x)`, in the form that cannot overflow.
 #[inline(always)]
 pub fn softplus<S: Simd>(x: S::f32s) -> S::f32s {
@@ -127,6 +141,7 @@ mod tests {
             near(rough_tanh::<S>(vector), wide.tanh(), 5e-3);
             assert!((f64::from(rough_tanh::<S>(vector)[0]) - wide.tanh()).abs() < 1.1e-3, "at {x}");
             near(exp::<S>(vector), wide.exp(), 3e-6);
+            near(ln::<S>(S::f32s::splat(simd, x.exp())), f64::from(x.exp()).ln(), 3e-7);
             near(exp_m1::<S>(vector), wide.exp_m1(), 3e-6);
             near(softplus::<S>(vector), wide.exp().ln_1p(), 3e-6);
         }

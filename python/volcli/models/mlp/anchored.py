@@ -69,7 +69,7 @@ class Anchored:
         recipe = cls(market, spec.features == "history", scaler, [], with_ticks=True)
         rows = thinning(len(vols), _MOST_ROWS)
         shaping = recipe._shaping(state, contracts.for_each(contracts.day)[rows])
-        term, bends = contract["log tau"][rows], _core.smile_bends(contract["wing"][rows].copy())
+        term, bends = contract["log tau"][rows], _core.smile_bends(contract["wing"][rows].copy(), simd_level())
         bends = np.ascontiguousarray(bends.reshape(len(term), -1).T)
         design = [factor * bends for factor in _factors(term, shaping)]
         design.append(np.array(_shifts(term, contract["sessions"][rows], shaping)))
@@ -184,7 +184,7 @@ class Anchored:
             settled = DayStates(history.venue, earlier, self.market.on(history, earlier, settled=True))
             day = np.repeat(np.arange(len(earlier)), spans["end"] - spans["first"])
             baselines = self._baselines(settled, day, chains.quoted["tau"].to_numpy()[np.isin(quoted, earlier)])
-        return earlier, baselines.residuals(chains.smiles, spans, threads)
+        return earlier, baselines.residuals(chains.smiles, spans, simd_level(), threads)
 
 
 def columns_of(placed: Floats32) -> dict[str, np.ndarray]:

@@ -7,6 +7,7 @@ import datetime as dt
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -38,8 +39,8 @@ _READ_AHEAD = dt.timedelta(days=30)
 """The least that it goes on by, once days are being gone through, as one day costs nearly as much as many."""
 _FEW_DAYS = 15
 """The days of underlyings after which half of the network's correction is applied."""
-_DAILY = Schedule(epochs=1, batch=256, rate=1.5e-3, final_rate=0.0, huber_threshold=2.0)
-_DAILY_ROWS, _FRESH_ROWS = 2560, 512
+_DAILY = Schedule(epochs=1, batch=192, rate=1.5e-3, final_rate=0.0, huber_threshold=2.0)
+_DAILY_ROWS, _FRESH_ROWS = 1536, 320
 """The rows of a day's update, and how many of them are drawn from that day."""
 _AVERAGE_KEPT = 0.7
 """The share of the averaged weights that stays after each day."""
@@ -70,18 +71,18 @@ class Learned:
 
 
 @dataclass(frozen=True)
-class Lessons:
-    """Days of quotes to learn from."""
+class ReplayBuffer:
+    """The last days' samples, which are learned from again."""
 
     rows: Rows
     edges: Ints
     """Where each day's rows start, and where the last one's end."""
 
-    def followed_by(self, later: "Lessons") -> "Lessons":
+    def followed_by(self, later: "ReplayBuffer") -> "ReplayBuffer":
         """As many of its days as are remembered, and then the later ones."""
         edges = self.edges[-_MEMORY_DAYS - 1 :]
         rows = joined([rows_at(self.rows, slice(edges[0], None)), later.rows])
-        return Lessons(rows, np.append(edges[:-1], edges[-1] + later.edges) - edges[0])
+        return ReplayBuffer(rows, np.append(edges[:-1], edges[-1] + later.edges) - edges[0])
 
     def sample(self, day: int, generator: np.random.Generator) -> Rows:
         """The rows of the update after one of its days."""
@@ -106,7 +107,7 @@ class Learner:
     ) -> None:
         self._recipe, self._network, self._half_widths = recipe, network, half_widths
         self._states = [start]
-        self._memory: Lessons | None = None
+        self._memory: ReplayBuffer | None = None
         self.record = pl.DataFrame(schema=RECORD_SCHEMA) if record is None else record
         """A sample of recent days' quotes, with the vols and widths that it gave them before it had seen them."""
         self.reached = start.until
@@ -145,18 +146,19 @@ class Learner:
         if memory is None and isinstance(recipe, Rolling):
             memory = self._recalled(history, threads)
         encoded = encode(recipe, history, probes, threads)
-        memory = memory and memory.followed_by(self._lessons(probes, encoded))
+        memory = memory and memory.followed_by(self._buffer_of(probes, encoded))
         days = probes.group_by("date", maintain_order=True).agg(pl.len(), pl.n_unique("symbol"))
         outputs, start, states = np.empty(len(probes)), 0, [self._states[-1]]
         for place, (date, count, underlyings) in enumerate(days.iter_rows(), -len(days) - 1):
             state, own = states[-1], slice(start, start + count)
             outputs[own] = mean_output(self._network, self._serving(state), encoded.inputs[own])
+            members, averaged = state.members, state.averaged
             if memory and isinstance(recipe, Rolling):
                 generator = np.random.default_rng([date.toordinal(), 4])
                 rows = memory.sample(len(memory.edges) + place, generator)
-                members = _stepped(recipe, self._network, state.members, rows, _DAILY, generator)
-                state = replace(state, members=members, averaged=members + _AVERAGE_KEPT * (state.averaged - members))
-            states.append(replace(state, until=date, days=state.days + underlyings))
+                members = _stepped(recipe, self._network, members, rows, _DAILY, generator)
+                averaged = members + _AVERAGE_KEPT * (averaged - members)
+            states.append(Learned(date, members, averaged, state.days + underlyings, state.since, state.scale))
             start += count
         judged = probes.with_columns(model_iv=recipe.vols(encoded.anchor, outputs), width=self._half_widths(encoded))
         self.record = pl.concat([self.record, judged.select(list(RECORD_SCHEMA))], rechunk=True)
@@ -170,20 +172,20 @@ class Learner:
         self._states = self._states[max(served - _STATES_KEPT, 0) :]
         self.record = recalled(self.record, self._states[0].until + ONE_DAY, dt.date.max)
 
-    def _recalled(self, history: History, threads: int) -> Lessons:
+    def _recalled(self, history: History, threads: int) -> ReplayBuffer:
         """The days before those that it has yet to learn. They are read again, so that a run stores no quotes."""
         no_rows = Rows.of(np.zeros((0, self._network.inputs)), np.zeros(0), np.zeros(0))
-        state, lessons = self._states[-1], Lessons(no_rows, np.zeros(1, np.int64))
+        state, buffer = self._states[-1], ReplayBuffer(no_rows, np.zeros(1, np.int64))
         dates = history.dates(state.since, state.until)
         dates = dates.filter(history.market.cover(dates.to_numpy(), self._recipe.required)).tail(_MEMORY_DAYS)
         for block in history.blocks(dates[0], dates[-1]) if len(dates) else ():
             if len(probes := self._probes(history, *block)):
-                lessons = lessons.followed_by(self._lessons(probes, encode(self._recipe, history, probes, threads)))
-        return lessons
+                buffer = buffer.followed_by(self._buffer_of(probes, encode(self._recipe, history, probes, threads)))
+        return buffer
 
-    def _lessons(self, probes: pl.DataFrame, encoded: Encoded) -> Lessons:
+    def _buffer_of(self, probes: pl.DataFrame, encoded: Encoded) -> ReplayBuffer:
         rows = as_rows(self._recipe, encoded, probes["iv"].to_numpy(), self._states[0].scale)
-        return Lessons(rows, np.append(0, probes["date"].rle().struct.field("len").cum_sum().to_numpy()))
+        return ReplayBuffer(rows, np.append(0, probes["date"].rle().struct.field("len").cum_sum().to_numpy()))
 
     def _probes(self, history: History, first: dt.date, last: dt.date) -> pl.DataFrame:
         """An even sample of each day's quotes, to judge the ensemble by and to learn from."""
@@ -209,10 +211,7 @@ def recalled(record: pl.DataFrame, first: dt.date, last: dt.date) -> pl.DataFram
 
 def mean_output(network: Network, members: Floats32, inputs: Floats32, threads: int | None = 1) -> Floats:
     """The ensemble's output for each row of inputs."""
-    outputs, kernel = np.zeros(len(inputs)), network.kernel(threads)
-    for parameters in members:
-        outputs += kernel.predict(parameters, inputs)
-    return outputs / len(members)
+    return network.predict(members.ravel(), inputs, threads).astype(np.float64)
 
 
 def fitted_on(
@@ -248,7 +247,8 @@ def is_anchored(recipe: Recipe, encoded: Encoded) -> np.ndarray:
 
 def rows_at(rows: Rows, chosen: Ints | slice) -> Rows:
     """Some of the samples."""
-    return Rows(rows.inputs[chosen], rows.targets[chosen], rows.weights[chosen])
+    inputs = rows.inputs[chosen] if isinstance(chosen, slice) else rows.inputs.take(chosen, axis=0)
+    return Rows(inputs, rows.targets[chosen], rows.weights[chosen])
 
 
 def joined(parts: Sequence[Rows]) -> Rows:
@@ -267,9 +267,13 @@ def _stepped(
     """The members after a schedule on some samples, which are blurred in place."""
     recipe.blur(rows.inputs, generator)
     samples, kernel = rows.packed(mixed_precision=True), network.kernel(1)
-    return np.stack(
-        [
-            kernel.train(parameters, samples, None, replace(schedule, seed=seed), _core.Monitor())
-            for seed, parameters in enumerate(members)
-        ]
-    )
+    trained = np.empty_like(members)
+    for member, own in enumerate(_seeded(schedule, len(members))):
+        trained[member] = kernel.train(members[member], samples, None, own, _core.Monitor())
+    return trained
+
+
+@lru_cache(maxsize=8)
+def _seeded(schedule: Schedule, members: int) -> list[Schedule]:
+    """The schedule for each member, with its own order of samples."""
+    return [replace(schedule, seed=seed) for seed in range(members)]

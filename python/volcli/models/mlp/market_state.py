@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
-from volcli.features.chains import SP500
+from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.features.history import History
 from volcli.features.shapes import chain_shapes
 from volcli.market.venue import Dates
@@ -14,7 +13,6 @@ from volcli.models.grid import session_share
 from volcli.models.mlp.inputs import Columns
 from volcli.models.mlp.recipe import TrainSpec
 
-_FOLLOW_VIX = (None, *SP500)
 _INDICES = ("vix3m", "vix9d", "vix6m", "skew", "vvix")
 _SLOW_SERIES = ("yield_3m", "yield_2y", "yield_10y", "credit", "nfci", "funding")
 """Series that drift, and so mislead out of time. Between training days they help to tell those apart."""
@@ -50,7 +48,8 @@ class MarketState:
 
         with_history, source = spec.features == "history", spec.anchor
         if source == "auto":
-            follows = history.symbol in _FOLLOW_VIX and "vix" in history.market.begun_by(dates[0].item())
+            may_follow = history.symbol is None or history.venue.vol_index == "vix"
+            follows = may_follow and "vix" in history.market.begun_by(dates[0].item())
             # A network that reads earlier days can do without VIX, so it is not tied to a series that has ended.
             source = "vix" if follows and (not with_history or covers("vix", 0.5)) else "chain"
         wanted = list(_INDICES) if source == "vix" else []
@@ -99,7 +98,7 @@ class MarketState:
         telling = ("level", "term", "near", "skew", "vvix") if self.source == "vix" else ("vix",)
         changing = [name for name in state if name in telling and (self.with_changes or self.source == "chain")]
         state["realized"] = np.log(moves["realized"].clip(0.01)) - state["level"]
-        move = moves["move"] * SESSIONS_PER_YEAR**0.5 / np.exp(state["level"])
+        move = moves["move"] * history.venue.sessions_a_year**0.5 / np.exp(state["level"])
         if self.source == "chain":
             state["move"] = np.zeros(len(dates)) if settled else np.nan_to_num(move)
         elif changing:
@@ -186,7 +185,7 @@ def _slope(causes: Floats, effects: Floats) -> float:
 def _stand_in(history: History, dates: Dates) -> list[float]:
     """The log of VIX over the chain's vol on the last of these days, and its change with the spot's return over it."""
     level = np.log(history.market.on("vix", dates) / 100)
-    ratios = level[-_SWING_DAYS:] - np.log(chain_shapes(history, dates[-_SWING_DAYS:])["atm_30"])
+    ratios = level[-_LAST_DAYS:] - np.log(chain_shapes(history, dates[-_LAST_DAYS:])["atm_30"])
     ratios = ratios[~np.isnan(ratios)]
     slope = _slope(history.moves(dates)["move"][1:] / np.exp(level[:-1]), np.diff(level))
     return [float(np.median(ratios)) if len(ratios) else 0.0, slope]

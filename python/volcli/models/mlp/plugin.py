@@ -81,7 +81,7 @@ class Mlp(Model):
         return f"{spec.arch[:30]}-{spec.act}"
 
     def run_key(self) -> object:
-        return _core.Chains.CONTRACT_INPUTS, self.spec.completed()
+        return _core.Chains.CONTRACT_INPUTS, _core.Chains.DAY_INPUTS, self.spec.completed()
 
     def run_file(self, fitted: InformedMlp) -> bytes:
         return fitted.model.to_bytes()

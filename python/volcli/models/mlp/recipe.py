@@ -31,8 +31,8 @@ class TrainSpec:
 
     arch: str = "16x16x16"
     """The widths of the hidden layers."""
-    act: str = "tanh"
-    """The activation: `relu`, `tanh` or `softplus`."""
+    act: str | None = None
+    """The activation: `relu`, `tanh` or `softplus`. It is `relu` for the default features, and else `tanh`."""
     recipe: str | None = None
     """`anchored` or `classic`."""
     features: str | None = None
@@ -93,12 +93,14 @@ class TrainSpec:
         if not classic:
             defaults |= {"batch": 1024, "members": 4}
         if not classic and split != "random":
-            defaults |= {"epochs": 5} if features == "history" else {"epochs": 6, "batch": 512, "lr": 0.005}
+            defaults |= {"epochs": 4} if features == "history" else {"epochs": 6, "batch": 512, "lr": 0.005}
         # On the day's state alone, SOAP fits the training days better than Adam, and later days worse.
         prefers_adam = features == "state" and split != "random"
         optimiser = one_of("optimiser", self.optimiser or ("adam" if classic or prefers_adam else "soap"), OPTIMISERS)
         if not classic and optimiser == "adam":
             defaults |= {"epochs": 100 if split == "random" else 30, "batch": 256, "lr": 0.005}
+        # Units that do not saturate follow vols up the tails, but without earlier quotes nothing holds them there.
+        usual_act = "relu" if features == "history" else "tanh"
         given = {
             name: default if getattr(self, name) is None else getattr(self, name) for name, default in defaults.items()
         }
@@ -112,7 +114,7 @@ class TrainSpec:
             self,
             **given,  # type: ignore[arg-type]
             arch=self.arch.lower(),
-            act=one_of("act", self.act, ACTIVATIONS),
+            act=one_of("act", usual_act if self.act is None else self.act, ACTIVATIONS),
             anchor=one_of("anchor", self.anchor, ANCHORS),
             recipe=recipe,
             features=features,
@@ -146,6 +148,7 @@ class TrainSpec:
         return replace(spec, split=spec.feasible_split(len(dates))).completed()
 
     def network(self, inputs: int) -> Network:
+        assert self.act
         return Network(inputs, parse_arch(self.arch), self.act)
 
     def schedules(self) -> list[Schedule]:
@@ -166,4 +169,7 @@ class TrainSpec:
         """The most quotes to train and to validate on."""
         if self.recipe == "classic":
             return 80_000, 20_000
-        return (120_000, 30_000) if self.features == "history" else (400_000, 50_000)
+        if self.features == "history":
+            # Without a test part, validation only sizes the intervals.
+            return 120_000, 30_000 if self.with_test else 15_000
+        return 400_000, 50_000

@@ -12,7 +12,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.units import Floats, Floats32, Ints
-from volcli.features.chains import Contracts, Outlook
+from volcli.features.chains import Contracts, Lookback
 from volcli.features.history import History
 from volcli.market.venue import Dates
 from volcli.models.mlp.anchored import OUTPUT, Anchored, AnchoredDays, columns_of
@@ -23,14 +23,19 @@ from volcli.models.mlp.recipe import TrainSpec
 _INDEX_CHANGES = {"vix": 0.06, "vix9d": 0.12, "vix3m": 0.04, "vvix": 0.05}
 """The indices whose change since the last chain is read, with its usual size."""
 _TELLING = tuple(
-    f"market: {name}" for name in ("move", "level change", "term change", "near change", "skew change", "vvix change")
+    f"market: {name}"
+    for name in ("move", "level change", "term change", "near change", "skew change", "vvix change", "vix change")
 )
-"""The inputs that say most about a day that VIX anchors."""
+"""The inputs that say most about the day of an underlying on its own."""
 _FAINT_WITH_VIX, _FAINT = 0.15, 0.5
-"""The factor on the other inputs that are one for a whole day. There are few days to learn them from, and with small
-inputs a network is slow to tell those days apart."""
+"""The factor on the inputs that are one for a whole day, but for the telling ones where VIX anchors. There are few days
+to learn them from, and with small inputs a network is slow to tell those days apart."""
 _TELLING_NOISE, _FAINT_NOISE = 0.1, 0.45
 """The noise that training adds to each kind, before that factor and to the same end."""
+_SLOPES, _SLOPE_NOISE = ("over_month", "over_neighbours", "over_first", "over_last"), 0.3
+"""The inputs of the term structure, which also last long enough to tell days apart, and their noise."""
+_SMOOTH_SHARE = 0.7
+"""The weight of the smooth anchor beside the rolled vols, where both take their level from the chain."""
 _LARGEST_INPUT = 4.0
 _FOLLOWS_OTHERS = 0.7
 """The share of the other underlyings' change in vol that a pool's anchor takes on."""
@@ -42,7 +47,9 @@ _WITHHELD_SHARE, _WITHHELD_WEIGHT = 0.1, 0.3
 _ANCHOR, _MARKET, _SERIES, _OTHERS, _DAY = "anchor: ", "market: ", "series: ", "others: ", "day: "
 """The starts of the names of inputs, by where they come from."""
 CONTRACT_INPUTS = [
-    start + name for start, names in zip(("", _ANCHOR, ""), _core.Chains.CONTRACT_INPUTS, strict=True) for name in names
+    start + name
+    for start, names in zip(("", "", "", _ANCHOR, ""), _core.Chains.CONTRACT_INPUTS, strict=True)
+    for name in names
 ]
 """The inputs that the core makes for each contract, in its order."""
 _PEERS_AT_EXPIRY = "peers_at_expiry"
@@ -59,7 +66,7 @@ _UNSIGNED = (
 class RollingDays(DayStates):
     """The state of days for this recipe. `state` holds the inputs that are one for a whole day."""
 
-    outlook: Outlook
+    lookback: Lookback
     anchored: AnchoredDays | None
     """The smooth anchor's own state."""
     daily: Floats32
@@ -106,6 +113,13 @@ class Rolling:
             names += [*daily, *(_OTHERS + name for name in peers)]
         return replace(recipe, inputs=names)
 
+    def __post_init__(self) -> None:
+        """Raises `ValueError` if a stored recipe reads an input that is no longer made."""
+        own, peers = _core.Chains.DAY_INPUTS
+        made = {*CONTRACT_INPUTS, *(_DAY + name for name in own), *(_OTHERS + name for name in peers)}
+        if unknown := [name for name in self.inputs if name not in made and not name.startswith((_MARKET, _SERIES))]:
+            raise ValueError(f"its input {unknown[0]!r} is unknown")
+
     @property
     def is_pooled(self) -> bool:
         return self.anchored is None
@@ -126,15 +140,15 @@ class Rolling:
     def states(self, history: History, days: pl.DataFrame, threads: int = 1) -> DayStates:
         dates = days["date"].to_numpy()
         history.market.require(dates, self.required)
-        outlook = Outlook.of(history, days, pooled=self.is_pooled, threads=threads)
-        state = self._series(history, dates, outlook.days["previous_date"])
-        for start, inputs in zip((_DAY, _OTHERS), outlook.inputs(), strict=True):
+        lookback = Lookback.of(history, days, pooled=self.is_pooled, threads=threads)
+        state = self._series(history, dates, lookback.days["previous_date"])
+        for start, inputs in zip((_DAY, _OTHERS), lookback.inputs(), strict=True):
             state |= {start + name: values.astype(np.float64) for name, values in inputs.items()}
-        anchored = self.anchored.states(history, days, threads, outlook.chains) if self.anchored else None
+        anchored = self.anchored.states(history, days, threads, lookback.chains) if self.anchored else None
         state |= self._market(anchored) if anchored else {}
         daily = np.column_stack([state[name] for name in self.inputs[self._first_daily :]]).astype(np.float32)
-        daily = daily.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._daily_scales[0]
-        return RollingDays(history.venue, dates, state, outlook, anchored, daily)
+        daily = daily.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._daily_factors
+        return RollingDays(history.venue, dates, state, lookback, anchored, daily)
 
     def encode(self, days: DayStates, contracts: Contracts, threads: int = 1) -> Encoded:
         assert isinstance(days, RollingDays)
@@ -142,15 +156,15 @@ class Rolling:
         if self.anchored and days.anchored and days.anchored.residuals:
             rows, outside = self.anchored.place(days.anchored, contracts, threads)
             placed = rows, days.anchored.residuals
-        inputs, rolled, peers = days.outlook.encode(contracts, placed, days.daily, self._places, threads)
+        inputs, rolled, peers = days.lookback.encode(contracts, placed, days.daily, self._places, threads)
         has_chain = ~np.isnan(rolled)
-        # An event leaves the vols after it in doubt, however few of them training has seen.
-        floor = _AFTER_AN_EVENT * (self._input(inputs, "share_passed") + self._input(inputs, "share_in_doubt"))
+        # The vols after an event are uncertain, however few of them training has seen.
+        floor = _AFTER_AN_EVENT * (self._input(inputs, "share_passed") + self._input(inputs, "share_passed_error"))
         if self.anchored and placed:
             anchor = np.exp(columns_of(placed[0])["log_vol"])
             # VIX knows the day's level. An anchor on the chain knows no more than the rolled vols, and no events.
             if self.anchored.market.source == "chain":
-                anchor = np.where(has_chain, np.sqrt(anchor * rolled), anchor)
+                anchor = np.where(has_chain, rolled * (anchor / rolled) ** _SMOOTH_SHARE, anchor)
             elif self.anchored.market.stand_in and np.isnan(change := days.state[f"{_SERIES}vix change"]).any():
                 floor = np.hypot(floor, contracts.for_each(np.where(np.isnan(change), _WITHOUT_VIX, 0)[contracts.day]))
         else:
@@ -158,13 +172,13 @@ class Rolling:
             floor = np.where(has_chain, floor, _WITHOUT_A_CHAIN)
             is_strange = contracts.for_each(self.scaler.outside({"tau": np.log(contracts.taus)})["tau"])
             is_strange |= np.abs(self._input(inputs, "beyond")) > _FAR_BEYOND
-            outside = first_outside(is_strange, {"previous day": days.outlook.days["previous"] < 0}, contracts)
+            outside = first_outside(is_strange, {"previous day": days.lookback.days["previous"] < 0}, contracts)
         uncertainty = self._uncertainty(inputs, anchor)
         return Encoded(inputs, anchor.astype(np.float64), uncertainty, outside, rolled.astype(np.float64), floor)
 
     def blur(self, inputs: Floats32, generator: np.random.Generator) -> None:
         """Adds training's noise to rows of inputs. What is missing stays so."""
-        _core.blur_inputs(inputs, self._daily_scales[1].tolist(), int(generator.integers(2**63)))
+        _core.blur_inputs(inputs, self._noise, int(generator.integers(2**63)))
 
     def withheld(self, encoded: Encoded, generator: np.random.Generator) -> tuple[Ints, Encoded, float]:
         """Some rows again without the series or the other underlyings, so that one network serves without them too.
@@ -196,13 +210,18 @@ class Rolling:
         return sum(name in CONTRACT_INPUTS for name in self.inputs)
 
     @cached_property
-    def _daily_scales(self) -> tuple[Floats32, Floats32]:
-        """The factor on each of those, and the standard deviation of its noise."""
+    def _daily_factors(self) -> Floats32:
+        """The factor on each of those."""
         has_vix = self.anchored is not None and self.anchored.market.source == "vix"
-        is_telling = np.isin(self.inputs[self._first_daily :], _TELLING) & has_vix
-        factors = np.where(is_telling, 1, _FAINT_WITH_VIX if has_vix else _FAINT)
-        noise = factors * np.where(is_telling, _TELLING_NOISE, _FAINT_NOISE)
-        return factors.astype(np.float32), noise.astype(np.float32)
+        is_telling = np.isin(self.inputs[self._first_daily :], _TELLING)
+        return np.where(is_telling & has_vix, 1, _FAINT_WITH_VIX if has_vix else _FAINT).astype(np.float32)
+
+    @cached_property
+    def _noise(self) -> list[float]:
+        """The standard deviation of training's noise in each input, from the first that has any."""
+        daily = np.where(np.isin(self.inputs[self._first_daily :], _TELLING), _TELLING_NOISE, _FAINT_NOISE)
+        own = [_SLOPE_NOISE if name in _SLOPES else 0.0 for name in self.inputs[: self._first_daily]]
+        return [*np.trim_zeros(own, "f"), *(daily * self._daily_factors).tolist()]
 
     @cached_property
     def _places(self) -> list[int]:
@@ -220,7 +239,7 @@ class Rolling:
         signed = columns[:, -len(_SIGNED) - 1 : -1].copy()
         np.abs(columns, out=columns)
         columns[:, -len(_SIGNED) - 1 : -1], columns[:, -1] = signed, np.log(anchor)
-        factors = np.append(np.ones(self._first_daily, np.float32), self._daily_scales[0])
+        factors = np.append(np.ones(self._first_daily, np.float32), self._daily_factors)
         columns /= factors[[*places, 0]]
         return columns
 

@@ -1,0 +1,88 @@
+"""An underlying's returns and realized vol, without its stock splits."""
+
+import datetime as dt
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from volcli.core.units import Floats, Ints
+from volcli.features.stock_splits import Jump
+from volcli.market.venue import Dates, Venue
+
+_REALIZED_DAYS, _LEAST_REALIZED_DAYS = 20, 5
+
+
+@dataclass(frozen=True)
+class Spots:
+    """An underlying's closes on its venue's sessions, in order."""
+
+    dates: Dates
+    spots: Floats
+    sessions: Ints
+    """The sessions since the close before."""
+    sessions_a_year: int
+
+    @classmethod
+    def of(cls, closes: pl.DataFrame, venue: Venue) -> "Spots":
+        """The closes among some with a `date` and a `spot`."""
+        dates, spots = closes["date"].to_numpy(), closes["spot"].to_numpy()
+        if not len(dates):
+            return cls(dates, spots, np.ones(0, np.int64), venue.sessions_a_year)
+        calendar = venue.sessions(dates[0].item(), dates[-1].item())
+        is_open = np.is_busday(dates, busdaycal=calendar)
+        dates = dates[is_open]
+        sessions = np.busday_count(np.roll(dates, 1), dates, busdaycal=calendar).clip(1)
+        return cls(dates, spots[is_open], sessions, venue.sessions_a_year)
+
+    def day_of(self, jump: Jump) -> dt.date:
+        """The day of the greatest move across a jump."""
+        start, end = np.searchsorted(self.dates, np.array([jump.before, jump.after], "datetime64[D]"), "right")
+        moves = np.abs(self._moves(())[start:end])
+        day: dt.date = self.dates[start + np.nan_to_num(moves).argmax()].item() if len(moves) else jump.after
+        return day
+
+    def window_start(self, date: dt.date) -> dt.date:
+        """The first day that the date's realized vol reads."""
+        row = np.searchsorted(self.dates, np.datetime64(date)) - _REALIZED_DAYS
+        start: dt.date = self.dates[row].item() if row >= 0 else dt.date.min
+        return start
+
+    def returns(self, splits: Mapping[dt.date, float | None]) -> pl.DataFrame:
+        """Each `date` with its `daily_return` and its spot `unsplit`, given the strikes' ratio at each split."""
+        moves, ratios = self._moves(()), np.ones(len(self.dates))
+        for day, ratio in splits.items():
+            ratios[self.dates == np.datetime64(day)] = ratio or np.nan
+        taken_out = np.nancumsum(np.where(np.isnan(self._moves(splits)), moves, 0))
+        daily = (moves - np.log(ratios)) / np.sqrt(self.sessions)
+        columns = {"date": self.dates, "daily_return": daily, "unsplit": self.spots / np.exp(taken_out)}
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    def realized(self, dates: Dates, splits: Collection[dt.date]) -> Floats:
+        """The vol of the 20 closes up to each date, and early on of as few as five. Splits' days are passed over."""
+        daily = np.append(self._moves(splits) / np.sqrt(self.sessions), np.nan)
+        windows = daily[(self._rows(dates)[:, None] - np.arange(_REALIZED_DAYS)).clip(-1)]
+        counts = (~np.isnan(windows)).sum(axis=1)
+        counts = np.where(counts >= _LEAST_REALIZED_DAYS, counts, np.nan)
+        deviations = windows - (np.nansum(windows, axis=1) / counts)[:, None]
+        return np.asarray(np.sqrt(np.nansum(deviations**2, axis=1) / (counts - 1) * self.sessions_a_year))
+
+    def log_returns(self, starts: Dates, ends: Dates, splits: Collection[dt.date]) -> Floats:
+        """The log return between closes, without the moves on the days of splits."""
+        spots = np.append(self.spots, np.nan)
+        returns = np.log(spots[self._rows(ends)] / spots[self._rows(starts)])
+        for day in np.array(list(splits), "datetime64[D]"):
+            returns[(starts < day) & (day <= ends)] -= np.nansum(self._moves(())[self.dates == day])
+        return np.asarray(returns)
+
+    def _moves(self, splits: Collection[dt.date]) -> Floats:
+        """Each close's log return, or NaN on the day of a split."""
+        moves = np.diff(np.log(self.spots), prepend=np.nan)
+        moves[np.isin(self.dates, np.array(list(splits), "datetime64[D]"))] = np.nan
+        return moves
+
+    def _rows(self, dates: Dates) -> Ints:
+        """Each date's place among the closes, or -1."""
+        rows = np.searchsorted(self.dates, dates)
+        return np.where(np.append(self.dates, np.datetime64("NaT"))[rows] == dates, rows, -1)
