@@ -32,7 +32,7 @@ Smile = Callable[[Floats], Floats]
 
 _FORMAT = 1
 _WIDEST_K = 20.0
-_HALVINGS = 48
+_HALVINGS, _CHORDS = 12, 5
 
 
 @dataclass(frozen=True)
@@ -100,13 +100,18 @@ class Surface:
         if not ((deltas != 0) & (np.abs(deltas) < 1)).all():
             raise UsageError("A delta must lie between -1 and 1, and not be 0.", "Give 0.25 for a 25-delta call.")
         wanted = np.vectorize(NormalDist().inv_cdf, otypes=[float])(deltas % 1)
-        # Bisection, as d1 falls with the strike wherever there is no arbitrage (Fukasawa, 2012).
+        # Bisection, as d1 falls with the strike wherever there is no arbitrage (Fukasawa, 2012), and then chords.
         low, high = np.full(shape, -_WIDEST_K), np.full(shape, _WIDEST_K)
-        for _ in range(_HALVINGS):
+        low_miss, high_miss = np.full(shape, np.nan), np.full(shape, np.nan)
+        for step in range(_HALVINGS + _CHORDS):
             k = np.sinh((np.arcsinh(100 * low) + np.arcsinh(100 * high)) / 2) / 100
+            if step >= _HALVINGS:
+                crossing = low + (high - low) * low_miss / (low_miss - high_miss)
+                k = np.where(np.isfinite(crossing), crossing, k)
             deviation = self.iv(k, tau) * np.sqrt(tau)
-            is_below = deviation**2 / 2 - k > wanted * deviation
-            low, high = np.where(is_below, k, low), np.where(is_below, high, k)
+            miss = deviation**2 / 2 - k - wanted * deviation
+            low, low_miss = np.where(miss > 0, (k, miss), (low, low_miss))
+            high, high_miss = np.where(miss > 0, (high, high_miss), (k, miss))
         return self.carry.forward(tau) * np.exp(k)
 
     def price(self, strike: npt.ArrayLike, tau: npt.ArrayLike, right: npt.ArrayLike = "call") -> Floats:
