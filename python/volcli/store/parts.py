@@ -108,10 +108,6 @@ def write_quotes(folder: Path, kind: str, quotes: pl.DataFrame) -> str:
 
 def read_quotes(path: Path, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None) -> pl.DataFrame:
     """The rows that some of a part's snapshots have in one of `QUOTE_FILES`."""
-    if path.suffix == ".parquet":
-        scan, own = pl.scan_parquet(path, glob=False), pl.selectors.by_name(columns or [], require_all=False)
-        own = pl.selectors.all() if columns is None else own
-        return _rows(snapshots, kind, lambda runs: pl.concat(scan[a:b] for a, b in runs).select(own).collect())
     return _rows(snapshots, kind, lambda runs: read_columns(path, runs, columns))
 
 
