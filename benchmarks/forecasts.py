@@ -10,6 +10,7 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -18,12 +19,17 @@ import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli import ImportOptions, TrainSpec
 from volcli.models.mlp.inputs import encode
-from volcli.store.datasets import open_catalogue
+from volcli.store.datasets import Dataset, open_catalogue
 from volcli.store.runs import Run, all_runs
 from volcli.store.series import pooled_histories
 from volcli.training.vol_errors import COVERED, rmse_of
 
 _PEER = REAL_DATA.parent / "peers" / "forecast_peer.py"
+_DAYS_TO_LEARN_FROM = 2
+_PASSED_THROUGH = {
+    "mlp": "volcli.models.mixture.without_arbitrage",
+    "nowcast": "volcli.models.nowcast.without_arbitrage",
+}
 
 
 @dataclass(frozen=True)
@@ -128,8 +134,22 @@ def scores(task: Task) -> tuple[object, ...]:
         volcli.load_events(REAL_DATA / "events" / task.events)
     result = volcli.walk_forward(TrainSpec(since=task.since), first=task.first, data=task.data)
     naive = min(result.rmse[name] or np.inf for name in ("yesterday", "yesterday_vix", "rolled"))
-    covered = f"{result.coverage:.0%}", after_earnings(task, result.table)
+    covered = f"{result.coverage:.1%}", after_earnings(task, result.table)
     return result.rmse["model"], result.rmse["baseline"], naive, *covered
+
+
+def free_of_arbitrage() -> None:
+    """The surfaces that users get on each full SPY day, beside the networks' own vols before the mixture."""
+    volcli.import_chains(REAL_DATA / "chains/spy_2023_10", ImportOptions(name="october"))
+    dates = Dataset("october").dates()[_DAYS_TO_LEARN_FROM:]
+    table(f"The last {len(dates)} days of SPY in October 2023", "Model", "Days with arbitrage", "RMSE", "Raw RMSE")
+    for name in ("mlp", "nowcast"):
+        fits = [volcli.fit(date, name, data="october") for date in dates]
+        with mock.patch(_PASSED_THROUGH[name], lambda snapshot, shape, model: shape):
+            raw = [volcli.fit(date, name, data="october") for date in dates]
+        faulty = sum(bool(fit.arbitrage.calendar or fit.arbitrage.butterfly) for fit in fits)
+        errors = (float(np.sqrt(np.mean([fit.rmse**2 for fit in own]))) for own in (fits, raw))
+        row(f"`{name}`", faulty, *errors)
 
 
 def main() -> None:
@@ -141,3 +161,4 @@ def main() -> None:
         table("Walk-forward", "Task", *columns, "Trees on its inputs", "The script's trees")
         for task in TASKS:
             row(task.title, *scores(task), trees_on_its_inputs(task), peers_trees(task, folder))
+    free_of_arbitrage()
