@@ -184,6 +184,11 @@ def test_a_real_market_is_fitted_without_arbitrage(real):
     fits = volcli.fit("latest")
     assert (fits.symbols >= 3000, fits.arbitrage) == (True, {"calendar": 0, "butterfly": 0})
     assert (fits.table["inside_spread"] >= 0.9).mean() >= 0.9
+    assert (fits.table["inside_spread_all"] >= 0.9).mean() >= 0.85
+    # Each has an expiry whose pairs are largely stale, and none pays out more than a few percent.
+    for symbol in ("AZN", "ETSY", "FN", "SONY", "XBI"):
+        carry = volcli.fit("latest", symbol=symbol).day.carry
+        assert carry.forwards == pytest.approx(carry.spot * np.exp(0.038 * carry.taus), rel=0.03)
 
 
 def test_the_demos_stocks_are_marked_and_every_command_covers_them(cli):
