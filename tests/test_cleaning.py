@@ -37,6 +37,16 @@ def test_a_holiday_is_counted_and_adds_no_return():
     assert history_of(Dataset("test")).returns()["daily_return"].to_list() == [None, pytest.approx(np.log(1.02))]
 
 
+@pytest.mark.parametrize("old_spot", [500.0, 20.0], ids=["split", "reverse split"])
+def test_quotes_left_from_before_a_large_split_get_no_vol(old_spot):
+    chains = [black_chain((30, 60, 90), spot=spot, vol=lambda *_: 0.3, half_spread=0.001) for spot in (100.0, old_spot)]
+    store(chains[0], "new")
+    store(pl.concat([chains[0], chains[1].filter(pl.col("strike").rank("dense") % 3 == 0)]).with_columns(spot=100.0))
+    mixed, new = (volcli.fit(DAY, data=name) for name in ("test", "new"))
+    assert mixed.quotes == new.quotes
+    assert mixed.surface.iv([-0.1, 0, 0.07], 60 / 365) == pytest.approx(0.3, abs=0.001)
+
+
 def test_a_gap_is_reported_and_is_not_one_days_return():
     store(chains_on("2011-01-18", "2011-01-26", spots=[450.0, 459.0]))
     assert volcli.dataset_info().gaps.rows() == [(dt.date(2011, 1, 19), dt.date(2011, 1, 25), 5)]

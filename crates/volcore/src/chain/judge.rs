@@ -1,6 +1,6 @@
 //! Each quote's status and vols. No filter applies here, so that changing one needs no new import.
 
-use super::{Day, Forward, Settings, Slice};
+use super::{Day, Forward, Relics, Settings, Slice};
 use crate::pricing::{Carry, Contract, NoVol, american_vols, black, smile};
 use fearless_simd::{Simd, dispatch};
 use fearless_simd_macros::simd;
@@ -76,10 +76,15 @@ pub(super) fn is_beyond_spot(contract: Contract, spot: f64) -> bool {
     spot.is_nan() | ((contract.is_call == (contract.strike > spot)) & (contract.strike != spot))
 }
 
-pub fn judge(day: &Day, slice: &Slice, forward: &Forward, settings: Settings, judged: Judged) {
+pub fn judge(day: &Day, slice: &Slice, (forward, relics): (&Forward, Relics), settings: Settings, judged: Judged) {
     let (carry, growth) = (&forward.carry, 1.0 / forward.carry.expiry.discount());
     let money = (!settings.is_grid).then_some((carry.expiry.forward, day.spot));
     dispatch!(settings.level, simd => judge_quotes(simd, slice, money, judged.statuses));
+    for row in relics.among(slice, &carry.expiry) {
+        if judged.statuses[row] == Verdict::Kept as u8 {
+            judged.statuses[row] = Verdict::AboveMaximum as u8;
+        }
+    }
     if settings.vols {
         let in_the_money =
             judged.statuses.iter_mut().enumerate().filter(|(_, status)| **status == Verdict::InTheMoney as u8);

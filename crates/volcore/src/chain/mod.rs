@@ -3,6 +3,7 @@
 mod carry;
 mod digest;
 mod judge;
+mod relics;
 mod sift;
 mod solve;
 
@@ -14,6 +15,7 @@ pub use solve::solve;
 use crate::pricing::{Carry, Contract, Dividend};
 use crate::simd::Level;
 use judge::{Judged, judge};
+use relics::Relics;
 
 /// One expiry's quotes, in order of strike. Missing values are NaN.
 #[derive(Clone, Copy)]

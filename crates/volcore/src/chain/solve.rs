@@ -1,7 +1,7 @@
 //! Many days at once, with their results in flat columns.
 
 use super::carry::{History, estimate};
-use super::{Day, Estimate, Judged, Settings, Sighting, Slice, cut, digest, judge};
+use super::{Day, Estimate, Judged, Relics, Settings, Sighting, cut, digest, judge};
 use crate::parallel;
 use crate::pricing::Carry;
 use fearless_simd::dispatch;
@@ -56,9 +56,14 @@ fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threa
 
 pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Solved {
     let estimates = estimates(days, earlier, settings, threads);
-    let slices: Vec<(&Day, &Slice)> =
-        days.iter().flat_map(|day| day.slices.iter().map(move |slice| (day, slice))).collect();
-    let sizes = || slices.iter().map(|(_, slice)| slice.strikes.len());
+    let relics =
+        parallel::map(threads, days.iter().zip(&estimates), |(day, own)| Relics::find(&day.slices, &own.forwards));
+    let slices: Vec<_> = days
+        .iter()
+        .zip(relics)
+        .flat_map(|(day, relics)| day.slices.iter().map(move |slice| (day, slice, relics)))
+        .collect();
+    let sizes = || slices.iter().map(|(_, slice, _)| slice.strikes.len());
     let vol_sizes = || sizes().map(|size| if settings.vols { size } else { 0 });
     let (mut statuses, mut mid_vols) = (vec![0; sizes().sum()], vec![f64::NAN; vol_sizes().sum()]);
     let [mut bid_vols, mut ask_vols] = [(); 2].map(|()| vec![f32::NAN; mid_vols.len()]);
@@ -69,9 +74,9 @@ pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: 
         .zip(sides)
         .map(|((statuses, mid_vols), (bid_vols, ask_vols))| Judged { statuses, mid_vols, bid_vols, ask_vols });
     let work: Vec<_> = slices.iter().zip(estimates.iter().flat_map(|day| &day.forwards)).zip(results).collect();
-    let digests_as_read = parallel::map(threads, work.into_iter(), |((&(day, slice), forward), judged)| {
+    let digests_as_read = parallel::map(threads, work.into_iter(), |((&(day, slice, relics), forward), judged)| {
         if let Some(forward) = forward {
-            judge(day, slice, forward, settings, judged);
+            judge(day, slice, (forward, relics), settings, judged);
         }
         dispatch!(settings.level, simd => digest::as_read(simd, slice))
     });

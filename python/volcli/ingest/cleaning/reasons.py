@@ -32,7 +32,8 @@ REASONS = (
 - `expiry too near`, `expiry too far`: it is outside `min_days` to `max_days`. This and all later kinds are stored.
 - `no price`, `crossed`, `zero bid`: it lacks a price, its bid is above its ask, or nobody bids.
 - `wide spread`: its spread over its mid is above `max_spread`.
-- `below intrinsic`, `above maximum`, `no vol found`: its mid has no implied vol.
+- `below intrinsic`, `above maximum`, `no vol found`: its mid has no implied vol. `above maximum` also counts prices
+  that were left standing from before a large split.
 - `in the money`: judged against the forward, or with the classic filters against the spot.
 - `vol missing`, `vol negative`: the vendor's vol cannot be used.
 - `vol too low`, `vol too high`: it is outside `min_iv` to `max_iv`.
