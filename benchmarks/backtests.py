@@ -11,8 +11,7 @@ import polars as pl
 import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, process, row, table
 from volcli import ImportOptions, Rules
-from volcli.store.catalogue import DERIVED
-from volcli.store.datasets import open_catalogue
+from volcli.store.catalogue import DERIVED, open_catalogue
 
 _YUM = REAL_DATA / "chains/yum_2017_2018.parquet"
 _SOURCES = {

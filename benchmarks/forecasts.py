@@ -19,7 +19,8 @@ import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli import ImportOptions, TrainSpec
 from volcli.models.mlp.inputs import encode
-from volcli.store.datasets import Dataset, open_catalogue
+from volcli.store.catalogue import open_catalogue
+from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, all_runs
 from volcli.store.series import pooled_histories
 from volcli.training.vol_errors import COVERED, rmse_of

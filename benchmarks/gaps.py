@@ -22,8 +22,8 @@ from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.models.registry import default_model
-from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, open_catalogue
+from volcli.store.catalogue import Catalogue, open_catalogue
+from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 from volcli.training.retraining import Trainer
 

@@ -12,6 +12,7 @@ from volcli.analysis.figures.table import Figures
 from volcli.analysis.universe import Market
 from volcli.core.checks import DateLike
 from volcli.core.notes import Note
+from volcli.core.rows import first_and_last
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import Watch
 from volcli.market.quotes import SNAPSHOT_KEY
@@ -62,8 +63,7 @@ class Moment:
 
     @property
     def _days(self) -> tuple[dt.date, dt.date]:
-        first, last = self.snapshots.select(pl.min("date").alias("first"), pl.max("date")).row(0)
-        return first, last
+        return first_and_last(self.snapshots)
 
 
 def coming_events(moment: Moment) -> pl.DataFrame:

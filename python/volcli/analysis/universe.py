@@ -14,7 +14,8 @@ from volcli.core.watch import Watch
 from volcli.market.filters import Filters
 from volcli.market.snapshot import CHAIN_COLUMNS
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Dataset
+from volcli.store.universe import Universe
 
 Result = TypeVar("Result")
 _CARRY = ["implied_spot", "is_american", "on_futures"]

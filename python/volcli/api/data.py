@@ -11,11 +11,12 @@ from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import DataError, StoreError
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions, Filters
-from volcli.market.quotes import ALL_COLUMNS
+from volcli.market.quotes import ALL_COLUMNS, IS_USABLE
 from volcli.store import catalogue as store
-from volcli.store.catalogue import DEMO, DEMO_STOCKS, DEMOS, Catalogue, sole_symbol
-from volcli.store.datasets import Dataset, Universe, open_catalogue
+from volcli.store.catalogue import DEMO, DEMO_STOCKS, DEMOS, Catalogue, open_catalogue, sole_symbol
+from volcli.store.datasets import Dataset
 from volcli.store.home import lock_for, locked
+from volcli.store.universe import Universe
 
 if TYPE_CHECKING:
     from volcli.store.run_record import Record
@@ -133,7 +134,7 @@ def list_datasets() -> Listing:
     def row(name: str) -> dict[str, object]:
         try:
             catalogue = open_catalogue(name)
-            usable, settings = catalogue.snapshots().filter(pl.col("sound") > 0), catalogue.settings
+            usable, settings = catalogue.snapshots().filter(IS_USABLE), catalogue.settings
             symbols = list(catalogue.venues)
         except StoreError as error:
             return {"name": name, "problem": str(error)}

@@ -13,7 +13,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import split_notes
 from volcli.ingest.cleaning.reasons import count_dropped
 from volcli.market.filters import Settings
-from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
@@ -74,7 +74,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
     dataset = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol)
     snapshots = dataset.index if dataset else catalogue.snapshots()
     snapshots = snapshots.with_columns(pl.col(pl.UInt32).cast(pl.Int64))
-    usable = snapshots.filter(pl.col("sound") > 0)
+    usable = snapshots.filter(IS_USABLE)
     dates, venue = usable["date"].unique().sort(), dataset.venue if dataset else None
     missing = _missing_sessions(dates, venue or catalogue.venues[usable["symbol"].mode().sort()[0]])
     gaps = missing.group_by(pl.col("index") - pl.int_range(pl.len()), maintain_order=True).agg(

@@ -13,6 +13,7 @@ from volcli.api.result import FromData
 from volcli.core.checks import DateLike, date_range
 from volcli.core.errors import no_quotes_in_range
 from volcli.core.machine import thread_count
+from volcli.core.rows import first_and_last
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.store.datasets import Dataset
 
@@ -71,8 +72,6 @@ def history(
     key = None if symbol is None else Dataset(catalogue, symbol).symbol
     table = Figures(catalogue, key, cores, watch).rows(pl.col("date").is_between(*span), COLUMNS)
     if table.is_empty():
-        spans = catalogue.underlyings if key is None else catalogue.underlyings.filter(symbol=key)
-        start, end = spans.select(pl.min("first"), pl.max("last")).row(0)
-        raise no_quotes_in_range(catalogue.name, start, end)
-    start, end, symbols = table.select(pl.min("date").alias("first"), pl.max("date"), pl.n_unique("symbol")).row(0)
+        raise no_quotes_in_range(catalogue.name, *catalogue.span(key))
+    (start, end), symbols = first_and_last(table), table["symbol"].n_unique()
     return VolHistory(catalogue.name, catalogue.settings.simulated, start, end, symbols, table.with_columns(NAMED))

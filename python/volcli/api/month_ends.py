@@ -11,8 +11,8 @@ from volcli.core import defaults
 from volcli.core.checks import DateLike, check_top, date_range, to_date
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
+from volcli.core.units import ONE_DAY
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import ONE_DAY
 from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.store.series import history_of

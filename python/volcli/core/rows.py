@@ -39,6 +39,12 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
     return repeated(heads.to_frame(), runs.lengths).to_series()
 
 
+def first_and_last(rows: pl.DataFrame) -> tuple[dt.date, dt.date]:
+    """The earliest and the latest `date` of some rows."""
+    first, last = rows.select(first=pl.min("date"), last=pl.max("date")).row(0)
+    return first, last
+
+
 def in_blocks(dates: pl.Series, sizes: pl.Series, about: int) -> list[tuple[dt.date, dt.date]]:
     """Days in order, cut into spans whose sizes add up to about so much. The rows of one day stay together."""
     days = pl.DataFrame({"date": dates, "size": sizes}).group_by("date", maintain_order=True).agg(pl.sum("size"))

@@ -1,5 +1,7 @@
 """Array types and unit conversions."""
 
+import datetime as dt
+
 import numpy as np
 import numpy.typing as npt
 
@@ -8,6 +10,7 @@ Floats32 = npt.NDArray[np.float32]
 Ints = npt.NDArray[np.int64]
 Flags = npt.NDArray[np.bool_]
 
+ONE_DAY = dt.timedelta(days=1)
 DAYS_PER_YEAR = 365.0
 SECONDS_PER_YEAR = DAYS_PER_YEAR * 86_400
 SESSIONS_PER_YEAR = 252

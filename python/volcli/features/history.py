@@ -12,9 +12,8 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.errors import no_quotes_in_range
 from volcli.core.memo import Spans
-from volcli.core.units import Ints
+from volcli.core.units import ONE_DAY, Ints
 from volcli.features.loaded import Loaded
 from volcli.features.series import KnownSeries
 from volcli.features.source import Source
@@ -28,7 +27,6 @@ from volcli.market.venue import Dates, Venue
 
 T = TypeVar("T")
 POINT_COLUMNS = ("date", "strike", "tau", "spot", "forward", "iv")
-ONE_DAY = dt.timedelta(days=1)
 LONGEST_MEMORY = dt.timedelta(days=_core.Chains.LONGEST_MEMORY)
 """The age beyond which quotes say little about today."""
 
@@ -143,8 +141,7 @@ class History:
     def span(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
         """The first and last day with quotes in a range, which must have some."""
         if not len(dates := self.dates(first, last)):
-            every = self._loaded.counts["date"]
-            raise no_quotes_in_range(self.name, every[0], every[-1])
+            raise self._loaded.source.no_quotes_in_range()
         return dates[0], dates[-1]
 
     def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
@@ -187,11 +184,13 @@ class History:
 
     def unpacked(self, packed: PackedQuotes, columns: Sequence[str]) -> pl.DataFrame:
         """A row for each of some of its quotes, which in a pool always has its `symbol`."""
-        return packed.unpacked(list(dict.fromkeys(["symbol", *columns])) if self.is_pool else columns)
+        return packed.unpacked(self._with_symbol(columns))
 
     def quotes_on(self, dates: pl.Series, columns: Sequence[str] = POINT_COLUMNS) -> pl.DataFrame:
         """The kept quotes of some days, which are given in order."""
-        return self._loaded.source.read(*self._within(dates[0], dates[-1]), columns=columns, only=dates)
+        return self._loaded.source.read(
+            *self._within(dates[0], dates[-1]), columns=self._with_symbol(columns), only=dates
+        )
 
     def take(self, first: dt.date, last: dt.date, rows: Ints, columns: Sequence[str] = POINT_COLUMNS) -> pl.DataFrame:
         """Kept quotes by their sorted positions in a range, without holding the whole range in memory."""
@@ -303,6 +302,9 @@ class History:
         """The strikes' ratio at each split in a range, by its day."""
         splits = self._loaded.splits.between(first, min(last, self._known_on))
         return {self._spots.day_of(jump): jump.strike_ratio for jump in splits}
+
+    def _with_symbol(self, columns: Sequence[str]) -> Sequence[str]:
+        return list(dict.fromkeys(["symbol", *columns])) if self.is_pool else columns
 
     def _within(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
         return max(first, self.first), min(last, self.last)

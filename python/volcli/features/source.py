@@ -6,6 +6,7 @@ from typing import Protocol
 
 import polars as pl
 
+from volcli.core.errors import DataError
 from volcli.market.filters import Filters
 from volcli.market.quotes import PackedQuotes
 from volcli.market.snapshot import Snapshot
@@ -37,6 +38,8 @@ class Source(Protocol):
     def closes(self) -> pl.DataFrame: ...
 
     def counts(self) -> pl.DataFrame: ...
+
+    def no_quotes_in_range(self) -> DataError: ...
 
     def fingerprint(self, first: dt.date = ..., last: dt.date = ...) -> str: ...
 

@@ -9,11 +9,10 @@ import numpy as np
 import polars as pl
 
 from volcli.core.notes import Note
-from volcli.core.units import Floats
+from volcli.core.units import ONE_DAY, Floats
 from volcli.features.source import Source
 from volcli.market.quotes import SPOT_MONEYNESS
 
-_ONE_DAY = dt.timedelta(days=1)
 _SUDDEN = dt.timedelta(days=10)
 """The longest gap between days with quotes over which a large move is worth a note."""
 _LEAST_JUMP = 0.03
@@ -101,9 +100,9 @@ class KnownSplits:
             start, end = self._span or (first, last)
             unseen = [] if self._span else [(first, last)]
             if first < start:
-                unseen.append((first, start - _ONE_DAY))
+                unseen.append((first, start - ONE_DAY))
             if last > end:
-                unseen.append((end + _ONE_DAY, last))
+                unseen.append((end + ONE_DAY, last))
             self._found += [jump for span in unseen for jump in jumps(self._source, *span) if jump.is_split]
             self._span = min(first, start), max(last, end)
             return sorted(jump for jump in self._found if first <= jump.after <= last)

@@ -32,6 +32,8 @@ _VOLS_AND_SIZES = ["iv", "iv_bid", "iv_ask", "volume", "open_interest"]
 ALL_COLUMNS = [*SLICE_KEY, *_PRICES, "spot", "forward", "tau", "rate", *_VOLS_AND_SIZES, "multiplier"]
 """The columns of a quote that are read by default. `symbol`, `time` and `forward_error` can be asked for too."""
 
+IS_USABLE = pl.col("sound") > 0
+"""Whether a snapshot has a sound quote."""
 IS_CALL = pl.col("right") == "call"
 FORWARD_MONEYNESS = (pl.col("strike") / pl.col("forward")).log()
 SPOT_MONEYNESS = (pl.col("strike") / pl.col("spot")).log()

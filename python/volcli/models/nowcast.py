@@ -14,9 +14,9 @@ import numpy as np
 
 from volcli.core.checks import one_of, within
 from volcli.core.notes import Note
-from volcli.core.units import Floats, Floats32
+from volcli.core.units import ONE_DAY, Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.features.history import ONE_DAY, History
+from volcli.features.history import History
 from volcli.market.carry import Carry
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface

@@ -89,6 +89,11 @@ class Catalogue:
         """Each underlying's terms, by its symbol. One that nothing names has the empty symbol."""
         return {symbol: self._venues[number] for symbol, number in self.underlyings.select("symbol", "venue").rows()}
 
+    def span(self, symbol: str | None = None) -> tuple[dt.date, dt.date]:
+        """The first and last day with a sound quote, of one underlying or of any."""
+        first, last = self.underlyings.filter(is_of(symbol)).select(pl.min("first"), pl.max("last")).row(0)
+        return first, last
+
     def covers_several(self, symbol: str | None) -> bool:
         """Whether a job that is given this symbol, or none, is for more than one underlying."""
         return symbol is None and len(self.underlyings) > 1
@@ -178,6 +183,16 @@ class Catalogue:
         for length, number in snapshots["part"].rle().struct.unnest().iter_rows():
             yield self.parts[number], snapshots.slice(start, length)
             start += length
+
+
+def open_catalogue(name: str) -> Catalogue:
+    """A data set, brought up to the present format first if an earlier release stored it."""
+    if "parts" not in (manifest := read_manifest(name)):
+        from volcli.store.migration import migrate  # It loads the writing side, which no other reader needs.
+
+        migrate(name)
+        manifest = read_manifest(name)
+    return Catalogue(name, manifest)
 
 
 def is_of(symbols: str | Collection[str] | None) -> pl.Expr:

@@ -1,171 +1,30 @@
-"""A stored data set as jobs read it: through filters, for all its underlyings or for one."""
+"""One underlying of a stored data set: its days and its snapshots."""
 
 import datetime as dt
-import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import polars as pl
 
 from volcli.core.checks import DateLike, to_moment
-from volcli.core.errors import DataError, UsageError, no_quotes_in_range
+from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note
-from volcli.core.rows import in_blocks
 from volcli.market.filters import Filters
-from volcli.market.quotes import ALL_COLUMNS, SLICE_KEY, SNAPSHOT_KEY, PackedQuotes, stored_columns
+from volcli.market.quotes import IS_USABLE, SLICE_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
-from volcli.market.venue import Venue
-from volcli.store.catalogue import Catalogue, names, read_manifest
-from volcli.store.parts import Contents
-
-_QUOTES_AT_ONCE = 500_000
-_LONGEST_CLOSURE = dt.timedelta(days=5)
-"""How long before a given moment its last snapshot may be."""
-
-
-def open_catalogue(name: str) -> Catalogue:
-    """A data set, brought up to the present format first if an earlier release stored it."""
-    if "parts" not in (manifest := read_manifest(name)):
-        from volcli.store.migration import migrate  # It loads the writing side, which no other reader needs.
-
-        migrate(name)
-        manifest = read_manifest(name)
-    return Catalogue(name, manifest)
-
-
-class Universe:
-    """All the underlyings of a data set, read through filters."""
-
-    def __init__(self, catalogue: Catalogue, filters: Filters | None = None) -> None:
-        self.catalogue, self.name, self.settings = catalogue, catalogue.name, catalogue.settings
-        self.filters = filters or self.settings.filters
-
-    def closing(self, first: dt.date, last: dt.date, symbols: Collection[str] | None = None) -> pl.DataFrame:
-        """The row of each underlying's closing snapshot on each day of a range, in order of date."""
-        return self._nearest_the_close(self.catalogue.snapshots(symbols, first, last)).sort("date", "symbol")
-
-    def at(self, when: DateLike) -> pl.DataFrame:
-        """A row for each underlying that has one: its `latest` snapshot, a day's close, or its last by a time."""
-        underlyings = self.catalogue.underlyings
-        if when == "latest":
-            current = underlyings.filter(~pl.col("symbol").is_in(self.catalogue.stale_symbols()))
-            rows = self.catalogue.snapshots(None, current.select(pl.min("last")).item())
-            rows = rows.filter(pl.col("sound") > 0, pl.col("symbol").is_in(current["symbol"].implode()))
-            return rows.unique("symbol", keep="last", maintain_order=True)
-        date, time = to_moment(when)
-        rows = self.catalogue.snapshots(None, date - _LONGEST_CLOSURE if time else date, date).filter(
-            pl.col("sound") > 0
-        )
-        if time:
-            rows = rows.filter(pl.col("time") <= dt.datetime.combine(date, time))
-            rows = rows.filter(date=pl.max("date")).unique("symbol", keep="last", maintain_order=True)
-        if rows.is_empty():
-            first, last = underlyings.select(pl.min("first"), pl.max("last")).row(0)
-            raise DataError(f"Data set {self.name!r} has no quotes on {when}.", f"Its days run from {first} to {last}.")
-        return self._nearest_the_close(rows)
-
-    def kept_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
-        """The kept quotes of some snapshots, which are in order of date."""
-        return self._kept(snapshots, columns).unpacked(columns)
-
-    def _kept(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> PackedQuotes:
-        wanted = stored_columns(columns)
-        if self.filters == self.settings.filters:
-            return self.catalogue.quotes(snapshots, "kept", wanted)
-        own = pl.selectors.by_name(wanted, require_all=False)
-        blocks = (block.kept for block in self._refiltered(snapshots))
-        return PackedQuotes.joined([PackedQuotes(kept.expiries, kept.quotes.select(own)) for kept in blocks])
-
-    def kept_in_any_order(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-        """The kept quotes of some snapshots. It spares their sorting."""
-        contents, parts = self.catalogue.contents(snapshots.sort("part", *SNAPSHOT_KEY)), []
-        for quotes in (contents.kept, contents.rest):
-            kept = quotes.only(quotes.sifted(self.filters, is_grid=self.settings.is_grid).verdicts == 0)
-            parts.append(kept.unpacked(columns))
-        return pl.concat(parts)
-
-    def all_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
-        """Every quote of some snapshots, in no order, with its `status` under the filters."""
-        return self._with_verdicts(self.catalogue.contents(snapshots), columns)
-
-    def _nearest_the_close(self, snapshots: pl.DataFrame) -> pl.DataFrame:
-        """The snapshot of each underlying's day that an import of closes alone would keep, if it has sound quotes."""
-        if not snapshots.select(pl.struct("symbol", "date").is_duplicated().any()).item():
-            return snapshots
-        best = {
-            symbol: self.catalogue.venues[symbol].best_hour
-            for symbol in snapshots.filter(pl.col("sound") > 0)["symbol"].unique()
-        }
-        hour = (pl.col("time") - pl.col("date").cast(pl.Datetime("ms"))).dt.total_seconds() / 3600
-        distance = (hour - pl.col("symbol").replace_strict(best, default=0.0, return_dtype=pl.Float64)).abs()
-        ranked = snapshots.sort("symbol", "date", pl.col("sound") == 0, distance, "time")
-        return ranked.unique(["symbol", "date"], keep="first", maintain_order=True)
-
-    def _with_verdicts(self, contents: Contents, columns: Sequence[str]) -> pl.DataFrame:
-        return pl.concat(
-            quotes.with_verdicts(self.filters, is_grid=self.settings.is_grid, columns=columns)
-            for quotes in (contents.kept, contents.rest)
-        )
-
-    def _recounted(self, days: pl.DataFrame) -> pl.DataFrame:
-        days = days.with_columns(digest=pl.lit(0, pl.UInt64))
-        return pl.concat(block.snapshots for block in self._refiltered(days))
-
-    def _refiltered(self, snapshots: pl.DataFrame) -> Iterator[Contents]:
-        for block in list(_blocks(snapshots)) or [snapshots]:
-            yield self.catalogue.contents(block).refiltered(self.filters, is_grid=self.settings.is_grid)
-
-
-class Closes(Universe):
-    """Some underlyings' closing snapshots, which are read by the day."""
-
-    @property
-    def venues(self) -> dict[str, Venue]:
-        """The terms of each of the data set's underlyings."""
-        return self.catalogue.venues
-
-    @cached_property
-    def _closing(self) -> pl.DataFrame:
-        """The row of each, in order of date."""
-        raise NotImplementedError
-
-    def read(
-        self,
-        first: dt.date = dt.date.min,
-        last: dt.date = dt.date.max,
-        *,
-        columns: Sequence[str] = ALL_COLUMNS,
-        only: pl.Series | None = None,
-    ) -> pl.DataFrame:
-        """The kept quotes of a range, or of `only` some of its days, in order of date, expiry, root and strike."""
-        return self.kept_quotes(self._chosen(first, last, only), columns)
-
-    def packed(self, first: dt.date, last: dt.date, columns: Sequence[str]) -> PackedQuotes:
-        """The kept quotes of a range, from which these columns can be unpacked."""
-        return self._kept(self._chosen(first, last, None), columns)
-
-    def read_all(
-        self, first: dt.date, last: dt.date, *, columns: Sequence[str] = ALL_COLUMNS, only: pl.Series | None = None
-    ) -> pl.DataFrame:
-        """Every quote of those days, in no order, with its `status` under the filters."""
-        return self.all_quotes(self._chosen(first, last, only), columns)
-
-    def _chosen(self, first: dt.date, last: dt.date, only: pl.Series | None) -> pl.DataFrame:
-        days = self._closing.filter(pl.col("date").is_between(first, last))
-        return days if only is None else days.filter(pl.col("date").is_in(only.implode()))
+from volcli.store.catalogue import Catalogue, names, open_catalogue
+from volcli.store.universe import Closes, blocks_of
 
 
 class Dataset(Closes):
     """The history of one underlying. Whatever is read by the day is that day's closing snapshot."""
 
+    _DAY_KEY = ("date",)
+
     def __init__(self, source: str | Catalogue, symbol: str | None = None, filters: Filters | None = None) -> None:
         super().__init__(open_catalogue(source) if isinstance(source, str) else source, filters)
         self._key = _find_underlying(self.catalogue, symbol)
         self.symbol, self.venue = self._key or None, self.catalogue.venues[self._key]
-
-    @property
-    def simulated(self) -> bool:
-        return self.settings.simulated
 
     def through(self, filters: Filters) -> "Dataset":
         """The same underlying, read through other filters."""
@@ -191,15 +50,6 @@ class Dataset(Closes):
         return self._nearest_the_close(self.index)
 
     @cached_property
-    def days(self) -> pl.DataFrame:
-        """The row of each day's closing snapshot, whose `kept` counts the quotes that pass these filters."""
-        if self.filters == self.settings.filters:
-            return self._closing
-        if self.filters == self.settings.filters.every_sound_quote():
-            return self._closing.with_columns(kept="sound").drop("digest")
-        return self._recounted(self._closing)
-
-    @cached_property
     def closes(self) -> pl.DataFrame:
         """`date` and `spot`, also of the sessions without quotes for which closes were given."""
         closes, given = self._closing.select("date", "spot").drop_nulls(), self.table("closes")
@@ -211,21 +61,9 @@ class Dataset(Closes):
 
     def span(self, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
         """The first and last day with kept quotes in a range, which must have some."""
-        if dates := self.dates(first, last):
-            return dates[0], dates[-1]
-        if every := self.dates():
-            raise no_quotes_in_range(self.name, every[0], every[-1])
-        raise self._filtered_out("")
-
-    def counts(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> pl.DataFrame:
-        """`date` and `kept`, for the days that have kept quotes."""
-        return self._between(first, last).select("date", "kept")
-
-    def fingerprint(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> str:
-        """A checksum that changes when, and only when, the kept quotes in the range do."""
-        days = self._between(first, last)
-        days = days if "digest" in days else self._recounted(days)
-        return hashlib.sha256(days.select("date", "kept", "digest").write_csv().encode()).hexdigest()[:16]
+        if not (dates := self.dates(first, last)):
+            raise self.no_quotes_in_range()
+        return dates[0], dates[-1]
 
     def expiries(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         """Every expiry of a range that has a forward, also those without a kept quote."""
@@ -235,16 +73,16 @@ class Dataset(Closes):
     def snapshot(self, when: DateLike = "latest") -> Snapshot:
         """The `latest` snapshot, a day's closing one, or for a date with a time the last at or before it."""
         row = self.find(when)
-        for snapshot in self.snapshots_at(row):
-            return snapshot
-        raise self._filtered_out(f" on {row['date'][0]}")
+        if (snapshot := next(self.snapshots_at(row), None)) is None:
+            raise self._filtered_out(f" on {row['date'][0]}")
+        return snapshot
 
     def sound_snapshot(self, time: dt.datetime) -> Snapshot:
         """The snapshot that was taken at a moment, with every sound quote."""
         sound = self.through(self.filters.every_sound_quote())
-        for snapshot in sound.snapshots_at(self.index.filter(time=time)):
-            return snapshot
-        raise DataError(f"{self._title} no longer has the quotes of {time}.", "Screen that day again.")
+        if (snapshot := next(sound.snapshots_at(self.index.filter(time=time)), None)) is None:
+            raise DataError(f"{self._title} no longer has the quotes of {time}.", "Screen that day again.")
+        return snapshot
 
     def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]:
         """The closing snapshot of each day with kept quotes in a range."""
@@ -253,24 +91,16 @@ class Dataset(Closes):
     def snapshots_at(self, rows: pl.DataFrame) -> Iterator[Snapshot]:
         """The snapshots of some rows of `index`, but for any without a kept quote."""
         dividends = self.table("dividends")
-        for block in _blocks(rows.filter(pl.col("sound") > 0)):
+        for block in blocks_of(rows.filter(IS_USABLE)):
             contents = self.catalogue.contents(block)
             chains = self._with_verdicts(contents, CHAIN_COLUMNS).sort("time", *SLICE_KEY, "strike", "right")
             yield from snapshots_of(block, contents.kept.expiries, chains, self.venue, dividends)
 
     def find(self, when: DateLike) -> pl.DataFrame:
         """The row of `index` that `snapshot` reads. If there is none, the error names the nearest days."""
-        usable = self.index.filter(pl.col("sound") > 0)
-        if when == "latest":
-            return usable.tail(1)
-        date, time = to_moment(when)
-        if time is None:
-            found = self._closing.filter(pl.col("sound") > 0, date=date)
-        else:
-            moment = dt.datetime.combine(date, time)
-            found = usable.filter(pl.col("time").is_between(moment - _LONGEST_CLOSURE, moment)).tail(1)
-        if len(found):
+        if len(found := self._found(self.index, when)):
             return found
+        date, usable = to_moment(when)[0], self.index.filter(IS_USABLE)
         dates = usable["date"].unique(maintain_order=True)
         if date in dates:
             first = usable.filter(date=date)["time"][0]
@@ -294,23 +124,7 @@ class Dataset(Closes):
 
     @property
     def _title(self) -> str:
-        is_alone = len(self.catalogue.underlyings) == 1
-        return f"Data set {self.name!r}" if is_alone else f"{self.symbol} in data set {self.name!r}"
-
-    def _filtered_out(self, when: str) -> DataError:
-        return DataError(
-            f"{self._title} has no quotes{when} that pass the filters ({self.filters}).",
-            "Widen them, as with `min_days=0` or a larger `max_days`.",
-        )
-
-    def _between(self, first: dt.date, last: dt.date) -> pl.DataFrame:
-        return self.days.filter(pl.col("date").is_between(first, last), pl.col("kept") > 0)
-
-
-def _blocks(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Snapshots in order of date, in groups that are small enough to read at once."""
-    for first, last in in_blocks(snapshots["date"], snapshots["read"], _QUOTES_AT_ONCE):
-        yield snapshots.filter(pl.col("date").is_between(first, last))
+        return super()._title if len(self.venues) == 1 else f"{self.symbol} in data set {self.name!r}"
 
 
 def stored_symbol(catalogue: Catalogue, name: str) -> str | None:

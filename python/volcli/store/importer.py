@@ -15,6 +15,7 @@ import polars as pl
 from volcli.core.cluster import Cluster, connected
 from volcli.core.errors import DataError, UsageError
 from volcli.core.notes import Note, counted, one_of_each_kind
+from volcli.core.rows import first_and_last
 from volcli.core.watch import Watch
 from volcli.demo.market import simulate_market
 from volcli.demo.stocks import earnings_dates
@@ -29,12 +30,11 @@ from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
 from volcli.ingest.files.sources import Paths, Source, are_files
 from volcli.ingest.report import ImportReport
 from volcli.ingest.vendors.reader import ChainFile, open_chains
-from volcli.market.quotes import SEED_KEY
+from volcli.market.quotes import IS_USABLE, SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
 from volcli.store.batch_writer import BatchWriter, WrittenBatch
-from volcli.store.catalogue import DEMOS, exists, last_imported, sole_symbol
+from volcli.store.catalogue import DEMOS, exists, last_imported, open_catalogue, sole_symbol
 from volcli.store.cluster_import import ClusterImport
-from volcli.store.datasets import open_catalogue
 from volcli.store.home import home, scratch_folder
 from volcli.store.series import load_series
 from volcli.store.transaction import Transaction, changing, spans_of
@@ -202,7 +202,7 @@ class _Import:
         change, intake, tally = self._change, self.intake, Tally.sum([outcome.tally for outcome in outcomes])
         left_out = tally.checked(intake)
         written = pl.concat((outcome.written for outcome in outcomes), how="diagonal_relaxed")
-        added, notes, stored_days = written.filter(pl.col("sound") > 0), list[Note](), set[dt.date]()
+        added, notes, stored_days = written.filter(IS_USABLE), list[Note](), set[dt.date]()
         underlyings = self._stored.underlyings.drop("venue") if self._stored else spans_of(added)
         if len(added):
             if self._stored:
@@ -229,11 +229,11 @@ class _Import:
                 _check_joins_up(own, self._stored.snapshots(str(symbol)))
         gone = pl.concat((rows for rows in superseded if rows is not None), how="diagonal_relaxed")
         self._change.forget(gone)
-        return set(gone.filter(pl.col("sound") > 0)["date"])
+        return set(gone.filter(IS_USABLE)["date"])
 
     def _keep_what_was_given(self, given_carry: GivenCarry, added: pl.DataFrame) -> None:
         change, tables = self._change, {}
-        first, last = added.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+        first, last = first_and_last(added)
         if isinstance(given_carry.spot, pl.DataFrame):
             # Realized vol then has every session, also where the chain has only some.
             closes = [given_carry.spot.filter(pl.col("date").is_between(first - _CLOSES_KEPT_BEFORE, last))]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from volcli.core.errors import DataError
+from volcli.core.rows import first_and_last
 from volcli.ingest.cleaning.reasons import REASONS
-from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.store.catalogue import Catalogue
 from volcli.store.parts import Contents
 
@@ -30,9 +31,9 @@ def against_stored(contents: Contents, stored: Catalogue, *, keep_all: bool, rep
     Where one snapshot a day is kept, the day is what identifies it.
     """
     new, key = contents.snapshots, SNAPSHOT_KEY if keep_all else ["symbol", "date"]
-    first, last = new.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+    first, last = first_and_last(new)
     old = stored.snapshots(None, first, last).join(new, on=key, how="semi", maintain_order="left")
-    usable = old.filter(pl.col("sound") > 0)
+    usable = old.filter(IS_USABLE)
     if replacing:
         # Files in which a day is unusable never push out a usable copy of it.
         settled = new.filter(sound=0).join(usable, on=key, how="semi")
@@ -40,7 +41,7 @@ def against_stored(contents: Contents, stored: Catalogue, *, keep_all: bool, rep
         settled = new.join(usable, on=[*key, "digest_as_read"], how="semi")
     if len(settled):
         contents, old = contents.only(new.join(settled, on=key, how="anti")), old.join(settled, on=key, how="anti")
-    if len(conflicts := old.filter(pl.col("sound") > 0)) and not replacing:
+    if len(conflicts := old.filter(IS_USABLE)) and not replacing:
         contents = _with_stored_expiries(contents, stored.contents(conflicts), key, stored.name)
     return Overlap(contents, old)
 

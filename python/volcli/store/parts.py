@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
+from volcli.core.rows import first_and_last
 from volcli.market.filters import Filters
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
 from volcli.store.columns import Runs, read_columns, write_columns
@@ -95,7 +96,7 @@ def write_part(folder: Path, stored_as: Format, contents: Contents) -> Part:
         names[kind] = f"{stem}.{kind}.parquet"
         stored_as.write_table(folder / names[kind], table, group_rows=_ROWS_IN_A_GROUP[kind][is_market])
     names |= {kind: write_quotes(folder, kind, getattr(contents, kind).quotes) for kind in QUOTE_FILES}
-    first, last = snapshots.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+    first, last = first_and_last(snapshots)
     return Part(**names, first=str(first), last=str(last), quotes=len(contents.kept.quotes) + len(contents.rest.quotes))
 
 

@@ -1,7 +1,6 @@
 """A pool: the underlyings of a data set that keep the same hours, read as one history for one network."""
 
 import datetime as dt
-import hashlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
@@ -12,12 +11,13 @@ from volcli.features.stock_splits import jumps
 from volcli.market.clock import hours_of
 from volcli.market.filters import Filters
 from volcli.market.pricing import cent_of
-from volcli.market.quotes import ALL_COLUMNS
+from volcli.market.quotes import IS_USABLE
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Closes, Dataset
+from volcli.store.datasets import Dataset
+from volcli.store.universe import Closes
 
-_PEERS, _WITNESSES = 16, 128
+_PEERS, _FEED_GROUP = 16, 128
 """The sizes of the groups that are read for the sake of one underlying, as a whole market would take seconds and
 gigabytes. Only a day of the larger is read: a few dozen small chains may all look live in a feed that is not."""
 _LEAST_SPLIT = 0.17
@@ -32,32 +32,11 @@ class Pool(Closes):
 
     def __init__(self, catalogue: Catalogue, symbols: Sequence[str], filters: Filters) -> None:
         super().__init__(catalogue, filters)
-        self.symbols, self.venue, self.simulated = symbols, catalogue.venues[symbols[0]], catalogue.settings.simulated
+        self.symbols, self.venue = symbols, catalogue.venues[symbols[0]]
 
     @cached_property
     def _closing(self) -> pl.DataFrame:
-        days = self.closing(dt.date.min, dt.date.max, self.symbols)
-        return (days if self.filters == self.settings.filters else self._recounted(days)).filter(pl.col("kept") > 0)
-
-    def counts(self) -> pl.DataFrame:
-        """`date` and `kept`, for the days that have kept quotes."""
-        return self._closing.group_by("date").agg(pl.sum("kept")).sort("date")
-
-    def fingerprint(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> str:
-        """A checksum that changes when, and only when, the kept quotes in the range do."""
-        days = self._chosen(first, last, None).select("symbol", "date", "kept", "digest")
-        return hashlib.sha256(days.write_csv().encode()).hexdigest()[:16]
-
-    def read(
-        self,
-        first: dt.date = dt.date.min,
-        last: dt.date = dt.date.max,
-        *,
-        columns: Sequence[str] = ALL_COLUMNS,
-        only: pl.Series | None = None,
-    ) -> pl.DataFrame:
-        """The kept quotes, which always have their `symbol`."""
-        return super().read(first, last, columns=list(dict.fromkeys(["symbol", *columns])), only=only)
+        return self.closing(dt.date.min, dt.date.max, self.symbols).filter(IS_USABLE)
 
     def snapshots(self, first: dt.date, last: dt.date) -> Iterator[Snapshot]:
         """Refuses, as a snapshot is of one underlying."""
@@ -66,7 +45,7 @@ class Pool(Closes):
     def splits(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         """The `symbol` and `date` of each first day after a stock split."""
         is_large = pl.col("spot").log().diff().abs().over("symbol") > _LEAST_SPLIT
-        moved = self._closing.filter(is_large).filter(pl.col("date").is_between(first, last))
+        moved = self._between(dt.date.min, dt.date.max).filter(is_large).filter(pl.col("date").is_between(first, last))
         found = [
             (symbol, jump.after)
             for symbol, date in moved.select("symbol", "date").rows()
@@ -90,15 +69,15 @@ def peers_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
     return _divided(catalogue, _PEERS)[symbol]
 
 
-def teachers_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
+def training_group_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
     """The underlyings that a network for one learns from: its peers, and those of its pool that began first."""
     pool = next(pool for pool in pools_of(catalogue) if symbol in pool)
     return tuple(sorted({*peers_of(catalogue, symbol), *_by_age(catalogue, pool)[:_PEERS]}))
 
 
-def witnesses_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
+def feed_group_of(catalogue: Catalogue, symbol: str) -> tuple[str, ...]:
     """The underlyings whose quotes tell whether one's feed freezes quotes. Its peers are among them."""
-    return _divided(catalogue, _WITNESSES)[symbol]
+    return _divided(catalogue, _FEED_GROUP)[symbol]
 
 
 @lru_cache(maxsize=2)

@@ -15,10 +15,11 @@ from volcli.market.filters import Filters
 from volcli.market.series import SERIES_SCHEMA
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Dataset
 from volcli.store.events import events_for
 from volcli.store.home import Format, home, lock_for, locked
-from volcli.store.pool import Pool, pools_of, teachers_of
+from volcli.store.pool import Pool, pools_of, training_group_of
+from volcli.store.universe import Universe
 
 _FORMAT = Format(1, "Delete it, and load the series again with `load_market(PATH)`.")
 
@@ -53,7 +54,7 @@ def history_of(dataset: Dataset, at: Snapshot | None = None, pooled_with: Collec
     def pool() -> History | None:
         if len(catalogue.venues) == 1:
             return None
-        symbols = teachers_of(catalogue, dataset.symbol or "")
+        symbols = training_group_of(catalogue, dataset.symbol or "")
         if not set(symbols).issuperset(pooled_with or ()):
             symbols = next(whole for whole in pools_of(catalogue) if symbols[0] in whole)
         return _pooled(catalogue, symbols, dataset.filters, unclosed, stored_at()) if len(symbols) > 1 else None

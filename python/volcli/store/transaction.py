@@ -12,7 +12,7 @@ import polars as pl
 from volcli.core.notes import Note
 from volcli.core.watch import Watch
 from volcli.market.filters import Settings
-from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.venue import Venue
 from volcli.store.catalogue import DERIVED, MANIFEST, Catalogue, exists, folder_of, format_of, lock_of, read_manifest
 from volcli.store.home import locked
@@ -115,5 +115,5 @@ def changing(name: str, watch: Watch) -> Iterator[Transaction]:
 
 def spans_of(snapshots: pl.DataFrame) -> pl.DataFrame:
     """Each underlying's `symbol`, with its `first` and `last` day that has a sound quote."""
-    usable = snapshots.filter(pl.col("sound") > 0)
+    usable = snapshots.filter(IS_USABLE)
     return usable.group_by("symbol").agg(first=pl.min("date"), last=pl.max("date")).sort("symbol")

@@ -10,8 +10,9 @@ import polars as pl
 from volcli.core.checks import DateLike
 from volcli.core.errors import DataError, StoreError
 from volcli.core.machine import thread_count
+from volcli.core.units import ONE_DAY
 from volcli.core.watch import Watch
-from volcli.features.history import LONGEST_MEMORY, ONE_DAY, History
+from volcli.features.history import LONGEST_MEMORY, History
 from volcli.market.filters import FilterOptions
 from volcli.market.snapshot import Snapshot
 from volcli.models.protocol import Learning, Model, ModelLike, ModelOptions

@@ -8,10 +8,11 @@ from volcli.api.history import history
 from volcli.core.atomic import stamp_of
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.store import catalogue as store
-from volcli.store.datasets import Universe, open_catalogue
+from volcli.store.catalogue import open_catalogue
 from volcli.store.events import EVENTS_FILE
 from volcli.store.home import home
 from volcli.store.series import stored_at
+from volcli.store.universe import Universe
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from volcli.core.errors import DataError, VolcliError
 from volcli.core.memo import Memo
 from volcli.core.watch import Watch
 from volcli.market.snapshot import Snapshot
-from volcli.store.catalogue import DEMO_STOCKS, Catalogue
-from volcli.store.datasets import Dataset, Universe, open_catalogue
+from volcli.store.catalogue import DEMO_STOCKS, Catalogue, open_catalogue
+from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, is_users_own
+from volcli.store.universe import Universe
 from volcli.training.replay import Replay
 from volcli.tui.arrivals import Version
 from volcli.tui.following import StoredData, StoredRuns

@@ -29,7 +29,7 @@ from volcli.models.protocol import Model
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
-from volcli.store.pool import witnesses_of
+from volcli.store.pool import feed_group_of
 from volcli.store.series import history_of
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained
@@ -128,11 +128,11 @@ def _picks_trader(
         dataset = timeline.dataset.through(timeline.dataset.settings.filters)
         dates = dataset.dates(*dataset.span(*span))
         trainer, judging = Trainer(history_of(dataset), "screen", timeline.threads, watch), Judging(len(dates))
-        witnesses, signals = witnesses_of(dataset.catalogue, dataset.symbol or ""), []
+        feed_group, signals = feed_group_of(dataset.catalogue, dataset.symbol or ""), []
         for quotes in _blocks_to_judge(dataset, trainer, model, dates, every, judging):
             marks = []
-            if len(witnesses) > 1:
-                frozen = frozen_among(dataset.catalogue, witnesses, span, timeline.threads)
+            if len(feed_group) > 1:
+                frozen = frozen_among(dataset.catalogue, feed_group, span, timeline.threads)
                 marks = [pl.col("date").is_in(frozen.implode()).alias("is_frozen")]
             judged = judge(quotes.with_columns(marks), dataset.venue, trainer.threads)
             picks = best_first(filters.apply(judged)).filter(screening.top > PLACE_IN_SNAPSHOT)

@@ -9,8 +9,8 @@ from volcli.analysis.figures.cboe import cboe_variances
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.quotes import SNAPSHOT_KEY, STATUS, PackedQuotes, Verdicts, stored_columns
 from volcli.models.mixture import Fits, fit_chains
-from volcli.store.datasets import Universe
 from volcli.store.parts import QUOTE_FILES
+from volcli.store.universe import Universe
 
 _QUARTER_DELTA = 0.6744897501960817
 """The d1 of a put whose delta is -0.25."""

@@ -73,7 +73,7 @@ class Figures:
 
 def _span_to_fit(catalogue: Catalogue, first: dt.date, last: dt.date) -> tuple[dt.date, dt.date]:
     """The days that the figures of a range rest on, or every day where that is little more."""
-    start, end = catalogue.underlyings.select(pl.min("first"), pl.max("last")).row(0)
+    start, end = catalogue.span()
     first -= _LOOKING_BACK
     spared = max(first - start, dt.timedelta(0)) + (end - last)
     return (first, last) if spared > 2 * _LOOKING_BACK else _EVERY_DAY

@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS, unnested, with_last_before
+from volcli.core.rows import first_and_last
 from volcli.core.units import Floats, Ints
 from volcli.market.events import scheduled_events
 from volcli.market.venue import Venue
@@ -36,7 +37,7 @@ def trailing_figures(rows: pl.DataFrame, closes: pl.DataFrame, venue: Venue, cal
     split since the last day with quotes: 0 without one, and NaN where it is unknown.
     """
     per_year = venue.sessions_a_year
-    first, last = closes.select(pl.min("date").alias("first"), pl.max("date")).row(0)
+    first, last = first_and_last(closes)
     sessions = venue.sessions(first, last)
 
     def numbered(table: pl.DataFrame) -> pl.DataFrame:

@@ -15,13 +15,15 @@ from volcli.analysis.figures.columns import COLUMNS, unnested
 from volcli.analysis.figures.smiles import measure_smiles
 from volcli.analysis.figures.tenors import event_figures, smile_figures
 from volcli.analysis.figures.trailing import TRAILING, trailing_figures
+from volcli.core.rows import first_and_last
 from volcli.core.watch import Watch
 from volcli.features.stock_splits import jumps, suspects
-from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.venue import symbols_by_venue
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Dataset
 from volcli.store.figures import digest_of, stamp_of
+from volcli.store.universe import Universe
 
 _QUOTES_AT_ONCE, _MOST_BLOCKS_AT_ONCE = 400_000, 4
 _DAY = ["symbol", "date"]
@@ -38,7 +40,7 @@ def updated(
 ) -> pl.DataFrame:
     """The up-to-date rows of one underlying or of all in a span of days, given those that were `stored` for them."""
     universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
-    snapshots = _fingerprinted(universe, catalogue.snapshots(symbol, *span).filter(pl.col("sound") > 0))
+    snapshots = _fingerprinted(universe, catalogue.snapshots(symbol, *span).filter(IS_USABLE))
     closing = universe.closing(*span).join(snapshots, on="symbol", how="semi")
     identity, parts, new = [*SNAPSHOT_KEY, "fingerprint"], [], snapshots
     if stored is not None:
@@ -119,7 +121,7 @@ def _with_splits(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     is_judged, universe = pl.col("basis").eq_missing(pl.col("split_basis")), Universe(catalogue)
 
     def read_strikes(wanted: pl.DataFrame) -> pl.DataFrame:
-        snapshots = universe.closing(*wanted.select(pl.min("date").alias("first"), pl.max("date")).row(0))
+        snapshots = universe.closing(*first_and_last(wanted))
         snapshots = snapshots.join(wanted, on=_DAY, how="semi").sort("part", *SNAPSHOT_KEY)
         return universe.kept_quotes(snapshots, [*_DAY, "strike"]).cast({"symbol": pl.String})
 

@@ -42,11 +42,12 @@ from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import is_before_the_close
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue, is_of
-from volcli.store.datasets import Dataset, Universe
+from volcli.store.datasets import Dataset
 from volcli.store.events import events_for
-from volcli.store.pool import peers_of, teachers_of, witnesses_of
+from volcli.store.pool import feed_group_of, peers_of, training_group_of
 from volcli.store.screens import Findings, Question, write_findings
 from volcli.store.series import history_of
+from volcli.store.universe import Universe
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained
 
@@ -66,7 +67,7 @@ def answer(catalogue: Catalogue, question: Question, threads: int, watch: Watch)
     peers = None
     if question.symbol is not None:
         peers = peers_of(catalogue, question.symbol)
-        catalogue.hold_snapshots_of(teachers_of(catalogue, question.symbol))
+        catalogue.hold_snapshots_of(training_group_of(catalogue, question.symbol))
     rows, made = _snapshots_at(catalogue, question), None
     if question.day:
         before = [batch for batch in _recent if batch.is_like(question) and batch.peers == peers]
@@ -85,15 +86,15 @@ def answer(catalogue: Catalogue, question: Question, threads: int, watch: Watch)
 
 
 def _snapshots_at(catalogue: Catalogue, question: Question) -> pl.DataFrame:
-    """The snapshots of a moment. One underlying's comes with those that its witnesses have then."""
+    """The snapshots of a moment. One underlying's comes with those that its feed group has then."""
     universe = Universe(catalogue)
     if question.symbol is None:
         return universe.at(question.when)
     own = Dataset(catalogue, question.symbol).find(question.when)
-    if len(witnesses := witnesses_of(catalogue, question.symbol)) == 1:
+    if len(feed_group := feed_group_of(catalogue, question.symbol)) == 1:
         return own
     others = universe.at(question.when).filter(
-        pl.col("symbol").is_in(witnesses), pl.col("symbol") != question.symbol, date=own["date"][0]
+        pl.col("symbol").is_in(feed_group), pl.col("symbol") != question.symbol, date=own["date"][0]
     )
     return pl.concat([own, others], how="diagonal_relaxed")
 
@@ -106,10 +107,10 @@ def _ahead(
     nearby = [batch for batch in before if batch.first <= day <= batch.last + _LONGEST_CLOSURE]
     if not nearby or rows["sound"].sum() > _QUOTES_AHEAD / 2:
         return None
-    latest, witnesses = nearby[0], None if question.symbol is None else witnesses_of(catalogue, question.symbol)
+    latest, feed_group = nearby[0], None if question.symbol is None else feed_group_of(catalogue, question.symbol)
     symbols = latest.symbols if latest.symbols == [question.symbol] else latest.peers
     last = day + min(2 * (latest.last - latest.first) + dt.timedelta(days=2), _DAYS_AHEAD) if day > latest.last else day
-    closes = Universe(catalogue).closing(day, last, witnesses).filter(pl.col("sound") > 0)
+    closes = Universe(catalogue).closing(day, last, feed_group).filter(pl.col("sound") > 0)
     closes = closes.with_columns(so_far=pl.col("sound").cum_sum()).filter(
         pl.max("so_far").over("date") <= _QUOTES_AHEAD
     )
@@ -130,7 +131,7 @@ class _Batch:
         *,
         is_ahead: bool = False,
     ) -> None:
-        """`rows` are the snapshots of the `symbols` and of their witnesses."""
+        """`rows` are the snapshots of the `symbols` and of their feed groups."""
         self.catalogue, self.question, self.symbols = catalogue, question, symbols
         self.peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
         is_shown, self._network = is_of(symbols), None

@@ -13,9 +13,9 @@ from volcli.analysis.screen.request import Request, findings_for
 from volcli.analysis.screen.survey import Survey
 from volcli.core.errors import DataError, StoreError
 from volcli.core.notes import Note
-from volcli.core.units import DAYS_PER_YEAR
+from volcli.core.units import DAYS_PER_YEAR, ONE_DAY
 from volcli.core.watch import Watch
-from volcli.features.history import ONE_DAY, History
+from volcli.features.history import History
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.solving import ImpliedDividends
@@ -23,8 +23,8 @@ from volcli.ingest.files.sources import Source
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
-from volcli.store.catalogue import Catalogue, names
-from volcli.store.datasets import Dataset, open_catalogue
+from volcli.store.catalogue import Catalogue, names, open_catalogue
+from volcli.store.datasets import Dataset
 from volcli.store.events import loaded_events
 from volcli.store.importer import known_exchanges, series_of
 from volcli.store.runs import find_run

@@ -33,9 +33,9 @@ from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
 from volcli.market.venue import Venue, symbols_by_venue
 from volcli.store.catalogue import Catalogue, is_of
-from volcli.store.datasets import Universe
-from volcli.store.pool import witnesses_of
+from volcli.store.pool import feed_group_of
 from volcli.store.screens import Findings, read_gaps, write_gaps
+from volcli.store.universe import Universe
 
 PER_UNIT = Note("The size of a contract is not known, so money is for one unit of the underlying.", "no multiplier")
 _AT_MID = Note(
@@ -178,13 +178,13 @@ def with_terms(chain: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_feeds(catalogue: Catalogue, snapshots: pl.DataFrame) -> pl.DataFrame:
-    """Stored snapshots in order of date, each with its `feed`, which it shares with its witnesses' of the same turn."""
+    """Stored snapshots in order of date, each with its `feed`, which its group's of the same turn share."""
     rows = snapshots.sort("date", "symbol", "time")
-    first_witness = pl.Series(
-        [witnesses_of(catalogue, symbol)[0] for symbol in rows["symbol"].to_list()], dtype=pl.String
+    first_of_group = pl.Series(
+        [feed_group_of(catalogue, symbol)[0] for symbol in rows["symbol"].to_list()], dtype=pl.String
     )
     return rows.with_columns(
-        feed=pl.format("{} {} {}", "date", first_witness, pl.int_range(pl.len()).over("symbol", "date"))
+        feed=pl.format("{} {} {}", "date", first_of_group, pl.int_range(pl.len()).over("symbol", "date"))
     )
 
 

@@ -10,6 +10,7 @@ from volcli.core.notes import Note, counted
 from volcli.ingest.cleaning.cleaning import Cleaned
 from volcli.ingest.cleaning.intake import Intake
 from volcli.ingest.cleaning.reasons import REASONS, check_readable, count_dropped, nothing_usable
+from volcli.market.quotes import IS_USABLE
 
 _MOST_FAULTY_SHARE = 0.05
 """The share of an underlying's days that can be the vendor's slips. More mean that the files are misread."""
@@ -48,7 +49,7 @@ class Tally:
     @property
     def usable(self) -> pl.DataFrame:
         """The snapshots with a sound quote."""
-        return self.snapshots.filter(pl.col("sound") > 0)
+        return self.snapshots.filter(IS_USABLE)
 
     def dropped(self, intake: Intake) -> dict[str, int]:
         """The quotes that are not kept, by reason."""

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.units import Floats, Floats32, Ints
-from volcli.features.history import ONE_DAY, History
+from volcli.core.units import ONE_DAY, Floats, Floats32, Ints
+from volcli.features.history import History
 from volcli.market.venue import Dates
 from volcli.models.fitting import Rows
 from volcli.models.mlp.inputs import Encoded, Recipe, encode

@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from volcli.core.machine import thread_count
-from volcli.core.units import Floats, Floats32, Ints
+from volcli.core.units import ONE_DAY, Floats, Floats32, Ints
 from volcli.features.chains import Contracts, days_of
-from volcli.features.history import ONE_DAY, History
+from volcli.features.history import History
 from volcli.market.carry import Carry
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
