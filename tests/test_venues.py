@@ -300,3 +300,12 @@ def test_weekly_options_on_index_futures_are_european_beside_american_quarterlie
         quote = quotes.filter(strike=5500, right="put").row(0, named=True)
         found = volcli.price(date, strike=5500, expiry=quote["expiry"], right="put")
         assert (found.price, found.exercise) == (pytest.approx(quote["bid"] + 0.1, abs=0.3), exercise)
+
+
+@pytest.mark.parametrize("is_numbered", [True, False])
+def test_a_venue_says_whether_a_digit_marks_adjusted_contracts(is_numbered):
+    terms = (ROOT / "python/volcli/market/venues/us.toml").read_text()
+    Path("own.toml").write_text(terms.replace("roots = true", f"roots = {str(is_numbered).lower()}"))
+    quotes = pl.concat(black_chain().with_columns(symbol=pl.lit(root)) for root in ("ABC", "ABC1"))
+    report = store(quotes, venue="own.toml")
+    assert ("adjusted contract" in report.dropped, report.symbols) == (is_numbered, 2 - is_numbered)

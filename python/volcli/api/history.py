@@ -46,7 +46,7 @@ class VolHistory(FromData):
     - `realized_5`, `realized_10`, `realized_20`, `realized_60`: the vol of the returns within so many sessions.
     - `realized_forecast_30`: the forecast of realized vol with events, which needs 40 returns.
     - `variance_premium_30`: the variance swap less that forecast, as vols.
-    - `iv_rank`, `iv_percentile`: where `atm_30` lies between its low and high of 252 sessions, and the share of them
+    - `iv_rank`, `iv_percentile`: where `atm_30` lies between its low and high of a year, and the share of its days
       below it. They need a history that began that long ago, and has half of those days.
     - `ex_events_rank`, `ex_events_percentile`: the same without events.
     - `event_date`, `event_days`, `event_name`, `event_move`: the underlying's own next event, or else the market's next

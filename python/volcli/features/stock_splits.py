@@ -21,7 +21,8 @@ _LARGE_JUMP = np.log(1.2)
 _BEYOND_NEWS = np.log(1.4)
 """A move that news does not make without moving the vol too."""
 _STEADY_VOL = 1.3
-_HALF_A_CENT = 0.0051
+_ROUNDING = 0.51
+"""How far an adjusted strike may lie from the exact one, in the venue's `strike_tick`."""
 _LEAST_RELISTED = 0.7
 _MOST_NOTES = 3
 
@@ -72,16 +73,16 @@ def jumps(source: Source, first: dt.date = dt.date.min, last: dt.date = dt.date.
     days = pl.concat([moves[name] for name in ("earlier", "before", "after")]).drop_nulls().unique().sort()
     quotes = source.read(days[0], days[-1], columns=["date", "strike"], only=days)
     strikes = {day: np.unique(rows["strike"]) for (day,), rows in quotes.partition_by("date", as_dict=True).items()}
-    found = []
+    found, tick = [], source.venue.strike_tick
     for earlier, before, after, move in moves.rows():
         # In a grid by moneyness the strikes follow the spot every day, and show nothing.
-        are_listed = earlier is not None and _share_among(strikes[earlier], strikes[before]) >= 0.5
-        adjusted_by = _strike_ratio(strikes[before], strikes[after], move) if are_listed else None
+        are_listed = earlier is not None and _share_among(strikes[earlier], strikes[before], tick) >= 0.5
+        adjusted_by = _strike_ratio(strikes[before], strikes[after], move, tick) if are_listed else None
         if adjusted_by or abs(move) > _LARGE_JUMP:
             follow, steady = _chain_changes(source, before, after, move)
             if follow and are_listed and abs(move) < _BEYOND_NEWS:
                 # A file of strikes near the money follows any move, but only a split lists the old ones again.
-                follow = relisting_ratio(strikes[before], strikes[after], move) is not None
+                follow = relisting_ratio(strikes[before], strikes[after], move, tick) is not None
             found.append(Jump(before, after, float(np.exp(move)), bool(adjusted_by) or follow, steady, adjusted_by))
     return found
 
@@ -137,28 +138,28 @@ def split_notes(source: Source, first: dt.date, last: dt.date) -> list[Note]:
     return notes
 
 
-def _share_among(strikes: Floats, listed: Floats) -> float:
-    """The share of the strikes that are among the sorted `listed` ones, to the cent."""
-    nearest = np.searchsorted(listed, strikes - _HALF_A_CENT).clip(max=len(listed) - 1)
-    return float(np.mean(np.abs(listed[nearest] - strikes) <= _HALF_A_CENT))
+def _share_among(strikes: Floats, listed: Floats, tick: float) -> float:
+    """The share of the strikes that are among the sorted `listed` ones, once rounded to the tick."""
+    nearest = np.searchsorted(listed, strikes - _ROUNDING * tick).clip(max=len(listed) - 1)
+    return float(np.mean(np.abs(listed[nearest] - strikes) <= _ROUNDING * tick))
 
 
-def _strike_ratio(old: Floats, new: Floats, move: float) -> float | None:
+def _strike_ratio(old: Floats, new: Floats, move: float, tick: float) -> float | None:
     """The ratio, near the spot's, at which the old strikes are listed again, if they are gone from where they were."""
     # Only where both days have strikes, since a file may hold just those near the money.
     shared = old[(old >= new[0]) & (old <= new[-1])]
-    if len(old) < 3 or (len(shared) and _share_among(shared, new) >= 0.5):
+    if len(old) < 3 or (len(shared) and _share_among(shared, new, tick) >= 0.5):
         return None
-    return relisting_ratio(old, new, move)
+    return relisting_ratio(old, new, move, tick)
 
 
-def relisting_ratio(old: Floats, new: Floats, move: float) -> float | None:
+def relisting_ratio(old: Floats, new: Floats, move: float, tick: float) -> float | None:
     """The ratio, near the spot's log move, at which most of the sorted old strikes are found among the new."""
     middle = old[len(old) // 2]
     images = new[np.abs(np.log(new / middle) - move) < _LARGE_JUMP]
     # A ratio is known only as well as the strike that shows it was rounded.
-    ratios = ((images[:, None] + np.linspace(-1, 1, 9) * _HALF_A_CENT) / middle).ravel()
-    shares = np.array([_share_among(old * ratio, new) for ratio in ratios])
+    ratios = ((images[:, None] + np.linspace(-1, 1, 9) * _ROUNDING * tick) / middle).ravel()
+    shares = np.array([_share_among(old * ratio, new, tick) for ratio in ratios])
     if not len(shares) or shares.max() < _LEAST_RELISTED:
         return None
     best = ratios[shares == shares.max()]

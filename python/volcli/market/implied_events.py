@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from volcli.core.units import SESSIONS_PER_YEAR, Flags, Floats
+from volcli.core.units import Flags, Floats
 from volcli.market.clock import SETTLES, hours_of, quoted_at, session_years
 from volcli.market.events import scheduled_events
 from volcli.market.quotes import SNAPSHOT_KEY
@@ -18,7 +18,6 @@ from volcli.market.venue import Venue
 
 STEP = "step in the term structure"
 """The name of an event that no calendar lists."""
-_SESSION = 1 / SESSIONS_PER_YEAR
 _OWN_EVENT, _MARKET_EVENT = 200.0, 4.0
 """How large an underlying's own event and one of the whole market may be, in sessions of ordinary variance."""
 _MOST_OF_THE_MARKET = 2.5 * _MARKET_EVENT
@@ -107,7 +106,7 @@ def _implied_on(venue: Venue, term: pl.DataFrame, scheduled: pl.DataFrame, regim
     is_marked = rows.get_column("has_step", default=pl.repeat(False, len(rows), eager=True)).to_numpy()
     is_marked = is_marked & (priors < _OWN_EVENT**2)
     priors = np.where(is_marked, _OWN_EVENT**2, priors)
-    excess, error, is_step = _excess_variances(rows, priors, regimes)
+    excess, error, is_step = _excess_variances(rows, priors, regimes, 1 / venue.sessions_a_year)
     is_step |= is_marked
     share = prior / priors[row]
     listed = listed.with_columns(variance=share * excess[row], error=np.sqrt(share) * error[row])
@@ -170,32 +169,41 @@ def _in_spans(rows: pl.DataFrame, scheduled: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(found).sort("row", "at", "name")
 
 
-def _excess_variances(rows: pl.DataFrame, priors: Floats, regimes: Sequence[_Regime]) -> tuple[Floats, Floats, Flags]:
-    """The variance of each span's events, the standard error of that, and whether it is an unlisted step."""
+def _excess_variances(
+    rows: pl.DataFrame, priors: Floats, regimes: Sequence[_Regime], one_session: float
+) -> tuple[Floats, Floats, Flags]:
+    """The variance of each span's events, the standard error of that, and whether it is an unlisted step.
+
+    `one_session` is the length of one, in years.
+    """
     sizes = rows.select(pl.len().over(SNAPSHOT_KEY)).to_series().to_numpy()
     years, tau, atm = (rows[name].to_numpy() for name in ("session_years", "tau", "atm"))
     excess, error, is_step = np.zeros(len(rows)), np.zeros(len(rows)), np.zeros(len(rows), np.bool_)
     for size in np.unique(sizes):
         at = np.flatnonzero(sizes == size).reshape(-1, size)
-        excess[at], error[at], is_step[at] = _separate(years[at], tau[at], atm[at] ** 2 * tau[at], priors[at], regimes)
+        excess[at], error[at], is_step[at] = _separate(
+            years[at], tau[at], atm[at] ** 2 * tau[at], priors[at], regimes, one_session
+        )
     return excess, error, is_step
 
 
 def _separate(
-    years: Floats, tau: Floats, total: Floats, priors: Floats, regimes: Sequence[_Regime]
+    years: Floats, tau: Floats, total: Floats, priors: Floats, regimes: Sequence[_Regime], one_session: float
 ) -> tuple[Floats, Floats, Flags]:
     """Events told from ordinary variance, for snapshots (rows) with equally many expiries (columns).
 
     Each snapshot is read under the regime that makes its term structure likeliest.
     """
-    readings = [_read_under(regime, years if regime.on_sessions else tau, tau, total, priors) for regime in regimes]
+    readings = [
+        _read_under(regime, years if regime.on_sessions else tau, tau, total, priors, one_session) for regime in regimes
+    ]
     excess, error, is_step, evidence = map(np.array, zip(*readings, strict=True))
     best = evidence.argmax(axis=0), np.arange(len(total))
     return excess[best], error[best], is_step[best]
 
 
 def _read_under(
-    regime: _Regime, years: Floats, tau: Floats, total: Floats, priors: Floats
+    regime: _Regime, years: Floats, tau: Floats, total: Floats, priors: Floats, one_session: float
 ) -> tuple[Floats, Floats, Flags, Floats]:
     """Events told from ordinary variance under one regime, and the logarithm of the evidence for it.
 
@@ -203,10 +211,10 @@ def _read_under(
     span's excess is its leave-one-out residual (Rasmussen and Williams, 2006, section 5.4.2), shrunk by its prior.
     """
     count = years.shape[1]
-    added, spans = np.diff(total, prepend=0), np.diff(years, prepend=0).clip(_SESSION / 100)
+    added, spans = np.diff(total, prepend=0), np.diff(years, prepend=0).clip(one_session / 100)
     level = _local_level(added / spans, (total / years).min(axis=1, keepdims=True))
-    session = level * _SESSION
-    covariance = _ordinary_covariance(regime, years, spans, np.diff(tau, prepend=0), level, total)
+    session = level * one_session
+    covariance = _ordinary_covariance(regime, years, spans, np.diff(tau, prepend=0), level, total, one_session)
 
     def residuals(prior: Floats) -> tuple[Floats, Floats]:
         """Each span's variance less what the others lead one to expect, and the variance of that."""
@@ -254,7 +262,13 @@ def _local_level(forward: Floats, lowest: Floats) -> Floats:
 
 
 def _ordinary_covariance(
-    regime: _Regime, years: Floats, spans: Floats, calendar_spans: Floats, level: Floats, total: Floats
+    regime: _Regime,
+    years: Floats,
+    spans: Floats,
+    calendar_spans: Floats,
+    level: Floats,
+    total: Floats,
+    one_session: float,
 ) -> Floats:
     """The covariance of the ordinary variance that each span adds."""
 
@@ -262,7 +276,7 @@ def _ordinary_covariance(
         return values[:, :, None] * values[:, None, :]
 
     count, usual = years.shape[1], level * spans
-    middles = np.log(years - spans / 2 + 2 * _SESSION)
+    middles = np.log(years - spans / 2 + 2 * one_session)
     distance = np.abs(middles[:, :, None] - middles[:, None, :])
     unknown_level = outer(10 * level.max(axis=1, keepdims=True) * spans)
     # An error in one expiry's vol adds to its span what it takes from the next.
@@ -275,5 +289,5 @@ def _ordinary_covariance(
     bends = outer(regime.bend * usual) * (1 + distance) * np.exp(-distance)
     # Markets differ in what they charge for closed days.
     closed_days = outer(0.4 * level * (calendar_spans - spans))
-    jitter = np.eye(count) * outer(_JITTER * level * np.sqrt(spans * 5 * _SESSION))
+    jitter = np.eye(count) * outer(_JITTER * level * np.sqrt(spans * 5 * one_session))
     return unknown_level + bends + closed_days + jitter + _QUOTE_ERROR**2 * errors

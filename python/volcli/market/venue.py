@@ -78,6 +78,8 @@ class Venue:
     """The market series of its implied vol, such as `vix`. Underlyings that share one are twins."""
     fee: float | None = None
     """The commission on one contract, each way. By default 0.65 for a US one, and in proportion to tick and size."""
+    strike_tick: float = 0.01
+    """The step to which strikes are rounded when a split adjusts them."""
 
     @property
     def on_futures(self) -> bool:
@@ -98,7 +100,7 @@ class Venue:
     @property
     def best_hour(self) -> float:
         """The hour of the day whose quotes stand for its close. Spreads gape in the minute of the close itself."""
-        return self.closes.hour + self.closes.minute / 60 + 0.25
+        return hour_of(self.closes) + 0.25
 
     @property
     def sessions_a_year(self) -> int:
@@ -189,6 +191,11 @@ def symbols_by_venue(symbols: pl.Series, venues: Mapping[str, Venue]) -> dict[Ve
     if len(groups) == 1:
         return dict.fromkeys(groups, pl.repeat(True, pl.len()))
     return {venue: pl.col("symbol").is_in(names) for venue, names in groups.items()}
+
+
+def hour_of(time: dt.time) -> float:
+    """A time of day in hours."""
+    return time.hour + time.minute / 60 + time.second / 3600
 
 
 def since_midnight(time: dt.time) -> np.timedelta64:

@@ -23,8 +23,10 @@ _CHOICES = {
 }
 _TIMES = ("opens", "closes", "ends", "half_day_closes", "last_day_ends", "at")
 _LISTS = ("roots", "european_roots", "aliases", "exchanges")
-_OF_THE_FILE = ("title", "exchanges", "shares_symbols", "products")
+_FLAGS = ("shares_symbols", "numbers_adjusted_roots")
+_OF_THE_FILE = ("title", "exchanges", *_FLAGS, "products")
 _TERMS = [term.name for term in fields(Venue) if term.name != "name"]
+_ADJUSTED = re.compile(r"(?P<symbol>[A-Z.]+)[1-9]")
 _FUTURE = re.compile(r"/?(?P<product>\w{2,3}?)[FGHJKMNQUVXZ]\d\d?")
 
 
@@ -38,6 +40,8 @@ class Exchange:
     """What files call it."""
     shares_symbols: bool
     """Whether its products' symbols may also be US tickers."""
+    numbers_adjusted_roots: bool
+    """Whether contracts that a split or a merger has adjusted get a digit after their root, as in AAPL1."""
     terms: dict[str, Any]
     products: dict[str, dict[str, Any]]
     symbols: dict[str, str]
@@ -47,6 +51,11 @@ class Exchange:
         """The product that a symbol, an alias, a root or a future such as CLK24 belongs to."""
         future = _FUTURE.fullmatch(name) if self.terms.get("underlying") == "futures" else None
         return self.symbols.get(name.removeprefix("/")) or (future and self.symbols.get(future["product"])) or None
+
+    def unadjusted(self, root: str) -> str:
+        """The root of the standard contracts, which is another only if this one is of adjusted contracts."""
+        adjusted = _ADJUSTED.fullmatch(root) if self.numbers_adjusted_roots else None
+        return adjusted["symbol"] if adjusted else root
 
     def venue(self, symbol: str | None) -> Venue:
         """The terms of one underlying, which need not be a listed product."""
@@ -77,9 +86,10 @@ def read_exchanges(paths: Iterable[Path]) -> dict[str, Exchange]:
 def read_exchange(path: Path) -> Exchange:
     """A venue file, with every key checked: a misspelt one would otherwise leave a wrong default in force.
 
-    Its keys are the fields of `Venue`, and for the whole file a `title`, the `exchanges` that vendors call it, and
-    `shares_symbols` if its symbols may also be US tickers. A table such as `[products."HSI HSCEI"]` may give any field
-    again, and `aliases`, which are other spellings of its symbol.
+    Its keys are the fields of `Venue`, and for the whole file a `title`, the `exchanges` that vendors call it,
+    `shares_symbols` if its symbols may also be US tickers, and `numbers_adjusted_roots` if a root such as AAPL1 is of
+    adjusted contracts. A table such as `[products."HSI HSCEI"]` may give any field again, and `aliases`, which are
+    other spellings of its symbol.
     """
     try:
         if path.stat().st_size > _MOST_BYTES:
@@ -105,7 +115,8 @@ def read_exchange(path: Path) -> Exchange:
     }
     name, title = path.stem.lower(), document.get("title", path.stem)
     exchanges = (name.upper(), *document.get("exchanges", ()))
-    return Exchange(name, title, exchanges, document.get("shares_symbols", False), terms, products, symbols)
+    flags = {flag: document.get(flag, False) for flag in _FLAGS}
+    return Exchange(name, title, exchanges, terms=terms, products=products, symbols=symbols, **flags)
 
 
 def _checked(table: object, keys: list[str], path: Path) -> dict[str, Any]:
@@ -131,7 +142,7 @@ def _value(key: str, value: Any, path: Path) -> object:  # noqa: ANN401
         return [str.upper(name) for name in _provided(value, isinstance(value, list))]
     if key in _CHOICES:
         return _provided(str.lower(value), str.lower(value) in _CHOICES[key])
-    if key in ("multiplier", "tick"):
+    if key in ("multiplier", "tick", "strike_tick"):
         return _provided(float(value), 0 < value < 1e12)
     if key == "fee":
         return _provided(float(value), 0 <= value < 1e12)
@@ -144,7 +155,7 @@ def _value(key: str, value: Any, path: Path) -> object:  # noqa: ANN401
         return ZoneInfo(value).key
     if key == "calendar":
         return _calendar(str.lower(value))
-    return _provided(value, isinstance(value, {"products": dict, "shares_symbols": bool}.get(key, str)))
+    return _provided(value, isinstance(value, {"products": dict, **dict.fromkeys(_FLAGS, bool)}.get(key, str)))
 
 
 def _provided(value: Any, is_sound: bool) -> Any:  # noqa: ANN401
@@ -171,11 +182,12 @@ def _wanted(key: str) -> str:
     return {
         "multiplier": "a positive number",
         "tick": "a positive number",
+        "strike_tick": "a positive number",
         "fee": "an amount of money, such as 0.65",
         "months": "a list of months, such as [3, 6, 9, 12]",
         "settlement": 'a list of rules, such as [{ at = 09:30:00, on = "third friday" }]',
         "zone": 'a time zone, such as "Europe/London"',
         "calendar": '"weekdays", "everyday", or an exchange that the holidays library knows, such as "LSE"',
         "products": "a table for each product, such as [products.UKX]",
-        "shares_symbols": "true or false",
+        **dict.fromkeys(_FLAGS, "true or false"),
     }.get(key, "text in quotes")

@@ -15,7 +15,7 @@ from volcli.core.errors import StoreError
 from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format
 
-_FORMAT = Format(5, "Delete it, and it is made again.")
+_FORMAT = Format(6, "Delete it, and it is made again.")
 """Its version also rises when a figure's definition changes."""
 _ROWS_IN_A_GROUP = 16_384
 

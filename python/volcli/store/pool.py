@@ -4,24 +4,26 @@ import datetime as dt
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
+import numpy as np
 import polars as pl
 
 from volcli.core.errors import UsageError
-from volcli.features.stock_splits import jumps
+from volcli.core.rows import first_and_last
+from volcli.features.stock_splits import jumps, suspects
 from volcli.market.clock import hours_of
 from volcli.market.filters import Filters
 from volcli.market.pricing import cent_of
-from volcli.market.quotes import IS_USABLE
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
-from volcli.store.universe import Closes
+from volcli.store.universe import Closes, Universe
 
 _PEERS, _FEED_GROUP = 16, 128
 """The sizes of the groups that are read for the sake of one underlying, as a whole market would take seconds and
 gigabytes. Only a day of the larger is read: a few dozen small chains may all look live in a feed that is not."""
 _LEAST_SPLIT = 0.17
-"""The least log move that is looked into as a split. Six for five is 0.18."""
+"""The least log move for which a pool reads strikes, which smaller ones would do on most days. Six for five is 0.18."""
 
 
 class Pool(Closes):
@@ -44,15 +46,32 @@ class Pool(Closes):
 
     def splits(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         """The `symbol` and `date` of each first day after a stock split."""
-        is_large = pl.col("spot").log().diff().abs().over("symbol") > _LEAST_SPLIT
-        moved = self._between(dt.date.min, dt.date.max).filter(is_large).filter(pl.col("date").is_between(first, last))
-        found = [
-            (symbol, jump.after)
-            for symbol, date in moved.select("symbol", "date").rows()
-            for jump in jumps(Dataset(self.catalogue, symbol, self.filters), date, date)
-            if jump.is_split
-        ]
-        return pl.DataFrame(found, {"symbol": pl.String, "date": pl.Date}, orient="row")
+        days = with_moves(self._between(dt.date.min, dt.date.max)).filter(pl.col("move").abs() > _LEAST_SPLIT)
+        return splits_among(self, days.filter(pl.col("date").is_between(first, last))).drop("log_ratio")
+
+
+def with_moves(days: pl.DataFrame) -> pl.DataFrame:
+    """Closes in order of date, each with its underlying's day `before` and the log `move` of its spot since then."""
+    return days.with_columns(
+        before=pl.col("date").shift().over("symbol"), move=pl.col("spot").log().diff().over("symbol")
+    )
+
+
+def splits_among(universe: Universe, days: pl.DataFrame) -> pl.DataFrame:
+    """The `symbol` and `date` of the splits among some days `with_moves`, with the strikes' `log_ratio`, or NaN."""
+
+    def read_strikes(wanted: pl.DataFrame) -> pl.DataFrame:
+        snapshots = universe.closing(*first_and_last(wanted), wanted["symbol"].unique().to_list())
+        snapshots = snapshots.join(wanted, on=["symbol", "date"], how="semi").sort("part", *SNAPSHOT_KEY)
+        return universe.kept_quotes(snapshots, ["symbol", "date", "strike"]).cast({"symbol": pl.String})
+
+    found = [
+        (symbol, jump.after, np.log(jump.strike_ratio or np.nan))
+        for symbol, dates in suspects(days, read_strikes).group_by("symbol").agg("date").rows()
+        for jump in jumps(Dataset(universe.catalogue, symbol, universe.filters), min(dates), max(dates))
+        if jump.is_split
+    ]
+    return pl.DataFrame(found, {"symbol": pl.String, "date": pl.Date, "log_ratio": pl.Float64}, orient="row")
 
 
 @lru_cache(maxsize=1)

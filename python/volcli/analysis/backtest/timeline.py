@@ -130,7 +130,7 @@ class Timeline:
         """A split's ratio as the fraction that it must be, since strikes show it only to the cent."""
         old, new = (np.unique(self.dataset.read_all(day, day, columns=["strike"])["strike"]) for day in split[:2])
         if len(old) < _LEAST_STRIKES or not (
-            ratio := split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio))
+            ratio := split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio), self.venue.strike_tick)
         ):
             return None
         fractions = (float(Fraction(ratio).limit_denominator(most)) for most in range(1, _LARGEST_DENOMINATOR + 1))

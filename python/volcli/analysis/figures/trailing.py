@@ -18,8 +18,9 @@ from volcli.market.venue import Venue
 
 TRAILING = r"^(realized_.*|.*_rank|.*_percentile|variance_premium_30|return|sessions)$"
 """A pattern for the names of these figures."""
-_FORECAST_WEIGHTS = {5: 0.15, 20: 0.4, 60: 0.15, 252: 0.3}
-"""The weight of the mean squared return of so many days (Corsi, 2009), fitted once to the S&P 500 of 1953 to 2002."""
+_FORECAST_WEIGHTS = (0.15, 0.4, 0.15, 0.3)
+"""The weights of the mean squared returns of 5, 20 and 60 sessions and of a year (Corsi, 2009), fitted once to the
+S&P 500 of 1953 to 2002."""
 _SPARSEST = 2
 """The sessions that there may be for each close in a window."""
 _FRESH_SESSIONS = 10
@@ -159,7 +160,7 @@ def _looking_back(rows: pl.DataFrame, days: pl.DataFrame, per_year: int) -> pl.D
     age = window("session")[:, :1] - window("session")
     returns, spans = window("return"), window("sessions")
     figures = dict(_realized(returns, spans, age, per_year))
-    figures["ordinary_forecast"] = per_year * _forecast(window("ordinary"), returns, spans, age)
+    figures["ordinary_forecast"] = per_year * _forecast(window("ordinary"), returns, spans, age, per_year)
     for name, prefix in _RANKED.items():
         began = days.select(pl.when(pl.col(name).is_not_null()).then("session").min().over("symbol")).to_series()
         has_a_year = rows["session"].to_numpy() - began.to_numpy()[start] >= per_year - 1
@@ -187,10 +188,10 @@ def _realized(returns: Floats, spans: Floats, age: Floats, per_year: int) -> Ite
         yield f"realized_{size}", np.where(is_told, np.sqrt(per_year * variance), np.nan)
 
 
-def _forecast(ordinary: Floats, returns: Floats, spans: Floats, age: Floats) -> Floats:
+def _forecast(ordinary: Floats, returns: Floats, spans: Floats, age: Floats, per_year: int) -> Floats:
     """The variance of an ordinary day in the coming month. A window of which a part is known stands for all of it."""
     total, weights = np.zeros(len(age)), np.zeros(len(age))
-    for size, weight in _FORECAST_WEIGHTS.items():
+    for size, weight in zip((5, 20, 60, per_year), _FORECAST_WEIGHTS, strict=True):
         moves, covered = _within(size, ordinary, spans, age)
         mean = (moves**2).sum(axis=1) / covered.sum(axis=1)
         total, weights = total + weight * np.nan_to_num(mean), weights + weight * np.isfinite(mean)

@@ -8,21 +8,18 @@ import datetime as dt
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.columns import COLUMNS, unnested
 from volcli.analysis.figures.smiles import measure_smiles
 from volcli.analysis.figures.tenors import event_figures, smile_figures
 from volcli.analysis.figures.trailing import TRAILING, trailing_figures
-from volcli.core.rows import first_and_last
 from volcli.core.watch import Watch
-from volcli.features.stock_splits import jumps, suspects
 from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.venue import symbols_by_venue
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset
 from volcli.store.figures import digest_of, stamp_of
+from volcli.store.pool import splits_among, with_moves
 from volcli.store.universe import Universe
 
 _QUOTES_AT_ONCE, _MOST_BLOCKS_AT_ONCE = 400_000, 4
@@ -110,30 +107,11 @@ def _with_events(rows: pl.DataFrame, catalogue: Catalogue, calendar: pl.DataFram
 def _with_splits(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:
     """The rows with `split`. The verdict on a day stands while `split_basis`, the days that it rests on, stays."""
     basis = pl.concat_str([pl.col("fingerprint").shift(days).over("symbol") for days in range(3)], ignore_nulls=True)
-    days = rows.filter("is_close").select(
-        *_DAY,
-        "split",
-        "split_basis",
-        basis=basis,
-        before=pl.col("date").shift().over("symbol"),
-        move=pl.col("spot").log().diff().over("symbol"),
-    )
-    is_judged, universe = pl.col("basis").eq_missing(pl.col("split_basis")), Universe(catalogue)
-
-    def read_strikes(wanted: pl.DataFrame) -> pl.DataFrame:
-        snapshots = universe.closing(*first_and_last(wanted))
-        snapshots = snapshots.join(wanted, on=_DAY, how="semi").sort("part", *SNAPSHOT_KEY)
-        return universe.kept_quotes(snapshots, [*_DAY, "strike"]).cast({"symbol": pl.String})
-
-    found = [
-        (symbol, jump.after, np.log(jump.strike_ratio or np.nan))
-        for symbol, dates in suspects(days.filter(~is_judged), read_strikes).group_by("symbol").agg("date").rows()
-        for jump in jumps(Dataset(catalogue, symbol), min(dates), max(dates))
-        if jump.is_split
-    ]
-    splits = pl.DataFrame(found, {"symbol": pl.String, "date": pl.Date, "found": pl.Float64}, orient="row")
+    days = with_moves(rows.filter("is_close").select(*_DAY, "spot", "split", "split_basis", basis=basis))
+    is_judged = pl.col("basis").eq_missing(pl.col("split_basis"))
+    splits = splits_among(Universe(catalogue), days.filter(~is_judged))
     verdicts = days.join(splits, on=_DAY, how="left").select(
-        *_DAY, split=pl.when(is_judged).then("split").otherwise(pl.col("found").fill_null(0)), split_basis="basis"
+        *_DAY, split=pl.when(is_judged).then("split").otherwise(pl.col("log_ratio").fill_null(0)), split_basis="basis"
     )
     return rows.drop("split", "split_basis").join(verdicts, on=_DAY, how="left", maintain_order="left")
 

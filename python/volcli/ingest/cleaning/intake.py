@@ -103,7 +103,7 @@ class Intake:
                 runs, file.quotes_per_row, partial(self._placed, file, sessions, self.dropped)
             ):
                 # The venue is settled now, by the first rows, whichever batch is read first.
-                if not self.underlyings.knows_that_of(file):
+                if not self.underlyings.has_met_underlying_of(file):
                     list(self._placed(file, sessions, Counter(), _SAMPLE))
                 yield
                 return

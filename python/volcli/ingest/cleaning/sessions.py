@@ -14,7 +14,7 @@ from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.pricing import Options
-from volcli.market.venue import Venue, last_sessions, symbols_by_venue
+from volcli.market.venue import Venue, hour_of, last_sessions, symbols_by_venue
 
 _EVENING = 17.0
 """The hour from which a session of the next day can have begun, on any venue."""
@@ -66,7 +66,7 @@ class Sessions:
 
     def _in_a_history(self, quotes: pl.DataFrame, venue: Venue, is_own: pl.Expr) -> pl.DataFrame:
         """The quotes without the hours of days that end before the open, which are most often midnight elsewhere."""
-        opens = _hour_of(venue.opens) if venue.opens < venue.ends else 0
+        opens = hour_of(venue.opens) if venue.opens < venue.ends else 0
         if not quotes.select(pl.min("hour") < opens).item():
             return quotes
         is_early = is_own & (pl.col("hour").filter(is_own).max().over("date") < opens)
@@ -95,7 +95,7 @@ class Sessions:
         is_open, next_is_open = np.is_busday(np.append(day, day + 1), busdaycal=calendar)
         stamp = dt.datetime.combine(date, dt.time()) + dt.timedelta(hours=hour or 0)
         is_early = bool(hour and is_open and np.datetime64(stamp) < venue.open_of(day)[0])
-        is_late = bool(hour and next_is_open and hour >= max(_EVENING, _hour_of(venue.ends) + 1))
+        is_late = bool(hour and next_is_open and hour >= max(_EVENING, hour_of(venue.ends) + 1))
         last: dt.date = last_sessions(day - 1 if is_early else day, calendar)[0].item()
         if not (is_early or is_late):
             # A page shows the last close for as long as the market is shut. A vendor's rows of a holiday are junk.
@@ -216,7 +216,3 @@ def _before_the_close(quotes: pl.DataFrame, groups: Mapping[Venue, pl.Expr], min
         closes = (venue.close_of(days.to_numpy()) - days.to_numpy()) / np.timedelta64(1, "h")
         hours.append(pl.when(is_own).then(pl.col("date").replace_strict(days, pl.Series(closes - minutes / 60))))
     return quotes.with_columns(hour=pl.coalesce(hours))
-
-
-def _hour_of(time: dt.time) -> float:
-    return time.hour + time.minute / 60

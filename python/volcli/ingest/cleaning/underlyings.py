@@ -1,6 +1,5 @@
 """The underlyings of an import: which one each row belongs to, and the venue of each."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -21,8 +20,6 @@ from volcli.market.venue_files import Exchange
 
 UNNAMED = ""
 """The symbol of an underlying that nothing names."""
-_ADJUSTED = re.compile(r"(?P<symbol>[A-Z.]+)[1-9]")
-"""The root of US contracts that a split or a merger has adjusted, which no longer deliver 100 shares."""
 
 
 @dataclass
@@ -66,9 +63,9 @@ class Underlyings:
         exchanges = [self._named_exchange] if self._named_exchange else self.exchanges.values()
         return next(filter(None, (exchange.product_of(name) for exchange in exchanges)), name)
 
-    def knows_that_of(self, file: ChainFile) -> bool:
+    def has_met_underlying_of(self, file: ChainFile) -> bool:
         """Whether a file's rows name no underlying, and the one that they are taken for has been met."""
-        return not file.has_names and self._name_of(file) in self._symbols
+        return not file.has_names and self._underlying_of(file) in self._symbols
 
     def identified(self, quotes: pl.DataFrame, file: ChainFile, dropped: Counter[str]) -> pl.DataFrame:
         """The wanted quotes, each with its underlying's `symbol`, and its `root` if that is not the same."""
@@ -84,8 +81,8 @@ class Underlyings:
 
     def _named_after(self, file: ChainFile, quotes: pl.DataFrame) -> pl.DataFrame:
         """The quotes of a file whose rows name no underlying, with the `symbol` that they are taken for."""
-        name = self._name_of(file)
-        if not self.options.symbol and self._name_in(file):
+        name = self._underlying_of(file)
+        if not self.options.symbol and self._symbol_in_name(file):
             words = f"The underlying is {self.product_of(name)}, going by the file's name."
             self.notes.append(Note(words, "symbol from name", "symbol", symbol=self.product_of(name)))
         self._meet([name], quotes.head(20_000).with_columns(symbol=pl.lit(name)), file)
@@ -148,9 +145,9 @@ class Underlyings:
         dropped["unreadable row"] += quotes["symbol"].null_count()
         return quotes.drop_nulls("symbol")
 
-    def _name_of(self, file: ChainFile) -> str:
+    def _underlying_of(self, file: ChainFile) -> str:
         """The underlying of a file whose rows name none."""
-        if name := self.options.symbol or self._name_in(file):
+        if name := self.options.symbol or self._symbol_in_name(file):
             return name
         known = self.venues or self.stored
         if len(known) > 1:
@@ -160,7 +157,7 @@ class Underlyings:
             )
         return next(iter(known), UNNAMED)
 
-    def _name_in(self, file: ChainFile) -> str | None:
+    def _symbol_in_name(self, file: ChainFile) -> str | None:
         """The underlying that a file's own name gives."""
         first = file.name_words[0] if file.name_words else UNNAMED
         if any(exchange.product_of(first) for exchange in self.exchanges.values()):
@@ -185,7 +182,8 @@ class Underlyings:
             symbol = name
             try:
                 choice = self._settled_choice(name) or finder.choice(name)
-                symbol = self._symbols[name] = _symbol_on(choice.exchange, name)
+                standard = choice.exchange.unadjusted(name)
+                symbol = self._symbols[name] = choice.exchange.product_of(standard) or standard
                 if self._is_wanted(symbol) and symbol not in self.venues:
                     self.venues[symbol] = self._venue(symbol, choice, file, is_alone=len(names) == 1)
             except DataError as error:
@@ -208,17 +206,25 @@ class Underlyings:
         return None
 
     def _venue(self, symbol: str, choice: Choice, file: ChainFile, *, is_alone: bool) -> Venue:
-        """The underlying's terms, with whatever the user or the file says of them."""
-        options, venue = self.options, choice.exchange.venue(symbol)
+        """The underlying's terms: those that are stored, or else its exchange's."""
         # A style read from a file's first rows says nothing of an index further down.
         stated = file.exercise() if is_alone or symbol not in choice.exchange.products else None
-        if stored := self.stored.get(symbol):
-            given = {"venue": options.venue and venue.name, "exercise": options.exercise or stated}
-            has = {"venue": stored.name, "exercise": stored.exercise, "calendar": stored.calendar}
-            for term, value in (given | {"calendar": options.calendar}).items():
-                if value and value != has[term]:
-                    raise differs(self.dataset, f"for {symbol or 'its underlying'} the `{term}`", has[term], value)
-            return stored
+        if not (stored := self.stored.get(symbol)):
+            return self._new_venue(symbol, choice, file, stated)
+        options = self.options
+        terms = {
+            "venue": (stored.name, options.venue and choice.exchange.name),
+            "exercise": (stored.exercise, options.exercise or stated),
+            "calendar": (stored.calendar, options.calendar),
+        }
+        for term, (has, given) in terms.items():
+            if given and given != has:
+                raise differs(self.dataset, f"for {symbol or 'its underlying'} the `{term}`", has, given)
+        return stored
+
+    def _new_venue(self, symbol: str, choice: Choice, file: ChainFile, stated: str | None) -> Venue:
+        """The exchange's terms, with the user's changes and the style of exercise that the file has `stated`."""
+        options, venue = self.options, choice.exchange.venue(symbol)
         exercise = options.exercise or stated or ("european" if file.is_grid else venue.exercise)
         if choice.reason and choice.exchange.name != HOME:
             words = f"The venue is {venue.name} ({choice.exchange.title}), going by {choice.reason}."
@@ -252,11 +258,5 @@ class Underlyings:
         return quotes
 
     def _is_adjusted(self, symbol: str, root: str) -> bool:
-        return self.venues[symbol].name == HOME and root != symbol and bool(_ADJUSTED.fullmatch(root))
-
-
-def _symbol_on(exchange: Exchange, name: str) -> str:
-    """The underlying of a name, on an exchange."""
-    adjusted = _ADJUSTED.fullmatch(name) if exchange.name == HOME else None
-    name = adjusted["symbol"] if adjusted else name
-    return exchange.product_of(name) or name
+        exchange = self._named_exchange or self.exchanges.get(self.venues[symbol].name)
+        return exchange is not None and root not in (symbol, exchange.unadjusted(root))

@@ -18,7 +18,7 @@ import polars as pl
 from volcli.core.checks import user_path
 from volcli.core.errors import DataError, UsageError
 from volcli.ingest.vendors.reader import ChainFile
-from volcli.market.venue import Venue, last_sessions, next_fridays
+from volcli.market.venue import Venue, hour_of, last_sessions, next_fridays
 from volcli.market.venue_files import Exchange, read_exchange
 
 HOME, ANY_FUTURES = "us", "futures"
@@ -161,7 +161,7 @@ def _settles_as(exchange: Exchange, name: str, signs: _Signs) -> bool:
     """Whether the expiries are stamped with the hour at which that exchange settles."""
     venue = exchange.venue(exchange.product_of(name))
     settles = dt.datetime.combine(signs.expiries[0], venue.closes, ZoneInfo(venue.zone)).astimezone(dt.UTC)
-    return signs.expiry_utc_hour == settles.hour + settles.minute / 60
+    return signs.expiry_utc_hour == hour_of(settles.time())
 
 
 def _is_local_to(venue: Venue, stamp: dt.datetime) -> bool:

@@ -18,6 +18,7 @@ from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import Layout, missing_fields
 from volcli.ingest.vendors.symbols import parse_contracts
 from volcli.ingest.vendors.title import Title
+from volcli.market.venue import hour_of
 
 Stamp = dict[str, Any]
 """A `date`, with its `hour` and `utc_offset` where they are known."""
@@ -208,7 +209,7 @@ class Stamps:
     def _timed(self, quoted: pl.DataFrame, cells: dict[str, pl.Series]) -> pl.DataFrame:
         """The quotes' stamps at the time that the user, the vendor or a column of times gives."""
         if time := self._hints.time:
-            return quoted.select("date", hour=time.hour + time.minute / 60 + time.second / 3600)
+            return quoted.select("date", hour=hour_of(time))
         if self.minutes_before_close:
             return quoted.select("date", hour=_DATASHOP_HOUR)
         if "time" not in cells or self._is_overridden or (self._of_file and "hour" in self._of_file):
