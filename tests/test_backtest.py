@@ -427,3 +427,16 @@ def test_a_rule_takes_the_next_expiry_where_the_nearest_lacks_a_leg_and_shows_wh
     shown = " ".join(cli("backtest", "--legs", legs, "--days", "24").out.split())
     assert "Backtest of 1 trade, and 1 left out" in shown and "terms of 18 days" in shown
     assert "always" in cli("backtest", "--legs", legs, "--days", "24", "--when", "spot > 500").out
+
+
+def test_a_leg_at_the_money_is_not_opened_on_a_far_strike_for_want_of_a_near_one():
+    chain = market([120] * 3, expiries=(LATER,))
+    store(chain.remove(pl.col("strike") > 100, date=DAY, right="put"), rate=0.0)
+    table = volcli.backtest(Rules(hold=1), legs="-1 atmP, -1 atmC", days=45).table
+    assert table.select("date", "strike").rows()[:2] == [(DAYS[1], 120)] * 2
+
+
+def test_a_backtest_names_its_underlying_and_the_figure_that_a_condition_lacks(cli):
+    store(market([120] * 3, expiries=(SOON, LATER)).with_columns(symbol=pl.lit("AAA")), rate=0.0)
+    shown = cli("backtest", "--legs", "-1 atmP", "--days", "45", "--when", "atm_30 > 0 and rank > 50").out
+    assert "on test, AAA" in shown and "3 of 3 snapshots, without iv_rank." in shown

@@ -1,5 +1,9 @@
 """What a stored data set lends to the screen of a file."""
 
+from pathlib import Path
+
+import polars as pl
+
 import volcli
 from chains import black_chain, dividend_file, store
 
@@ -20,3 +24,13 @@ def test_a_damaged_data_set_is_passed_over(home):
     for symbol in (None, "XYZ"):
         result = volcli.screen_file("other.csv", volcli.ImportOptions(symbol=symbol, exercise="european", rate=0.05))
         assert any("'other' is passed over" in note for note in result.notes) == bool(symbol)
+
+
+def test_a_screen_is_named_after_what_was_given_and_not_the_first_file_in_it(cli):
+    Path("chains").mkdir()
+    for symbol in ("AAA", "BBB"):
+        black_chain().with_columns(symbol=pl.lit(symbol)).write_csv(f"chains/{symbol}.csv")
+    options = volcli.ImportOptions(symbol="BBB", exercise="european", rate=0.05)
+    sources = ("chains", ["chains/AAA.csv", "chains/BBB.csv"], ["chains/BBB.csv"])
+    assert [volcli.screen_file(source, options).dataset for source in sources] == ["chains", "2 files", "BBB.csv"]
+    assert "Import the file" in cli("screen", "chains/BBB.csv", "--rate", "5%", "--level", "surface").out

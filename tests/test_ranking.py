@@ -361,3 +361,42 @@ def test_an_events_own_price_does_not_make_the_surface_rich():
     distant = result.chain.filter(pl.col("expiry") > DAY + dt.timedelta(60))
     assert result.surface_gap == distant["gap"].median() < result.chain["gap"].median()
     assert (result.surfaces["history_verdict"].item(), result.expiries_off) == ("in line", 0)
+
+
+def with_event(symbol, days, move=0.08):
+    """Six days of a stock whose expiries from so many `days` after the first on hold an event."""
+
+    def vol_on(date):
+        return lambda term: np.sqrt(0.3**2 + (term >= days) * move**2 * 365 / (term - (date - DAY).days))
+
+    return pl.concat(stock(symbol, vol_on(date), date) for date in DATES[:6])
+
+
+def test_an_event_after_the_close_keeps_its_date_and_spares_that_days_expiry():
+    store(with_event("AAA", 46), rate=0.0)
+    with pytest.raises(volcli.DataError, match="No earnings dates"):
+        volcli.screen("latest", model="svi", filters=PickFilters(events="without"))
+    date = DAY + dt.timedelta(32)
+    pl.DataFrame({"symbol": "AAA", "date": date, "when": "after close"}).write_csv("events.csv")
+    volcli.load_events("events.csv")
+    result = volcli.screen("latest", model="svi", filters=PickFilters(events="without"))
+    assert set(result.chain["event"]) == set(volcli.events().events.filter(name="earnings")["date"]) == {date}
+    assert result.chain.join(result.ranking, on="expiry", how="semi")["expiry"].max() == date
+
+
+def test_a_surface_is_filtered_by_the_events_of_its_30_days_listed_or_not():
+    store(pl.concat([with_event("AAA", 32), with_event("BBB", 32), with_event("CCC", 74)]), rate=0.0)
+    dates = [DAY + dt.timedelta(days) for days in (24, 60)]
+    pl.DataFrame({"symbol": ["AAA", "CCC"], "date": dates}).write_csv("events.csv")
+    volcli.load_events("events.csv")
+    held, quiet = (volcli.screen("latest", filters=PickFilters(events=which)) for which in ("with", "without"))
+    assert (set(held.surfaces["symbol"]), set(quiet.surfaces["symbol"])) == ({"AAA", "BBB"}, {"CCC"})
+    assert set(quiet.ranking.filter(symbol="BBB")["expiry"]) == {DAY + dt.timedelta(18)}
+
+
+def test_slips_with_symbols_are_refused_and_an_empty_file_is_explained(cli):
+    store(pl.concat([stock("AAA"), stock("BBB")]), rate=0.0)
+    for command in (("screen", "latest"), ("backtest", "--legs", "-1 atmP")):
+        assert "--symbols leaves out AAA" in cli(*command, "--symbol", "aaa", "--symbols", "BBB").err
+    assert "latest --symbol AAA" in cli("screen", "AAA").err
+    assert "There are no picks" in cli("screen", "latest", "-o", "picks.csv").out

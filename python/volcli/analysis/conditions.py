@@ -71,6 +71,14 @@ def condition(text: str, table: pl.DataFrame) -> pl.Expr:
     return test
 
 
+def unknown_figures(test: pl.Expr, table: pl.DataFrame) -> str:
+    """In words, the columns for want of which a condition cannot be told in some rows."""
+    untold = table.filter(test.is_null())
+    names = [name for name in dict.fromkeys(test.meta.root_names()) if untold[name].has_nulls()]
+    # No event in sight counts as a far one. It is an unlisted event's span that leaves a condition untold.
+    return " or ".join(name for name in names if not name.startswith("event_days")) or "an event's date"
+
+
 def _over_possible_events(sql: str) -> pl.Expr:
     """A test of `event_days`, which must hold alike at both ends of an unlisted event's span.
 

@@ -15,7 +15,7 @@ from volcli.analysis.backtest.signals import LEVELS, Screening, screen_trader
 from volcli.analysis.backtest.timeline import Timeline
 from volcli.analysis.backtest.trades import TO_EXPIRY, Rules
 from volcli.analysis.book import with_underlyings
-from volcli.analysis.screen.request import PickFilters, Request
+from volcli.analysis.screen.request import PickFilters, Request, stored_symbol
 from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
@@ -50,6 +50,8 @@ class Backtest(FromData):
     """The first day."""
     last: dt.date
     """The last day."""
+    symbol: str | None
+    """The underlying, or None where there are several or nothing names it."""
     symbols: int
     """The number of underlyings."""
     strategy: str
@@ -140,11 +142,8 @@ def backtest(
         raise DataError(
             f"Data set {catalogue.name!r} has vols and no prices to trade at.", "Backtest a chain with bids and asks."
         )
-    key = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
-    keys, inner = (list(catalogue.venues), watch.quietly()) if key is None else ([key], watch)
-    filters = filters.as_stored(catalogue)
-    if filters.symbols and key is None:
-        keys = list(filters.symbols)
+    key, filters = stored_symbol(catalogue, symbol), filters.as_stored(catalogue, symbol)
+    keys, inner = (list(filters.symbols or catalogue.venues), watch.quietly()) if key is None else ([key], watch)
     notes: list[Note] = []
     if trades is not None:
         order = date_order and one_of("date_order", date_order, DATE_ORDERS)
@@ -233,6 +232,7 @@ def _summed(
         **origin(dataset),
         first=min(part.first for part in parts),
         last=max(part.last for part in parts),
+        symbol=dataset.symbol if len(parts) == 1 else None,
         symbols=len(parts),
         strategy=strategy,
         level=level,

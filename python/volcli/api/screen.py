@@ -186,7 +186,7 @@ def screen(
     """The screen of a stored day, or `latest`. Its model has seen only earlier days, and is trained if not stored."""
     request = Request.checked(top, run, filters, threads, model, options, watch)
     catalogue = open_whole(data, watch)
-    request = replace(request, filters=request.filters.as_stored(catalogue))
+    request = replace(request, filters=request.filters.as_stored(catalogue, symbol))
     return screen_of(findings_for(catalogue, symbol, date, request, watch), request)
 
 

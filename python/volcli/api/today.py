@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.conditions import column_named, condition
+from volcli.analysis.conditions import column_named, condition, unknown_figures
 from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.earlier import CHANGING, CONE_TENORS, CONE_YEARS, RECENT, vol_cone, with_changes
 from volcli.analysis.moments import NAMED, Moment, coming_events, term_structures
@@ -69,7 +69,9 @@ def today(
         test = condition(when, rows)
         shown = rows.filter(test)
         if untold := len(rows.filter(test.is_null())):
-            words = f"The condition cannot be told for {untold:,} of {len(rows):,}, where a figure is unknown."
+            words = (
+                f"The condition cannot be told for {untold:,} of {len(rows):,}, without {unknown_figures(test, rows)}."
+            )
             notes.append(Note(words, "condition untold", count=untold))
     if ascending:
         sort = sort or "quotes"

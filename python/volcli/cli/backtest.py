@@ -43,7 +43,8 @@ def command(
         option("--level", "The screen's list to trade: picks (default), strike, expiry or surface.", "NAME", _WHAT),
     ] = None,
     top: Annotated[
-        int | None, option("--top", f"Rows of each screen to trade (default {defaults.BACKTEST_TOP}).", "N", _WHAT)
+        int | None,
+        option("--top", f"Picks to trade, or rows on each side (default {defaults.BACKTEST_TOP}).", "N", _WHAT),
     ] = None,
     legs: Annotated[str | None, option("--legs", 'Your own rule, as "-1 25dP, -1 25dC".', "LEGS", _WHAT)] = None,
     days: Annotated[

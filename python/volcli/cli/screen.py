@@ -1,6 +1,7 @@
 """`volcli screen`."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
+from volcli.core.notes import Note
 
 _READING = IMPORTING.only("venue", "expiry", "date", "spot", "mapping", "date_order", "exercise", "dividends", "rate")
 
@@ -53,6 +55,8 @@ def command(
     volcli screen spy_quotedata.csv
     """
     is_day = len(what) == 1 and _names_a_day(what[0])
+    if is_day and what[0].isalpha() and what[0].isupper():
+        raise UsageError(f"{what[0]!r} is not a date or a file.", f"Try `volcli screen latest --symbol {what[0]}`.")
     if is_day and any(reading.values()):
         raise UsageError(
             "--spot, --rate and the like describe a file, and a stored day was asked for.", "Leave them out."
@@ -97,6 +101,9 @@ def command(
     table = {"strike": result.picks, "expiry": result.expiries, "surface": result.surfaces}[level]
     if ranking:
         table = result.ranking
+    elif output.table and level == "strike" and table.is_empty():
+        words = "There are no picks, so the file has no rows. With --ranking, it has every ranked strike."
+        result = replace(result, notes=[*result.notes, Note(words, "no picks to write")])
     if pick is None:
         output.show(result, lambda: screen_view(result, level, fits=top is None), table)
         return

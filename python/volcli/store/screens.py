@@ -25,7 +25,7 @@ from volcli.core.plain import from_bytes, to_bytes
 from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format, home
 
-_FORMAT = Format(5, "Delete it, and it is made again.")
+_FORMAT = Format(6, "Delete it, and it is made again.")
 """Its version also rises when the definition of a gap changes."""
 _ROOM = {"findings": 256 << 20, "gaps": 1 << 30}
 """The bytes of each kind of file that a data set keeps, beyond which the oldest give way."""
@@ -38,7 +38,8 @@ class Findings:
     """What a screen knows of one moment, of one underlying or of all, before any filter."""
 
     chain: pl.DataFrame
-    """Every quote with its verdict, its `currency`, and the date of its underlying's next `event`."""
+    """Every quote with its verdict, its `currency`, the date of its underlying's next `event`, and the
+    `event_session` in which prices take that in."""
     expiries: pl.DataFrame
     surfaces: pl.DataFrame
     """The underlyings that can be ranked. Like the expiries, they are best first."""

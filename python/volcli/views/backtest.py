@@ -40,14 +40,15 @@ _NOTHING = {"screen": "The screen found nothing to trade.", "legs": "The rule op
 
 def backtest_view(result: Backtest) -> RenderableType:
     """The equity curve, above each year's totals and those of the whole test."""
-    symbols = f", {result.symbols:,} underlyings" if result.symbols > 1 else ""
+    holds = f"{result.symbols:,} underlyings" if result.symbols > 1 else result.symbol or ""
+    source = result.dataset if holds.lower() in ("", result.dataset.lower()) else f"{result.dataset}, {holds}"
     count = result.totals[result.strategy]["trades"]
     left_out = f", and {result.picks - count:,} left out" if result.picks > count else ""
     # Trades that were opened on the last day of a range are followed beyond it.
     last = max([result.last, *result.equity["date"]])
     title = heading(
         f"Backtest of {counted(count, 'pick' if result.level == 'picks' else 'trade')}{left_out}",
-        f"{result.first} to {last}, on {result.dataset}{symbols}",
+        f"{result.first} to {last}, on {source}",
         simulated=result.simulated,
     )
     if result.table.is_empty():
@@ -115,7 +116,8 @@ def _method(result: Backtest) -> str:
     words = f"{result.currency}, {', '.join(terms)}. Net is after the spread and {rules.fee:g} a contract each way."
     match result.years.filter(strategy=result.strategy).select("closed_by_entry", "closed_by_exit").rows():
         case [(float(by_entry), float(by_exit))]:
-            words += f" Gaps closed {by_entry:.0%} by the entry and {by_exit:.0%} by the exit."
+            sooner = f"{by_entry:.0%} by the entry and " if rules.delay else ""
+            words += f" Gaps closed {sooner}{by_exit:.0%} by the exit."
     if any(row["trades"] > 1 and row["standard_error"] is None for row in result.totals.values()):
         words += " There is no +- where most trades were open together."
     return f"{words} Simulated quotes." if result.simulated else words

@@ -45,7 +45,8 @@ def events_view(result: Events, *, only_past: bool) -> RenderableType:
     if len(result.events):
         rows = result.events.with_columns(SHORT_NAME, pl.col("earlier").replace(0, None))
         coming = _table("Coming", "a move is one standard deviation, of the event alone", rows, _COMING, 7)
-    return Screenful(title, GAP, coming, GAP, _earlier(result.past) if len(result.past) else None, notes(result.notes))
+    past = (GAP, _earlier(result.past)) if len(result.past) else ()
+    return Screenful(title, GAP, coming, *past, notes(result.notes))
 
 
 def _earlier(past: pl.DataFrame) -> RenderableType | Stretch:

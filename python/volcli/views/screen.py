@@ -62,7 +62,7 @@ _TITLES = {
 }
 _NOTHING = {
     "expiry": "No expiry within the filters is off by more than an event or a slope can explain.",
-    "surface": "Nothing to rank: this needs five earlier closes with a 30-day vol.",
+    "surface": "No underlying within the filters has five earlier closes with a 30-day vol.",
 }
 _KEYS = {
     "strike": "In vol points. --pick N proposes a spread. Also --level expiry or surface.",
@@ -187,7 +187,7 @@ def _fate(closed: float | None) -> str:
     if closed is None:
         return "unknown"
     if closed > 1:
-        return "overshot zero"
+        return "overshot"
     return f"shrank {closed:.0%}" if closed >= 0 else f"grew {-closed:.0%}"
 
 
@@ -214,6 +214,8 @@ def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
 
 def nothing_line(result: Screen, level: str) -> RenderableType:
     """Why a level's list is empty."""
+    if level == "surface" and result.snapshot:
+        return line("A file's surface is not ranked. Import the file, and screen its day.")
     if level != "strike":
         return line(_NOTHING[level])
     return line("Nothing to rank: no quote passes the filters." if result.chain["left"].count() else "Nothing to rank.")

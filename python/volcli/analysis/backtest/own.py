@@ -11,7 +11,7 @@ from volcli.analysis.backtest.paths import IS_OPTION
 from volcli.analysis.backtest.plans import OPENINGS, contracts_for, of_list, of_rule
 from volcli.analysis.backtest.timeline import Timeline
 from volcli.analysis.backtest.trades import Rules, Traded, trade
-from volcli.analysis.conditions import condition
+from volcli.analysis.conditions import condition, unknown_figures
 from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.earlier import with_changes
 from volcli.analysis.figures.table import Figures
@@ -65,11 +65,12 @@ def rule_trader(
     rule: Rule, rules: Rules, span: Span, catalogue: Catalogue, key: str | None, threads: int, watch: Watch
 ) -> Callable[[Timeline], Part]:
     """What trades the rule on a timeline of the underlying with this key, or of any."""
-    tested = None
+    tested, unknown = None, ""
     if rule.when is not None:
         rows = Figures(catalogue, key, threads, watch).rows(pl.col("date") <= span[1], COLUMNS)
         figures = with_changes(rows.filter(pl.col("date") >= span[0]), rows.filter("is_close"))
-        tested = figures.select("symbol", "time", holds=condition(rule.when, figures))
+        test = condition(rule.when, figures)
+        tested, unknown = figures.select("symbol", "time", holds=test), unknown_figures(test, figures)
 
     def traded(timeline: Timeline) -> Part:
         first, last = timeline.dataset.span(*span)
@@ -94,7 +95,7 @@ def rule_trader(
             own = steps.join(tested.filter(symbol=timeline.dataset.symbol or ""), on="time", how="left")
             signals = {"legs": own.filter("holds"), "always": own.drop_nulls("holds")}
             if untold := own["holds"].null_count():
-                words = f"`when` could not be told on {untold:,} of {len(own):,} snapshots, where a figure is unknown."
+                words = f"`when` could not be told on {untold:,} of {len(own):,} snapshots, without {unknown}."
                 notes.append(Note(words, "untold condition", snapshots=untold))
         legs = pl.concat(
             of_rule(contracts, rows, rule.every, timeline, rules).with_columns(strategy=pl.lit(name))

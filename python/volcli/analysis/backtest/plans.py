@@ -12,6 +12,7 @@ from volcli.analysis.backtest.trades import Rules
 from volcli.analysis.legs import Leg, with_misses
 from volcli.analysis.marks import days_in, term_range, terms_of
 from volcli.core.checks import to_date
+from volcli.market.greeks import forward_delta
 from volcli.market.quotes import RIGHT
 from volcli.market.venue import last_sessions
 
@@ -196,15 +197,20 @@ def _first_that_serve(wanted: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
 def _strikes_for(wanted: pl.DataFrame, quotes: pl.DataFrame) -> pl.DataFrame:
     """The quote that stands for each wanted leg, where there is one that it can be opened on."""
     key = ["step", "place", "choice"]
-    rows = quotes.join(wanted, on=["step", *SERIES, "right"]).sort(*key, "strike")
+    distance = (pl.col("strike") - pl.col("forward")).abs()
+    rows = quotes.join(wanted.rename({"right": "wanted_right"}), on=["step", *SERIES])
+    rows = rows.with_columns(is_central=distance == distance.min().over(key))
+    rows = rows.filter(right=pl.col("wanted_right")).sort(*key, "strike")
     vol = pl.col("iv").interpolate().forward_fill().backward_fill().over(key)
     rows = with_misses(rows.with_columns(vol.fill_null(np.nan)))
     strike, delta = pl.col("strike"), pl.col("wanted_delta")
     can_open = pl.col("is_sound") & ((pl.col("quantity") > 0) | (pl.col("bid") > 0))
     is_near = pl.col("miss") <= (_DELTA_SHARE * delta.abs()).clip(_DELTA_SLACK)
     rows = rows.filter(delta.is_null() | (can_open & is_near), (strike == pl.col("wanted_strike")).fill_null(True))
-    ranked = rows.sort(*key, "miss", "strike")
-    return ranked.unique(key, keep="first", maintain_order=True).filter(can_open)
+    nearest = rows.sort(*key, "miss", "strike").unique(key, keep="first", maintain_order=True)
+    # After a jump, a feed may list one right only at the old strikes, of which even the nearest is far from the money.
+    is_at_the_money = pl.col("is_central") | ((forward_delta("iv").abs() - 0.5).abs() <= _DELTA_SHARE * 0.5)
+    return nearest.filter(can_open, is_at_the_money | delta.is_not_null() | pl.col("wanted_strike").is_not_null())
 
 
 def _on_venue_clock(field: str, timeline: Timeline) -> pl.Expr:

@@ -2,24 +2,26 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import polars as pl
 
 from volcli.analysis.screen.edges import judge
+from volcli.analysis.screen.events import check_calendar
 from volcli.analysis.screen.evidence import no_evidence
 from volcli.analysis.screen.levels import expiry_gaps, no_figures, surface_gaps
 from volcli.analysis.screen.models import Judge, quotes_to_judge
-from volcli.analysis.screen.request import Request, findings_for
+from volcli.analysis.screen.request import PickFilters, Request, findings_for
 from volcli.analysis.screen.survey import Survey
 from volcli.core.errors import DataError, StoreError
-from volcli.core.notes import Note
+from volcli.core.notes import Note, counted
 from volcli.core.units import DAYS_PER_YEAR, ONE_DAY
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.solving import ImpliedDividends
-from volcli.ingest.files.sources import Source
+from volcli.ingest.files.sources import STANDARD_INPUT, Source
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
@@ -55,10 +57,10 @@ def file_findings(
     if lender:
         history = history_of(lender, snapshot, find_run(request.run).record.pool if request.run else None)
         if earlier := lender.dates(last=snapshot.date - ONE_DAY):
-            plain = replace(request, model=None, run=None)
+            plain = replace(request, model=None, run=None, filters=PickFilters())
             found = findings_for(lender.catalogue, lender.symbol, earlier[-1], plain, watch, with_network=False)
             evidence = found.evidence
-    found = snapshot_findings(snapshot, history, request, watch, reading.name, simulated, evidence)
+    found = snapshot_findings(snapshot, history, request, watch, _name_of(source) or reading.name, simulated, evidence)
     return replace(found, notes=[*found.notes, *notes, *assumptions])
 
 
@@ -76,10 +78,24 @@ def snapshot_findings(
     chain = judge(quotes_to_judge(snapshot), venue, request.threads).with_columns(snapshot=pl.lit(0, pl.UInt32))
     rows = chain.head(1).select(*SNAPSHOT_KEY, "snapshot", spot=snapshot.spot, on_futures=venue.on_futures)
     rows, calendar = rows.cast({"symbol": pl.String}), EVENT_SCHEMA.to_frame() if simulated else loaded_events()
+    if request.filters.events:
+        check_calendar(calendar)
     survey = Survey.of(rows, chain, expiry_gaps(chain, venues), surface_gaps(no_figures(rows)), calendar, venues)
     about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol, "snapshot": snapshot}
     found = survey.findings(0, 0, no_evidence() if evidence is None else evidence, about)
     return Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history)
+
+
+def _name_of(source: Source) -> str | None:
+    """What to call the files as they were given. The first that is read need not hold the quotes that are screened."""
+    match source:
+        case str() | Path() if source != STANDARD_INPUT:
+            return Path(source).absolute().name
+        case [one]:
+            return _name_of(one)
+        case [*several]:
+            return counted(len(several), "file")
+    return None
 
 
 def _dividends_seen(lender: Dataset, snapshot: Snapshot, symbol: pl.Expr) -> ImpliedDividends:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.screen.edges import MODEL_COLUMNS, judge
+from volcli.analysis.screen.survey import TERMS
 from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.core.errors import DataError, FitError
 from volcli.core.notes import Note
@@ -95,7 +96,7 @@ class Judge:
             notes += trained.stale_notes(quotes["date"][:1])
         else:
             quotes = with_held_out_vols(snapshot, trained.calibrate)
-        terms = (found.chain[name].new_from_index(0, len(quotes)) for name in ("is_frozen", "event", "currency"))
+        terms = (found.chain[name].new_from_index(0, len(quotes)) for name in ("is_frozen", *TERMS))
         forecasts = chain = judge(quotes.with_columns(terms), snapshot.venue, self.threads)
         if not trained.forecaster and history and self.with_verdict:
             carried = self._carried_over(trained, history, chain)
@@ -126,7 +127,7 @@ class Judge:
         earlier = history.quotes_on(dates, POINT_COLUMNS)
         terms = earlier.filter(date=dates[-1])["tau"].to_numpy()
         own = chain.filter(pl.col("tau").is_between(terms.min(), terms.max()))
-        own = own.select(*POINT_COLUMNS, "expiry", "event", "is_stale")
+        own = own.select(*POINT_COLUMNS, "expiry", "event_session", "is_stale")
         table = with_forecasts(trained, history, pl.concat([earlier, own], how="diagonal"), self.threads, self.watch)
         if not table.filter(date=today)["model_iv"].count():
             return None
@@ -213,7 +214,7 @@ def without_a_model(found: Findings, reason: str) -> Findings:
 
 def _verdict(quotes: pl.DataFrame) -> dict[str, Any]:
     """The fields of a screen that set a snapshot's quotes against a model's forecast of them and its interval."""
-    names = ("iv", "model_iv", "model_low", "model_high", "is_stale", "date", "expiry", "event")
+    names = ("iv", "model_iv", "model_low", "model_high", "is_stale", "date", "expiry", "event_session")
     iv, forecast, low, high, is_stale, date, expiry, event = (quotes[name].to_numpy() for name in names)
     # The price of a coming event is no part of a verdict on the surface.
     is_ruled = (date >= event - _EVENT_AHEAD) & (expiry >= event) & (expiry <= event + _EVENT_REACH)

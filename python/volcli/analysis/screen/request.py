@@ -1,5 +1,6 @@
 """What is asked of a screen, and the lists that answer it."""
 
+import datetime as dt
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,8 @@ from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.screens import Findings, Question, read_findings, versioned
+
+_SURFACE_TERM = dt.timedelta(days=30)
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,10 @@ class PickFilters:
     symbols: str | Sequence[str] | None = None
     """The underlyings to list, as a sequence or with commas between them."""
     events: str | None = None
-    """`with` or `without` a scheduled event of the underlying's own, such as its earnings, before the expiry."""
+    """`with` or `without` an event of the underlying's own, such as its earnings, before the expiry.
+
+    For a surface, that is within 30 days. On a stored day, one that the options price and no calendar lists counts too.
+    """
 
     def checked(self) -> "PickFilters":
         """The same filters in one spelling. Any that make no sense are refused."""
@@ -62,9 +68,11 @@ class PickFilters:
             events=self.events and one_of("events", self.events, ("with", "without")),
         )
 
-    def as_stored(self, catalogue: Catalogue) -> "PickFilters":
-        """The checked filters with each of their `symbols` as a data set spells it. One that it lacks is refused."""
+    def as_stored(self, catalogue: Catalogue, symbol: str | None) -> "PickFilters":
+        """The checked filters with their `symbols` as a data set spells them, for a job on one `symbol` or on all."""
         stored = dict.fromkeys(Dataset(catalogue, name).symbol or "" for name in self.symbols or ())
+        if stored and (key := stored_symbol(catalogue, symbol)) is not None and key not in stored:
+            raise UsageError(f"`symbols` leaves out {key}, which `symbol` asks for.", "Give one of the two.")
         return replace(self, symbols=tuple(stored) or None)
 
     def apply(self, rows: pl.DataFrame) -> pl.DataFrame:
@@ -78,7 +86,7 @@ class PickFilters:
             ("symbol", self.symbols),
             ("event", self.events),
         ):
-            if limit and len(rows) and not (column in rows and rows[column].count()):
+            if limit and len(rows) and not (column in rows and (column == "event" or rows[column].count())):
                 raise DataError(
                     f"These quotes have no {column.replace('_', ' ')} to filter by.", "Leave that filter out."
                 )
@@ -102,8 +110,16 @@ class PickFilters:
         if self.symbols:
             tests.append(pl.col("symbol").cast(pl.String).is_in(self.symbols))
         if self.events:
-            tests.append((pl.col("event") <= pl.col("expiry")).fill_null(False) == (self.events == "with"))
+            tests.append(self._passes_events(pl.col("expiry")))
         return rows.filter(tests) if tests else rows
+
+    def of_surfaces(self, quotes: pl.DataFrame) -> pl.DataFrame:
+        """The quotes that admit their underlying's surface, whose events are those of its own term and not theirs."""
+        quotes = replace(self, events=None).apply(quotes)
+        return quotes.filter(self._passes_events(pl.col("date") + _SURFACE_TERM)) if self.events else quotes
+
+    def _passes_events(self, end: pl.Expr) -> pl.Expr:
+        return (pl.col("event_session") <= end).fill_null(False) == (self.events == "with")
 
 
 @dataclass(frozen=True)
@@ -161,11 +177,8 @@ class Lists:
             checked_root(filters.root, chain["root"])
         wanted, expiries, surfaces = filters.apply(chain), found.expiries, found.surfaces
         if wanted is not chain:
-            listed = wanted.select(pl.col("symbol").cast(pl.String).replace("", None), "expiry").unique()
-            expiries, surfaces = (
-                rows.join(listed, on=key, how="semi", nulls_equal=True, maintain_order="left")
-                for rows, key in ((expiries, ["symbol", "expiry"]), (surfaces, ["symbol"]))
-            )
+            expiries = _among(expiries, wanted, "symbol", "expiry")
+            surfaces = _among(surfaces, filters.of_surfaces(chain), "symbol")
         if filters.side:
             expiries, surfaces = expiries.filter(side=filters.side), surfaces.filter(side=filters.side)
         ranking = Ranking.of(wanted, found.evidence, "expiry" if is_of_one else "symbol")
@@ -177,6 +190,17 @@ class Lists:
             surfaces=best_of_each_side(surfaces, top),
             ranking=ranking.rows,
         )
+
+
+def _among(rows: pl.DataFrame, quotes: pl.DataFrame, *key: str) -> pl.DataFrame:
+    """The rows that share a key with some quote."""
+    listed = quotes.select(key).unique().with_columns(pl.col("symbol").cast(pl.String).replace("", None))
+    return rows.join(listed, on=key, how="semi", nulls_equal=True, maintain_order="left")
+
+
+def stored_symbol(catalogue: Catalogue, symbol: str | None) -> str | None:
+    """The underlying that a job is for, as a data set spells it, or None if it is for several."""
+    return None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
 
 
 def findings_for(
@@ -191,7 +215,7 @@ def findings_for(
 ) -> Findings:
     """The findings of one underlying or of all. By default one is judged `with_network`, and all without a model."""
     catalogue, version = versioned(catalogue)
-    key = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
+    key = stored_symbol(catalogue, symbol)
     has_own_model = bool(request.model or request.run)
     question = Question.of(version, key, when, is_guided=with_network and key is not None and not has_own_model)
     # The code that judges quotes takes longer to load than stored findings take to read.
@@ -203,5 +227,9 @@ def findings_for(
         from volcli.analysis.screen.models import Judge
 
         judge = Judge(request.model, request.run, request.threads, watch, with_verdict)
-        return judge.again(found, catalogue, key)
+        found = judge.again(found, catalogue, key)
+    if request.filters.events:
+        from volcli.analysis.screen.events import with_unlisted_events
+
+        found = with_unlisted_events(found, catalogue, key, request.threads, watch)
     return found

@@ -41,6 +41,8 @@ PER_UNIT = Note("The size of a contract is not known, so money is for one unit o
 _AT_MID = Note(
     "These quotes have no bid and ask, so edges are at mid, and a real spread could take all of one.", "at mid"
 )
+TERMS = ("event", "event_session", "currency")
+"""The columns that quotes take from their snapshot."""
 _QUOTES_AT_ONCE = 1_000_000
 _SNAPSHOTS_RECALLED, _QUOTES_RECALLED = 60, 500_000
 """The most snapshots of an underlying, and sound quotes of it and its peers, that evidence is drawn from."""
@@ -51,7 +53,7 @@ class Survey:
     """Some snapshots with their quotes, expiries and surfaces. Each table is in order of `snapshot`."""
 
     snapshots: pl.DataFrame
-    """Each one's key, number, `spot`, `currency` and next `event`, and whether its options are `on_futures`."""
+    """Each one's key, number, `spot` and `TERMS`, and whether its options are `on_futures`."""
     chain: pl.DataFrame
     expiries: pl.DataFrame
     surfaces: pl.DataFrame
@@ -67,7 +69,8 @@ class Survey:
         venues: Mapping[str, Venue],
     ) -> "Survey":
         """The survey of numbered snapshots, from their judged quotes, their `expiry_gaps`, and gaps of surfaces."""
-        events = next_own_events(snapshots, calendar, venues).select(*SNAPSHOT_KEY, event=pl.col("at").dt.date())
+        events = next_own_events(snapshots, calendar, venues)
+        events = events.select(*SNAPSHOT_KEY, event="event_date", event_session=pl.col("at").dt.date())
         rows = snapshots.select(*SNAPSHOT_KEY, "snapshot", "spot", "on_futures")
         rows = rows.join(events, on=SNAPSHOT_KEY, how="left", maintain_order="left")
         rows = rows.with_columns(currency=pl.Series([venues[symbol].currency for symbol in rows["symbol"]]))
@@ -173,8 +176,8 @@ def _starts_of_recall(index: pl.DataFrame, days: list[dt.date]) -> dict[dt.date,
 
 
 def with_terms(chain: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
-    """The quotes with the `event` and `currency` of their snapshots."""
-    return chain.hstack(snapshots["event", "currency"][snapshots["snapshot"].search_sorted(chain["snapshot"])])
+    """The quotes with the `TERMS` of their snapshots."""
+    return chain.hstack(snapshots.select(TERMS)[snapshots["snapshot"].search_sorted(chain["snapshot"])])
 
 
 def with_feeds(catalogue: Catalogue, snapshots: pl.DataFrame) -> pl.DataFrame:
