@@ -77,7 +77,7 @@ def small(shared_store, years):
 
     def build():
         volcli.import_chains([years[2020], years[2021]], volcli.ImportOptions(name="small"))
-        volcli.train(volcli.TrainSpec(arch="8x8", epochs=6, members=2))
+        volcli.train(volcli.TrainSpec(arch="8x8", act="tanh", epochs=6, members=2))
 
     shared_store("small", build)
 

@@ -220,6 +220,6 @@ def test_a_table_goes_neither_into_the_store_nor_into_a_folder_of_chains(cli, ho
     black_chain().write_csv(folder / "day.csv")
     assert "next time" in cli("screen", str(folder), "-o", str(folder / "picks.csv")).err
     store(black_chain())
-    [part] = home.glob("datasets/test/*.kept.parquet")
+    [part] = home.glob("datasets/test/*.snapshots.parquet")
     assert "store" in cli("data", "export", "-o", str(part)).err
     assert len(volcli.quotes().table)

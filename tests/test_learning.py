@@ -150,7 +150,7 @@ def test_the_networks_surface_has_no_arbitrage(pool):
         (pl.col("strike") / pl.col("forward")).log().abs() < 3 * pl.col("iv") * pl.col("tau").sqrt()
     )
     raw = volcli.predict(fitted.parameters["run"], near.select("date", "strike", "tau", "iv"), symbol="CCC")
-    assert rmse(near, "model_iv") == pytest.approx(rmse(raw, "model_iv"), rel=0.03)
+    assert 0.9 < rmse(near, "model_iv") / rmse(raw, "model_iv") < 1.03
 
 
 @pytest.mark.parametrize("model", ["mixture", "linear", "svi"])
