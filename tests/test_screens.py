@@ -9,9 +9,10 @@ import polars as pl
 import pytest
 
 import volcli
+from chains import DAY, black_chain, store
 from docs.reference import commands
 from volcli.views.parts import Column, bid_and_ask, fitting
-from volcli.views.screen_row import pick_charts
+from volcli.views.screen_row import legs_of, pick_charts
 from volcli.views.smiles import SmileWindow, miss_chart, smile_chart, taus_to_draw
 from volcli.views.solids import quoted_solid, vol_map
 from volcli.views.today import event_line
@@ -176,3 +177,19 @@ def test_a_picks_charts_both_hold_the_pick_and_its_neighbours(small):
             assert x_axis.low < x[0] < x_axis.high
             assert y_axis.low <= y[0] <= y_axis.high
         assert np.isfinite(close_up.series[1].numbers()[0]).all()
+
+
+def test_a_cheap_option_on_a_large_index_keeps_its_cents(cli):
+    store(black_chain((7,), spot=25_000.0, half_spread=0.05, strikes=np.arange(23_000.0, 27_000, 100)))
+    bid, ask = volcli.chain(DAY, expiry="7d").table.filter(strike=26_400, right="call").select("bid", "ask").row(0)
+    assert 0 < bid < ask < 5
+    for command in (("chain", "--rows", 40), ("price", "--legs", "-1 26400C")):
+        words = cli(*command, "latest", "--expiry", "7d").out.split()
+        assert f"{bid:.2f}" in words and f"{ask:.2f}" in words
+
+
+def test_a_proposed_calendar_is_spelt_as_price_takes_it(small):
+    result = volcli.screen("latest", model="svi")
+    proposal = volcli.propose(result, 1, "expiry")
+    spread = volcli.price("latest", legs=legs_of(proposal))
+    assert (spread.bid, spread.ask) == pytest.approx((proposal.bid, proposal.ask))

@@ -161,9 +161,7 @@ class Session:
 
     def require_runs(self) -> list[str]:
         if not (names := self.shown_runs(any_data=True)):
-            raise DataError(
-                "There are no runs yet.", "Press n to train one; with no quotes imported it uses the simulated demo."
-            )
+            raise DataError("There are no runs yet.", f"Press n to train one on data set {self.data}.")
         return names
 
     def replay(self, name: str) -> Replay:

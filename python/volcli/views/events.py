@@ -8,7 +8,7 @@ from volcli.market.implied_events import STEP
 from volcli.views.parts import Column, Rows, by_sign, heading, line, notes
 from volcli.views.screenful import GAP, Screenful, Stretch
 
-SHORT_NAME = pl.col("name").replace(STEP, "unlisted")
+SHORT_NAME = pl.col("^(event_)?name$").replace(STEP, "unlisted")
 """An event's name, with a short one for a step in the term structure that no calendar explains."""
 _COMING = [
     Column("symbol", spare=1),

@@ -63,10 +63,15 @@ def facts(pairs: Mapping[str, str]) -> Table:
 
 
 def cell(value: object, form: str = "") -> str:
-    """A value as text. `form` is a format specification, or `vol` or `+vol` for a decimal vol in points."""
+    """A value as text. `form` is a format specification, which may end in `vol` or in `brief`.
+
+    `vol` gives a decimal vol in points. `brief` gives cents, but fewer of them from 100 up.
+    """
     if value is None or (isinstance(value, float) and not math.isfinite(value)):
         return "-"
     if isinstance(value, float | int) and not isinstance(value, bool):
+        if form.endswith("brief"):
+            form = form.replace("brief", f".{2 - (abs(value) >= 100) - (abs(value) >= 1000)}f")
         text = (
             format(POINTS * value, form.replace("vol", ".2f"))
             if form.endswith("vol")
@@ -84,15 +89,13 @@ def even_form(values: pl.Series, figures: int = 3) -> str:
 
 
 def price_decimals(underlying: float) -> int:
-    """The decimals of options' prices on an underlying of this price: none for a coin, and pips for a currency."""
-    if underlying >= 20_000:
-        return 0
+    """The decimals of options' prices on an underlying of this price: cents, or pips for a currency."""
     return 2 if underlying >= 5 else 4
 
 
 def price_form(underlying: float) -> str:
-    """The format of those prices."""
-    return f".{price_decimals(underlying)}f"
+    """The `cell` form of those prices. On a coin or a large index, the dear ones have no room for their cents."""
+    return "brief" if underlying >= 20_000 else f".{price_decimals(underlying)}f"
 
 
 def by_sign(figure: str) -> str:

@@ -49,7 +49,7 @@ def _title(one: Price, strike: str, right: str) -> RenderableType:
 
 
 def _forward(one: Price) -> str:
-    form = f",.{max(price_decimals(one.spot), 2)}f"
+    form = f",.{price_decimals(one.spot)}f"
     return f"{one.forward:{form}}, from spot {one.spot:{form}} at {one.rate:.2%} for {time_left(one.tau, 1)}"
 
 
@@ -73,7 +73,7 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
     if result.exercise == "american":
         about["price"] += f", of which {result.price - result.european_price:{fair}} is for early exercise"
     if result.ask is not None:
-        about["market"] = f"{cell(result.bid, quoted)} / {result.ask:{quoted}}"
+        about["market"] = f"{cell(result.bid, quoted)} / {cell(result.ask, quoted)}"
     about |= {
         "vol": f"{POINTS * result.iv:.2f}%, from the {result.model} model",
         "forward": _forward(result),
@@ -83,4 +83,4 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
         "theta": f"{result.theta:+.4f} a day",
         "rho": f"{result.rho:+.4f} for 1%",
     }
-    return Group(_title(result, f"{result.strike:g}", result.right), facts(about), notes(result.notes))
+    return Group(_title(result, f"{result.strike:.8g}", result.right), facts(about), notes(result.notes))

@@ -31,7 +31,7 @@ _FIGURES = {
 
 def quote_title(result: Chain, strike: float) -> Text:
     """The contract's name, with its term and the snapshot."""
-    name = f"{result.root or result.symbol or ''} {result.expiry} {strike:g}, {time_left(result.tau, 1)}".lstrip()
+    name = f"{result.root or result.symbol or ''} {result.expiry} {strike:.8g}, {time_left(result.tau, 1)}".lstrip()
     return heading(name, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
 
 
@@ -80,4 +80,4 @@ def _marked(chart: LineChart, quotes: pl.DataFrame, strike: float) -> LineChart:
     dots = np.array([series.numbers() for series in chart.series if series.kind == "dots"])
     own = np.ma.masked_invalid(dots[:, :, (quotes["strike"] == strike).to_numpy()])
     x, y = own.mean(axis=0).filled(np.nan)
-    return replace(chart, series=[*chart.series, Series(f"{strike:g}", x, y, "marks", PINK)])
+    return replace(chart, series=[*chart.series, Series(f"{strike:.8g}", x, y, "marks", PINK)])

@@ -11,7 +11,7 @@ from rich.text import Text
 from volcli.api.screen import Screen
 from volcli.charts.palette import AMBER, STEEL
 from volcli.core.notes import counted
-from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes
+from volcli.views.parts import Column, Rows, cell, facts, heading, line, moment, notes, price_form
 from volcli.views.screenful import GAP, SPARE_GAP, Screenful, Stretch, if_room
 
 _FEWEST_ROWS = 3
@@ -78,8 +78,14 @@ def money_form(result: Screen) -> str:
     return ",.0f" if (result.ranking["multiplier"].fill_null(1) >= 10).all() else ",.2f"
 
 
+def prices_form(result: Screen) -> str:
+    """The format of a screen's prices: its underlying's, or cents for several."""
+    return price_form(result.spot) if result.spot else ".2f"
+
+
 def strike_columns(result: Screen) -> list[Column]:
     """The columns of a table of strikes, with money in the screen's currency."""
+    form = prices_form(result)
     money = [Column("gap_money", result.currency, f"+{money_form(result)}")]
     if "," in result.currency:
         money = [Column("gap_money", "money", f"+{money_form(result)}"), Column("currency", "")]
@@ -87,8 +93,8 @@ def strike_columns(result: Screen) -> list[Column]:
         Column("label", "#"),
         SIDE,
         Column("contract"),
-        Column("touch", "price"),
-        Column("limit"),
+        Column("touch", "price", form),
+        Column("limit", form=form),
         replace(GAP_COLUMN, name="left", title="gap"),
         *money,
         _SIZE,
@@ -96,7 +102,7 @@ def strike_columns(result: Screen) -> list[Column]:
         EARNS,
         Column("delta", form="+.2f", spare=2),
         Column("market", "bid/ask", spare=3),
-        Column("fair_price", "fair", spare=4),
+        Column("fair_price", "fair", form, 4),
         Column("volume", spare=5),
         Column("open_interest", "open int.", spare=6),
         Column("iv", "vol", "vol", 7),
@@ -104,23 +110,28 @@ def strike_columns(result: Screen) -> list[Column]:
     ]
 
 
+def strike_of(row: dict[str, Any]) -> str:
+    """A strike with its right, such as `2050P`."""
+    return f"{row['strike']:.8g}{row['right'][0].upper()}"
+
+
 def contract_of(row: dict[str, Any]) -> str:
     """A contract's name, such as `SPXW 2016-05-06 2050P`."""
-    return f"{row['root'] or row['symbol'] or ''} {row['expiry']} {row['strike']:g}{row['right'][0].upper()}".lstrip()
+    return f"{row['root'] or row['symbol'] or ''} {row['expiry']} {strike_of(row)}".lstrip()
 
 
-def market_of(row: dict[str, Any]) -> str:
+def market_of(row: dict[str, Any], form: str) -> str:
     """A quote's bid and ask, or its mid where it has no more."""
-    return f"{cell(row['bid'])}/{row['ask']:.2f}" if row["ask"] is not None else cell(row["mid"])
+    return cell(row["mid"], form) if row["ask"] is None else f"{cell(row['bid'], form)}/{cell(row['ask'], form)}"
 
 
-def strike_rows(ranked: pl.DataFrame) -> pl.DataFrame:
+def strike_rows(ranked: pl.DataFrame, form: str) -> pl.DataFrame:
     """Ranked strikes with the texts that their table shows. `touch` is the price that would be paid or had."""
     rows = ranked.to_dicts()
     return ranked.with_columns(
         label=pl.format("{}{}", "number", pl.when("is_pick").then(pl.lit("*")).otherwise(pl.lit(""))),
         contract=pl.Series(map(contract_of, rows), dtype=pl.String),
-        market=pl.Series(map(market_of, rows), dtype=pl.String),
+        market=pl.Series([market_of(row, form) for row in rows], dtype=pl.String),
         touch=pl.when(side="buy").then("ask").otherwise("bid").fill_null(pl.col("mid")),
     )
 
@@ -230,7 +241,7 @@ def level_title(result: Screen, level: str) -> Text:
 def level_rows(result: Screen, level: str) -> tuple[pl.DataFrame, list[Column]]:
     """A level's cheap and rich rows, and their columns."""
     if level == "strike":
-        return strike_rows(pl.concat([result.cheap, result.rich])), strike_columns(result)
+        return strike_rows(pl.concat([result.cheap, result.rich]), prices_form(result)), strike_columns(result)
     if level == "expiry":
         return result.expiries, _EXPIRY_COLUMNS
     signed_size = pl.when(side="buy").then(-pl.col("size")).otherwise("size")

@@ -13,8 +13,8 @@ from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import BLUE, GREEN, GREY, PINK
 from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.market.clock import term_structure
-from volcli.views.parts import cell, facts, heading
-from volcli.views.screen import contract_of, market_of, money_form
+from volcli.views.parts import cell, even_form, facts, heading
+from volcli.views.screen import contract_of, market_of, money_form, prices_form, strike_of
 from volcli.views.screenful import GAP, Screenful, chart_row
 from volcli.views.smiles import TRADED, WHOLE, expiry_title, forward_guide, miss_chart, quote_dots, term_axis
 
@@ -61,7 +61,7 @@ def pick_charts(result: Screen, pick: dict[str, Any]) -> tuple[LineChart, LineCh
 
 def pick_reason(result: Screen, pick: dict[str, Any], proposal: Proposal) -> RenderableType:
     """What is known of a strike's gap, and how to trade it."""
-    sells = pick["side"] == "sell"
+    sells, form = pick["side"] == "sell", prices_form(result)
     traded = ("bid" if sells else "ask") if pick["ask"] is not None else "mid"
     money = f"{abs(pick['edge_money']):{money_form(result)}} {pick['currency']}"
     edge = f"the {traded} is {abs(pick['edge']):.2f} points {'above' if sells == (pick['edge'] > 0) else 'below'} fair"
@@ -69,18 +69,16 @@ def pick_reason(result: Screen, pick: dict[str, Any], proposal: Proposal) -> Ren
         edge += f": {money} {'a contract' if pick['multiplier'] else 'a unit'}, {pick['score']:.1f} error bars"
     else:
         edge = f"none: {edge}"
+    fair, low, high, limit = (cell(pick[name], form) for name in ("fair_price", "price_low", "price_high", "limit"))
     about = {
         "market": (
-            f"{market_of(pick)}, vol {POINTS * pick['iv']:.2f}, delta {pick['delta']:+.2f}, "
+            f"{market_of(pick, form)}, vol {POINTS * pick['iv']:.2f}, delta {pick['delta']:+.2f}, "
             f"volume {cell(pick['volume'])}, open int. {cell(pick['open_interest'])}"
         ),
-        "fair": (
-            f"{pick['fair_price']:.2f} ({pick['price_low']:.2f} to {pick['price_high']:.2f}), "
-            f"vol {POINTS * pick['fair_iv']:.2f}, from the rest of its smile"
-        ),
+        "fair": (f"{fair} ({low} to {high}), vol {POINTS * pick['fair_iv']:.2f}, from the rest of its smile"),
         "edge": edge,
         "limit": (
-            f"{pick['limit']:.2f} or {'more' if sells else 'less'} pays the fee, "
+            f"{limit} or {'more' if sells else 'less'} pays the fee, "
             f"if it earns {pick['earns']:.0%} of its {abs(pick['left']):.2f} points"
         ),
     }
@@ -89,24 +87,33 @@ def pick_reason(result: Screen, pick: dict[str, Any], proposal: Proposal) -> Ren
             f"{pick['gap']:+.2f} to model = {pick['day_move']:+.2f} day's move "
             f"{pick['usual_bias']:+.2f} usual bias {pick['left']:+.2f} left"
         )
-    title = f"{pick['side'].title()} {contract_of(pick)}"
-    return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | _spread(proposal)))
+    return _reason(result, f"{pick['side'].title()} {contract_of(pick)}", about, proposal)
 
 
-def _spread(proposal: Proposal) -> dict[str, str]:
-    legs = []
-    for leg in proposal.legs.to_dicts():
-        expiry = f"{leg['expiry']} " if proposal.kind == "calendar" else ""
-        legs.append(f"{leg['quantity']:+d} {expiry}{leg['strike']:g}{leg['right'][0].upper()}")
-    market = f"mid {proposal.mid:.2f}"
+def legs_of(proposal: Proposal) -> str:
+    """A proposal's legs as `price` takes them. Each has its expiry where they differ."""
+    is_dated = proposal.legs["expiry"].n_unique() > 1
+    return ", ".join(
+        f"{leg['quantity']:+d} {strike_of(leg)}" + (f" {leg['expiry']}" if is_dated else "")
+        for leg in proposal.legs.to_dicts()
+    )
+
+
+def _reason(result: Screen, title: str, about: dict[str, str], proposal: Proposal) -> RenderableType:
+    """A row's title and facts, above those of its spread."""
+    form = prices_form(result)
+    market = f"mid {cell(proposal.mid, form)}"
     if proposal.ask is not None:
-        market = f"{proposal.bid:.2f}/{proposal.ask:.2f}, {market}"
-    forms = {"delta": "+.3f", "gamma": "+.4f", "vega": "+.3f", "theta": "+.3f"}
-    return {
-        proposal.kind: ", ".join(legs),
-        "net": f"{market}, fair {proposal.fair:.2f} (a credit is negative)",
-        "greeks": ", ".join(f"{name} {cell(getattr(proposal, name), form)}" for name, form in forms.items()),
+        market = f"{market_of(vars(proposal), form)}, {market}"
+    greeks = {name: getattr(proposal, name) for name in ("delta", "gamma", "vega", "theta")}
+    spread = {
+        proposal.kind: legs_of(proposal),
+        "net": f"{market}, fair {cell(proposal.fair, form)} (a credit is negative)",
+        "greeks": ", ".join(
+            f"{name} {cell(value, even_form(pl.Series([value]), 2))}" for name, value in greeks.items()
+        ),
     }
+    return Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | spread))
 
 
 def pick_view(result: Screen, number: int, level: str, proposal: Proposal) -> RenderableType:
@@ -138,6 +145,6 @@ def pick_parts(result: Screen, number: int, level: str, proposal: Proposal) -> t
         "gap": f"{row['gap']:+.2f} points, {row['size']:.1f} times the usual; trading costs {row['cost']:.2f}",
     }
     title = " ".join(filter(None, (row["side"].title(), row["symbol"], str(row["expiry"]))))
-    reason = Group(heading(title, f"on {result.date}", simulated=result.simulated), facts(about | _spread(proposal)))
+    reason = _reason(result, title, about, proposal)
     days = DAYS_PER_YEAR * term["tau"].to_numpy()
     return reason, [LineChart("Term structure", "days", "vol %", series, x_axis=term_axis(days.min(), days.max()))]

@@ -63,7 +63,7 @@ def quoted_solid(day: Snapshot, surface: Surface, title: str = "Implied vol") ->
     return replace(solid(surface, extent, title), points=_marks(day, extent), points_label="quotes")
 
 
-def vol_map(day: Snapshot, surface: Surface, rows: int, columns: int, title: str = "Implied vol") -> HeatMap:
+def vol_map(day: Snapshot, surface: Surface, rows: int, columns: int) -> HeatMap:
     """A snapshot's vols at up to so many round terms and strikes."""
     extent = Extent.of(day)
     days, strikes = extent.days.ticks(2 * rows), extent.strikes.ticks(columns)
@@ -71,7 +71,7 @@ def vol_map(day: Snapshot, surface: Surface, rows: int, columns: int, title: str
         days = extent.days.ticks(rows)
     vols = _vols(surface, np.array(list(days)), np.array(list(strikes)))
     terms, percents = [f"{term:g}d" for term in days], [f"{label}%" for label in strikes.values()]
-    return HeatMap(title, "%", vols, terms, percents, "days by strike / forward", digits=1)
+    return HeatMap("Implied vol", "%", vols, terms, percents, "days by strike / forward", digits=1)
 
 
 def vol_range(day: Snapshot, surface: Surface) -> tuple[float, float]:

@@ -31,13 +31,14 @@ def spread_view(result: Spread) -> RenderableType:
         Column("vega", form=even_form(rows["vega"])),
         Column("theta", form=even_form(rows["theta"], 2)),
     ]
-    cost = f"{abs(result.price):,{form}} {result.currency}".strip() + (" debit" if result.price >= 0 else " credit")
+    cost = f"{cell(abs(result.price), f',{form}')} {result.currency}".strip()
+    cost += " debit" if result.price >= 0 else " credit"
     if result.multiplier not in (None, 1):
         cost += f", or {abs(result.price) * (result.multiplier or 1):,.2f} for the contracts"
     profit, loss = (
         "unlimited" if most is None else cell(most, f",{form}") for most in (result.max_profit, result.max_loss)
     )
-    evens = " and ".join(f"{level:,{form}}" for level in result.break_evens)
+    evens = " and ".join(cell(level, f",{form}") for level in result.break_evens)
     about = {
         "fair value": f"{cost}, from {result.model}",
         f"on {result.expiry}": f"max profit {profit}, max loss {loss}",

@@ -7,7 +7,7 @@ from rich.console import RenderableType
 
 from volcli.api.today import Today
 from volcli.core.notes import counted
-from volcli.market.implied_events import STEP
+from volcli.views.events import SHORT_NAME
 from volcli.views.parts import Column, Rows, by_sign, heading, line, notes
 from volcli.views.screenful import GAP, Screenful, Stretch
 
@@ -45,7 +45,7 @@ def watched_rows(result: Today) -> pl.DataFrame:
     least, most = pl.col("event_days_least"), pl.col("event_days")
     return result.underlyings.with_columns(
         pl.col("return").exp() - 1,
-        pl.col("event_name").replace(STEP, "unlisted"),
+        SHORT_NAME,
         event_days=pl.when(least < most).then(pl.format("{} to {}", least, most)).otherwise(most.cast(pl.String)),
     )
 

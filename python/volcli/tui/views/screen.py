@@ -30,7 +30,7 @@ from volcli.tui.views.chain import expiry_terms
 from volcli.tui.views.underlying import UnderlyingView, preview
 from volcli.views.parts import line
 from volcli.views.screen import EARNS, evidence_lines, level_rows, level_title, nothing_line, pick_styles, screen_header
-from volcli.views.screen_row import chain_charts, pick_parts
+from volcli.views.screen_row import chain_charts, legs_of, pick_parts
 
 if TYPE_CHECKING:
     from volcli.tui.app import Dashboard
@@ -69,13 +69,8 @@ class _Pick:
         proposal = attempt(lambda: propose(self.result, self.number, self.level)).result
         if proposal is None:
             return {"symbol": self.symbol or ""}
-        first, *_ = legs = proposal.legs.to_dicts()
-        spelt = (
-            f"{leg['quantity']:+d} {leg['strike']:g}{leg['right'][0].upper()}"
-            + ("" if leg["expiry"] == first["expiry"] else f" {leg['expiry']}")
-            for leg in legs
-        )
-        return expiry_terms(self.symbol, first["expiry"], first["root"]) | {"legs": ", ".join(spelt)}
+        first = proposal.legs.row(0, named=True)
+        return expiry_terms(self.symbol, first["expiry"], first["root"]) | {"legs": legs_of(proposal)}
 
 
 class ScreenView(DayControls):
@@ -83,7 +78,7 @@ class ScreenView(DayControls):
 
     TITLE = "Screen"
     BINDINGS: ClassVar[list[BindingType]] = [
-        key("enter", "open", "Draw", "Draw the row, with its reason and a spread"),
+        key("enter", "open", "Open", "Explain the row, with a spread that trades it"),
         key("v", "next_level", "Level", "Rank strikes, expiries or whole surfaces"),
         key("e", "export", "Export", "Write the rows to a file"),
         *DAY_KEYS,
