@@ -18,12 +18,13 @@ import polars as pl
 import volcli
 from benchmarks.measuring import REAL_DATA, has_real_data, row, table
 from volcli import ImportOptions, TrainSpec
+from volcli.market.quotes import rmse_of
 from volcli.models.mlp.inputs import encode
 from volcli.store.catalogue import open_catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, all_runs
 from volcli.store.series import pooled_histories
-from volcli.training.vol_errors import COVERED, rmse_of
+from volcli.training.vol_errors import IS_COVERED
 
 _PEER = REAL_DATA.parent / "peers" / "forecast_peer.py"
 _DAYS_TO_LEARN_FROM = 2
@@ -123,7 +124,7 @@ def after_earnings(task: Task, walked: pl.DataFrame) -> str:
         strategy="forward",
         check_sortedness=False,
     )
-    return f"{walked.join(days, on=['symbol', 'date'], how='semi').select(COVERED).item():.0%}"
+    return f"{walked.join(days, on=['symbol', 'date'], how='semi').select(IS_COVERED.mean()).item():.0%}"
 
 
 def scores(task: Task) -> tuple[object, ...]:

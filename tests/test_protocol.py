@@ -5,6 +5,7 @@ import math
 import pickle
 import subprocess
 import sys
+import warnings
 from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import NormalDist
@@ -104,6 +105,24 @@ def test_any_object_that_calibrates_is_a_model(small):
     ]:
         with pytest.raises(UsageError, match=words):
             volcli.fit(JUNE, model, options)
+
+
+def test_an_option_that_any_call_takes_warns_where_it_has_no_effect(small):
+    days = {"first": JUNE, "last": JUNE}
+    with pytest.warns(UserWarning, match="`seed` has no effect"):
+        volcli.fit(JUNE, "linear", ModelOptions(seed=1), hide="nine")
+    with pytest.warns(UserWarning, match="`retrain` has no effect"):
+        volcli.compare("linear", retrain="once", **days)
+    with warnings.catch_warnings(action="error"):
+        errors = {volcli.compare("linear", ModelOptions(seed=seed), **days).models["linear"].rmse for seed in (1, 2)}
+        errors |= {volcli.fit(JUNE, "linear", ModelOptions(seed=seed), hide="half").rmse for seed in (1, 2)}
+    assert len(errors) == 4
+
+
+@pytest.mark.parametrize("call", [volcli.train, volcli.walk_forward])
+def test_filters_that_keep_nothing_are_named(small, call):
+    with pytest.raises(DataError, match="pass the filters"):
+        call(filters=volcli.FilterOptions(min_days=9000, max_days=9001))
 
 
 def test_a_model_owns_its_options(small):

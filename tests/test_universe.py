@@ -81,7 +81,7 @@ def test_files_of_two_underlyings_that_nothing_names_are_never_merged(spot):
 def test_an_import_that_changes_the_default_data_set_says_so():
     store(market(), "market")
     report = volcli.import_chains(flat("NEW", vol=0.3), volcli.ImportOptions(rate=0.05))
-    assert "To add to 'market'" in report.assumptions[0]
+    assert "not into 'market'" in report.assumptions[0]
     with pytest.raises(volcli.DataError, match="another data set: market"):
         volcli.fit(DAY, symbol="AAA")
 
@@ -157,7 +157,8 @@ def test_a_day_keeps_its_close_unless_all_snapshots_are_asked_for():
 def test_a_later_snapshot_joins_a_stored_day_and_changes_no_earlier_one():
     store(at("10:00", 0.2), snapshots="all")
     before = volcli.fit("latest").table
-    store(at("11:00", 0.5), snapshots="all")
+    report = store(at("11:00", 0.5), snapshots="all")
+    assert (report.new_days, report.extended_days) == (0, 1)
     assert volcli.fit("latest").time == dt.time(11)
     assert_frame_equal(volcli.fit(f"{DAY} 10:00").table, before, check_exact=True)
 

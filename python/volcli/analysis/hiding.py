@@ -17,6 +17,8 @@ HIDING = {
     "expiry": "one expiry hidden and scored",
     "nine": "nine quotes shown, and the rest scored",
 }
+AT_RANDOM = ("half", "expiry")
+"""The ways of hiding that read the seed."""
 
 
 def visible_quotes(day: Snapshot, hide: str, seed: int) -> Flags:

@@ -1,7 +1,7 @@
 """What the commands share when they cover all the underlyings of a data set."""
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -17,6 +17,7 @@ from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.universe import Universe
 
+Key = TypeVar("Key")
 Result = TypeVar("Result")
 _CARRY = ["implied_spot", "is_american", "on_futures"]
 _UNREAD = ("date", "time", "expiry", "volume", "open_interest", "multiplier")
@@ -88,18 +89,28 @@ def each_underlying(
     only: Sequence[str] | None = None,
 ) -> tuple[dict[str, Result], dict[str, str]]:
     """The job's result for each underlying, or `only` some, and the cause wherever it fails. One must succeed."""
-    results: dict[str, Result] = {}
-    failures: dict[str, VolcliError] = {}
     symbols = only or list(catalogue.venues)
-    for done, symbol in enumerate(symbols):
-        watch.report(task, done, len(symbols))
+
+    def in_turn() -> Iterator[str]:
+        for done, symbol in enumerate(symbols):
+            watch.report(task, done, len(symbols))
+            yield symbol
+
+    return each_that_works(in_turn(), lambda symbol: job(Dataset(catalogue, symbol, filters)))
+
+
+def each_that_works(keys: Iterable[Key], job: Callable[[Key], Result]) -> tuple[dict[Key, Result], dict[Key, str]]:
+    """The job's result for each key, and the cause wherever it fails. One must succeed."""
+    results: dict[Key, Result] = {}
+    failures: dict[Key, VolcliError] = {}
+    for key in keys:
         try:
-            results[symbol] = job(Dataset(catalogue, symbol, filters))
+            results[key] = job(key)
         except (DataError, FitError) as error:
-            failures[symbol] = error
+            failures[key] = error
     if not results:
         raise next(iter(failures.values()))
-    return results, {symbol: error.cause for symbol, error in failures.items()}
+    return results, {key: error.cause for key, error in failures.items()}
 
 
 def skipped_notes(skipped: dict[str, str]) -> list[Note]:

@@ -9,13 +9,13 @@ from itertools import islice
 
 import polars as pl
 
-from volcli.analysis.hiding import HIDING
+from volcli.analysis.hiding import AT_RANDOM, HIDING
 from volcli.analysis.tally import Score, Tally, results_on
 from volcli.api.data import open_dataset
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of
-from volcli.core.errors import DataError
+from volcli.core.errors import DataError, warn_of_no_effect
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
@@ -81,7 +81,9 @@ def compare(
     """
     hide, retrain = one_of("hide", hide, HIDING), one_of("retrain", retrain, ("yearly", "once"))
     threads, seed = thread_count(threads), options.seed if options else 0
-    entrants = _entrants(models or defaults.COMPARE_MODELS, options, threads, watch)
+    entrants = _entrants(models or defaults.COMPARE_MODELS, options, hide, threads, watch)
+    if retrain != defaults.COMPARE_RETRAIN and not any(model.learns for model in entrants.values()):
+        warn_of_no_effect("retrain", "none of the models learns from earlier days")
     dataset = open_dataset(data, watch, symbol=symbol, filters=filters)
     history, dates = history_of(dataset), dataset.dates(*dataset.span(*date_range(first, last)))
     dates = dates[int((1 - _SCORED_SHARE) * len(dates)) :] if first is None else dates
@@ -110,13 +112,14 @@ def compare(
 
 
 def _entrants(
-    wanted: Sequence[ModelLike] | ModelLike, options: ModelOptions | None, threads: int, watch: Watch
+    wanted: Sequence[ModelLike] | ModelLike, options: ModelOptions | None, hide: str, threads: int, watch: Watch
 ) -> dict[str, Model]:
     """The models by name, with a number after a name that is taken. Days share the cores, so only training has all."""
     listed = list(wanted) if isinstance(wanted, Sequence) and not isinstance(wanted, str) else [wanted]
     listed = [model for position, model in enumerate(listed) if model not in listed[:position]]
     entrants: dict[str, Model] = {}
-    for alone, shared in zip(*(models_for(listed, options, cores, watch) for cores in (1, threads)), strict=True):
+    versions = (models_for(listed, options, cores, watch, job_draws=hide in AT_RANDOM) for cores in (1, threads))
+    for alone, shared in zip(*versions, strict=True):
         model = shared if shared.learns else alone
         if namesakes := sum(other.name == model.name for other in entrants.values()):
             entrants[f"{model.name} {namesakes + 1}"] = model

@@ -109,7 +109,7 @@ def open_dataset(
 ) -> Dataset:
     """One underlying of a data set, through the data set's filters with any changes. One alone needs no `symbol`."""
     catalogue = open_whole(name, watch)
-    return Dataset(catalogue, symbol, (filters or FilterOptions()).applied_to(catalogue.settings.filters))
+    return Dataset(catalogue, symbol, catalogue.filters_with(filters))
 
 
 def open_for_run(
@@ -169,7 +169,7 @@ def quotes(
     Simulated ones are marked, and so stay that if imported again.
     """
     catalogue, columns = open_whole(data, watch), [*ALL_COLUMNS, "symbol"]
-    wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
+    wanted = catalogue.filters_with(filters)
     if catalogue.covers_several(symbol):
         universe = Universe(catalogue, wanted)
         table = universe.kept_quotes(universe.closing(*date_range(first, last)), columns)

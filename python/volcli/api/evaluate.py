@@ -20,7 +20,7 @@ from volcli.store.runs import Run, find_run
 from volcli.store.series import history_of
 from volcli.training.forecasts import SCORED_COLUMNS, days_not_forecast, forecast_only, with_predictions
 from volcli.training.trained import Trained
-from volcli.training.vol_errors import COVERED, Errors, by_region
+from volcli.training.vol_errors import IS_COVERED, Errors, by_region
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ def evaluate(
         first=table["date"][0],
         last=table["date"][-1],
         **vars(errors),
-        coverage=table.select(COVERED).item(),
+        coverage=table.select(IS_COVERED.mean()).item(),
         outside=table["outside"].count() / len(table) if trained.forecaster else None,
         days_trained_on=trained_on,
         notes=notes,

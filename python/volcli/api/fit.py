@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import MarketArbitrage, Violations, check_market, check_surface
-from volcli.analysis.hiding import HIDING, calibrated
+from volcli.analysis.hiding import AT_RANDOM, HIDING, calibrated
 from volcli.api.data import open_whole
 from volcli.api.fit_universe import UniverseFit, fit_each, fit_mixtures
 from volcli.api.result import FromSnapshot, snapshot_fields, unlisted
@@ -137,7 +137,14 @@ def fit(
 
     def fit_one(dataset: Dataset, when: DateLike) -> DayFit:
         day, trained = day_and_model(
-            dataset, when, model, options, threads, watch.quietly() if several else watch, days
+            dataset,
+            when,
+            model,
+            options,
+            threads,
+            watch.quietly() if several else watch,
+            days,
+            job_draws=hide in AT_RANDOM,
         )
         if root:
             day = day.showing((day.quotes["root"] == checked_root(root, day.quotes["root"])).to_numpy())
@@ -149,7 +156,7 @@ def fit(
     if root:
         raise UsageError("`root` is a series of one underlying.", "Give its `symbol` too.")
     filters = days.applied_to(catalogue.settings.filters.every_sound_quote())
-    [chosen] = models_for([model], options, thread_count(threads), watch)
+    [chosen] = models_for([model], options, thread_count(threads), watch, job_draws=hide in AT_RANDOM)
     if isinstance(chosen, Mixture) and hide == "none":
         return fit_mixtures(catalogue, date, filters, thread_count(threads), watch)
     return fit_each(catalogue, date, filters, fit_one, watch)

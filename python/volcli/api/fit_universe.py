@@ -17,7 +17,7 @@ from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import Watch
 from volcli.market.contradictions import contradiction_notes
 from volcli.market.filters import Filters
-from volcli.models.mixture import fit_chains
+from volcli.models.mixture import Mixture, fit_chains
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 
@@ -81,7 +81,7 @@ def fit_mixtures(catalogue: Catalogue, when: DateLike, filters: Filters, threads
     unquoted = sorted(set(market.snapshots["symbol"]) - set(fits.surfaces["symbol"]))
     skipped = dict.fromkeys(unquoted, "No quote passes the filters.")
     skipped |= {symbol: f"The fit failed: {reason}." for symbol, reason in fits.failures.rows()}
-    return _summed(catalogue, market, "mixture", table, seconds, skipped)
+    return _summed(catalogue, market, Mixture.name, table, seconds, skipped)
 
 
 def fit_each(

@@ -40,7 +40,7 @@ def train(
     """
     threads, (first, last) = thread_count(threads), days_allowed(spec, since, until)
     chosen, catalogue = trainable(spec, model, options, threads, watch), open_whole(data, watch)
-    wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
+    wanted = catalogue.filters_with(filters)
     if chosen.keeps_learning and catalogue.covers_several(symbol):
         history = pooled_histories(catalogue, wanted)[0]
     else:

@@ -1,18 +1,16 @@
 """`walkforward`: each period scored with the model from before it, beside forecasts without it."""
 
 import datetime as dt
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
-from volcli.analysis.universe import each_underlying, skipped_notes
+from volcli.analysis.universe import each_that_works, each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, date_range, one_of, within
-from volcli.core.errors import DataError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.units import POINTS, Floats
@@ -29,7 +27,7 @@ from volcli.store.series import history_of, pooled_histories
 from volcli.training.forecasts import RecentIntervals, with_forecasts
 from volcli.training.retraining import PERIODS, Trainer
 from volcli.training.trained import Trained
-from volcli.training.vol_errors import region_sums, regions_of
+from volcli.training.vol_errors import IS_COVERED, region_sums, regions_of
 from volcli.training.walks import Walk, walk
 
 _LEAST_VIX_SHARE = 0.9
@@ -100,14 +98,13 @@ class _Sums:
 
     @classmethod
     def _of_part(cls, part: pl.DataFrame) -> "_Sums":
-        is_inside = pl.col("iv").is_between("model_low", "model_high")
         totals = part.select(
             *(((vols - pl.col("iv")) ** 2).sum().alias(name) for name, vols in _FORECASTS.items()),
             *(vols.count().alias(f"{name} count") for name, vols in _FORECASTS.items()),
             quotes=pl.len(),
             with_vix=pl.count("yesterday_vix"),
-            with_interval=is_inside.count(),
-            inside=is_inside.sum(),
+            with_interval=IS_COVERED.count(),
+            inside=IS_COVERED.sum(),
         )
         without_vix = set(part["date"].filter(part["yesterday_vix"].is_null()).unique())
         key = part["year"][0], part["has_yesterday"][0]
@@ -155,7 +152,7 @@ def walk_forward(
         spec.check_unset("Leave it out, and end the walk with `last`.", "until")
     walker = one_model(spec, model, options, threads, watch.quietly())
     catalogue = open_whole(data, watch)
-    wanted = (filters or FilterOptions()).applied_to(catalogue.settings.filters)
+    wanted = catalogue.filters_with(filters)
     several = catalogue.covers_several(symbol)
 
     def walked_on(history: History) -> _Walked:
@@ -180,7 +177,9 @@ def walk_forward(
     if not several:
         walks = [walked_on(history_of(Dataset(catalogue, symbol, wanted)))]
     elif is_pooled:
-        walks, skipped = _each_pool(pooled_histories(catalogue, wanted), pools_of(catalogue), walked_on)
+        histories = dict(zip(pools_of(catalogue), pooled_histories(catalogue, wanted), strict=True))
+        by_pool, causes = each_that_works(histories, lambda pool: walked_on(histories[pool]))
+        walks, skipped = list(by_pool.values()), {name: cause for pool, cause in causes.items() for name in pool}
     else:
         job = "Walking forward"
         results, skipped = each_underlying(catalogue, wanted, lambda one: walked_on(history_of(one)), job, watch)
@@ -223,18 +222,3 @@ def _vix_notes(days: int) -> list[Note]:
         f"It has no figure where that is over {1 - _LEAST_VIX_SHARE:.0%} of the quotes."
     )
     return [Note(words, "no change of VIX", days=days)] if days else []
-
-
-def _each_pool(
-    histories: list[History], pools: list[tuple[str, ...]], walked_on: Callable[[History], _Walked]
-) -> tuple[list[_Walked], dict[str, str]]:
-    """The walk of each pool, and for each underlying of those that fail, the cause. One must succeed."""
-    walks, failures = [], dict[str, DataError]()
-    for history, symbols in zip(histories, pools, strict=True):
-        try:
-            walks.append(walked_on(history))
-        except DataError as error:
-            failures |= dict.fromkeys(symbols, error)
-    if not walks:
-        raise next(iter(failures.values()))
-    return walks, {symbol: error.cause for symbol, error in failures.items()}

@@ -8,15 +8,16 @@ import shutil
 import signal
 import sys
 import textwrap
+import warnings
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from volcli.cli.allocators import reuse_freed_memory
 from volcli.cli.expansion import expanded
 from volcli.cli.help import HelpfulCommand, HelpfulGroup
-from volcli.core.errors import Cancelled, UsageError, VolcliError
+from volcli.core.errors import Cancelled, NoEffect, UsageError, VolcliError
 from volcli.views.text import for_the_terminal
 
 _SECTIONS = {
@@ -34,6 +35,7 @@ before them, or alone.
 """
 _SECTION_OF = {name: section for section, names in _SECTIONS.items() for name in names}
 _ERROR = "Error:"
+_usual_warning_text = warnings.formatwarning
 
 
 class _Program(HelpfulGroup):
@@ -113,6 +115,13 @@ def _fail(cause: str, next_step: str, code: int, as_json: bool) -> None:
     sys.exit(code)
 
 
+def _warning_text(message: object, category: type[Warning], *where: Any) -> str:  # noqa: ANN401
+    """A warning as stderr shows it. volcli's own are one line, with options spelt as flags."""
+    if issubclass(category, NoEffect):
+        return f"Note: {for_the_terminal(str(message))}\n"
+    return _usual_warning_text(str(message), category, *where)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """The program, which ends with one of these exit codes.
 
@@ -130,6 +139,7 @@ def main(arguments: list[str] | None = None) -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     reuse_freed_memory()
+    warnings.formatwarning = _warning_text  # type: ignore[assignment]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     words = sys.argv[1:] if arguments is None else arguments
     app, as_json = program(next(iter(words), None)), "--json" in words

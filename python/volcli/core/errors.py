@@ -5,6 +5,7 @@ The command line respells those as its flags and commands.
 """
 
 import datetime as dt
+import warnings
 
 
 class VolcliError(Exception):
@@ -37,6 +38,14 @@ class FitError(VolcliError):
 
 class Cancelled(Exception):
     """The end of a job that was stopped through its `Watch`."""
+
+
+class NoEffect(UserWarning):
+    """An option that changes nothing in this call. It is not refused, as scripts may give it to every call."""
+
+
+def warn_of_no_effect(option: str, why: str) -> None:
+    warnings.warn(f"`{option}` has no effect, as {why}.", NoEffect, stacklevel=2)
 
 
 def no_quotes_in_range(dataset: str, first: dt.date, last: dt.date) -> DataError:

@@ -79,7 +79,8 @@ class KnownSeries:
         if absent := [name for name in gapped if name not in self._every["series"]]:
             verb = "is" if len(absent) == 1 else "are"
             raise StaleSeries(f"The market series {', '.join(absent)} {verb} missing.", cure)
-        for name, lacking in gapped.items():
+        if gapped:
+            name, lacking = next(iter(gapped.items()))
             own = self._every.filter(series=name)["date"].sort()
             span = f"{lacking[0]}" if len(lacking) == 1 else f"{len(lacking):,} days from {lacking[0]} to {lacking[-1]}"
             raise StaleSeries(

@@ -33,6 +33,8 @@ class ImportReport(Brief):
     """The number of days that were not stored before."""
     replaced_days: int
     """The number of stored days that were overwritten."""
+    extended_days: int
+    """The number of stored days that gained snapshots."""
     unchanged_days: int
     """The number of days that were already stored, and were left as they were."""
     read: int

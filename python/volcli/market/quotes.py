@@ -11,7 +11,7 @@ import polars as pl
 from volcli import _core
 from volcli.core.errors import UsageError
 from volcli.core.rows import repeated
-from volcli.core.units import Flags, Floats
+from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.filters import Filters
 
 RIGHT = pl.Enum(["call", "put"])
@@ -46,6 +46,11 @@ def checked_root(root: str, listed: pl.Series) -> str:
         step = f"Choose from {', '.join(roots)}." if roots else "Leave it out."
         raise UsageError(f"`root` cannot be {root!r}: no such options are quoted.", step)
     return root.upper()
+
+
+def rmse_of(vols: str) -> pl.Expr:
+    """The root mean square error of a column of vols against `iv`, in vol points."""
+    return POINTS * ((pl.col(vols) - pl.col("iv")) ** 2).mean().sqrt()
 
 
 def values_of(quotes: pl.DataFrame, expression: pl.Expr) -> Floats:

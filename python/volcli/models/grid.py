@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.units import DAYS_PER_YEAR, Floats, Floats32, Ints
-from volcli.market.quotes import SPOT_MONEYNESS
+from volcli.market.quotes import SPOT_MONEYNESS, values_of
 from volcli.market.venue import Venue
 
 _TYPICAL_VOL = 0.2
@@ -15,7 +15,7 @@ _TYPICAL_VOL = 0.2
 
 def spot_moneyness(points: pl.DataFrame) -> Floats:
     """The log of each strike over its spot."""
-    return points.select(SPOT_MONEYNESS).to_series().to_numpy()
+    return values_of(points, SPOT_MONEYNESS)
 
 
 def wing(k: Floats, tau: Floats, vol: Floats | float = _TYPICAL_VOL) -> Floats:

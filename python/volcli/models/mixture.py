@@ -13,6 +13,7 @@ from volcli.core.machine import simd_level
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.contradictions import SMILE_COLUMNS, batch_of, contradiction_notes, marks_of, smile_columns
+from volcli.market.quotes import rmse_of
 from volcli.market.snapshot import Snapshot, with_noise
 from volcli.market.surface import Shape, Surface
 from volcli.models.bounds import bounds_in, bounds_of
@@ -22,7 +23,7 @@ _IS_INSIDE = pl.col("model_iv").is_between("iv_bid", "iv_ask")
 SCORES = {
     "quotes": pl.len(),
     "contradicted": pl.sum("contradicted"),
-    "rmse": POINTS * ((pl.col("model_iv") - pl.col("iv")) ** 2).mean().sqrt(),
+    "rmse": rmse_of("model_iv"),
     "inside_spread": pl.when(~pl.col("contradicted")).then(_IS_INSIDE).mean().fill_null(_IS_INSIDE.mean()),
     "inside_spread_all": _IS_INSIDE.mean(),
 }
@@ -157,7 +158,7 @@ class Mixture(Model):
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
         batch = _with_bounds(snapshot, self.threads)
-        mixtures, found = _fit_one(batch, "mixture", snapshot, self.threads)
+        mixtures, found = _fit_one(batch, self.name, snapshot, self.threads)
         marks = marks_of(vars(batch), found["excesses"])
         trust, notes = found["trust"][np.isfinite(batch.iv) & ~marks], contradiction_notes(int(marks.sum()))
         if distrusted := int(np.sum(trust < _LITTLE_TRUST)):

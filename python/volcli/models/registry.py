@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from volcli.core.checks import check_seed, one_of
-from volcli.core.errors import UsageError
+from volcli.core.errors import UsageError, warn_of_no_effect
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
@@ -41,14 +41,17 @@ class _Adopted(Model):
         return self.own.calibrate(snapshot)
 
 
-def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, threads: int, watch: Watch) -> list[Model]:
+def models_for(
+    wanted: Sequence[ModelLike], options: ModelOptions | None, threads: int, watch: Watch, *, job_draws: bool = False
+) -> list[Model]:
     """The models, each with the options that it declares. An instance keeps its own.
 
-    An option that none of them reads is refused, as it would seem to have had an effect.
+    An option that none of them reads is refused, as it would seem to have had an effect. The seed also counts as
+    read if the `job_draws` anything at random itself.
     """
     options = options or ModelOptions()
     check_seed(options.seed)
-    given, models, read = dict(options.named, seed=options.seed), [], {"seed"}
+    given, models, read = dict(options.named, seed=options.seed), [], set[str]()
     for model in wanted:
         model = MODELS[one_of("model", model, MODELS)] if isinstance(model, str) else model
         if isinstance(model, type) and issubclass(model, Model):
@@ -57,12 +60,16 @@ def models_for(wanted: Sequence[ModelLike], options: ModelOptions | None, thread
             models.append(model.with_options(**{name: offered[name] for name in model.option_names() & offered.keys()}))
         else:
             models.append(_as_model(model))
-    for option in sorted(name for name, value in given.items() if name not in read and value is not False):
+    names = ", ".join(model.name for model in models)
+    if unread := [name for name, value in options.named if name not in read and value is not False]:
+        option = unread[0]
         readers = [name for name, kind in MODELS.items() if option in kind.option_names()]
         raise UsageError(
-            f"`{option}` has no effect on {', '.join(model.name for model in models)}.",
+            f"`{option}` has no effect on {names}.",
             f"Leave it out, or choose {' or '.join(readers)}." if readers else "Leave it out.",
         )
+    if options.seed and "seed" not in read and not job_draws:
+        warn_of_no_effect("seed", f"nothing is drawn at random for {names}")
     return [model.checked() for model in models]
 
 

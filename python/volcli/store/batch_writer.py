@@ -1,24 +1,32 @@
-"""The step of an import that makes a part of each batch of days."""
+"""The steps of an import on one machine, and the one that a cluster shares: making a part of each batch of days."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise, repeat
 from pathlib import Path
 
 import polars as pl
 
+from volcli.core.watch import Watch
 from volcli.ingest.cleaning.batches import Batch
 from volcli.ingest.cleaning.carry import GivenCarry
 from volcli.ingest.cleaning.cleaning import clean
+from volcli.ingest.cleaning.intake import Intake
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SIGHTINGS_LAST, ImpliedDividends
 from volcli.ingest.cleaning.tally import Tally
+from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.filters import Settings
 from volcli.market.venue import Venue
 from volcli.store.catalogue import Catalogue
 from volcli.store.home import Format
 from volcli.store.overlap import against_stored
 from volcli.store.parts import Contents, Part, write_part
+
+_BATCHES_AT_ONCE = 3
+"""Further batches fill the cores while one is in a serial step or waits for the disk. More would only cost memory."""
 
 
 @dataclass(frozen=True)
@@ -72,3 +80,35 @@ class BatchWriter:
             contents, superseded = overlap.contents, overlap.superseded
         part = write_part(self.folder, self.format, contents) if len(contents.snapshots) else None
         return WrittenBatch(Tally.of(cleaned), part, contents.snapshots, superseded)
+
+
+@dataclass(frozen=True)
+class LocalImport:
+    """The steps of an import, in this process. Quotes that do not fit in memory wait in `folder`."""
+
+    files: Iterator[ChainFile]
+    folder: Path
+    threads: int
+
+    def read(self, intake: Intake, watch: Watch) -> Iterator[None]:
+        """Reads the files into `intake`, and yields after each piece."""
+        for file in self.files:
+            for _ in intake.add(file):
+                watch.check()
+                yield
+
+    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
+        """Makes a part of each batch."""
+        sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
+        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if self.threads > 1 else 1)
+        try:
+            watch.report("Cleaning quotes", 0, len(batches))
+            for outcome in pool.map(writer.write, batches, pairwise(sightings), repeat(self.threads)):
+                outcomes.append(outcome)
+                watch.report("Cleaning quotes", len(outcomes), len(batches))
+        finally:
+            pool.shutdown(cancel_futures=True)
+        return list(filter(None, outcomes))
+
+    def discard(self) -> None:
+        """Nothing is kept to resume from."""

@@ -17,7 +17,7 @@ from volcli.core.atomic import discard_folder
 from volcli.core.checks import as_names
 from volcli.core.errors import DataError, StoreError
 from volcli.core.notes import Note
-from volcli.market.filters import Filters, Settings
+from volcli.market.filters import FilterOptions, Filters, Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.venue import Venue
 from volcli.store.home import Format, checked_name, home, lock_for, locked
@@ -93,6 +93,10 @@ class Catalogue:
         """The first and last day with a sound quote, of one underlying or of any."""
         first, last = self.underlyings.filter(is_of(symbol)).select(pl.min("first"), pl.max("last")).row(0)
         return first, last
+
+    def filters_with(self, changes: FilterOptions | None) -> Filters:
+        """Its filters, with any changes."""
+        return (changes or FilterOptions()).applied_to(self.settings.filters)
 
     def covers_several(self, symbol: str | None) -> bool:
         """Whether a job that is given this symbol, or none, is for more than one underlying."""

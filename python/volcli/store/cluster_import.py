@@ -4,7 +4,6 @@ Each finished step leaves a record in a folder that all machines share, and is n
 nothing in that folder is ever run as code.
 """
 
-import hashlib
 import shutil
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -33,7 +32,7 @@ from volcli.ingest.files.table import WrongTable
 from volcli.ingest.vendors.reader import open_chains
 from volcli.market.filters import Settings
 from volcli.store.batch_writer import BatchWriter, WrittenBatch
-from volcli.store.home import Format, home
+from volcli.store.home import Format, checksum, home
 from volcli.store.parts import Part
 from volcli.store.transaction import Transaction
 
@@ -56,8 +55,7 @@ class ClusterImport:
         read = [*(file.path for file in self._files), *find_files(list(options.files().values()))]
         read += sorted((home() / "venues").glob("*.toml"))
         stamps = [(path, path.stat().st_size, path.stat().st_mtime_ns) for path in read]
-        inputs = (volcli.__version__, options, stamps, change.tables, series.hash_rows().sum())
-        self.folder = root / hashlib.sha256(repr(inputs).encode()).hexdigest()[:16]
+        self.folder = root / checksum(options, stamps, change.tables, series.hash_rows().sum())
         if not self.folder.exists():
             shutil.rmtree(root, ignore_errors=True)
         _FORMAT.write_json(self.folder / _JOB, {"volcli": volcli.__version__})

@@ -15,7 +15,7 @@ from safetensors.numpy import save_file
 from volcli import _core
 from volcli.core.atomic import replacing
 
-Runs = list[tuple[int, int]]
+RowRanges = list[tuple[int, int]]
 """The starts and ends of some runs of rows."""
 
 
@@ -30,14 +30,14 @@ def write_columns(path: Path, table: pl.DataFrame) -> None:
         save_file(arrays, draft, scales or None)
 
 
-def read_columns(path: Path, runs: Runs, columns: Collection[str] | None) -> pl.DataFrame:
+def read_columns(path: Path, runs: RowRanges, columns: Collection[str] | None) -> pl.DataFrame:
     """Some rows, with those of the `columns` that the file has, or with all."""
     with safe_open(path, "numpy") as file:
         names = [name for name in file.offset_keys() if columns is None or name in columns]
         return pl.DataFrame({name: _column(file, name, runs) for name in names})
 
 
-def _column(file: safe_open, name: str, runs: Runs) -> np.ndarray:
+def _column(file: safe_open, name: str, runs: RowRanges) -> np.ndarray:
     stored = file.get_slice(name)
     if stored.get_shape() == [0]:
         stored = file.get_tensor(name)  # The library refuses to slice an empty column.

@@ -3,32 +3,24 @@
 Each row has the `stamp` of the version of the data set that it was last brought up to.
 """
 
-import hashlib
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
 
-from volcli import _core
 from volcli.core.errors import StoreError
 from volcli.store.catalogue import DERIVED, Catalogue
-from volcli.store.home import Format
+from volcli.store.home import Format, checksum
 
 _FORMAT = Format(6, "Delete it, and it is made again.")
 """Its version also rises when a figure's definition changes."""
 _ROWS_IN_A_GROUP = 16_384
 
 
-def digest_of(*things: object) -> str:
-    """A checksum of some values and tables, and of the release that computes figures from them."""
-    words = [thing.write_csv() if isinstance(thing, pl.DataFrame) else repr(thing) for thing in things]
-    return hashlib.sha256(repr([_core.VERSION, _FORMAT.version, *words]).encode()).hexdigest()[:16]
-
-
 def stamp_of(catalogue: Catalogue, calendar: pl.DataFrame) -> str:
     """A checksum that changes with each change to a data set, as its files then have new names, or to its events."""
-    return digest_of(catalogue.parts, catalogue.tables, catalogue.settings, calendar)
+    return checksum(catalogue.parts, catalogue.tables, catalogue.settings, calendar)
 
 
 def _path(catalogue: Catalogue) -> Path:

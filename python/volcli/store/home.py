@@ -1,5 +1,6 @@
 """The store's folder: the names that may stand in it, its locks, its scratch space and its versioned files."""
 
+import hashlib
 import json
 import os
 import re
@@ -16,6 +17,7 @@ import polars as pl
 from platformdirs import user_data_path
 from safetensors import SafetensorError
 
+from volcli import _core
 from volcli.core.atomic import replacing
 from volcli.core.errors import StoreError, UsageError
 from volcli.core.machine import refuse_a_fork
@@ -38,6 +40,12 @@ def checked_name(kind: str, name: str) -> str:
             "Use up to 80 letters, digits, dots, dashes and underscores, starting with a letter or digit.",
         )
     return name.lower()
+
+
+def checksum(*things: object) -> str:
+    """A checksum of some values and tables, and of the release that computes from them."""
+    words = [thing.write_csv() if isinstance(thing, pl.DataFrame) else thing for thing in things]
+    return hashlib.sha256(repr((_core.VERSION, *words)).encode()).hexdigest()[:20]
 
 
 def lock_for(name: str) -> Path:
@@ -93,6 +101,8 @@ def scratch_folder() -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Format:
+    """A versioned kind of file, with its readers and writers."""
+
     version: int
     cure: str
     """What to do about a damaged file."""

@@ -2,12 +2,9 @@
 
 import datetime as dt
 import re
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from itertools import chain, pairwise, repeat
-from pathlib import Path
+from dataclasses import replace
+from itertools import chain
 from typing import cast
 
 import polars as pl
@@ -19,12 +16,11 @@ from volcli.core.rows import first_and_last
 from volcli.core.watch import Watch
 from volcli.demo.market import simulate_market
 from volcli.demo.stocks import earnings_dates
-from volcli.ingest.cleaning.batches import Batch, Batcher
+from volcli.ingest.cleaning.batches import Batcher
 from volcli.ingest.cleaning.carry import GivenCarry, describe_carry
 from volcli.ingest.cleaning.intake import Intake, Origin, first_underlyings
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.settings import check_continues, differs, is_simulated, new_settings
-from volcli.ingest.cleaning.solving import ImpliedDividends
 from volcli.ingest.cleaning.tally import Tally
 from volcli.ingest.cleaning.underlyings import UNNAMED, Underlyings
 from volcli.ingest.files.sources import Paths, Source, are_files
@@ -32,20 +28,17 @@ from volcli.ingest.report import ImportReport
 from volcli.ingest.vendors.reader import ChainFile, open_chains
 from volcli.market.quotes import IS_USABLE, SEED_KEY
 from volcli.market.venue_files import Exchange, read_exchanges, shipped_exchanges
-from volcli.store.batch_writer import BatchWriter, WrittenBatch
+from volcli.store.batch_writer import BatchWriter, LocalImport, WrittenBatch
 from volcli.store.catalogue import DEMOS, exists, last_imported, open_catalogue, sole_symbol
 from volcli.store.cluster_import import ClusterImport
 from volcli.store.home import home, scratch_folder
+from volcli.store.overlap import check_joins_up
 from volcli.store.series import load_series
 from volcli.store.transaction import Transaction, changing, spans_of
 
 MARKET = "market"
 """The default name of a data set of several underlyings."""
-_BATCHES_AT_ONCE = 3
-"""Further batches fill the cores while one is in a serial step or waits for the disk. More would only cost memory."""
 _CLOSES_KEPT_BEFORE = dt.timedelta(days=400)
-_MOST_JUMP, _SUDDEN = 1.8, dt.timedelta(days=10)
-"""The factor by which a spot may move within so many days. A two-for-one split is just beyond it."""
 
 
 class _SeveralUnderlyings(Exception):
@@ -89,7 +82,7 @@ def _import(
         if exists(name):
             open_catalogue(name)
         with changing(name, watch) as change:
-            steps: _OneMachine | ClusterImport = _OneMachine(chain([first], files), scratch, threads)
+            steps: LocalImport | ClusterImport = LocalImport(chain([first], files), scratch, threads)
             if cluster:
                 steps = ClusterImport(cluster, cast(Paths, source), options, change, series)
             try:
@@ -116,39 +109,9 @@ def _name(options: ImportOptions, symbols: list[str], first: ChainFile) -> str:
     return name
 
 
-@dataclass(frozen=True)
-class _OneMachine:
-    """The steps of an import, in this process. Quotes that do not fit in memory wait in `folder`."""
-
-    files: Iterator[ChainFile]
-    folder: Path
-    threads: int
-
-    def read(self, intake: Intake, watch: Watch) -> Iterator[None]:
-        """Reads the files into `intake`, and yields after each piece."""
-        for file in self.files:
-            for _ in intake.add(file):
-                watch.check()
-                yield
-
-    def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
-        """Makes a part of each batch."""
-        sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
-        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if self.threads > 1 else 1)
-        try:
-            watch.report("Cleaning quotes", 0, len(batches))
-            for outcome in pool.map(writer.write, batches, pairwise(sightings), repeat(self.threads)):
-                outcomes.append(outcome)
-                watch.report("Cleaning quotes", len(outcomes), len(batches))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return list(filter(None, outcomes))
-
-    def discard(self) -> None:
-        """Nothing is kept to resume from."""
-
-
 class _Import:
+    """One import into a data set whose lock is held."""
+
     def __init__(
         self,
         change: Transaction,
@@ -156,7 +119,7 @@ class _Import:
         first: ChainFile,
         seen: Underlyings,
         series: pl.DataFrame,
-        steps: _OneMachine | ClusterImport,
+        steps: LocalImport | ClusterImport,
     ) -> None:
         self._change, self._options, self._stored, self._steps = change, options, change.before, steps
         self._displaced = None if self._stored or (default := last_imported()) in DEMOS else default
@@ -219,14 +182,14 @@ class _Import:
         skipped = tally.skipped(intake)
         self._keep_skipped(skipped, underlyings)
         change.commit(self._settings, underlyings, {**intake.underlyings.stored, **intake.underlyings.venues})
-        return self._report(tally, set(added["date"]), stored_days, notes, skipped)
+        return self._report(tally, added, stored_days, notes, skipped)
 
     def _supersede(self, superseded: list[pl.DataFrame | None], added: pl.DataFrame) -> set[dt.date]:
         """Forgets the stored snapshots that new ones take the place of, and returns the days that had quotes."""
         assert self._stored
         if not (self._options.replace or self.intake.underlyings.are_named_by_files):
             for (symbol,), own in added.partition_by("symbol", as_dict=True).items():
-                _check_joins_up(own, self._stored.snapshots(str(symbol)))
+                check_joins_up(own, self._stored.snapshots(str(symbol)))
         gone = pl.concat((rows for rows in superseded if rows is not None), how="diagonal_relaxed")
         self._change.forget(gone)
         return set(gone.filter(IS_USABLE)["date"])
@@ -259,11 +222,20 @@ class _Import:
             table = table.join(underlyings, on="symbol", how="anti", maintain_order="left")
             self._change.tables["skipped"] = self._change.write_table("skipped", table)
 
+    def _days_stored_for_all(self, written: pl.DataFrame) -> set[dt.date]:
+        """The days on which each underlying of some new snapshots had another already."""
+        if not (self._stored and len(written) and self._options.snapshots == "all"):
+            return set()
+        earlier = self._stored.snapshots(None, *first_and_last(written), columns=["sound"]).filter(IS_USABLE)
+        return set(written["date"]) - set(written.join(earlier, on=["symbol", "date"], how="anti")["date"])
+
     def _report(
-        self, tally: Tally, added: set[dt.date], stored: set[dt.date], notes: list[Note], skipped: dict[str, str]
+        self, tally: Tally, written: pl.DataFrame, replaced: set[dt.date], notes: list[Note], skipped: dict[str, str]
     ) -> ImportReport:
         usable, underlyings = tally.usable, self.intake.underlyings
         symbols, days = usable["symbol"].unique().sort(), usable["date"].unique().sort()
+        added = set(written["date"])
+        extended = self._days_stored_for_all(written) - replaced
         if unchanged := len(days) - len(added):
             start = "The data set" if added else "Nothing changed: the data set"
             words = f"{start} already has {counted(unchanged, 'day')} of these, with the rate and spot of that time."
@@ -272,7 +244,7 @@ class _Import:
             words = f"Only {', '.join(symbols)} is imported. The files also hold {', '.join(others[:8])}"
             notes = [Note(words + (" and more." if len(others) > 8 else "."), "other symbols", "symbol"), *notes]
         if self._displaced and self._options.name is None:
-            words = f"Commands now use {self._change.name!r}, a new data set. To add to {self._displaced!r}, name it."
+            words = f"These go into a new data set, which commands now use, and not into {self._displaced!r}."
             notes = [Note(words, "new data set", "name", earlier=self._displaced), *notes]
         return ImportReport(
             dataset=self._change.name,
@@ -284,8 +256,9 @@ class _Import:
             snapshots=len(usable),
             first=days[0],
             last=days[-1],
-            new_days=len(added - stored),
-            replaced_days=len(added & stored),
+            new_days=len(added - replaced - extended),
+            replaced_days=len(added & replaced),
+            extended_days=len(extended),
             unchanged_days=unchanged,
             read=tally.read(self.intake),
             kept=int(usable["kept"].cast(pl.Int64).sum()),
@@ -293,22 +266,4 @@ class _Import:
             dropped=tally.dropped(self.intake),
             skipped=skipped,
             assumptions=notes,
-        )
-
-
-def _check_joins_up(added: pl.DataFrame, stored: pl.DataFrame) -> None:
-    """Refuses new days whose spot jumps from that of the stored days beside them."""
-    parts = [days.select("date", "spot", new=days is added) for days in (stored, added)]
-    days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
-    jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
-        pl.col("new") != pl.col("new_before"),
-        pl.col("date") - pl.col("date_before") <= _SUDDEN,
-        ~(pl.col("spot") / pl.col("spot_before")).is_between(1 / _MOST_JUMP, _MOST_JUMP),
-    )
-    if len(jumps):
-        date, spot, _, date_before, spot_before, _ = jumps.row(0)
-        raise DataError(
-            f"The spot goes from {spot_before:g} on {date_before} to {spot:g} on {date}, "
-            "so these files look like another underlying.",
-            "Give another `name`. If it is a split or a crash, add `replace=True`.",
         )

@@ -16,7 +16,7 @@ from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.market.filters import Filters, Settings
-from volcli.market.pricing import American, Options
+from volcli.market.pricing import American, Options, european_options
 from volcli.market.quotes import IS_CALL, SNAPSHOT_KEY, PackedQuotes
 from volcli.market.venue import Venue
 from volcli.market.venue_files import shipped_exchanges
@@ -147,12 +147,9 @@ def _with_vols(rest: PackedQuotes, days: pl.DataFrame, settings: Settings, venue
 
 
 def _options(quotes: pl.DataFrame, carry: dict[str, Any], venue: Venue) -> Options:
-    strike, is_call, tau, forward, rate = (
-        column.to_numpy() for column in quotes.select("strike", IS_CALL, "tau", "forward", "rate")
-    )
     # A hair earlier, so that rounding does not move a dividend past an expiry on its own day.
     times = (time - 1e-6 / DAYS_PER_YEAR for time in carry["dividend_times"])
     early = American(
         carry["implied_spot"], list(zip(times, carry["dividend_amounts"], strict=True)), steps=_LATTICE_STEPS
     )
-    return Options(strike, is_call, tau, forward, rate, early if venue.is_american else None)
+    return replace(european_options(quotes), american=early if venue.is_american else None)

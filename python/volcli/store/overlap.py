@@ -1,5 +1,6 @@
 """Snapshots that a data set has already: which of an import's are new, which are the same, and which conflict."""
 
+import datetime as dt
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -13,6 +14,8 @@ from volcli.store.parts import Contents
 
 _COUNTS = ("read", "kept", "sound", "digest", "digest_as_read", *REASONS)
 """What adds up when two sets of expiries make one snapshot."""
+_MOST_JUMP, _SUDDEN = 1.8, dt.timedelta(days=10)
+"""The factor by which a spot may move within so many days. A two-for-one split is just beyond it."""
 
 
 @dataclass(frozen=True)
@@ -75,3 +78,21 @@ def _with_stored_expiries(new: Contents, old: Contents, key: list[str], name: st
     # The carry to the last expiry holds all the dividends.
     snapshots = rows.sort("tau").group_by(SNAPSHOT_KEY).agg(pl.sum(*counts), pl.exclude(*counts, "tau").last())
     return replace(merged, snapshots=snapshots.sort(SNAPSHOT_KEY))
+
+
+def check_joins_up(added: pl.DataFrame, stored: pl.DataFrame) -> None:
+    """Refuses new days whose spot jumps from that of the stored days beside them."""
+    parts = [days.select("date", "spot", new=days is added) for days in (stored, added)]
+    days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
+    jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
+        pl.col("new") != pl.col("new_before"),
+        pl.col("date") - pl.col("date_before") <= _SUDDEN,
+        ~(pl.col("spot") / pl.col("spot_before")).is_between(1 / _MOST_JUMP, _MOST_JUMP),
+    )
+    if len(jumps):
+        date, spot, _, date_before, spot_before, _ = jumps.row(0)
+        raise DataError(
+            f"The spot goes from {spot_before:g} on {date_before} to {spot:g} on {date}, "
+            "so these files look like another underlying.",
+            "Give another `name`. If it is a split or a crash, add `replace=True`.",
+        )

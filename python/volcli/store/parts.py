@@ -15,7 +15,7 @@ from volcli import _core
 from volcli.core.rows import first_and_last
 from volcli.market.filters import Filters
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes, digests_of
-from volcli.store.columns import Runs, read_columns, write_columns
+from volcli.store.columns import RowRanges, read_columns, write_columns
 from volcli.store.home import Format
 
 QUOTE_FILES = ("kept", "rest")
@@ -118,7 +118,7 @@ def read_expiries(path: Path, snapshots: pl.DataFrame) -> pl.DataFrame:
     return _rows(snapshots, "expiries", lambda runs: pl.concat(scan[start:end] for start, end in runs).collect())
 
 
-def _rows(snapshots: pl.DataFrame, kind: str, read: Callable[[Runs], pl.DataFrame]) -> pl.DataFrame:
+def _rows(snapshots: pl.DataFrame, kind: str, read: Callable[[RowRanges], pl.DataFrame]) -> pl.DataFrame:
     """The rows of some snapshots in one file, in their order. The file is read in its own, and in few runs."""
     starts, lengths = (snapshots[f"{kind}_{name}"].to_numpy().astype(np.int64) for name in ("start", "rows"))
     starts, lengths = starts[lengths > 0], lengths[lengths > 0]

@@ -3,7 +3,6 @@
 A run is one training of any model that learns: its record, the fitted model, and the log of its epochs if it has any.
 """
 
-import hashlib
 import json
 import math
 import re
@@ -16,14 +15,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli import _core
 from volcli.core.atomic import discard_folder, stamp_of
 from volcli.core.errors import DataError, StoreError
 from volcli.core.units import Floats32
 from volcli.models.fitting import Epoch
 from volcli.models.protocol import Fitted, Model
 from volcli.models.registry import class_named
-from volcli.store.home import Format, checked_name, home, is_locked, lock_for
+from volcli.store.home import Format, checked_name, checksum, home, is_locked, lock_for
 from volcli.store.process import ask_to_stop
 from volcli.store.run_record import Record, RunErrors
 
@@ -151,7 +149,7 @@ def run_for(model: Model, *depends_on: object) -> Run | None:
     """
     if (key := model.run_key()) is None:
         return None
-    return _run_named(model, hashlib.sha256(repr((_core.VERSION, key, *depends_on)).encode()).hexdigest()[:10])
+    return _run_named(model, checksum(key, *depends_on)[:10])
 
 
 def _run_named(model: Model, ending: str) -> Run:

@@ -4,7 +4,6 @@ A file is named by a checksum of all that it rests on, so none is ever read when
 """
 
 import datetime as dt
-import hashlib
 import io
 import zlib
 from contextlib import suppress
@@ -15,7 +14,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli import _core
 from volcli.core.atomic import replacing
 from volcli.core.checks import DateLike, to_moment
 from volcli.core.errors import StoreError
@@ -23,7 +21,7 @@ from volcli.core.memo import Memo
 from volcli.core.notes import Note
 from volcli.core.plain import from_bytes, to_bytes
 from volcli.store.catalogue import DERIVED, Catalogue
-from volcli.store.home import Format, home
+from volcli.store.home import Format, checksum, home
 
 _FORMAT = Format(6, "Delete it, and it is made again.")
 """Its version also rises when the definition of a gap changes."""
@@ -85,7 +83,7 @@ def versioned(catalogue: Catalogue) -> tuple[Catalogue, str]:
     shared = {path.name: path.stat() for path in home().glob("[!.]*.parquet")}
     stamps = sorted((name, found.st_mtime_ns, found.st_size, found.st_ino) for name, found in shared.items())
     own = catalogue.folder, catalogue.imported_at, catalogue.parts, catalogue.tables, catalogue.settings
-    version = _checksum(own, stamps)
+    version = checksum(own, stamps)
     return _OPEN.get(version, lambda: catalogue), version
 
 
@@ -139,17 +137,13 @@ def _evict(folder: Path) -> None:
 
 
 def _findings_path(catalogue: Catalogue, question: Question) -> Path:
-    return _folder(catalogue) / f"findings-{_checksum(question)}"
+    return _folder(catalogue) / f"findings-{checksum(question)}"
 
 
 def _gaps_path(catalogue: Catalogue, day: pl.DataFrame) -> Path:
     identity = [day[name].to_list() for name in _IDENTITY]
-    return _folder(catalogue) / f"gaps-{day['date'][0]}-{_checksum(identity, catalogue.settings)}.parquet"
+    return _folder(catalogue) / f"gaps-{day['date'][0]}-{checksum(identity, catalogue.settings)}.parquet"
 
 
 def _folder(catalogue: Catalogue) -> Path:
     return catalogue.folder / DERIVED / f"screen-{_FORMAT.version}"
-
-
-def _checksum(*things: object) -> str:
-    return hashlib.sha256(repr((_core.VERSION, things)).encode()).hexdigest()[:20]

@@ -158,13 +158,15 @@ def day_and_model(
     threads: int | None,
     watch: Watch,
     days: FilterOptions | None = None,
+    *,
+    job_draws: bool = False,
 ) -> tuple[Snapshot, Trained]:
     """A snapshot, and the model that fits it.
 
     One that learns has done so from earlier days, and is shown quotes of the same kind. Others get every sound quote.
     """
     threads = thread_count(threads)
-    [chosen] = models_for([model], options, threads, watch)
+    [chosen] = models_for([model], options, threads, watch, job_draws=job_draws)
     filters = dataset.filters if chosen.learns else dataset.filters.every_sound_quote()
     day = dataset.through((days or FilterOptions()).applied_to(filters)).snapshot(when)
     history = history_of(dataset, day)

@@ -9,6 +9,7 @@ from volcli.core.watch import Watch
 from volcli.features.chains import naive_vols
 from volcli.features.history import History
 from volcli.features.splits import Split
+from volcli.market.quotes import rmse_of
 from volcli.models.fitting import Epoch
 from volcli.models.network import thinning
 from volcli.models.registry import own_class
@@ -19,7 +20,7 @@ from volcli.store.run_writer import now, writing
 from volcli.store.runs import Run
 from volcli.training.forecasts import SCORED_COLUMNS, forecast_only, with_predictions
 from volcli.training.trained import Trained
-from volcli.training.vol_errors import Errors, by_region, rmse_of
+from volcli.training.vol_errors import Errors, by_region
 
 _MOST_DAYS_SCORED = {"train": 30, "validation": 120}
 """The days of each part, evenly spaced, that a model is scored on if each takes a calibration."""

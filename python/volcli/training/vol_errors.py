@@ -7,16 +7,13 @@ import numpy as np
 import polars as pl
 
 from volcli.core.units import POINTS, Floats
-from volcli.market.quotes import values_of
+from volcli.market.quotes import rmse_of, values_of
 from volcli.market.regions import COARSE, LEAST_QUOTES_TO_SCORE, Regions
 
 ERROR = POINTS * (pl.col("model_iv") - pl.col("iv"))
-COVERED = pl.col("iv").is_between("model_low", "model_high").mean()
+IS_COVERED = pl.col("iv").is_between("model_low", "model_high")
+"""Whether a quote lies inside its 90% interval."""
 REGION_MEASURES = ("rmse", "bias", "quotes", "share")
-
-
-def rmse_of(vols: str | pl.Expr) -> pl.Expr:
-    return POINTS * (((pl.col(vols) if isinstance(vols, str) else vols) - pl.col("iv")) ** 2).mean().sqrt()
 
 
 RMSE, MAE = rmse_of("model_iv").alias("rmse"), ERROR.abs().mean().alias("mae")

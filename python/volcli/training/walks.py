@@ -137,7 +137,8 @@ def _periods_of(trainer: Trainer, model: Model, span: tuple[dt.date, dt.date], e
     whole = [(opening_of(first, every), first, last) for first, last in periods(history, *span, every, least_days)]
     if not model.keeps_learning or (whole and span[0] == dt.date.min):
         return whole
-    known = model.source_in(history).dates(since).to_list()
+    if not (known := model.source_in(history).dates(since).to_list()):
+        return []
     days = history.dates(*span)
     if span[0] == dt.date.min:
         days = days.filter(days >= known[min(_DAYS_FOR_A_WALK, len(known) - 1)])

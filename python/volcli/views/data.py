@@ -64,7 +64,12 @@ def _skipped(skipped: dict[str, str]) -> Group:
 
 def import_view(report: ImportReport) -> RenderableType:
     """What an import read, kept and assumed."""
-    changes = {"new": report.new_days, "replaced": report.replaced_days, "already there": report.unchanged_days}
+    changes = {
+        "new": report.new_days,
+        "replaced": report.replaced_days,
+        "added to": report.extended_days,
+        "already there": report.unchanged_days,
+    }
     about = f"{counted(report.days, 'day')}, {report.first} to {report.last}: " + ", ".join(
         f"{days:,} {what}" for what, days in changes.items() if days
     )

@@ -18,7 +18,8 @@ from volcli.core.watch import Watch
 from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.venue import symbols_by_venue
 from volcli.store.catalogue import Catalogue
-from volcli.store.figures import digest_of, stamp_of
+from volcli.store.figures import stamp_of
+from volcli.store.home import checksum
 from volcli.store.pool import splits_among, with_moves
 from volcli.store.universe import Universe
 
@@ -60,7 +61,7 @@ def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
     carries = universe.catalogue.expiries(snapshots.sort("part", *SNAPSHOT_KEY))
     carries = carries.group_by(SNAPSHOT_KEY).agg(pl.max("forward", "rate", "tau"))
     terms = ["digest", "digest_as_read", "sound", "spot", "implied_spot", "is_american", "forward", "rate", "tau"]
-    fingerprint = pl.concat_str(pl.lit(digest_of(universe.filters)), *terms, separator=" ", ignore_nulls=True)
+    fingerprint = pl.concat_str(pl.lit(checksum(universe.filters)), *terms, separator=" ", ignore_nulls=True)
     return snapshots.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_columns(fingerprint=fingerprint)
 
 
@@ -94,7 +95,7 @@ def _measured(snapshots: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
 
 def _with_events(rows: pl.DataFrame, catalogue: Catalogue, calendar: pl.DataFrame) -> pl.DataFrame:
     """The rows with the events of this calendar."""
-    digest = digest_of(calendar)
+    digest = checksum(calendar)
     is_current = pl.col("calendar").eq_missing(digest)
     if (stale := rows.filter(~is_current)).is_empty():
         return rows

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from volcli.core.errors import DataError
+from volcli.core.errors import DataError, warn_of_no_effect
 from volcli.core.notes import Note
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.vendors.reader import ChainFile
@@ -27,6 +27,8 @@ def new_settings(options: ImportOptions, first: ChainFile, venues: Iterable[Venu
     if first.is_export and any(venue.is_american for venue in venues) and not options.iv and not options.dividends:
         iv = "vendor"
         notes.append(Note("The export's own vols are kept, as it lacks the dividends that they rest on."))
+    if options.iv_units and iv != "vendor":
+        warn_of_no_effect("iv_units", "vols are computed from prices")
     filters = options.filter_options().applied_to(filters)
     return Settings(iv, filters, first.prices, first.is_grid, is_simulated(first)), notes
 
