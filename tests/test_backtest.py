@@ -434,6 +434,7 @@ def test_a_leg_at_the_money_is_not_opened_on_a_far_strike_for_want_of_a_near_one
     store(chain.remove(pl.col("strike") > 100, date=DAY, right="put"), rate=0.0)
     table = volcli.backtest(Rules(hold=1), legs="-1 atmP, -1 atmC", days=45).table
     assert table.select("date", "strike").rows()[:2] == [(DAYS[1], 120)] * 2
+    assert volcli.price(DAY, legs="-1 atmP, -1 atmC", expiry=LATER).legs["strike"].to_list() == [120, 120]
 
 
 def test_a_backtest_names_its_underlying_and_the_figure_that_a_condition_lacks(cli):

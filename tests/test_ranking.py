@@ -218,6 +218,24 @@ def test_a_venues_own_fee_is_in_the_cost_the_limit_and_the_backtest(tmp_path):
     assert (traded.rules.fee, traded.totals["legs"]["fees"]) == (5, 10)
 
 
+def test_a_fee_by_the_underlyings_price_is_capped_by_the_options(tmp_path, cli):
+    terms = (Path(volcli.__file__).parent / "market/venues/us.toml").read_text().split("[products")[0]
+    (venue := tmp_path / "by_price.toml").write_text(terms + "fee_of_underlying = 0.002\nfee_cap = 0.125")
+    generator = np.random.default_rng(0)
+    chains = (stock("AAA", date=day, bump=lambda k: generator.normal(0, 0.001, np.shape(k))) for day in DATES[:2])
+    store(pl.concat(chains), rate=0.0, venue=str(venue))
+    rows = volcli.screen(DAY, top=50).rich
+    fees = np.minimum(0.2, rows["mid"].to_numpy() / 8)
+    assert fees.min() < fees.max() == 0.2
+    assert rows["cost_money"].to_numpy() == pytest.approx(2 + 100 * fees)
+    traded = volcli.backtest(volcli.Rules(hold=1), legs="1 atmC, -1 15dP")
+    legs = traded.table.drop_nulls("profit")
+    prices = legs["entry_price", "exit_price"].to_numpy()
+    assert legs["fees"].to_numpy() == pytest.approx(100 * np.minimum(0.2, prices / 8).sum(axis=1))
+    assert (traded.rules.fee, len(legs)) == (None, 2)
+    assert "venue's fees" in " ".join(cli("backtest", "--legs", "1 atmC", "--hold", "1").out.split())
+
+
 def test_the_evidence_reads_no_later_day_and_each_day_is_judged_once(monkeypatch):
     store(days_with_bumps(0.5, DATES[:8]), rate=0.0)
     early = volcli.screen(DATES[7])

@@ -13,6 +13,8 @@ _LEG = re.compile(
     r"(?:(?:(?P<delta>\d*\.?\d+) ?d|(?P<strike>\d*\.?\d+)|atm) ?(?P<right>c|p|calls?|puts?)(?: (?P<expiry>\S+))?"
     r"|shares?|stock|underlying)"
 )
+_DELTA_SHARE, _DELTA_SLACK = 0.4, 0.05
+"""A strike stands for a delta if it is within this share of it, or this distance."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,14 @@ def with_misses(contracts: pl.DataFrame) -> pl.DataFrame:
     """Listed contracts that have an `iv`, each with its `miss` of the leg that it might stand for: the least is chosen.
 
     That is the distance of its forward delta from `wanted_delta`, or without one, of its strike from the forward.
+    `is_near` says whether its delta is close enough to stand for the leg at all.
     """
-    by_delta, by_strike = forward_delta("iv") - pl.col("wanted_delta"), pl.col("strike") - pl.col("forward")
-    return contracts.with_columns(miss=pl.coalesce(by_delta, by_strike).abs())
+    delta, wanted = forward_delta("iv"), pl.col("wanted_delta")
+    size = wanted.abs().fill_null(0.5)
+    return contracts.with_columns(
+        miss=pl.coalesce(delta - wanted, pl.col("strike") - pl.col("forward")).abs(),
+        is_near=(delta.abs() - size).abs() <= (_DELTA_SHARE * size).clip(_DELTA_SLACK),
+    )
 
 
 def _parsed(item: str) -> Leg:

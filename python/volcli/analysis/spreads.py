@@ -101,12 +101,15 @@ def _row(
 
 def _strike_for(leg: Leg, day: Snapshot, surface: Surface, tau: float) -> float:
     """The listed strike that stands for a leg's delta or for the money. Where none is listed, it is the exact one."""
-    listed = day.chain.filter(tau=tau, right=leg.right).select("strike", "right", "tau", "forward")
+    listed = day.chain.filter(tau=tau).select(
+        "strike", "tau", "forward", right=pl.lit(leg.right, RIGHT), is_own=pl.col("right") == leg.right
+    )
     if listed.is_empty():
         return float(surface.strike_at_delta(leg.delta, tau) if leg.delta else day.carry.forward(tau))
     vols = surface.iv_at_strike(listed["strike"].to_numpy(), tau)
     listed = with_misses(listed.with_columns(iv=vols, wanted_delta=pl.lit(leg.delta, pl.Float64)))
-    return float(listed.sort("miss", "strike")["strike"][0])
+    # After a jump, a feed may list one right only at the old strikes. The other right's then show where the new are.
+    return float(listed.sort(~(pl.col("is_own") & pl.col("is_near")), "miss", "strike")["strike"][0])
 
 
 def _levels(valued: Valuation, tau: float) -> tuple[Floats, Flags]:

@@ -228,6 +228,8 @@ def _summed(
     clock, whole = "time" if is_intraday else "date", whole_trades(table)
     equity = equity_of(pl.concat(part.traded.gains for part in parts), clock)
     size = pl.col("multiplier").filter(IS_OPTION).median().fill_null(dataset.venue.multiplier or 1)
+    if dataset.venue.fee_of_underlying is None:
+        rules = replace(rules, fee=table.select(rules.fee_for(dataset.venue, size, pl.col("entry_price"))).item())
     return Backtest(
         **origin(dataset),
         first=min(part.first for part in parts),
@@ -239,7 +241,7 @@ def _summed(
         model=model,
         currency=dataset.venue.currency,
         is_intraday=is_intraday,
-        rules=replace(rules, fee=table.select(rules.fee_for(dataset.venue, size)).item()),
+        rules=rules,
         picks=len(whole.filter(strategy=strategy)),
         totals={
             name: totals_of(whole.filter(strategy=name), equity.filter(strategy=name), clock) for name in strategies

@@ -135,11 +135,13 @@ def cent_of(venue: Venue) -> float:
     return 10.0 ** math.floor(math.log10(venue.tick) + 1e-9)
 
 
-def unit_fee(venue: Venue, multiplier: pl.Expr) -> pl.Expr:
-    """The venue's fee each way for one unit of the underlying, in a contract of some size or else of one unit."""
-    if venue.fee is None:
-        return pl.lit(_USUAL_FEE * cent_of(venue))
-    return venue.fee / multiplier.fill_null(1)
+def unit_fee(venue: Venue, multiplier: pl.Expr, price: pl.Expr) -> pl.Expr:
+    """The venue's fee for trading an option at a price, for one unit of the underlying at its `spot`."""
+    if venue.fee is not None:
+        return venue.fee / multiplier.fill_null(1)
+    if venue.fee_of_underlying is not None:
+        return pl.min_horizontal(venue.fee_of_underlying * pl.col("spot"), venue.fee_cap * price)
+    return pl.lit(_USUAL_FEE * cent_of(venue))
 
 
 def assumed_half_spread(venue: Venue, price: pl.Expr) -> pl.Expr:

@@ -78,6 +78,10 @@ class Venue:
     """The market series of its implied vol, such as `vix`. Underlyings that share one are twins."""
     fee: float | None = None
     """The commission on one contract, each way. By default 0.65 for a US one, and in proportion to tick and size."""
+    fee_of_underlying: float | None = None
+    """Without a `fee`, the share of the underlying's price that is charged, as 0.0003 is on Deribit."""
+    fee_cap: float = 1.0
+    """The share of the option's price beyond which that is not charged."""
     strike_tick: float = 0.01
     """The step to which strikes are rounded when a split adjusts them."""
 

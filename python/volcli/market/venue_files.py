@@ -146,6 +146,8 @@ def _value(key: str, value: Any, path: Path) -> object:  # noqa: ANN401
         return _provided(float(value), 0 < value < 1e12)
     if key == "fee":
         return _provided(float(value), 0 <= value < 1e12)
+    if key in ("fee_of_underlying", "fee_cap"):
+        return _provided(float(value), 0 <= value <= 1)
     if key == "months":
         return _provided(value, set(value) <= set(range(1, 13)))
     if key == "settlement":
@@ -184,6 +186,7 @@ def _wanted(key: str) -> str:
         "tick": "a positive number",
         "strike_tick": "a positive number",
         "fee": "an amount of money, such as 0.65",
+        **dict.fromkeys(("fee_of_underlying", "fee_cap"), "a share from 0 to 1, such as 0.0003"),
         "months": "a list of months, such as [3, 6, 9, 12]",
         "settlement": 'a list of rules, such as [{ at = 09:30:00, on = "third friday" }]',
         "zone": 'a time zone, such as "Europe/London"',

@@ -113,7 +113,8 @@ def _method(result: Backtest) -> str:
         ends.append(f"until {counted(rules.exit_days, 'day')} before expiry")
     if rules.hold:
         terms.append(f"held {' or '.join(ends) or 'to expiry'}")
-    words = f"{result.currency}, {', '.join(terms)}. Net is after the spread and {rules.fee:g} a contract each way."
+    fee = "the venue's fees" if rules.fee is None else f"{rules.fee:g} a contract each way"
+    words = f"{result.currency}, {', '.join(terms)}. Net is after the spread and {fee}."
     match result.years.filter(strategy=result.strategy).select("closed_by_entry", "closed_by_exit").rows():
         case [(float(by_entry), float(by_exit))]:
             sooner = f"{by_entry:.0%} by the entry and " if rules.delay else ""

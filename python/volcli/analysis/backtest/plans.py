@@ -12,15 +12,12 @@ from volcli.analysis.backtest.trades import Rules
 from volcli.analysis.legs import Leg, with_misses
 from volcli.analysis.marks import days_in, term_range, terms_of
 from volcli.core.checks import to_date
-from volcli.market.greeks import forward_delta
 from volcli.market.quotes import RIGHT
 from volcli.market.venue import last_sessions
 
 OPENINGS = {"trade": None, "day": "1d", "week": "1w", "month": "1mo"}
 """How often a rule may open a position: when its last `trade` has ended, or once in a period."""
 _LONGEST_WAIT = dt.timedelta(days=7)
-_DELTA_SHARE, _DELTA_SLACK = 0.4, 0.05
-"""A strike stands for a delta if it is within this share of it, or this distance."""
 _PLAN = ["step", "place", *SERIES, "strike", "right", "quantity", "multiplier"]
 _STEP = pl.col("step")
 
@@ -205,12 +202,12 @@ def _strikes_for(wanted: pl.DataFrame, quotes: pl.DataFrame) -> pl.DataFrame:
     rows = with_misses(rows.with_columns(vol.fill_null(np.nan)))
     strike, delta = pl.col("strike"), pl.col("wanted_delta")
     can_open = pl.col("is_sound") & ((pl.col("quantity") > 0) | (pl.col("bid") > 0))
-    is_near = pl.col("miss") <= (_DELTA_SHARE * delta.abs()).clip(_DELTA_SLACK)
-    rows = rows.filter(delta.is_null() | (can_open & is_near), (strike == pl.col("wanted_strike")).fill_null(True))
+    rows = rows.filter(
+        delta.is_null() | (can_open & pl.col("is_near")), (strike == pl.col("wanted_strike")).fill_null(True)
+    )
     nearest = rows.sort(*key, "miss", "strike").unique(key, keep="first", maintain_order=True)
     # After a jump, a feed may list one right only at the old strikes, of which even the nearest is far from the money.
-    is_at_the_money = pl.col("is_central") | ((forward_delta("iv").abs() - 0.5).abs() <= _DELTA_SHARE * 0.5)
-    return nearest.filter(can_open, is_at_the_money | delta.is_not_null() | pl.col("wanted_strike").is_not_null())
+    return nearest.filter(can_open, pl.col("is_near") | pl.col("is_central") | pl.col("wanted_strike").is_not_null())
 
 
 def _on_venue_clock(field: str, timeline: Timeline) -> pl.Expr:

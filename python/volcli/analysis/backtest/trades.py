@@ -26,7 +26,7 @@ class Rules:
     hold: int | str | None = None
     """The snapshots from entry to exit, or `expiry`. By default 5 for the screen, and `expiry` for a rule."""
     fee: float | None = None
-    """The fee for a contract, each way. By default the venue's, which is 0.65 for a US one."""
+    """The fee for a contract, each way. By default the venue's: 0.65 for a US one, and by price on Deribit."""
     hedge_cost: float = 0.5
     """The cost of trading the underlying, in basis points."""
     hedge: str | None = None
@@ -58,9 +58,11 @@ class Rules:
         """The same rules, with defaults for whatever is None."""
         return replace(self, **{name: value for name, value in defaults.items() if getattr(self, name) is None})  # type: ignore[arg-type]
 
-    def fee_for(self, venue: Venue, multiplier: pl.Expr) -> pl.Expr:
-        """The fee for one contract, each way."""
-        return pl.lit(self.fee) if self.fee is not None else (unit_fee(venue, multiplier) * multiplier).round(10)
+    def fee_for(self, venue: Venue, multiplier: pl.Expr, price: pl.Expr) -> pl.Expr:
+        """The fee for trading one contract at a price."""
+        if self.fee is not None:
+            return pl.lit(self.fee)
+        return (unit_fee(venue, multiplier, price) * multiplier).round(10)
 
 
 @dataclass(frozen=True)
@@ -152,16 +154,22 @@ def _with_money(path: pl.DataFrame, venue: Venue, rules: Rules) -> pl.DataFrame:
     # A trade's legs share one hedge, or on futures one for each expiry, and pay for what is left of it.
     together, bought = ["trade", "time", *(["expiry"] if venue.on_futures else [])], pl.col("bought")
     left = (bought.sum().abs() / bought.abs().sum()).over(together).fill_nan(0)
-    crossings = is_first.cast(pl.Int8) + (is_last & ~pl.col("is_payoff")).cast(pl.Int8)
     contracts = pl.col("quantity").abs() * (1 / pl.col("scale")).clip(1)
     for_shares = spot * rules.hedge_cost / 1e4
-    fee = pl.when(IS_OPTION).then(contracts * rules.fee_for(venue, pl.col("multiplier").fill_null(1)))
+    to_open, to_close = (
+        pl.when(IS_OPTION)
+        .then(contracts * rules.fee_for(venue, pl.col("multiplier").fill_null(1), pl.col(price)))
+        .otherwise(units.abs() * for_shares)
+        for price in ("to_open", "to_close")
+    )
     path = path.with_columns(
         hedge=(pl.col("before") * move).fill_null(0),
         dividends=units * pl.col("dividend"),
         spread_cost=pl.when(is_first).then(units * (pl.col("to_open") - mid)).otherwise(0)
         + pl.when(is_last).then(units * (mid - pl.col("to_close"))).otherwise(0),
-        fees=crossings * fee.otherwise(units.abs() * for_shares) + (left * bought.abs() * for_shares).fill_null(0),
+        fees=pl.when(is_first).then(to_open).otherwise(0)
+        + pl.when(is_last & ~pl.col("is_payoff")).then(to_close).otherwise(0)
+        + (left * bought.abs() * for_shares).fill_null(0),
     )
     at_mid = units * mid.forward_fill().diff().over("leg").fill_null(0) + pl.col("hedge") + pl.col("dividends")
     return path.with_columns(profit_at_mid=at_mid, profit=at_mid - pl.col("spread_cost") - pl.col("fees"))

@@ -137,7 +137,7 @@ def _with_edges(quotes: pl.DataFrame, venue: Venue, threads: int) -> pl.DataFram
         **prices,
         mid=mid,
         cent=cent_of(venue),
-        unit_fee=unit_fee(venue, pl.col("multiplier")),
+        unit_fee=unit_fee(venue, pl.col("multiplier"), pl.lit(pl.Series(mid))),
         on_futures=venue.on_futures,
     )
     return quotes.with_columns(
