@@ -309,3 +309,15 @@ def test_a_venue_says_whether_a_digit_marks_adjusted_contracts(is_numbered):
     quotes = pl.concat(black_chain().with_columns(symbol=pl.lit(root)) for root in ("ABC", "ABC1"))
     report = store(quotes, venue="own.toml")
     assert ("adjusted contract" in report.dropped, report.symbols) == (is_numbered, 2 - is_numbered)
+
+
+def test_a_users_own_venue_gets_its_symbols_though_they_are_written_as_the_occs(home):
+    (home / "venues").mkdir(parents=True)
+    (home / "venues/asx.toml").write_text(
+        re.findall(r"```toml\n(.*?)```", (ROOT / "docs/data.md").read_text(), re.S)[0]
+    )
+    table = (ROOT / "data/examples/simulated_cboe_table.csv").read_text()
+    for symbol, venue in (("XJO", "asx"), ("SIM", "us")):
+        Path("chain.csv").write_text(table.replace("SIM", symbol))
+        assert volcli.import_chains("chain.csv", ImportOptions(rate=0.04, date="2023-03-14")).venue == venue
+    assert volcli.fit("latest", data="xjo", symbol="xjo Index").symbol == "XJO"

@@ -16,7 +16,7 @@ from volcli.core.watch import Watch
 from volcli.features.stock_splits import jumps
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset, stored_symbol
+from volcli.store.datasets import Dataset
 from volcli.training.trained import Trained
 
 _MONEY = ["value", "cash_delta", "cash_gamma", "vega", "theta", "rho"]
@@ -125,14 +125,14 @@ def with_underlyings(
 ) -> pl.DataFrame:
     """The positions that are asked for, with the stored symbol of each one's `underlying`, or else a `problem`."""
     names = positions["symbol"].unique(maintain_order=True).drop_nulls()
-    known = {name: stored_symbol(catalogue, name.lstrip("/")) for name in names}
+    known = {name: catalogue.stored_symbol(name) for name in names}
     roots = [name for name, stored in known.items() if stored and name in catalogue.venues[stored].roots]
     if list(catalogue.venues) == [""] and len(names) == 1:
         known[names[0]] = ""
         notes.append(Note(f"The data set names no underlying, and is taken to hold {names[0]}.", "unnamed underlying"))
     default = None
     if symbol is not None or len(catalogue.venues) == 1 or not len(names):
-        default = Dataset(catalogue, symbol).symbol or ""
+        default = catalogue.underlying(symbol)
     name = pl.col("symbol")
     stored = name.replace_strict(known, default=None, return_dtype=pl.String)
     positions = positions.with_columns(

@@ -85,7 +85,7 @@ def require_dataset(name: str | None, symbol: str | None) -> None:
     if (name or symbol) and not _is_yet_to_be_made(dataset_name(name)):
         catalogue = open_catalogue(dataset_name(name))
         if symbol:
-            Dataset(catalogue, symbol)
+            catalogue.underlying(symbol)
 
 
 def open_whole(name: str | None = None, watch: Watch = UNWATCHED) -> Catalogue:

@@ -15,7 +15,6 @@ from volcli.core.errors import no_quotes_in_range
 from volcli.core.machine import thread_count
 from volcli.core.rows import first_and_last
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.store.datasets import Dataset
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def history(
     """
     span, cores = date_range(first, last), thread_count(threads)
     catalogue = open_whole(data, watch)
-    key = None if symbol is None else Dataset(catalogue, symbol).symbol
+    key = None if symbol is None else catalogue.underlying(symbol)
     table = Figures(catalogue, key, cores, watch).rows(pl.col("date").is_between(*span), COLUMNS)
     if table.is_empty():
         raise no_quotes_in_range(catalogue.name, *catalogue.span(key))

@@ -15,8 +15,8 @@ from volcli.ingest.files.sources import Source
 from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.files.times import as_plain_dates
 from volcli.ingest.vendors.fields import NAMES
-from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.market.events import AFTER_CLOSE, BEFORE_OPEN, FED_DECISION, as_calendar, fed_decisions
+from volcli.market.venue import clean_symbol
 
 _COLUMNS = {
     "date": ("eventdate", "earningsdate", "reportdate", "reporteddate", "releasedate", "announcementdate", *DATE_NAMES),

@@ -16,8 +16,9 @@ from volcli.ingest.files.sources import Source
 from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.files.times import as_plain_dates
 from volcli.ingest.vendors.fields import NAMES, SIDE_WORDS
-from volcli.ingest.vendors.symbols import clean_symbol, parse_mixed_contracts
+from volcli.ingest.vendors.symbols import parse_mixed_contracts
 from volcli.market.quotes import RIGHT
+from volcli.market.venue import clean_symbol
 
 _COLUMNS = {
     "quantity": (

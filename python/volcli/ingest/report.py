@@ -20,7 +20,7 @@ class ImportReport(Brief):
     symbols: int
     """The number of underlyings."""
     venue: str
-    """Its name, or the names of all of them."""
+    """The venue's name, or the names of all of them."""
     days: int
     """The number of days with quotes."""
     snapshots: int

@@ -14,8 +14,8 @@ from volcli.ingest.files.dated import DATE_NAMES, DatedTable
 from volcli.ingest.files.formats import read_tables
 from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.vendors.fields import NAMES
-from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.market.pricing import Dividends
+from volcli.market.venue import clean_symbol
 
 # Never "Adj Close": strikes are not adjusted for later dividends.
 CLOSE_NAMES = ("close", "closelast", "closeprice", "last", "pxlast", "spot", "price", "value")

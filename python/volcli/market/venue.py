@@ -1,6 +1,7 @@
 """Venues: the hours, calendar and contract terms under which an underlying's options trade."""
 
 import datetime as dt
+import re
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cache
@@ -185,6 +186,11 @@ class Venue:
         years = np.unique(dates.astype("datetime64[Y]")).astype(np.int64) + 1970
         short = np.array([day for year in years for day in _half_days(self.calendar, int(year))], "datetime64[D]")
         return np.where(np.isin(dates, short), dates + since_midnight(self.half_day_closes), moments)
+
+
+def clean_symbol(symbol: str) -> str:
+    """A ticker without its vendor's marks: `^SPX`, `$SPX.X`, `I:SPX`, `SPX Index`, `SPX.US` and `spx` are `SPX`."""
+    return re.sub(r"^(I:|[\^_$.]+)|(\.X|\.US|\s+INDEX|(\s+US)?\s+EQUITY)$", "", symbol.strip().upper())
 
 
 def symbols_by_venue(symbols: pl.Series, venues: Mapping[str, Venue]) -> dict[Venue, pl.Expr]:

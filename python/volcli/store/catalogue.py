@@ -15,11 +15,11 @@ import polars as pl
 
 from volcli.core.atomic import discard_folder
 from volcli.core.checks import as_names
-from volcli.core.errors import DataError, StoreError
+from volcli.core.errors import DataError, StoreError, UsageError
 from volcli.core.notes import Note
 from volcli.market.filters import FilterOptions, Filters, Settings
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
-from volcli.market.venue import Venue
+from volcli.market.venue import Venue, clean_symbol
 from volcli.store.home import Format, checked_name, home, lock_for, locked
 from volcli.store.parts import QUOTE_FILES, Contents, Part, read_expiries, read_quotes
 
@@ -101,6 +101,31 @@ class Catalogue:
     def covers_several(self, symbol: str | None) -> bool:
         """Whether a job that is given this symbol, or none, is for more than one underlying."""
         return symbol is None and len(self.underlyings) > 1
+
+    def underlying(self, symbol: str | None) -> str:
+        """The stored symbol that the user means. One underlying alone needs none."""
+        if symbol is None and len(self.venues) == 1:
+            return next(iter(self.venues))
+        if symbol is not None and (stored := self.stored_symbol(symbol)) is not None:
+            return stored
+        listed = ", ".join(list(self.venues)[:6]) + (" and more" if len(self.venues) > 6 else "")
+        if symbol is None:
+            cause = f"Data set {self.name!r} holds {len(self.venues):,} underlyings: {listed}."
+            raise UsageError(cause, "Choose one with `symbol`.")
+        step = f"It holds {listed}." if listed else "Its underlying has no name: leave out `symbol`."
+        if others := [name for name in names() if name != self.name]:
+            step += f" `data` picks another data set: {', '.join(others[:8])}."
+        raise DataError(f"Data set {self.name!r} has no underlying {clean_symbol(symbol)!r}.", step)
+
+    def stored_symbol(self, name: str) -> str | None:
+        """The underlying that a symbol, a root such as SPXW or an alias such as ODAX stands for, if it is stored."""
+        if name in self.venues or (name := clean_symbol(name).lstrip("/")) in self.venues:
+            return name
+        from volcli.market.venue_files import shipped_exchanges  # Only another name than a stored one needs the files.
+
+        aliases = {(exchange.name, exchange.symbols.get(name)) for exchange in shipped_exchanges().values()}
+        found = (own for own, venue in self.venues.items() if name in venue.roots or (venue.name, own) in aliases)
+        return next(found, None)
 
     def stale_symbols(self) -> list[str]:
         """The underlyings whose quotes end before the last day of the others on their venue."""

@@ -7,12 +7,12 @@ from functools import cached_property
 import polars as pl
 
 from volcli.core.checks import DateLike, to_moment
-from volcli.core.errors import DataError, UsageError
+from volcli.core.errors import DataError
 from volcli.core.notes import Note
 from volcli.market.filters import Filters
 from volcli.market.quotes import IS_USABLE, SLICE_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
-from volcli.store.catalogue import Catalogue, names, open_catalogue
+from volcli.store.catalogue import Catalogue, open_catalogue
 from volcli.store.universe import Closes, blocks_of
 
 
@@ -23,7 +23,7 @@ class Dataset(Closes):
 
     def __init__(self, source: str | Catalogue, symbol: str | None = None, filters: Filters | None = None) -> None:
         super().__init__(open_catalogue(source) if isinstance(source, str) else source, filters)
-        self._key = _find_underlying(self.catalogue, symbol)
+        self._key = self.catalogue.underlying(symbol)
         self.symbol, self.venue = self._key or None, self.catalogue.venues[self._key]
 
     def through(self, filters: Filters) -> "Dataset":
@@ -125,35 +125,3 @@ class Dataset(Closes):
     @property
     def _title(self) -> str:
         return super()._title if len(self.venues) == 1 else f"{self.symbol} in data set {self.name!r}"
-
-
-def stored_symbol(catalogue: Catalogue, name: str) -> str | None:
-    """The underlying that a symbol, a root such as SPXW or an alias such as ODAX stands for, if it is stored."""
-    if name in catalogue.venues:
-        return name
-    from volcli.market.venue_files import shipped_exchanges  # Only another name than the stored one needs the files.
-
-    aliases = {(exchange.name, exchange.symbols.get(name)) for exchange in shipped_exchanges().values()}
-    found = (
-        stored for stored, venue in catalogue.venues.items() if name in venue.roots or (venue.name, stored) in aliases
-    )
-    return next(found, None)
-
-
-def _find_underlying(catalogue: Catalogue, symbol: str | None) -> str:
-    """The stored symbol that the user means, who may give a root such as SPXW."""
-    venues = catalogue.venues
-    if symbol is None and len(venues) == 1:
-        return next(iter(venues))
-    listed = ", ".join(list(venues)[:6]) + (" and more" if len(venues) > 6 else "")
-    if symbol is None:
-        raise UsageError(
-            f"Data set {catalogue.name!r} holds {len(venues):,} underlyings: {listed}.", "Choose one with `symbol`."
-        )
-    wanted = symbol.strip().upper().lstrip("^$/")
-    if (stored := stored_symbol(catalogue, wanted)) is not None:
-        return stored
-    step = f"It holds {listed}." if listed else "Its underlying has no name: leave out `symbol`."
-    if others := [name for name in names() if name != catalogue.name]:
-        step += f" `data` picks another data set: {', '.join(others[:8])}."
-    raise DataError(f"Data set {catalogue.name!r} has no underlying {wanted!r}.", step)

@@ -14,7 +14,7 @@ from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format, checksum
 
 _FORMAT = Format(6, "Delete it, and it is made again.")
-"""Its version also rises when a figure's definition changes."""
+"""The format of stored figures. Its version also rises when a figure's definition changes."""
 _ROWS_IN_A_GROUP = 16_384
 
 

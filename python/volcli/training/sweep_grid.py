@@ -24,7 +24,7 @@ class Grid:
     archs: Sequence[str] = ("4x4", "16x16x16", "128x128")
     """The widths of the hidden layers."""
     acts: Sequence[str] = ACTIVATIONS
-    """The activations."""
+    """The activations of the hidden layers."""
     features: Sequence[str] = ("state",)
     """The feature sets."""
     splits: Sequence[str] = ("random", "time")

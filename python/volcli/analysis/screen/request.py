@@ -14,7 +14,6 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.quotes import checked_root
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.store.catalogue import Catalogue
-from volcli.store.datasets import Dataset
 from volcli.store.screens import Findings, Question, read_findings, versioned
 
 _SURFACE_TERM = dt.timedelta(days=30)
@@ -70,7 +69,7 @@ class PickFilters:
 
     def as_stored(self, catalogue: Catalogue, symbol: str | None) -> "PickFilters":
         """The checked filters with their `symbols` as a data set spells them, for a job on one `symbol` or on all."""
-        stored = dict.fromkeys(Dataset(catalogue, name).symbol or "" for name in self.symbols or ())
+        stored = dict.fromkeys(catalogue.underlying(name) for name in self.symbols or ())
         if stored and (key := stored_symbol(catalogue, symbol)) is not None and key not in stored:
             raise UsageError(f"`symbols` leaves out {key}, which `symbol` asks for.", "Give one of the two.")
         return replace(self, symbols=tuple(stored) or None)
@@ -200,7 +199,7 @@ def _among(rows: pl.DataFrame, quotes: pl.DataFrame, *key: str) -> pl.DataFrame:
 
 def stored_symbol(catalogue: Catalogue, symbol: str | None) -> str | None:
     """The underlying that a job is for, as a data set spells it, or None if it is for several."""
-    return None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol).symbol or ""
+    return None if catalogue.covers_several(symbol) else catalogue.underlying(symbol)
 
 
 def findings_for(

@@ -13,9 +13,9 @@ from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.numbers import decimal_mark, to_numbers
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import check_mapping
-from volcli.ingest.vendors.symbols import clean_symbol
 from volcli.ingest.vendors.values import IV_UNITS
 from volcli.market.filters import FilterOptions, Filters
+from volcli.market.venue import clean_symbol
 
 _CHOICES = {
     "iv": ("vendor", "recomputed"),

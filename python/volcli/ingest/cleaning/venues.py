@@ -19,7 +19,7 @@ from volcli.core.checks import user_path
 from volcli.core.errors import DataError, UsageError
 from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.venue import Venue, hour_of, last_sessions, next_fridays
-from volcli.market.venue_files import Exchange, read_exchange
+from volcli.market.venue_files import Exchange, read_exchange, shipped_exchanges
 
 HOME, ANY_FUTURES = "us", "futures"
 """The venue of an underlying of which nothing else is known, and that of one which is only known to be futures."""
@@ -90,9 +90,12 @@ class ExchangeFinder:
 
     def choice(self, name: str) -> Choice:
         """One name's exchange. The error is the question that has to be answered first."""
-        if self._stated:
+        listed = self._listed[name]
+        # Brokers write any market's contracts as the OCC does, so that says less than a venue file of the user's own.
+        is_claimed = listed is not None and listed.name not in shipped_exchanges() and not listed.shares_symbols
+        if self._stated and not (is_claimed and self._stated.name == HOME):
             return Choice(self._stated, "the file")
-        if (listed := self._listed[name]) is None:
+        if listed is None:
             return _unlisted(name, self._exchanges, self._signs[name], self._file.currency)
         could_be_a_ticker = _COULD_BE_A_TICKER.fullmatch(name)
         # Only options on futures can do without a spot.

@@ -25,8 +25,9 @@ from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import find_layout, has, is_wide, missing_fields, name_of, prices_in, with_true_header
 from volcli.ingest.vendors.melting import melted
 from volcli.ingest.vendors.stamps import Stamps
-from volcli.ingest.vendors.symbols import clean_symbol, exchange_of_contracts, parse_contracts, roots_of
+from volcli.ingest.vendors.symbols import exchange_of_contracts, parse_contracts, roots_of
 from volcli.ingest.vendors.title import read_title, spot_from_moneyness, terms_by_section
+from volcli.market.venue import clean_symbol
 
 AS_READ: dict[str, pl.DataType] = {
     "date": pl.Date(),

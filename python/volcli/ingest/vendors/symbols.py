@@ -1,6 +1,5 @@
 """Contract symbols and tickers, as vendors spell them."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -138,8 +137,3 @@ def _parsed(cells: pl.Series, form: _Form) -> pl.DataFrame:
     return parts.select(
         "root", expiry=form.expiry, is_call=form.is_call, strike=(strike / 1000).round(3) if in_thousandths else strike
     )
-
-
-def clean_symbol(symbol: str) -> str:
-    """A ticker without its vendor's marks: `^SPX`, `$SPX.X`, `I:SPX`, `SPX Index`, `SPX.US` and `spx` are `SPX`."""
-    return re.sub(r"^(I:|[\^_$.]+)|(\.X|\.US|\s+INDEX|(\s+US)?\s+EQUITY)$", "", symbol.strip().upper())

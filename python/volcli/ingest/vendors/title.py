@@ -8,7 +8,7 @@ import polars as pl
 
 from volcli.ingest.files.numbers import decimal_mark, to_numbers
 from volcli.ingest.files.table import Table, plain
-from volcli.ingest.vendors.symbols import clean_symbol
+from volcli.market.venue import clean_symbol
 
 _DATE = r".*\d.*\d.*\d.*"
 _LABELS = {
