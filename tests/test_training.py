@@ -1,6 +1,8 @@
 """Splits, runs and their evaluation."""
 
 import datetime as dt
+import json
+import os
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +14,7 @@ from hypothesis import strategies as st
 from safetensors.numpy import load_file
 
 import volcli
-from chains import black_chain, store
+from chains import black_chain, start, store
 from volcli import DataError, FitError, TrainSpec
 from volcli.core.watch import UNWATCHED
 from volcli.features.splits import make_split
@@ -64,6 +66,15 @@ def test_the_same_seed_gives_the_same_run_on_any_threads(small):
     )
     assert np.array_equal(one, two)
     assert not np.array_equal(one, other)
+
+
+def test_the_weights_do_not_depend_on_the_threads_of_numpys_linear_algebra(small):
+    weights = []
+    for threads in "12":
+        program = start("train", "--epochs", 1, "--json", env=os.environ | {"OPENBLAS_NUM_THREADS": threads})
+        weights.append(Run(json.loads(program.communicate()[0])["run"]).load()[1].model)
+    assert weights[0].recipe.anchored.coefficients == weights[1].recipe.anchored.coefficients
+    assert np.array_equal(weights[0].members, weights[1].members)
 
 
 @pytest.mark.parametrize("split", ["time", "days", "random"])

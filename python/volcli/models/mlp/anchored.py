@@ -230,12 +230,18 @@ def _robust_fit(design: Floats, targets: Floats) -> list[float]:
     """The coefficients of the design's rows, by Huber's reweighted least squares."""
     # A short history cannot pin down how the state bends the smile, so the penalty does not fade with it.
     penalty = max(_RIDGE * len(targets), 0.3) * np.eye(len(design))
-    products, moments = design @ design.T + penalty, design @ targets
-    coefficients = np.linalg.solve(products, moments)
+    # Only a matrix times itself does BLAS round alike on any number of threads, and training magnifies a last bit.
+    rows = np.vstack([design, targets])
+    products = rows @ rows.T
+
+    def solved(sums: Floats) -> Floats:
+        return np.linalg.solve(sums[:-1, :-1] + penalty, sums[-1, :-1])
+
+    coefficients = solved(products)
     for _ in range(2):
-        misses = np.abs(coefficients @ design - targets)
+        misses = np.abs(np.einsum("i,ij", coefficients, design) - targets)
         # Few rows lose any weight, so only their loss is taken off the sums.
         far = np.flatnonzero(misses > _HUBER)
-        lost = design[:, far] * (1 - _HUBER / misses[far])
-        coefficients = np.linalg.solve(products - lost @ design[:, far].T, moments - lost @ targets[far])
+        lost = rows[:, far] * np.sqrt(1 - _HUBER / misses[far])
+        coefficients = solved(products - lost @ lost.T)
     return coefficients.tolist()

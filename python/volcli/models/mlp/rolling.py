@@ -204,6 +204,11 @@ class Rolling:
     def sensitivity(self, anchor: Floats) -> Floats:
         return OUTPUT.scale * anchor
 
+    @property
+    def _follows_vix(self) -> bool:
+        """Whether VIX is its underlying's own vol, and gives the anchor's level."""
+        return self.anchored is not None and self.anchored.market.source == "vix"
+
     @cached_property
     def _first_daily(self) -> int:
         """The position from which the inputs are one for a whole day."""
@@ -212,9 +217,8 @@ class Rolling:
     @cached_property
     def _daily_factors(self) -> Floats32:
         """The factor on each of those."""
-        has_vix = self.anchored is not None and self.anchored.market.source == "vix"
-        is_telling = np.isin(self.inputs[self._first_daily :], _TELLING)
-        return np.where(is_telling & has_vix, 1, _FAINT_WITH_VIX if has_vix else _FAINT).astype(np.float32)
+        is_telling = np.isin(self.inputs[self._first_daily :], _TELLING) & self._follows_vix
+        return np.where(is_telling, 1, _FAINT_WITH_VIX if self._follows_vix else _FAINT).astype(np.float32)
 
     @cached_property
     def _noise(self) -> list[float]:
@@ -254,6 +258,10 @@ class Rolling:
                 _, mean, _, deviation = self.scaler.figures[name]
                 found[_SERIES + name] = (now - mean) / deviation
                 found[f"{_SERIES}{name} change"] = np.arcsinh(3 * (now - before) / deviation)
+        if "vix" in self.series and not self._follows_vix:
+            # Other underlyings' quotes make up for part of VIX's move a day late.
+            before, earlier = (history.market.on("vix", np.busday_offset(previous, -lag, "backward")) for lag in (0, 1))
+            found[f"{_SERIES}vix change before"] = np.arcsinh(np.log(before / earlier) / _INDEX_CHANGES["vix"])
         return found
 
     def _market(self, days: DayStates) -> Columns:
