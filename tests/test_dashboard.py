@@ -346,7 +346,7 @@ def test_a_model_is_trained_for_each_day_as_in_fit(small, monkeypatch):
 
     asked = []
     monkeypatch.setattr("volcli.tui.views.models.MODELS", {"mlp": Learner})
-    monkeypatch.setitem(MODELS, "mlp", Learner)
+    monkeypatch.setattr("volcli.models.registry.MODELS", {**MODELS, "mlp": Learner})
 
     async def script(app):
         await app.shows("2021-12-31", "Market less mlp", after="7")

@@ -131,5 +131,5 @@ def _missing_sessions(dates: pl.Series, venue: Venue) -> pl.DataFrame:
     """The sessions between the dates that are not among them, each with its `index` among all sessions."""
     every = np.arange(np.datetime64(dates[0]), np.datetime64(dates[-1]) + 1)
     is_open = np.is_busday(every, busdaycal=venue.sessions(dates[0], dates[-1]))
-    missing = np.flatnonzero(~np.isin(every[is_open], dates.to_numpy()))
-    return pl.DataFrame({"index": missing, "date": every[is_open][missing]})
+    sessions = pl.DataFrame({"date": every[is_open]}).with_row_index().cast({"index": pl.Int64})
+    return sessions.remove(pl.col("date").is_in(dates.implode()))

@@ -1,14 +1,19 @@
 """What this machine offers: cores, instruction sets and optional packages."""
 
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import TypeVar
 
 from volcli import _core
 from volcli.core.checks import one_of, within
 from volcli.core.errors import UsageError, VolcliError
 
+T = TypeVar("T")
+R = TypeVar("R")
 MOST_THREADS = 1024
 """The most threads that a call may ask for."""
 _cores = cache(_core.cores)
@@ -30,6 +35,14 @@ def thread_count(wanted: int | None = None) -> int:
         return _cores()
     within("threads", wanted, 1, MOST_THREADS)
     return min(wanted, _cores())
+
+
+def side_by_side(job: Callable[[T, int], R], items: Sequence[T], threads: int, most: int) -> list[R]:
+    """Each item's result. Up to `most` jobs run at once, and each is told its share of the threads."""
+    if (at_once := min(threads, len(items), most)) <= 1:
+        return [job(item, threads) for item in items]
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(lambda item: job(item, threads // at_once), items))
 
 
 def simd_level() -> str:

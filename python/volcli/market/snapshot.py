@@ -14,7 +14,7 @@ from volcli.core.units import DAYS_PER_YEAR, POINTS, Flags, Floats
 from volcli.market.carry import Carry
 from volcli.market.greeks import with_greeks
 from volcli.market.quotes import ALL_COLUMNS, FORWARD_MONEYNESS
-from volcli.market.venue import Venue
+from volcli.market.venue import Venue, since_midnight
 
 CHAIN_COLUMNS = [*ALL_COLUMNS, "symbol", "time", "forward_error"]
 """The columns of a snapshot's `chain`, beside its `status`."""
@@ -81,7 +81,10 @@ class Snapshot(Brief):
 
 def is_before_the_close(venue: Venue, dates: np.ndarray, times: np.ndarray) -> Flags:
     """Whether each moment is so long before its day's close that the closing series were not yet known."""
-    return np.asarray(times < venue.close_of(dates) - np.timedelta64(_AS_GOOD_AS_THE_CLOSE))
+    times = times + np.timedelta64(_AS_GOOD_AS_THE_CLOSE)
+    is_early = np.asarray(times < dates + since_midnight(venue.closes))
+    # A half day only closes sooner, so quotes of the usual close need no calendar, which is slow to load.
+    return np.asarray(times < venue.close_of(dates)) if is_early.any() else is_early
 
 
 def with_noise(quotes: pl.DataFrame, on_futures: bool) -> pl.DataFrame:

@@ -29,7 +29,7 @@ from volcli.models.protocol import Model, days_to_learn_from, fitting
 
 DEFAULT_ARCH, CLASSIC_ARCH = "48x48", "20x20"
 _MOST_QUOTES, _MOST_FACTORS = 250_000, 64
-_SAMPLES_TO_SEE, _BATCH = 16_000_000, 1024
+_SAMPLES_TO_SEE, _BATCH = {"adam": 16_000_000, "soap": 4_000_000}, 1024
 _RATE, _DECAY = 0.01, 0.02
 _OUTPUT = LogRatio(0.3)
 _PERSISTENCE = 0.98
@@ -217,8 +217,11 @@ class Nowcast(Model):
         rows = Rows.of(np.column_stack([inputs, day]), _OUTPUT.targets(level, vols), (vols / level) ** 1.5)
         hidden = parse_arch(self.arch or (CLASSIC_ARCH if self.classic else DEFAULT_ARCH))
         network = Network(inputs.shape[1] + self.factors, hidden, self.act)
-        epochs = min(math.ceil(_SAMPLES_TO_SEE / len(vols)), 1000)
-        schedule = Schedule(epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=self.seed)
+        optimiser = "adam" if self.classic else "soap"
+        epochs = min(math.ceil(_SAMPLES_TO_SEE[optimiser] / len(vols)), 1000)
+        schedule = Schedule(
+            epochs, _BATCH, _RATE, 0.0, _DECAY, huber_threshold=0.1, seed=self.seed, optimiser=optimiser
+        )
 
         def report(done: list[Epoch]) -> None:
             self.watch.report("Training the nowcast decoder", done[-1].number, epochs)

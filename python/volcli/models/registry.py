@@ -1,7 +1,8 @@
 """The built-in models, and how a name, a class or an instance becomes a model with its options."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
 from volcli.core.checks import check_seed, one_of
 from volcli.core.errors import UsageError, warn_of_no_effect
@@ -9,18 +10,39 @@ from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.day_network import DayNetwork
-from volcli.models.heston import Heston, HestonSlices
-from volcli.models.mixture import Mixture
-from volcli.models.mlp.plugin import Mlp
-from volcli.models.mlp.recipe import TrainSpec
-from volcli.models.nowcast import Nowcast
-from volcli.models.pca import Pca
 from volcli.models.protocol import Fitted, Model, ModelLike, ModelOptions
-from volcli.models.slices import Linear, Svi
 
-_CLASSES: tuple[type[Model], ...] = (Mixture, Svi, Heston, HestonSlices, Nowcast, DayNetwork, Pca, Linear, Mlp)
-MODELS = {kind.name: kind for kind in _CLASSES}
+if TYPE_CHECKING:
+    from volcli.models.mlp.recipe import TrainSpec
+
+_PLACES = {
+    "mixture": "mixture:Mixture",
+    "svi": "slices:Svi",
+    "heston": "heston:Heston",
+    "heston-slices": "heston:HestonSlices",
+    "nowcast": "nowcast:Nowcast",
+    "snapshot": "day_network:DayNetwork",
+    "pca": "pca:Pca",
+    "linear": "slices:Linear",
+    "mlp": "mlp.plugin:Mlp",
+}
+"""The module and the class of each built-in model."""
+
+
+class _BuiltIn(Mapping[str, type[Model]]):
+    """The classes by name. Each is imported when it is asked for, as loading all takes longer than a fit."""
+
+    def __getitem__(self, name: str) -> type[Model]:
+        return resolve_name(f"volcli.models.{_PLACES[name]}")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PLACES)
+
+    def __len__(self) -> int:
+        return len(_PLACES)
+
+
+MODELS = _BuiltIn()
 
 
 class _Adopted(Model):
@@ -75,17 +97,20 @@ def models_for(
 
 def default_model() -> Model:
     """The model that screens and walks forward unless another is asked for."""
-    return Mlp()
+    return MODELS["mlp"]()
 
 
 def one_model(
-    spec: TrainSpec | ModelLike | None,
+    spec: "TrainSpec | ModelLike | None",
     model: ModelLike | None,
     options: ModelOptions | None,
     threads: int,
     watch: Watch,
 ) -> Model:
     """The network of a spec, or else the model that is given in its place or as `model`, or else the default."""
+    from volcli.models.mlp.plugin import Mlp
+    from volcli.models.mlp.recipe import TrainSpec
+
     if spec is not None and (model not in (None, Mlp.name) or (isinstance(spec, TrainSpec) and options)):
         raise UsageError("A spec describes the network, and another model is given too.", "Give only one of them.")
     if isinstance(spec, TrainSpec):
@@ -96,7 +121,7 @@ def one_model(
 def own_class(model: Model) -> str | None:
     """The module and the name of a model's class, if it is a user's own."""
     kind = type(model)
-    return None if kind in _CLASSES else f"{kind.__module__}:{kind.__qualname__}"
+    return None if kind is MODELS.get(model.name) else f"{kind.__module__}:{kind.__qualname__}"
 
 
 def class_named(name: str, own: str | None) -> type[Model] | None:
@@ -104,7 +129,7 @@ def class_named(name: str, own: str | None) -> type[Model] | None:
     if own is None:
         return MODELS.get(name)
     module, _, qualified = own.partition(":")
-    namesakes = [kind for kind in _subclasses(Model) if kind.__qualname__ == qualified and kind not in _CLASSES]
+    namesakes = [kind for kind in _subclasses(Model) if kind.__qualname__ == qualified and kind is not MODELS.get(name)]
     # A script's own module is `__main__` in one process, and has its name in another.
     return max(reversed(namesakes), key=lambda kind: kind.__module__ == module, default=None)
 

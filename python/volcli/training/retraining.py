@@ -23,7 +23,6 @@ from volcli.store.datasets import Dataset
 from volcli.store.runs import Run, find_run, run_for
 from volcli.store.series import history_of
 from volcli.training.trained import Trained
-from volcli.training.trainer import train_run
 
 PERIODS = {"year": "1y", "month": "1mo"}
 DAYS_FOR_A_PERIOD = 60
@@ -105,6 +104,8 @@ class Trainer:
                 run = Run(run.name)
         self.watch.report("Preparing the quotes")
         training_set = model.training_set(earlier, since, self.threads, is_scored=False)
+        from volcli.training.trainer import train_run  # Most calls train nothing, and are spared loading it.
+
         train_run(run, training_set, self.purpose, self.threads, self.watch)
         return Trained.of_run(run, history, run.load(type(model)))
 

@@ -2,21 +2,17 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, TypeGuard
 
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.segment import SegmentLines
 from rich.table import Table
 from rich.text import Text
 
-from volcli.charts.heatmap import HeatMap
-from volcli.charts.lines import LineChart
-from volcli.charts.solid import Solid
-
 HALF = 38
 """The width of each of two things that stand side by side in 80 columns."""
 _PROMPT_LINES = 1
 _GUTTER = 2
-_CHARTS = (LineChart, Solid, HeatMap)
 
 
 @dataclass(frozen=True)
@@ -83,7 +79,7 @@ class Across:
         count = len(self.items)
         while count > 1 and sum(self.least_widths[:count]) + _GUTTER * (count - 1) > options.max_width:
             count -= 1
-        is_chart = [isinstance(item, _CHARTS) for item in self.items[:count]]
+        is_chart = [_is_chart(item) for item in self.items[:count]]
         grid = Table.grid(padding=(0, _GUTTER), expand=True)
         for place, width in enumerate(self.least_widths[:count]):
             if is_chart[place] or not any(is_chart):
@@ -92,6 +88,11 @@ class Across:
                 grid.add_column(width=width)
         grid.add_row(*self.items[:count])
         yield grid
+
+
+def _is_chart(item: RenderableType) -> TypeGuard[Any]:
+    """Whether it can be drawn at any `height`."""
+    return hasattr(item, "height")
 
 
 def if_room(block: Stretch) -> Stretch:
@@ -105,7 +106,7 @@ def chart_row(
     """Charts side by side, at the height that is left for them."""
 
     def draw(lines: int) -> Across:
-        sized = [replace(item, height=lines) if isinstance(item, _CHARTS) else item for item in items]
+        sized = [replace(item, height=lines) if _is_chart(item) else item for item in items]
         return Across(sized, widths or [HALF] * len(items))
 
     return Stretch(draw, least, most)

@@ -234,7 +234,7 @@ def _robust_fit(design: Floats, targets: Floats) -> list[float]:
     rows = np.vstack([design, targets])
     products = rows @ rows.T
 
-    def solved(sums: Floats) -> Floats:
+    def solved(sums: Floats) -> np.ndarray:
         return np.linalg.solve(sums[:-1, :-1] + penalty, sums[-1, :-1])
 
     coefficients = solved(products)

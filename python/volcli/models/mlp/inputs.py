@@ -1,21 +1,21 @@
 """What every recipe does: from the state of days and contracts on them to a network's inputs."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
 import polars as pl
 
-from volcli.core.machine import thread_count
+from volcli.core.machine import side_by_side, thread_count
 from volcli.core.units import Flags, Floats, Floats32
 from volcli.features.chains import Contracts, days_of
 from volcli.features.history import History
 from volcli.market.venue import Dates, Venue
 
 Columns = dict[str, Floats]
-_BLOCKS_AT_ONCE = 3
+BLOCKS_AT_ONCE = 3
+"""The most blocks of points whose inputs are made side by side."""
 _MARGIN = 0.05
 """How far beyond a training range, as a share of it, still counts as inside."""
 
@@ -150,17 +150,11 @@ class Recipe(Protocol):
 
 def encode(recipe: Recipe, history: History, points: pl.DataFrame, threads: int | None = None) -> Encoded:
     """The inputs of points in order of date, with `strike`, `spot` and `tau`. No quote of their own day is read."""
-    blocks, threads = history.in_blocks(points), thread_count(threads)
-    at_once = min(threads, len(blocks), _BLOCKS_AT_ONCE)
 
-    def encoded(block: pl.DataFrame) -> Encoded:
-        days = recipe.states(history, days_of(block), threads // at_once)
-        return recipe.encode(days, Contracts.of(block), threads // at_once)
+    def encoded(block: pl.DataFrame, threads: int) -> Encoded:
+        return recipe.encode(recipe.states(history, days_of(block), threads), Contracts.of(block), threads)
 
-    if at_once == 1:
-        return Encoded.joined(list(map(encoded, blocks)))
-    with ThreadPoolExecutor(at_once) as pool:
-        return Encoded.joined(list(pool.map(encoded, blocks)))
+    return Encoded.joined(side_by_side(encoded, history.in_blocks(points), thread_count(threads), BLOCKS_AT_ONCE))
 
 
 def first_outside(is_strange: Flags, state: Mapping[str, Flags], contracts: Contracts) -> pl.Series:

@@ -7,12 +7,12 @@ import datetime as dt
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from volcli import _core
+from volcli.core.machine import side_by_side
 from volcli.core.units import ONE_DAY, Floats, Floats32, Ints
 from volcli.features.history import History
 from volcli.market.venue import Dates
@@ -149,20 +149,33 @@ class Learner:
         memory = memory and memory.followed_by(self._buffer_of(probes, encoded))
         days = probes.group_by("date", maintain_order=True).agg(pl.len(), pl.n_unique("symbol"))
         outputs, start, states = np.empty(len(probes)), 0, [self._states[-1]]
-        for place, (date, count, underlyings) in enumerate(days.iter_rows(), -len(days) - 1):
+        updates = self._updates(memory, days["date"].to_list(), threads)
+        for (date, count, underlyings), members in zip(days.iter_rows(), updates, strict=True):
             state, own = states[-1], slice(start, start + count)
             outputs[own] = mean_output(self._network, self._serving(state), encoded.inputs[own])
-            members, averaged = state.members, state.averaged
-            if memory and isinstance(recipe, Rolling):
-                generator = np.random.default_rng([date.toordinal(), 4])
-                rows = memory.sample(len(memory.edges) + place, generator)
-                members = _stepped(recipe, self._network, members, rows, _DAILY, generator)
-                averaged = members + _AVERAGE_KEPT * (averaged - members)
+            averaged = members + _AVERAGE_KEPT * (state.averaged - members)
             states.append(Learned(date, members, averaged, state.days + underlyings, state.since, state.scale))
             start += count
         judged = probes.with_columns(model_iv=recipe.vols(encoded.anchor, outputs), width=self._half_widths(encoded))
         self.record = pl.concat([self.record, judged.select(list(RECORD_SCHEMA))], rechunk=True)
         self._states, self._memory = [*self._states, *states[1:]], memory
+
+    def _updates(self, memory: ReplayBuffer | None, dates: list[dt.date], threads: int) -> list[Floats32]:
+        """The members after each of the buffer's last days. They learn apart, so each thread takes some of them."""
+        recipe, members = self._recipe, self._states[-1].members
+        if not (memory and isinstance(recipe, Rolling)):
+            return [members] * len(dates)
+
+        def learn(group: Ints, _: int) -> list[Floats32]:
+            found, schedules = [members[group]], [replace(_DAILY, seed=member) for member in group.tolist()]
+            for day, date in enumerate(dates, len(memory.edges) - 1 - len(dates)):
+                generator = np.random.default_rng([date.toordinal(), 4])
+                rows = memory.sample(day, generator)
+                found.append(_stepped(recipe, self._network, found[-1], rows, schedules, generator))
+            return found[1:]
+
+        groups = np.array_split(np.arange(len(members)), min(threads, len(members)))
+        return [np.concatenate(day) for day in zip(*side_by_side(learn, groups, threads, threads), strict=True)]
 
     def _serving(self, state: Learned) -> Floats32:
         return state.serving(self._network) if isinstance(self._recipe, Rolling) else state.members
@@ -229,7 +242,8 @@ def fitted_on(
     chosen, starts = np.sort(order[drawn]), np.cumsum([0, *(len(part.targets) for part in parts)])
     by_part = zip(parts, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
     rows = joined([rows_at(part, own - start) for part, own, start in by_part])
-    return _stepped(recipe, network, members, rows, schedule, generator)
+    schedules = [replace(schedule, seed=member) for member in range(len(members))]
+    return _stepped(recipe, network, members, rows, schedules, generator)
 
 
 def as_rows(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float, emphasis: Floats | float = 1.0) -> Rows:
@@ -261,19 +275,11 @@ def _stepped(
     network: Network,
     members: Floats32,
     rows: Rows,
-    schedule: Schedule,
+    schedules: Sequence[Schedule],
     generator: np.random.Generator,
 ) -> Floats32:
-    """The members after a schedule on some samples, which are blurred in place."""
+    """The members after each one's schedule on some samples, which are blurred in place."""
     recipe.blur(rows.inputs, generator)
     samples, kernel = rows.packed(mixed_precision=True), network.kernel(1)
-    trained = np.empty_like(members)
-    for member, own in enumerate(_seeded(schedule, len(members))):
-        trained[member] = kernel.train(members[member], samples, None, own, _core.Monitor())
-    return trained
-
-
-@lru_cache(maxsize=8)
-def _seeded(schedule: Schedule, members: int) -> list[Schedule]:
-    """The schedule for each member, with its own order of samples."""
-    return [replace(schedule, seed=seed) for seed in range(members)]
+    own = zip(members, schedules, strict=True)
+    return np.stack([kernel.train(member, samples, None, schedule, _core.Monitor()) for member, schedule in own])

@@ -12,7 +12,7 @@ import polars as pl
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from volcli.core.machine import thread_count
+from volcli.core.machine import side_by_side, thread_count
 from volcli.core.units import ONE_DAY, Floats, Floats32, Ints
 from volcli.features.chains import Contracts, days_of
 from volcli.features.history import History
@@ -21,7 +21,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.inputs import DayStates, Encoded, Scaler
+from volcli.models.mlp.inputs import BLOCKS_AT_ONCE, DayStates, Encoded, Scaler
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
 from volcli.models.mlp.market_state import MarketState
@@ -177,11 +177,13 @@ class FittedMlp:
         states, contracts = self.recipe.states(history, days_of(points), threads), Contracts.of(points)
         widening, edges = self.intervals.widening(dates.to_numpy(), record), np.append(0, np.cumsum(sizes))
         cuts = np.flatnonzero(np.diff(edges[:-1] // _POINTS_AT_ONCE, prepend=-1))
-        parts = []
-        for start, end in pairwise([*cuts, len(dates)]):
+
+        def forecast(span: tuple[int, int], threads: int) -> pl.DataFrame:
+            start, end = span
             encoded = self.recipe.encode(states, contracts.between(edges[start], edges[end]), threads)
-            parts.append(self._forecasts(encoded, members[start:end], sizes[start:end], widening[start:end]))
-        return pl.concat(parts), record
+            return self._forecasts(encoded, members[start:end], sizes[start:end], widening[start:end])
+
+        return pl.concat(side_by_side(forecast, list(pairwise([*cuts, len(dates)])), threads, BLOCKS_AT_ONCE)), record
 
     def _forecasts(self, encoded: Encoded, members: list[Floats32], sizes: Ints, widening: Floats) -> pl.DataFrame:
         """The predictions for some days, of which each has its members, its number of points and its widening."""
