@@ -1,5 +1,6 @@
 """A stored run's vols for any contracts."""
 
+import datetime as dt
 import threading
 
 import polars as pl
@@ -12,6 +13,7 @@ from volcli.core.watch import UNWATCHED
 from volcli.features.history import History
 from volcli.ingest.files.formats import as_polars
 from volcli.ingest.files.sources import Frame
+from volcli.market.snapshot import is_before_the_close
 from volcli.models.protocol import Fitted, Model
 from volcli.store.datasets import Dataset
 from volcli.store.run_record import Record
@@ -32,17 +34,40 @@ def predict(
 ) -> pl.DataFrame:
     """A run's vols for any contracts, in the order given.
 
-    `points` has `date`, `strike`, and `expiry` or `tau`. Each date's spot and earlier quotes come from the data set,
-    by default the run's own. The result adds `model_iv`, its 90% interval `model_low` to `model_high`, `outside`, and
-    whether the run or the data set is `simulated`. A model that calibrates gives only `model_iv`, from its fit
-    of the day before.
+    `points` has `date`, `strike`, and `expiry` or `tau`, and for several underlyings `symbol`. The vols are those of
+    each date's close. Its spot and earlier quotes come from the data set, by default the run's own. The result adds
+    `model_iv`, its 90% interval `model_low` to `model_high`, `outside`, and whether the run or the data set is
+    `simulated`. A model that calibrates gives only `model_iv`, from its fit of the day before.
     """
     stored, points = find_run(run), as_polars(points)
     stored, loaded = _RUNS.get(stored.stamp, lambda: (stored, stored.load()))
-    record = stored.record
-    dataset, history = _opened(record, data, symbol)
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
+    catalogue = open_whole(data or stored.record.dataset, UNWATCHED)
+    if "symbol" not in points or len(catalogue.venues) == 1:
+        return points.with_columns(_forecasts(stored, loaded, points, data, symbol, threads))
+    symbols = _read_column(points, "symbol", pl.String)
+    if symbols.has_nulls():
+        raise UsageError("Some points lack a symbol.", "Correct the points.")
+    parts, places = [], symbols.to_frame().with_row_index().group_by("symbol", maintain_order=True).agg("index")
+    for name, rows in places.rows():
+        if symbol and catalogue.underlying(name) != catalogue.underlying(symbol):
+            raise UsageError(f"Some points are of {name}, and not of {symbol}.", "Leave out `symbol`, or those points.")
+        parts.append(_forecasts(stored, loaded, points[rows], data, name, threads).with_columns(index=pl.Series(rows)))
+    return points.with_columns(pl.concat(parts).sort("index").drop("index"))
+
+
+def _forecasts(
+    stored: Run,
+    loaded: tuple[Model, Fitted],
+    points: pl.DataFrame,
+    data: str | None,
+    symbol: str | None,
+    threads: int | None,
+) -> pl.DataFrame:
+    """The columns that `predict` adds to the points of one underlying."""
+    dataset, history = _opened(stored.record, data, symbol)
+    _check_closes(dataset, points["date"])
     rows = pl.DataFrame([_read_column(points, "date", pl.Date), _read_column(points, "strike", pl.Float64)])
     if "tau" in points:
         tau = _read_column(points, "tau", pl.Float64)
@@ -66,7 +91,25 @@ def predict(
     check_years(rows["tau"].to_numpy().max())
     with _LEARNING:
         found = with_predictions(Trained.of_run(stored, history, loaded), rows, threads, UNWATCHED)
-    return points.with_columns(*found.sort("index").drop(rows.columns), simulated=dataset.simulated or record.simulated)
+    return found.sort("index").drop(rows.columns).with_columns(simulated=dataset.simulated or stored.record.simulated)
+
+
+def _check_closes(dataset: Dataset, moments: pl.Series) -> None:
+    """Refuses a time within a day of several snapshots, as the close's spot and series would look ahead of it."""
+    if not isinstance(moments.dtype, pl.Datetime):
+        return
+    stored = dataset.index["date"]
+    is_timed = (moments.dt.time() != dt.time()) & moments.dt.date().is_in(
+        stored.filter(stored.is_duplicated()).implode()
+    )
+    timed = moments.filter(is_timed)
+    if moments.dtype.time_zone:
+        timed = timed.dt.convert_time_zone(dataset.venue.zone).dt.replace_time_zone(None)
+    if len(early := timed.filter(is_before_the_close(dataset.venue, timed.dt.date().to_numpy(), timed.to_numpy()))):
+        raise UsageError(
+            f"A run's vols are those of the close, and {early[0]:%Y-%m-%d %H:%M} is before it.",
+            "Give dates without times, or use `fit` with `model='mlp'` for that moment.",
+        )
 
 
 def _opened(record: Record, data: str | None, symbol: str | None) -> tuple[Dataset, History]:
