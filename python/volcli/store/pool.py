@@ -22,8 +22,6 @@ from volcli.store.universe import Closes, Universe
 _PEERS, _FEED_GROUP = 16, 128
 """The sizes of the groups that are read for the sake of one underlying, as a whole market would take seconds and
 gigabytes. Only a day of the larger is read: a few dozen small chains may all look live in a feed that is not."""
-_LEAST_SPLIT = 0.17
-"""The least log move for which a pool reads strikes, which smaller ones would do on most days. Six for five is 0.18."""
 
 
 class Pool(Closes):
@@ -46,7 +44,7 @@ class Pool(Closes):
 
     def splits(self, first: dt.date, last: dt.date) -> pl.DataFrame:
         """The `symbol` and `date` of each first day after a stock split."""
-        days = with_moves(self._between(dt.date.min, dt.date.max)).filter(pl.col("move").abs() > _LEAST_SPLIT)
+        days = with_moves(self._between(dt.date.min, dt.date.max))
         return splits_among(self, days.filter(pl.col("date").is_between(first, last))).drop("log_ratio")
 
 
