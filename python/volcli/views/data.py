@@ -157,12 +157,10 @@ def info_details(info: Info) -> RenderableType:
 
 def _about(info: Info) -> Group:
     settings = info.settings
-    about = {
-        "days": f"{info.days:,}, {info.first} to {info.last}" + ("" if len(info.gaps) else ", with no gaps"),
-        **_terms(info),
-        "vols": settings.iv,
-        "filters": str(settings.filters),
-    }
+    days = f"{info.days:,}, {info.first} to {info.last}" + ("" if len(info.gaps) else ", with no gaps")
+    if (most := max(info.times.group_by("symbol", "date").len()["len"])) > 1:
+        days += f"; {info.snapshots:,} snapshots, up to {most:,} a day"
+    about = {"days": days, **_terms(info), "vols": settings.iv, "filters": str(settings.filters)}
     return Group(heading(f"Data set {info.dataset}", settings.symbol or "", simulated=info.simulated), facts(about))
 
 
