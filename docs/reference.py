@@ -160,9 +160,7 @@ def _series() -> str:
         ("Your own", series.OWN_SERIES)
     ]
     headings = ("Series", *(meaning.rstrip(".") for meaning in _described(series.Publication).values()))
-    return _table(
-        headings, ((listed, str(publication.lag), str(publication.stale_after)) for listed, publication in rows)
-    )
+    return _table(headings, ((listed, str(one.lag), str(one.stale_after), one.exchange or "") for listed, one in rows))
 
 
 def _limits() -> Iterator[tuple[str, str]]:

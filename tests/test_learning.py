@@ -143,6 +143,34 @@ def test_a_series_enters_only_the_run_that_names_it(pool):
         volcli.train(replace(quick, features="micro"))
 
 
+@pytest.mark.parametrize("ratio", [11 / 10, 2])
+def test_a_pooled_network_takes_no_split_for_a_return(ratio):
+    quotes, is_split = stocks(), (pl.col("symbol") == "BBB") & (pl.col("date") >= DAY)
+    load(quotes.with_columns((pl.col("strike", "spot") / pl.when(is_split).then(ratio).otherwise(1)).round(2)))
+    assert history_of(Dataset("test", "AAA")).pooled().splits(DAYS[0], DAYS[-1]).rows() == [("BBB", DAY)]
+
+
+def test_predict_gives_each_point_the_vol_of_its_own_symbol(pool):
+    run = volcli.train(TrainSpec(epochs=1, members=1)).run
+    scored = volcli.evaluate(run).table.sort("strike", *KEY, "symbol")
+    points = scored.select("symbol", "date", "expiry", "strike")
+    np.testing.assert_allclose(volcli.predict(run, points)["model_iv"], scored["model_iv"], rtol=1e-5)
+    with pytest.raises(volcli.UsageError, match="not of BBB"):
+        volcli.predict(run, points, symbol="BBB")
+
+
+def test_a_networks_surface_says_what_it_had_to_do_without(pool):
+    def kinds(result):
+        return {note.kind for note in result.notes}
+
+    volcli.load_market(pl.DataFrame({"date": DAYS[:17], "value": np.linspace(15, 20, 17)}), name="vix")
+    first_day, lacking = DAYS[17], {"unseen previous day", "stale vix"}
+    assert lacking <= kinds(volcli.fit(first_day, "mlp"))
+    assert lacking <= kinds(volcli.surface(first_day, model="mlp", symbol="NEW"))
+    assert lacking <= kinds(volcli.chain(first_day, model="mlp", symbol="NEW"))
+    assert lacking & kinds(volcli.fit(first_day, "mlp", symbol="BBB")) == {"stale vix"}
+
+
 def test_the_networks_surface_has_no_arbitrage(pool):
     fitted = volcli.fit(DAY, "mlp", symbol="CCC")
     assert (fitted.arbitrage.calendar, fitted.arbitrage.butterfly) == (0, 0)

@@ -154,6 +154,25 @@ def test_a_day_keeps_its_close_unless_all_snapshots_are_asked_for():
         volcli.fit(f"{DAY} 09:45", data="test")
 
 
+def test_info_counts_the_snapshots_of_an_intraday_data_set(cli):
+    day = pl.concat([at("10:00", 0.2), at("13:00", 0.3), at("16:00", 0.4)])
+    store(pl.concat([day, flat("BBB").with_columns(date=day["date"][-1])]), snapshots="all")
+    assert "4 snapshots, up to 3 a day" in cli("data", "info").out
+    assert "snapshots" not in cli("data", "info", "--symbol", "BBB").out
+
+
+def test_predict_refuses_a_time_that_the_close_would_look_ahead_of():
+    later = [flat("AAA", DAY + dt.timedelta(days)).cast({"date": pl.Datetime}) for days in (1, 2)]
+    store(pl.concat([at("10:00", 0.2), at("16:00", 0.4)]), snapshots="all")
+    store(pl.concat(later), snapshots="all")
+    run = volcli.train(volcli.TrainSpec(epochs=1, members=1)).run
+    points = pl.DataFrame({"date": [dt.datetime.combine(DAY, dt.time(hour)) for hour in (0, 16, 10)]})
+    points = points.with_columns(strike=100.0, tau=0.1)
+    assert volcli.predict(run, points[:2])["model_iv"].n_unique() == 1
+    with pytest.raises(UsageError, match="10:00 is before"):
+        volcli.predict(run, points)
+
+
 def test_a_later_snapshot_joins_a_stored_day_and_changes_no_earlier_one():
     store(at("10:00", 0.2), snapshots="all")
     before = volcli.fit("latest").table

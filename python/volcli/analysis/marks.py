@@ -20,6 +20,7 @@ from volcli.market.quotes import CONTRACT, IS_CALL, values_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, pricer_on, years_to
 from volcli.models.mixture import contradicted_quotes
+from volcli.training.trained import missing_input_notes
 
 GREEKS = ("delta", "gamma", "vega", "theta", "rho")
 LONGEST_YEARS = 30
@@ -146,8 +147,8 @@ def marked_chain(day: Snapshot, surface: Surface, quotes: pl.DataFrame, threads:
 
 
 def surface_notes(surface: Surface) -> list[Note]:
-    """What to know of any marks on a surface: the quotes that its fit set aside, and what its Greeks are against."""
-    notes = list(on_contradictions(surface.notes))
+    """What to know of any marks on a surface: what its fit set aside or lacked, and what its Greeks are against."""
+    notes = [*on_contradictions(surface.notes), *missing_input_notes(surface)]
     if surface.carry.on_futures:
         notes.append(FUTURES_NOTE)
     return notes

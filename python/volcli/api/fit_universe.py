@@ -3,7 +3,7 @@
 import datetime as dt
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -12,7 +12,7 @@ from volcli.analysis.universe import Market, skipped_notes
 from volcli.api.result import FromData, unlisted
 from volcli.core.checks import DateLike
 from volcli.core.errors import FitError
-from volcli.core.notes import Note
+from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import Watch
 from volcli.market.contradictions import contradiction_notes
@@ -20,6 +20,7 @@ from volcli.market.filters import Filters
 from volcli.models.mixture import Mixture, fit_chains
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
+from volcli.training.trained import missing_input_notes
 
 if TYPE_CHECKING:
     from volcli.api.fit import DayFit
@@ -88,10 +89,11 @@ def fit_each(
     catalogue: Catalogue, when: DateLike, filters: Filters, fit: "Callable[[Dataset, DateLike], DayFit]", watch: Watch
 ) -> UniverseFit:
     """Any other fit of every underlying, one after another."""
-    market = Market.at(catalogue, when, filters)
+    market, notes = Market.at(catalogue, when, filters), list[Note]()
 
     def measured(dataset: Dataset, moment: DateLike) -> dict[str, object]:
         found = fit(dataset, moment)
+        notes.extend(missing_input_notes(found.surface))
         nearest = found.expiries.sort(_FROM_A_MONTH, "tau")
         row = {**vars(found), **vars(found.arbitrage), "atm": nearest["atm"][0], "atm_error": None}
         return {name: row[name] for name in (*_MEASURES, "atm", "atm_error", "model", "fit_seconds")}
@@ -99,7 +101,8 @@ def fit_each(
     rows, skipped = market.each(measured, "Fitting surfaces", watch)
     table = pl.DataFrame(list(rows.values()), schema_overrides={"atm_error": pl.Float64}, infer_schema_length=None)
     model, seconds = table.select(pl.first("model"), pl.sum("fit_seconds")).row(0)
-    return _summed(catalogue, market, model, table.drop("model", "fit_seconds"), seconds, skipped)
+    summed = _summed(catalogue, market, model, table.drop("model", "fit_seconds"), seconds, skipped)
+    return replace(summed, notes=[*one_of_each_kind(sorted(notes)), *summed.notes])
 
 
 def _summed(

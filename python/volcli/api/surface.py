@@ -25,6 +25,7 @@ from volcli.market.surface import Surface
 from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import day_and_model
+from volcli.training.trained import missing_input_notes
 
 _DELTAS = (10, 25, 50)
 _LONGEST_DAYS = LONGEST_YEARS * DAYS_PER_YEAR
@@ -117,6 +118,7 @@ def surface(
                 *stale,
                 *day.carry.notes(),
                 *on_contradictions(fitted.notes),
+                *missing_input_notes(fitted),
                 *grid_notes(day, table),
             ],
             surface=fitted,

@@ -90,6 +90,8 @@ class Trained:
             )
         if self.calendar is not None:
             surface = on_the_clock(surface, snapshot, self.calendar)
+        if stale := self.stale_notes(pl.Series("date", [snapshot.date])):
+            surface = replace(surface, notes=[*surface.notes, *stale])
         if self.run:
             return replace(surface, parameters=surface.parameters | {"run": self.run.name, "trained_until": self.last})
         return surface
@@ -118,6 +120,11 @@ class Trained:
                 words = f"{name.upper()} is stale on {when}, so the model makes do without it."
                 notes.append(Note(words, f"stale {name}", series=name, days=len(stale)))
         return notes
+
+
+def missing_input_notes(surface: Surface) -> list[Note]:
+    """The notes among a surface's on what its model had to do without: a series, or the previous day."""
+    return [note for note in surface.notes if isinstance(note, Note) and note.facts.keys() & {"series", "input"}]
 
 
 def outside_notes(outside: pl.Series) -> list[Note]:

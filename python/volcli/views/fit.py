@@ -136,7 +136,7 @@ def universe_view(result: UniverseFit) -> RenderableType:
         for label, name in shares.items():
             close = (table[name] >= 0.9).sum() / len(table)
             about[label] = f"{getattr(result, name):.1%} of quotes; {close:.1%} of underlyings have nine in ten"
-    title = f"{result.symbols:,} underlyings on {result.date}"
+    title = f"{counted(result.symbols, 'underlying')} on {result.date}"
     return Screenful(
         heading(title, f"{result.dataset}, {result.model} model", simulated=result.simulated),
         facts(about),

@@ -32,7 +32,7 @@ def walk_view(result: WalkForward, measures: Sequence[str]) -> RenderableType:
         if result.years[name].count()
     ]
     about = {
-        "models": f"{result.models} of {result.model}, each trained before the {result.every} that it is scored on",
+        "models": f"{result.models} of {result.model}, each trained before the days that it is scored on",
         "reads": result.reads,
     }
     return page(

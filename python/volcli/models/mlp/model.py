@@ -13,6 +13,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from volcli.core.machine import side_by_side, thread_count
+from volcli.core.notes import Note
 from volcli.core.units import ONE_DAY, Floats, Floats32, Ints
 from volcli.features.chains import Contracts, days_of
 from volcli.features.history import History
@@ -25,7 +26,7 @@ from volcli.models.mlp.inputs import BLOCKS_AT_ONCE, DayStates, Encoded, Scaler
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
 from volcli.models.mlp.market_state import MarketState
-from volcli.models.mlp.rolling import Rolling
+from volcli.models.mlp.rolling import Rolling, RollingDays
 from volcli.models.network import Network
 from volcli.models.protocol import Checkpoints
 
@@ -272,7 +273,12 @@ class InformedMlp:
             return Surface.of(snapshot, shape)
         from volcli.models.mixture import without_arbitrage  # A screen draws no surface, and need not wait for it.
 
-        return Surface.of(snapshot, without_arbitrage(snapshot, shape, "mlp"))
+        notes = []
+        if isinstance(shape.day, RollingDays) and shape.day.lookback.days["previous"][0] < 0:
+            subject = self.history.symbol or "The underlying"
+            words = f"{subject} has no recent day of quotes for the model to start from, so its vols can be far off."
+            notes.append(Note(words, "unseen previous day", input="previous day"))
+        return Surface.of(snapshot, without_arbitrage(snapshot, shape, "mlp"), notes=notes)
 
 
 def recipe_to_json(recipe: AnyRecipe) -> dict[str, Any]:
