@@ -149,6 +149,8 @@ def test_calendars_are_read_as_people_write_them(tmp_path):
         ("date,when\n2024-05-02,teatime\n", "teatime"),
         ("date,scheduled\n2024-05-02,maybe\n", "maybe"),
         ("date\n2024-05-02\n2024-05-03\n2024-05-06\n2024-13-45\n", "2024-13-45"),
+        ("symbol,date,strike,bid\nA,2024-05-02,100,1.5\n", "has strikes"),
+        ("date,close\n" + "".join(f"2024-05-{day},15\n" for day in range(10, 25)), "nearly every day"),
     ],
 )
 def test_a_bad_calendar_is_refused(tmp_path, text, cause):

@@ -32,6 +32,8 @@ _WHEN = {
 }
 """How calendars spell a time of day."""
 _UNKNOWN = r"^(-*|n/?a|nan|none|null|unknown|tb[ad]|tns|tas)$|not.?supplied"
+_LEAST_DAILY = 10
+"""The dates from which an event that comes day after day is taken for a file of prices."""
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", ""), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
@@ -59,6 +61,8 @@ def _read(table: Table, symbol: str | None, date_order: str | None) -> pl.DataFr
             f"{table.name} has no date column; it has {', '.join(filter(None, table.header[:12]))}.",
             "Give a file with a header such as symbol,date,when.",
         )
+    if DatedTable(table).find(NAMES["strike"]) is not None:
+        raise WrongTable(f"{table.name} has strikes, so it is no calendar.", "Read chains with `import_chains()`.")
     if found.get("when") == found["date"]:
         del found["when"]
     if not (chunks := list(table.chunks(list(found.values())))):
@@ -86,6 +90,13 @@ def _read(table: Table, symbol: str | None, date_order: str | None) -> pl.DataFr
     events = events.with_columns(pl.col("name").fill_null(usual_name)).drop_nulls("date")
     if events.is_empty():
         raise DataError(f"{table.name} has no dated events.", "Check the file.")
+    days = pl.col("date").unique().sort()
+    is_daily = (days.len() >= _LEAST_DAILY) & (days.diff().dt.total_days().median() == 1)
+    if events.group_by("symbol", "name").agg(is_daily)["date"].any():
+        raise WrongTable(
+            f"{table.name} has a row for nearly every day, so it is no calendar.",
+            "List only the days of events, or load a series with `load_market()`.",
+        )
     is_announced = ~pl.col("name").str.contains("(?i)unscheduled|emergency")
     return as_calendar(events.with_columns(pl.col("scheduled") & is_announced))
 
