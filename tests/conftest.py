@@ -72,6 +72,18 @@ def demo(shared_store):
 
 
 @pytest.fixture
+def stocks(shared_store):
+    """The simulated stocks, with their figures."""
+
+    def build():
+        volcli.make_demo(stocks=True)
+        volcli.history(data="demo-stocks")
+
+    shared_store("stock-figures", build)
+    return "demo-stocks"
+
+
+@pytest.fixture
 def small(shared_store, years):
     """The simulated market's 2020 and 2021, as data set `small`, with one finished run."""
 

@@ -28,8 +28,17 @@ def test_the_default_recipe_out_of_time(real_store, data, year, features, target
     assert 0.85 <= result.coverage <= 0.95
 
 
+def test_the_network_takes_a_tenth_off_a_stocks_best_other_forecast(real):
+    volcli.load_market(real / "market")
+    volcli.load_events(real / "events/earnings_yum.csv")
+    volcli.import_chains(real / "chains/yum_2017_2018.parquet")
+    walked = volcli.walk_forward(first="2018-01-01")
+    assert walked.rmse["model"] < 0.9 * min(walked.rmse[name] for name in ("baseline", "rolled", "yesterday"))
+    assert 0.87 <= walked.coverage <= 0.93
+
+
 def test_the_default_recipe_on_a_random_split(real_store):
-    assert volcli.train(TrainSpec(features="state", **SPX), data="spx").rmse["validation"] <= 0.9
+    assert volcli.train(TrainSpec(features="state", members=1, **SPX), data="spx").rmse["validation"] <= 0.9
 
 
 @pytest.mark.parametrize(("hide", "measure", "target"), [("half", "rmse", 0.70), ("nine", "mae", 0.55)])

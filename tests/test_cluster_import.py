@@ -27,11 +27,10 @@ def cluster():
 
 
 @pytest.fixture
-def folder(monkeypatch):
+def folder(monkeypatch, built_once):
     """Simulated stocks, some paying dividends, with each day's calls and puts in different files."""
     monkeypatch.setattr(batches, "BATCH_QUOTES", 4000)
-    write_stocks(Path("all.parquet"), 0, 1)
-    quotes = pl.read_parquet("all.parquet")
+    quotes = pl.read_parquet(built_once("stocks.parquet", lambda draft: write_stocks(draft, 0, 1)))
     days = quotes["date"].unique().sort()[::6][:12]
     (folder := Path("chains")).mkdir()
     for (month, right), rows in quotes.filter(pl.col("date").is_in(days.implode())).group_by(

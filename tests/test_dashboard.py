@@ -287,7 +287,7 @@ def test_the_table_keeps_what_differs_and_its_columns_on_every_page(small, home)
 
 def test_enter_shows_its_run_and_the_errors_say_which_they_show(small, home):
     (home / "runs" / second_run().run / "outcome.json").unlink()
-    volcli.train(volcli.TrainSpec(arch="5", epochs=1))
+    volcli.train(volcli.TrainSpec(arch="5", epochs=1, features="state"))
 
     async def script(app):
         await app.shows("3 runs")

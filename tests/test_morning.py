@@ -42,16 +42,6 @@ def walk(days, **options):
 
 
 @pytest.fixture
-def stocks(shared_store):
-    def build():
-        volcli.make_demo(stocks=True)
-        volcli.history(data="demo-stocks")
-
-    shared_store("stock-figures", build)
-    return "demo-stocks"
-
-
-@pytest.fixture
 def fitted(monkeypatch):
     """The days of the snapshots that are fitted."""
     days, measure = [], updating.measure_smiles

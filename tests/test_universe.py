@@ -211,17 +211,17 @@ def test_a_real_market_is_fitted_without_arbitrage(real):
         assert carry.forwards == pytest.approx(carry.spot * np.exp(0.038 * carry.taus), rel=0.03)
 
 
-def test_the_demos_stocks_are_marked_and_every_command_covers_them(cli):
-    stocks = volcli.make_demo(stocks=True).symbols
+def test_the_demos_stocks_are_marked_and_every_command_covers_them(cli, stocks):
+    count = len(volcli.dataset_info("demo-stocks").underlyings)
+    assert count > 5
     # One of them is delisted in the last month.
     for command in ("fit 2023-06-30", "screen 2023-06-30", "data info"):
         found = cli(*command.split(), "--data", "demo-stocks", "--json").json
-        assert (found["symbols"], found["simulated"]) == (stocks, True)
+        assert (found["symbols"], found["simulated"]) == (count, True)
         assert "SIMULATED" in cli(*command.split(), "--data", "demo-stocks").out.upper()
 
 
-def test_a_large_move_is_no_split_though_the_strikes_near_the_money_follow_it():
-    volcli.make_demo(stocks=True)
+def test_a_large_move_is_no_split_though_the_strikes_near_the_money_follow_it(stocks):
     notes = volcli.dataset_info("demo-stocks", symbol="SIM.G").assumptions
     assert {note.facts["is_split"] for note in notes if note.kind.startswith("jump")} == {False}
 
