@@ -143,6 +143,12 @@ def test_a_series_enters_only_the_run_that_names_it(pool):
         volcli.train(replace(quick, features="micro"))
 
 
+def test_a_named_series_that_is_too_short_is_refused_and_not_dropped(real_store):
+    volcli.load_market(pl.DataFrame({"date": [dt.date(2010, 1, 5)], "value": [1.0]}), name="macro")
+    with pytest.raises(volcli.DataError, match="'macro' must cover a quarter"):
+        volcli.train(TrainSpec(features="state,macro", since="2010-01-01"), data="spx")
+
+
 @pytest.mark.parametrize("ratio", [11 / 10, 2])
 def test_a_pooled_network_takes_no_split_for_a_return(ratio):
     quotes, is_split = stocks(), (pl.col("symbol") == "BBB") & (pl.col("date") >= DAY)

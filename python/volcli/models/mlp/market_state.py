@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from volcli.core.errors import DataError
 from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.features.history import History
 from volcli.features.shapes import chain_shapes
@@ -55,7 +56,13 @@ class MarketState:
         wanted = list(_INDICES) if source == "vix" else []
         if source == "chain" and spec.anchor == "auto":
             wanted.append("vix")
-        wanted += spec.series if spec.features == "state" else ()
+        if spec.features == "state":
+            if scarce := [name for name in spec.series if not covers(name, 0.25)]:
+                raise DataError(
+                    f"The series {scarce[0]!r} must cover a quarter of the training days, and one of the last ten.",
+                    "Load more of it, choose other days with `since` and `until`, or leave it out of `features`.",
+                )
+            wanted += spec.series
         if spec.split == "random" and spec.anchor != "chain":
             wanted += _SLOW_SERIES
         market = cls(source, [name for name in dict.fromkeys(wanted) if covers(name, 0.25)], with_history, {})
