@@ -27,11 +27,11 @@ from volcli.store.series import pooled_histories
 from volcli.training.vol_errors import IS_COVERED
 
 _PEER = REAL_DATA.parent / "peers" / "forecast_peer.py"
-_DAYS_TO_LEARN_FROM = 2
 _PASSED_THROUGH = {
     "mlp": "volcli.models.mixture.without_arbitrage",
     "nowcast": "volcli.models.nowcast.without_arbitrage",
 }
+"""What frees each model's surface of arbitrage."""
 
 
 @dataclass(frozen=True)
@@ -141,13 +141,19 @@ def scores(task: Task) -> tuple[object, ...]:
 
 
 def free_of_arbitrage() -> None:
-    """The surfaces that users get on each full SPY day, beside the networks' own vols before the mixture."""
+    """The surfaces that users get on each full SPY day, beside the networks' own vols before the mixture.
+
+    Both models need earlier days, so the thinner chains of the years before go into the same data set.
+    """
+    start = dt.date(2023, 10, 1)
+    earlier = pl.read_parquet(REAL_DATA / "chains/spy_2020_2023.parquet").filter(pl.col("date") < start)
+    volcli.import_chains(earlier, ImportOptions(name="october", spot=REAL_DATA / "underlying/SPY.csv"))
     volcli.import_chains(REAL_DATA / "chains/spy_2023_10", ImportOptions(name="october"))
-    dates = Dataset("october").dates()[_DAYS_TO_LEARN_FROM:]
-    table(f"The last {len(dates)} days of SPY in October 2023", "Model", "Days with arbitrage", "RMSE", "Raw RMSE")
-    for name in ("mlp", "nowcast"):
+    dates = Dataset("october").dates(start)
+    table(f"{len(dates)} full days of SPY in October 2023", "Model", "Days with arbitrage", "RMSE", "Raw RMSE")
+    for name, passage in _PASSED_THROUGH.items():
         fits = [volcli.fit(date, name, data="october") for date in dates]
-        with mock.patch(_PASSED_THROUGH[name], lambda snapshot, shape, model: shape):
+        with mock.patch(passage, lambda snapshot, shape, model: shape):
             raw = [volcli.fit(date, name, data="october") for date in dates]
         faulty = sum(bool(fit.arbitrage.calendar or fit.arbitrage.butterfly) for fit in fits)
         errors = (float(np.sqrt(np.mean([fit.rmse**2 for fit in own]))) for own in (fits, raw))
