@@ -117,15 +117,14 @@ class Residuals:
     fields: np.ndarray
     """The sums and the weights, shaped (2, layers, wings, terms)."""
     prior_weight: float
-    """The number of quotes that the prior counts as."""
+    """The number of quotes that a prior residual of zero counts as."""
 
     @classmethod
     def of(cls, binned: np.ndarray, widths: tuple[float, float], prior_weight: float) -> "Residuals":
         """The residuals that `SURFACE.binned` gave, smoothed over these widths in wing and in term."""
         return cls(SURFACE.smoothed(binned, *widths), prior_weight)
 
-    def at(self, read: Callable[[np.ndarray], Floats], prior: Floats | float = 0.0) -> tuple[Floats, Floats]:
-        """The mean residual at a reader's points, which is the prior where quotes are few, and its weight."""
+    def at(self, read: Callable[[np.ndarray], Floats]) -> Floats:
+        """The mean residual at a reader's points, which fades to zero where quotes are few."""
         total, weight = map(read, self.fields)
-        weight = weight + self.prior_weight
-        return (total + self.prior_weight * prior) / weight, weight
+        return total / (weight + self.prior_weight)

@@ -105,7 +105,7 @@ class NowcastShape:
         vols = self.decoder.vols(self.inputs(k, tau), self.state)
         if self.residuals is None:
             return vols
-        added, _ = self.residuals.at(SURFACE.reader(wing(k, tau, self.decoder.level), np.log(tau)))
+        added = self.residuals.at(SURFACE.reader(wing(k, tau, self.decoder.level), np.log(tau)))
         return vols * np.exp(added)
 
 

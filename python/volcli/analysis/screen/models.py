@@ -186,7 +186,7 @@ def _usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:
         # Each window is added up afresh, so that its last bit does not depend on where the record starts.
         recent = np.stack([daily[:, max(end - _BIAS_DAYS, 0) : end].sum(axis=1) for end in ends], axis=1)
         residuals = Residuals.of(recent, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES)
-        bias[own], _ = residuals.at(SURFACE.reader(wings[own], terms[own], position[own]))
+        bias[own] = residuals.at(SURFACE.reader(wings[own], terms[own], position[own]))
     return bias
 
 
