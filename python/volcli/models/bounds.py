@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from volcli import _core
 from volcli.core.units import Flags, Floats
 from volcli.market.pricing import Options
 from volcli.market.quotes import RIGHT, STATUS
@@ -14,7 +15,11 @@ from volcli.market.snapshot import Snapshot
 
 _Array = npt.NDArray[Any]
 
-_BOUNDING = ["zero bid", "wide spread", "in the money", "below intrinsic"]
+_CALL, _KEPT = RIGHT.categories.to_list().index("call"), _core.VERDICTS.index("kept")
+_IS_BOUNDING = np.array(
+    [name in ("zero bid", "wide spread", "in the money", "below intrinsic") for name in _core.VERDICTS]
+)
+"""For each status, whether its quotes are bounds."""
 _ENOUGH_ON_A_SIDE = 4
 """The kept quotes on one side of the forward with which those in the money there add nothing."""
 _PLENTY_ON_A_SIDE = 12
@@ -54,7 +59,7 @@ def _bounds(
     """The rows that are bounds, and their columns. `expiry` numbers the smile of each row."""
     names = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "forward", "forward_error", "rate"]
     quotes = {name: chain[name].to_numpy() for name in names}
-    quotes |= {**terms, "is_call": _is_among(_codes(chain["right"], RIGHT), RIGHT, ["call"])}
+    quotes |= {**terms, "is_call": _codes(chain["right"], RIGHT) == _CALL}
     quotes["is_outside"] = (quotes["strike"] >= quotes["forward"]) == quotes["is_call"]
     rows = np.flatnonzero(_is_useful(quotes, _codes(chain["status"], STATUS), expiry))
     quotes = {name: column[rows] for name, column in quotes.items()}
@@ -76,19 +81,15 @@ def _bounds(
 def _is_useful(quotes: Mapping[str, _Array], status: _Array, expiry: _Array) -> Flags:
     """Whether each quote bounds a part of the smile where little else is quoted."""
     side = 2 * expiry + (quotes["strike"] >= quotes["forward"])
-    kept = np.bincount(side, _is_among(status, STATUS, ["kept"]))[side]
+    kept = np.bincount(side, status == _KEPT)[side]
     is_telling = (kept < _PLENTY_ON_A_SIDE) | ((quotes["bid"] > 0) & (quotes["ask"] > _TINY_PRICE * quotes["forward"]))
     is_needed = np.where(quotes["is_outside"], is_telling, kept < _ENOUGH_ON_A_SIDE)
-    return np.asarray(_is_among(status, STATUS, _BOUNDING) & (quotes["ask"] > 0) & is_needed)
+    return np.asarray(_IS_BOUNDING[status] & (quotes["ask"] > 0) & is_needed)
 
 
 def _codes(column: pl.Series, kind: pl.Enum) -> _Array:
     """Each value's place in an enum. On one chain, queries would cost more than all the rest."""
     return (column if column.dtype == kind else column.cast(kind)).to_physical().to_numpy()
-
-
-def _is_among(codes: _Array, kind: pl.Enum, wanted: list[str]) -> Flags:
-    return np.array([name in wanted for name in kind.categories.to_list()])[codes]
 
 
 def _most_exercise_gain(quotes: Mapping[str, _Array]) -> Floats:

@@ -62,7 +62,8 @@ class Ranking:
         }
         are_wings = is_wing(judged)[at] & ~is_pick
         by_merit = np.lexsort((-gains["worth"], are_wings, np.where(is_pick, -score, np.inf)))
-        keys = {name: judged[name].rle_id().to_numpy()[at].astype(np.int64) for name in ("symbol", "expiry", "root")}
+        runs = judged.select_seq(pl.col("symbol", "expiry", "root").rle_id())
+        keys = {column.name: column.to_numpy()[at].astype(np.int64) for column in runs}
         run = sum(keys.values()) + np.diff(sells, prepend=sells[:1]).cumsum()
         has_only_wings = np.where(sells, are_wings[sells].all(), are_wings[~sells].all())
         listed = by_merit[(places_in(run[by_merit]) == 0) & (~are_wings | has_only_wings)[by_merit]]

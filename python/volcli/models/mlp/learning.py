@@ -228,7 +228,13 @@ def mean_output(network: Network, members: Floats32, inputs: Floats32, threads: 
 
 
 def fitted_on(
-    recipe: Rolling, network: Network, members: Floats32, parts: Sequence[Rows], dates: Dates, spec: TrainSpec
+    recipe: Rolling,
+    network: Network,
+    members: Floats32,
+    parts: Sequence[Rows],
+    dates: Dates,
+    spec: TrainSpec,
+    threads: int,
 ) -> Floats32:
     """The trained members, fitted on to all the days allowed. `dates` has that of each row of the parts."""
     order = np.argsort(dates, kind="stable")
@@ -243,7 +249,7 @@ def fitted_on(
     by_part = zip(parts, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
     rows = joined([rows_at(part, own - start) for part, own, start in by_part])
     schedules = [replace(schedule, seed=member) for member in range(len(members))]
-    return _stepped(recipe, network, members, rows, schedules, generator)
+    return _stepped(recipe, network, members, rows, schedules, generator, threads)
 
 
 def as_rows(recipe: Recipe, encoded: Encoded, vols: Floats, scale: float, emphasis: Floats | float = 1.0) -> Rows:
@@ -277,9 +283,13 @@ def _stepped(
     rows: Rows,
     schedules: Sequence[Schedule],
     generator: np.random.Generator,
+    threads: int = 1,
 ) -> Floats32:
     """The members after each one's schedule on some samples, which are blurred in place."""
     recipe.blur(rows.inputs, generator)
     samples, kernel = rows.packed(mixed_precision=True), network.kernel(1)
-    own = zip(members, schedules, strict=True)
-    return np.stack([kernel.train(member, samples, None, schedule, _core.Monitor()) for member, schedule in own])
+
+    def trained(member: int, _: int) -> Floats32:
+        return kernel.train(members[member], samples, None, schedules[member], _core.Monitor())
+
+    return np.stack(side_by_side(trained, range(len(members)), threads, threads))

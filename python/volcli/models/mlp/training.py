@@ -102,16 +102,16 @@ class Prepared:
         intervals = Intervals.fit(errors[0], errors[1], self.training.quotes["date"][-1])
         if self.split.name != "random":
             intervals = replace(intervals, days=len(days_of(self.validation.quotes)))
-        return FittedMlp(self.recipe, network, members, intervals, self._learned(network, members)), vols
+        return FittedMlp(self.recipe, network, members, intervals, self._learned(network, members, threads)), vols
 
-    def _learned(self, network: Network, members: Floats32) -> Learned | None:
+    def _learned(self, network: Network, members: Floats32, threads: int) -> Learned | None:
         """The members fitted on to the validation days too, from which it learns on."""
         if not isinstance(recipe := self.recipe, Rolling):
             return None
         parts = self.training, self.validation
         dates = np.concatenate([part.quotes["date"].to_numpy() for part in parts])
         rows = [self._rows(part.encoded, part.quotes["iv"].to_numpy(), 1.0) for part in parts]
-        members = fitted_on(recipe, network, members, rows, dates, self.spec)
+        members = fitted_on(recipe, network, members, rows, dates, self.spec, threads)
         days = sum(len(days_of(part.quotes)) for part in parts)
         return Learned(dates.max().item(), members, members, days, self.split.first, self._scale)
 
