@@ -15,7 +15,7 @@ from volcli.analysis.backtest.signals import LEVELS, Screening, screen_trader
 from volcli.analysis.backtest.timeline import Timeline
 from volcli.analysis.backtest.trades import TO_EXPIRY, Rules
 from volcli.analysis.book import with_underlyings
-from volcli.analysis.screen.request import PickFilters, Request, stored_symbol
+from volcli.analysis.screen.request import PickFilters, Request, underlying_asked_for
 from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
@@ -142,7 +142,7 @@ def backtest(
         raise DataError(
             f"Data set {catalogue.name!r} has vols and no prices to trade at.", "Backtest a chain with bids and asks."
         )
-    key, filters = stored_symbol(catalogue, symbol), filters.as_stored(catalogue, symbol)
+    key, filters = underlying_asked_for(catalogue, symbol), filters.as_stored(catalogue, symbol)
     keys, inner = (list(filters.symbols or catalogue.venues), watch.quietly()) if key is None else ([key], watch)
     notes: list[Note] = []
     if trades is not None:

@@ -43,8 +43,8 @@ def predict(
     stored, loaded = _RUNS.get(stored.stamp, lambda: (stored, stored.load()))
     if points.is_empty() or not ({"date", "strike"} <= set(points.columns) and {"expiry", "tau"} & set(points.columns)):
         raise UsageError("The points need rows with a date, a strike, and an expiry or tau.", "Add what is missing.")
-    catalogue = open_whole(data or stored.record.dataset, UNWATCHED)
-    if "symbol" not in points or len(catalogue.venues) == 1:
+    catalogue = open_whole(data or stored.record.dataset, UNWATCHED) if "symbol" in points else None
+    if catalogue is None or len(catalogue.venues) == 1:
         return points.with_columns(_forecasts(stored, loaded, points, data, symbol, threads))
     symbols = _read_column(points, "symbol", pl.String)
     if symbols.has_nulls():

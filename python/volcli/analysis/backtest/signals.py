@@ -23,7 +23,7 @@ from volcli.analysis.screen.survey import frozen_closes
 from volcli.core import defaults
 from volcli.core.errors import DataError, FitError, UsageError
 from volcli.core.watch import Watch
-from volcli.market.quotes import CONTRACT
+from volcli.market.quotes import CONTRACT, IS_USABLE
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
 from volcli.models.protocol import Model
 from volcli.models.registry import default_model
@@ -56,7 +56,7 @@ def screen_trader(
     screening: Screening, rules: Rules, span: Span, catalogue: Catalogue, key: str | None, threads: int, watch: Watch
 ) -> tuple[Callable[[Timeline], Part], str | None]:
     """What trades the screen on a timeline of the underlying with this key, or of any; and the name of its model."""
-    rows = catalogue.snapshots(key, *span).filter(pl.col("sound") > 0)
+    rows = catalogue.snapshots(key, *span).filter(IS_USABLE)
     is_intraday = rules.snapshots == "all" and rows.select(pl.struct("symbol", "date").is_duplicated().any()).item()
     if screening.level == "picks" and not is_intraday and not screening.filters.events:
         model, inner = screening.model or default_model(), watch.quietly() if key is None else watch

@@ -13,6 +13,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import Jump, jumps, relisting_ratio
 from volcli.market.clock import session_years
 from volcli.market.pricing import assumed_half_spread, cent_of
+from volcli.market.quotes import IS_USABLE
 from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
 
@@ -37,7 +38,7 @@ class Timeline:
         self.dataset = dataset.through(dataset.filters.every_sound_quote())
         self.venue, self.threads, self.watch = dataset.venue, threads, watch
         rows = dataset.index.with_columns(is_close=pl.col("time").is_in(self.dataset.days["time"].implode()))
-        self.rows = rows.filter(pl.col("sound") > 0, pl.col("is_close") | (snapshots == "all"))
+        self.rows = rows.filter(IS_USABLE, pl.col("is_close") | (snapshots == "all"))
         """Their rows of the data set's `index`."""
         self.steps = self.rows.select("date", "time", "spot", "is_close", step=pl.int_range(pl.len()))
         self.is_intraday = not self.steps["is_close"].all()

@@ -156,7 +156,7 @@ def _with_money(path: pl.DataFrame, venue: Venue, rules: Rules) -> pl.DataFrame:
     left = (bought.sum().abs() / bought.abs().sum()).over(together).fill_nan(0)
     contracts = pl.col("quantity").abs() * (1 / pl.col("scale")).clip(1)
     for_shares = spot * rules.hedge_cost / 1e4
-    to_open, to_close = (
+    opening_fee, closing_fee = (
         pl.when(IS_OPTION)
         .then(contracts * rules.fee_for(venue, pl.col("multiplier").fill_null(1), pl.col(price)))
         .otherwise(units.abs() * for_shares)
@@ -167,8 +167,8 @@ def _with_money(path: pl.DataFrame, venue: Venue, rules: Rules) -> pl.DataFrame:
         dividends=units * pl.col("dividend"),
         spread_cost=pl.when(is_first).then(units * (pl.col("to_open") - mid)).otherwise(0)
         + pl.when(is_last).then(units * (mid - pl.col("to_close"))).otherwise(0),
-        fees=pl.when(is_first).then(to_open).otherwise(0)
-        + pl.when(is_last & ~pl.col("is_payoff")).then(to_close).otherwise(0)
+        fees=pl.when(is_first).then(opening_fee).otherwise(0)
+        + pl.when(is_last & ~pl.col("is_payoff")).then(closing_fee).otherwise(0)
         + (left * bought.abs() * for_shares).fill_null(0),
     )
     at_mid = units * mid.forward_fill().diff().over("leg").fill_null(0) + pl.col("hedge") + pl.col("dividends")

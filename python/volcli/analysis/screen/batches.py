@@ -38,7 +38,7 @@ from volcli.core.errors import DataError
 from volcli.core.notes import Note
 from volcli.core.watch import Watch
 from volcli.features.history import LONGEST_MEMORY
-from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.snapshot import is_before_the_close
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue, is_of
@@ -110,7 +110,7 @@ def _ahead(
     latest, feed_group = nearby[0], None if question.symbol is None else feed_group_of(catalogue, question.symbol)
     symbols = latest.symbols if latest.symbols == [question.symbol] else latest.peers
     last = day + min(2 * (latest.last - latest.first) + dt.timedelta(days=2), _DAYS_AHEAD) if day > latest.last else day
-    closes = Universe(catalogue).closing(day, last, feed_group).filter(pl.col("sound") > 0)
+    closes = Universe(catalogue).closing(day, last, feed_group).filter(IS_USABLE)
     closes = closes.with_columns(so_far=pl.col("sound").cum_sum()).filter(
         pl.max("so_far").over("date") <= _QUOTES_AHEAD
     )

@@ -70,7 +70,7 @@ class PickFilters:
     def as_stored(self, catalogue: Catalogue, symbol: str | None) -> "PickFilters":
         """The checked filters with their `symbols` as a data set spells them, for a job on one `symbol` or on all."""
         stored = dict.fromkeys(catalogue.underlying(name) for name in self.symbols or ())
-        if stored and (key := stored_symbol(catalogue, symbol)) is not None and key not in stored:
+        if stored and (key := underlying_asked_for(catalogue, symbol)) is not None and key not in stored:
             raise UsageError(f"`symbols` leaves out {key}, which `symbol` asks for.", "Give one of the two.")
         return replace(self, symbols=tuple(stored) or None)
 
@@ -197,7 +197,7 @@ def _among(rows: pl.DataFrame, quotes: pl.DataFrame, *key: str) -> pl.DataFrame:
     return rows.join(listed, on=key, how="semi", nulls_equal=True, maintain_order="left")
 
 
-def stored_symbol(catalogue: Catalogue, symbol: str | None) -> str | None:
+def underlying_asked_for(catalogue: Catalogue, symbol: str | None) -> str | None:
     """The underlying that a job is for, as a data set spells it, or None if it is for several."""
     return None if catalogue.covers_several(symbol) else catalogue.underlying(symbol)
 
@@ -214,7 +214,7 @@ def findings_for(
 ) -> Findings:
     """The findings of one underlying or of all. By default one is judged `with_network`, and all without a model."""
     catalogue, version = versioned(catalogue)
-    key = stored_symbol(catalogue, symbol)
+    key = underlying_asked_for(catalogue, symbol)
     has_own_model = bool(request.model or request.run)
     question = Question.of(version, key, when, is_guided=with_network and key is not None and not has_own_model)
     # The code that judges quotes takes longer to load than stored findings take to read.

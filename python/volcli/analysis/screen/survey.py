@@ -29,7 +29,7 @@ from volcli.core.rows import in_blocks
 from volcli.core.watch import Watch
 from volcli.market.events import next_own_events
 from volcli.market.greeks import FUTURES_NOTE
-from volcli.market.quotes import SNAPSHOT_KEY
+from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
 from volcli.market.venue import Venue, symbols_by_venue
 from volcli.store.catalogue import Catalogue, is_of
@@ -116,7 +116,7 @@ class EarlierDays:
         watch: Watch,
     ) -> None:
         """Without `symbols` and `peers`, it is for all underlyings. Surfaces are measured up to the `last` day."""
-        index = catalogue.snapshots(peers, days[0] - 2 * LONGEST_RECALL, last).filter(pl.col("sound") > 0)
+        index = catalogue.snapshots(peers, days[0] - 2 * LONGEST_RECALL, last).filter(IS_USABLE)
         self._starts = _starts_of_recall(index, days)
         self._outcomes: Outcomes | None = None
         earlier = index.filter(pl.col("date").is_between(min(self._starts.values()), days[-1], "left"))
@@ -219,7 +219,7 @@ def frozen_closes(
     catalogue: Catalogue, symbols: Collection[str], span: tuple[dt.date, dt.date], threads: int
 ) -> pl.Series:
     """The days of a span at whose close some underlyings together show that their feed freezes quotes."""
-    closes = with_feeds(catalogue, Universe(catalogue).closing(*span, symbols).filter(pl.col("sound") > 0))
+    closes = with_feeds(catalogue, Universe(catalogue).closing(*span, symbols).filter(IS_USABLE))
     fitted = (fitted_quotes(catalogue, rows, threads) for rows in blocks_of(closes))
     return pl.concat(quotes.filter("is_frozen")["date"].unique() for quotes in fitted)
 

@@ -43,7 +43,7 @@ class MarketState:
     def choose(cls, history: History, dates: Dates, spec: TrainSpec) -> "MarketState":
         """The sources for these training dates. A series must cover a quarter of them, and some of the last."""
 
-        def covers(name: str, share: float) -> bool:
+        def covers(name: str, share: float = 0.25) -> bool:
             is_known = history.market.cover(dates, [name])
             return bool(is_known.mean() > share and is_known[-_LAST_DAYS:].any())
 
@@ -57,7 +57,7 @@ class MarketState:
         if source == "chain" and spec.anchor == "auto":
             wanted.append("vix")
         if spec.features == "state":
-            if scarce := [name for name in spec.series if not covers(name, 0.25)]:
+            if scarce := [name for name in spec.series if not covers(name)]:
                 raise DataError(
                     f"The series {scarce[0]!r} must cover a quarter of the training days, and one of the last ten.",
                     "Load more of it, choose other days with `since` and `until`, or leave it out of `features`.",
@@ -65,7 +65,7 @@ class MarketState:
             wanted += spec.series
         if spec.split == "random" and spec.anchor != "chain":
             wanted += _SLOW_SERIES
-        market = cls(source, [name for name in dict.fromkeys(wanted) if covers(name, 0.25)], with_history, {})
+        market = cls(source, [name for name in dict.fromkeys(wanted) if covers(name)], with_history, {})
         changes = {name: np.diff(values) for name, values in market._ratios(history, dates).items()}
         level = changes.pop("level", np.zeros(len(dates) - 1))
         market = replace(market, betas={name: _slope(level, own) for name, own in changes.items()})
