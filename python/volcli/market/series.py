@@ -60,9 +60,11 @@ def with_public_dates(values: pl.DataFrame, lag: int | None = None) -> pl.DataFr
 
 def as_known_on(dates: pl.Series, series: pl.DataFrame, names: Sequence[str]) -> pl.DataFrame:
     """The latest value of each name that was public on each date, or null if there is none or it is stale."""
-    by_name = series.filter(pl.col("series").is_in(names)).partition_by("series", as_dict=True)
-    days = dates.to_numpy()
-    values = {name: _latest(days, by_name.get((name,)), PUBLICATIONS.get(name, OWN_SERIES)) for name in names}
+    publications, days = {name: PUBLICATIONS.get(name, OWN_SERIES) for name in names}, dates.to_numpy()
+    longest = pl.duration(days=max((publication.stale_after for publication in publications.values()), default=0))
+    is_in_reach = pl.col("public").is_between(pl.lit(dates.min(), pl.Date) - longest, pl.lit(dates.max(), pl.Date))
+    by_name = series.filter(is_in_reach, pl.col("series").is_in(names)).partition_by("series", as_dict=True)
+    values = {name: _latest(days, by_name.get((name,)), publications[name]) for name in names}
     return pl.DataFrame(values, nan_to_null=True)
 
 
@@ -85,11 +87,15 @@ def treasury_rates(dates: pl.Series, taus: Floats, series: pl.DataFrame) -> Floa
     days = dates.unique().sort()
     # Treasury quotes bond-equivalent yields, compounded twice a year. Up to a few years they pass for zero rates.
     curves = 2 * np.log1p(as_known_on(days, series, list(TENORS)).to_numpy() / 200)
-    tenors, rates = np.array(list(TENORS.values())), np.full(len(taus), np.nan)
-    day = days.search_sorted(dates).to_numpy()
-    order = np.argsort(day, kind="stable")
-    for curve, rows in zip(curves, np.split(order, np.cumsum(np.bincount(day))[:-1]), strict=True):
-        known = np.isfinite(curve)
+    tenors, day = np.array(list(TENORS.values())), days.search_sorted(dates).to_numpy()
+    rates = np.full(len(taus), np.nan)
+    # Days differ in which tenors they have, but a history holds only a few such sets.
+    sets, set_of_day = np.unique(np.isfinite(curves), axis=0, return_inverse=True)
+    for number, known in enumerate(sets):
         if known[tenors <= 1].any():
-            rates[rows] = np.interp(taus[rows], tenors[known], curve[known])
+            rows, own = np.flatnonzero(set_of_day[day] == number), curves[:, known]
+            place = np.interp(taus[rows], tenors[known], np.arange(known.sum()))
+            below = np.floor(np.nan_to_num(place)).astype(np.intp)
+            low, high = own[day[rows], below], own[day[rows], np.minimum(below + 1, known.sum() - 1)]
+            rates[rows] = low + (place - below) * (high - low)
     return rates

@@ -12,7 +12,7 @@ import polars as pl
 from volcli.core.watch import Watch
 from volcli.ingest.cleaning.batches import Batch
 from volcli.ingest.cleaning.carry import GivenCarry
-from volcli.ingest.cleaning.cleaning import clean
+from volcli.ingest.cleaning.cleaning import Cleaned, clean
 from volcli.ingest.cleaning.intake import Intake
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.solving import SIGHTING_COLUMNS, SIGHTINGS_LAST, ImpliedDividends
@@ -68,18 +68,28 @@ class BatchWriter:
     ) -> WrittenBatch | None:
         """Writes what is new in a batch as a part. None if the batch is empty."""
         with relay[1].following(relay[0]):
-            if (quotes := batch()).is_empty():
+            if (cleaned := self._cleaned(batch(), relay, threads)) is None:
                 return None
-            keep_all = self.options.snapshots == "all"
-            cleaned = clean(
-                quotes, self.settings, self.venues, self.given_carry, keep_all=keep_all, threads=threads, relay=relay
-            )
         contents, superseded = Contents(cleaned.snapshots, cleaned.kept, cleaned.rest), None
         if self.stored:
-            overlap = against_stored(contents, self.stored, keep_all=keep_all, replacing=self.options.replace)
+            overlap = against_stored(contents, self.stored, keep_all=self._keeps_all, replacing=self.options.replace)
             contents, superseded = overlap.contents, overlap.superseded
         part = write_part(self.folder, self.format, contents) if len(contents.snapshots) else None
         return WrittenBatch(Tally.of(cleaned), part, contents.snapshots, superseded)
+
+    @property
+    def _keeps_all(self) -> bool:
+        return self.options.snapshots == "all"
+
+    def _cleaned(
+        self, quotes: pl.DataFrame, relay: tuple[ImpliedDividends, ImpliedDividends], threads: int
+    ) -> Cleaned | None:
+        """The quotes as snapshots. They are freed on return, as writing may wait for the disk."""
+        if quotes.is_empty():
+            return None
+        return clean(
+            quotes, self.settings, self.venues, self.given_carry, keep_all=self._keeps_all, threads=threads, relay=relay
+        )
 
 
 @dataclass(frozen=True)

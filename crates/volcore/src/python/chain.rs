@@ -48,10 +48,12 @@ pub struct Solution<'py> {
     rate: Out<'py>,
     source: Out<'py, u8>,
     digest_as_read: Out<'py, u64>,
-    /// For each chain: the spot that the forwards imply, and the dividends' times and amounts.
-    implied_spot: Vec<f64>,
-    dividend_times: Vec<Vec<f64>>,
-    dividend_amounts: Vec<Vec<f64>>,
+    /// For each dividend, in order of chain and time.
+    dividend_chain: Out<'py, u32>,
+    dividend_times: Out<'py>,
+    dividend_amounts: Out<'py>,
+    /// For each chain, the spot that the forwards imply.
+    implied_spot: Out<'py>,
     /// For each chain, as in `Estimate`.
     spot_error: Out<'py>,
     borrow: Out<'py>,
@@ -124,7 +126,9 @@ pub fn solve_chains<'py>(py: Python<'py>, chains: Chains<'py>, simd: &str, threa
     let forwards = || solved.estimates.iter().flat_map(|day| &day.forwards).map(Option::as_ref);
     let column =
         |value: fn(&Forward) -> f64| PyArray1::from_iter(py, forwards().map(|one| one.map_or(f64::NAN, value)));
-    let dividends = || solved.longest_carries().map(|carry| carry.into_iter().flat_map(|carry| &carry.dividends));
+    let carries: Vec<_> = solved.longest_carries().collect();
+    let paid = (0..).zip(&carries).filter_map(|(chain, carry)| Some((chain, &carry.as_ref()?.dividends)));
+    let paid: Vec<_> = paid.flat_map(|(chain, paid)| paid.iter().map(move |&dividend| (chain, dividend))).collect();
     let by_chain = |value: fn(&Estimate) -> f64| PyArray1::from_iter(py, solved.estimates.iter().map(value));
     Ok(Solution {
         found_dividend_time: by_chain(|found| found.found_dividend.map_or(f64::NAN, |dividend| dividend.time)),
@@ -140,9 +144,10 @@ pub fn solve_chains<'py>(py: Python<'py>, chains: Chains<'py>, simd: &str, threa
         forward_error: column(|found| found.error),
         rate: column(|found| found.carry.expiry.rate),
         source: PyArray1::from_iter(py, forwards().map(|found| found.map_or(0, |found| found.source as u8))),
-        implied_spot: solved.longest_carries().map(|carry| carry.map_or(f64::NAN, |carry| carry.spot)).collect(),
-        dividend_times: dividends().map(|paid| paid.map(|dividend| dividend.time).collect()).collect(),
-        dividend_amounts: dividends().map(|paid| paid.map(|dividend| dividend.amount).collect()).collect(),
+        implied_spot: PyArray1::from_iter(py, carries.iter().map(|carry| carry.map_or(f64::NAN, |carry| carry.spot))),
+        dividend_chain: PyArray1::from_iter(py, paid.iter().map(|&(chain, _)| chain)),
+        dividend_times: PyArray1::from_iter(py, paid.iter().map(|(_, dividend)| dividend.time)),
+        dividend_amounts: PyArray1::from_iter(py, paid.iter().map(|(_, dividend)| dividend.amount)),
         status: solved.statuses.into_pyarray(py),
         iv: solved.mid_vols.into_pyarray(py),
         iv_bid: solved.bid_vols.into_pyarray(py),

@@ -50,7 +50,7 @@ def find_expiries(quotes: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataF
         highest=quotes["strike"].gather(ends - 1),
         spot_gap=(quotes["spot"].gather(ends - 1) / quotes["spot"].gather(starts)).log().abs(),
     )
-    if "hour" in quotes:
+    if "hour" in quotes and quotes.select(pl.n_unique("hour")).item() > 1:
         latest = np.fmax.reduceat(quotes["hour"].to_numpy(), starts.to_numpy())
         expiries = expiries.with_columns(hour=pl.Series(latest, nan_to_null=True))
     expiries = expiries.with_columns(pl.max("hour").over("snapshot")).with_row_index()

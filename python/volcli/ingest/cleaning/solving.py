@@ -16,10 +16,10 @@ from volcli.ingest.underlying import YEARS, schedule
 from volcli.market.filters import Settings
 
 _UNTRADED = _core.VERDICTS.index("untraded")
-_CARRY = {"implied_spot": pl.Float64(), "dividend_times": pl.List(pl.Float64), "dividend_amounts": pl.List(pl.Float64)}
+_DIVIDENDS = ("dividend_times", "dividend_amounts")
 _FINDINGS = (
-    "spot_error", "borrow", "borrow_error", "rate_error", "rate_effect", "refutes_dividends", "found_dividend_time",
-    "found_dividend_amount", "shows_dividend",
+    "implied_spot", "spot_error", "borrow", "borrow_error", "rate_error", "rate_effect", "refutes_dividends",
+    "found_dividend_time", "found_dividend_amount", "shows_dividend",
 )  # fmt: skip
 SIGHTING_COLUMNS = {
     "symbol": pl.String(),
@@ -131,12 +131,14 @@ def solve(
     found = _core.solve_chains(chains, simd_level(), threads)
     if untraded is not None:
         found["status"][untraded] = _UNTRADED
-    findings = snapshots.hstack(
-        pl.DataFrame({name: found[name] for name in (*_CARRY, *_FINDINGS)}, schema_overrides=_CARRY)
-    )
+    paid = pl.DataFrame({"snapshot": found["dividend_chain"], **{name: found[name] for name in _DIVIDENDS}})
+    findings = snapshots.hstack(pl.DataFrame({name: found[name] for name in _FINDINGS}))
+    findings = findings.join(paid.group_by("snapshot").all(), on="snapshot", how="left", maintain_order="left")
     shown = pl.when("shows_dividend")
     findings = findings.with_columns(
-        seen_dividend_time=shown.then("found_dividend_time"), seen_dividend=shown.then("found_dividend_amount")
+        pl.col(_DIVIDENDS).fill_null([]),
+        seen_dividend_time=shown.then("found_dividend_time"),
+        seen_dividend=shown.then("found_dividend_amount"),
     )
     if relay:
         relay[1].settle(pl.concat([earlier, _seen(findings)]))
@@ -150,7 +152,7 @@ def solve(
             forward_source=pl.Series(_core.FORWARD_SOURCES).gather(found["source"]),
             rate_source=pl.when(is_unknown).then(pl.lit("unknown")).otherwise("rate_source"),
         ),
-        findings.select("snapshot", *_CARRY, "seen_dividend_time", "seen_dividend"),
+        findings.select("snapshot", "implied_spot", *_DIVIDENDS, "seen_dividend_time", "seen_dividend"),
         findings,
     )
 

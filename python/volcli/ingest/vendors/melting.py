@@ -8,8 +8,6 @@ import polars as pl
 from volcli.core.rows import repeated
 from volcli.ingest.vendors.fields import SIDED
 
-_ROWS_IN_CACHE = 32_768
-
 
 def melted(wide: pl.DataFrame, kinds: Mapping[str, pl.DataType]) -> pl.DataFrame:
     """Each row's call and then its put, which keeps a file that is in order of strike in that order."""
@@ -41,9 +39,10 @@ def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Ser
         both = np.empty((len(calls), 2), np.int32)
     else:
         return repeated(calls.cast(kind).to_frame(), 2).to_series()
-    # A stretch at a time, so that filling in nulls and writing the second side never leave the cache.
-    sides = calls.to_physical(), puts.to_physical()
-    for start in range(0, len(calls), _ROWS_IN_CACHE):
-        for side, column in enumerate(sides):
-            both[start : start + _ROWS_IN_CACHE, side] = column.slice(start, _ROWS_IN_CACHE).to_numpy()
+    for side, column in enumerate((calls, puts)):
+        # Polars hands over each of a column's chunks without a copy, but not the whole, nor one with nulls.
+        chunks, start = (column.fill_null(np.nan) if column.has_nulls() else column).to_physical().get_chunks(), 0
+        for chunk in chunks:
+            both[start : start + len(chunk), side] = chunk.to_numpy()
+            start += len(chunk)
     return pl.Series(both.ravel()).cast(kind)
