@@ -63,7 +63,8 @@ def as_known_on(dates: pl.Series, series: pl.DataFrame, names: Sequence[str]) ->
     publications, days = {name: PUBLICATIONS.get(name, OWN_SERIES) for name in names}, dates.to_numpy()
     longest = pl.duration(days=max((publication.stale_after for publication in publications.values()), default=0))
     is_in_reach = pl.col("public").is_between(pl.lit(dates.min(), pl.Date) - longest, pl.lit(dates.max(), pl.Date))
-    by_name = series.filter(is_in_reach, pl.col("series").is_in(names)).partition_by("series", as_dict=True)
+    known = series.filter(is_in_reach, pl.col("series").is_in(names)).sort("public", "date", maintain_order=True)
+    by_name = known.partition_by("series", as_dict=True)
     values = {name: _latest(days, by_name.get((name,)), publications[name]) for name in names}
     return pl.DataFrame(values, nan_to_null=True)
 
@@ -71,8 +72,7 @@ def as_known_on(dates: pl.Series, series: pl.DataFrame, names: Sequence[str]) ->
 def _latest(days: np.ndarray, known: pl.DataFrame | None, publication: Publication) -> Floats:
     if known is None:
         return np.full(len(days), np.nan)
-    order = np.lexsort([known[name].to_physical().to_numpy() for name in ("date", "public")])
-    public, values = (known[name].to_numpy()[order] for name in ("public", "value"))
+    public, values = known["public"].to_numpy(), known["value"].to_numpy()
     latest = np.searchsorted(public, days, "right") - 1
     holds = (latest >= 0) & (days - public[latest] <= np.timedelta64(publication.stale_after, "D"))
     if publication.exchange and holds.any():

@@ -175,8 +175,8 @@ def _each_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.DataFrame
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
-    spaced = cells.cast(pl.String).str.normalize("NFKC").str.replace_all("\u2212", "-", literal=True)
-    return spaced.str.strip_chars(" \t'\"=").str.to_lowercase().alias("text")
+    spaced = pl.first().cast(pl.String).str.normalize("NFKC").str.replace_all("\u2212", "-", literal=True)
+    return cells.to_frame().select(text=spaced.str.strip_chars(" \t'\"=").str.to_lowercase()).to_series()
 
 
 def _calendar_dates(text: pl.Series, pattern: str) -> pl.Series:

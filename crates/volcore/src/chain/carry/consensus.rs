@@ -5,7 +5,7 @@
 //! pairs vote first. Each allows a range for its *delivery*: the logarithm of what a share delivered at the expiry is
 //! worth today, over the spot. The path of deliveries with the most votes, less the cost of its jumps, wins.
 
-use super::probes::{Probe, pairs, probe};
+use super::probes::{Probe, pairs, sound_bid};
 use crate::chain::Slice;
 use crate::robust::median;
 
@@ -55,18 +55,16 @@ fn stale_shares(slices: &[Slice], spot: f64) -> Option<Vec<f64>> {
 
 /// How many spreads between neighbouring calls, or puts, are an arbitrage at any forward, and how many there are.
 fn broken_spreads(slice: &Slice, spot: f64) -> (f64, f64) {
-    let (mut broken, mut count) = (0_u32, 0_u32);
-    for (is_call, sign) in [(true, 1.0), (false, -1.0)] {
-        // The strike, the mid and the half spread of the one before. NaN fails every test.
-        let (mut lower, mut quotes) = ([f64::NAN; 3], 0_u32);
-        let side = (0..slice.asks.len()).filter(|&index| slice.is_call[index] == is_call);
-        for higher in side.filter_map(|index| probe(slice, index)) {
-            let (value, width) = (sign * (lower[1] - higher.mid), higher.contract.strike - lower[0]);
-            let slack = lower[2] + higher.half_spread + TOLERANCE * spot;
-            broken += u32::from((-value > slack) | (value - width > slack));
-            (lower, quotes) = ([higher.contract.strike, higher.mid, higher.half_spread], quotes + 1);
-        }
-        count += quotes.saturating_sub(1);
+    let (mut broken, mut count, tolerance) = (0_u32, 0_u32, TOLERANCE * spot);
+    // The strike, the bid and the ask of the last put and of the last call. NaN fails every test.
+    let mut last = [[f64::NAN; 3]; 2];
+    for (((&strike, &is_call), &bid), &ask) in slice.strikes.iter().zip(slice.is_call).zip(slice.bids).zip(slice.asks) {
+        let Some(bid) = sound_bid(strike, bid, ask) else { continue };
+        let [lower, lower_bid, lower_ask] = std::mem::replace(&mut last[usize::from(is_call)], [strike, bid, ask]);
+        let (rise, fall) = (bid - lower_ask, lower_bid - ask);
+        let (wrong_way, too_far) = if is_call { (rise, fall) } else { (fall, rise) };
+        broken += u32::from((wrong_way > tolerance) | (too_far - (strike - lower) > tolerance));
+        count += u32::from(!lower.is_nan());
     }
     (broken.into(), count.into())
 }

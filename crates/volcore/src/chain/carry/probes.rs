@@ -139,14 +139,19 @@ impl Term {
     }
 }
 
-/// A quote whose price lies between its bid and its ask, even if nobody bids.
+/// The bid of a quote whose price lies between that and its ask. It is zero if nobody bids.
 #[inline(always)]
-pub fn probe(slice: &Slice, index: usize) -> Option<Probe> {
-    let (bid, ask) = (slice.bids[index], slice.asks[index]);
+pub fn sound_bid(strike: f64, bid: f64, ask: f64) -> Option<f64> {
     let bid = if bid.is_nan() { 0.0 } else { bid };
+    ((0.0 <= bid) & (bid <= ask) & (0.0 < ask) & (ask < f64::MAX) & (strike > 0.0)).then_some(bid)
+}
+
+#[inline(always)]
+fn probe(slice: &Slice, index: usize) -> Option<Probe> {
+    let ask = slice.asks[index];
+    let bid = sound_bid(slice.strikes[index], slice.bids[index], ask)?;
     let (mid, half_spread) = (0.5 * (bid + ask), 0.5 * (ask - bid));
-    let is_sound = (0.0 <= bid) & (bid <= ask) & (0.0 < ask) & ask.is_finite() & (slice.strikes[index] > 0.0);
-    is_sound.then(|| Probe { contract: slice.contract(index), mid, half_spread, noise: half_spread })
+    Some(Probe { contract: slice.contract(index), mid, half_spread, noise: half_spread })
 }
 
 fn has_bid(probe: &Probe) -> bool {
@@ -165,24 +170,25 @@ fn pair(slice: &Slice, second: usize) -> Option<[Probe; 2]> {
     Some([probe(slice, call)?, probe(slice, put)?])
 }
 
-/// The row of the second quote of each strike that has a call and a put, with their asks.
-fn paired_rows(slice: &Slice) -> impl Iterator<Item = (usize, [f64; 2])> {
+/// The asks of the call and of the put, if this row holds the second quote of a strike that has both.
+#[inline(always)]
+fn paired_asks(slice: &Slice, second: usize) -> Option<[f64; 2]> {
     let Slice { strikes, is_call, bids, asks, .. } = *slice;
-    let is_paired =
-        move |&second: &usize| strikes[second - 1] == strikes[second] && is_call[second - 1] != is_call[second];
-    (1..asks.len()).filter(is_paired).filter_map(move |second| {
-        let (call, put) = if is_call[second] { (second, second - 1) } else { (second - 1, second) };
-        // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
-        let (dearer, cheaper) = if asks[call] > asks[put] { (call, put) } else { (put, call) };
-        let is_sound = (0.0 < bids[dearer]) & (bids[dearer] <= asks[dearer]) & (0.0 < asks[cheaper]);
-        let is_crossed = bids[cheaper] > asks[cheaper];
-        (is_sound & !is_crossed).then_some((second, [asks[call], asks[put]]))
-    })
+    if strikes[second - 1] != strikes[second] || is_call[second - 1] == is_call[second] {
+        return None;
+    }
+    let (call, put) = if is_call[second] { (second, second - 1) } else { (second - 1, second) };
+    // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
+    let (dearer, cheaper) = if asks[call] > asks[put] { (call, put) } else { (put, call) };
+    let is_sound = (0.0 < bids[dearer]) & (bids[dearer] <= asks[dearer]) & (0.0 < asks[cheaper]);
+    let is_crossed = bids[cheaper] > asks[cheaper];
+    (is_sound & !is_crossed).then_some([asks[call], asks[put]])
 }
 
 /// Each such row with its call and its put.
 pub fn pairs(slice: &Slice) -> impl Iterator<Item = (usize, [Probe; 2])> {
-    paired_rows(slice).filter_map(|(second, _)| Some((second, pair(slice, second)?)))
+    let rows = (1..slice.asks.len()).filter(|&second| paired_asks(slice, second).is_some());
+    rows.filter_map(|second| Some((second, pair(slice, second)?)))
 }
 
 /// The probes, the forward that they give if they are European, and the deviation.
@@ -190,7 +196,8 @@ fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Opti
     let pair = |second: usize| pair(slice, second);
     let (mut pairs, mut calls_dearer) = (Vec::with_capacity(slice.asks.len() / 2), 0);
     let discount = growth.recip().min(1.0);
-    for (second, [call, put]) in paired_rows(slice) {
+    for second in 1..slice.asks.len() {
+        let Some([call, put]) = paired_asks(slice, second) else { continue };
         let strike = slice.strikes[second];
         if (call - put + strike > lowest) & (call - put + discount * strike < highest) {
             pairs.push(second);
