@@ -28,15 +28,22 @@ class Runs:
         self.heads = self.heads.cast(pl.String) if cells.dtype == pl.Categorical else self.heads
         self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
 
+    def spread(self, of_distinct: pl.DataFrame) -> pl.DataFrame:
+        """A row for each cell, from a table with one for each of the `distinct` values. A null cell gets nulls."""
+        heads = of_distinct
+        if len(self.heads) > len(self.distinct):
+            places = pl.int_range(len(self.distinct), dtype=pl.UInt32, eager=True)
+            rows = self.heads.replace_strict(self.distinct, places, default=None, return_dtype=pl.UInt32)
+            heads = heads.select(pl.all().gather(rows))
+        if len(heads) == 1:
+            return pl.DataFrame([column.new_from_index(0, self.lengths[0]) for column in heads])
+        return repeated(heads, self.lengths)
+
 
 def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> pl.Series:
     """The cells converted, with each distinct value converted only once."""
     runs = Runs(cells)
-    converted = convert(runs.distinct)
-    heads = runs.heads.replace_strict(runs.distinct, converted, default=None, return_dtype=converted.dtype)
-    if len(heads) == 1:
-        return heads.new_from_index(0, len(cells))
-    return repeated(heads.to_frame(), runs.lengths).to_series()
+    return runs.spread(convert(runs.distinct).to_frame(cells.name)).to_series()
 
 
 def first_and_last(rows: pl.DataFrame) -> tuple[dt.date, dt.date]:

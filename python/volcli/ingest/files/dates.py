@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError
-from volcli.core.rows import Runs, repeated
+from volcli.core.rows import Runs
 from volcli.ingest.files.times import HOUR, as_stamps, offset_of, with_times
 
 DATE_ORDERS = ("mdy", "dmy")
@@ -163,15 +163,7 @@ def _each_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.DataFrame
     runs = Runs(cells)
     converted = convert(runs.distinct)
     converted = converted.select(column for column in converted if column.name == "date" or column.count())
-    if not converted.width:
-        return converted
-    places = pl.int_range(len(runs.distinct), dtype=pl.UInt32, eager=True)
-    heads = converted.select(
-        pl.all().gather(runs.heads.replace_strict(runs.distinct, places, default=None, return_dtype=pl.UInt32))
-    )
-    if len(heads) == 1:
-        return pl.DataFrame([column.new_from_index(0, len(cells)) for column in heads])
-    return repeated(heads, runs.lengths)
+    return runs.spread(converted) if converted.width else converted
 
 
 def _tidy(cells: pl.Series) -> pl.Series:

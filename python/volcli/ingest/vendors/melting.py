@@ -36,13 +36,13 @@ def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Ser
     if kind.is_float():
         both = np.empty((len(calls), 2), np.float32 if kind == pl.Float32 else np.float64)
     elif kind == pl.Date and not calls.has_nulls():
-        both = np.empty((len(calls), 2), np.int32)
+        both, calls, puts = np.empty((len(calls), 2), np.int32), calls.to_physical(), puts.to_physical()
     else:
         return repeated(calls.cast(kind).to_frame(), 2).to_series()
     for side, column in enumerate((calls, puts)):
         # Polars hands over each of a column's chunks without a copy, but not the whole, nor one with nulls.
-        chunks, start = (column.fill_null(np.nan) if column.has_nulls() else column).to_physical().get_chunks(), 0
-        for chunk in chunks:
+        filled, start = column.fill_null(np.nan) if column.has_nulls() else column, 0
+        for chunk in filled.get_chunks():
             both[start : start + len(chunk), side] = chunk.to_numpy()
             start += len(chunk)
     return pl.Series(both.ravel()).cast(kind)
