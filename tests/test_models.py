@@ -16,6 +16,7 @@ from volcli.analysis.arbitrage import butterflies, calls
 from volcli.analysis.hiding import visible_quotes
 from volcli.core.watch import UNWATCHED
 from volcli.market.surface import with_model_vols
+from volcli.models.grid import Residuals
 from volcli.models.registry import MODELS
 from volcli.models.slices import Svi
 from volcli.store.datasets import Dataset
@@ -187,3 +188,17 @@ def test_the_mixture_on_real_days(real_store):
 def test_without_bids_and_asks_nothing_is_said_of_the_spread():
     store(black_chain().with_columns(mid=(pl.col("bid") + pl.col("ask")) / 2).drop("bid", "ask"))
     assert volcli.fit(DAY).inside_spread is None
+
+
+def test_smoothed_residuals_are_a_shrunken_gaussian_mean_of_the_groups_that_are_asked_for():
+    generator = np.random.default_rng(0)
+    wings, terms = generator.uniform(-2, 1, 600), generator.choice([-3.0, -2.6, -1.0], 600)
+    weights, groups = generator.uniform(0, 1, 600), generator.integers(0, 4, 600)
+    values = 0.1 * np.sin(wings) + 0.05 * terms + 0.1 * groups
+    at_wings, at_terms, first = np.linspace(-1.5, 0.5, 20), np.tile([-2.8, -1.0], 10), np.repeat([0, 2], 10)
+    residuals = Residuals(wings, terms, values, weights, groups)
+    found = residuals.smoothed(at_wings, at_terms, (0.5, 0.6), 5, (first, first + 2))
+    squares = ((at_wings[:, None] - wings) / 0.5) ** 2 + ((at_terms[:, None] - terms) / 0.6) ** 2
+    shares = np.exp(-squares / 2) * weights * (groups // 2 == first[:, None] // 2)
+    np.testing.assert_allclose(found, shares @ values / (shares.sum(axis=1) + 5), atol=5e-4)
+    assert not residuals.smoothed(at_wings, at_terms, (0.5, 0.6), 5, (4, 9)).any()

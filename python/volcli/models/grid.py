@@ -1,4 +1,4 @@
-"""Coordinates that keep their meaning from day to day, a grid in them, and residuals smoothed over that grid."""
+"""Coordinates that keep their meaning from day to day, a grid in them, and residuals smoothed over them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from volcli import _core
+from volcli.core.machine import simd_level
 from volcli.core.units import DAYS_PER_YEAR, Floats, Floats32, Ints
 from volcli.market.quotes import SPOT_MONEYNESS, values_of
 from volcli.market.venue import Venue
@@ -55,43 +57,14 @@ class Grid:
     def size(self) -> int:
         return len(self.wings) * len(self.terms)
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.wings), len(self.terms)
+    def counts(self, wings: Floats, terms: Floats) -> Floats:
+        """The number of these points that each cell has a share in."""
+        return np.add.reduce([np.bincount(cells, shares, self.size) for cells, shares in self.corners(wings, terms)])
 
-    def smoothed(self, fields: np.ndarray, wing_width: float, term_width: float) -> np.ndarray:
-        """Gaussian sums over the last two axes, in which a cell's own value counts once."""
-
-        def kernel(ticks: Floats, width: float) -> np.ndarray:
-            distance = np.abs(ticks[:, None] - ticks) / width
-            # Cut off, as the far tails would be subnormal numbers, which are slow.
-            return np.where(distance < 5, np.exp(-0.5 * distance**2), 0).astype(fields.dtype)
-
-        return np.asarray(kernel(self.wings, wing_width) @ fields @ kernel(self.terms, term_width))
-
-    def binned(
-        self,
-        wings: Floats,
-        terms: Floats,
-        values: Floats,
-        weights: Floats | float,
-        layer: Ints | int = 0,
-        layers: int = 1,
-    ) -> Floats:
-        """Weighted sums of the values, and sums of the weights, on a stack of grids.
-
-        The shape is (2, layers, wings, terms).
-        """
-        sums = np.zeros((2, layers * self.size))
-        for cells, shares in self.corners(wings, terms):
-            cells, shares = cells + layer * self.size, shares * weights
-            sums += [np.bincount(cells, part, layers * self.size) for part in (shares * values, shares)]
-        return sums.reshape(2, layers, *self.shape)
-
-    def reader(self, wings: Floats, terms: Floats, layer: Ints | int = 0) -> Callable[[np.ndarray], Floats]:
-        """A function that reads these points off any stack of grids."""
-        corners = [(cells + layer * self.size, shares) for cells, shares in self.corners(wings, terms)]
-        return lambda stack: np.add.reduce([stack.ravel()[cells] * shares for cells, shares in corners])
+    def reader(self, wings: Floats, terms: Floats) -> Callable[[Floats], Floats]:
+        """A function that reads these points off any values of the cells."""
+        corners = self.corners(wings, terms)
+        return lambda values: np.add.reduce([values[cells] * shares for cells, shares in corners])
 
     def points(self) -> tuple[Floats, Floats]:
         return np.repeat(self.wings, len(self.terms)), np.tile(self.terms, len(self.wings))
@@ -106,25 +79,31 @@ class Grid:
         return [(row * len(self.terms) + column, across * down) for row, across in axes[0] for column, down in axes[1]]
 
 
-SURFACE = Grid(np.linspace(-4.0, 2.4, 65), np.linspace(np.log(1 / 365), np.log(3), 48))
-"""The grid for residuals: by the arcsinh of standard deviations from the money, and by the log of years."""
-
-
 @dataclass(frozen=True)
 class Residuals:
-    """Residuals smoothed over the surface: local weighted sums and their weights, for each of a stack of days."""
+    """Misses in log vol, each at its `wing` and log term, with a weight and in a numbered group such as its day."""
 
-    fields: np.ndarray
-    """The sums and the weights, shaped (2, layers, wings, terms)."""
-    prior_weight: float
-    """The number of quotes that a prior residual of zero counts as."""
+    wings: Floats
+    terms: Floats
+    values: Floats
+    weights: Floats
+    groups: Ints
 
-    @classmethod
-    def of(cls, binned: np.ndarray, widths: tuple[float, float], prior_weight: float) -> "Residuals":
-        """The residuals that `SURFACE.binned` gave, smoothed over these widths in wing and in term."""
-        return cls(SURFACE.smoothed(binned, *widths), prior_weight)
+    def smoothed(
+        self,
+        wings: Floats,
+        terms: Floats,
+        widths: tuple[float, float],
+        prior_weight: float,
+        groups: tuple[Ints | int, Ints | int] = (0, 1),
+    ) -> Floats:
+        """The mean around each point, over a range of `groups`, under a Gaussian of these widths in wing and in term.
 
-    def at(self, read: Callable[[np.ndarray], Floats]) -> Floats:
-        """The mean residual at a reader's points, which fades to zero where quotes are few."""
-        total, weight = map(read, self.fields)
-        return total / (weight + self.prior_weight)
+        It fades to zero where quotes are few, as a residual of zero counts as `prior_weight` of them.
+        """
+        order = np.lexsort((self.terms, self.groups))
+        known = {"wing": self.wings, "term": self.terms, "value": self.values, "weight": self.weights}
+        known = {name: values[order] for name, values in known.items()}
+        first, end = (np.full(len(wings), bound, np.int64) for bound in groups)
+        points = {"wing": wings, "term": terms, "first": first, "end": end}
+        return _core.smooth_residuals(known | {"group": self.groups[order]}, points, widths, prior_weight, simd_level())

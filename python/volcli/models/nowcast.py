@@ -22,7 +22,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.market.venue import Venue
 from volcli.models.fitting import Epoch, Problem, Rows, fit_networks
-from volcli.models.grid import SURFACE, Residuals, network_inputs, session_share, spot_moneyness, wing
+from volcli.models.grid import Residuals, network_inputs, session_share, spot_moneyness, wing
 from volcli.models.mixture import without_arbitrage
 from volcli.models.network import ACTIVATIONS, LogRatio, Network, Schedule, parse_arch
 from volcli.models.protocol import Model, days_to_learn_from, fitting
@@ -105,7 +105,9 @@ class NowcastShape:
         vols = self.decoder.vols(self.inputs(k, tau), self.state)
         if self.residuals is None:
             return vols
-        added = self.residuals.at(SURFACE.reader(wing(k, tau, self.decoder.level), np.log(tau)))
+        added = self.residuals.smoothed(
+            wing(k, tau, self.decoder.level), np.log(tau), _RESIDUAL_WIDTHS, _RESIDUAL_PRIOR
+        )
         return vols * np.exp(added)
 
 
@@ -125,17 +127,17 @@ class FittedNowcast:
         return replace(self, yesterday=history.previous(history.last + ONE_DAY))
 
     def calibrate(self, snapshot: Snapshot) -> Surface:
-        prior, state, binned = self.usual, _State(self.usual.centre), np.zeros((2, 1, *SURFACE.shape))
+        prior, state, days = self.usual, _State(self.usual.centre), []
         if self.yesterday:
             before, missed = self._solve(self.yesterday, prior, state)
             state = before.state
             centre = self.usual.centre + _PERSISTENCE * (state.factors - self.usual.centre)
             prior = _Gaussian(centre, self.step.whitening)
-            binned += _YESTERDAYS_SHARE * self._binned(self.yesterday, missed)
+            days.append(self._residuals(self.yesterday, missed, _YESTERDAYS_SHARE))
         shape, missed = self._solve(snapshot, prior, state)
         if not self.is_classic:
-            binned += self._binned(snapshot, missed)
-            shape = replace(shape, residuals=Residuals.of(binned, _RESIDUAL_WIDTHS, _RESIDUAL_PRIOR))
+            wings, terms, values, weights = np.hstack([*days, self._residuals(snapshot, missed, 1)])
+            shape = replace(shape, residuals=Residuals(wings, terms, values, weights, np.zeros(len(wings), np.int64)))
         misfits = _misfits(snapshot, missed)
         about = {
             "decoder": self.decoder.network.arch,
@@ -153,12 +155,12 @@ class FittedNowcast:
             [note] if misfits else [],
         )
 
-    def _binned(self, day: Snapshot, missed: Floats) -> Floats:
-        """What the decoder misses, on the grid. Misfits have next to no weight."""
+    def _residuals(self, day: Snapshot, missed: Floats, share: float) -> tuple[Floats, Floats, Floats, Floats]:
+        """The wings, terms, values and weights of what the decoder misses. Misfits have next to no weight."""
         k, tau, surprises = day.column("k"), day.column("tau"), np.abs(missed) / _log_noise(day)
         # Where most quotes miss, the decoder is at fault and not they.
         trust = 1 / (1 + (surprises / _MISFIT / max(float(np.median(surprises)), 1)) ** 6)
-        return SURFACE.binned(wing(k, tau, self.decoder.level), np.log(tau), missed, trust)
+        return wing(k, tau, self.decoder.level), np.log(tau), missed, share * trust
 
     def _solve(self, day: Snapshot, prior: _Gaussian, last: _State) -> tuple[NowcastShape, Floats]:
         """The decoder's shape for the day, and by how much it misses each quote, in log vol."""

@@ -89,7 +89,7 @@ class Pca(Model):
             self.watch.report("Finding principal components", len(surfaces), len(chosen))
             surfaces.append(np.log(Slices.through(day)(k, tau)))
         # Cells are weighed by how often they are quoted, or the components would describe extrapolation.
-        density = np.sqrt(grid.binned(wings, terms, wings, 1.0)[1].ravel())
+        density = np.sqrt(grid.counts(wings, terms))
         mean = np.mean(surfaces, axis=0)
         scores, sizes, _ = np.linalg.svd((surfaces - mean) * density, full_matrices=False)
         count = min(self.factors, len(surfaces) - 1)

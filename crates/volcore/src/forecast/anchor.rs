@@ -1,10 +1,11 @@
 //! The smooth anchor: a baseline smile for each expiry, and earlier days' residuals against theirs, smoothed.
 
 use super::smiles::Smiles;
+use super::smoothing::{Binned, Kernel, Sums, wing_positions};
 use super::tails::tail_inputs;
 use super::{Strikes, asinh, in_lanes, in_shares, rows_of, vector_of};
 use crate::simd::{Level, math::exp};
-use fearless_simd::{dispatch, f32x16, prelude::*};
+use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
@@ -14,91 +15,21 @@ const KNOTS: [f32; 6] = [-3.0, -2.0, -1.0, 0.0, 0.6, 1.2];
 pub const BENDS: usize = KNOTS.len() + 2;
 /// The log residual beyond which a quote is more likely bad than a market, and fades from the average.
 const JUNK: f32 = 0.3;
-/// Residuals are binned by wing, and by the log of years from a day to three years.
-const WINGS: Axis = Axis { first: -4.0, last: 2.4, cells: 65 };
-const TERMS: Axis = Axis { first: -5.899_897_6, last: 1.098_612_3, cells: 48 };
-/// The cells of the longer axis, in whole vectors.
-const CELLS: usize = 80;
-const NEGLIGIBLE: f32 = 1e-7;
 const SMOOTHERS: [Smoother; 4] = [
-    Smoother { wing_width: 0.25, term_width: 0.3, half_life: 4.0, prior_weight: 0.1 },
-    Smoother { wing_width: 0.1, term_width: 0.15, half_life: 4.0, prior_weight: 0.1 },
-    Smoother { wing_width: 0.5, term_width: 0.5, half_life: 0.4, prior_weight: 1.0 },
-    Smoother { wing_width: 0.18, term_width: 0.17, half_life: 0.4, prior_weight: 0.5 },
+    Smoother { widths: (0.25, 0.3), half_life: 4.0, prior_weight: 0.1 },
+    Smoother { widths: (0.1, 0.15), half_life: 4.0, prior_weight: 0.1 },
+    Smoother { widths: (0.5, 0.5), half_life: 0.4, prior_weight: 1.0 },
+    Smoother { widths: (0.18, 0.17), half_life: 0.4, prior_weight: 0.5 },
 ];
-/// Each smoother's kernels along the wings and along the terms.
-static KERNELS: LazyLock<[[Vec<Line>; 2]; 4]> =
-    LazyLock::new(|| SMOOTHERS.map(|one| [WINGS.kernel(one.wing_width), TERMS.kernel(one.term_width)]));
-
-type Line = [f32; CELLS];
-/// Along the wings: weighted sums of residuals, and sums of their weights.
-type Sums = [Line; 2];
+static KERNELS: LazyLock<[Kernel; 4]> = LazyLock::new(|| SMOOTHERS.map(|one| Kernel::new(one.widths)));
 
 /// One way to average earlier days' residuals. Each falls back on the one before it where quotes are few.
 struct Smoother {
-    wing_width: f32,
-    term_width: f32,
+    /// Along the wings, and along the terms.
+    widths: (f32, f32),
     /// In days with quotes.
     half_life: f32,
     prior_weight: f32,
-}
-
-struct Axis {
-    first: f32,
-    last: f32,
-    cells: usize,
-}
-
-/// A value's cell, and the share of it that goes to the next.
-#[derive(Clone, Copy)]
-struct Cell(usize, f32);
-
-impl Axis {
-    fn step(&self) -> f32 {
-        (self.last - self.first) / (self.cells - 1) as f32
-    }
-
-    fn cell(&self, value: f32) -> Cell {
-        Cell::at(((value - self.first) / self.step()).max(0.0).min(self.last_position()))
-    }
-
-    /// The values in steps from the first cell, held short of the last.
-    #[inline(always)]
-    fn positions<S: Simd>(&self, values: S::f32s) -> S::f32s {
-        ((values - self.first) / self.step()).max_precise(0.0).min(self.last_position())
-    }
-
-    fn last_position(&self) -> f32 {
-        self.cells as f32 - 1.001
-    }
-
-    /// For each cell, a Gaussian around it that is cut off at five widths.
-    fn kernel(&self, width: f32) -> Vec<Line> {
-        let weight = |distance: f32| if distance < 4.9999 { (-0.5 * distance * distance).exp() } else { 0.0 };
-        let line = |cell: usize| std::array::from_fn(|other| weight(cell.abs_diff(other) as f32 * self.step() / width));
-        (0..self.cells).map(line).collect()
-    }
-}
-
-impl Cell {
-    #[inline(always)]
-    fn at(position: f32) -> Self {
-        Self(position as u8 as usize, position - position.floor())
-    }
-
-    #[inline(always)]
-    fn read(self, line: &Line) -> f32 {
-        (1.0 - self.1) * line[self.0] + self.1 * line[self.0 + 1]
-    }
-}
-
-/// A line's values at positions between its cells.
-#[inline(always)]
-fn read_lanes<S: Simd>(line: &Line, positions: S::f32s) -> S::f32s {
-    let (cells, share) = (positions.to_int::<S::i32s>(), positions - positions.floor());
-    let below = S::f32s::from_fn(positions.token(), |lane| line[cells[lane] as usize % (WINGS.cells - 1)]);
-    let above = S::f32s::from_fn(positions.token(), |lane| line[cells[lane] as usize % (WINGS.cells - 1) + 1]);
-    below + (above - below) * share
 }
 
 /// A constant, a line, and rounded hinges.
@@ -190,8 +121,8 @@ pub struct Residuals {
     pub smiles: Arc<Smiles>,
     /// The log of each quote's vol over its baseline's, or NaN.
     pub(super) errors: Vec<f32>,
-    /// Each smile's term and binned residuals, unless it has no baseline.
-    binned: Vec<Option<(Cell, Sums)>>,
+    /// Each smile's binned residuals, unless it has no baseline.
+    binned: Vec<Option<Binned>>,
     /// The smiles of each day.
     days: Vec<Range<usize>>,
 }
@@ -213,7 +144,7 @@ impl Residuals {
             let bin = |smile: usize| {
                 let (baseline, rows) = (own[smile]?, rows_of(&smiles.starts, smile));
                 let (errors, quotes) = (&mut errors[rows.start - first..rows.end - first], smiles.quotes(smile));
-                Some((TERMS.cell(baseline.term), dispatch!(level, simd => binned(simd, baseline, quotes, errors))))
+                Some(dispatch!(level, simd => binned(simd, baseline, quotes, errors)))
             };
             share.map(bin).collect::<Vec<_>>()
         });
@@ -225,72 +156,38 @@ impl Residuals {
     }
 }
 
-/// Writes the residuals of a smile's quotes against its baseline, and returns their sums by wing.
+/// Writes the residuals of a smile's quotes against its baseline, and returns them binned.
 #[simd]
-fn binned<S: Simd>(simd: S, baseline: &Baseline, (x, y): (&[f32], &[f32]), errors: &mut [f32]) -> Sums {
-    let mut sums = [[0.0; CELLS]; 2];
+fn binned<S: Simd>(simd: S, baseline: &Baseline, (x, y): (&[f32], &[f32]), errors: &mut [f32]) -> Binned {
+    let mut binned = Binned::new(baseline.term);
     for rows in in_lanes::<S>(0..x.len()) {
         let [_, wings, log_vols] = baseline.at::<S>(vector_of(simd, x[rows.clone()].iter().copied()));
         let misses = vector_of(simd, y[rows.clone()].iter().copied()) - log_vols;
         let squares = (misses / JUNK) * (misses / JUNK);
-        let (trusts, positions) = ((squares * squares + 1.0).recip(), WINGS.positions::<S>(wings));
+        let (trusts, positions) = ((squares * squares + 1.0).recip(), wing_positions::<S>(wings));
         for (lane, error) in errors[rows].iter_mut().enumerate() {
-            let Cell(cell, above) = Cell::at(positions[lane]);
-            for (line, value) in sums.iter_mut().zip([trusts[lane] * misses[lane], trusts[lane]]) {
-                line[cell] += (1.0 - above) * value;
-                line[cell + 1] += above * value;
-            }
+            binned.add(positions[lane], misses[lane], trusts[lane]);
             *error = misses[lane];
         }
     }
-    sums
+    binned
 }
-
-/// A line in registers.
-type Vectors<S> = [f32x16<S>; CELLS / 16];
 
 /// The residuals of some days around one term, under each smoother.
 #[inline(always)]
-fn smoothed<S: Simd>(simd: S, residuals: &Residuals, days: Range<usize>, term: Cell) -> [Sums; 4] {
-    let (mut smoothed, empty) = ([[[0.0; CELLS]; 2]; 4], [[f32x16::splat(simd, 0.0); CELLS / 16]; 2]);
-    for ((smoother, [wings, terms]), out) in SMOOTHERS.iter().zip(&*KERNELS).zip(&mut smoothed) {
-        let along = std::array::from_fn(|cell| (1.0 - term.1) * terms[term.0][cell] + term.1 * terms[term.0 + 1][cell]);
-        let (mut totals, mut fading, kept) = (empty, 1.0, (-smoother.half_life.recip()).exp2());
+fn smoothed<S: Simd>(simd: S, residuals: &Residuals, days: Range<usize>, term: f32) -> [Sums; 4] {
+    let mut smoothed = [Sums::EMPTY; 4];
+    for ((smoother, kernel), out) in SMOOTHERS.iter().zip(&*KERNELS).zip(&mut smoothed) {
+        let (mut around, mut fading, kept) = (kernel.around(simd, term), 1.0, (-smoother.half_life.recip()).exp2());
         for smiles in residuals.days[days.clone()].iter().rev() {
-            for (own_term, binned) in residuals.binned[smiles.clone()].iter().flatten() {
-                let weight = fading * own_term.read(&along);
-                if weight > NEGLIGIBLE {
-                    add(&mut totals[0], &binned[0], weight);
-                    add(&mut totals[1], &binned[1], weight);
-                }
+            for smile in residuals.binned[smiles.clone()].iter().flatten() {
+                around.add(smile, fading);
             }
             fading *= kept;
         }
-        let sums = stored(totals);
-        totals = empty;
-        for (cell, kernel) in wings.iter().enumerate().filter(|&(cell, _)| sums[1][cell] > 0.0) {
-            add(&mut totals[0], kernel, sums[0][cell]);
-            add(&mut totals[1], kernel, sums[1][cell]);
-        }
-        *out = stored(totals);
+        *out = around.sums();
     }
     smoothed
-}
-
-#[inline(always)]
-fn add<S: Simd>(total: &mut Vectors<S>, line: &Line, weight: f32) {
-    for (sum, values) in total.iter_mut().zip(line.chunks_exact(16)) {
-        *sum = f32x16::from_slice(sum.token(), values).mul_add(weight, *sum);
-    }
-}
-
-#[inline(always)]
-fn stored<S: Simd>(totals: [Vectors<S>; 2]) -> Sums {
-    let mut sums = [[0.0; CELLS]; 2];
-    for (vector, values) in totals.as_flattened().iter().zip(sums.as_flattened_mut().chunks_exact_mut(16)) {
-        vector.store_slice(values);
-    }
-    sums
 }
 
 /// Expiries whose contracts are to be anchored.
@@ -318,15 +215,16 @@ fn place_share<S: Simd>(simd: S, request: &Request, expiries: Range<usize>, out:
         let (baseline, root) = (&request.baselines[expiry], request.taus[expiry].sqrt() as f32);
         let mut lines = None;
         if let Some((residuals, days)) = request.history {
-            lines = Some(smoothed(simd, residuals, days[expiry].clone(), TERMS.cell(baseline.term)));
+            lines = Some(smoothed(simd, residuals, days[expiry].clone(), baseline.term));
         }
         for contracts in in_lanes::<S>(rows_of(strikes.starts, expiry)) {
             let x = vector_of(simd, strikes.moneyness(expiry, contracts.clone()));
             let [wing, held, log_vol] = baseline.at::<S>(x);
-            let (positions, mut steps, mut expected, mut support) = (WINGS.positions::<S>(held), [zero; 4], zero, zero);
-            for ((step, smoother), [sums, weights]) in steps.iter_mut().zip(&SMOOTHERS).zip(lines.iter().flatten()) {
-                support = read_lanes::<S>(weights, positions) + smoother.prior_weight;
-                *step = (read_lanes::<S>(sums, positions) + expected * smoother.prior_weight) / support - expected;
+            let (positions, mut steps, mut expected, mut support) = (wing_positions::<S>(held), [zero; 4], zero, zero);
+            for ((step, smoother), sums) in steps.iter_mut().zip(&SMOOTHERS).zip(lines.iter().flatten()) {
+                let mean;
+                (mean, support) = sums.mean_at::<S>(positions, expected, smoother.prior_weight);
+                *step = mean - expected;
                 expected += *step;
             }
             let ([smoother_0, smoother_1, smoother_2, smoother_3], log_vol) = (steps, log_vol + expected);

@@ -253,7 +253,7 @@ impl Chains {
             let expected = rolled.ordinary * expiry.years + rolled.ahead;
             let change = (0.5 * (expiry.deviation().powi(2) / expected).ln()).clamp(-0.4, 0.4);
             let trust = |holds: bool| if holds { 1.1 } else { 0.1 };
-            let (weight, short) = (trust(expiry.is_sure) * trust(rolled.distance == 0.0), shortness(expiry.tau));
+            let (weight, short) = (trust(expiry.is_sure) * trust(rolled.distance == 0.0), short_share(expiry.tau));
             let [put, call] = [0, 1].map(|side| (wings[row][side] - wings[rolled.near][side]).clamp(-0.2, 0.2));
             let event = rolled.passed + rolled.passed_error;
             let parts = [(change, short), (change, 1.0 - short), (put, 1.0), (call, 1.0), (event, 1.0)];
@@ -270,6 +270,6 @@ impl Chains {
 }
 
 /// How far a term counts as short, from one to zero.
-pub(super) fn shortness(tau: f32) -> f32 {
+pub(super) fn short_share(tau: f32) -> f32 {
     1.0 / (1.0 + (tau / SHORT_TERM).powi(3))
 }

@@ -1,7 +1,7 @@
 //! Contracts' inputs to the network, a row for each.
 
 use super::anchor::{Placed, PlacedRow, Residuals};
-use super::chains::{Chains, Day, MINUTES_A_DAY, shortness};
+use super::chains::{Chains, Day, MINUTES_A_DAY, short_share};
 use super::days::Lookback;
 use super::inputs::{AnchorInputs, DriftInputs, ExpiryInputs, StrikeInputs, TailInputs};
 use super::rolled::{Carried, Readings, RolledChains};
@@ -13,7 +13,8 @@ use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
 use std::ops::Range;
 
-const LARGEST_INPUT: f32 = 4.0;
+/// The size within which every input is held.
+pub const LARGEST_INPUT: f32 = 4.0;
 
 /// An expiry on a later day.
 pub struct Term {
@@ -162,7 +163,7 @@ fn expiry_inputs(
     let (level, before) = (0.5 * rolled.ordinary.ln(), total + rolled.passed);
     let over = |row: usize| level - 0.5 * chains.ordinary[row].ln();
     let neighbours = [rolled.near.wrapping_sub(1), rolled.near + 1].into_iter().filter(|row| listed.contains(row));
-    let short = shortness(term.tau);
+    let short = short_share(term.tau);
     let chain_change = short * summary.short_change + (1.0 - short) * summary.long_change;
     ExpiryInputs {
         decay: (lookback.day.elapsed / term.years).ln_1p() / 0.1,

@@ -1,6 +1,6 @@
 //! The inputs that are one for a whole day: what the underlying's earlier chains show, and what others did that day.
 
-use super::chains::{Chains, Day, MINUTES_A_DAY, Since, Summary, shortness};
+use super::chains::{Chains, Day, MINUTES_A_DAY, Since, Summary, short_share};
 use super::inputs::{OwnInputs, PeerInputs};
 use super::{mean, tamed};
 
@@ -9,6 +9,7 @@ pub const LONGEST_MEMORY: i64 = 35;
 const CHAINS_RECALLED: usize = 22;
 /// The chains that make up the recent past.
 const FORTNIGHT: usize = 12;
+/// The other underlyings that are read on a day: those that had the most expiries on the day before.
 const MOST_PEERS: usize = 64;
 /// How close two underlyings' daily returns stay, as a share of their size, if they are one market.
 const TWINS: f32 = 0.35;
@@ -121,7 +122,7 @@ impl<'a> Lookback<'a> {
         if self.peers.is_empty() {
             return (f32::NAN, f32::NAN);
         }
-        let (chains, short) = (self.chains, shortness(tau));
+        let (chains, short) = (self.chains, short_share(tau));
         let at_term = short * SHORT_CHANGE * self.over_peers(|peer| chains.summaries[peer].short_change / SHORT_CHANGE)
             + (1.0 - short) * LONG_CHANGE * self.over_peers(|peer| chains.summaries[peer].long_change / LONG_CHANGE);
         let unit = short * SHORT_CHANGE + (1.0 - short) * LONG_CHANGE;

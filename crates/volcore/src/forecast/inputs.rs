@@ -8,6 +8,7 @@ inputs! {
     /// The inputs that an expiry's contracts share. Levels are logs of the ordinary vol.
     ExpiryInputs {
         term,
+        /// It falls with the root of the term.
         shortness,
         /// Session time over calendar time.
         session_share,

@@ -39,6 +39,7 @@ pub mod days;
 pub mod inputs;
 mod rolled;
 pub mod smiles;
+pub mod smoothing;
 mod tails;
 pub mod yesterday;
 

@@ -3,9 +3,10 @@
 use super::{Floats, Out, level, same_length, values};
 use crate::forecast::anchor::{self, BENDS, Baseline, Placed};
 use crate::forecast::chains::{self, Chain, Day, Event, Expiry, LONGEST_GAP};
-use crate::forecast::contracts::{self, OWN_INPUTS, Term};
+use crate::forecast::contracts::{self, LARGEST_INPUT, OWN_INPUTS, Term};
 use crate::forecast::days::{LONGEST_MEMORY, Lookback};
 use crate::forecast::inputs::{self, OwnInputs, PeerInputs};
+use crate::forecast::smoothing::{self, Kernel, Point, Residual};
 use crate::forecast::{Strikes, smiles, yesterday};
 use fearless_simd::dispatch;
 use numpy::{Element, IntoPyArray, PyReadonlyArray1, PyReadonlyArray2, PyReadwriteArray2, PyUntypedArrayMethods};
@@ -95,6 +96,33 @@ pub fn smile_bends<'py>(py: Python<'py>, wings: Floats, simd: &str) -> PyResult<
     Ok(dispatch!(level, simd => anchor::bends_at(simd, wings)).into_flattened().into_pyarray(py))
 }
 
+/// The mean residual at each point, over the groups from its `first` up to its `end`.
+#[pyfunction]
+pub fn smooth_residuals<'py>(
+    py: Python<'py>,
+    residuals: Table,
+    points: Table,
+    widths: (f32, f32),
+    prior_weight: f32,
+    simd: &str,
+) -> PyResult<Out<'py>> {
+    let names = (["group"], ["wing", "term", "value", "weight"]);
+    let residuals = records(&residuals, names, |[group], [wing, term, value, weight]| Residual {
+        group,
+        wing,
+        term,
+        value,
+        weight,
+    })?;
+    let names = (["first", "end"], ["wing", "term"]);
+    let points = records(&points, names, |[first, end], [wing, term]| Point { groups: first..end, wing, term })?;
+    require(residuals.is_sorted_by_key(|residual| residual.group))?;
+    let (kernel, level) = (Kernel::new(widths), level(simd)?);
+    let means =
+        py.detach(|| dispatch!(level, simd => smoothing::means(simd, &residuals, &points, &kernel, prior_weight)));
+    Ok(means.into_pyarray(py))
+}
+
 /// Adds noise with these standard deviations to the last columns.
 #[pyfunction]
 pub fn blur_inputs(py: Python, mut rows: PyReadwriteArray2<f32>, deviations: Vec<f32>, seed: u64) -> PyResult<()> {
@@ -164,6 +192,8 @@ impl Chains {
     const LONGEST_GAP: i64 = LONGEST_GAP;
     #[classattr]
     const LONGEST_MEMORY: i64 = LONGEST_MEMORY;
+    #[classattr]
+    const LARGEST_INPUT: f32 = LARGEST_INPUT;
     #[classattr]
     const DAY_INPUTS: [&[&str]; 2] = [OwnInputs::NAMES, PeerInputs::NAMES];
     #[classattr]

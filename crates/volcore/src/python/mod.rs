@@ -65,7 +65,7 @@ mod _core {
     #[pymodule_export]
     use super::decimals::{from_counts, to_counts};
     #[pymodule_export]
-    use super::forecast::{Baselines, Chains, Residuals, Smiles, blur_inputs, smile_bends};
+    use super::forecast::{Baselines, Chains, Residuals, Smiles, blur_inputs, smile_bends, smooth_residuals};
     #[pymodule_export]
     use super::mixture::{
         arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, mixtures_at_d1, quote_excesses,

@@ -16,13 +16,12 @@ from volcli.analysis.screen.survey import TERMS
 from volcli.analysis.universe import each_underlying, skipped_notes
 from volcli.core.errors import DataError, FitError
 from volcli.core.notes import Note
-from volcli.core.units import POINTS, Floats
+from volcli.core.units import POINTS, Floats, Ints
 from volcli.core.watch import Watch
 from volcli.features.history import LONGEST_MEMORY, POINT_COLUMNS, History
-from volcli.market.quotes import SPOT_MONEYNESS, values_of
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.grid import SURFACE, Residuals, wing
+from volcli.models.grid import Residuals, spot_moneyness, wing
 from volcli.models.protocol import Forecaster, Model
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
@@ -170,24 +169,20 @@ def with_held_out_vols(snapshot: Snapshot, calibrate: Callable[[Snapshot], Surfa
 def _usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:
     """The log of market over model at each quote's place on the surface, on average over the days before it."""
 
-    def columns(rows: pl.DataFrame) -> tuple[np.ndarray, Floats, Floats]:
-        tau = rows["tau"].to_numpy()
-        return rows["symbol"].to_physical().to_numpy(), wing(values_of(rows, SPOT_MONEYNESS), tau), np.log(tau)
+    days, day = np.unique(record["date"].to_numpy(), return_inverse=True)
+
+    def places(rows: pl.DataFrame) -> tuple[Floats, Floats, Ints]:
+        """Each row's wing and log term, and the group of its underlying's first day."""
+        tau, symbols = rows["tau"].to_numpy(), rows["symbol"].to_physical().to_numpy().astype(np.int64)
+        return wing(spot_moneyness(rows), tau), np.log(tau), symbols * len(days)
 
     errors = np.log(record["iv"].to_numpy() / record["model_iv"].to_numpy())
     errors = errors.clip(-_LARGEST_LOG_ERROR, _LARGEST_LOG_ERROR)
-    days, day = np.unique(record["date"].to_numpy(), return_inverse=True)
-    ends, position = np.unique(np.searchsorted(days, quotes["date"].to_numpy()), return_inverse=True)
-    (symbols, wings, terms), (past_symbols, past_wings, past_terms) = columns(quotes), columns(record)
-    bias = np.zeros(len(quotes))
-    for symbol in np.unique(symbols):
-        own, past = symbols == symbol, past_symbols == symbol
-        daily = SURFACE.binned(past_wings[past], past_terms[past], errors[past], 1.0, day[past], len(days) + 1)
-        # Each window is added up afresh, so that its last bit does not depend on where the record starts.
-        recent = np.stack([daily[:, max(end - _BIAS_DAYS, 0) : end].sum(axis=1) for end in ends], axis=1)
-        residuals = Residuals.of(recent, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES)
-        bias[own] = residuals.at(SURFACE.reader(wings[own], terms[own], position[own]))
-    return bias
+    wings, terms, starts = places(record)
+    residuals = Residuals(wings, terms, errors, np.ones(len(errors)), starts + day)
+    (wings, terms, starts), ends = places(quotes), np.searchsorted(days, quotes["date"].to_numpy())
+    recent = starts + (ends - _BIAS_DAYS).clip(0), starts + ends
+    return residuals.smoothed(wings, terms, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES, recent)
 
 
 def described(found: Findings, trained: Trained, forecasts: pl.DataFrame, notes: list[Note]) -> Findings:

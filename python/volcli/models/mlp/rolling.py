@@ -36,7 +36,6 @@ _SLOPES, _SLOPE_NOISE = ("over_month", "over_neighbours", "over_first", "over_la
 """The inputs of the term structure, which also last long enough to tell days apart, and their noise."""
 _SMOOTH_SHARE = 0.7
 """The weight of the smooth anchor beside the rolled vols, where both take their level from the chain."""
-_LARGEST_INPUT = 4.0
 _FOLLOWS_OTHERS = 0.7
 """The share of the other underlyings' change in vol that a pool's anchor takes on."""
 _WITHOUT_VIX, _WITHOUT_A_CHAIN, _AFTER_AN_EVENT = 0.05, 0.5, 0.11
@@ -147,7 +146,7 @@ class Rolling:
         anchored = self.anchored.states(history, days, threads, lookback.chains) if self.anchored else None
         state |= self._market(anchored) if anchored else {}
         daily = np.column_stack([state[name] for name in self.inputs[self._first_daily :]]).astype(np.float32)
-        daily = daily.clip(-_LARGEST_INPUT, _LARGEST_INPUT) * self._daily_factors
+        daily = daily.clip(-_core.Chains.LARGEST_INPUT, _core.Chains.LARGEST_INPUT) * self._daily_factors
         return RollingDays(history.venue, dates, state, lookback, anchored, daily)
 
     def encode(self, days: DayStates, contracts: Contracts, threads: int = 1) -> Encoded:
