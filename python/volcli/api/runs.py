@@ -128,8 +128,7 @@ def remove_runs(names: Sequence[str]) -> list[str]:
 
 def start_job(arguments: Sequence[str]) -> JobStatus:
     """Runs `volcli` with these arguments in a process that outlives this one and its terminal."""
-    # With either flag, the job would only start another.
-    return DetachedJob.start([argument for argument in arguments if argument not in ("--detach", "--tui")]).status()
+    return DetachedJob.start(arguments).status()
 
 
 def stop(name: str) -> None:

@@ -8,6 +8,11 @@ from volcli.cli.output import Output
 from volcli.cli.terminal import require_terminal
 
 
+def in_the_foreground(arguments: list[str]) -> list[str]:
+    """A job's arguments without the flags by which it would only start another."""
+    return [argument for argument in arguments if argument not in ("--detach", "--tui")]
+
+
 def run_detached(output: Output, data: str | None, symbol: str | None, view: str | None) -> None:
     """Starts this command as a job, and watches it in a `view` of the dashboard if one is named."""
     from volcli.api.data import require_dataset
@@ -19,7 +24,7 @@ def run_detached(output: Output, data: str | None, symbol: str | None, view: str
     if view:
         require_terminal()
     require_dataset(data, symbol)
-    job = start_job(sys.argv[1:])
+    job = start_job(in_the_foreground(sys.argv[1:]))
     code, words = 0, f"Started {job.job}."
     if view:
         code = open_dashboard(data, symbol, view, job.job)
