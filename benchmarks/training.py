@@ -20,6 +20,7 @@ from volcli import ImportOptions, TrainSpec, _core
 from volcli.api.data import open_dataset
 from volcli.core.machine import simd_level, thread_count
 from volcli.models.fitting import Epoch, Problem, fit_networks
+from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.training import prepare
 from volcli.models.network import Network, Schedule
 from volcli.store.series import history_of
@@ -185,7 +186,7 @@ def sweep(problem: Problem) -> None:
     grid, busy = volcli.Grid(splits=["random"], seeds=2), sum(os.times()[:2])
     ours = seconds(lambda: volcli.sweep(grid))
     cores = (sum(os.times()[:2]) - busy) / ours
-    tenths = (jax_timer(problem, replace(spec, epochs=10))[0] for spec in replace(grid, seeds=1).specs(TrainSpec()))
+    tenths = (jax_timer(problem, replace(run.spec, epochs=10))[0] for run in Mlp().across(grid.axes(), 1))
     theirs = 10 * grid.seeds * sum(best_of(*tenths, rounds=5))
     row(", ".join(grid.archs), ours, theirs, f"{theirs / ours:.1f}x", f"{cores:.1f}")
 

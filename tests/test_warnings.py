@@ -10,6 +10,7 @@ import pytest
 import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import Contracts, Grid, TrainSpec, UsageError
+from volcli.models.mlp.plugin import Mlp
 
 
 def priced(days, strike=450.0, right="put", **options):
@@ -110,7 +111,7 @@ def test_predict_reads_dates_as_text_and_refuses_nonsense(small):
 
 
 def test_a_grid_takes_lone_names_and_gives_each_feature_set_its_recipe():
-    specs = Grid("16", "tanh", ["geometry", "history"], "time", 1).specs(TrainSpec())
+    specs = [run.spec for run in Mlp().across(Grid("16", "tanh", ["geometry", "history"], "time").axes(), 1)]
     assert [(spec.arch, spec.recipe) for spec in specs] == [("16", "classic"), ("16", "anchored")]
 
 

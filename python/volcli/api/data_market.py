@@ -15,14 +15,9 @@ from volcli.ingest.files.sources import Source
 from volcli.ingest.series import read_series
 from volcli.market.series import PUBLICATIONS
 from volcli.models.mlp.classic import CLASSIC_SERIES
+from volcli.models.registry import MODELS
 from volcli.store.home import checked_name, scratch_folder
 from volcli.store.series import check_same_series, load_series, update_series
-
-_TAKEN = (
-    "date", "level", "term", "near", "far", "move", "realized", "x", "tau", "wing", "deviations", "sessions", "atm_30",
-    "slope_10y_2y", "slope_10y_3m",
-)  # fmt: skip
-"""Names of the models' own inputs."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +60,7 @@ def load_market(
     The series in `remove` are forgotten in the same write, and so stay if the reading fails.
     """
     name = name and checked_name("series", name)
-    if name in _TAKEN:
+    if name and any(name in kind.input_names for kind in MODELS.values()):
         raise UsageError(f"{name!r} is the name of one of the models' own inputs.", "Give the series another name.")
     within("lag", lag or 0, 0, 250)
     date_order = date_order and one_of("date_order", date_order, DATE_ORDERS)

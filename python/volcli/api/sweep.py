@@ -12,10 +12,8 @@ from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
-from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Model, ModelLike, ModelOptions
-from volcli.models.registry import models_for
 from volcli.store.series import history_of
 from volcli.training.sweep_grid import Grid
 from volcli.training.sweeps import across_seeds, train_grid
@@ -61,7 +59,7 @@ def sweep(
     """
     threads, span = thread_count(threads), days_allowed(base, since, until)
     models = grid_models(grid or Grid(), base, model, options, watch)
-    if scheduler and not isinstance(models[0], Mlp):
+    if scheduler and not models[0].trains_on_a_cluster:
         raise UsageError(f"`scheduler` has no effect on {models[0].name}, which trains here.", "Leave it out.")
     dataset = open_dataset(data, watch, symbol=symbol, filters=filters)
     table, resumed = train_grid(history_of(dataset), models, span, scheduler, threads, watch)
@@ -75,10 +73,4 @@ def grid_models(
     grid: Grid, base: TrainSpec | None, model: ModelLike | None, options: ModelOptions | None, watch: Watch = UNWATCHED
 ) -> list[Model]:
     """The model of each run of a sweep."""
-    shared = trainable(base, model, options, 1, watch)
-    if isinstance(shared, Mlp):
-        return [Mlp(spec) for spec in grid.specs(shared.spec)]
-    if not isinstance(model, str | type):
-        raise UsageError("A sweep sets its model's options, so it cannot take an instance.", "Give its class.")
-    option_sets = grid.option_sets(shared, options or ModelOptions())
-    return [models_for([model], cell, 1, watch.quietly())[0] for cell in option_sets]
+    return list(grid.models(trainable(base, model, options, 1, watch), model, options or ModelOptions(), watch))

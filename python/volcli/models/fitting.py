@@ -88,6 +88,10 @@ class Weights:
     seconds: float
 
 
+Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Weights]
+"""`fit_networks`, or what stands in for it on a cluster."""
+
+
 def fit_networks(
     problem: Problem,
     network: Network,

@@ -4,9 +4,11 @@ import copy
 import dataclasses
 import datetime as dt
 import inspect
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Self, TypeVar, runtime_checkable
 
@@ -22,6 +24,8 @@ from volcli.models.training_set import TrainingSet, attributes_of
 
 M = TypeVar("M", bound="Model")
 _LEAST_DAYS = 10
+MOST_RUNS = 5000
+"""The most runs in a sweep."""
 
 
 class Fitted(Protocol):
@@ -40,7 +44,8 @@ class Fitted(Protocol):
 class Forecaster(Protocol):
     """A fitted model that also gives a day's vols without its quotes, for many days at once.
 
-    Any other model forecasts a day by calibrating to the one before.
+    Any other model forecasts a day by calibrating to the one before. A method `input_in_words(name)` may describe
+    the inputs that it names as `outside`.
     """
 
     def reading(self, history: History, /) -> History:
@@ -87,6 +92,10 @@ class Model:
     interpolates: ClassVar[bool] = True
     """Whether only its vols at the quoted expiries are its own, so that the clock of sessions and events gives those
     between. It is false for a formula in time, whose parameters must give back every price."""
+    input_names: ClassVar[frozenset[str]] = frozenset()
+    """The names of its own inputs, which a market series cannot take."""
+    trains_on_a_cluster: ClassVar[bool] = False
+    """Whether a sweep can send its fits to a cluster."""
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -154,6 +163,10 @@ class Model:
         """The days of a run from `since` on. One that `is_scored` holds out a validation and a test part."""
         return TrainingSet.by_time(self, history, since, is_scored=is_scored)
 
+    def across(self, axes: Mapping[str, Sequence[Any]], seeds: int) -> "Sequence[Model] | None":
+        """Its runs in a sweep over a `Grid`'s axes. None means one for each combination of the options given."""
+        return None
+
     def run_label(self) -> str:
         """The start of its runs' names."""
         return self.name
@@ -216,6 +229,13 @@ class ModelOptions:
     def __bool__(self) -> bool:
         """Whether it changes anything."""
         return bool(self.seed or self.named)
+
+
+def cells_of(axes: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Each combination of a sweep's options."""
+    if not 1 <= (runs := math.prod(map(len, axes.values()))) <= MOST_RUNS:
+        raise UsageError(f"That grid has {runs:,} runs.", f"It needs at least one, and the limit is {MOST_RUNS:,}.")
+    return [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
 
 
 def days_to_learn_from(history: History, model: str) -> pl.Series:

@@ -13,7 +13,7 @@ from volcli.core.errors import UsageError
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.features.splits import Split, make_split
-from volcli.models.fitting import Epoch
+from volcli.models.fitting import Epoch, Fitter
 
 if TYPE_CHECKING:
     from volcli.models.protocol import Fitted, Model
@@ -73,6 +73,10 @@ class TrainingSet:
     def can_serve(self, model: "Model") -> bool:
         """Whether the same data serve another model of a sweep."""
         return model.since == self.model.since
+
+    def fitted_by(self, fitter: Fitter) -> "TrainingSet":
+        """The same set, whose networks are fitted by a function that stands in for the usual one."""
+        return self
 
     def unweighted(self) -> "TrainingSet | None":
         """Its twin with the same weight on every quote, if it gives some more."""

@@ -15,7 +15,7 @@ from volcli.store.runs import Run, find_run
 from volcli.store.series import history_of
 from volcli.training.forecasts import forecast_only, with_predictions
 from volcli.training.retraining import Trainer
-from volcli.training.trained import Trained, outside_notes
+from volcli.training.trained import Trained
 
 _QUOTED = ["expiry", "root", "right", "bid", "ask", "mid", "rate", "volume", "open_interest"]
 _COLUMNS = [
@@ -59,5 +59,5 @@ def raw_ranking(
     trained = trainer.named(run, day) if run else trainer.for_day(default_model(), cutoff, day)
     assert trained.run
     ranked = ranked_by_gap(trained, dates, threads, watch.quietly())
-    notes = trained.transfer_notes() + trained.stale_notes(dates) + outside_notes(ranked["outside"])
+    notes = trained.transfer_notes() + trained.stale_notes(dates) + trained.outside_notes(ranked["outside"])
     return ranked, trained.run, [*notes, FUTURES_NOTE] if dataset.venue.on_futures else notes

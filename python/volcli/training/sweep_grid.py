@@ -1,20 +1,19 @@
 """The grid of a sweep, and the model of each of its runs."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import product
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from volcli.core import defaults
 from volcli.core.checks import as_names, within
 from volcli.core.errors import UsageError
-from volcli.models.mlp.recipe import TrainSpec
+from volcli.core.watch import Watch
 from volcli.models.network import ACTIVATIONS
-from volcli.models.protocol import Model, ModelOptions
+from volcli.models.protocol import Model, ModelLike, ModelOptions, cells_of
+from volcli.models.registry import models_for
 
-MOST_RUNS = 5000
-"""The most runs in a sweep."""
+_AXES = {"arch": "archs", "act": "acts", "features": "features", "split": "splits"}
+"""The field of the grid that varies each option."""
 
 
 @dataclass(frozen=True)
@@ -34,54 +33,24 @@ class Grid:
     options: Mapping[str, Sequence[object]] = field(default_factory=dict)
     """The values to try of a model that is not the network, by option, such as `{"factors": [5, 9]}`."""
 
-    def option_sets(self, model: Model, base: ModelOptions) -> list[ModelOptions]:
-        """The options of each run of a model that is not the network. The classic grid's axes are left out."""
+    def axes(self) -> dict[str, Sequence[Any]]:
+        """The values to try of each option. A grid without a sound number of `seeds` is refused."""
         within("seeds", self.seeds, 1, 100)
-        named = {"arch": self.archs, "act": self.acts, "features": self.features, "split": self.splits}
-        classic = (Grid.archs, Grid.acts, Grid.features, Grid.splits)
-        axes: dict[str, Sequence[object]] = {
-            name: as_names(axis)
-            for (name, axis), default in zip(named.items(), classic, strict=True)
-            if axis is not default
-        }
-        seeds = self.seeds if "seed" in model.option_names() else 1
+        return {option: as_names(getattr(self, name)) for option, name in _AXES.items()} | dict(self.options)
+
+    def models(self, shared: Model, kind: ModelLike | None, base: ModelOptions, watch: Watch) -> Sequence[Model]:
+        """The model of each run. `shared` is the one that a name or class makes with the options that all have."""
+        if (models := shared.across(self.axes(), self.seeds)) is not None:
+            return models
+        if not isinstance(kind, str | type):
+            raise UsageError("A sweep sets its model's options, so it cannot take an instance.", "Give its class.")
+        seeds = self.seeds if "seed" in shared.option_names() else 1
         if self.seeds not in (seeds, Grid.seeds):
-            raise UsageError(f"`seeds` has no effect on {model.name}, which draws nothing at random.", "Leave it out.")
-        axes |= {**self.options, "seed": range(base.seed, base.seed + seeds)}
-        _check_size(math.prod(map(len, axes.values())))
-        cells: Iterable[dict[str, Any]] = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-        return list(dict.fromkeys(ModelOptions(named=base.named, **cell) for cell in cells))
-
-    def specs(self, base: TrainSpec) -> list[TrainSpec]:
-        """The completed spec of each run."""
-        base.check_unset("Leave it out, and give it in the Grid.", "arch", "act", "features", "split")
-        base.check_unset("Leave it out: seed draws the split of every run.", "split_seed")
-        within("seeds", self.seeds, 1, 100)
-        if self.options:
-            name = min(self.options)
-            raise UsageError(f"A sweep of the network cannot vary `{name}`.", "Leave it out, or choose a `model`.")
-        axes = splits, feature_sets, archs, acts = [
-            as_names(axis) for axis in (self.splits, self.features, self.archs, self.acts)
-        ]
-        _check_size(math.prod(map(len, axes)) * self.seeds)
-        # Only `state` is in both recipes. It goes with `history`, so that the two differ in nothing else.
-        state = "anchored" if "history" in map(str.lower, feature_sets) else "classic"
-        specs = (
-            replace(
-                base,
-                recipe=base.recipe or (state if features.lower() == "state" else None),
-                split=split,
-                features=features,
-                arch=arch,
-                act=act,
-                seed=base.seed + offset,
-                split_seed=base.seed,
-            ).completed()
-            for split, features, offset, arch, act in product(splits, feature_sets, range(self.seeds), archs, acts)
-        )
-        return list(dict.fromkeys(specs))
-
-
-def _check_size(runs: int) -> None:
-    if not 1 <= runs <= MOST_RUNS:
-        raise UsageError(f"That grid has {runs:,} runs.", f"It needs at least one, and the limit is {MOST_RUNS:,}.")
+            raise UsageError(f"`seeds` has no effect on {shared.name}, which draws nothing at random.", "Leave it out.")
+        unset = {option for option, name in _AXES.items() if getattr(self, name) is getattr(Grid, name)}
+        axes = {
+            option: values for option, values in self.axes().items() if option in self.options or option not in unset
+        }
+        cells = cells_of(axes | {"seed": range(base.seed, base.seed + seeds)})
+        option_sets = dict.fromkeys(ModelOptions(named=base.named, **cell) for cell in cells)
+        return [models_for([kind], options, 1, watch.quietly())[0] for options in option_sets]

@@ -14,7 +14,6 @@ from volcli.core.errors import FitError
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
-from volcli.models.mlp.plugin import NetworkSet
 from volcli.models.network import Network, Schedule
 from volcli.models.protocol import Model
 from volcli.models.training_set import TrainingSet
@@ -89,7 +88,7 @@ def _on_cluster(sets: list[TrainingSet], cluster: Cluster) -> list[TrainingSet]:
         on_epochs(epochs)
         return weights
 
-    return [replace(own, fitter=fit) if isinstance(own, NetworkSet) else own for own in sets]
+    return [own.fitted_by(fit) for own in sets]
 
 
 def _fit_on_worker(problem: Problem, network: Network, schedules: list[Schedule]) -> tuple[Weights, list[Epoch]]:

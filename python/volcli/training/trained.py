@@ -15,21 +15,6 @@ from volcli.models.protocol import Fitted, Forecaster, Model
 from volcli.models.training_set import CARRIED_OVER
 from volcli.store.runs import Run
 
-_INPUTS = {
-    "level": "the level of vol",
-    "term": "the slope of vols from one month to three",
-    "near": "the slope of vols from nine days to a month",
-    "far": "the slope of vols from three months to six",
-    "skew": "the skew",
-    "literal": "the skew",
-    "realized": "realized vol",
-    "move": "the spot's move",
-    "atm_30": "the level of vol",
-    "slope_10y_2y": "the slope of the yield curve",
-    "slope_10y_3m": "the slope of the yield curve",
-}
-"""A network's inputs in a trader's words. Any other is a series, and goes by its own name."""
-
 
 @dataclass(frozen=True)
 class Trained:
@@ -121,23 +106,21 @@ class Trained:
                 notes.append(Note(words, f"stale {name}", series=name, days=len(stale)))
         return notes
 
+    def outside_notes(self, outside: pl.Series) -> list[Note]:
+        """Notes on what lay beyond its training data, from its column `outside`."""
+        counts, notes = dict(outside.drop_nulls().cast(pl.String).value_counts(sort=True).rows()), []
+        for name, count in counts.items():
+            if name == "contract":
+                words = f"Beyond the terms or strikes that the model was trained on: {counted(count, 'contract')}."
+            elif name == "previous day":
+                words = "The model has no recent day of quotes to start from."
+            else:
+                what = getattr(self.fitted, "input_in_words", str)(name)
+                words = f"The model has not seen a day like this one in {what}, so its own vols are less sure."
+            notes.append(Note(words, f"unseen {name}", input=name, quotes=count))
+        return notes
+
 
 def missing_input_notes(surface: Surface) -> list[Note]:
     """The notes among a surface's on what its model had to do without: a series, or the previous day."""
     return [note for note in surface.notes if isinstance(note, Note) and note.facts.keys() & {"series", "input"}]
-
-
-def outside_notes(outside: pl.Series) -> list[Note]:
-    """Notes on what lay beyond a network's training data, from its column `outside`."""
-    counts, notes = dict(outside.drop_nulls().cast(pl.String).value_counts(sort=True).rows()), []
-    for name, count in counts.items():
-        if name == "contract":
-            words = f"Beyond the terms or strikes that the model was trained on: {counted(count, 'contract')}."
-        elif name == "previous day":
-            words = "The model has no recent day of quotes to start from."
-        else:
-            what = _INPUTS.get(plain := name.removesuffix(" change"), plain.upper())
-            what = what if plain == name else f"the change in {what}"
-            words = f"The model has not seen a day like this one in {what}, so its own vols are less sure."
-        notes.append(Note(words, f"unseen {name}", input=name, quotes=count))
-    return notes

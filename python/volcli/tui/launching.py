@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from volcli.core.errors import UsageError
+from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.training.sweep_grid import Grid
 from volcli.tui.dialogs import Form
@@ -30,9 +31,9 @@ def _command(values: dict[str, str]) -> list[str]:
         raise UsageError("seeds must be a whole number.", "Try 1.")
     lists = {name: values[name].replace(",", " ").split() for name in ("arch", "act", "features", "split")}
     grid = Grid(lists["arch"], lists["act"], lists["features"], lists["split"], int(values["seeds"]))
-    specs = grid.specs(TrainSpec(recipe=values["recipe"] or None))
-    if len(specs) == 1:
-        command, settings = "train", {name: getattr(specs[0], name) for name in lists}
+    runs = Mlp(TrainSpec(recipe=values["recipe"] or None)).across(grid.axes(), grid.seeds)
+    if len(runs) == 1:
+        command, settings = "train", {name: getattr(runs[0].spec, name) for name in lists}
     else:
         command, settings = "sweep", {name: ",".join(items) for name, items in lists.items()}
         settings["seeds"] = values["seeds"]

@@ -31,7 +31,7 @@ from volcli.store.screens import Findings
 from volcli.store.series import history_of
 from volcli.training.forecasts import RecentIntervals, with_forecasts
 from volcli.training.retraining import Trainer
-from volcli.training.trained import Trained, outside_notes
+from volcli.training.trained import Trained
 
 NO_HISTORY = "There is no recent history."
 _SHARE_FOR_A_VERDICT = 0.35
@@ -197,7 +197,7 @@ def described(found: Findings, trained: Trained, forecasts: pl.DataFrame, notes:
         "reads": trained.reads if trained.forecaster else _HELD_OUT,
     }
     if "outside" in chain and chain["outside"].count():
-        notes = notes + outside_notes(chain["outside"].filter(chain["model_iv"].is_not_null()))
+        notes = notes + trained.outside_notes(chain["outside"].filter(chain["model_iv"].is_not_null()))
     return replace(found, about=found.about | about | _verdict(forecasts), notes=[*notes, *found.notes])
 
 

@@ -18,6 +18,22 @@ BLOCKS_AT_ONCE = 3
 """The most blocks of points whose inputs are made side by side."""
 _MARGIN = 0.05
 """How far beyond a training range, as a share of it, still counts as inside."""
+INPUT_WORDS = {
+    "level": "the level of vol",
+    "term": "the slope of vols from one month to three",
+    "near": "the slope of vols from nine days to a month",
+    "far": "the slope of vols from three months to six",
+    "skew": "the skew",
+    "literal": "the skew",
+    "realized": "realized vol",
+    "move": "the spot's move",
+    "atm_30": "the level of vol",
+    "slope_10y_2y": "the slope of the yield curve",
+    "slope_10y_3m": "the slope of the yield curve",
+}
+"""A network's inputs in a trader's words. Any other is a series, and goes by its own name."""
+INPUT_NAMES = frozenset({*INPUT_WORDS, "date", "x", "tau", "wing", "deviations", "sessions"} - {"skew"})
+"""The inputs that a series must not be named after. `skew` is Cboe's index."""
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
-from volcli.models.mlp.inputs import BLOCKS_AT_ONCE, DayStates, Encoded, Scaler
+from volcli.models.mlp.inputs import BLOCKS_AT_ONCE, INPUT_WORDS, DayStates, Encoded, Scaler
 from volcli.models.mlp.intervals import Intervals
 from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
 from volcli.models.mlp.market_state import MarketState
@@ -232,6 +232,11 @@ class InformedMlp:
     @property
     def optional_series(self) -> list[str]:
         return self.model.recipe.optional
+
+    def input_in_words(self, name: str) -> str:
+        plain = name.removesuffix(" change")
+        words = INPUT_WORDS.get(plain, plain.upper())
+        return words if plain == name else f"the change in {words}"
 
     def following(self, history: History) -> "InformedMlp":
         return InformedMlp(self.model, history)

@@ -1,7 +1,7 @@
 """The network as a `Model`: its options, its training into a run, and its stored form."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,21 +10,21 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.checks import date_range
+from volcli.core.errors import UsageError
 from volcli.core.units import POINTS
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.chains import naive_vols
 from volcli.features.history import History
-from volcli.models.fitting import Epoch, Problem, Weights, fit_networks
+from volcli.models.fitting import Epoch, Fitter, Problem, fit_networks
+from volcli.models.mlp.inputs import INPUT_NAMES
 from volcli.models.mlp.model import FittedMlp, InformedMlp, recipe_to_json
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.training import Prepared, prepare
-from volcli.models.network import Network, Schedule
-from volcli.models.protocol import Model, days_to_learn_from
+from volcli.models.protocol import Model, cells_of, days_to_learn_from
 from volcli.models.training_set import SUPPLIED, Outcome, TrainingSet
 
-Fitter = Callable[[Problem, Network, list[Schedule], int, Callable[[list[Epoch]], object], Watch], Weights]
-"""`fit_networks`, or what stands in for it on a cluster."""
 _SET_BY_THE_JOB = ("until", "with_test")
+_SWEPT = ("split", "features", "arch", "act")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Mlp(Model):
 
     name = "mlp"
     caveat = "reads none of the day's quotes, whatever is hidden"
+    input_names = INPUT_NAMES
+    trains_on_a_cluster = True
     spec: TrainSpec = field(default_factory=TrainSpec)
     threads: int = 1
     watch: Watch = UNWATCHED
@@ -75,6 +77,33 @@ class Mlp(Model):
         prepared = prepare(history, spec, threads)
         problem, baselines = prepared.problem(spec.tail_weight), _baselines(prepared, history)
         return NetworkSet(replace(self, spec=spec), history, prepared.split, prepared, problem, baselines)
+
+    def across(self, axes: Mapping[str, Sequence[Any]], seeds: int) -> "list[Mlp]":
+        base = self.spec
+        base.check_unset("Leave it out, and give it in the Grid.", *_SWEPT)
+        base.check_unset("Leave it out: seed draws the split of every run.", "split_seed")
+        if others := axes.keys() - _SWEPT:
+            raise UsageError(
+                f"A sweep of the network cannot vary `{min(others)}`.", "Leave it out, or choose a `model`."
+            )
+        # Only `state` is in both recipes. It goes with `history`, so that the two differ in nothing else.
+        state = "anchored" if "history" in map(str.lower, axes["features"]) else "classic"
+        ordered = {
+            "split": axes["split"],
+            "features": axes["features"],
+            "seed": range(base.seed, base.seed + seeds),
+            **axes,
+        }
+        specs = (
+            replace(
+                base,
+                **cell,
+                recipe=base.recipe or (state if cell["features"].lower() == "state" else None),
+                split_seed=base.seed,
+            ).completed()
+            for cell in cells_of(ordered)
+        )
+        return [Mlp(spec) for spec in dict.fromkeys(specs)]
 
     def run_label(self) -> str:
         spec = self.spec.completed()
@@ -132,6 +161,9 @@ class NetworkSet(TrainingSet):
             return False
         own = self.model.spec
         return replace(model.spec, arch=own.arch, act=own.act, seed=own.seed, since=own.since) == own
+
+    def fitted_by(self, fitter: Fitter) -> "NetworkSet":
+        return replace(self, fitter=fitter)
 
     def unweighted(self) -> "NetworkSet | None":
         return replace(self, problem=self.prepared.problem(0.0)) if self.model.spec.tail_weight else None
