@@ -441,3 +441,13 @@ def test_a_backtest_names_its_underlying_and_the_figure_that_a_condition_lacks(c
     store(market([120] * 3, expiries=(SOON, LATER)).with_columns(symbol=pl.lit("AAA")), rate=0.0)
     shown = cli("backtest", "--legs", "-1 atmP", "--days", "45", "--when", "atm_30 > 0 and rank > 50").out
     assert "on test, AAA" in shown and "3 of 3 snapshots, without iv_rank." in shown
+
+
+def test_a_contract_without_a_quote_never_takes_that_of_a_strike_half_a_cent_away():
+    strikes = np.arange(1.0, 1.2, 0.005).round(3)
+    chain = market([1.1] * 3, strikes=strikes, vol=0.1, half_spread=0.0001)
+    store(chain.filter((pl.col("date") != DAYS[1]) | (pl.col("strike") != 1.1)), rate=0.0)
+    [row] = volcli.backtest(FREE, trades=trades_of((DAYS[0], DAYS[1], LATER, 1.1, "call", 1))).table.rows(named=True)
+    before, after = (np.mean(quote(chain, day, LATER, 1.1, "call")) for day in DAYS[:2])
+    assert row["marked"]
+    assert row["profit_at_mid"] == pytest.approx(100 * (after - before), abs=0.01)

@@ -21,7 +21,7 @@ _LARGE_JUMP = np.log(1.2)
 _BEYOND_NEWS = np.log(1.4)
 """A move that news does not make without moving the vol too."""
 _STEADY_VOL = 1.3
-_ROUNDING = 0.51
+STRIKE_ROUNDING = 0.51
 """How far an adjusted strike may lie from the exact one, in the venue's `strike_tick`."""
 _LEAST_RELISTED = 0.7
 _MOST_NOTES = 3
@@ -140,8 +140,8 @@ def split_notes(source: Source, first: dt.date, last: dt.date) -> list[Note]:
 
 def _share_among(strikes: Floats, listed: Floats, tick: float) -> float:
     """The share of the strikes that are among the sorted `listed` ones, once rounded to the tick."""
-    nearest = np.searchsorted(listed, strikes - _ROUNDING * tick).clip(max=len(listed) - 1)
-    return float(np.mean(np.abs(listed[nearest] - strikes) <= _ROUNDING * tick))
+    nearest = np.searchsorted(listed, strikes - STRIKE_ROUNDING * tick).clip(max=len(listed) - 1)
+    return float(np.mean(np.abs(listed[nearest] - strikes) <= STRIKE_ROUNDING * tick))
 
 
 def _strike_ratio(old: Floats, new: Floats, move: float, tick: float) -> float | None:
@@ -158,7 +158,7 @@ def relisting_ratio(old: Floats, new: Floats, move: float, tick: float) -> float
     middle = old[len(old) // 2]
     images = new[np.abs(np.log(new / middle) - move) < _LARGE_JUMP]
     # A ratio is known only as well as the strike that shows it was rounded.
-    ratios = ((images[:, None] + np.linspace(-1, 1, 9) * _ROUNDING * tick) / middle).ravel()
+    ratios = ((images[:, None] + np.linspace(-1, 1, 9) * STRIKE_ROUNDING * tick) / middle).ravel()
     shares = np.array([_share_among(old * ratio, new, tick) for ratio in ratios])
     if not len(shares) or shares.max() < _LEAST_RELISTED:
         return None

@@ -10,6 +10,7 @@ from volcli.analysis.backtest.timeline import SERIES, Timeline
 from volcli.core import defaults
 from volcli.core.errors import FitError
 from volcli.core.units import Floats
+from volcli.features.stock_splits import STRIKE_ROUNDING
 from volcli.market.greeks import with_greeks
 from volcli.market.pricing import assumed_half_spread
 from volcli.market.quotes import IS_CALL
@@ -19,7 +20,6 @@ from volcli.models.registry import MODELS
 
 IS_OPTION = pl.col("right").is_not_null()
 """Whether a leg is an option, and not the underlying itself."""
-_HALF_A_CENT = 0.0051
 _NEIGHBOURS = 9
 """The number of quotes, nearest in price, whose median spread is the typical one."""
 _FURTHEST_STRIKE = 10
@@ -110,17 +110,22 @@ def _with_forwards(path: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
 
 
 def _quoted(rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
-    """The quote of each `row` that has one. After a split, strikes are rounded to the cent."""
+    """The quote of each `row` that has one. Only after a split is its strike sought within the venue's rounding."""
     key = ["step", *SERIES, "right"]
     schema = {"row": pl.UInt32, **dict.fromkeys([*_MARKET, "iv"], pl.Float64), "is_sound": pl.Boolean}
-    wanted, found = rows.select("row", *key, "strike").drop_nulls().sort("strike"), [pl.DataFrame(schema=schema)]
+    wanted, found = (
+        rows.select("row", *key, "strike", "scale").drop_nulls().sort("strike"),
+        [pl.DataFrame(schema=schema)],
+    )
+    rounding = STRIKE_ROUNDING * timeline.venue.strike_tick
+    is_same = (pl.col("scale") != 1) | pl.col("strike").is_close(pl.col("strike_right"))
     for quotes in timeline.quotes(wanted):
         own = wanted.filter(pl.col("step").is_in(quotes["step"].unique().implode()))
         quotes = quotes.join(own, on=key, how="semi").sort("strike")
         own = own.join_asof(
-            quotes, on="strike", by=key, strategy="nearest", tolerance=_HALF_A_CENT, check_sortedness=False
+            quotes, on="strike", by=key, strategy="nearest", tolerance=rounding, coalesce=False, check_sortedness=False
         )
-        found.append(own.drop_nulls("ask").select(list(schema)))
+        found.append(own.drop_nulls("ask").filter(is_same).select(list(schema)))
     return pl.concat(found)
 
 
