@@ -38,18 +38,20 @@ def parse_legs(text: str) -> list[Leg]:
     return legs
 
 
-def with_misses(contracts: pl.DataFrame) -> pl.DataFrame:
-    """Listed contracts that have an `iv`, each with its `miss` of the leg that it might stand for: the least is chosen.
+def best_contracts(listed: pl.DataFrame, *leg: str) -> pl.DataFrame:
+    """For each `leg`, the best of its expiry's listed contracts, and whether that `stands_for` it.
 
-    That is the distance of its forward delta from `wanted_delta`, or without one, of its strike from the forward.
-    `is_near` says whether its delta is close enough to stand for the leg at all.
+    Each has its `iv`, whether it `is_own`, of the leg's right, and the leg's `wanted_delta`, or null at the money.
+    After a jump, a feed may list one right only at the old strikes. The other right's then show where the new are.
     """
     delta, wanted = forward_delta("iv"), pl.col("wanted_delta")
-    size = wanted.abs().fill_null(0.5)
-    return contracts.with_columns(
-        miss=pl.coalesce(delta - wanted, pl.col("strike") - pl.col("forward")).abs(),
-        is_near=(delta.abs() - size).abs() <= (_DELTA_SHARE * size).clip(_DELTA_SLACK),
+    size, distance = wanted.abs().fill_null(0.5), (pl.col("strike") - pl.col("forward")).abs()
+    is_near = (delta.abs() - size).abs() <= (_DELTA_SHARE * size).clip(_DELTA_SLACK)
+    is_central = wanted.is_null() & (distance == distance.min().over(leg))
+    listed = listed.with_columns(
+        miss=pl.coalesce((delta - wanted).abs(), distance), stands_for=pl.col("is_own") & (is_near | is_central)
     )
+    return listed.sort(*leg, ~pl.col("stands_for"), "miss", "strike").unique(leg, keep="first", maintain_order=True)
 
 
 def _parsed(item: str) -> Leg:

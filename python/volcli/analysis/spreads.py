@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from volcli.analysis.legs import Leg, with_misses
+from volcli.analysis.legs import Leg, best_contracts
 from volcli.analysis.marks import GREEKS, listed_expiry, surface_notes, terms_of
 from volcli.analysis.risk import Valuation, mark_notes
 from volcli.core.checks import DateLike
@@ -107,9 +107,8 @@ def _strike_for(leg: Leg, day: Snapshot, surface: Surface, tau: float) -> float:
     if listed.is_empty():
         return float(surface.strike_at_delta(leg.delta, tau) if leg.delta else day.carry.forward(tau))
     vols = surface.iv_at_strike(listed["strike"].to_numpy(), tau)
-    listed = with_misses(listed.with_columns(iv=vols, wanted_delta=pl.lit(leg.delta, pl.Float64)))
-    # After a jump, a feed may list one right only at the old strikes. The other right's then show where the new are.
-    return float(listed.sort(~(pl.col("is_own") & pl.col("is_near")), "miss", "strike")["strike"][0])
+    listed = listed.with_columns(iv=vols, wanted_delta=pl.lit(leg.delta, pl.Float64))
+    return float(best_contracts(listed, "tau")["strike"].item())
 
 
 def _levels(valued: Valuation, tau: float) -> tuple[Floats, Flags]:

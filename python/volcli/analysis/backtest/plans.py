@@ -9,7 +9,7 @@ import polars as pl
 from volcli.analysis.backtest.paths import IS_OPTION
 from volcli.analysis.backtest.timeline import SERIES, TAKES_LAST_MARK, Timeline
 from volcli.analysis.backtest.trades import Rules
-from volcli.analysis.legs import Leg, with_misses
+from volcli.analysis.legs import Leg, best_contracts
 from volcli.analysis.marks import days_in, term_range, terms_of
 from volcli.core.checks import to_date
 from volcli.market.quotes import RIGHT
@@ -194,20 +194,13 @@ def _first_that_serve(wanted: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
 def _strikes_for(wanted: pl.DataFrame, quotes: pl.DataFrame) -> pl.DataFrame:
     """The quote that stands for each wanted leg, where there is one that it can be opened on."""
     key = ["step", "place", "choice"]
-    distance = (pl.col("strike") - pl.col("forward")).abs()
-    rows = quotes.join(wanted.rename({"right": "wanted_right"}), on=["step", *SERIES])
-    rows = rows.with_columns(is_central=distance == distance.min().over(key))
-    rows = rows.filter(right=pl.col("wanted_right")).sort(*key, "strike")
-    vol = pl.col("iv").interpolate().forward_fill().backward_fill().over(key)
-    rows = with_misses(rows.with_columns(vol.fill_null(np.nan)))
-    strike, delta = pl.col("strike"), pl.col("wanted_delta")
+    rows = quotes.join(wanted.rename({"right": "wanted_right"}), on=["step", *SERIES]).sort(*key, "strike")
+    vol = pl.col("iv").interpolate().forward_fill().backward_fill().over(*key, "right")
+    rows = rows.with_columns(vol.fill_null(np.nan), is_own=pl.col("right") == pl.col("wanted_right"))
     can_open = pl.col("is_sound") & ((pl.col("quantity") > 0) | (pl.col("bid") > 0))
-    rows = rows.filter(
-        delta.is_null() | (can_open & pl.col("is_near")), (strike == pl.col("wanted_strike")).fill_null(True)
-    )
-    nearest = rows.sort(*key, "miss", "strike").unique(key, keep="first", maintain_order=True)
-    # After a jump, a feed may list one right only at the old strikes, of which even the nearest is far from the money.
-    return nearest.filter(can_open, pl.col("is_near") | pl.col("is_central") | pl.col("wanted_strike").is_not_null())
+    is_named = (pl.col("strike") == pl.col("wanted_strike")).fill_null(True)
+    rows = rows.filter(pl.col("wanted_delta").is_null() | can_open, is_named)
+    return best_contracts(rows, *key).filter(can_open, "stands_for")
 
 
 def _on_venue_clock(field: str, timeline: Timeline) -> pl.Expr:
