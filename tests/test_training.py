@@ -115,6 +115,12 @@ def test_predict_keeps_the_order_and_flags_strange_contracts(small):
     assert far["outside"].to_list() == ["contract"]
 
 
+def test_predict_marks_the_dates_that_the_run_had_seen(small):
+    last, dates = volcli.show_run("latest").trained_until, Dataset("small").dates()
+    points = pl.DataFrame({"date": [dates[dates.index(last) + 1], dates[5], last], "strike": 400.0, "tau": 0.1})
+    assert volcli.predict("latest", points)["hindsight"].to_list() == [False, True, True]
+
+
 def test_predictions_follow_a_change_to_the_store(small):
     quotes, series = volcli.quotes(first="2021-09-01").table, Dataset("small").table("series")
     store(quotes.select("date", "expiry", "strike", "right", "iv", "spot"), symbol="SPY", iv="vendor")

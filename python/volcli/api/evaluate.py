@@ -139,8 +139,7 @@ def _hindsight_notes(record: Record, history: History, shared: pl.DataFrame, dat
     notes = []
     if validated := int(((shared["validation"] > 0) & (shared["train"] == 0)).sum()):
         notes.append(Note(f"{validated:,} of the days were the run's validation part.", "validated on", days=validated))
-    earlier_days = dates.filter(dates <= record.trained_until).n_unique()
-    if earlier_days and record.simulated == history.simulated:
+    if earlier_days := dates.filter(record.is_hindsight(history, dates)).n_unique():
         words = (
             f"The run has seen quotes up to {record.trained_until}, so on {earlier_days:,} of these days "
             "its vols are hindsight."

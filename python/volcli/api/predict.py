@@ -37,7 +37,8 @@ def predict(
     `points` has `date`, `strike`, and `expiry` or `tau`, and for several underlyings `symbol`. The vols are those of
     each date's close. Its spot and earlier quotes come from the data set, by default the run's own. The result adds
     `model_iv`, its 90% interval `model_low` to `model_high`, `outside`, and whether the run or the data set is
-    `simulated`. A model that calibrates gives only `model_iv`, from its fit of the day before.
+    `simulated`. `hindsight` marks the dates up to the last that the run was trained on, whose vols are no forecasts.
+    A model that calibrates gives only `model_iv`, from its fit of the day before.
     """
     stored, points = find_run(run), as_polars(points)
     stored, loaded = _RUNS.get(stored.stamp, lambda: (stored, stored.load()))
@@ -91,6 +92,7 @@ def _forecasts(
     check_years(rows["tau"].to_numpy().max())
     with _LEARNING:
         found = with_predictions(Trained.of_run(stored, history, loaded), rows, threads, UNWATCHED)
+    found = found.with_columns(hindsight=stored.record.is_hindsight(history, found["date"]))
     return found.sort("index").drop(rows.columns).with_columns(simulated=dataset.simulated or stored.record.simulated)
 
 

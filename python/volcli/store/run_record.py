@@ -4,6 +4,8 @@ import datetime as dt
 from dataclasses import dataclass, field
 from typing import Any
 
+import polars as pl
+
 from volcli.core.checks import date_range
 from volcli.features.history import History
 from volcli.market.filters import Filters
@@ -92,6 +94,10 @@ class Record:
         """Whether it was trained on that underlying."""
         is_among = bool(self.pool) and (history.is_pool or history.symbol in (self.pool or ()))
         return self.simulated == history.simulated and (is_among or (not self.pool and self.symbol == history.symbol))
+
+    def is_hindsight(self, history: History, dates: pl.Series) -> pl.Series:
+        """Whether the run had seen each of a history's dates, or later ones. All real markets move together."""
+        return (dates <= self.trained_until) & (self.simulated == history.simulated)
 
     def is_unchanged(self, history: History) -> bool:
         """Whether the data set still has the very quotes that the run was split from."""
