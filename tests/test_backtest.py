@@ -451,3 +451,16 @@ def test_a_contract_without_a_quote_never_takes_that_of_a_strike_half_a_cent_awa
     before, after = (np.mean(quote(chain, day, LATER, 1.1, "call")) for day in DAYS[:2])
     assert row["marked"]
     assert row["profit_at_mid"] == pytest.approx(100 * (after - before), abs=0.01)
+
+
+def test_a_backtest_keeps_to_one_screen_and_its_details_have_the_rest(small, cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    span = ("backtest", "--level", "strike", "--from", "2020-12-15", "--to", "2021-01-15", "--model", "linear")
+    for height, shown in {18: (False, True, True), 24: (True, False, True), 40: (True, True, False)}.items():
+        monkeypatch.setenv("LINES", str(height))
+        page = cli(*span).out
+        assert len(page.splitlines()) < height
+        assert "always sell" in page
+        assert ("Equity" in page, "\n2020 " in page, "--details" in page) == shown
+    monkeypatch.setenv("LINES", "18")
+    assert all(words in cli(*span, "--details").out for words in ("Equity", "\n2020 "))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli.expansion import Group, lazily
 from volcli.cli.filter_options import ForPicks
 from volcli.cli.model_options import ForModels
-from volcli.cli.options import Data, DateOrder, First, Last, OtherModel, Symbol, Threads, option, options_under
+from volcli.cli.options import Data, DateOrder, Details, First, Last, OtherModel, Symbol, Threads, option, options_under
 from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
@@ -69,6 +69,7 @@ def command(
     data: Data = None,
     symbol: Symbol = None,
     threads: Threads = None,
+    details: Details = False,
     output: ChartOutput,
 ) -> None:
     """Test the screen, your own rule or a file of trades on history.
@@ -104,4 +105,9 @@ def command(
             threads=threads,
             watch=watch,
         )
-    output.show(result, lambda: backtest_view(result), result.table)
+    output.show(
+        result,
+        lambda: backtest_view(result, details=details),
+        result.table,
+        lambda: backtest_view(result, details=True),
+    )

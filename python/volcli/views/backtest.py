@@ -2,12 +2,13 @@
 
 import polars as pl
 from rich.console import Group, RenderableType
+from rich.text import Text
 
 from volcli.api.backtest import Backtest
 from volcli.charts.lines import LineChart, Series
 from volcli.core.notes import counted
 from volcli.views.parts import Column, Rows, by_sign, heading, line, notes, page
-from volcli.views.screenful import GAP, Screenful, chart_row
+from volcli.views.screenful import GAP, Screenful, Stretch, chart_row
 
 _TOTALS = [
     Column("strategy"),
@@ -34,12 +35,13 @@ _YEARS = [
     Column("closed_by_entry", "gap closed: entry", ".0%", 1),
     Column("closed_by_exit", "exit", ".0%", 3),
 ]
+_LEAST_CHART_LINES, _CHART_LINES, _MOST_CHART_LINES = 7, 9, 36
 _HEDGES = {"daily": "delta-hedged daily", "snapshot": "delta-hedged at each snapshot", "none": "unhedged"}
 _NOTHING = {"screen": "The screen found nothing to trade.", "legs": "The rule opened nothing."}
 
 
-def backtest_view(result: Backtest) -> RenderableType:
-    """The equity curve, above each year's totals and those of the whole test."""
+def backtest_view(result: Backtest, *, details: bool = False) -> RenderableType:
+    """The totals of the whole test, under the equity curve and each year's as far as they fit, or all `details`."""
     holds = f"{result.symbols:,} underlyings" if result.symbols > 1 else result.symbol or ""
     source = result.dataset if holds.lower() in ("", result.dataset.lower()) else f"{result.dataset}, {holds}"
     count = result.totals[result.strategy]["trades"]
@@ -57,15 +59,34 @@ def backtest_view(result: Backtest) -> RenderableType:
     totals = pl.DataFrame([{"strategy": _spelt(name), **row} for name, row in result.totals.items()])
     styles = ["bold" if name == result.strategy else "" for name in result.totals]
     chart, years = _chart(result), _years(result)
+    above = [chart_row([chart], _CHART_LINES, _MOST_CHART_LINES) if chart else None, GAP if years else None, years, GAP]
+    if not details:
+        above = [_as_fits(chart, years)]
     return Screenful(
         title,
         None if result.picks else line(_NOTHING[result.strategy]),
-        chart_row([chart], 9, 36) if chart else None,
-        GAP if years else None,
-        years,
-        GAP,
+        *above,
         Group(Rows(totals, _TOTALS, styles), line(_method(result), "dim"), notes(result.notes)),
     )
+
+
+def _as_fits(chart: LineChart | None, years: Rows | None) -> Stretch:
+    """The chart and then the years, each if there is room, and a line that names what is left out."""
+    year_lines = len(years.frame) + 2 if years else 0
+
+    def draw(lines: int) -> Group:
+        has_chart = bool(chart) and lines > _LEAST_CHART_LINES
+        has_years = lines > year_lines + has_chart * _LEAST_CHART_LINES
+        blocks: list[RenderableType] = []
+        if chart and has_chart:
+            blocks.append(chart_row([chart]).draw(min(lines - 1 - has_years * year_lines, _MOST_CHART_LINES)))
+        if years and has_years:
+            blocks += [Text(), years]
+        wanted = (("the chart", chart, has_chart), ("each year's totals", years, has_years))
+        lacking = " and ".join(name for name, block, is_shown in wanted if block and not is_shown)
+        return Group(*blocks, line(f"--details has {lacking}.", "dim") if lacking else Text())
+
+    return Stretch(draw, 1, _MOST_CHART_LINES + year_lines + 1)
 
 
 def _spelt(strategy: str) -> str:

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 _MOST_MARKS = 50
 _VIEWS: dict[str, tuple[str, dict[str, Any]]] = {
-    "Backtest": ("backtest:backtest_view", {}),
+    "Backtest": ("backtest:backtest_view", {"details": True}),
     "Chain": ("chain:chain_charts", {}),
     "Comparison": ("compare:comparison_details", {}),
     "Correlations": ("correlate:correlation_view", {"monthly": False}),

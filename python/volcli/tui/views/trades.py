@@ -131,7 +131,11 @@ class BacktestView(_TradePage):
         result, terms = self._results.get(Version.of(self.session.data), self._tested), self.terms
         rule = f"{self.symbol or ''} {terms['legs']}".lstrip()
         title = heading(rule, f"at {terms['days']} days" + (f", when {terms['when']}" if terms["when"] else ""))
-        return [one_line(title), backtest_view(replace(result, notes=[])), self.noted(result.notes, width, height)]
+        return [
+            one_line(title),
+            backtest_view(replace(result, notes=[]), details=True),
+            self.noted(result.notes, width, height),
+        ]
 
     def _tested(self) -> Backtest:
         terms = self.terms
