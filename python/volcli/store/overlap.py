@@ -1,12 +1,14 @@
 """Snapshots that a data set has already: which of an import's are new, which are the same, and which conflict."""
 
 import datetime as dt
+import math
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.rows import first_and_last
+from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.cleaning.reasons import REASONS
 from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.store.catalogue import Catalogue
@@ -16,6 +18,8 @@ _COUNTS = ("read", "kept", "sound", "digest", "digest_as_read", *REASONS)
 """What adds up when two sets of expiries make one snapshot."""
 _MOST_JUMP, _SUDDEN = 1.8, dt.timedelta(days=10)
 """The factor by which a spot may move within so many days. A two-for-one split is just beyond it."""
+_MOST_DEVIATIONS, _USUAL_LIMITS = 6, (0.2, 1.0)
+"""The standard deviations by which it may move where its vol is known, and the log moves that this is held between."""
 
 
 @dataclass(frozen=True)
@@ -80,14 +84,25 @@ def _with_stored_expiries(new: Contents, old: Contents, key: list[str], name: st
     return replace(merged, snapshots=snapshots.sort(SNAPSHOT_KEY))
 
 
+def is_a_break(ratio: pl.Expr, elapsed: pl.Expr, vol: float | None = None) -> pl.Expr:
+    """Whether a spot is too far from an earlier one to be the same underlying, short of a split or a crash.
+
+    No chain can tell this, as another underlying's quotes agree with their own spot.
+    """
+    limit = pl.when(elapsed <= _SUDDEN).then(math.log(_MOST_JUMP)).otherwise(math.inf)
+    if vol is not None:
+        deviation = vol * (elapsed.dt.total_days() / DAYS_PER_YEAR).sqrt()
+        limit = pl.min_horizontal(limit, (_MOST_DEVIATIONS * deviation).clip(*_USUAL_LIMITS))
+    return ratio.log().abs() > limit
+
+
 def check_joins_up(added: pl.DataFrame, stored: pl.DataFrame) -> None:
     """Refuses new days whose spot jumps from that of the stored days beside them."""
     parts = [days.select("date", "spot", new=days is added) for days in (stored, added)]
     days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
     jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
         pl.col("new") != pl.col("new_before"),
-        pl.col("date") - pl.col("date_before") <= _SUDDEN,
-        ~(pl.col("spot") / pl.col("spot_before")).is_between(1 / _MOST_JUMP, _MOST_JUMP),
+        is_a_break(pl.col("spot") / pl.col("spot_before"), pl.col("date") - pl.col("date_before")),
     )
     if len(jumps):
         date, spot, _, date_before, spot_before, _ = jumps.row(0)

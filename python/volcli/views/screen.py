@@ -226,7 +226,9 @@ def evidence_lines(result: Screen, level: str) -> Iterator[RenderableType]:
 def nothing_line(result: Screen, level: str) -> RenderableType:
     """Why a level's list is empty."""
     if level == "surface" and result.snapshot:
-        return line("A file's surface is not ranked. Import the file, and screen its day.")
+        return line(
+            "A surface is ranked against its own past. Import earlier days, or name their data set with --data."
+        )
     if level != "strike":
         return line(_NOTHING[level])
     return line("Nothing to rank: no quote passes the filters." if result.chain["left"].count() else "Nothing to rank.")

@@ -1,40 +1,45 @@
 """The findings of a chain file or frame, with history borrowed from the store."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
 
+from volcli.analysis.figures.table import Figures
+from volcli.analysis.figures.tenors import at_tenor, event_figures
+from volcli.analysis.figures.trailing import trailing_figures
 from volcli.analysis.screen.edges import judge
 from volcli.analysis.screen.events import check_calendar
 from volcli.analysis.screen.evidence import no_evidence
-from volcli.analysis.screen.levels import expiry_gaps, no_figures, surface_gaps
+from volcli.analysis.screen.levels import FIGURES, LONGEST_RECALL, expiry_gaps, no_figures, surface_gaps
 from volcli.analysis.screen.models import Judge, quotes_to_judge
 from volcli.analysis.screen.request import PickFilters, Request, findings_for
 from volcli.analysis.screen.survey import Survey
-from volcli.core.errors import DataError, StoreError
+from volcli.core.errors import DataError, FitError, StoreError
 from volcli.core.notes import Note, counted
-from volcli.core.units import DAYS_PER_YEAR, ONE_DAY
+from volcli.core.units import ONE_DAY, POINTS
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.solving import ImpliedDividends
 from volcli.ingest.files.sources import STANDARD_INPUT, Source
+from volcli.market.clock import term_structure
 from volcli.market.events import EVENT_SCHEMA
 from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
+from volcli.models.mixture import Mixture
 from volcli.store.catalogue import Catalogue, names, open_catalogue
 from volcli.store.datasets import Dataset
-from volcli.store.events import loaded_events
+from volcli.store.events import events_for, loaded_events
 from volcli.store.importer import known_exchanges, series_of
+from volcli.store.overlap import is_a_break
 from volcli.store.runs import find_run
 from volcli.store.screens import Findings
 from volcli.store.series import history_of
 
-_LEAST_JUMP, _MOST_DEVIATIONS = 0.2, 6
-"""The log move of the spot, and its standard deviations, beyond both of which it is another underlying or a split."""
+_TRAILED = [*SNAPSHOT_KEY, "spot", "split", "events", *FIGURES]
+"""The columns of earlier days' figures from which a later day's look back."""
 
 
 def file_findings(
@@ -53,14 +58,15 @@ def file_findings(
                 notes.append(Note(f"The dividends given are those of data set {lender.name!r}.", "dividends lent"))
             elif len((seen := _dividends_seen(lender, snapshot, symbol)).table()):
                 snapshot, assumptions = last_snapshot(reading, None, request.threads, seen)
-    history, evidence = None, None
+    history, evidence, figures = None, None, None
     if lender:
         history = history_of(lender, snapshot, find_run(request.run).record.pool if request.run else None)
         if earlier := lender.dates(last=snapshot.date - ONE_DAY):
             plain = replace(request, model=None, run=None, filters=PickFilters())
             found = findings_for(lender.catalogue, lender.symbol, earlier[-1], plain, watch, with_network=False)
-            evidence = found.evidence
-    found = snapshot_findings(snapshot, history, request, watch, _name_of(source) or reading.name, simulated, evidence)
+            evidence, figures = found.evidence, _figures_after(lender, snapshot, request.threads, watch)
+    name = _name_of(source) or reading.name
+    found = snapshot_findings(snapshot, history, request, watch, name, simulated, evidence, figures)
     return replace(found, notes=[*found.notes, *notes, *assumptions])
 
 
@@ -72,18 +78,58 @@ def snapshot_findings(
     name: str,
     simulated: bool,
     evidence: pl.DataFrame | None = None,
+    figures: pl.DataFrame | None = None,
 ) -> Findings:
-    """The findings of a snapshot that need not be stored. It has no surface to rank, and no `evidence` of its own."""
+    """The findings of a snapshot that need not be stored. Its `evidence` and `figures` rest on earlier days."""
     venue, venues = snapshot.venue, {snapshot.symbol or "": snapshot.venue}
     chain = judge(quotes_to_judge(snapshot), venue, request.threads).with_columns(snapshot=pl.lit(0, pl.UInt32))
     rows = chain.head(1).select(*SNAPSHOT_KEY, "snapshot", spot=snapshot.spot, on_futures=venue.on_futures)
     rows, calendar = rows.cast({"symbol": pl.String}), EVENT_SCHEMA.to_frame() if simulated else loaded_events()
     if request.filters.events:
         check_calendar(calendar)
-    survey = Survey.of(rows, chain, expiry_gaps(chain, venues), surface_gaps(no_figures(rows)), calendar, venues)
+    surfaces = surface_gaps(no_figures(rows) if figures is None else figures)
+    survey = Survey.of(rows, chain, expiry_gaps(chain, venues), surfaces, calendar, venues)
     about = {"dataset": name, "simulated": simulated, "symbol": snapshot.symbol, "snapshot": snapshot}
     found = survey.findings(0, 0, no_evidence() if evidence is None else evidence, about)
     return Judge(request.model, request.run, request.threads, watch).one(found, snapshot, history)
+
+
+def _figures_after(lender: Dataset, snapshot: Snapshot, threads: int, watch: Watch) -> pl.DataFrame | None:
+    """A data set's figures before a snapshot's day, and then the snapshot's, as if it had been imported."""
+    year, catalogue = (snapshot.date - LONGEST_RECALL, snapshot.date - ONE_DAY), lender.catalogue
+    if not lender.dates(*year) or (smiles := _smiles_of(snapshot, threads)).is_empty():
+        return None
+    symbol, calendar = smiles["symbol"][0], events_for(catalogue)
+    # A rank needs to see that a whole year is covered, and so a close from before it.
+    is_wanted = pl.col("date").is_between(year[0] - LONGEST_RECALL, year[1])
+    earlier = Figures(catalogue, lender.symbol or "", threads, watch, year).rows(is_wanted, _TRAILED)
+    # The calendar knows the underlying by the data set's symbol, which a file may lack.
+    smiles = smiles.with_columns(symbol=pl.lit(lender.symbol or ""))
+    own = smiles.head(1).select(*SNAPSHOT_KEY, spot=snapshot.spot, split=0.0, is_close=True)
+    own = own.join(at_tenor(smiles, "atm", 30).rename({"value": "atm_30"}), on=SNAPSHOT_KEY, how="left")
+    own = event_figures(own, smiles, calendar, {lender.symbol or "": snapshot.venue})
+    rows = pl.concat([earlier, own], how="diagonal_relaxed").with_columns(variance_swap_30=pl.lit(None, pl.Float64))
+    closes = pl.concat([lender.closes.filter(pl.col("date") < snapshot.date), own["date", "spot"]])
+    rows = rows.drop("realized_forecast_30", "iv_rank")
+    latest = trailing_figures(
+        rows, closes.with_columns(symbol=pl.lit(lender.symbol or "")), snapshot.venue, calendar
+    ).tail(1)
+    return pl.concat(part.select(*SNAPSHOT_KEY, *FIGURES) for part in (earlier, latest)).with_columns(
+        symbol=pl.lit(symbol)
+    )
+
+
+def _smiles_of(snapshot: Snapshot, threads: int) -> pl.DataFrame:
+    """Each expiry that has quotes near the money, with its count of `quotes`, and the fit's `atm` and `atm_error`."""
+    smiles = term_structure(snapshot.quotes).unique("tau", keep="first", maintain_order=True)
+    try:
+        surface = Mixture(threads).calibrate(snapshot)
+    except FitError:
+        return smiles.clear()
+    errors = pl.DataFrame(surface.parameters["expiries"]).select("tau", pl.col("atm_error") / POINTS)
+    counts = snapshot.quotes.group_by("tau").len("quotes")
+    smiles = smiles.join(errors.join(counts, on="tau"), on="tau", maintain_order="left")
+    return smiles.with_columns(atm=surface.iv(0, smiles["tau"].to_numpy()))
 
 
 def _name_of(source: Source) -> str | None:
@@ -137,7 +183,6 @@ def _spot_mismatch(snapshot: Snapshot, lender: Dataset) -> str | None:
         return None
     then, close = closes.select("date", "spot").row(-1)
     vol = snapshot.quotes.select(pl.median("iv")).item()
-    deviation = vol * math.sqrt((snapshot.date - then).days / DAYS_PER_YEAR)
-    if abs(math.log(snapshot.spot / close)) <= max(_LEAST_JUMP, min(_MOST_DEVIATIONS * deviation, 1)):
+    if not pl.select(is_a_break(pl.lit(snapshot.spot / close), pl.lit(snapshot.date - then), vol)).item():
         return None
     return f"The file's spot is {snapshot.spot:,.2f}, and data set {lender.name!r} has {close:,.2f} on {then}."
