@@ -142,6 +142,22 @@ def test_calendars_are_read_as_people_write_them(tmp_path):
 
 
 @pytest.mark.usefixtures("own_home")
+def test_earnings_hold_on_their_own_venue_and_other_events_on_any():
+    def dates_on(venue, symbol):
+        calendar = volcli.event_calendar().table
+        return scheduled_events(calendar, shipped_exchanges()[venue].venue(symbol), [symbol]).filter(symbol=symbol)[
+            "date"
+        ]
+
+    days = [dt.date(2024, 4, day) for day in (22, 23, 24, 25)]
+    rows = {"symbol": ["CL", "HAL", "CL"], "date": days[:3], "name": ["earnings", "earnings", "OPEC"]}
+    assert [note.override for note in volcli.load_events(pl.DataFrame(rows)).notes] == ["venue"]
+    volcli.load_events(pl.DataFrame({"symbol": ["HAL"], "date": days[3:]}), venue="nse")
+    found = [dates_on(*place).to_list() for place in (("cme", "CL"), ("us", "HAL"), ("nse", "HAL"))]
+    assert found == [[days[2]], [days[1]], [days[3]]]
+
+
+@pytest.mark.usefixtures("own_home")
 @pytest.mark.parametrize(
     ("text", "cause"),
     [

@@ -181,6 +181,56 @@ def test_prices_in_coin_are_converted_at_the_forward_whatever_the_spot_and_rate(
     assert_flat(quotes, 0.6, expiries)
 
 
+@pytest.mark.parametrize("price", [0.2, 1.2, 2.5, 150.0])
+@pytest.mark.parametrize("in_coin", [False, True])
+def test_parity_tells_a_cheap_coins_prices_in_cash_from_prices_in_coin(price, in_coin):
+    expiries = {"2024-04-19": 46, "2024-12-27": 298}
+    table = chain("2024-03-04", expiries, 0, 0.7, 0, futures=[price, price], symbol="XRP")
+    table = table.with_columns(pl.col("bid", "ask") / (price if in_coin else 1))
+    assert_flat(imported(table, rate=0, venue="deribit")[1], 0.7, expiries)
+
+
+def test_without_pairs_a_symbol_that_names_its_cash_is_priced_in_it():
+    expiries = {"2024-04-19": 46}
+    table = chain("2024-03-04", expiries, 0, 0.7, 0, futures=[2.5], symbol="XRP_USDC")
+    outside = table.filter((pl.col("strike") > 2.5) == (pl.col("right") == "call"))
+    assert_flat(imported(outside, rate=0, venue="deribit")[1], 0.7, expiries)
+
+
+def test_grain_in_dollars_is_refused_unless_the_file_gives_its_multiplier():
+    table = chain("2024-03-04", {"2024-04-26": 53}, 0, rate=0, futures=[4.5], symbol="ZC")
+    with pytest.raises(DataError, match="look like dollars"):
+        imported(table, rate=0, venue="cme")
+    assert set(imported(table.with_columns(multiplier=5000), rate=0, venue="cme")[1]["multiplier"]) == {5000}
+
+
+def test_prices_in_fractions_are_refused_by_name():
+    table = chain("2024-03-04", {"2024-04-26": 53}, 0, futures=[110.5], symbol="ZN")
+    with pytest.raises(DataError, match=r"3'44.*fractions"):
+        imported(table.with_columns(bid=pl.lit("3'44")), venue="cme")
+
+
+def test_an_edited_venue_file_changes_a_fee_and_is_refused_where_the_stored_quotes_rest_on_it():
+    terms = 'zone = "UTC"\ncalendar = "weekdays"\nopens = 08:00:00\ncloses = 16:00:00\ncurrency = "AUD"\ntick = 0.1\n'
+    table, path = chain("2024-03-04", {"2024-04-19": 46}, 100.0, symbol="XJO"), Path("own.toml")
+    for more in ("multiplier = 10", "multiplier = 10\nfee = 2"):
+        path.write_text(f'{terms}exercise = "european"\n{more}')
+        imported(table, venue=path)
+    assert volcli.dataset_info("test").venue.fee == 2
+    for more, term in (('"european"\nmultiplier = 25', "multiplier"), ('"american"\nmultiplier = 10', "exercise")):
+        path.write_text(f"{terms}exercise = {more}")
+        with pytest.raises(DataError, match=f"the `?{term}"):
+            imported(table, venue=path, replace=True)
+
+
+def test_an_expiry_that_is_added_to_a_day_is_counted_once():
+    table = chain("2024-03-04", {"2024-04-19": 46, "2024-12-20": 291}, 100.0, symbol="SPX")
+    reports = [imported(part)[0] for part in table.partition_by("expiry")]
+    info, whole = volcli.dataset_info("test"), imported(table, name="whole")[0]
+    assert (info.read, info.kept) == (whole.read, whole.kept)
+    assert (reports[1].new_days, reports[1].replaced_days, reports[1].extended_days) == (0, 0, 1)
+
+
 def test_money_is_in_the_files_lot_and_the_venues_currency():
     table = chain("2025-02-03", {"2025-03-06": 31}, 23_400, 0.14, symbol="NIFTY", multiplier=75)
     is_planted = (pl.col("strike") == table["strike"][8]) & (pl.col("right") == "put")

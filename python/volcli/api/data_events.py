@@ -1,6 +1,7 @@
 """Loading earnings dates and other events."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import polars as pl
 
@@ -8,12 +9,14 @@ from volcli.api.result import Result
 from volcli.core.checks import one_of
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.ingest.events import read_events
+from volcli.ingest.cleaning.venues import named_exchange
+from volcli.ingest.events import on_venue, read_events
 from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.market.events import EVENT_SCHEMA, fed_decisions
 from volcli.store.events import loaded_events, update_events
 from volcli.store.home import scratch_folder
+from volcli.store.importer import known_exchanges
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class EventCalendar(Result):
     kinds: pl.DataFrame
     """For each `name`: the number of `events`, of `symbols` and of `unscheduled` ones, and the `first` and `last`."""
     table: pl.DataFrame
-    """Every event: `symbol`, `date`, `when`, `zone`, `name` and `scheduled`."""
+    """Every event: `symbol`, `date`, `when`, `zone`, `name`, `scheduled` and `venue`."""
     notes: list[Note]
     """What was assumed, and what the reader should know."""
 
@@ -50,20 +53,22 @@ def load_events(
     source: Source,
     *,
     symbol: str | None = None,
+    venue: Path | str | None = None,
     date_order: str | None = None,
     clear: bool = False,
     watch: Watch = UNWATCHED,
 ) -> EventCalendar:
     """Reads files or a frame with a `date` column, and where known `symbol`, `when`, `name` and `scheduled`.
 
-    A row without a symbol is an event of `symbol`, or else of the whole market. With `clear`, the events that were
-    loaded before are forgotten, unless the reading fails.
+    A row without a symbol is an event of `symbol`, or else of the whole market. With a `venue`, the events hold only
+    there. Earnings do so on the US one by default, if the symbols look like its tickers. With `clear`, the events
+    that were loaded before are forgotten, unless the reading fails.
     """
     date_order = date_order and one_of("date_order", date_order, DATE_ORDERS)
-    notes: list[Note] = []
+    venue_name, notes = named_exchange(venue, known_exchanges()).name if venue else None, list[Note]()
     with scratch_folder() as scratch:
         added = read_events(source, scratch, notes, symbol, date_order, watch)
-    update_events(added, replace=clear, watch=watch)
+    update_events(on_venue(added, venue_name, notes), replace=clear, watch=watch)
     return replace(event_calendar(), notes=notes)
 
 

@@ -83,6 +83,7 @@ def events(
         list[Path] | None, argument("[PATH...]", "Files or a folder. With none, lists what is loaded.")
     ] = None,
     symbol: Annotated[str | None, option("--symbol", "The underlying of rows that name none.", "SYMBOL")] = None,
+    venue: Annotated[str | None, option("--venue", "The only venue on which they hold.", "NAME|FILE")] = None,
     clear: Annotated[bool, option("--clear", "Forget the events that were loaded before.")] = False,
     date_order: DateOrder = None,
     output: TableOutput,
@@ -98,12 +99,12 @@ def events(
     from volcli.api.data_events import clear_events, event_calendar, load_events
     from volcli.views.data import calendar_view
 
-    if not paths and (symbol or date_order):
-        raise UsageError("--symbol and --date-order describe a file, and none was given.", "Name the file.")
+    if not paths and (symbol or venue or date_order):
+        raise UsageError("--symbol, --venue and --date-order describe a file, and none was given.", "Name the file.")
     if paths:
         output.check_spares(*paths)
         with output.watching() as watch:
-            result = load_events(paths, symbol=symbol, date_order=date_order, clear=clear, watch=watch)
+            result = load_events(paths, symbol=symbol, venue=venue, date_order=date_order, clear=clear, watch=watch)
     else:
         result = clear_events() if clear else event_calendar()
     output.show(result, lambda: calendar_view(result), result.table)

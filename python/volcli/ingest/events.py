@@ -7,6 +7,7 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
 from volcli.core.watch import Watch
+from volcli.ingest.cleaning.venues import HOME
 from volcli.ingest.files.dated import DATE_NAMES, DatedTable
 from volcli.ingest.files.dates import DateReader
 from volcli.ingest.files.formats import read_tables
@@ -34,6 +35,7 @@ _WHEN = {
 _UNKNOWN = r"^(-*|n/?a|nan|none|null|unknown|tb[ad]|tns|tas)$|not.?supplied"
 _LEAST_DAILY = 10
 """The dates from which an event that comes day after day is taken for a file of prices."""
+_US_TICKER, _MOSTLY = r"^[A-Z]{1,5}([-./ ][A-Z]{1,2})?$", 0.8
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", ""), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
@@ -52,6 +54,18 @@ def read_events(
     if count := len(events.filter(is_built_in)):
         notes.append(Note(f"{count:,} of these are built in, each as a {FED_DECISION}.", "built in", events=count))
     return events.filter(~is_built_in)
+
+
+def on_venue(events: pl.DataFrame, venue: str | None, notes: list[Note]) -> pl.DataFrame:
+    """The events with their `venue`. Without one, the earnings of what look like US tickers are theirs alone."""
+    if venue:
+        return events.with_columns(venue=pl.lit(venue))
+    is_earnings = pl.col("symbol").is_not_null() & pl.col("name").str.contains("(?i)earnings")
+    share = events.filter(is_earnings).select(pl.col("symbol").unique().str.contains(_US_TICKER).mean()).item()
+    if (share or 0) < _MOSTLY:
+        return events
+    notes.append(Note(f"These earnings are taken as those of stocks on venue {HOME}.", "venue of events", "venue"))
+    return events.with_columns(venue=pl.when(is_earnings).then(pl.lit(HOME)))
 
 
 def _read(table: Table, symbol: str | None, date_order: str | None) -> pl.DataFrame:

@@ -34,7 +34,7 @@ class ImportReport(Brief):
     replaced_days: int
     """The number of stored days that were overwritten."""
     extended_days: int
-    """The number of stored days that gained snapshots."""
+    """The number of stored days that gained snapshots or expiries."""
     unchanged_days: int
     """The number of days that were already stored, and were left as they were."""
     read: int

@@ -20,12 +20,14 @@ EVENT_SCHEMA = pl.Schema(
         "zone": pl.String(),
         "name": pl.String(),
         "scheduled": pl.Boolean(),
+        "venue": pl.String(),
     }
 )
 """A calendar's columns.
 
 An event without a `symbol` is the whole market's. `when` is `before open`, `after close`, a time such as `14:00`, or
-null where unknown. A time is on the clock of `zone`, or without one on the venue's.
+null where unknown. A time is on the clock of `zone`, or without one on the venue's. An event with a `venue` holds only
+there, as one ticker can be a company in New York, another in Mumbai and a future in Chicago.
 """
 FED_DECISION = "Fed decision"
 _FED_CURRENCY = "USD"
@@ -55,7 +57,8 @@ def scheduled_events(calendar: pl.DataFrame, venue: Venue, symbols: Collection[s
     """
     spelling = pl.col("symbol").str.replace_all(r"[^A-Z0-9]", "")
     ours = pl.DataFrame({"symbol": list(symbols)}, {"symbol": pl.String}).select(key=spelling, ours="symbol")
-    known = calendar.filter("scheduled").with_columns(key=spelling).join(ours, on="key", how="left")
+    is_here = pl.col("venue").is_null() | (pl.col("venue") == venue.name)
+    known = calendar.filter("scheduled", is_here).with_columns(key=spelling).join(ours, on="key", how="left")
     is_foreign = (pl.col("name") == FED_DECISION) & (venue.currency != _FED_CURRENCY)
     known = known.filter(pl.col("ours").is_not_null() | (pl.col("symbol").is_null() & ~is_foreign))
     # A company that names no hour may report as late as the evening. The market's own news comes by the close.

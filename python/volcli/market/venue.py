@@ -85,6 +85,8 @@ class Venue:
     """The share of the option's price beyond which that is not charged."""
     strike_tick: float = 0.01
     """The step to which strikes are rounded when a split adjusts them."""
+    least_strike: float = 0.0
+    """A chain whose strikes are all below this is refused, as in other units than the `multiplier` is for."""
 
     @property
     def on_futures(self) -> bool:

@@ -144,7 +144,7 @@ def _value(key: str, value: Any, path: Path) -> object:  # noqa: ANN401
         return _provided(str.lower(value), str.lower(value) in _CHOICES[key])
     if key in ("multiplier", "tick", "strike_tick"):
         return _provided(float(value), 0 < value < 1e12)
-    if key == "fee":
+    if key in ("fee", "least_strike"):
         return _provided(float(value), 0 <= value < 1e12)
     if key in ("fee_of_underlying", "fee_cap"):
         return _provided(float(value), 0 <= value <= 1)
@@ -185,7 +185,7 @@ def _wanted(key: str) -> str:
         "multiplier": "a positive number",
         "tick": "a positive number",
         "strike_tick": "a positive number",
-        "fee": "an amount of money, such as 0.65",
+        **dict.fromkeys(("fee", "least_strike"), "an amount of money, such as 0.65"),
         **dict.fromkeys(("fee_of_underlying", "fee_cap"), "a share from 0 to 1, such as 0.0003"),
         "months": "a list of months, such as [3, 6, 9, 12]",
         "settlement": 'a list of rules, such as [{ at = 09:30:00, on = "third friday" }]',

@@ -19,7 +19,7 @@ def _path() -> Path:
 
 def loaded_events() -> pl.DataFrame:
     """The events that the user has loaded."""
-    return _FORMAT.read_table(_path()) if _path().exists() else EVENT_SCHEMA.to_frame()
+    return as_calendar(_FORMAT.read_table(_path())) if _path().exists() else EVENT_SCHEMA.to_frame()
 
 
 def events_for(catalogue: Catalogue) -> pl.DataFrame:
@@ -38,7 +38,7 @@ def update_events(added: pl.DataFrame, *, replace: bool, watch: Watch) -> None:
     """
     with locked(lock_for("events"), watch):
         stored = EVENT_SCHEMA.to_frame() if replace else loaded_events()
-        pairs = stored.with_row_index().join(added, on=["symbol", "name"], nulls_equal=True, suffix="_added")
+        pairs = stored.with_row_index().join(added, on=["symbol", "name", "venue"], nulls_equal=True, suffix="_added")
         reach = pl.when(pl.col("symbol").is_null()).then(0).otherwise(21)
         moved = pairs.filter((pl.col("date") - pl.col("date_added")).dt.total_days().abs() <= reach)["index"]
         kept = stored.filter(~pl.int_range(pl.len()).is_in(moved.implode()))

@@ -230,12 +230,14 @@ class _Import:
         return set(written["date"]) - set(written.join(earlier, on=["symbol", "date"], how="anti")["date"])
 
     def _report(
-        self, tally: Tally, written: pl.DataFrame, replaced: set[dt.date], notes: list[Note], skipped: dict[str, str]
+        self, tally: Tally, written: pl.DataFrame, rewritten: set[dt.date], notes: list[Note], skipped: dict[str, str]
     ) -> ImportReport:
         usable, underlyings = tally.usable, self.intake.underlyings
         symbols, days = usable["symbol"].unique().sort(), usable["date"].unique().sort()
         added = set(written["date"])
-        extended = self._days_stored_for_all(written) - replaced
+        # Without `replace`, a stored day is only written again to take in more expiries.
+        replaced = rewritten if self._options.replace else set()
+        extended = (self._days_stored_for_all(written) | (added & rewritten)) - replaced
         if unchanged := len(days) - len(added):
             start = "The data set" if added else "Nothing changed: the data set"
             words = f"{start} already has {counted(unchanged, 'day')} of these, with the rate and spot of that time."

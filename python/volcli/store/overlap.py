@@ -72,11 +72,13 @@ def _with_stored_expiries(new: Contents, old: Contents, key: list[str], name: st
             + "or give another `name`. Nothing was changed.",
         )
     merged = Contents.merged([old, new])
-    reach = pl.concat(
-        part.kept.expiries.group_by(SNAPSHOT_KEY).agg(pl.max("tau"), pl.first("spot")) for part in (old, new)
-    )
-    rows = pl.concat([old.snapshots, new.snapshots], how="diagonal_relaxed").join(
-        reach, on=[*SNAPSHOT_KEY, "spot"], how="left"
+    reaches = (part.kept.expiries.group_by(SNAPSHOT_KEY).agg(pl.max("tau")) for part in (old, new))
+    rows = pl.concat(
+        (
+            part.snapshots.join(reach, on=SNAPSHOT_KEY, how="left")
+            for part, reach in zip((old, new), reaches, strict=True)
+        ),
+        how="diagonal_relaxed",
     )
     counts = [column for column in _COUNTS if column in rows]
     # The carry to the last expiry holds all the dividends.

@@ -88,6 +88,7 @@ def _on_venue(expiries: pl.DataFrame, venue: Venue) -> pl.DataFrame:
         tau=pl.col("tau").fill_null(pl.Series(venue.years_to(dates, times, settles))),
         stated_rate="rate",
         multiplier=pl.when(pl.col("multiplier") > 0).then("multiplier").otherwise(pl.lit(venue.multiplier, pl.Float64)),
+        least_strike=pl.when(pl.col("multiplier") > 0).then(0.0).otherwise(venue.least_strike),
         currency=pl.lit(venue.currency),
         is_american=venue.is_american,
         is_european_root=pl.col("root").is_in(list(venue.european_roots)) & venue.on_futures,

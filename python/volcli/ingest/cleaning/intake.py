@@ -22,7 +22,7 @@ from volcli.ingest.cleaning.sessions import Sessions
 from volcli.ingest.cleaning.settings import check_file, is_simulated
 from volcli.ingest.cleaning.underlyings import Underlyings
 from volcli.ingest.underlying import read_closes, read_dividends
-from volcli.ingest.vendors.reader import ChainFile
+from volcli.ingest.vendors.reader import GIVE_A_SPOT, ChainFile
 from volcli.market.filters import Settings
 from volcli.market.quotes import SEED_KEY
 from volcli.market.series import TREASURY_CURRENCY, treasury_rates
@@ -168,10 +168,7 @@ class Intake:
         if file.has_spot or self.options.spot is not None:
             return
         if not all(self.underlyings.venues[symbol].on_futures for symbol in quotes["symbol"].unique()):
-            raise DataError(
-                f"{file.name} has no price of the underlying.",
-                "Give `spot` a number or a file of daily closes, or name the column with `mapping={'spot': COLUMN}`.",
-            )
+            raise DataError(f"{file.name} has no price of the underlying.", GIVE_A_SPOT)
 
 
 def _readable(quotes: pl.DataFrame) -> pl.DataFrame:

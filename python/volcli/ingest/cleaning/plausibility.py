@@ -16,6 +16,10 @@ _FAULTS = {
         "the spot is {spot:g}, but the strikes run from {lowest:g} to {highest:g}",
         "Give `spot` this underlying's closes as they were quoted, not adjusted for later splits.",
     ),
+    "units": (
+        "the strikes end at {highest:g}, so they look like dollars, where the exchange quotes cents",
+        "Give strikes and prices as the exchange quotes them, or a `mapping={'multiplier': COLUMN}` that suits them.",
+    ),
     "swapped": (
         "calls rise with the strike or puts fall, so the rights look swapped",
         "Correct the rights, or name the sides with `mapping={'call_bid': COLUMN}` and so on.",
@@ -41,6 +45,7 @@ def find_faults(quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings
         pl.max("highest"),
         mixed=(pl.col("spot_gap") > _TWO_SPOTS).mean() >= 0.5,
         beyond=~spot.is_between(pl.min("lowest") / 2, pl.max("highest") * 2) & (pl.sum("size") > 10),
+        units=pl.max("highest") < pl.max("least_strike"),
     )
     if settings.prices != "none" and not settings.is_grid:
         prices = _judge_prices(quotes, live, "mid" if settings.prices == "mid" else "ask")

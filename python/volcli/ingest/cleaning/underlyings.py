@@ -16,10 +16,12 @@ from volcli.ingest.cleaning.settings import differs
 from volcli.ingest.cleaning.venues import HOME, Choice, ExchangeFinder, named_exchange
 from volcli.ingest.vendors.reader import ChainFile
 from volcli.market.venue import Venue
-from volcli.market.venue_files import Exchange
+from volcli.market.venue_files import Exchange, shipped_exchanges
 
 UNNAMED = ""
 """The symbol of an underlying that nothing names."""
+_FREE_TERMS = ("tick", "strike_tick", "fee", "fee_of_underlying", "fee_cap", "vol_index", "least_strike")
+"""The terms of a venue that no stored quote rests on, so that they can change between imports."""
 
 
 @dataclass
@@ -211,21 +213,41 @@ class Underlyings:
         stated = file.exercise() if is_alone or symbol not in choice.exchange.products else None
         if not (stored := self.stored.get(symbol)):
             return self._new_venue(symbol, choice, file, stated)
-        options = self.options
-        terms = {
-            "venue": (stored.name, options.venue and choice.exchange.name),
+        options, exchange = self.options, choice.exchange
+        asked = {
+            "venue": (stored.name, options.venue and exchange.name),
             "exercise": (stored.exercise, options.exercise or stated),
             "calendar": (stored.calendar, options.calendar),
         }
+        terms = {term: (has, given) for term, (has, given) in asked.items() if given}
+        venue = stored
+        if exchange.name == stored.name and exchange != shipped_exchanges().get(exchange.name):
+            # The user may have edited their own file since.
+            written = self._with_options(exchange.venue(symbol), file, stated)
+            venue = replace(stored, **{term: getattr(written, term) for term in _FREE_TERMS})
+            # Unless the file is named again, an earlier import's options stand.
+            unasked = () if options.venue else ("exercise", "calendar", "european_roots")
+            terms |= {term: (has, getattr(written, term)) for term, has in vars(venue).items() if term not in unasked}
         for term, (has, given) in terms.items():
-            if given and given != has:
-                raise differs(self.dataset, f"for {symbol or 'its underlying'} the `{term}`", has, given)
-        return stored
+            if given != has:
+                what = f"`{term}`" if term in asked else term
+                raise differs(self.dataset, f"for {symbol or 'its underlying'} the {what}", has, given)
+        return venue
+
+    def _with_options(self, venue: Venue, file: ChainFile, stated: str | None) -> Venue:
+        """An exchange's terms, with the user's changes and the style of exercise that the file has `stated`."""
+        options = self.options
+        exercise = options.exercise or stated or ("european" if file.is_grid else venue.exercise)
+        if exercise == venue.exercise and not (options.exercise or options.calendar):
+            return venue
+        european_roots = () if options.exercise else venue.european_roots
+        calendar = options.calendar or venue.calendar
+        return replace(venue, exercise=exercise, calendar=calendar, european_roots=european_roots)
 
     def _new_venue(self, symbol: str, choice: Choice, file: ChainFile, stated: str | None) -> Venue:
-        """The exchange's terms, with the user's changes and the style of exercise that the file has `stated`."""
-        options, venue = self.options, choice.exchange.venue(symbol)
-        exercise = options.exercise or stated or ("european" if file.is_grid else venue.exercise)
+        """The terms of an underlying that is not stored, with notes on what was assumed for them."""
+        options, venue = self.options, self._with_options(choice.exchange.venue(symbol), file, stated)
+        exercise = venue.exercise
         if choice.reason and choice.exchange.name != HOME:
             words = f"The venue is {venue.name} ({choice.exchange.title}), going by {choice.reason}."
             self.notes.append(Note(words, f"venue {venue.name}", "venue", symbol=symbol, venue=venue.name))
@@ -234,11 +256,7 @@ class Underlyings:
             words = f"Exercise is {exercise.title()}, as is usual {basis} venue {venue.name}."
             words = "A grid's vols are taken as European." if file.is_grid else words
             self.notes.append(Note(words, f"exercise {exercise}", "exercise", symbol=symbol))
-        if exercise == venue.exercise and not (options.exercise or options.calendar):
-            return venue
-        european_roots = () if options.exercise else venue.european_roots
-        calendar = options.calendar or venue.calendar
-        return replace(venue, exercise=exercise, calendar=calendar, european_roots=european_roots)
+        return venue
 
     def _with_roots(self, quotes: pl.DataFrame) -> pl.DataFrame:
         """The quotes with one root for each series of contracts, and `is_adjusted` where a root shows that."""

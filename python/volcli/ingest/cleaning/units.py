@@ -46,16 +46,29 @@ def with_spots_and_strikes(
 
 
 def are_in_coin(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.Series:
-    """Whether each expiry's snapshot is priced in coin. Files of a coin's venue may be in cash already."""
+    """Whether each expiry's snapshot is priced in coin. Files of a coin's venue may be in cash already.
+
+    As the strike rises by one, a call less its put falls by about one in cash, and by one over the forward in coin.
+    """
     price = next((name for name in ("ask", "mid") if name in quotes), None)
     if price is None or not expiries["may_be_coin"].any():
         return pl.repeat(False, len(expiries), eager=True)
-    snapshot = np.repeat(expiries["snapshot"].to_numpy(), expiries["size"].to_numpy())
-    # No option is worth more than one coin, or for a put its strike in coin.
+    pairs = _pairs(quotes, expiries)
+    fall = (-pl.col("gap").diff() / _STRIKE.diff()).filter(pl.col("slice").diff() == 0).median()
+    forward = _STRIKE.get(pl.col("gap").abs().arg_min())
+    by_parity = pairs.group_by(expiries["snapshot"].gather(pairs["slice"])).agg(
+        by_parity=pl.when(fall > 0).then((fall * forward).log().abs() < fall.log().abs())
+    )
+    # Without pairs: no option is worth more than one coin, or for a put its strike in coin.
     ceiling = (_STRIKE / _SPOT.fill_null(_STRIKE.median())).clip(1)
     share = (pl.col(price) / ceiling).filter(pl.col(price).fill_nan(0) > 0).quantile(0.9)
-    in_coin = quotes.group_by(snapshot=pl.Series(snapshot)).agg(in_coin=share < 1).filter("in_coin")["snapshot"]
-    return expiries["may_be_coin"] & expiries["snapshot"].is_in(in_coin.implode())
+    snapshot = pl.Series(np.repeat(expiries["snapshot"].to_numpy(), expiries["size"].to_numpy()))
+    by_size = quotes.group_by(snapshot=snapshot).agg(by_size=share < 1)
+    for signs in (by_parity, by_size):
+        expiries = expiries.join(signs, on="snapshot", how="left", maintain_order="left")
+    # A cheap coin's prices are small in cash too, and a symbol such as XRP_USDC names that cash.
+    in_coin = pl.coalesce("by_parity", pl.col("by_size") & ~pl.col("symbol").str.contains("_USD[CT]$"), False)
+    return expiries.select(pl.col("may_be_coin") & in_coin).to_series()
 
 
 def in_cash(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
@@ -66,13 +79,7 @@ def in_cash(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
     """
     if not expiries["in_coin"].any():
         return quotes
-    sizes = expiries["size"].to_numpy()
-    price = (pl.col("bid") + pl.col("ask")) / 2 if "ask" in quotes else pl.col("mid")
-    is_sound = (pl.col("ask") - pl.col("bid")).is_between(0, price / 2) if "ask" in quotes else price > 0
-    slices = pl.Series(np.repeat(np.arange(len(sizes)), sizes))
-    rows = quotes.select("strike", slice=slices, price=pl.when(is_sound & (price > 0)).then(price).fill_nan(None))
-    is_pair = (_STRIKE.shift(-1) == _STRIKE) & (pl.col("slice").shift(-1) == pl.col("slice"))
-    pairs = rows.with_columns(gap=pl.when(is_pair).then(pl.col("price") - pl.col("price").shift(-1))).drop_nulls("gap")
+    sizes, pairs = expiries["size"].to_numpy(), _pairs(quotes, expiries)
     nearest = pairs.filter(pl.col("gap").abs().rank("ordinal").over("slice") <= _NEAREST_PAIRS)
     implied = nearest.group_by("slice").agg(parity=(_STRIKE / (1 - pl.col("gap"))).median())
     expiries = expiries.with_columns(slice=pl.int_range(pl.len())).join(
@@ -81,3 +88,13 @@ def in_cash(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
     worth = pl.coalesce("parity", "stated_forward", "spot") * (-pl.col("rate") * pl.col("tau")).exp()
     factors = np.repeat(expiries.select(pl.when("in_coin").then(worth).otherwise(1.0)).to_series().to_numpy(), sizes)
     return quotes.with_columns(pl.col(name) * factors for name in ("bid", "ask", "mid") if name in quotes)
+
+
+def _pairs(quotes: pl.DataFrame, expiries: pl.DataFrame) -> pl.DataFrame:
+    """Each `strike` that has a sound call and put, with the number of its expiry as `slice`, and their `gap`."""
+    price = (pl.col("bid") + pl.col("ask")) / 2 if "ask" in quotes else pl.col("mid")
+    is_sound = (pl.col("ask") - pl.col("bid")).is_between(0, price / 2) if "ask" in quotes else price > 0
+    slices = pl.Series(np.repeat(np.arange(len(expiries)), expiries["size"].to_numpy()))
+    rows = quotes.select("strike", slice=slices, price=pl.when(is_sound & (price > 0)).then(price).fill_nan(None))
+    is_pair = (_STRIKE.shift(-1) == _STRIKE) & (pl.col("slice").shift(-1) == pl.col("slice"))
+    return rows.with_columns(gap=pl.when(is_pair).then(pl.col("price") - pl.col("price").shift(-1))).drop_nulls("gap")

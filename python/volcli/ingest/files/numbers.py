@@ -8,6 +8,8 @@ import polars as pl
 from volcli.core.errors import DataError
 
 _DECORATION = "[\\s\u00a0\u202f'\u2019\"=$\u20ac\u00a3\u00a5\u20b9%\ufffd]|USD|EUR"
+_FRACTION = "\\d['\u2019]\\d\\d?(\\D|$)"
+"""Chicago's way to write a price. In Switzerland the same mark comes before three digits."""
 _BLANKS = ["", *"- -- --- . na n/a #n/a nan nc nd null none nil \u2014 \u2013 \\n".split()]  # noqa: SIM905
 """The ways to write that a value is missing."""
 
@@ -65,6 +67,11 @@ def to_numbers(cells: pl.Series, mark: str, where: str) -> pl.Series:
 
 
 def _read_decorated(cells: pl.Series, mark: str, where: str) -> pl.Series:
+    if len(fractions := cells.filter(cells.str.contains(_FRACTION))):
+        raise DataError(
+            f"{where} holds {fractions[0]!r}, a price in fractions, which may be 8ths, 32nds or 64ths.",
+            "Save it with prices as decimals.",
+        )
     bare, group = _undecorated(cells), "," if mark == "." else "."
     sound = bare.str.contains(rf"^[-+]?(\d*|\d{{1,3}}([{group}]\d{{2,3}})*[{group}]\d{{3}})([{mark}]\d*)?(e[-+]?\d+)?$")
     # A word is a gap or a stray heading. Digits that do not make a number are a mistake that must not pass as a gap.

@@ -60,6 +60,10 @@ AS_READ: dict[str, pl.DataType] = {
 
 An offset is the hours by which a date and its hour are ahead of UTC. Without one, they are on the venue's own clock.
 """
+GIVE_A_SPOT = (
+    "Give `spot` a number or a file of daily closes, or name the column with `mapping={'spot': COLUMN}`. "
+    "Options on futures need none: give their `symbol` or `venue`."
+)
 
 
 def open_chains(source: Source, hints: Hints, scratch: Path, watch: Watch) -> Iterator["ChainFile"]:
@@ -157,9 +161,7 @@ class ChainFile:
         if not has_date:
             steps["no quote date"] = "Give `date`, or name the column with `mapping={'date': COLUMN}`."
         if self._hints.needs_spot and not (self.has_spot or self._title.spot):
-            steps["no price of the underlying"] = (
-                "Give `spot` a number or a file of daily closes, or name the column with `mapping={'spot': COLUMN}`."
-            )
+            steps["no price of the underlying"] = GIVE_A_SPOT
         columns = f" Its columns are {', '.join(filter(None, self.header[:40]))}." if missing else ""
         return f"{self.name} has {', and '.join(steps)}.{columns}", " ".join(steps.values())
 
