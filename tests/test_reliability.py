@@ -3,6 +3,7 @@
 import datetime as dt
 import json
 import random
+import re
 import resource
 import shutil
 import signal
@@ -94,7 +95,8 @@ def test_a_full_disk_changes_nothing(small, years, command):
         start(*command.format("quarter.parquet").split(), preexec_fn=small_disk(60_000)),
     )
     error = process.communicate()[1]
-    assert (process.returncode, "Could not write" in error, "Traceback" in error) == (1, True, False), error
+    assert (process.returncode, "Traceback" in error) == (1, False), error
+    assert re.search(r"Could not write [^:]*: (File too large|No space left on device)\.", error), error
     assert_frame_equal(volcli.quotes().table, before)
     assert (statuses(), Path("out.csv").read_text()) == (["finished"], "mine")
 

@@ -2,16 +2,21 @@
 
 import datetime as dt
 import json
+import re
 import shutil
 import time
 
 import numpy as np
 import polars as pl
 import pytest
+from filelock import FileLock
 from polars.testing import assert_frame_equal
 
 import volcli
 from chains import DAY, ROOT, black_chain, small_disk, start, store
+from volcli.core.atomic import replacing
+from volcli.core.watch import Watch
+from volcli.store.catalogue import lock_of
 from volcli.store.columns import read_columns, write_columns
 from volcli.store.datasets import Dataset
 
@@ -84,7 +89,7 @@ def test_a_migration_that_is_killed_at_any_point_loses_nothing(home):
 def test_a_migration_on_a_full_disk_or_beside_another_loses_nothing(home):
     shutil.copytree(ROOT / "tests/stores/format-1", home)
     process = start("data", "info", preexec_fn=small_disk(4000))
-    assert "Could not write" in process.communicate()[1]
+    assert re.search("Could not write [^:]*: File too large", process.communicate()[1])
     processes = [start("data", "export", "-o", f"{number}.parquet") for number in range(3)]
     assert [(process.communicate(), process.returncode)[1] for process in processes] == [0, 0, 0]
     expected = json.loads((home / "expected.json").read_text())["sum_of_vols"]
@@ -154,3 +159,34 @@ def test_columns_come_back_exactly_in_any_runs_and_prices_take_half_the_room(tmp
     assert found.select(table.columns).equals(pl.concat([table[4000:], table[:10]]))
     write_columns(path, table.clear())
     assert read_columns(path, [(0, 0)], ["bid", "absent"]).schema == {"bid": pl.Float64}
+
+
+def test_filters_that_wait_for_a_removal_say_that_the_data_set_is_gone(home):
+    store(black_chain())
+
+    def remove(_):
+        shutil.rmtree(home / "datasets/test")
+        lock.release()
+
+    with FileLock(lock_of("test")) as lock, pytest.raises(volcli.DataError, match="no data set 'test'"):
+        volcli.set_filters("test", volcli.FilterOptions(max_days=45), watch=Watch(remove))
+
+
+def test_the_room_that_a_killed_removal_holds_is_freed_by_the_next(home, monkeypatch):
+    store(black_chain())
+    store(black_chain(), "other")
+    with monkeypatch.context() as killed:
+        killed.setattr(shutil, "rmtree", lambda *_, **__: None)
+        volcli.remove_dataset("test")
+    volcli.remove_dataset("other")
+    assert list((home / "datasets").iterdir()) == []
+
+
+def test_the_drafts_that_a_killed_reader_leaves_go_at_the_next_import(home):
+    store(black_chain())
+    volcli.history()
+    [figures] = (derived := home / "datasets/test/derived").iterdir()
+    killed = replacing(figures)
+    assert killed.__enter__().exists()
+    store(black_chain(date=DAY + dt.timedelta(1)))
+    assert list(derived.iterdir()) == [figures]

@@ -190,8 +190,8 @@ def set_filters(data: str | None, filters: FilterOptions, *, watch: Watch = UNWA
 
     name = open_whole(data, watch).name
     with changing(name, watch) as change:
-        assert change.before
-        stored, wanted = change.before, filters.applied_to(change.before.settings.filters)
+        stored = open_catalogue(name)  # It may have been removed while this waited for the lock.
+        wanted = filters.applied_to(stored.settings.filters)
         if wanted != stored.settings.filters:
             change.imported_at, change.parts = stored.imported_at, []
             for part in stored.snapshots().partition_by("part"):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -9,6 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from volcli.core.errors import StoreError
+
+HIDDEN = f".{'[0-9a-f]' * 8}-*"
+"""The pattern of the names of drafts and of discarded folders, which a process that is killed leaves behind."""
+
+
+def _hidden(path: Path) -> Path:
+    return path.with_name(f".{secrets.token_hex(4)}-{path.name[-80:]}")
 
 
 @contextmanager
@@ -19,7 +27,7 @@ def replacing(path: Path, write_error: type[Exception] = OSError) -> Iterator[Pa
     """
     # Renaming onto a link would cut it, and leave the file that it points to stale.
     path = path.resolve()
-    draft = path.with_name(f".{secrets.token_hex(4)}-{path.name[-80:]}")
+    draft = _hidden(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.touch()
@@ -63,7 +71,9 @@ def stamp_of(path: Path) -> int:
 
 def cannot_write(path: Path, error: Exception) -> StoreError:
     """The error of a write that failed."""
-    reason = getattr(error, "strerror", None) or str(error).splitlines()[0]
+    # Libraries in Rust wrap the system's error in words of their own, which read as if the file were damaged.
+    wrapped = re.search(r"([^:]+) \(os error \d+\)", str(error))
+    reason = getattr(error, "strerror", None) or (wrapped[1].strip() if wrapped else str(error).splitlines()[0])
     return StoreError(
         f"Could not write {path}: {reason}.",
         "Free some space or check the folder's permissions, then try again. Nothing stored before was changed.",
@@ -71,10 +81,10 @@ def cannot_write(path: Path, error: Exception) -> StoreError:
 
 
 def discard_folder(folder: Path) -> None:
-    """Moves a folder out of sight in one step, and then deletes it."""
-    hidden = folder.with_name(f".{secrets.token_hex(4)}-{folder.name}")
-    folder.rename(hidden)
-    shutil.rmtree(hidden, ignore_errors=True)
+    """Moves a folder out of sight in one step, and then deletes it, with any that a killed process left beside it."""
+    folder.rename(_hidden(folder))
+    for discarded in folder.parent.glob(HIDDEN):
+        shutil.rmtree(discarded, ignore_errors=True)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,6 +1,7 @@
 """The store's folder: the names that may stand in it, its locks, its scratch space and its versioned files."""
 
 import hashlib
+import io
 import json
 import os
 import re
@@ -144,14 +145,16 @@ class Format:
 
     def write_table(self, path: Path, table: pl.DataFrame, *, bulky: bool = False, group_rows: int = 65_536) -> None:
         """A `bulky` table is not compressed, as its numbers would hardly shrink."""
-        with replacing(path, pl.exceptions.ComputeError) as draft:
-            table.write_parquet(
-                draft,
-                compression="uncompressed" if bulky else "lz4",
-                statistics=not bulky,
-                row_group_size=group_rows,
-                metadata={"format": str(self.version)},
-            )
+        # Polars, writing to a disk that fills up, may report no more than "Invalid thrift".
+        table.write_parquet(
+            content := io.BytesIO(),
+            compression="uncompressed" if bulky else "lz4",
+            statistics=not bulky,
+            row_group_size=group_rows,
+            metadata={"format": str(self.version)},
+        )
+        with replacing(path) as draft:
+            draft.write_bytes(content.getbuffer())
 
     def read_table(self, path: Path) -> pl.DataFrame:
         with self.reading(path):

@@ -4,11 +4,12 @@ import datetime as dt
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 
 import polars as pl
 
+from volcli.core.atomic import HIDDEN
 from volcli.core.notes import Note
 from volcli.core.watch import Watch
 from volcli.market.filters import Settings
@@ -100,6 +101,10 @@ def delete_unused(name: str, before: Catalogue | None) -> None:
     for path in folder.iterdir():
         if path.name not in used:
             path.unlink()
+    # A reader that is still writing its draft loses only what it can make again.
+    for draft in (folder / DERIVED).rglob(HIDDEN):
+        with suppress(OSError):
+            draft.unlink()
 
 
 @contextmanager
