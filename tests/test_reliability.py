@@ -16,8 +16,10 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import volcli
-from chains import ROOT, black_chain, small_disk, start, store, wait_for
-from volcli import StoreError
+from chains import DAY, ROOT, black_chain, small_disk, start, store, wait_for
+from volcli import DataError, StoreError
+from volcli.ingest.cleaning import batches
+from volcli.ingest.cleaning.contracts import MOST_SNAPSHOTS_A_DAY
 
 LONG_TRAINING = ("train", "--epochs", "50000", "--members", "1")
 VENDOR = ("--iv", "vendor")
@@ -202,3 +204,23 @@ def test_limits_refuse_under_a_memory_cap(command):
             sparse.truncate(size)
     arguments = command.format(",".join(map(str, range(1, 2000)))).split()
     assert "limit" in start(*arguments, "--threads", "1", preexec_fn=limit).communicate()[1]
+
+
+def test_a_day_may_have_as_many_snapshots_as_the_limit_and_no_more():
+    opening = dt.datetime.combine(DAY, dt.time(9, 31))
+    times = pl.DataFrame({"date": [opening + dt.timedelta(seconds=15 * n) for n in range(MOST_SNAPSHOTS_A_DAY + 1)]})
+    day = times.join(black_chain(days=(30,), strikes=(440, 450, 460)).drop("date"), how="cross")
+    with pytest.raises(DataError, match="over 1,500 snapshots"):
+        store(day, snapshots="all")
+    assert store(day.filter(pl.col("date") < pl.max("date")), snapshots="all").snapshots == MOST_SNAPSHOTS_A_DAY
+
+
+def test_a_day_may_have_as_many_quotes_as_the_limit_and_no_more(monkeypatch):
+    chain, options = black_chain(), volcli.ImportOptions(exercise="european", rate=0.05)
+    for symbol in ("AAA", "BBB", "CCC"):
+        chain.with_columns(symbol=pl.lit(symbol)).write_csv(f"{symbol}.csv")
+    monkeypatch.setattr(batches, "BATCH_QUOTES", len(chain))
+    monkeypatch.setattr(batches, "MOST_QUOTES_A_DAY", 2 * len(chain))
+    with pytest.raises(DataError, match=f"{DAY} has over {2 * len(chain)} quotes"):
+        volcli.import_chains(["AAA.csv", "BBB.csv", "CCC.csv"], options)
+    assert volcli.import_chains(["AAA.csv", "BBB.csv"], options).read == 2 * len(chain)

@@ -18,7 +18,7 @@ from volcli.core.rows import in_blocks
 
 BATCH_QUOTES = 1_000_000
 MOST_QUOTES_A_DAY = 5_000_000
-"""The quotes of one day."""
+"""The quotes of one day in one import, of any number of underlyings."""
 _MOST_QUOTES_IN_PLACE = 3_200_000
 
 Batch = Callable[[], pl.DataFrame]

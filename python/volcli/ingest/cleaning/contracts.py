@@ -10,7 +10,7 @@ from volcli.ingest.cleaning.reasons import REASON, first_that_applies
 from volcli.market.venue import Venue, symbols_by_venue
 
 MOST_SNAPSHOTS_A_DAY = 1500
-"""The snapshots of one day."""
+"""The snapshots of one underlying on one day."""
 _SNAPSHOT_HOURS = 10 / 60
 """The span of the stamps of one snapshot: some vendors stamp each row as they read it."""
 _DAY = ["symbol", "date"]
