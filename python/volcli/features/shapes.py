@@ -1,4 +1,8 @@
-"""The shape of each day's chain: its level, term structure, skew and curvature."""
+"""The shape of each day's chain, as a network's inputs: its level, term structure, skew and curvature.
+
+The vols that users see are those of `analysis.figures`, from the arbitrage-free fit. These parabolas remain because
+stored networks rest on them, and because they read only the quotes that a network is shown.
+"""
 
 import datetime as dt
 

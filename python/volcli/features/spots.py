@@ -14,6 +14,18 @@ from volcli.market.venue import Dates, Venue
 _REALIZED_DAYS, _LEAST_REALIZED_DAYS = 20, 5
 
 
+def realized_vol(returns: Floats, spans: Floats, sessions_a_year: int) -> Floats:
+    """The sample deviation of each row of returns, as a yearly vol.
+
+    Each return counts for the sessions that it `spans`, and one that is left out has zero in both.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        covered = spans.sum(axis=1)
+        misses = returns - spans * (returns.sum(axis=1) / covered)[:, None]
+        variance = (misses**2).sum(axis=1) / (covered - (spans**2).sum(axis=1) / covered)
+        return np.asarray(np.sqrt(sessions_a_year * variance))
+
+
 @dataclass(frozen=True)
 class Spots:
     """An underlying's closes on its venue's sessions, in order."""
@@ -60,13 +72,15 @@ class Spots:
         return pl.DataFrame(columns, nan_to_null=True)
 
     def realized(self, dates: Dates, splits: Collection[dt.date]) -> Floats:
-        """The vol of the 20 closes up to each date, and early on of as few as five. Splits' days are passed over."""
+        """The vol of the 20 closes up to each date, and early on of as few as five. Splits' days are passed over.
+
+        Stored networks rest on this window. That of the figures has 20 sessions, and differs where closes are missing.
+        """
         daily = np.append(self._moves(splits) / np.sqrt(self.sessions), np.nan)
         windows = daily[(self._rows(dates)[:, None] - np.arange(_REALIZED_DAYS)).clip(-1)]
-        counts = (~np.isnan(windows)).sum(axis=1)
-        counts = np.where(counts >= _LEAST_REALIZED_DAYS, counts, np.nan)
-        deviations = windows - (np.nansum(windows, axis=1) / counts)[:, None]
-        return np.asarray(np.sqrt(np.nansum(deviations**2, axis=1) / (counts - 1) * self.sessions_a_year))
+        is_known = ~np.isnan(windows)
+        vols = realized_vol(np.where(is_known, windows, 0), is_known.astype(np.float64), self.sessions_a_year)
+        return np.where(is_known.sum(axis=1) >= _LEAST_REALIZED_DAYS, vols, np.nan)
 
     def log_returns(self, starts: Dates, ends: Dates, splits: Collection[dt.date]) -> Floats:
         """The log return between closes, without the moves on the days of splits."""

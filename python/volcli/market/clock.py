@@ -54,6 +54,8 @@ def term_structure(quotes: pl.DataFrame) -> pl.DataFrame:
     """The term structure of quotes: `symbol`, `date`, `time`, `expiry`, `tau` and `atm`, the vol at the forward.
 
     It is interpolated between the nearest strikes. An expiry without a strike within one deviation is left out.
+    The screen judges one expiry against the others by it. The fitted vols of the figures would not do for that, since
+    the fit sets aside an expiry that is out of line.
     """
     k, vol = pl.col("k"), pl.col("iv")
     keyed = quotes.with_columns(pl.col("symbol").cast(pl.String), k=FORWARD_MONEYNESS)

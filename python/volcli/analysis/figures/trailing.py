@@ -13,6 +13,7 @@ import polars as pl
 from volcli.analysis.figures.columns import LEAST_FOR_A_FORECAST, WINDOWS, unnested, with_last_before
 from volcli.core.rows import first_and_last
 from volcli.core.units import Floats, Ints
+from volcli.features.spots import realized_vol
 from volcli.market.events import scheduled_events
 from volcli.market.venue import Venue
 
@@ -177,15 +178,12 @@ def _within(size: int, returns: Floats, spans: Floats, age: Floats) -> tuple[Flo
 
 
 def _realized(returns: Floats, spans: Floats, age: Floats, per_year: int) -> Iterator[tuple[str, Floats]]:
-    """The sample deviation of each window's returns, as a yearly vol. One across a gap counts for its sessions."""
+    """The realized vol of each window that has enough returns. One across a gap counts for its sessions."""
     history = np.nanmax(age + spans, axis=1)
     for size in WINDOWS:
         moves, weights = _within(size, returns, spans, age)
-        covered = weights.sum(axis=1)
-        misses = moves - weights * (moves.sum(axis=1) / covered)[:, None]
-        variance = (misses**2).sum(axis=1) / (covered - (weights**2).sum(axis=1) / covered)
         is_told = (history >= size) & (_SPARSEST * (weights > 0).sum(axis=1) >= size)
-        yield f"realized_{size}", np.where(is_told, np.sqrt(per_year * variance), np.nan)
+        yield f"realized_{size}", np.where(is_told, realized_vol(moves, weights, per_year), np.nan)
 
 
 def _forecast(ordinary: Floats, returns: Floats, spans: Floats, age: Floats, per_year: int) -> Floats:
