@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import shutil
 import subprocess
 import sys
 
@@ -14,8 +15,17 @@ import volcli
 from chains import DAY, black_chain, store
 from volcli.analysis.figures import updating
 from volcli.analysis.figures.cboe import cboe_variances
+from volcli.analysis.figures.columns import unnested
+from volcli.analysis.figures.reading import read_for_figures
+from volcli.analysis.figures.table import Figures
+from volcli.market.filters import Filters
+from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.series import as_known_on
+from volcli.store.catalogue import open_catalogue
+from volcli.store.datasets import Dataset
+from volcli.store.figures import read_figures
 from volcli.store.series import load_series
+from volcli.store.universe import Universe
 from volcli.views.watch_list import WATCHED
 
 SESSIONS = np.busday_offset(DAY, np.arange(30)).tolist()
@@ -92,11 +102,15 @@ def test_cboes_formula_gives_the_white_papers_index(real):
     wide = pl.read_csv(real / "chains/vix_white_paper.csv")
     minutes, rates = {"near": 35_924, "next": 46_394}, {"near": 0.000305, "next": 0.000286}
     terms = {"tau": pl.col("term").replace_strict(minutes) / 525_600, "rate": pl.col("term").replace_strict(rates)}
-    quotes = pl.concat(
-        wide.select("strike", right=pl.lit(right), bid=f"{right}_bid", ask=f"{right}_ask", **terms)
+    sides = (
+        wide.select(
+            pl.col("strike").cast(float), is_call=right == "call", bid=f"{right}_bid", ask=f"{right}_ask", **terms
+        )
         for right in ("call", "put")
     )
-    tau, variance = cboe_variances(quotes, ["tau"]).sort("tau")
+    quotes = pl.concat(sides).sort("tau")
+    expiries = quotes.group_by("tau", "rate", maintain_order=True).len("size")
+    tau, variance = expiries["tau"].to_numpy(), cboe_variances(PackedQuotes(expiries, quotes))
     assert 100 * np.sqrt(np.interp(30 / 365, tau, tau * variance) * 365 / 30) == pytest.approx(13.6858, abs=5e-5)
 
 
@@ -175,6 +189,52 @@ def test_a_replaced_day_new_filters_and_new_events_are_taken_in(fitted):
     quotes = volcli.history().table["quotes"]
     volcli.set_filters(None, volcli.FilterOptions(max_spread=0.01))
     assert (volcli.history().table["quotes"] < quotes).all()
+
+
+def test_a_map_implies_no_events_and_lends_its_fits_to_the_history(fitted):
+    chains = pl.concat(walk(12, move=0.05)[1])
+    volcli.load_events(pl.DataFrame({"date": [REPORT], "when": "amc"}), symbol="ACME")
+    store(chains)
+    features = volcli.correlate(window=5).table
+    assert read_figures(open_catalogue("test"))["events"].count() == 0
+    with pytest.raises(ValueError, match="without events"):
+        Figures(open_catalogue("test"), "ACME", 1, with_events=False).rows(pl.lit(True), ["realized_forecast_30"])
+    table = volcli.history().table
+    assert fitted == SESSIONS[:12]
+    assert table["event_move"].count() == 12
+    assert_frame_equal(features, volcli.correlate(window=5).table, check_exact=True)
+    store(chains, "other")
+    assert_frame_equal(table, volcli.history().table, check_exact=True)
+
+
+def test_a_days_figures_do_not_depend_on_the_days_beside_it(monkeypatch):
+    store(pl.concat(walk(6, strikes=np.arange(70.0, 140))[1]))
+    together = volcli.history().table
+    shutil.rmtree(open_catalogue("test").folder / "derived")
+    for name in ("_FEWEST_QUOTES", "_MOST_QUOTES", "_SNAPSHOTS_AT_ONCE"):
+        monkeypatch.setattr(updating, name, 1)
+    assert_frame_equal(together, volcli.history().table, rel_tol=1e-12)
+
+
+def test_of_a_dense_expiry_far_from_30_days_only_the_nearest_strikes_are_read():
+    store(black_chain((25, 35, 200, 500), strikes=np.arange(410.0, 510)))
+    catalogue = open_catalogue("test")
+    reading = read_for_figures(Universe(catalogue, Filters().every_sound_quote()), catalogue.snapshots())
+    assert reading.expiries["is_whole"].to_list() == [True, True, False, False]
+    assert reading.whole.expiries["size"].to_list() == [200, 200]
+    far = reading.sound.unpacked(["tau", "strike", "forward", "is_whole"]).remove("is_whole")
+    places = far.group_by("tau").agg(place=(pl.col("strike") - pl.col("forward")).ceil())["place"]
+    assert places.to_list() == [list(range(-7, 9))] * 2
+
+
+def test_the_borrow_rate_is_that_of_each_snapshots_carry(stocks):
+    dataset = Dataset(stocks, "SIM.A")
+    rows = Figures(dataset.catalogue, None, 1).rows(pl.col("symbol") == "SIM.A", [*SNAPSHOT_KEY, "smiles"])
+    smiles, carries = unnested(rows, "smiles").drop_nulls("borrow"), dataset.carries(dt.date.min, dt.date.max)
+    assert len(smiles) and any(carry.dividends for carry in carries.values())
+    days = smiles.select("date", "tau").rows()
+    expected = [np.interp(tau, carries[day].taus, carries[day].borrow_rates()) for day, tau in days]
+    assert smiles["borrow"].to_list() == pytest.approx(expected, abs=1e-12)
 
 
 def test_one_underlying_is_fitted_alone_and_a_damaged_table_is_made_again(fitted, home):

@@ -217,6 +217,7 @@ def test_timing_trades_a_day_after_its_signal(small):
     table = volcli.timing().table
     signal, change = np.sign(table["model"] - table["market"]).to_numpy(), 100 * np.diff(table["market"])
     assert table["gain"][2:].to_numpy() == pytest.approx(signal[:-2] * change[1:])
+    assert table["market"].equals(volcli.history(first=table["date"][0]).table["atm_30"])
 
 
 def test_a_short_history_is_backtested_on_the_screens_own_picks():

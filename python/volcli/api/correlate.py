@@ -75,7 +75,7 @@ def correlate(
     within("window", window, 5, 1000)
     dataset = open_dataset(data, watch, symbol=symbol)
     start, day = date_range(first, resolve_day(dataset, date))
-    figures = Figures(dataset.catalogue, dataset.symbol or "", thread_count(threads), watch)
+    figures = Figures(dataset.catalogue, dataset.symbol or "", thread_count(threads), watch, with_events=False)
     rows = daily_rows(figures, start, day, window - 1)
     features = daily_features(rows)
     if len(features) < window:

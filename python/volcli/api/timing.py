@@ -57,7 +57,7 @@ def timing(
     """The gains of being long the 30-day vol while it is below a model from before its year, and short while above."""
     dataset, threads = open_dataset(data, watch, symbol=symbol), thread_count(threads)
     trainer, span = Trainer(history_of(dataset), "walkforward", threads, watch), date_range(first, last)
-    timed = time_the_market(trainer, dataset.expiries(*span), span)
+    timed = time_the_market(trainer, dataset, span)
     table = timed.table
     return Timing(
         **origin(dataset),

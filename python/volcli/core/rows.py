@@ -7,6 +7,8 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
+from volcli.core.units import Ints
+
 
 def repeated(table: pl.DataFrame, times: npt.ArrayLike) -> pl.DataFrame:
     """Each row so many times. Plain columns go through NumPy, which is several times faster at this than a gather."""
@@ -17,6 +19,12 @@ def repeated(table: pl.DataFrame, times: npt.ArrayLike) -> pl.DataFrame:
         return column.rechunk().gather(np.repeat(np.arange(len(column)), times))  # type: ignore[arg-type]
 
     return pl.DataFrame(list(map(repeat, table)))
+
+
+def rows_between(starts: Ints, ends: Ints) -> Ints:
+    """The positions from each start up to its end, one run after another."""
+    sizes = ends - starts
+    return np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
 
 
 class Runs:

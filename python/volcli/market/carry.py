@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from volcli.core.notes import Note
 from volcli.core.units import POINTS, Floats
-from volcli.market.pricing import American, Dividends, Options, escrowed_forward
+from volcli.market.pricing import American, Dividends, Options, borrow_rate, escrowed_forward
 
 _QUARTER = 0.25
 
@@ -61,7 +61,7 @@ class Carry:
 
     def borrow_rates(self) -> Floats:
         """The yearly yield, to each expiry, that the forwards hold beyond the dividends."""
-        return np.log(escrowed_forward(self.spot, self.taus, self.rates, self.dividends) / self.forwards) / self.taus
+        return borrow_rate(self.forwards, escrowed_forward(self.spot, self.taus, self.rates, self.dividends), self.taus)
 
     def options(self, strike: npt.ArrayLike, is_call: npt.ArrayLike, tau: npt.ArrayLike) -> Options:
         """Contracts on this underlying, ready to be priced."""

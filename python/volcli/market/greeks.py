@@ -10,7 +10,7 @@ import polars as pl
 
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR, POINTS, Floats
-from volcli.market.pricing import American, Dividends, Options, escrowed_forward
+from volcli.market.pricing import American, Dividends, Options, borrow_rate, escrowed_forward
 from volcli.market.quotes import FORWARD_MONEYNESS, IS_CALL
 
 FUTURES_NOTE = Note(
@@ -116,7 +116,7 @@ class Sensitivities:
         else:
             spot = np.asarray(self.spot) + move
             without_borrow = escrowed_forward(self.spot, now.tau, now.rate, self.dividends)
-            borrow = np.log(without_borrow / np.asarray(now.forward)) / np.asarray(now.tau)
+            borrow = borrow_rate(now.forward, without_borrow, now.tau)
             forward = escrowed_forward(spot, tau, rate, dividends, elapsed) * np.exp(-borrow * tau)
         early = now.american and replace(
             now.american, spot=spot, dividends=() if self.on_futures else dividends, today=elapsed

@@ -105,12 +105,29 @@ def escrowed_forward(
     spot: npt.ArrayLike, tau: npt.ArrayLike, rate: npt.ArrayLike, dividends: Dividends, today: npt.ArrayLike = 0.0
 ) -> Floats:
     """The spot, less the dividends that go ex after `today` and by the expiry, grown at the rate."""
+    return escrowed_forwards(spot, tau, rate, [dividends], 0, today)
+
+
+def escrowed_forwards(
+    spot: npt.ArrayLike,
+    tau: npt.ArrayLike,
+    rate: npt.ArrayLike,
+    schedules: Sequence[Dividends],
+    owner: npt.ArrayLike,
+    today: npt.ArrayLike = 0.0,
+) -> Floats:
+    """The `escrowed_forward` of many snapshots' expiries. `owner` is the place of each one's among `schedules`."""
     years, interest = np.asarray(tau, np.float64), np.asarray(rate, np.float64)
     escrowed = np.asarray(spot, np.float64)
-    if dividends:
-        columns = np.broadcast_arrays(np.asarray(today, np.float64), years, interest)
-        escrowed = escrowed - _core.dividend_values(dividends, *map(np.ravel, columns)).reshape(columns[0].shape)
+    if any(schedules):
+        columns = np.broadcast_arrays(np.asarray(owner, np.uint32), np.asarray(today, np.float64), years, interest)
+        escrowed = escrowed - _core.dividend_values(schedules, *map(np.ravel, columns)).reshape(columns[0].shape)
     return escrowed * np.exp(interest * years)
+
+
+def borrow_rate(forward: npt.ArrayLike, escrowed: Floats, tau: npt.ArrayLike) -> Floats:
+    """The yearly yield by which a forward falls short of the `escrowed_forward`."""
+    return np.asarray(np.log(escrowed / np.asarray(forward)) / np.asarray(tau))
 
 
 def is_call(right: npt.ArrayLike) -> npt.NDArray[np.bool_]:

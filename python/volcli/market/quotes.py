@@ -121,14 +121,6 @@ class PackedQuotes:
             self.expiries.with_columns(size=sizes), self.quotes.drop("status", strict=False).filter(wanted)
         )
 
-    def near_the_money(self, count: int) -> "PackedQuotes":
-        """The same expiries with the sound quotes that are nearest their forwards: so many on each side."""
-        sizes = self.expiries["size"].to_numpy().astype(np.int64)
-        is_below = self.quotes["strike"].to_numpy() <= np.repeat(self.expiries["forward"].to_numpy(), sizes)
-        below, starts = np.append(0, np.cumsum(is_below)), sizes.cumsum() - sizes
-        places = np.arange(len(is_below)) - np.repeat(starts + below[starts + sizes] - below[starts], sizes)
-        return self.only((places >= -count) & (places < count))
-
     def at(self, rows: npt.NDArray[np.int64]) -> "PackedQuotes":
         """The same expiries with the quotes at some sorted positions."""
         ends = np.searchsorted(rows, self.expiries["size"].cum_sum().to_numpy())

@@ -1,9 +1,10 @@
 """A snapshot: one underlying's options at one instant."""
 
 import datetime as dt
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
+from typing import Any
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -115,6 +116,20 @@ def _price_scatter(columns: list[str]) -> pl.Expr:
     return scatter.over(side, order_by="strike")
 
 
+def carry_of(row: Mapping[str, Any], listed: pl.DataFrame, venue: Venue, dividends: pl.DataFrame | None) -> Carry:
+    """A snapshot's carry, from its row, its expiries in order of `tau`, and any dividends that were given."""
+    taus, rates, forwards, errors = (listed[name].to_numpy() for name in ("tau", "rate", "forward", "forward_error"))
+    ahead = list(zip(row["dividend_times"], row["dividend_amounts"], strict=True))
+    given = () if dividends is None else zip(dividends["date"], dividends["amount"], strict=True)
+    later = (((day - row["date"]).days / DAYS_PER_YEAR, amount) for day, amount in given)
+    ahead += [dividend for dividend in later if dividend[0] > taus[-1] + _ROUNDING]
+    spot = row["spot"] if venue.on_futures else row["implied_spot"]
+    european = (
+        listed.filter(pl.col("root").is_in(venue.european_roots))["tau"].to_list() if venue.european_roots else []
+    )
+    return Carry(spot, taus, rates, forwards, errors, ahead, venue.is_american, venue.on_futures, european)
+
+
 def snapshots_of(
     index: pl.DataFrame, expiries: pl.DataFrame, chains: pl.DataFrame, venue: Venue, dividends: pl.DataFrame | None
 ) -> Iterator[Snapshot]:
@@ -127,29 +142,18 @@ def snapshots_of(
     kept_of = kept.sort(*key, "tau", "k", maintain_order=True).partition_by(key, as_dict=True)
     listed_of = expiries.sort(*key, "tau", maintain_order=True).partition_by(key, as_dict=True)
     chain_of = chains.partition_by(key, as_dict=True)
-    given = [] if dividends is None else dividends.select("date", "amount").rows()
     for row in index.iter_rows(named=True):
         date, time = row["date"], row["time"]
         if (date, time) not in kept_of:
             continue
         listed = listed_of[date, time]
-        taus, rates, forwards, errors = (
-            listed[name].to_numpy() for name in ("tau", "rate", "forward", "forward_error")
-        )
-        ahead = list(zip(row["dividend_times"], row["dividend_amounts"], strict=True))
-        later = (((day - date).days / DAYS_PER_YEAR, amount) for day, amount in given)
-        ahead += [dividend for dividend in later if dividend[0] > taus[-1] + _ROUNDING]
-        spot = row["spot"] if venue.on_futures else row["implied_spot"]
-        european = (
-            listed.filter(pl.col("root").is_in(venue.european_roots))["tau"].to_list() if venue.european_roots else []
-        )
         yield Snapshot(
             symbol=row["symbol"] or None,
             venue=venue,
             date=date,
             instant=time.replace(tzinfo=ZoneInfo(venue.zone)),
             spot=row["spot"],
-            carry=Carry(spot, taus, rates, forwards, errors, ahead, venue.is_american, venue.on_futures, european),
+            carry=carry_of(row, listed, venue, dividends),
             expiries=listed.select(
                 "expiry", pl.col("root").cast(pl.Categorical), "tau", "rate", "forward", "multiplier"
             ),

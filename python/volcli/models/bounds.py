@@ -10,7 +10,7 @@ import polars as pl
 from volcli import _core
 from volcli.core.units import Flags, Floats
 from volcli.market.pricing import Options
-from volcli.market.quotes import RIGHT, STATUS
+from volcli.market.quotes import RIGHT, STATUS, PackedQuotes
 from volcli.market.snapshot import Snapshot
 
 _Array = npt.NDArray[Any]
@@ -27,6 +27,10 @@ _TINY_PRICE = 2e-4
 """A share of the forward. Beside plenty of kept quotes, an ask below it tells more of the tick than of the smile."""
 _FORWARD_ERRORS = 2.0
 """The standard errors of the forward by which a price in the money is widened."""
+_PRICES = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "forward", "forward_error", "rate"]
+_TERMS = ["spot", "is_american", "on_futures"]
+CARRIED_SPOT = pl.when("on_futures").then("spot").otherwise("implied_spot")
+"""The `spot` that bounds are measured against."""
 
 
 def bounds_in(chain: pl.DataFrame, threads: int = 1, by: str = "symbol") -> pl.DataFrame:
@@ -38,33 +42,45 @@ def bounds_in(chain: pl.DataFrame, threads: int = 1, by: str = "symbol") -> pl.D
     """
     runs = chain.select(run=pl.struct(by, "tau").rle()).unnest("run")
     expiry = np.repeat(runs["value"].rank("dense").to_numpy(), runs["len"].to_numpy())
-    terms = {name: chain[name].to_numpy() for name in ("spot", "is_american", "on_futures")}
-    rows, bounds = _bounds(chain, expiry, terms, threads)
-    columns = {by: chain[by].gather(rows), **bounds, "on_futures": terms["on_futures"][rows]}
-    return pl.DataFrame(columns, nan_to_null=True)
+    return _table(chain[_useful_rows(chain, expiry)], threads, by)
+
+
+def bounds_among(packed: PackedQuotes, threads: int, by: str) -> pl.DataFrame:
+    """The same from packed quotes, of which only the bounds are unpacked. Their `status` is that under the filters."""
+    rows, sizes = np.zeros(0, np.int64), packed.expiries["size"].to_numpy()
+    if "ask" in packed.quotes:
+        expiry, forward = packed.expiries.select(pl.struct(by, "tau").rank("dense"), "forward")
+        quotes = {name: packed.quotes[name].to_numpy() for name in ("strike", "is_call", "bid", "ask", "status")}
+        quotes["forward"] = np.repeat(forward.to_numpy(), sizes)
+        rows = np.flatnonzero(_is_useful(quotes, np.repeat(expiry.to_numpy(), sizes)))
+    return _table(packed.at(rows).unpacked([by, "right", *_PRICES, *_TERMS]), threads, by)
 
 
 def bounds_of(snapshot: Snapshot, threads: int = 1) -> dict[str, Floats]:
     """`tau`, `k`, `iv_bid` and `iv_ask` of the bounds among one snapshot's quotes, with NaN for null."""
-    carry, size = snapshot.carry, len(snapshot.chain)
+    carry, chain = snapshot.carry, snapshot.chain
+    rows = _useful_rows(chain, np.unique(chain["tau"].to_numpy(), return_inverse=True)[1])
     shared = {"spot": carry.spot, "is_american": carry.is_american, "on_futures": carry.on_futures}
-    terms = {name: np.full(size, value) for name, value in shared.items()}
-    expiry = np.unique(snapshot.chain["tau"].to_numpy(), return_inverse=True)[1]
-    return _bounds(snapshot.chain, expiry, terms, threads)[1]
+    terms = {name: np.full(len(rows), value) for name, value in shared.items()}
+    return _bounds({name: column[rows] for name, column in _columns(chain, _PRICES).items()} | terms, threads)[1]
 
 
-def _bounds(
-    chain: pl.DataFrame, expiry: _Array, terms: Mapping[str, _Array], threads: int
-) -> tuple[_Array, dict[str, Floats]]:
-    """The rows that are bounds, and their columns. `expiry` numbers the smile of each row."""
-    names = ["tau", "strike", "bid", "ask", "iv_bid", "iv_ask", "forward", "forward_error", "rate"]
-    quotes = {name: chain[name].to_numpy() for name in names}
-    quotes |= {**terms, "is_call": _codes(chain["right"], RIGHT) == _CALL}
-    quotes["is_outside"] = (quotes["strike"] >= quotes["forward"]) == quotes["is_call"]
-    rows = np.flatnonzero(_is_useful(quotes, _codes(chain["status"], STATUS), expiry))
-    quotes = {name: column[rows] for name, column in quotes.items()}
+def _table(useful: pl.DataFrame, threads: int, by: str) -> pl.DataFrame:
+    """The bounds of some useful quotes, of any number of surfaces."""
+    has_side, bounds = _bounds(_columns(useful, [*_PRICES, *_TERMS]), threads)
+    kept = useful.select(by, "on_futures").filter(has_side)
+    return pl.DataFrame({by: kept[by], **bounds, "on_futures": kept["on_futures"]}, nan_to_null=True)
+
+
+def _columns(chain: pl.DataFrame, names: list[str]) -> dict[str, _Array]:
+    """Some columns as arrays, and `is_call`."""
+    return {name: chain[name].to_numpy() for name in names} | {"is_call": _codes(chain["right"], RIGHT) == _CALL}
+
+
+def _bounds(quotes: dict[str, _Array], threads: int) -> tuple[Flags, dict[str, Floats]]:
+    """Whether each useful quote bounds the vol from some side, and the columns of those that do."""
     forward_error = np.nan_to_num(quotes["forward_error"]) * quotes["forward"]
-    slack = np.where(quotes["is_outside"], 0, _FORWARD_ERRORS * forward_error)
+    slack = np.where(_is_outside(quotes), 0, _FORWARD_ERRORS * forward_error)
     # A European option is worth no more than the American, and no less than that without the most that exercise gains.
     prices = {"iv_bid": quotes["bid"] - slack - _most_exercise_gain(quotes), "iv_ask": quotes["ask"] + slack}
     for side, price in prices.items():
@@ -72,18 +88,30 @@ def _bounds(
         options = Options(
             **{name: quotes[name][unknown] for name in ("strike", "is_call", "tau", "forward", "rate")}, american=None
         )
+        quotes[side] = quotes[side].copy()
         quotes[side][unknown] = options.implied_vols(price[unknown], threads)[0]
     quotes["k"] = np.log(quotes["strike"] / quotes["forward"])
     has_side = np.isfinite(quotes["iv_bid"]) | np.isfinite(quotes["iv_ask"])
-    return rows[has_side], {name: quotes[name][has_side] for name in ("tau", "k", "iv_bid", "iv_ask")}
+    return has_side, {name: quotes[name][has_side] for name in ("tau", "k", "iv_bid", "iv_ask")}
 
 
-def _is_useful(quotes: Mapping[str, _Array], status: _Array, expiry: _Array) -> Flags:
-    """Whether each quote bounds a part of the smile where little else is quoted."""
+def _useful_rows(chain: pl.DataFrame, expiry: _Array) -> _Array:
+    quotes = _columns(chain, ["strike", "bid", "ask", "forward"]) | {"status": _codes(chain["status"], STATUS)}
+    return np.flatnonzero(_is_useful(quotes, expiry))
+
+
+def _is_outside(quotes: Mapping[str, _Array]) -> Flags:
+    """Whether each quote is out of the money."""
+    return np.asarray((quotes["strike"] >= quotes["forward"]) == quotes["is_call"])
+
+
+def _is_useful(quotes: Mapping[str, _Array], expiry: _Array) -> Flags:
+    """Whether each quote bounds a part of the smile where little else is quoted. `expiry` numbers the smiles."""
+    status = quotes["status"]
     side = 2 * expiry + (quotes["strike"] >= quotes["forward"])
     kept = np.bincount(side, status == _KEPT)[side]
     is_telling = (kept < _PLENTY_ON_A_SIDE) | ((quotes["bid"] > 0) & (quotes["ask"] > _TINY_PRICE * quotes["forward"]))
-    is_needed = np.where(quotes["is_outside"], is_telling, kept < _ENOUGH_ON_A_SIDE)
+    is_needed = np.where(_is_outside(quotes), is_telling, kept < _ENOUGH_ON_A_SIDE)
     return np.asarray(_IS_BOUNDING[status] & (quotes["ask"] > 0) & is_needed)
 
 

@@ -11,12 +11,12 @@ import polars as pl
 from volcli import _core
 from volcli.core.machine import simd_level
 from volcli.core.notes import Note
-from volcli.core.units import POINTS, Flags, Floats
+from volcli.core.units import POINTS, Flags, Floats, Ints
 from volcli.market.contradictions import SMILE_COLUMNS, batch_of, contradiction_notes, marks_of, smile_columns
 from volcli.market.quotes import rmse_of
 from volcli.market.snapshot import Snapshot, with_noise
 from volcli.market.surface import Shape, Surface
-from volcli.models.bounds import bounds_in, bounds_of
+from volcli.models.bounds import CARRIED_SPOT, bounds_in, bounds_of
 from volcli.models.protocol import Model, failed
 
 _IS_INSIDE = pl.col("model_iv").is_between("iv_bid", "iv_ask")
@@ -61,6 +61,10 @@ class Mixtures:
         ks, vols = _core.mixtures_at_d1(self, d1s, simd_level(), threads)
         return ks.reshape(-1, len(d1s)).T, vols.reshape(-1, len(d1s)).T
 
+    def swap_vols(self, sizes: Ints, k: Floats, threads: int = 1) -> Floats:
+        """The vol of each expiry's variance swap, whose smile is flat beyond its own run of `k`, of so many `sizes`."""
+        return _core.mixture_swap_vols(self, sizes.astype(np.uint32), k, simd_level(), threads)
+
 
 @dataclass(frozen=True)
 class Fits:
@@ -70,8 +74,8 @@ class Fits:
     """
 
     surfaces: pl.DataFrame
-    """A row for each one fitted, with `SCORES`, in which bounds do not count. If they were checked, `calendar` and
-    `butterfly` are the numbers of its grid's `checked` points that allow an arbitrage."""
+    """A row for each one fitted. If they were checked, it has `SCORES`, in which bounds do not count, and `calendar`
+    and `butterfly`, the numbers of its grid's `checked` points that allow an arbitrage."""
     failures: pl.DataFrame
     """A row for each of the others, with its `reason`."""
     expiries: pl.DataFrame
@@ -79,11 +83,14 @@ class Fits:
     lognormals: pl.DataFrame
     """`value` and `weight`, expiry after expiry."""
     quotes: pl.DataFrame
-    """The quotes and bounds of those fitted, with `model_iv`, the `trust` that each kept, and `contradicted`."""
+    """The quotes and bounds of those fitted, with the `trust` that each kept and `contradicted`.
 
-    def mixtures(self, wanted: pl.Series) -> Mixtures:
+    If they were checked, it has `model_iv` too.
+    """
+
+    def mixtures(self, wanted: Flags) -> Mixtures:
         """The distributions of the `expiries` that are `wanted`."""
-        lognormals = self.lognormals.filter(np.repeat(wanted.to_numpy(), self.expiries["count"].to_numpy()))
+        lognormals = self.lognormals.filter(np.repeat(wanted, self.expiries["count"].to_numpy()))
         columns = (*self.expiries.filter(wanted)["tau", "kernel", "count"], *lognormals)
         return Mixtures(*(column.to_numpy() for column in columns))
 
@@ -96,8 +103,9 @@ def fit_many(
     by: str = "symbol",
     checked: bool = True,
 ) -> Fits:
-    """Fits a surface for each value of the column `by`, which may be `checked` for arbitrage. A failure stops no other.
+    """Fits a surface for each value of the column `by`, of which a failure stops no other.
 
+    Each may be `checked` against its quotes and for arbitrage.
     `quotes` also has `tau`, `k`, `iv`, `noise`, `iv_bid`, `iv_ask` and `on_futures`. A row whose `iv` is null is a
     bound, of which either side may be null too. `bounds` are more such rows, as `bounds_in` gives them. Without them,
     each surface's rows must be together, in order of `tau` and `k`.
@@ -107,19 +115,18 @@ def fit_many(
     runs = quotes[by].rle().struct.unnest().rename({"value": by})
     sizes = runs["len"].to_numpy()
     batch = batch_of(smile_columns(quotes), sizes, quotes["on_futures"].gather(np.cumsum(sizes) - sizes))
-    found = _core.fit_mixtures(batch, "arbitrage" if checked else "quotes", simd_level(), threads)
+    found = _core.fit_mixtures(batch, checked, simd_level(), threads)
     runs = runs.with_columns(reason=pl.Series(found["failure"], dtype=pl.String))
     is_fitted = runs["reason"].is_null().to_numpy()
     keys = runs[by].filter(is_fitted)
     quotes = quotes.filter(np.repeat(is_fitted, sizes))
-    quotes = quotes.with_columns(
-        model_iv=found["vols"],
-        trust=found["trust"],
-        contradicted=marks_of(smile_columns(quotes), found["excesses"]),
-    )
-    scored = quotes.select(by, "iv", "iv_bid", "iv_ask", "model_iv", "contradicted").drop_nulls("iv")
-    scores = scored.group_by(by).agg(**SCORES)
-    checks = {name: found[name] for name in ("calendar", "butterfly", "checked") if checked}
+    quotes = quotes.with_columns(trust=found["trust"], contradicted=marks_of(smile_columns(quotes), found["excesses"]))
+    surfaces = keys.to_frame()
+    if checked:
+        quotes = quotes.with_columns(model_iv=found["vols"])
+        scored = quotes.select(by, "iv", "iv_bid", "iv_ask", "model_iv", "contradicted").drop_nulls("iv")
+        surfaces = surfaces.with_columns(**{name: found[name] for name in ("calendar", "butterfly", "checked")})
+        surfaces = surfaces.join(scored.group_by(by).agg(**SCORES), on=by, how="left", maintain_order="left")
     expiries = {
         by: keys.gather(np.repeat(np.arange(len(keys)), found["expiries"])),
         "tau": found["taus"],
@@ -129,7 +136,7 @@ def fit_many(
         "count": found["counts"],
     }
     return Fits(
-        surfaces=pl.DataFrame({by: keys, **checks}).join(scores, on=by, how="left", maintain_order="left"),
+        surfaces=surfaces,
         failures=runs.filter(~is_fitted).select(by, "reason"),
         expiries=pl.DataFrame(expiries),
         lognormals=pl.DataFrame({"value": found["values"], "weight": found["weights"]}),
@@ -137,14 +144,17 @@ def fit_many(
     )
 
 
-def fit_chains(chain: pl.DataFrame, threads: int = 1, *, by: str = "symbol", checked: bool = True) -> Fits:
-    """Fits a surface for each value of the column `by` from all its quotes, in any order, with `status` and carry."""
+def fit_chains(chain: pl.DataFrame, threads: int = 1) -> Fits:
+    """Fits and checks each symbol's surface from all its quotes, in any order, with `status` and carry."""
+    quotes = to_fit(chain.filter(status="kept"), "symbol")
+    is_quoted = pl.col("symbol").is_in(quotes["symbol"].unique().implode())
+    return fit_many(quotes, bounds_in(chain.with_columns(spot=CARRIED_SPOT), threads).filter(is_quoted), threads)
+
+
+def to_fit(kept: pl.DataFrame, by: str) -> pl.DataFrame:
+    """Kept quotes as `fit_many` takes them."""
     # Delta is not read here, so it does not matter what it is measured against.
-    quotes = with_noise(chain.filter(status="kept"), on_futures=False).select(by, *SMILE_COLUMNS, "on_futures")
-    spot = pl.when("on_futures").then("spot").otherwise("implied_spot")
-    is_quoted = pl.col(by).is_in(quotes[by].unique().implode())
-    bounds = bounds_in(chain.with_columns(spot=spot), threads, by).filter(is_quoted)
-    return fit_many(quotes, bounds, threads, by=by, checked=checked)
+    return with_noise(kept, on_futures=False).select(by, *SMILE_COLUMNS, "on_futures")
 
 
 @dataclass(frozen=True)
@@ -185,7 +195,7 @@ def _with_bounds(snapshot: Snapshot, threads: int) -> SimpleNamespace:
 
 def _fit_one(batch: SimpleNamespace, model: str, snapshot: Snapshot, threads: int) -> tuple[Mixtures, dict[str, Any]]:
     """The mixtures of a batch of one underlying, and all that the core found."""
-    found = _core.fit_mixtures(batch, "expiries", simd_level(), threads)
+    found = _core.fit_mixtures(batch, False, simd_level(), threads)
     if reason := found["failure"][0]:
         raise failed(model, snapshot, reason)
     return Mixtures(**{field.name: found[field.name] for field in fields(Mixtures)}), found

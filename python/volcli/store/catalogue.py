@@ -151,7 +151,9 @@ class Catalogue:
         for number in numbers or [0]:
             path = self.folder / self.parts[number].snapshots
             with self._still_stored(), self.format.reading(path):
-                rows = pl.scan_parquet(path, glob=False, hive_partitioning=False).filter(wanted)
+                rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+                # Even a test that every row passes makes the scan a third slower.
+                rows = rows if (symbols, first, last) == (None, dt.date.min, dt.date.max) else rows.filter(wanted)
                 if columns:
                     rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
                 rows.collect_schema()  # This reads the footer, so that a file which is cut short is named.
@@ -172,19 +174,24 @@ class Catalogue:
         """The quotes that some of the `snapshots` have in one of `QUOTE_FILES`, in their order."""
         return self._packed(snapshots, self.expiries(snapshots), kind, columns)
 
-    def contents(self, snapshots: pl.DataFrame) -> Contents:
-        """Some of the `snapshots`, with all their quotes."""
+    def contents(self, snapshots: pl.DataFrame, columns: Collection[str] | None = None) -> Contents:
+        """Some of the `snapshots`, with all their quotes, of which only some `columns` may be wanted."""
         expiries = self.expiries(snapshots)
-        return Contents(snapshots, *(self._packed(snapshots, expiries, kind, None) for kind in QUOTE_FILES))
+        return Contents(snapshots, *(self._packed(snapshots, expiries, kind, columns) for kind in QUOTE_FILES))
+
+    def bare_quotes(self, snapshots: pl.DataFrame, kind: str, columns: Collection[str] | None) -> pl.DataFrame:
+        """The `quotes` of some snapshots without their expiries. Each has `kept_rows` or `rest_rows` of them."""
+        read = partial(read_quotes, kind=kind, columns=columns)
+        return pl.concat(
+            (self._read(read, getattr(part, kind), rows) for part, rows in self._by_part(snapshots)), how="diagonal"
+        )
 
     def _packed(
         self, snapshots: pl.DataFrame, expiries: pl.DataFrame, kind: str, columns: Collection[str] | None
     ) -> PackedQuotes:
-        read = partial(read_quotes, kind=kind, columns=columns)
-        quotes = pl.concat(
-            (self._read(read, getattr(part, kind), rows) for part, rows in self._by_part(snapshots)), how="diagonal"
+        return PackedQuotes(
+            expiries.with_columns(size=kind).drop(QUOTE_FILES), self.bare_quotes(snapshots, kind, columns)
         )
-        return PackedQuotes(expiries.with_columns(size=kind).drop(QUOTE_FILES), quotes)
 
     def _read(
         self, read: Callable[[Path, pl.DataFrame], pl.DataFrame], name: str, snapshots: pl.DataFrame

@@ -9,9 +9,10 @@ import polars as pl
 from volcli.core.checks import DateLike, to_moment
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
+from volcli.market.carry import Carry
 from volcli.market.filters import Filters
 from volcli.market.quotes import IS_USABLE, SLICE_KEY
-from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, snapshots_of
+from volcli.market.snapshot import CHAIN_COLUMNS, Snapshot, carry_of, snapshots_of
 from volcli.store.catalogue import Catalogue, open_catalogue
 from volcli.store.universe import Closes, blocks_of
 
@@ -43,11 +44,11 @@ class Dataset(Closes):
     @cached_property
     def index(self) -> pl.DataFrame:
         """A row for each snapshot that was read. Those of closed days are here too, with nothing sound."""
-        return self.catalogue.snapshots(self._key)
+        return self.catalogue.snapshots(self._key if len(self.venues) > 1 else None).filter(symbol=self._key)
 
     @cached_property
     def _closing(self) -> pl.DataFrame:
-        return self._nearest_the_close(self.index)
+        return self.nearest_the_close(self.index)
 
     @cached_property
     def closes(self) -> pl.DataFrame:
@@ -65,10 +66,12 @@ class Dataset(Closes):
             raise self.no_quotes_in_range()
         return dates[0], dates[-1]
 
-    def expiries(self, first: dt.date, last: dt.date) -> pl.DataFrame:
-        """Every expiry of a range that has a forward, also those without a kept quote."""
-        expiries = self.catalogue.expiries(self._chosen(first, last, None))
-        return expiries.with_columns(pl.col("root").cast(pl.Categorical))
+    def carries(self, first: dt.date, last: dt.date) -> dict[dt.date, Carry]:
+        """The carry of each day's close in a range, for which no quote is read."""
+        rows, dividends = self._chosen(first, last, None).filter(IS_USABLE), self.table("dividends")
+        listed = self.catalogue.expiries(rows).sort("date", "tau", maintain_order=True).partition_by("date")
+        days = zip(rows.iter_rows(named=True), listed, strict=True)
+        return {row["date"]: carry_of(row, expiries, self.venue, dividends) for row, expiries in days}
 
     def snapshot(self, when: DateLike = "latest") -> Snapshot:
         """The `latest` snapshot, a day's closing one, or for a date with a time the last at or before it."""

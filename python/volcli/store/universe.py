@@ -31,7 +31,7 @@ class Universe:
 
     def closing(self, first: dt.date, last: dt.date, symbols: Collection[str] | None = None) -> pl.DataFrame:
         """The row of each underlying's closing snapshot on each day of a range, in order of date."""
-        return self._nearest_the_close(self.catalogue.snapshots(symbols, first, last)).sort("date", "symbol")
+        return self.nearest_the_close(self.catalogue.snapshots(symbols, first, last)).sort("date", "symbol")
 
     def at(self, when: DateLike) -> pl.DataFrame:
         """A row for each underlying that has one: its `latest` snapshot, a day's close, or its last by a time."""
@@ -54,7 +54,7 @@ class Universe:
         if when != "latest":
             date, time = to_moment(when)
             if time is None:
-                return self._nearest_the_close(rows.filter(date=date))
+                return self.nearest_the_close(rows.filter(date=date))
             moment = dt.datetime.combine(date, time)
             rows = rows.filter(pl.col("time").is_between(moment - _LONGEST_CLOSURE, moment))
             # An underlying whose last is of an earlier day than the others' is stale.
@@ -63,6 +63,10 @@ class Universe:
 
     def kept_quotes(self, snapshots: pl.DataFrame, columns: Sequence[str] = ALL_COLUMNS) -> pl.DataFrame:
         """The kept quotes of some snapshots, which are in order of date."""
+        if self.filters == self.settings.filters and {*SNAPSHOT_KEY, "strike"}.issuperset(columns):
+            # Nothing is wanted of the expiries, whose files are the slowest to open.
+            strikes = self.catalogue.bare_quotes(snapshots, "kept", ["strike"])
+            return PackedQuotes(snapshots.select(*SNAPSHOT_KEY, size="kept_rows"), strikes).unpacked(columns)
         return self._kept(snapshots, columns).unpacked(columns)
 
     def _kept(self, snapshots: pl.DataFrame, columns: Sequence[str]) -> PackedQuotes:
@@ -85,7 +89,7 @@ class Universe:
         """Every quote of some snapshots, in no order, with its `status` under the filters."""
         return self._with_verdicts(self.catalogue.contents(snapshots), columns)
 
-    def _nearest_the_close(self, snapshots: pl.DataFrame) -> pl.DataFrame:
+    def nearest_the_close(self, snapshots: pl.DataFrame) -> pl.DataFrame:
         """The snapshot of each underlying's day that an import of closes alone would keep, if it has sound quotes."""
         if not snapshots.select(pl.struct("symbol", "date").is_duplicated().any()).item():
             return snapshots

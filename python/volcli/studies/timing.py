@@ -3,14 +3,19 @@
 import datetime as dt
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
+from volcli.analysis.figures.columns import unnested
+from volcli.analysis.figures.table import Figures
+from volcli.analysis.figures.tenors import with_tenors
 from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.features.shapes import daily_shapes
+from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.models.mlp.inputs import encode
 from volcli.models.mlp.model import InformedMlp
 from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
+from volcli.store.datasets import Dataset
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained
 from volcli.training.walks import Walk, walk
@@ -22,19 +27,15 @@ MEASURES = [
 ]
 
 
-def time_the_market(trainer: Trainer, expiries: pl.DataFrame, span: tuple[dt.date, dt.date]) -> Walk:
+def time_the_market(trainer: Trainer, dataset: Dataset, span: tuple[dt.date, dt.date]) -> Walk:
     """Each day's `market` and `model` vol, `position`, and `gain` beside that of being `always_short`."""
-    history, spot = trainer.history, pl.col("spot")
-    nearest = expiries.sort((pl.col("tau") - _TAU).abs(), maintain_order=True).unique("date", keep="first")
-    forwards = nearest.select("date", "spot", strike=spot * (pl.col("forward") / spot) ** (_TAU / pl.col("tau")))
+    market = _market_vols(trainer, dataset, span)
 
     def vols(trained: Trained, dates: pl.Series) -> pl.DataFrame:
         assert isinstance(trained.fitted, InformedMlp)
-        network = trained.fitted.model
-        days = daily_shapes(history, dates[0], dates[-1]).filter(pl.col("date").is_in(dates.implode()))
-        points = days.join(forwards, on="date", maintain_order="left").with_columns(tau=_TAU)
-        encoded = encode(network.recipe, history, points, trainer.threads)
-        return points.select("date", market="atm_30", model=network.vols(encoded))
+        network, days = trained.fitted.model, market.filter(pl.col("date").is_in(dates.implode()))
+        encoded = encode(network.recipe, trainer.history, days.with_columns(tau=_TAU), trainer.threads)
+        return days.select("date", "market", model=network.vols(encoded))
 
     # Without history, which would teach the model any gap within days.
     walked = walk(trainer, Mlp(TrainSpec(features="state")), span, vols, task="Timing")
@@ -45,3 +46,13 @@ def time_the_market(trainer: Trainer, expiries: pl.DataFrame, span: tuple[dt.dat
         gain=(position * change).fill_null(0), always_short=(-position.abs() * change).fill_null(0)
     )
     return replace(walked, table=table)
+
+
+def _market_vols(trainer: Trainer, dataset: Dataset, span: tuple[dt.date, dt.date]) -> pl.DataFrame:
+    """Each day's `spot`, its 30-day forward as `strike`, and the `market`'s vol there, as `correlate` reads it."""
+    symbol, days = dataset.symbol or "", dataset.span(*span)
+    figures = Figures(dataset.catalogue, symbol, trainer.threads, trainer.watch, days, with_events=False)
+    rows = figures.rows(pl.col("is_close") & pl.col("date").is_between(*span), [*SNAPSHOT_KEY, "spot", "smiles"])
+    rows = with_tenors(rows, unnested(rows, "smiles"), {"market": ("atm", 30)}, strict=False).drop_nulls("market")
+    carries = dataset.carries(*span)
+    return rows.select("date", "spot", "market", strike=np.array([carries[day].forward(_TAU) for day in rows["date"]]))

@@ -12,6 +12,34 @@ pub(super) struct Envelope {
 /// L below the diagonal, and the reciprocal of D on it.
 pub(super) struct Factors(Envelope);
 
+/// The lower triangle of a small symmetric matrix. It stays in registers while many points read it or add to it.
+#[derive(Clone, Copy)]
+pub(super) struct Block<const N: usize>([[f64; N]; N]);
+
+impl<const N: usize> Block<N> {
+    pub const ZERO: Self = Self([[0.0; N]; N]);
+
+    /// Adds `weight * v * v'`.
+    #[inline]
+    pub fn add_square(&mut self, v: &[f64; N], weight: f64) {
+        for row in 0..N {
+            for column in 0..row + 1 {
+                self.0[row][column] += weight * v[row] * v[column];
+            }
+        }
+    }
+
+    /// `v' * self * v`.
+    #[inline]
+    pub fn square(&self, v: &[f64; N]) -> f64 {
+        let mut sum = 0.0;
+        for row in 0..N {
+            sum += v[row] * (2.0 * dot(&self.0[row][..row], v) + self.0[row][row] * v[row]);
+        }
+        sum
+    }
+}
+
 impl Envelope {
     /// Zeros, from the first column of each row.
     pub fn new(firsts: impl Iterator<Item = usize>) -> Self {
@@ -66,14 +94,22 @@ impl Envelope {
         }
     }
 
-    /// `v' * self * v`, for a vector `v` that holds `values` from `first` on.
-    #[inline]
-    pub fn square(&self, first: usize, values: &[f64]) -> f64 {
-        let term = |(index, value): (usize, &f64)| {
-            let row = &self.entries[self.place(first + index, first)..][..=index];
-            value * (2.0 * dot(&row[..index], values) + row[index] * value)
-        };
-        values.iter().enumerate().map(term).sum()
+    /// The block on the diagonal that begins at `first`, which must lie within the envelope.
+    #[inline(always)]
+    pub fn block<const N: usize>(&self, first: usize) -> Block<N> {
+        let mut block = Block::ZERO;
+        for row in 0..N {
+            block.0[row][..=row].copy_from_slice(&self.entries[self.place(first + row, first)..][..=row]);
+        }
+        block
+    }
+
+    /// Adds to the block on the diagonal that begins at `first`.
+    pub fn add_block<const N: usize>(&mut self, first: usize, block: &Block<N>) {
+        for row in 0..N {
+            let start = self.place(first + row, first);
+            self.entries[start..=start + row].iter_mut().zip(block.0[row]).for_each(|(entry, more)| *entry += more);
+        }
     }
 
     /// The factors, or `None` if an entry is not finite or the diagonal is not positive.
@@ -140,19 +176,27 @@ impl Factors {
         product.iter().enumerate().map(|(index, value)| value * value / matrix.get(index, index)).sum()
     }
 
-    /// The entries of the inverse within the envelope, whose first columns must not decrease (Takahashi, 1973).
-    pub fn inverse(self) -> Envelope {
-        let (mut matrix, mut column) = (self.0, Vec::new());
+    /// The entries of the inverse within the band, for a matrix that is `banded` by `BELOW` (Takahashi, 1973).
+    pub fn inverse<const BELOW: usize>(self) -> Envelope {
+        // `later` is the block of the inverse that follows the row at hand.
+        let (mut matrix, mut later) = (self.0, [[0.0; BELOW]; BELOW]);
         for index in (0..matrix.rows.len()).rev() {
-            let below = (index + 1..matrix.rows.len()).take_while(|&row| matrix.first(row) <= index);
-            column.clear();
-            column.extend(below.map(|row| (row, matrix.get(row, index))));
-            for &(row, factor) in &column {
-                let sum: f64 = column.iter().map(|&(other, by)| by * matrix.get(row.max(other), row.min(other))).sum();
-                let place = matrix.place(row, index);
-                matrix.entries[place] = -sum;
-                matrix.add(index, index, factor * sum);
+            let below = (matrix.rows.len() - 1 - index).min(BELOW);
+            // Past the last row, the factors are zero.
+            let factors: [f64; BELOW] =
+                std::array::from_fn(|step| if step < below { matrix.get(index + 1 + step, index) } else { 0.0 });
+            let column = later.map(|row| -dot(&row, &factors));
+            let diagonal = matrix.get(index, index) - dot(&column, &factors);
+            for (step, value) in [diagonal].into_iter().chain(column).take(below + 1).enumerate() {
+                let place = matrix.place(index + step, index);
+                matrix.entries[place] = value;
             }
+            let entry = |row: usize, at: usize| match (row, at) {
+                (0, 0) => diagonal,
+                (0, other) | (other, 0) => column[other - 1],
+                _ => later[row - 1][at - 1],
+            };
+            later = std::array::from_fn(|row| std::array::from_fn(|at| entry(row, at)));
         }
         matrix
     }
@@ -203,7 +247,7 @@ mod tests {
             let solved = DVector::from(factors.solve(right.clone()));
             prop_assert!((solved - &inverse * DVector::from(right)).amax() < 1e-13);
             if banded {
-                let found = factors.inverse();
+                let found = factors.inverse::<3>();
                 for row in 0..size {
                     for column in found.first(row)..=row {
                         prop_assert!((found.get(row, column) - inverse[(row, column)]).abs() < 1e-13);

@@ -1,8 +1,9 @@
 //! A robust penalised spline (Eilers and Marx, 1996), which also says what each point would be
 //! expected to be from the others alone.
 
-use super::envelope::{Envelope, dot};
+use super::envelope::{Block, Envelope, dot};
 use crate::robust;
+use std::ops::Range;
 
 /// The segments of the first curve that is tried.
 const MOST_SEGMENTS: usize = 24;
@@ -69,7 +70,7 @@ impl Smoothed {
     /// The variance of the curve.
     pub fn variance(&self, x: f64) -> f64 {
         let (first, values) = self.basis.at(x);
-        self.scatter.powi(2) * self.covariance.square(first, &values)
+        self.scatter.powi(2) * self.covariance.block(first).square(&values)
     }
 
     fn agrees_with(&self, trust: &[f64]) -> bool {
@@ -131,7 +132,10 @@ pub fn smooth(x: &[f64], y: &[f64], noise: &[f64]) -> Option<Smoothed> {
 
 struct Data<'a> {
     basis: Basis,
-    rows: Vec<(usize, [f64; 4])>,
+    /// The values of the four B-splines at each point.
+    rows: Vec<[f64; 4]>,
+    /// Each segment that has points, with their places.
+    runs: Vec<(usize, Range<usize>)>,
     y: &'a [f64],
     precisions: Vec<f64>,
     /// The weight of the points in one segment.
@@ -159,7 +163,22 @@ impl<'a> Data<'a> {
         (0..segments).for_each(|first| roughness.add_square(first, &[1.0, -3.0, 3.0, -1.0], 1.0));
         (0..segments + 1).for_each(|first| faint.add_square(first, &[1.0, -2.0, 1.0], 1e-6 * typical));
         (0..segments + 2).for_each(|first| faint.add_square(first, &[1.0, -1.0], 1e-9 * typical));
-        Self { basis, rows: x.iter().map(|&x| basis.at(x)).collect(), y, precisions, typical, roughness, faint }
+        let (firsts, rows): (Vec<_>, _) = x.iter().map(|&x| basis.at(x)).unzip();
+        let mut end = 0;
+        let run = |run: &[usize]| {
+            end += run.len();
+            (run[0], end - run.len()..end)
+        };
+        Self {
+            basis,
+            rows,
+            runs: firsts.chunk_by(usize::eq).map(run).collect(),
+            y,
+            precisions,
+            typical,
+            roughness,
+            faint,
+        }
     }
 
     fn weight(&self, trust: &[f64], index: usize) -> f64 {
@@ -168,10 +187,15 @@ impl<'a> Data<'a> {
 
     fn weigh(&self, trust: Vec<f64>) -> Weighed {
         let (mut matrix, mut right) = (self.faint.clone(), vec![0.0; self.basis.segments + 3]);
-        for (index, (first, values)) in self.rows.iter().enumerate() {
-            let weight = self.weight(&trust, index);
-            matrix.add_square(*first, values, weight);
-            right[*first..].iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value * self.y[index]);
+        for (first, places) in &self.runs {
+            let (mut block, mut pulls) = (Block::ZERO, [0.0; 4]);
+            for index in places.clone() {
+                let (weight, values) = (self.weight(&trust, index), &self.rows[index]);
+                block.add_square(values, weight);
+                pulls.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value * self.y[index]);
+            }
+            matrix.add_block(*first, &block);
+            right[*first..].iter_mut().zip(pulls).for_each(|(sum, pull)| *sum += pull);
         }
         Weighed { trust, matrix, right }
     }
@@ -206,9 +230,17 @@ impl<'a> Data<'a> {
     }
 
     fn misprediction(&self, fit: &Smoothed, trust: &[f64]) -> f64 {
-        let loss =
-            |index: usize| (1.0 + (self.y[index] - fit.points[index].expected).powi(2) * self.precisions[index]).ln();
-        (0..self.y.len()).map(|index| trust[index].max(0.2) * loss(index)).sum()
+        // The losses are logarithms, so those of points in full trust are taken of their product.
+        let (mut loss, mut product) = (0.0, 1.0);
+        for (index, point) in fit.points.iter().enumerate() {
+            let miss = 1.0 + (self.y[index] - point.expected).powi(2) * self.precisions[index];
+            if trust[index] == 1.0 && product * miss < f64::MAX {
+                product *= miss;
+            } else {
+                loss += trust[index].max(0.2) * miss.ln();
+            }
+        }
+        loss + f64::ln(product)
     }
 
     fn fit(&self, weighed: &Weighed, stiffness: f64) -> Option<Smoothed> {
@@ -216,14 +248,17 @@ impl<'a> Data<'a> {
         matrix.add_multiple(&self.roughness, self.typical * 10f64.powf(stiffness));
         let factors = matrix.factor()?;
         let coefficients = factors.solve(weighed.right.clone());
-        let covariance = factors.inverse();
-        let left_out = |(index, (first, values)): (usize, &(usize, [f64; 4]))| {
-            let (variance, fitted) = (covariance.square(*first, values), dot(values, &coefficients[*first..first + 4]));
-            let inflation = 1.0 / (1.0 - self.weight(&weighed.trust, index) * variance).max(1e-9);
-            let expected = self.y[index] - (self.y[index] - fitted) * inflation;
-            Point { expected, variance: variance * inflation, trust: 1.0 }
-        };
-        let points = self.rows.iter().enumerate().map(left_out).collect();
+        let covariance = factors.inverse::<3>();
+        let mut points = Vec::with_capacity(self.rows.len());
+        for (first, places) in &self.runs {
+            let (block, own) = (covariance.block(*first), &coefficients[*first..first + 4]);
+            points.extend(places.clone().map(|index| {
+                let (variance, fitted) = (block.square(&self.rows[index]), dot(&self.rows[index], own));
+                let inflation = 1.0 / (1.0 - self.weight(&weighed.trust, index) * variance).max(1e-9);
+                let expected = self.y[index] - (self.y[index] - fitted) * inflation;
+                Point { expected, variance: variance * inflation, trust: 1.0 }
+            }));
+        }
         Some(Smoothed { basis: self.basis, coefficients, covariance, points, scatter: 1.0, loss: 0.0 })
     }
 

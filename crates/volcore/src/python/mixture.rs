@@ -3,11 +3,11 @@
 use super::calibrate::{Counts, by_expiry, runs};
 use super::{Flags, Floats, Out, level, same_length, values};
 use crate::calibrate::arbitrage;
-use crate::calibrate::mixture::batch::{Batch, Review, Scope, Underlying};
+use crate::calibrate::mixture::batch::{Batch, Review, Underlying};
 use crate::calibrate::mixture::{Fitted, Mixture};
 use crate::parallel;
 use numpy::{Element, IntoPyArray, PyArray1};
-use pyo3::{exceptions::PyValueError, prelude::*, types::PyDict};
+use pyo3::{prelude::*, types::PyDict};
 use std::ops::Range;
 
 /// Many underlyings' quotes, read from the attributes of a Python object. `sizes` and `on_futures` have an entry for
@@ -45,22 +45,17 @@ pub fn quote_excesses<'py>(py: Python<'py>, quotes: Quotes, threads: usize) -> P
 }
 
 /// Columns by name. `failure` has an entry for each underlying, and the others cover only those that were fitted.
+/// Only surfaces that are `checked` have `vols` and counts of arbitrage.
 #[pyfunction]
 pub fn fit_mixtures<'py>(
     py: Python<'py>,
     quotes: Quotes,
-    scope: &str,
+    checked: bool,
     simd: &str,
     threads: usize,
 ) -> PyResult<Bound<'py, PyDict>> {
-    let scope = match scope {
-        "expiries" => Scope::Expiries,
-        "quotes" => Scope::Quotes,
-        "arbitrage" => Scope::Arbitrage,
-        _ => return Err(PyValueError::new_err(format!("no review goes to {scope}"))),
-    };
     let ((batch, underlyings), level) = (quotes.batch()?, level(simd)?);
-    let results = py.detach(|| batch.fit(&underlyings, scope, level, threads));
+    let results = py.detach(|| batch.fit(&underlyings, checked, level, threads));
 
     let columns = PyDict::new(py);
     let failures: Vec<_> = results.iter().map(|result| result.as_ref().err().map(ToString::to_string)).collect();
@@ -127,6 +122,22 @@ pub fn mixtures_at_d1<'py>(
     let found = py.detach(|| parallel::map(threads, expiries.iter(), |expiry| expiry.at_d1(&d1s, level)));
     let (ks, vols): (Vec<_>, Vec<_>) = found.into_iter().unzip();
     Ok((ks.concat().into_pyarray(py), vols.concat().into_pyarray(py)))
+}
+
+/// The vol of each expiry's variance swap, from its own run of `k`, of so many `sizes`.
+#[pyfunction]
+pub fn mixture_swap_vols<'py>(
+    mixtures: Mixtures,
+    sizes: Counts,
+    k: Floats<'py>,
+    simd: &str,
+    threads: usize,
+) -> PyResult<Out<'py>> {
+    let (expiries, rows, ks, level) = (mixtures.expiries()?, runs(values(&sizes)?), values(&k)?, level(simd)?);
+    same_length(&[expiries.len(), rows.len()])?;
+    same_length(&[rows.last().map_or(0, |rows| rows.end), ks.len()])?;
+    let vol = |(expiry, rows): (&Mixture, Range<usize>)| expiry.swap_vol(&ks[rows], level);
+    Ok(k.py().detach(|| parallel::map(threads, expiries.iter().zip(rows), vol)).into_pyarray(k.py()))
 }
 
 /// The implied vols of one underlying's mixtures, at any points.

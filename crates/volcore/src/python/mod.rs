@@ -68,7 +68,8 @@ mod _core {
     use super::forecast::{Baselines, Chains, Residuals, Smiles, blur_inputs, smile_bends, smooth_residuals};
     #[pymodule_export]
     use super::mixture::{
-        arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_vols, mixtures_at_d1, quote_excesses,
+        arbitrage_grid, butterflies, count_arbitrage, fit_mixtures, mixture_swap_vols, mixture_vols, mixtures_at_d1,
+        quote_excesses,
     };
     #[pymodule_export]
     use super::nn::{Cancelled, Diverged, Monitor, Network, Samples};

@@ -3,7 +3,7 @@ use super::{Flags, Floats, Out, level, same_length, values};
 use crate::chain::Verdict;
 use crate::pricing::{Contract, Schedule, batch, cboe, present_value};
 use numpy::{IntoPyArray, PyArray1};
-use pyo3::prelude::*;
+use pyo3::{exceptions::PyIndexError, prelude::*};
 
 /// Arrays with one entry an option. Read from the attributes of a Python object.
 #[derive(FromPyObject)]
@@ -71,18 +71,22 @@ pub fn implied_vols<'py>(py: Python<'py>, options: Options, prices: Floats) -> P
     ))
 }
 
-/// For each date, time to expiry and rate: the present value of the dividends on the way.
+/// For each schedule's number, date, time to expiry and rate: the present value of the dividends on the way.
 #[pyfunction]
 pub fn dividend_values<'py>(
     py: Python<'py>,
-    dividends: Vec<(f64, f64)>,
+    schedules: Vec<Vec<(f64, f64)>>,
+    owners: Counts,
     times: Floats,
     taus: Floats,
     rates: Floats,
 ) -> PyResult<Out<'py>> {
-    let rows = values(&times)?.iter().zip(values(&taus)?).zip(values(&rates)?);
-    let value = |((&time, &tau), &rate)| present_value(&Schedule(&dividends).within(time, tau), rate);
-    Ok(PyArray1::from_iter(py, rows.map(value)))
+    let rows = values(&owners)?.iter().zip(values(&times)?).zip(values(&taus)?).zip(values(&rates)?);
+    let value = |(((&owner, &time), &tau), &rate)| {
+        let schedule = schedules.get(owner as usize).ok_or_else(|| PyIndexError::new_err("no such schedule"))?;
+        Ok(present_value(&Schedule(schedule).within(time, tau), rate))
+    };
+    Ok(rows.map(value).collect::<PyResult<Vec<_>>>()?.into_pyarray(py))
 }
 
 /// Expiries and their quotes, read from the attributes of a Python object. The first three have an entry an expiry.

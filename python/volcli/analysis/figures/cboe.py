@@ -2,23 +2,25 @@
 
 from types import SimpleNamespace
 
-import polars as pl
+import numpy as np
 
 from volcli import _core
-from volcli.market.quotes import IS_CALL
+from volcli.core.units import Floats
+from volcli.market.quotes import PackedQuotes
 
 
-def cboe_variances(quotes: pl.DataFrame, expiry: list[str]) -> pl.DataFrame:
-    """The yearly `variance` of each expiry, whose quotes are those that share the columns `expiry`.
-
-    `quotes` has `strike`, `right`, `bid`, `ask`, `tau` and `rate`. An expiry with too few bids is left out.
-    """
-    mid = pl.when(pl.col("bid") > 0).then((pl.col("bid") + pl.col("ask")) / 2)
-    expiries = quotes.group_by(expiry).agg(
-        sizes=pl.len(), taus=pl.first("tau"), rates=pl.first("rate"), strikes="strike", is_call=IS_CALL, mids=mid
+def cboe_variances(packed: PackedQuotes) -> Floats:
+    """The yearly variance of each expiry, from its `tau` and `rate`. It is NaN where too few quotes have a bid."""
+    expiries, quotes = packed.expiries, packed.quotes
+    if "ask" not in quotes:
+        return np.full(len(expiries), np.nan)
+    bids, asks = quotes["bid"].to_numpy(), quotes["ask"].to_numpy()
+    strips = SimpleNamespace(
+        sizes=expiries["size"].to_numpy(),
+        taus=expiries["tau"].to_numpy(),
+        rates=expiries["rate"].to_numpy(),
+        strikes=quotes["strike"].to_numpy(),
+        is_call=quotes["is_call"].to_numpy(),
+        mids=np.where(bids > 0, (bids + asks) / 2, np.nan),
     )
-    columns = {name: expiries[name].to_numpy() for name in ("sizes", "taus", "rates")}
-    for name, kind in (("strikes", pl.Float64), ("is_call", pl.Boolean), ("mids", pl.Float64)):
-        columns[name] = expiries[name].explode(empty_as_null=False).cast(kind).to_numpy()
-    variance = pl.Series(_core.cboe_variances(SimpleNamespace(**columns)), nan_to_null=True)
-    return expiries.select(*expiry, variance=variance).drop_nulls("variance")
+    return _core.cboe_variances(strips)

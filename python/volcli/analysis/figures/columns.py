@@ -1,6 +1,7 @@
 """The columns of the table of figures, and how its rows are unpacked and joined."""
 
 import datetime as dt
+import re
 
 import polars as pl
 
@@ -19,6 +20,8 @@ COLUMNS = [
     "quotes", "time", "is_close", "event_days_least",
 ]  # fmt: skip
 """The columns that users see. A stored row also has its `smiles` and `events`, and what keeps it up to date."""
+RESTS_ON_EVENTS = re.compile("event|ex_events_|realized_forecast_|variance_premium_")
+"""How the names of the columns begin that need the events to be implied."""
 IS_PRICED = pl.col("is_own") | (pl.col("move") ** 2 > 2 * pl.col("error"))
 """Whether an event is the underlying's own, or one of the whole market that its options tell from an ordinary day."""
 

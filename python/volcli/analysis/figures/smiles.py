@@ -1,49 +1,23 @@
 """What each expiry of a snapshot says, read from the arbitrage-free fit. Any number of snapshots go in one call."""
 
-import math
-
 import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.cboe import cboe_variances
-from volcli.core.units import DAYS_PER_YEAR, POINTS
-from volcli.market.quotes import SNAPSHOT_KEY, STATUS, PackedQuotes, Verdicts, stored_columns
-from volcli.models.mixture import Fits, fit_chains
-from volcli.store.parts import QUOTE_FILES
+from volcli.analysis.figures.reading import QUOTED, Reading, read_for_figures
+from volcli.core.units import POINTS, Flags, Floats
+from volcli.market.quotes import SNAPSHOT_KEY, STATUS, PackedQuotes
+from volcli.models.bounds import CARRIED_SPOT, bounds_among
+from volcli.models.mixture import Fits, fit_many, to_fit
 from volcli.store.universe import Universe
 
 _QUARTER_DELTA = 0.6744897501960817
 """The d1 of a put whose delta is -0.25."""
-_SAME_STRIKE = 1e-9
 _ATM_REACH, _WING_REACH = 1.0, 0.25
 """The deviations by which the nearest quote may fall short of the forward, and of a 25-delta strike."""
 _LEAST_FOR_WINGS = 3
-_PRICED_FORWARDS = ["parity", "file"]
 _EXPIRY = ["snapshot", "tau"]
-_QUOTED = ["strike", "right", "bid", "ask", "mid", "iv", "iv_bid", "iv_ask"]
-_STORED = stored_columns([*_QUOTED, "status"])
-_READ = [
-    *_EXPIRY,
-    *_QUOTED,
-    "root",
-    "spot",
-    "implied_spot",
-    "forward",
-    "forward_error",
-    "rate",
-    "is_american",
-    "on_futures",
-    "is_whole",
-]
-_STRIKES_A_SIDE = 8
-_TAU, _MONTH, _IS_DENSE = pl.col("tau"), 30 / DAYS_PER_YEAR, pl.col("sound") >= 4 * _STRIKES_A_SIDE
-_IS_WHOLE = (
-    ~_IS_DENSE
-    | _TAU.eq_missing(pl.when(_IS_DENSE, _TAU <= _MONTH).then(_TAU).max().over("snapshot"))
-    | _TAU.eq_missing(pl.when(_IS_DENSE, _TAU > _MONTH).then(_TAU).min().over("snapshot"))
-)
-"""Whether all of an expiry's quotes are read. Wings count only at 30 days, so of a dense expiry that is not next to
-those only the vol at the money is wanted, which `_STRIKES_A_SIDE` give."""
+_CROSSED = STATUS.categories.index_of("crossed")
 
 
 def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) -> pl.DataFrame:
@@ -53,86 +27,64 @@ def measure_smiles(universe: Universe, snapshots: pl.DataFrame, threads: int) ->
     formula. `borrow` is a yearly rate, and `quotes` a count. What the quotes do not reach is null, and so
     are the wings of a dense expiry that is not next to 30 days.
     """
-    snapshots = snapshots.with_row_index("snapshot")
-    files = [universe.catalogue.quotes(snapshots, kind, _STORED) for kind in QUOTE_FILES]
-    verdicts = [quotes.sifted(universe.filters, is_grid=universe.settings.is_grid) for quotes in files]
-    listed = _with_carry(files[0].expiries, snapshots).with_columns(sound=sum(one.expiries["kept"] for one in verdicts))
-    listed = listed.with_columns(is_whole=_IS_WHOLE)
-    chain = pl.concat(_needed(listed, *pair) for pair in zip(files, verdicts, strict=True))
-    fits = fit_chains(chain, threads, by="snapshot", checked=False)
-    listed = listed.unique(_EXPIRY, keep="first", maintain_order=True)
-    has_wings = fits.expiries.join(listed, on=_EXPIRY, how="left", maintain_order="left")["is_whole"]
-    quoted = _over_the_quotes(fits.quotes.filter(pl.col("iv").is_not_null(), ~pl.col("contradicted")))
-    smiles = _fitted_smiles(fits, has_wings, threads).join(quoted, on=_EXPIRY)
+    reading = read_for_figures(universe, snapshots)
+    fits = _fitted(reading, threads)
+    listed = reading.expiries.select(*SNAPSHOT_KEY, *_EXPIRY, "expiry", "borrow", "is_whole")
+    smiles = fits.expiries.join(listed.unique(_EXPIRY, keep="first"), on=_EXPIRY, maintain_order="left")
+    smiles = smiles.with_columns(**_over_the_quotes(fits, smiles["is_whole"].to_numpy(), threads))
     deviation = pl.col("atm") * pl.col("tau").sqrt()
-    has_shape = pl.col("quotes") >= _LEAST_FOR_WINGS
+    has_shape = pl.col("is_whole") & (pl.col("quotes") >= _LEAST_FOR_WINGS)
     has_put = has_shape & (pl.col("low") <= pl.col("put_k") + _WING_REACH * deviation)
     has_call = has_shape & (pl.col("high") >= pl.col("call_k") - _WING_REACH * deviation)
-    smiles = smiles.filter(pl.max_horizontal("low", -pl.col("high")) <= _ATM_REACH * deviation).with_columns(
+    is_reached = (pl.col("quotes") > 0) & (pl.max_horizontal("low", -pl.col("high")) <= _ATM_REACH * deviation)
+    smiles = smiles.filter(is_reached).with_columns(
+        pl.col("atm_error") / POINTS,
         put=pl.when(has_put).then("put"),
         call=pl.when(has_call).then("call"),
         variance_swap=pl.when(has_put & has_call).then("variance_swap"),
     )
-    cboe = cboe_variances(chain.filter("is_whole", pl.col("status") != "crossed"), [*_EXPIRY, "root"])
-    cboe = cboe.sort("root").unique(_EXPIRY, keep="first").with_columns(cboe=pl.col("variance").sqrt())
-    table = smiles.join(listed, on=_EXPIRY).join(cboe, on=_EXPIRY, how="left").sort(_EXPIRY)
+    smiles = smiles.join(_cboe_vols(reading.whole), on=_EXPIRY, how="left", maintain_order="left")
     vols = pl.col("atm", "atm_error", "put", "call", "variance_swap", "cboe", "borrow").fill_nan(None)
-    return table.select(*SNAPSHOT_KEY, "expiry", "tau", "quotes", vols)
+    return smiles.select(*SNAPSHOT_KEY, "expiry", "tau", pl.col("quotes").cast(pl.UInt32), vols)
 
 
-def _needed(expiries: pl.DataFrame, stored: PackedQuotes, verdicts: Verdicts) -> pl.DataFrame:
-    """Every quote of the expiries that are read whole, and the sound ones nearest the money of the others."""
-    sizes = stored.expiries["size"].to_numpy()
-    is_needed = np.repeat(expiries["is_whole"].to_numpy(), sizes)
-    rows = PackedQuotes(stored.expiries, stored.quotes.select("strike").with_row_index())
-    is_needed[rows.only((verdicts.verdicts == 0) & ~is_needed).near_the_money(_STRIKES_A_SIDE).quotes["index"]] = True
-    needed = PackedQuotes(expiries.with_columns(size=sizes), stored.quotes).only(is_needed)
-    return needed.unpacked(_READ).with_columns(
-        status=pl.Series(STATUS.categories, dtype=STATUS).gather(verdicts.verdicts[is_needed])
-    )
+def _fitted(reading: Reading, threads: int) -> Fits:
+    sound, whole = reading.sound, reading.whole
+    # Numbers are unpacked several times faster than words and flags.
+    plain = sound.expiries.with_columns(pl.col("root").rank("dense"), pl.col("on_futures").cast(pl.UInt8))
+    columns = [*_EXPIRY, *QUOTED, "root", "spot", "forward", "rate", "on_futures"]
+    quotes = to_fit(PackedQuotes(plain, sound.quotes).unpacked(columns), "snapshot")
+    carried = PackedQuotes(whole.expiries.with_columns(spot=CARRIED_SPOT), whole.quotes)
+    return fit_many(quotes, bounds_among(carried, threads, "snapshot"), threads, by="snapshot", checked=False)
 
 
-def _over_the_quotes(quotes: pl.DataFrame) -> pl.DataFrame:
-    """Each expiry's number of `quotes`, their `low` and `high` k, and the vol of its `variance_swap`.
+def _over_the_quotes(fits: Fits, has_wings: Flags, threads: int) -> dict[str, pl.Series]:
+    """For each fitted expiry: the number of `quotes` that it rests on, and their `low` and `high` k.
 
-    A swap's variance is the mean of the implied variance when -d2 is standard normal (Fukasawa, 2012). It is taken as
-    linear between the quoted strikes and flat beyond them, as the fit's far tails rest on no price.
+    One that `has_wings` has its `variance_swap` too, and the 25-delta `put` and `call` at `put_k` and `call_k`.
     """
-    z, variance = pl.col("z"), pl.col("model_iv") ** 2
-    deviation = pl.col("model_iv") * pl.col("tau").sqrt()
-    quotes = quotes.with_columns(z=pl.col("k") / deviation + deviation / 2).sort(*_EXPIRY, "z")
-    # Each stretch adds its slope times the difference of two ramps, each of which has the mean of (Z - z)+.
-    ramp = (-(z**2) / 2).exp() / math.sqrt(math.tau) - z * (z / math.sqrt(2)).erfc() / 2
-    is_between = (pl.struct(_EXPIRY).rle_id().diff() == 0) & (z.diff() > _SAME_STRIKE)
-    quotes = quotes.with_columns(added=pl.when(is_between).then(-variance.diff() * ramp.diff() / z.diff()))
-    return quotes.group_by(_EXPIRY).agg(
-        quotes=pl.len(), low=pl.min("k"), high=pl.max("k"), variance_swap=(variance.first() + pl.sum("added")).sqrt()
-    )
+    snapshot, tau, k, iv = (fits.quotes[name].to_numpy() for name in (*_EXPIRY, "k", "iv"))
+    is_counted = np.isfinite(iv) & ~fits.quotes["contradicted"].to_numpy()
+    is_first = np.ones(len(k), np.bool_)
+    is_first[1:] = (tau[1:] != tau[:-1]) | (snapshot[1:] != snapshot[:-1])
+    counts, k = np.add.reduceat(is_counted, np.flatnonzero(is_first), dtype=np.int64), k[is_counted]
+    ends, padded, mixtures = counts.cumsum(), np.append(k, np.nan), fits.mixtures(has_wings)
+    (put_k, call_k), (put, call) = mixtures.at_d1([_QUARTER_DELTA, -_QUARTER_DELTA], threads)
+    swaps = mixtures.swap_vols(counts[has_wings], k[np.repeat(has_wings, counts)], threads)
+
+    def of_all(values: Floats) -> Floats:
+        spread = np.full(len(has_wings), np.nan)
+        spread[has_wings] = values
+        return spread
+
+    wings = {"put": put, "call": call, "put_k": put_k, "call_k": call_k, "variance_swap": swaps}
+    columns = {"quotes": counts, "low": padded[ends - counts], "high": padded[ends - 1]}
+    return pl.DataFrame(columns | {name: of_all(values) for name, values in wings.items()}).to_dict()
 
 
-def _fitted_smiles(fits: Fits, has_wings: pl.Series, threads: int) -> pl.DataFrame:
-    """Each fitted expiry's vols. One that `has_wings` has its 25-delta strikes too, as `put_k` and `call_k`."""
-    (put_k, call_k), (put, call) = fits.mixtures(has_wings).at_d1([_QUARTER_DELTA, -_QUARTER_DELTA], threads)
-    wings = fits.expiries.filter(has_wings).select(*_EXPIRY, put=put, call=call, put_k=put_k, call_k=call_k)
-    return fits.expiries.select(*_EXPIRY, "atm", pl.col("atm_error") / POINTS).join(wings, on=_EXPIRY, how="left")
-
-
-def _with_carry(expiries: pl.DataFrame, snapshots: pl.DataFrame) -> pl.DataFrame:
-    """The expiries with their snapshots' carry, and where prices gave the forward, its yield beyond the dividends."""
-    carries = snapshots.select(
-        *SNAPSHOT_KEY, "snapshot", "implied_spot", "is_american", "on_futures", "^dividend_(times|amounts)$"
-    )
-    expiries = expiries.join(carries, on=SNAPSHOT_KEY, maintain_order="left").with_row_index()
-    time, tau, rate = pl.col("dividend_times"), pl.col("tau"), pl.col("rate")
-    paid = (
-        expiries.select("index", "tau", "rate", "dividend_times", "dividend_amounts")
-        .explode("dividend_times", "dividend_amounts")
-        .filter(time <= tau)
-        .group_by("index")
-        .agg(paid=(pl.col("dividend_amounts") * (-rate * time).exp()).sum())
-    )
-    escrowed = pl.col("implied_spot") - pl.col("paid").fill_null(0)
-    is_priced = pl.col("forward_source").is_in(_PRICED_FORWARDS) & ~pl.col("on_futures")
-    borrow = pl.when(is_priced).then(rate + (escrowed / pl.col("forward")).log() / tau)
-    expiries = expiries.join(paid, on="index", how="left", maintain_order="left")
-    return expiries.with_columns(borrow=borrow).drop("index", "^dividend_(times|amounts)$")
+def _cboe_vols(whole: PackedQuotes) -> pl.DataFrame:
+    """The vol `cboe` of each expiry that has one, from the first of its roots that does."""
+    prices = PackedQuotes(whole.expiries, whole.quotes.drop("^iv.*$"))
+    variances = cboe_variances(prices.only(whole.quotes["status"].to_numpy() != _CROSSED))
+    expiries = whole.expiries.select(*_EXPIRY, cboe=pl.Series(variances, nan_to_null=True).sqrt())
+    return expiries.drop_nulls("cboe").unique(_EXPIRY, keep="first")

@@ -1,11 +1,13 @@
 """Figures at constant maturities, and the events that a snapshot prices, each from that snapshot's smiles alone."""
 
 import datetime as dt
+from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from volcli.analysis.figures.columns import IS_PRICED, TENORS
-from volcli.core.units import DAYS_PER_YEAR
+from volcli.core.units import DAYS_PER_YEAR, Floats
 from volcli.market.clock import SETTLES
 from volcli.market.events import FED_DECISION, next_own_events, scheduled_events
 from volcli.market.implied_events import STEP, implied_events
@@ -24,46 +26,59 @@ _LONGEST_STEP = dt.timedelta(days=45)
 _ROUNDING_DAYS = 0.1
 
 
-def at_tenor(smiles: pl.DataFrame, name: str, days: int, *, is_vol: bool = True, strict: bool = True) -> pl.DataFrame:
-    """Each snapshot's key with `value`, a column of its smiles at so many days.
+def with_tenors(
+    rows: pl.DataFrame, smiles: pl.DataFrame, wanted: Mapping[str, tuple[str, int]], *, strict: bool = True
+) -> pl.DataFrame:
+    """The rows, one for each snapshot, with each `wanted` figure: a column of its smiles at so many days.
 
-    A vol is linear in total variance between two expiries, and a rate in its product with time. Outside the expiries
-    the nearest stands in, but if `strict` only when it is close. A snapshot without a value is left out.
+    A snapshot's smiles are together, in order of `tau`. A vol is linear in total variance between two expiries, and
+    `borrow` in its product with time. Outside the expiries the nearest stands in, but if `strict` only a close one.
     """
-    tau, wanted, power = pl.col("tau"), days / DAYS_PER_YEAR, 2 if is_vol else 1
-    known = smiles.select(*SNAPSHOT_KEY, "tau", total=pl.col(name) ** power * tau).drop_nulls()
-    sides = (known.filter(tau <= wanted), "last"), (known.filter(tau > wanted), "first")
-    before, after = (rows.unique(SNAPSHOT_KEY, keep=keep, maintain_order=True) for rows, keep in sides)  # type: ignore[arg-type]
-    pairs = before.join(after, on=SNAPSHOT_KEY, how="full", coalesce=True, suffix="_after")
-    total, later, later_total = pl.col("total"), pl.col("tau_after"), pl.col("total_after")
-    between = (total + (later_total - total) * (wanted - tau) / (later - tau)) / wanted
+    owner = smiles.select(pl.struct(SNAPSHOT_KEY).rle_id()).to_series()
+    keys = smiles.select(SNAPSHOT_KEY).filter(owner.is_first_distinct())
+    owners, taus, figures = owner.to_numpy(), smiles["tau"].to_numpy(), {}
+    for figure, (name, days) in wanted.items():
+        power, tenor = 1 if name == "borrow" else 2, days / DAYS_PER_YEAR
+        totals = smiles[name].to_numpy() ** power * taus
+        # Each snapshot's last known expiry up to the tenor and its first after, with NaN where it has none.
+        before, after = np.full((2, 2, len(keys)), np.nan)
+        for side, is_on_it, step in ((before, taus <= tenor, 1), (after, taus > tenor, -1)):
+            known = np.flatnonzero(is_on_it & ~np.isnan(totals))[::step]
+            known = known[np.diff(owners[known], append=-1) != 0]
+            side[:, owners[known]] = taus[known], totals[known]
+        figures[figure] = _yearly(before, after, tenor, strict=strict) ** (1 / power)
+    values = keys.hstack(pl.DataFrame(figures, nan_to_null=True))
+    return rows.drop(wanted, strict=False).join(values, on=SNAPSHOT_KEY, how="left", maintain_order="left")
+
+
+def _yearly(before: Floats, after: Floats, tenor: float, *, strict: bool) -> Floats:
+    """A total over its time at a tenor, from the time and the total of the expiries on each side of it."""
+    (tau, total), (later, later_total) = before, after
+    between = (total + (later_total - total) * (tenor - tau) / (later - tau)) / tenor
     last, first = total / tau, later_total / later
     if strict:
         slack = _ROUNDING_DAYS / DAYS_PER_YEAR
-        between = pl.when(later <= _LATEST_PAIRED * wanted).then(between)
-        last = pl.when(tau >= _EARLIEST_LAST * wanted - slack).then(last)
-        first = pl.when(later <= _LATEST_FIRST * wanted + slack).then(first)
-    return pairs.select(*SNAPSHOT_KEY, value=pl.coalesce(between, last, first) ** (1 / power)).drop_nulls()
+        between = np.where(later <= _LATEST_PAIRED * tenor, between, np.nan)
+        last = np.where(tau >= _EARLIEST_LAST * tenor - slack, last, np.nan)
+        first = np.where(later <= _LATEST_FIRST * tenor + slack, first, np.nan)
+    return np.where(np.isnan(between), np.where(np.isnan(last), first, last), between)
 
 
 def smile_figures(rows: pl.DataFrame, smiles: pl.DataFrame, *, strict: bool = True) -> pl.DataFrame:
     """The rows, one for each snapshot, with what their smiles give at constant maturities."""
     wanted = {f"atm_{days}": ("atm", days) for days in TENORS}
     wanted |= {f"{name}_30": (name, 30) for name in ("atm_error", "put", "call", "variance_swap", "cboe", "borrow")}
-    for figure, (name, days) in wanted.items():
-        values = at_tenor(smiles, name, days, is_vol=name != "borrow", strict=strict)
-        rows = _with_figure(rows, figure, values)
+    rows = with_tenors(rows, smiles, wanted, strict=strict)
     # The wings may come from other expiries than the vol at the money, so a butterfly takes its body from their own.
-    both = smiles.drop_nulls(["put", "call"])
-    for name in ("put", "call", "atm"):
-        rows = _with_figure(rows, f"paired_{name}", at_tenor(both, name, 30, strict=strict))
-    put, call, body = pl.col("paired_put"), pl.col("paired_call"), pl.col("paired_atm")
+    paired = {f"paired_{name}": (name, 30) for name in ("put", "call", "atm")}
+    rows = with_tenors(rows, smiles.drop_nulls(["put", "call"]), paired, strict=strict)
+    put, call, body = map(pl.col, paired)
     return rows.with_columns(
         risk_reversal_30=call - put,
         butterfly_30=(call + put) / 2 - body,
         forward_30_60=_forward_vol(30, 60),
         forward_60_90=_forward_vol(60, 90),
-    ).drop("^paired_.*$")
+    ).drop(paired)
 
 
 def event_figures(
@@ -74,8 +89,7 @@ def event_figures(
     That is the underlying's own next event, also beyond its expiries, or else the market's next that is priced.
     """
     implied = implied_events(smiles.select(*SNAPSHOT_KEY, "expiry", "tau", "atm"), calendar, venues)
-    for days in (30, 60, 90):
-        rows = _with_figure(rows, f"ex_events_{days}", at_tenor(implied.term, "ordinary", days))
+    rows = with_tenors(rows, implied.term, {f"ex_events_{days}": ("ordinary", days) for days in (30, 60, 90)})
     events = _believable(_with_listed_causes(implied.events, calendar, venues), smiles)
     lists = events.group_by(SNAPSHOT_KEY).agg(events=pl.struct(_EVENT_FIELDS))
     listed = next_own_events(rows, calendar, venues).with_columns(is_own=True)
@@ -125,11 +139,6 @@ def _with_listed_causes(events: pl.DataFrame, calendar: pl.DataFrame, venues: di
         held = held.filter(pl.col("index").is_unique()).with_columns(pl.col("name") + " or unlisted news")
         events = events.update(held, on="index", maintain_order="left")
     return events
-
-
-def _with_figure(rows: pl.DataFrame, name: str, values: pl.DataFrame) -> pl.DataFrame:
-    values = values.rename({"value": name})
-    return rows.drop(name, strict=False).join(values, on=SNAPSHOT_KEY, how="left", maintain_order="left")
 
 
 def _forward_vol(start: int, end: int) -> pl.Expr:

@@ -5,6 +5,7 @@ are always made again, as they cost little.
 """
 
 import datetime as dt
+import math
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,16 +15,19 @@ from volcli.analysis.figures.columns import COLUMNS, unnested
 from volcli.analysis.figures.smiles import measure_smiles
 from volcli.analysis.figures.tenors import event_figures, smile_figures
 from volcli.analysis.figures.trailing import TRAILING, trailing_figures
+from volcli.core.machine import side_by_side
 from volcli.core.watch import Watch
 from volcli.market.quotes import IS_USABLE, SNAPSHOT_KEY
 from volcli.market.venue import symbols_by_venue
 from volcli.store.catalogue import Catalogue
-from volcli.store.figures import stamp_of
 from volcli.store.home import checksum
 from volcli.store.pool import splits_among, with_moves
 from volcli.store.universe import Universe
 
-_QUOTES_AT_ONCE, _MOST_BLOCKS_AT_ONCE = 400_000, 4
+_FEWEST_QUOTES, _MOST_QUOTES = 200_000, 1_000_000
+"""The quotes of a block. Its queries cost as much as reading a hundred thousand, and the most bound its memory."""
+_MOST_BLOCKS_AT_ONCE = 4
+_SNAPSHOTS_AT_ONCE = 1000
 _DAY = ["symbol", "date"]
 
 
@@ -35,11 +39,17 @@ def updated(
     threads: int,
     watch: Watch,
     span: tuple[dt.date, dt.date],
+    *,
+    with_events: bool,
 ) -> pl.DataFrame:
-    """The up-to-date rows of one underlying or of all in a span of days, given those that were `stored` for them."""
+    """The up-to-date rows of one underlying or of all in a span of days, given those that were `stored` for them.
+
+    Unless it is `with_events`, the columns that rest on those are left for a later update.
+    """
     universe = Universe(catalogue, catalogue.settings.filters.every_sound_quote())
-    snapshots = _fingerprinted(universe, catalogue.snapshots(symbol, *span).filter(IS_USABLE))
-    closing = universe.closing(*span).join(snapshots, on="symbol", how="semi")
+    listed = catalogue.snapshots(symbol, *span)
+    snapshots = _fingerprinted(universe, listed.filter(IS_USABLE))
+    closing = universe.nearest_the_close(listed).join(snapshots, on="symbol", how="semi")
     identity, parts, new = [*SNAPSHOT_KEY, "fingerprint"], [], snapshots
     if stored is not None:
         parts.append(stored.drop(TRAILING).join(snapshots, on=identity, how="semi"))
@@ -47,13 +57,13 @@ def updated(
     if len(new):
         parts.append(_measured(new, _smiles_of(universe, new, threads, watch)))
     watch.check()
-    rows = _with_events(pl.concat(parts, how="diagonal_relaxed"), catalogue, calendar)
+    rows = _with_events(pl.concat(parts, how="diagonal_relaxed"), catalogue, calendar, threads, implied=with_events)
     closes = closing.select(*SNAPSHOT_KEY, is_close=True)
     rows = rows.drop("is_close", strict=False).join(closes, on=SNAPSHOT_KEY, how="left").sort(SNAPSHOT_KEY)
     rows = _with_splits(rows.with_columns(pl.col("is_close").fill_null(False)), catalogue)
     rows = _with_trailing(rows, catalogue, closing, calendar)
     kept = ["smiles", "events", "fingerprint", "calendar", "split", "split_basis"]
-    return rows.select(*COLUMNS, *kept, stamp=pl.lit(stamp_of(catalogue, calendar))).sort(SNAPSHOT_KEY)
+    return rows.select(*COLUMNS, *kept).sort(SNAPSHOT_KEY)
 
 
 def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
@@ -67,11 +77,13 @@ def _fingerprinted(universe: Universe, snapshots: pl.DataFrame) -> pl.DataFrame:
 
 def _smiles_of(universe: Universe, snapshots: pl.DataFrame, threads: int, watch: Watch) -> pl.DataFrame:
     """The smiles of some snapshots, in blocks that are worked on side by side."""
-    numbered = snapshots.sort("part", *SNAPSHOT_KEY).with_columns(
-        block=pl.col("read").cast(pl.Int64).cum_sum() // _QUOTES_AT_ONCE
-    )
+    read, workers = pl.col("read").cast(pl.Int64), min(threads, _MOST_BLOCKS_AT_ONCE)
+    total = snapshots.select(read.sum()).item()
+    # Every worker gets as many blocks, so that none is left to finish alone.
+    size = max(total / (workers * math.ceil(total / (workers * _MOST_QUOTES))), _FEWEST_QUOTES)
+    numbered = snapshots.sort("part", *SNAPSHOT_KEY).with_columns(block=(read.cum_sum() - read) // size)
     blocks = numbered.partition_by("block")
-    workers = min(threads, len(blocks), _MOST_BLOCKS_AT_ONCE)
+    workers = min(workers, len(blocks))
     pool, done, smiles = ThreadPoolExecutor(workers), 0, []
     try:
         jobs = [pool.submit(measure_smiles, universe, block, threads // workers) for block in blocks]
@@ -93,16 +105,23 @@ def _measured(snapshots: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
     return smile_figures(rows.join(lists, on=SNAPSHOT_KEY, how="left"), smiles)
 
 
-def _with_events(rows: pl.DataFrame, catalogue: Catalogue, calendar: pl.DataFrame) -> pl.DataFrame:
-    """The rows with the events of this calendar."""
+def _with_events(
+    rows: pl.DataFrame, catalogue: Catalogue, calendar: pl.DataFrame, threads: int, *, implied: bool
+) -> pl.DataFrame:
+    """The rows with the events of this calendar. Unless they are to be `implied`, rows that lack them get none."""
     digest = checksum(calendar)
     is_current = pl.col("calendar").eq_missing(digest)
     if (stale := rows.filter(~is_current)).is_empty():
         return rows
-    venues = {symbol: catalogue.venues[symbol] for symbol in stale["symbol"].unique()}
-    stale = stale.drop("^(ex_events_|event).*$").with_columns(calendar=pl.lit(digest))
-    fresh = event_figures(stale, unnested(stale, "smiles"), calendar, venues)
-    return pl.concat([rows.filter(is_current), fresh], how="diagonal_relaxed")
+    stale = stale.drop("^(ex_events_|event).*$").with_columns(calendar=pl.lit(digest if implied else None, pl.String))
+
+    def with_own(block: pl.DataFrame, _threads: int) -> pl.DataFrame:
+        venues = {symbol: catalogue.venues[symbol] for symbol in block["symbol"].unique()}
+        return event_figures(block, unnested(block if implied else block.clear(), "smiles"), calendar, venues)
+
+    blocks = list(stale.iter_slices(_SNAPSHOTS_AT_ONCE)) if implied else [stale]
+    fresh = side_by_side(with_own, blocks, threads, _MOST_BLOCKS_AT_ONCE)
+    return pl.concat([rows.filter(is_current), *fresh], how="diagonal_relaxed")
 
 
 def _with_splits(rows: pl.DataFrame, catalogue: Catalogue) -> pl.DataFrame:

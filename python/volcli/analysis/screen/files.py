@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 
 from volcli.analysis.figures.table import Figures
-from volcli.analysis.figures.tenors import at_tenor, event_figures
+from volcli.analysis.figures.tenors import event_figures, with_tenors
 from volcli.analysis.figures.trailing import trailing_figures
 from volcli.analysis.screen.edges import judge
 from volcli.analysis.screen.events import check_calendar
@@ -106,7 +106,7 @@ def _figures_after(lender: Dataset, snapshot: Snapshot, threads: int, watch: Wat
     # The calendar knows the underlying by the data set's symbol, which a file may lack.
     smiles = smiles.with_columns(symbol=pl.lit(lender.symbol or ""))
     own = smiles.head(1).select(*SNAPSHOT_KEY, spot=snapshot.spot, split=0.0, is_close=True)
-    own = own.join(at_tenor(smiles, "atm", 30).rename({"value": "atm_30"}), on=SNAPSHOT_KEY, how="left")
+    own = with_tenors(own, smiles, {"atm_30": ("atm", 30)})
     own = event_figures(own, smiles, calendar, {lender.symbol or "": snapshot.venue})
     rows = pl.concat([earlier, own], how="diagonal_relaxed").with_columns(variance_swap_30=pl.lit(None, pl.Float64))
     closes = pl.concat([lender.closes.filter(pl.col("date") < snapshot.date), own["date", "spot"]])

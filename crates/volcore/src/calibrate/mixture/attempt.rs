@@ -169,11 +169,12 @@ fn in_convex_order(slices: &[Slice], tied: &[bool]) -> (Vec<Vec<f64>>, Vec<bool>
         let mut values = slice.values.clone();
         slice.grid.make_convex(&mut values);
         if let Some(floor) = ordered.last() {
-            let cost = slice.cost(&values);
+            let own = values.clone();
             slice.grid.lift(&mut values, &slices[index - 1].grid, floor);
             // If it is already tied to the one before, the floor comes from further back. Doubling the run each time
             // spares solving it again for every expiry that joins.
-            if slice.cost(&values) > cost + CHEAP_LIFT
+            if values != own
+                && slice.cost(&values) > slice.cost(&own) + CHEAP_LIFT
                 && let Some(loose) = (1..=index).rev().find(|&at| !tied[at])
             {
                 let first = (2 * loose).saturating_sub(index).max(1);

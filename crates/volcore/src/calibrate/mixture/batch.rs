@@ -22,14 +22,6 @@ pub struct Underlying {
     pub on_futures: bool,
 }
 
-/// How far a review goes: to the vol at the money of each expiry, to that of each quote, or to a check for arbitrage.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Scope {
-    Expiries,
-    Quotes,
-    Arbitrage,
-}
-
 /// How a surface stands against its quotes and the conditions of no arbitrage.
 #[derive(Default)]
 pub struct Review {
@@ -40,18 +32,20 @@ pub struct Review {
 }
 
 impl Batch<'_> {
-    /// Each underlying's surface with its review. No result depends on the number of threads.
+    /// Each underlying's surface with its review, which stops at the vols at the money unless it is to be `checked`.
+    /// No result depends on the number of threads.
     pub fn fit(
         &self,
         underlyings: &[Underlying],
-        scope: Scope,
+        checked: bool,
         level: Level,
         threads: usize,
     ) -> Vec<Result<(Fitted, Review), Error>> {
         let each = (threads / underlyings.len().max(1)).max(1);
         parallel::map(threads, underlyings.iter(), |underlying| {
-            let fitted = self.on_expiries(underlying, |expiries| super::fit(expiries, underlying.on_futures, each))?;
-            let review = self.review(underlying, &fitted.mixtures, scope, level, each);
+            let fitted =
+                self.on_expiries(underlying, |expiries| super::fit(expiries, underlying.on_futures, level, each))?;
+            let review = self.review(underlying, &fitted.mixtures, checked, level, each);
             Ok((fitted, review))
         })
     }
@@ -98,12 +92,12 @@ impl Batch<'_> {
         &self,
         Underlying { rows, on_futures }: &Underlying,
         mixtures: &[Mixture],
-        scope: Scope,
+        checked: bool,
         level: Level,
         threads: usize,
     ) -> Review {
         let atm_vols = mixtures.iter().map(|mixture| mixture.vols(&[0.0], level)[0]).collect();
-        if scope == Scope::Expiries {
+        if !checked {
             return Review { atm_vols, ..Review::default() };
         }
         let (taus, ks) = (&self.taus[rows.clone()], &self.ks[rows.clone()]);
@@ -114,9 +108,6 @@ impl Batch<'_> {
             )
         });
         let vols = vols.concat();
-        if scope == Scope::Quotes {
-            return Review { vols, atm_vols, ..Review::default() };
-        }
         let (across, times) = arbitrage::grid(ks, taus, &vols);
         let strikes: Vec<_> = across.iter().map(|k| k.exp()).collect();
         let calls = parallel::map(threads, times.into_iter(), |tau| {

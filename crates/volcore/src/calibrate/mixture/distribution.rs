@@ -5,11 +5,14 @@ use crate::simd::Level;
 use crate::simd::double::{exp, mills_ratio};
 use fearless_simd::{dispatch, prelude::*};
 use fearless_simd_macros::simd;
+use implied_vol::{DefaultSpecialFn, SpecialFn};
 
 /// The deviations beyond which a lognormal adds nothing to a time value, and the least time value with a vol of its own.
 const REACH: f64 = 8.0;
 const FAINTEST: f64 = 1e-15;
 const SECANT_STEPS: usize = 5;
+/// The deviations within which two quotes are of one strike.
+const SAME_STRIKE: f64 = 1e-9;
 
 /// The distribution of the underlying over its forward at one time.
 #[derive(Clone, Debug)]
@@ -60,6 +63,24 @@ impl Mixture {
             }
         }
         (ks, vols)
+    }
+
+    /// The vol of a variance swap, from the smile at some quoted strikes. NaN if there are none.
+    ///
+    /// Its variance is the mean of the implied variance when -d2 is standard normal (Fukasawa, 2012). That is taken as
+    /// linear between the strikes and flat beyond them, as the far tails rest on no price.
+    pub fn swap_vol(&self, ks: &[f64], level: Level) -> f64 {
+        let root = self.tau.sqrt();
+        // Each stretch adds its slope times the difference of two ramps, each of which has the mean of (Z - z)+.
+        let knot = |(k, vol): (&f64, f64)| {
+            let z = k / (vol * root) + 0.5 * vol * root;
+            (z, vol * vol, (-0.5 * z * z).exp() / std::f64::consts::TAU.sqrt() - z * DefaultSpecialFn::norm_cdf(-z))
+        };
+        let mut knots: Vec<_> = ks.iter().zip(self.vols(ks, level)).map(knot).collect();
+        knots.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let stretches = knots.windows(2).filter(|ends| ends[1].0 - ends[0].0 > SAME_STRIKE);
+        let added = stretches.map(|ends| (ends[1].1 - ends[0].1) / (ends[1].0 - ends[0].0) * (ends[0].2 - ends[1].2));
+        (knots.first().map_or(f64::NAN, |knot| knot.1) + added.sum::<f64>()).sqrt()
     }
 
     /// The distribution at any time, from those at the expiries.

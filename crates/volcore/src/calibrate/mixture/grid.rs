@@ -4,8 +4,10 @@
 //! second difference, the mean is one by construction, and a price depends only on the atoms near it.
 
 use super::guide::Guide;
-use super::lognormal::Lognormal;
+use super::lognormal::{LANES, Lanes, time_values};
 use crate::calibrate::envelope::dot;
+use crate::simd::Level;
+use std::array::from_fn;
 
 /// The gap between atoms: in standard deviations at their own implied vol, and the least as a multiple of the kernel
 /// and as a share of the distance from the money.
@@ -14,9 +16,10 @@ const LEAST_GAPS: (f64, f64) = (1.2, 0.04);
 /// Beyond the quotes each gap is this much wider than the last, until the time value is `NEGLIGIBLE`.
 const WIDENING: f64 = 1.45;
 pub(super) const NEGLIGIBLE: f64 = 2e-8;
-/// A price depends on the atoms within this many kernels of its strike, and so on at most `WIDTH` unknowns.
+/// A price depends on the atoms within this many kernels of its strike, which are `LANES` at most, and so on
+/// `WIDTH` unknowns.
 const NEAR: f64 = 4.5;
-const WIDTH: usize = 10;
+const WIDTH: usize = LANES + 2;
 
 /// A time value, as `constant + sum(slopes * values[first..])`.
 #[derive(Clone)]
@@ -58,6 +61,11 @@ pub(super) struct Grid {
     /// The reciprocal of the gap after each node.
     pub closeness: Vec<f64>,
     pub kernel: f64,
+    /// The place of the node at 1.
+    middle: usize,
+    /// `nodes`, `ks` and `closeness`, with two more entries before them and enough after for any price to read.
+    padded: [Vec<f64>; 3],
+    level: Level,
 }
 
 /// The log-moneyness on each side at which a guide's time value becomes negligible.
@@ -92,31 +100,34 @@ impl Grid {
             }
         }
         let nodes: Vec<_> = ks.iter().map(|k| k.exp()).collect();
-        Self { closeness: nodes.windows(2).map(|pair| 1.0 / (pair[1] - pair[0])).collect(), nodes, ks, kernel }
+        let closeness: Vec<_> = nodes.windows(2).map(|pair| 1.0 / (pair[1] - pair[0])).collect();
+        let pad = |column: &[f64], filler: f64| [&[filler; 2], column, &[filler; WIDTH + 1]].concat();
+        let (padded, middle) =
+            ([pad(&nodes, 1.0), pad(&ks, f64::MAX), pad(&closeness, 0.0)], ks.partition_point(|&k| k < 0.0));
+        Self { nodes, ks, closeness, kernel, middle, padded, level: guide.level }
     }
 
     /// The time value at a strike, which is `exp(k)`.
     pub fn price(&self, k: f64, strike: f64) -> Price {
-        let (lognormal, reach) = (Lognormal::new(self.kernel), NEAR * self.kernel);
+        let (reach, last) = (NEAR * self.kernel, self.nodes.len() - 1);
         let from = self.ks.partition_point(|&node| node < k - reach);
-        let to = from + self.ks[from..].iter().take_while(|&&node| node < k + reach).count();
-        let last = self.nodes.len() - 1;
-        let (first, end) = (from.saturating_sub(1).clamp(1, last), (to + 1).min(last));
-        // A slope is the second difference of the payoffs, from the node before `first` to the one at `end`.
-        let (mut payoffs, length) = ([0.0; WIDTH + 4], end.saturating_sub(first));
-        for (payoff, mean) in payoffs.iter_mut().zip(&self.nodes[first - 1..=end]) {
-            *payoff = (if k >= 0.0 { mean - strike } else { strike - mean }).max(0.0);
-        }
-        let near = self.nodes[from..to].iter().zip(&self.ks[from..to]);
-        for (payoff, (&mean, node)) in payoffs[from + 1 - first..].iter_mut().zip(near) {
-            *payoff += lognormal.time_value(mean, strike, k - node);
-        }
-        let (mut slopes, closeness) = ([0.0; WIDTH + 2], &self.closeness[first - 1..]);
-        for ((slope, three), gaps) in slopes[..length].iter_mut().zip(payoffs.windows(3)).zip(closeness.windows(2)) {
-            *slope = (three[2] - three[1]) * gaps[1] - (three[1] - three[0]) * gaps[0];
-        }
-        let constant = if k.abs() < reach { lognormal.time_value(1.0, strike, k) } else { 0.0 };
-        Price { first, length, slopes, constant }
+        // The windows start two nodes before `from`. Their fixed lengths let the loops run in vectors.
+        let [means, logs, closeness] = self.padded.each_ref().map(|column| &column[from..from + WIDTH + 2]);
+        let (near_means, distances): (Lanes, Lanes) = (from_fn(|at| means[at + 2]), from_fn(|at| k - logs[at + 2]));
+        let [values, _] = time_values(&near_means, strike, &distances, &[self.kernel; LANES], self.level);
+        let values: Lanes = from_fn(|at| if distances[at] > -reach { values[at] } else { 0.0 });
+        let sign = if k >= 0.0 { 1.0 } else { -1.0 };
+        let mut payoffs: [f64; WIDTH + 2] = from_fn(|at| (sign * (means[at] - strike)).max(0.0));
+        (0..LANES).for_each(|at| payoffs[at + 2] += values[at]);
+        // A slope is the second difference of the payoffs. The ends of the grid have none.
+        let rises: [f64; WIDTH + 1] = from_fn(|at| (payoffs[at + 1] - payoffs[at]) * closeness[at]);
+        let mut slopes = [0.0; WIDTH + 4];
+        (0..WIDTH).for_each(|at| slopes[at] = rises[at + 1] - rises[at]);
+        let near = distances.iter().filter(|&&distance| distance > -reach).count();
+        let (first, end) = (from.saturating_sub(1).clamp(1, last), (from + near + 1).min(last));
+        let slopes = &slopes[first + 1 - from..][..WIDTH + 2];
+        let constant = values.get(self.middle.wrapping_sub(from)).copied().unwrap_or(0.0);
+        Price { first, length: end.saturating_sub(first), slopes: from_fn(|at| slopes[at]), constant }
     }
 
     /// The node at or below a strike and the share of the one above, in a straight line between them.

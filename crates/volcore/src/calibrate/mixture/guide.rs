@@ -4,6 +4,7 @@ use super::Expiry;
 use super::lognormal::Lognormal;
 use super::shapes::{Shape, wing};
 use crate::calibrate::smoother::{Smoothed, smooth, trust_at};
+use crate::simd::Level;
 
 /// Fewer quotes than this cannot tell a bad one from the smile's own shape.
 const LEAST_FOR_SPLINE: usize = 6;
@@ -26,6 +27,7 @@ pub(super) struct Guide<'a> {
     tails: [Tail; 2],
     /// For each quote, the share of its weight that it keeps.
     pub trust: Vec<f64>,
+    pub level: Level,
 }
 
 /// A time value that falls as a power of the strike, which is convex and so no arbitrage.
@@ -38,7 +40,7 @@ struct Tail {
 
 impl<'a> Guide<'a> {
     /// The guide of an expiry. `reach` holds the outermost wing coordinates that any expiry is quoted at.
-    pub fn new(expiry: &'a Expiry, shape: &'a Shape, reach: [f64; 2]) -> Self {
+    pub fn new(expiry: &'a Expiry, shape: &'a Shape, reach: [f64; 2], level: Level) -> Self {
         let points = &shape.points;
         let misses = |point: usize| {
             (points.logs[point] - shape.log_vol(points.wings[point])).abs() > CLOSE_ENOUGH * points.noise[point]
@@ -50,7 +52,7 @@ impl<'a> Guide<'a> {
             trust[row] = point.trust;
         }
         let quoted = [points.wings.first(), points.wings.last()].map(|wing| wing.copied().unwrap_or(0.0));
-        let mut guide = Self { expiry, shape, spline, quoted, tails: Default::default(), trust };
+        let mut guide = Self { expiry, shape, spline, quoted, tails: Default::default(), trust, level };
 
         guide.tails = [(0, -1.0), (1, 1.0)].map(|(end, sign): (usize, f64)| {
             let borrowed = (sign * reach[end]).clamp(LEAST_REACH, BORROWED_REACH);

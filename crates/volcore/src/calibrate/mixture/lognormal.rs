@@ -1,6 +1,10 @@
-//! Black's time value from a table of the normal tail. A market's fit takes ten million of them, at a fifth
-//! of the cost of `black::time_value`, and needs nothing beyond nine deviations.
+//! Black's time value, of which a market's fit takes ten million: several at one strike in vector lanes, or one from a
+//! table of the normal tail. That costs a fifth of `black::time_value`, and needs nothing beyond nine deviations.
 
+use crate::pricing::smile;
+use crate::simd::Level;
+use fearless_simd::{dispatch, prelude::*};
+use fearless_simd_macros::simd;
 use implied_vol::{DefaultSpecialFn, SpecialFn};
 use std::sync::LazyLock;
 
@@ -60,6 +64,37 @@ impl Lognormal {
     }
 }
 
+/// The lognormals that are priced at once, which fill whole vectors of any width.
+pub(super) const LANES: usize = 8;
+pub(super) type Lanes = [f64; LANES];
+
+/// The `time_value` of several lognormals at one strike, and its slope in the deviation.
+#[inline]
+pub(super) fn time_values(
+    means: &Lanes,
+    strike: f64,
+    distances: &Lanes,
+    deviations: &Lanes,
+    level: Level,
+) -> [Lanes; 2] {
+    dispatch!(level, simd => in_lanes(simd, means, strike, distances, deviations))
+}
+
+#[simd]
+fn in_lanes<S: Simd>(simd: S, means: &Lanes, strike: f64, distances: &Lanes, deviations: &Lanes) -> [Lanes; 2] {
+    let (mut values, mut slopes) = ([0.0; LANES], [0.0; LANES]);
+    for vector in 0..LANES / S::f64s::LEN {
+        let lanes = vector * S::f64s::LEN..(vector + 1) * S::f64s::LEN;
+        let mean = S::f64s::from_slice(simd, &means[lanes.clone()]);
+        let distance = S::f64s::from_slice(simd, &distances[lanes.clone()]).abs();
+        let (deviation, unit) = (S::f64s::from_slice(simd, &deviations[lanes.clone()]), (mean * strike).sqrt());
+        let [value, slope, _] = smile::time_value::<S>(distance, mean.min(strike) / unit, deviation);
+        (value * unit).store_slice(&mut values[lanes.clone()]);
+        (slope * unit).store_slice(&mut slopes[lanes]);
+    }
+    [values, slopes]
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -73,6 +108,19 @@ mod tests {
             let k = z * deviation;
             let (found, exact) = (Lognormal::new(deviation).time_value(1.0, k.exp(), k), black::time_value(k, deviation));
             prop_assert!((found - exact).abs() < 1e-14 && (found / exact - 1.0).abs() < 1e-7);
+        }
+
+        #[test]
+        fn the_lanes_agree_with_black(z in -6.5..6.5_f64, power in -4.0..0.5_f64, mean in 0.1..10.0_f64) {
+            let deviations: Lanes = std::array::from_fn(|lane| (1.0 + 0.1 * lane as f64) * 10f64.powf(power));
+            let k = z * deviations[0];
+            for (_, level) in crate::simd::levels() {
+                let [values, slopes] = time_values(&[mean; LANES], mean * k.exp(), &[k; LANES], &deviations, level);
+                for (lane, deviation) in deviations.into_iter().enumerate() {
+                    prop_assert!((values[lane] / (mean * black::time_value(k, deviation)) - 1.0).abs() < 1e-7);
+                    prop_assert!((slopes[lane] / (mean * black::time_value_slope(k, deviation)) - 1.0).abs() < 1e-11);
+                }
+            }
         }
     }
 }

@@ -23,6 +23,7 @@ mod slice;
 
 use super::Error;
 use crate::parallel;
+use crate::simd::Level;
 pub use distribution::Mixture;
 use guide::Guide;
 use shapes::Shape;
@@ -120,7 +121,7 @@ fn tolerated_misses(expiries: &[Expiry], excesses: &[Vec<f64>]) -> usize {
 }
 
 /// Fits expiries in order. Those `on_futures` need not be in convex order, and as a rule are not in a crisis.
-pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitted, Error> {
+pub fn fit(expiries: &[Expiry], on_futures: bool, level: Level, threads: usize) -> Result<Fitted, Error> {
     let mut shapes = shapes::fit(expiries).ok_or(Error::NoTwoSidedQuote)?;
     let (together, each) = if on_futures { (1, 1) } else { (expiries.len(), threads) };
     let excesses = excesses(expiries, &shapes, on_futures);
@@ -134,7 +135,8 @@ pub fn fit(expiries: &[Expiry], on_futures: bool, threads: usize) -> Result<Fitt
     }
     let wings = || shapes.iter().flat_map(|shape| shape.points.wings.iter().copied());
     let quoted = [wings().fold(0.0, f64::min), wings().fold(0.0, f64::max)];
-    let guides = parallel::map(threads, left.iter().zip(&shapes), |(expiry, shape)| Guide::new(expiry, shape, quoted));
+    let guides =
+        parallel::map(threads, left.iter().zip(&shapes), |(expiry, shape)| Guide::new(expiry, shape, quoted, level));
 
     let runs = guides.chunks(together).zip(expiries.chunks(together)).zip(excesses.chunks(together));
     let mixtures = parallel::map(threads, runs, |((guides, expiries), excesses)| {

@@ -4,7 +4,7 @@
 //! their posterior gives each smile and its error.
 
 use super::Expiry;
-use crate::calibrate::envelope::{Envelope, dot};
+use crate::calibrate::envelope::{Block, Envelope, dot};
 use crate::robust::quantile;
 
 /// The deviations of level, skew and curvature from one expiry to the next: at once, as over earnings, and for each
@@ -23,18 +23,24 @@ pub(super) struct Shape {
     /// About the deviation at the money.
     pub scale: f64,
     coefficients: [f64; 3],
-    covariance: Envelope,
+    covariance: Block<3>,
     pub points: Points,
 }
 
 /// The quotes that have two sides, as log vols along the wing coordinate.
-#[derive(Default)]
 pub(super) struct Points {
     /// The place of each among the expiry's quotes.
     pub rows: Vec<usize>,
     pub wings: Vec<f64>,
     pub logs: Vec<f64>,
     pub noise: Vec<f64>,
+}
+
+impl Points {
+    fn with_capacity(count: usize) -> Self {
+        let [wings, logs, noise] = [(); 3].map(|()| Vec::with_capacity(count));
+        Self { rows: Vec::with_capacity(count), wings, logs, noise }
+    }
 }
 
 /// The wing coordinate: deviations from the money, which far out grow as their logarithm.
@@ -57,12 +63,12 @@ impl Shape {
     }
 
     pub fn variance(&self, wing: f64) -> f64 {
-        self.covariance.square(0, &powers(wing))
+        self.covariance.square(&powers(wing))
     }
 
     /// The variance of the change in log vol from one place to another.
     pub fn variance_between(&self, from: f64, to: f64) -> f64 {
-        self.covariance.square(1, &[to - from, to * to - from * from])
+        self.covariance.square(&[0.0, to - from, to * to - from * from])
     }
 }
 
@@ -74,13 +80,14 @@ pub(super) fn fit(expiries: &[Expiry]) -> Option<Vec<Shape>> {
     for round in 1..=ROUNDS {
         let (mut matrix, mut right) = (prior(expiries, &shapes), vec![0.0; 3 * shapes.len()]);
         for (index, (shape, limits)) in shapes.iter().zip(&limits).enumerate() {
+            let (mut block, mut pulls) = (Block::ZERO, [0.0; 3]);
             // Cauchy's weights, which begin wide because the first shapes are flat.
             let mut add = |wing: f64, log: f64, error: f64| {
                 let slack = if round == 1 { 0.3 * (1.0 + wing.abs()) } else { 0.0 };
-                let miss = (log - shape.log_vol(wing)).powi(2) / (9.0 * error * error + 0.01 + slack * slack);
-                let (weight, powers) = (1.0 / ((error * error + MISFIT * MISFIT) * (1.0 + miss)), powers(wing));
-                matrix.add_square(3 * index, &powers, weight);
-                right[3 * index..].iter_mut().zip(powers).for_each(|(sum, power)| *sum += weight * power * log);
+                let (usual, miss) = (9.0 * error * error + 0.01 + slack * slack, log - shape.log_vol(wing));
+                let weight = usual / ((error * error + MISFIT * MISFIT) * (usual + miss * miss));
+                block.add_square(&powers(wing), weight);
+                pulls.iter_mut().zip(powers(wing)).for_each(|(sum, power)| *sum += weight * power * log);
             };
             let Points { wings, logs, noise, .. } = &shape.points;
             (0..wings.len()).for_each(|point| add(wings[point], logs[point], MID_ERROR * noise[point]));
@@ -88,18 +95,16 @@ pub(super) fn fit(expiries: &[Expiry]) -> Option<Vec<Shape>> {
             for limit in limits.iter().filter(|limit| round > 1 && is_broken(limit)) {
                 add(limit.wing, limit.log - limit.side * 4.0 * MISFIT, 4.0 * MISFIT);
             }
+            matrix.add_block(3 * index, &block);
+            right[3 * index..][..3].copy_from_slice(&pulls);
         }
         let factors = matrix.factor()?;
         for (shape, found) in shapes.iter_mut().zip(factors.solve(right).chunks(3)) {
             shape.coefficients.copy_from_slice(found);
         }
         if round == ROUNDS {
-            let covariance = factors.inverse();
-            for (shape, at) in shapes.iter_mut().zip((0..).step_by(3)) {
-                for (row, column) in [(0, 0), (1, 0), (1, 1), (2, 0), (2, 1), (2, 2)] {
-                    shape.covariance.add(row, column, covariance.get(at + row, at + column));
-                }
-            }
+            let covariance = factors.inverse::<3>();
+            shapes.iter_mut().enumerate().for_each(|(index, shape)| shape.covariance = covariance.block(3 * index));
         }
     }
     Some(shapes)
@@ -133,7 +138,7 @@ fn starting_shapes(expiries: &[Expiry]) -> Option<Vec<Shape>> {
     let mut vol = *vols.iter().flatten().next()?;
     let shape = |(expiry, own): (&Expiry, Option<f64>)| {
         vol = own.unwrap_or(vol);
-        let (scale, mut points) = (vol * expiry.tau.sqrt(), Points::default());
+        let (scale, mut points) = (vol * expiry.tau.sqrt(), Points::with_capacity(expiry.quotes.len()));
         for (row, quote) in expiry.quotes.iter().enumerate() {
             if let Some((centre, noise)) = quote.centre() {
                 points.rows.push(row);
@@ -142,7 +147,7 @@ fn starting_shapes(expiries: &[Expiry]) -> Option<Vec<Shape>> {
                 points.noise.push(noise);
             }
         }
-        Shape { scale, coefficients: [vol.ln(), 0.0, 0.0], covariance: Envelope::banded(3, 2), points }
+        Shape { scale, coefficients: [vol.ln(), 0.0, 0.0], covariance: Block::ZERO, points }
     };
     Some(expiries.iter().zip(vols).map(shape).collect())
 }

@@ -3,7 +3,7 @@
 use super::Quote;
 use super::grid::{Grid, NEGLIGIBLE, Price};
 use super::guide::Guide;
-use super::lognormal::Lognormal;
+use super::lognormal::{LANES, Lognormal, time_values};
 use crate::calibrate::envelope::Envelope;
 use crate::pricing::black;
 
@@ -178,17 +178,21 @@ fn rows(guide: &Guide, grid: &Grid, pressures: &[f64]) -> Vec<Row> {
         if quote.vol.is_nan() && guide.is_quoted_around(k) && quote.sides().all(is_clear) {
             return None;
         }
-        let value = |vol: f64| Lognormal::new(vol * root).time_value(1.0, strike, k);
+        // Each side is priced at its own vol, and where it begins to push.
+        let inside = |vol: f64, side: f64| vol - side * MARGIN * quote.edge(vol);
+        let mut deviations = [guided; LANES];
+        let vols = [quote.bid, quote.ask, inside(quote.bid, -1.0), inside(quote.ask, 1.0), quote.vol];
+        deviations.iter_mut().zip(vols).for_each(|(deviation, vol)| *deviation = vol * root);
+        let [values, vegas] = time_values(&[1.0; LANES], strike, &[k; LANES], &deviations, guide.level);
+        let [at_bid, at_ask, inside_bid, inside_ask, mid_value, ..] = values;
+        let [bid_vega, ask_vega, _, _, mid_vega, least_vega, ..] = vegas;
         // A quote that is far too low has next to no vega, which must not make it look exact.
-        let least_vega = black::time_value_slope(k, guided);
-        let precision = |vol: f64, noise: f64| {
-            (black::time_value_slope(k, vol * root).max(least_vega) * noise * root + NEGLIGIBLE).powi(-2)
-        };
+        let precision = |vega: f64, noise: f64| (vega.max(least_vega) * noise * root + NEGLIGIBLE).powi(-2);
         let unseen = |value: f64| Target { value, precision: 0.0 };
         let (mut mid, mut bid, mut ask) = (unseen(0.0), unseen(-1.0), unseen(2.0));
         if quote.vol.is_finite() {
-            let precision = trust * precision(quote.vol, quote.noise * guide.scatter().max(LEAST_SCATTER));
-            mid = Target { value: value(quote.vol), precision };
+            let precision = trust * precision(mid_vega, quote.noise * guide.scatter().max(LEAST_SCATTER));
+            mid = Target { value: mid_value, precision };
         }
         // Where mids scatter beyond their spreads, bids and asks mean less too.
         let standing = if quote.vol.is_finite() { guide.scatter().max(1.0).powi(-2) } else { BOUND_WEIGHT };
@@ -196,13 +200,13 @@ fn rows(guide: &Guide, grid: &Grid, pressures: &[f64]) -> Vec<Row> {
         let standing = if pressure > 1.0 { pressure } else { standing * trust * trust };
         let mut spread = [0.0, 1.0];
         for (vol, side) in quote.sides() {
-            let (inside, edge) = (vol - side * MARGIN * quote.edge(vol), quote.edge(vol));
+            let (end, edge) = (usize::from(side > 0.0), quote.edge(vol));
+            let (value, vega) = [(inside_bid, bid_vega), (inside_ask, ask_vega)][end];
             // A locked market is not exact.
             let half_spread = edge.max(if quote.vol.is_finite() { quote.noise.min(0.01 * vol) } else { 0.01 * vol });
-            let target =
-                Target { value: value(inside), precision: standing * precision(vol, SIDE_NOISE * half_spread) };
+            let target = Target { value, precision: standing * precision(vega, SIDE_NOISE * half_spread) };
             *(if side > 0.0 { &mut ask } else { &mut bid }) = target;
-            spread[usize::from(side > 0.0)] = value(vol);
+            spread[end] = [at_bid, at_ask][end];
         }
         let spread = (quote.vol.is_finite() && quote.sides().next().is_some()).then_some((place, spread));
         // An ask alone, far above the guide, will never be reached.
