@@ -80,20 +80,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
     gaps = missing.group_by(pl.col("index") - pl.int_range(pl.len()), maintain_order=True).agg(
         first=pl.min("date"), last=pl.max("date"), sessions=pl.len()
     )
-    dropped, year = count_dropped(snapshots), pl.col("date").dt.year()
-
-    def in_year(number: int) -> dict[str, object]:
-        part = snapshots.filter(year == number)
-        counts = {
-            "year": number,
-            "days": (dates.dt.year() == number).sum(),
-            "missing": len(missing.filter(year == number)),
-            "read": part["read"].sum(),
-            "kept": part["kept"].sum(),
-        }
-        return {**counts, **dict.fromkeys(dropped, 0), **count_dropped(part)}
-
-    first_year, last_year = snapshots.select(year.min().alias("first"), year.max()).row(0)
+    dropped = count_dropped(snapshots)
     terms = (dataset.symbol, dataset.venue.exercise, dataset.venue.calendar) if dataset else (None, None, None)
     skipped = catalogue.table("skipped")
     return Info(
@@ -111,12 +98,24 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
         kept=int(usable["kept"].sum()),
         sound=int(usable["sound"].sum()),
         dropped=dropped,
-        years=pl.DataFrame([in_year(number) for number in range(first_year, last_year + 1)]),
+        years=_years(snapshots, dates, missing, list(dropped)),
         gaps=gaps.drop("index"),
         underlyings=_underlyings(catalogue, usable),
         skipped={} if symbol or skipped is None else dict(skipped.rows()),
         assumptions=[*catalogue.notes, *(split_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
     )
+
+
+def _years(snapshots: pl.DataFrame, dates: pl.Series, missing: pl.DataFrame, reasons: list[str]) -> pl.DataFrame:
+    """The counts of every year from the first to the last."""
+    counts = [
+        dates.to_frame().with_columns(days=1),
+        missing.select("date", missing=1),
+        snapshots.select("date", "read", "kept", *reasons),
+    ]
+    years = pl.concat(counts, how="diagonal").group_by(year=pl.col("date").dt.year()).agg(pl.exclude("date").sum())
+    every = years.select(year=pl.int_range(pl.min("year"), pl.max("year") + 1, dtype=pl.Int32))
+    return every.join(years, on="year", how="left", maintain_order="left").fill_null(0).cast(pl.Int64)
 
 
 def _underlyings(catalogue: Catalogue, usable: pl.DataFrame) -> pl.DataFrame:
@@ -129,7 +128,7 @@ def _underlyings(catalogue: Catalogue, usable: pl.DataFrame) -> pl.DataFrame:
 
 def _missing_sessions(dates: pl.Series, venue: Venue) -> pl.DataFrame:
     """The sessions between the dates that are not among them, each with its `index` among all sessions."""
-    every = np.arange(np.datetime64(dates[0]), np.datetime64(dates[-1]) + 1)
-    is_open = np.is_busday(every, busdaycal=venue.sessions(dates[0], dates[-1]))
-    sessions = pl.DataFrame({"date": every[is_open]}).with_row_index().cast({"index": pl.Int64})
+    every = pl.date_range(dates[0], dates[-1], eager=True).alias("date")
+    is_open = np.is_busday(every.to_numpy(), busdaycal=venue.sessions(dates[0], dates[-1]))
+    sessions = every.to_frame().filter(is_open).with_row_index().cast({"index": pl.Int64})
     return sessions.remove(pl.col("date").is_in(dates.implode()))

@@ -72,7 +72,8 @@ def jumps(source: Source, first: dt.date = dt.date.min, last: dt.date = dt.date.
         return []
     days = pl.concat([moves[name] for name in ("earlier", "before", "after")]).drop_nulls().unique().sort()
     quotes = source.read(days[0], days[-1], columns=["date", "strike"], only=days)
-    strikes = {day: np.unique(rows["strike"]) for (day,), rows in quotes.partition_by("date", as_dict=True).items()}
+    listed = quotes.group_by("date").agg(pl.col("strike").unique().sort())
+    strikes = {day: own.to_numpy() for day, own in zip(*listed, strict=True)}
     found, tick = [], source.venue.strike_tick
     for earlier, before, after, move in moves.rows():
         # In a grid by moneyness the strikes follow the spot every day, and show nothing.
