@@ -15,8 +15,8 @@ from typing import Annotated, Any
 import typer
 
 from volcli.cli.allocators import reuse_freed_memory
-from volcli.cli.expansion import expanded
 from volcli.cli.help import HelpfulCommand, HelpfulGroup
+from volcli.cli.options import expanded
 from volcli.core.errors import Cancelled, NoEffect, UsageError, VolcliError
 from volcli.views.text import for_the_terminal
 

@@ -3,10 +3,22 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli.expansion import Group, lazily
 from volcli.cli.filter_options import ForPicks
 from volcli.cli.model_options import ForModels
-from volcli.cli.options import Data, DateOrder, Details, First, Last, OtherModel, Symbol, Threads, option, options_under
+from volcli.cli.options import (
+    Data,
+    DateOrder,
+    Details,
+    First,
+    Group,
+    Last,
+    OtherModel,
+    Symbol,
+    Threads,
+    lazily,
+    option,
+    options_under,
+)
 from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 

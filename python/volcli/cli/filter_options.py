@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli.expansion import Group, lazily
-from volcli.cli.options import FILTERS, options_under
+from volcli.cli.options import FILTERS, Group, lazily, options_under
 
 if TYPE_CHECKING:
     from volcli.analysis.screen.request import PickFilters

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli.expansion import Group, lazily
-from volcli.cli.options import Details, option
+from volcli.cli.options import Details, Group, lazily, option
 from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 

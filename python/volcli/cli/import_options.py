@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from volcli.cli.expansion import Group
 from volcli.cli.filter_options import FILTERING
-from volcli.cli.options import FILES, DateOrder, options_under
+from volcli.cli.options import FILES, DateOrder, Group, options_under
 from volcli.core.errors import UsageError
 
 if TYPE_CHECKING:

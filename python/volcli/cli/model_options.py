@@ -2,9 +2,8 @@
 
 from typing import TYPE_CHECKING, Annotated, Any
 
-from volcli.cli.expansion import Group, lazily
 from volcli.cli.filter_options import DAYS
-from volcli.cli.options import MODEL, Data, ModelName, Seed, Symbol, Threads, options_under
+from volcli.cli.options import MODEL, Data, Group, ModelName, Seed, Symbol, Threads, lazily, options_under
 
 if TYPE_CHECKING:
     from volcli.models.protocol import ModelOptions

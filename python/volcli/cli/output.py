@@ -1,26 +1,30 @@
-"""A command's result: on stdout as a view or as JSON, and in files. The options that choose among these."""
+"""A command's output: its progress on stderr, and its result as a view, as JSON or in files, with their options."""
 
 import json
 import os
 import shutil
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli.expansion import Group, lazily
-from volcli.cli.options import CHARTS, OUTPUT, listed, option, options_under
+from volcli.cli.options import CHARTS, OUTPUT, Group, lazily, listed, option, options_under
 from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
-from volcli.core.watch import Watch
+from volcli.core.watch import Progress, Watch
 
 if TYPE_CHECKING:
     import polars as pl
-    from rich.console import RenderableType
+    from rich.console import Console, RenderableType
 
     from volcli.views.smiles import SmileWindow
+
+_QUIET_SECONDS = 0.15
+"""A job that ends this soon shows no progress, and does not pay to load what draws it."""
+_LOG_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -55,11 +59,14 @@ class Output:
             if self.table.resolve().is_relative_to(path.resolve()):
                 raise UsageError(f"-o lies in {path}, and would be read with it next time.", "Give -o another folder.")
 
-    def watching(self) -> AbstractContextManager[Watch]:
-        """A watch that shows progress on stderr."""
-        from volcli.cli.progress import watching
+    @contextmanager
+    def watching(self) -> Iterator[Watch]:
+        """A watch that shows progress on stderr: animated in a terminal, and plain lines anywhere else."""
+        from rich.console import Console
 
-        return watching()
+        console = Console(stderr=True)
+        with (_animated if console.is_interactive and not console.no_color else _logged)(console) as on_progress:
+            yield Watch(on_progress)
 
     def show(
         self,
@@ -93,6 +100,48 @@ class Output:
                 highlight=False, height=height, color_system=None if os.environ.get("NO_COLOR") else "auto"
             )
             console.print(view())
+
+
+@contextmanager
+def _animated(console: "Console") -> Iterator[Callable[[Progress], None]]:
+    from rich.live import Live
+
+    from volcli.views.progress import progress_view
+
+    latest: list[Progress] = []
+    started = time.monotonic()
+
+    def draw() -> "RenderableType":
+        return progress_view(latest[-1], console.height) if latest else ""
+
+    live = Live(console=console, transient=True, refresh_per_second=8, get_renderable=draw, redirect_stdout=False)
+
+    def on_progress(progress: Progress) -> None:
+        latest[:] = [progress]
+        if not live.is_started and (progress.total is None or time.monotonic() - started > _QUIET_SECONDS):
+            live.start(refresh=True)
+
+    try:
+        yield on_progress
+    finally:
+        live.stop()
+
+
+@contextmanager
+def _logged(console: "Console") -> Iterator[Callable[[Progress], None]]:
+    """A plain line a second, and the last epoch of training."""
+    from volcli.views.progress import progress_line
+
+    logged_at, logged = time.monotonic(), ""
+
+    def on_progress(progress: Progress) -> None:
+        nonlocal logged_at, logged
+        trained = progress.detail is not None and progress.done == progress.total
+        if (trained or time.monotonic() - logged_at > _LOG_SECONDS) and (text := progress_line(progress)) != logged:
+            logged_at, logged = time.monotonic(), text
+            console.out(text, highlight=False)
+
+    yield on_progress
 
 
 _OUTPUT = Group(

@@ -5,11 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
-from volcli.cli.expansion import Group
 from volcli.cli.filter_options import ForPicks
 from volcli.cli.import_options import IMPORTING, import_options
 from volcli.cli.model_options import ForModels
-from volcli.cli.options import Data, OtherModel, Symbol, Threads, argument, option
+from volcli.cli.options import Data, Group, OtherModel, Symbol, Threads, argument, option
 from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 from volcli.core.checks import one_of

@@ -3,10 +3,9 @@
 from typing import TYPE_CHECKING, Annotated
 
 from volcli.cli.allocators import keep_one_heap
-from volcli.cli.expansion import Group
 from volcli.cli.filter_options import Filtering
 from volcli.cli.model_options import LEARNING, MODEL_OPTIONS
-from volcli.cli.options import Data, First, Last, OtherModel, Symbol, Threads, option
+from volcli.cli.options import Data, First, Group, Last, OtherModel, Symbol, Threads, option
 from volcli.cli.output import ChartOutput, Measures
 from volcli.core import defaults
 
