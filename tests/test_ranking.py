@@ -299,6 +299,28 @@ def test_any_model_gives_a_verdict_against_the_day_before(jump, verdict):
     assert (result.verdict, result.surface_gap) == (verdict, pytest.approx(100 * jump, abs=0.05))
 
 
+@pytest.mark.parametrize("exercise", ["european", "american"])
+def test_a_rich_body_does_not_lift_the_fair_value_of_its_wings(exercise):
+    chain = stock("AAA", bump=lambda strike: 0.002 * (strike == 95))
+    store(chain, rate=0.0, exercise=exercise)
+    result = volcli.screen(DAY)
+    fly = volcli.propose(result, result.ranking.filter(strike=95, expiry=DAY + dt.timedelta(32))["number"][0])
+    true = volcli.option_price(volcli.Contracts(fly.legs["strike"], 32 / 365, "put", 100, rate=0.0), 0.3)
+    assert fly.legs["fair_price"].to_list() == pytest.approx(true, abs=3e-4)
+    assert fly.fair - fly.mid == pytest.approx(true @ [1, -2, 1] - fly.mid, rel=0.02)
+
+
+def test_a_calendars_edge_is_its_expirys_gap_once():
+    store(stock("AAA", lambda term: 0.3 + 0.03 * (term == 46)), rate=0.0)
+    result = volcli.screen(DAY)
+    [row] = result.expiries.filter(verdict="rich").to_dicts()
+    legs = volcli.propose(result, row["number"], "expiry").legs
+    contracts = volcli.Contracts(legs["strike"], np.array([46, 74]) / 365, legs["right"].cast(pl.String), 100, rate=0.0)
+    assert legs["fair_price"].to_list() == pytest.approx(
+        volcli.option_price(contracts, [row["fair_atm"], 0.3]), abs=2e-3
+    )
+
+
 def test_a_butterfly_holds_the_gap_and_has_its_legs_market_and_greeks(cli):
     store(scaled(stock("AAA", bump=lambda strike: skewed(strike, 100) - skewed(100, 100)), 1.15, [95]), rate=0.0)
     result = volcli.screen(DAY)

@@ -152,7 +152,7 @@ class Proposal:
     mid: float
     """The price at each leg's mid."""
     fair: float
-    """The price at each leg's fair value."""
+    """The price at each leg's `fair_price`. Legs of one expiry are on one curve, which none of their quotes pulls."""
     delta: float
     """The change in value when the underlying rises by one."""
     gamma: float
@@ -160,7 +160,7 @@ class Proposal:
     vega: float
     """The change in value when vol rises by a point."""
     theta: float
-    """The change in value over a day."""
+    """The change in value over a day, or until expiry if that is sooner."""
 
 
 @dataclass(frozen=True, kw_only=True)
