@@ -7,11 +7,12 @@ from statistics import NormalDist
 import numpy as np
 import polars as pl
 import pytest
+from rich.console import Console
 
 import volcli
 from chains import DAY, black_chain, store
 from docs.reference import commands
-from volcli.views.parts import Column, bid_and_ask, fitting
+from volcli.views.parts import Column, Rows, bid_and_ask, fitting
 from volcli.views.screen_row import legs_of, pick_charts
 from volcli.views.smiles import SmileWindow, miss_chart, smile_chart, taus_to_draw
 from volcli.views.solids import quoted_solid, vol_map
@@ -71,6 +72,18 @@ def test_top_sets_the_expiries_that_one_underlyings_page_lists(small, cli, monke
     for top in (1, 3):
         lines = printed(cli, monkeypatch, ["today", "--top", str(top)], 160, 48)
         assert sum(bool(re.match(r"\d{4}-\d\d-\d\d  ", line)) for line in lines) == top
+
+
+@pytest.mark.parametrize("width", range(12, 110, 7))
+def test_no_number_in_a_table_is_folded_or_cut(width):
+    figures = {f"move {place}": [-11_179_848.0 / 3**place, 1_713_530.0 + place] for place in range(7)}
+    frame = pl.DataFrame({"position": ["NIFTY 2025-02-27 23500 call", "ITC"], **figures})
+    console = Console(width=width)
+    with console.capture() as printed:
+        console.print(Rows(frame, [Column("position"), *(Column(name, form="+,.0f") for name in figures)]))
+    expected = {f"{value:+,.0f}" for values in figures.values() for value in values} | {"2025-02-27", "23500"}
+    assert expected <= set(printed.get().split())
+    assert max(map(len, printed.get().splitlines())) <= width
 
 
 def test_a_narrow_table_has_both_sides_of_a_market_or_neither():

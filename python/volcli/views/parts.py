@@ -3,12 +3,13 @@
 import datetime as dt
 import math
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
@@ -17,6 +18,8 @@ from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.text import clean, for_the_terminal
 
 SIMULATED = Text(" simulated ", f"bold #000000 on {ORANGE}")
+_LONGEST_NAME = 24
+"""The length beyond which a word in a column of text, such as a path, may be folded. No contract's is as long."""
 
 
 def heading(title: str, about: str = "", *, simulated: bool = False) -> Text:
@@ -142,7 +145,7 @@ def fitting(frame: pl.DataFrame, columns: Sequence[Column], width: int, gap: int
         for column in columns
         if not column.spare or frame[column.name].count()
     }
-    while sum(max(map(len, [column.label, *texts])) + gap for column, texts in cells.items()) - gap > width:
+    while _width_of([max(map(len, [column.label, *texts])) for column, texts in cells.items()], gap) > width:
         if not (column := max(cells, key=lambda column: column.spare)).spare:
             break
         cells = {other: texts for other, texts in cells.items() if other != column and other.name != column.partner}
@@ -151,7 +154,11 @@ def fitting(frame: pl.DataFrame, columns: Sequence[Column], width: int, gap: int
 
 @dataclass(frozen=True)
 class Rows:
-    """A table that drops its least needed columns before it would cut a number short."""
+    """A table that never folds or cuts a number.
+
+    Where it is too wide, it drops its spare columns, wraps its words and closes up. Failing that, the columns on the
+    right go on below, beside the first one again.
+    """
 
     frame: pl.DataFrame
     columns: Sequence[Column]
@@ -159,19 +166,54 @@ class Rows:
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         cells = fitting(self.frame, self.columns, options.max_width, 2)
-        table = Table(box=None, pad_edge=False, header_style="dim")
-        for column in cells:
-            table.add_column(
-                line(column.label),
-                justify="right" if column.is_figure(self.frame) else "left",
-                overflow="fold",
-            )
-        for position, row in enumerate(zip(*cells.values(), strict=True)):
+        least = {column: self._least_width(column, texts) for column, texts in cells.items()}
+        for band in _bands(least, options.max_width):
+            gap = 2 if _width_of([least[column] for column in band], 2) <= options.max_width else 1
+            widths = {column: max(map(len, [column.label, *cells[column]])) for column in band}
+            for _ in range(_width_of(list(widths.values()), gap) - options.max_width):
+                if loose := [column for column in band if widths[column] > least[column]]:
+                    widths[max(loose, key=widths.__getitem__)] -= 1
+            yield self._table(cells, widths, gap)
+
+    def _least_width(self, column: Column, texts: list[str]) -> int:
+        """The width that holds each figure of a column, or else each word."""
+        is_figure = column.is_figure(self.frame)
+        words = (column.label if is_figure else " ".join([column.label, *texts])).split()
+        longest = min(max(map(len, words), default=1), _LONGEST_NAME)
+        return max([longest, *map(len, texts)]) if is_figure else longest
+
+    def _table(self, cells: dict[Column, list[str]], widths: dict[Column, int], gap: int) -> Table:
+        def wrapped(text: str, column: Column) -> str:
+            return textwrap.fill(text, widths[column], break_on_hyphens=False) if len(text) > widths[column] else text
+
+        table = Table(box=None, pad_edge=False, header_style="dim", padding=(0, 1, 0, gap - 1))
+        for column in widths:
+            justify: JustifyMethod = "right" if column.is_figure(self.frame) else "left"
+            table.add_column(Text(wrapped(clean(column.label), column)), justify=justify, overflow="fold")
+        for position, row in enumerate(zip(*(cells[column] for column in widths), strict=True)):
             texts = (
-                Text(text, column.tint(text) if column.tint else "") for column, text in zip(cells, row, strict=True)
+                Text(wrapped(text, column), column.tint(text) if column.tint else "")
+                for column, text in zip(widths, row, strict=True)
             )
             table.add_row(*texts, style=self.styles[position] if self.styles else None)
-        yield table
+        return table
+
+
+def _width_of(widths: Sequence[int], gap: int) -> int:
+    return sum(widths) + gap * (len(widths) - 1)
+
+
+def _bands(least: dict[Column, int], width: int) -> list[list[Column]]:
+    """Columns of some least widths, in runs that each fit. The first names the rows, and so leads every run."""
+    bands: list[list[Column]] = []
+    for column in least:
+        if bands and _width_of([least[other] for other in (*bands[-1], column)], 1) <= width:
+            bands[-1].append(column)
+        elif bands and least[bands[0][0]] + least[column] < width:
+            bands.append([bands[0][0], column])
+        else:
+            bands.append([column])
+    return bands
 
 
 @dataclass(frozen=True)
