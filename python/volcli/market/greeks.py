@@ -33,7 +33,7 @@ class Greeks:
     vega: Floats
     """The change in value when vol rises by a point."""
     theta: Floats
-    """The change in value over a day."""
+    """The change in value over a day, or until expiry if that is sooner."""
     rho: Floats
     """The change in value when the rate rises by 1%."""
 
@@ -75,12 +75,8 @@ class Sensitivities:
         return (higher - lower) / (2 * step * POINTS)
 
     def theta(self) -> Floats:
-        """The change over the next day, or at the rate of the first half of what is left where that is less."""
-        spans, now = np.minimum(1 / DAYS_PER_YEAR, np.asarray(self.options.tau) / 2), self.value
-        later = now
-        for span in np.unique(spans):
-            later = np.where(spans == span, self.price(elapsed=float(span)), later)
-        return (later - now) / (spans * DAYS_PER_YEAR)
+        """The change over the next day. An option that expires within it loses its time value, and no more."""
+        return self.price(elapsed=1 / DAYS_PER_YEAR) - self.value
 
     def rho(self) -> Floats:
         return (self.price(rate_bump=_RATE_BUMP) - self.price(rate_bump=-_RATE_BUMP)) / (2 * _RATE_BUMP * 100)

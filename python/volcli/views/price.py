@@ -3,7 +3,7 @@
 from rich.console import Group, RenderableType
 
 from volcli.api.price import Price, Prices, Spread
-from volcli.core.units import POINTS
+from volcli.core.units import DAYS_PER_YEAR, POINTS
 from volcli.views.parts import (
     Column,
     Rows,
@@ -80,7 +80,7 @@ def price_view(result: Price | Prices | Spread) -> RenderableType:
         "delta": f"{result.delta:+.4f}",
         "gamma": format(result.gamma, _gamma_form(result.spot)),
         "vega": f"{result.vega:.4f} a vol point",
-        "theta": f"{result.theta:+.4f} a day",
+        "theta": f"{result.theta:+.4f} {'a day' if DAYS_PER_YEAR * result.tau >= 1 else 'until expiry'}",
         "rho": f"{result.rho:+.4f} for 1%",
     }
     return Group(_title(result, f"{result.strike:.8g}", result.right), facts(about), notes(result.notes))
