@@ -21,7 +21,7 @@ from volcli.api.data import open_whole
 from volcli.api.result import FromData, origin, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, check_seed, date_range, one_of
-from volcli.core.errors import DataError, UsageError
+from volcli.core.errors import DataError, UsageError, warn_of_no_effect
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
@@ -154,19 +154,24 @@ def backtest(
         raise UsageError(f"Profits in {' and '.join(currencies)} cannot be added up.", "Choose one `symbol`.")
 
     strategies: Sequence[str] = ("trades",)
-    model_name = None
+    model_name, has_shares = None, False
     if trades is not None:
         rules = rules.or_else(hedge="none")
-        trader = list_trader(rows, rules)
+        trader, has_shares = list_trader(rows, rules), "underlying" in rows["kind"]
     elif legs is not None:
         rule = Rule.checked(legs, days, filters.root, when, every)
         rules, strategies = rules.or_else(hedge="none", hold=TO_EXPIRY, delay=int(when is not None)), rule.strategies
         trader = rule_trader(rule, rules, span, catalogue, key, threads, watch)
+        has_shares = not all(leg.right for leg in rule.legs)
     else:
         level = one_of("level", level or "picks", LEVELS)
         screening = _screening(level, top, every, model, options, filters, seed, threads, watch)
         rules, strategies = rules.or_else(hedge="daily", hold=defaults.BACKTEST_HOLD, delay=1), SCREEN_STRATEGIES
         trader, model_name = screen_trader(screening, rules, span, catalogue, key, threads, watch)
+    if rules.hedge == "none" and not has_shares and rules.hedge_cost not in (0, Rules.hedge_cost):
+        warn_of_no_effect("hedge_cost", "nothing is hedged and no shares are traded")
+    if seed and strategies != SCREEN_STRATEGIES:
+        warn_of_no_effect("seed", "only a backtest of the screen draws at random")
 
     def traded(dataset: Dataset) -> Part:
         return trader(Timeline(dataset, rules.snapshots, threads, inner))
