@@ -88,6 +88,8 @@ def test_table_columns(small, cli):
         ("fit 2020-01-03 --model nowcast", 1, "earlier days"),
         ("price latest --strike 400 --expiry 2020-01-01", 2, "--expiry"),
         ("price latest --legs 400C --expiry 30d --right put", 2, "--right has no effect"),
+        ("price latest --legs 400C --expiry 30d --right call", 2, "--right has no effect"),
+        ("backtest --legs 400C,future", 2, "only as a hedge"),
         ("chain latest --zoom 2", 2, "Add --charts"),
         ("chain latest --charts --rows 5", 2, "--rows is for the table"),
         ("surface latest --charts --turn 90", 2, "for the solid"),

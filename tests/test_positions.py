@@ -320,3 +320,156 @@ def test_the_printed_grid_marks_what_is_extrapolated(flat, cli):
     lines = cli("surface", str(DAY), "--tenors", "45,180", "--deltas", "25,50").out.splitlines()
     near, far = (next(line for line in lines if line.split()[:1] == [days]) for days in ("45", "180"))
     assert ("*" in near, far.count("*") >= 3) == (False, True)
+
+
+def futures_chain(futures, date=DAY, symbol="CL"):
+    """Options at a vol of 20% on a future for each of some expiries, without interest."""
+    return pl.concat(
+        black_chain([(expiry - date).days], date, future, 0.0, lambda *_: 0.2, 0.002, STRIKES)
+        for expiry, future in futures.items()
+    ).with_columns(symbol=pl.lit(symbol))
+
+
+@pytest.mark.parametrize("exercise", ["european", "american"])
+@pytest.mark.parametrize(("far", "unlimited"), [(430.0, "max_loss"), (470.0, "max_profit"), (450.0, None)])
+def test_a_calendar_has_no_limit_where_its_futures_move_apart(exercise, far, unlimited):
+    store(futures_chain({NEAR: 450.0, FAR: far}), venue="cme", rate=0.0, exercise=exercise)
+    calls, puts = (volcli.price(DAY, legs=f"-1 450{right} {NEAR}, +1 450{right} {FAR}") for right in "CP")
+    assert {name for name in ("max_loss", "max_profit") if getattr(calls, name) is None} == {unlimited} - {None}
+    assert None not in (puts.max_loss, puts.max_profit)
+    if not unlimited:
+        assert calls.max_loss == pytest.approx(calls.price, abs=0.002)
+
+
+@pytest.mark.parametrize("borrow", [0.04, -0.01])
+def test_a_european_calendar_on_a_stock_has_no_limit_only_to_the_loss_from_a_yield(borrow):
+    chains = (
+        black_chain([days], spot=450 * np.exp(-borrow * days / 365), vol=lambda *_: 0.2, strikes=STRIKES)
+        for days in (30, 60)
+    )
+    store(pl.concat(chains).with_columns(spot=450.0))
+    calendar = volcli.price(DAY, legs="-1 450C 30d, +1 450C 60d")
+    assert calendar.max_profit == pytest.approx(black(450, 30, "call") - calendar.price, abs=1)
+    assert calendar.max_loss == (None if borrow > 0 else pytest.approx(calendar.price))
+
+
+@pytest.mark.parametrize("exercise", ["european", "american"])
+@pytest.mark.parametrize("hours", [6, 30])
+def test_theta_is_the_change_over_a_day_or_until_expiry(exercise, hours):
+    store(futures_chain({NEAR: 450.0, FAR: 450.0}, symbol="XYZ"), exercise=exercise, rate=0.0)
+    surface, strikes, tau = volcli.fit(DAY).surface, np.array([448.0, 450, 452]), hours / 24 / 365
+
+    def calls(years):
+        contracts = volcli.Contracts(strikes, years, "call", 450.0, rate=0.0)
+        return volcli.option_price(contracts, surface.iv_at_strike(strikes, tau))
+
+    later = (450 - strikes).clip(0) if hours < 24 else calls(tau - 1 / 365)
+    assert surface.greeks(strikes, tau).theta == pytest.approx(later - calls(tau), abs=0.002)
+
+
+def test_a_future_is_a_leg_that_costs_nothing(cli):
+    store(futures_chain({NEAR: 450.0, FAR: 430.0}), venue="cme", rate=0.0)
+    call, covered = (volcli.price(DAY, legs=f"-1 440C {FAR}{more}") for more in ("", ", +1 future"))
+    assert covered.legs["expiry"].to_list() == [FAR, FAR]
+    assert [covered.price, covered.bid, covered.delta] == pytest.approx([call.price, call.bid, call.delta + 1])
+    assert [covered.max_profit, covered.max_loss, *covered.break_evens] == pytest.approx(
+        [10 - call.price, 430 + call.price, 430 + call.price], abs=0.005
+    )
+    other = volcli.price(DAY, legs=f"-1 460C, +1 future {FAR}", expiry=NEAR)
+    assert (other.max_loss, other.max_profit) == (None, pytest.approx(10 * 430 / 450 - other.price, abs=0.005))
+    assert "'+1 future'" in cli("price", DAY, "--legs", "-1 440C 60d, +1000 shares").err
+    with pytest.raises(volcli.UsageError, match="no expiry"):
+        volcli.price(DAY, legs="-1 440C 30d, +1 440C 60d, +1 future")
+
+
+def test_an_expiry_on_a_closed_day_is_noted_as_the_session_before():
+    friday = DAY + dt.timedelta(32)
+    store(black_chain((32, 60), strikes=STRIKES))
+    listed, saturday = (volcli.price(DAY, strike=450, expiry=friday + dt.timedelta(days)) for days in (0, 1))
+    assert (saturday.price, saturday.bid) == (listed.price, listed.bid)
+    assert [note.facts for note in saturday.notes if note not in listed.notes] == [{"settles": str(friday)}]
+    spread = volcli.price(DAY, legs="1 450C", expiry=saturday.expiry)
+    assert "closed day" in [note.kind for note in spread.notes]
+
+
+@pytest.mark.parametrize("exercise", ["european", "american"])
+def test_an_option_that_expired_in_between_counts_at_its_settlement(exercise):
+    def later(date, spot):
+        return black_chain([(FAR - date).days], date, spot, vol=lambda *_: 0.2).with_columns(symbol=pl.lit("XYZ"))
+
+    store(pl.concat([chain_of(), later(NEAR + dt.timedelta(1), 440.0)]), exercise=exercise)
+    unsettled = volcli.risk(BOOK, since=DAY)
+    assert "no price of the time when it settled" in unsettled.unpriced["problem"].item()
+
+    store(later(NEAR, 470.0), exercise=exercise)
+    risk = volcli.risk(BOOK, since=DAY)
+    call = risk.table.row(1, named=True)
+    assert (risk.complete, call["value"], call["delta"]) == (True, -4000, 0)
+    assert call["profit"] == pytest.approx(-4000 - volcli.risk(BOOK, DAY).table["value"][1])
+    assert abs(call["rest_profit"]) + abs(call["vega_profit"]) < 1
+    assert risk.explained["profit"] == pytest.approx(unsettled.explained["profit"] + call["profit"])
+    assert risk.scenarios.equals(unsettled.scenarios)
+    assert volcli.risk(BOOK, since=NEAR).unpriced["problem"].to_list() == ["it has expired"]
+
+
+def test_a_since_that_serves_no_underlying_is_one_error():
+    store(pl.concat([chain_of(), chain_of(date=NEXT), chain_of(date=NEXT, symbol="ABC")]))
+    book = pl.concat(BOOK.with_columns(symbol=pl.lit(symbol)) for symbol in ("XYZ", "ABC"))
+    with pytest.raises(volcli.UsageError, match="not before"):
+        volcli.risk(book, since=NEAR)
+    with pytest.raises(volcli.DataError, match="no quotes on"):
+        volcli.risk(book, since=DAY - dt.timedelta(3))
+    assert volcli.risk(book, since=DAY).unpriced["position"].str.starts_with("ABC").to_list() == [True] * 3
+
+
+@pytest.fixture
+def coin():
+    """BTC on two days, with a spot of 440 and then 450, and the future of `FAR` at 10 more."""
+    chains = (
+        futures_chain({NEAR: spot + 5, FAR: spot + 10}, date, "BTC").with_columns(
+            pl.col("bid", "ask") / pl.col("spot"), spot=spot
+        )
+        for date, spot in ((DAY, 440.0), (NEXT, 450.0))
+    )
+    store(pl.concat(chains).drop("iv"), venue="deribit", rate=0.0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "instrument_name,kind,direction,size\nBTC-1DEC23,future,buy,9000\nBTC-PERPETUAL,future,sell,-4400\n",
+        "symbol,quantity,unit\nBTC-1DEC23,9000,USD\nbtc-perpetual,-4400,usd\n",
+        "contract,contracts,unit,multiplier\nBTC-1DEC23,900,USD,10\nBTC-PERPETUAL,-440,USD,10\n",
+    ],
+)
+def test_an_inverse_future_is_a_number_of_dollars(coin, text):
+    table = risk_of(text, since=DAY).table
+    assert table["value"].to_list() == [0, 0]
+    assert table["delta"].to_list() == pytest.approx([9000 / 460, -4400 / 450], rel=1e-4)
+    assert table["cash_delta"].to_list() == pytest.approx([9000, -4400])
+    in_coins = [9000 * (1 / 450 - 1 / 460), -4400 * (1 / 440 - 1 / 450)]
+    assert table["profit"].to_list() == pytest.approx([460 * in_coins[0], 450 * in_coins[1]], rel=1e-3)
+
+
+def test_a_coins_future_without_a_unit_is_not_guessed(coin):
+    risk = risk_of(
+        "contract,quantity,unit\nBTC-1DEC23,2,BTC\nBTC-PERPETUAL,3,coin\nBTC-PERPETUAL,1,\nBTC-1DEC23,1,ETH\n"
+    )
+    assert (risk.delta, risk.value) == (5, 0)
+    assert risk.unpriced["problem"].str.contains("dollars, coins or contracts").to_list() == [True, True]
+
+
+def test_options_that_change_nothing_warn(recwarn):
+    store(pl.concat([chain_of(), chain_of(date=NEXT)]))
+    costly = volcli.Rules(hold=1, hedge_cost=50)
+    for option, call in {
+        "hedge_cost": lambda: volcli.backtest(costly, legs="-1 atmP"),
+        "seed": lambda: volcli.backtest(legs="-1 atmP", seed=1),
+        "days": lambda: volcli.backtest(legs="-1 atmP 30d", days=60),
+        "expiry": lambda: volcli.price(DAY, legs="-1 atmP 30d", expiry=FAR),
+    }.items():
+        with pytest.warns(UserWarning, match=f"`{option}` has no effect"):
+            call()
+    volcli.backtest(costly, legs="-1 atmC, +100 shares")
+    volcli.backtest(volcli.Rules(hold=1, hedge="daily", hedge_cost=50), legs="-1 atmP")
+    assert not recwarn

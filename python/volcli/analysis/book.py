@@ -8,9 +8,9 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.marks import GREEKS, surface_notes
-from volcli.analysis.risk import PARTS, Valuation, mark_notes
-from volcli.core.checks import DateLike
-from volcli.core.errors import DataError, FitError, UsageError
+from volcli.analysis.risk import EXPIRED, PARTS, Valuation, mark_notes
+from volcli.core.checks import DateLike, to_moment
+from volcli.core.errors import DataError, FitError, UsageError, VolcliError
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.watch import Watch
 from volcli.features.stock_splits import jumps
@@ -55,9 +55,13 @@ class Book:
     _grids: list[pl.DataFrame] = field(default_factory=list)
 
     def valued(self, positions: pl.DataFrame, date: DateLike, since: DateLike | None, watch: Watch) -> pl.DataFrame:
-        """Rows of `with_underlyings` with their values. Among several, an underlying that fails gets a `problem`."""
+        """Rows of `with_underlyings` with their values. Among several, an underlying that fails gets a `problem`.
+
+        A `since` that serves none of them is an error.
+        """
         books = positions.drop_nulls("underlying").partition_by("underlying", maintain_order=True)
         tables, is_alone = [positions.filter(pl.col("underlying").is_null())], len(books) == 1
+        failures: list[VolcliError] = []
         for done, rows in enumerate(books):
             if not is_alone:
                 watch.report("Valuing underlyings", done, len(books))
@@ -72,14 +76,15 @@ class Book:
             table = _sized(now)
             if since is not None:
                 try:
-                    table = self._with_profits(table, now, dataset, since)
-                except (DataError, FitError) as error:
-                    if is_alone:
-                        raise
+                    table = self._with_profits(rows, now, dataset, since)
+                except (DataError, FitError, UsageError) as error:
+                    failures.append(error)
                     table = table.with_columns(pl.col("problem").fill_null(f"no profit: {error.cause}"))
             tables.append(table)
             self._grids.append(self._shocked(now))
             self.notes += [*dataset.stale_notes(date), *now.notes, *now.day.carry.notes(), *surface_notes(now.surface)]
+        if failures and len(failures) == len(self._grids):
+            raise failures[0]
         table = pl.concat(tables, how="diagonal_relaxed").sort("index")
         if "price" not in table or not table["price"].count():
             name, problem = table.select("position", "problem").row(0)
@@ -103,21 +108,40 @@ class Book:
         profits = now.shocked(moves, shifts, self.shocks.smile).ravel()
         return pl.DataFrame({"currency": now.day.venue.currency, **grid, "profit": profits})
 
-    def _with_profits(self, table: pl.DataFrame, now: Valuation, dataset: Dataset, since: DateLike) -> pl.DataFrame:
-        """The table with each position's profit and its parts, or else the reason why it has none."""
-        held = now.positions.select("kind", "root", "expiry", "strike", "right", "quantity", "multiplier", "problem")
-        before = self._valuation(dataset, since, held)
-        first = before.day.date
-        if before.day.instant >= now.day.instant:
-            raise UsageError(f"`since={since}` is not before the quotes of {now.day.date}.", "Give an earlier day.")
+    def _with_profits(self, rows: pl.DataFrame, now: Valuation, dataset: Dataset, since: DateLike) -> pl.DataFrame:
+        """The valued rows with each position's profit and its parts, or else the reason why it has none."""
+        too_late = UsageError(f"`since={since}` is not before the quotes of {now.day.date}.", "Give an earlier day.")
+        if since != "latest" and to_moment(since)[0] > now.day.date:
+            raise too_late
+        start, trained = self.fit(dataset, since)
+        if start.instant >= now.day.instant:
+            raise too_late
+        # What has expired is no longer listed, so the earlier day tells its root and its size.
+        is_over = now.positions.select(pl.col("problem").eq_missing(EXPIRED) | (pl.col("tau") <= 0)).to_series()
+        held = rows.with_columns(
+            pl.when(is_over).then(name).otherwise(now.positions[name]).alias(name)
+            for name in ("root", "multiplier", "problem")
+        )
+        before = Valuation.of(start, trained.calibrate(start), held, self.threads)
+        if is_over.any():
+            opens, ends = (day.instant.replace(tzinfo=None) for day in (start, now.day))
+            spots = dataset.stated_spots().filter(pl.col("time").is_between(opens, ends, "right"))
+            rows = rows.with_columns(before.positions["root", "multiplier"])
+            now = Valuation.of(now.day, now.surface, rows, self.threads, spots)
+        first = start.date
         for jump in jumps(dataset, first, now.day.date):
             if jump.is_split and jump.after > first:
                 raise DataError(f"The underlying splits on {jump.after}.", f"Give `since={jump.after}` or later.")
-        if (paid := before.dividends_until(now.day)) and "underlying" in held["kind"]:
+        if (paid := before.dividends_until(now.day)) and "underlying" in rows["kind"]:
             words = f"{now.day.symbol} went ex a dividend of {paid:.2f}. That cash is not in the profit on its shares."
             self.notes.append(Note(words, "dividend paid", amount=paid))
-        problem = pl.coalesce("problem", f"no profit, as on {first} " + before.positions["problem"])
-        return table.hstack(now.explained(before)).with_columns(problem=problem, since=first)
+        is_unsettled = (pl.col("problem") == EXPIRED) & (before.positions["tau"] > 0)
+        problem = pl.coalesce(
+            pl.when(is_unsettled).then(pl.lit(f"{EXPIRED}, and the data set has no price of the time when it settled")),
+            "problem",
+            f"no profit, as on {first} " + before.positions["problem"],
+        )
+        return _sized(now).hstack(now.explained(before)).with_columns(problem=problem, since=first)
 
 
 def with_underlyings(

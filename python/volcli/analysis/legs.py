@@ -10,8 +10,8 @@ from volcli.market.greeks import forward_delta
 
 _LEG = re.compile(
     r"(?:(?P<quantity>[-+] ?\d*\.?\d+|\d*\.?\d+)(?: ?x ?| )|(?P<sign>[-+]) ?)?"
-    r"(?:(?:(?P<delta>\d*\.?\d+) ?d|(?P<strike>\d*\.?\d+)|atm) ?(?P<right>c|p|calls?|puts?)(?: (?P<expiry>\S+))?"
-    r"|shares?|stock|underlying)"
+    r"(?:(?:(?:(?P<delta>\d*\.?\d+) ?d|(?P<strike>\d*\.?\d+)|atm) ?(?P<right>c|p|calls?|puts?)"
+    r"|(?P<future>futures?|fut))(?: (?P<expiry>\S+))?|shares?|stock|underlying)"
 )
 _DELTA_SHARE, _DELTA_SLACK = 0.4, 0.05
 """A strike stands for a delta if it is within this share of it, or this distance."""
@@ -28,6 +28,8 @@ class Leg:
     """Black's forward delta, which is negative for a put."""
     expiry: str | None
     """A date or a term, if the leg has its own."""
+    is_future: bool = False
+    """Whether a leg without a `right` is in futures, each of an option's size, and not in shares."""
 
 
 def parse_legs(text: str) -> list[Leg]:
@@ -59,10 +61,11 @@ def _parsed(item: str) -> Leg:
     quantity = float((match["quantity"] or f"{match['sign'] or ''}1").replace(" ", "")) if match else 0
     if not match or not quantity or not 0 < float(match["delta"] or 50) < 100:
         raise UsageError(
-            f"A leg cannot be {item!r}.", "Write legs such as '+1 400P, -1 25dP, -1 atmC 60d, +100 shares'."
+            f"A leg cannot be {item!r}.", "Write legs such as '+1 400P, -1 25dP, -1 atmC 60d, +100 shares, -1 future'."
         )
     right, delta = match["right"] and ("call" if match["right"][0] == "c" else "put"), None
     if match["delta"]:
         size = float(match["delta"])
         delta = (size if size < 1 else size / 100) * (1 if right == "call" else -1)
-    return Leg(quantity, right, float(match["strike"]) if match["strike"] else None, delta, match["expiry"])
+    strike = float(match["strike"]) if match["strike"] else None
+    return Leg(quantity, right, strike, delta, match["expiry"], bool(match["future"]))

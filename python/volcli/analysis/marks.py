@@ -66,6 +66,10 @@ def terms_of(day: Snapshot, series: Sequence[tuple[dt.date, str | None]]) -> lis
         else:
             tau = float(years_to(day.venue, day.date, day.instant, np.datetime64(expiry), root or ""))
             multiplier = day.expiries["multiplier"][-1]
+            settles = day.venue.settlement_of(np.array([expiry], "datetime64[D]"), [root or ""])[0].item().date()
+            if tau > 0 and settles != expiry:
+                words = f"{expiry} is no trading day, so this is the contract that settles on {settles}."
+                notes.append(Note(words, "closed day", settles=str(settles)))
         found.append(Terms(root, tau, multiplier, notes))
     return found
 

@@ -1,5 +1,6 @@
 """Positions in one underlying: their marks and Greeks, their profit under shocks, and where a profit came from."""
 
+import datetime as dt
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -11,6 +12,7 @@ from volcli.analysis.marks import (
     GREEKS,
     LONGEST_YEARS,
     MANY_CONTRACTS,
+    Terms,
     is_extrapolated,
     is_inside_market,
     marked,
@@ -29,6 +31,8 @@ PARTS = ("delta", "gamma", "vega", "theta", "smile", "rest")
 """The parts of a profit, which add up to it."""
 SMILES = ("strike", "moneyness")
 """What a vol sticks to when the underlying is shocked."""
+EXPIRED = "it has expired"
+"""The problem of a position that has settled, at a price that is not known."""
 _KEY = ["tau", "strike", "right"]
 _JUST_SETTLED = 0.5 / 24 / DAYS_PER_YEAR
 """The time after its settlement for which the spot still tells what an option paid."""
@@ -36,6 +40,7 @@ _HALF_A_DAY = 0.5 / DAYS_PER_YEAR
 _LOWEST_VOL = 0.01
 _SHOCK_STEPS = 32
 _IS_OPTION, _IS_PRICED = pl.col("kind") == "option", pl.col("problem").is_null()
+_IS_PERPETUAL = (pl.col("kind") == "future") & pl.col("expiry").is_null()
 
 
 @dataclass(frozen=True)
@@ -47,7 +52,8 @@ class Valuation:
     positions: pl.DataFrame
     """Each with the `price` and Greeks of one unit, the `units` held, and its place among the `contracts`, if any.
 
-    `level` is the price of what its delta is against. A position with a `problem` has no price.
+    `level` is the price of what its delta is against. One that has expired has the price that it `settled_on`.
+    A position with a `problem` has no price.
     """
     contracts: pl.DataFrame
     """The distinct options that have yet to settle."""
@@ -55,9 +61,18 @@ class Valuation:
     notes: list[Note]
 
     @classmethod
-    def of(cls, day: Snapshot, surface: Surface, positions: pl.DataFrame, threads: int) -> "Valuation":
-        """The valuation of rows such as `read_positions` gives."""
-        positions, notes = _with_terms(positions, day)
+    def of(
+        cls, day: Snapshot, surface: Surface, positions: pl.DataFrame, threads: int, spots: pl.DataFrame | None = None
+    ) -> "Valuation":
+        """The valuation of rows such as `read_positions` gives.
+
+        What has expired is worth its payoff, if one of the `spots` is of its settlement. They have `date`, `time` and
+        `spot`, and by default are only the snapshot's own.
+        """
+        if spots is None:
+            own = {"date": day.date, "time": day.instant.replace(tzinfo=None), "spot": day.stated_spot or day.spot}
+            spots = pl.DataFrame(own).cast({"time": pl.Datetime("ms")})
+        positions, notes = _with_terms(positions, day, spots)
         is_live = _IS_OPTION & _IS_PRICED & (pl.col("tau") > 0)
         contracts = positions.filter(is_live).select(_KEY).unique().sort("tau", "right", "strike")
         pricer = pricer_of(surface, contracts, threads)
@@ -94,12 +109,16 @@ class Valuation:
         vol. So gamma and vega hold their higher orders, and the rest is what rates, borrow and dividends did.
         """
         now = self.positions.select(
-            price_now="price", tau_now="tau", vol_now="model_iv", move=pl.col("level") - before.positions["level"]
+            price_now="price",
+            tau_now="tau",
+            vol_now="model_iv",
+            final="settled_on",
+            move=pl.col("level") - before.positions["level"],
         )
         rows = before.positions.hstack(now)
         changes = rows.filter(pl.col("price_now").is_not_null()).unique("contract", keep="first")
         contracts = before.contracts.with_row_index("contract").join(
-            changes.select("contract", "tau_now", "vol_now"), on="contract", how="left", maintain_order="left"
+            changes.select("contract", "tau_now", "vol_now", "final"), on="contract", how="left", maintain_order="left"
         )
         parts = pl.DataFrame(before._option_parts(self, contracts)).select(pl.all().name.suffix("_profit"))
         rows = rows.join(parts.with_row_index("contract"), on="contract", how="left", maintain_order="left")
@@ -109,9 +128,8 @@ class Valuation:
         )
         profit = pl.col("price_now") - pl.col("price")
         each = rows.select(profit.alias("profit"), *known, rest_profit=profit - pl.sum_horizontal(known))
-        return each.select(pl.when(pl.col("profit").is_not_null()).then(pl.all() * self.positions["units"])).fill_nan(
-            None
-        )
+        # An inverse future gains as the coins that it was worth at the start do.
+        return each.select(pl.when(pl.col("profit").is_not_null()).then(pl.all() * rows["units"])).fill_nan(None)
 
     def dividends_until(self, later: Snapshot) -> float:
         """The dividends that went ex between this snapshot and a later one."""
@@ -122,15 +140,14 @@ class Valuation:
         return max(due - still_ahead, 0)
 
     def _option_parts(self, later: "Valuation", contracts: pl.DataFrame) -> dict[str, Floats]:
-        """All parts but the rest, for one unit of each contract, which has its `tau_now` and `vol_now`."""
+        """All parts but the rest, for one unit of each contract, with its `tau_now`, `vol_now` and `final` spot."""
         pricer, carry, tau = self.pricer, later.day.carry, contracts["tau"].to_numpy()
         elapsed = float(contracts.select((pl.col("tau") - pl.col("tau_now")).median()).item() or 0)
         is_live = contracts["vol_now"].is_not_null().to_numpy()
         tau_now, forward = np.where(is_live, contracts["tau_now"].to_numpy(), tau), contracts["forward"].to_numpy()
-        if carry.on_futures:
-            move = np.where(is_live, carry.forward(tau_now), later.day.spot) - forward
-        else:
-            move = np.full(len(tau), carry.spot + self.dividends_until(later.day) - self.day.carry.spot)
+        level = carry.forward(tau_now) if carry.on_futures else carry.spot + self.dividends_until(later.day)
+        final = contracts["final"].to_numpy()
+        move = np.where(np.isnan(final), level, final) - self._levels()
         # Both days' vols are read at the earlier forward, so that a slide along an unchanged smile is no change.
         shift = np.where(is_live, later.surface.iv_at_strike(forward, tau_now) - self.surface.iv(0, tau), 0)
         vols = (pricer.vols, _shifted(pricer.vols, shift), np.where(is_live, contracts["vol_now"], pricer.vols))
@@ -154,7 +171,9 @@ def mark_notes(priced: pl.DataFrame) -> Iterator[Note]:
     tests = {
         "Marked outside the market": ~pl.col("inside"),
         "Unquoted, and marked beyond the fitted quotes": pl.col("extrapolated") & pl.col("ask").is_null(),
-        "Just settled, and marked at the payoff": (pl.col("kind") == "option") & (pl.col("tau") <= 0),
+        "Just settled, and marked at the payoff": _IS_OPTION & pl.col("tau").is_between(-_JUST_SETTLED, 0, "right"),
+        "Expired, and counted as cash at the settlement price": pl.col("tau") <= -_JUST_SETTLED,
+        "Perpetual, and marked at the spot without funding": _IS_PERPETUAL,
     }
     for words, test in tests.items():
         if len(names := priced.filter(test)["position"]):
@@ -167,33 +186,43 @@ def _shifted(vols: Floats, shift: Floats | float) -> Floats:
     return np.maximum(vols + shift, np.minimum(vols, _LOWEST_VOL))
 
 
-def _with_terms(positions: pl.DataFrame, day: Snapshot) -> tuple[pl.DataFrame, list[Note]]:
-    """The positions with `tau`, `root` and `multiplier`, and a `problem` for those that this day cannot price."""
+def _settled_on(day: Snapshot, spots: pl.DataFrame, expiry: dt.date, terms: Terms) -> float | None:
+    """The spot at which some contracts settled, if they have and it is among those known."""
+    if terms.tau > 0 or not day.venue.has_spot:
+        return None
+    settles = day.venue.settlement_of(np.array([expiry], "datetime64[D]"), [terms.root or ""])
+    left = day.venue.years_to(spots["date"].to_numpy(), spots["time"].to_numpy(), settles)
+    return next(iter(spots["spot"].filter((left <= 0) & (left > -_JUST_SETTLED))), None)
+
+
+def _with_terms(positions: pl.DataFrame, day: Snapshot, spots: pl.DataFrame) -> tuple[pl.DataFrame, list[Note]]:
+    """The positions with `tau`, `root`, `multiplier` and `settled_on`, and a `problem` if the day cannot price them."""
     is_far = pl.col("expiry").dt.year() > day.date.year + LONGEST_YEARS
-    series = (
-        positions.filter(pl.col("expiry") >= day.date, ~is_far).select("expiry", "root").unique(maintain_order=True)
-    )
+    is_recent = pl.col("expiry") >= min([day.date, *spots["date"].head(1)])
+    series = positions.filter(is_recent, ~is_far).select("expiry", "root").unique(maintain_order=True)
     terms = terms_of(day, series.rows())
     found = pl.DataFrame(
-        [(one.root, one.tau, one.multiplier) for one in terms],
-        {"listed_root": pl.String, "tau": pl.Float64, "usual": pl.Float64},
+        [
+            (one.root, one.tau, one.multiplier, _settled_on(day, spots, expiry, one))
+            for expiry, one in zip(series["expiry"], terms, strict=True)
+        ],
+        {"listed_root": pl.String, "tau": pl.Float64, "usual": pl.Float64, "settled_on": pl.Float64},
         orient="row",
     )
     positions = positions.join(
         series.hstack(found), on=["expiry", "root"], how="left", nulls_equal=True, maintain_order="left"
     )
     is_held = pl.col("kind") == "underlying"
-    has_own_future = day.venue.underlying == "futures"
-    has_no_spot = has_own_future and day.venue.prices != "coin"
-    settled = pl.lit(0.0) if has_own_future else pl.when(_IS_OPTION).then(-_JUST_SETTLED).otherwise(0.0)
+    is_over = pl.col("expiry").is_not_null() & (pl.col("tau") <= 0).fill_null(True)
     multiplier = pl.when(is_held).then(1.0).otherwise(pl.coalesce("multiplier", "usual"))
     problems = {
         f"its expiry is over {LONGEST_YEARS} years away": is_far,
-        "it has expired": ~is_held & (pl.col("tau") <= settled).fill_null(True),
+        EXPIRED: is_over & pl.col("settled_on").is_null(),
         f"its strike is too far from the spot, {day.spot:,.6g}": ~(pl.col("strike") / day.spot).is_between(
             1 / FURTHEST_STRIKE, FURTHEST_STRIKE
         ),
-        "a future needs the kind future, and the expiry of its options": is_held & has_no_spot,
+        "a future needs future in a column named type, and the expiry of its options": is_held
+        & (not day.venue.has_spot),
         "its multiplier is unknown, and needs a column": multiplier.is_null(),
     }
     problem = pl.coalesce("problem", *(pl.when(test).then(pl.lit(words)) for words, test in problems.items()))
@@ -202,27 +231,24 @@ def _with_terms(positions: pl.DataFrame, day: Snapshot) -> tuple[pl.DataFrame, l
 
 
 def _with_linear_marks(positions: pl.DataFrame, day: Snapshot) -> pl.DataFrame:
-    """The positions with marks for what needs no vol: the underlying, futures, and options that have just settled."""
+    """The positions with marks for what needs no vol: the underlying, futures, and what has settled."""
     tau = values_of(positions, pl.col("tau").fill_null(0).clip(0))
-    is_future, is_settled = pl.col("kind") == "future", _IS_OPTION & (pl.col("tau") <= 0)
+    is_future, is_settled = (pl.col("kind") == "future") & ~_IS_PERPETUAL, pl.col("settled_on").is_not_null()
     forward, sign = pl.lit(pl.Series(day.carry.forward(tau))), pl.when(IS_CALL).then(1.0).otherwise(-1.0)
-    payoff = (sign * ((day.stated_spot or day.spot) - pl.col("strike"))).clip(0)
-    # An American option that ends in the money is delivered. A European one is taken to pay cash.
-    delivered = pl.when((payoff > 0) & day.venue.is_american).then(sign).otherwise(0.0)
+    payoff = (sign * (pl.col("settled_on") - pl.col("strike"))).clip(0)
+    # An American option that ends in the money is delivered. A European one is taken to pay cash, and so is one
+    # of an earlier day, whose shares would be a row of the book by now.
+    delivered = pl.when(payoff > 0, pl.col("tau") > -_JUST_SETTLED, day.venue.is_american).then(sign).otherwise(0.0)
     is_linear = ~_IS_OPTION | is_settled
     follows_forward = is_future | (~is_linear & day.carry.on_futures)
+    level = pl.when(follows_forward).then(forward).when(is_linear).then(day.spot).otherwise(day.carry.spot)
+    level = pl.coalesce("settled_on", level)
     positions = positions.with_columns(
         *(pl.when(is_linear).then(0.0).otherwise(name).alias(name) for name in GREEKS[1:]),
-        price=pl.when(is_settled)
-        .then(payoff)
-        .when(is_future)
-        .then(forward)
-        .when(is_linear)
-        .then(day.spot)
-        .otherwise("price"),
+        price=pl.when(~_IS_OPTION).then(level).when(is_settled).then(payoff).otherwise("price"),
         delta=pl.when(is_settled).then(delivered).when(is_linear).then(1.0).otherwise("delta"),
-        level=pl.when(follows_forward).then(forward).when(is_linear).then(day.spot).otherwise(day.carry.spot),
-        units=pl.col("quantity") * pl.col("multiplier"),
+        level=level,
+        units=pl.col("quantity") * pl.col("multiplier") / pl.when("is_inverse").then(level).otherwise(1),
     )
     is_unknown = pl.any_horizontal(pl.col("price", *GREEKS).is_null())
     positions = positions.with_columns(

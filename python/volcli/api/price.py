@@ -26,7 +26,7 @@ from volcli.api.fit import fit_notes
 from volcli.api.result import FromData, FromExpiry, FromSnapshot, expiry_fields, origin, snapshot_fields, unlisted
 from volcli.core import defaults
 from volcli.core.checks import DateLike, one_of, within
-from volcli.core.errors import UsageError
+from volcli.core.errors import UsageError, warn_of_no_effect
 from volcli.core.notes import Note
 from volcli.core.units import Floats
 from volcli.core.watch import UNWATCHED, Watch
@@ -62,7 +62,7 @@ class Price(FromExpiry):
     vega: float
     """The change in value when vol rises by a point."""
     theta: float
-    """The change in value over a day."""
+    """The change in value over a day, or until expiry if that is sooner."""
     rho: float
     """The change in value when the rate rises by 1%."""
     bid: float | None
@@ -116,7 +116,7 @@ class Spread(FromSnapshot):
     vega: float
     """The change in value when vol rises by a point."""
     theta: float
-    """The change in value over a day."""
+    """The change in value over a day, or until expiry if that is sooner."""
     rho: float
     """The change in value when the rate rises by 1%."""
     expiry: dt.date
@@ -128,7 +128,7 @@ class Spread(FromSnapshot):
     max_loss: float | None
     """The greatest loss at `expiry`, or None where there is no limit."""
     legs: pl.DataFrame
-    """Each leg's contract, `quantity`, market, price and Greeks.
+    """Each leg's `kind`, contract, `quantity`, market, price and Greeks. A future's price is in no net price.
 
     One that outlives `expiry` has a `forward_iv`: the vol that the surface implies from then to its own expiry.
     """
@@ -136,7 +136,7 @@ class Spread(FromSnapshot):
     """What was assumed, and what the reader should know."""
     payoff: pl.DataFrame = unlisted()
     """The `profit` at each price of the `underlying`, if traded at `price`. Later legs are at their `forward_iv`,
-    and shares earn the dividends until then."""
+    futures move in proportion, and shares earn the dividends until then."""
 
     @property
     def table(self) -> pl.DataFrame:
@@ -156,7 +156,7 @@ def price(
     strike: float | Sequence[float] | None = None,
     expiry: DateLike | None = None,
     legs: str | None = None,
-    right: str = defaults.PRICE_RIGHT,
+    right: str | None = None,
     root: str | None = None,
     model: ModelLike = defaults.MODEL,
     options: ModelOptions | None = None,
@@ -169,14 +169,16 @@ def price(
 ) -> Price | Prices | Spread:
     """The vol, price and Greeks of any contract, listed or not, or of a list of strikes, from the day's surface.
 
-    `legs`, such as `+1 400P, -1 25dP`, make it a spread. An `expiry` such as `30d` is the nearest that is listed.
+    `legs`, such as `+1 400P, -1 25dP`, make it a spread. Otherwise `right` is `call` unless given.
+    An `expiry` such as `30d` is the nearest that is listed.
     Where two roots share the expiry, the default is the one that is named as the underlying: SPX, and not SPXW.
     """
-    right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
     if (strike is None) == (legs is None):
         raise UsageError("A price needs either `strike` or `legs`.", "Give one of them.")
-    if legs is not None and right != defaults.PRICE_RIGHT:
+    if legs is not None and right is not None:
         raise UsageError("`right` has no effect on `legs`.", "Give each leg its own, as in '+1 400P'.")
+    right = defaults.PRICE_RIGHT if right is None else right
+    right = one_of("right", {"c": "call", "p": "put"}.get(right.lower(), right), ("call", "put"))
     dataset = open_dataset(data, watch, symbol=symbol)
     day, trained = day_and_model(
         dataset, date, model, options, threads, watch, FilterOptions(min_days=min_days, max_days=max_days)
@@ -186,6 +188,8 @@ def price(
     if legs is not None:
         parsed = parse_legs(legs)
         spread = Spread(**about, **price_spread(day, trained.calibrate(day), parsed, expiry, root))
+        if expiry is not None and all(leg.expiry for leg in parsed if leg.right or leg.is_future):
+            warn_of_no_effect("expiry", "every leg has its own")
         return replace(spread, notes=[*stale, *day.carry.notes(), *spread.notes])
     if expiry is None:
         raise UsageError("`expiry` is missing.", "Give a date, or a term such as 30d.")
@@ -197,7 +201,7 @@ def price(
     about |= expiry_fields(day, ends, terms)
     shared = [*stale, *terms.notes, *day.carry.notes(terms.tau), *futures_notes(day, terms.tau)]
     shared += fit_notes(surface, check_market(day))
-    listed = day.chain.filter(expiry=ends, tau=terms.tau).with_columns(iv=pl.when(status="kept").then("iv"))
+    listed = day.chain.filter(tau=terms.tau).with_columns(iv=pl.when(status="kept").then("iv"))
     greeks = pl.DataFrame(vars(surface.greeks(strikes, terms.tau, right))).to_dicts()
 
     def priced(strike: float, vol: float, greeks: dict[str, Any]) -> Price:

@@ -50,7 +50,7 @@ class Risk(FromData):
     vega: float | None
     """The change in value when vol rises by a point."""
     theta: float | None
-    """The change in value over a day."""
+    """The change in value over a day, or until expiry if that is sooner."""
     rho: float | None
     """The change in value when the rate rises by 1%."""
     cash_delta: float | None
@@ -115,6 +115,10 @@ def risk(
     and `right`, or a `contract` such as SPY231117P00420000, .SPY231117P420, SPY 17NOV23 420 P or BTC-25SEP26-80000-C.
     Shares and coins have none of these. A future has `future` as its `type`, the `expiry` of the options on it, and no
     `value`. A `multiplier` column gives another size.
+
+    Deribit's BTC-25SEP26 and BTC-PERPETUAL need a `unit` column that says `USD` or `coin`. Under its own headings,
+    `instrument_name` with `size` or `amount`, they are in dollars. With `since`, what expired in between counts at its
+    payoff, if the data set has a spot from the half hour after its settlement.
     """
     smile, notes = one_of("smile", smile, SMILES), list[Note]()
     moves, shifts = _shocks("spot_shocks", spot_shocks, -90, 1000), _shocks("vol_shocks", vol_shocks, -500, 500)

@@ -14,13 +14,15 @@ def command(
     strike: Annotated[
         list[float] | None, option("--strike", "The strike, listed or not. May be repeated.", "PRICE")
     ] = None,
-    legs: Annotated[str | None, option("--legs", "A spread, as '+1 400P, -1 25dP, +100 shares'.", "LEGS")] = None,
+    legs: Annotated[
+        str | None, option("--legs", "A spread, as '+1 400P, -1 25dP, +100 shares' or '-1 70C, +1 future'.", "LEGS")
+    ] = None,
     expiry: Annotated[
         str | None, option("--expiry", "Any later day, or the expiry nearest a term, as 30d.", "DATE|TERM")
     ] = None,
     right: Annotated[
-        str, option("--right", f"The right: call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
-    ] = defaults.PRICE_RIGHT,
+        str | None, option("--right", f"The right: call or put (default {defaults.PRICE_RIGHT}).", "RIGHT")
+    ] = None,
     root: Root = None,
     fitting: Fitting,
     output: ChartOutput,

@@ -34,15 +34,18 @@ _COLUMNS = {
     "kind": (*NAMES["right"], "securitytype", "sectype", "assetclass", "assetcategory", "assettype", "instrumenttype"),
     "side": ("side", "longshort", "ls", "direction", "buysell", "bs", "action", "position", "positiontype"),
     "multiplier": (*NAMES["multiplier"], "mult"),
+    "unit": ("unit", "quantityunit", "sizeunit", "amountunit"),
     "entry": ("entry", "entrydate", "entrytime", "entered", "opened", "opendate", "dateopened", "tradedate", "date"),
     "exit": ("exit", "exitdate", "exittime", "exited", "closed", "closedate", "dateclosed"),
 }  # fmt: skip
-_KNOWN = frozenset(name for names in _COLUMNS.values() for name in names) - {"date"}
+_KNOWN = frozenset(name for names in _COLUMNS.values() for name in names) - {"date", "unit"}
 _RIGHTS = {word: right for right, words in SIDE_WORDS.items() for word in words}
 _UNDERLYING = r"^(stocks?|stk|shares?|equity|equities|etfs?\b.*|underlying|spot|index|coin)$"
 _UNNAMED = ["STOCK", "SHARES", "UNDERLYING"]
 """Words that stand for the underlying in place of its ticker."""
 _FUTURE, _OPTION = r"^(futures?|fut)$", r"^(opt|fop)$|option"
+_COIN_FUTURE = r"^(?<coin>[A-Z]+)(?<linear>_[A-Z]+)?-(?:PERPETUAL|(?<day>\d\d?[A-Z]{3}\d\d))$"
+"""Deribit's futures: the inverse BTC-25SEP26 and BTC-PERPETUAL, and linear ones such as SOL_USDC-PERPETUAL."""
 _SHORT = r"^(short|sell|sold|sld|s|sto|written)\b"
 _TOTAL = r"^((grand|account|overall|positions?|portfolio) |sub-?)?totals?\b"
 _BLANK = r"^(|-+|n/?a|nan|none|null)$"
@@ -55,6 +58,7 @@ def read_positions(
 
     `position` is its name as written, and `kind` is `option`, `underlying` or `future`. It also has `symbol`, `root`,
     `expiry`, `strike`, `right`, `quantity` and `multiplier` where they are given, and a `problem` if it cannot be read.
+    A perpetual future has no expiry, and the quantity of one that `is_inverse` is in dollars.
     Rows that `are_trades` have the days of `entry` and `exit` too, each with its `_hour` and its zone's `_offset`.
     """
     with TemporaryDirectory() as scratch:
@@ -160,7 +164,39 @@ def _positions(cells: _Cells, dates: DateReader, are_trades: bool) -> pl.DataFra
             )
         ),
     )
+    rows = _with_coin_futures(rows, cells, written["quantity"].name)
     return _classified(rows.hstack(moments), cells, moments.drop("undated", strict=False).columns)
+
+
+def _with_coin_futures(rows: pl.DataFrame, cells: _Cells, quantities: str) -> pl.DataFrame:
+    """The rows with the terms of each that `is_coin_future`, which `lacks_unit` unless the file shows what it counts.
+
+    Deribit's `size` and `amount` are in dollars for an inverse future, and in coins for a linear one. People also
+    count either in coins or in contracts, so a bare quantity could be wrong by the price of a coin.
+    """
+    header = [plain(cell) for cell in cells.table.header]
+    heading = header[int(quantities)] if quantities else ""
+    name = pl.coalesce("own", "ticker").str.to_uppercase().str.extract_groups(_COIN_FUTURE).struct
+    coin, linear, day = (name.field(part) for part in ("coin", "linear", "day"))
+    unit, is_future = pl.coalesce(cells.texts("unit")).str.to_uppercase(), coin.is_not_null()
+    is_unstated = unit.is_null() & pl.col("multiplier").is_null()
+    is_deribits = "instrumentname" in header and heading in ("size", "amount")
+    in_dollars = linear.is_null() & ((unit == "USD") | (is_unstated & is_deribits))
+    in_coins = (unit == coin) | unit.is_in(["COIN", "COINS"])
+    in_coins |= is_unstated & linear.is_not_null() & (heading not in ("contracts", "lots"))
+    terms = {
+        "symbol": coin + linear.fill_null(""),
+        "expiry": day.str.to_date("%d%b%y", strict=False),
+        # Beside a unit, a multiplier is the size of a contract in that unit.
+        "multiplier": pl.col("multiplier").fill_null(1),
+    }
+    return rows.with_columns(
+        *(pl.when(is_future).then(value).otherwise(field).alias(field) for field, value in terms.items()),
+        is_coin_future=is_future,
+        is_perpetual=is_future & day.is_null(),
+        is_inverse=(is_future & in_dollars).fill_null(False),
+        lacks_unit=is_future & ~(in_dollars | in_coins).fill_null(False),
+    )
 
 
 def _moments(cells: _Cells, dates: DateReader) -> pl.DataFrame:
@@ -201,7 +237,9 @@ def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl
     is_coded = (pl.col("own").str.contains(r"\d") & (pl.col("own") != pl.col("ticker").fill_null(""))).fill_null(False)
     has_terms = pl.col("terms").str.contains("[^0., ]").fill_null(False)
     kind = (
-        pl.when(has_right)
+        pl.when("is_coin_future")
+        .then(pl.lit("future"))
+        .when(has_right)
         .then(pl.lit("option"))
         .when(cells.say(_UNDERLYING, "kind") & ~has_strike)
         .then(pl.lit("underlying"))
@@ -218,7 +256,12 @@ def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl
         "it names no contract": is_bare & (pl.col("ticker").is_not_null().any() | (not cells.columns("strike"))),
         "its quantity cannot be read": pl.col("quantity").is_null(),
         "its contract cannot be read": is_option & is_coded & ~has_strike,
-        "its expiry cannot be read": (pl.col("kind") != "underlying") & pl.col("expiry").is_null(),
+        "its expiry cannot be read": (pl.col("kind") != "underlying")
+        & pl.col("expiry").is_null()
+        & ~pl.col("is_perpetual"),
+        "its quantity may be in dollars, coins or contracts: give USD or coin in a column named unit": pl.col(
+            "lacks_unit"
+        ),
         "its strike cannot be read": is_option & ~has_strike,
         "it is neither a call nor a put": is_option & ~has_right,
         "its multiplier is not positive": is_option & (pl.col("multiplier") <= 0),
@@ -232,6 +275,7 @@ def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl
         "kind",
         "root",
         "right",
+        "is_inverse",
         *moments,
         position=pl.when(pl.col("position") != "").then("position").otherwise(pl.lit("(unnamed)")),
         symbol=pl.when(~pl.col("symbol").is_in(_UNNAMED)).then("symbol"),

@@ -93,6 +93,11 @@ class Venue:
         return self.underlying != "spot"
 
     @property
+    def has_spot(self) -> bool:
+        """Whether the underlying has a price apart from its futures', as a coin has and crude oil has not."""
+        return self.underlying != "futures" or self.prices == "coin"
+
+    @property
     def is_american(self) -> bool:
         return self.exercise == "american"
 

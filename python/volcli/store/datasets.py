@@ -56,6 +56,16 @@ class Dataset(Closes):
         closes, given = self._closing.select("date", "spot").drop_nulls(), self.table("closes")
         return closes if given is None else pl.concat([given, closes]).unique("date", keep="last").sort("date")
 
+    def stated_spots(self) -> pl.DataFrame:
+        """The `date`, `time` and `spot` of every known price, also from days without a sound quote.
+
+        Exercise goes by the price that was stated, even where the quotes, which may be of later, show another.
+        """
+        given = self.closes.join(self.index.drop_nulls("spot"), on="date", how="anti")
+        given = given.with_columns(time=self.venue.close_of(given["date"].to_numpy()))
+        stated = self.index.select("date", "time", spot=pl.coalesce("^stated_spot$", "spot"))
+        return pl.concat([stated.drop_nulls(), given["date", "time", "spot"]]).sort("time")
+
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[dt.date]:
         """The days that have kept quotes."""
         return self._between(first, last)["date"].to_list()

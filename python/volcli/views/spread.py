@@ -15,7 +15,9 @@ def spread_view(result: Spread) -> RenderableType:
     """The legs above their net row, what the trade costs and can make, and the chart."""
     form, payoff = price_form(result.spot), result.payoff
     net = {name: getattr(result, name) for name in ("bid", "price", "ask", "delta", "gamma", "vega", "theta")}
-    legs = result.legs.with_columns(pl.col("right").cast(pl.String).fill_null("shares"))
+    legs = result.legs.with_columns(
+        pl.col("right").cast(pl.String).fill_null(pl.col("kind").replace("underlying", "shares"))
+    )
     rows = pl.concat([legs, pl.DataFrame(net | {"right": "net"})], how="diagonal_relaxed")
     columns = [
         Column("quantity", "held", "+.4g"),

@@ -19,7 +19,7 @@ from volcli.analysis.legs import Leg, parse_legs
 from volcli.analysis.marks import days_in, term_range
 from volcli.core import defaults
 from volcli.core.checks import one_of, within
-from volcli.core.errors import DataError
+from volcli.core.errors import DataError, UsageError, warn_of_no_effect
 from volcli.core.notes import Note, counted
 from volcli.core.watch import Watch
 from volcli.market.quotes import checked_root
@@ -42,8 +42,15 @@ class Rule:
     @classmethod
     def checked(cls, legs: str, days: int | None, root: str | None, when: str | None, every: str | None) -> "Rule":
         """The rule that a backtest's arguments describe. Any that make no sense are refused."""
-        parsed, days = parse_legs(legs), defaults.BACKTEST_DAYS if days is None else days
+        parsed = parse_legs(legs)
+        if days is not None and all(leg.expiry for leg in parsed if leg.right):
+            warn_of_no_effect("days", "every leg has its own expiry")
+        days = defaults.BACKTEST_DAYS if days is None else days
         within("days", days, 0, _LONGEST_TERM)
+        if any(leg.is_future for leg in parsed):
+            raise UsageError(
+                "A backtest trades futures only as a hedge.", "Leave them out of `legs`, and give `hedge`."
+            )
         return cls(parsed, days, root, when, one_of("every", every or "trade", OPENINGS))
 
     @property

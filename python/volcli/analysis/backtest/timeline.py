@@ -138,17 +138,10 @@ class Timeline:
         return next((fraction for fraction in fractions if abs(fraction / ratio - 1) < _RATIO_ERROR), ratio)
 
     def _prices(self) -> pl.DataFrame:
-        """Every known price of what options settle on, also from days without a sound quote.
-
-        Exercise goes by the price that was stated, even where the quotes, which may be of later, show another.
-        """
+        """Every known price of what options settle on."""
         if self.venue.underlying == "futures":
             return self.steps.select("date", "time", settled_at="time", settled_on=self.curve)
-        given = self.dataset.closes.join(self.dataset.index.drop_nulls("spot"), on="date", how="anti")
-        given = given.with_columns(time=self.venue.close_of(given["date"].to_numpy()))
-        stated = self.dataset.index.select("date", "time", spot=pl.coalesce("^stated_spot$", "spot"))
-        prices = pl.concat([stated.drop_nulls(), given["date", "time", "spot"]])
-        return prices.select("date", "time", settled_at="time", settled_on="spot")
+        return self.dataset.stated_spots().select("date", "time", settled_at="time", settled_on="spot")
 
     def _rows_at(self, steps: pl.Series) -> pl.DataFrame:
         return self.rows.filter(self.steps["step"].is_in(steps.implode()))
