@@ -18,13 +18,14 @@ from volcli.analysis.figures.cboe import cboe_variances
 from volcli.analysis.figures.columns import unnested
 from volcli.analysis.figures.reading import read_for_figures
 from volcli.analysis.figures.table import Figures
+from volcli.analysis.screen.files import _roll_of
 from volcli.market.filters import Filters
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.series import as_known_on
 from volcli.store.catalogue import open_catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.figures import read_figures
-from volcli.store.series import load_series
+from volcli.store.series import history_of, load_series
 from volcli.store.universe import Universe
 from volcli.views.watch_list import WATCHED
 
@@ -436,3 +437,24 @@ def test_prices_without_spreads_give_the_same_figures():
     spreads, mids = (volcli.history(data=name).table["atm_30"].item() for name in ("spreads", "mids"))
     assert mids == pytest.approx(spreads, abs=5e-4)
     assert volcli.screen("latest", data="mids").quotes > 0
+
+
+def test_the_roll_of_a_future_is_no_return():
+    """Futures fall by 4% an expiry, and all move alike. The first expires within the history."""
+    moves = np.random.default_rng(0).normal(0, 0.01, 12)
+    expiries, parts = [SESSIONS[5], *FRIDAYS[7::2]], []
+    for date, level in zip(SESSIONS, np.exp(moves.cumsum()), strict=False):
+        for place, expiry in enumerate(expiries):
+            if expiry > date:
+                future, days = 80 * level * 0.96**place, [(expiry - date).days]
+                parts.append(black_chain(days, date, future, 0.0, lambda *_: 0.3).with_columns(symbol=pl.lit("CL")))
+    quotes = pl.concat(parts).drop("iv")
+    options = {"venue": "cme", "rate": 0.0}
+    store(quotes, **options)
+    table = volcli.history().table
+    assert table["return"][1:].to_numpy() == pytest.approx(moves[1:], abs=1e-5)
+    assert table["realized_10"][-1] == pytest.approx(moves[-10:].std(ddof=1) * 252**0.5, abs=1e-4)
+    learned_from = history_of(Dataset("test")).returns()["daily_return"]
+    assert learned_from[1:].to_numpy() == pytest.approx(moves[1:], abs=1e-5)
+    on_the_day = volcli.read_snapshot(quotes.filter(date=SESSIONS[5]), volcli.ImportOptions(**options))
+    assert _roll_of(on_the_day, Dataset("test")) == pytest.approx(np.log(0.96), abs=1e-5)

@@ -41,8 +41,9 @@ class VolHistory(FromData):
     - `cboe_30`: Cboe's VIX formula on the raw mids.
     - `borrow_30`: the yield in the forward beyond cash dividends. On an index it holds the dividend yield.
     - `return`, `sessions`: the log return since the close before, net of a split and without dividends, and the
-      sessions that it spans. It holds the roll where the spot is a front future.
-    - `realized_5`, `realized_10`, `realized_20`, `realized_60`: the vol of the returns within so many sessions.
+      sessions that it spans. For futures it is that of the nearest one that both days list, so a roll is none.
+    - `realized_5`, `realized_10`, `realized_20`, `realized_60`: the sample deviation of the returns within so many
+      sessions, as a yearly vol. Their mean is taken out, so a steady trend does not count.
     - `realized_forecast_30`: the forecast of realized vol with events, which needs 40 returns.
     - `variance_premium_30`: the variance swap less that forecast, as vols.
     - `iv_rank`, `iv_percentile`: where `atm_30` lies between its low and high of a year, and the share of its days

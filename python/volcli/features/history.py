@@ -296,7 +296,8 @@ class History:
         if self._spot is not None:
             today = pl.DataFrame([(self._known_on, self._spot)], closes.schema, orient="row")
             closes = pl.concat([closes.filter(pl.col("date") < self._known_on), today])
-        return Spots.of(closes, self.venue)
+        rolls = self._loaded.source.rolls
+        return Spots.of(closes.join(rolls, on="date", how="left", maintain_order="left"), self.venue)
 
     def _split_ratios(self, first: dt.date, last: dt.date) -> dict[dt.date, float | None]:
         """The strikes' ratio at each split in a range, by its day."""

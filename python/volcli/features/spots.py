@@ -1,4 +1,4 @@
-"""An underlying's returns and realized vol, without its stock splits."""
+"""An underlying's returns and realized vol, without its stock splits and the rolls of its futures."""
 
 import datetime as dt
 from collections.abc import Collection, Mapping
@@ -9,6 +9,7 @@ import polars as pl
 
 from volcli.core.units import Floats, Ints
 from volcli.features.stock_splits import Jump
+from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.venue import Dates, Venue
 
 _REALIZED_DAYS, _LEAST_REALIZED_DAYS = 20, 5
@@ -26,6 +27,21 @@ def realized_vol(returns: Floats, spans: Floats, sessions_a_year: int) -> Floats
         return np.asarray(np.sqrt(sessions_a_year * variance))
 
 
+def futures_rolls(expiries: pl.DataFrame, closes: pl.DataFrame) -> pl.DataFrame:
+    """Each snapshot's key with its `roll`: how much of the spot's log move since the close before was no future's.
+
+    The future is that of the nearest expiry that both list. `closes` has the keys of the closing snapshots.
+    """
+    basis = (pl.col("forward") / pl.col("spot")).log()
+    bases = expiries.group_by(*SNAPSHOT_KEY, "expiry").agg(basis=basis.max()).sort("symbol", "date", "expiry")
+    earlier = bases.join(closes, on=SNAPSHOT_KEY, how="semi").select("symbol", "expiry", before="date", earlier="basis")
+    days = earlier.select("symbol", "before").unique().sort("before")
+    pairs = bases.join_asof(
+        days, left_on="date", right_on="before", by="symbol", allow_exact_matches=False, check_sortedness=False
+    ).join(earlier, on=["symbol", "before", "expiry"], maintain_order="left")
+    return pairs.group_by(SNAPSHOT_KEY).agg(roll=(pl.col("earlier") - pl.col("basis")).first().fill_null(0))
+
+
 @dataclass(frozen=True)
 class Spots:
     """An underlying's closes on its venue's sessions, in order."""
@@ -38,8 +54,9 @@ class Spots:
 
     @classmethod
     def of(cls, closes: pl.DataFrame, venue: Venue) -> "Spots":
-        """The closes among some with a `date` and a `spot`."""
-        dates, spots = closes["date"].to_numpy(), closes["spot"].to_numpy()
+        """The closes among some with a `date`, a `spot` and a `roll`, which is taken out from its day on."""
+        dates = closes["date"].to_numpy()
+        spots = closes["spot"].to_numpy() / np.exp(closes["roll"].fill_null(0).to_numpy().cumsum())
         if not len(dates):
             return cls(dates, spots, np.ones(0, np.int64), venue.sessions_a_year)
         calendar = venue.sessions(dates[0].item(), dates[-1].item())

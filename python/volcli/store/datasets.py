@@ -66,6 +66,11 @@ class Dataset(Closes):
         stated = self.index.select("date", "time", spot=pl.coalesce("^stated_spot$", "spot"))
         return pl.concat([stated.drop_nulls(), given["date", "time", "spot"]]).sort("time")
 
+    @cached_property
+    def rolls(self) -> pl.DataFrame:
+        """`date` and `roll`, for the closes of an underlying that is a future."""
+        return self.rolls_among(self._closing, self._closing).select("date", "roll")
+
     def dates(self, first: dt.date = dt.date.min, last: dt.date = dt.date.max) -> list[dt.date]:
         """The days that have kept quotes."""
         return self._between(first, last)["date"].to_list()

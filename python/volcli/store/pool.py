@@ -29,6 +29,7 @@ class Pool(Closes):
 
     symbol = None
     closes = pl.DataFrame(schema={"date": pl.Date, "spot": pl.Float64})
+    rolls = pl.DataFrame(schema={"date": pl.Date, "roll": pl.Float64})
 
     def __init__(self, catalogue: Catalogue, symbols: Sequence[str], filters: Filters) -> None:
         super().__init__(catalogue, filters)

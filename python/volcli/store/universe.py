@@ -11,6 +11,7 @@ from volcli.core.checks import DateLike, to_moment
 from volcli.core.errors import DataError, no_quotes_in_range
 from volcli.core.rows import in_blocks
 from volcli.core.units import ONE_DAY
+from volcli.features.spots import futures_rolls
 from volcli.market.filters import Filters
 from volcli.market.quotes import ALL_COLUMNS, IS_USABLE, SNAPSHOT_KEY, PackedQuotes, stored_columns
 from volcli.market.venue import Venue
@@ -100,6 +101,13 @@ class Universe:
         distance = (hour - pl.col("symbol").replace_strict(best, default=0.0, return_dtype=pl.Float64)).abs()
         ranked = snapshots.sort("symbol", "date", pl.col("sound") == 0, distance, "time")
         return ranked.unique(["symbol", "date"], keep="first", maintain_order=True)
+
+    def rolls_among(self, snapshots: pl.DataFrame, closing: pl.DataFrame) -> pl.DataFrame:
+        """The key and the `roll` of each snapshot of a future. `closing` has the closes among them."""
+        futures = [symbol for symbol, venue in self.catalogue.venues.items() if venue.underlying == "futures"]
+        if not futures or (own := snapshots.filter(IS_USABLE, pl.col("symbol").is_in(futures))).is_empty():
+            return snapshots.clear().select(*SNAPSHOT_KEY, roll=pl.lit(0.0))
+        return futures_rolls(self.catalogue.expiries(own.sort("part", *SNAPSHOT_KEY)), closing)
 
     def _with_verdicts(self, contents: Contents, columns: Sequence[str]) -> pl.DataFrame:
         return pl.concat(

@@ -36,7 +36,7 @@ def trailing_figures(rows: pl.DataFrame, closes: pl.DataFrame, venue: Venue, cal
     """The rows of underlyings that keep one venue's hours, with the figures that read earlier days.
 
     `closes` has `symbol`, `date` and `spot`. `rows` has `is_close`, and `split`, the log of the strikes' ratio at a
-    split since the last day with quotes: 0 without one, and NaN where it is unknown.
+    split since the last day with quotes: 0 without one, and NaN where it is unknown. For a future it is the roll.
     """
     per_year = venue.sessions_a_year
     first, last = first_and_last(closes)
@@ -58,7 +58,8 @@ def trailing_figures(rows: pl.DataFrame, closes: pl.DataFrame, venue: Venue, cal
     )
     days = _with_splits(days, rows).with_row_index("day")
     unlisted = _unlisted_events(rows, venue, sessions)
-    days, rows = (_with_returns(table, days, events, unlisted) for table in (days, _left_of_split(rows, days)))
+    rows = _left_of_split(rows, days, venue)
+    days, rows = (_with_returns(table, days, events, unlisted) for table in (days, rows))
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # A window may hold nothing but NaN.
         figures = pl.concat(_looking_back(block, days, per_year) for block in rows.iter_slices(_ROWS_AT_ONCE))
     event_variance = (pl.col("atm_30") ** 2 - pl.col("ex_events_30") ** 2).clip(0).fill_null(0)
@@ -114,11 +115,12 @@ def _with_splits(days: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _left_of_split(rows: pl.DataFrame, days: pl.DataFrame) -> pl.DataFrame:
-    """The rows with `ratio`, that of a split since the close before."""
+def _left_of_split(rows: pl.DataFrame, days: pl.DataFrame, venue: Venue) -> pl.DataFrame:
+    """The rows with `ratio`, that of a split since the close before. A future's roll is each snapshot's own."""
     ratios = days.select("symbol", "date", "ratio")
     rows = rows.join(ratios, on=["symbol", "date"], how="left", maintain_order="left")
-    return rows.with_columns(pl.col("ratio").fill_null(0))
+    is_own = ~pl.col("is_close") & venue.on_futures
+    return rows.with_columns(ratio=pl.when(is_own).then("split").otherwise("ratio").fill_null(0))
 
 
 def _with_returns(rows: pl.DataFrame, days: pl.DataFrame, events: pl.DataFrame, unlisted: pl.DataFrame) -> pl.DataFrame:

@@ -61,6 +61,8 @@ def updated(
     closes = closing.select(*SNAPSHOT_KEY, is_close=True)
     rows = rows.drop("is_close", strict=False).join(closes, on=SNAPSHOT_KEY, how="left").sort(SNAPSHOT_KEY)
     rows = _with_splits(rows.with_columns(pl.col("is_close").fill_null(False)), catalogue)
+    rolls = universe.rolls_among(snapshots, closing).rename({"roll": "split"})
+    rows = rows.update(rolls, on=SNAPSHOT_KEY, maintain_order="left")
     rows = _with_trailing(rows, catalogue, closing, calendar)
     kept = ["smiles", "events", "fingerprint", "calendar", "split", "split_basis"]
     return rows.select(*COLUMNS, *kept).sort(SNAPSHOT_KEY)

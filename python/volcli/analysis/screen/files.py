@@ -20,6 +20,7 @@ from volcli.core.notes import Note, counted
 from volcli.core.units import ONE_DAY, POINTS
 from volcli.core.watch import Watch
 from volcli.features.history import History
+from volcli.features.spots import futures_rolls
 from volcli.ingest.cleaning.in_memory import last_snapshot, read_alone
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.solving import ImpliedDividends
@@ -105,7 +106,7 @@ def _figures_after(lender: Dataset, snapshot: Snapshot, threads: int, watch: Wat
     earlier = Figures(catalogue, lender.symbol or "", threads, watch, year).rows(is_wanted, _TRAILED)
     # The calendar knows the underlying by the data set's symbol, which a file may lack.
     smiles = smiles.with_columns(symbol=pl.lit(lender.symbol or ""))
-    own = smiles.head(1).select(*SNAPSHOT_KEY, spot=snapshot.spot, split=0.0, is_close=True)
+    own = smiles.head(1).select(*SNAPSHOT_KEY, spot=snapshot.spot, split=_roll_of(snapshot, lender), is_close=True)
     own = with_tenors(own, smiles, {"atm_30": ("atm", 30)})
     own = event_figures(own, smiles, calendar, {lender.symbol or "": snapshot.venue})
     rows = pl.concat([earlier, own], how="diagonal_relaxed").with_columns(variance_swap_30=pl.lit(None, pl.Float64))
@@ -117,6 +118,18 @@ def _figures_after(lender: Dataset, snapshot: Snapshot, threads: int, watch: Wat
     return pl.concat(part.select(*SNAPSHOT_KEY, *FIGURES) for part in (earlier, latest)).with_columns(
         symbol=pl.lit(symbol)
     )
+
+
+def _roll_of(snapshot: Snapshot, lender: Dataset) -> float:
+    """The roll of a future since the data set's close before, or 0."""
+    if snapshot.venue.underlying != "futures":
+        return 0.0
+    days = lender.snapshot(lender.dates(last=snapshot.date - ONE_DAY)[-1]), snapshot
+    expiries = pl.concat(
+        day.expiries.select("expiry", "forward", symbol=pl.lit(""), date=day.date, time=day.date, spot=day.spot)
+        for day in days
+    )
+    return float(futures_rolls(expiries, expiries)["roll"].sum())
 
 
 def _smiles_of(snapshot: Snapshot, threads: int) -> pl.DataFrame:
