@@ -236,7 +236,8 @@ def nothing_line(result: Screen, level: str) -> RenderableType:
 
 def level_title(result: Screen, level: str) -> Text:
     """What a level ranks. For strikes, the count of picks explains their mark."""
-    picks = f"* {result.flagged:,} of {counted(result.quotes, 'quote')} clear all costs"
+    costs = "all costs" if result.chain["ask"].count() else "the fees, at mid"
+    picks = f"* {result.flagged:,} of {counted(result.quotes, 'quote')} clear {costs}"
     return heading(_TITLES[level], picks if level == "strike" else "")
 
 
