@@ -1,6 +1,7 @@
 """What a data set covers, and what its imports dropped."""
 
 import datetime as dt
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,7 +73,7 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
     """Coverage, gaps and drop reasons, in all and by year, of one underlying or of all."""
     catalogue = open_whole(data, watch)
     dataset = None if catalogue.covers_several(symbol) else Dataset(catalogue, symbol)
-    snapshots = dataset.index if dataset else catalogue.snapshots()
+    snapshots, jumps = _read(dataset) if dataset else (catalogue.snapshots(), [])
     snapshots = snapshots.with_columns(pl.col(pl.UInt32).cast(pl.Int64))
     usable = snapshots.filter(IS_USABLE)
     dates, venue = usable["date"].unique().sort(), dataset.venue if dataset else None
@@ -102,8 +103,17 @@ def dataset_info(data: str | None = None, *, symbol: str | None = None, watch: W
         gaps=gaps.drop("index"),
         underlyings=_underlyings(catalogue, usable),
         skipped={} if symbol or skipped is None else dict(skipped.rows()),
-        assumptions=[*catalogue.notes, *(split_notes(dataset, dt.date.min, dt.date.max) if dataset else [])],
+        assumptions=[*catalogue.notes, *jumps],
     )
+
+
+def _read(dataset: Dataset) -> tuple[pl.DataFrame, list[Note]]:
+    """An underlying's snapshots, and the notes on its jumps."""
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(lambda: (dataset.index, split_notes(dataset, dt.date.min, dt.date.max)))
+        # Polars reads without the interpreter, which meanwhile loads the calendar.
+        dataset.venue.sessions(*dataset.catalogue.span(dataset.symbol))
+        return reading.result()
 
 
 def _years(snapshots: pl.DataFrame, dates: pl.Series, missing: pl.DataFrame, reasons: list[str]) -> pl.DataFrame:
