@@ -152,7 +152,7 @@ def test_real_quotes_that_have_left_their_index_behind_are_live(real):
 
 
 def test_a_foreign_stamp_on_an_unknown_symbol_is_asked_about():
-    with pytest.raises(DataError, match="`venue`: jpx or us"):
+    with pytest.raises(DataError, match="`venue`: jpx, krx, us"):
         imported(chain("2025-09-09T15:30:00+09:00", {"2025-10-10": 31}, 3000, symbol="7203"))
 
 

@@ -49,7 +49,7 @@ _STEPS = {
     "unreadable row": "Give every row its own date, expiry, strike and right: fill blank cells down.",
     "no spot": "Give a `spot` file that covers these dates.",
     "market closed": "Check the date, or give the `venue` on which these options trade.",
-    "adjusted contract": "Give the standard contracts, whose root does not end in a digit.",
+    "adjusted contract": "Give the standard contracts, whose root does not end in a digit, or a foreign `venue`.",
     "expired": "Check `date`. Options on their last day need a time, as in `date='2024-05-17 14:30'`.",
     NO_FORWARD: "These options follow futures, not the spot: give calls and puts together, or a forward column.",
     "crossed": "Check that bid and ask are not swapped; `mapping={'bid': COLUMN}` names one.",

@@ -14,7 +14,7 @@ from volcli.core.rows import by_distinct
 from volcli.ingest.cleaning.options import ImportOptions
 from volcli.ingest.cleaning.settings import differs
 from volcli.ingest.cleaning.venues import HOME, Choice, ExchangeFinder, named_exchange
-from volcli.ingest.vendors.reader import ChainFile
+from volcli.ingest.vendors.reader import PENCE, ChainFile
 from volcli.market.venue import Venue
 from volcli.market.venue_files import Exchange, shipped_exchanges
 
@@ -248,6 +248,16 @@ class Underlyings:
         """The terms of an underlying that is not stored, with notes on what was assumed for them."""
         options, venue = self.options, self._with_options(choice.exchange.venue(symbol), file, stated)
         exercise = venue.exercise
+        # A user's own file settles the currency. Vendors write GBP beside prices in pence, and a coin beside its own.
+        is_open = choice.exchange == shipped_exchanges().get(venue.name) and venue.prices == "cash"
+        if is_open and file.currency and (file.currency, venue.currency) != ("GBP", PENCE):
+            venue = replace(venue, currency=file.currency)
+        if venue.currency == PENCE:
+            words = f"Prices and money are in pence ({PENCE}), as UK stocks are quoted."
+            self.notes.append(Note(words, "pence", symbol=symbol))
+        if choice.is_doubtful:
+            words = f"{symbol} is no US ticker, but is given that market's hours, dollars and contracts of 100."
+            self.notes.append(Note(words, "venue by default", "venue", symbol=symbol))
         if choice.reason and choice.exchange.name != HOME:
             words = f"The venue is {venue.name} ({choice.exchange.title}), going by {choice.reason}."
             self.notes.append(Note(words, f"venue {venue.name}", "venue", symbol=symbol, venue=venue.name))

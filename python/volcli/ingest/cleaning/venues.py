@@ -1,7 +1,8 @@
 """Which venue an underlying's options trade on, from what the user, the file and the quotes themselves say.
 
 The first of these decides: the venue given or stored; the file's exchange column, layout or contract symbols; a symbol
-that one venue lists; prices in coin, or a price that differs by expiry as futures do; and else the US.
+that one venue lists; prices in coin; a currency that one venue has; a price that differs by expiry as futures do; and
+else the US.
 """
 
 import datetime as dt
@@ -32,8 +33,10 @@ _ROLLED = dt.timedelta(days=100)
 _A_MARKET = 10
 """The number of US tickers from which a file is taken for the US market's."""
 _COULD_BE_A_TICKER = re.compile(r"[A-Z]{1,5}")
-_NAMES_A_MARKET = re.compile(r".+(\.([A-Z]{2}|L|T)|_USD[CT]?)")
-"""A symbol with its exchange's suffix, as in SAP.DE, or with the currency of its pair."""
+_US_SYMBOL = re.compile(r"([A-Z]{1,5}([-./ ][A-Z]{1,2}|\d)?)?")
+"""A ticker with any class of its shares or number of its adjustment, or no name at all."""
+_NAMES_A_MARKET = re.compile(r".+(\.([A-Z]{2}|L|T)| [A-TV-Z][A-Z]|_USD[CT]?)")
+"""A symbol with its exchange's suffix, as in SAP.DE and SAP GY, or with the currency of its pair."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,8 @@ class Choice:
     exchange: Exchange
     reason: str | None
     """The sign that decided, or None where the user did."""
+    is_doubtful: bool = False
+    """Whether it is the US by default, though the symbol does not look like one of that market."""
 
 
 @dataclass(frozen=True)
@@ -72,9 +77,16 @@ def named_exchange(venue: Path | str, exchanges: Mapping[str, Exchange]) -> Exch
         return exchanges[str(venue).lower()]
     if user_path(venue).is_file():
         return read_exchange(user_path(venue))
+    if exchange := _called(str(venue).upper(), exchanges):
+        return exchange
     raise UsageError(
         f"`venue` cannot be {str(venue)!r}.", f"Choose from {', '.join(exchanges)}, or give the path of a venue file."
     )
+
+
+def _called(name: str | None, exchanges: Mapping[str, Exchange]) -> Exchange | None:
+    """The exchange that goes by a name such as NYMEX."""
+    return next((one for one in exchanges.values() if name in one.exchanges), None)
 
 
 class ExchangeFinder:
@@ -86,16 +98,18 @@ class ExchangeFinder:
         self._quotes, self._exchanges, self._file, self._has_spot = quotes, exchanges, file, has_spot
         self._listed = {name: next((one for one in exchanges.values() if one.product_of(name)), None) for name in names}
         self._is_market = sum(listed is None for listed in self._listed.values()) >= _A_MARKET
-        self._stated = next((one for one in exchanges.values() if file.exchange in one.exchanges), None)
+        self._stated = _called(file.exchange, exchanges)
+        self._is_foreign = file.currency not in (None, exchanges[HOME].terms["currency"])
 
     def choice(self, name: str) -> Choice:
         """One name's exchange. The error is the question that has to be answered first."""
         listed = self._listed[name]
-        # Brokers write any market's contracts as the OCC does, so that says less than a venue file of the user's own.
-        is_claimed = listed is not None and listed.name not in shipped_exchanges() and not listed.shares_symbols
-        if self._stated and not (is_claimed and self._stated.name == HOME):
+        # Brokers write any market's contracts as the OCC does, so that says less than the user's own venue file,
+        # or than a foreign currency.
+        is_claimed = listed is not None and listed != shipped_exchanges().get(listed.name) and not listed.shares_symbols
+        if self._stated and not ((is_claimed or self._is_foreign) and self._stated.name == HOME):
             return Choice(self._stated, "the file")
-        if listed is None:
+        if listed is None or (self._is_foreign and listed.name == HOME):
             return _unlisted(name, self._exchanges, self._signs[name], self._file.currency)
         could_be_a_ticker = _COULD_BE_A_TICKER.fullmatch(name)
         # Only options on futures can do without a spot.
@@ -108,6 +122,8 @@ class ExchangeFinder:
     @cached_property
     def _signs(self) -> dict[str, _Signs]:
         unsure = [name for name, listed in self._listed.items() if listed is None or listed.shares_symbols]
+        if self._is_foreign:
+            unsure = list(self._listed)
         return _signs(self._quotes.filter(pl.col("symbol").is_in(unsure)))
 
 
@@ -140,6 +156,8 @@ def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs, curre
         if exchange.venue(name).prices == "coin" and (signs.in_coin or _settles_as(exchange, name, signs)):
             return Choice(exchange, "the prices, which are in coin" if signs.in_coin else "the hour of expiry")
     is_foreign = currency not in (None, exchanges[HOME].venue(name).currency)
+    if len(local := [one for one in exchanges.values() if one.terms["currency"] == currency]) == 1 and is_foreign:
+        return Choice(local[0], f"the currency {currency}")
     if is_foreign or _NAMES_A_MARKET.fullmatch(name):
         sign = f"are priced in {currency}" if is_foreign else f"have the symbol {name}"
         raise DataError(
@@ -147,17 +165,17 @@ def _unlisted(name: str, exchanges: Mapping[str, Exchange], signs: _Signs, curre
             f"Give `venue`: {', '.join(exchanges)}, or the path of a venue file.",
         )
     if signs.stamp and signs.stamp.utcoffset() and not _is_local_to(exchanges[HOME].venue(name), signs.stamp):
-        local = [one.name for one in exchanges.values() if _is_local_to(one.venue(name), signs.stamp)]
+        names = [one.name for one in exchanges.values() if _is_local_to(one.venue(name), signs.stamp)]
         home = exchanges[HOME].venue(name)
-        if local or not home.opens.hour <= signs.stamp.astimezone(ZoneInfo(home.zone)).hour <= home.ends.hour + 1:
+        if names or not home.opens.hour <= signs.stamp.astimezone(ZoneInfo(home.zone)).hour <= home.ends.hour + 1:
             raise DataError(
                 f"The quotes{f' of {name}' if name else ''} are stamped {signs.stamp:%H:%M %Z}, "
                 "and nothing says where they trade.",
-                f"Give `venue`: {' or '.join(dict.fromkeys([*local, HOME]))}, or the path of a venue file.",
+                f"Give `venue`: {', '.join(dict.fromkeys([*names, HOME]))}, or the path of a venue file.",
             )
     if signs.shows_futures:
         return Choice(exchanges[ANY_FUTURES], "the underlying's price, which differs from expiry to expiry")
-    return Choice(exchanges[HOME], "the lack of any sign of another")
+    return Choice(exchanges[HOME], "the lack of any sign of another", is_doubtful=not _US_SYMBOL.fullmatch(name))
 
 
 def _settles_as(exchange: Exchange, name: str, signs: _Signs) -> bool:

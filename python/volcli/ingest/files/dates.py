@@ -29,13 +29,15 @@ _SPELLINGS = (
     rf"\b{_MONTH}{_GAP}+(?<d>\d\d?)(?:st|nd|rd|th)?{_GAP}+'?(?<y>\d{{4}}|\d\d)(?:$|[^:\d])",
     rf"\b(?<d>\d\d?)(?:st|nd|rd|th|er| de)?{_GAP}*{_MONTH}(?: de)?{_GAP}*(?<y>\d{{4}}|\d\d)\b",
 )
+_MONTH_ALONE = rf"^((19|20)\d\d{_GAP}?(0[1-9]|1[0-2])|({_MONTH}|\d\d?){_GAP}*(19|20)\d\d|[a-z]{{3}}-?\d\d)$"
 _RESPELLINGS = {
+    r"^(\d{4})[年년] ?(\d\d?)[月월] ?(\d\d?)[日일]": "$1-$2-$3",
     r"^((?:19|20)\d{6})[t_ ]?(\d\d)(\d\d)(?:\d\d)?(z?|[-+][\d:]+)$": "$1 $2:$3$4",
     r"^(.* \d\d?) (\d\d:\d\d.*) (\d{4})$": "$1 $3 $2",
     r"^(\d{4}-\d\d-\d\d):\d+$": "$1",
     r"(:\d\d) ?(uhr|hrs|h)\b": "$1",
 }
-"""Forms of stamps that are put in a usual one first: without colons, with the year last, and with a suffix."""
+"""Stamps that are put in a usual form first: East Asian, without colons, with the year last, and with a suffix."""
 _SPREADSHEET_EPOCH = -25569
 """Day zero of spreadsheets, in days from 1970."""
 _SPREADSHEET_DAYS = (10_000, 80_000)
@@ -156,6 +158,12 @@ class DateReader:
             if midnights.has_nulls():
                 midnights = midnights.fill_null(_calendar_dates(text, pattern))
         return midnights
+
+
+def are_months(cells: pl.Series) -> bool:
+    """Whether the cells name months without a day, as 202406 and Jun 2024 do."""
+    written = _tidy(cells.drop_nulls().unique())
+    return len(written) > 0 and written.str.contains(_MONTH_ALONE).all()
 
 
 def _each_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.DataFrame]) -> pl.DataFrame:

@@ -12,6 +12,8 @@ Record = dict[str, Any]
 
 _LEAST_COLUMNS = 3
 """Two lists, such as of expiries and of strikes, may be equally long by chance."""
+_MOST_PARTS = 5
+"""An object that holds more objects than this, and nothing else, may be a table of them."""
 _HEADER_KEYS = ("header.format", "columns")
 """Where ThetaData and pandas list the names of the cells in their rows."""
 _NEXT_PAGE_KEYS = ("next_url", "next_page_token", "header.next_page")
@@ -71,6 +73,9 @@ def _groups(node: object, place: _Place) -> Iterator[tuple[list[Record], Record]
         if keyed := _keyed_records(node):
             yield from ((records, place.envelope) for records in keyed)
             return
+        if len(node) > _MOST_PARTS and all(isinstance(item, dict) for item in node.values()):
+            # Alpaca keys each contract's nested parts by its symbol.
+            yield [{"index": key} | item for key, item in node.items()], {}
         place = _entered(place, _flat(node))
         yield from _groups(_transposed(node), place)
         for key, value in node.items():

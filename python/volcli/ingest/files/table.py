@@ -111,7 +111,7 @@ class Table:
 
 def plain(name: str) -> str:
     """A column name without case, brackets, spaces or punctuation."""
-    return re.sub(r"[^a-z0-9]", "", name.lower())
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 @contextmanager

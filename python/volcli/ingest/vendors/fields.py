@@ -15,10 +15,13 @@ SETTLEMENT_NAMES = (
     "sttlmpric",
     "dsettle",
     "clspric",
+    "settleprice",
+    "結算價",
+    "结算价",
 )
 """The names of a mid that is an exchange's settlement or closing price."""
 
-LAST_CHANGE_NAMES = ("biddate", "askdate", "quotetimeinlong", "lastquotelastupdated", "updated")
+LAST_CHANGE_NAMES = ("biddate", "askdate", "quotetimeinlong", "lastquotelastupdated", "updated", "latestquotet")
 """The names of a stamp that tells when each quote last changed, and not when the chain was taken."""
 
 NAMES: dict[str, tuple[str, ...]] = {
@@ -28,58 +31,64 @@ NAMES: dict[str, tuple[str, ...]] = {
         "date": "quotedatetime quotedate biddate askdate tradedate datadate date asofdate asof sessiondate traddt "
         "effectivedate datetime quotetimeinlong lastquotelastupdated quotetime quotetimestamp quotereadtime timestamp "
         "created quoteunixtime snapshottime tdate day underlyinglasttradetime underlyingdate tsrecv updated "
-        "underlyingquoteregularmarkettime dt ts",
+        "underlyingquoteregularmarkettime dt ts bizdt latestquotet underlyingtime underlyingtimestamp 交易日期 日期",
         "time": "quotetimehours quotereadtime timeofday msofday time quotetime quotetimestamp snapshottime timestamp "
-        "datetime",
-        "expiry": "expiration expiry expirationdate expirydate expiredate expirdate exdate expdate maturitydate "
-        "optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt fininstrmactlxprydt "
-        "xprydt lasttradedateorcontractmonth expirationtimestamp",
+        "datetime hour",
+        "expiry": "expirygroup expiration expiry expirationdate expirydate expiredate expirdate exdate expdate "
+        "maturitydate optionexpiration expires exp expireunix detailsexpirationdate expirydt optexpiredt "
+        "fininstrmactlxprydt xprydt lasttradedateorcontractmonth expirationtimestamp matdt 契約到期日 到期日",
         "tau": "tau ttm yearstoexpiry yearstomaturity yte years",
         "days": "dte days daystoexpiry daystoexpiration daystomaturity",
         "months": "months",
         "maturity": "maturity tenor term timetomaturity timetoexpiry t",
         "strike": "strike strikeprice exerciseprice strikepx k detailsstrikeprice strikepr optstrikepx strkpric "
-        "optionstrike",
+        "optionstrike strkpx 履約價 行权价 行权价格",
         "moneyness": "moneyness ks relativestrike",
         "log_moneyness": "logmoneyness",
         "right": "right optiontype callput putcall cpflag cp pc callorput putorcall contracttype optionright "
-        "opttype type side kind detailscontracttype optiontyp optputcall optntp instrumentclass",
+        "opttype type side kind detailscontracttype optiontyp optputcall optntp instrumentclass "
+        "iscall 買賣權 期权类型 认购认沽",
         # Cboe's 15:45 snapshot is tighter than its closing one, and is the one that its vols belong to.
         "bid": "bid bid1545 bestbid bidprice bidpx bideod closebid bidclose nbbobid pxbid lastquotebid "
-        "closebidprice bidpx00 levelsbidpx bestbidprice",
+        "closebidprice bidpx00 levelsbidpx bestbidprice bid1price bidprice1 bid1 latestquotebp "
+        "最後最佳買價 买价 买一价",
         "ask": "ask ask1545 bestoffer bestask askprice askpx offer offerprice askeod closeask askclose nbboask pxask "
-        "lastquoteask closeaskprice askpx00 levelsaskpx bestaskprice",
-        "mid": f"mid midprice midpoint pxmid mark markprice optionprice {' '.join(SETTLEMENT_NAMES)} price premium",
+        "lastquoteask closeaskprice askpx00 levelsaskpx bestaskprice ask1price askprice1 ask1 latestquoteap "
+        "最後最佳賣價 卖价 卖一价",
+        "mid": f"mid midprice midpoint pxmid mark markprice markpx optionprice {' '.join(SETTLEMENT_NAMES)} "
+        "price premium",
         "iv": "iv impliedvolatility impliedvolatility1545 impliedvol implvolatility implvol impvol midiv ivmid ivmean "
-        "markiv greeksmidiv ivolmid ivm volatility sigma",
+        "markiv markvol greeksmidiv ivolmid ivm volatility sigma",
         "vol": "vol",
         "spot": "spot underlyinglast underlyingprice activeunderlyingprice activeunderlyingprice1545 stockprice "
         "stkpx spotprice spotpx underlyingcurrentprice underlyingclose underlyinglastprice underlyingspot "
         "underlyingmid undprice undpx stockclose stockpriceclose indexlevel indexprice underlyingunderlyingprice "
         "underlyingassetprice underlyingassetvalue optundlpx unadjustedstockprice underlyingquoteregularmarketprice "
-        "undrlygpric underlyingvalue futureprice futuresprice s",
+        "undrlygpric underlyingvalue futureprice futuresprice underlyingunderlyingvalue unadjusted s 标的价格",
         # For an index, ORATS' stock price is each expiry's forward, and these hold the spot.
         "index_spot": "spotprice spotpx",
-        "forward": "forward forwardprice",
+        "forward": "forward forwardprice fwdpx",
         "spot_bid": "underlyingbid underlyingbid1545 underlyingbideod underclosebidprice",
         "spot_ask": "underlyingask underlyingask1545 underlyingaskeod undercloseaskprice",
         "symbol": "underlyingsymbol underlyingticker actsymbol underlying ticker symbol stocksymbol "
-        "underlyingassetticker underlyingunderlyingsymbol optundlticker tckrsymb",
+        "underlyingassetticker underlyingunderlyingsymbol optundlticker tckrsymb chainsymbol sym ceunderlying "
+        "契約 标的代码",
         "security": "secid permno",
         "root": "root rootsymbol optionroot tradingclass",
         "contract": "contractsymbol optionsymbol occsymbol osisymbol occ osi opra contractid contractname contract "
         "option optionticker detailsticker instrumentname instrument localsymbol rawsymbol optionroot root symbol "
-        "ticker security index",
+        "ticker security index sym instid financialinstrument",
         "exercise": "exercisestyle exercisetype exercise style detailsexercisestyle optexertyp",
         "volume": "volume tradevolume totalvolume optionvolume dayvolume volu volm pxvolume volume24h ttltradgvol "
-        "contracts",
-        "open_interest": "openinterest openint oi opnintrst",
+        "contracts totaltradedvolume volumecontracts vol24h 成交量",
+        "open_interest": "openinterest openint oi opnintrst openinterestcontracts 未沖銷契約數 持仓量",
         "multiplier": "multiplier contractmultiplier contractsize lotsize newbrdlotqty detailssharespercontract "
-        "optcontsize",
+        "optcontsize 合约单位",
         "in_the_morning": "amsettlement expirytod settlementtype",
         "is_adjusted": "ssflag nonstandard isnonstandard versionnumber",
+        "after_hours": "交易時段",
         "currency": "currency ccy",
-        "exchange": "exchange venue src source",
+        "exchange": "exchange venue exch src source",
     }.items()
 }
 
@@ -116,6 +125,9 @@ EXCHANGE_OF_COLUMN = {
     ),
     **dict.fromkeys(["tckrsymb", "optiontyp", "chnginoi"], "NSE"),
     "dsettle": "EUREX",
+    "instype": "MONTREAL",
+    "bid1iv": "BYBIT",
+    "到期月份週別": "TAIFEX",
 }
 """Names that only one exchange uses, or only vendors of one exchange's quotes."""
 
@@ -124,6 +136,15 @@ IN_BILLIONTHS = ("bidpx00", "askpx00", "levelsbidpx", "levelsaskpx")
 
 INTERVAL_VOLUME = frozenset({"quotedatetime", "tradevolume"})
 """The marks of Cboe DataShop's interval files, whose volume is that since the snapshot before."""
+
+END_OF_HOUR = frozenset({"hour", "bestbuyiv"})
+"""The marks of Binance's hourly summaries, whose quotes are the last of the hour that they name."""
+
+EXPIRY_HEADING = "expirygroup"
+"""Nasdaq's column that gives an expiry in a row of its own, above its quotes, whose own dates lack the year."""
+
+CALL_FLAGS = ("iscall", "putcall")
+"""The names of a right for which 1 is a call and 0 a put, as in FIX. Under other names it can be the reverse."""
 
 HEADED_BUT_ABSENT = "volumeopeninterestratio"
 """A column that some of Barchart's downloads name in the header and leave out of the rows."""
@@ -140,13 +161,13 @@ UNSETTLED = ("vol", "maturity")
 """Names that mean different things to different vendors, so that the values must decide."""
 
 MAPPABLE = (
-    *(field for field in NAMES if field not in (*UNSETTLED, "security", "index_spot")),
+    *(field for field in NAMES if field not in (*UNSETTLED, "security", "index_spot", "after_hours")),
     *(f"{side}_{field}" for side in SIDE_WORDS for field in SIDED if field not in UNSETTLED),
 )
 """The fields that a column can be named as.
 
 `tau` is in years or a tenor such as 3M, and `moneyness` is strike over spot. `contract` is an OCC symbol, a Bloomberg
-ticker or a Deribit instrument. `in_the_morning` flags settlement at the open, and `is_adjusted` a contract changed by a
+ticker or a coin's instrument. `in_the_morning` flags settlement at the open, and `is_adjusted` a contract changed by a
 split or a merger. A file with vols, no prices and no right is a grid.
 """
 

@@ -16,6 +16,7 @@ Layout = dict[str, int]
 """Fields, such as `strike` or `call_bid`, and the positions of their columns."""
 
 _SIDES = ("", "call_", "put_")
+_LEAST_CODES = 6
 _WHOLE_NUMBER = r"^(\d+([.,]0*)?|[1-9]\d{0,2}([,. ]\d{3})+|\D*)$"
 
 
@@ -51,6 +52,7 @@ def find_layout(table: Table, mapping: Mapping[str, str]) -> Layout:
         if field not in mapped and (position := _best(field, positions, table)) is not None:
             layout[field] = position
     _settle_by_values(layout, mapped, table)
+    _drop_contract_codes(layout, mapped, table)
     layout |= mapped
     _drop_empty_prices(layout, table)
     _drop_superseded(layout, mapped)
@@ -184,6 +186,9 @@ def _settle_by_values(layout: Layout, mapped: Layout, table: Table) -> None:
         and table.written(known["strike"]).str.contains(STRIKE_WITH_RIGHT).any()
     ):
         layout["right"] = known["strike"]
+    if "contract" in known and "strike" in layout and table.written(layout["strike"]).str.contains(r"\d-\d").any():
+        # Binance joins the expiry to the strike.
+        del layout["strike"]
     if "symbol" in layout and table.written(layout["symbol"]).str.contains(r"^\d+[.,]\d+$").any():
         layout.setdefault("spot", layout.pop("symbol"))
     if {"symbol", "root", "contract", "call_contract"} & set(layout | mapped):
@@ -197,6 +202,18 @@ def _settle_by_values(layout: Layout, mapped: Layout, table: Table) -> None:
             layout.setdefault(side + ("volume" if counts and not is_grid else "iv"), position)
     if (position := layout.pop("maturity", None)) is not None and not {"expiry", "tau", "days", "months"} & set(known):
         layout[_maturity_field(table.written(position), table.header[position], table.name)] = position
+
+
+def _drop_contract_codes(layout: Layout, mapped: Layout, table: Table) -> None:
+    """Leaves out a symbol or a root that is each contract's own code, such as PETRF380, which has one strike."""
+    if (strike := (layout | mapped).get("strike")) is None:
+        return
+    for field in {"symbol", "root"} & set(layout):
+        names = table.written(layout[field])
+        if len(names) >= _LEAST_CODES and names.str.contains(r"\d").all():
+            pairs = pl.DataFrame({"name": table.sample(layout[field]), "strike": table.sample(strike)}).drop_nulls()
+            if pairs.n_unique() == pairs["name"].n_unique():
+                del layout[field]
 
 
 def _maturity_field(cells: pl.Series, column: str, file: str) -> str:
@@ -244,5 +261,7 @@ def _drop_superseded(layout: Layout, mapped: Layout) -> None:
         present = sorted((field for field in rivals if field in layout), key=lambda field: field not in mapped)
         for field in present[1:]:
             del layout[field]
+    if "mid" in layout and "ask" not in layout:
+        layout.pop("bid", None)
     if layout.get("time") == layout.get("date"):
         layout.pop("time", None)

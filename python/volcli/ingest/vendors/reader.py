@@ -24,7 +24,7 @@ from volcli.ingest.vendors.fields import EXCHANGE_OF_COLUMN, INTERVAL_VOLUME, SE
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import find_layout, has, is_wide, missing_fields, name_of, prices_in, with_true_header
 from volcli.ingest.vendors.melting import melted
-from volcli.ingest.vendors.stamps import Stamps
+from volcli.ingest.vendors.stamps import Stamps, is_one_month
 from volcli.ingest.vendors.symbols import exchange_of_contracts, parse_contracts, roots_of
 from volcli.ingest.vendors.title import read_title, spot_from_moneyness, terms_by_section
 from volcli.market.venue import clean_symbol
@@ -60,6 +60,7 @@ AS_READ: dict[str, pl.DataType] = {
 
 An offset is the hours by which a date and its hour are ahead of UTC. Without one, they are on the venue's own clock.
 """
+PENCE = "GBX"
 GIVE_A_SPOT = (
     "Give `spot` a number or a file of daily closes, or name the column with `mapping={'spot': COLUMN}`. "
     "Options on futures need none: give their `symbol` or `venue`."
@@ -85,6 +86,8 @@ class ChainFile:
         table = with_true_header(table)
         self._table, self._hints = table, hints
         self._layout = layout = find_layout(table, hints.mapping)
+        if hints.expiry and "expiry" in layout and is_one_month(table, layout["expiry"]):
+            del layout["expiry"]
         self._title = read_title(table)
         self.name, self.header, self.metadata = table.name, table.header, table.metadata
         self.stem, self.ticker_in_name = table.stem, self._title.ticker_in_name
@@ -205,15 +208,19 @@ class ChainFile:
         """The exchange that a column names, or that the layout or the form of the contract symbols implies."""
         by_symbols = None if self._contract_sample is None else exchange_of_contracts(self._contract_sample)
         by_layout = next(filter(None, (EXCHANGE_OF_COLUMN.get(plain(cell)) for cell in self.header)), None)
-        implied, named = by_symbols or by_layout, self._first_words("exchange")
+        implied, named = by_layout or by_symbols, self._first_words("exchange")
         # Many US exchanges quote one contract, and vendors have their own codes for them.
         return named.pop().upper() if len(named) == 1 and implied != "OPRA" else implied
 
     @cached_property
     def currency(self) -> str | None:
-        """The three-letter currency that a column gives for all of the first rows."""
-        named = self._first_words("currency")
-        return next((word.upper() for word in named if len(named) == 1 and len(word) == 3), None)
+        """The three-letter currency that a column gives for all the rows. For dollars, the first rows are enough."""
+        if len(first := self._first_words("currency")) != 1:
+            return None
+        at = self._layout["currency"]
+        cells = self._table.written(at) if first == {"usd"} else self._table.distinct(at).cast(pl.String)
+        named = set(cells.str.strip_chars().replace("GBp", PENCE).str.to_uppercase()) - {""}
+        return next((word for word in named if len(named) == 1 and len(word) == 3), None)
 
     @cached_property
     def _contract_sample(self) -> pl.Series | None:
@@ -271,7 +278,7 @@ class ChainFile:
             if "strike" in known and (known["strike"].head(len(parsed)) == thousandths).fill_null(False).any():
                 columns["strike"] = (known["strike"] / 1000).round(3)
         if "right" in cells:
-            columns["is_call"] = values.to_is_call(cells["right"])
+            columns["is_call"] = values.to_is_call(cells["right"], self.header[self._layout["right"]])
             where = self._table.where(self._layout["right"])
             require_readable(cells["right"], columns["is_call"], where, "call or put")
         for name in ("symbol", "root"):
@@ -297,7 +304,12 @@ class ChainFile:
 
 
 def _options_only(rows: pl.DataFrame) -> pl.DataFrame:
-    """The rows that are options, even damaged ones. A future has no strike or right, and a total has only numbers."""
+    """The rows that are options, even damaged ones. A future has no strike or right, and a total has only numbers.
+
+    Those of a night session are left out too, since the day's own follow under the same date.
+    """
+    if "after_hours" in rows:
+        rows = rows.filter(pl.col("after_hours").ne_missing(True))
     terms = [name for name in ("date", "is_call", "expiry") if name in rows]
     has_strike = (pl.col("strike" if "strike" in rows else "strike_ratio") > 0).fill_null(False)
     sign = next((pl.col(name).is_not_null() for name in terms[1:]), pl.lit(False))

@@ -9,11 +9,11 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.core.notes import Note
 from volcli.core.rows import Runs
-from volcli.ingest.files.dates import DateReader
+from volcli.ingest.files.dates import DateReader, are_months
 from volcli.ingest.files.numbers import require_readable
 from volcli.ingest.files.table import Table, plain
 from volcli.ingest.files.times import as_plain_dates, is_zone, zone_offset
-from volcli.ingest.vendors.fields import LAST_CHANGE_NAMES
+from volcli.ingest.vendors.fields import END_OF_HOUR, EXPIRY_HEADING, LAST_CHANGE_NAMES
 from volcli.ingest.vendors.hints import Hints
 from volcli.ingest.vendors.layout import Layout, missing_fields
 from volcli.ingest.vendors.symbols import parse_contracts
@@ -27,6 +27,7 @@ _MOST_RUNS = 1_000_000
 _MOST_ROWS_OF_A_SNAPSHOT = 2_000_000
 _DATASHOP_HOUR, _DATASHOP_MINUTES = 15.75, 15
 """The time of Cboe DataShop's "1545" columns on a full day, and how long that is before any day's close."""
+_LAST_SECOND = 3599 / 3600
 _LONGEST_CLOSURE = 4
 """The days after a session on which a saved page can still show its closing quotes."""
 _HOURS_OF_A_DATE = (-12, 32)
@@ -197,6 +198,8 @@ class Stamps:
         else:
             quoted = self._stamps("date", cells)
         expiries = self._stamps("expiry", cells) if "expiry" in cells else pl.DataFrame()
+        if "expiry" in cells and plain(self._table.header[self._layout["expiry"]]) == EXPIRY_HEADING:
+            expiries = expiries.select(pl.when(pl.col("date").is_null()).then(pl.col("date").forward_fill()))
         if "utc_offset" in expiries:
             quoted, expiries = as_plain_dates([quoted, expiries])
         if self._hints.date and (quoted["date"] != self._hints.date).any():
@@ -214,6 +217,8 @@ class Stamps:
             return quoted.select("date", hour=_DATASHOP_HOUR)
         if "time" not in cells or self._is_overridden or (self._of_file and "hour" in self._of_file):
             return quoted
+        if set(map(plain, self._table.header)) >= END_OF_HOUR:
+            return quoted.select("date", hour=cells["time"].cast(pl.Float64, strict=False) + _LAST_SECOND)
         times = self._dates.times(cells["time"], quoted["date"])
         if "hour" not in times:
             return quoted
@@ -224,6 +229,12 @@ class Stamps:
 
     def _stamps(self, field: str, cells: dict[str, pl.Series]) -> pl.DataFrame:
         stamps = self._dates.stamps(cells[field])
+        if field == "expiry" and not stamps["date"].count() and are_months(cells[field]):
+            raise DataError(
+                f"{self._table.where(self._layout[field])} holds months, such as {cells[field].drop_nulls()[0]}, "
+                "and not the days of expiry.",
+                "Write the days in, or import one month at a time with `expiry`.",
+            )
         require_readable(cells[field], stamps["date"], self._table.where(self._layout[field]), "date")
         return self._in_named_zone(field, stamps)
 
@@ -238,6 +249,11 @@ class Stamps:
             return stamps
         moment = pl.col("date").cast(pl.Datetime("ms")) + pl.duration(minutes=60 * pl.col("hour"))
         return stamps.with_columns(utc_offset=pl.when(pl.col("hour").is_not_null()).then(zone_offset(zone, moment)))
+
+
+def is_one_month(table: Table, column: int) -> bool:
+    """Whether a column of expiries names a single month, so that the user can give the day."""
+    return are_months(table.written(column)) and len(table.distinct(column)) == 1
 
 
 def _on_their_dates(stamps: pl.DataFrame, dates: pl.Series) -> pl.DataFrame:

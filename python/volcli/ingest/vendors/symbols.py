@@ -30,9 +30,21 @@ def _expiry(spelling: str, text: pl.Expr | None = None) -> pl.Expr:
 
 _MONTH_LETTER = pl.col("month").replace_strict({chr(65 + index): index for index in range(24)}, return_dtype=pl.Int32)
 
+# The OCC's "SPXW  230901C04460000", and brokers' short forms of it, such as ".SPXW230901C4460".
+_OCC = _Form(rf"^(?:O:|\.|-)?{_ROOT}[ _]*(?:20)?(?<expiry>\d{{6}})(?<right>[CP]){_STRIKE}$", "OPRA", _expiry("%y%m%d"))
+_COIN_TERMS = r"(?<strike>\d+(?:[.D]\d+)?)-(?<right>[CP])"
+
 _FORMS = (
-    # The OCC's "SPXW  230901C04460000", and brokers' short forms of it, such as ".SPXW230901C4460".
-    _Form(rf"^(?:O:|\.|-)?{_ROOT}[ _]*(?:20)?(?<expiry>\d{{6}})(?<right>[CP]){_STRIKE}$", "OPRA", _expiry("%y%m%d")),
+    # TD Ameritrade's "SPY_090123C446", with the month first.
+    _Form(
+        rf"^{_ROOT}_(?<expiry>(?:0[1-9]|1[0-2])\d{{4}})(?<right>[CP])(?<strike>\d{{1,5}}(?:\.\d+)?)$",
+        "OPRA",
+        _expiry("%m%d%y"),
+    ),
+    _OCC,
+    # Schwab's "SPY 09/01/2023 446.00 C", and Interactive Brokers' "SPY Sep01'23 446 CALL".
+    _Form(rf"^{_ROOT} (?<expiry>\d\d/\d\d/\d{{4}}) {_STRIKE} (?<right>[CP])$", "OPRA", _expiry("%m/%d/%Y")),
+    _Form(rf"^{_ROOT} (?<expiry>[A-Z]{{3}}\d\d'\d\d) {_STRIKE} (?<right>[CP])(?:ALL|UT)$", None, _expiry("%b%d'%y")),
     # Bloomberg's "XSP US 04/12/24 C450 Index", which serves for every exchange.
     _Form(
         rf"^{_ROOT}(?: [A-Z]{{2}})? (?<expiry>\d\d?/\d\d?/\d\d) (?<right>[CP]){_STRIKE}(?: INDEX| EQUITY)?$",
@@ -48,11 +60,11 @@ _FORMS = (
         _MONTH_LETTER < 12,
     ),
     # Deribit's "BTC-22MAY20-9250-P". A `d` is the decimal point, as in "XRP_USDC-7JUN24-0d625-C".
-    _Form(
-        r"^(?<root>[A-Z]+(?:_[A-Z]+)?)-(?<expiry>\d\d?[A-Z]{3}\d\d)-(?<strike>\d+(?:[.D]\d+)?)-(?<right>[CP])$",
-        "DERIBIT",
-        _expiry("%d%b%y"),
-    ),
+    _Form(rf"^(?<root>[A-Z]+(?:_[A-Z]+)?)-(?<expiry>\d\d?[A-Z]{{3}}\d\d)-{_COIN_TERMS}$", "DERIBIT", _expiry("%d%b%y")),
+    # Bybit's "BTC-22MAY25-92500-P-USDT", Binance's "BTC-250522-92500-P" and OKX's "BTC-USD-250522-92500-P".
+    _Form(rf"^(?<root>[A-Z]+)-(?<expiry>\d\d?[A-Z]{{3}}\d\d)-{_COIN_TERMS}-USD[CT]$", "BYBIT", _expiry("%d%b%y")),
+    _Form(rf"^(?<root>[A-Z]+)-(?<expiry>\d{{6}})-{_COIN_TERMS}$", "BINANCE", _expiry("%y%m%d")),
+    _Form(rf"^(?<root>[A-Z]+)-USD(?:_UM)?-(?<expiry>\d{{6}})-{_COIN_TERMS}$", "OKX", _expiry("%y%m%d")),
 )
 
 
@@ -79,12 +91,12 @@ def exchange_of_contracts(cells: pl.Series) -> str | None:
 
 def parse_contracts(cells: pl.Series, sample: pl.Series) -> pl.DataFrame:
     """The `root`, `expiry`, `is_call` and `strike` of symbols like the sample's, and null for other cells."""
-    return _parsed(cells, _form_of(sample) or _FORMS[0])
+    return _parsed(cells, _form_of(sample) or _OCC)
 
 
 def roots_of(cells: pl.Series, sample: pl.Series) -> pl.Series:
     """The `root` alone. The OCC's symbols end in their strike, and without it few are distinct."""
-    if (form := _form_of(sample) or _FORMS[0]) is not _FORMS[0]:
+    if (form := _form_of(sample) or _OCC) is not _OCC:
         return _parsed(cells, form)["root"]
     stems = cells.cast(pl.String).str.strip_chars_end("0123456789. ")
     return by_distinct(stems, lambda distinct: _parsed(distinct + "1", form)["root"])
@@ -95,7 +107,7 @@ def parse_mixed_contracts(cells: pl.Series, dates: DateReader) -> pl.DataFrame:
     unread = _in_capitals(cells).rename("cell").to_frame().with_row_index().drop_nulls()
     # The OCC's strikes in thousandths are read apart from brokers' short forms.
     readers: list[Callable[[pl.Series], pl.DataFrame]] = [
-        lambda cells: _parsed(cells.set(~cells.str.contains(r"[CP]\d{6,}$"), None), _FORMS[0]),
+        lambda cells: _parsed(cells.set(~cells.str.contains(r"[CP]\d{6,}$"), None), _OCC),
         *(partial(_parsed, form=form) for form in _FORMS),
         partial(_spelt_out, dates=dates),
     ]
@@ -132,7 +144,7 @@ def _parsed(cells: pl.Series, form: _Form) -> pl.DataFrame:
     groups = pl.first().str.extract_groups(form.pattern).struct.unnest()
     parts = _in_capitals(cells).to_frame().lazy().select(groups).collect(engine="streaming")
     # The OCC gives thousandths in eight digits. Brokers' short forms give the strike as it is.
-    in_thousandths = form is _FORMS[0] and parts["strike"].str.contains(r"^\d{6,}$").any()
+    in_thousandths = form is _OCC and parts["strike"].str.contains(r"^\d{6,}$").any()
     strike = pl.col("strike").str.replace("D", ".", literal=True).cast(pl.Float64)
     return parts.select(
         "root", expiry=form.expiry, is_call=form.is_call, strike=(strike / 1000).round(3) if in_thousandths else strike

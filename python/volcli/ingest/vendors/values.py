@@ -7,18 +7,22 @@ from volcli.core.rows import by_distinct
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.files.numbers import decimal_mark, require_readable, to_numbers
 from volcli.ingest.files.table import Table, plain
-from volcli.ingest.vendors.fields import IN_BILLIONTHS, SIDE_WORDS
+from volcli.ingest.vendors.fields import CALL_FLAGS, IN_BILLIONTHS, SIDE_WORDS
 
 IV_UNITS = ("decimal", "percent")
 STRIKE_WITH_RIGHT = r"(?i)^\s*(?<strike>[\d.,]*\d)\s*(?<right>[cp]e?)\s*$"
 """A strike such as 88.00C."""
 
 _IS_CALL = {word: side == "call" for side, spellings in SIDE_WORDS.items() for word in spellings}
+_IS_CALL |= dict.fromkeys(("买权", "買權", "认购", "看涨"), True) | dict.fromkeys(
+    ("卖权", "賣權", "认沽", "看跌"), False
+)
 _YES_OR_NO = {"1": True, "true": True, "0": False, "false": False}
 _FLAGS = {
     "in_the_morning": _YES_OR_NO | {"am": True, "a": True, "pm": False, "p": False},
     # OptionMetrics writes E for a special expiry, and Eurex counts a contract's adjustments.
     "is_adjusted": _YES_OR_NO | {"e": False} | dict.fromkeys("23456789", True),
+    "after_hours": {"盤後": True},
 }
 _YEARS_IN = {"d": 1 / DAYS_PER_YEAR, "w": 7 / DAYS_PER_YEAR, "m": 1 / 12, "y": 1.0}
 
@@ -28,12 +32,12 @@ def words(cells: pl.Series) -> pl.Series:
     return cells.cast(pl.String).str.normalize("NFKC").str.strip_chars(' \t\0".').str.to_lowercase()
 
 
-def to_is_call(cells: pl.Series) -> pl.Series:
-    """Whether each cell names a call, or null if it names no right."""
+def to_is_call(cells: pl.Series, column: str = "") -> pl.Series:
+    """Whether each cell names a call, or null if it names no right. What 1 and 0 mean depends on the `column`."""
 
     def convert(distinct: pl.Series) -> pl.Series:
         written = words(distinct).str.replace(STRIKE_WITH_RIGHT, "$right")
-        signs = {"1": True, "-1": False} if "-1" in written else {}
+        signs = {"1": True, "-1": False} if "-1" in written else _YES_OR_NO if plain(column) in CALL_FLAGS else {}
         return written.replace_strict(_IS_CALL | signs, default=None, return_dtype=pl.Boolean)
 
     return by_distinct(cells, convert)
