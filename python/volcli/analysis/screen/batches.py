@@ -19,6 +19,7 @@ from volcli.analysis.screen.evidence import gaps_of
 from volcli.analysis.screen.levels import expiry_gaps
 from volcli.analysis.screen.models import (
     NO_HISTORY,
+    DefaultNetwork,
     Judge,
     described,
     with_forecast_vols,
@@ -49,7 +50,6 @@ from volcli.store.screens import Findings, Question, write_findings
 from volcli.store.series import history_of
 from volcli.store.universe import Universe
 from volcli.training.retraining import Trainer
-from volcli.training.trained import Trained
 
 _QUOTES_AHEAD, _DAYS_AHEAD = 100_000, dt.timedelta(days=90)
 """The most that is surveyed before it is asked for."""
@@ -134,11 +134,11 @@ class _Batch:
         """`rows` are the snapshots of the `symbols` and of their feed groups."""
         self.catalogue, self.question, self.symbols = catalogue, question, symbols
         self.peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
-        is_shown, self._network = is_of(symbols), None
+        is_shown, self._guide = is_of(symbols), None
         if question.is_guided:
-            self._network = _DefaultNetwork.for_closes(catalogue, rows.filter(is_shown), threads, watch)
-        if self._network:
-            rows = rows.filter(pl.col("date") <= self._network.last)
+            self._guide = _Guide.for_closes(catalogue, rows.filter(is_shown), threads, watch)
+        if self._guide:
+            rows = rows.filter(pl.col("date") <= self._guide.network.last)
         watch.report("Judging quotes")
         rows = with_feeds(catalogue, rows)
         fitted, rows = fitted_quotes(catalogue, rows, threads), rows.with_row_index("snapshot")
@@ -152,7 +152,7 @@ class _Batch:
             store_gaps(catalogue, rows, gaps_of(chain, expiries))  # Each of its days is evidence for the next.
         self._earlier = EarlierDays(catalogue, symbols, self.peers, days, self.last, threads, watch)
         self.survey = Survey.of(rows, chain, expiries, self._earlier.surfaces, events_for(catalogue), catalogue.venues)
-        if self._network and (guided := self._network.with_vols(fitted)) is not None:
+        if self._guide and (guided := self._guide.with_vols(fitted)) is not None:
             chain = judged_quotes(catalogue, guided, threads)
             self.survey = replace(self.survey, chain=with_terms(chain, self.survey.snapshots))
         self._rows = rows
@@ -164,7 +164,7 @@ class _Batch:
     def is_like(self, question: Question) -> bool:
         """Whether it was made for a question that differs at most in its underlying and its moment."""
         is_alike = (question.version, question.is_guided) == (self.question.version, self.question.is_guided)
-        return is_alike and (self._network is None or self._network.is_stored)
+        return is_alike and (self._guide is None or self._guide.is_stored)
 
     def has(self, question: Question) -> bool:
         """Whether it has the findings for a question."""
@@ -182,32 +182,26 @@ class _Batch:
         found = self.survey.findings(
             numbers[0], numbers[-1], self._earlier.evidence(symbol, question.day or self.first), about
         )
-        if self._network:
-            found = self._network.described(found)
+        if self._guide:
+            found = self._guide.described(found)
         elif question.is_guided:
             found = Judge(None, None, threads, watch).again(found, catalogue, symbol)
         return replace(found, notes=[*notes, *found.notes])
 
 
 @dataclass(frozen=True)
-class _DefaultNetwork:
-    """The default network, as it serves the closes of some days for an underlying or its peers."""
+class _Guide:
+    """The default network over the closes of some days, for an underlying or its peers."""
 
     trainer: Trainer
-    trained: Trained | None
-    reason: str
-    """Why there is no network, where there is none."""
-    last: dt.date
-    """The last day before another network takes over."""
+    network: DefaultNetwork
     served: set[tuple[str, dt.date]]
     """The underlyings and days that have a recent day of quotes before them, without which no model judges."""
     _notes: dict[dt.date, list[Note]] = field(default_factory=dict)
 
     @classmethod
-    def for_closes(
-        cls, catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch
-    ) -> "_DefaultNetwork | None":
-        """The network of the first of some snapshots' days, or None unless they are all closes."""
+    def for_closes(cls, catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, watch: Watch) -> "_Guide | None":
+        """The guide from the first of some snapshots' days on, or None unless they are all closes."""
         dataset = Dataset(catalogue, snapshots["symbol"][0])
         dates, times = (snapshots[name].to_numpy() for name in ("date", "time"))
         days = np.unique(dates).tolist()
@@ -219,41 +213,36 @@ class _DefaultNetwork:
         served = set(closes.filter(pl.col("date") - pl.col("before") <= LONGEST_MEMORY)["symbol", "date"].rows())
         history = default_model().source_in(history_of(dataset)).between(dt.date.min, days[-1])
         trainer = Trainer(history, "screen", threads, watch)
-        cutoffs = trainer.cutoffs(default_model(), days) if served else [None] * len(days)
-        last = next((day for day, later in zip(days, cutoffs[1:], strict=False) if later != cutoffs[0]), days[-1])
-        try:
-            trained = trainer.for_day(default_model(), cutoffs[0], days[0]) if cutoffs[0] else None
-        except DataError as error:
-            return cls(trainer, None, error.cause, last, served)
-        return cls(trainer, trained, NO_HISTORY, last, served)
+        return cls(trainer, DefaultNetwork.of(trainer, days) if served else DefaultNetwork(days[-1]), served)
 
     @property
     def is_stored(self) -> bool:
         """Whether its run, if it has one, is still in the store."""
-        return self.trained is None or bool(self.trained.run and self.trained.run.exists)
+        trained = self.network.trained
+        return trained is None or bool(trained.run and trained.run.exists)
 
     def with_vols(self, quotes: pl.DataFrame) -> pl.DataFrame | None:
         """The quotes of its days with its vols, or None where there is no network."""
-        if self.trained is None or not self.trained.forecaster:
+        trainer, trained, last = self.trainer, self.network.trained, self.network.last
+        if trained is None or not trained.forecaster:
             return None
-        trainer = self.trainer
-        quotes = with_forecast_vols(quotes, self.trained.forecaster, trainer.history, trainer.threads)
-        if quotes["date"][0] < self.last:
-            trainer.up_to(self.trained, self.last)  # The store then remembers what was learned on the way.
+        quotes = with_forecast_vols(quotes, trained.forecaster, trainer.history, trainer.threads)
+        if quotes["date"][0] < last:
+            trainer.up_to(trained, last)  # The store then remembers what was learned on the way.
         runs = quotes.select(pl.struct("symbol", "date").rle()).to_series().struct.unnest().unnest("value")
         is_served = np.repeat([key in self.served for key in runs["symbol", "date"].rows()], runs["len"])
         return quotes.with_columns(pl.when(pl.Series(is_served)).then(pl.col(MODEL_COLUMNS)))
 
     def described(self, found: Findings) -> Findings:
         """One snapshot's findings from those vols, with what is said of the network."""
-        day = found.about["date"]
+        day, trained = found.about["date"], self.network.trained
         if (found.about["symbol"] or "", day) not in self.served:
             return without_a_model(found, NO_HISTORY)
-        if self.trained is None:
-            return without_a_model(found, self.reason)
+        if trained is None:
+            return without_a_model(found, self.network.reason)
         if day not in self._notes:
-            self._notes[day] = self.trained.stale_notes(pl.Series("date", [day]))
-        trained = replace(self.trained, last=self._dates[bisect_left(self._dates, day) - 1])
+            self._notes[day] = trained.stale_notes(pl.Series("date", [day]))
+        trained = replace(trained, last=self._dates[bisect_left(self._dates, day) - 1])
         return described(found, trained, found.chain, self._notes[day])
 
     @cached_property

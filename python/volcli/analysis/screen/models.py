@@ -46,6 +46,26 @@ _BIAS_DAYS, _BIAS_WIDTHS, _BIAS_PRIOR_QUOTES, _LARGEST_LOG_ERROR = 30, (0.25, 0.
 
 
 @dataclass(frozen=True)
+class DefaultNetwork:
+    """The network that judges a day when no model is asked for, or the reason why there is none."""
+
+    last: dt.date
+    """The last day before another network takes over."""
+    trained: Trained | None = None
+    reason: str = NO_HISTORY
+
+    @classmethod
+    def of(cls, trainer: Trainer, days: list[dt.date]) -> "DefaultNetwork":
+        """The network of the first of some sorted days, which is trained if it is not stored."""
+        cutoff, *later = trainer.cutoffs(default_model(), days)
+        last = next((day for day, following in zip(days, later, strict=False) if following != cutoff), days[-1])
+        try:
+            return cls(last, trainer.for_day(default_model(), cutoff, days[0]) if cutoff else None)
+        except DataError as error:
+            return cls(last, reason=error.cause)
+
+
+@dataclass(frozen=True)
 class Judge:
     """What judges snapshots again, one at a time: with a `model`, a `run`, or without either the default network."""
 
@@ -83,12 +103,15 @@ class Judge:
     def one(self, found: Findings, snapshot: Snapshot, history: History | None) -> Findings:
         """A snapshot's findings with the model. Only the days of the history before its own are read."""
         history = history and history.before(snapshot)
-        try:
-            trained = self._trained(snapshot.date, history)
-        except DataError as error:
-            if self.model or self.run:
-                raise
-            return without_a_model(found, error.cause)
+        if self.model or self.run:
+            trained = self._asked_for(snapshot.date, history)
+        elif not history:
+            return without_a_model(found, NO_HISTORY)
+        else:
+            network = DefaultNetwork.of(Trainer(history, "screen", self.threads, self.watch), [snapshot.date])
+            if network.trained is None:
+                return without_a_model(found, network.reason)
+            trained = network.trained
         notes = trained.transfer_notes() if self.run else []
         if trained.forecaster and history:
             quotes = with_forecast_vols(quotes_to_judge(snapshot), trained.forecaster, history, self.threads)
@@ -102,21 +125,19 @@ class Judge:
             forecasts = chain if carried is None else carried
         return described(replace(found, chain=chain), trained, forecasts, notes)
 
-    def _trained(self, date: dt.date, history: History | None) -> Trained:
-        """The model to judge with."""
+    def _asked_for(self, date: dt.date, history: History | None) -> Trained:
+        """The `model` or the `run`, ready to judge a day."""
         model = self.model
         if model and not model.learns:
             return Trained.of(model, history)
         if not history:
-            cause = "That model reads earlier days, and none are stored." if model or self.run else NO_HISTORY
-            raise DataError(cause, "Import some, or leave it out.")
+            raise DataError("That model reads earlier days, and none are stored.", "Import some, or leave it out.")
         trainer = Trainer(history, "screen", self.threads, self.watch)
-        if self.run:
-            return trainer.named(self.run, date)
-        [cutoff] = trainer.cutoffs(model or default_model(), [date])
-        if not (model or cutoff):
-            raise DataError(NO_HISTORY, "Import earlier days.")
-        return trainer.for_day(model or default_model(), cutoff or date, date)
+        if model:
+            [cutoff] = trainer.cutoffs(model, [date])
+            return trainer.for_day(model, cutoff or date, date)
+        assert self.run
+        return trainer.named(self.run, date)
 
     def _carried_over(self, trained: Trained, history: History, chain: pl.DataFrame) -> pl.DataFrame | None:
         """The quotes within the previous day's terms, with that day's fit as their forecast, if there are such days."""
@@ -168,7 +189,6 @@ def with_held_out_vols(snapshot: Snapshot, calibrate: Callable[[Snapshot], Surfa
 
 def _usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:
     """The log of market over model at each quote's place on the surface, on average over the days before it."""
-
     days, day = np.unique(record["date"].to_numpy(), return_inverse=True)
 
     def places(rows: pl.DataFrame) -> tuple[Floats, Floats, Ints]:
@@ -219,5 +239,6 @@ def _verdict(quotes: pl.DataFrame) -> dict[str, Any]:
     if not (counts := counts & np.isfinite(low)).any():
         return {"surface_gap": gap}
     above, below = float((iv > high)[counts].mean()), float((iv < low)[counts].mean())
-    verdict = "rich" if above > _SHARE_FOR_A_VERDICT else "cheap" if below > _SHARE_FOR_A_VERDICT else "in line"
+    sides = {"rich": above, "cheap": below}
+    verdict = next((side for side, share in sides.items() if share > _SHARE_FOR_A_VERDICT), "in line")
     return {"surface_gap": gap, "above_interval": above, "below_interval": below, "verdict": verdict}
