@@ -9,6 +9,12 @@ import polars as pl
 from volcli.core.errors import DataError
 from volcli.core.units import Flags, Ints
 
+SPLITS = {
+    "time": "later days than it was trained on",
+    "days": "whole days held out between its training days",
+    "random": "other quotes of its training days, which measures interpolation only",
+}
+"""What a model is validated on, under each split."""
 HELD_OUT_SHARE = 0.1
 """The share of the days that is held out for validation, and again for the test."""
 RANDOM_HELD_OUT = 20_000

@@ -11,8 +11,7 @@ from volcli.core.watch import Watch
 from volcli.features.chains import Contracts, Lookback, days_of
 from volcli.features.history import History
 from volcli.models.grid import spot_moneyness
-from volcli.models.mlp.intervals import recent_bound
-from volcli.models.mlp.learning import DAYS_RECALLED
+from volcli.models.recent_errors import DAYS_RECALLED, recent_bound
 from volcli.training.trained import Trained
 
 SCORED_COLUMNS = ["date", "expiry", "strike", "right", "iv", "spot", "tau"]
@@ -80,11 +79,8 @@ def _carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watc
 
     vols = np.concatenate([forecast(day) for day in quotes.partition_by("date")])
     if trained.is_clocked:
-        change, tau = (
-            Lookback.of(history, days_of(quotes)).event_changes(Contracts.of(quotes)),
-            quotes["tau"].to_numpy(),
-        )
-        vols = np.sqrt(np.maximum(vols**2 + change / tau, _LEAST_LEFT * vols**2))
+        change = Lookback.of(history, days_of(quotes)).event_changes(Contracts.of(quotes))
+        vols = np.sqrt(np.maximum(vols**2 + change / quotes["tau"].to_numpy(), _LEAST_LEFT * vols**2))
     model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
     return quotes.with_columns(model_iv=model_iv)
 

@@ -9,8 +9,8 @@ from volcli.api.runs import RunSummary
 from volcli.charts.heatmap import HeatMap
 from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import GREY
+from volcli.features.splits import SPLITS
 from volcli.models.fitting import Epoch
-from volcli.models.mlp.recipe import SPLITS
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, page
 from volcli.views.screenful import GAP, HALF, Screenful, chart_row
 

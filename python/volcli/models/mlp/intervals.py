@@ -13,14 +13,11 @@ import polars as pl
 from volcli.core.units import Floats, Floats32
 from volcli.features.chains import days_of
 from volcli.models.mlp.inputs import Encoded
-from volcli.models.mlp.learning import DAYS_RECALLED
 from volcli.models.network import thinning
+from volcli.models.recent_errors import DAYS_RECALLED, recent_bound
 
 COVERAGE = 0.9
 _MOST_ROWS = 50_000
-_PRIOR_DAYS = 5
-_RECENT_COVERAGE = 0.915
-"""The quantile of recent errors that covers 90%. A day's errors move together, so a month has few independent ones."""
 
 
 @dataclass(frozen=True)
@@ -76,24 +73,3 @@ class Intervals:
         # A matrix product could round a point differently in different company.
         sums = np.einsum("ij,j->i", uncertainty, np.array(self.slopes, np.float32))
         return np.asarray(self.half_width * np.exp((sums - np.dot(self.centre, self.slopes)).clip(-2, 2)), np.float64)
-
-
-def recent_bound(dates: np.ndarray, error_dates: np.ndarray, errors: Floats, prior: float | None = None) -> Floats:
-    """The size that 90% of each sorted date's errors should stay under, from those of the days before it.
-
-    Where those days are few it leans on the `prior`, or without one is NaN.
-    """
-    days, day = np.unique(dates, return_inverse=True)
-    starts = np.flatnonzero(np.append(len(errors) > 0, error_dates[1:] != error_dates[:-1]))
-    scored = error_dates[starts]
-    starts, bounds = np.append(starts, len(errors)), np.full(len(days), np.nan if prior is None else prior)
-    for position, end in enumerate(np.searchsorted(scored, days)):
-        if count := min(end, DAYS_RECALLED):
-            recent = errors[starts[end - count] : starts[end]]
-            rank = int(_RECENT_COVERAGE * len(recent))
-            bound = np.partition(recent, rank)[rank]
-            if prior is not None:
-                bounds[position] = (count * bound + _PRIOR_DAYS * prior) / (count + _PRIOR_DAYS)
-            elif count >= _PRIOR_DAYS:
-                bounds[position] = bound
-    return bounds[day]

@@ -21,9 +21,8 @@ from volcli.models.mlp.inputs import Encoded, Recipe, encode
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network, Schedule
+from volcli.models.recent_errors import DAYS_RECALLED
 
-DAYS_RECALLED = 30
-"""The days whose errors say how far a network can be trusted on the next."""
 POINT = ["date", "strike", "tau", "spot"]
 RECORD_SCHEMA: dict[str, pl.DataType] = {
     "symbol": pl.Categorical(),

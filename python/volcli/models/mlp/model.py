@@ -24,11 +24,12 @@ from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.inputs import BLOCKS_AT_ONCE, INPUT_WORDS, DayStates, Encoded, Scaler
 from volcli.models.mlp.intervals import Intervals
-from volcli.models.mlp.learning import DAYS_RECALLED, POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
+from volcli.models.mlp.learning import POINT, RECORD_SCHEMA, Learned, Learner, mean_output, recalled
 from volcli.models.mlp.market_state import MarketState
 from volcli.models.mlp.rolling import Rolling, RollingDays
 from volcli.models.network import Network
 from volcli.models.protocol import Checkpoints
+from volcli.models.recent_errors import DAYS_RECALLED
 
 AnyRecipe = Classic | Anchored | Rolling
 _POINTS_AT_ONCE = 50_000

@@ -8,7 +8,7 @@ import polars as pl
 
 from volcli.core.checks import as_names, check_seed, date_range, one_of, within
 from volcli.core.errors import UsageError
-from volcli.features.splits import least_days
+from volcli.features.splits import SPLITS, least_days
 from volcli.models.network import ACTIVATIONS, Network, Schedule, parse_arch
 
 RECIPES = ("anchored", "classic")
@@ -17,11 +17,6 @@ GEOMETRIES = {"base": 5, "smile": 7, "geometry": 9}
 FEATURES = (*GEOMETRIES, "state", "history")
 OPTIMISERS = ("soap", "adam")
 ANCHORS = ("auto", "vix", "chain")
-SPLITS = {
-    "time": "later days than it was trained on",
-    "days": "whole days held out between its training days",
-    "random": "other quotes of its training days, which measures interpolation only",
-}
 _DAYS_TO_START_FROM = 756
 
 
