@@ -26,7 +26,7 @@ from volcli.core.brief import Brief
 from volcli.ingest.cleaning import reasons
 from volcli.ingest.vendors import fields
 from volcli.market import series, venue_files
-from volcli.models.registry import MODELS
+from volcli.models.built_in import MODELS
 
 PAGE = Path(__file__).with_suffix(".md")
 _PACKAGE = Path(volcli.__file__).parent

@@ -19,7 +19,7 @@ from chains import wait_for
 from piloting import drive
 from volcli.charts.axes import Axis
 from volcli.charts.heatmap import HeatMap
-from volcli.models.registry import MODELS
+from volcli.models.built_in import MODELS
 from volcli.models.slices import Linear
 from volcli.store.datasets import Dataset
 from volcli.store.jobs import JobStatus

@@ -16,8 +16,8 @@ from volcli.analysis.arbitrage import butterflies, calls
 from volcli.analysis.hiding import visible_quotes
 from volcli.core.watch import UNWATCHED
 from volcli.market.surface import with_model_vols
+from volcli.models.built_in import MODELS
 from volcli.models.grid import Residuals
-from volcli.models.registry import MODELS
 from volcli.models.slices import Svi
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import day_and_model

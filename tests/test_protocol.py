@@ -19,7 +19,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, store
 from volcli import Carry, DataError, ModelOptions, Surface, UsageError
-from volcli.models.registry import MODELS
+from volcli.models.built_in import MODELS
 from volcli.store.datasets import Dataset
 from volcli.store.series import history_of
 

@@ -14,8 +14,8 @@ from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.series import read_series
 from volcli.market.series import PUBLICATIONS
+from volcli.models.built_in import MODELS
 from volcli.models.mlp.classic import CLASSIC_SERIES
-from volcli.models.registry import MODELS
 from volcli.store.home import checked_name, scratch_folder
 from volcli.store.series import check_same_series, load_series, update_series
 

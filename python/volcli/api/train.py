@@ -10,9 +10,10 @@ from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
+from volcli.models.built_in import MODELS
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Model, ModelLike, ModelOptions
-from volcli.models.registry import MODELS, one_model
+from volcli.models.registry import one_model
 from volcli.store.datasets import Dataset
 from volcli.store.runs import new_run
 from volcli.store.series import history_of, pooled_histories

@@ -16,6 +16,7 @@ import typer
 from volcli import _core
 from volcli.core import defaults
 from volcli.core.errors import UsageError
+from volcli.models.built_in import MODELS
 from volcli.views.text import flag
 
 OUTPUT, MODEL, FILTERS, CHARTS, FILES = "Output", "Model", "Filters", "Charts", "What the files lack"
@@ -150,8 +151,9 @@ DateOrder = Annotated[
 ClassicFirst = Annotated[
     str | None, option("--recipe", "How the network is set up: classic (default) or anchored.", "NAME", MODEL)
 ]
-_MODEL_NAMES = "mixture, svi, heston, heston-slices, nowcast, snapshot, pca, linear or mlp"
+_MODEL_NAMES = " or ".join(", ".join(MODELS).rsplit(", ", 1))
 ModelName = Annotated[str, option("--model", f"The model: {_MODEL_NAMES} (default {defaults.MODEL}).", "NAME", MODEL)]
 OtherModel = Annotated[
-    str | None, option("--model", f"The model: {_MODEL_NAMES} (default mlp, the network).", "NAME", MODEL)
+    str | None,
+    option("--model", f"The model: {_MODEL_NAMES} (default {defaults.LEARNER}, the network).", "NAME", MODEL),
 ]

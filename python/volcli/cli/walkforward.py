@@ -42,7 +42,7 @@ def command(
     from volcli.api.walkforward import walk_forward
     from volcli.views.walkforward import walk_view
 
-    if model in (None, "mlp"):
+    if model in (None, defaults.LEARNER):
         keep_one_heap()
     with output.watching() as watch:
         result = walk_forward(

@@ -1,6 +1,8 @@
 """Defaults that the API and the command line share. They are here so that its help need not load the API."""
 
 MODEL = "mixture"
+LEARNER = "mlp"
+"""The model that trains, screens and walks forward."""
 FIT_HIDE = "none"
 PRICE_RIGHT = "call"
 CHAIN_EXPIRY = "30d"

@@ -1,48 +1,20 @@
-"""The built-in models, and how a name, a class or an instance becomes a model with its options."""
+"""How a name, a class or an instance becomes a model with its options."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from pkgutil import resolve_name
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from volcli.core import defaults
 from volcli.core.checks import check_seed, one_of
 from volcli.core.errors import UsageError, warn_of_no_effect
 from volcli.core.watch import Watch
 from volcli.features.history import History
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
+from volcli.models.built_in import MODELS
 from volcli.models.protocol import Fitted, Model, ModelLike, ModelOptions
 
 if TYPE_CHECKING:
     from volcli.models.mlp.recipe import TrainSpec
-
-_PLACES = {
-    "mixture": "mixture:Mixture",
-    "svi": "slices:Svi",
-    "heston": "heston:Heston",
-    "heston-slices": "heston:HestonSlices",
-    "nowcast": "nowcast:Nowcast",
-    "snapshot": "day_network:DayNetwork",
-    "pca": "pca:Pca",
-    "linear": "slices:Linear",
-    "mlp": "mlp.plugin:Mlp",
-}
-"""The module and the class of each built-in model."""
-
-
-class _BuiltIn(Mapping[str, type[Model]]):
-    """The classes by name. Each is imported when it is asked for, as loading all takes longer than a fit."""
-
-    def __getitem__(self, name: str) -> type[Model]:
-        return resolve_name(f"volcli.models.{_PLACES[name]}")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(_PLACES)
-
-    def __len__(self) -> int:
-        return len(_PLACES)
-
-
-MODELS = _BuiltIn()
 
 
 class _Adopted(Model):
@@ -97,7 +69,7 @@ def models_for(
 
 def default_model() -> Model:
     """The model that screens and walks forward unless another is asked for."""
-    return MODELS["mlp"]()
+    return MODELS[defaults.LEARNER]()
 
 
 def one_model(

@@ -16,7 +16,7 @@ from volcli.market.pricing import assumed_half_spread
 from volcli.market.quotes import IS_CALL
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
-from volcli.models.registry import MODELS
+from volcli.models.built_in import MODELS
 
 IS_OPTION = pl.col("right").is_not_null()
 """Whether a leg is an option, and not the underlying itself."""

@@ -13,7 +13,7 @@ from volcli.analysis.hiding import HIDING
 from volcli.api.fit import DayFit, fit_day
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
-from volcli.models.registry import MODELS
+from volcli.models.built_in import MODELS
 from volcli.store.datasets import Dataset
 from volcli.training.retraining import day_and_model
 from volcli.tui.background import Outcome, attempt

@@ -17,8 +17,9 @@ from volcli.core.errors import StoreError
 from volcli.core.memo import Memo
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface, with_model_vols
+from volcli.models.built_in import MODELS
 from volcli.models.network import ACTIVATIONS
-from volcli.models.registry import MODELS, default_model
+from volcli.models.registry import default_model
 from volcli.store.datasets import Dataset
 from volcli.store.runs import Run
 from volcli.training.replay import Replay
