@@ -14,7 +14,7 @@ import polars as pl
 from volcli.core.units import SESSIONS_PER_YEAR, Floats
 from volcli.market.series import TENORS, with_public_dates
 from volcli.market.venue import Venue, third_fridays
-from volcli.market.venue_files import shipped_exchanges
+from volcli.market.venue_files import shipped_exchange
 
 FIRST_DAY, LAST_DAY = dt.date(2010, 1, 4), dt.date(2023, 12, 29)
 
@@ -44,7 +44,7 @@ class Market:
 
 def simulated_venue() -> Venue:
     """The terms under which the simulated options trade."""
-    return shipped_exchanges()["us"].venue(None)
+    return shipped_exchange("us").venue(None)
 
 
 def atm_vol(tau: float | pl.Expr) -> pl.Expr:

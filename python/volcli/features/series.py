@@ -13,7 +13,7 @@ from volcli.core.errors import DataError
 from volcli.core.units import Flags, Floats
 from volcli.market.series import INDICES, INDICES_VENUE, as_known_on
 from volcli.market.venue import Dates, Venue
-from volcli.market.venue_files import shipped_exchanges
+from volcli.market.venue_files import shipped_exchange
 
 _LEAD_DAYS = 365
 """The days before a data set's first over which a series is followed."""
@@ -39,7 +39,7 @@ class KnownSeries:
     @classmethod
     def of(cls, series: pl.DataFrame, venue: Venue, dates: Dates) -> "KnownSeries":
         """The series for a venue's sorted dates, without the indices if those close later than it does."""
-        if _closes_earlier(venue, shipped_exchanges()[INDICES_VENUE].venue(None)):
+        if _closes_earlier(venue, shipped_exchange(INDICES_VENUE).venue(None)):
             series = series.filter(~pl.col("series").is_in(INDICES))
         return cls(series, np.arange(dates[0] - _LEAD_DAYS, dates[-1] + 1) if len(dates) else dates)
 

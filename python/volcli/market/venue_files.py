@@ -73,9 +73,15 @@ class Exchange:
 
 
 @cache
+def shipped_exchange(name: str) -> Exchange:
+    """One of the venue files that come with volcli."""
+    return read_exchange(_SHIPPED / f"{name}.toml")
+
+
+@cache
 def shipped_exchanges() -> dict[str, Exchange]:
     """The venue files that come with volcli, by name."""
-    return read_exchanges(sorted(_SHIPPED.glob("*.toml")))
+    return {path.stem: shipped_exchange(path.stem) for path in sorted(_SHIPPED.glob("*.toml"))}
 
 
 def read_exchanges(paths: Iterable[Path]) -> dict[str, Exchange]:
