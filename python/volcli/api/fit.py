@@ -16,6 +16,7 @@ from volcli.core.checks import DateLike, one_of
 from volcli.core.errors import UsageError
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
+from volcli.core.units import DAYS_PER_YEAR
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.market.quotes import checked_root
@@ -82,6 +83,14 @@ def fit_notes(surface: Surface, market: MarketArbitrage) -> list[Note]:
         words = f"The market itself has a calendar arbitrage: {far} is cheaper at the money than {near}."
         notes.append(Note(words, "calendar arbitrage", near=near, far=far))
     return notes
+
+
+def with_skew(expiries: pl.DataFrame, surface: Surface) -> pl.DataFrame:
+    """Some of a fit's `expiries` with their `days`, and the 25-delta risk reversal (`skew`) and `butterfly`."""
+    taus = expiries["tau"].to_numpy()
+    put, call = surface.iv_at_delta(np.array([[-0.25], [0.25]]), taus)
+    butterfly = (put + call) / 2 - expiries["atm"].to_numpy()
+    return expiries.with_columns(days=DAYS_PER_YEAR * taus, skew=call - put, butterfly=butterfly)
 
 
 def fit_day(dataset: Dataset, day: Snapshot, model: Trained, hide: str = "none", seed: int = 0) -> DayFit:

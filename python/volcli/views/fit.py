@@ -10,7 +10,7 @@ from rich.console import Group, RenderableType
 
 from volcli.analysis.arbitrage import Violations
 from volcli.analysis.hiding import HIDING
-from volcli.api.fit import DayFit
+from volcli.api.fit import DayFit, with_skew
 from volcli.api.fit_universe import UniverseFit
 from volcli.core.notes import counted
 from volcli.core.units import DAYS_PER_YEAR
@@ -78,7 +78,9 @@ def fit_view(result: DayFit, expiry: dt.date | None = None, window: SmileWindow 
         about["model"] = words
 
     def expiries(lines: int) -> RenderableType:
-        rows = _with_skew(result, result.expiries[_spread_out(result.expiries["tau"].to_numpy(), tau, lines - 2)])
+        rows = with_skew(
+            result.expiries[_spread_out(result.expiries["tau"].to_numpy(), tau, lines - 2)], result.surface
+        )
         more = f"all {count} expiries" if len(rows) < count else "more"
         styles = ["bold" if row == tau else "" for row in rows["tau"]]
         table = Group(Rows(rows, _columns(result), styles), line(f"{_KEY} --details has {more}.", "dim"))
@@ -103,7 +105,7 @@ def fit_details(result: DayFit, expiry: dt.date | None = None, window: SmileWind
     charts = [chart for tau in taus_to_draw(day, expiry, 2) for chart in _smile_charts(result, tau, window)]
     solid = quoted_solid(day, surface)
     expiries = Group(
-        heading("Expiries"), Rows(_with_skew(result, result.expiries), _columns(result)), line(_KEY, "dim")
+        heading("Expiries"), Rows(with_skew(result.expiries, result.surface), _columns(result)), line(_KEY, "dim")
     )
     return page(
         _title(result),
@@ -172,14 +174,6 @@ def _spread_out(taus: np.ndarray, drawn: float, count: int) -> list[int]:
         distances[chosen] = -1
         chosen.append(int(distances.argmax()))
     return sorted(chosen)
-
-
-def _with_skew(result: DayFit, expiries: pl.DataFrame) -> pl.DataFrame:
-    """Some expiries with their `days`, and the surface's 25-delta risk reversal and butterfly."""
-    taus = expiries["tau"].to_numpy()
-    put, call = result.surface.iv_at_delta(np.array([[-0.25], [0.25]]), taus)
-    butterfly = (put + call) / 2 - expiries["atm"].to_numpy()
-    return expiries.with_columns(days=DAYS_PER_YEAR * taus, skew=call - put, butterfly=butterfly)
 
 
 def _columns(result: DayFit) -> list[Column]:
