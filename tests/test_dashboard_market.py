@@ -11,6 +11,7 @@ import pytest
 import volcli
 from benchmarks.market import simulated_day
 from piloting import drive
+from volcli.core.errors import NoEffect
 from volcli.tui.arrivals import Holdings, Version, vol_moves
 from volcli.tui.table import Listing
 from volcli.views.parts import Column
@@ -86,6 +87,16 @@ def test_a_row_of_the_screen_is_priced_as_the_spread_that_it_proposes(few):
         await app.shows("-1 25dP, -1 25dC", after="B")
 
     drive(script)
+
+
+def test_legs_with_their_own_expiries_are_not_given_those_that_a_form_fills_in(few, recwarn):
+    async def script(app):
+        await app.shows("S1X on 2019-01-09", after="s down enter")
+        await app.shows("Spread of S1X", after="p a t m c space 6 0 d enter")
+        await app.shows("Backtest of", after="B enter")
+
+    drive(script)
+    assert not [warning for warning in recwarn if warning.category is NoEffect]
 
 
 def test_a_spread_is_priced_and_tested_from_the_page_that_it_is_on(few):

@@ -40,6 +40,11 @@ def parse_legs(text: str) -> list[Leg]:
     return legs
 
 
+def lack_an_expiry(legs: list[Leg]) -> bool:
+    """Whether any option or future among the legs has no expiry of its own."""
+    return not all(leg.expiry for leg in legs if leg.right or leg.is_future)
+
+
 def best_contracts(listed: pl.DataFrame, *leg: str) -> pl.DataFrame:
     """For each `leg`, the best of its expiry's listed contracts, and whether that `stands_for` it.
 

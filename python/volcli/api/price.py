@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.arbitrage import check_market
-from volcli.analysis.legs import parse_legs
+from volcli.analysis.legs import lack_an_expiry, parse_legs
 from volcli.analysis.marks import (
     FURTHEST_STRIKE,
     LONGEST_YEARS,
@@ -188,7 +188,7 @@ def price(
     if legs is not None:
         parsed = parse_legs(legs)
         spread = Spread(**about, **price_spread(day, trained.calibrate(day), parsed, expiry, root))
-        if expiry is not None and all(leg.expiry for leg in parsed if leg.right or leg.is_future):
+        if expiry is not None and not lack_an_expiry(parsed):
             warn_of_no_effect("expiry", "every leg has its own")
         return replace(spread, notes=[*stale, *day.carry.notes(), *spread.notes])
     if expiry is None:

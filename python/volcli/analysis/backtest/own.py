@@ -15,7 +15,7 @@ from volcli.analysis.conditions import condition, unknown_figures
 from volcli.analysis.figures.columns import COLUMNS
 from volcli.analysis.figures.earlier import with_changes
 from volcli.analysis.figures.table import Figures
-from volcli.analysis.legs import Leg, parse_legs
+from volcli.analysis.legs import Leg, lack_an_expiry, parse_legs
 from volcli.analysis.marks import days_in, term_range
 from volcli.core import defaults
 from volcli.core.checks import one_of, within
@@ -43,7 +43,7 @@ class Rule:
     def checked(cls, legs: str, days: int | None, root: str | None, when: str | None, every: str | None) -> "Rule":
         """The rule that a backtest's arguments describe. Any that make no sense are refused."""
         parsed = parse_legs(legs)
-        if days is not None and all(leg.expiry for leg in parsed if leg.right):
+        if days is not None and not lack_an_expiry(parsed):
             warn_of_no_effect("days", "every leg has its own expiry")
         days = defaults.BACKTEST_DAYS if days is None else days
         within("days", days, 0, _LONGEST_TERM)

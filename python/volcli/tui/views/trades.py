@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 from textual.binding import BindingType
 
 from volcli.analysis.backtest.trades import Rules
-from volcli.analysis.legs import parse_legs
+from volcli.analysis.legs import lack_an_expiry, parse_legs
 from volcli.api.backtest import Backtest, backtest
 from volcli.api.price import Spread, price
 from volcli.core import defaults
@@ -66,6 +66,10 @@ class _TradePage(InnerPage):
     def trade_terms(self) -> dict[str, str]:
         return self.terms
 
+    def term(self, field: str) -> str | None:
+        """The field that gives the legs an expiry, or None if they need none. The form fills it in unasked."""
+        return self.terms[field] if self.terms[field] and lack_an_expiry(parse_legs(self.terms["legs"])) else None
+
 
 class SpreadView(_TradePage, DayControls):
     """The result of `price` for some legs, on the day that all views share."""
@@ -91,7 +95,7 @@ class SpreadView(_TradePage, DayControls):
             spread = price(
                 moment,
                 legs=terms["legs"],
-                expiry=terms["expiry"] or None,
+                expiry=self.term("expiry"),
                 root=terms["root"] or None,
                 data=dataset.name,
                 symbol=dataset.symbol,
@@ -129,8 +133,9 @@ class BacktestView(_TradePage):
 
     def draw(self, width: int, height: int) -> Sequence[Part]:
         result, terms = self._results.get(Version.of(self.session.data), self._tested), self.terms
-        rule = f"{self.symbol or ''} {terms['legs']}".lstrip()
-        title = heading(rule, f"at {terms['days']} days" + (f", when {terms['when']}" if terms["when"] else ""))
+        rule, days = f"{self.symbol or ''} {terms['legs']}".lstrip(), self.term("days")
+        about = [days and f"at {days} days", terms["when"] and f"when {terms['when']}"]
+        title = heading(rule, ", ".join(filter(None, about)))
         return [
             one_line(title),
             backtest_view(replace(result, notes=[]), details=True),
@@ -144,7 +149,7 @@ class BacktestView(_TradePage):
         return backtest(
             Rules(hedge=terms["hedge"] or None),
             legs=terms["legs"],
-            days=int(terms["days"]),
+            days=int(days) if (days := self.term("days")) else None,
             when=terms["when"] or None,
             data=self.session.data,
             symbol=self.symbol,
