@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from volcli.cli.model_options import Fitting
-from volcli.cli.options import CHARTS, Day, Root, option
-from volcli.cli.output import ChartOutput, Window
+from volcli.cli.options import CHARTS, Day, Root, Window, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 from volcli.core.checks import within
 from volcli.core.errors import UsageError

@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from volcli.cli.filter_options import Filtering
-from volcli.cli.options import Last, RunName, Symbol, Threads, option
-from volcli.cli.output import ChartOutput, Measures
+from volcli.cli.options import Last, Measures, RunName, Symbol, Threads, option
+from volcli.cli.output import ChartOutput
 
 
 def command(

@@ -3,8 +3,8 @@
 from typing import Annotated
 
 from volcli.cli.model_options import Fitting
-from volcli.cli.options import HIDING, Day, Details, option
-from volcli.cli.output import ChartOutput, Window
+from volcli.cli.options import HIDING, Day, Details, Window, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 from volcli.core.errors import UsageError
 

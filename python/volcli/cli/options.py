@@ -9,15 +9,19 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import update_wrapper
 from pkgutil import resolve_name
-from typing import Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
 from volcli import _core
 from volcli.core import defaults
+from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
 from volcli.models.built_in import MODELS
 from volcli.views.text import flag
+
+if TYPE_CHECKING:
+    from volcli.views.smiles import SmileWindow
 
 OUTPUT, MODEL, FILTERS, CHARTS, FILES = "Output", "Model", "Filters", "Charts", "What the files lack"
 """The headings of the help that commands share."""
@@ -157,3 +161,23 @@ OtherModel = Annotated[
     str | None,
     option("--model", f"The model: {_MODEL_NAMES} (default {defaults.LEARNER}, the network).", "NAME", MODEL),
 ]
+
+
+def _measures(maps: str = "rmse,bias") -> list[str]:
+    from volcli.training.vol_errors import REGION_MEASURES
+
+    return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
+
+
+_MAPS = Annotated[
+    str,
+    option("--maps", "The heat maps to draw, from rmse, bias, quotes and share (default rmse,bias).", "LIST", OUTPUT),
+]
+Measures = Annotated[list[str], Group(_measures, {"maps": _MAPS})]
+
+_WINDOW = options_under(
+    CHARTS,
+    by=(str, "AXIS", "Draw smiles by strike (default) or by delta."),
+    zoom=(float, "X", "1 (default) shows the 3-delta put to the 3-delta call; 2 half of it, 0.5 twice."),
+)
+Window = Annotated["SmileWindow", Group(lazily("volcli.views.smiles:SmileWindow"), _WINDOW)]

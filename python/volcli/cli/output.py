@@ -11,8 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from volcli.cli.options import CHARTS, OUTPUT, Group, lazily, listed, option, options_under
-from volcli.core.checks import one_of
+from volcli.cli.options import OUTPUT, Group, option
 from volcli.core.errors import UsageError
 from volcli.core.watch import Progress, Watch
 
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
     import polars as pl
     from rich.console import Console, RenderableType
 
-    from volcli.views.smiles import SmileWindow
 
 _QUIET_SECONDS = 0.15
 """A job that ends this soon shows no progress, and does not pay to load what draws it."""
@@ -157,23 +155,3 @@ _OUTPUT = Group(
 ChartOutput = Annotated[Output, _OUTPUT]
 TableOutput = Annotated[Output, _OUTPUT.without("plot")]
 PlainOutput = Annotated[Output, _OUTPUT.only("as_json")]
-
-
-def _measures(maps: str = "rmse,bias") -> list[str]:
-    from volcli.training.vol_errors import REGION_MEASURES
-
-    return [one_of("maps", name, REGION_MEASURES) for name in listed(maps)]
-
-
-_MAPS = Annotated[
-    str,
-    option("--maps", "The heat maps to draw, from rmse, bias, quotes and share (default rmse,bias).", "LIST", OUTPUT),
-]
-Measures = Annotated[list[str], Group(_measures, {"maps": _MAPS})]
-
-_WINDOW = options_under(
-    CHARTS,
-    by=(str, "AXIS", "Draw smiles by strike (default) or by delta."),
-    zoom=(float, "X", "1 (default) shows the 3-delta put to the 3-delta call; 2 half of it, 0.5 twice."),
-)
-Window = Annotated["SmileWindow", Group(lazily("volcli.views.smiles:SmileWindow"), _WINDOW)]

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 from volcli.cli.allocators import keep_one_heap
 from volcli.cli.filter_options import Filtering
 from volcli.cli.model_options import LEARNING, MODEL_OPTIONS
-from volcli.cli.options import Data, First, Group, Last, OtherModel, Symbol, Threads, option
-from volcli.cli.output import ChartOutput, Measures
+from volcli.cli.options import Data, First, Group, Last, Measures, OtherModel, Symbol, Threads, option
+from volcli.cli.output import ChartOutput
 from volcli.core import defaults
 
 if TYPE_CHECKING:
