@@ -18,7 +18,7 @@ from volcli.analysis.figures.cboe import cboe_variances
 from volcli.analysis.figures.columns import unnested
 from volcli.analysis.figures.reading import read_for_figures
 from volcli.analysis.figures.table import Figures
-from volcli.analysis.screen.files import _roll_of
+from volcli.analysis.screen.lending import _roll_of
 from volcli.market.filters import Filters
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.series import as_known_on
