@@ -215,14 +215,13 @@ def _with_terms(positions: pl.DataFrame, day: Snapshot, spots: pl.DataFrame) -> 
     is_held = pl.col("kind") == "underlying"
     is_over = pl.col("expiry").is_not_null() & (pl.col("tau") <= 0).fill_null(True)
     multiplier = pl.when(is_held).then(1.0).otherwise(pl.coalesce("multiplier", "usual"))
+    is_remote = ~(pl.col("strike") / day.spot).is_between(1 / FURTHEST_STRIKE, FURTHEST_STRIKE)
+    lacks_spot = is_held & (not day.venue.has_spot)
     problems = {
         f"its expiry is over {LONGEST_YEARS} years away": is_far,
         EXPIRED: is_over & pl.col("settled_on").is_null(),
-        f"its strike is too far from the spot, {day.spot:,.6g}": ~(pl.col("strike") / day.spot).is_between(
-            1 / FURTHEST_STRIKE, FURTHEST_STRIKE
-        ),
-        "a future needs future in a column named type, and the expiry of its options": is_held
-        & (not day.venue.has_spot),
+        f"its strike is too far from the spot, {day.spot:,.6g}": is_remote,
+        "a future needs future in a column named type, and the expiry of its options": lacks_spot,
         "its multiplier is unknown, and needs a column": multiplier.is_null(),
     }
     problem = pl.coalesce("problem", *(pl.when(test).then(pl.lit(words)) for words, test in problems.items()))

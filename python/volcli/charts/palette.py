@@ -42,9 +42,12 @@ class Abilities:
     def of(cls, console: Console, options: ConsoleOptions) -> "Abilities":
         # The Linux console's font has blocks and no braille.
         wants_blocks = os.environ.get("TERM") == "linux" or os.environ.get("VOLCLI_GLYPHS") == "blocks"
-        glyphs = "ascii" if options.ascii_only or wants_ascii() else "blocks" if wants_blocks else "braille"
-        plain = console.no_color or console.color_system is None
-        return cls(glyphs, 0 if plain else 16 if console.color_system in ("standard", "windows") else 256)
+        glyphs = "blocks" if wants_blocks else "braille"
+        if options.ascii_only or wants_ascii():
+            glyphs = "ascii"
+        if console.no_color or console.color_system is None:
+            return cls(glyphs, 0)
+        return cls(glyphs, 16 if console.color_system in ("standard", "windows") else 256)
 
 
 def wants_ascii() -> bool:

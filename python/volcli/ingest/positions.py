@@ -138,6 +138,7 @@ def _positions(cells: _Cells, dates: DateReader, are_trades: bool) -> pl.DataFra
         text.str.to_lowercase().replace_strict(_RIGHTS, default=None, return_dtype=RIGHT)
         for text in cells.texts("kind")
     )
+    garbled = unreadable(written["quantity"], numbers["quantity"])
     rows = cells.frame.with_columns(
         **numbers,
         expiry=as_plain_dates([dates.stamps(expiries)])[0]["date"] if expiries.count() else pl.lit(None, pl.Date),
@@ -146,23 +147,16 @@ def _positions(cells: _Cells, dates: DateReader, are_trades: bool) -> pl.DataFra
         own=pl.coalesce(cells.texts("contract")),
         ticker=pl.coalesce(cells.texts("symbol", "contract")),
         terms=pl.concat_str(cells.texts("expiry", "strike"), separator=" ", ignore_nulls=True).replace("", None),
-        is_garbled=written["quantity"]
-        .cast(pl.String)
-        .str.strip_chars()
-        .is_in(unreadable(written["quantity"], numbers["quantity"]).implode()),
+        is_garbled=written["quantity"].cast(pl.String).str.strip_chars().is_in(garbled.implode()),
     )
     is_named = pl.lit(named["strike"].is_not_null())
     tickers = rows["ticker"].filter(named["strike"].is_null()).drop_nulls().unique()
+    parts = pl.coalesce("own", "ticker"), "terms", pl.col("right").cast(pl.String)
+    spelt_out = pl.concat_str(parts, separator=" ", ignore_nulls=True)
     rows = rows.with_columns(
         *(pl.when(is_named).then(column).otherwise(column.name).alias(column.name) for column in named),
         symbol=pl.coalesce(named["root"], pl.col("ticker").replace({name: clean_symbol(name) for name in tickers})),
-        position=pl.when(is_named)
-        .then(pl.coalesce("own", *cells.texts("description")))
-        .otherwise(
-            pl.concat_str(
-                pl.coalesce("own", "ticker"), "terms", pl.col("right").cast(pl.String), separator=" ", ignore_nulls=True
-            )
-        ),
+        position=pl.when(is_named).then(pl.coalesce("own", *cells.texts("description"))).otherwise(spelt_out),
     )
     rows = _with_coin_futures(rows, cells, written["quantity"].name)
     return _classified(rows.hstack(moments), cells, moments.drop("undated", strict=False).columns)
@@ -249,19 +243,16 @@ def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl
         .then(pl.lit("option"))
         .otherwise(pl.lit("underlying"))
     )
-    is_option = pl.col("kind") == "option"
+    is_option, is_derivative = pl.col("kind") == "option", pl.col("kind") != "underlying"
     # A row with nothing but a quantity is shares only where no row names its underlying. It may be a total.
     is_bare = pl.col("position").eq("") & ~cells.say(_UNDERLYING, "kind")
+    lacks_unit = pl.col("lacks_unit")
     problems = {
         "it names no contract": is_bare & (pl.col("ticker").is_not_null().any() | (not cells.columns("strike"))),
         "its quantity cannot be read": pl.col("quantity").is_null(),
         "its contract cannot be read": is_option & is_coded & ~has_strike,
-        "its expiry cannot be read": (pl.col("kind") != "underlying")
-        & pl.col("expiry").is_null()
-        & ~pl.col("is_perpetual"),
-        "its quantity may be in dollars, coins or contracts: give USD or coin in a column named unit": pl.col(
-            "lacks_unit"
-        ),
+        "its expiry cannot be read": is_derivative & pl.col("expiry").is_null() & ~pl.col("is_perpetual"),
+        "its quantity may be in dollars, coins or contracts: give USD or coin in a column named unit": lacks_unit,
         "its strike cannot be read": is_option & ~has_strike,
         "it is neither a call nor a put": is_option & ~has_right,
         "its multiplier is not positive": is_option & (pl.col("multiplier") <= 0),
@@ -279,9 +270,9 @@ def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl
         *moments,
         position=pl.when(pl.col("position") != "").then("position").otherwise(pl.lit("(unnamed)")),
         symbol=pl.when(~pl.col("symbol").is_in(_UNNAMED)).then("symbol"),
-        expiry=pl.when(pl.col("kind") != "underlying").then("expiry"),
+        expiry=pl.when(is_derivative).then("expiry"),
         strike=pl.when(is_option).then("strike"),
         quantity=pl.when(cells.say(_SHORT, "side")).then(-pl.col("quantity").abs()).otherwise("quantity"),
-        multiplier=pl.when(pl.col("kind") != "underlying", pl.col("multiplier") > 0).then("multiplier"),
+        multiplier=pl.when(is_derivative, pl.col("multiplier") > 0).then("multiplier"),
         problem=pl.coalesce(pl.when(test).then(pl.lit(words)) for words, test in problems.items()),
     )

@@ -33,20 +33,20 @@ CARRIED_SPOT = pl.when("on_futures").then("spot").otherwise("implied_spot")
 """The `spot` that bounds are measured against."""
 
 
-def bounds_in(chain: pl.DataFrame, threads: int = 1, by: str = "symbol") -> pl.DataFrame:
-    """The column `by`, `tau`, `k`, `iv_bid`, `iv_ask` and `on_futures` of the quotes that bound a surface.
+def bounds_in(chain: pl.DataFrame, threads: int = 1) -> pl.DataFrame:
+    """The `symbol`, `tau`, `k`, `iv_bid`, `iv_ask` and `on_futures` of the quotes that bound a surface.
 
-    `chain` holds every quote of any number of surfaces, which that column tells apart, with `tau`, `strike`, `right`,
+    `chain` holds every quote of any number of surfaces, which `symbol` tells apart, with `tau`, `strike`, `right`,
     `bid`, `ask`, `iv_bid`, `iv_ask`, `status`, `spot`, `forward`, `forward_error`, `rate`, `is_american` and
     `on_futures`. A side that bounds nothing is null.
     """
-    runs = chain.select(run=pl.struct(by, "tau").rle()).unnest("run")
+    runs = chain.select(run=pl.struct("symbol", "tau").rle()).unnest("run")
     expiry = np.repeat(runs["value"].rank("dense").to_numpy(), runs["len"].to_numpy())
-    return _table(chain[_useful_rows(chain, expiry)], threads, by)
+    return _table(chain[_useful_rows(chain, expiry)], threads, "symbol")
 
 
 def bounds_among(packed: PackedQuotes, threads: int, by: str) -> pl.DataFrame:
-    """The same from packed quotes, of which only the bounds are unpacked. Their `status` is that under the filters."""
+    """The bounds of packed quotes, whose surfaces the column `by` tells apart. `status` is that under the filters."""
     rows, sizes = np.zeros(0, np.int64), packed.expiries["size"].to_numpy()
     if "ask" in packed.quotes:
         expiry, forward = packed.expiries.select(pl.struct(by, "tau").rank("dense"), "forward")

@@ -38,7 +38,8 @@ class Classic:
         has_market = spec.anchor == "vix" or (
             spec.anchor == "auto" and not history.market.begun_by(dates[0]).isdisjoint(CLASSIC_SERIES)
         )
-        state = "none" if spec.features in GEOMETRIES else "market" if has_market else "chain"
+        source = "market" if has_market else "chain"
+        state = "none" if spec.features in GEOMETRIES else source
         return cls(GEOMETRIES.get(spec.features or "", 9), state, list(spec.series), Scaler({}), 0.0)
 
     def fit(self, history: History, quotes: pl.DataFrame) -> "Classic":

@@ -156,7 +156,8 @@ class RunsView(StopControls):
         is_short = split != spec.split
         caveat = ", with a random split as it has few days" if is_short else ""
         is_starting = any(job.status == "running" for job in self._jobs)
-        self._offer = () if is_starting else ("train", "--split", split) if is_short else ("train",)
+        command = ("train", "--split", split) if is_short else ("train",)
+        self._offer = () if is_starting else command
         offer = [
             "A job is starting." if is_starting else f"Press Enter to train a network on {source}{caveat}.",
             "Press n to choose a run or a sweep yourself.",
