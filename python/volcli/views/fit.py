@@ -78,9 +78,8 @@ def fit_view(result: DayFit, expiry: dt.date | None = None, window: SmileWindow 
         about["model"] = words
 
     def expiries(lines: int) -> RenderableType:
-        rows = with_skew(
-            result.expiries[_spread_out(result.expiries["tau"].to_numpy(), tau, lines - 2)], result.surface
-        )
+        shown = _spread_out(result.expiries["tau"].to_numpy(), tau, lines - 2)
+        rows = with_skew(result.expiries[shown], result.surface)
         more = f"all {count} expiries" if len(rows) < count else "more"
         styles = ["bold" if row == tau else "" for row in rows["tau"]]
         table = Group(Rows(rows, _columns(result), styles), line(f"{_KEY} --details has {more}.", "dim"))
