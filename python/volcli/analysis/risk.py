@@ -21,6 +21,7 @@ from volcli.analysis.marks import (
     with_markets,
 )
 from volcli.core.notes import Note, counted
+from volcli.core.rows import first_true
 from volcli.core.units import DAYS_PER_YEAR, SECONDS_PER_YEAR, Floats
 from volcli.market.greeks import Sensitivities
 from volcli.market.quotes import IS_CALL, values_of
@@ -224,7 +225,7 @@ def _with_terms(positions: pl.DataFrame, day: Snapshot, spots: pl.DataFrame) -> 
         "a future needs future in a column named type, and the expiry of its options": lacks_spot,
         "its multiplier is unknown, and needs a column": multiplier.is_null(),
     }
-    problem = pl.coalesce("problem", *(pl.when(test).then(pl.lit(words)) for words, test in problems.items()))
+    problem = pl.coalesce("problem", first_true(problems))
     positions = positions.with_columns(problem=problem, multiplier=multiplier, root=pl.coalesce("listed_root", "root"))
     return positions.drop("listed_root", "usual"), [note for one in terms for note in one.notes]
 

@@ -25,7 +25,6 @@ from volcli.core.errors import DataError, UsageError, warn_of_no_effect
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.positions import read_positions
 from volcli.models.protocol import ModelLike, ModelOptions
@@ -146,8 +145,7 @@ def backtest(
     keys, inner = (list(filters.symbols or catalogue.venues), watch.quietly()) if key is None else ([key], watch)
     notes: list[Note] = []
     if trades is not None:
-        order = date_order and one_of("date_order", date_order, DATE_ORDERS)
-        rows = read_positions(trades, order, notes, watch, are_trades=True).with_row_index("trade")
+        rows = read_positions(trades, date_order, notes, watch, are_trades=True).with_row_index("trade")
         rows = checked_trades(with_underlyings(rows, catalogue, symbol, notes), span, catalogue)
         keys = sorted(rows["underlying"].unique())
     if len(currencies := sorted({catalogue.venues[name].currency for name in keys})) > 1:

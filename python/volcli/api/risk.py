@@ -16,7 +16,6 @@ from volcli.core.checks import DateLike, one_of, within
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.ingest.files.dates import DATE_ORDERS
 from volcli.ingest.files.sources import Source
 from volcli.ingest.positions import read_positions
 from volcli.market.filters import FilterOptions
@@ -122,7 +121,7 @@ def risk(
     """
     smile, notes = one_of("smile", smile, SMILES), list[Note]()
     moves, shifts = _shocks("spot_shocks", spot_shocks, -90, 1000), _shocks("vol_shocks", vol_shocks, -500, 500)
-    positions = read_positions(source, date_order and one_of("date_order", date_order, DATE_ORDERS), notes, watch)
+    positions = read_positions(source, date_order, notes, watch)
     catalogue, narrowed = open_whole(data, watch), FilterOptions(min_days=min_days, max_days=max_days)
     positions = with_underlyings(positions.with_row_index(), catalogue, symbol, notes)
     fit = partial(day_and_model, model=model, options=options, threads=threads, watch=watch, days=narrowed)

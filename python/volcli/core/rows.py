@@ -1,7 +1,7 @@
-"""Rows that repeat."""
+"""Small tools for the rows of tables."""
 
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import numpy.typing as npt
@@ -52,6 +52,11 @@ def by_distinct(cells: pl.Series, convert: Callable[[pl.Series], pl.Series]) -> 
     """The cells converted, with each distinct value converted only once."""
     runs = Runs(cells)
     return runs.spread(convert(runs.distinct).to_frame(cells.name)).to_series()
+
+
+def first_true(tests: Mapping[str, pl.Expr], kind: pl.DataType | None = None) -> pl.Expr:
+    """The name of the first test that each row passes, or null."""
+    return pl.coalesce(pl.when(test).then(pl.lit(name, kind)) for name, test in tests.items())
 
 
 def first_and_last(rows: pl.DataFrame) -> tuple[dt.date, dt.date]:

@@ -7,9 +7,11 @@ from tempfile import TemporaryDirectory
 
 import polars as pl
 
+from volcli.core.checks import one_of
 from volcli.core.notes import Note
+from volcli.core.rows import first_true
 from volcli.core.watch import Watch
-from volcli.ingest.files.dates import DateReader
+from volcli.ingest.files.dates import DATE_ORDERS, DateReader
 from volcli.ingest.files.formats import read_tables
 from volcli.ingest.files.numbers import decimal_mark, to_numbers, unreadable
 from volcli.ingest.files.sources import Source
@@ -61,6 +63,7 @@ def read_positions(
     A perpetual future has no expiry, and the quantity of one that `is_inverse` is in dollars.
     Rows that `are_trades` have the days of `entry` and `exit` too, each with its `_hour` and its zone's `_offset`.
     """
+    date_order = date_order and one_of("date_order", date_order, DATE_ORDERS)
     with TemporaryDirectory() as scratch:
         tables = read_tables(
             source,
@@ -274,5 +277,5 @@ def _classified(rows: pl.DataFrame, cells: _Cells, moments: Sequence[str]) -> pl
         strike=pl.when(is_option).then("strike"),
         quantity=pl.when(cells.say(_SHORT, "side")).then(-pl.col("quantity").abs()).otherwise("quantity"),
         multiplier=pl.when(is_derivative, pl.col("multiplier") > 0).then("multiplier"),
-        problem=pl.coalesce(pl.when(test).then(pl.lit(words)) for words, test in problems.items()),
+        problem=first_true(problems),
     )

@@ -10,7 +10,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.errors import UsageError
-from volcli.core.rows import repeated
+from volcli.core.rows import repeated, rows_between
 from volcli.core.units import POINTS, Flags, Floats
 from volcli.market.filters import Filters
 
@@ -51,6 +51,11 @@ def checked_root(root: str, listed: pl.Series) -> str:
 def rmse_of(vols: str) -> pl.Expr:
     """The root mean square error of a column of vols against `iv`, in vol points."""
     return POINTS * ((pl.col(vols) - pl.col("iv")) ** 2).mean().sqrt()
+
+
+def sound_vols(vols: Floats) -> pl.Series:
+    """A model's vols as a column, with null for any that is not a positive number."""
+    return pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
 
 
 def values_of(quotes: pl.DataFrame, expression: pl.Expr) -> Floats:
@@ -139,8 +144,8 @@ class PackedQuotes:
         size = pl.col("size").cast(pl.Int64)
         expiries = self.expiries.with_columns(start=size.cum_sum() - size)
         expiries = expiries.sort(*SNAPSHOT_KEY, "expiry", "root", maintain_order=True)
-        shifts = values_of(expiries, pl.col("start") - (size.cum_sum() - size))
-        rows = np.repeat(shifts, expiries["size"].to_numpy()) + np.arange(len(self.quotes))
+        starts = expiries["start"].to_numpy()
+        rows = rows_between(starts, starts + expiries["size"].to_numpy())
         return PackedQuotes(expiries.drop("start"), self.quotes[rows])
 
     @classmethod

@@ -204,7 +204,7 @@ class Closes(Universe):
         )
 
 
-def blocks_of(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Snapshots in order of date, in groups that are small enough to read at once."""
-    for first, last in in_blocks(snapshots["date"], snapshots["read"], _QUOTES_AT_ONCE):
+def blocks_of(snapshots: pl.DataFrame, quotes: int = _QUOTES_AT_ONCE) -> Iterator[pl.DataFrame]:
+    """Snapshots in order of date, in groups of whole days that hold about so many quotes."""
+    for first, last in in_blocks(snapshots["date"], snapshots["read"], quotes) if len(snapshots) else ():
         yield snapshots.filter(pl.col("date").is_between(first, last))

@@ -55,8 +55,7 @@ def raw_ranking(
     """A day's quotes ranked by their gap to a run, or else to the screen's own network, with that run and its notes."""
     history = history_of(dataset, None, find_run(run).record.pool if run else None)
     trainer, dates = Trainer(history, "screen", threads, watch), pl.Series("date", [day])
-    cutoff = trainer.cutoffs(default_model(), [day])[0] or day
-    trained = trainer.named(run, day) if run else trainer.for_day(default_model(), cutoff, day)
+    trained = trainer.named(run, day) if run else trainer.for_screen(default_model(), day)
     assert trained.run
     ranked = ranked_by_gap(trained, dates, threads, watch.quietly())
     notes = trained.transfer_notes() + trained.stale_notes(dates) + trained.outside_notes(ranked["outside"])

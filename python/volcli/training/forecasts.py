@@ -10,6 +10,7 @@ from volcli.core.units import Floats
 from volcli.core.watch import Watch
 from volcli.features.chains import Contracts, Lookback, days_of
 from volcli.features.history import History
+from volcli.market.quotes import sound_vols
 from volcli.models.grid import spot_moneyness
 from volcli.models.recent_errors import DAYS_RECALLED, recent_bound
 from volcli.training.trained import Trained
@@ -81,8 +82,7 @@ def _carried_over(trained: Trained, history: History, quotes: pl.DataFrame, watc
     if trained.is_clocked:
         change = Lookback.of(history, days_of(quotes)).event_changes(Contracts.of(quotes))
         vols = np.sqrt(np.maximum(vols**2 + change / quotes["tau"].to_numpy(), _LEAST_LEFT * vols**2))
-    model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
-    return quotes.with_columns(model_iv=model_iv)
+    return quotes.with_columns(model_iv=sound_vols(vols))
 
 
 class RecentIntervals:

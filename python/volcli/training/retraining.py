@@ -132,6 +132,11 @@ class Trainer:
         """The trained model that serves one day."""
         return self.up_to(self.before(model, cutoff, since), date)
 
+    def for_screen(self, model: Model, date: dt.date) -> Trained:
+        """A model that was asked to screen a day. Where it has no cutoff, it learns from all the days before."""
+        [cutoff] = self.cutoffs(model, [date])
+        return self.for_day(model, cutoff or date, date)
+
     def up_to(self, trained: Trained, date: dt.date) -> Trained:
         """The model once it has learned the days before the date. The store remembers how far it has come."""
         if not (trained.run and isinstance(trained.fitted, Learning)):

@@ -21,6 +21,7 @@ from volcli.core import defaults
 from volcli.core.checks import one_of, within
 from volcli.core.errors import DataError, UsageError, warn_of_no_effect
 from volcli.core.notes import Note, counted
+from volcli.core.rows import first_true
 from volcli.core.watch import Watch
 from volcli.market.quotes import checked_root
 from volcli.store.catalogue import Catalogue
@@ -127,7 +128,7 @@ def checked_trades(rows: pl.DataFrame, span: Span, catalogue: Catalogue) -> pl.D
         | (same_day & (pl.col("exit_hour") < pl.col("entry_hour"))),
         "its entry is after its expiry": pl.col("entry") > pl.col("expiry"),
     }
-    problem = pl.coalesce("problem", *(pl.when(test).then(pl.lit(words)) for words, test in problems.items()))
+    problem = pl.coalesce("problem", first_true(problems))
     if len(wrong := rows.with_columns(problem).drop_nulls("problem")):
         number, name, words = wrong.select("trade", "position", "problem").row(0)
         others = f" {len(wrong) - 1:,} more cannot be traded." if len(wrong) > 1 else ""

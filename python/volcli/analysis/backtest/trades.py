@@ -8,6 +8,7 @@ from volcli.analysis.backtest.paths import IS_OPTION, paths_of
 from volcli.analysis.backtest.timeline import SERIES, TAKES_LAST_MARK, Timeline
 from volcli.core.checks import one_of, within
 from volcli.core.errors import UsageError
+from volcli.core.rows import first_true
 from volcli.market.pricing import unit_fee
 from volcli.market.venue import Venue
 
@@ -209,4 +210,4 @@ def _outcome(steps: int) -> pl.Expr:
     }
     tests = {name: test.any().over("trade") for name, test in shared.items()}
     tests |= {"expired": pl.col("expires"), "settled": pl.col("exits_at_mark")}
-    return pl.coalesce(*(pl.when(test).then(pl.lit(name)) for name, test in tests.items()), pl.lit("closed"))
+    return first_true(tests).fill_null("closed")

@@ -29,8 +29,12 @@ def find_lender(
     snapshot: Snapshot, catalogue: Catalogue | None, *, simulated: bool
 ) -> tuple[Dataset | None, list[Note]]:
     """The data set that has the snapshot's history, with a note on each that could not be used."""
+
+    def holds_it(catalogue: Catalogue) -> bool:
+        return snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated
+
     if catalogue is not None:
-        if snapshot.symbol and not (snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated):
+        if snapshot.symbol and not holds_it(catalogue):
             raise DataError(
                 f"The file holds {snapshot.symbol}, and data set {catalogue.name!r} does not.",
                 "Leave out `data`, or name another.",
@@ -41,8 +45,7 @@ def find_lender(
     holders, notes = [], []
     for other in names() if snapshot.symbol else ():
         try:
-            catalogue = open_catalogue(other)
-            if snapshot.symbol in catalogue.venues and catalogue.settings.simulated == simulated:
+            if holds_it(catalogue := open_catalogue(other)):
                 holders.append(catalogue)
         except StoreError as error:
             notes.append(Note(f"Data set {other!r} is passed over. {error}", "data set passed over", dataset=other))

@@ -19,6 +19,7 @@ from volcli.core.notes import Note
 from volcli.core.units import POINTS, Floats, Ints
 from volcli.core.watch import Watch
 from volcli.features.history import LONGEST_MEMORY, POINT_COLUMNS, History
+from volcli.market.quotes import sound_vols
 from volcli.market.snapshot import Snapshot
 from volcli.market.surface import Surface
 from volcli.models.grid import Residuals, spot_moneyness, wing
@@ -133,11 +134,7 @@ class Judge:
         if not history:
             raise DataError("That model reads earlier days, and none are stored.", "Import some, or leave it out.")
         trainer = Trainer(history, "screen", self.threads, self.watch)
-        if model:
-            [cutoff] = trainer.cutoffs(model, [date])
-            return trainer.for_day(model, cutoff or date, date)
-        assert self.run
-        return trainer.named(self.run, date)
+        return trainer.named(self.run, date) if self.run else trainer.for_screen(model or default_model(), date)
 
     def _carried_over(self, trained: Trained, history: History, chain: pl.DataFrame) -> pl.DataFrame | None:
         """The quotes within the previous day's terms, with that day's fit as their forecast, if there are such days."""
@@ -183,8 +180,7 @@ def with_held_out_vols(snapshot: Snapshot, calibrate: Callable[[Snapshot], Surfa
         raise FitError(f"There are only {len(k)} quotes on {snapshot.date}.", "Choose a fuller day.")
     for held in (folds == fold for fold in range(_FOLDS)):
         vols[held] = calibrate(snapshot.showing(~held)).iv(k[held], tau[held])
-    model_iv = pl.Series(np.where(np.isfinite(vols) & (vols > 0), vols, np.nan), nan_to_null=True)
-    return quotes_to_judge(snapshot).with_columns(model_iv=model_iv, usual_bias=0.0)
+    return quotes_to_judge(snapshot).with_columns(model_iv=sound_vols(vols), usual_bias=0.0)
 
 
 def _usual_bias(quotes: pl.DataFrame, record: pl.DataFrame) -> Floats:

@@ -4,7 +4,7 @@ What it finds of a snapshot is the same to the bit, whichever others are surveye
 """
 
 import datetime as dt
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,7 +25,6 @@ from volcli.analysis.screen.levels import (
 )
 from volcli.analysis.screen.smiles import fit_smiles
 from volcli.core.notes import Note, counted
-from volcli.core.rows import in_blocks
 from volcli.core.watch import Watch
 from volcli.market.events import next_own_events
 from volcli.market.greeks import FUTURES_NOTE
@@ -35,7 +34,7 @@ from volcli.market.venue import Venue, symbols_by_venue
 from volcli.store.catalogue import Catalogue, is_of
 from volcli.store.pool import feed_group_of
 from volcli.store.screens import Findings, read_gaps, write_gaps
-from volcli.store.universe import Universe
+from volcli.store.universe import Universe, blocks_of
 
 PER_UNIT = Note("The size of a contract is not known, so money is for one unit of the underlying.", "no multiplier")
 _AT_MID = Note(
@@ -139,7 +138,7 @@ def stored_gaps(catalogue: Catalogue, snapshots: pl.DataFrame, threads: int, wat
     days = snapshots.partition_by("date", as_dict=True)
     found = {date: gaps for (date,), rows in days.items() if (gaps := read_gaps(catalogue, rows)) is not None}
     missing = snapshots.filter(~pl.col("date").is_in(list(found)))
-    for block in blocks_of(missing):
+    for block in blocks_of(missing, _QUOTES_AT_ONCE):
         watch.report("Judging earlier days", len(found), len(days))
         judged = judged_quotes(catalogue, fitted_quotes(catalogue, block, threads), threads)
         found |= store_gaps(catalogue, block, gaps_of(judged, expiry_gaps(judged, catalogue.venues)))
@@ -220,14 +219,8 @@ def frozen_closes(
 ) -> pl.Series:
     """The days of a span at whose close some underlyings together show that their feed freezes quotes."""
     closes = with_feeds(catalogue, Universe(catalogue).closing(*span, symbols).filter(IS_USABLE))
-    fitted = (fitted_quotes(catalogue, rows, threads) for rows in blocks_of(closes))
+    fitted = (fitted_quotes(catalogue, rows, threads) for rows in blocks_of(closes, _QUOTES_AT_ONCE))
     return pl.concat(quotes.filter("is_frozen")["date"].unique() for quotes in fitted)
-
-
-def blocks_of(snapshots: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Stored snapshots in order of date, in groups of whole days that are small enough to judge at once."""
-    for span in in_blocks(snapshots["date"], snapshots["read"], _QUOTES_AT_ONCE) if len(snapshots) else ():
-        yield snapshots.filter(pl.col("date").is_between(*span))
 
 
 def _quote_notes(judged: pl.DataFrame, *, on_futures: bool) -> list[Note]:

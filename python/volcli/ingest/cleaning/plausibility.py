@@ -1,9 +1,13 @@
-"""Whether a snapshot's prices can be those of options on its spot."""
+"""Whether a snapshot's prices can be those of options on its spot.
+
+These are the faults that the chain's implied spot cannot be relied on to show, as prices in coin still fit some spot.
+"""
 
 import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError
+from volcli.core.rows import rows_between
 from volcli.ingest.cleaning.reasons import TELL_UNDERLYINGS_APART
 from volcli.market.filters import Settings
 
@@ -61,9 +65,8 @@ def find_faults(quotes: pl.DataFrame, expiries: pl.DataFrame, settings: Settings
 def _judge_prices(quotes: pl.DataFrame, live: pl.DataFrame, column: str) -> pl.DataFrame:
     """The faults that touch every expiry, for which each snapshot's largest is evidence enough."""
     chosen = live.filter(pl.col("size") == pl.col("size").max().over("snapshot")).unique("snapshot", keep="last")
-    sizes = chosen["size"].to_numpy().astype(np.int64)
-    group = np.repeat(np.arange(len(chosen)), sizes)
-    rows = np.arange(len(group)) + (chosen["start"].to_numpy() - (sizes.cumsum() - sizes))[group]
+    starts, sizes = (chosen[name].to_numpy().astype(np.int64) for name in ("start", "size"))
+    group, rows = np.repeat(np.arange(len(chosen)), sizes), rows_between(starts, starts + sizes)
     strike, is_call, price = (quotes[name].gather(rows).to_numpy() for name in ("strike", "is_call", column))
     least = quotes["bid" if column == "ask" else column].gather(rows).to_numpy()
     spot, forward = (chosen[name].to_numpy()[group] for name in ("spot", "forward"))

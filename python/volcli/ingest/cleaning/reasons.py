@@ -6,6 +6,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.errors import DataError
+from volcli.core.rows import first_true
 
 KEPT = "kept"
 IMPLAUSIBLE = "implausible day"
@@ -69,7 +70,7 @@ _STEPS = {
 
 def first_that_applies(tests: Mapping[str, pl.Expr]) -> pl.Expr:
     """The first reason whose test is true, or null."""
-    return pl.coalesce(pl.when(test).then(pl.lit(reason, REASON)) for reason, test in tests.items())
+    return first_true(tests, REASON)
 
 
 def count_dropped(snapshots: pl.DataFrame, beside: Mapping[str, int] | None = None) -> dict[str, int]:
