@@ -180,13 +180,10 @@ def disagreement_notes(
         words = f"The price lies outside the listed bid and ask, {bid:.{digits}f} / {ask:.{digits}f}."
         return [Note(words, "outside the spread")]
     vols = [*at_strike["iv"].drop_nulls(), *(float(option.implied_vols(mid)[0]) for mid in quote["mid"].drop_nulls())]
-    return [
-        Note(
-            f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * quoted:.2f}%.", "far from the quote"
-        )
-        for quoted in vols[:1]
-        if abs(vol / quoted - 1) > _FAR_FROM_QUOTE
-    ]
+    if vols and abs(vol / vols[0] - 1) > _FAR_FROM_QUOTE:
+        words = f"The fitted vol, {POINTS * vol:.2f}%, is far from the quoted {POINTS * vols[0]:.2f}%."
+        return [Note(words, "far from the quote")]
+    return []
 
 
 def futures_notes(day: Snapshot, tau: float) -> list[Note]:

@@ -89,10 +89,8 @@ def _scored_on_forecasts(outcome: Outcome, trained: Trained, days: pl.DataFrame,
 def _errors_of(outcome: Outcome) -> RunErrors:
     if not outcome.scored:
         return RunErrors({}, {}, outcome.seconds, [])
-    errors, validation = (
-        {part: Errors.of(quotes) for part, quotes in outcome.scored.items()},
-        outcome.scored["validation"],
-    )
+    errors = {part: Errors.of(quotes) for part, quotes in outcome.scored.items()}
+    validation = outcome.scored["validation"]
     forecasts = validation.select("iv").hstack(outcome.baselines)
     return RunErrors(
         rmse={part: found.rmse for part, found in errors.items()},

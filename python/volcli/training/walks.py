@@ -96,10 +96,8 @@ def walk(
     for step in _in_order(scored, spans, at_once, trainer.watch):
         steps.append(step if step.table is None else replace(step, table=keep(step.table)))
         trainer.watch.report(task, len(steps), len(spans))
-    tables, failures = (
-        [step.table for step in steps if step.table is not None],
-        [step.failure for step in steps if step.failure],
-    )
+    tables = [step.table for step in steps if step.table is not None]
+    failures = [step.failure for step in steps if step.failure]
     if not tables:
         raise failures[0]
     notes = [note for step in steps for note in step.notes]

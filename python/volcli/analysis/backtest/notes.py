@@ -68,10 +68,8 @@ def notes_on(parts: list[Part], table: pl.DataFrame, strategy: str) -> list[Note
 
 
 def _model_notes(judgings: list[Judging], unit: str) -> Iterator[Note]:
-    days, alone = (
-        sum(judging.days for judging in judgings),
-        sum((judging.alone for judging in judgings), Counter[str]()),
-    )
+    days = sum(judging.days for judging in judgings)
+    alone = sum((judging.alone for judging in judgings), Counter[str]())
     if older := sum(judging.older for judging in judgings):
         yield Note(
             f"{older:,} of {days:,} days were judged by a model of another age than the screen's, "

@@ -113,10 +113,8 @@ def _quoted(rows: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     """The quote of each `row` that has one. Only after a split is its strike sought within the venue's rounding."""
     key = ["step", *SERIES, "right"]
     schema = {"row": pl.UInt32, **dict.fromkeys([*_MARKET, "iv"], pl.Float64), "is_sound": pl.Boolean}
-    wanted, found = (
-        rows.select("row", *key, "strike", "scale").drop_nulls().sort("strike"),
-        [pl.DataFrame(schema=schema)],
-    )
+    wanted = rows.select("row", *key, "strike", "scale").drop_nulls().sort("strike")
+    found = [pl.DataFrame(schema=schema)]
     rounding = STRIKE_ROUNDING * timeline.venue.strike_tick
     is_same = (pl.col("scale") != 1) | pl.col("strike").is_close(pl.col("strike_right"))
     for quotes in timeline.quotes(wanted):

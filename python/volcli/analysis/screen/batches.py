@@ -131,7 +131,7 @@ class _Batch:
         *,
         is_ahead: bool = False,
     ) -> None:
-        """`rows` are the snapshots of the `symbols` and of their feed groups."""
+        """A batch of `rows`, which are the snapshots of the `symbols` and of their feed groups."""
         self.catalogue, self.question, self.symbols = catalogue, question, symbols
         self.peers = None if question.symbol is None else peers_of(catalogue, question.symbol)
         is_shown, self._guide = is_of(symbols), None

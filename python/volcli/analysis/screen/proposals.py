@@ -33,10 +33,8 @@ def _across_strikes(live: pl.DataFrame, row: dict[str, Any]) -> tuple[str, pl.Da
         # A leg costs its spread, and whatever of the gap it shares.
         leg_cost=(pl.col("cost") + np.sign(row["left"]) * pl.col("left").fill_null(0)) * pl.col("vega"),
     )
-    below, above = (
-        others.filter(pl.col("distance") < 0).tail(_REACH),
-        others.filter(pl.col("distance") > 0).head(_REACH),
-    )
+    below = others.filter(pl.col("distance") < 0).tail(_REACH)
+    above = others.filter(pl.col("distance") > 0).head(_REACH)
     pairs = below.join(above, left_on=-pl.col("distance"), right_on="distance", maintain_order="left")
     if len(pairs):
         width = pairs.sort(pl.col("leg_cost") + pl.col("leg_cost_right"), maintain_order=True)["distance"].abs()[0]

@@ -114,7 +114,7 @@ class EarlierDays:
         threads: int,
         watch: Watch,
     ) -> None:
-        """Without `symbols` and `peers`, it is for all underlyings. Surfaces are measured up to the `last` day."""
+        """The earlier days of `symbols` and `peers`, or else of all. Surfaces are measured up to the `last` day."""
         index = catalogue.snapshots(peers, days[0] - 2 * LONGEST_RECALL, last).filter(IS_USABLE)
         self._starts = _starts_of_recall(index, days)
         self._outcomes: Outcomes | None = None

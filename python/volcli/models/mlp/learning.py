@@ -78,7 +78,7 @@ class ReplayBuffer:
     """Where each day's rows start, and where the last one's end."""
 
     def followed_by(self, later: "ReplayBuffer") -> "ReplayBuffer":
-        """As many of its days as are remembered, and then the later ones."""
+        """A buffer of as many of its days as are remembered, and then the later ones."""
         edges = self.edges[-_MEMORY_DAYS - 1 :]
         rows = joined([rows_at(self.rows, slice(edges[0], None)), later.rows])
         return ReplayBuffer(rows, np.append(edges[:-1], edges[-1] + later.edges) - edges[0])

@@ -66,10 +66,8 @@ class ModelsView(SmileControls):
             self._is_fitting = True
             self.dashboard.in_background(lambda: self._fit(dataset, day, waiting[0], hide, fits))
         table = pl.DataFrame([_row(other, fits.get(other)) for other in MODELS], infer_schema_length=None)
-        listing, outcome = (
-            Listing.of(table, _COLUMNS, width, list(MODELS)),
-            fits.get(name, Outcome(problem="Fitting ...")),
-        )
+        listing = Listing.of(table, _COLUMNS, width, list(MODELS))
+        outcome = fits.get(name, Outcome(problem="Fitting ..."))
         if (chosen := outcome.result) and width >= WIDE:
             listing = replace(listing, beside=fit_facts(chosen))
         about = f"vol points; {HIDING[hide]}"

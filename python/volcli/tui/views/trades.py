@@ -60,7 +60,7 @@ class _TradePage(InnerPage):
 
     @classmethod
     def taken_over(cls, terms: dict[str, str]) -> dict[str, str]:
-        """Those of another view's terms that make sense for this one."""
+        """The terms of another view that make sense for this one."""
         return terms
 
     def trade_terms(self) -> dict[str, str]:
@@ -127,7 +127,7 @@ class BacktestView(_TradePage):
 
     @classmethod
     def taken_over(cls, terms: dict[str, str]) -> dict[str, str]:
-        """All but legs with fixed strikes, which make one trade and no rule."""
+        """The terms, but for legs with fixed strikes, which make one trade and no rule."""
         is_rule = "legs" not in terms or not any(leg.strike for leg in parse_legs(terms["legs"]))
         return {name: value for name, value in terms.items() if is_rule or name != "legs"}
 
