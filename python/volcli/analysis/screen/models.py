@@ -134,7 +134,10 @@ class Judge:
         if not history:
             raise DataError("That model reads earlier days, and none are stored.", "Import some, or leave it out.")
         trainer = Trainer(history, "screen", self.threads, self.watch)
-        return trainer.named(self.run, date) if self.run else trainer.for_screen(model or default_model(), date)
+        if self.run:
+            return trainer.named(self.run, date)
+        assert model
+        return trainer.for_screen(model, date)
 
     def _carried_over(self, trained: Trained, history: History, chain: pl.DataFrame) -> pl.DataFrame | None:
         """The quotes within the previous day's terms, with that day's fit as their forecast, if there are such days."""
