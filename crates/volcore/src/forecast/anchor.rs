@@ -228,7 +228,7 @@ fn place_share<S: Simd>(simd: S, request: &Request, expiries: Range<usize>, out:
                 expected += *step;
             }
             let ([smoother_0, smoother_1, smoother_2, smoother_3], log_vol) = (steps, log_vol + expected);
-            let tail = tail_inputs::<S>(x, exp::<S>(log_vol) * root, (strikes.spots[expiry] / request.cent) as f32);
+            let tail = tail_inputs::<S>(x, exp(log_vol) * root, (strikes.spots[expiry] / request.cent) as f32);
             let (cheapness, tick_lift) = (tail.cheapness, tail.tick_lift);
             let placed =
                 Placed { wing, log_vol, smoother_0, smoother_1, smoother_2, smoother_3, support, cheapness, tick_lift };

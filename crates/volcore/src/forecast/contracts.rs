@@ -119,12 +119,12 @@ fn strike_inputs<S: Simd>(
     let (mut earlier, mut rolled) = (Readings::filled(unknown), unknown);
     if let Some(past) = past {
         earlier = past.at::<S>(x);
-        rolled = exp::<S>(earlier.log_vol);
+        rolled = exp(earlier.log_vol);
     }
     let (mut vols, mut anchor) = (rolled, AnchorInputs::filled(unknown));
     if let Some((placed, _)) = request.anchor {
         let placed = Placed::in_lanes(simd, &placed[contracts]);
-        (vols, anchor) = (exp::<S>(placed.log_vol), anchor_inputs::<S>(&placed, &earlier));
+        (vols, anchor) = (exp(placed.log_vol), anchor_inputs::<S>(&placed, &earlier));
     }
     let (mut tail, mut drifts) = (TailInputs::filled(unknown), earlier.distances);
     if past.is_some() || request.anchor.is_some() {

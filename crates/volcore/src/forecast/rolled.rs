@@ -48,7 +48,7 @@ impl Stretched {
     /// The standard deviations from the spot of the quote at a place, by its own vol.
     #[inline(always)]
     fn distance<S: Simd>(&self, place: &Place<S::f32s>) -> S::f32s {
-        place.inside.abs() / (exp::<S>(place.quoted - self.log_atm) * self.deviation)
+        place.inside.abs() / (exp(place.quoted - self.log_atm) * self.deviation)
     }
 }
 

@@ -191,7 +191,7 @@ impl Smiles {
             let slope = (squared(end) - squared(inner)) / (x[end] - x[inner]).abs().max(f32::MIN_POSITIVE);
             slope.min(STEEPEST_WING as f32 / tau).max(0.0)
         });
-        let (low, high) = (exp::<S>(place.between[0] * 2.0), exp::<S>(place.between[1] * 2.0));
+        let (low, high) = (exp(place.between[0] * 2.0), exp(place.between[1] * 2.0));
         low + (high - low) * place.share + (place.beyond * rising).max(place.beyond * -falling)
     }
 

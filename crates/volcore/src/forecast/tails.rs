@@ -24,7 +24,7 @@ pub(super) fn tail_inputs<S: Simd>(x: S::f32s, deviation: S::f32s, spot_in_cents
         tick_lift: lift::<S>(distance, log_reach, 5.0),
         quarter_lift: lift::<S>(distance, log_reach, 25.0),
         deviations: (distance - 1.3) / 0.8,
-        in_the_tail: (exp::<S>((distance - TAIL) / -0.3) + 1.0).recip() * 2.0,
+        in_the_tail: (exp((distance - TAIL) / -0.3) + 1.0).recip() * 2.0,
         side: (zero + 0.5).copysign(x),
     }
 }

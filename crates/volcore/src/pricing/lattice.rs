@@ -6,8 +6,8 @@
 
 use super::stopping::{Choice, Stops, Trace};
 use super::{Carry, Contract};
-use crate::simd::{Level, load, math::exp, store};
-use fearless_simd::{dispatch, prelude::*};
+use crate::simd::{Floats, Level, load, math::exp, store};
+use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 use std::cell::Cell;
 
@@ -82,13 +82,13 @@ impl Lattice {
 
     /// Values each contract at its own vol.
     pub(super) fn values(&self, carry: &Carry, options: &[(Contract, f64)]) -> Vec<Values> {
-        dispatch!(self.level, simd => induct(simd, self, carry, options, None))
+        dispatch!(self.level, simd => in_blocks(simd, self, carry, options, None))
     }
 
     /// The same values, and when each contract is exercised.
     pub(super) fn values_and_stops(&self, carry: &Carry, options: &[(Contract, f64)]) -> (Vec<Values>, Stops) {
-        let mut stops = Stops::new(options.len(), carry.dividends.len());
-        (dispatch!(self.level, simd => induct(simd, self, carry, options, Some(&mut stops))), stops)
+        let mut stops = Stops::default();
+        (dispatch!(self.level, simd => in_blocks(simd, self, carry, options, Some(&mut stops))), stops)
     }
 }
 
@@ -111,8 +111,24 @@ fn arrival<S: Simd>(simd: S, moments: &[Moment], nodes: usize) -> Vec<f32> {
     chances
 }
 
+/// Options that fill more than a register go sixteen at a time, as several registers' arithmetic then overlaps.
+#[inline(always)]
+fn in_blocks<S: Simd>(
+    simd: S,
+    lattice: &Lattice,
+    carry: &Carry,
+    options: &[(Contract, f64)],
+    stops: Option<&mut Stops>,
+) -> Vec<Values> {
+    if options.len() <= S::f32s::LEN {
+        induct::<S, S::f32s>(simd, lattice, carry, options, stops)
+    } else {
+        induct::<S, f32x16<S>>(simd, lattice, carry, options, stops)
+    }
+}
+
 #[simd]
-fn induct<S: Simd>(
+fn induct<S: Simd, V: Floats<S>>(
     simd: S,
     lattice: &Lattice,
     carry: &Carry,
@@ -128,13 +144,13 @@ fn induct<S: Simd>(
             to_come[index + 1] + (dividend.amount * (carry.growth() * (expiry.tau - dividend.time)).exp()) as f32;
     }
     let (compounding, paid_out) = (growth(simd, lattice, interest), growth(simd, lattice, payout));
-    let (nodes, zero) = (lattice.arrival.len(), S::f32s::splat(simd, 0.0));
+    let (nodes, zero) = (lattice.arrival.len(), V::splat(simd, 0.0));
     let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
     let mut drifts = vec![zero; lattice.moments.len()];
     let mut results = Vec::with_capacity(options.len());
-    let mut trace = Trace::new(simd, stops.is_some(), (lattice.moments.len(), dividends.len()), nodes);
+    let mut trace = Trace::new(stops.is_some(), (lattice.moments.len(), dividends.len()), nodes);
 
-    for options in options.chunks(S::f32s::LEN) {
+    for options in options.chunks(V::LEN) {
         let (mut sign, mut per_strike, mut deviation) = (zero, zero, zero);
         for (lane, (contract, vol)) in options.iter().enumerate() {
             sign[lane] = contract.sign() as f32;
@@ -142,10 +158,10 @@ fn induct<S: Simd>(
             deviation[lane] = (vol * expiry.tau.sqrt()) as f32;
         }
         for (node, level) in levels.iter_mut().enumerate() {
-            *level = exp::<S>(deviation * ((node as f32 - (nodes / 2) as f32) * lattice.spacing));
+            *level = exp(deviation * ((node as f32 - (nodes / 2) as f32) * lattice.spacing));
         }
         for (drift, moment) in drifts.iter_mut().zip(&lattice.moments) {
-            *drift = exp::<S>(deviation * deviation * (-0.5 * moment.time));
+            *drift = exp(deviation * deviation * (-0.5 * moment.time));
         }
         worth.fill(zero);
         let (mut european, mut payoff, in_shares) = (zero, zero, (sign * deviation).simd_gt(WIDE));
@@ -155,19 +171,19 @@ fn induct<S: Simd>(
             let share = per_strike * (expiry.forward as f32 * paid_out[step]);
             let terms = (share, drift, in_shares);
             let cash = sign * -compounding[step];
-            let cum = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.0] * paid_out[step], cash), terms);
-            let ex = exchange::<S>(per_strike.mul_add(to_come[moment.dividends.1] * paid_out[step], cash), terms);
+            let cum = exchange(per_strike.mul_add(to_come[moment.dividends.0] * paid_out[step], cash), terms);
+            let ex = exchange(per_strike.mul_add(to_come[moment.dividends.1] * paid_out[step], cash), terms);
             let choice = |is_cum: bool, is_kinked: bool| Choice { step, is_cum, is_kinked };
             if step + 1 == lattice.moments.len() {
                 trace.record(choice(false, true), ex, &levels, &worth);
-                take_larger::<S>(&mut worth, &levels, ex);
+                take_larger(&mut worth, &levels, ex);
                 for (&value, &arrival) in worth.iter().zip(&lattice.arrival) {
                     european = value.mul_add(arrival, european);
                 }
                 if moment.dividends.0 < moment.dividends.1 {
                     trace.record(choice(true, true), cum, &levels, &worth);
                     worth.fill(zero);
-                    take_larger::<S>(&mut worth, &levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
+                    take_larger(&mut worth, &levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
                 }
                 continue;
             }
@@ -178,31 +194,24 @@ fn induct<S: Simd>(
             match trace.room(choice(false, false), ex.0, reached.len()) {
                 Some(exercised) => {
                     let nodes = reached_levels[1..].iter().zip(&mut exercised[1..]);
-                    step_back::<S, _>(reached, nodes, moment.chance, ex, |slot, mask| *slot = mask);
+                    step_back(reached, nodes, moment.chance, ex, |slot, mask| *slot = mask);
                 }
                 None => {
                     let nodes = reached_levels[1..].iter().map(|level| (level, ()));
-                    step_back::<S, _>(reached, nodes, moment.chance, ex, |(), _| ());
+                    step_back(reached, nodes, moment.chance, ex, |(), _| ());
                 }
             }
             if moment.dividends.0 < moment.dividends.1 {
                 trace.record(choice(true, step > 0), cum, &levels, reached);
             }
             if moment.dividends.0 < moment.dividends.1 && step > 0 {
-                take_larger::<S>(reached, reached_levels, cum);
+                take_larger(reached, reached_levels, cum);
             } else if step == 0 {
                 payoff = cum.0 + cum.1;
             }
         }
         if let Some(stops) = stops.as_deref_mut() {
-            trace.follow(
-                lattice,
-                (&levels, &drifts),
-                (deviation, in_shares),
-                (&compounding, &paid_out),
-                stops,
-                results.len(),
-            );
+            trace.follow(lattice, (&levels, &drifts), (deviation, in_shares), (&compounding, &paid_out), stops);
         }
         let american = worth[nodes / 2].max(payoff);
         results.extend((0..options.len()).map(|lane| Values {
@@ -216,7 +225,7 @@ fn induct<S: Simd>(
 
 /// What exercise pays, as a slope and an offset in the level. The numeraire's part is the offset.
 #[inline(always)]
-fn exchange<S: Simd>(cash: S::f32s, (share, drift, in_shares): (S::f32s, S::f32s, S::mask32s)) -> (S::f32s, S::f32s) {
+fn exchange<S: Simd, V: Floats<S>>(cash: V, (share, drift, in_shares): (V, V, V::Mask)) -> (V, V) {
     (in_shares.select(cash, share) * drift, in_shares.select(share, cash))
 }
 
@@ -226,7 +235,7 @@ fn growth<S: Simd>(simd: S, lattice: &Lattice, total: f32) -> Vec<f32> {
     let mut factors: Vec<_> = lattice.moments.iter().map(|moment| total * (1.0 - moment.time)).collect();
     factors.resize(factors.len().next_multiple_of(S::f32s::LEN), 0.0);
     for chunk in factors.chunks_exact_mut(S::f32s::LEN) {
-        exp::<S>(S::f32s::from_slice(simd, chunk)).store_slice(chunk);
+        exp(S::f32s::from_slice(simd, chunk)).store_slice(chunk);
     }
     factors
 }
@@ -234,12 +243,12 @@ fn growth<S: Simd>(simd: S, lattice: &Lattice, total: f32) -> Vec<f32> {
 /// Takes all but the outermost nodes one moment back. `nodes` has each one's level, and what `note` needs to keep
 /// whether it is exercised.
 #[inline(always)]
-fn step_back<'a, S: Simd, Slot>(
-    worth: &mut [S::f32s],
-    nodes: impl Iterator<Item = (&'a S::f32s, Slot)>,
+fn step_back<'a, S: Simd, V: Floats<S>, Slot>(
+    worth: &mut [V],
+    nodes: impl Iterator<Item = (&'a V, Slot)>,
     chance: f32,
-    (slope, offset): (S::f32s, S::f32s),
-    note: impl Fn(Slot, S::mask32s),
+    (slope, offset): (V, V),
+    note: impl Fn(Slot, V::Mask),
 ) {
     let (mut rise, mut here) = (worth[1] - worth[0], worth[1]);
     let worth = Cell::from_mut(worth).as_slice_of_cells();
@@ -255,16 +264,19 @@ fn step_back<'a, S: Simd, Slot>(
 /// The larger of holding and exercising, where that makes a kink. A kink between nodes costs a sum
 /// over nodes an error that swings with its position; this adds the Euler-Maclaurin term that cancels it.
 #[inline(always)]
-fn take_larger<S: Simd>(worth: &mut [S::f32s], levels: &[S::f32s], (slope, offset): (S::f32s, S::f32s)) {
-    let gain = |node: usize, worth: &[S::f32s]| levels[node].mul_add(slope, offset) - worth[node];
+fn take_larger<S: Simd, V: Floats<S>>(worth: &mut [V], levels: &[V], (slope, offset): (V, V)) {
+    let gain = |node: usize, worth: &[V]| levels[node].mul_add(slope, offset) - worth[node];
     let (mut below, mut here) = (gain(0, worth), gain(0, worth));
     for node in 0..worth.len() {
         let above = gain((node + 1).min(worth.len() - 1), worth);
-        let rise = ((above - below).abs() * 0.5).max(1e-20);
-        let nearness = (-here.abs() / rise + 1.0).max(0.0);
-        let crosses = (here * above).min(here * below).simd_le(0.0);
-        let correction = rise * nearness * (nearness * nearness * (1.0 / 6.0) - 1.0 / 12.0);
-        worth[node] += here.max(0.0) + crosses.select(correction, S::f32s::splat(slope.token(), 0.0));
+        let (crosses, mut gained) = ((here * above).min(here * below).simd_le(0.0), here.max(0.0));
+        if crosses.any_true() {
+            let rise = ((above - below).abs() * 0.5).max(1e-20);
+            let nearness = (-here.abs() / rise + 1.0).max(0.0);
+            let correction = rise * nearness * (nearness * nearness * (1.0 / 6.0) - 1.0 / 12.0);
+            gained = crosses.select(gained + correction, gained);
+        }
+        worth[node] += gained;
         (below, here) = (here, above);
     }
 }

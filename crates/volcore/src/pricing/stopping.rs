@@ -5,7 +5,7 @@
 
 use super::smile::Priced;
 use super::{Carry, Contract, Dividend, Lattice};
-use crate::simd::{MAX_LANES, store};
+use crate::simd::{Floats, MAX_LANES};
 use fearless_simd::prelude::*;
 use std::cell::Cell;
 
@@ -69,65 +69,70 @@ pub(super) struct Choice {
     pub is_kinked: bool,
 }
 
-/// Expectations over the moment of exercise, with an entry for each option. Shares and cash are those that exercise
+/// Expectations over the moment of exercise, for one block of options. Shares and cash are those that exercise
 /// exchanges, grown to the expiry, and times are fractions of the time to expiry.
-pub(super) struct Stops {
-    shares: Vec<f32>,
-    share_times: Vec<f32>,
-    cash_times: Vec<f32>,
+struct Stop {
+    shares: Column,
+    share_times: Column,
+    cash_times: Column,
     /// The slope of the value in the deviation.
-    vega: Vec<f32>,
+    vega: Column,
     dividends: Vec<AtDividend>,
 }
 
-#[derive(Clone)]
-struct AtDividend {
-    /// The share of it that exercise before the ex-date takes, and the same weighted by the time of exercise.
-    taken: Vec<f32>,
-    taken_times: Vec<f32>,
-    /// What is exchanged at its own moment.
-    shares: Vec<f32>,
-    cash: Vec<f32>,
-    /// What it would be worth to choose later, for each unit of time.
-    waiting: Vec<f32>,
+/// An entry for each option of a block. Only a last block is narrower.
+type Column = [f32; MAX_LANES];
+
+#[inline(always)]
+fn column<S: Simd, V: Floats<S>>(vector: V) -> Column {
+    let mut column = Column::default();
+    vector.store_slice(&mut column[..V::LEN]);
+    column
 }
 
-impl Stops {
-    pub fn new(options: usize, dividends: usize) -> Self {
-        let column = || vec![0.0; options.next_multiple_of(MAX_LANES)];
-        let at = |_| AtDividend {
-            taken: column(),
-            taken_times: column(),
-            shares: column(),
-            cash: column(),
-            waiting: column(),
-        };
-        let dividends = (0..dividends).map(at).collect();
-        Self { shares: column(), share_times: column(), cash_times: column(), vega: column(), dividends }
-    }
+#[derive(Clone, Default)]
+struct AtDividend {
+    /// The share of it that exercise before the ex-date takes, and the same weighted by the time of exercise.
+    taken: Column,
+    taken_times: Column,
+    /// What is exchanged at its own moment.
+    shares: Column,
+    cash: Column,
+    /// What it would be worth to choose later, for each unit of time.
+    waiting: Column,
+}
 
+/// When options are exercised, block by block.
+#[derive(Default)]
+pub(super) struct Stops(Vec<Stop>);
+
+impl Stops {
     pub fn slopes(&self, carry: &Carry, options: &[(Contract, f64)]) -> Slopes {
         let (expiry, escrowed, borrow) = (carry.expiry, carry.escrowed_spot(), carry.borrow);
         let (discount, root) = (expiry.discount(), expiry.tau.sqrt());
         let share = discount * expiry.forward;
-        let column = |values: &[f32], factor: &dyn Fn(Contract) -> f64| {
-            options.iter().zip(values).map(|(option, &value)| factor(option.0) * f64::from(value)).collect()
+        let scaled = |values: fn(&Stop) -> &Column, factor: &dyn Fn(Contract) -> f64| {
+            let value = |index: usize| f64::from(values(&self.0[index / MAX_LANES])[index % MAX_LANES]);
+            options.iter().enumerate().map(|(index, option)| factor(option.0) * value(index)).collect()
         };
         let mut slopes = Slopes {
-            vol: column(&self.vega, &|contract| discount * root * contract.strike),
-            spot: column(&self.shares, &|contract| contract.sign() * share / escrowed),
-            borrow: column(&self.share_times, &|contract| -contract.sign() * share),
-            rate: column(&self.cash_times, &|contract| contract.sign() * discount * expiry.tau * contract.strike),
-            amounts: Vec::with_capacity(options.len() * self.dividends.len()),
-            times: Vec::with_capacity(options.len() * self.dividends.len()),
+            vol: scaled(|stop| &stop.vega, &|contract| discount * root * contract.strike),
+            spot: scaled(|stop| &stop.shares, &|contract| contract.sign() * share / escrowed),
+            borrow: scaled(|stop| &stop.share_times, &|contract| -contract.sign() * share),
+            rate: scaled(|stop| &stop.cash_times, &|contract| {
+                contract.sign() * discount * expiry.tau * contract.strike
+            }),
+            amounts: Vec::with_capacity(options.len() * carry.dividends.len()),
+            times: Vec::with_capacity(options.len() * carry.dividends.len()),
         };
         let mut kept = carry.spot;
-        for (dividend, at) in carry.dividends.iter().zip(&self.dividends) {
+        for (number, dividend) in carry.dividends.iter().enumerate() {
             let (present, left) = ((-carry.growth() * dividend.time).exp(), share / escrowed);
             for (index, (contract, _)) in options.iter().enumerate() {
+                let at = &self.0[index / MAX_LANES].dividends[number];
                 let [taken, taken_time, shares, cash, waiting] =
                     [&at.taken, &at.taken_times, &at.shares, &at.cash, &at.waiting]
-                        .map(|column| f64::from(column[index]));
+                        .map(|column| f64::from(column[index % MAX_LANES]));
                 let (sign, strike) = (contract.sign(), discount * contract.strike);
                 let by_delay = sign * (expiry.rate * strike * cash - borrow * kept * left * shares)
                     + strike * waiting / expiry.tau;
@@ -147,46 +152,39 @@ impl Stops {
 }
 
 /// The choices of one backward pass, from the expiry to today.
-pub(super) struct Trace<S: Simd> {
+pub(super) struct Trace<S: Simd, V: Floats<S>> {
     is_wanted: bool,
     /// With the slope in the level of what exercise pays, and the number of nodes.
-    choices: Vec<(Choice, S::f32s, usize)>,
-    /// For each node of a smooth choice, whether to exercise, and how many of these entries are in use.
-    exercised: Vec<S::mask32s>,
-    used: usize,
+    choices: Vec<(Choice, V, usize)>,
+    /// For each node of a smooth choice, whether to exercise.
+    exercised: Vec<V::Mask>,
     /// For each node of a kinked one, what exercise gains.
-    gains: Vec<S::f32s>,
+    gains: Vec<V>,
 }
 
-impl<S: Simd> Trace<S> {
+impl<S: Simd, V: Floats<S>> Trace<S, V> {
     #[inline(always)]
-    pub fn new(simd: S, is_wanted: bool, (steps, dividends): (usize, usize), nodes: usize) -> Self {
+    pub fn new(is_wanted: bool, (steps, dividends): (usize, usize), nodes: usize) -> Self {
         let (steps, kinks) = if is_wanted { (steps + dividends, 1 + dividends) } else { (0, 0) };
-        let (exercised, gains) =
-            (vec![S::mask32s::splat(simd, false); steps * nodes], Vec::with_capacity(kinks * nodes));
-        Self { is_wanted, choices: Vec::with_capacity(steps), exercised, used: 0, gains }
+        let (exercised, gains) = (Vec::with_capacity(steps * nodes), Vec::with_capacity(kinks * nodes));
+        Self { is_wanted, choices: Vec::with_capacity(steps), exercised, gains }
     }
 
     /// Keeps a smooth choice at the lattice's `count` middle nodes, for the caller to mark. None if no trace is wanted.
     #[inline(always)]
-    pub fn room(&mut self, choice: Choice, slope: S::f32s, count: usize) -> Option<&mut [S::mask32s]> {
+    pub fn room(&mut self, choice: Choice, slope: V, count: usize) -> Option<&mut [V::Mask]> {
         if !self.is_wanted {
             return None;
         }
         self.choices.push((choice, slope, count));
-        self.used += count;
-        Some(&mut self.exercised[self.used - count..self.used])
+        let start = self.exercised.len();
+        self.exercised.resize(start + count, V::Mask::splat(slope.token(), false));
+        Some(&mut self.exercised[start..])
     }
 
     /// Keeps a choice between a payoff and `worth`, which is that of the lattice's middle nodes.
     #[inline(always)]
-    pub fn record(
-        &mut self,
-        choice: Choice,
-        (slope, offset): (S::f32s, S::f32s),
-        levels: &[S::f32s],
-        worth: &[S::f32s],
-    ) {
+    pub fn record(&mut self, choice: Choice, (slope, offset): (V, V), levels: &[V], worth: &[V]) {
         let nodes = levels[(levels.len() - worth.len()) / 2..].iter().zip(worth);
         if self.is_wanted && choice.is_kinked {
             self.choices.push((choice, slope, worth.len()));
@@ -200,19 +198,19 @@ impl<S: Simd> Trace<S> {
         }
     }
 
-    /// Follows the chance of being unexercised forward from today, and fills `stops` from the option `first` on.
+    /// Follows the chance of being unexercised forward from today, and adds the block to `stops`.
     #[inline(always)]
     pub fn follow(
         &mut self,
         lattice: &Lattice,
-        (levels, drifts): (&[S::f32s], &[S::f32s]),
-        (deviation, in_shares): (S::f32s, S::mask32s),
+        (levels, drifts): (&[V], &[V]),
+        (deviation, in_shares): (V, V::Mask),
         (compounding, paid_out): (&[f32], &[f32]),
         stops: &mut Stops,
-        first: usize,
     ) {
-        let (nodes, zero) = (levels.len(), S::f32s::splat(deviation.token(), 0.0));
-        let mut alive = vec![zero; nodes];
+        let (nodes, zero) = (levels.len(), V::splat(deviation.token(), 0.0));
+        let dividends = lattice.moments[lattice.moments.len() - 1].dividends.1;
+        let (mut alive, mut dividends) = (vec![zero; nodes], vec![AtDividend::default(); dividends]);
         alive[nodes / 2] = zero + 1.0;
         let [mut shares, mut share_times, mut cash_times, mut vega, mut taken, mut taken_times] = [zero; 6];
         let mut exchanged_now = (zero, zero, zero);
@@ -227,15 +225,15 @@ impl<S: Simd> Trace<S> {
                         ((gains[(node + 1).min(count - 1)] - gains[node.saturating_sub(1)]).abs() * 0.5).max(1e-20);
                     kink = (rise - gains[node].abs()).max(0.0).mul_add(alive[node], kink);
                     let exercised = alive[node] * (gains[node] / rise + 0.5).max(0.0).min(1.0);
-                    stop::<S>(&mut alive[node], exercised, levels[node], &mut sums);
+                    stop(&mut alive[node], exercised, levels[node], &mut sums);
                 }
                 self.gains.truncate(self.gains.len() - count);
             } else {
-                self.used -= count;
-                let choices = &self.exercised[self.used..];
+                let choices = &self.exercised[self.exercised.len() - count..];
                 for ((alive, &level), is_exercised) in alive.iter_mut().zip(levels).zip(choices) {
-                    stop::<S>(alive, is_exercised.select(*alive, zero), level, &mut sums);
+                    stop(alive, is_exercised.select(*alive, zero), level, &mut sums);
                 }
+                self.exercised.truncate(self.exercised.len() - count);
             }
 
             let [mass, level_mass, node_mass] = sums;
@@ -250,19 +248,19 @@ impl<S: Simd> Trace<S> {
             share_times = share.mul_add(moment.time, share_times);
             cash_times = cash.mul_add(moment.time, cash_times);
 
-            let going_ex = &mut stops.dividends[moment.dividends.0..moment.dividends.1];
+            let going_ex = &mut dividends[moment.dividends.0..moment.dividends.1];
             if choice.is_cum {
                 exchanged_now = (share, cash, kink * (0.5 / (lattice.spacing * lattice.spacing)));
                 for at in going_ex {
-                    store::<S>(taken, &mut at.taken, first);
-                    store::<S>(taken_times, &mut at.taken_times, first);
+                    at.taken = column(taken);
+                    at.taken_times = column(taken_times);
                 }
                 continue;
             }
             for at in going_ex {
-                store::<S>(exchanged_now.0 + share, &mut at.shares, first);
-                store::<S>(exchanged_now.1 + cash, &mut at.cash, first);
-                store::<S>(exchanged_now.2, &mut at.waiting, first);
+                at.shares = column(exchanged_now.0 + share);
+                at.cash = column(exchanged_now.1 + cash);
+                at.waiting = column(exchanged_now.2);
             }
             let (mut rise, mut here) = (alive[0], alive[0]);
             let alive = Cell::from_mut(alive).as_slice_of_cells();
@@ -272,16 +270,14 @@ impl<S: Simd> Trace<S> {
                 (rise, here) = (above - here, above);
             }
         }
-        store::<S>(shares, &mut stops.shares, first);
-        store::<S>(share_times, &mut stops.share_times, first);
-        store::<S>(cash_times, &mut stops.cash_times, first);
-        store::<S>(vega, &mut stops.vega, first);
+        let [shares, share_times, cash_times, vega] = [shares, share_times, cash_times, vega].map(column);
+        stops.0.push(Stop { shares, share_times, cash_times, vega, dividends });
     }
 }
 
 /// Takes what is exercised at a node, and sums it: plainly, by its level, and by its level and its distance from the top.
 #[inline(always)]
-fn stop<S: Simd>(alive: &mut S::f32s, exercised: S::f32s, level: S::f32s, sums: &mut [S::f32s; 3]) {
+fn stop<S: Simd, V: Floats<S>>(alive: &mut V, exercised: V, level: V, sums: &mut [V; 3]) {
     *alive -= exercised;
     sums[0] += exercised;
     sums[1] += exercised * level; // A fused product would lengthen the chain from node to node.

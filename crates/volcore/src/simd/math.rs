@@ -1,12 +1,12 @@
 //! Elementary functions on `f32` vectors. The coefficients are minimax fits in relative error.
 
-use super::avx512;
+use super::{Floats, avx512};
 use fearless_simd::prelude::*;
 
 /// Horner's rule, with the constant term first.
 #[inline(always)]
-fn polynomial<S: Simd, const N: usize>(x: S::f32s, terms: [f32; N]) -> S::f32s {
-    let mut sum = S::f32s::splat(x.token(), terms[N - 1]);
+fn polynomial<S: Simd, V: Floats<S>, const N: usize>(x: V, terms: [f32; N]) -> V {
+    let mut sum = V::splat(x.token(), terms[N - 1]);
     for index in (0..N - 1).rev() {
         sum = sum.mul_add(x, terms[index]);
     }
@@ -31,13 +31,13 @@ pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
     ];
     if let Some((known, rest)) = avx512::nearest_quarter::<S>(x, &AT_QUARTERS) {
         // The addition theorem needs half the multiplications, which are what a network runs short of.
-        let rest_over_its_tanh = polynomial::<S, 2>(rest * rest, [1.000_000_7, 0.332_986_62]);
+        let rest_over_its_tanh = polynomial(rest * rest, [1.000_000_7, 0.332_986_62]);
         return (known.mul_add(rest_over_its_tanh, rest) / known.mul_add(rest, rest_over_its_tanh)).copysign(x);
     }
     let x = within::<S>(x, 7.5);
     let square = x * x;
-    let above = polynomial::<S, 4>(square, [0.999_999_94, 0.129_688_58, 2.997_910_1e-3, 1.194_987_5e-5]);
-    let below = polynomial::<S, 5>(square, [1.0, 0.463_021_22, 2.400_597_7e-2, 2.453_766e-4, 2.629_358_3e-7]);
+    let above = polynomial(square, [0.999_999_94, 0.129_688_58, 2.997_910_1e-3, 1.194_987_5e-5]);
+    let below = polynomial(square, [1.0, 0.463_021_22, 2.400_597_7e-2, 2.453_766e-4, 2.629_358_3e-7]);
     x * above / below
 }
 
@@ -68,7 +68,7 @@ pub fn rough_tanh<S: Simd>(x: S::f32s) -> S::f32s {
 
 /// Splits `e^x` as `power * (1 + rest)`, where `power` is a power of two.
 #[inline(always)]
-fn split_exp<S: Simd>(x: S::f32s) -> (S::f32s, S::f32s) {
+fn split_exp<S: Simd, V: Floats<S>>(x: V) -> (V, V) {
     // Adding 1.5 * 2^23 rounds to an integer and leaves it, with the exponent bias, in the low bits.
     const SHIFTER: f32 = 12_582_912.0 + 127.0;
     // The floor keeps products of results away from subnormal numbers, which are slow.
@@ -76,20 +76,20 @@ fn split_exp<S: Simd>(x: S::f32s) -> (S::f32s, S::f32s) {
     let shifted = twos + SHIFTER;
     let fraction = twos - (shifted - SHIFTER);
     let terms = [std::f32::consts::LN_2, 0.240_226_49, 5.550_357_3e-2, 9.618_238e-3, 1.339_073_2e-3, 1.540_349_9e-4];
-    (S::f32s::from_bits(shifted.to_bits() << 23), fraction * polynomial::<S, 6>(fraction, terms))
+    (V::from_bits(shifted.to_bits() << 23), fraction * polynomial(fraction, terms))
 }
 
 /// `e^x`, held between 2^-50 and 2^126.
 #[inline(always)]
-pub fn exp<S: Simd>(x: S::f32s) -> S::f32s {
-    let (power, rest) = split_exp::<S>(x);
+pub fn exp<S: Simd, V: Floats<S>>(x: V) -> V {
+    let (power, rest) = split_exp(x);
     power.mul_add(rest, power)
 }
 
 /// `e^x - 1`, accurate near zero.
 #[inline(always)]
 pub fn exp_m1<S: Simd>(x: S::f32s) -> S::f32s {
-    let (power, rest) = split_exp::<S>(x);
+    let (power, rest) = split_exp(x);
     power.mul_add(rest, power - 1.0)
 }
 
@@ -103,7 +103,7 @@ pub fn ln<S: Simd>(x: S::f32s) -> S::f32s {
     let power = S::f32s::from_bits(biased << 23);
     let exponent = S::f32s::from_bits(biased | TWO_TO_23.to_bits()) - (TWO_TO_23 + 127.0);
     let ratio = (x - power) / (x + power);
-    let series = polynomial::<S, 5>(ratio * ratio, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]);
+    let series = polynomial(ratio * ratio, [2.0, 2.0 / 3.0, 2.0 / 5.0, 2.0 / 7.0, 2.0 / 9.0]);
     exponent.mul_add(std::f32::consts::LN_2, ratio * series)
 }
 
@@ -121,8 +121,8 @@ pub fn softplus<S: Simd>(x: S::f32s) -> S::f32s {
         -2.950_527_9e-2,
         5.232_701e-3,
     ];
-    let small = exp::<S>(-x.abs());
-    small.mul_add(polynomial::<S, 9>(small, LN_1P_OVER_X), x.max(0.0))
+    let small = exp(-x.abs());
+    small.mul_add(polynomial(small, LN_1P_OVER_X), x.max(0.0))
 }
 
 #[cfg(test)]
@@ -140,7 +140,7 @@ mod tests {
             near(tanh::<S>(vector), wide.tanh(), 1e-6);
             near(rough_tanh::<S>(vector), wide.tanh(), 5e-3);
             assert!((f64::from(rough_tanh::<S>(vector)[0]) - wide.tanh()).abs() < 1.1e-3, "at {x}");
-            near(exp::<S>(vector), wide.exp(), 3e-6);
+            near(exp(vector), wide.exp(), 3e-6);
             near(ln::<S>(S::f32s::splat(simd, x.exp())), f64::from(x.exp()).ln(), 3e-7);
             near(exp_m1::<S>(vector), wide.exp_m1(), 3e-6);
             near(softplus::<S>(vector), wide.exp().ln_1p(), 3e-6);

@@ -13,6 +13,11 @@ use fearless_simd::prelude::*;
 /// The most `f32` lanes that any supported instruction set has.
 pub const MAX_LANES: usize = 16;
 
+/// A vector of `f32` of any width.
+pub trait Floats<S: Simd>: SimdFloat<S, Element = f32> {}
+
+impl<S: Simd, V: SimdFloat<S, Element = f32>> Floats<S> for V {}
+
 /// The name of AVX-512 where training may round to bfloat16. All else runs as under `avx512`.
 pub const MIXED_PRECISION: &str = "avx512bf16";
 
