@@ -2,11 +2,13 @@
 
 import datetime as dt
 import json
+import re
 
 import polars as pl
 import pytest
 
 import volcli
+from chains import black_chain
 from reading import CHAIN, CLOSE, DAY, as_quotes, only, quotes_of, read
 from test_venues import assert_flat, chain, imported
 from volcli import DataError
@@ -146,3 +148,19 @@ def test_a_contract_month_needs_its_day():
     with pytest.raises(DataError, match="holds months, such as 202309"):
         read(by_month)
     assert quotes_of(by_month, expiry=dt.date(2023, 9, 15)).equals(as_quotes(table))
+
+
+def test_an_evening_snapshot_is_headed_with_its_own_date(cli):
+    imported(chain("2024-03-03", {"2024-04-19": 47}, 400, symbol="ES"), venue="cme", date="2024-03-03 18:30")
+    assert volcli.fit("latest").date == dt.date(2024, 3, 4)
+    assert "ES on 2024-03-03 18:30" in cli("fit", "latest").out
+
+
+def test_a_screen_lists_no_gap_of_zero_and_keeps_each_row_on_one_line(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    table = black_chain((30,), dt.date(2024, 3, 5), spot=12000.0, vol=lambda *_: 0.2, strikes=range(11000, 13001, 50))
+    table = table.with_columns(symbol=pl.lit("MIDCPNIFTY"), lotsize=1200)
+    table.write_csv("clean.csv")
+    assert "Nothing is cheap or rich" in cli("screen", "clean.csv", "--rate", "5%").out
+    table.with_columns(pl.col("bid", "ask") + 20 * (pl.col("strike") == 12200)).write_csv("off.csv")
+    assert re.search(r"sell +MIDCPNIFTY \S+ 12200C .* \+24,\d+", cli("screen", "off.csv", "--rate", "5%").out)

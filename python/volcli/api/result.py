@@ -53,6 +53,8 @@ class FromSnapshot(FromData):
     """The trading day."""
     time: dt.time
     """The snapshot's time of day, on its venue's clock."""
+    instant: dt.datetime
+    """The date and time on that clock. An evening session starts the day before its trading day."""
     model: str
     """The model's name."""
 
@@ -88,7 +90,8 @@ def origin(dataset: Dataset, run: "Run | None" = None) -> dict[str, Any]:
 
 def snapshot_fields(dataset: Dataset, day: "Snapshot", model: "Trained") -> dict[str, Any]:
     """The fields of `FromSnapshot`."""
-    moment = {"symbol": day.symbol, "date": day.date, "time": day.instant.time()}
+    instant = day.instant.replace(tzinfo=None)
+    moment = {"symbol": day.symbol, "date": day.date, "time": instant.time(), "instant": instant}
     return origin(dataset, model.run) | moment | {"model": model.name}
 
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from volcli.ingest.files.sources import Source
 
 _MAY_BE_UNKNOWN = (
-    "symbol", "time", "spot", "model", "run", "trained_from", "trained_until", "reads", "surface_gap",
+    "symbol", "time", "instant", "spot", "model", "run", "trained_from", "trained_until", "reads", "surface_gap",
     "above_interval", "below_interval", "verdict", "snapshot",
 )  # fmt: skip
 _LEG_FIELDS = ["symbol", "root", "expiry", "strike", "right", "quantity", "bid", "ask", "mid", "fair_price", "iv"]
@@ -46,6 +46,8 @@ class Screen(FromData):
     """The trading day."""
     time: dt.time | None
     """The snapshot's time of day, on its venue's clock."""
+    instant: dt.datetime | None
+    """The date and time on that clock. An evening session starts the day before its trading day."""
     spot: float | None
     """The underlying's price."""
     currency: str

@@ -44,6 +44,8 @@ class SurfaceGrid(FromData):
     """The trading day."""
     time: dt.time | None
     """The snapshot's time of day, on its venue's clock."""
+    instant: dt.datetime | None
+    """The date and time on that clock. An evening session starts the day before its trading day."""
     model: str
     """The model's name."""
     currency: str | None
@@ -135,6 +137,7 @@ def surface(
         max(grids, key=lambda grid: grid.date),
         symbol=None,
         time=None,
+        instant=None,
         currency=None,
         spot=None,
         surface=None,

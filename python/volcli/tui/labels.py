@@ -50,7 +50,7 @@ def run_labels(runs: Sequence[Run], named_beside: str = "") -> list[str]:
 
 def snapshot_label(day: Snapshot) -> str:
     """A snapshot's name, with its time if it is not a close."""
-    return moment(day.symbol, day.date, day.instant.time() if day.is_intraday else None)
+    return moment(day.symbol, day.date, day.instant if day.is_intraday else None)
 
 
 def runs_heading(title: str, runs: Sequence[Run], chosen: int, most: int) -> Text:

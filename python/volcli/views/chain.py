@@ -23,7 +23,7 @@ _SIDED = ["bid", "price", "ask", "mid", "delta", "theta", "open_interest"]
 def chain_title(result: Chain) -> Text:
     """The expiry with its term, and the snapshot."""
     words = f"{result.root or ''} {result.expiry}, {time_left(result.tau, 1)}".lstrip()
-    return heading(words, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
+    return heading(words, f"{moment(None, result.date, result.instant)}, {result.dataset}", simulated=result.simulated)
 
 
 def by_strike(result: Chain) -> pl.DataFrame:

@@ -150,7 +150,7 @@ def universe_view(result: UniverseFit) -> RenderableType:
 
 def _title(result: DayFit) -> RenderableType:
     about = f"{result.dataset}, spot {result.spot:,.2f}, {result.model} model"
-    return heading(moment(result.symbol, result.date, result.time), about, simulated=result.simulated)
+    return heading(moment(result.symbol, result.date, result.instant), about, simulated=result.simulated)
 
 
 def _inside(result: DayFit) -> str:

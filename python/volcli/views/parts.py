@@ -42,9 +42,9 @@ def notes(lines: Iterable[str], style: str = AMBER) -> Group:
     return Group(*(Text(for_the_terminal(words), style) for words in lines))
 
 
-def moment(symbol: str | None, date: dt.date, time: dt.time | None) -> str:
-    """A snapshot's name, such as `SPX on 2016-04-29 10:30`."""
-    when = f"{date} {time:%H:%M}" if time else str(date)
+def moment(symbol: str | None, date: dt.date, instant: dt.datetime | None) -> str:
+    """A snapshot's name, such as `SPX on 2016-04-29 10:30`. Only without an instant is it named by its trading day."""
+    when = f"{instant:%Y-%m-%d %H:%M}" if instant else str(date)
     return f"{symbol} on {when}" if symbol else when
 
 
@@ -121,6 +121,8 @@ class Column:
     """The name of a column that is left out with it, as an ask would mislead without its bid."""
     tint: Callable[[str], str] | None = None
     """What gives a cell's style, from its text."""
+    wraps: bool = True
+    """Whether its words may go on a second line in a narrow terminal."""
 
     @property
     def label(self) -> str:
@@ -177,10 +179,10 @@ class Rows:
 
     def _least_width(self, column: Column, texts: list[str]) -> int:
         """The width that holds each figure of a column, or else each word."""
-        is_figure = column.is_figure(self.frame)
-        words = (column.label if is_figure else " ".join([column.label, *texts])).split()
+        is_whole = column.is_figure(self.frame) or not column.wraps
+        words = (column.label if is_whole else " ".join([column.label, *texts])).split()
         longest = min(max(map(len, words), default=1), _LONGEST_NAME)
-        return max([longest, *map(len, texts)]) if is_figure else longest
+        return max([longest, *map(len, texts)]) if is_whole else longest
 
     def _table(self, cells: dict[Column, list[str]], widths: dict[Column, int], gap: int) -> Table:
         def wrapped(text: str, column: Column) -> str:

@@ -45,7 +45,7 @@ def _gamma_form(spot: float) -> str:
 
 def _title(one: Price, strike: str, right: str) -> RenderableType:
     words = " ".join(filter(None, [one.root, str(one.expiry), strike, one.exercise.title(), right]))
-    return heading(words, f"{moment(None, one.date, one.time)}, {one.dataset}", simulated=one.simulated)
+    return heading(words, f"{moment(None, one.date, one.instant)}, {one.dataset}", simulated=one.simulated)
 
 
 def _forward(one: Price) -> str:

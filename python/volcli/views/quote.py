@@ -32,7 +32,7 @@ _FIGURES = {
 def quote_title(result: Chain, strike: float) -> Text:
     """The contract's name, with its term and the snapshot."""
     name = f"{result.root or result.symbol or ''} {result.expiry} {strike:.8g}, {time_left(result.tau, 1)}".lstrip()
-    return heading(name, f"{moment(None, result.date, result.time)}, {result.dataset}", simulated=result.simulated)
+    return heading(name, f"{moment(None, result.date, result.instant)}, {result.dataset}", simulated=result.simulated)
 
 
 def quote_table(result: Chain, strike: float) -> Table:

@@ -17,6 +17,8 @@ from volcli.views.screenful import GAP, SPARE_GAP, Screenful, Stretch, if_room
 _FEWEST_ROWS = 3
 """The rows of each side that are shown however low the terminal is."""
 _FEWEST_CASES = 20
+_LEAST_GAP = 0.005
+"""The vol points under which a gap would be shown as zero."""
 _COLOURS = {"buy": STEEL, "cheap": STEEL, "sell": AMBER, "rich": AMBER}
 
 
@@ -92,7 +94,7 @@ def strike_columns(result: Screen) -> list[Column]:
     return [
         Column("label", "#"),
         SIDE,
-        Column("contract"),
+        Column("contract", wraps=False),
         Column("touch", "price", form),
         Column("limit", form=form),
         replace(GAP_COLUMN, name="left", title="gap"),
@@ -170,7 +172,7 @@ def screen_header(result: Screen) -> RenderableType:
     """The title, a verdict for each measure of the levels above a strike, and the notes."""
     holds = f"spot {result.spot:,.2f}" if result.spot else counted(result.symbols, "underlying")
     title = heading(
-        f"Screen of {moment(result.symbol, result.date, result.time)}",
+        f"Screen of {moment(result.symbol, result.date, result.instant)}",
         f"{result.dataset}, {holds}",
         simulated=result.simulated,
     )
@@ -231,6 +233,8 @@ def nothing_line(result: Screen, level: str) -> RenderableType:
         )
     if level != "strike":
         return line(_NOTHING[level])
+    if len(result.cheap) or len(result.rich):
+        return line("Nothing is cheap or rich: the gaps are all under 0.01 vol points.")
     return line("Nothing to rank: no quote passes the filters." if result.chain["left"].count() else "Nothing to rank.")
 
 
@@ -244,7 +248,8 @@ def level_title(result: Screen, level: str) -> Text:
 def level_rows(result: Screen, level: str) -> tuple[pl.DataFrame, list[Column]]:
     """A level's cheap and rich rows, and their columns."""
     if level == "strike":
-        return strike_rows(pl.concat([result.cheap, result.rich]), prices_form(result)), strike_columns(result)
+        ranked = pl.concat([result.cheap, result.rich]).filter(pl.col("is_pick") | (pl.col("left").abs() >= _LEAST_GAP))
+        return strike_rows(ranked, prices_form(result)), strike_columns(result)
     if level == "expiry":
         return result.expiries, _EXPIRY_COLUMNS
     signed_size = pl.when(side="buy").then(-pl.col("size")).otherwise("size")

@@ -56,7 +56,7 @@ def spread_view(result: Spread) -> RenderableType:
     chart = LineChart(f"Profit on {result.expiry}", "underlying", result.currency, series, guides={"spot": result.spot})
     return Screenful(
         heading(
-            f"Spread of {moment(result.symbol, result.date, result.time)}",
+            f"Spread of {moment(result.symbol, result.date, result.instant)}",
             f"{result.dataset}, spot {result.spot:,.2f}",
             simulated=result.simulated,
         ),

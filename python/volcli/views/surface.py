@@ -40,7 +40,7 @@ def _title(result: SurfaceGrid) -> RenderableType:
     if result.spot is None:
         title, about = f"{counted(result.table['symbol'].n_unique(), 'underlying')} on {result.date}", result.dataset
     else:
-        title, about = moment(result.symbol, result.date, result.time), f"{result.dataset}, spot {result.spot:,.2f}"
+        title, about = moment(result.symbol, result.date, result.instant), f"{result.dataset}, spot {result.spot:,.2f}"
     return heading(title, f"{about}, {result.model} model", simulated=result.simulated)
 
 

@@ -83,12 +83,12 @@ def today_view(result: Today, top: int | None = None) -> RenderableType:
 def page_title(result: Today) -> Text:
     """The heading of one underlying's page."""
     row = result.underlyings.row(0, named=True)
-    # A day's last snapshot so far counts as its close, and may be of the morning.
-    time = row["time"].time()
     about = f"spot {cell(row['spot'], ',.2f')}"
     if row["return"] is not None:
         about += f" ({cell(math.expm1(row['return']), '+.2%')})"
-    return heading(moment(row["symbol"], result.date, time), f"{result.dataset}, {about}", simulated=result.simulated)
+    # A day's last snapshot so far counts as its close, and may be of the morning.
+    title = moment(row["symbol"], result.date, row["time"])
+    return heading(title, f"{result.dataset}, {about}", simulated=result.simulated)
 
 
 def figure_tables(result: Today) -> list[Rows]:

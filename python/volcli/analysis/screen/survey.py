@@ -95,7 +95,7 @@ class Survey:
             "currency": ", ".join(sorted(set(rows["currency"].to_list()))),
         }
         if "symbol" in about:
-            about |= {"time": rows["time"][0].time(), "spot": rows["spot"][0]}
+            about |= {"time": rows["time"][0].time(), "instant": rows["time"][0], "spot": rows["spot"][0]}
         surfaces = surfaces[np.argsort(-surfaces["size"].to_numpy(), kind="stable")]
         notes = _quote_notes(chain, on_futures=rows["on_futures"].all())
         return Findings(chain, ranked_expiries(own(self.expiries), evidence), surfaces, evidence, about, notes)

@@ -132,7 +132,7 @@ class MarketView(DayControls):
         if filters := ", ".join(filter(None, (self.symbols, self.when))):
             name = f"{shown:,} of {name} with {filters}"
         order = f"by {column}, {'lowest' if ascends else 'highest'} first"
-        when = moment(None, result.date, result.underlyings.select(pl.max("time").dt.time()).item())
+        when = moment(None, result.date, result.underlyings.select(pl.max("time")).item())
         return heading(f"{name} on {when}", order, simulated=result.simulated)
 
     def _legend(self, whole: _WatchList) -> Text:
