@@ -28,9 +28,9 @@ def spelt(form, row):
 @pytest.mark.parametrize(
     ("columns", "hours", "expected"),
     [
-        ({"symbol": "KOSPI200"}, -25 / 60, ("krx", "KRW", 250_000, "european")),
+        ({"symbol": "KOSPI 200"}, -25 / 60, ("krx", "KRW", 250_000, "european")),
         ({"symbol": "TXO"}, -0.25, ("taifex", "TWD", 50, "european")),
-        ({"symbol": "510050"}, 0, ("china", "CNY", 10_000, "european")),
+        ({"symbol": "510050.SH"}, 0, ("china", "CNY", 10_000, "european")),
         ({"symbol": "XJO"}, -6, ("asx", "AUD", 10, "european")),
         ({"symbol": "AEX"}, -1.5, ("euronext", "EUR", 100, "european")),
         ({"symbol": "SENSEX", "Src": "BSE"}, 0, ("bse", "INR", None, "european")),

@@ -50,7 +50,9 @@ class Exchange:
     def product_of(self, name: str) -> str | None:
         """The product that a symbol, an alias, a root or a future such as CLK24 belongs to."""
         future = _FUTURE.fullmatch(name) if self.terms.get("underlying") == "futures" else None
-        return self.symbols.get(name.removeprefix("/")) or (future and self.symbols.get(future["product"])) or None
+        if future and name.removeprefix("/") not in self.symbols:
+            name = future["product"]
+        return self.symbols.get(name) or self.symbols.get(_bare(name))
 
     def unadjusted(self, root: str) -> str:
         """The root of the standard contracts, which is another only if this one is of adjusted contracts."""
@@ -76,6 +78,12 @@ class Exchange:
 def shipped_exchange(name: str) -> Exchange:
     """One of the venue files that come with volcli."""
     return read_exchange(_SHIPPED / f"{name}.toml")
+
+
+@cache
+def _bare(name: str) -> str:
+    """A name without a future's slash, the spaces and marks of S&P 500, or the exchange after a code: 510050.SH."""
+    return re.sub(r"^/|[ &]|(?<=\d{6})\.[A-Z]+$", "", name)
 
 
 @cache
