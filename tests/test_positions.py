@@ -473,3 +473,8 @@ def test_options_that_change_nothing_warn(recwarn):
     volcli.backtest(costly, legs="-1 atmC, +100 shares")
     volcli.backtest(volcli.Rules(hold=1, hedge="daily", hedge_cost=50), legs="-1 atmP")
     assert not recwarn
+
+
+def test_a_books_prices_tell_that_a_point_marks_thousands(flat):
+    Path("book.csv").write_text(f"expiry;strike;right;quantity;price\n{NEAR};460;call;-1.200;6,25\n")
+    assert volcli.risk("book.csv").table["quantity"].to_list() == [-1200]

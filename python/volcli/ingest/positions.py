@@ -128,8 +128,8 @@ def _read(table: Table, date_order: str | None, *, are_trades: bool) -> pl.DataF
 def _positions(cells: _Cells, dates: DateReader, are_trades: bool) -> pl.DataFrame:
     table, count = cells.table, len(cells.frame)
     written = {field: cells.first(field) for field in ("quantity", "strike", "multiplier")}
-    # Any column of prices may tell what the comma means in a quantity of 1,000.
-    has_marks = any(column.cast(pl.String).str.contains(",", literal=True).any() for column in written.values())
+    # Any column of prices may tell what the mark means in a quantity of 1,000 or 1.000.
+    has_marks = any(column.cast(pl.String).str.contains(r",|\.\d{3}\b").any() for column in written.values())
     mark = decimal_mark(cells.frame if has_marks else [], table.name)
     numbers = {
         field: to_numbers(column, mark, f"The {field} column of {table.name}") for field, column in written.items()
