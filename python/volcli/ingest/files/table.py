@@ -111,7 +111,8 @@ class Table:
 
 def plain(name: str) -> str:
     """A column name without case, brackets, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
+    # Other letters count only in a name of another script. Beside Latin ones they are units or a garbled mark.
+    return re.sub(r"[^a-z0-9]", "", name.lower()) or re.sub(r"[\W_]", "", name.lower())
 
 
 @contextmanager
