@@ -44,7 +44,8 @@ macro_rules! in_blocks {
 
 /// `outputs = activation(weights . inputs + bias)` for `units` units and the first `len` samples.
 ///
-/// A slow activation runs one block late, between the next block's products, which fill its waits.
+/// A slow activation runs one block late, between the next block's products, which fill its waits. With only 16
+/// registers that would leave none for its constants.
 #[simd]
 pub(super) fn forward<S: Simd, P: Precision, U: Unit>(
     simd: S,
@@ -65,7 +66,7 @@ pub(super) fn forward<S: Simd, P: Precision, U: Unit>(
             let sums = products::<S, P, N>(simd, bias, rows, (inputs, at), waiting.vectors, #[inline(always)] |vector| {
                 waiting.activate::<P, U>(outputs, vector);
             });
-            if U::IS_SLOW {
+            if U::IS_SLOW && block_vectors::<S>() == 4 {
                 waiting.sums[..N].copy_from_slice(&sums);
                 (waiting.unit, waiting.at, waiting.vectors) = (unit, at, P::words(N) * block_vectors::<S>());
             } else {

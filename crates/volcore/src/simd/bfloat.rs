@@ -3,7 +3,7 @@
 //!
 //! Words are carried in `f32` vectors and slices, and are only ever moved.
 
-use super::{Level, avx512};
+use super::{Level, x86};
 use fearless_simd::prelude::*;
 
 const UPPER: u32 = 0xffff_0000;
@@ -30,7 +30,7 @@ impl Bfloat16 {
     /// `sum` plus, in each lane, the dot product of two words. The vectors must be those of the level detected with.
     #[inline(always)]
     pub fn dot_add<S: Simd>(self, left: S::f32s, right: S::f32s, sum: S::f32s) -> S::f32s {
-        avx512::dot_add::<S>(self, left, right, sum).expect(ONLY_AVX512)
+        x86::dot_add::<S>(self, left, right, sum).expect(ONLY_AVX512)
     }
 }
 
@@ -71,7 +71,7 @@ pub fn unpack<S: Simd>(words: S::f32s) -> [S::f32s; 2] {
 #[inline(always)]
 pub fn regroup<S: Simd>(one: S::f32s, other: S::f32s) -> [S::f32s; 2] {
     [
-        avx512::join_halves::<S, true>(one, other).expect(ONLY_AVX512),
-        avx512::join_halves::<S, false>(one, other).expect(ONLY_AVX512),
+        x86::join_halves::<S, true>(one, other).expect(ONLY_AVX512),
+        x86::join_halves::<S, false>(one, other).expect(ONLY_AVX512),
     ]
 }

@@ -1,6 +1,6 @@
 //! Elementary functions on `f32` vectors. The coefficients are minimax fits in relative error.
 
-use super::{Floats, avx512};
+use super::{Floats, x86};
 use fearless_simd::prelude::*;
 
 /// Horner's rule, with the constant term first.
@@ -29,7 +29,7 @@ pub fn tanh<S: Simd>(x: S::f32s) -> S::f32s {
         0.999_329_3, 0.999_593_14, 0.999_753_24, 0.999_850_33, 0.999_909_2, 0.999_944_9, 0.999_966_6, 0.999_979_73,
         0.999_987_7, 0.999_992_55, 0.999_995_47, 0.999_997_26, 0.999_998_33, 0.999_999, 0.999_999_4, 0.999_999_64,
     ];
-    if let Some((known, rest)) = avx512::nearest_quarter::<S>(x, &AT_QUARTERS) {
+    if let Some((known, rest)) = x86::nearest_quarter::<S>(x, &AT_QUARTERS) {
         // The addition theorem needs half the multiplications, which are what a network runs short of.
         let rest_over_its_tanh = polynomial(rest * rest, [1.000_000_7, 0.332_986_62]);
         return (known.mul_add(rest_over_its_tanh, rest) / known.mul_add(rest, rest_over_its_tanh)).copysign(x);
@@ -60,7 +60,7 @@ pub fn rough_tanh<S: Simd>(x: S::f32s) -> S::f32s {
         }
         lines
     };
-    match avx512::line_by_eighths::<S>(x, &LINES) {
+    match x86::line_by_eighths::<S>(x, &LINES) {
         Some(size) => size.copysign(x),
         None => tanh::<S>(x),
     }

@@ -1,11 +1,11 @@
 //! Vector building blocks, written once for every instruction set.
 
-mod avx512;
 pub mod bfloat;
 pub mod double;
 pub mod math;
 pub mod peak;
 pub mod shuffle;
+mod x86;
 
 pub use fearless_simd::Level;
 use fearless_simd::prelude::*;

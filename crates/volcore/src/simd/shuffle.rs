@@ -1,6 +1,6 @@
 //! Moves across lanes. Every bound here is a constant, so the loops unroll into registers.
 
-use super::{MAX_LANES, avx512};
+use super::{MAX_LANES, x86};
 use fearless_simd::prelude::*;
 
 /// The most vectors that `lane_sums` takes.
@@ -61,6 +61,6 @@ fn fold<S: Simd, const STAGE: usize>(mut vectors: [S::f32s; MOST_SUMS], at_first
 /// Parts two vectors by bit `STAGE` of the lane that each value had before the first stage.
 #[inline(always)]
 fn deal<S: Simd, const STAGE: usize>(a: S::f32s, b: S::f32s) -> (S::f32s, S::f32s) {
-    let cheaper = if STAGE < 2 { avx512::deal_within_blocks::<S>(a, b) } else { avx512::deal_blocks::<S>(a, b) };
+    let cheaper = if STAGE < 2 { x86::deal_within_blocks::<S>(a, b) } else { x86::deal_blocks::<S>(a, b) };
     cheaper.unwrap_or(a.deinterleave(b))
 }

@@ -1,29 +1,42 @@
-//! Short cuts that only AVX-512 has. Each gives `None` on other instruction sets, which the compiler sees.
+//! Short cuts that only AVX-512 or AVX2 has. Each gives `None` on other instruction sets, which the compiler sees.
 
 use super::{MAX_LANES, bfloat::Bfloat16};
 use fearless_simd::prelude::*;
 
-/// Evaluates intrinsics on the named slices, each loaded as a register, or makes the function return `None`.
-macro_rules! on_avx512 {
-    ($simd:expr, $($name:ident = $values:expr),+ => $body:expr) => {{
+/// Evaluates intrinsics on the named slices, each loaded as a register. It is `None` on any other `$level`.
+macro_rules! on_level {
+    ($level:ident, $vector:ident, $register:ident; $simd:expr, $($name:ident = $values:expr),+ => $body:expr) => {{
         let _ = ($($values),+);
         match $simd.level() {
             #[cfg(target_arch = "x86_64")]
-            super::Level::Avx512(avx512) => {
-                use fearless_simd::{f32x16, kernel};
+            super::Level::$level(level) => {
+                use fearless_simd::{$vector, kernel};
                 use std::arch::x86_64::*;
                 kernel!(
                     #[inline(always)]
-                    fn evaluate(_avx512: Avx512, $($name: __m512),+) -> __m512 {
+                    fn evaluate(_level: $level, $($name: $register),+) -> $register {
                         $body
                     }
                 );
-                let result = evaluate(avx512, $(f32x16::from_slice(avx512, $values).into()),+);
-                Some(S::f32s::from_slice($simd, f32x16::simd_from(avx512, result).as_slice()))
+                let result = evaluate(level, $($vector::from_slice(level, $values).into()),+);
+                Some(S::f32s::from_slice($simd, $vector::simd_from(level, result).as_slice()))
             }
             _ => None::<S::f32s>,
-        }?
+        }
     }};
+}
+
+/// The result on AVX-512. Elsewhere it makes the function return `None`.
+macro_rules! on_avx512 {
+    ($($terms:tt)+) => { on_level!(Avx512, f32x16, __m512; $($terms)+)? };
+}
+
+/// A shuffle of two vectors, by one intrinsic on AVX-512 and by another on AVX2.
+macro_rules! shuffled {
+    ($a:ident, $b:ident, $wide:expr, $narrow:expr) => {
+        on_level!(Avx512, f32x16, __m512; $a.token(), a = $a.as_slice(), b = $b.as_slice() => $wide(a, b))
+            .or(on_level!(Avx2, f32x8, __m256; $a.token(), a = $a.as_slice(), b = $b.as_slice() => $narrow(a, b)))?
+    };
 }
 
 /// A function at the multiple of a quarter nearest to `|x|`, from its values at 0, 0.25, ... 7.75, and what is left
@@ -65,15 +78,15 @@ fn look_up<S: Simd>(values: &[f32; 2 * MAX_LANES], at: S::f32s) -> Option<S::f32
 /// `deinterleave` inside each block of four lanes, which has twice the pipes of a shuffle across blocks.
 #[inline(always)]
 pub(super) fn deal_within_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::f32s, S::f32s)> {
-    let even = on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_ps::<0x88>(a, b));
-    Some((even, on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_ps::<0xdd>(a, b))))
+    let even = shuffled!(a, b, _mm512_shuffle_ps::<0x88>, _mm256_shuffle_ps::<0x88>);
+    Some((even, shuffled!(a, b, _mm512_shuffle_ps::<0xdd>, _mm256_shuffle_ps::<0xdd>)))
 }
 
 /// `deinterleave` of whole blocks of four lanes.
 #[inline(always)]
 pub(super) fn deal_blocks<S: Simd>(a: S::f32s, b: S::f32s) -> Option<(S::f32s, S::f32s)> {
-    let even = on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0x88>(a, b));
-    Some((even, on_avx512!(a.token(), a = a.as_slice(), b = b.as_slice() => _mm512_shuffle_f32x4::<0xdd>(a, b))))
+    let even = shuffled!(a, b, _mm512_shuffle_f32x4::<0x88>, _mm256_permute2f128_ps::<0x20>);
+    Some((even, shuffled!(a, b, _mm512_shuffle_f32x4::<0xdd>, _mm256_permute2f128_ps::<0x31>)))
 }
 
 /// In each lane, a half of `a` above the same half of `b`: the upper if `UPPER`, and else the lower.
