@@ -278,6 +278,7 @@ def test_the_manuals_venue_serves_by_path_and_from_the_store(home):
         (('"friday"', '"monday"'), "on cannot be"),
         (("tick = 0.01", "tick = -1"), "positive number"),
         (("[products.DAX]", "[products.DAX"), "cannot be read"),
+        (("[products.DAX]", '[products.DAX]\neuropean_roots = ["DAXE"]'), "only options on futures"),
     ],
 )
 def test_a_faulty_venue_file_is_refused_with_its_cause(change, message):

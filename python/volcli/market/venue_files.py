@@ -122,6 +122,12 @@ def read_exchange(path: Path) -> Exchange:
         for symbols, own in document.get("products", {}).items()
         for symbol in symbols.upper().split()
     }
+    for own in (terms, *(terms | own for own in products.values())):
+        if own.get("european_roots") and own.get("underlying", "spot") == "spot":
+            raise DataError(
+                f"{path} gives european_roots, which only options on futures can have.",
+                'Make such a root a product of its own, with exercise = "european".',
+            )
     symbols = {
         name: symbol
         for symbol, own in products.items()
