@@ -1,16 +1,20 @@
 """Calendars of events, the session clock, and the variance that term structures imply for events."""
 
 import datetime as dt
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 import volcli
+from chains import DAY, black_chain, store
 from volcli.market.clock import session_years, term_structure
 from volcli.market.events import as_calendar, fed_decisions, scheduled_events
 from volcli.market.implied_events import STEP, implied_events
 from volcli.market.venue_files import shipped_exchanges
+from volcli.store.datasets import Dataset
+from volcli.store.series import history_of
 
 US = shipped_exchanges()["us"].venue(None)
 TODAY = dt.datetime(2024, 4, 9, 16)
@@ -99,6 +103,23 @@ def test_each_underlying_gets_alone_what_it_gets_in_company():
         assert together.term.filter(symbol=symbol).equals(alone.term)
     assert together.events.filter(symbol="C")["move"].to_list() == [None]
     assert implied_events(terms[0].clear(), calendar, {"A": US}).events.is_empty()
+
+
+@pytest.mark.parametrize("symbols", ["AB", "BA"])
+def test_an_event_holds_on_its_own_venue_beside_another_with_the_same_hours(symbols):
+    at = TODAY + dt.timedelta(days=8, hours=1)
+    venues = {symbol: US if symbol == "A" else replace(US, name="other") for symbol in symbols}
+    calendar = pl.concat(calendar_of(symbol, at.date()) for symbol in symbols).with_columns(venue=pl.lit("us"))
+    events = implied_events(pl.concat([term_of("A", 0.07, at), term_of("B")]), calendar, venues).events
+    assert events["symbol", "name"].rows() == [("A", "earnings")]
+
+
+@pytest.mark.usefixtures("own_home")
+def test_a_historys_fingerprint_follows_its_events_however_its_symbol_is_spelt():
+    store(black_chain(), "brk", symbol="BRK.B")
+    before = history_of(Dataset("brk")).fingerprint()
+    volcli.load_events(pl.DataFrame({"symbol": ["BRK-B"], "date": [DAY + dt.timedelta(10)]}))
+    assert history_of(Dataset("brk")).fingerprint() != before
 
 
 def test_an_unscheduled_date_is_never_known_in_advance():

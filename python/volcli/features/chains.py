@@ -80,8 +80,7 @@ class Chains:
         self.venue, self._calendar = history.venue, history.events
         packed = history.packed(first, last, ["iv", "iv_bid", "iv_ask"])
         smiles, quotes = packed.expiries.filter(pl.col("size") > 0), packed.quotes
-        symbols = smiles["symbol"].cast(pl.String) if history.is_pool else pl.lit(history.symbol or "")
-        smiles = smiles.select("date", "expiry", "tau", "spot", "size", "forward", symbol=symbols)
+        smiles = smiles.select("date", "expiry", "tau", "spot", "size", "forward", symbol=_symbol_in(history))
         self.quoted = smiles.with_columns(carry=(pl.col("forward") / pl.col("spot")).log())
         """A row for each smile, in order of date."""
         starts = np.append(0, smiles["size"].cum_sum().to_numpy()).astype(np.uint32)
@@ -91,8 +90,9 @@ class Chains:
         runs = starts, quotes["strike"].to_numpy(), smiles["spot"].to_numpy()
         self.smiles = _core.Smiles(runs, quotes["iv"].to_numpy(), spreads, threads)
         self._codes = {symbol: code for code, symbol in enumerate(sorted(smiles["symbol"].unique()))}
+        self._venues = {symbol: history.venue_of(symbol) for symbol in self._codes}
         # Twins share a number. The last is that of an underlying without chains, which has no peers anyway.
-        markets = [history.vol_index_of(symbol) or f"of {symbol}" for symbol in self._codes]
+        markets = [venue.vol_index or f"of {symbol}" for symbol, venue in self._venues.items()]
         self._markets = np.unique([*markets, ""], return_inverse=True)[1].astype(np.int64)
         days = days_of(smiles)
         keys = self._keys(days)
@@ -117,7 +117,9 @@ class Chains:
         expiries = _terms(self.venue, self._closes, day, term["tau"].to_numpy())
         expiries |= {name: term[name].to_numpy() for name in ("carry", "atm")}
         expiries |= {name: term[name].cast(pl.Int64).to_numpy() for name in ("smile", "is_sure")}
-        found = events_ahead(term.with_columns(close=self._closes[day]), self._calendar, self.venue)
+        found = events_ahead(
+            term.with_columns(close=self._closes[day]), self._calendar, self._venues or {"": self.venue}
+        )
         events = {name: found[name].cast(pl.Int64).to_numpy() for name in ("day", "is_own", "after", "by")}
         events["variance"], closes = found["variance"].to_numpy(), self._closes[events["day"]]
         for name in ("after", "by"):
@@ -172,8 +174,8 @@ class Lookback:
     @classmethod
     def of(cls, history: History, days: pl.DataFrame, *, pooled: bool = False, threads: int = 1) -> "Lookback":
         """The chains before sorted days with a `date` and a `spot`, and in a pool a `symbol`."""
-        symbols = pl.col("symbol").cast(pl.String) if history.is_pool else pl.lit(history.symbol or "")
-        rows, source = days.select("date", "spot", symbol=symbols), history.pooled() if pooled else history
+        rows = days.select("date", "spot", symbol=_symbol_in(history))
+        source = history.pooled() if pooled else history
         chains = Chains.before(source, days["date"][0], days["date"][-1], threads)
         return cls(chains, chains.days(rows, history.last, history.last_closed))
 
@@ -231,6 +233,11 @@ def _naive_vols(history: History, points: pl.DataFrame) -> pl.DataFrame:
     vols = lookback.yesterday(contracts)
     scaled = vols * contracts.for_each((now / before)[contracts.day])
     return pl.DataFrame({"yesterday": vols, "yesterday_vix": scaled}, nan_to_null=True)
+
+
+def _symbol_in(history: History) -> pl.Expr:
+    """The symbol of each of a history's rows, which only a pool's have as a column."""
+    return pl.col("symbol").cast(pl.String) if history.is_pool else pl.lit(history.symbol or "")
 
 
 def _changes(values: np.ndarray) -> np.ndarray:

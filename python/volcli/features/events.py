@@ -1,6 +1,7 @@
 """The events that each earlier chain prices, from its term structure and from those of the days before it."""
 
 import datetime as dt
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -11,10 +12,9 @@ STEP_MEMORY = dt.timedelta(days=12)
 """How long a step in the term structure is remembered, once no expiry before it is left to show it."""
 
 
-def events_ahead(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl.DataFrame:
+def events_ahead(term: pl.DataFrame, calendar: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFrame:
     """The events ahead of each `day`'s close, with their `variance`. Each falls `after` one minute and `by` another."""
     sure = term.filter("is_sure").with_columns(time=pl.from_epoch(60 * pl.col("close")).cast(pl.Datetime("ms")))
-    venues = dict.fromkeys(term["symbol"].unique(), venue) or {"": venue}
     sure = sure.select("symbol", "date", "time", "expiry", "tau", "atm")
 
     def implied(rows: pl.DataFrame) -> pl.DataFrame:
@@ -31,8 +31,9 @@ def events_ahead(term: pl.DataFrame, calendar: pl.DataFrame, venue: Venue) -> pl
             pl.when(is_awaited).then(f"{name}_seen").otherwise(name).alias(name) for name in ("after", "at")
         )
         found = pl.concat([found.join(awaited, on=["symbol", "date"], how="anti"), redone.select(found.columns)])
+    sessions_a_year = next(iter(venues.values())).sessions_a_year  # A pool has one calendar.
     sessions = term.group_by("symbol", "date").agg(
-        pl.first("day"), session=(pl.col("atm") ** 2).min() / venue.sessions_a_year
+        pl.first("day"), session=(pl.col("atm") ** 2).min() / sessions_a_year
     )
     # Most of what a noisy term structure makes of the whole market's events is its noise.
     trust = pl.when("is_own").then(1).otherwise(1 / (1 + (2 * pl.col("error") / pl.col("session")) ** 2))

@@ -18,7 +18,7 @@ from volcli.features.loaded import Loaded
 from volcli.features.series import KnownSeries
 from volcli.features.source import Source
 from volcli.features.spots import Spots
-from volcli.market.events import EVENT_SCHEMA
+from volcli.market.events import EVENT_SCHEMA, plain_spelling
 from volcli.market.filters import Filters
 from volcli.market.quotes import PackedQuotes
 from volcli.market.series import INDICES
@@ -125,9 +125,9 @@ class History:
         """The terms of its options."""
         return self._loaded.source.venue
 
-    def vol_index_of(self, symbol: str) -> str | None:
-        """The series of the implied vol of one of its underlyings, which twins share."""
-        return self._loaded.source.venues[symbol].vol_index
+    def venue_of(self, symbol: str) -> Venue:
+        """The terms of one of a pool's underlyings."""
+        return self._loaded.source.venues[symbol]
 
     @property
     def filters(self) -> Filters:
@@ -276,7 +276,8 @@ class History:
         terms = self.name, self.symbol, self.venue, self.quotes_fingerprint()
         digest = hashlib.sha256(repr(terms).encode())
         digest.update(self.series["series"].rle().struct.unnest().write_csv().encode())
-        is_ours = pl.col("symbol").is_null() | self.is_pool | (pl.col("symbol") == (self.symbol or ""))
+        is_own = plain_spelling(pl.col("symbol")) == plain_spelling(pl.lit(self.symbol or ""))
+        is_ours = pl.col("symbol").is_null() | self.is_pool | is_own
         digest.update(self.events.filter(is_ours).write_csv().encode())
         closes = self._loaded.source.closes.filter(pl.col("date") <= self._known_on)
         for column in (*self.series["date", "public", "value"], *closes["date", "spot"]):

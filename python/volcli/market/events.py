@@ -49,13 +49,18 @@ def as_calendar(events: pl.DataFrame) -> pl.DataFrame:
     return whole.with_columns(pl.col("scheduled").fill_null(True))
 
 
+def plain_spelling(symbol: pl.Expr) -> pl.Expr:
+    """A symbol's letters and digits, by which a calendar's BRK-B is the quotes' BRK.B."""
+    return symbol.str.replace_all(r"[^A-Z0-9]", "")
+
+
 def scheduled_events(calendar: pl.DataFrame, venue: Venue, symbols: Collection[str]) -> pl.DataFrame:
     """The events that are known in advance to some underlyings of one venue, in order of time.
 
     The columns are `symbol` (null for the whole market's), `date`, `when`, `name`, the moment `at` which prices take
     the news in, and `is_vague`, which is true where that might also have been a session sooner.
     """
-    spelling = pl.col("symbol").str.replace_all(r"[^A-Z0-9]", "")
+    spelling = plain_spelling(pl.col("symbol"))
     ours = pl.DataFrame({"symbol": list(symbols)}, {"symbol": pl.String}).select(key=spelling, ours="symbol")
     is_here = pl.col("venue").is_null() | (pl.col("venue") == venue.name)
     known = calendar.filter("scheduled", is_here).with_columns(key=spelling).join(ours, on="key", how="left")

@@ -78,11 +78,12 @@ def implied_events(
     """
     term = term.with_columns(pl.col("symbol").cast(pl.String)).filter(pl.col("tau") > 0, pl.col("atm") > 0)
     term = term.unique([*SNAPSHOT_KEY, "tau"], keep="first", maintain_order=True)
-    by_hours: dict[tuple[object, ...], list[str]] = {}
+    groups: dict[tuple[object, ...], list[str]] = {}
     for symbol, venue in venues.items():
-        by_hours.setdefault(hours_of(venue), []).append(symbol)
+        # An event may hold on one venue only, so those with the same hours stay apart.
+        groups.setdefault((venue.name, hours_of(venue)), []).append(symbol)
     parts, regimes = [], _REGIMES[:1] if as_traded else _REGIMES
-    for symbols in by_hours.values():
+    for symbols in groups.values():
         venue = venues[symbols[0]]
         rows = term.filter(pl.col("symbol").is_in(symbols))
         parts.append(_implied_on(venue, rows, scheduled_events(calendar, venue, symbols), regimes))
