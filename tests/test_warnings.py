@@ -10,11 +10,24 @@ import pytest
 import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import Contracts, Grid, TrainSpec, UsageError
+from volcli.core.errors import NoEffect
 from volcli.models.mlp.plugin import Mlp
 
 
 def priced(days, strike=450.0, right="put", **options):
     return volcli.price(DAY, strike=strike, expiry=DAY + dt.timedelta(days), right=right, **options)
+
+
+@pytest.mark.parametrize("options", [{"features": "base", "anchor": "vix"}, {"split": "random", "most_days": 20}])
+def test_an_option_that_the_network_does_not_read_is_named(options):
+    with pytest.warns(NoEffect, match=list(options)[-1]):
+        Mlp(TrainSpec(**options)).checked()
+
+
+def test_a_backtest_says_that_a_model_which_learns_nothing_is_not_retrained():
+    store(black_chain())
+    with pytest.warns(NoEffect, match="every"):
+        volcli.backtest(model="linear", every="month")
 
 
 def test_a_price_carries_the_fits_warnings():

@@ -21,7 +21,7 @@ from volcli.analysis.screen.ranking import best_first
 from volcli.analysis.screen.request import Lists, PickFilters, Request, findings_for
 from volcli.analysis.screen.survey import frozen_closes
 from volcli.core import defaults
-from volcli.core.errors import DataError, FitError, UsageError
+from volcli.core.errors import DataError, FitError, UsageError, warn_of_no_effect
 from volcli.core.watch import Watch
 from volcli.market.quotes import CONTRACT, IS_USABLE
 from volcli.market.snapshot import CHAIN_COLUMNS, with_noise
@@ -60,6 +60,8 @@ def screen_trader(
     is_intraday = rules.snapshots == "all" and rows.select(pl.struct("symbol", "date").is_duplicated().any()).item()
     if screening.level == "picks" and not is_intraday and not screening.filters.events:
         model, inner = screening.model or default_model(), watch.quietly() if key is None else watch
+        if screening.every and not model.learns:
+            warn_of_no_effect("every", f"{model.name} learns nothing from earlier days")
         return _picks_trader(screening, model, rules, span, inner), model.name
     if screening.every:
         raise UsageError("`every` is only for each close's picks.", "Leave it out, for the screen's own models.")

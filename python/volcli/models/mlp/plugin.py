@@ -10,7 +10,7 @@ import polars as pl
 
 from volcli import _core
 from volcli.core.checks import date_range
-from volcli.core.errors import UsageError
+from volcli.core.errors import UsageError, warn_of_no_effect
 from volcli.core.units import POINTS
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.chains import naive_vols
@@ -18,7 +18,7 @@ from volcli.features.history import History
 from volcli.models.fitting import Epoch, Fitter, Problem, fit_networks
 from volcli.models.mlp.inputs import INPUT_NAMES
 from volcli.models.mlp.model import FittedMlp, InformedMlp, recipe_to_json
-from volcli.models.mlp.recipe import TrainSpec
+from volcli.models.mlp.recipe import GEOMETRIES, TrainSpec
 from volcli.models.mlp.training import Prepared, prepare
 from volcli.models.protocol import Model, cells_of, days_to_learn_from
 from volcli.models.training_set import SUPPLIED, Outcome, TrainingSet
@@ -48,7 +48,12 @@ class Mlp(Model):
         return cls(TrainSpec(**options), threads, watch)
 
     def checked(self) -> Self:
-        self.spec.completed()
+        spec = self.spec.completed()
+        if spec.anchor != "auto" and spec.features in GEOMETRIES:
+            warn_of_no_effect("anchor", f"`features={spec.features!r}` reads nothing of the day's market")
+        if spec.most_days and spec.split != "time":
+            warn_of_no_effect("most_days", "the split is not by time")
+            return replace(self, spec=replace(self.spec, most_days=None))
         return self
 
     @property

@@ -102,7 +102,8 @@ class TrainSpec:
         limits = {"epochs": (1, 100_000), "batch": (1, 10**8), "lr": (1e-8, 1e12), "members": (1, 64)}
         for name, value in given.items():
             within(name, value, *limits[name])
-        within("most_days", self.most_days or 1, 1, 10**6)
+        if self.most_days is not None:
+            within("most_days", self.most_days, 1, 10**6)
         within("tail_weight", self.tail_weight, 0, 1)
         check_seed(self.seed)
         return replace(
