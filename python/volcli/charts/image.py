@@ -94,8 +94,8 @@ def _heat_map(axes: Any, chart: HeatMap) -> None:  # noqa: ANN401
         axes.text(
             column, row, chart.label(value), ha="center", va="center", size=8, color="black" if is_light else "white"
         )
-    below, above = chart.clipped
-    axes.figure.colorbar(image, label=chart.unit, extend=("neither", "min", "max", "both")[below + 2 * above])
+    arrows = {(False, False): "neither", (True, False): "min", (False, True): "max", (True, True): "both"}
+    axes.figure.colorbar(image, label=chart.unit, extend=arrows[chart.clipped])
 
 
 def _surface(axes: Any, chart: Solid) -> None:  # noqa: ANN401

@@ -59,7 +59,8 @@ def shade(ramp: tuple[str, ...], position: float, colours: int) -> Color:
     """The colour at a position from 0 to 1. Rounding a ramp to 16 colours would scramble its order."""
     if colours == 16:
         return Color.parse(_BASIC[ramp][min(int(position * len(_BASIC[ramp])), len(_BASIC[ramp]) - 1)])
-    below = min(int(place := position * (len(ramp) - 1)), len(ramp) - 2)
+    place = position * (len(ramp) - 1)
+    below = min(int(place), len(ramp) - 2)
     low, high = (Color.parse(stop).get_truecolor() for stop in ramp[below : below + 2])
     return Color.from_rgb(*(start + (end - start) * (place - below) for start, end in zip(low, high, strict=True)))
 

@@ -106,8 +106,8 @@ class Solid:
             x, y, _ = camera.project(_CORNERS[0, left], _CORNERS[1, left], self.z_axis.place(value))
             canvas.write(float(x) - 1 / canvas.width, float(y), text, DIM, 1)
         # The corners under the floor are always free, so the names go there, before a tick can.
-        edges = {}
-        for start, far in ((near, (near + 1) % 4), ((near - 1) % 4,) * 2):
+        edges, before, after = {}, (near - 1) % 4, (near + 1) % 4
+        for start, far in ((near, after), (before, before)):
             edges[start] = side = 1 if across[far] > (across.min() + across.max()) / 2 else -1
             canvas.write((1 + side) / 2, 0, self.labels[start % 2], Style(), (1 + side) / 2)
         for start, side in edges.items():

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -58,7 +58,7 @@ class TrainingSet:
         """The fields of a run's record that only the model knows."""
         names = self.model.option_names()
         options = {name: value for name, value in attributes_of(self.model).items() if name in names}
-        shown = {name: value for name, value in options.items() if value is not None and value is not False}
+        shown = options_set(options)
         seed = shown.pop("seed") if isinstance(shown.get("seed"), int) else None
         words = ", ".join(f"{name} {value}" for name, value in shown.items())
         return {"options": options, "listed": {"options": words, "seed": seed}, "reads": CARRIED_OVER}
@@ -81,6 +81,11 @@ class TrainingSet:
     def unweighted(self) -> "TrainingSet | None":
         """Its twin with the same weight on every quote, if it gives some more."""
         return None
+
+
+def options_set(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that are worth showing: those that are neither None nor False."""
+    return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
 def attributes_of(model: object) -> dict[str, Any]:

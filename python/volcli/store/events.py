@@ -7,9 +7,8 @@ import polars as pl
 from volcli.core.watch import Watch
 from volcli.market.events import EVENT_SCHEMA, as_calendar, fed_decisions
 from volcli.store.catalogue import Catalogue
-from volcli.store.home import Format, home, lock_for, locked
+from volcli.store.home import EVENTS_FILE, Format, home, lock_for, locked
 
-EVENTS_FILE = "events.parquet"
 _FORMAT = Format(1, "Delete it, and load the events again with `load_events(FILE)`.")
 
 

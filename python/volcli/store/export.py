@@ -8,7 +8,7 @@ import polars.selectors as cs
 from volcli.core.atomic import replacing
 from volcli.core.checks import user_path
 from volcli.core.errors import UsageError
-from volcli.store.home import home
+from volcli.store.home import EVENTS_FILE, SERIES_FILE, home
 
 
 def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> None:
@@ -19,7 +19,7 @@ def check_path(path: Path, endings: tuple[str, ...] = (".csv", ".parquet")) -> N
         )
     if not path.parent.is_dir():
         raise UsageError(f"The folder {path.parent} does not exist.", "Create it, or choose another.")
-    stored = ("datasets", "runs", "market.parquet", "events.parquet")
+    stored = ("datasets", "runs", SERIES_FILE, EVENTS_FILE)
     if any(path.resolve().is_relative_to(home().resolve() / own) for own in stored):
         raise UsageError(f"{path} is in volcli's store.", "Choose another place.")
 

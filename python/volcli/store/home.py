@@ -25,6 +25,8 @@ from volcli.core.machine import refuse_a_fork
 from volcli.core.watch import UNWATCHED, Watch
 
 _NAME = re.compile(r"[A-Za-z0-9]([A-Za-z0-9._-]{0,78}[A-Za-z0-9_-])?")
+SERIES_FILE, EVENTS_FILE = "market.parquet", "events.parquet"
+_SECONDS_TO_TAKE_THE_LOCK = 60
 
 
 def home() -> Path:
@@ -82,9 +84,6 @@ def is_locked(path: Path) -> bool:
             return False
     except Timeout:
         return True
-
-
-_SECONDS_TO_TAKE_THE_LOCK = 60
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The market series that all real data sets share."""
+"""The market series that all real data sets share, and a data set's days with them as a history."""
 
 import datetime as dt
 from collections.abc import Collection
@@ -17,7 +17,7 @@ from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.events import events_for
-from volcli.store.home import Format, home, lock_for, locked
+from volcli.store.home import SERIES_FILE, Format, home, lock_for, locked
 from volcli.store.pool import Pool, pools_of, training_group_of
 from volcli.store.universe import Universe
 
@@ -25,7 +25,7 @@ _FORMAT = Format(1, "Delete it, and load the series again with `load_market(PATH
 
 
 def _path() -> Path:
-    return home() / "market.parquet"
+    return home() / SERIES_FILE
 
 
 def load_series() -> pl.DataFrame:

@@ -9,8 +9,7 @@ from volcli.core.atomic import stamp_of
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.store import catalogue as store
 from volcli.store.catalogue import open_catalogue
-from volcli.store.events import EVENTS_FILE
-from volcli.store.home import home
+from volcli.store.home import EVENTS_FILE, home
 from volcli.store.series import stored_at
 from volcli.store.universe import Universe
 

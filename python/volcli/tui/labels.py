@@ -1,4 +1,4 @@
-"""Naming snapshots, and runs by what tells them apart."""
+"""The labels of snapshots, and of runs by what tells them apart."""
 
 from collections.abc import Mapping, Sequence
 from operator import itemgetter

@@ -3,17 +3,19 @@
 from collections.abc import Callable
 
 from volcli.core.errors import UsageError
+from volcli.features.splits import SPLITS
 from volcli.models.mlp.plugin import Mlp
-from volcli.models.mlp.recipe import TrainSpec
+from volcli.models.mlp.recipe import FEATURES, RECIPES, TrainSpec
+from volcli.models.network import ACTIVATIONS
 from volcli.training.sweep_grid import Grid
 from volcli.tui.dialogs import Form
 
 _FIELDS = {
-    "arch": ("16x16x16", "widths, as 32x32"),
-    "act": ("relu", "relu tanh softplus"),
-    "features": ("history", "history state geometry smile base"),
-    "split": ("time", "time days random"),
-    "recipe": ("", "anchored classic, or empty"),
+    "arch": (TrainSpec.arch, "widths, as 32x32"),
+    "act": ("relu", " ".join(ACTIVATIONS)),
+    "features": ("history", " ".join(reversed(FEATURES))),
+    "split": (TrainSpec.split, " ".join(SPLITS)),
+    "recipe": ("", f"{' '.join(RECIPES)}, or empty"),
     "seeds": ("1", "runs of each"),
 }
 

@@ -11,6 +11,7 @@ from volcli.core.checks import DateLike
 from volcli.core.errors import DataError, VolcliError
 from volcli.core.memo import Memo
 from volcli.core.watch import Watch
+from volcli.market.quotes import IS_USABLE
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import DEMO_STOCKS, Catalogue, open_catalogue
 from volcli.store.datasets import Dataset
@@ -108,7 +109,7 @@ class Session:
 
         def read() -> Sequence[dt.date]:
             snapshots = source.index if isinstance(source, Dataset) else source.snapshots(columns=["sound"])
-            return snapshots.filter(snapshots["sound"] > 0)["date"].unique().sort().to_list()
+            return snapshots.filter(IS_USABLE)["date"].unique().sort().to_list()
 
         return self._dates.get(source, read)
 

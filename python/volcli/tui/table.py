@@ -113,7 +113,8 @@ class Listing:
         for column, span in self.spans.items():
             text.apply_meta({"title_of": column.name}, span.start - 1, span.stop + 1)
             if self.order and self.order[0] == column.name:
-                arrow = ("v^" if wants_ascii() else "\u2193\u2191")[self.order[1]]
+                down, up = ("v", "^") if wants_ascii() else ("\u2193", "\u2191")
+                arrow = up if self.order[1] else down
                 text.plain = text.plain[: span.stop] + arrow + text.plain[span.stop + 1 :]
                 text.stylize("reverse", span.start - 1, span.stop + 1)
         return text

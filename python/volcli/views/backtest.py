@@ -76,10 +76,11 @@ def _as_fits(chart: LineChart | None, years: Rows | None) -> Stretch:
 
     def draw(lines: int) -> Group:
         has_chart = bool(chart) and lines > _LEAST_CHART_LINES
-        has_years = lines > year_lines + has_chart * _LEAST_CHART_LINES
+        has_years = lines > year_lines + (_LEAST_CHART_LINES if has_chart else 0)
         blocks: list[RenderableType] = []
         if chart and has_chart:
-            blocks.append(chart_row([chart]).draw(min(lines - 1 - has_years * year_lines, _MOST_CHART_LINES)))
+            room = lines - 1 - (year_lines if has_years else 0)
+            blocks.append(chart_row([chart]).draw(min(room, _MOST_CHART_LINES)))
         if years and has_years:
             blocks += [Text(), years]
         wanted = (("the chart", chart, has_chart), ("each year's totals", years, has_years))

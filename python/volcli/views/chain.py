@@ -35,6 +35,12 @@ def by_strike(result: Chain) -> pl.DataFrame:
     return result.table.group_by("strike").agg(shared, *sides, size=size).sort("strike")
 
 
+def central_row(strikes: pl.DataFrame, forward: float) -> tuple[int, list[str]]:
+    """The place of the strike nearest the forward, and the style of each row, in which that one is bold."""
+    central = (strikes["strike"] - forward).abs().arg_min() or 0
+    return central, ["bold" if row == central else "" for row in range(len(strikes))]
+
+
 def _shown(strikes: pl.DataFrame, forward: float, count: int) -> pl.DataFrame:
     """The strikes nearest the money. Where more than that many have some delta, they are thinned to span those."""
     lively = strikes.filter(pl.col("size") >= _LEAST_DELTA)
@@ -93,8 +99,7 @@ def chain_view(result: Chain, count: int | None = None) -> RenderableType:
 
     def table(lines: int) -> Group:
         shown = _shown(strikes, result.forward, lines - 2)
-        central = (shown["strike"] - result.forward).abs().arg_min()
-        styles = ["bold" if row == central else "" for row in range(len(shown))]
+        _, styles = central_row(shown, result.forward)
         more = f" {len(shown)} of {len(strikes)} strikes; see --rows." if len(shown) < len(strikes) else ""
         key = f"Call and put are fair values{units} ({result.model}).{more}"
         return Group(Rows(shown, chain_columns(result), styles), line(key, "dim"))

@@ -74,14 +74,18 @@ def cell(value: object, form: str = "") -> str:
         return "-"
     if isinstance(value, float | int) and not isinstance(value, bool):
         if form.endswith("brief"):
-            form = form.replace("brief", f".{2 - (abs(value) >= 100) - (abs(value) >= 1000)}f")
-        text = (
-            format(POINTS * value, form.replace("vol", ".2f"))
-            if form.endswith("vol")
-            else format(value, form or ("," if isinstance(value, int) else ".2f"))
-        )
+            form = form.replace("brief", _brief_form(abs(value)))
+        elif form.endswith("vol"):
+            value, form = POINTS * value, form.replace("vol", ".2f")
+        text = format(value, form or ("," if isinstance(value, int) else ".2f"))
         return re.sub(r"^-(?=[0.]+%?$)", "+" if form.startswith("+") else "", text)
     return format(value, form) if isinstance(value, dt.date) else clean(str(value))
+
+
+def _brief_form(size: float) -> str:
+    if size >= 1000:
+        return ".0f"
+    return ".1f" if size >= 100 else ".2f"
 
 
 def even_form(values: pl.Series, figures: int = 3) -> str:

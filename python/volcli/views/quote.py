@@ -71,7 +71,8 @@ def strike_charts(result: Chain, strike: float, window: SmileWindow) -> list[Lin
     if result.tau not in result.day.quotes["tau"] or kept.is_empty():
         return []
     smile = replace(smile_chart(result.day, result.surface, result.tau, result.model, window), title="Smile")
-    misses = miss_chart(kept := kept.drop_nulls(["model_iv", "iv"]).sort("strike"), "model_iv", result.model, window)
+    kept = kept.drop_nulls(["model_iv", "iv"]).sort("strike")
+    misses = miss_chart(kept, "model_iv", result.model, window)
     return [_marked(smile, result.day.quotes.filter(tau=result.tau), strike), _marked(misses, kept, strike)]
 
 

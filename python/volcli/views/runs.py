@@ -11,6 +11,7 @@ from volcli.charts.lines import LineChart, Series
 from volcli.charts.palette import GREY
 from volcli.features.splits import SPLITS
 from volcli.models.fitting import Epoch
+from volcli.models.training_set import options_set
 from volcli.views.parts import Beside, Column, Rows, facts, heading, line, page
 from volcli.views.screenful import GAP, HALF, Screenful, chart_row
 
@@ -56,6 +57,12 @@ def region_maps(regions: pl.DataFrame, measures: Sequence[str]) -> Beside:
     return Beside([region_map(regions, measure) for measure in measures], 8 + 6 * regions["moneyness"].n_unique())
 
 
+def epoch_series(label: str, epochs: Sequence[Epoch], part: str, colour: str | None = None) -> Series:
+    """The errors of `train` or `validation`, by epoch."""
+    numbers, errors = [epoch.number for epoch in epochs], [getattr(epoch, part) for epoch in epochs]
+    return Series(label, numbers, errors, "line" if len(epochs) > 1 else "dots", colour)
+
+
 def baseline_series(epochs: Sequence[Epoch], baselines: Iterable[float]) -> list[Series]:
     """A level line across the epochs for each validation error of a forecast without the network."""
     ends = [epochs[0].number, max(epochs[-1].number, epochs[0].number + 1)]
@@ -67,15 +74,7 @@ def loss_chart(
     epochs: Sequence[Epoch], height: int = 10, *, pooled: bool = False, baseline: float | None = None
 ) -> LineChart:
     """The errors by epoch, with the `baseline` to beat. An ensemble's are `pooled`: they are its members' own."""
-    series = [
-        Series(
-            part,
-            [epoch.number for epoch in epochs],
-            [getattr(epoch, part) for epoch in epochs],
-            "line" if len(epochs) > 1 else "dots",
-        )
-        for part in ("train", "validation")
-    ]
+    series = [epoch_series(part, epochs, part) for part in ("train", "validation")]
     return LineChart(
         "RMSE by epoch",
         "epoch",
@@ -136,7 +135,7 @@ def _title(run: RunSummary) -> RenderableType:
 def _about(run: RunSummary) -> dict[str, str]:
     outcome = f"fitted in {1000 * run.fit_seconds:,.0f} ms" if run.fit_seconds else run.status
     if not (spec := run.spec):
-        options = (f"{name} {value}" for name, value in run.options.items() if value is not None and value is not False)
+        options = (f"{name} {value}" for name, value in options_set(run.options).items())
         return {"model": ", ".join([run.model, *options, outcome]), "reads": run.reads}
     members = f"{spec.members} x " if run.is_ensemble else ""
     return {

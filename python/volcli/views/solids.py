@@ -52,15 +52,15 @@ class Extent:
         return _vols(surface, self.days.spread(shape[0]), self.strikes.spread(shape[1]))
 
 
-def solid(surface: Surface, extent: Extent, title: str = "Implied vol") -> Solid:
+def solid(surface: Surface, extent: Extent) -> Solid:
     """A surface that rests on no quotes."""
-    return Solid(title, extent.strikes, extent.days, extent.vols(surface), ("strike %", "days", "%"))
+    return Solid("Implied vol", extent.strikes, extent.days, extent.vols(surface), ("strike %", "days", "%"))
 
 
-def quoted_solid(day: Snapshot, surface: Surface, title: str = "Implied vol") -> Solid:
+def quoted_solid(day: Snapshot, surface: Surface) -> Solid:
     """A snapshot's surface, with some of the market's quotes on it."""
     extent = Extent.of(day)
-    return replace(solid(surface, extent, title), points=_marks(day, extent), points_label="quotes")
+    return replace(solid(surface, extent), points=_marks(day, extent), points_label="quotes")
 
 
 def vol_map(day: Snapshot, surface: Surface, rows: int, columns: int) -> HeatMap:

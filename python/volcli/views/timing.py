@@ -19,7 +19,8 @@ def timing_chart(result: Timing, until: dt.date | None = None) -> LineChart:
         for name, label in (("gain", "timed"), ("always_short", "always short"))
     ]
     shown = table.with_columns(table["gain"].cum_sum()).filter(date=until or dt.date.min)
-    series += [Series("shown", shown["date"], shown["gain"], "marks", ORANGE)] if len(shown) else []
+    if len(shown):
+        series.append(Series("shown", shown["date"], shown["gain"], "marks", ORANGE))
     return LineChart("Timing illustration", "", "vol points", series, height=11)
 
 

@@ -19,7 +19,7 @@ from volcli.tui.keys import BACK_KEY, DAY_KEYS, EXPIRY_KEYS, SMILE_KEYS, key
 from volcli.tui.layout import TALL, Part, one_line, side_by_side, stacked
 from volcli.tui.session import version
 from volcli.tui.table import Listing
-from volcli.views.chain import by_strike, chain_columns, chain_terms, chain_title
+from volcli.views.chain import by_strike, central_row, chain_columns, chain_terms, chain_title
 from volcli.views.parts import line, page
 from volcli.views.quote import neighbour_rows, quote_table, quote_title, strike_charts
 
@@ -133,8 +133,7 @@ class ChainView(_ExpiryPage):
 def _listing(result: Chain, width: int) -> Listing:
     """The strikes, starting on the one nearest the forward, which is bold."""
     strikes = by_strike(result)
-    central = (strikes["strike"] - result.forward).abs().arg_min() or 0
-    styles = ["bold" if row == central else "" for row in range(len(strikes))]
+    central, styles = central_row(strikes, result.forward)
     return replace(
         Listing.of(strikes, chain_columns(result), width, strikes["strike"].to_list(), styles), start=central
     )

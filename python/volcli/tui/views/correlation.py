@@ -1,7 +1,6 @@
 """View 6: the correlation map, month by month."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
 from rich.padding import Padding
@@ -61,7 +60,7 @@ class CorrelationView(DayControls, PlayControls):
                 simulated=dataset.simulated,
             )
         )
-        shown, tight = replace(correlation_map(result, month), columns=result.features), tightness_chart(result, month)
+        shown, tight = correlation_map(result, month), tightness_chart(result, month)
         if width >= WIDE:
             return [
                 title,

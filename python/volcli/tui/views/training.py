@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from textual.binding import BindingType
 
-from volcli.charts.lines import LineChart, Series
+from volcli.charts.lines import LineChart
 from volcli.charts.palette import SERIES
 from volcli.core.errors import StoreError
 from volcli.models.fitting import Epoch
@@ -22,7 +22,7 @@ from volcli.tui.labels import run_labels, runs_heading
 from volcli.tui.layout import Part, one_line, side_by_side, wrapped
 from volcli.views.parts import Column, Rows, facts, heading, line, notes, page
 from volcli.views.progress import job_line
-from volcli.views.runs import baseline_series, loss_chart, seconds_left
+from volcli.views.runs import baseline_series, epoch_series, loss_chart, seconds_left
 
 _COLUMNS = [
     Column("number", "#", tint=lambda number: f"bold reverse {SERIES[int(number) - 1]}"),
@@ -66,7 +66,8 @@ class TrainingView(StopControls):
         self._stoppable = next((row for row in shown if row["status"] == "running"), None), stored.jobs
         for run in map(Run, names[: len(SERIES)]):
             try:
-                _, epochs = run.baseline(), run.epochs()
+                run.baseline()  # A damaged outcome is found here, and not in the drawing.
+                epochs = run.epochs()
             except StoreError as error:
                 problems.append(f"{run.name}: {error}")
                 continue
@@ -122,13 +123,11 @@ def _waiting(job: JobStatus, stored: StoredRuns) -> RenderableType:
 
 def _chart(part: str, curves: list[list[Epoch]], baselines: Iterable[float] = ()) -> LineChart:
     series = [
-        Series(
-            str(number), [epoch.number for epoch in epochs], [getattr(epoch, part) for epoch in epochs], colour=colour
-        )
+        epoch_series(str(number), epochs, part, colour)
         for number, (epochs, colour) in enumerate(zip(curves, SERIES, strict=False), 1)
     ]
-    series[:0] = baseline_series(max(curves, key=len), baselines)
-    return LineChart(part.title(), "epoch", "RMSE, vol points", series, log_y=True)
+    levels = baseline_series(max(curves, key=len), baselines)
+    return LineChart(part.title(), "epoch", "RMSE, vol points", [*levels, *series], log_y=True)
 
 
 def _row(number: int, stored: StoredRuns, run: Run, label: str, epochs: list[Epoch]) -> dict[str, object]:

@@ -88,7 +88,8 @@ class UnderlyingView(InnerPage, DayControls):
         past = self._histories.get(version(dataset), lambda: history(data=data, symbol=symbol, watch=watch)).table
         past = past.filter(pl.col("date").is_between(result.date - _HISTORY, result.date))
         charts = _drawable([*page_charts(result), *([history_chart(past)] if past["date"].n_unique() > 1 else [])])
-        first, *others = charts[(turn := self.chart % len(charts)) :] + charts[:turn]
+        turn = self.chart % len(charts)
+        first, *others = charts[turn:] + charts[:turn]
         beside = stacked(first, side_by_side(*others)) if others and width >= WIDE and height > TALL else first
         expiries = listed_expiries(dataset, moment).join_asof(
             expiry_rows(result).sort("days").drop("expiry"), on="days", strategy="nearest", tolerance=_SAME_TERM
