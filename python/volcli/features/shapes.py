@@ -40,9 +40,8 @@ def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
     scale = pl.col("iv").gather(FORWARD_MONEYNESS.abs().arg_min()).first().over(expiry)
     z = pl.col("z")
     # A vol several times its expiry's lowest, near the money, is a vendor's junk.
-    weight = ((-0.5 * z**2).exp() + 1e-9) * pl.when(pl.col("iv") < 3 * pl.col("iv").min().over(expiry)).then(
-        1
-    ).otherwise(1e-6)
+    is_plausible = pl.col("iv") < 3 * pl.col("iv").min().over(expiry)
+    weight = ((-0.5 * z**2).exp() + 1e-9) * pl.when(is_plausible).then(1).otherwise(1e-6)
     sums = (
         quotes.with_columns(z=(FORWARD_MONEYNESS / (scale * pl.col("tau").sqrt())).clip(-6, 6))
         .with_columns(weight=weight)
@@ -56,9 +55,8 @@ def shapes_of(quotes: pl.DataFrame) -> pl.DataFrame:
         .sort(expiry)
     )
     moments = sums.select(f"z{power}" for power in range(5)).to_numpy()[:, np.add.outer(range(3), range(3))]
-    terms = np.linalg.solve(moments + _RIDGE * moments[:, :1, :1], sums.select("y0", "y1", "y2").to_numpy()[..., None])[
-        ..., 0
-    ]
+    targets = sums.select("y0", "y1", "y2").to_numpy()[..., None]
+    terms = np.linalg.solve(moments + _RIDGE * moments[:, :1, :1], targets)[..., 0]
     terms[:, 0] = terms[:, 0].clip(0.9 * sums["low"].to_numpy(), sums["high"].to_numpy())
     days = sums["date"].rle().struct.unnest()
     bounds = days["len"].cum_sum().to_numpy()[:-1]

@@ -7,7 +7,7 @@ from volcli.core.errors import UsageError
 
 PRESETS = ("default", "classic")
 MOST_DAYS = 36_500
-"""The days to an expiry."""
+"""The most days to an expiry."""
 LOWEST_VOL, HIGHEST_VOL = 0.001, 20.0
 
 

@@ -6,6 +6,7 @@ it settles.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -28,6 +29,8 @@ _SMOOTH_BEND_LENGTH, _SMOOTH_QUOTE_ERROR, _SMOOTH_LOG_ODDS = 2.8, 0.001, -4.0
 """A smooth term structure's length of bend and error of a quote, and the logarithm of its prior odds."""
 _LEAST_STEP, _LEAST_SCORE = 2.0, 3.5
 """What a step needs to count as an event: its size in sessions of ordinary variance, and in standard errors."""
+_SPAN_ENDS: dict[str, Literal["forward", "backward"]] = {"after": "forward", "end": "backward"}
+"""The ends of a span, each with the direction in which its nearest event is sought."""
 
 
 @dataclass(frozen=True)
@@ -150,14 +153,14 @@ def _in_spans(rows: pl.DataFrame, scheduled: pl.DataFrame) -> pl.DataFrame:
         some = events.filter(pl.col("owner").is_not_null() == is_own).sort("owner", "at").with_row_index("event")
         # Each span holds a run of the sorted events: from the first after its start to the last by its end.
         bounds = spans
-        for moment, side in (("after", "forward"), ("end", "backward")):
+        for moment, side in _SPAN_ENDS.items():
             bounds = bounds.sort(moment).join_asof(
                 some.select("owner", "at", pl.col("event").alias(side)).sort("at"),
                 left_on=moment,
                 right_on="at",
                 by_left="symbol" if is_own else None,
                 by_right="owner" if is_own else None,
-                strategy="forward" if side == "forward" else "backward",
+                strategy=side,
                 allow_exact_matches=side == "backward",
                 check_sortedness=False,
             )

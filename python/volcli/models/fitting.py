@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +12,7 @@ import numpy as np
 from volcli import _core
 from volcli.core.errors import FitError
 from volcli.core.machine import simd_level
-from volcli.core.units import Floats, Floats32
+from volcli.core.units import Floats, Floats32, Ints
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.models.network import Network, Schedule
 
@@ -40,6 +40,18 @@ class Rows:
     @classmethod
     def of(cls, inputs: np.ndarray, targets: Floats, weights: Floats) -> "Rows":
         return cls(*(np.asarray(values, np.float32) for values in (inputs, targets, weights)))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Rows"]) -> "Rows":
+        """Several sets of samples, one after another."""
+        return cls(
+            *(np.concatenate([getattr(part, name) for part in parts]) for name in ("inputs", "targets", "weights"))
+        )
+
+    def at(self, chosen: Ints | slice) -> "Rows":
+        """Some of the samples."""
+        inputs = self.inputs[chosen] if isinstance(chosen, slice) else self.inputs.take(chosen, axis=0)
+        return Rows(inputs, self.targets[chosen], self.weights[chosen])
 
     def packed(self, *, mixed_precision: bool = False) -> _core.Samples:
         """The rows as the core reads them. Mixed precision rounds them, on a processor that trains faster so."""
@@ -125,13 +137,14 @@ def fit_networks(
     with ThreadPoolExecutor(min(threads, len(schedules))) as pool:
         try:
             jobs = [pool.submit(train, *job) for job in zip(schedules, monitors, strict=True)]
-            while (state := wait(jobs, _POLL_SECONDS, FIRST_EXCEPTION)).not_done and not any(
-                job.exception() for job in state.done
-            ):
+            while True:
+                done, running = wait(jobs, _POLL_SECONDS, FIRST_EXCEPTION)
+                for job in done:
+                    job.result()
+                if not running:
+                    break
                 watch.check()
                 report()
-            for job in state.done:
-                job.result()
         except _core.Diverged as error:
             raise _diverged(schedules[0], str(error).capitalize()) from None
         finally:

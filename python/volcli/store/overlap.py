@@ -100,7 +100,7 @@ def is_a_break(ratio: pl.Expr, elapsed: pl.Expr, vol: float | None = None) -> pl
 
 def check_joins_up(added: pl.DataFrame, stored: pl.DataFrame) -> None:
     """Refuses new days whose spot jumps from that of the stored days beside them."""
-    parts = [days.select("date", "spot", new=days is added) for days in (stored, added)]
+    parts = stored.select("date", "spot", new=False), added.select("date", "spot", new=True)
     days = pl.concat(parts).drop_nulls().unique("date", keep="last").sort("date")
     jumps = days.with_columns(pl.all().shift().name.suffix("_before")).filter(
         pl.col("new") != pl.col("new_before"),

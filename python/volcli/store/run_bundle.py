@@ -57,6 +57,8 @@ def read(path: Path) -> Run:
 def _verify(run: Run) -> None:
     """Reads every file, so that damage is refused. A user's own model can be read only where its class is defined."""
     run.require_finished()
-    run.days(), run.epochs(), run.outcome()
+    run.days()
+    run.epochs()
+    run.outcome()
     if run.model_class:
         run.load()

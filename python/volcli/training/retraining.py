@@ -18,8 +18,9 @@ from volcli.market.snapshot import Snapshot
 from volcli.models.protocol import Learning, Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
 from volcli.models.training_set import fitted_to
+from volcli.store.checkpoints import StoredCheckpoints
 from volcli.store.datasets import Dataset
-from volcli.store.runs import Run, StoredCheckpoints, find_run, run_for
+from volcli.store.runs import Run, find_run, run_for
 from volcli.store.series import history_of
 from volcli.training.trained import Trained
 

@@ -21,7 +21,7 @@ from volcli.core import defaults
 from volcli.core.checks import one_of, within
 from volcli.core.errors import DataError, UsageError, warn_of_no_effect
 from volcli.core.notes import Note, counted
-from volcli.core.rows import first_true
+from volcli.core.rows import first_and_last, first_true
 from volcli.core.watch import Watch
 from volcli.market.quotes import checked_root
 from volcli.store.catalogue import Catalogue
@@ -88,7 +88,8 @@ def rule_trader(
                 "These options follow futures, so there are no shares to trade.", "Leave them out of `legs`."
             )
         root = rule.root and checked_root(rule.root, timeline.expiries["root"])
-        entries = (steps["step"] + (rules.delay or 0)).filter(steps["step"] + (rules.delay or 0) < len(timeline))
+        entries = steps["step"] + (rules.delay or 0)
+        entries = entries.filter(entries < len(timeline))
         contracts = contracts_for(rule.legs, rule.days, root, entries, timeline)
         if contracts.is_empty():
             raise DataError(
@@ -148,7 +149,7 @@ def list_trader(rows: pl.DataFrame, rules: Rules) -> Callable[[Timeline], Part]:
         if late := len(found.legs.filter("is_postponed", pl.col("profit").is_not_null())):
             words = f"Closed on the next quotes, as the day of exit has none: {counted(late, 'trade')}."
             notes.append(Note(words, "postponed", trades=late))
-        first, last = own.select(pl.min("entry").alias("first"), pl.max("entry")).row(0)
+        first, last = first_and_last(own.select(date="entry"))
         return Part(timeline, first, last, Traded(found.legs.drop("is_postponed"), found.gains), notes)
 
     return traded

@@ -80,7 +80,8 @@ def whole_trades(legs: pl.DataFrame) -> pl.DataFrame:
     return legs.group_by("strategy", "trade", maintain_order=True).agg(
         pl.first("date", *_GAPS),
         pl.min("entry_date", "entry_time"),
-        pl.max("exit_date", "exit_time", "outcome"),
+        pl.max("exit_date", "exit_time"),
+        pl.max("outcome"),  # By the alphabet, `closed` gives way to `expired`, and that to `settled`.
         pl.col("marked").any(),
         pl.when(_PROFIT.count() > 0).then(pl.sum("profit", "profit_at_mid", "spread_cost", "fees")),
     )

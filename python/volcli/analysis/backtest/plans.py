@@ -18,7 +18,8 @@ from volcli.market.venue import last_sessions
 OPENINGS = {"trade": None, "day": "1d", "week": "1w", "month": "1mo"}
 """How often a rule may open a position: when its last `trade` has ended, or once in a period."""
 _LONGEST_WAIT = dt.timedelta(days=7)
-_PLAN = ["step", "place", *SERIES, "strike", "right", "quantity", "multiplier"]
+_POSITION = [*SERIES, "strike", "right", "quantity", "multiplier"]
+_PLAN = ["step", "place", *_POSITION]
 _STEP = pl.col("step")
 
 
@@ -104,7 +105,7 @@ def of_rule(
     return legs.filter(pl.col("opens").is_in(chosen)).select(
         "date",
         "time",
-        *_PLAN[2:],
+        *_POSITION,
         "opens",
         # The contracts are chosen at entry, so a split just after the signal changes nothing.
         since=pl.lit(timeline.steps["date"]).gather("opens"),
@@ -132,7 +133,7 @@ def of_list(trades: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     beyond = pl.when(pl.col("entry") > timeline.steps["date"][-1]).then(len(timeline))
     return legs.select(
         "trade",
-        *_PLAN[2:],
+        *_POSITION,
         date="entry",
         since="entry",
         opens=pl.coalesce("opens", beyond),
@@ -185,7 +186,7 @@ def _expiries_for(wanted: str, listed: pl.DataFrame, timeline: Timeline) -> pl.D
 def _first_that_serve(wanted: pl.DataFrame, timeline: Timeline) -> pl.DataFrame:
     """The contracts of each step and `term`, in the first `choice` of expiry where all its legs can be opened."""
     found = [wanted.clear().with_columns(strike=pl.lit(None, pl.Float64)).select(_PLAN)]
-    for quotes in timeline.quotes(wanted) if len(wanted) else ():
+    for quotes in timeline.quotes(wanted):
         whole = _strikes_for(wanted, quotes).filter(pl.len().over("step", "term", "choice") == pl.col("together"))
         found.append(whole.filter(choice=pl.min("choice").over("step", "term")).select(_PLAN))
     return pl.concat(found)

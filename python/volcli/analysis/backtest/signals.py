@@ -115,7 +115,8 @@ def _listed(found: Lists, judged: pl.DataFrame, level: str) -> pl.DataFrame:
     rows = pl.concat(lists.get(level, [found.surfaces])).select(*key, "side")
     rows = rows.with_columns(pl.col(pl.Categorical).cast(pl.String)).with_columns(pl.col("symbol").fill_null(""))
     if level in ("expiry", "surface"):
-        judged = at_the_money(judged.filter(~pl.col("is_stale")), *key).with_columns(pl.col("left", "score") * None)
+        judged = at_the_money(judged.filter(~pl.col("is_stale")), *key)
+        judged = judged.with_columns(pl.lit(None, judged.schema[name]).alias(name) for name in ("left", "score"))
     return rows.drop_nulls("side").join(judged.drop("side"), on=key, nulls_equal=True, maintain_order="left")
 
 

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from volcli.core.rows import in_blocks
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.stock_splits import Jump, jumps, relisting_ratio
 from volcli.market.clock import session_years
@@ -16,6 +15,7 @@ from volcli.market.pricing import assumed_half_spread, cent_of
 from volcli.market.quotes import IS_USABLE
 from volcli.market.snapshot import Snapshot
 from volcli.store.datasets import Dataset
+from volcli.store.universe import blocks_of
 
 SERIES = ["expiry", "root"]
 """What the contracts that settle together share."""
@@ -23,7 +23,6 @@ TAKES_LAST_MARK = pl.col("is_mark_nearer") & (pl.col("opens") < pl.col("last_ali
 """Whether a leg that expires is worth its last mark, as one that settles at the open is where only closes are known."""
 _WIDEST_PENNY_SPREAD = 10.1
 """The cents of spread beyond which a quote is unsound, if its spread is also wider than its mid."""
-_QUOTES_AT_ONCE = 500_000
 _LARGEST_DENOMINATOR, _RATIO_ERROR = 100, 5e-4
 _LEAST_STRIKES = 3
 """The strikes that it takes to show a ratio. Fewer fit any."""
@@ -70,10 +69,10 @@ class Timeline:
     def quotes(self, wanted: pl.DataFrame) -> Iterator[pl.DataFrame]:
         """The uncrossed quotes of each `step` and `expiry`, in blocks. `iv` is that of the option out of the money."""
         listed = wanted["step", "expiry"].unique().join(self.steps["time", "step"], on="step")
-        rows, columns = self._rows_at(wanted["step"]), ["time", *SERIES, "strike", "right", "bid", "ask", "mid", "iv"]
-        for first, last in in_blocks(rows["date"], rows["read"], _QUOTES_AT_ONCE):
+        columns = ["time", *SERIES, "strike", "right", "bid", "ask", "mid", "iv"]
+        for block in blocks_of(self._rows_at(wanted["step"])):
             self.watch.check()
-            quotes = self.dataset.all_quotes(rows.filter(pl.col("date").is_between(first, last)), columns)
+            quotes = self.dataset.all_quotes(block, columns)
             quotes = quotes.join(listed, on=["time", "expiry"], maintain_order="left")
             if self.dataset.settings.prices == "mid":
                 mid, half = pl.col("mid"), assumed_half_spread(self.venue, pl.col("mid"))
@@ -129,10 +128,12 @@ class Timeline:
 
     def _ratio_of(self, split: Jump) -> float | None:
         """A split's ratio as the fraction that it must be, since strikes show it only to the cent."""
-        old, new = (np.unique(self.dataset.read_all(day, day, columns=["strike"])["strike"]) for day in split[:2])
-        if len(old) < _LEAST_STRIKES or not (
-            ratio := split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio), self.venue.strike_tick)
-        ):
+        days = split.before, split.after
+        old, new = (np.unique(self.dataset.read_all(day, day, columns=["strike"])["strike"]) for day in days)
+        if len(old) < _LEAST_STRIKES:
+            return None
+        ratio = split.strike_ratio or relisting_ratio(old, new, np.log(split.ratio), self.venue.strike_tick)
+        if ratio is None:
             return None
         fractions = (float(Fraction(ratio).limit_denominator(most)) for most in range(1, _LARGEST_DENOMINATOR + 1))
         return next((fraction for fraction in fractions if abs(fraction / ratio - 1) < _RATIO_ERROR), ratio)

@@ -10,7 +10,7 @@ from volcli.market.filters import Filters, Settings
 from volcli.market.quotes import SEED_KEY
 from volcli.market.venue import Venue
 
-_GRID_DAYS = (1, 3700)
+_GRID_FILTERS = Filters(min_days=1, max_days=3700)
 
 
 def is_simulated(file: ChainFile) -> bool:
@@ -22,11 +22,11 @@ def new_settings(options: ImportOptions, first: ChainFile, venues: Iterable[Venu
     """The settings of a new data set, and what was assumed for them."""
     notes, filters = [], Filters()
     if first.is_grid and options.filters != "classic":
-        filters = Filters(min_days=_GRID_DAYS[0], max_days=_GRID_DAYS[1])
+        filters = _GRID_FILTERS
     iv = options.iv or ("vendor" if first.prices == "none" else "recomputed")
     if first.is_export and any(venue.is_american for venue in venues) and not options.iv and not options.dividends:
         iv = "vendor"
-        notes.append(Note("The export's own vols are kept, as it lacks the dividends that they rest on."))
+        notes.append(Note("The export's own vols are kept, as it lacks the dividends that they rest on.", "own vols"))
     if options.iv_units and iv != "vendor":
         warn_of_no_effect("iv_units", "vols are computed from prices")
     filters = options.filter_options().applied_to(filters)

@@ -84,9 +84,7 @@ class Tally:
         reasons = [reason for reason in REASONS if reason in self.snapshots]
         unusable = self.snapshots.filter(pl.sum("sound").over("symbol") == 0).group_by("symbol").agg(pl.sum(*reasons))
         errors = {
-            row.pop("symbol"): nothing_usable(
-                {reason: count for reason, count in row.items() if count and reason != "symbol"}
-            )
+            row["symbol"]: nothing_usable({reason: row[reason] for reason in reasons if row[reason]})
             for row in unusable.iter_rows(named=True)
         }
         errors |= {symbol: fault for symbol, fault in reversed(self.faults) if symbol in errors}

@@ -30,7 +30,20 @@ _RIDGE, _HUBER, _MOST_ROWS = 1e-5, 0.08, 25_000
 _DAYS_REMEMBERED = 10
 _IN_THE_HISTORY = ("realized", "skew", "vvix", "near", "far")
 """Slow state that earlier days' residuals already carry, and that would only let the network tell days apart."""
-OUTPUT = LogRatio(0.06)
+_OUTPUT = LogRatio(0.06)
+
+
+class OverAnAnchor:
+    """The output of a recipe whose network gives the log of a vol over its anchor."""
+
+    def targets(self, anchor: Floats, vols: Floats) -> Floats:
+        return _OUTPUT.targets(anchor, vols)
+
+    def vols(self, anchor: Floats, outputs: Floats) -> Floats:
+        return _OUTPUT.vols(anchor, outputs)
+
+    def sensitivity(self, anchor: Floats) -> Floats:
+        return _OUTPUT.scale * anchor
 
 
 @dataclass(frozen=True)
@@ -44,7 +57,7 @@ class AnchoredDays(DayStates):
 
 
 @dataclass(frozen=True)
-class Anchored:
+class Anchored(OverAnAnchor):
     """The anchored recipe, fitted to training quotes."""
 
     market: MarketState
@@ -130,7 +143,7 @@ class Anchored:
         uncertainty += [np.abs(state[name]) for name in ("move", "level change") if name in state]
         if self.with_history:
             steps = [values for name, values in placed.items() if name.startswith("smoother")]
-            scaled = [*((step / OUTPUT.scale).clip(-4, 4) for step in steps), np.log(placed["support"]) / 2]
+            scaled = [*((step / _OUTPUT.scale).clip(-4, 4) for step in steps), np.log(placed["support"]) / 2]
             uncertainty += [np.log(placed["support"]), np.minimum(np.abs(steps).sum(axis=0), 0.5)]
         scaled.append(placed["cheapness"])
         if self.with_ticks:
@@ -139,15 +152,6 @@ class Anchored:
         inputs = self.scaler.standardised(contract | state, scaled)
         anchor = np.exp(placed["log_vol"].astype(np.float64))
         return Encoded(inputs, anchor, np.column_stack(uncertainty).astype(np.float32), outside)
-
-    def targets(self, anchor: Floats, vols: Floats) -> Floats:
-        return OUTPUT.targets(anchor, vols)
-
-    def vols(self, anchor: Floats, outputs: Floats) -> Floats:
-        return OUTPUT.vols(anchor, outputs)
-
-    def sensitivity(self, anchor: Floats) -> Floats:
-        return OUTPUT.scale * anchor
 
     def _baselines(self, days: DayStates, day: Ints, taus: Floats) -> _core.Baselines:
         """The baseline smiles of terms on the days of these numbers."""

@@ -80,7 +80,7 @@ class ReplayBuffer:
     def followed_by(self, later: "ReplayBuffer") -> "ReplayBuffer":
         """A buffer of as many of its days as are remembered, and then the later ones."""
         edges = self.edges[-_MEMORY_DAYS - 1 :]
-        rows = joined([rows_at(self.rows, slice(edges[0], None)), later.rows])
+        rows = Rows.joined([self.rows.at(slice(edges[0], None)), later.rows])
         return ReplayBuffer(rows, np.append(edges[:-1], edges[-1] + later.edges) - edges[0])
 
     def sample(self, day: int, generator: np.random.Generator) -> Rows:
@@ -90,7 +90,7 @@ class ReplayBuffer:
         ages[:_FRESH_ROWS] = 0
         days = day - ages.astype(np.int64)
         starts, sizes = self.edges[days], self.edges[days + 1] - self.edges[days]
-        return rows_at(self.rows, starts + (generator.random(_DAILY_ROWS) * sizes).astype(np.int64))
+        return self.rows.at(starts + (generator.random(_DAILY_ROWS) * sizes).astype(np.int64))
 
 
 class Learner:
@@ -246,7 +246,7 @@ def fitted_on(
     schedule = replace(spec.schedules()[0], epochs=1, batch=512, rate=min(spec.lr or _FINAL_RATE, _FINAL_RATE))
     chosen, starts = np.sort(order[drawn]), np.cumsum([0, *(len(part.targets) for part in parts)])
     by_part = zip(parts, np.split(chosen, np.searchsorted(chosen, starts[1:-1])), starts, strict=False)
-    rows = joined([rows_at(part, own - start) for part, own, start in by_part])
+    rows = Rows.joined([part.at(own - start) for part, own, start in by_part])
     schedules = [replace(schedule, seed=member) for member in range(len(members))]
     return _stepped(recipe, network, members, rows, schedules, generator, threads)
 
@@ -262,17 +262,6 @@ def is_anchored(recipe: Recipe, encoded: Encoded) -> np.ndarray:
     if isinstance(recipe, Rolling) and recipe.is_pooled and encoded.rolled is not None:
         return ~np.isnan(encoded.rolled)
     return np.ones(len(encoded.anchor), np.bool_)
-
-
-def rows_at(rows: Rows, chosen: Ints | slice) -> Rows:
-    """Some of the samples."""
-    inputs = rows.inputs[chosen] if isinstance(chosen, slice) else rows.inputs.take(chosen, axis=0)
-    return Rows(inputs, rows.targets[chosen], rows.weights[chosen])
-
-
-def joined(parts: Sequence[Rows]) -> Rows:
-    """Several sets of samples, one after another."""
-    return Rows(*(np.concatenate([getattr(part, name) for part in parts]) for name in ("inputs", "targets", "weights")))
 
 
 def _stepped(

@@ -11,11 +11,11 @@ import numpy as np
 import polars as pl
 
 from volcli import _core
-from volcli.core.units import Floats, Floats32, Ints
+from volcli.core.units import Floats32, Ints
 from volcli.features.chains import Contracts, Lookback
 from volcli.features.history import History
 from volcli.market.venue import Dates
-from volcli.models.mlp.anchored import OUTPUT, Anchored, AnchoredDays, columns_of
+from volcli.models.mlp.anchored import Anchored, AnchoredDays, OverAnAnchor, columns_of
 from volcli.models.mlp.inputs import Columns, DayStates, Encoded, Scaler, first_outside
 from volcli.models.mlp.market_state import MarketState
 from volcli.models.mlp.recipe import TrainSpec
@@ -73,7 +73,7 @@ class RollingDays(DayStates):
 
 
 @dataclass(frozen=True)
-class Rolling:
+class Rolling(OverAnAnchor):
     """The recipe, fitted to training quotes."""
 
     anchored: Anchored | None
@@ -193,15 +193,6 @@ class Rolling:
             again.inputs[np.ix_(lacking, np.array([name.startswith(starts) for name in self.inputs]))] = 0
         anchor = np.where(lacks_others, encoded.rolled[rows], again.anchor)
         return rows, replace(again, anchor=anchor), _WITHHELD_WEIGHT
-
-    def targets(self, anchor: Floats, vols: Floats) -> Floats:
-        return OUTPUT.targets(anchor, vols)
-
-    def vols(self, anchor: Floats, outputs: Floats) -> Floats:
-        return OUTPUT.vols(anchor, outputs)
-
-    def sensitivity(self, anchor: Floats) -> Floats:
-        return OUTPUT.scale * anchor
 
     @property
     def _follows_vix(self) -> bool:

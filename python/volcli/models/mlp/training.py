@@ -20,14 +20,14 @@ from volcli.models.mlp.anchored import Anchored
 from volcli.models.mlp.classic import Classic
 from volcli.models.mlp.inputs import Encoded, encode
 from volcli.models.mlp.intervals import Intervals
-from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored, joined
+from volcli.models.mlp.learning import Learned, as_rows, fitted_on, is_anchored
 from volcli.models.mlp.market_state import MarketState
 from volcli.models.mlp.model import AnyRecipe, FittedMlp
 from volcli.models.mlp.recipe import FEATURES, TrainSpec
 from volcli.models.mlp.rolling import Rolling
 from volcli.models.network import Network
 
-_LEAST_ROWS = 70_000
+_LEAST_ROWS, _MOST_REPEATS = 70_000, 20
 """The rows up to which a short history is repeated, with new noise, so that an epoch has enough steps."""
 _GAP_DAYS, _GAP_SHARE = 5, 0.2
 _FEW_DAYS = 0.05
@@ -86,7 +86,7 @@ class Prepared:
         generator, encoded = np.random.default_rng([self.spec.split_seed or 0, 5]), self.training.encoded
         again, lacking, weight = recipe.withheld(encoded, generator)
         parts = [self._rows(encoded, vols, emphasis), self._rows(lacking, vols[again], weight * emphasis[again])]
-        rows = joined([part for _ in range(min(math.ceil(_LEAST_ROWS / len(vols)), 20)) for part in parts])
+        rows = Rows.joined(parts * min(math.ceil(_LEAST_ROWS / len(vols)), _MOST_REPEATS))
         if self.split.name != "random":
             recipe.blur(rows.inputs, generator)
         return rows
@@ -178,7 +178,7 @@ def prepare(history: History, spec: TrainSpec, threads: int) -> Prepared:
         else:
             recipe = Rolling.fit(history, training, spec, inputs)
     whole = Part(quotes, encode(recipe, history, quotes, threads))
-    counts = is_anchored(recipe, whole.encoded)
+    has_anchor = is_anchored(recipe, whole.encoded)
     # On the shortest histories a part has no other quotes.
-    parts = (whole.only(own & counts if (own & counts).any() else own) for own in (is_training, ~is_training))
+    parts = (whole.only(own & has_anchor if (own & has_anchor).any() else own) for own in (is_training, ~is_training))
     return Prepared(split, spec, recipe, *parts)
