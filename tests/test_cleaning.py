@@ -125,6 +125,17 @@ def test_filters_can_be_widened_to_the_last_day_and_two_years():
     assert sorted(set(365 * volcli.quotes().table["tau"])) == pytest.approx([0.25, 730.25])
 
 
+def test_a_surface_counts_an_options_last_day_as_its_quotes_do():
+    chain = black_chain(days=(1, 30), strikes=[448, 449, 450, 451, 452]).with_columns(
+        expiry=pl.when(pl.col("expiry") == pl.min("expiry")).then(DAY).otherwise("expiry")
+    )
+    store(chain.drop("date"), symbol="SPY", date=f"{DAY} 15:45")
+    fit = volcli.fit(DAY, "linear")
+    listed = fit.day.expiries
+    assert 365 * 24 * 60 * listed["tau"][0] == pytest.approx(30)
+    assert fit.surface.years_to(listed["expiry"]) == pytest.approx(listed["tau"].to_numpy())
+
+
 def test_one_underlying_is_taken_and_the_others_are_counted():
     both = pl.concat(black_chain().with_columns(symbol=pl.lit(symbol)) for symbol in ("AAA", "BBB"))
     report = store(both, symbol="bbb")

@@ -170,9 +170,10 @@ def pricer_on(
 def years_to(venue: Venue, date: dt.date, instant: dt.datetime, expiry: npt.ArrayLike, root: npt.ArrayLike) -> Floats:
     """The time from an instant of a trading day to the settlement of each expiry."""
     expiries, roots = np.broadcast_arrays(np.asarray(expiry, "datetime64[D]"), np.asarray(root))
-    now = np.array([instant.replace(tzinfo=None)], "datetime64[ms]")
+    day, now = np.array([date], "datetime64[D]"), np.array([instant.replace(tzinfo=None)], "datetime64[ms]")
     settlements = venue.settlement_of(expiries.ravel(), roots.ravel())
-    return venue.years_to(np.array([date], "datetime64[D]"), now, settlements).reshape(expiries.shape)
+    settlements = venue.with_late_trading(settlements, day, is_live=now < settlements)
+    return venue.years_to(day, now, settlements).reshape(expiries.shape)
 
 
 def with_model_vols(snapshot: Snapshot, surface: Surface) -> pl.DataFrame:

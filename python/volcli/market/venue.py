@@ -11,7 +11,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Floats
+from volcli.core.units import DAYS_PER_YEAR, SESSIONS_PER_YEAR, Flags, Floats
 
 Dates = npt.NDArray[np.datetime64]
 """An array of days."""
@@ -158,6 +158,13 @@ class Venue:
                 fits &= np.isin(roots, rule.roots)
             moments = np.where(fits, self._on(days, rule.at), moments)
         return moments
+
+    def with_late_trading(self, settlements: Times, dates: Dates, is_live: Flags) -> Times:
+        """The settlements, of which those at the close of their quotes' own day move on to `last_day_ends`."""
+        if self.last_day_ends is None:
+            return settlements
+        late = settlements + since_midnight(self.last_day_ends) - since_midnight(self.closes)
+        return np.where(is_live & (settlements == self.close_of(dates)), late, settlements)
 
     def years_to(self, dates: Dates, times: Times, settlements: Times) -> Floats:
         """Calendar time in years from quotes of these days and moments to their settlement."""
