@@ -1,6 +1,6 @@
 //! The training loop.
 //!
-//! A batch is cut into chunks by its size and the network's alone, and their gradients are summed
+//! A batch is cut into chunks by its size, the network's and the vectors' alone, and their gradients are summed
 //! in a fixed tree, so the result does not depend on the number of threads.
 
 use super::adam::{self, Adam};
@@ -11,7 +11,7 @@ use super::tile::TILE;
 use super::worker::{Chunk, Worker};
 use super::{Error, Samples, Shape, require};
 use crate::parallel::{self, Tally, Task};
-use crate::simd::{Level, bfloat::Bfloat16};
+use crate::simd::{Level, bfloat::Bfloat16, lanes};
 use fearless_simd::dispatch;
 use rand::SeedableRng;
 use std::ops::Range;
@@ -20,9 +20,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 const MOST_CHUNKS: usize = 16;
-/// What handing over a chunk costs, in multiply-adds of a forward pass. More chunks cost more of these and
-/// leave threads less idle, so the best number grows with the root of a batch's work.
-const HANDOVER_WORK: usize = 100_000;
+/// What handing over a chunk costs, in a forward pass's multiply-adds of whole vectors. More chunks cost more of these
+/// and leave threads less idle, so the best number grows with the root of a batch's work.
+const HANDOVER_WORK: usize = 6250;
 const POISONED: &str = "a panic under the lock has already ended training";
 
 #[derive(Clone, Copy, Debug)]
@@ -99,10 +99,8 @@ pub fn train(
 
     let start = Instant::now();
     let (count, batch, level) = (training.count(), settings.batch.min(training.count()), settings.level);
-    let chunks = (batch * (initial.len() - shape.groups * shape.factors) / HANDOVER_WORK)
-        .isqrt()
-        .min(batch / (TILE / 2))
-        .clamp(1, MOST_CHUNKS);
+    let work = batch * (initial.len() - shape.groups * shape.factors) / dispatch!(level, simd => lanes(simd));
+    let chunks = (work / HANDOVER_WORK).isqrt().min(batch / (TILE / 2)).clamp(1, MOST_CHUNKS);
     let chunks = 1 << chunks.ilog2();
     let rounded = training.rounding().map(|format| Rounded::new(shape, format));
     let state =

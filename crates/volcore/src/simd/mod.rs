@@ -36,6 +36,11 @@ pub fn levels() -> Vec<(&'static str, Level)> {
     found.into_iter().flatten().collect()
 }
 
+/// The `f32` lanes of an instruction set.
+pub fn lanes<S: Simd>(_: S) -> usize {
+    S::f32s::LEN
+}
+
 /// The vector that starts at `values[at]`.
 #[inline(always)]
 pub fn load<S: Simd>(simd: S, values: &[f32], at: usize) -> S::f32s {

@@ -75,12 +75,8 @@ def _on_venue(expiries: pl.DataFrame, venue: Venue) -> pl.DataFrame:
     times = np.where(is_stamped, dates + _as_duration(expiries["hour"]), venue.close_of(dates))
     expiries = _with_flagged_roots(expiries, venue)
     settles = _settlements(expiries, venue)
-    if venue.last_day_ends:
-        # Only a time stamp can say that an option had any of its last day left.
-        is_last_day = is_stamped & (settles == venue.close_of(dates)) & (times <= settles)
-        settles = np.where(
-            is_last_day, settles + since_midnight(venue.last_day_ends) - since_midnight(venue.closes), settles
-        )
+    # Only a time stamp can say that an option had any of its last day left.
+    settles = venue.with_late_trading(settles, dates, is_live=is_stamped & (times <= settles))
     calendar = venue.sessions(dates.min().item(), dates.max().item())
     return expiries.with_columns(
         **_prices_of_underlying(venue),
