@@ -22,8 +22,8 @@ from volcli.market.quotes import rmse_of
 from volcli.models.mlp.inputs import encode
 from volcli.store.catalogue import open_catalogue
 from volcli.store.datasets import Dataset
+from volcli.store.histories import pooled_histories
 from volcli.store.runs import Run, all_runs
-from volcli.store.series import pooled_histories
 from volcli.training.vol_errors import IS_COVERED
 
 _PEER = REAL_DATA.parent / "peers" / "forecast_peer.py"

@@ -24,7 +24,7 @@ from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue, open_catalogue
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 from volcli.training.retraining import Trainer
 
 FIRST_DAYS = {"spx": "2012-01-01", "yum": "2018-01-01", "stocks": "2026-07-09", "spxw": "2016-05-02"}

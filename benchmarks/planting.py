@@ -9,7 +9,7 @@ from volcli.analysis.screen.files import snapshot_findings
 from volcli.analysis.screen.request import Request
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 
 MOVED, POINTS, TOP = 8, 0.5, 12
 

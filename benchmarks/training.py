@@ -23,7 +23,7 @@ from volcli.models.fitting import Epoch, Problem, fit_networks
 from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.training import prepare
 from volcli.models.network import Network, Schedule
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 
 CLASSIC = TrainSpec(recipe="classic", split="random").completed()
 NETWORK = CLASSIC.network(22)

@@ -14,7 +14,7 @@ from volcli import DataError
 from volcli.ingest.cleaning import batches
 from volcli.store import transaction
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 
 
 def chains_on(*dates, spots=None):

@@ -14,7 +14,7 @@ from volcli.market.events import as_calendar, fed_decisions, scheduled_events
 from volcli.market.implied_events import STEP, implied_events
 from volcli.market.venue_files import shipped_exchanges
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 
 US = shipped_exchanges()["us"].venue(None)
 TODAY = dt.datetime(2024, 4, 9, 16)

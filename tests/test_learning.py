@@ -15,8 +15,8 @@ from volcli import TrainSpec
 from volcli.features.chains import naive_vols
 from volcli.market.surface import Slices
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import Run
-from volcli.store.series import history_of
 
 DAYS = [day for day in pl.date_range(dt.date(2023, 10, 2), dt.date(2023, 11, 3), eager=True) if day.weekday() < 5]
 FRIDAYS = [dt.date(2023, 10, 13) + dt.timedelta(weeks=weeks) for weeks in range(9)]

@@ -25,7 +25,8 @@ from volcli.market.series import as_known_on
 from volcli.store.catalogue import open_catalogue
 from volcli.store.datasets import Dataset
 from volcli.store.figures import read_figures
-from volcli.store.series import history_of, load_series
+from volcli.store.histories import history_of
+from volcli.store.series import load_series
 from volcli.store.universe import Universe
 from volcli.views.watch_list import WATCHED
 

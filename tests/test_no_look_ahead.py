@@ -16,8 +16,9 @@ from volcli.analysis.screen.files import snapshot_findings
 from volcli.analysis.screen.request import Request
 from volcli.core.watch import UNWATCHED
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import Run
-from volcli.store.series import history_of, update_series
+from volcli.store.series import update_series
 
 DAY = dt.date(2021, 6, 15)
 

@@ -21,7 +21,7 @@ from chains import DAY, black_chain, store
 from volcli import Carry, DataError, ModelOptions, Surface, UsageError
 from volcli.models.built_in import MODELS
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 
 JUNE = dt.date(2021, 6, 30)
 DECEMBER = {"first": "2021-12-20"}

@@ -18,7 +18,7 @@ from volcli.api.screen import screen_of
 from volcli.core.watch import UNWATCHED
 from volcli.market.snapshot import with_noise
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 
 DIVIDENDS = ((1, 1.6), (92, 1.6))
 

@@ -19,8 +19,9 @@ from volcli import DataError, FitError, TrainSpec
 from volcli.core.watch import UNWATCHED
 from volcli.features.splits import make_split
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import Run
-from volcli.store.series import history_of, update_series
+from volcli.store.series import update_series
 
 QUICK = TrainSpec(arch="8x8", epochs=4, members=1)
 

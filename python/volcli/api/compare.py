@@ -25,7 +25,7 @@ from volcli.models.heston import Heston, HestonSlices
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import models_for
 from volcli.store.datasets import Dataset
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 from volcli.studies.heston_reading import Reading, read_heston
 from volcli.training.retraining import Trainer, periods, yearly_window
 

@@ -14,10 +14,10 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
 from volcli.market.filters import FilterOptions
 from volcli.market.regions import COARSE, FINE
+from volcli.store.histories import history_of
 from volcli.store.run_record import Record
 from volcli.store.run_writer import note_test_scored
 from volcli.store.runs import Run, find_run
-from volcli.store.series import history_of
 from volcli.training.forecasts import SCORED_COLUMNS, days_not_forecast, forecast_only, with_predictions
 from volcli.training.trained import Trained
 from volcli.training.vol_errors import IS_COVERED, Errors, by_region

@@ -15,7 +15,7 @@ from volcli.core.units import ONE_DAY
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.models.mlp.plugin import Mlp
 from volcli.models.mlp.recipe import TrainSpec
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 from volcli.studies.raw_screen import GAP_MEASURES, month_ends_of, ranked_by_gap
 from volcli.training.retraining import Trainer
 

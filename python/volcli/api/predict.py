@@ -16,10 +16,10 @@ from volcli.ingest.files.sources import Frame
 from volcli.market.snapshot import is_before_the_close
 from volcli.models.protocol import Fitted, Model
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.run_record import Record
 from volcli.store.runs import Run, find_run
 from volcli.store.screens import versioned
-from volcli.store.series import history_of
 from volcli.training.forecasts import with_predictions
 from volcli.training.trained import Trained
 

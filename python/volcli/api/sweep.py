@@ -14,7 +14,7 @@ from volcli.core.watch import UNWATCHED, Watch
 from volcli.market.filters import FilterOptions
 from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Model, ModelLike, ModelOptions
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 from volcli.training.sweep_grid import Grid
 from volcli.training.sweeps import across_seeds, train_grid
 

@@ -11,7 +11,7 @@ from volcli.core.checks import DateLike, date_range
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note, one_of_each_kind
 from volcli.core.watch import UNWATCHED, Watch
-from volcli.store.series import history_of
+from volcli.store.histories import history_of
 from volcli.studies.timing import MEASURES, time_the_market
 from volcli.training.retraining import Trainer
 

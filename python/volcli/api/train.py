@@ -15,8 +15,8 @@ from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import Model, ModelLike, ModelOptions
 from volcli.models.registry import one_model
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of, pooled_histories
 from volcli.store.runs import new_run
-from volcli.store.series import history_of, pooled_histories
 from volcli.training.trainer import train_run
 from volcli.training.vol_errors import by_region
 

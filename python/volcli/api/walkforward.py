@@ -22,8 +22,8 @@ from volcli.models.mlp.recipe import TrainSpec
 from volcli.models.protocol import ModelLike, ModelOptions
 from volcli.models.registry import one_model
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of, pooled_histories
 from volcli.store.pool import pools_of
-from volcli.store.series import history_of, pooled_histories
 from volcli.training.forecasts import RecentIntervals, with_forecasts
 from volcli.training.retraining import PERIODS, Trainer
 from volcli.training.trained import Trained

@@ -11,8 +11,8 @@ from volcli.features.history import POINT_COLUMNS, History
 from volcli.market.greeks import FUTURES_NOTE, with_greeks
 from volcli.models.registry import default_model
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import Run, find_run
-from volcli.store.series import history_of
 from volcli.training.forecasts import forecast_only, with_predictions
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained

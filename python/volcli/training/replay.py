@@ -18,8 +18,8 @@ from volcli.models.mlp.model import FittedMlp, MlpShape, recipe_from_json
 from volcli.models.mlp.plugin import Mlp, recorded_spec
 from volcli.models.mlp.training import split_of
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import Run, all_runs, run_for
-from volcli.store.series import history_of
 from volcli.training.trainer import train_run
 from volcli.training.vol_errors import by_region
 

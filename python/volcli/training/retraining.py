@@ -20,8 +20,8 @@ from volcli.models.registry import models_for
 from volcli.models.training_set import fitted_to
 from volcli.store.checkpoints import StoredCheckpoints
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import Run, find_run, run_for
-from volcli.store.series import history_of
 from volcli.training.trained import Trained
 
 PERIODS = {"year": "1y", "month": "1mo"}

@@ -29,8 +29,8 @@ from volcli.models.protocol import Model
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.pool import feed_group_of
-from volcli.store.series import history_of
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained
 

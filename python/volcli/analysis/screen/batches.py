@@ -45,9 +45,9 @@ from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue, is_of
 from volcli.store.datasets import Dataset
 from volcli.store.events import events_for
+from volcli.store.histories import history_of
 from volcli.store.pool import feed_group_of, peers_of, training_group_of
 from volcli.store.screens import Findings, Question, write_findings
-from volcli.store.series import history_of
 from volcli.store.universe import Universe
 from volcli.training.retraining import Trainer
 

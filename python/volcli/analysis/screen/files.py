@@ -25,10 +25,10 @@ from volcli.market.quotes import SNAPSHOT_KEY
 from volcli.market.snapshot import Snapshot
 from volcli.store.catalogue import Catalogue
 from volcli.store.events import loaded_events
+from volcli.store.histories import history_of
 from volcli.store.importer import known_exchanges, series_of
 from volcli.store.runs import find_run
 from volcli.store.screens import Findings
-from volcli.store.series import history_of
 
 
 def file_findings(

@@ -27,9 +27,9 @@ from volcli.models.protocol import Forecaster, Model
 from volcli.models.registry import default_model
 from volcli.store.catalogue import Catalogue
 from volcli.store.datasets import Dataset
+from volcli.store.histories import history_of
 from volcli.store.runs import find_run
 from volcli.store.screens import Findings
-from volcli.store.series import history_of
 from volcli.training.forecasts import RecentIntervals, with_forecasts
 from volcli.training.retraining import Trainer
 from volcli.training.trained import Trained
