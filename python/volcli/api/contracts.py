@@ -76,7 +76,7 @@ def _rates(given: npt.ArrayLike) -> Floats:
     if isinstance(given, str):
         return np.asarray(to_rate(given))
     rates = np.asarray(given, np.float64)
-    for extreme in (np.fmin.reduce(rates, None, initial=0), np.fmax.reduce(rates, None, initial=0)):
+    for extreme in {np.fmin.reduce(rates, None, initial=0), np.fmax.reduce(rates, None, initial=0)} - {0}:
         to_rate(float(extreme))
     return rates
 

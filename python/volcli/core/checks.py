@@ -62,8 +62,9 @@ def common_shape(**arrays: "ArrayLike") -> tuple[int, ...]:
         # NumPy would take 30 days for the number 30.
         if array.dtype.kind in "mM" or (array.size and isinstance(array.flat[0], dt.timedelta | dt.date)):
             raise UsageError(f"{name} holds dates or durations.", "Give numbers, with times in years: days / 365.")
+    distinct = set(shapes.values()) - {()}
     try:
-        return np.broadcast_shapes(*shapes.values())
+        return np.broadcast_shapes(*distinct) if len(distinct) > 1 else max(distinct, default=())
     except ValueError:
         listed = ", ".join(f"{name} {shape}" for name, shape in shapes.items() if shape)
         raise UsageError(f"These shapes do not fit together: {listed}.", "Give arrays of one length.") from None

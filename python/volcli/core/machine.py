@@ -16,7 +16,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 MOST_THREADS = 1024
 """The most threads that a call may ask for."""
-_cores = cache(_core.cores)
+_cores, _simd_levels = cache(_core.cores), cache(_core.simd_levels)
 _first_process = cache(os.getpid)
 
 
@@ -47,7 +47,7 @@ def side_by_side(job: Callable[[T, int], R], items: Sequence[T], threads: int, m
 
 def simd_level() -> str:
     """The best instruction set here, unless `VOLCLI_SIMD` names another that the processor has."""
-    levels = _core.simd_levels()
+    levels = _simd_levels()
     return one_of("VOLCLI_SIMD", os.environ.get("VOLCLI_SIMD") or levels[0], levels)
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -75,21 +76,19 @@ class Options:
             **extra,
         )
 
-        def flat(values: npt.ArrayLike) -> Floats:
-            return np.broadcast_to(np.asarray(values, np.float64), shape).ravel()
-
-        def flags(values: npt.ArrayLike) -> npt.NDArray[np.bool_]:
-            return np.broadcast_to(np.asarray(values, np.bool_), shape).ravel()
+        def flat(values: npt.ArrayLike, kind: type = np.float64) -> npt.NDArray[Any]:
+            array: npt.NDArray[Any] = np.asarray(values, kind)
+            return (array if array.shape == shape else np.full(shape, array)).ravel()
 
         arrays = SimpleNamespace(
             strikes=flat(self.strike),
-            is_call=flags(self.is_call),
+            is_call=flat(self.is_call, np.bool_),
             taus=flat(self.tau),
             forwards=flat(self.forward),
             rates=flat(self.rate),
             american=early
             and SimpleNamespace(
-                applies=flags(early.applies),
+                applies=flat(early.applies, np.bool_),
                 spots=flat(early.spot),
                 times=flat(early.today),
                 dividends=list(early.dividends),

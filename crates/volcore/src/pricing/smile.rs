@@ -47,13 +47,11 @@ pub fn invert(vols: &mut [Result<f64, NoVol>], option: impl Fn(usize) -> (Expiry
                 (contract.strike, contract.payoff(forward), price);
         }
         let found = dispatch!(level, simd => invert_lanes(simd, &block, vols.len()));
-        for (lane, vol) in vols.iter_mut().enumerate() {
-            *vol = if found[lane] > 0.0 {
-                Ok(found[lane])
-            } else {
-                let (expiry, contract, price) = option(first + lane);
-                black::implied_vol(&expiry, contract, price)
-            };
+        // In one loop each result would pass through the stack in pieces, which stalls its load.
+        vols.iter_mut().zip(found).for_each(|(vol, found)| *vol = Ok(found));
+        for lane in (0..vols.len()).filter(|&lane| found[lane] == 0.0) {
+            let (expiry, contract, price) = option(first + lane);
+            vols[lane] = black::implied_vol(&expiry, contract, price);
         }
     }
 }
