@@ -96,7 +96,7 @@ def same_work(problem: Problem) -> None:
         fit_timer(problem, CLASSIC),
         fit_timer(replace(problem, mixed_precision=False), CLASSIC),
         fit_timer(problem, CLASSIC, threads=1),
-        rounds=15,
+        rounds=45,
     )
     report("16x16x16 tanh, the classic job", ours, jax, form, target=6)
     report("the same against JAX as it is usually written", ours, usual_jax, peers.FORMS[0])
@@ -136,7 +136,7 @@ def quickest(optimiser: str, training: Callable[[Schedule], peers.Training]) -> 
                 break
         jobs.append(timer(partial(job, epochs, 0)))
         outcomes.append((error, f"batch {batch}, rate {rate}, {epochs} epochs"))
-    taken, (error, settings) = min(zip(best_of(*jobs, rounds=7), outcomes, strict=True))
+    taken, (error, settings) = min(zip(best_of(*jobs, rounds=20), outcomes, strict=True))
     return taken, error, settings
 
 
