@@ -103,14 +103,14 @@ pub(super) fn backward<S: Simd, P: Precision, U: Unit>(
 }
 
 /// `gradient += errors . inputs^T`, and each bias's gradient takes the sum of its errors.
-/// Here each input and unit has a line of its own, with its samples in `len` words.
+/// Here each input has a line of its own, with its samples in `len` words.
 #[simd]
-pub(super) fn weight_gradient<S: Simd>(
+pub(super) fn weight_gradient<S: Simd, P: Precision>(
     simd: S,
-    format: impl Precision,
+    format: P,
     gradient: &mut [f32],
     inputs: &[Line],
-    errors: &[Line],
+    (errors, units): (&[Line], usize),
     len: usize,
     ahead: &mut Lookahead,
 ) {
@@ -119,21 +119,21 @@ pub(super) fn weight_gradient<S: Simd>(
     let blocks = width.div_ceil(6);
     let edge = |block: usize| block * (width / blocks) + block.min(width % blocks);
     for resident in (0..blocks).step_by(RESIDENT_BLOCKS) {
-        in_blocks!(unit, UNITS in 0..errors.len(), block_vectors::<S>() == 4 => {
+        in_blocks!(unit, UNITS in 0..units, block_vectors::<S>() == 4 => {
             for block in resident..blocks.min(resident + RESIDENT_BLOCKS) {
                 ahead.step();
-                let (errors, inputs) = (&errors[unit..], &inputs[edge(block)..]);
+                let (errors, inputs) = (&errors[unit / P::PER_WORD..], &inputs[edge(block)..]);
                 let cells = (&mut gradient[unit * width + edge(block)..], width);
                 // A block of two or three is always the last, and so has the bias.
                 match (edge(block + 1) - edge(block), block + 1 == blocks) {
-                    (2, _) => add_dots::<S, UNITS, 2, true>(simd, format, cells, errors, inputs, len),
-                    (3, _) => add_dots::<S, UNITS, 3, true>(simd, format, cells, errors, inputs, len),
-                    (4, false) => add_dots::<S, UNITS, 4, false>(simd, format, cells, errors, inputs, len),
-                    (4, true) => add_dots::<S, UNITS, 4, true>(simd, format, cells, errors, inputs, len),
-                    (5, false) => add_dots::<S, UNITS, 5, false>(simd, format, cells, errors, inputs, len),
-                    (5, true) => add_dots::<S, UNITS, 5, true>(simd, format, cells, errors, inputs, len),
-                    (_, false) => add_dots::<S, UNITS, 6, false>(simd, format, cells, errors, inputs, len),
-                    (_, true) => add_dots::<S, UNITS, 6, true>(simd, format, cells, errors, inputs, len),
+                    (2, _) => add_dots::<S, P, UNITS, 2, true>(simd, format, cells, errors, inputs, len),
+                    (3, _) => add_dots::<S, P, UNITS, 3, true>(simd, format, cells, errors, inputs, len),
+                    (4, false) => add_dots::<S, P, UNITS, 4, false>(simd, format, cells, errors, inputs, len),
+                    (4, true) => add_dots::<S, P, UNITS, 4, true>(simd, format, cells, errors, inputs, len),
+                    (5, false) => add_dots::<S, P, UNITS, 5, false>(simd, format, cells, errors, inputs, len),
+                    (5, true) => add_dots::<S, P, UNITS, 5, true>(simd, format, cells, errors, inputs, len),
+                    (_, false) => add_dots::<S, P, UNITS, 6, false>(simd, format, cells, errors, inputs, len),
+                    (_, true) => add_dots::<S, P, UNITS, 6, true>(simd, format, cells, errors, inputs, len),
                 }
             }
         });
@@ -248,24 +248,29 @@ fn chain<S: Simd, P: Precision, U: Unit, const N: usize>(
     }
 }
 
-/// Adds the `A x B` dot products of two sets of lines to the start of `A` rows of `cells`.
+/// Adds the dot products of `A` units and `B` inputs to the start of `A` rows of `cells`.
 /// With `BIAS` the last of the `B` is no line but ones, and needs only additions, which have pipes to spare.
 #[inline(always)]
-fn add_dots<S: Simd, const A: usize, const B: usize, const BIAS: bool>(
+fn add_dots<S: Simd, P: Precision, const A: usize, const B: usize, const BIAS: bool>(
     simd: S,
-    format: impl Precision,
+    format: P,
     (cells, width): (&mut [f32], usize),
     left: &[Line],
     right: &[Line],
     len: usize,
 ) {
-    let (left, right, cells) = (&left[..A], &right[..B - usize::from(BIAS)], &mut cells[..(A - 1) * width + B]);
+    let (left, right, cells) =
+        (&left[..P::words(A)], &right[..B - usize::from(BIAS)], &mut cells[..(A - 1) * width + B]);
     let mut sums = [S::f32s::splat(simd, 0.0); MOST_SUMS];
-    for vector in 0..len.min(TILE) / S::f32s::LEN {
+    for vector in 0..len.min(P::words(TILE)) / S::f32s::LEN {
         let at = vector * S::f32s::LEN;
+        let mut lefts = [[S::f32s::splat(simd, 0.0); 2]; A];
+        for line in 0..P::words(A) {
+            lefts[line] = P::by_sample(simd, &left[line], at, len);
+        }
         for b in 0..B {
             for a in 0..A {
-                let (left, sum) = (load(simd, &left[a].0, at), sums[a * B + b]);
+                let (left, sum) = (lefts[a / P::PER_WORD][a % P::PER_WORD], sums[a * B + b]);
                 sums[a * B + b] = if b < right.len() {
                     format.add_products::<S>(left, load(simd, &right[b].0, at), sum)
                 } else {

@@ -1,7 +1,7 @@
 //! One tile's way through a network.
 
 use super::activation::{Linear, with_unit};
-use super::precision::{Precision, Weights};
+use super::precision::{Precision, Weights, lines_by_sample};
 use super::shape::Layer;
 use super::tile::{Line, Lookahead, Tile};
 use super::{Shape, dense};
@@ -67,11 +67,10 @@ pub(super) fn backward<S: Simd, P: Precision>(
         let (inputs, errors) =
             (&mut before[layer.first_line..][..P::words(layer.inputs)], &after[..P::words(layer.units)]);
         if let Some(gradient) = &mut gradient {
-            let rooms = tile.room.split_at_mut_checked(P::PER_WORD * inputs.len()).unwrap_or_default();
-            let inputs = &P::by_sample(simd, inputs, tile.len, rooms.0)[..layer.inputs];
-            let errors = &P::by_sample(simd, errors, tile.len, rooms.1)[..layer.units];
+            let len = P::words(tile.len);
+            let inputs = &lines_by_sample::<S, P>(simd, inputs, len, &mut tile.room)[..layer.inputs];
             let cells = &mut gradient[layer.parameters.clone()];
-            dense::weight_gradient(simd, weights.format, cells, inputs, errors, P::words(tile.len), ahead);
+            dense::weight_gradient(simd, weights.format, cells, inputs, (errors, layer.units), len, ahead);
         }
         let (inputs, weights) = ((inputs, layer.inputs), (weights.format, &weights.backward[layer.parameters.clone()]));
         if depth > 0 {

@@ -27,8 +27,8 @@ pub(super) trait Precision: Copy {
     fn add<S: Simd>(self, words: S::f32s, sum: S::f32s) -> S::f32s;
     /// The activation, as exactly as this format can hold it.
     fn activate<S: Simd, U: Unit>(input: S::f32s) -> S::f32s;
-    /// A line for each unit of `lines`, whose words hold its `len` samples. It is made in `room` if need be.
-    fn by_sample<'a, S: Simd>(simd: S, lines: &'a [Line], len: usize, room: &'a mut [Line]) -> &'a [Line];
+    /// For each unit of `line`: the vector at `at` of `len` words that hold that unit's samples alone.
+    fn by_sample<S: Simd>(simd: S, line: &Line, at: usize, len: usize) -> [S::f32s; 2];
 
     /// The words that hold `count` values.
     #[inline(always)]
@@ -64,8 +64,8 @@ impl Precision for Single {
         U::apply::<S>(input)
     }
     #[inline(always)]
-    fn by_sample<'a, S: Simd>(_: S, lines: &'a [Line], _: usize, _: &'a mut [Line]) -> &'a [Line] {
-        lines
+    fn by_sample<S: Simd>(simd: S, line: &Line, at: usize, _: usize) -> [S::f32s; 2] {
+        [load(simd, &line.0, at); 2]
     }
 }
 
@@ -92,18 +92,33 @@ impl Precision for Bfloat16 {
     fn activate<S: Simd, U: Unit>(input: S::f32s) -> S::f32s {
         U::apply_roughly::<S>(input)
     }
-    #[simd]
-    fn by_sample<'a, S: Simd>(simd: S, lines: &'a [Line], len: usize, room: &'a mut [Line]) -> &'a [Line] {
-        let (room, half) = (&mut room[..2 * lines.len()], len.min(TILE) / 2);
-        for ([first, second], line) in room.as_chunks_mut().0.iter_mut().zip(lines) {
-            for at in (0..half).step_by(S::f32s::LEN) {
-                let [firsts, seconds] = bfloat::regroup::<S>(load(simd, &line.0, at), load(simd, &line.0, half + at));
-                store::<S>(firsts, &mut first.0, at);
-                store::<S>(seconds, &mut second.0, at);
-            }
-        }
-        room
+    #[inline(always)]
+    fn by_sample<S: Simd>(simd: S, line: &Line, at: usize, len: usize) -> [S::f32s; 2] {
+        bfloat::regroup::<S>(load(simd, &line.0, at), load(simd, &line.0, len.min(TILE / 2) + at))
     }
+}
+
+/// A line for each unit of `lines`, with its samples in `len` words. It is made in `room` if need be.
+///
+/// Stores are slow, so a gradient regroups its errors as it reads them. It has no registers left to do so for its inputs.
+#[simd]
+pub(super) fn lines_by_sample<'a, S: Simd, P: Precision>(
+    simd: S,
+    lines: &'a [Line],
+    len: usize,
+    room: &'a mut [Line],
+) -> &'a [Line] {
+    if P::PER_WORD == 1 {
+        return lines;
+    }
+    for ([first, second], line) in room.as_chunks_mut().0.iter_mut().zip(lines) {
+        for at in (0..len.min(P::words(TILE))).step_by(S::f32s::LEN) {
+            let [firsts, seconds] = P::by_sample(simd, line, at, len);
+            store::<S>(firsts, &mut first.0, at);
+            store::<S>(seconds, &mut second.0, at);
+        }
+    }
+    room
 }
 
 /// A network's weights in a format, as each pass reads them. A layer's start where its parameters do.

@@ -26,7 +26,7 @@ pub(super) struct Rows<'a> {
 
 pub(super) struct Tile {
     pub lines: Vec<Line>,
-    /// For one layer's inputs and errors, where its gradient needs them in another order.
+    /// For one layer's inputs, where its gradient needs them in another order.
     pub room: Vec<Line>,
     /// The samples in use, rounded up to whole groups.
     pub len: usize,
@@ -41,7 +41,7 @@ impl Tile {
 
     /// Makes the `room` for training in a format, if that needs any.
     pub fn make_room<P: Precision>(&mut self, shape: &Shape) {
-        let widest = shape.layers.iter().map(|layer| P::words(layer.inputs) + P::words(layer.units)).max();
+        let widest = shape.layers.iter().map(|layer| P::words(layer.inputs)).max();
         if P::PER_WORD > 1 {
             self.room.resize(P::PER_WORD * widest.unwrap_or(0), Line([0.0; _]));
         }
@@ -54,21 +54,19 @@ impl Tile {
 pub(super) fn gather<S: Simd>(simd: S, rows: Rows, picked: &[u32], tile: &mut Tile, first_line: usize) {
     let lanes = S::f32s::LEN;
     tile.len = picked.len().next_multiple_of(GROUP);
-    let mut starts = [picked[picked.len() - 1] as usize * rows.stride; TILE];
-    for (start, &row) in starts.iter_mut().zip(picked) {
-        *start = row as usize * rows.stride;
-    }
-    let last = starts.iter().fold(0, |last, &start| last.max(start));
-    assert!(last + rows.columns.next_multiple_of(lanes) <= rows.values.len());
-    for at in (0..tile.len.min(TILE)).step_by(lanes) {
-        for column in (0..rows.columns).step_by(lanes) {
+    let last = picked.iter().fold(0, |last, &row| last.max(row)) as usize;
+    assert!(last * rows.stride + rows.columns.next_multiple_of(lanes) <= rows.values.len());
+    let mut filled = [picked[picked.len() - 1]; TILE];
+    filled[..picked.len()].copy_from_slice(picked);
+    for column in (0..rows.columns).step_by(lanes) {
+        let (values, lines) = (&rows.values[column..], &mut tile.lines[first_line + column..][..lanes]);
+        for at in (0..tile.len.min(TILE)).step_by(lanes) {
             let mut square = [S::f32s::splat(simd, 0.0); MAX_LANES];
-            for lane in 0..lanes {
-                let start = starts[at + lane] + column;
+            for (vector, &row) in square.iter_mut().zip(&filled[at..at + lanes]) {
+                let start = row as usize * rows.stride;
                 // SAFETY: the assertion above covers the last vector of the last row.
-                square[lane] = load(simd, unsafe { rows.values.get_unchecked(start..start + lanes) }, 0);
+                *vector = load(simd, unsafe { values.get_unchecked(start..start + lanes) }, 0);
             }
-            let lines = &mut tile.lines[first_line + column..][..lanes];
             // With a constant count the compiler drops the shuffles of lines that are not stored.
             if rows.columns - column <= lanes / 2 {
                 store_lines::<S>(transpose::<S>(square), &mut lines[..lanes / 2], at);
@@ -101,8 +99,8 @@ impl<'a> Lookahead<'a> {
         Self { rows, pending, pace: pending.len().div_ceil(steps) }
     }
 
-    /// Two rows and two cache lines go at a time, so that as a rule no loop here repeats. Short loops
-    /// would crowd the kernels' own out of the branch predictor.
+    /// Two rows go at a time, so that as a rule the outer loop does not repeat. Short loops would crowd the kernels' own
+    /// out of the branch predictor.
     #[inline(always)]
     pub fn step(&mut self) {
         let Rows { values, stride, columns } = self.rows;
@@ -112,9 +110,8 @@ impl<'a> Lookahead<'a> {
             while column < columns {
                 for &row in two {
                     prefetch(values, row as usize * stride + column);
-                    prefetch(values, row as usize * stride + (column + MAX_LANES).min(columns - 1));
                 }
-                column += 2 * MAX_LANES;
+                column += MAX_LANES;
             }
         }
     }
