@@ -3,7 +3,7 @@
 use super::carry::{History, estimate};
 use super::{Day, Estimate, Judged, Relics, Settings, Sighting, cut, digest, judge};
 use crate::parallel;
-use crate::pricing::Carry;
+use crate::pricing::{Carry, Dividend};
 use fearless_simd::dispatch;
 
 pub struct Solved {
@@ -34,9 +34,20 @@ impl Solved {
 
 /// Each day's carry from its own quotes, and again with what earlier days foretell where those leave the dividends in
 /// doubt. `earlier` are the sightings of days that are not among these.
-fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Vec<Estimate> {
-    let mut estimates = parallel::map(threads, days.iter(), |day| estimate(day, None, settings));
-    for (day, own) in days.iter().zip(&estimates).filter(|(_, own)| own.shows_dividend) {
+fn estimates(
+    days: &[Day],
+    mut earlier: Vec<Sighting>,
+    settings: Settings,
+    threads: usize,
+) -> (Vec<Estimate>, Vec<Relics>) {
+    // Relics are sought at once, while the day's quotes are in the cache.
+    let read = |day: &Day, expected: Option<Dividend>| {
+        let own = estimate(day, expected, settings);
+        let relics = Relics::find(&day.slices, &own.forwards);
+        (own, relics)
+    };
+    let mut estimates = parallel::map(threads, days.iter(), |day| read(day, None));
+    for (day, (own, _)) in days.iter().zip(&estimates).filter(|(_, (own, _))| own.shows_dividend) {
         earlier.extend(own.found_dividend.map(|dividend| Sighting {
             underlying: day.underlying,
             seen: day.time,
@@ -44,20 +55,19 @@ fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threa
         }));
     }
     let history = History::new(earlier);
-    let doubtful = days.iter().zip(&mut estimates).filter(|(day, own)| !own.shows_dividend && day.dividends.is_empty());
+    let doubtful =
+        days.iter().zip(&mut estimates).filter(|(day, (own, _))| !own.shows_dividend && day.dividends.is_empty());
     let foretold: Vec<_> = doubtful.filter_map(|(day, own)| Some((day, own, history.foretell(day)?))).collect();
     parallel::map(threads, foretold.into_iter(), |(day, own, expected)| {
         if day.slices.iter().any(|slice| slice.live && slice.tau >= expected.time) {
-            *own = estimate(day, Some(expected), settings);
+            *own = read(day, Some(expected));
         }
     });
-    estimates
+    estimates.into_iter().unzip()
 }
 
 pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Solved {
-    let estimates = estimates(days, earlier, settings, threads);
-    let relics =
-        parallel::map(threads, days.iter().zip(&estimates), |(day, own)| Relics::find(&day.slices, &own.forwards));
+    let (estimates, relics) = estimates(days, earlier, settings, threads);
     let slices: Vec<_> = days
         .iter()
         .zip(relics)

@@ -6,7 +6,7 @@
 
 use super::stopping::{Choice, Stops, Trace};
 use super::{Carry, Contract};
-use crate::simd::{Floats, Level, load, math::exp, store};
+use crate::simd::{Floats, Level, math::exp};
 use fearless_simd::{dispatch, f32x16, prelude::*};
 use fearless_simd_macros::simd;
 use std::cell::Cell;
@@ -59,20 +59,27 @@ impl Lattice {
             date => date,
         };
         let dates: Vec<f64> = carry.dividends.iter().map(|dividend| date(dividend.time)).collect();
-        let moment = |time: f64, length: f64| Moment {
+        let gone_by = |time: f64| dates.partition_point(|&date| date <= time);
+        let first_of_stretch = |time: f64, chance: f32| Moment {
             time: time as f32,
-            // With the longest step at 1/6, the lattice has the normal distribution's fourth moment too.
-            chance: (length * steps as f64 / 6.0) as f32,
-            dividends: (dates.partition_point(|&date| date < time), dates.partition_point(|&date| date <= time)),
+            chance,
+            dividends: (dates.partition_point(|&date| date < time), gone_by(time)),
         };
         let (mut moments, mut start) = (Vec::with_capacity(steps + dates.len() + 1), 0.0);
         for &end in dates.iter().chain(&[1.0]) {
+            if end <= start {
+                continue;
+            }
             let count = ((end - start) * steps as f64).ceil();
-            let length = (end - start) / count;
-            moments.extend((0..count as usize).map(|step| moment(start + step as f64 * length, length)));
+            let (length, next) = ((end - start) / count, gone_by(start));
+            // With the longest step at 1/6, the lattice has the normal distribution's fourth moment too.
+            let chance = (length * steps as f64 / 6.0) as f32;
+            moments.push(first_of_stretch(start, chance));
+            let times = (1..count as i32).map(|step| (start + f64::from(step) * length) as f32);
+            moments.extend(times.map(|time| Moment { time, chance, dividends: (next, next) }));
             start = end;
         }
-        moments.push(moment(1.0, 0.0));
+        moments.push(first_of_stretch(1.0, 0.0));
 
         let spacing = (3.0 / steps as f64).sqrt();
         let nodes = 2 * (REACH / spacing).ceil() as usize + 1;
@@ -92,23 +99,37 @@ impl Lattice {
     }
 }
 
-/// The probability of ending at each node.
+/// The probability of ending at each node. The outermost two absorb what reaches them.
+///
+/// Each lane holds a run of nodes, one in each vector, so that neighbours are whole vectors.
 #[simd]
 fn arrival<S: Simd>(simd: S, moments: &[Moment], nodes: usize) -> Vec<f32> {
-    let room = nodes.next_multiple_of(S::f32s::LEN) + 2;
-    let (mut chances, mut next) = (vec![0.0; room], vec![0.0; room]);
-    chances[nodes / 2] = 1.0;
-    for moment in moments {
-        for at in (0..nodes).step_by(S::f32s::LEN) {
-            let (around, here) =
-                (load(simd, &chances, at) + load(simd, &chances, at + 2), load(simd, &chances, at + 1));
-            store::<S>(here.mul_add(-2.0, around).mul_add(moment.chance, here), &mut next, at + 1);
-        }
-        next[nodes - 1] = 0.0;
-        std::mem::swap(&mut chances, &mut next);
+    let (run, zero) = (nodes.div_ceil(S::f32s::LEN), S::f32s::splat(simd, 0.0));
+    let is_inside = |node: usize| f32::from(0 < node && node + 1 < nodes);
+    let (mut chances, mut insides) = (vec![zero; run], vec![zero; run]);
+    for (place, inside) in insides.iter_mut().enumerate() {
+        *inside = S::f32s::from_fn(simd, |lane| is_inside(lane * run + place));
     }
-    chances.truncate(nodes);
-    chances
+    chances[nodes / 2 % run][nodes / 2 / run] = 1.0;
+    for moment in moments {
+        let step = |[below, here, above]: [S::f32s; 3], inside: S::f32s| {
+            here.mul_add(-2.0, below + above).mul_add(inside * moment.chance, here)
+        };
+        let (mut below, mut here) = (chances[run - 1].shift_elements_right::<1>(0.0), chances[0]);
+        let beyond = here.shift_elements_left::<1>(0.0);
+        for place in 0..run - 1 {
+            let above = chances[place + 1];
+            chances[place] = step([below, here, above], insides[place]);
+            (below, here) = (here, above);
+        }
+        chances[run - 1] = step([below, here, beyond], insides[run - 1]);
+    }
+    let mut in_order = Vec::with_capacity(run * S::f32s::LEN);
+    for lane in 0..S::f32s::LEN {
+        in_order.extend(chances.iter().map(|vector| vector[lane]));
+    }
+    in_order.truncate(nodes);
+    in_order
 }
 
 /// Options that fill more than a register go sixteen at a time, as several registers' arithmetic then overlaps.
@@ -145,8 +166,9 @@ fn induct<S: Simd, V: Floats<S>>(
     }
     let (compounding, paid_out) = (growth(simd, lattice, interest), growth(simd, lattice, payout));
     let (nodes, zero) = (lattice.arrival.len(), V::splat(simd, 0.0));
-    let (mut levels, mut worth) = (vec![zero; nodes], vec![zero; nodes]);
-    let mut drifts = vec![zero; lattice.moments.len()];
+    let mut room = vec![zero; 2 * nodes + lattice.moments.len()];
+    let (levels, room) = room.split_at_mut(nodes);
+    let (worth, drifts) = room.split_at_mut(nodes);
     let mut results = Vec::with_capacity(options.len());
     let mut trace = Trace::new(stops.is_some(), (lattice.moments.len(), dividends.len()), nodes);
 
@@ -175,15 +197,15 @@ fn induct<S: Simd, V: Floats<S>>(
             let ex = exchange(per_strike.mul_add(to_come[moment.dividends.1] * paid_out[step], cash), terms);
             let choice = |is_cum: bool, is_kinked: bool| Choice { step, is_cum, is_kinked };
             if step + 1 == lattice.moments.len() {
-                trace.record(choice(false, true), ex, &levels, &worth);
-                take_larger(&mut worth, &levels, ex);
+                trace.record(choice(false, true), ex, levels, worth);
+                take_larger(worth, levels, ex);
                 for (&value, &arrival) in worth.iter().zip(&lattice.arrival) {
                     european = value.mul_add(arrival, european);
                 }
                 if moment.dividends.0 < moment.dividends.1 {
-                    trace.record(choice(true, true), cum, &levels, &worth);
+                    trace.record(choice(true, true), cum, levels, worth);
                     worth.fill(zero);
-                    take_larger(&mut worth, &levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
+                    take_larger(worth, levels, (cum.0.max(ex.0), cum.1.max(ex.1)));
                 }
                 continue;
             }
@@ -202,7 +224,7 @@ fn induct<S: Simd, V: Floats<S>>(
                 }
             }
             if moment.dividends.0 < moment.dividends.1 {
-                trace.record(choice(true, step > 0), cum, &levels, reached);
+                trace.record(choice(true, step > 0), cum, levels, reached);
             }
             if moment.dividends.0 < moment.dividends.1 && step > 0 {
                 take_larger(reached, reached_levels, cum);
@@ -211,7 +233,7 @@ fn induct<S: Simd, V: Floats<S>>(
             }
         }
         if let Some(stops) = stops.as_deref_mut() {
-            trace.follow(lattice, (&levels, &drifts), (deviation, in_shares), (&compounding, &paid_out), stops);
+            trace.follow(lattice, (levels, drifts), (deviation, in_shares), (&compounding, &paid_out), stops);
         }
         let american = worth[nodes / 2].max(payoff);
         results.extend((0..options.len()).map(|lane| Values {
@@ -232,8 +254,10 @@ fn exchange<S: Simd, V: Floats<S>>(cash: V, (share, drift, in_shares): (V, V, V:
 /// For each moment, what one grows to by the expiry, at a rate that adds up to `total` from today.
 #[inline(always)]
 fn growth<S: Simd>(simd: S, lattice: &Lattice, total: f32) -> Vec<f32> {
-    let mut factors: Vec<_> = lattice.moments.iter().map(|moment| total * (1.0 - moment.time)).collect();
-    factors.resize(factors.len().next_multiple_of(S::f32s::LEN), 0.0);
+    let length = lattice.moments.len().next_multiple_of(S::f32s::LEN);
+    let mut factors = Vec::with_capacity(length);
+    factors.extend(lattice.moments.iter().map(|moment| total * (1.0 - moment.time)));
+    factors.resize(length, 0.0);
     for chunk in factors.chunks_exact_mut(S::f32s::LEN) {
         exp(S::f32s::from_slice(simd, chunk)).store_slice(chunk);
     }

@@ -188,8 +188,10 @@ impl<S: Simd, V: Floats<S>> Trace<S, V> {
         let nodes = levels[(levels.len() - worth.len()) / 2..].iter().zip(worth);
         if self.is_wanted && choice.is_kinked {
             self.choices.push((choice, slope, worth.len()));
-            for (level, &worth) in nodes {
-                self.gains.push(level.mul_add(slope, offset) - worth);
+            let start = self.gains.len();
+            self.gains.extend_from_slice(worth);
+            for (gain, (level, &worth)) in self.gains[start..].iter_mut().zip(nodes) {
+                *gain = level.mul_add(slope, offset) - worth;
             }
         } else if let Some(exercised) = self.room(choice, slope, worth.len()) {
             for (exercised, (level, &worth)) in exercised.iter_mut().zip(nodes) {

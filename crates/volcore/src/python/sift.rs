@@ -59,7 +59,7 @@ pub fn sift_quotes<'py>(
     let total = sizes.iter().map(|&size| size as usize).sum();
     same_length(&[total, strikes.len(), is_call.len(), vols.len(), statuses.len(), bid_count, ask_count])?;
     same_length(&[sizes.len(), days.len(), taus.len(), spots.len(), forwards.len()])?;
-    if statuses.iter().max().is_some_and(|&status| usize::from(status) >= Verdict::NAMES.len()) {
+    if usize::from(statuses.iter().copied().fold(0, u8::max)) >= Verdict::NAMES.len() {
         return Err(PyValueError::new_err("a status is unknown"));
     }
 
