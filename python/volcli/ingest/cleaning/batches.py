@@ -145,7 +145,7 @@ class SharedBatcher(Batcher):
 
 
 def _sizes_by_day(quotes: pl.DataFrame) -> pl.DataFrame:
-    return quotes.group_by("date").len().sort("date")
+    return quotes["date"].value_counts(name="len").sort("date")
 
 
 def _scan(path: Path) -> pl.LazyFrame:

@@ -29,6 +29,7 @@ NEXT_PAGE = "next page"
 _HEAD_CHARACTERS = 2**16
 _HEAD_LINES = 60
 _MOST_NAMED = 20
+_LETTER = re.compile(r"[^\W\d_]")
 _UNREAD_FORMS = {
     rb"\xff\xfe|\xfe\xff": "UTF-16 text",
     rb"7z\xbc\xaf": "a 7-Zip archive",
@@ -223,7 +224,8 @@ def _open_text(file: File, knows: Knows) -> Table:
     with file.path.open(encoding="utf-8-sig", errors="replace") as text:
         lines = text.read(_HEAD_CHARACTERS).split("\n")[:_HEAD_LINES]
         line_end = "\r" if text.newlines == "\r" else "\n"
-    splits = {separator: [_cells(line, separator) for line in lines] for separator in ",;\t|"}
+    separators = [",", *(other for other in ";\t|" if any(other in line for line in lines))]
+    splits = {separator: [_cells(line, separator) for line in lines] for separator in separators}
     separator, position = max(
         ((separator, row) for row in range(len(lines)) for separator in splits),
         key=lambda choice: _merit(splits[choice[0]][choice[1]], knows),
@@ -252,7 +254,7 @@ def _open_text(file: File, knows: Knows) -> Table:
 
 def _merit(cells: list[str], knows: Knows) -> tuple[int, int]:
     """How well a line would serve as the header: its known names, and then its filled cells."""
-    return sum(map(knows, cells)), sum(map(bool, cells))
+    return sum(map(knows, filter(_LETTER.search, cells))), sum(map(bool, cells))
 
 
 def _cells(line: str, separator: str) -> list[str]:

@@ -8,6 +8,7 @@ import polars as pl
 from volcli.core.errors import DataError
 
 _DECORATION = "[\\s\u00a0\u202f'\u2019\"=$\u20ac\u00a3\u00a5\u20b9%\ufffd]|USD|EUR"
+_MAY_BE_A_COMMA = r"[,[:^ascii:]]"
 _FRACTION = "\\d['\u2019]\\d\\d?(\\D|$)"
 """Chicago's way to write a price. In Switzerland the same mark comes before three digits."""
 _BLANKS = ["", *"- -- --- . na n/a #n/a nan nc nd null none nil \u2014 \u2013 \\n".split()]  # noqa: SIM905
@@ -34,9 +35,10 @@ def _undecorated(cells: pl.Series) -> pl.Series:
 
 def decimal_mark(columns: Iterable[pl.Series], file: str) -> str:
     """The decimal mark that the cells prove."""
-    cells = _undecorated(
-        pl.concat([pl.Series(dtype=pl.String), *(column for column in columns if column.dtype == pl.String)])
-    )
+    cells = pl.concat([pl.Series(dtype=pl.String), *(column for column in columns if column.dtype == pl.String)])
+    if not cells.str.contains(_MAY_BE_A_COMMA).any():
+        return "."
+    cells = _undecorated(cells)
     points, commas = (cells.filter(cells.str.contains(_proves(*marks))) for marks in (".,", ",."))
     if len(points) and len(commas):
         raise DataError(

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,6 +14,8 @@ from volcli.core.errors import DataError
 
 CHUNK_ROWS = 800_000
 SAMPLE_ROWS = 2000
+SMALL_ROWS = 10_000
+"""The rows under which a table is read just once. In a folder of daily files, each query costs more than its rows."""
 OVERFLOW = "overflow"
 """The column of a text file that catches cells beyond the header's."""
 
@@ -53,13 +55,24 @@ class Table:
     def _samples(self) -> dict[str, pl.Series]:
         return {}
 
+    @cached_property
+    def _head(self) -> pl.DataFrame:
+        with reading(self.name):
+            return self.frame.head(SMALL_ROWS).collect()
+
+    @property
+    def is_small(self) -> bool:
+        return (self.row_count if self.is_parquet else len(self._head)) < SMALL_ROWS
+
     def sample(self, column: int) -> pl.Series:
         """A column's first cells."""
-        if (name := str(column)) not in self._samples:
-            # Parquet reads one column at a time, and other formats read them all anyway.
-            frame = self.frame.select(name) if self.is_parquet else self.frame
+        name = str(column)
+        # Parquet reads one column at a time, and other formats read them all anyway.
+        if self.is_small or not self.is_parquet:
+            return self._head[name].head(SAMPLE_ROWS)
+        if name not in self._samples:
             with reading(self.name):
-                self._samples.update(frame.head(SAMPLE_ROWS).collect().to_dict())
+                self._samples[name] = self.frame.select(name).head(SAMPLE_ROWS).collect().to_series()
         return self._samples[name]
 
     def written(self, column: int) -> pl.Series:
@@ -67,8 +80,8 @@ class Table:
         cells = self.sample(column)
         if cells.dtype.is_nested():
             return pl.Series(dtype=pl.String)
-        text = pl.first().unique(maintain_order=True).cast(pl.String, strict=False).str.strip_chars()
-        return cells.to_frame().select(text.filter(~text.is_in(["", "NaN"]))).to_series()
+        text = cells.unique(maintain_order=True).cast(pl.String, strict=False).str.strip_chars()
+        return text.filter((text != "") & (text != "NaN"))
 
     @cached_property
     def row_count(self) -> int:
@@ -87,26 +100,30 @@ class Table:
     def chunks(
         self, columns: Sequence[int], only: range | None = None, repetitive: Sequence[int] = ()
     ) -> Iterator[pl.DataFrame]:
-        """All the rows, or `only` some, which then come at once.
-
-        Parquet stores `repetitive` text as a dictionary, so it comes as categories, which are far cheaper to compare.
-        """
+        """All the rows, or `only` some, which then come at once."""
         names = [str(column) for column in sorted(set(columns))]
         is_text = OVERFLOW in self.frame.collect_schema()
-        wanted = self.frame.select([*names, OVERFLOW] if is_text else names)
-        if self.is_parquet:
-            wanted = wanted.with_columns((cs.by_name([*map(str, repetitive)]) & cs.string()).cast(pl.Categorical))
-        wanted = wanted.slice(only.start, len(only)) if only else wanted
         with reading(self.name):
-            whole = only or (self.is_parquet and self.row_count <= 2 * CHUNK_ROWS)
-            for chunk in [wanted.collect()] if whole else wanted.collect_batches(chunk_size=CHUNK_ROWS):
-                if is_text and len(extra := chunk.filter(pl.col(OVERFLOW).str.strip_chars() != "")):
+            for chunk in self._read([*names, OVERFLOW] if is_text else names, only, repetitive):
+                if is_text and len(extra := chunk[OVERFLOW].filter(chunk[OVERFLOW].str.strip_chars() != "")):
                     raise DataError(
-                        f"A row of {self.name} has more cells than the header; the first extra one is "
-                        f"{extra[OVERFLOW][0]!r}.",
+                        f"A row of {self.name} has more cells than the header; the first extra one is {extra[0]!r}.",
                         "Put quotes around values that hold the separator, such as 1,234.5.",
                     )
                 yield chunk
+
+    def _read(self, names: list[str], only: range | None, repetitive: Sequence[int]) -> Iterable[pl.DataFrame]:
+        if self.is_small:
+            return [self._head[names].slice(only.start, len(only)) if only else self._head[names]]
+        wanted = self.frame.select(names)
+        if self.is_parquet:
+            # Parquet stores repetitive text as a dictionary, so it can come as categories, which are cheap to compare.
+            wanted = wanted.with_columns((cs.by_name([*map(str, repetitive)]) & cs.string()).cast(pl.Categorical))
+        if only:
+            return [wanted.slice(only.start, len(only)).collect()]
+        if self.is_parquet and self.row_count <= 2 * CHUNK_ROWS:
+            return [wanted.collect()]
+        return wanted.collect_batches(chunk_size=CHUNK_ROWS)
 
 
 def plain(name: str) -> str:
