@@ -12,6 +12,7 @@ import volcli
 from chains import DAY, black_chain, dividend_file, store
 from volcli import DataError
 from volcli.ingest.cleaning import batches
+from volcli.ingest.files import table
 from volcli.store import transaction
 from volcli.store.datasets import Dataset
 from volcli.store.histories import history_of
@@ -185,12 +186,27 @@ def test_a_large_parquet_file_is_cut_between_days(monkeypatch, order):
     store(chain, "whole")
     chain = {"rising": chain, "falling": chain.reverse(), "by strike": chain.sort("strike")}[order]
     pl.concat([chain[:5].with_columns(date=None), chain], how="vertical_relaxed").write_parquet("large.parquet")
+    monkeypatch.setattr(table, "SMALL_ROWS", 100)
     monkeypatch.setattr(batches, "BATCH_QUOTES", len(chain) // 9)
     monkeypatch.setattr(transaction, "_SMALL_PART", 0)
     report = volcli.import_chains("large.parquet", volcli.ImportOptions(name="pieces", exercise="european", rate=0.05))
     assert (report.read, report.dropped["unreadable row"]) == (len(chain) + 5, 5)
     assert Dataset("pieces").days["part"].n_unique() > 3
     assert_frame_equal(volcli.quotes("pieces").table, volcli.quotes("whole").table)
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+@pytest.mark.parametrize("spare_rows", [-1, 0, 1])
+def test_a_folder_of_days_loses_no_row_where_files_cease_to_be_small(monkeypatch, tmp_path, ending, spare_rows):
+    days = [chains_on(f"2023-10-0{day}") for day in (2, 3, 4, 5)]
+    store(pl.concat(days), "whole")
+    (folder := tmp_path / "days").mkdir()
+    for number, day in enumerate(days):
+        getattr(day, f"write_{ending}")(folder / f"{number}.{ending}")
+    monkeypatch.setattr(table, "SMALL_ROWS", len(days[0]) + spare_rows)
+    report = volcli.import_chains(folder, volcli.ImportOptions(name="days", exercise="european", rate=0.05))
+    assert report.read == sum(map(len, days))
+    assert_frame_equal(volcli.quotes("days").table, volcli.quotes("whole").table)
 
 
 def test_the_demo_is_lifelike(demo):

@@ -218,6 +218,7 @@ def test_databentos_undefined_price_is_none():
 @pytest.mark.parametrize("chunk_rows", [7, 1000])
 def test_datashops_interval_volumes_add_up_to_the_days(chunk_rows, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_ROWS", chunk_rows)
+    monkeypatch.setattr(table, "SMALL_ROWS", chunk_rows)
     stamps = {"2023-08-30 16:15": 1000, "2023-08-31 10:00": 100, "2023-08-31 16:00": 20, "2023-08-31 16:15": 3}
     pl.concat(
         CHAIN.drop("date").with_columns(quote_datetime=pl.lit(stamp), trade_volume=volume)
@@ -303,7 +304,8 @@ def test_a_stamp_beside_the_sessions_date_counts_only_if_it_is_of_that_session()
         ("13:00-07", True),
     ],
 )
-def test_parquet_is_cut_between_days_unless_a_zone_can_move_them(time, has_zone):
+def test_parquet_is_cut_between_days_unless_a_zone_can_move_them(monkeypatch, time, has_zone):
+    monkeypatch.setattr(table, "SMALL_ROWS", len(CHAIN))
     CHAIN.with_columns(time=pl.lit(time)).write_parquet("a.parquet")
     runs = read("a.parquet")[0].runs_of_days()
     assert runs is None if has_zone else runs.rows() == [(DAY, len(CHAIN))]

@@ -119,7 +119,7 @@ def _tallied(expiries: pl.DataFrame, live: pl.DataFrame, repeats: pl.DataFrame) 
 
 def _terms_assumed(expiries: pl.DataFrame, venues: Mapping[str, Venue]) -> list[Note]:
     def symbols(test: pl.Expr) -> list[str]:
-        return expiries.filter(test)["symbol"].unique(maintain_order=True).to_list()
+        return expiries.select(pl.col("symbol").filter(test).unique(maintain_order=True)).to_series().to_list()
 
     notes = [
         Note(f"Time to expiry counts from the quotes' time of day, in the zone {zone}.", f"intraday {zone}")

@@ -3,7 +3,9 @@
 import csv
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -73,8 +75,7 @@ def read_tables(
         return
     unpacker, refusals = Unpacker(scratch, watch), list[WrongTable]()
     held: tuple[File, Read] | None = None
-    for file in unpacker.files(source):
-        outcomes, refused = _read_each(file, knows, read)
+    for file, (outcomes, refused) in _ahead(unpacker.files(source), lambda file: _read_each(file, knows, read)):
         refusals += refused.values()
         unpacker.passed_over += refused
         for outcome in outcomes:
@@ -87,6 +88,18 @@ def read_tables(
     notes += passed_over_notes(unpacker.passed_over)
     yield held[1]
     held[0].discard()
+
+
+def _ahead(files: Iterable[File], open_file: Callable[[File], Read]) -> Iterator[tuple[File, Read]]:
+    """Each file and what is made of it. Another thread opens the next, where Polars may use more than one."""
+    with ThreadPoolExecutor(1) as pool:
+        pending = deque[tuple[File, Future[Read]]]()
+        for file in files:
+            pending.append((file, pool.submit(open_file, file)))
+            if len(pending) >= min(2, pl.thread_pool_size()):
+                yield pending[0][0], pending.popleft()[1].result()
+        for file, opened in pending:
+            yield file, opened.result()
 
 
 def passed_over_notes(names: list[str]) -> list[Note]:
