@@ -54,7 +54,7 @@ def imports(folder: Path, programs: dict[str, Command]) -> None:
     table("Imports", "Options", "Program", "Seconds", "GiB", "volcli is faster by")
     # The release stores only expiries within its filters, so this row gives it the quotes that volcli stores anyway.
     every_expiry = f"{VENDOR} --min-days 1 --max-days 3650"
-    for options, rounds in ((VENDOR, 5), (every_expiry, 4), ("", 2)):
+    for options, rounds in ((VENDOR, 8), (every_expiry, 8), ("", 4)):
         usages: dict[str, list[Usage]] = {name: [] for name in (*programs, "pandas")}
         for _ in range(rounds):
             for name, program in programs.items():
@@ -63,6 +63,19 @@ def imports(folder: Path, programs: dict[str, Command]) -> None:
         for name, usage in ((name, fastest(tries)) for name, tries in usages.items()):
             ratio = usage.seconds / fastest(usages["volcli"]).seconds
             row(f"`{options}`" if options else "Own American vols", name, usage.seconds, usage.gibibytes, ratio)
+
+
+def daily_files(folder: Path, year: Path, programs: dict[str, Command]) -> None:
+    """Times the import of a year that is saved a day at a time."""
+    days = pl.read_parquet(year).partition_by("[QUOTE_DATE]")
+    table(f"A folder of {len(days)} daily files", "Format", *(f"{name}, s" for name in programs))
+    for ending, write in (("csv", pl.DataFrame.write_csv), ("parquet", pl.DataFrame.write_parquet)):
+        (folder / ending).mkdir()
+        for number, day in enumerate(days):
+            write(day, folder / ending / f"{number:03}.{ending}")
+        arguments = f"data import {folder / ending} --rate 2%"
+        tries = [[cold(folder / "cold", None, program, arguments) for program in programs.values()] for _ in range(3)]
+        row(ending, *(fastest(list(usages)).seconds for usages in zip(*tries, strict=True)))
 
 
 def over_years(folder: Path, programs: dict[str, Command]) -> None:
@@ -118,6 +131,7 @@ def main() -> None:
     files = volcli.write_demo(folder / "chains")
     print(f"\nWhole processes, on {files.rows:,} simulated wide rows.")
     imports(folder, programs)
+    daily_files(folder, files.files[-1], programs)
     over_years(folder, programs)
     on_a_day(folder, programs)
     one_more_day(folder, files.files[-1])

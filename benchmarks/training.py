@@ -60,7 +60,7 @@ def jax_timer(problem: Problem, spec: TrainSpec) -> tuple[Callable[[], float], p
     return timer(partial(job, schedule.epochs, 0)), form
 
 
-def contest(problem: Problem, spec: TrainSpec, rounds: int = 7) -> tuple[float, float, peers.Form]:
+def contest(problem: Problem, spec: TrainSpec, rounds: int = 15) -> tuple[float, float, peers.Form]:
     """Our seconds, JAX's, and its form."""
     peer, form = jax_timer(problem, spec)
     ours, theirs = best_of(fit_timer(problem, spec), peer, rounds=rounds)

@@ -97,7 +97,8 @@ def _ahead(files: Iterable[File], open_file: Callable[[File], Read]) -> Iterator
         for file in files:
             pending.append((file, pool.submit(open_file, file)))
             if len(pending) >= min(2, pl.thread_pool_size()):
-                yield pending[0][0], pending.popleft()[1].result()
+                earlier, opened = pending.popleft()
+                yield earlier, opened.result()
         for file, opened in pending:
             yield file, opened.result()
 

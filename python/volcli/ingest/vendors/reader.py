@@ -233,7 +233,7 @@ class ChainFile:
         return self._contract_sample is None if column is None else len(self._table.distinct(column)) <= 1
 
     def runs_of_days(self) -> pl.DataFrame | None:
-        """The `date` and `len` of each run of rows, if `quotes` can read any range of many rows later on."""
+        """The `date` and `len` of each run of rows, if the file is long and `quotes` can read any range later on."""
         return self._stamps.runs_of_days() if self._table.is_seekable and not self._table.is_small else None
 
     def quotes(self, *, with_vols: bool = True, only: range | None = None) -> Iterator[pl.DataFrame]:
