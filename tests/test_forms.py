@@ -236,3 +236,18 @@ def test_closes_of_many_underlyings_from_tickers_or_the_files_names():
         assert closes.rows() == [("IBM", DAY, 140), ("SPX", DAY, 4500)]
     with pytest.raises(DataError, match="XYZ"):
         read_closes(Path("each/XYZ.csv"), ["SPX", "IBM"], str, None)
+
+
+def test_a_parquet_column_that_is_not_wanted_is_never_decoded():
+    CHAIN.with_columns(remark=pl.lit("@@@@")).write_parquet("a.parquet", compression="uncompressed", statistics=False)
+    Path("a.parquet").write_bytes(Path("a.parquet").read_bytes().replace(b"@@@@", b"\xff\xff\xff\xff"))
+    with pytest.raises(pl.exceptions.PolarsError):
+        pl.read_parquet("a.parquet")
+    assert_frame_equal(quotes_of("a.parquet"), quotes_of(CHAIN))
+
+
+def test_a_header_of_numbers_is_found_under_a_title_by_its_mapping():
+    numbered = CHAIN.rename({name: str(101 + at) for at, name in enumerate(CHAIN.columns)})
+    Path("a.csv").write_text("Option chain,Symbol\n" + numbered.write_csv())
+    mapping = dict(zip(CHAIN.columns, numbered.columns, strict=True))
+    assert_frame_equal(quotes_of("a.csv", mapping=mapping), quotes_of(CHAIN))

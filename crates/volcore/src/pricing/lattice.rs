@@ -60,7 +60,7 @@ impl Lattice {
         };
         let dates: Vec<f64> = carry.dividends.iter().map(|dividend| date(dividend.time)).collect();
         let gone_by = |time: f64| dates.partition_point(|&date| date <= time);
-        let first_of_stretch = |time: f64, chance: f32| Moment {
+        let at_edge = |time: f64, chance: f32| Moment {
             time: time as f32,
             chance,
             dividends: (dates.partition_point(|&date| date < time), gone_by(time)),
@@ -74,12 +74,12 @@ impl Lattice {
             let (length, next) = ((end - start) / count, gone_by(start));
             // With the longest step at 1/6, the lattice has the normal distribution's fourth moment too.
             let chance = (length * steps as f64 / 6.0) as f32;
-            moments.push(first_of_stretch(start, chance));
+            moments.push(at_edge(start, chance));
             let times = (1..count as i32).map(|step| (start + f64::from(step) * length) as f32);
             moments.extend(times.map(|time| Moment { time, chance, dividends: (next, next) }));
             start = end;
         }
-        moments.push(first_of_stretch(1.0, 0.0));
+        moments.push(at_edge(1.0, 0.0));
 
         let spacing = (3.0 / steps as f64).sqrt();
         let nodes = 2 * (REACH / spacing).ceil() as usize + 1;

@@ -31,7 +31,6 @@ NEXT_PAGE = "next page"
 _HEAD_CHARACTERS = 2**16
 _HEAD_LINES = 60
 _MOST_NAMED = 20
-_LETTER = re.compile(r"[^\W\d_]")
 _UNREAD_FORMS = {
     rb"\xff\xfe|\xfe\xff": "UTF-16 text",
     rb"7z\xbc\xaf": "a 7-Zip archive",
@@ -91,7 +90,7 @@ def read_tables(
 
 
 def _ahead(files: Iterable[File], open_file: Callable[[File], Read]) -> Iterator[tuple[File, Read]]:
-    """Each file and what is made of it. Another thread opens the next, where Polars may use more than one."""
+    """Each file and what is made of it. Another thread opens the next, unless Polars is held to one."""
     with ThreadPoolExecutor(1) as pool:
         pending = deque[tuple[File, Future[Read]]]()
         for file in files:
@@ -135,7 +134,7 @@ def open_tables(file: File, knows: Knows) -> list[Table]:
         if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
             tables = _open_workbook(file, knows)
         elif start.startswith(b"PAR1"):
-            tables = [_open_parquet(file)]
+            tables = [_open_parquet(file, knows)]
         elif start.startswith(b"ARROW1"):
             tables = [_of_frame(file.name, pl.scan_ipc(file.path, glob=False, hive_partitioning=False))]
         elif start.startswith(b"\xff\xff\xff\xff"):
@@ -186,11 +185,12 @@ def as_polars(frame: Frame) -> pl.DataFrame:
     return whole.drop("index") if "index" in whole and "index" not in getattr(frame, "columns", ["index"]) else whole
 
 
-def _open_parquet(file: File) -> Table:
+def _open_parquet(file: File, knows: Knows) -> Table:
     table = _of_frame(file.name, pl.scan_parquet(file.path, glob=False, hive_partitioning=False))
     with file.path.open("rb") as content:
         metadata = pl.read_parquet_metadata(content)
-    return replace(table, metadata=metadata, is_parquet=True, is_seekable=not file.is_copy)
+    known = [position for position, cell in enumerate(table.header) if knows(cell)]
+    return replace(table, metadata=metadata, is_parquet=True, known=known, is_seekable=not file.is_copy)
 
 
 def _with_partitions(table: Table, file: File, knows: Knows) -> Table:
@@ -268,7 +268,7 @@ def _open_text(file: File, knows: Knows) -> Table:
 
 def _merit(cells: list[str], knows: Knows) -> tuple[int, int]:
     """How well a line would serve as the header: its known names, and then its filled cells."""
-    return sum(map(knows, filter(_LETTER.search, cells))), sum(map(bool, cells))
+    return sum(map(knows, cells)), sum(map(bool, cells))
 
 
 def _cells(line: str, separator: str) -> list[str]:

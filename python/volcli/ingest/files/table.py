@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -44,6 +44,8 @@ class Table:
     """The last line of a text file or a sheet, which may be a footer."""
     metadata: dict[str, str] = field(default_factory=dict)
     is_parquet: bool = False
+    known: Sequence[int] = ()
+    """The columns of a Parquet file that are likely to be wanted. Others may be of types that cannot be decoded."""
     is_seekable: bool = False
     """Whether any range of rows can be read cheaply, and for as long as the import lasts."""
     stem: str = ""
@@ -57,8 +59,12 @@ class Table:
 
     @cached_property
     def _head(self) -> pl.DataFrame:
+        """The first rows. Parquet reads one column at a time, so a long file has none here."""
+        if self.is_parquet and not self.is_small:
+            return pl.DataFrame()
+        frame = self.frame.select(map(str, self.known)) if self.is_parquet else self.frame
         with reading(self.name):
-            return self.frame.head(SMALL_ROWS).collect()
+            return frame.head(SMALL_ROWS).collect()
 
     @property
     def is_small(self) -> bool:
@@ -66,9 +72,7 @@ class Table:
 
     def sample(self, column: int) -> pl.Series:
         """A column's first cells."""
-        name = str(column)
-        # Parquet reads one column at a time, and other formats read them all anyway.
-        if self.is_small or not self.is_parquet:
+        if (name := str(column)) in self._head:
             return self._head[name].head(SAMPLE_ROWS)
         if name not in self._samples:
             with reading(self.name):
@@ -103,27 +107,26 @@ class Table:
         """All the rows, or `only` some, which then come at once."""
         names = [str(column) for column in sorted(set(columns))]
         is_text = OVERFLOW in self.frame.collect_schema()
-        with reading(self.name):
-            for chunk in self._read([*names, OVERFLOW] if is_text else names, only, repetitive):
-                if is_text and len(extra := chunk[OVERFLOW].filter(chunk[OVERFLOW].str.strip_chars() != "")):
-                    raise DataError(
-                        f"A row of {self.name} has more cells than the header; the first extra one is {extra[0]!r}.",
-                        "Put quotes around values that hold the separator, such as 1,234.5.",
-                    )
-                yield chunk
+        for chunk in self._read([*names, OVERFLOW] if is_text else names, only, repetitive):
+            if is_text and len(extra := chunk[OVERFLOW].filter(chunk[OVERFLOW].str.strip_chars() != "")):
+                raise DataError(
+                    f"A row of {self.name} has more cells than the header; the first extra one is {extra[0]!r}.",
+                    "Put quotes around values that hold the separator, such as 1,234.5.",
+                )
+            yield chunk
 
-    def _read(self, names: list[str], only: range | None, repetitive: Sequence[int]) -> Iterable[pl.DataFrame]:
-        if self.is_small:
-            return [self._head[names].slice(only.start, len(only)) if only else self._head[names]]
+    def _read(self, names: list[str], only: range | None, repetitive: Sequence[int]) -> Iterator[pl.DataFrame]:
+        if self.is_small and all(name in self._head for name in names):
+            yield self._head[names].slice(only.start, len(only)) if only else self._head[names]
+            return
         wanted = self.frame.select(names)
         if self.is_parquet:
             # Parquet stores repetitive text as a dictionary, so it can come as categories, which are cheap to compare.
             wanted = wanted.with_columns((cs.by_name([*map(str, repetitive)]) & cs.string()).cast(pl.Categorical))
-        if only:
-            return [wanted.slice(only.start, len(only)).collect()]
-        if self.is_parquet and self.row_count <= 2 * CHUNK_ROWS:
-            return [wanted.collect()]
-        return wanted.collect_batches(chunk_size=CHUNK_ROWS)
+        wanted = wanted.slice(only.start, len(only)) if only else wanted
+        with reading(self.name):
+            whole = only or (self.is_parquet and self.row_count <= 2 * CHUNK_ROWS)
+            yield from [wanted.collect()] if whole else wanted.collect_batches(chunk_size=CHUNK_ROWS)
 
 
 def plain(name: str) -> str:

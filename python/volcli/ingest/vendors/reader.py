@@ -72,7 +72,10 @@ def open_chains(source: Source, hints: Hints, scratch: Path, watch: Watch) -> It
     mapped, notes = set(map(plain, hints.mapping.values())), list[Note]()
 
     def knows(cell: str) -> bool:
-        return bool(meanings(name_of(cell))) or plain(cell) in mapped
+        if mapped and plain(cell) in mapped:
+            return True
+        # A search for the header asks about thousands of numbers.
+        return any(map(str.isalpha, cell)) and bool(meanings(name_of(cell)))
 
     for chain in read_tables(source, knows, lambda table: ChainFile(table, hints), scratch, notes, watch):
         chain.notes += notes
