@@ -57,8 +57,9 @@ pub fn bands(carry: &Carry, quotes: &[Quote], level: Level) -> Vec<Band> {
     solve_exactly(&knots.concat(), &mut bands);
     for (side, knots) in sides.iter_mut().zip(&knots) {
         let known: Vec<_> = knots.iter().map(|&knot| Knot::new(quotes[knot].0, european[knot], bands[knot])).collect();
+        let mut knots = knots.iter().peekable();
         side.retain(|&index| {
-            let is_open = !knots.contains(&index);
+            let is_open = knots.next_if_eq(&&index).is_none();
             let band = is_open.then(|| interpolate(&known, quotes[index].0, european[index].ok()?)).flatten();
             if let Some(band) = band {
                 bands[index] = Ok(band);

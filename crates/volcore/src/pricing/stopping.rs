@@ -111,17 +111,15 @@ impl Stops {
         let (expiry, escrowed, borrow) = (carry.expiry, carry.escrowed_spot(), carry.borrow);
         let (discount, root) = (expiry.discount(), expiry.tau.sqrt());
         let share = discount * expiry.forward;
-        let scaled = |values: fn(&Stop) -> &Column, factor: &dyn Fn(Contract) -> f64| {
-            let value = |index: usize| f64::from(values(&self.0[index / MAX_LANES])[index % MAX_LANES]);
-            options.iter().enumerate().map(|(index, option)| factor(option.0) * value(index)).collect()
-        };
         let mut slopes = Slopes {
-            vol: scaled(|stop| &stop.vega, &|contract| discount * root * contract.strike),
-            spot: scaled(|stop| &stop.shares, &|contract| contract.sign() * share / escrowed),
-            borrow: scaled(|stop| &stop.share_times, &|contract| -contract.sign() * share),
-            rate: scaled(|stop| &stop.cash_times, &|contract| {
-                contract.sign() * discount * expiry.tau * contract.strike
-            }),
+            vol: self.scaled(options, |stop| &stop.vega, |contract| discount * root * contract.strike),
+            spot: self.scaled(options, |stop| &stop.shares, |contract| contract.sign() * share / escrowed),
+            borrow: self.scaled(options, |stop| &stop.share_times, |contract| -contract.sign() * share),
+            rate: self.scaled(
+                options,
+                |stop| &stop.cash_times,
+                |contract| contract.sign() * discount * expiry.tau * contract.strike,
+            ),
             amounts: Vec::with_capacity(options.len() * carry.dividends.len()),
             times: Vec::with_capacity(options.len() * carry.dividends.len()),
         };
@@ -148,6 +146,20 @@ impl Stops {
             kept -= dividend.amount * present;
         }
         slopes
+    }
+
+    /// Each option's entry in a column, times its own factor.
+    fn scaled(
+        &self,
+        options: &[(Contract, f64)],
+        column: impl Fn(&Stop) -> &Column,
+        factor: impl Fn(Contract) -> f64,
+    ) -> Vec<f64> {
+        let mut scaled = Vec::with_capacity(options.len());
+        for (stop, options) in self.0.iter().zip(options.chunks(MAX_LANES)) {
+            scaled.extend(options.iter().zip(column(stop)).map(|(option, &value)| factor(option.0) * f64::from(value)));
+        }
+        scaled
     }
 }
 
