@@ -6,12 +6,13 @@
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 import volcli
-from benchmarks.measuring import VOLCLI, Usage, process, row, table
+from benchmarks.measuring import VOLCLI, Usage, best_of, process, row, table
 
 DAY = "2021-06-30"
 VENDOR = "--iv vendor --filters classic"
@@ -67,6 +68,10 @@ def imports(folder: Path, programs: dict[str, Command]) -> None:
 
 def daily_files(folder: Path, year: Path, programs: dict[str, Command]) -> None:
     """Times the import of a year that is saved a day at a time."""
+
+    def seconds_of(program: Command, arguments: str) -> float:
+        return cold(folder / "cold", None, program, arguments).seconds
+
     days = pl.read_parquet(year).partition_by("[QUOTE_DATE]")
     table(f"A folder of {len(days)} daily files", "Format", *(f"{name}, s" for name in programs))
     for ending, write in (("csv", pl.DataFrame.write_csv), ("parquet", pl.DataFrame.write_parquet)):
@@ -74,8 +79,7 @@ def daily_files(folder: Path, year: Path, programs: dict[str, Command]) -> None:
         for number, day in enumerate(days):
             write(day, folder / ending / f"{number:03}.{ending}")
         arguments = f"data import {folder / ending} --rate 2%"
-        tries = [[cold(folder / "cold", None, program, arguments) for program in programs.values()] for _ in range(3)]
-        row(ending, *(fastest(list(usages)).seconds for usages in zip(*tries, strict=True)))
+        row(ending, *best_of(*(partial(seconds_of, program, arguments) for program in programs.values())))
 
 
 def over_years(folder: Path, programs: dict[str, Command]) -> None:

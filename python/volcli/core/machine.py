@@ -1,8 +1,9 @@
 """What this machine offers: cores, instruction sets and optional packages."""
 
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -43,6 +44,18 @@ def side_by_side(job: Callable[[T, int], R], items: Sequence[T], threads: int, m
         return [job(item, threads) for item in items]
     with ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(lambda item: job(item, threads // at_once), items))
+
+
+def map_ahead(job: Callable[[T], R], items: Iterable[T], threads: int, ahead: int) -> Iterator[R]:
+    """Each item's result, in order. Other threads work on up to `ahead` later items while the caller has one."""
+    with ThreadPoolExecutor(threads) as pool:
+        pending = deque[Future[R]]()
+        for item in items:
+            pending.append(pool.submit(job, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        for future in pending:
+            yield future.result()
 
 
 def simd_level() -> str:

@@ -1,14 +1,12 @@
 """Each leg's path: its market, or else its mark on the day's surface, at every step from entry to exit."""
 
-from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
-
 import numpy as np
 import polars as pl
 
 from volcli.analysis.backtest.timeline import SERIES, Timeline
 from volcli.core import defaults
 from volcli.core.errors import FitError
+from volcli.core.machine import map_ahead
 from volcli.core.units import Floats
 from volcli.features.stock_splits import STRIKE_ROUNDING
 from volcli.market.greeks import with_greeks
@@ -132,14 +130,10 @@ def _with_marks(path: pl.DataFrame, rows: pl.DataFrame, timeline: Timeline) -> p
     wanted = rows.drop_nulls("strike").select("step", "row", "strike", IS_CALL, "tau", "forward", "is_marked")
     by_step, marks = wanted.partition_by("step", as_dict=True, include_key=False), list[pl.DataFrame]()
     # One day's fit is too small to share out, so the days share the cores, while this thread reads the next ones.
-    with ThreadPoolExecutor(timeline.threads) as pool:
-        pending = deque[Future[pl.DataFrame]]()
-        for step, day in timeline.snapshots(wanted["step"]):
-            pending.append(pool.submit(_marks, by_step[step,], day, timeline))
-            if len(pending) > _DAYS_AT_ONCE:
-                marks.append(pending.popleft().result())
-                timeline.watch.report("Marking contracts without a quote", len(marks), len(by_step))
-        marks += [job.result() for job in pending]
+    days = ((by_step[step,], day) for step, day in timeline.snapshots(wanted["step"]))
+    for of_day in map_ahead(lambda pair: _marks(*pair, timeline), days, timeline.threads, _DAYS_AT_ONCE):
+        marks.append(of_day)
+        timeline.watch.report("Marking contracts without a quote", len(marks), len(by_step))
     if not marks:
         return path
     mid, half = pl.col("mid"), pl.col("half_spread").fill_null(assumed_half_spread(timeline.venue, pl.col("mid")))

@@ -3,9 +3,7 @@
 import csv
 import os
 import re
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError, UsageError
+from volcli.core.machine import map_ahead
 from volcli.core.notes import Note
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.files.records import next_page, parse_documents, to_columns
@@ -74,7 +73,10 @@ def read_tables(
         return
     unpacker, refusals = Unpacker(scratch, watch), list[WrongTable]()
     held: tuple[File, Read] | None = None
-    for file, (outcomes, refused) in _ahead(unpacker.files(source), lambda file: _read_each(file, knows, read)):
+    # Another thread opens the next file, unless Polars is held to one.
+    ahead = 1 if pl.thread_pool_size() > 1 else 0
+    opened = map_ahead(lambda file: (file, _read_each(file, knows, read)), unpacker.files(source), 1, ahead)
+    for file, (outcomes, refused) in opened:
         refusals += refused.values()
         unpacker.passed_over += refused
         for outcome in outcomes:
@@ -87,19 +89,6 @@ def read_tables(
     notes += passed_over_notes(unpacker.passed_over)
     yield held[1]
     held[0].discard()
-
-
-def _ahead(files: Iterable[File], open_file: Callable[[File], Read]) -> Iterator[tuple[File, Read]]:
-    """Each file and what is made of it. Another thread opens the next, unless Polars is held to one."""
-    with ThreadPoolExecutor(1) as pool:
-        pending = deque[tuple[File, Future[Read]]]()
-        for file in files:
-            pending.append((file, pool.submit(open_file, file)))
-            if len(pending) >= min(2, pl.thread_pool_size()):
-                earlier, opened = pending.popleft()
-                yield earlier, opened.result()
-        for file, opened in pending:
-            yield file, opened.result()
 
 
 def passed_over_notes(names: list[str]) -> list[Note]:
