@@ -161,6 +161,23 @@ def test_columns_come_back_exactly_in_any_runs_and_prices_take_half_the_room(tmp
     assert read_columns(path, [(0, 0)], ["bid", "absent"]).schema == {"bid": pl.Float64}
 
 
+@pytest.mark.parametrize("present", [0, 0.01, 0.2])
+def test_cents_and_mostly_missing_vols_take_little_room_and_come_back_exactly(tmp_path, present):
+    generator = np.random.default_rng(0)
+    vols = np.where(generator.random(5000) < present, generator.random(5000), np.nan)
+    table = pl.DataFrame(
+        {"bid": generator.integers(0, 65_535, 5000) / 100, "iv": vols, "iv_bid": vols.astype(np.float32)}
+    ).with_columns(vendor=pl.col("iv").round(4).fill_nan(None))
+    write_columns(path := tmp_path / "quotes", table)
+    assert path.stat().st_size < 5000 * (2 + 30 * present) + 800
+    for _ in range(50):
+        runs = [tuple(sorted(generator.choice(5001, 2, replace=False).tolist())) for _ in range(3)] + [(4999, 5000)]
+        found = read_columns(path, runs, None).fill_nan(None)
+        assert found.schema == {name: table.schema[name] for name in found.columns}
+        assert found.select(table.columns).equals(pl.concat(table[start:end] for start, end in runs).fill_nan(None))
+    assert read_columns(path, [(0, 0)], ["iv"]).shape == (0, 1)
+
+
 def test_filters_that_wait_for_a_removal_say_that_the_data_set_is_gone(home):
     store(black_chain())
 

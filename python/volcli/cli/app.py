@@ -138,6 +138,8 @@ def main(arguments: list[str] | None = None) -> None:
     # Loading the libraries makes many objects and no garbage, and the default threshold would keep rescanning them.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # A thread that is back from a library would otherwise wait up to 5 ms for its turn, while a core idles.
+    sys.setswitchinterval(0.0002)
     reuse_freed_memory()
     warnings.formatwarning = _warning_text  # type: ignore[assignment]
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]

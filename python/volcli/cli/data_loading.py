@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from volcli.cli.allocators import keep_one_heap
 from volcli.cli.import_options import IMPORTING
 from volcli.cli.options import DateOrder, Seed, Threads, argument, option
 from volcli.cli.output import PlainOutput, TableOutput
@@ -36,6 +37,7 @@ def import_(
     from volcli.api.data_import import import_chains
     from volcli.views.data import import_view
 
+    keep_one_heap()
     with output.watching() as watch:
         report = import_chains(paths, options, scheduler=scheduler, threads=threads, watch=watch)
     output.show(report, lambda: import_view(report))

@@ -1,7 +1,11 @@
 """Files of bare columns of numbers, from which any run of rows is read without decoding the others.
 
-They are safetensors files. A missing number is NaN. A column of exact decimals, as prices are, holds 32-bit counts of a
-unit, with the least count for a missing one; the metadata gives the units in one under the column's name.
+They are safetensors files. A missing number is NaN.
+
+- A column of exact decimals, as prices are, holds counts of a unit, and the metadata gives the units in one under its
+  name. They are unsigned 16-bit numbers with the greatest for a missing one, or else signed 32-bit ones with the least.
+- A column that is mostly missing, as the vols of quotes in the money are, holds only the numbers that it has. Their
+  rows are in another, whose name ends in `.rows`.
 """
 
 from collections.abc import Collection
@@ -14,27 +18,65 @@ from safetensors.numpy import save_file
 
 from volcli import _core
 from volcli.core.atomic import replacing
+from volcli.core.rows import rows_between
+from volcli.core.units import Floats
 
 RowRanges = list[tuple[int, int]]
 """The starts and ends of some runs of rows."""
+
+_ROWS = ".rows"
+_MOST_PRESENT = 1 / 3
+"""The share of numbers in a column up to which listing their rows is worth the trouble."""
+_SAMPLE = 1000
 
 
 def write_columns(path: Path, table: pl.DataFrame) -> None:
     """Writes a table of numbers and flags."""
     arrays, scales = {column.name: column.to_numpy() for column in table}, {}
-    for name in table.select(pl.col(pl.Float64)).columns:
-        counts = np.empty(len(table), np.int32)
-        if scale := _core.to_counts(arrays[name], counts):
-            arrays[name], scales[name] = counts, str(scale)
+    for name, numbers in list(arrays.items()):
+        if numbers.dtype.kind == "f" and _is_mostly_missing(numbers):
+            rows = table[name].is_not_nan().arg_true().to_numpy()
+            arrays[name], arrays[name + _ROWS] = numbers[rows], rows
+        if numbers.dtype == np.float64 and (counted := _as_counts(arrays[name])):
+            arrays[name], scales[name] = counted
     with replacing(path, SafetensorError) as draft:
         save_file(arrays, draft, scales or None)
+
+
+def _is_mostly_missing(numbers: np.ndarray) -> bool:
+    # An odd stride, as calls and puts alternate.
+    sample = numbers[:: len(numbers) // _SAMPLE | 1]
+    return np.count_nonzero(~np.isnan(sample)) < _MOST_PRESENT * len(sample)
+
+
+def _as_counts(numbers: Floats) -> tuple[np.ndarray, str] | None:
+    """The narrowest counts that hold the numbers exactly, and their units in one."""
+    for counts in (np.empty(len(numbers), kind) for kind in (np.uint16, np.int32)):
+        if scale := _core.to_counts(numbers, counts):
+            return counts, str(scale)
+    return None
 
 
 def read_columns(path: Path, runs: RowRanges, columns: Collection[str] | None) -> pl.DataFrame:
     """Some rows, with those of the `columns` that the file has, or with all."""
     with safe_open(path, "numpy") as file:
-        names = [name for name in file.offset_keys() if columns is None or name in columns]
-        return pl.DataFrame({name: _column(file, name, runs) for name in names})
+        stored = file.offset_keys()
+        names = [name for name in stored if not name.endswith(_ROWS) and (columns is None or name in columns)]
+        return pl.DataFrame(
+            {name: (_sparse_column if name + _ROWS in stored else _column)(file, name, runs) for name in names}
+        )
+
+
+def _sparse_column(file: safe_open, name: str, runs: RowRanges) -> np.ndarray:
+    rows = file.get_tensor(name + _ROWS).astype(np.int64)
+    starts, ends = np.array(runs).T
+    firsts, lasts = rows.searchsorted(starts), rows.searchsorted(ends)
+    held = [(first, last) for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True) if first < last]
+    present = _column(file, name, held or [(0, 0)])
+    shifts = (ends - starts).cumsum() - ends
+    numbers = np.full((ends - starts).sum(), np.nan, present.dtype)
+    numbers[rows[rows_between(firsts, lasts)] + np.repeat(shifts, lasts - firsts)] = present
+    return numbers
 
 
 def _column(file: safe_open, name: str, runs: RowRanges) -> np.ndarray:

@@ -133,15 +133,15 @@ def solve(
         found["status"][untraded] = _UNTRADED
     paid = pl.DataFrame({"snapshot": found["dividend_chain"], **{name: found[name] for name in _DIVIDENDS}})
     findings = snapshots.hstack(pl.DataFrame({name: found[name] for name in _FINDINGS}))
-    findings = findings.join(paid.group_by("snapshot").all(), on="snapshot", how="left", maintain_order="left")
     shown = pl.when("shows_dividend")
-    findings = findings.with_columns(
+    carries = findings.join(paid.group_by("snapshot").all(), on="snapshot", how="left", maintain_order="left")
+    carries = carries.with_columns(
         pl.col(_DIVIDENDS).fill_null([]),
         seen_dividend_time=shown.then("found_dividend_time"),
         seen_dividend=shown.then("found_dividend_amount"),
     )
     if relay:
-        relay[1].settle(pl.concat([earlier, _seen(findings)]))
+        relay[1].settle(pl.concat([earlier, _seen(carries)]))
     is_unknown = pl.Series(np.repeat(found["rate_error"] > _KNOWN_RATE, chains.chain_sizes))
     computed = ("iv", "iv_bid", "iv_ask") if settings.iv == "recomputed" else ()
     return Solved(
@@ -152,7 +152,7 @@ def solve(
             forward_source=pl.Series(_core.FORWARD_SOURCES).gather(found["source"]),
             rate_source=pl.when(is_unknown).then(pl.lit("unknown")).otherwise("rate_source"),
         ),
-        findings.select("snapshot", "implied_spot", *_DIVIDENDS, "seen_dividend_time", "seen_dividend"),
+        carries.select("snapshot", "implied_spot", *_DIVIDENDS, "seen_dividend_time", "seen_dividend"),
         findings,
     )
 
