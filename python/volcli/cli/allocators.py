@@ -10,7 +10,7 @@ _MIB = 2**20
 
 def reuse_freed_memory() -> None:
     """Keeps freed memory, or each batch of quotes would fault in fresh pages. Polars reads its setting as it loads."""
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0")
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0,dirty_decay_ms:5000")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TOP_PAD, 64 * _MIB)

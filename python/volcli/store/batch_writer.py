@@ -1,6 +1,7 @@
 """The steps of an import on one machine, and the one that a cluster shares: making a part of each batch of days."""
 
 import datetime as dt
+import math
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -54,9 +55,14 @@ class BatchWriter:
     folder: Path
     format: Format
 
+    @property
+    def solves_in_turn(self) -> bool:
+        """Whether a batch waits for the dividends that the one before it shows. Only own American vols need them."""
+        return self.settings.iv == "recomputed" and any(venue.is_american for venue in self.venues.values())
+
     def stored_sightings(self) -> ImpliedDividends:
         """The dividends that the data set's own days showed."""
-        if not (self.stored and any(venue.is_american for venue in self.venues.values())):
+        if not (self.stored and self.solves_in_turn):
             return ImpliedDividends.among(None)
         first, last = self.days
         return ImpliedDividends.among(
@@ -110,10 +116,13 @@ class LocalImport:
     def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch."""
         sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
-        pool = ThreadPoolExecutor(_BATCHES_AT_ONCE if self.threads > 1 else 1)
+        at_once = max(min(_BATCHES_AT_ONCE, len(batches)), 1) if self.threads > 1 else 1
+        # Batches that are solved in turn need all the threads. Others only get in each other's way with them.
+        threads = self.threads if writer.solves_in_turn else math.ceil(self.threads / at_once)
+        pool = ThreadPoolExecutor(at_once)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
-            for outcome in pool.map(writer.write, batches, pairwise(sightings), repeat(self.threads)):
+            for outcome in pool.map(writer.write, batches, pairwise(sightings), repeat(threads)):
                 outcomes.append(outcome)
                 watch.report("Cleaning quotes", len(outcomes), len(batches))
         finally:

@@ -46,12 +46,12 @@ def write_columns(path: Path, table: pl.DataFrame) -> None:
 def _is_mostly_missing(numbers: np.ndarray) -> bool:
     # An odd stride, as calls and puts alternate.
     sample = numbers[:: len(numbers) // _SAMPLE | 1]
-    return np.count_nonzero(~np.isnan(sample)) < _MOST_PRESENT * len(sample)
+    return len(sample[~np.isnan(sample)]) < _MOST_PRESENT * len(sample)
 
 
 def _as_counts(numbers: Floats) -> tuple[np.ndarray, str] | None:
     """The narrowest counts that hold the numbers exactly, and their units in one."""
-    for counts in (np.empty(len(numbers), kind) for kind in (np.uint16, np.int32)):
+    for counts in (np.empty(len(numbers), np.uint16), np.empty(len(numbers), np.int32)):
         if scale := _core.to_counts(numbers, counts):
             return counts, str(scale)
     return None
