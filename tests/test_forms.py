@@ -251,3 +251,33 @@ def test_a_header_of_numbers_is_found_under_a_title_by_its_mapping():
     Path("a.csv").write_text("Option chain,Symbol\n" + numbered.write_csv())
     mapping = dict(zip(CHAIN.columns, numbered.columns, strict=True))
     assert_frame_equal(quotes_of("a.csv", mapping=mapping), quotes_of(CHAIN))
+
+
+@pytest.mark.parametrize(("zone", "hours"), [("+05:30", 5.5), ("-03:30", -3.5), ("+01:00", 1)])
+@pytest.mark.parametrize("write", ["to_parquet", "to_feather"])
+def test_stamps_that_pandas_saved_with_a_fixed_offset_are_read_as_their_text_is(write, zone, hours):
+    stamped = PANDAS.assign(date=f"{DAY} 15:20:00{zone}")
+    stamped.to_csv("a.csv", index=False)
+    typed = stamped.assign(date=pd.to_datetime(stamped["date"]), saved=pd.Timestamp("2024-01-01 09:00+05:45"))
+    getattr(typed, write)("a.data")
+    assert_frame_equal(quotes := read("a.data")[1], read("a.csv")[1])
+    assert only(quotes, "date", "hour", "utc_offset") == (DAY, pytest.approx(15 + 20 / 60), hours)
+
+
+def test_a_file_that_stops_inside_a_row_is_refused_and_a_footer_is_not():
+    days = pl.date_range(DAY - dt.timedelta(99), DAY, eager=True)
+    whole = "Date,Close,Volume\n" + "\n".join(f"{day},451.25,1000" for day in days)
+    for text in (
+        whole,
+        f"{whole}\n",
+        f"{whole}\nSource: an exchange, 2023",
+        f"{whole}\n{DAY + dt.timedelta(1)},451.25\n",
+    ):
+        Path("closes.csv").write_text(text)
+        assert read_closes(Path("closes.csv"), ["SPY"], str, None)["spot"].unique().to_list() == [451.25]
+    Path("closes.csv").write_text(whole.removesuffix("1.25,1000"))
+    with pytest.raises(DataError, match="cut off"):
+        read_closes(Path("closes.csv"), ["SPY"], str, None)
+    Path("a.csv").write_text(pl.concat([CHAIN] * 30).write_csv().rpartition(",")[0])
+    with pytest.raises(DataError, match=r"a\.csv ends in the middle of a row"):
+        quotes_of("a.csv")

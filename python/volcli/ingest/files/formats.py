@@ -1,6 +1,7 @@
 """Files and frames opened as tables. A file's first bytes tell its format, and a library reads it."""
 
 import csv
+import datetime as dt
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -54,6 +55,9 @@ _UNREAD_FORMS = {
 }
 
 Read = TypeVar("Read")
+
+# Or Polars panics at a file whose stamps pandas saved with an offset such as India's +05:30, even if they are not used.
+os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
 def read_tables(
@@ -142,8 +146,15 @@ def open_tables(file: File, knows: Knows) -> list[Table]:
 
 
 def _of_frame(name: str, frame: pl.LazyFrame) -> Table:
-    header = frame.collect_schema().names()
-    return Table(name, header, frame.rename({column: str(at) for at, column in enumerate(header)}))
+    schema = frame.collect_schema()
+    frame = frame.rename({column: str(at) for at, column in enumerate(schema)})
+    for at, kind in enumerate(schema.dtypes()):
+        if isinstance(kind, pl.Datetime) and (zone := kind.time_zone or "").startswith(("+", "-")):
+            # Polars can load a column whose zone is an offset, but not work with it.
+            offset = dt.datetime.strptime(zone, "%z").utcoffset()
+            local = pl.col(str(at)).to_physical().cast(pl.Datetime(kind.time_unit)) + offset
+            frame = frame.with_columns(local.dt.to_string(f"%F %T{zone}"))
+    return Table(name, schema.names(), frame)
 
 
 def _open_frame(frame: Any) -> Table:  # noqa: ANN401
@@ -239,6 +250,9 @@ def _open_text(file: File, knows: Knows) -> Table:
             f"{file.name} holds no table with a header.",
             "Give a CSV (with commas, semicolons, tabs or bars), parquet, Arrow, JSON or workbook file.",
         )
+    end = _end_of(file.path)
+    rows = [row for row in splits[separator][position + 1 : -1] if any(row)]
+    _check_whole(file.name, rows, _cells(re.split("[\r\n]", end)[-1], separator))
     frame = pl.scan_csv(
         file.path,
         glob=False,
@@ -252,7 +266,26 @@ def _open_text(file: File, knows: Knows) -> Table:
         missing_columns="insert",
         raise_if_empty=False,
     )
-    return Table(file.name, header, frame, preamble=splits[separator][:position], last_line=_last_line(file.path))
+    last_line = end.strip(' \t\r\n,;"').rpartition("\n")[2]
+    return Table(file.name, header, frame, preamble=splits[separator][:position], last_line=last_line)
+
+
+def _check_whole(name: str, first_rows: list[list[str]], unended: list[str]) -> None:
+    """Refuses a file that stops inside a row, whose last number may have lost digits, and whose later rows are gone.
+
+    `unended` has the cells after the last line break. They may also be a footer, or a short row that someone typed.
+    """
+    if len(first_rows) < _HEAD_LINES // 2 or not 1 < len(unended) < min(map(len, first_rows)):
+        return
+
+    def digits(cells: list[str]) -> list[bool]:
+        return [any(map(str.isdigit, cell)) for cell in cells[: len(unended) - 1]]
+
+    if any(digits(unended)) and digits(unended) in map(digits, first_rows):
+        raise DataError(
+            f"{name} ends in the middle of a row, so it looks cut off.",
+            "Download or copy it again. If it is whole, end its last line with a line break.",
+        )
 
 
 def _merit(cells: list[str], knows: Knows) -> tuple[int, int]:
@@ -264,7 +297,7 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
-def _last_line(path: Path) -> str:
+def _end_of(path: Path) -> str:
     with path.open("rb") as content:
-        content.seek(max(0, path.stat().st_size - 1024))
-        return content.read().decode(errors="replace").strip(' \t\r\n,;"').rpartition("\n")[2]
+        content.seek(max(0, path.stat().st_size - 4096))
+        return content.read().decode(errors="replace")
