@@ -14,11 +14,13 @@ from pathlib import Path
 
 import pandas as pd
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from reading import CHAIN, DAY, as_quotes, only, quotes_of, read
+from reading import CHAIN, CLOSE, DAY, as_quotes, only, quotes_of, read
 from volcli import DataError
 from volcli.ingest.files import sources
 from volcli.ingest.underlying import read_closes
@@ -264,20 +266,39 @@ def test_stamps_that_pandas_saved_with_a_fixed_offset_are_read_as_their_text_is(
     assert only(quotes, "date", "hour", "utc_offset") == (DAY, pytest.approx(15 + 20 / 60), hours)
 
 
-def test_a_file_that_stops_inside_a_row_is_refused_and_a_footer_is_not():
-    days = pl.date_range(DAY - dt.timedelta(99), DAY, eager=True)
-    whole = "Date,Close,Volume\n" + "\n".join(f"{day},451.25,1000" for day in days)
-    for text in (
-        whole,
-        f"{whole}\n",
-        f"{whole}\nSource: an exchange, 2023",
-        f"{whole}\n{DAY + dt.timedelta(1)},451.25\n",
-    ):
-        Path("closes.csv").write_text(text)
-        assert read_closes(Path("closes.csv"), ["SPY"], str, None)["spot"].unique().to_list() == [451.25]
-    Path("closes.csv").write_text(whole.removesuffix("1.25,1000"))
+def test_a_zone_that_does_not_exist_is_refused_by_name_unless_its_column_is_not_used():
+    table = CHAIN.to_arrow()
+    stamps = pa.array([CLOSE] * len(CHAIN), pa.timestamp("s", "Mars/Phobos"))
+    pq.write_table(table.append_column("saved", stamps), "a.parquet")
+    assert_frame_equal(quotes_of("a.parquet"), as_quotes())
+    pq.write_table(table.drop_columns("date").append_column("date", stamps), "a.parquet")
+    with pytest.raises(DataError, match="Mars/Phobos"):
+        quotes_of("a.parquet")
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_a_chain_that_is_cut_off_between_the_first_and_last_cells_of_a_row_is_refused(line_end):
+    text = CHAIN.write_csv(line_terminator=line_end).rstrip()
+    for length in range(text.index(",", text.rindex("\n")) + 1, text.rindex(",") + 1):
+        Path("a.csv").write_text(text[:length], newline="")
+        with pytest.raises(DataError, match=r"a\.csv ends in the middle of a row"):
+            quotes_of("a.csv")
+
+
+@pytest.mark.parametrize(
+    "end",
+    ["", "\n", "\nDownloaded March 14, 2023", "\n72 rows, 0 errors", "\n2023-03-14,Delayed 15 minutes", "\nTotal,7"],
+)
+def test_a_footer_without_a_line_break_is_no_cut(end):
+    Path("a.csv").write_text(TEXT.decode().rstrip() + end)
+    assert quotes_of("a.csv").drop_nulls().equals(as_quotes())
+
+
+def test_closes_that_are_cut_off_are_refused_and_a_file_that_is_not_wanted_is_passed_over():
+    Path("closes.csv").write_text("Date,Close,Volume\n2023-08-30,451.25,1000\n2023-08-31,45")
     with pytest.raises(DataError, match="cut off"):
         read_closes(Path("closes.csv"), ["SPY"], str, None)
-    Path("a.csv").write_text(pl.concat([CHAIN] * 30).write_csv().rpartition(",")[0])
-    with pytest.raises(DataError, match=r"a\.csv ends in the middle of a row"):
-        quotes_of("a.csv")
+    Path("folder").mkdir()
+    Path("folder/a.csv").write_bytes(TEXT)
+    Path("folder/log.csv").write_text("host,load,memory\na1,1,2\na2,1")
+    assert_frame_equal(quotes_of("folder"), as_quotes())

@@ -57,7 +57,7 @@ class BatchWriter:
 
     @property
     def solves_in_turn(self) -> bool:
-        """Whether a batch waits for the dividends that the one before it shows. Only own American vols need them."""
+        """Whether a batch waits for the dividends that the one before it shows, as computing American vols does."""
         return self.settings.iv == "recomputed" and any(venue.is_american for venue in self.venues.values())
 
     def stored_sightings(self) -> ImpliedDividends:
@@ -116,7 +116,7 @@ class LocalImport:
     def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch."""
         sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
-        at_once = max(min(_BATCHES_AT_ONCE, len(batches)), 1) if self.threads > 1 else 1
+        at_once = min(_BATCHES_AT_ONCE, len(batches)) if batches and self.threads > 1 else 1
         # Batches that are solved in turn need all the threads. Others only get in each other's way with them.
         threads = self.threads if writer.solves_in_turn else math.ceil(self.threads / at_once)
         pool = ThreadPoolExecutor(at_once)

@@ -25,9 +25,9 @@ RowRanges = list[tuple[int, int]]
 """The starts and ends of some runs of rows."""
 
 _ROWS = ".rows"
-_MOST_PRESENT = 1 / 3
-"""The share of numbers in a column up to which listing their rows is worth the trouble."""
-_SAMPLE = 1000
+_MOSTLY = 2 / 3
+"""The share of a column that must be missing for a list of the other rows to be worth its room."""
+_SAMPLE_ROWS = 1000
 
 
 def write_columns(path: Path, table: pl.DataFrame) -> None:
@@ -45,8 +45,8 @@ def write_columns(path: Path, table: pl.DataFrame) -> None:
 
 def _is_mostly_missing(numbers: np.ndarray) -> bool:
     # An odd stride, as calls and puts alternate.
-    sample = numbers[:: len(numbers) // _SAMPLE | 1]
-    return len(sample[~np.isnan(sample)]) < _MOST_PRESENT * len(sample)
+    sample = numbers[:: len(numbers) // _SAMPLE_ROWS | 1]
+    return len(sample[np.isnan(sample)]) > _MOSTLY * len(sample)
 
 
 def _as_counts(numbers: Floats) -> tuple[np.ndarray, str] | None:
@@ -70,12 +70,12 @@ def read_columns(path: Path, runs: RowRanges, columns: Collection[str] | None) -
 def _sparse_column(file: safe_open, name: str, runs: RowRanges) -> np.ndarray:
     rows = file.get_tensor(name + _ROWS).astype(np.int64)
     starts, ends = np.array(runs).T
-    firsts, lasts = rows.searchsorted(starts), rows.searchsorted(ends)
-    held = [(first, last) for first, last in zip(firsts.tolist(), lasts.tolist(), strict=True) if first < last]
+    held_starts, held_ends = rows.searchsorted(starts), rows.searchsorted(ends)
+    held = [(start, end) for start, end in zip(held_starts.tolist(), held_ends.tolist(), strict=True) if start < end]
     present = _column(file, name, held or [(0, 0)])
-    shifts = (ends - starts).cumsum() - ends
+    shifts = np.repeat((ends - starts).cumsum() - ends, held_ends - held_starts)
     numbers = np.full((ends - starts).sum(), np.nan, present.dtype)
-    numbers[rows[rows_between(firsts, lasts)] + np.repeat(shifts, lasts - firsts)] = present
+    numbers[rows[rows_between(held_starts, held_ends)] + shifts] = present
     return numbers
 
 

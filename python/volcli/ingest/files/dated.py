@@ -67,6 +67,7 @@ class DatedTable:
         day conflict, unless they are payments, which `add_up`.
         """
         name, date_column = self.table.name, self.date_column
+        self.table.require_whole()
         if self.table.row_count > MOST_ROWS:
             raise DataError(f"{name} has over {MOST_ROWS:,} rows.", "Give a file with one row a day.")
         chunks = list(self.table.chunks([date_column, *columns.values(), named_by or date_column]))

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import polars as pl
 
 from volcli.core.errors import DataError
 from volcli.core.rows import Runs
+from volcli.ingest.files.table import reading
 from volcli.ingest.files.times import HOUR, as_stamps, offset_of, with_times
 
 DATE_ORDERS = ("mdy", "dmy")
@@ -114,6 +116,8 @@ class DateReader:
     def _moments(self, cells: pl.Series) -> pl.DataFrame:
         """`moment`, on the clock that it is written in, and that clock's `utc_offset`."""
         if isinstance(cells.dtype, pl.Datetime):
+            with reading(self.file, ZoneInfoNotFoundError):
+                ZoneInfo(cells.dtype.time_zone or "UTC")  # Polars would panic at one that does not exist.
             offset = offset_of(pl.first()) if cells.dtype.time_zone else pl.lit(None, pl.Float64)
             return cells.to_frame().select(moment=pl.first().dt.replace_time_zone(None), utc_offset=offset)
         text = _tidy(cells)

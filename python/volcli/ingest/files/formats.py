@@ -56,7 +56,7 @@ _UNREAD_FORMS = {
 
 Read = TypeVar("Read")
 
-# Or Polars panics at a file whose stamps pandas saved with an offset such as India's +05:30, even if they are not used.
+# Without this, Polars panics at stamps that pandas saved with an offset such as India's +05:30, even unused ones.
 os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
 
 
@@ -149,10 +149,11 @@ def _of_frame(name: str, frame: pl.LazyFrame) -> Table:
     schema = frame.collect_schema()
     frame = frame.rename({column: str(at) for at, column in enumerate(schema)})
     for at, kind in enumerate(schema.dtypes()):
-        if isinstance(kind, pl.Datetime) and (zone := kind.time_zone or "").startswith(("+", "-")):
+        zone = kind.time_zone if isinstance(kind, pl.Datetime) else None
+        if zone and re.fullmatch(r"[-+]\d\d:\d\d", zone):
             # Polars can load a column whose zone is an offset, but not work with it.
             offset = dt.datetime.strptime(zone, "%z").utcoffset()
-            local = pl.col(str(at)).to_physical().cast(pl.Datetime(kind.time_unit)) + offset
+            local = pl.col(str(at)).dt.convert_time_zone("UTC").dt.replace_time_zone(None) + offset
             frame = frame.with_columns(local.dt.to_string(f"%F %T{zone}"))
     return Table(name, schema.names(), frame)
 
@@ -250,9 +251,6 @@ def _open_text(file: File, knows: Knows) -> Table:
             f"{file.name} holds no table with a header.",
             "Give a CSV (with commas, semicolons, tabs or bars), parquet, Arrow, JSON or workbook file.",
         )
-    end = _end_of(file.path)
-    rows = [row for row in splits[separator][position + 1 : -1] if any(row)]
-    _check_whole(file.name, rows, _cells(re.split("[\r\n]", end)[-1], separator))
     frame = pl.scan_csv(
         file.path,
         glob=False,
@@ -266,26 +264,31 @@ def _open_text(file: File, knows: Knows) -> Table:
         missing_columns="insert",
         raise_if_empty=False,
     )
-    last_line = end.strip(' \t\r\n,;"').rpartition("\n")[2]
-    return Table(file.name, header, frame, preamble=splits[separator][:position], last_line=last_line)
+    end = _end_of(file.path)
+    return Table(
+        file.name,
+        header,
+        frame,
+        preamble=splits[separator][:position],
+        last_line=end.strip(' \t\r\n,;"').rpartition("\n")[2],
+        is_cut_off=_stops_inside_a_row(end, separator, len(header)),
+    )
 
 
-def _check_whole(name: str, first_rows: list[list[str]], unended: list[str]) -> None:
-    """Refuses a file that stops inside a row, whose last number may have lost digits, and whose later rows are gone.
+def _stops_inside_a_row(end: str, separator: str, width: int) -> bool:
+    """Whether a text stops, with no line break, at the start of a row like the one before. A footer is unlike it."""
+    *lines, last = re.split(r"\r\n?|\n", end)
+    before, cells = _cells(lines[-1] if lines else "", separator), _cells(last, separator)
+    if not 1 < len(cells) < width <= len(before):
+        return False
+    *whole, (cut, above) = [
+        (_kinds_of_text(cell), _kinds_of_text(other)) for cell, other in zip(cells, before, strict=False)
+    ]
+    return all(own == other or not (own and other) for own, other in whole) and (cut <= above or not above)
 
-    `unended` has the cells after the last line break. They may also be a footer, or a short row that someone typed.
-    """
-    if len(first_rows) < _HEAD_LINES // 2 or not 1 < len(unended) < min(map(len, first_rows)):
-        return
 
-    def digits(cells: list[str]) -> list[bool]:
-        return [any(map(str.isdigit, cell)) for cell in cells[: len(unended) - 1]]
-
-    if any(digits(unended)) and digits(unended) in map(digits, first_rows):
-        raise DataError(
-            f"{name} ends in the middle of a row, so it looks cut off.",
-            "Download or copy it again. If it is whole, end its last line with a line break.",
-        )
+def _kinds_of_text(cell: str) -> set[str]:
+    return {kind for kind in (r"\d", r"[^\W\d]", r"\s") if re.search(kind, cell)}
 
 
 def _merit(cells: list[str], knows: Knows) -> tuple[int, int]:

@@ -42,6 +42,8 @@ class Table:
     """The cells of the lines above the header."""
     last_line: str = ""
     """The last line of a text file or a sheet, which may be a footer."""
+    is_cut_off: bool = False
+    """Whether a text file stops inside a row, short of its last cells."""
     metadata: dict[str, str] = field(default_factory=dict)
     is_parquet: bool = False
     known: Sequence[int] = ()
@@ -91,6 +93,14 @@ class Table:
     def row_count(self) -> int:
         with reading(self.name):
             return int(self.frame.select(pl.len()).collect().item())
+
+    def require_whole(self) -> None:
+        """Refuses a file that is cut off: its last number may have lost digits, and its later rows are gone."""
+        if self.is_cut_off:
+            raise DataError(
+                f"{self.name} ends in the middle of a row, so it looks cut off.",
+                "Download or copy it again. If it is whole, end its last line with a line break.",
+            )
 
     def where(self, column: int) -> str:
         """A column as a message names it."""

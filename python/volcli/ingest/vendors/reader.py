@@ -98,6 +98,7 @@ class ChainFile:
         self._missing = missing_fields(layout)
         self.has_spot = has_own_spot = bool({"spot", "spot_bid"} & set(layout))
         self._check_is_chain()
+        table.require_whole()
         self._stamps = Stamps(table, layout, self._title, hints)
         self.minutes_before_close = self._stamps.minutes_before_close
         self.is_dated_by_title = "date" not in layout and not hints.date
