@@ -55,9 +55,9 @@ def imports(folder: Path, programs: dict[str, Command]) -> None:
     table("Imports", "Options", "Program", "Seconds", "GiB", "volcli is faster by")
     # The release stores only expiries within its filters, so this row gives it the quotes that volcli stores anyway.
     every_expiry = f"{VENDOR} --min-days 1 --max-days 3650"
-    for options, rounds in ((VENDOR, 8), (every_expiry, 8), ("", 4)):
+    for options in (VENDOR, every_expiry, ""):
         usages: dict[str, list[Usage]] = {name: [] for name in (*programs, "pandas")}
-        for _ in range(rounds):
+        for _ in range(8):
             for name, program in programs.items():
                 usages[name].append(cold(folder / name, None, program, f"data import {folder / 'chains'} {options}"))
             usages["pandas"].append(process(*melt))
@@ -86,7 +86,7 @@ def over_years(folder: Path, programs: dict[str, Command]) -> None:
     table("From a store with no models", "Command", "Seconds", "GiB", "The release's", "Its GiB", "Faster by")
     for arguments in OF_YEARS:
         usages: dict[str, list[Usage]] = {name: [] for name in programs}
-        while sum(usage.seconds for tries in usages.values() for usage in tries) < 15 and len(usages["volcli"]) < 5:
+        while sum(usage.seconds for tries in usages.values() for usage in tries) < 30 and len(usages["volcli"]) < 8:
             for name, program in programs.items():
                 if arguments.startswith("evaluate"):
                     cold(folder / "cold", folder / name, program, "train")
