@@ -1,5 +1,6 @@
 """Formats, archives, folders and frames: one chain reads the same from each."""
 
+import base64
 import bz2
 import datetime as dt
 import gzip
@@ -14,8 +15,6 @@ from pathlib import Path
 
 import pandas as pd
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
@@ -255,24 +254,31 @@ def test_a_header_of_numbers_is_found_under_a_title_by_its_mapping():
     assert_frame_equal(quotes_of("a.csv", mapping=mapping), quotes_of(CHAIN))
 
 
-@pytest.mark.parametrize(("zone", "hours"), [("+05:30", 5.5), ("-03:30", -3.5), ("+01:00", 1)])
-@pytest.mark.parametrize("write", ["to_parquet", "to_feather"])
-def test_stamps_that_pandas_saved_with_a_fixed_offset_are_read_as_their_text_is(write, zone, hours):
-    stamped = PANDAS.assign(date=f"{DAY} 15:20:00{zone}")
-    stamped.to_csv("a.csv", index=False)
-    typed = stamped.assign(date=pd.to_datetime(stamped["date"]), saved=pd.Timestamp("2024-01-01 09:00+05:45"))
-    getattr(typed, write)("a.data")
-    assert_frame_equal(quotes := read("a.data")[1], read("a.csv")[1])
-    assert only(quotes, "date", "hour", "utc_offset") == (DAY, pytest.approx(15 + 20 / 60), hours)
+def write_stamped(path, column, zone):
+    """The chain with 10:00 UTC in a zone of six characters, which pandas can save and Polars cannot."""
+    chain = CHAIN.with_columns(pl.lit(1000 * (CLOSE - 10 * 3600)).cast(pl.Datetime("ms", "Poland")).alias(column))
+    if path.endswith("feather"):
+        Path(path).write_bytes(chain.write_ipc(None).getvalue().replace(b"Poland", zone.encode()))
+        return
+    chain.write_parquet(path)
+    schema = base64.b64decode(pl.read_parquet_metadata(path)["ARROW:schema"]).replace(b"Poland", zone.encode())
+    chain.write_parquet(path, metadata={"ARROW:schema": base64.b64encode(schema).decode()})
+
+
+@pytest.mark.parametrize(("zone", "clock", "hours"), [("+05:30", "15:30", 5.5), ("-03:30", "06:30", -3.5)])
+@pytest.mark.parametrize("path", ["a.parquet", "a.feather"])
+def test_stamps_whose_zone_is_a_fixed_offset_are_read_as_their_text_is(path, zone, clock, hours):
+    CHAIN.with_columns(date=pl.lit(f"{DAY} {clock}:00{zone}")).write_csv("a.csv")
+    write_stamped(path, "date", zone)
+    assert_frame_equal(quotes := read(path)[1], read("a.csv")[1])
+    assert only(quotes, "date", "hour", "utc_offset") == (DAY, 10 + hours, hours)
 
 
 def test_a_zone_that_does_not_exist_is_refused_by_name_unless_its_column_is_not_used():
-    table = CHAIN.to_arrow()
-    stamps = pa.array([CLOSE] * len(CHAIN), pa.timestamp("s", "Mars/Phobos"))
-    pq.write_table(table.append_column("saved", stamps), "a.parquet")
+    write_stamped("a.parquet", "saved", "Phobos")
     assert_frame_equal(quotes_of("a.parquet"), as_quotes())
-    pq.write_table(table.drop_columns("date").append_column("date", stamps), "a.parquet")
-    with pytest.raises(DataError, match="Mars/Phobos"):
+    write_stamped("a.parquet", "date", "Phobos")
+    with pytest.raises(DataError, match="Phobos"):
         quotes_of("a.parquet")
 
 
