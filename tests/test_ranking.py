@@ -14,6 +14,7 @@ import volcli
 from chains import DAY, black_chain, skewed, store
 from volcli import PickFilters
 from volcli.analysis.screen import batches, evidence, survey
+from volcli.store import screens
 from volcli.store.catalogue import DERIVED, folder_of
 from volcli.store.datasets import Dataset
 
@@ -288,6 +289,13 @@ def test_a_stored_screen_gives_way_to_new_quotes_to_a_removed_run_and_when_damag
     assert_same(first, volcli.screen("latest"))
     store(stock("AAA", date=DATES[3], terms=(74,)), rate=0.0)
     assert volcli.screen("latest").date == DATES[3]
+
+
+def test_findings_that_are_larger_than_their_room_are_not_stored(monkeypatch):
+    store(days_with_bumps(0.5, DATES[:3]).filter(symbol="AAA"), rate=0.0)
+    monkeypatch.setitem(screens._ROOM, "findings", 100)
+    assert volcli.screen("latest").date == DATES[2]
+    assert not list((folder_of("test") / DERIVED).glob("screen-*/findings-*"))
 
 
 @pytest.mark.parametrize(("jump", "verdict"), [(0, "in line"), (0.05, "rich"), (-0.05, "cheap")])

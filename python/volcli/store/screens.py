@@ -106,6 +106,9 @@ def write_findings(catalogue: Catalogue, question: Question, found: Findings) ->
         table.write_ipc(buffer := io.BytesIO(), compression="lz4")
         return np.frombuffer(buffer.getbuffer(), np.uint8)
 
+    # Findings beyond the room would soon give way, and are not worth the memory that packing takes.
+    if sum(getattr(found, name).estimated_size() for name in _TABLES) > _ROOM["findings"]:
+        return
     path = _findings_path(catalogue, question)
     content = to_bytes(vars(found) | {name: packed(getattr(found, name)) for name in _TABLES})
     with suppress(StoreError, OSError):
