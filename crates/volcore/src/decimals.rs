@@ -78,10 +78,10 @@ fn value_of<C: Count>(count: i32, scale: f64) -> f64 {
 mod tests {
     use super::*;
 
-    /// The scale of a few thousand prices in cents and one more, once they have come back bit for bit.
-    fn scale_with<C: Count>(cents: u32, other: &str) -> Option<f64> {
+    /// The scale of a few thousand prices in cents and some others, once they have come back bit for bit.
+    fn scale_with<C: Count>(cents: u32, others: &[&str]) -> Option<f64> {
         let texts = (0..5000).map(|step| format!("{}.{:02}", step * cents / 100, step * cents % 100));
-        let texts = texts.chain(["NaN", other].map(String::from));
+        let texts = texts.chain(["NaN"].iter().chain(others).map(|text| text.to_string()));
         let values: Vec<f64> = texts.map(|text| text.parse().unwrap()).collect();
         let (mut counts, mut restored) = (vec![C::narrowed(0); values.len()], vec![0.0; values.len()]);
         let scale = to_counts(&values, &mut counts)?;
@@ -92,11 +92,11 @@ mod tests {
 
     #[test]
     fn prices_come_back_exactly() {
-        for (other, scale) in [("-0.07", 1e6), ("0.123456", 1e6), ("5230.0625", 1e4), ("1000000.05", 1e2)] {
-            assert_eq!(scale_with::<i32>(1, other), Some(scale));
+        for (other, scale) in [("0.123456", 1e6), ("5230.0625", 1e4), ("1000000.05", 1e2)] {
+            assert_eq!(scale_with::<i32>(1, &["-0.07", other]), Some(scale));
         }
         for (cents, other, scale) in [(1, "655.34", 100.0), (50, "6553.4", 10.0), (500, "65534", 1.0)] {
-            assert_eq!(scale_with::<u16>(cents, other), Some(scale));
+            assert_eq!(scale_with::<u16>(cents, &[other]), Some(scale));
         }
     }
 
@@ -106,7 +106,7 @@ mod tests {
             assert_eq!(to_counts(&[1.25, odd], &mut [0_i32; 2]), None, "{odd}");
         }
         for odd in ["655.35", "655.36", "-0.01", "0.005", "inf"] {
-            assert_eq!(scale_with::<u16>(1, odd), None, "{odd}");
+            assert_eq!(scale_with::<u16>(1, &[odd]), None, "{odd}");
         }
     }
 }
