@@ -260,7 +260,7 @@ def screen_of(found: Findings, request: Request) -> Screen:
         quotes=len(chain),
         flagged=int(chain["is_pick"].sum()),
         stale=int(chain["is_stale"].sum()),
-        expiries_off=sum(verdict != "in line" for verdict in found.expiries["verdict"].to_list()),
+        expiries_off=int(found.expiries["verdict"].ne_missing("in line").sum()),
         notes=found.notes,
         evidence=found.evidence,
         chain=chain,

@@ -9,8 +9,10 @@ _MIB = 2**20
 
 
 def reuse_freed_memory() -> None:
-    """Keeps freed memory, or each batch of quotes would fault in fresh pages. Polars reads its setting as it loads."""
+    """Keeps freed memory, or each batch of quotes would fault in fresh pages. Call it before Polars or the core loads."""
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0,dirty_decay_ms:5000")
+    # The core would reserve a GiB at a time, all of which counts against a limit such as `ulimit -d`.
+    os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_TOP_PAD, 64 * _MIB)

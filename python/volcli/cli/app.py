@@ -160,4 +160,4 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         where = f": {error.filename}" if error.filename else ""
         step = "Check the path, its permissions and the free space, and try again."
-        _fail(f"{error.strerror or error}{where}.", step, 1, as_json)
+        _fail(f"{error.strerror or str(error) or 'Reading or writing failed'}{where}.", step, 1, as_json)

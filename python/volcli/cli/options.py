@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, Annotated, Any, get_args
 
 import typer
 
-from volcli import _core
 from volcli.core import defaults
 from volcli.core.checks import one_of
 from volcli.core.errors import UsageError
@@ -124,6 +123,8 @@ def numbers(name: str, text: str | None) -> list[float] | None:
 def _limit_polars(threads: int | None) -> int | None:
     if threads is not None and threads > 0:
         # Polars reads this as it loads, which it has not done while options are parsed.
+        from volcli import _core  # It must load after the program has set its allocator up.
+
         os.environ["POLARS_MAX_THREADS"] = str(min(threads, _core.cores()))
     return threads
 

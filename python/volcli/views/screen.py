@@ -190,7 +190,7 @@ def screen_header(result: Screen) -> RenderableType:
             about["surfaces"] = f"against their own past: {_extremes(result.surfaces, pl.col('symbol'))}"
     if len(off := result.expiries.filter(pl.col("verdict") != "in line")):
         about["expiries"] = _extremes(off, expiry)
-    elif not result.expiries_off and result.chain.drop_nulls("fair_iv")["tau"].n_unique() > 2:
+    elif not result.expiries_off and result.chain["tau", "fair_iv"].drop_nulls()["tau"].n_unique() > 2:
         about["expiries"] = "in line with their term structure, after events"
     return Group(title, facts(about), notes(result.notes))
 
