@@ -206,6 +206,8 @@ def test_a_rule_picks_by_delta_and_rolls_when_its_trade_ends():
         table = volcli.backtest(rules, legs="1 atmC", days=18, every=every).table
         assert table["date"][:3].to_list() == [DAYS[day] for day in entries]
         assert table["exit_date"][:2].to_list() == [DAYS[day] for day in exits]
+    too_soon = volcli.backtest(Rules(exit_days=40), legs="1 atmC", days=18)
+    assert too_soon.table.is_empty() and any("`exit_days=40`" in note for note in too_soon.notes)
 
 
 def test_a_calendar_and_its_shares_end_with_the_first_expiry():

@@ -212,7 +212,8 @@ def test_a_missing_extra_says_how_to_get_it(small, cli, monkeypatch, module, com
 
 
 def test_help_loads_nothing_heavy_and_version_names_the_simd_level():
-    probe = "import sys, volcli.cli.app as app; app.program(); print(*{'numpy', 'polars', 'rich'} & set(sys.modules))"
+    heavy = {"numpy", "polars", "rich", "volcli._core"}
+    probe = f"import sys, volcli.cli.app as app; app.program(); print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == ""
     assert any(level in start("--version").communicate()[0] for level in ("avx", "sse", "neon"))
 

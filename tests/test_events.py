@@ -92,6 +92,30 @@ def test_a_fed_decision_is_priced_on_an_index():
     assert first["move"] == pytest.approx(0.012, rel=0.03)
 
 
+@pytest.mark.parametrize(("vol", "move"), [(0.45, 0.12), (1.1, 0.17)])
+def test_no_unlisted_report_passes_for_a_fed_decision(vol, move):
+    term = term_of("ACME", move, dt.datetime(2024, 5, 2, 17), vol=vol)
+    later = move**2 * (pl.col("expiry") > dt.date(2024, 6, 13)) / pl.col("tau")
+    term = term.with_columns(atm=(pl.col("atm") ** 2 + later).sqrt())
+    events = implied_events(term, fed_decisions(), {"ACME": US}).events
+    assert events.filter(name=STEP)["event_date"].to_list() == [dt.date(2024, 5, 3), dt.date(2024, 6, 21)]
+    assert events.filter(name=STEP)["move"].to_list() == pytest.approx([move, move], rel=0.03)
+    assert events.filter(~pl.col("is_own"))["move"].max() < 0.01
+
+
+@pytest.mark.usefixtures("own_home")
+def test_a_report_that_a_file_lists_on_several_dates_is_loaded_once():
+    rows = [("A", 14, "bmo"), ("A", 15, "bmo"), ("A", 105, None), ("B", 23, "bmo"), ("B", 24, None), ("C", 14, None)]
+    rows += [("WEEKLY", day, None) for day in range(0, 40, 7)]
+    file = pl.DataFrame([{"symbol": name, "date": DAY + dt.timedelta(days), "when": when} for name, days, when in rows])
+    loaded = volcli.load_events(file)
+    kept = loaded.table.drop_nulls("symbol").sort("symbol", "date")
+    assert [(name, (date - DAY).days) for name, date in kept["symbol", "date"].rows()] == [
+        (name, days) for name, days, _ in rows if (name, days) not in (("A", 14), ("B", 24))
+    ]
+    assert any("several dates for A, B." in note for note in loaded.notes)
+
+
 def test_each_underlying_gets_alone_what_it_gets_in_company():
     at = TODAY + dt.timedelta(days=8, hours=1)
     terms = [term_of("A", 0.04, at), term_of("B", 0.1, at, vol=0.6).head(5), term_of("C").head(1)]

@@ -19,6 +19,7 @@ from volcli.analysis.figures.columns import unnested
 from volcli.analysis.figures.reading import read_for_figures
 from volcli.analysis.figures.table import Figures
 from volcli.analysis.screen.lending import _roll_of
+from volcli.core.errors import NoEffect
 from volcli.market.filters import Filters
 from volcli.market.quotes import SNAPSHOT_KEY, PackedQuotes
 from volcli.market.series import as_known_on
@@ -429,6 +430,39 @@ def test_the_watch_lists_headings_name_their_columns(stocks):
         with pytest.raises(volcli.UsageError) as refused:
             volcli.today(data=stocks, sort=name)
         assert meant in refused.value.next_step and len(refused.value.next_step) < 120
+
+
+@pytest.mark.parametrize("when", ["skew < -0.5", "0.1 < Change", "30d > 0.3 and premium between 0.2 and 0.8"])
+def test_a_number_that_a_heading_could_reach_in_two_units_is_refused(stocks, when):
+    with pytest.raises(volcli.UsageError, match="could be read two ways"):
+        volcli.today(data=stocks, when=when)
+
+
+def test_a_heading_takes_percentages_and_small_decimals(stocks):
+    spellings = ("skew < -0.5%", "skew < -0.005", "risk_reversal_30 < -0.005")
+    (matched,) = {volcli.today(data=stocks, when=when).matched for when in spellings}
+    assert matched
+
+
+def test_sorting_one_underlying_is_said_to_have_no_effect(stocks):
+    with pytest.warns(NoEffect, match="one underlying"):
+        volcli.today(data=stocks, symbol="SIM.D", sort="atm_30")
+
+
+def test_a_surface_shows_every_tenor_that_was_asked_for(stocks, cli, monkeypatch):
+    monkeypatch.setenv("LINES", "24")
+    tenors = ["3", "5", "6", "7", "30", "45", "60", "120"]
+    shown = cli("surface", "latest", "--data", stocks, "--symbol", "SIM.D", "--tenors", ",".join(tenors)).out
+    assert set(tenors) <= {line.split()[0] for line in shown.splitlines() if line.strip()}
+
+
+def test_a_fit_draws_the_expiry_nearest_a_term(stocks, cli):
+    day = volcli.today(data=stocks).date
+    by_term, by_date, usual = (
+        cli("fit", "latest", "--data", stocks, "--symbol", "SIM.D", *expiry).out.splitlines()[1:]
+        for expiry in (["--expiry", "90d"], ["--expiry", str(day + dt.timedelta(90))], [])
+    )
+    assert by_term == by_date != usual
 
 
 def test_prices_without_spreads_give_the_same_figures():

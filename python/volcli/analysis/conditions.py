@@ -17,6 +17,8 @@ _LEVEL = re.compile(r"(atm|ex_events|variance_swap|realized|realized_forecast|pu
 _DIFFERENCE = re.compile(r"(risk_reversal|butterfly|variance_premium|atm_error)_\d+|event_move|return")
 """The other columns that are decimals. Like the changes of all these, they are far below one."""
 _RANK = re.compile(r"\w+_(rank|percentile)")
+_LEAST_SHOWN = 0.1
+"""The least percentage that someone would set an alert at."""
 _HIGHEST_LEVEL, _MOST_SUGGESTED = 5, 6
 HEADINGS = {
     "move": "return",
@@ -66,6 +68,7 @@ def condition(text: str, table: pl.DataFrame) -> pl.Expr:
         raise UsageError(f"`when` cannot be {text!r}: {str(error).splitlines()[0].rstrip('.')}.", _EXAMPLE) from None
     if kind != [pl.Boolean]:
         raise UsageError(f"`when` cannot be {text!r}, which is neither true nor false.", _EXAMPLE)
+    _check_headings(text)
     for quantity, number in _comparisons(_HEADING.sub(lambda found: HEADINGS[found[1]], in_decimals.lower())):
         _check_units(quantity, number, text)
     return test
@@ -96,6 +99,17 @@ def _comparisons(text: str) -> Iterator[tuple[str, float]]:
         sides = [side.strip() for side in re.split(r"[<>=!]+", comparison)]
         numbers = [side for side in sides if re.fullmatch(_NUMBER, side)]
         yield from ((side, float(number)) for side in sides if side not in numbers for number in numbers)
+
+
+def _check_headings(text: str) -> None:
+    """Refuses a bare number that a heading could reach both as a decimal and in percent, as the watch list shows it."""
+    for quantity, number in _comparisons(text.lower()):
+        column = HEADINGS.get(quantity, "")
+        if (_DIFFERENCE.fullmatch(column) or column.endswith("_change")) and _LEAST_SHOWN <= abs(number) < 1:
+            raise UsageError(
+                f"`when` cannot be {text!r}: {quantity} is shown in percent, so {number:g} could be read two ways.",
+                f"Write {number:g}%, or {100 * number:g}%.",
+            )
 
 
 def _check_units(quantity: str, number: float, text: str) -> None:

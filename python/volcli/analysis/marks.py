@@ -89,7 +89,8 @@ def listed_expiry(day: Snapshot, wanted: DateLike, root: str | None) -> dt.date:
     nearest = min(expiries, key=lambda expiry: abs((expiry - day.date).days - days))
     shortest, longest = term_range(days)
     if not shortest <= (nearest - day.date).days <= longest:
-        raise UsageError(f"No expiry is listed near {days} days: the nearest is {nearest}.", "Give a date.")
+        step = f"Give a date, as in `expiry='{nearest}'`."
+        raise UsageError(f"No expiry is listed near {days} days: the nearest is {nearest}.", step)
     return nearest
 
 

@@ -48,7 +48,7 @@ class Backtest(FromData):
     first: dt.date
     """The first day."""
     last: dt.date
-    """The last day."""
+    """The last day of signals."""
     symbol: str | None
     """The underlying, or None where there are several or nothing names it."""
     symbols: int
@@ -128,6 +128,7 @@ def backtest(
 
     A rule opens `legs`, such as `-1 25dP, -1 25dC`, at about so many `days` to expiry, `when` a condition on the
     columns of `today` holds. `every` is how often it may, or how often the screen's model is retrained.
+    `first` and `last` bound the signals. Their trades run on to their own ends, at prices from after `last`.
     """
     rules, filters, threads = (rules or Rules()).checked(), (filters or PickFilters()).checked(), thread_count(threads)
     _check_read(

@@ -12,6 +12,7 @@ from volcli.analysis.moments import NAMED, Moment, coming_events, term_structure
 from volcli.api.data import open_whole
 from volcli.api.result import FromData
 from volcli.core.checks import DateLike
+from volcli.core.errors import warn_of_no_effect
 from volcli.core.machine import thread_count
 from volcli.core.notes import Note
 from volcli.core.units import DAYS_PER_YEAR
@@ -73,6 +74,8 @@ def today(
                 f"The condition cannot be told for {untold:,} of {len(rows):,}, without {unknown_figures(test, rows)}."
             )
             notes.append(Note(words, "condition untold", count=untold))
+    if moment.is_single and (sort or ascending):
+        warn_of_no_effect("sort" if sort else "ascending", "there is one underlying")
     if ascending:
         sort = sort or "quotes"
     if sort is not None:

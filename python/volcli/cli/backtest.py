@@ -11,7 +11,6 @@ from volcli.cli.options import (
     Details,
     First,
     Group,
-    Last,
     OtherModel,
     Symbol,
     Threads,
@@ -49,7 +48,9 @@ _RULES = Group(
 def command(
     *,
     first: First = None,
-    last: Last = None,
+    last: Annotated[
+        str | None, option("--to", "The last day of signals, whose trades then run on (default: the latest).", "DATE")
+    ] = None,
     level: Annotated[
         str | None,
         option("--level", "The screen's list to trade: picks (default), strike, expiry or surface.", "NAME", _WHAT),

@@ -52,6 +52,8 @@ def command(
     volcli screen latest --level surface --events without
     volcli screen latest --model svi
     volcli screen spy_quotedata.csv
+
+    Several underlyings are judged without a model, unless you name one or change one of its options.
     """
     is_day = len(what) == 1 and _names_a_day(what[0])
     if is_day and what[0].isalpha() and what[0].isupper():

@@ -65,7 +65,7 @@ def command(
         )
     output.show(
         result,
-        lambda: surface_charts(result) if charts else surface_view(result, turn, tilt),
+        lambda: surface_charts(result) if charts else surface_view(result, turn, tilt, keeps_tenors=bool(tenors)),
         result.table,
         lambda: surface_picture(result, turn, tilt),
     )

@@ -1,5 +1,6 @@
 """Events: earnings, Fed decisions and other dates on which an underlying moves more than on an ordinary day."""
 
+import datetime as dt
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -29,6 +30,8 @@ An event without a `symbol` is the whole market's. `when` is `before open`, `aft
 null where unknown. A time is on the clock of `zone`, or without one on the venue's. An event with a `venue` holds only
 there, as one ticker can be a company in New York, another in Mumbai and a future in Chicago.
 """
+MOVED_WITHIN = dt.timedelta(weeks=3)
+"""How near two dates of a company's event must be to count as one event that was moved."""
 FED_DECISION = "Fed decision"
 _FED_CURRENCY = "USD"
 """The currency of the venues whose options price the Fed's decisions."""

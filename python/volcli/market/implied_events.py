@@ -22,6 +22,8 @@ STEP = "step in the term structure"
 _OWN_EVENT, _MARKET_EVENT = 200.0, 4.0
 """How large an underlying's own event and one of the whole market may be, in sessions of ordinary variance."""
 _MOST_OF_THE_MARKET = 2.5 * _MARKET_EVENT
+_MARKET_VOL = 0.2
+"""The most of an underlying's vol that is put down to the whole market, whose events leave the rest of it alone."""
 _BEND_LENGTH, _JITTER, _QUOTE_ERROR = 2.0, 0.1, 0.005
 """How a traded market's ordinary forward variance strays: smoothly over this length in log time, by this share from one
 expiry to the next, and by this error of an at-the-money vol."""
@@ -217,7 +219,7 @@ def _read_under(
     count = years.shape[1]
     added, spans = np.diff(total, prepend=0), np.diff(years, prepend=0).clip(one_session / 100)
     level = _local_level(added / spans, (total / years).min(axis=1, keepdims=True))
-    session = level * one_session
+    session, market_session = level * one_session, np.minimum(level, _MARKET_VOL**2) * one_session
     covariance = _ordinary_covariance(regime, years, spans, np.diff(tau, prepend=0), level, total, one_session)
 
     def residuals(prior: Floats) -> tuple[Floats, Floats]:
@@ -228,7 +230,7 @@ def _read_under(
 
     is_own = priors >= _OWN_EVENT**2
     # In a smooth term structure, an event of the whole market counts only if it shows as a step.
-    prior = np.where(regime.is_smooth & ~is_own, 1e-4, 1) * priors * session**2
+    prior = priors * np.where(is_own, session**2, (1e-4 if regime.is_smooth else 1) * market_session**2)
     residual, spread = residuals(prior)
     scores = np.where(is_own, 0, residual / np.sqrt(np.maximum(spread - prior, 1e-6 * spread)))
     is_best = np.arange(count) == scores.argmax(axis=1)[:, None]
@@ -238,13 +240,13 @@ def _read_under(
     raggedness = np.sqrt((left**2 / left_spread).sum(axis=1, keepdims=True) / max(count - 2, 1)).clip(1)
     is_step = is_best & (scores > _LEAST_SCORE * raggedness) & (residual > _LEAST_STEP * session)
     # However ragged, a step that no event of the whole market could make is not one of those.
-    is_step |= is_best & (priors > 0) & (residual > _MOST_OF_THE_MARKET * session) & (scores > _LEAST_SCORE)
+    is_step |= is_best & (priors > 0) & (residual > _MOST_OF_THE_MARKET * market_session) & (scores > _LEAST_SCORE)
     is_step &= (~is_own).sum(axis=1, keepdims=True) > 2
     has_step = is_step.any(axis=1, keepdims=True)
     prior, spread = np.where(has_step, tried, prior), np.where(has_step, left_spread, spread)
     residual = np.where(has_step, left, residual)
     # A step that is no larger than a listed event of the whole market in its span is that event.
-    is_step &= (priors == 0) | (residual > _MARKET_EVENT * session)
+    is_step &= (priors == 0) | (residual > _MARKET_EVENT * market_session)
     share = np.minimum(prior / spread, 1)
     is_identified = (~is_own).any(axis=1, keepdims=True) & (count > 1)
     # A leave-one-out residual over its variance is the precision matrix times the data.
@@ -252,7 +254,15 @@ def _read_under(
     volume = np.linalg.slogdet(covariance + np.eye(count) * prior[:, None, :])[1]
     evidence = (_SMOOTH_LOG_ODDS if regime.is_smooth else 0) - (misfit + volume) / 2
     excess, error = (share * residual).clip(0), np.sqrt(prior * (1 - share))
-    return np.where(is_identified, excess, np.nan), np.where(is_identified, error, np.nan), is_step, evidence
+    excess, error = np.where(is_identified, excess, np.nan), np.where(is_identified, error, np.nan)
+    # A company reports each quarter, so one step is no reason to stop looking.
+    if len(again := np.flatnonzero(is_step.any(axis=1))):
+        with_steps = np.where(is_step, _OWN_EVENT**2, priors)[again]
+        excess[again], error[again], further, evidence[again] = _read_under(
+            regime, years[again], tau[again], total[again], with_steps, one_session
+        )
+        is_step[again] |= further
+    return excess, error, is_step, evidence
 
 
 def _local_level(forward: Floats, lowest: Floats) -> Floats:

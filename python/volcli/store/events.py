@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from volcli.core.watch import Watch
-from volcli.market.events import EVENT_SCHEMA, as_calendar, fed_decisions
+from volcli.market.events import EVENT_SCHEMA, MOVED_WITHIN, as_calendar, fed_decisions
 from volcli.store.catalogue import Catalogue
 from volcli.store.home import EVENTS_FILE, Format, home, lock_for, locked
 
@@ -38,7 +38,7 @@ def update_events(added: pl.DataFrame, *, replace: bool, watch: Watch) -> None:
     with locked(lock_for("events"), watch):
         stored = EVENT_SCHEMA.to_frame() if replace else loaded_events()
         pairs = stored.with_row_index().join(added, on=["symbol", "name", "venue"], nulls_equal=True, suffix="_added")
-        reach = pl.when(pl.col("symbol").is_null()).then(0).otherwise(21)
+        reach = pl.when(pl.col("symbol").is_null()).then(0).otherwise(MOVED_WITHIN.days)
         moved = pairs.filter((pl.col("date") - pl.col("date_added")).dt.total_days().abs() <= reach)["index"]
         kept = stored.filter(~pl.int_range(pl.len()).is_in(moved.implode()))
         _FORMAT.write_table(_path(), pl.concat([kept, added]).sort("date", "symbol", "name"))

@@ -13,7 +13,7 @@ from volcli.core.errors import StoreError
 from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format, checksum
 
-_FORMAT = Format(6, "Delete it, and it is made again.")
+_FORMAT = Format(7, "Delete it, and it is made again.")
 """The format of stored figures. Its version also rises when a figure's definition changes."""
 _ROWS_IN_A_GROUP = 16_384
 

@@ -23,7 +23,7 @@ from volcli.core.plain import from_bytes, to_bytes
 from volcli.store.catalogue import DERIVED, Catalogue
 from volcli.store.home import Format, checksum, home
 
-_FORMAT = Format(6, "Delete it, and it is made again.")
+_FORMAT = Format(7, "Delete it, and it is made again.")
 """The format of stored findings and gaps. Its version also rises when the definition of a gap changes."""
 _ROOM = {"findings": 256 << 20, "gaps": 1 << 30}
 """The bytes of each kind of file that a data set keeps, beyond which the oldest give way."""

@@ -56,8 +56,13 @@ def _grid(rows: pl.DataFrame, axis: str, value: str, leading: list[Column]) -> R
     return Rows(wide, [*leading, *(Column(str(point), _label(axis, point), "vol") for point in points)])
 
 
-def surface_view(result: SurfaceGrid, turn: float = TURN, tilt: float = TILT) -> RenderableType:
-    """The solid above its vols by tenor, with local vols if there is room. For several underlyings, a row each."""
+def surface_view(
+    result: SurfaceGrid, turn: float = TURN, tilt: float = TILT, *, keeps_tenors: bool = False
+) -> RenderableType:
+    """The solid above its vols by tenor, with local vols if there is room. For several underlyings, a row each.
+
+    Tenors are left out to fit the screen, unless it `keeps_tenors`, as for those that the user chose.
+    """
     table, axis = result.table, result.axis
     leading = [Column("days", form="g"), Column("forward", form=f",{price_form(table['forward'][0])}", spare=1)]
     leading.append(Column("rate", form=".2%", spare=2))
@@ -83,11 +88,12 @@ def surface_view(result: SurfaceGrid, turn: float = TURN, tilt: float = TILT) ->
         local = _grid(rows, axis, "local_vol", [Column("days", "local vol: days", "g")])
         return Across([_grid(rows, axis, "iv", leading), local], [70, 64])
 
+    lines = min(table["days"].n_unique(), _MOST_ROWS) + 1
     return Screenful(
         _title(result),
         chart_row([_solid(result, turn, tilt)], 12, 34),
         SPARE_GAP,
-        Stretch(tenors, 4, min(table["days"].n_unique(), _MOST_ROWS) + 1),
+        Stretch(tenors, lines if keeps_tenors else 4, lines),
         line(f"Vols in %. {written} --charts draws local vols and densities.", "dim"),
         notes(result.notes),
     )

@@ -159,7 +159,7 @@ def _cone_chart(cone: pl.DataFrame) -> LineChart | None:
 def event_line(result: Today) -> str:
     """One underlying's next event, and the move that is priced for it."""
     if result.events is None or (events := result.events.filter("is_priced")).is_empty():
-        return "No event is priced before the last expiry."
+        return "No event before the last expiry stands out from ordinary days."
     event = events.with_columns(SHORT_NAME).sort("is_own", descending=True, maintain_order=True).row(0, named=True)
     day = f"from {event['after']} to {event['date']}" if event["after"] else f"on {event['date']} {event['when'] or ''}"
     priced = "its move cannot be told" if event["move"] is None else f"a move of {event['move']:.1%} is priced"

@@ -110,6 +110,9 @@ def rule_trader(
             of_rule(contracts, rows, rule.every, timeline, rules).with_columns(strategy=pl.lit(name))
             for name, rows in signals.items()
         )
+        if legs.is_empty() and len(signals["legs"]) and rules.exit_days is not None:
+            words = f"With `exit_days={rules.exit_days}`, options of {rule.terms} are due to be closed as they open."
+            notes.append(Note(words, "closed at once"))
         legs = legs.with_columns(trade=pl.struct("strategy", "trade").rle_id())
         return Part(timeline, first, last, trade(legs, timeline, rules, are_own=True), notes)
 
