@@ -8,8 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 REAL_DATA = Path(os.environ.get("VOLCLI_TEST_DATA", Path(__file__).parents[2] / "shared/data"))
 VOLCLI = (Path(sys.executable).with_name("volcli"),)
+_MOST_BYTES_USED = 4 << 30
 
 
 def seconds(job: Callable[[], object]) -> float:
@@ -44,6 +47,8 @@ def process(*command: object) -> Usage:
         "print(time.perf_counter() - start, used.ru_utime + used.ru_stime, used.ru_maxrss)"
     )
     settings = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    # A virtual machine hands idle memory back to its host, and taking it again can double a hungry program's time.
+    np.ones(_MOST_BYTES_USED, np.uint8)
     report = subprocess.check_output([sys.executable, "-c", launcher, *map(str, command)], env=settings)
     wall, busy, peak = map(float, report.split())
     return Usage(wall, busy / wall, peak / 2 ** (30 if sys.platform == "darwin" else 20))
