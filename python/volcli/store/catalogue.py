@@ -149,17 +149,21 @@ class Catalogue:
         ]
         scans = []
         for number in numbers or [0]:
-            path = self.folder / self.parts[number].snapshots
-            with self._still_stored(), self.format.reading(path):
+            part = self.parts[number]
+            with self._still_stored(), self.format.reading(path := self.folder / part.snapshots):
                 rows = pl.scan_parquet(path, glob=False, hive_partitioning=False)
-                # Even a test that every row passes makes the scan a third slower.
-                rows = rows if (symbols, first, last) == (None, dt.date.min, dt.date.max) else rows.filter(wanted)
-                if columns:
-                    rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
                 rows.collect_schema()  # This reads the footer, so that a file which is cut short is named.
-                scans.append(rows.with_columns(part=number))
+            # Even a test that every row passes makes the scan a third slower.
+            if part.first < str(first) or str(last) < part.last:
+                rows = rows.filter(wanted)
+            elif symbols is not None:
+                rows = rows.filter(is_of(symbols))
+            if columns:
+                rows = rows.select(pl.selectors.by_name({*SNAPSHOT_KEY, *columns}, require_all=False))
+            scans.append(rows.with_columns(part=number))
         with self._still_stored(), self.format.reading(self.folder):
-            return pl.concat(scans, how="diagonal_relaxed").collect().sort(SNAPSHOT_KEY)
+            # A lazy union of the scans takes twice as long.
+            return pl.concat(pl.collect_all(scans), how="diagonal_relaxed").sort(SNAPSHOT_KEY)
 
     def hold_snapshots_of(self, symbols: Collection[str]) -> None:
         """Keeps some underlyings' `snapshots` in memory, for a job that asks often: each read opens every part."""
