@@ -184,7 +184,22 @@ def test_the_networks_surface_has_no_arbitrage(pool):
         (pl.col("strike") / pl.col("forward")).log().abs() < 3 * pl.col("iv") * pl.col("tau").sqrt()
     )
     raw = volcli.predict(fitted.parameters["run"], near.select("date", "strike", "tau", "iv"), symbol="CCC")
-    assert 0.9 < rmse(near, "model_iv") / rmse(raw, "model_iv") < 1.03
+    assert np.median(np.abs(near["model_iv"] / raw["model_iv"] - 1)) < 0.005
+
+
+@pytest.mark.parametrize(("model", "module"), [("mlp", "mixture"), ("nowcast", "nowcast")])
+def test_removing_arbitrage_costs_at_most_3_percent_on_real_chains(real, monkeypatch, model, module):
+    start = dt.date(2023, 10, 1)
+    earlier = pl.read_parquet(real / "chains/spy_2020_2023.parquet").filter(pl.col("date") < start)
+    volcli.load_market(real / "market")
+    volcli.import_chains(earlier, volcli.ImportOptions(name="spy", spot=real / "underlying/SPY.csv"))
+    volcli.import_chains(real / "chains/spy_2023_10", volcli.ImportOptions(name="spy"))
+    days = Dataset("spy").dates(start)
+    fits = [volcli.fit(day, model) for day in days]
+    assert not any(fit.arbitrage.calendar or fit.arbitrage.butterfly for fit in fits)
+    monkeypatch.setattr(f"volcli.models.{module}.without_arbitrage", lambda snapshot, shape, name: shape)
+    raw = [volcli.fit(day, model) for day in days]
+    assert 0.9 < np.linalg.norm([fit.rmse for fit in fits]) / np.linalg.norm([fit.rmse for fit in raw]) < 1.03
 
 
 @pytest.mark.parametrize("model", ["mixture", "linear", "svi"])

@@ -31,8 +31,10 @@ SCORES = {
 _LITTLE_TRUST = 0.1
 _PROBED_DEVIATIONS = np.sinh(np.linspace(-3.5, 2.5, 49))
 """Where another model's smile is read, in standard deviations at the money."""
+_LATER_EXPIRIES = (1, 2, 4)
+"""The expiries, counted from its own, whose total variance that smile may not exceed."""
 _SHAPE_NOISE, _SHAPE_PRICE_NOISE = 0.005, 1e-6
-"""How far the mixture may stray from it: a share of the vol, and a share of the forward in price."""
+"""How far the mixture may stray from that smile: a share of the vol, and a share of the forward in price."""
 
 
 @dataclass(frozen=True)
@@ -226,6 +228,10 @@ def without_arbitrage(snapshot: Snapshot, shape: Shape, model: str) -> Mixtures:
     deviations = shape(np.zeros(len(taus)), taus) * np.sqrt(taus)
     k, tau = np.outer(deviations, _PROBED_DEVIATIONS).clip(-4, 4).ravel(), np.repeat(taus, len(_PROBED_DEVIATIONS))
     vols = shape(k, tau)
+    # Each expiry is a floor for the next, so a poor guess at one that expires in days would lift all that follow.
+    for step in () if snapshot.carry.on_futures else _LATER_EXPIRIES:
+        later = taus[(taus.searchsorted(tau) + step).clip(max=len(taus) - 1)]
+        vols = np.fmin(vols, shape(k, later) * np.sqrt(later / tau))
     total = vols * np.sqrt(tau)
     vega = np.sqrt(tau / (2 * np.pi)) * np.exp(-0.5 * (k / total - total / 2) ** 2)
     # Where an option is worth next to nothing, a model's vol means little.
