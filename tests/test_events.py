@@ -103,10 +103,15 @@ def test_no_unlisted_report_passes_for_a_fed_decision(vol, move):
     assert events.filter(~pl.col("is_own"))["move"].max() < 0.01
 
 
+def test_a_step_too_large_for_the_market_is_no_fed_decision_even_among_few_expiries():
+    term = term_of("ACME", 0.09, dt.datetime(2024, 5, 2, 17))[[2, 3]]
+    assert implied_events(term, fed_decisions(), {"ACME": US}).events["move"].to_list() == [None]
+
+
 @pytest.mark.usefixtures("own_home")
 def test_a_report_that_a_file_lists_on_several_dates_is_loaded_once():
     rows = [("A", 14, "bmo"), ("A", 15, "bmo"), ("A", 105, None), ("B", 23, "bmo"), ("B", 24, None), ("C", 14, None)]
-    rows += [("WEEKLY", day, None) for day in range(0, 40, 7)]
+    rows += [("WKLY", day, None) for day in range(0, 40, 7)]
     file = pl.DataFrame([{"symbol": name, "date": DAY + dt.timedelta(days), "when": when} for name, days, when in rows])
     loaded = volcli.load_events(file)
     kept = loaded.table.drop_nulls("symbol").sort("symbol", "date")
@@ -114,6 +119,9 @@ def test_a_report_that_a_file_lists_on_several_dates_is_loaded_once():
         (name, days) for name, days, _ in rows if (name, days) not in (("A", 14), ("B", 24))
     ]
     assert any("several dates for A, B." in note for note in loaded.notes)
+    twice = {"symbol": "C", "date": DAY + dt.timedelta(16), "when": ["amc", None], "name": ["Q2 Earnings", "Earnings"]}
+    again = volcli.load_events(pl.DataFrame(twice)).table
+    assert again.filter(symbol="C")["date", "when"].rows() == [(twice["date"], "after close")]
 
 
 def test_each_underlying_gets_alone_what_it_gets_in_company():

@@ -16,7 +16,17 @@ from volcli.ingest.files.sources import Source
 from volcli.ingest.files.table import Table, WrongTable, plain
 from volcli.ingest.files.times import as_plain_dates
 from volcli.ingest.vendors.fields import NAMES
-from volcli.market.events import AFTER_CLOSE, BEFORE_OPEN, FED_DECISION, MOVED_WITHIN, as_calendar, fed_decisions
+from volcli.market.events import (
+    AFTER_CLOSE,
+    BEFORE_OPEN,
+    EVENT_KIND,
+    EVENT_SCHEMA,
+    FED_DECISION,
+    IS_EARNINGS,
+    MOVED_WITHIN,
+    as_calendar,
+    fed_decisions,
+)
 from volcli.market.venue import clean_symbol
 
 _COLUMNS = {
@@ -36,7 +46,6 @@ _UNKNOWN = r"^(-*|n/?a|nan|none|null|unknown|tb[ad]|tns|tas)$|not.?supplied"
 _LEAST_DAILY = 10
 """The dates from which an event that comes day after day is taken for a file of prices."""
 _US_TICKER, _MOSTLY = r"^[A-Z]{1,5}([-./ ][A-Z]{1,2})?$", 0.8
-_IS_EARNINGS = pl.col("symbol").is_not_null() & pl.col("name").str.contains("(?i)earnings")
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", ""), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 
 
@@ -49,37 +58,41 @@ def read_events(
         return any(plain(cell) in names for names in _COLUMNS.values())
 
     tables = read_tables(source, knows, lambda table: _read(table, symbol, date_order), scratch, notes, watch)
-    events = pl.concat(tables).unique(["symbol", "date", "name"], keep="last", maintain_order=True)
+    events = _each_once(pl.concat(tables), notes)
     is_fed = pl.col("symbol").is_null() & pl.col("name").str.contains(r"(?i)\b(fomc|fed)\b")
     is_built_in = is_fed & pl.col("date").is_in(fed_decisions()["date"].implode())
     if count := len(events.filter(is_built_in)):
         notes.append(Note(f"{count:,} of these are built in, each as a {FED_DECISION}.", "built in", events=count))
-    return _with_each_report_once(events.filter(~is_built_in), notes)
+    return events.filter(~is_built_in)
 
 
 def on_venue(events: pl.DataFrame, venue: str | None, notes: list[Note]) -> pl.DataFrame:
     """The events with their `venue`. Without one, the earnings of what look like US tickers are theirs alone."""
     if venue:
         return events.with_columns(venue=pl.lit(venue))
-    share = events.filter(_IS_EARNINGS).select(pl.col("symbol").unique().str.contains(_US_TICKER).mean()).item()
+    share = events.filter(IS_EARNINGS).select(pl.col("symbol").unique().str.contains(_US_TICKER).mean()).item()
     if (share or 0) < _MOSTLY:
         return events
     notes.append(Note(f"These earnings are taken as those of stocks on venue {HOME}.", "venue of events", "venue"))
-    return events.with_columns(venue=pl.when(_IS_EARNINGS).then(pl.lit(HOME)))
+    return events.with_columns(venue=pl.when(IS_EARNINGS).then(pl.lit(HOME)))
 
 
-def _with_each_report_once(events: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
-    """The events, where a report that is listed on several dates has one. Two would each take half of its move."""
-    date, kind = pl.col("date"), ["symbol", "name", "scheduled"]
-    events = events.sort("date").with_columns(run=(date.diff() > MOVED_WITHIN).fill_null(True).cum_sum().over(kind))
-    # Calendars give the hour once a company has confirmed its date, and reports are more often put off than advanced.
-    likeliest = date.sort_by(pl.col("when").is_not_null(), date).last()
-    is_spare = _IS_EARNINGS & ((date.max() - date.min() <= MOVED_WITHIN) & (date != likeliest)).over(*kind, "run")
-    if symbols := events.filter(is_spare)["symbol"].unique().sort().to_list():
+def _each_once(events: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
+    """The events without repeats, also of a report on nearby dates. Two would each take half of its move."""
+    date, kind = pl.col("date"), ["symbol", "kind", "scheduled"]
+    events = events.sort("date", maintain_order=True).with_columns(EVENT_KIND)
+    events = events.with_columns(run=(date.diff() > MOVED_WITHIN).fill_null(True).cum_sum().over(kind))
+    first, last = date.min().over(*kind, "run"), date.max().over(*kind, "run")
+    is_moved = IS_EARNINGS & (first < last) & (last - first <= MOVED_WITHIN)
+    if symbols := events.filter(is_moved)["symbol"].unique().sort().to_list():
         named = ", ".join(symbols[:8]) + (f" and {len(symbols) - 8:,} more" if len(symbols) > 8 else "")
         words = f"One report has several dates for {named}. The last with a time of day is kept, or else the last."
         notes.append(Note(words, "several dates", symbols=symbols))
-    return events.filter(~is_spare).drop("run")
+    events = events.with_columns(first_date=pl.when(is_moved).then(first).otherwise(date))
+    # Calendars give the hour once a company has confirmed its date, and reports are more often put off than advanced.
+    ranked = events.sort(pl.col("when").is_not_null(), maintain_order=True)
+    kept = ranked.unique(["symbol", "kind", "first_date"], keep="last", maintain_order=True)
+    return kept.select(EVENT_SCHEMA.names())
 
 
 def _read(table: Table, symbol: str | None, date_order: str | None) -> pl.DataFrame:

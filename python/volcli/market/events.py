@@ -32,6 +32,9 @@ there, as one ticker can be a company in New York, another in Mumbai and a futur
 """
 MOVED_WITHIN = dt.timedelta(weeks=3)
 """How near two dates of a company's event must be to count as one event that was moved."""
+IS_EARNINGS = pl.col("symbol").is_not_null() & pl.col("name").str.contains("(?i)earnings")
+EVENT_KIND = pl.when(IS_EARNINGS).then(pl.lit("earnings")).otherwise("name").alias("kind")
+"""An event's name, with one spelling for `Earnings`, `Q2 earnings call` and the like."""
 FED_DECISION = "Fed decision"
 _FED_CURRENCY = "USD"
 """The currency of the venues whose options price the Fed's decisions."""

@@ -254,6 +254,9 @@ def _read_under(
     volume = np.linalg.slogdet(covariance + np.eye(count) * prior[:, None, :])[1]
     evidence = (_SMOOTH_LOG_ODDS if regime.is_smooth else 0) - (misfit + volume) / 2
     excess, error = (share * residual).clip(0), np.sqrt(prior * (1 - share))
+    # What is too large for the whole market's events, and yet no clear step, leaves their size untold.
+    is_too_large = excess > _MOST_OF_THE_MARKET * market_session * np.sqrt(priors) / _MARKET_EVENT
+    is_identified = is_identified & (is_own | is_step | (priors == 0) | ~is_too_large)
     excess, error = np.where(is_identified, excess, np.nan), np.where(is_identified, error, np.nan)
     # A company reports each quarter, so one step is no reason to stop looking.
     if len(again := np.flatnonzero(is_step.any(axis=1))):

@@ -23,6 +23,8 @@ _LEAST_TOLD, _LEAST_QUOTES = 0.25, 3
 """What an underlying's own event needs for a move: its variance in standard errors, and the quotes of its expiry."""
 _LONGEST_STEP = dt.timedelta(days=45)
 """The span between two expiries beyond which an unlisted step may as well be a change in the level of vol."""
+_FURTHEST_STEP = dt.timedelta(days=365)
+"""The time beyond which no one knows the date of a company's news, and a step is a fault of thin quotes."""
 _ROUNDING_DAYS = 0.1
 
 
@@ -123,7 +125,9 @@ def _believable(events: pl.DataFrame, smiles: pl.DataFrame) -> pl.DataFrame:
     events = events.with_columns((pl.col("error") ** 2 + pl.col("noise") ** 2).sqrt())
     is_lost = (pl.col("variance") < _LEAST_TOLD * pl.col("error")) | (pl.col("quotes") < _LEAST_QUOTES)
     is_step = pl.col("name") == STEP
-    return events.filter(~(is_lost & is_step)).with_columns(move=pl.when(~(is_lost & pl.col("is_own"))).then("move"))
+    is_far = pl.col("after") - pl.col("time") > _FURTHEST_STEP
+    events = events.filter(~(is_step & (is_lost | is_far)))
+    return events.with_columns(move=pl.when(~(is_lost & pl.col("is_own"))).then("move"))
 
 
 def _with_listed_causes(events: pl.DataFrame, calendar: pl.DataFrame, venues: dict[str, Venue]) -> pl.DataFrame:
