@@ -29,7 +29,7 @@ from volcli.store.figures import read_figures
 from volcli.store.histories import history_of
 from volcli.store.series import load_series
 from volcli.store.universe import Universe
-from volcli.views.watch_list import WATCHED
+from volcli.views.watch_list import COLUMNS
 
 SESSIONS = np.busday_offset(DAY, np.arange(30)).tolist()
 FRIDAYS = [dt.date(2023, 10, 6) + dt.timedelta(weeks=weeks) for weeks in (*range(10), 15, 24)]
@@ -419,20 +419,22 @@ def test_an_alert_finds_those_with_no_event_soon_and_doubts_an_unlisted_one(cli)
 
 
 def test_the_watch_lists_headings_name_their_columns(stocks):
-    for column in WATCHED:
+    for column in COLUMNS:
         assert volcli.today(data=stocks, sort=column.label).sort == column.name
     rows = volcli.today(data=stocks).underlyings
     found = volcli.today(data=stocks, when="30d > 30% and skew < 0 and move > -50% and symbol <> 'rank'")
     assert 0 < found.matched == len(rows.filter(pl.col("atm_30") > 0.3, pl.col("risk_reversal_30") < 0))
     with pytest.raises(volcli.UsageError, match="is a decimal"):
         volcli.today(data=stocks, when="premium > 3")
-    for name, meant in (("forecast", "realized_forecast_30"), ("zzz", "premium")):
+    for name, meant in (("realized_fore", "realized_forecast_30"), ("zzz", "premium")):
         with pytest.raises(volcli.UsageError) as refused:
             volcli.today(data=stocks, sort=name)
         assert meant in refused.value.next_step and len(refused.value.next_step) < 120
 
 
-@pytest.mark.parametrize("when", ["skew < -0.5", "0.1 < Change", "30d > 0.3 and premium between 0.2 and 0.8"])
+@pytest.mark.parametrize(
+    "when", ["skew < -0.5", "0.1 < Change", "30d - realized > 0.5", "30d > 0.3 and premium between 0.2 and 0.8"]
+)
 def test_a_number_that_a_heading_could_reach_in_two_units_is_refused(stocks, when):
     with pytest.raises(volcli.UsageError, match="could be read two ways"):
         volcli.today(data=stocks, when=when)
@@ -451,7 +453,7 @@ def test_sorting_one_underlying_is_said_to_have_no_effect(stocks):
 
 def test_a_surface_shows_every_tenor_that_was_asked_for(stocks, cli, monkeypatch):
     monkeypatch.setenv("LINES", "24")
-    tenors = ["3", "5", "6", "7", "30", "45", "60", "120"]
+    tenors = [str(days) for days in range(5, 80, 5)]
     shown = cli("surface", "latest", "--data", stocks, "--symbol", "SIM.D", "--tenors", ",".join(tenors)).out
     assert set(tenors) <= {line.split()[0] for line in shown.splitlines() if line.strip()}
 
@@ -463,6 +465,35 @@ def test_a_fit_draws_the_expiry_nearest_a_term(stocks, cli):
         for expiry in (["--expiry", "90d"], ["--expiry", str(day + dt.timedelta(90))], [])
     )
     assert by_term == by_date != usual
+
+
+@pytest.mark.parametrize(("days", "count"), [(298, 1), (494, 0)])
+def test_a_step_is_an_event_only_within_a_year(days, count):
+    def chain(term, jump):
+        vol = np.sqrt(0.3**2 + jump**2 * 365 / term)
+        return black_chain(days=(term,), vol=lambda *_: vol)
+
+    terms = {32: 0, 60: 0, 123: 0, 214: 0, days: 0, days + 28: 0.25}
+    store(pl.concat(chain(term, jump) for term, jump in terms.items()))
+    assert len(volcli.events().events.filter(pl.col("move") > 0.2)) == count
+
+
+def test_a_price_under_exercise_value_at_a_stale_spot_is_explained():
+    chain = black_chain(strikes=np.arange(400, 560, 10))
+    tau = (chain["expiry"] - DAY).dt.total_days() / 365
+    prices = volcli.option_price(
+        volcli.Contracts(chain["strike"], tau, chain["right"], 450, rate=0.05, american=True), 0.2
+    )
+    store(chain.with_columns(bid=(prices - 0.01).clip(0), ask=prices + 0.01, spot=449.5), exercise="american")
+
+    def spots_in(result):
+        return [note.as_record()["spot"] for note in result.notes if note.kind == "under exercise value"]
+
+    deep = volcli.price(DAY, strike=550, expiry="30d", right="put")
+    assert deep.price == pytest.approx(100, abs=0.03)
+    for result in (deep, volcli.price(DAY, legs="+100 shares, +1 550P", expiry="30d"), volcli.chain(DAY)):
+        assert spots_in(result) == pytest.approx([450], abs=0.03)
+    assert not spots_in(volcli.price(DAY, strike=450, expiry="30d", right="put"))
 
 
 def test_prices_without_spreads_give_the_same_figures():

@@ -93,6 +93,7 @@ def test_a_narrow_table_has_both_sides_of_a_market_or_neither():
     assert kept == {1, 3}
 
 
+@pytest.mark.filterwarnings("ignore:`sort` has no effect")
 def test_a_sort_by_an_empty_column_says_so(small):
     assert [note.kind for note in volcli.today("2020-02-03", sort="iv_rank").notes] == ["nothing to sort by"]
     assert not volcli.today(sort="iv_rank").notes

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from difflib import get_close_matches
+from typing import Literal
 
 import polars as pl
 
@@ -30,6 +31,12 @@ HEADINGS = {
     "premium": "variance_premium_30",
     "event in": "event_days",
     "priced": "event_move",
+    "ex events": "ex_events_30",
+    "90d": "atm_90",
+    "fly": "butterfly_30",
+    "forecast": "realized_forecast_30",
+    "event": "event_name",
+    "borrow": "borrow_30",
 }
 """The watch list's headings, which may stand for their columns."""
 _AS_SHOWN = HEADINGS | {"move": "(exp(return) - 1)"}
@@ -47,7 +54,8 @@ def column_named(name: str, table: pl.DataFrame) -> str:
     near = [column for column in table.columns if spelt in column][:_MOST_SUGGESTED]
     if near := near or get_close_matches(spelt, [*table.columns, *HEADINGS], cutoff=0.7):
         raise UsageError(f"There is no column {name!r}.", f"Choose from {', '.join(near)}.")
-    raise UsageError(f"There is no column {name!r}.", f"Choose from {', '.join(HEADINGS)}, or those of `history()`.")
+    step = "Choose a heading of the watch list, such as 30d, rank or premium, or a column of `history()`."
+    raise UsageError(f"There is no column {name!r}.", step)
 
 
 def condition(text: str, table: pl.DataFrame) -> pl.Expr:
@@ -102,27 +110,31 @@ def _comparisons(text: str) -> Iterator[tuple[str, float]]:
 
 
 def _check_headings(text: str) -> None:
-    """Refuses a bare number that a heading could reach both as a decimal and in percent, as the watch list shows it."""
+    """Refuses a bare number that headings could reach both as a decimal and in percent, as they are shown."""
     for quantity, number in _comparisons(text.lower()):
-        column = HEADINGS.get(quantity, "")
-        if (_DIFFERENCE.fullmatch(column) or column.endswith("_change")) and _LEAST_SHOWN <= abs(number) < 1:
+        as_columns = _HEADING.sub(lambda found: HEADINGS[found[1]], quantity)
+        if as_columns != quantity and _kind_of(as_columns) == "difference" and _LEAST_SHOWN <= abs(number) < 1:
             raise UsageError(
                 f"`when` cannot be {text!r}: {quantity} is shown in percent, so {number:g} could be read two ways.",
                 f"Write {number:g}%, or {100 * number:g}%.",
             )
 
 
-def _check_units(quantity: str, number: float, text: str) -> None:
-    """Refuses a number that a column, or a sum or difference of columns, could reach only in other units."""
+def _kind_of(quantity: str) -> Literal["level", "difference"] | None:
+    """The kind of decimal that a column is, or a sum or difference of columns. None for anything else."""
     names = re.split(r"\s*[-+]\s*", quantity.lstrip("-+ "))
-    if len(names) == 1 and _RANK.fullmatch(names[0]) and 0 < number < 1:
-        raise UsageError(f"`when` cannot be {text!r}: {names[0]} runs from 0 to 100.", f"Write {100 * number:g}.")
     columns = [name.removesuffix("_change") for name in names]
     if not all(_LEVEL.fullmatch(name) or _DIFFERENCE.fullmatch(name) for name in columns):
-        return
-    is_level = all(map(_LEVEL.fullmatch, names)) and "-" not in quantity
-    is_out_of_reach = abs(number) > _HIGHEST_LEVEL if is_level else abs(number) >= 1
-    if is_out_of_reach:
+        return None
+    return "level" if all(map(_LEVEL.fullmatch, names)) and "-" not in quantity else "difference"
+
+
+def _check_units(quantity: str, number: float, text: str) -> None:
+    """Refuses a number that a column, or a sum or difference of columns, could reach only in other units."""
+    if _RANK.fullmatch(name := quantity.lstrip("-+ ")) and 0 < number < 1:
+        raise UsageError(f"`when` cannot be {text!r}: {name} runs from 0 to 100.", f"Write {100 * number:g}.")
+    kind = _kind_of(quantity)
+    if (kind == "level" and abs(number) > _HIGHEST_LEVEL) or (kind == "difference" and abs(number) >= 1):
         raise UsageError(
             f"`when` cannot be {text!r}: {quantity} is a decimal, so {number:g} means {number:.0%}.",
             f"Write {number / 100:g}, or {number:g}%.",

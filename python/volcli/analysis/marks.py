@@ -159,6 +159,17 @@ def surface_notes(surface: Surface) -> list[Note]:
     return notes
 
 
+def exercise_notes(day: Snapshot, priced: pl.DataFrame) -> list[Note]:
+    """A note if the `price` of an American `strike` and `right` is less than exercise would pay at the spot shown."""
+    if not day.carry.is_american or day.carry.on_futures or abs(day.carry.spot - day.spot) < cent_of(day.venue):
+        return []
+    payoff = pl.when(IS_CALL).then(1).when(~IS_CALL).then(-1) * (day.spot - pl.col("strike"))
+    if priced.filter(pl.col("price") < payoff - cent_of(day.venue) / 2).is_empty():
+        return []
+    words = f"Fair value is under exercise value at this spot, as the quotes show one of {day.carry.spot:,.2f}."
+    return [Note(words, "under exercise value", spot=day.carry.spot)]
+
+
 def extrapolation_notes(day: Snapshot, strike: float, tau: float) -> list[Note]:
     """A note if a contract lies beyond the fitted quotes."""
     if not day.column("tau")[0] <= tau <= day.column("tau")[-1]:

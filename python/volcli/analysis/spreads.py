@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from volcli.analysis.legs import Leg, best_contracts
-from volcli.analysis.marks import FURTHEST_STRIKE, GREEKS, listed_expiry, surface_notes, terms_of
+from volcli.analysis.marks import FURTHEST_STRIKE, GREEKS, exercise_notes, listed_expiry, surface_notes, terms_of
 from volcli.analysis.risk import Valuation, mark_notes
 from volcli.core.checks import DateLike
 from volcli.core.errors import UsageError
@@ -55,6 +55,7 @@ def price_spread(
         profits, upside = profits - upside * (levels - levels[drawn][-1]).clip(0), 0
     forward_iv = pl.when(pl.col("tau") > first["tau"]).then(pl.lit(pl.Series(later_vols)).gather("contract"))
     levels, drawn, profits = (values[np.isfinite(profits)] for values in (levels, drawn, profits))
+    notes = [*valued.notes, *mark_notes(table), *exercise_notes(day, table), *surface_notes(surface)]
     return net | {
         "currency": day.venue.currency,
         "multiplier": multiplier,
@@ -64,7 +65,7 @@ def price_spread(
         "max_profit": None if upside > 0 else float(profits.max()),
         "max_loss": None if upside < 0 else max(float(-profits.min()), 0.0),
         "legs": table.select(*_COLUMNS, forward_iv=forward_iv).rename({"model_iv": "iv"}),
-        "notes": one_of_each_kind([*valued.notes, *mark_notes(table), *surface_notes(surface)]),
+        "notes": one_of_each_kind(notes),
         "payoff": pl.DataFrame({"underlying": levels[drawn], "profit": profits[drawn]}),
     }
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from volcli.analysis.marks import GREEKS, listed_expiry, marked_chain, surface_notes, terms_of
+from volcli.analysis.marks import GREEKS, exercise_notes, listed_expiry, marked_chain, surface_notes, terms_of
 from volcli.api.data import open_dataset
 from volcli.api.result import FromExpiry, expiry_fields, snapshot_fields, unlisted
 from volcli.core import defaults
@@ -81,6 +81,7 @@ def chain(
     table = marked_chain(day, surface, quotes, thread_count(threads))
     table = table.with_columns(symbol=pl.lit(day.symbol, pl.String), root=pl.lit(terms.root, pl.String))
     notes = [*dataset.stale_notes(date), *terms.notes, *day.carry.notes(terms.tau), *surface_notes(surface)]
+    notes += exercise_notes(day, table)
     if terms.tau not in day.quotes["tau"]:
         notes.append(Note("No quote of this expiry was fitted, so fair values come from the others.", "not fitted"))
     if outside := int((~table["inside"]).sum()):

@@ -15,6 +15,7 @@ from volcli.analysis.marks import (
     LONGEST_YEARS,
     Terms,
     disagreement_notes,
+    exercise_notes,
     extrapolation_notes,
     futures_notes,
     listed_expiry,
@@ -208,12 +209,14 @@ def price(
         option, at_strike = surface.options(strike, terms.tau, right), listed.filter(strike=strike)
         quote = at_strike.filter(right=right)
         notes = disagreement_notes(at_strike, quote, option, vol, cent_of(day.venue))
+        fair = float(option.prices(vol))
+        notes += exercise_notes(day, pl.DataFrame({"strike": strike, "right": right, "price": fair}))
         return Price(
             **about,
             strike=strike,
             right=right,
             iv=vol,
-            price=float(option.prices(vol)),
+            price=fair,
             european_price=float(replace(option, american=None).prices(vol)),
             **greeks,
             bid=quote["bid"][0] if len(quote) else None,

@@ -9,7 +9,7 @@ _MIB = 2**20
 
 
 def reuse_freed_memory() -> None:
-    """Keeps freed memory, or each batch of quotes would fault in fresh pages. Call it before Polars or the core loads."""
+    """Keeps freed memory, or each batch of quotes would fault in fresh pages. It must precede Polars and the core."""
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,oversize_threshold:0,dirty_decay_ms:5000")
     # The core would reserve a GiB at a time, all of which counts against a limit such as `ulimit -d`.
     os.environ.setdefault("MIMALLOC_ARENA_RESERVE", "128MiB")

@@ -63,9 +63,10 @@ def command(
             watch=watch,
             **fitting,
         )
+    keeps_tenors = bool(tenors) and not output.table
     output.show(
         result,
-        lambda: surface_charts(result) if charts else surface_view(result, turn, tilt, keeps_tenors=bool(tenors)),
+        lambda: surface_charts(result) if charts else surface_view(result, turn, tilt, keeps_tenors=keeps_tenors),
         result.table,
         lambda: surface_picture(result, turn, tilt),
     )

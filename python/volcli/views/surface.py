@@ -88,12 +88,12 @@ def surface_view(
         local = _grid(rows, axis, "local_vol", [Column("days", "local vol: days", "g")])
         return Across([_grid(rows, axis, "iv", leading), local], [70, 64])
 
-    lines = min(table["days"].n_unique(), _MOST_ROWS) + 1
+    count = table["days"].n_unique()
     return Screenful(
         _title(result),
         chart_row([_solid(result, turn, tilt)], 12, 34),
         SPARE_GAP,
-        Stretch(tenors, lines if keeps_tenors else 4, lines),
+        tenors(count + 1) if keeps_tenors else Stretch(tenors, 4, min(count, _MOST_ROWS) + 1),
         line(f"Vols in %. {written} --charts draws local vols and densities.", "dim"),
         notes(result.notes),
     )

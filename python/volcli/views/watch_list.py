@@ -24,7 +24,7 @@ WATCHED = [
     Column("event_days", "event in", "d", 2),
     Column("event_move", "priced", ".1%", 2),
 ]
-"""The main columns, whose headings a condition or a sort may name."""
+"""The main columns."""
 _MORE = {
     "atm_30_change": [Column("ex_events_30", "ex events", "vol", 9), Column("atm_90", "90d", "vol", 8)],
     "risk_reversal_30": [Column("butterfly_30", "fly", "vol", 11)],
