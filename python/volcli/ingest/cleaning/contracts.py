@@ -79,10 +79,12 @@ def _rises_strictly(quotes: pl.DataFrame, key: list[str]) -> bool:
     varies = pl.any_horizontal((column.min() != column.max()) | column.has_nulls() for column in others)
     if quotes.select(varies).item():
         return False
-    rises = pl.col("is_call").shift() & ~pl.col("is_call")
+    earlier, later = quotes[:-1], quotes[1:]
+    rises = earlier["is_call"] & ~later["is_call"]
     for name in numbers:
-        rises = (pl.col(name) > pl.col(name).shift()) | ((pl.col(name) == pl.col(name).shift()) & rises)
-    return bool(quotes.select(rises.all()).item())
+        before, after = earlier[name].to_physical(), later[name].to_physical()
+        rises = (after > before) | ((after == before) & rises)
+    return rises.all()
 
 
 def _with_others_marked(quotes: pl.DataFrame, venues: Mapping[str, Venue]) -> pl.DataFrame:

@@ -175,9 +175,9 @@ def _readable(quotes: pl.DataFrame) -> pl.DataFrame:
     """The quotes that have a date, an expiry, a strike and a right."""
     strike = "strike" if "strike" in quotes else "strike_ratio"
     keys = [name for name in ("date", "expiry", strike, "is_call") if name in quotes]
-    is_readable = pl.all_horizontal(pl.col(keys).is_not_null()) & (pl.col(strike) > 0)
-    readable = quotes.select(is_readable.fill_null(False)).to_series()
-    return quotes if readable.all() else quotes.filter(readable)
+    if not any(quotes[name].has_nulls() for name in keys) and (quotes[strike] > 0).all():
+        return quotes
+    return quotes.drop_nulls(keys).filter(pl.col(strike) > 0)
 
 
 def _with_untraded(quotes: pl.DataFrame, file: ChainFile) -> pl.DataFrame:

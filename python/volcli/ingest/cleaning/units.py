@@ -18,7 +18,7 @@ def with_spots_and_strikes(
     """
     if "spot" not in quotes:
         quotes = quotes.with_columns(spot=pl.lit(None, pl.Float64))
-    elif not quotes.select(((_SPOT > 0) & _SPOT.is_not_nan()).all()).item():
+    elif not (quotes["spot"].to_numpy() > 0).all():
         quotes = quotes.with_columns(spot=pl.when(_SPOT.fill_nan(None) > 0).then(_SPOT))
     if isinstance(given, pl.DataFrame):
         closes = given.cast({"symbol": pl.Categorical()})

@@ -60,6 +60,10 @@ class Table:
         return {}
 
     @cached_property
+    def _written(self) -> dict[int, pl.Series]:
+        return {}
+
+    @cached_property
     def _head(self) -> pl.DataFrame:
         """The first rows. Parquet reads one column at a time, so a long file has none here."""
         if self.is_parquet and not self.is_small:
@@ -83,11 +87,12 @@ class Table:
 
     def written(self, column: int) -> pl.Series:
         """The distinct values in a column's first cells, as text and without blanks."""
-        cells = self.sample(column)
-        if cells.dtype.is_nested():
+        if (cells := self.sample(column)).dtype.is_nested():
             return pl.Series(dtype=pl.String)
-        text = cells.unique(maintain_order=True).cast(pl.String, strict=False).str.strip_chars()
-        return text.filter((text != "") & (text != "NaN"))
+        if column not in self._written:
+            text = cells.unique(maintain_order=True).cast(pl.String, strict=False).str.strip_chars()
+            self._written[column] = text.filter((text != "") & (text != "NaN"))
+        return self._written[column]
 
     @cached_property
     def row_count(self) -> int:

@@ -41,8 +41,9 @@ def _interleaved(calls: pl.Series, puts: pl.Series, kind: pl.DataType) -> pl.Ser
         return repeated(calls.cast(kind).to_frame(), 2).to_series()
     for side, column in enumerate((calls, puts)):
         # Polars hands over each of a column's chunks without a copy, but not the whole, nor one with nulls.
-        filled, start = column.fill_null(np.nan) if column.has_nulls() else column, 0
-        for chunk in filled.get_chunks():
-            both[start : start + len(chunk), side] = chunk.to_numpy()
+        start = 0
+        for chunk in column.get_chunks():
+            filled = chunk.fill_null(np.nan) if chunk.has_nulls() else chunk
+            both[start : start + len(chunk), side] = filled.to_numpy()
             start += len(chunk)
     return pl.Series(both.ravel()).cast(kind)
