@@ -77,7 +77,7 @@ def condition(text: str, table: pl.DataFrame) -> pl.Expr:
     if kind != [pl.Boolean]:
         raise UsageError(f"`when` cannot be {text!r}, which is neither true nor false.", _EXAMPLE)
     _check_headings(text)
-    for quantity, number in _comparisons(_HEADING.sub(lambda found: HEADINGS[found[1]], in_decimals.lower())):
+    for quantity, number in _comparisons(_as_columns(in_decimals.lower())):
         _check_units(quantity, number, text)
     return test
 
@@ -109,11 +109,16 @@ def _comparisons(text: str) -> Iterator[tuple[str, float]]:
         yield from ((side, float(number)) for side in sides if side not in numbers for number in numbers)
 
 
+def _as_columns(text: str) -> str:
+    """Text in lower case, with each heading replaced by its column."""
+    return _HEADING.sub(lambda found: HEADINGS[found[1]], text)
+
+
 def _check_headings(text: str) -> None:
     """Refuses a bare number that headings could reach both as a decimal and in percent, as they are shown."""
     for quantity, number in _comparisons(text.lower()):
-        as_columns = _HEADING.sub(lambda found: HEADINGS[found[1]], quantity)
-        if as_columns != quantity and _kind_of(as_columns) == "difference" and _LEAST_SHOWN <= abs(number) < 1:
+        columns = _as_columns(quantity)
+        if columns != quantity and _kind_of(columns) == "difference" and _LEAST_SHOWN <= abs(number) < 1:
             raise UsageError(
                 f"`when` cannot be {text!r}: {quantity} is shown in percent, so {number:g} could be read two ways.",
                 f"Write {number:g}%, or {100 * number:g}%.",

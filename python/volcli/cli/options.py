@@ -122,9 +122,9 @@ def numbers(name: str, text: str | None) -> list[float] | None:
 
 def _limit_polars(threads: int | None) -> int | None:
     if threads is not None and threads > 0:
-        # Polars reads this as it loads, which it has not done while options are parsed.
         from volcli import _core  # It must load after the program has set its allocator up.
 
+        # Polars reads this as it loads, which it has not done while options are parsed.
         os.environ["POLARS_MAX_THREADS"] = str(min(threads, _core.cores()))
     return threads
 

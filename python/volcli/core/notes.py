@@ -1,6 +1,6 @@
 """Notes: what a result assumed, or what its reader should know."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 
@@ -39,6 +39,11 @@ def one_of_each_kind(notes: Iterable[Note]) -> list[Note]:
         else first
         for first, *others in by_kind.values()
     ]
+
+
+def first_few(names: Sequence[str], most: int) -> str:
+    """The first names, with a count of any others, as in `A, B and 3 more`."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def counted(number: int, noun: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 
 from volcli.core.errors import DataError
-from volcli.core.notes import Note
+from volcli.core.notes import Note, first_few
 from volcli.core.watch import Watch
 from volcli.ingest.cleaning.venues import HOME
 from volcli.ingest.files.dated import DATE_NAMES, DatedTable
@@ -85,7 +85,7 @@ def _each_once(events: pl.DataFrame, notes: list[Note]) -> pl.DataFrame:
     first, last = date.min().over(*kind, "run"), date.max().over(*kind, "run")
     is_moved = IS_EARNINGS & (first < last) & (last - first <= MOVED_WITHIN)
     if symbols := events.filter(is_moved)["symbol"].unique().sort().to_list():
-        named = ", ".join(symbols[:8]) + (f" and {len(symbols) - 8:,} more" if len(symbols) > 8 else "")
+        named = first_few(symbols, 8)
         words = f"One report has several dates for {named}. The last with a time of day is kept, or else the last."
         notes.append(Note(words, "several dates", symbols=symbols))
     events = events.with_columns(first_date=pl.when(is_moved).then(first).otherwise(date))

@@ -256,7 +256,7 @@ def _read_under(
     excess, error = (share * residual).clip(0), np.sqrt(prior * (1 - share))
     # What is too large for the whole market's events, and yet no clear step, leaves their size untold.
     is_too_large = excess > _MOST_OF_THE_MARKET * market_session * np.sqrt(priors) / _MARKET_EVENT
-    is_identified = is_identified & (is_own | is_step | (priors == 0) | ~is_too_large)
+    is_identified = is_identified & (is_own | is_step | ~is_too_large)
     excess, error = np.where(is_identified, excess, np.nan), np.where(is_identified, error, np.nan)
     # A company reports each quarter, so one step is no reason to stop looking.
     if len(again := np.flatnonzero(is_step.any(axis=1))):

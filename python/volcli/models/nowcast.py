@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 
 from volcli.core.checks import one_of, within
-from volcli.core.notes import Note
+from volcli.core.notes import Note, first_few
 from volcli.core.units import ONE_DAY, Floats, Floats32
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.features.history import History
@@ -146,7 +146,7 @@ class FittedNowcast:
             "scale": shape.state.scale,
             "misfits": misfits,
         }
-        named = ", ".join(misfits[:4]) + (f" and {len(misfits) - 4} more" if len(misfits) > 4 else "")
+        named = first_few(misfits, 4)
         note = Note(f"Quotes that do not fit the day's factors: {named}.", "misfits", count=len(misfits))
         return Surface.of(
             snapshot,

@@ -15,7 +15,7 @@ import polars as pl
 
 from volcli.core.errors import DataError, UsageError
 from volcli.core.machine import map_ahead
-from volcli.core.notes import Note
+from volcli.core.notes import Note, first_few
 from volcli.core.watch import UNWATCHED, Watch
 from volcli.ingest.files.records import next_page, parse_documents, to_columns
 from volcli.ingest.files.sources import GIB, File, Frame, Source, Unpacker
@@ -98,8 +98,7 @@ def read_tables(
 def passed_over_notes(names: list[str]) -> list[Note]:
     """A note on the files that are not read, if there are any."""
     names = sorted(names)
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    text = f"Passed over, as volcli finds no such data there: {', '.join(names[:_MOST_NAMED])}{more}."
+    text = f"Passed over, as volcli finds no such data there: {first_few(names, _MOST_NAMED)}."
     return [Note(text, "passed over", files=names)] if names else []
 
 
