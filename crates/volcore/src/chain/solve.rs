@@ -32,21 +32,17 @@ impl Solved {
     }
 }
 
+/// A day's estimate and its relics, which are sought while its quotes are in the cache.
+fn read(day: &Day, expected: Option<Dividend>, settings: Settings) -> (Estimate, Relics) {
+    let own = estimate(day, expected, settings);
+    let relics = Relics::find(&day.slices, &own.forwards);
+    (own, relics)
+}
+
 /// Each day's carry from its own quotes, and again with what earlier days foretell where those leave the dividends in
 /// doubt. `earlier` are the sightings of days that are not among these.
-fn estimates(
-    days: &[Day],
-    mut earlier: Vec<Sighting>,
-    settings: Settings,
-    threads: usize,
-) -> (Vec<Estimate>, Vec<Relics>) {
-    // Relics are sought at once, while the day's quotes are in the cache.
-    let read = |day: &Day, expected: Option<Dividend>| {
-        let own = estimate(day, expected, settings);
-        let relics = Relics::find(&day.slices, &own.forwards);
-        (own, relics)
-    };
-    let mut estimates = parallel::map(threads, days.iter(), |day| read(day, None));
+fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Vec<(Estimate, Relics)> {
+    let mut estimates = parallel::map(threads, days.iter(), |day| read(day, None, settings));
     for (day, (own, _)) in days.iter().zip(&estimates).filter(|(_, (own, _))| own.shows_dividend) {
         earlier.extend(own.found_dividend.map(|dividend| Sighting {
             underlying: day.underlying,
@@ -60,35 +56,46 @@ fn estimates(
     let foretold: Vec<_> = doubtful.filter_map(|(day, own)| Some((day, own, history.foretell(day)?))).collect();
     parallel::map(threads, foretold.into_iter(), |(day, own, expected)| {
         if day.slices.iter().any(|slice| slice.live && slice.tau >= expected.time) {
-            *own = read(day, Some(expected));
+            *own = read(day, Some(expected), settings);
         }
     });
-    estimates.into_iter().unzip()
+    estimates
 }
 
 pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Solved {
-    let (estimates, relics) = estimates(days, earlier, settings, threads);
-    let slices: Vec<_> = days
-        .iter()
-        .zip(relics)
-        .flat_map(|(day, relics)| day.slices.iter().map(move |slice| (day, slice, relics)))
-        .collect();
-    let sizes = || slices.iter().map(|(_, slice, _)| slice.strikes.len());
+    let sizes = || days.iter().flat_map(|day| &day.slices).map(|slice| slice.strikes.len());
     let vol_sizes = || sizes().map(|size| if settings.vols { size } else { 0 });
     let (mut statuses, mut mid_vols) = (vec![0; sizes().sum()], vec![f64::NAN; vol_sizes().sum()]);
     let [mut bid_vols, mut ask_vols] = [(); 2].map(|()| vec![f32::NAN; mid_vols.len()]);
     let sides = cut(&mut bid_vols, vol_sizes()).into_iter().zip(cut(&mut ask_vols, vol_sizes()));
-    let results = cut(&mut statuses, sizes())
+    let mut results = cut(&mut statuses, sizes())
         .into_iter()
         .zip(cut(&mut mid_vols, vol_sizes()))
         .zip(sides)
         .map(|((statuses, mid_vols), (bid_vols, ask_vols))| Judged { statuses, mid_vols, bid_vols, ask_vols });
-    let work: Vec<_> = slices.iter().zip(estimates.iter().flat_map(|day| &day.forwards)).zip(results).collect();
-    let digests_as_read = parallel::map(threads, work.into_iter(), |((&(day, slice, relics), forward), judged)| {
-        if let Some(forward) = forward {
-            judge(day, slice, (forward, relics), settings, judged);
+    let finish = |day: &Day, (own, relics): &(Estimate, Relics), at: usize, judged: Judged| {
+        if let Some(forward) = &own.forwards[at] {
+            judge(day, &day.slices[at], (forward, *relics), settings, judged);
         }
-        dispatch!(settings.level, simd => digest::as_read(simd, slice))
-    });
+        dispatch!(settings.level, simd => digest::as_read(simd, &day.slices[at]))
+    };
+    let (found, digests_as_read) = if settings.vols {
+        let found = estimates(days, earlier, settings, threads);
+        let slices = days.iter().zip(&found).flat_map(|(day, own)| (0..day.slices.len()).map(move |at| (day, own, at)));
+        let work: Vec<_> = slices.zip(results).collect();
+        let digests = parallel::map(threads, work.into_iter(), |((day, own, at), judged)| finish(day, own, at, judged));
+        (found, digests)
+    } else {
+        // No other day bears on a vendor's vols, so each is finished while it is in the cache.
+        let work = days.iter().map(|day| (day, results.by_ref().take(day.slices.len()).collect::<Vec<_>>()));
+        let done = parallel::map(threads, work, |(day, results)| {
+            let own = read(day, None, settings);
+            let digests = results.into_iter().enumerate().map(|(at, judged)| finish(day, &own, at, judged)).collect();
+            (own, digests)
+        });
+        let (found, digests): (_, Vec<Vec<_>>) = done.into_iter().unzip();
+        (found, digests.concat())
+    };
+    let estimates = found.into_iter().map(|(own, _)| own).collect();
     Solved { statuses, mid_vols, bid_vols, ask_vols, digests_as_read, estimates }
 }

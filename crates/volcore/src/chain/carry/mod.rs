@@ -25,6 +25,7 @@ pub use history::{History, Sighting};
 
 use super::{Day, Forward, Settings, Slice, Source};
 use crate::pricing::{Carry, Dividend, Expiry, present_value};
+use crate::simd::Level;
 use curve::{BORROW, Chain, Curve, Origin, RATE, SPOT};
 use fit::{Effort, Fit};
 use probes::{Evidence, Term};
@@ -72,8 +73,9 @@ pub fn estimate(day: &Day, expected: Option<Dividend>, settings: Settings) -> Es
     let has_spot = day.spot > 0.0 && !day.on_futures;
     let credible = has_spot.then(|| consensus::credible_asks(&slices, day.spot, day.american)).flatten();
     slices.iter_mut().zip(credible.iter().flatten()).for_each(|(slice, asks)| slice.asks = asks);
-    let read =
-        |reference: f64| -> Vec<_> { slices.iter().map(|&slice| term(day, slice, reference, implies_rate)).collect() };
+    let read = |reference: f64| -> Vec<_> {
+        slices.iter().map(|&slice| term(day, slice, reference, implies_rate, settings.level)).collect()
+    };
     let mut terms = read(day.spot);
     if !terms.iter().any(|term| term.evidence == Evidence::Pairs) {
         // If no pair fits the spot, it is the spot that is in doubt.
@@ -126,18 +128,18 @@ pub fn estimate(day: &Day, expected: Option<Dividend>, settings: Settings) -> Es
     }
 }
 
-fn term(day: &Day, mut slice: Slice, reference: f64, implies_rate: bool) -> Term {
+fn term(day: &Day, mut slice: Slice, reference: f64, implies_rate: bool, level: Level) -> Term {
     let rate = if implies_rate { 0.0 } else { slice.rate };
     if implies_rate {
         slice.rate = f64::NAN;
     }
     let american = day.american && !slice.european;
     if day.on_futures {
-        return Term::new(&slice, f64::NAN, f64::NAN, day.spot, american);
+        return Term::new(&slice, f64::NAN, f64::NAN, day.spot, american, level);
     }
     let escrowed = day.spot - present_value(paid_by(&day.dividends, slice.tau), rate);
     let expected = if escrowed > 0.0 { escrowed } else { day.spot } * (rate * slice.tau).exp();
-    Term::new(&slice, day.spot, reference, expected, american)
+    Term::new(&slice, day.spot, reference, expected, american, level)
 }
 
 fn paid_by(dividends: &[Dividend], time: f64) -> &[Dividend] {
@@ -239,7 +241,6 @@ fn first_curve(chain: &Chain, listed: &[Dividend]) -> Option<Curve> {
 mod tests {
     use super::*;
     use crate::chain::solve;
-    use crate::simd::Level;
     use rand::{RngExt, SeedableRng};
     use rand_pcg::Pcg64Mcg;
 

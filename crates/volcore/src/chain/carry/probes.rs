@@ -4,6 +4,8 @@ use crate::chain::Slice;
 use crate::pricing::{Carry, Contract, smile};
 use crate::robust;
 use crate::simd::Level;
+use fearless_simd::{Simd, dispatch};
+use fearless_simd_macros::simd;
 
 /// Where pairs are sought, in standard deviations from the money. The near ones fix the forward. The far ones are
 /// mostly exercise value, and so tell a stale spot, a dividend, a borrow fee and the rate apart.
@@ -61,10 +63,11 @@ pub struct Term {
 impl Term {
     /// `spot` is NaN for an option on a future. `expected` is the forward that the spot and the listed dividends give.
     /// Pairs that cannot be on an underlying near `reference` are left out, unless that is NaN.
-    pub fn new(slice: &Slice, spot: f64, reference: f64, expected: f64, american: bool) -> Self {
+    pub fn new(slice: &Slice, spot: f64, reference: f64, expected: f64, american: bool, level: Level) -> Self {
         let Slice { tau, rate, stated_forward, .. } = *slice;
         let growth = if rate.is_nan() { 1.0 } else { (rate * tau).exp() };
-        let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth, plausible(reference, tau)) {
+        let (evidence, (probes, forward, deviation)) = match from_pairs(slice, growth, plausible(reference, tau), level)
+        {
             Some(found) => (Evidence::Pairs, found),
             None if stated_forward > 0.0 => (Evidence::Stated, from_smile(slice, stated_forward)),
             None => (
@@ -170,40 +173,60 @@ fn pair(slice: &Slice, second: usize) -> Option<[Probe; 2]> {
     Some([probe(slice, call)?, probe(slice, put)?])
 }
 
-/// The asks of the call and of the put, if this row holds the second quote of a strike that has both.
+/// Each entry with the next. A loop over `windows` would not be vectorised.
 #[inline(always)]
-fn paired_asks(slice: &Slice, second: usize) -> Option<[f64; 2]> {
-    let Slice { strikes, is_call, bids, asks, .. } = *slice;
-    if strikes[second - 1] != strikes[second] || is_call[second - 1] == is_call[second] {
-        return None;
-    }
-    let (call, put) = if is_call[second] { (second, second - 1) } else { (second - 1, second) };
-    // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
-    let (dearer, cheaper) = if asks[call] > asks[put] { (call, put) } else { (put, call) };
-    let is_sound = (0.0 < bids[dearer]) & (bids[dearer] <= asks[dearer]) & (0.0 < asks[cheaper]);
-    let is_crossed = bids[cheaper] > asks[cheaper];
-    (is_sound & !is_crossed).then_some([asks[call], asks[put]])
+fn neighbours<T: Copy>(column: &[T]) -> impl Iterator<Item = [T; 2]> {
+    column.iter().zip(column.get(1..).unwrap_or_default()).map(|(&first, &second)| [first, second])
 }
 
-/// Each such row with its call and its put.
+/// For each row after the first: by how much the call's ask exceeds the put's, if it holds the second quote of a strike
+/// that has both, and else NaN.
+#[inline(always)]
+fn ask_gaps(slice: &Slice) -> impl Iterator<Item = f64> {
+    let contracts = neighbours(slice.strikes).zip(neighbours(slice.is_call));
+    contracts.zip(neighbours(slice.bids).zip(neighbours(slice.asks))).map(|((strikes, is_call), (bids, asks))| {
+        let by_right = |[first, second]: [f64; 2]| if is_call[0] { [first, second] } else { [second, first] };
+        let (bids, asks) = (by_right(bids), by_right(asks));
+        // The dearer option needs a bid. Of its twin it is enough to know that it is cheap.
+        let by_price = |[call, put]: [f64; 2]| if asks[0] > asks[1] { [call, put] } else { [put, call] };
+        let ([bid, cheaper_bid], [ask, cheaper_ask]) = (by_price(bids), by_price(asks));
+        let is_sound = (0.0 < bid) & (bid <= ask) & (0.0 < cheaper_ask);
+        let is_crossed = cheaper_bid > cheaper_ask;
+        let is_pair = (strikes[0] == strikes[1]) & (is_call[0] != is_call[1]);
+        if is_pair & is_sound & !is_crossed { asks[0] - asks[1] } else { f64::NAN }
+    })
+}
+
+/// Each row that has such a gap, with its call and its put.
 pub fn pairs(slice: &Slice) -> impl Iterator<Item = (usize, [Probe; 2])> {
-    let rows = (1..slice.asks.len()).filter(|&second| paired_asks(slice, second).is_some());
-    rows.filter_map(|second| Some((second, pair(slice, second)?)))
+    let rows = (1..).zip(ask_gaps(slice)).filter(|(_, gap)| !gap.is_nan());
+    rows.filter_map(|(second, _)| Some((second, pair(slice, second)?)))
+}
+
+/// The rows of the pairs that put the share's worth within a range, and in how many of those the call is dearer.
+#[simd]
+fn pairs_within<S: Simd>(_simd: S, slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> (Vec<usize>, usize) {
+    let (mut rows, mut calls_dearer) = (vec![0; slice.asks.len()], 0);
+    let discount = growth.recip().min(1.0);
+    for ((fits, gap), strike) in rows.iter_mut().zip(ask_gaps(slice)).zip(slice.strikes) {
+        *fits = usize::from((gap + strike > lowest) & (gap + discount * strike < highest));
+        calls_dearer += *fits & usize::from(gap > 0.0);
+    }
+    // The flags are worked out in vectors, and only then replaced by the rows' numbers.
+    let mut count = 0;
+    for first in 0..rows.len() {
+        let fits = rows[first];
+        rows[count] = first + 1;
+        count += fits;
+    }
+    rows.truncate(count);
+    (rows, calls_dearer)
 }
 
 /// The probes, the forward that they give if they are European, and the deviation.
-fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Option<(Vec<Probe>, f64, f64)> {
+fn from_pairs(slice: &Slice, growth: f64, plausible: (f64, f64), level: Level) -> Option<(Vec<Probe>, f64, f64)> {
     let pair = |second: usize| pair(slice, second);
-    let (mut pairs, mut calls_dearer) = (Vec::with_capacity(slice.asks.len() / 2), 0);
-    let discount = growth.recip().min(1.0);
-    for second in 1..slice.asks.len() {
-        let Some([call, put]) = paired_asks(slice, second) else { continue };
-        let strike = slice.strikes[second];
-        if (call - put + strike > lowest) & (call - put + discount * strike < highest) {
-            pairs.push(second);
-            calls_dearer += usize::from(call > put);
-        }
-    }
+    let (pairs, calls_dearer) = dispatch!(level, simd => pairs_within(simd, slice, growth, plausible));
     // Calls cost more than puts below the forward, so counting them finds the money whatever a few pairs say.
     let near = &pairs[calls_dearer.saturating_sub(2)..pairs.len().min(calls_dearer + 2)];
     let near = || near.iter().filter_map(|&second| pair(second));
@@ -222,7 +245,9 @@ fn from_pairs(slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> Opti
     // Beside a vendor's vols and a known rate, the forward is all that is wanted.
     let count = if slice.vendor_vols.is_empty() || slice.rate.is_nan() { PAIR_PLACES.len() } else { 4 };
     let chosen = choose(slice, pairs, &PAIR_PLACES[..count], (forward, deviation), width);
-    Some((chosen.into_iter().filter_map(pair).flatten().collect(), forward, deviation))
+    let mut probes = Vec::with_capacity(chosen.len());
+    probes.extend(chosen.into_iter().filter_map(pair));
+    Some((probes.into_flattened(), forward, deviation))
 }
 
 /// A rough forward from quotes without pairs: where the puts end and the calls begin, or else from the deepest option,
