@@ -195,6 +195,32 @@ def test_a_large_parquet_file_is_cut_between_days(monkeypatch, order):
     assert_frame_equal(volcli.quotes("pieces").table, volcli.quotes("whole").table)
 
 
+@pytest.mark.parametrize("order", [1, -1], ids=["oldest first", "newest first"])
+def test_large_files_that_are_read_ahead_are_counted_and_stored_once(monkeypatch, order):
+    months = [chains_on(*(f"2023-{month:02}-{day}" for day in (14, 15, 16))) for month in (2, 3, 6, 8, 11)]
+    store(pl.concat(months), "whole")
+    for number, month in enumerate(months[::order]):
+        pl.concat([month[:2].with_columns(strike=None), month], how="vertical_relaxed").write_parquet(
+            f"{number}.parquet"
+        )
+    monkeypatch.setattr(table, "SMALL_ROWS", 100)
+    monkeypatch.setattr(batches, "BATCH_QUOTES", len(months[0]) + 2)
+    options = volcli.ImportOptions(name="ahead", exercise="european", rate=0.05)
+    report = volcli.import_chains([f"{number}.parquet" for number in range(5)], options, threads=2)
+    assert (report.read, report.dropped["unreadable row"]) == (sum(map(len, months)) + 10, 10)
+    assert_frame_equal(volcli.quotes("ahead").table, volcli.quotes("whole").table)
+
+
+@pytest.mark.parametrize("small_rows", [100, table.SMALL_ROWS], ids=["large", "small"])
+def test_a_file_without_a_name_between_two_underlyings_is_refused(monkeypatch, small_rows):
+    files = {"SPY.parquet": (2, 3), "more.parquet": (4, 5), "QQQ.parquet": (9, 10)}
+    for name, days in files.items():
+        chains_on(*(f"2023-10-{day:02}" for day in days)).write_parquet(name)
+    monkeypatch.setattr(table, "SMALL_ROWS", small_rows)
+    with pytest.raises(DataError, match=r"more\.parquet does not say which underlying"):
+        volcli.import_chains(list(files), volcli.ImportOptions(exercise="european", rate=0.05))
+
+
 @pytest.mark.parametrize("ending", ["csv", "parquet"])
 @pytest.mark.parametrize("spare_rows", [-1, 0, 1])
 def test_a_folder_of_days_loses_no_row_where_files_cease_to_be_small(monkeypatch, tmp_path, ending, spare_rows):

@@ -31,8 +31,8 @@ class Runs:
     """Cells as runs of equal values. A chain has millions of rows and a few thousand dates."""
 
     def __init__(self, cells: pl.Series) -> None:
-        runs = cells.rle().struct
-        self.heads, self.lengths = runs.field("value"), runs.field("len").to_numpy().astype(np.int64)
+        runs = cells.rle().struct.unnest()
+        self.heads, self.lengths = runs["value"], runs["len"].to_numpy().astype(np.int64)
         self.heads = self.heads.cast(pl.String) if cells.dtype == pl.Categorical else self.heads
         self.distinct = self.heads.unique(maintain_order=True).drop_nulls()
 

@@ -187,10 +187,9 @@ def stored_columns(columns: Sequence[str]) -> set[str]:
     return {"strike", *(source for name in columns for source in sources.get(name, [name]))}
 
 
-def digests_of(expiries: pl.DataFrame, name: str) -> pl.DataFrame:
-    """Each `snapshot`'s checksum, from its expiries' own. Polars' hash would not do: it may change between releases."""
-    snapshots = expiries["snapshot"].rle().struct.unnest()
+def digests_of(expiries: pl.DataFrame, *names: str) -> pl.DataFrame:
+    """A row of checksums for each `snapshot`, from its expiries' own. Polars' hash may change between releases."""
+    starts = np.flatnonzero(np.diff(expiries["snapshot"].to_numpy(), prepend=-1))
     salt = 2 * (pl.col("expiry").cast(pl.Int64) + (1e4 * pl.col("spot").fill_null(0)).round().cast(pl.Int64)) + 1
-    salted = expiries[name].to_numpy() * values_of(expiries, salt).view(np.uint64)
-    starts = (snapshots["len"].cum_sum() - snapshots["len"]).to_numpy()
-    return pl.DataFrame({"snapshot": snapshots["value"], name: np.add.reduceat(salted, starts)})
+    salts = values_of(expiries, salt).view(np.uint64)
+    return pl.DataFrame({name: np.add.reduceat(expiries[name].to_numpy() * salts, starts) for name in names})

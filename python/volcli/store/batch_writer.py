@@ -108,21 +108,26 @@ class LocalImport:
 
     def read(self, intake: Intake, watch: Watch) -> Iterator[None]:
         """Reads the files into `intake`, and yields after each piece."""
-        for file in self.files:
-            for _ in intake.add(file):
-                watch.check()
-                yield
+        with ThreadPoolExecutor(1) as pool:
+            for file in self.files:
+                if self.threads > 1:
+                    # Looking a file over keeps only one core busy.
+                    intake.batcher.read_ahead(pool)
+                for _ in intake.add(file):
+                    watch.check()
+                    yield
 
     def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch."""
         sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
         at_once = min(_BATCHES_AT_ONCE, len(batches)) if batches and self.threads > 1 else 1
-        # Batches that are solved in turn need all the threads. Others only get in each other's way with them.
-        threads = self.threads if writer.solves_in_turn else math.ceil(self.threads / at_once)
+        # Batches that are solved in turn need all the threads, as the last does. Others only get in each other's way.
+        share = self.threads if writer.solves_in_turn else math.ceil(self.threads / at_once)
+        threads = [*repeat(share, len(batches) - 1), self.threads]
         pool = ThreadPoolExecutor(at_once)
         try:
             watch.report("Cleaning quotes", 0, len(batches))
-            for outcome in pool.map(writer.write, batches, pairwise(sightings), repeat(threads)):
+            for outcome in pool.map(writer.write, batches, pairwise(sightings), threads):
                 outcomes.append(outcome)
                 watch.report("Cleaning quotes", len(outcomes), len(batches))
         finally:

@@ -76,8 +76,8 @@ class Contents:
         whole = PackedQuotes(expiries.with_columns(size=pl.col("size") + self.rest.expiries["size"]), quotes)
         sifted = whole.sifted(filters, is_grid=is_grid)
         judged = expiries.hstack(sifted.expiries)
-        counts = judged.group_by("snapshot", *SNAPSHOT_KEY).agg(pl.sum(*_core.VERDICTS, "sound"))
-        counts = counts.join(digests_of(judged, "digest"), on="snapshot").drop("snapshot")
+        counts = judged.group_by(SNAPSHOT_KEY, maintain_order=True).agg(pl.sum(*_core.VERDICTS, "sound"))
+        counts = counts.hstack(digests_of(judged, "digest"))
         snapshots = self.snapshots.with_columns(
             pl.lit(0, pl.UInt32).alias(name) for name in _core.VERDICTS if name not in self.snapshots
         )

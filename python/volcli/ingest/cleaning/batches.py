@@ -5,7 +5,9 @@ A day may be spread over files (calls in one, puts in another), and a file over 
 
 import datetime as dt
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,9 +22,27 @@ BATCH_QUOTES = 1_000_000
 MOST_QUOTES_A_DAY = 5_000_000
 """The quotes of one day in one import, of any number of underlyings."""
 _MOST_QUOTES_IN_PLACE = 3_200_000
+_HELD_BATCHES = 2
+"""How much may wait in memory. A whole market's day is a little over one batch, and is not worth a trip to the disk."""
 
 Batch = Callable[[], pl.DataFrame]
 """A function that reads a batch, so that only those being cleaned are in memory."""
+
+
+@dataclass
+class _InPlace:
+    """Quotes that are read from their own file when they are wanted, unless that was `begun` earlier."""
+
+    read: Callable[[], Iterable[pl.DataFrame]]
+    begun: Future[list[pl.DataFrame]] | None = None
+
+    def begin(self, pool: Executor) -> None:
+        self.begun = pool.submit(lambda: list(self.read()))
+
+    def take(self) -> Iterable[pl.DataFrame]:
+        """The quotes, which are then held here no longer."""
+        begun, self.begun = self.begun, None
+        return begun.result() if begun else self.read()
 
 
 @dataclass(frozen=True)
@@ -32,16 +52,17 @@ class _Piece:
     first: dt.date
     last: dt.date
     size: int
-    content: pl.LazyFrame | Callable[[], Iterable[pl.DataFrame]]
+    content: pl.LazyFrame | _InPlace
     sizes_by_day: pl.DataFrame | None = None
 
 
 class Batcher:
-    """The quotes of an import, until they are cleaned. Those beyond a batch's worth wait in `scratch`."""
+    """The quotes of an import, until they are cleaned. Those that memory is not to hold wait in `scratch`."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._pieces: list[_Piece] = []
+        self._unread = deque[_Piece]()
         self._held = 0
 
     def add(self, quotes: pl.DataFrame) -> None:
@@ -61,13 +82,22 @@ class Batcher:
             first=pl.min("date"), last=pl.max("date"), start=pl.first("start"), rows=pl.sum("len")
         )
         pieces = [
-            _Piece(first, last, size * quotes_per_row, partial(read, range(start, start + size)))
+            _Piece(first, last, size * quotes_per_row, _InPlace(partial(read, range(start, start + size))))
             for _, first, last, start, size in cuts.rows()
         ]
         if any(piece.size > _MOST_QUOTES_IN_PLACE for piece in pieces):
             return False
         self._pieces += pieces
+        self._unread += pieces
         return True
+
+    def read_ahead(self, pool: Executor) -> None:
+        """Starts to read the first quotes that are in place, as far as they may be held in memory."""
+        while self._unread and self._held <= _HELD_BATCHES * BATCH_QUOTES:
+            piece = self._unread.popleft()
+            assert isinstance(piece.content, _InPlace)
+            piece.content.begin(pool)
+            self._held += piece.size
 
     def add_written(self, name: str, sizes: list[tuple[str, int]]) -> None:
         """Takes a file that a `SharedBatcher` has `written` in the same folder."""
@@ -115,8 +145,7 @@ class Batcher:
 
     def _set_aside(self, quotes: pl.DataFrame) -> _Piece:
         self._held += len(quotes)
-        # A whole market's day is a little over one batch, and is not worth a trip to the disk.
-        content = _scan(self._write(quotes)) if self._held > 2 * BATCH_QUOTES else quotes.lazy()
+        content = _scan(self._write(quotes)) if self._held > _HELD_BATCHES * BATCH_QUOTES else quotes.lazy()
         return _piece(content, _sizes_by_day(quotes))
 
     def _write(self, quotes: pl.DataFrame) -> Path:
@@ -157,7 +186,7 @@ def _piece(content: pl.LazyFrame, sizes: pl.DataFrame) -> _Piece:
 
 
 def _frames(piece: _Piece) -> Iterable[pl.DataFrame]:
-    return [piece.content.collect()] if isinstance(piece.content, pl.LazyFrame) else piece.content()
+    return [piece.content.collect()] if isinstance(piece.content, pl.LazyFrame) else piece.content.take()
 
 
 def _overlapping(pieces: list[_Piece]) -> list[list[_Piece]]:

@@ -77,21 +77,22 @@ def clean(
     expiries = expiries.with_columns(pl.col("reason").fill_null(first_that_applies({IMPLAUSIBLE: is_faulty})))
 
     unwanted = {"bid and ask": ["mid"], "mid": ["bid", "ask"], "none": ["bid", "ask", "mid"]}[settings.prices]
-    own = solved.quotes.select(name for name in _OF_A_QUOTE if name in solved.quotes and name not in unwanted)
-    packed, is_live = PackedQuotes(expiries.select(_OF_AN_EXPIRY), own), expiries["reason"].is_null()
+    own = solved.quotes[[name for name in _OF_A_QUOTE if name in solved.quotes and name not in unwanted]]
+    packed, is_live = PackedQuotes(expiries[_OF_AN_EXPIRY], own), expiries["reason"].is_null().to_numpy()
     sifted = packed.sifted(settings.filters, is_grid=settings.is_grid, threads=threads)
-    live = expiries.hstack(sifted.expiries).filter(is_live)
-    snapshots, lost = _tallied(expiries, live, repeats)
+    # The quotes of an expiry that is dropped count under its reason alone.
+    counts = [pl.Series(column.name, column.to_numpy() * is_live) for column in sifted.expiries]
+    snapshots, lost = _tallied(expiries.hstack(counts), repeats)
     return Cleaned(
-        snapshots.join(solved.carries, on="snapshot", maintain_order="left"),
-        *packed.divided(sifted, is_live.to_numpy()),
+        snapshots.hstack(solved.carries),
+        *packed.divided(sifted, is_live),
         lost,
-        notes + _terms_assumed(live, venues) + carry_notes,
+        notes + _terms_assumed(expiries, venues) + carry_notes,
         faults,
     )
 
 
-def _tallied(expiries: pl.DataFrame, live: pl.DataFrame, repeats: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
+def _tallied(expiries: pl.DataFrame, repeats: pl.DataFrame) -> tuple[pl.DataFrame, Counter[str]]:
     """A row for each snapshot, and the counts of the `repeats` whose day has none left."""
     is_sound = ~pl.col("reason").is_in(["market closed", IMPLAUSIBLE]).fill_null(False)
     snapshots = expiries.group_by("snapshot", maintain_order=True).agg(
@@ -101,11 +102,10 @@ def _tallied(expiries: pl.DataFrame, live: pl.DataFrame, repeats: pl.DataFrame) 
             pl.col("size").filter(reason=reason).sum().alias(reason)
             for reason in expiries["reason"].drop_nulls().unique()
         ),
-        read=pl.sum("size"),
+        pl.sum("size").alias("read"),
+        pl.sum(*_core.VERDICTS, "sound"),
     )
-    judged = live.group_by("snapshot").agg(pl.sum(*_core.VERDICTS, "sound"))
-    for counts in (judged, digests_of(live, "digest"), digests_of(expiries, "digest_as_read")):
-        snapshots = snapshots.join(counts, on="snapshot", how="left", maintain_order="left")
+    snapshots = snapshots.hstack(digests_of(expiries, "digest", "digest_as_read"))
     lost: Counter[str] = Counter()
     if len(repeats):
         days = snapshots.select("snapshot", "symbol", "date").unique(["symbol", "date"], keep="first")
@@ -113,25 +113,28 @@ def _tallied(expiries: pl.DataFrame, live: pl.DataFrame, repeats: pl.DataFrame) 
         lost.update(dict(repeats.filter(pl.col("snapshot").is_null()).group_by("reason").agg(pl.sum("count")).rows()))
         counts = repeats.drop_nulls("snapshot").pivot("reason", index="snapshot", values="count")
         snapshots = snapshots.join(counts, on="snapshot", how="left", maintain_order="left")
-        snapshots = snapshots.with_columns(read=pl.sum_horizontal("read", *counts.columns[1:]))
-    return snapshots.with_columns(pl.col(pl.UInt32, pl.UInt64).fill_null(0)), lost
+        reasons = pl.col(counts.columns[1:])
+        snapshots = snapshots.with_columns(reasons.fill_null(0), read=pl.sum_horizontal("read", reasons))
+    return snapshots, lost
 
 
 def _terms_assumed(expiries: pl.DataFrame, venues: Mapping[str, Venue]) -> list[Note]:
-    def symbols(test: pl.Expr) -> list[str]:
-        return expiries.select(pl.col("symbol").filter(test).unique(maintain_order=True)).to_series().to_list()
+    is_live = expiries["reason"].is_null()
+
+    def symbols(test: pl.Series) -> list[str]:
+        return list(dict.fromkeys(expiries["symbol"].filter(test & is_live).to_list()))
 
     notes = [
         Note(f"Time to expiry counts from the quotes' time of day, in the zone {zone}.", f"intraday {zone}")
-        for zone in dict.fromkeys(venues[symbol].zone for symbol in symbols(pl.col("is_intraday")))
+        for zone in dict.fromkeys(venues[symbol].zone for symbol in symbols(expiries["is_intraday"]))
     ]
     sentences = {
         "settles_early": "Some {name}options settle before the close, and time to expiry runs to that hour.",
         "in_coin": "The {name}prices are in coin, and are converted at each expiry's forward.",
         "no multiplier": "Nothing gives the size of {name}contracts, so money is for one unit of the underlying.",
     }
-    expiries = expiries.with_columns(pl.col("multiplier").is_null().alias("no multiplier"))
+    expiries = expiries.hstack([expiries["multiplier"].is_null().alias("no multiplier")])
     for kind, sentence in sentences.items():
-        for symbol in symbols(pl.col(kind)):
+        for symbol in symbols(expiries[kind]):
             notes.append(Note(sentence.format(name=f"{symbol} " if symbol else ""), kind, symbol=symbol))
     return notes

@@ -72,7 +72,7 @@ class Solved:
     expiries: pl.DataFrame
     """The expiries with `forward` (null if none), its error and source, the `rate` used, and `digest_as_read`."""
     carries: pl.DataFrame
-    """What is stored of each `snapshot`: the spot that it implies, the dividends ahead, and any that it shows."""
+    """A row to store for each snapshot: the spot that it implies, the dividends ahead, and any that it shows."""
     findings: pl.DataFrame
     """The core's whole estimate for each `snapshot`, with its `symbol`, `date`, `spot` and `implied_spot`."""
 
@@ -97,11 +97,12 @@ def solve(
     # Only American vols depend on when dividends fall, so no other batch waits for the one before.
     if settings.iv != "recomputed" or not snapshots["is_american"].any():
         relay = None
-    earlier = relay[0].table() if relay else _seen(None)
-    # A stored day that is imported again speaks for itself.
-    earlier = earlier.join(snapshots.cast({"symbol": pl.String}), on=["symbol", "date"], how="anti")
-    is_recent = pl.col("date") > pl.lit(snapshots["date"].min()) - SIGHTINGS_LAST
-    recent = earlier.filter(is_recent, pl.col("symbol").is_in(list(numbers))).with_columns(YEARS)
+    earlier = recent = _seen(None)
+    if relay:
+        # A stored day that is imported again speaks for itself.
+        earlier = relay[0].table().join(snapshots.cast({"symbol": pl.String}), on=["symbol", "date"], how="anti")
+        is_recent = pl.col("date") > pl.lit(snapshots["date"].min()) - SIGHTINGS_LAST
+        recent = earlier.filter(is_recent, pl.col("symbol").is_in(list(numbers))).with_columns(YEARS)
     sides = {"bid and ask": ("bid", "ask"), "mid": ("mid", "mid")}.get(settings.prices)
     prices = sides and tuple(quotes[side].to_numpy() for side in sides)
     untraded = quotes["untraded"].fill_null(False).to_numpy() if "untraded" in quotes else None
@@ -152,7 +153,7 @@ def solve(
             forward_source=pl.Series(_core.FORWARD_SOURCES).gather(found["source"]),
             rate_source=pl.when(is_unknown).then(pl.lit("unknown")).otherwise("rate_source"),
         ),
-        carries.select("snapshot", "implied_spot", *_DIVIDENDS, "seen_dividend_time", "seen_dividend"),
+        carries[["implied_spot", *_DIVIDENDS, "seen_dividend_time", "seen_dividend"]],
         findings,
     )
 

@@ -42,6 +42,8 @@ class Underlyings:
     """The names of which some stretch of a file had no readable row."""
     notes: list[Note] = field(default_factory=list)
     are_named_by_files: bool = False
+    nameless_file: str = ""
+    """The first file that names no underlying, and so is taken for the only one."""
     _symbols: dict[str, str] = field(default_factory=dict)
 
     @cached_property
@@ -115,6 +117,7 @@ class Underlyings:
             "damaged": sorted(self.damaged),
             "notes": [note.as_record() for note in self.notes],
             "are_named_by_files": self.are_named_by_files,
+            "nameless_file": self.nameless_file,
             "symbols": self._symbols,
         }
 
@@ -136,6 +139,7 @@ class Underlyings:
         self.others |= set(record["others"])
         self.damaged |= set(record["damaged"])
         self.are_named_by_files |= record["are_named_by_files"]
+        self.nameless_file = self.nameless_file or record["nameless_file"]
         self._symbols |= record["symbols"]
         return True
 
@@ -151,10 +155,15 @@ class Underlyings:
         """The underlying of a file whose rows name none."""
         if name := self.options.symbol or self._symbol_in_name(file):
             return name
+        self.nameless_file = self.nameless_file or file.name
+        return self.only_symbol(file.name)
+
+    def only_symbol(self, nameless_file: str) -> str:
+        """The one underlying so far, which a file that names none is taken to hold."""
         known = self.venues or self.stored
         if len(known) > 1:
             raise DataError(
-                f"{file.name} does not say which underlying it holds.",
+                f"{nameless_file} does not say which underlying it holds.",
                 "Start its name with its ticker in capitals, or import it alone with `symbol`.",
             )
         return next(iter(known), UNNAMED)

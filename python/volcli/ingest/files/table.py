@@ -150,6 +150,11 @@ def plain(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower()) or re.sub(r"[\W_]", "", name.lower())
 
 
+def any_matches(cells: pl.Series, pattern: str) -> bool:
+    """Whether one of a few `written` cells holds the pattern. Polars would compile it anew for every file."""
+    return any(map(re.compile(pattern).search, cells.to_list()))
+
+
 @contextmanager
 def reading(name: str, *library_errors: type[Exception]) -> Iterator[None]:
     """A context in which a library's failure to read a file becomes an error that names the file."""

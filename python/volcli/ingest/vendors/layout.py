@@ -7,7 +7,7 @@ from dataclasses import replace
 import polars as pl
 
 from volcli.core.errors import DataError, UsageError
-from volcli.ingest.files.table import Table, plain
+from volcli.ingest.files.table import Table, any_matches, plain
 from volcli.ingest.vendors.fields import EXPORTED, HEADED_BUT_ABSENT, MAPPABLE, SIDE_WORDS, SIDED, meanings
 from volcli.ingest.vendors.symbols import is_contract
 from volcli.ingest.vendors.values import STRIKE_WITH_RIGHT, to_is_call
@@ -132,17 +132,17 @@ def _is_doubtful(field: str, table: Table, position: int, namesake: int) -> bool
 
 
 def _has_dates(cells: pl.Series) -> bool:
-    return bool(cells.str.replace(r"\d\d?:\d\d.*", "").str.contains(r"\d{5}|\d\D+\d").any())
+    return any(re.search(r"\d{5}|\d\D+\d", re.sub(r"\d\d?:\d\d.*", "", cell)) for cell in cells)
 
 
 def _has_times(cells: pl.Series) -> bool:
     """Whether the cells may be the quotes' times. Quote pages show the date alone of a trade before today."""
-    has_date_alone = cells.str.contains(r"\d[-/]\w+[-/]\d") & ~cells.str.contains(":", literal=True)
-    return _has_numbers(cells) and not has_date_alone.any()
+    has_date_alone = any(":" not in cell and re.search(r"\d[-/]\w+[-/]\d", cell) for cell in cells)
+    return _has_numbers(cells) and not has_date_alone
 
 
 def _has_numbers(cells: pl.Series) -> bool:
-    return bool(cells.str.contains("[1-9]").any())
+    return any_matches(cells, "[1-9]")
 
 
 def _has_names(cells: pl.Series) -> bool:
@@ -180,16 +180,12 @@ def _settle_by_values(layout: Layout, mapped: Layout, table: Table) -> None:
         is_wide(known) or ("contract" in known and not _FITS["right"](table.written(layout["right"])))
     ):
         del layout["right"]
-    elif (
-        "strike" in known
-        and "right" not in known
-        and table.written(known["strike"]).str.contains(STRIKE_WITH_RIGHT).any()
-    ):
+    elif "strike" in known and "right" not in known and any_matches(table.written(known["strike"]), STRIKE_WITH_RIGHT):
         layout["right"] = known["strike"]
-    if "contract" in known and "strike" in layout and table.written(layout["strike"]).str.contains(r"\d-\d").any():
+    if "contract" in known and "strike" in layout and any_matches(table.written(layout["strike"]), r"\d-\d"):
         # Binance joins the expiry to the strike.
         del layout["strike"]
-    if "symbol" in layout and table.written(layout["symbol"]).str.contains(r"^\d+[.,]\d+$").any():
+    if "symbol" in layout and any_matches(table.written(layout["symbol"]), r"^\d+[.,]\d+$"):
         layout.setdefault("spot", layout.pop("symbol"))
     if {"symbol", "root", "contract", "call_contract"} & set(layout | mapped):
         layout.pop("security", None)
@@ -217,7 +213,7 @@ def _drop_contract_codes(layout: Layout, mapped: Layout, table: Table) -> None:
 
 
 def _maturity_field(cells: pl.Series, column: str, file: str) -> str:
-    if cells.str.contains(r"(?i)^\d+\s*[dwmy]$").any():
+    if any_matches(cells, r"(?i)^\d+\s*[dwmy]$"):
         return "tau"
     numbers = cells.str.replace(",", ".").cast(pl.Float64, strict=False).drop_nulls().to_numpy()
     if 2 * len(numbers) <= len(cells) or numbers.min() > 20_000:
@@ -243,7 +239,7 @@ def _drop_empty_prices(layout: Layout, table: Table) -> None:
 
 def _is_blank(table: Table, position: int) -> bool:
     """Whether a whole column has no number. A zero is a price."""
-    if table.written(position).str.contains(r"\d").any():
+    if any_matches(table.written(position), r"\d"):
         return False
     return not table.distinct(position).cast(pl.String).str.contains(r"\d").any()
 

@@ -11,7 +11,7 @@ from volcli.core.notes import Note
 from volcli.core.rows import Runs
 from volcli.ingest.files.dates import DateReader, are_months
 from volcli.ingest.files.numbers import require_readable
-from volcli.ingest.files.table import Table, plain
+from volcli.ingest.files.table import Table, any_matches, plain
 from volcli.ingest.files.times import as_plain_dates, is_zone, zone_offset
 from volcli.ingest.vendors.fields import END_OF_HOUR, EXPIRY_HEADING, LAST_CHANGE_NAMES
 from volcli.ingest.vendors.hints import Hints
@@ -188,7 +188,7 @@ class Stamps:
         if "time" not in self._layout:
             return False
         first = self._table.written(self._layout["time"]).head(1)
-        return bool(first.str.contains(r"(?i)\d{9}|:\d\d(\.\d+)?\s*([ap]m)?\s*([-+]\d|[b-oq-z]|p[sd]?t)").any())
+        return any_matches(first, r"(?i)\d{9}|:\d\d(\.\d+)?\s*([ap]m)?\s*([-+]\d|[b-oq-z]|p[sd]?t)")
 
     def read(self, cells: dict[str, pl.Series], count: int) -> dict[str, pl.Series]:
         """The `date` and the `expiry`, each with its hour and offset, as far as the file gives them."""

@@ -6,11 +6,11 @@ from volcli.core.errors import DataError
 from volcli.core.rows import by_distinct
 from volcli.core.units import DAYS_PER_YEAR
 from volcli.ingest.files.numbers import decimal_mark, require_readable, to_numbers
-from volcli.ingest.files.table import Table, plain
+from volcli.ingest.files.table import Table, any_matches, plain
 from volcli.ingest.vendors.fields import CALL_FLAGS, IN_BILLIONTHS, SIDE_WORDS
 
 IV_UNITS = ("decimal", "percent")
-STRIKE_WITH_RIGHT = r"(?i)^\s*(?<strike>[\d.,]*\d)\s*(?<right>[cp]e?)\s*$"
+STRIKE_WITH_RIGHT = r"(?i)^\s*(?P<strike>[\d.,]*\d)\s*(?P<right>[cp]e?)\s*$"
 """A strike such as 88.00C."""
 
 _IS_CALL = {word: side == "call" for side, spellings in SIDE_WORDS.items() for word in spellings}
@@ -123,9 +123,7 @@ class Amounts:
     def __init__(self, table: Table, layout: dict[str, int], iv_units: str | None) -> None:
         self._table, self._layout, self._iv_units = table, layout, iv_units
         self._mark: str | None = None
-        self._has_suffixes = (
-            "strike" in layout and table.written(layout["strike"]).str.contains(STRIKE_WITH_RIGHT).any()
-        )
+        self._has_suffixes = "strike" in layout and any_matches(table.written(layout["strike"]), STRIKE_WITH_RIGHT)
         self._vol_scales: dict[str, float] = {}
 
     def read(self, cells: dict[str, pl.Series]) -> dict[str, pl.Series]:
