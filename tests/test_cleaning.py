@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 import volcli
 from chains import DAY, black_chain, dividend_file, store
 from volcli import DataError
-from volcli.ingest.cleaning import batches
+from volcli.ingest.cleaning import batches, intake
 from volcli.ingest.files import table
 from volcli.store import transaction
 from volcli.store.datasets import Dataset
@@ -212,13 +212,31 @@ def test_large_files_that_are_read_ahead_are_counted_and_stored_once(monkeypatch
 
 
 @pytest.mark.parametrize("small_rows", [100, table.SMALL_ROWS], ids=["large", "small"])
-def test_a_file_without_a_name_between_two_underlyings_is_refused(monkeypatch, small_rows):
-    files = {"SPY.parquet": (2, 3), "more.parquet": (4, 5), "QQQ.parquet": (9, 10)}
-    for name, days in files.items():
-        chains_on(*(f"2023-10-{day:02}" for day in days)).write_parquet(name)
+@pytest.mark.parametrize("imports", ["SPY more QQQ", "more SPY", "QQQ, SPY more"])
+def test_a_file_without_a_name_is_refused_where_it_could_hold_either_underlying(monkeypatch, small_rows, imports):
+    for name, days in {"SPY": (2, 3), "more": (4, 5), "QQQ": (9, 10)}.items():
+        chains_on(*(f"2023-10-{day:02}" for day in days)).write_parquet(f"{name}.parquet")
     monkeypatch.setattr(table, "SMALL_ROWS", small_rows)
+    *earlier, last = ([f"{name}.parquet" for name in names.split()] for names in imports.split(","))
+    options = volcli.ImportOptions(name="market", exercise="european", rate=0.05)
+    for files in earlier:
+        volcli.import_chains(files, options)
     with pytest.raises(DataError, match=r"more\.parquet does not say which underlying"):
-        volcli.import_chains(list(files), volcli.ImportOptions(exercise="european", rate=0.05))
+        volcli.import_chains(last, options)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_large_file_that_starts_with_unreadable_rows_gets_the_closes_given(monkeypatch, threads):
+    chain = chains_on("2023-10-02", "2023-10-03").drop("spot")
+    chain.write_parquet("SPY.parquet")
+    pl.concat([chain[:20].with_columns(strike=None), chain], how="vertical_relaxed").write_parquet("QQQ.parquet")
+    closes = (f"{symbol},2023-10-0{day},450" for symbol in ("SPY", "QQQ") for day in (2, 3))
+    Path("closes.csv").write_text("\n".join(["symbol,date,close", *closes, ""]))
+    monkeypatch.setattr(table, "SMALL_ROWS", 100)
+    monkeypatch.setattr(intake, "_SAMPLE", range(10))
+    options = volcli.ImportOptions(spot="closes.csv", exercise="european", rate=0.05)
+    report = volcli.import_chains(["SPY.parquet", "QQQ.parquet"], options, threads=threads)
+    assert (report.dataset, report.snapshots, report.skipped) == ("market", 4, {})
 
 
 @pytest.mark.parametrize("ending", ["csv", "parquet"])

@@ -188,7 +188,10 @@ def stored_columns(columns: Sequence[str]) -> set[str]:
 
 
 def digests_of(expiries: pl.DataFrame, *names: str) -> pl.DataFrame:
-    """A row of checksums for each `snapshot`, from its expiries' own. Polars' hash may change between releases."""
+    """A row of checksums for each `snapshot`, in order, from those of its expiries, which must stand together.
+
+    Polars' hash would not do: it may change between releases.
+    """
     starts = np.flatnonzero(np.diff(expiries["snapshot"].to_numpy(), prepend=-1))
     salt = 2 * (pl.col("expiry").cast(pl.Int64) + (1e4 * pl.col("spot").fill_null(0)).round().cast(pl.Int64)) + 1
     salts = values_of(expiries, salt).view(np.uint64)

@@ -108,7 +108,8 @@ class LocalImport:
 
     def read(self, intake: Intake, watch: Watch) -> Iterator[None]:
         """Reads the files into `intake`, and yields after each piece."""
-        with ThreadPoolExecutor(1) as pool:
+        pool = ThreadPoolExecutor(1)
+        try:
             for file in self.files:
                 if self.threads > 1:
                     # Looking a file over keeps only one core busy.
@@ -116,14 +117,17 @@ class LocalImport:
                 for _ in intake.add(file):
                     watch.check()
                     yield
+            pool.shutdown()  # The caller goes on to use `intake` without its lock.
+        finally:
+            pool.shutdown(cancel_futures=True)
 
     def write(self, writer: BatchWriter, batches: list[Batch], watch: Watch) -> list[WrittenBatch]:
         """Makes a part of each batch."""
         sightings, outcomes = [writer.stored_sightings(), *(ImpliedDividends() for _ in batches)], []
         at_once = min(_BATCHES_AT_ONCE, len(batches)) if batches and self.threads > 1 else 1
-        # Batches that are solved in turn need all the threads, as the last does. Others only get in each other's way.
+        # Batches that are solved in turn need all the threads. Others only get in each other's way with them.
         share = self.threads if writer.solves_in_turn else math.ceil(self.threads / at_once)
-        threads = [*repeat(share, len(batches) - 1), self.threads]
+        threads = [*repeat(share, len(batches) - 1), self.threads]  # The last one has the cores to itself.
         pool = ThreadPoolExecutor(at_once)
         try:
             watch.report("Cleaning quotes", 0, len(batches))

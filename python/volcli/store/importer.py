@@ -151,18 +151,9 @@ class _Import:
     def _check_named(self) -> None:
         """Refuses an underlying without a name beside others, as it could be any of them."""
         underlyings = self.intake.underlyings
-        symbols = {*underlyings.venues, *underlyings.stored}
-        if UNNAMED in symbols and len(symbols) > 1:
-            named = min(symbols - {UNNAMED})
-            if UNNAMED in underlyings.stored:
-                raise differs(self._change.name, "the symbol", "(none)", named)
-            raise DataError(
-                f"Some of the files hold {named}, and others do not say which underlying they hold.",
-                "Import each underlying's files on their own, with `symbol`.",
-            )
-        if underlyings.nameless_file:
-            # The others may have come after it.
-            underlyings.only_symbol(underlyings.nameless_file)
+        if UNNAMED in underlyings.stored and (named := set(underlyings.venues) - {UNNAMED}):
+            raise differs(self._change.name, "the symbol", "(none)", min(named))
+        underlyings.check_nameless_file()
 
     def _commit(self, outcomes: list[WrittenBatch], given_carry: GivenCarry) -> ImportReport:
         change, intake, tally = self._change, self.intake, Tally.sum([outcome.tally for outcome in outcomes])

@@ -33,7 +33,7 @@ impl Solved {
 }
 
 /// A day's estimate and its relics, which are sought while its quotes are in the cache.
-fn read(day: &Day, expected: Option<Dividend>, settings: Settings) -> (Estimate, Relics) {
+fn with_relics(day: &Day, expected: Option<Dividend>, settings: Settings) -> (Estimate, Relics) {
     let own = estimate(day, expected, settings);
     let relics = Relics::find(&day.slices, &own.forwards);
     (own, relics)
@@ -42,7 +42,7 @@ fn read(day: &Day, expected: Option<Dividend>, settings: Settings) -> (Estimate,
 /// Each day's carry from its own quotes, and again with what earlier days foretell where those leave the dividends in
 /// doubt. `earlier` are the sightings of days that are not among these.
 fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threads: usize) -> Vec<(Estimate, Relics)> {
-    let mut estimates = parallel::map(threads, days.iter(), |day| read(day, None, settings));
+    let mut estimates = parallel::map(threads, days.iter(), |day| with_relics(day, None, settings));
     for (day, (own, _)) in days.iter().zip(&estimates).filter(|(_, (own, _))| own.shows_dividend) {
         earlier.extend(own.found_dividend.map(|dividend| Sighting {
             underlying: day.underlying,
@@ -56,7 +56,7 @@ fn estimates(days: &[Day], mut earlier: Vec<Sighting>, settings: Settings, threa
     let foretold: Vec<_> = doubtful.filter_map(|(day, own)| Some((day, own, history.foretell(day)?))).collect();
     parallel::map(threads, foretold.into_iter(), |(day, own, expected)| {
         if day.slices.iter().any(|slice| slice.live && slice.tau >= expected.time) {
-            *own = read(day, Some(expected), settings);
+            *own = with_relics(day, Some(expected), settings);
         }
     });
     estimates
@@ -73,7 +73,7 @@ pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: 
         .zip(cut(&mut mid_vols, vol_sizes()))
         .zip(sides)
         .map(|((statuses, mid_vols), (bid_vols, ask_vols))| Judged { statuses, mid_vols, bid_vols, ask_vols });
-    let finish = |day: &Day, (own, relics): &(Estimate, Relics), at: usize, judged: Judged| {
+    let judge_slice = |day: &Day, (own, relics): &(Estimate, Relics), at: usize, judged: Judged| {
         if let Some(forward) = &own.forwards[at] {
             judge(day, &day.slices[at], (forward, *relics), settings, judged);
         }
@@ -83,14 +83,16 @@ pub fn solve(days: &[Day], earlier: Vec<Sighting>, settings: Settings, threads: 
         let found = estimates(days, earlier, settings, threads);
         let slices = days.iter().zip(&found).flat_map(|(day, own)| (0..day.slices.len()).map(move |at| (day, own, at)));
         let work: Vec<_> = slices.zip(results).collect();
-        let digests = parallel::map(threads, work.into_iter(), |((day, own, at), judged)| finish(day, own, at, judged));
+        let digests =
+            parallel::map(threads, work.into_iter(), |((day, own, at), judged)| judge_slice(day, own, at, judged));
         (found, digests)
     } else {
-        // No other day bears on a vendor's vols, so each is finished while it is in the cache.
+        // A vendor's vols need no dividends, so no day waits for others, and each is judged while it is in the cache.
         let work = days.iter().map(|day| (day, results.by_ref().take(day.slices.len()).collect::<Vec<_>>()));
         let done = parallel::map(threads, work, |(day, results)| {
-            let own = read(day, None, settings);
-            let digests = results.into_iter().enumerate().map(|(at, judged)| finish(day, &own, at, judged)).collect();
+            let own = with_relics(day, None, settings);
+            let digests =
+                results.into_iter().enumerate().map(|(at, judged)| judge_slice(day, &own, at, judged)).collect();
             (own, digests)
         });
         let (found, digests): (_, Vec<Vec<_>>) = done.into_iter().unzip();

@@ -23,7 +23,7 @@ MOST_QUOTES_A_DAY = 5_000_000
 """The quotes of one day in one import, of any number of underlyings."""
 _MOST_QUOTES_IN_PLACE = 3_200_000
 _HELD_BATCHES = 2
-"""How much may wait in memory. A whole market's day is a little over one batch, and is not worth a trip to the disk."""
+"""The batches that may wait in memory. A whole market's day is a little over one, and not worth a trip to the disk."""
 
 Batch = Callable[[], pl.DataFrame]
 """A function that reads a batch, so that only those being cleaned are in memory."""
@@ -31,7 +31,7 @@ Batch = Callable[[], pl.DataFrame]
 
 @dataclass
 class _InPlace:
-    """Quotes that are read from their own file when they are wanted, unless that was `begun` earlier."""
+    """Quotes that are still in their own file. `begun` is their reading in another thread, if it has started."""
 
     read: Callable[[], Iterable[pl.DataFrame]]
     begun: Future[list[pl.DataFrame]] | None = None
@@ -57,7 +57,7 @@ class _Piece:
 
 
 class Batcher:
-    """The quotes of an import, until they are cleaned. Those that memory is not to hold wait in `scratch`."""
+    """The quotes of an import, until they are cleaned. Those beyond `_HELD_BATCHES` wait in `scratch`."""
 
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch

@@ -99,12 +99,8 @@ class Intake:
         runs = file.runs_of_days() if file.names_one_underlying() else None
         if runs is not None and runs["date"].drop_nulls().n_unique() > 1:
             sessions.has_one_day = False
-            if self.batcher.add_in_place(
-                runs, file.quotes_per_row, partial(self._placed, file, sessions, self.dropped)
-            ):
-                # The venue is settled now, by the first rows, whichever batch is read first.
-                if not self.underlyings.has_met_underlying_of(file):
-                    list(self._placed(file, sessions, Counter(), _SAMPLE))
+            read = partial(self._placed, file, sessions, self.dropped)
+            if self._settles(file, sessions) and self.batcher.add_in_place(runs, file.quotes_per_row, read):
                 yield
                 return
         for quotes in self._placed(file, sessions, self.dropped):
@@ -145,6 +141,12 @@ class Intake:
         if rate is None and self.underlyings.venues[symbol].currency == TREASURY_CURRENCY:
             rate = float(np.nan_to_num(treasury_rates(pl.Series([date]), np.zeros(1), self.series)[0]))
         return spot, None if rate is None else float(rate)
+
+    def _settles(self, file: ChainFile, sessions: Sessions) -> bool:
+        """Settles a file's underlying and venue by its first rows, if they can. Only then may the others wait."""
+        with self._lock:
+            is_met = self.underlyings.has_met_underlying_of(file)
+        return is_met or bool(list(self._placed(file, sessions, Counter(), _SAMPLE)))
 
     def _placed(
         self, file: ChainFile, sessions: Sessions, dropped: Counter[str], only: range | None = None

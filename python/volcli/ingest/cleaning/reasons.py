@@ -44,7 +44,7 @@ REASON = pl.Enum(REASONS)
 
 _UNITS = "Check that the prices, the strikes and the spot are in one currency and per share."
 TELL_UNDERLYINGS_APART = (
-    "For several underlyings, give a `symbol` column, or start each file's name with its ticker in capitals."
+    "For several underlyings, give a column of symbols, or start each file's name with its ticker in capitals."
 )
 _STEPS = {
     "unreadable row": "Give every row its own date, expiry, strike and right: fill blank cells down.",
@@ -101,5 +101,6 @@ def check_readable(dropped: Mapping[str, int], read: int) -> None:
     if 3 * (conflicting := dropped.get("conflicting duplicate", 0)) > read:
         raise DataError(
             f"{conflicting:,} of {read:,} quotes repeat another's contract and day at a different price.",
-            f"{TELL_UNDERLYINGS_APART} For several snapshots, name the time stamps with `mapping={{'time': COLUMN}}`.",
+            f"{TELL_UNDERLYINGS_APART} For several snapshots, name the time stamps with `mapping={{'time': COLUMN}}`. "
+            "For revised copies, import each in turn with `replace`.",
         )

@@ -71,6 +71,14 @@ class Underlyings:
         """Whether a file's rows name no underlying, and the one that they are taken for has been met."""
         return not file.has_names and self._underlying_of(file) in self._symbols
 
+    def check_nameless_file(self) -> None:
+        """Refuses a file that names no underlying where there are several, as it could hold any of them."""
+        if self.nameless_file and len({*self.venues, *self.stored}) > 1:
+            raise DataError(
+                f"{self.nameless_file} does not say which underlying it holds.",
+                "Start its name with its ticker in capitals, or import it alone with `symbol`.",
+            )
+
     def identified(self, quotes: pl.DataFrame, file: ChainFile, dropped: Counter[str]) -> pl.DataFrame:
         """The wanted quotes, each with its underlying's `symbol`, and its `root` if that is not the same."""
         written = [name for name in ("symbol", "root") if name in quotes and quotes[name].count()]
@@ -156,17 +164,8 @@ class Underlyings:
         if name := self.options.symbol or self._symbol_in_name(file):
             return name
         self.nameless_file = self.nameless_file or file.name
-        return self.only_symbol(file.name)
-
-    def only_symbol(self, nameless_file: str) -> str:
-        """The one underlying so far, which a file that names none is taken to hold."""
-        known = self.venues or self.stored
-        if len(known) > 1:
-            raise DataError(
-                f"{nameless_file} does not say which underlying it holds.",
-                "Start its name with its ticker in capitals, or import it alone with `symbol`.",
-            )
-        return next(iter(known), UNNAMED)
+        self.check_nameless_file()
+        return next(iter(self.venues or self.stored), UNNAMED)
 
     def _symbol_in_name(self, file: ChainFile) -> str | None:
         """The underlying that a file's own name gives."""

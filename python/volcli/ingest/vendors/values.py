@@ -11,7 +11,7 @@ from volcli.ingest.vendors.fields import CALL_FLAGS, IN_BILLIONTHS, SIDE_WORDS
 
 IV_UNITS = ("decimal", "percent")
 STRIKE_WITH_RIGHT = r"(?i)^\s*(?P<strike>[\d.,]*\d)\s*(?P<right>[cp]e?)\s*$"
-"""A strike such as 88.00C."""
+"""A strike such as 88.00C, in a syntax that both Python and Polars read."""
 
 _IS_CALL = {word: side == "call" for side, spellings in SIDE_WORDS.items() for word in spellings}
 _IS_CALL |= dict.fromkeys(("买权", "買權", "认购", "看涨"), True) | dict.fromkeys(

@@ -208,11 +208,11 @@ pub fn pairs(slice: &Slice) -> impl Iterator<Item = (usize, [Probe; 2])> {
 fn pairs_within<S: Simd>(_simd: S, slice: &Slice, growth: f64, (lowest, highest): (f64, f64)) -> (Vec<usize>, usize) {
     let (mut rows, mut calls_dearer) = (vec![0; slice.asks.len()], 0);
     let discount = growth.recip().min(1.0);
+    // `rows` first holds a flag at each pair's first row, as flags can be worked out in vectors.
     for ((fits, gap), strike) in rows.iter_mut().zip(ask_gaps(slice)).zip(slice.strikes) {
         *fits = usize::from((gap + strike > lowest) & (gap + discount * strike < highest));
         calls_dearer += *fits & usize::from(gap > 0.0);
     }
-    // The flags are worked out in vectors, and only then replaced by the rows' numbers.
     let mut count = 0;
     for first in 0..rows.len() {
         let fits = rows[first];
