@@ -9,7 +9,7 @@ use super::Shape;
 use super::activation::Unit;
 use super::tile::{Line, TILE};
 use crate::simd::bfloat::{self, Bfloat16};
-use crate::simd::{load, store};
+use crate::simd::{MAX_LANES, load, prefetch, store};
 use fearless_simd::prelude::*;
 use fearless_simd_macros::simd;
 
@@ -129,6 +129,16 @@ pub(super) struct Weights<'a, P> {
     pub forward: &'a [f32],
     /// A row for each word of units, as long as a row of the parameters.
     pub backward: &'a [f32],
+}
+
+impl<P> Weights<'_, P> {
+    /// Asks for every layer's at once. After a step they lie in another core's cache, and a pass would wait for each.
+    pub fn prefetch(&self, shape: &Shape) {
+        for at in (shape.layers[0].parameters.start..shape.parameters()).step_by(MAX_LANES) {
+            prefetch(self.forward, at);
+            prefetch(self.backward, at);
+        }
+    }
 }
 
 impl<'a> Weights<'a, Single> {

@@ -67,6 +67,7 @@ impl<'a> Worker<'a> {
     ) -> f64 {
         let (shape, rows, end) = (self.shape, chunk.samples.rows(), chunk.positions.end);
         let mut squares = 0.0;
+        weights.prefetch(shape);
         self.tile.make_room::<P>(shape);
         for first in chunk.positions.clone().step_by(TILE) {
             let count = TILE.min(end - first);
