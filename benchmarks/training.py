@@ -6,7 +6,7 @@ import multiprocessing
 import os
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from importlib.util import find_spec
 from unittest.mock import patch
@@ -126,18 +126,31 @@ def our_training(problem: Problem, schedule: Schedule) -> peers.Training:
     return train
 
 
-def quickest(optimiser: str, training: Callable[[Schedule], peers.Training]) -> tuple[float, float, str]:
-    """The seconds, error and settings of the fastest tuned schedule whose median seed ends at the goal or below."""
-    jobs, outcomes = [], []
+@dataclass(frozen=True)
+class Finisher:
+    """A tuned schedule with just enough epochs for its median seed to end at the goal or below."""
+
+    timer: Callable[[], float]
+    error: float
+    settings: str
+
+
+def finishers(optimiser: str, training: Callable[[Schedule], peers.Training]) -> list[Finisher]:
+    found = []
     for batch, rate, least in TUNED[optimiser]:
         job = training(Schedule(least, batch, rate, final_rate=0.0, optimiser=optimiser, first_scale=0.3))
         for epochs in itertools.count(least, math.ceil(least / 16)):
             if (error := float(np.median([job(epochs, seed) for seed in range(SEEDS)]))) <= GOAL:
                 break
-        jobs.append(timer(partial(job, epochs, 0)))
-        outcomes.append((error, f"batch {batch}, rate {rate}, {epochs} epochs"))
-    taken, (error, settings) = min(zip(best_of(*jobs, rounds=20), outcomes, strict=True))
-    return taken, error, settings
+        found.append(Finisher(timer(partial(job, epochs, 0)), error, f"batch {batch}, rate {rate}, {epochs} epochs"))
+    return found
+
+
+def quickest(*trainers: list[Finisher]) -> list[tuple[float, Finisher]]:
+    """Each trainer's least seconds, and the schedule that took them. All take turns."""
+    entrants = list(itertools.chain(*trainers))
+    taken = dict(zip(entrants, best_of(*(entrant.timer for entrant in entrants), rounds=20), strict=True))
+    return [(taken[best], best) for best in (min(trainer, key=taken.__getitem__) for trainer in trainers)]
 
 
 def same_error() -> None:
@@ -161,12 +174,15 @@ def same_error() -> None:
 
     title = f"Time to a validation error of {GOAL} on SPX 2010-13, 16x16x16 tanh: the median of {SEEDS} seeds"
     table(title, "Trainer", "Seconds", "Ratio", "Target", "Error", "Its best settings")
-    ours, error, settings = quickest("soap", partial(our_training, problem))
-    row("volcli, SOAP", ours, "", "", f"{error:.3f}", settings)
-    # A shorter memory than Adam's usual one gets there sooner.
-    for name, optimiser, target in (("Adam", peers.Adam(second_decay=0.99), 20), ("SOAP", peers.Soap(), 4)):
-        theirs, error, settings = quickest(name.lower(), partial(in_jax, optimiser))
-        row(f"JAX, {name}", theirs, *beside(theirs / ours, target), f"{error:.3f}", settings)
+    (ours, best), adam, soap = quickest(
+        finishers("soap", partial(our_training, problem)),
+        # A shorter memory than Adam's usual one gets there sooner.
+        finishers("adam", partial(in_jax, peers.Adam(second_decay=0.99))),
+        finishers("soap", partial(in_jax, peers.Soap())),
+    )
+    row("volcli, SOAP", ours, "", "", f"{best.error:.3f}", best.settings)
+    for name, (theirs, best), target in (("Adam", adam, 20), ("SOAP", soap, 4)):
+        row(f"JAX, {name}", theirs, *beside(theirs / ours, target), f"{best.error:.3f}", best.settings)
 
 
 def prediction(network: Network) -> None:
